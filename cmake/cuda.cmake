@@ -1,0 +1,41 @@
+# Sets VICINAL_WITH_CUDA, and enables the language if it is on.
+
+set(VICINAL_WITH_CUDA OFF)
+if(NOT VICINAL_CUDA)
+  return()
+endif()
+
+if(NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
+  find_program(VICINAL_NVCC nvcc HINTS ENV CUDA_HOME PATH_SUFFIXES bin PATHS /usr/local/cuda)
+  if(VICINAL_NVCC)
+    execute_process(COMMAND ${VICINAL_NVCC} --version OUTPUT_VARIABLE nvcc_banner)
+    string(REGEX MATCH "release ([0-9]+)" nvcc_release "${nvcc_banner}")
+  endif()
+  if(VICINAL_NVCC AND CMAKE_MATCH_1 GREATER_EQUAL 12)
+    set(CMAKE_CUDA_COMPILER ${VICINAL_NVCC} CACHE FILEPATH "The CUDA compiler")
+  elseif(VICINAL_CUDA STREQUAL "AUTO")
+    message(STATUS "No nvcc of CUDA 12 or later was found: building for the CPU only")
+    return()
+  else()
+    message(FATAL_ERROR "VICINAL_CUDA is on, but no nvcc of CUDA 12 or later was found; "
+                        "put it on PATH or set CUDACXX")
+  endif()
+endif()
+
+# This machine's GPUs. Without any: Hopper, and PTX that every GPU from Turing on can compile.
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  execute_process(
+    COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
+    OUTPUT_VARIABLE capabilities RESULT_VARIABLE failed ERROR_QUIET TIMEOUT 30)
+  string(REPLACE "." "" capabilities "${capabilities}")
+  string(REGEX MATCHALL "[0-9]+" architectures "${capabilities}")
+  if(failed OR NOT architectures)
+    set(architectures 75-virtual 90-real)
+  endif()
+  list(REMOVE_DUPLICATES architectures)
+  set(CMAKE_CUDA_ARCHITECTURES "${architectures}" CACHE STRING "GPUs to compile for")
+endif()
+
+enable_language(CUDA)
+find_package(CUDAToolkit 12 REQUIRED)
+set(VICINAL_WITH_CUDA ON)

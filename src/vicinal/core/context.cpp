@@ -1,0 +1,92 @@
+#include "vicinal/core/context.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include <fmt/core.h>
+
+#include "vicinal/core/error.hpp"
+
+namespace vicinal {
+namespace {
+
+std::unique_ptr<Backend> make_backend(Device device) {
+  if (!device.is_gpu()) return make_cpu_backend();
+  const std::string obstacle = why_no_gpu();
+  if constexpr (cuda_built) {
+    if (obstacle.empty()) return make_cuda_backend(device.index);
+  }
+  throw Error(fmt::format("a GPU was asked for, but {}", obstacle));
+}
+
+}  // namespace
+
+Context::Context(Device device, Simd simd)
+    : device_(device),
+      simd_(std::min(simd, best_simd())),
+      backend_(make_backend(device)),
+      info_(backend_->info()) {}
+
+Storage Context::allocate(Index bytes) {
+  std::shared_ptr<std::byte> owner = backend_->allocate(bytes);
+  memory_->bytes += bytes;
+  memory_->peak_bytes = std::max(memory_->peak_bytes, memory_->bytes);
+  ++memory_->allocations;
+  std::byte* data = owner.get();
+  auto release = [owner = std::move(owner), memory = memory_, bytes](std::byte*) mutable {
+    owner.reset();
+    memory->bytes -= bytes;
+  };
+  return {{data, std::move(release)}, bytes, device_};
+}
+
+Tensor Context::empty(Layout layout) {
+  Storage storage = allocate(layout.bytes());
+  return {std::move(storage), std::move(layout)};
+}
+
+Tensor Context::zeros(DType dtype, Shape shape) {
+  Tensor tensor = empty(Layout::padded(dtype, std::move(shape)));
+  fill(tensor.storage(), std::byte{0});
+  return tensor;
+}
+
+Tensor Context::to_device(const Tensor& tensor) {
+  if (!tensor || tensor.device() == device_) return tensor;
+  Tensor here = empty(Layout::padded(tensor.dtype(), tensor.shape()));
+  copy(here, tensor);
+  return here;
+}
+
+Tensor Context::download(const Tensor& tensor) {
+  Tensor host = Tensor::host(tensor.dtype(), tensor.shape());
+  copy(host, tensor);
+  return host;
+}
+
+void Context::copy(const Tensor& to, const Tensor& from) {
+  if (to.dtype() != from.dtype() || to.shape() != from.shape()) {
+    throw InputError(fmt::format("copy: {} {} does not fit {} {}", name_of(from.dtype()),
+                                 to_string(from.shape()), name_of(to.dtype()),
+                                 to_string(to.shape())));
+  }
+  if (!on_gpu() && (to.device().is_gpu() || from.device().is_gpu())) {
+    throw InputError("copy: a CPU context cannot reach GPU memory");
+  }
+  if (to.size() == 0) return;
+  const Index element = size_of(to.dtype());
+  const bool whole = to.is_contiguous() && from.is_contiguous();
+  backend_->copy({.to = to.storage().data.get(),
+                  .to_stride = to.row_stride() * element,
+                  .from = from.storage().data.get(),
+                  .from_stride = from.row_stride() * element,
+                  .rows = whole ? 1 : to.rows(),
+                  .bytes = (whole ? to.size() : to.columns()) * element});
+  if (!to.device().is_gpu() || !from.device().is_gpu()) synchronize();
+}
+
+void Context::fill(const Storage& storage, std::byte value) {
+  backend_->fill(storage.data.get(), storage.bytes, value);
+}
+
+}  // namespace vicinal

@@ -1,0 +1,49 @@
+// For files that call CUDA: error checks, owned handles, and a Context's stream.
+#pragma once
+
+#include <memory>
+#include <type_traits>
+
+#include <cublasLt.h>
+#include <cuda_runtime_api.h>
+
+#include "vicinal/core/context.hpp"
+
+namespace vicinal::cuda {
+
+inline constexpr int warp_size = 32;
+inline constexpr unsigned whole_warp = 0xffffffffU;
+
+/// Throws an Error that names `action` unless the call succeeded.
+void check(cudaError_t status, const char* action);
+void check(cublasStatus_t status, const char* action);
+
+inline void check_launch(const char* kernel) {
+  check(cudaGetLastError(), kernel);
+}
+
+inline unsigned blocks_for(Index items, Index per_block) {
+  return static_cast<unsigned>(ceil_div(items, per_block));
+}
+
+template <auto Destroy>
+struct Destroyer {
+  void operator()(auto* handle) const { Destroy(handle); }
+};
+
+/// Owns a handle of a C library.
+template <class Handle, auto Destroy>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroyer<Destroy>>;
+
+/// Calls a C function that returns its handle through its first argument.
+template <class Owner, class Create, class... Arguments>
+Owner create(const char* action, Create function, Arguments... arguments) {
+  typename Owner::pointer handle = nullptr;
+  check(function(&handle, arguments...), action);
+  return Owner(handle);
+}
+
+cudaStream_t stream(const Context& context);
+cublasLtHandle_t blas(const Context& context);
+
+}  // namespace vicinal::cuda

@@ -1,0 +1,26 @@
+#include "vicinal/core/device.hpp"
+
+#include <fmt/core.h>
+
+#include "vicinal/core/backend.hpp"
+#include "vicinal/core/error.hpp"
+
+namespace vicinal {
+
+std::string why_no_gpu() {
+  if constexpr (cuda_built) return probe_cuda();
+  return "this build of Vicinal has no CUDA support";
+}
+
+Device choose_device(std::string_view request) {
+  if (request == "cpu") return Device::cpu();
+  if (request != "auto" && request != "cuda") {
+    throw InputError(fmt::format("there is no device '{}'; choose auto, cpu or cuda", request));
+  }
+  const std::string obstacle = why_no_gpu();
+  if (obstacle.empty()) return Device::cuda();
+  if (request == "auto") return Device::cpu();
+  throw Error(fmt::format("device cuda was asked for, but {}; use --device cpu", obstacle));
+}
+
+}  // namespace vicinal

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace vicinal {
+
+struct Device {
+  enum class Kind : std::uint8_t { cpu, cuda };
+
+  Kind kind = Kind::cpu;
+  int index = 0;
+
+  static Device cpu() { return {}; }
+  static Device cuda(int index = 0) { return {.kind = Kind::cuda, .index = index}; }
+
+  bool is_gpu() const { return kind == Kind::cuda; }
+  std::string_view name() const { return is_gpu() ? "cuda" : "cpu"; }
+  bool operator==(const Device&) const = default;
+};
+
+/// Why no GPU can be used, or an empty string if one can.
+std::string why_no_gpu();
+
+/// Resolves "auto", "cpu" or "cuda". Only "auto" may settle for the CPU.
+Device choose_device(std::string_view request);
+
+}  // namespace vicinal

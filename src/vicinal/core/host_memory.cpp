@@ -1,0 +1,85 @@
+#include "vicinal/core/host_memory.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <fstream>
+#include <limits>
+#include <optional>
+#include <string_view>
+
+#include <fmt/core.h>
+#include <sys/mman.h>
+
+#include "vicinal/core/error.hpp"
+
+namespace vicinal {
+namespace {
+
+constexpr Index cache_line = 64;
+constexpr Index huge_page = Index{2} << 20;
+// Reading /proc for every small allocation would cost more than the allocation.
+constexpr Index smallest_checked = Index{16} << 20;
+
+/// The number after `key` in a file of words, or the file's first word if `key` is empty.
+std::optional<Index> read_number(const char* path, std::string_view key = {}) {
+  std::ifstream file(path);
+  std::string word;
+  while (word != key && file >> word) {
+  }
+  Index number = 0;
+  if (file >> number) return number;
+  return std::nullopt;
+}
+
+[[noreturn]] void refuse(Index bytes, const std::string& limit) {
+  throw MemoryError(
+      fmt::format("the job needs another {} of host memory, but {}; use a smaller graph or model, "
+                  "or a machine with more memory",
+                  format_bytes(bytes), limit));
+}
+
+}  // namespace
+
+std::string format_bytes(Index bytes) {
+  if (bytes < 1000) return fmt::format("{} B", bytes);
+  auto amount = static_cast<double>(bytes);
+  for (const char* unit : {"kB", "MB", "GB"}) {
+    amount /= 1000;
+    if (amount < 1000) return fmt::format("{:.1f} {}", amount, unit);
+  }
+  return fmt::format("{:.1f} TB", amount / 1000);
+}
+
+Index available_host_bytes() {
+  Index available = std::numeric_limits<Index>::max();
+  if (const auto kilobytes = read_number("/proc/meminfo", "MemAvailable:")) {
+    available = (*kilobytes + read_number("/proc/meminfo", "SwapFree:").value_or(0)) * 1024;
+  }
+  if (const auto limit = read_number("/sys/fs/cgroup/memory.max")) {
+    const Index used = read_number("/sys/fs/cgroup/memory.stat", "anon").value_or(0);
+    available = std::min(available, std::max<Index>(*limit - used, 0));
+  }
+  return available;
+}
+
+void require_host_bytes(Index bytes) {
+  if (bytes < smallest_checked) return;
+  const Index available = available_host_bytes();
+  if (bytes > available) refuse(bytes, fmt::format("only {} is free", format_bytes(available)));
+}
+
+std::shared_ptr<std::byte> allocate_host(Index bytes) {
+  require_host_bytes(bytes);
+  const bool large = bytes >= 2 * huge_page;
+  void* memory = nullptr;
+  if (posix_memalign(&memory, large ? huge_page : cache_line, std::max<Index>(bytes, 1)) != 0) {
+    refuse(bytes, "the system refused it");
+  }
+#ifdef MADV_HUGEPAGE
+  // Gathering rows at random misses the TLB on nearly every row with small pages.
+  if (large) madvise(memory, bytes, MADV_HUGEPAGE);
+#endif
+  return {static_cast<std::byte*>(memory), [](std::byte* data) { std::free(data); }};
+}
+
+}  // namespace vicinal

@@ -1,0 +1,24 @@
+// Host allocation that refuses what cannot fit. Linux would grant it and kill the process later.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+
+#include "vicinal/core/base.hpp"
+
+namespace vicinal {
+
+/// "1.5 GB", in powers of ten.
+std::string format_bytes(Index bytes);
+
+/// What the system and this process's control group can still give.
+Index available_host_bytes();
+
+/// Throws MemoryError unless `bytes` more fit.
+void require_host_bytes(Index bytes);
+
+/// Never null, aligned to a cache line, not initialised.
+std::shared_ptr<std::byte> allocate_host(Index bytes);
+
+}  // namespace vicinal

@@ -1,0 +1,101 @@
+#include "vicinal/graph/communities.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <limits>
+#include <numeric>
+#include <utility>
+
+#include "vicinal/graph/ballot.hpp"
+
+namespace vicinal {
+namespace {
+
+// Communities of up to tens of thousands of nodes have settled by then.
+constexpr int rounds = 24;
+
+NodeId choose_label(const Ballot& ballot, Index node) {
+  const int voters = ballot.voters(node);
+  if (voters == 0) return ballot.labels[node];
+  std::array<NodeId, Ballot::most_voters> votes{};
+  votes.fill(-1);
+  for (int voter = 0; voter < voters; ++voter) votes[voter] = ballot.vote(node, voter);
+  Index best = std::numeric_limits<Index>::min();
+  for (int voter = 0; voter < voters; ++voter) {
+    int count = 0;
+#pragma omp simd reduction(+ : count)
+    for (int other = 0; other < Ballot::most_voters; ++other) {
+      count += votes[other] == votes[voter] ? 1 : 0;
+    }
+    best = std::max(best, ballot.score(node, votes[voter], count, voters));
+  }
+  return Ballot::label_of(best);
+}
+
+void hold_ballot(Context& context, const Ballot& ballot) {
+  if constexpr (cuda_built) {
+    if (context.on_gpu()) return cuda::hold_ballot(context, ballot);
+  }
+  for (Index node = 0; node < ballot.nodes; ++node) {
+    ballot.volumes[ballot.labels[node]] += ballot.graph.length(node);
+  }
+  vectorized_blocks(context.simd(), ballot.nodes, 1024, [&](Index begin, Index end) {
+    for (Index node = begin; node < end; ++node) ballot.next_labels[node] = choose_label(ballot, node);
+  });
+}
+
+}  // namespace
+
+Tensor find_communities(Context& context, const Csr& matrix) {
+  Tensor labels = Tensor::host(DType::int32, {matrix.rows});
+  std::iota(labels.data<NodeId>(), labels.data<NodeId>() + matrix.rows, 0);
+  if (matrix.entries() == 0) return labels;
+
+  labels = context.to_device(labels);
+  Tensor next = context.empty(labels.layout());
+  const Tensor offsets = context.to_device(matrix.offsets);
+  const Tensor indices = context.to_device(matrix.indices);
+  const Tensor volumes = context.empty(Layout::contiguous(DType::int64, {matrix.rows}));
+  for (int round = 0; round < rounds; ++round) {
+    context.fill(volumes.storage(), std::byte{0});
+    hold_ballot(context, {.graph = {offsets.data<Index>(), indices.data<NodeId>()},
+                          .nodes = matrix.rows,
+                          .edges = matrix.entries(),
+                          .key = RandomKey(round),
+                          .labels = labels.data<NodeId>(),
+                          .next_labels = next.data<NodeId>(),
+                          .volumes = volumes.data<Index>()});
+    std::swap(labels, next);
+  }
+  return context.download(labels);
+}
+
+std::vector<NodeId> order_by_community(const Tensor& labels) {
+  const auto of_row = labels.span<const NodeId>();
+  std::vector<NodeId> starts(of_row.size() + 1);
+  for (const NodeId label : of_row) ++starts[label + 1];
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  std::vector<NodeId> order(of_row.size());
+  for (NodeId row = 0; const NodeId label : of_row) order[starts[label]++] = row++;
+  return order;
+}
+
+double locality(const Csr& matrix, const std::vector<NodeId>& order, Index reach) {
+  std::vector<NodeId> places(order.size());
+  for (NodeId place = 0; const NodeId row : order) places[row] = place++;
+  const auto place_of = [&](Index row) { return order.empty() ? row : places[row]; };
+
+  const auto offsets = matrix.offsets.span<const Index>();
+  const auto indices = matrix.indices.span<const NodeId>();
+  constexpr int samples = 1 << 13;
+  int near = 0;
+  for (int sample = 0; sample < samples && !indices.empty(); ++sample) {
+    const auto entry = static_cast<Index>(RandomKey(sample).bits() % indices.size());
+    const Index row = std::ranges::upper_bound(offsets, entry) - offsets.begin() - 1;
+    near += std::abs(place_of(row) - place_of(indices[entry])) <= reach ? 1 : 0;
+  }
+  return static_cast<double>(near) / samples;
+}
+
+}  // namespace vicinal

@@ -1,0 +1,268 @@
+#include "vicinal/graph/csr.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+#include <cmath>
+#include <limits>
+#include <numeric>
+#include <utility>
+#include <vector>
+
+#include <fmt/core.h>
+
+#include "vicinal/core/error.hpp"
+#include "vicinal/core/parallel.hpp"
+#include "vicinal/core/random.hpp"
+
+namespace vicinal {
+namespace {
+
+constexpr Index row_block = 1024;
+
+/// A matrix without entries, whose `offsets[row + 1]` are there to count them.
+Csr empty_csr(Index rows, Index columns) {
+  constexpr Index largest = std::numeric_limits<NodeId>::max();
+  if (rows < 0 || columns < 0 || rows > largest || columns > largest) {
+    throw InputError(fmt::format("a sparse matrix of {} by {} is out of range; the limit is {}",
+                                 rows, columns, largest));
+  }
+  Csr matrix{.rows = rows, .columns = columns, .offsets = Tensor::host(DType::int64, {rows + 1})};
+  std::ranges::fill(matrix.offsets.span<Index>(), 0);
+  return matrix;
+}
+
+/// Turns the counts in `offsets` into offsets, and allocates that many entries.
+void allocate_entries(Csr& matrix, bool with_values) {
+  const auto offsets = matrix.offsets.span<Index>();
+  std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
+  matrix.indices = Tensor::host(DType::int32, {offsets.back()});
+  if (with_values) matrix.values = Tensor::host(DType::float32, {offsets.back()});
+}
+
+/// Groups by row the entries that `scan(emit)` passes to `emit(row, column, value)`.
+/// Every thread scans them all and keeps those of its own rows: reading in sequence is cheap next
+/// to the scattered writes, and this needs no atomics, no spare copy, and keeps their order.
+template <class Scan>
+Csr group_by_row(Index rows, Index columns, bool with_values, const Scan& scan) {
+  Csr matrix = empty_csr(rows, columns);
+  Index* offsets = matrix.offsets.data<Index>();
+  const auto for_own_entries = [&](const auto& take) {
+    const Index share = std::max(ceil_div(rows, thread_count()), row_block);
+    parallel_blocks(rows, share, [&](Index begin, Index end) {
+      const auto count = static_cast<std::uint64_t>(end - begin);
+      scan([&](Index row, NodeId column, float value) {
+        if (static_cast<std::uint64_t>(row - begin) < count) take(row, column, value);
+      });
+    });
+  };
+  for_own_entries([&](Index row, NodeId, float) { ++offsets[row + 1]; });
+  allocate_entries(matrix, with_values);
+
+  auto* indices = matrix.indices.data<NodeId>();
+  auto* values = matrix.values.data<float>();
+  for_own_entries([&](Index row, NodeId column, float value) {
+    const Index entry = offsets[row]++;
+    indices[entry] = column;
+    if (with_values) values[entry] = value;
+  });
+  // Filling moved each row's offset to its end.
+  std::shift_right(offsets, offsets + rows + 1, 1);
+  offsets[0] = 0;
+  return matrix;
+}
+
+void sort_rows(const Csr& matrix) {
+  const Index* offsets = matrix.offsets.data<Index>();
+  auto* indices = matrix.indices.data<NodeId>();
+  auto* values = matrix.values.data<float>();
+  parallel_blocks(matrix.rows, row_block, [&](Index begin, Index end) {
+    std::vector<std::pair<NodeId, float>> pairs;
+    for (Index row = begin; row < end; ++row) {
+      const std::span columns(indices + offsets[row], indices + offsets[row + 1]);
+      if (std::ranges::is_sorted(columns)) continue;
+      if (values == nullptr) {
+        std::ranges::sort(columns);
+        continue;
+      }
+      pairs.clear();
+      for (Index e = offsets[row]; e < offsets[row + 1]; ++e) {
+        pairs.emplace_back(indices[e], values[e]);
+      }
+      std::ranges::stable_sort(pairs, {}, &std::pair<NodeId, float>::first);
+      for (Index e = offsets[row]; const auto& pair : pairs) {
+        indices[e] = pair.first;
+        values[e++] = pair.second;
+      }
+    }
+  });
+}
+
+Csr merge_repeats(const Csr& sorted, Repeats repeats) {
+  const CsrView from = view_of(sorted);
+  const auto repeated = [&](Index row, Index e) {
+    return e > from.offsets[row] && from.indices[e] == from.indices[e - 1];
+  };
+  Csr merged = empty_csr(sorted.rows, sorted.columns);
+  Index* offsets = merged.offsets.data<Index>();
+  parallel_for(sorted.rows, row_block, [&](Index row) {
+    Index kept = 0;
+    for (Index e = from.offsets[row]; e < from.offsets[row + 1]; ++e) {
+      kept += repeated(row, e) ? 0 : 1;
+    }
+    offsets[row + 1] = kept;
+  });
+  if (std::reduce(offsets, offsets + sorted.rows + 1) == sorted.entries()) return sorted;
+
+  allocate_entries(merged, sorted.values || repeats == Repeats::add);
+  auto* indices = merged.indices.data<NodeId>();
+  auto* values = merged.values.data<float>();
+  parallel_for(sorted.rows, row_block, [&](Index row) {
+    Index to = offsets[row] - 1;
+    for (Index e = from.offsets[row]; e < from.offsets[row + 1]; ++e) {
+      const bool again = repeated(row, e);
+      if (!again) indices[++to] = from.indices[e];
+      if (values == nullptr) continue;
+      if (!again) {
+        values[to] = from.value(e);
+      } else if (repeats == Repeats::add) {
+        values[to] += from.value(e);
+      } else {
+        values[to] = std::max(values[to], from.value(e));
+      }
+    }
+  });
+  return merged;
+}
+
+void require_in_range(std::span<const NodeId> ids, Index count, std::string_view what) {
+  const auto outside = [count](NodeId id) { return id < 0 || id >= count; };
+  std::atomic<bool> any = false;
+  parallel_blocks(std::ssize(ids), 1 << 20, [&](Index begin, Index end) {
+    if (std::count_if(ids.begin() + begin, ids.begin() + end, outside) > 0) any = true;
+  });
+  if (!any) return;
+  const auto found = std::ranges::find_if(ids, outside);
+  throw InputError(fmt::format("entry {} has {} {}, out of range; use 0 to {}", found - ids.begin(),
+                               what, *found, count - 1));
+}
+
+}  // namespace
+
+Csr make_csr(Index rows, Index columns, const Coordinates& entries, CsrOptions options) {
+  const std::size_t count = entries.rows.size();
+  const bool with_values = !entries.values.empty();
+  if (entries.columns.size() != count || (with_values && entries.values.size() != count)) {
+    throw InputError(fmt::format("{} rows, {} columns and {} values do not pair up as entries",
+                                 count, entries.columns.size(), entries.values.size()));
+  }
+  if (options.mirror && rows != columns) {
+    throw InputError(fmt::format("a matrix of {} by {} cannot be mirrored", rows, columns));
+  }
+  require_in_range(entries.rows, rows, "row");
+  require_in_range(entries.columns, columns, "column");
+
+  const Csr matrix = group_by_row(rows, columns, with_values, [&](const auto& emit) {
+    for (std::size_t e = 0; e < count; ++e) {
+      const NodeId i = entries.rows[e];
+      const NodeId j = entries.columns[e];
+      const float value = with_values ? entries.values[e] : 1.0F;
+      emit(i, j, value);
+      if (options.mirror && i != j) emit(j, i, value);
+    }
+  });
+  sort_rows(matrix);
+  return options.repeats == Repeats::keep ? matrix : merge_repeats(matrix, options.repeats);
+}
+
+void validate(const Csr& matrix) {
+  const auto offsets = matrix.offsets.span<const Index>();
+  if (matrix.rows < 0 || std::ssize(offsets) != matrix.rows + 1 || offsets.front() != 0 ||
+      offsets.back() != matrix.entries() || !std::ranges::is_sorted(offsets)) {
+    throw InputError(fmt::format("a sparse matrix of {} rows needs {} offsets that rise from 0 to {}",
+                                 matrix.rows, matrix.rows + 1, matrix.entries()));
+  }
+  require_in_range(matrix.indices.span<const NodeId>(), matrix.columns, "column");
+  const auto values = matrix.values.span<const float>();
+  if (matrix.values && (std::ssize(values) != matrix.entries() ||
+                        !std::ranges::all_of(values, [](float v) { return std::isfinite(v); }))) {
+    throw InputError(fmt::format("a sparse matrix of {} entries needs as many values, all finite",
+                                 matrix.entries()));
+  }
+}
+
+Csr transpose(const Csr& matrix) {
+  const CsrView from = view_of(matrix);
+  return group_by_row(matrix.columns, matrix.rows, from.values != nullptr, [&](const auto& emit) {
+    for (NodeId row = 0; row < matrix.rows; ++row) {
+      const Index end = from.offsets[row + 1];
+      for (Index e = from.offsets[row]; e < end; ++e) emit(from.indices[e], row, from.value(e));
+    }
+  });
+}
+
+bool is_symmetric(const Csr& matrix) {
+  if (matrix.rows != matrix.columns) return false;
+  const CsrView view = view_of(matrix);
+  // An entry above the diagonal adds its hash, and its twin below takes the same hash away.
+  std::atomic<std::uint64_t> balance = 0;
+  parallel_blocks(matrix.rows, row_block, [&](Index begin, Index end) {
+    std::uint64_t sum = 0;
+    for (Index row = begin; row < end; ++row) {
+      for (Index e = view.offsets[row]; e < view.offsets[row + 1]; ++e) {
+        const Index column = view.indices[e];
+        const RandomKey pair(std::min(row, column) << 32 | std::max(row, column));
+        const std::uint64_t hash = pair[std::bit_cast<std::uint32_t>(view.value(e))].bits();
+        sum += hash * static_cast<std::uint64_t>(std::clamp<Index>(column - row, -1, 1));
+      }
+    }
+    balance += sum;
+  });
+  return balance == 0;
+}
+
+Tensor entry_rows(const Csr& matrix) {
+  Tensor rows = Tensor::host(DType::int32, {matrix.entries()});
+  const Index* offsets = matrix.offsets.data<Index>();
+  auto* ids = rows.data<NodeId>();
+  parallel_for(matrix.rows, row_block, [&](Index row) {
+    std::fill(ids + offsets[row], ids + offsets[row + 1], static_cast<NodeId>(row));
+  });
+  return rows;
+}
+
+Csr to_sparse(const Tensor& dense) {
+  const ConstMatrix from = dense.matrix();
+  Csr matrix = empty_csr(from.rows, from.columns);
+  Index* offsets = matrix.offsets.data<Index>();
+  parallel_for(from.rows, rows_per_block(from.columns), [&](Index row) {
+    offsets[row + 1] = from.columns - std::count(from.row(row), from.row(row) + from.columns, 0.0F);
+  });
+  allocate_entries(matrix, true);
+  auto* indices = matrix.indices.data<NodeId>();
+  auto* values = matrix.values.data<float>();
+  parallel_for(from.rows, rows_per_block(from.columns), [&](Index row) {
+    Index to = offsets[row];
+    for (NodeId column = 0; column < from.columns; ++column) {
+      if (from.row(row)[column] == 0) continue;
+      indices[to] = column;
+      values[to++] = from.row(row)[column];
+    }
+  });
+  return matrix;
+}
+
+Tensor to_dense(const Csr& matrix) {
+  Tensor dense = Tensor::host(DType::float32, {matrix.rows, matrix.columns});
+  const Matrix to = dense.matrix();
+  const CsrView from = view_of(matrix);
+  parallel_for(to.rows, rows_per_block(to.columns), [&](Index row) {
+    std::fill_n(to.row(row), to.columns, 0.0F);
+    for (Index e = from.offsets[row]; e < from.offsets[row + 1]; ++e) {
+      to.row(row)[from.indices[e]] += from.value(e);
+    }
+  });
+  return dense;
+}
+
+}  // namespace vicinal

@@ -1,0 +1,144 @@
+#include "vicinal/graph/features.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <numeric>
+#include <utility>
+
+#include <fmt/core.h>
+
+#include "vicinal/core/error.hpp"
+#include "vicinal/core/parallel.hpp"
+#include "vicinal/io/matrix_market.hpp"
+#include "vicinal/io/npy.hpp"
+
+namespace vicinal {
+namespace {
+
+template <class Predicate>
+Index count_where(std::span<const float> values, const Predicate& predicate) {
+  std::atomic<Index> count = 0;
+  parallel_blocks(std::ssize(values), 1 << 18, [&](Index begin, Index end) {
+    count += std::count_if(values.begin() + begin, values.begin() + end, predicate);
+  });
+  return count;
+}
+
+void scale_to_unit_sum(std::span<float> row) {
+  const auto sum = static_cast<float>(std::accumulate(row.begin(), row.end(), 0.0));
+  if (sum <= 1) return;
+  for (float& value : row) value /= sum;
+}
+
+Csr normalize_sparse(Csr matrix) {
+  const Csr original = matrix;
+  const CsrView from = view_of(original);
+  matrix.values = Tensor::host(DType::float32, {matrix.entries()});
+  auto* values = matrix.values.data<float>();
+  parallel_for(matrix.rows, 1024, [&](Index row) {
+    for (Index e = from.offsets[row]; e < from.offsets[row + 1]; ++e) values[e] = from.value(e);
+    scale_to_unit_sum({values + from.offsets[row], values + from.offsets[row + 1]});
+  });
+  return matrix;
+}
+
+Tensor normalize_dense(const Tensor& dense) {
+  if (dense.size() == 0) return dense;
+  const float smallest = std::ranges::min(dense.span<const float>());
+  Tensor scaled = Tensor::host(DType::float32, dense.shape());
+  const ConstMatrix from = dense.matrix();
+  const Matrix to = scaled.matrix();
+  parallel_for(to.rows, rows_per_block(to.columns), [&](Index row) {
+    for (Index c = 0; c < to.columns; ++c) to.row(row)[c] = from.row(row)[c] - smallest;
+    scale_to_unit_sum({to.row(row), to.row(row) + to.columns});
+  });
+  return scaled;
+}
+
+Features read_array(const Path& path) {
+  const NpyFile file(path);
+  const Shape& shape = file.shape();
+  if (shape.empty() || shape.size() > 2) {
+    file.fail(fmt::format("its shape is {}; save features as nodes by width", to_string(shape)));
+  }
+  const Index width = shape.size() == 1 ? 1 : shape[1];
+  const Tensor dense = file.read(DType::float32).reshape({shape[0], width});
+  const auto values = dense.span<const float>();
+  const auto not_finite = [](float value) { return !std::isfinite(value); };
+  if (count_where(values, not_finite) > 0) {
+    const Index at = std::ranges::find_if(values, not_finite) - values.begin();
+    file.fail(fmt::format("feature {} of node {} is {}; replace it with a finite number",
+                          at % width, at / width, std::isnan(values[at]) ? "NaN" : "infinite"));
+  }
+  return Features(dense);
+}
+
+Features read_matrix(const Path& path) {
+  const MarketMatrix matrix = read_matrix_market(path);
+  return Features(make_csr(matrix.rows, matrix.columns,
+                           {matrix.row_ids, matrix.column_ids, matrix.values},
+                           {.repeats = Repeats::add}));
+}
+
+}  // namespace
+
+Features::Features(Tensor dense) : matrix_(std::move(dense)) {
+  const Tensor& held = std::get<Tensor>(matrix_);
+  if (held.rank() != 2 || held.dtype() != DType::float32 || held.device().is_gpu() ||
+      !held.is_contiguous()) {
+    throw InputError("dense features must be a contiguous float32 matrix in host memory");
+  }
+}
+
+Features::Features(Csr sparse) : matrix_(std::move(sparse)) {
+  validate(std::get<Csr>(matrix_));
+}
+
+Index Features::rows() const {
+  const auto* held = std::get_if<Csr>(&matrix_);
+  return held != nullptr ? held->rows : dense().rows();
+}
+
+Index Features::columns() const {
+  const auto* held = std::get_if<Csr>(&matrix_);
+  return held != nullptr ? held->columns : dense().columns();
+}
+
+double Features::density() const {
+  const auto* held = std::get_if<Csr>(&matrix_);
+  const Index nonzero = held != nullptr ? held->entries()
+                                        : count_where(dense().span<const float>(),
+                                                      [](float value) { return value != 0; });
+  return static_cast<double>(nonzero) / static_cast<double>(std::max<Index>(rows() * columns(), 1));
+}
+
+Tensor Features::dense() const {
+  const auto* held = std::get_if<Csr>(&matrix_);
+  return held != nullptr ? to_dense(*held) : std::get<Tensor>(matrix_);
+}
+
+Csr Features::sparse() const {
+  const auto* held = std::get_if<Csr>(&matrix_);
+  return held != nullptr ? *held : to_sparse(dense());
+}
+
+Features Features::normalized() const {
+  const auto* held = std::get_if<Csr>(&matrix_);
+  const bool smallest_is_zero =
+      held != nullptr && held->entries() < rows() * columns() &&
+      count_where(held->values.span<const float>(), [](float value) { return value < 0; }) == 0;
+  return smallest_is_zero ? Features(normalize_sparse(*held)) : Features(normalize_dense(dense()));
+}
+
+Features read_features(const Path& path) {
+  const std::string extension = extension_of(path);
+  if (extension != ".npy" && extension != ".mtx") {
+    MappedFile(path).fail("features are read from .npy or .mtx; save them as one of those");
+  }
+  Features features = extension == ".npy" ? read_array(path) : read_matrix(path);
+  if (features.columns() == 0) fail_in(path, "it has no columns; give each node a feature");
+  return features;
+}
+
+}  // namespace vicinal

@@ -1,0 +1,53 @@
+#include "vicinal/graph/graph.hpp"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include <fmt/core.h>
+
+#include "vicinal/core/error.hpp"
+
+namespace vicinal {
+namespace {
+
+Csr incoming_of(Index nodes, const Edges& edges, Direction direction) {
+  CsrOptions options;
+  if (direction == Direction::undirected) options = {.mirror = true, .repeats = Repeats::largest};
+  return make_csr(nodes, nodes, {edges.targets, edges.sources, edges.weights}, options);
+}
+
+Csr checked(Csr matrix) {
+  if (matrix.rows != matrix.columns) {
+    throw InputError(fmt::format("a graph's matrix must be square, but this one is {} by {}",
+                                 matrix.rows, matrix.columns));
+  }
+  validate(matrix);
+  return matrix;
+}
+
+}  // namespace
+
+Graph::Graph(Index nodes, const Edges& edges, Direction direction)
+    : Graph(incoming_of(nodes, edges, direction)) {}
+
+Graph::Graph(Csr incoming)
+    : incoming_(checked(std::move(incoming))), symmetric_(is_symmetric(incoming_)) {}
+
+GraphStatistics statistics(const Graph& graph) {
+  const CsrView in = view_of(graph.incoming());
+  GraphStatistics found;
+  std::vector<bool> touched(graph.nodes());
+  for (Index node = 0; node < graph.nodes(); ++node) {
+    found.max_in_degree = std::max(found.max_in_degree, in.length(node));
+    if (in.length(node) > 0) touched[node] = true;
+    for (Index e = in.offsets[node]; e < in.offsets[node + 1]; ++e) {
+      found.self_loops += in.indices[e] == node ? 1 : 0;
+      if (!graph.symmetric()) touched[in.indices[e]] = true;
+    }
+  }
+  found.lone_nodes = std::count(touched.begin(), touched.end(), false);
+  return found;
+}
+
+}  // namespace vicinal

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <span>
+
+#include "vicinal/graph/csr.hpp"
+
+namespace vicinal {
+
+/// Edge e carries a message from `sources[e]` to `targets[e]`.
+struct Edges {
+  std::span<const NodeId> sources;
+  std::span<const NodeId> targets;
+  std::span<const float> weights = {};  ///< empty when every weight is 1
+};
+
+enum class Direction : std::uint8_t {
+  as_given,    ///< repeats and self loops stay
+  undirected,  ///< each edge gains its reverse; repeats merge into the one of largest weight
+};
+
+/// A directed graph in host memory. It never changes, and copies share its arrays.
+class Graph {
+ public:
+  Graph() : Graph(0, {}) {}
+  Graph(Index nodes, const Edges& edges, Direction direction = Direction::as_given);
+  /// Row v of `incoming` lists the sources of v.
+  explicit Graph(Csr incoming);
+
+  Index nodes() const { return incoming_.rows; }
+  Index edges() const { return incoming_.entries(); }
+  bool weighted() const { return static_cast<bool>(incoming_.values); }
+  /// Whether every edge has a reverse of the same weight.
+  bool symmetric() const { return symmetric_; }
+
+  const Csr& incoming() const { return incoming_; }
+  /// Row u lists the targets of u. A symmetric graph shares `incoming`; any other builds it anew.
+  Csr outgoing() const { return symmetric_ ? incoming_ : transpose(incoming_); }
+
+ private:
+  Csr incoming_;
+  bool symmetric_;
+};
+
+struct GraphStatistics {
+  Index self_loops = 0;
+  Index lone_nodes = 0;  ///< without any edge, in or out
+  Index max_in_degree = 0;
+};
+
+GraphStatistics statistics(const Graph& graph);
+
+}  // namespace vicinal

@@ -1,0 +1,84 @@
+// Neighbour aggregation: y[v] reduces weight * x[u] over the edges from u to v.
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "vicinal/graph/graph.hpp"
+#include "vicinal/ops/aggregate/gather_plan.hpp"
+#include "vicinal/ops/cost.hpp"
+
+namespace vicinal {
+
+/// A node without in-edges gets 0 from the first four. `mean` divides by the number of edges, and
+/// `gcn` is the sum under PyG's gcn_norm, self loops included.
+enum class Reduce : std::uint8_t { sum, mean, max, min, gcn };
+
+Reduce parse_reduce(std::string_view name);
+
+constexpr bool is_linear(Reduce reduce) {
+  return reduce != Reduce::max && reduce != Reduce::min;
+}
+
+struct AggregateOptions {
+  Reduce reduce = Reduce::sum;
+  /// Whether to plan the gradient too, which takes a second copy of a graph that is not symmetric.
+  bool backward = true;
+  Tuning tuning = {};
+};
+
+struct Aggregate {
+  ConstMatrix input;
+  Matrix output;
+  Epilogue epilogue = {};
+};
+
+struct AggregateGradient {
+  ConstMatrix output_gradient;
+  Matrix input_gradient;
+  /// What the forward pass read, and gave without an epilogue. Only max and min need them.
+  ConstMatrix input = {};
+  ConstMatrix output = {};
+  Epilogue epilogue = {};
+};
+
+/// One graph and one reduction, planned for any width. Running allocates nothing and changes
+/// nothing in the plan. Rows go in and out in the graph's own order, on the context's device.
+class AggregatePlan {
+ public:
+  AggregatePlan(Context& context, const Graph& graph, const AggregateOptions& options = {});
+
+  Reduce reduce() const { return reduce_; }
+  Index nodes() const { return incoming_.plan->rows(); }
+  Tuning tuning(Index width) const { return incoming_.plan->tuning(width); }
+  Cost cost(Index width) const;
+
+  Index forward_workspace_bytes(Index width) const;
+  Index backward_workspace_bytes(Index width) const;
+  void forward(const Aggregate& op, const Storage& workspace) const;
+  void backward(const AggregateGradient& op, const Storage& workspace) const;
+
+ private:
+  /// The edges, grouped by one of their ends, with the factor that each message gets.
+  struct Side {
+    std::shared_ptr<const GatherPlan> plan;
+    Tensor factors;
+  };
+
+  const Side& outgoing() const;
+  Gather gather(const Side& side, ConstMatrix input, Matrix output, const Epilogue& epilogue) const;
+  Index share_bytes(Index width) const;
+
+  Reduce reduce_;
+  Side incoming_;
+  Side outgoing_;
+  Tensor row_scale_;   ///< mean: one over each in-degree
+  Tensor self_scale_;  ///< gcn: each self loop's factor
+};
+
+namespace reference {
+void run(const Graph& graph, Reduce reduce, const Aggregate& op);
+void run(const Graph& graph, Reduce reduce, const AggregateGradient& op);
+}  // namespace reference
+
+}  // namespace vicinal

@@ -1,0 +1,85 @@
+#include "vicinal/ops/aggregate/normalization.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include <fmt/core.h>
+
+#include "vicinal/core/error.hpp"
+#include "vicinal/core/parallel.hpp"
+
+namespace vicinal {
+namespace {
+
+constexpr Index row_block = 1024;
+
+/// Each entry's weight times `factor(row, column)`.
+template <class Factor>
+Tensor scale_entries(const Csr& edges, const Factor& factor) {
+  Tensor scaled = Tensor::host(DType::float32, {edges.entries()});
+  auto* values = scaled.data<float>();
+  const CsrView view = view_of(edges);
+  parallel_for(edges.rows, row_block, [&](Index row) {
+    for (Index e = view.offsets[row]; e < view.offsets[row + 1]; ++e) {
+      values[e] = view.value(e) * factor(row, view.indices[e]);
+    }
+  });
+  return scaled;
+}
+
+}  // namespace
+
+Tensor inverse_degrees(const Graph& graph) {
+  Tensor inverses = Tensor::host(DType::float32, {graph.nodes()});
+  const CsrView in = view_of(graph.incoming());
+  for (Index node = 0; float& inverse : inverses.span<float>()) {
+    const Index degree = in.length(node++);
+    inverse = degree == 0 ? 0 : 1 / static_cast<float>(degree);
+  }
+  return inverses;
+}
+
+Tensor scale_columns(const Csr& edges, const Tensor& scale) {
+  const auto of_column = scale.span<const float>();
+  return scale_entries(edges, [&](Index, Index column) { return of_column[column]; });
+}
+
+GcnNorm::GcnNorm(const Graph& graph)
+    : inverse_roots_(Tensor::host(DType::float32, {graph.nodes()})),
+      self_factors_(Tensor::host(DType::float32, {graph.nodes()})) {
+  const CsrView in = view_of(graph.incoming());
+  const auto roots = inverse_roots_.span<float>();
+  const auto selves = self_factors_.span<float>();
+  std::vector<double> degrees(graph.nodes());
+  parallel_for(graph.nodes(), row_block, [&](Index node) {
+    double loop = 1;
+    double others = 0;
+    for (Index e = in.offsets[node]; e < in.offsets[node + 1]; ++e) {
+      if (in.indices[e] == node) {
+        loop = in.value(e);
+      } else {
+        others += in.value(e);
+      }
+    }
+    const double degree = degrees[node] = loop + others;
+    roots[node] = degree > 0 ? static_cast<float>(1 / std::sqrt(degree)) : 0;
+    selves[node] = degree > 0 ? static_cast<float>(loop / degree) : 0;
+  });
+  const auto negative = std::ranges::find_if(degrees, [](double degree) { return degree < 0; });
+  if (negative != degrees.end()) {
+    throw InputError(
+        fmt::format("the edge weights give node {} a negative degree, {:g}, and GCN divides by its "
+                    "square root; use weights that are not negative",
+                    negative - degrees.begin(), *negative));
+  }
+}
+
+Tensor GcnNorm::edge_factors(const Csr& edges) const {
+  const auto roots = inverse_roots_.span<const float>();
+  return scale_entries(edges, [&](Index row, Index column) {
+    return row == column ? 0 : roots[row] * roots[column];
+  });
+}
+
+}  // namespace vicinal

@@ -1,0 +1,136 @@
+// cuBLASLt is column-major, so it is given output' = right' * left', which is the same memory.
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+
+#include <fmt/core.h>
+
+#include "vicinal/core/cuda.hpp"
+#include "vicinal/core/error.hpp"
+#include "vicinal/ops/matmul/matmul.hpp"
+#include "vicinal/ops/pointwise/pointwise.hpp"
+
+namespace vicinal::cuda {
+namespace {
+
+using Description = Owned<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy>;
+using MatrixLayout = Owned<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>;
+using Preference = Owned<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy>;
+
+constexpr const char* planning = "planning a matrix product";
+
+MatrixLayout layout_of(ConstMatrix matrix) {
+  return create<MatrixLayout>(planning, cublasLtMatrixLayoutCreate, CUDA_R_32F, matrix.columns,
+                              matrix.rows, matrix.stride);
+}
+
+/// The largest power of two, up to 256, that divides the address of every row.
+std::uint32_t alignment_of(ConstMatrix matrix) {
+  const auto bits =
+      reinterpret_cast<std::uintptr_t>(matrix.data) | (matrix.stride * sizeof(float)) | 256U;
+  return static_cast<std::uint32_t>(bits & (~bits + 1));
+}
+
+class Product {
+ public:
+  Product(Context& context, const Matmul& op, const Storage& workspace)
+      : context_(&context),
+        op_(op),
+        workspace_(workspace.data.get()),
+        workspace_bytes_(matmul_workspace_bytes(op.size())),
+        description_(create<Description>(planning, cublasLtMatmulDescCreate, CUBLAS_COMPUTE_32F,
+                                         CUDA_R_32F)),
+        left_(layout_of(op.left)),
+        right_(layout_of(op.right)),
+        output_(layout_of(op.output)) {
+    describe(CUBLASLT_MATMUL_DESC_TRANSA, op.transposes.right ? CUBLAS_OP_T : CUBLAS_OP_N);
+    describe(CUBLASLT_MATMUL_DESC_TRANSB, op.transposes.left ? CUBLAS_OP_T : CUBLAS_OP_N);
+    // cuBLASLt can add a bias and apply ReLU. Any other epilogue takes a pass of its own.
+    const Epilogue& epilogue = op.epilogue;
+    if (epilogue.bias && epilogue.aligned() && !epilogue.gate && epilogue.dropout.rate == 0) {
+      describe(CUBLASLT_MATMUL_DESC_EPILOGUE,
+               epilogue.relu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS);
+      describe(CUBLASLT_MATMUL_DESC_BIAS_POINTER, epilogue.bias.data);
+      if (choose_algorithm()) {
+        op_.epilogue = {};
+        return;
+      }
+      describe(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_DEFAULT);
+    }
+    if (!choose_algorithm()) {
+      const MatmulSize size = op.size();
+      throw Error(fmt::format("cuBLASLt has no algorithm for [{0}, {1}] times [{1}, {2}]", size.rows,
+                              size.depth, size.columns));
+    }
+  }
+
+  void run() const {
+    const float one = 1;
+    const float zero = 0;
+    check(cublasLtMatmul(blas(*context_), description_.get(), &one, op_.right.data, right_.get(),
+                         op_.left.data, left_.get(), &zero, op_.output.data, output_.get(),
+                         op_.output.data, output_.get(), &algorithm_, workspace_, workspace_bytes_,
+                         stream(*context_)),
+          "multiplying matrices");
+    if (op_.epilogue.empty()) return;
+    cuda::run(*context_, {.input = op_.output, .output = op_.output, .epilogue = op_.epilogue});
+  }
+
+ private:
+  template <class Value>
+  void describe(cublasLtMatmulDescAttributes_t attribute, Value value) {
+    check(cublasLtMatmulDescSetAttribute(description_.get(), attribute,
+                                         static_cast<const void*>(&value), sizeof(Value)),
+          planning);
+  }
+
+  /// By cuBLASLt's heuristic, never by timing, so that every run takes the same one.
+  bool choose_algorithm() {
+    const auto preference = create<Preference>(planning, cublasLtMatmulPreferenceCreate);
+    const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
+      check(cublasLtMatmulPreferenceSetAttribute(preference.get(), attribute, &value, sizeof(value)),
+            planning);
+    };
+    prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, workspace_bytes_);
+    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_of(op_.right));
+    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_of(op_.left));
+    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of(op_.output));
+    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment_of(op_.output));
+    cublasLtMatmulHeuristicResult_t result{};
+    int found = 0;
+    const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
+        blas(*context_), description_.get(), right_.get(), left_.get(), output_.get(),
+        output_.get(), preference.get(), 1, &result, &found);
+    if (status != CUBLAS_STATUS_NOT_SUPPORTED) check(status, planning);
+    algorithm_ = result.algo;
+    return found > 0;
+  }
+
+  Context* context_;
+  Matmul op_;  ///< its epilogue is what cuBLASLt leaves to us
+  void* workspace_;
+  std::uint64_t workspace_bytes_;
+  Description description_;
+  MatrixLayout left_;
+  MatrixLayout right_;
+  MatrixLayout output_;
+  cublasLtMatmulAlgo_t algorithm_{};
+};
+
+}  // namespace
+
+Index matmul_workspace_bytes(MatmulSize size) {
+  // Room to split a deep product many ways; a shallow one has no use for it.
+  constexpr Index least = Index{1} << 20;
+  constexpr Index most = Index{32} << 20;
+  if (size.depth < 1024) return least;
+  return std::clamp(512 * size.rows * size.columns * Index{sizeof(float)}, least, most);
+}
+
+Work plan(Context& context, const Matmul& op, const Storage& workspace) {
+  return [product = std::make_shared<const Product>(context, op, workspace), workspace] {
+    product->run();
+  };
+}
+
+}  // namespace vicinal::cuda

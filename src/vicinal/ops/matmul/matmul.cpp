@@ -1,0 +1,35 @@
+#include "vicinal/ops/matmul/matmul.hpp"
+
+#include "vicinal/core/error.hpp"
+#include "vicinal/ops/operands.hpp"
+#include "vicinal/ops/pointwise/pointwise.hpp"
+
+namespace vicinal {
+
+Index matmul_workspace_bytes(const Context& context, MatmulSize size) {
+  if (size.rows == 0 || size.columns == 0) return 0;
+  if constexpr (cuda_built) {
+    if (context.on_gpu()) return cuda::matmul_workspace_bytes(size);
+  }
+  return cpu::matmul_workspace_bytes(size);
+}
+
+Work plan(Context& context, const Matmul& op, const Storage& workspace) {
+  const MatmulSize size = op.size();
+  const auto require_factor = [](const char* name, ConstMatrix factor, bool transposed, Index rows,
+                                 Index columns) {
+    require_shape("matmul", name, factor, transposed ? columns : rows, transposed ? rows : columns);
+  };
+  require_factor("left factor", op.left, op.transposes.left, size.rows, size.depth);
+  require_factor("right factor", op.right, op.transposes.right, size.depth, size.columns);
+  validate("matmul", op.epilogue, op.output);
+  require_workspace("matmul", context, workspace, matmul_workspace_bytes(context, size));
+  if (size.rows == 0 || size.columns == 0) return [] {};
+  if (size.depth == 0) throw InputError("matmul: the factors share a dimension of size 0");
+  if constexpr (cuda_built) {
+    if (context.on_gpu()) return cuda::plan(context, op, workspace);
+  }
+  return cpu::plan(context, op, workspace);
+}
+
+}  // namespace vicinal

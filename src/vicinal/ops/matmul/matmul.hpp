@@ -1,0 +1,53 @@
+// Dense matrix products in float32: cuBLASLt on a GPU, CBLAS on the CPU.
+#pragma once
+
+#include "vicinal/core/context.hpp"
+#include "vicinal/ops/pointwise/epilogue.hpp"
+
+namespace vicinal {
+
+struct Transposes {
+  bool left = false;
+  bool right = false;
+};
+
+/// The output is `rows` by `columns`, and each of its values sums `depth` products.
+struct MatmulSize {
+  Index rows;
+  Index columns;
+  Index depth;
+};
+
+/// output = epilogue(left * right), with either factor transposed first.
+struct Matmul {
+  ConstMatrix left;
+  ConstMatrix right;
+  Matrix output;
+  Transposes transposes = {};
+  Epilogue epilogue = {};
+
+  MatmulSize size() const {
+    return {output.rows, output.columns, transposes.left ? left.rows : left.columns};
+  }
+};
+
+Index matmul_workspace_bytes(const Context& context, MatmulSize size);
+
+/// Chooses how to multiply these very matrices. The work can then run any number of times.
+Work plan(Context& context, const Matmul& op, const Storage& workspace);
+
+namespace cpu {
+Index matmul_workspace_bytes(MatmulSize size);
+Work plan(Context& context, const Matmul& op, const Storage& workspace);
+}  // namespace cpu
+
+namespace cuda {
+Index matmul_workspace_bytes(MatmulSize size);
+Work plan(Context& context, const Matmul& op, const Storage& workspace);
+}  // namespace cuda
+
+namespace reference {
+void run(const Matmul& op);
+}  // namespace reference
+
+}  // namespace vicinal

@@ -1,0 +1,22 @@
+#include "vicinal/ops/matmul/matmul.hpp"
+#include "vicinal/ops/pointwise/pointwise.hpp"
+
+namespace vicinal::reference {
+
+void run(const Matmul& op) {
+  const auto at = [](ConstMatrix matrix, bool transposed, Index i, Index j) -> double {
+    return transposed ? matrix.row(j)[i] : matrix.row(i)[j];
+  };
+  const MatmulSize size = op.size();
+  for (Index row = 0; row < size.rows; ++row) {
+    for (Index column = 0; column < size.columns; ++column) {
+      double total = 0;
+      for (Index k = 0; k < size.depth; ++k) {
+        total += at(op.left, op.transposes.left, row, k) * at(op.right, op.transposes.right, k, column);
+      }
+      op.output.row(row)[column] = static_cast<float>(finish(op.epilogue, row, column, total));
+    }
+  }
+}
+
+}  // namespace vicinal::reference

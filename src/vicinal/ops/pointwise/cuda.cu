@@ -1,0 +1,45 @@
+#include "vicinal/core/cuda.hpp"
+#include "vicinal/ops/columns.cuh"
+#include "vicinal/ops/pointwise/pointwise.hpp"
+
+namespace vicinal::cuda {
+namespace {
+
+constexpr int block_threads = 256;
+
+// threadIdx.y picks the row. The lanes along x walk it, four columns each at a time.
+template <class Columns>
+__global__ void apply_rows(const Pointwise op) {
+  const Index row = Index{blockIdx.x} * blockDim.y + threadIdx.y;
+  if (row >= op.output.rows) return;
+  const auto lanes = static_cast<int>(blockDim.x);
+  for (Index first = 0; first < op.output.columns; first += Index{lanes} * columns_per_lane) {
+    const Columns columns({first, static_cast<int>(threadIdx.x), lanes, op.output.columns});
+    if (columns.any()) op.apply(row, columns);
+  }
+}
+
+// A thread to each entry.
+__global__ void drop_entries(const EntryDropout op) {
+  const Index entry = Index{blockIdx.x} * block_threads + threadIdx.x;
+  if (entry < op.entries) op.apply(entry);
+}
+
+}  // namespace
+
+void run(Context& context, const Pointwise& op) {
+  const bool aligned =
+      op.input.aligned && op.addend.aligned && op.output.aligned && op.epilogue.aligned();
+  const auto kernel = aligned ? apply_rows<VectorColumns> : apply_rows<SpreadColumns>;
+  const int lanes = lanes_for(op.output.columns, 1);
+  const dim3 block(lanes, block_threads / lanes);
+  kernel<<<blocks_for(op.output.rows, block.y), block, 0, stream(context)>>>(op);
+  check_launch("pointwise");
+}
+
+void run(Context& context, const EntryDropout& op) {
+  drop_entries<<<blocks_for(op.entries, block_threads), block_threads, 0, stream(context)>>>(op);
+  check_launch("dropout");
+}
+
+}  // namespace vicinal::cuda
