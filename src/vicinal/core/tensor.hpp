@@ -40,6 +40,7 @@ struct Layout {
 
   /// Bytes to allocate. Throws MemoryError if the number overflows.
   Index bytes() const;
+  bool operator==(const Layout&) const = default;
 };
 
 /// A typed, shaped handle on shared storage. Copying a Tensor does not copy its elements.

@@ -26,16 +26,19 @@ bool is_folder(const Path& path) {
   return fs::is_directory(path, ignored);
 }
 
-/// The one file in `folder` that is called `stem`, in any letter case, with any extension.
+/// In any letter case, and with any extension but a backup's.
+bool is_called(const Path& path, std::string_view stem) {
+  const std::string name = lower_case(path.filename().string());
+  return name.starts_with(stem) && name[stem.size()] == '.' && !name.ends_with('~') &&
+         !name.ends_with(".bak");
+}
+
+/// The one file in `folder` that is called `stem`.
 std::optional<Path> find_file(const Path& folder, std::string_view stem) {
   std::vector<Path> found;
   std::error_code error;
   for (const auto& entry : fs::directory_iterator(folder, error)) {
-    const std::string name = lower_case(entry.path().filename().string());
-    if (name.starts_with(stem) && name[stem.size()] == '.' && !name.ends_with('~') &&
-        !name.ends_with(".bak")) {
-      found.push_back(entry.path());
-    }
+    if (is_called(entry.path(), stem)) found.push_back(entry.path());
   }
   if (error) fail_in(folder, fmt::format("it cannot be read ({})", error.message()));
   std::ranges::sort(found);
@@ -110,6 +113,16 @@ void write_manifest(const Path& path, const Dataset& dataset) {
 }
 
 }  // namespace
+
+const Features& features_of(const Dataset& dataset) {
+  if (!dataset.features) throw InputError("the data set has no features; give each node some");
+  return *dataset.features;
+}
+
+bool is_dataset_file(const Path& path) {
+  return is_called(path, "edges") || is_called(path, "features") || is_called(path, "labels") ||
+         is_called(path, "split");
+}
 
 Dataset read_dataset(const Path& path, const DatasetOptions& options) {
   if (!is_folder(path)) {

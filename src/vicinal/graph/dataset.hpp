@@ -18,6 +18,12 @@ struct Dataset {
   Index classes = 0;
 };
 
+/// Throws an InputError if it has none.
+const Features& features_of(const Dataset& dataset);
+
+/// Whether a data set's folder would take a file of this name for one of its own.
+bool is_dataset_file(const Path& path);
+
 /// What a command cannot do without.
 enum class Needs : std::uint8_t { graph, features, labels };
 

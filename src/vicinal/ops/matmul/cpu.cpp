@@ -31,7 +31,7 @@ class SerialBlas {
 
  private:
   static void set(int threads) {
-    if (openblas_get_parallel() != OPENBLAS_SEQUENTIAL) openblas_set_num_threads(threads);
+    if (openblas_get_parallel() == OPENBLAS_THREAD) openblas_set_num_threads(threads);
   }
 
   int threads_ = openblas_get_num_threads();

@@ -1,0 +1,12 @@
+add_executable(vicinal
+  aggregate.cpp generate.cpp info.cpp main.cpp predict.cpp progress.cpp train.cpp wording.cpp
+  bench/aggregate.cpp bench/epoch.cpp bench/measure.cpp)
+target_include_directories(vicinal PRIVATE ${PROJECT_SOURCE_DIR})
+target_compile_definitions(vicinal PRIVATE VICINAL_VERSION="${PROJECT_VERSION}")
+target_link_libraries(vicinal PRIVATE vicinal::gnn CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+# Parsing and reports are most of the compile time, and none of the run time.
+target_compile_options(vicinal PRIVATE $<$<CONFIG:Release>:-O1>)
+if(VICINAL_WITH_CUDA)
+  target_sources(vicinal PRIVATE bench/cusparse.cpp)
+  target_link_libraries(vicinal PRIVATE CUDA::cusparse)
+endif()

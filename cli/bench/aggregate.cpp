@@ -1,0 +1,153 @@
+// Times sums over neighbours. Every result is checked: on a GPU against cuSPARSE, which is timed
+// too, and on the CPU against the float64 reference.
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <vector>
+
+#include <fmt/core.h>
+
+#include "cli/bench/cusparse.hpp"
+#include "cli/bench/measure.hpp"
+#include "cli/wording.hpp"
+#include "vicinal/core/error.hpp"
+#include "vicinal/core/stopwatch.hpp"
+
+namespace vicinal::cli {
+namespace {
+
+/// Rounding in a float32 sum of a million terms stays under this, and a lost edge does not.
+constexpr double tolerance = 2e-4;
+
+Tensor random_features(Index rows, Index width) {
+  Tensor features = Tensor::host(DType::float32, {rows, width});
+  auto* values = features.data<float>();
+  const RandomKey key(width);
+  parallel_for(features.size(), rows_per_block(1), [&](Index i) { values[i] = key[i].bell(); });
+  return features;
+}
+
+/// The largest difference, relative to the size that the sum in its row can be expected to have.
+double largest_error(const Graph& graph, ConstMatrix result, ConstMatrix expected) {
+  const CsrView edges = view_of(graph.incoming());
+  std::vector<double> errors(result.rows + 1);
+  parallel_for(result.rows, rows_per_block(result.columns), [&](Index row) {
+    double squares = 1;
+    for (Index e = edges.offsets[row]; e < edges.offsets[row + 1]; ++e) {
+      squares += edges.value(e) * edges.value(e);
+    }
+    double worst = 0;
+    for (Index column = 0; column < result.columns; ++column) {
+      const double error = std::abs(result.row(row)[column] - expected.row(row)[column]);
+      worst = std::isnan(error) ? INFINITY : std::max(worst, error);
+    }
+    errors[row] = worst / std::sqrt(squares);
+  });
+  return std::ranges::max(errors);
+}
+
+class GraphBench {
+ public:
+  GraphBench(Context& context, const Graph& graph)
+      : context_(&context), graph_(graph), plan_(context, graph, {.backward = false}) {
+    context.synchronize();
+    plan_ms_ = since_start_.milliseconds();
+    if constexpr (cuda_built) {
+      if (context.on_gpu()) baseline_.emplace(context, graph);
+    }
+  }
+
+  Json measure(Index width) const {
+    const Tensor input = context_->to_device(random_features(graph_.nodes(), width));
+    const Tensor output = poisoned(input);
+    const Storage workspace = context_->allocate(plan_.forward_workspace_bytes(width));
+    const Aggregate sum{input.matrix(), output.matrix()};
+    const double milliseconds = measure_ms(*context_, [&] { plan_.forward(sum, workspace); });
+    Json row{{"edges", graph_.edges()}, {"width", width}, {"plan_ms", plan_ms_}, {"ms", milliseconds}};
+
+    const Tensor expected = poisoned(input);
+    if (!baseline_) reference::run(graph_, Reduce::sum, Aggregate{input.matrix(), expected.matrix()});
+    if constexpr (cuda_built) {
+      if (baseline_) {
+        const BaselineTime best = baseline_->fastest(input.matrix(), expected.matrix());
+        row.update(Json{{"cusparse_ms", best.milliseconds},
+                        {"cusparse_algorithm", best.algorithm},
+                        {"speedup", best.milliseconds / milliseconds}});
+      }
+    }
+    const double error = largest_error(graph_, context_->download(output).matrix(),
+                                       context_->download(expected).matrix());
+    if (error > tolerance) {
+      throw Error(fmt::format("the sums at width {} are wrong by {:.2g}; please report this", width,
+                              error));
+    }
+    row["error"] = error;
+    return row;
+  }
+
+ private:
+  /// NaNs, so that a value that is never written cannot pass the check.
+  Tensor poisoned(const Tensor& like) const {
+    Tensor tensor = context_->empty(Layout::padded(DType::float32, like.shape()));
+    context_->fill(tensor.storage(), std::byte{0xff});
+    return tensor;
+  }
+
+  Stopwatch since_start_;
+  Context* context_;
+  Graph graph_;
+  AggregatePlan plan_;
+  double plan_ms_ = 0;
+  std::optional<CusparseSum> baseline_;
+};
+
+std::string format_row(const Json& row) {
+  std::string text = fmt::format(
+      "{:<16} {:>12} {:>8.0f} {:>6} {:>9.3f} {:>8.1e}", row["graph"].get<std::string>(),
+      grouped(row["edges"]), row["plan_ms"].get<double>(), row["width"].get<Index>(),
+      row["ms"].get<double>(), row["error"].get<double>());
+  if (row.contains("speedup")) {
+    text += fmt::format(" {:>12.3f} {:<9} {:>7.2f}", row["cusparse_ms"].get<double>(),
+                        row["cusparse_algorithm"].get<std::string>(), row["speedup"].get<double>());
+  }
+  return text + "\n";
+}
+
+void summarize_speedups(Report& report) {
+  double logarithms = 0;
+  double lowest = INFINITY;
+  for (const Json& row : report.json["results"]) {
+    logarithms += std::log(row["speedup"].get<double>());
+    lowest = std::min(lowest, row["speedup"].get<double>());
+  }
+  const double mean = std::exp(logarithms / static_cast<double>(report.json["results"].size()));
+  report.json.update(Json{{"mean_speedup", mean}, {"lowest_speedup", lowest}});
+  report.text += fmt::format("{:.2f} times cuSPARSE's best (geometric mean); at least {:.2f}\n",
+                             mean, lowest);
+}
+
+}  // namespace
+
+Report run(const BenchAggregateCommand& command, const SharedOptions& shared) {
+  Context context(choose_device(shared.device));
+  Report report{.json = to_json(context)};
+  report.text = fmt::format("Sums in float32 on {}\n{:<16} {:>12} {:>8} {:>6} {:>9} {:>8}{}\n",
+                            describe(context), "graph", "edges", "plan ms", "width", "ms", "error",
+                            context.on_gpu() ? "  cuSPARSE ms algorithm speedup" : "");
+  for (const std::string& name : command.graphs) {
+    fmt::print(stderr, "Measuring {}\n", benchmark_label(name));
+    const Graph graph = load_benchmark(name, command.scale, {.direction = shared.direction()}).graph;
+    if (graph.edges() == 0) fail_in(name, "it has no edges, so there is nothing to time");
+    const GraphBench bench(context, graph);
+    for (const Index width : command.widths) {
+      Json row{{"graph", benchmark_label(name)}};
+      row.update(bench.measure(width));
+      report.text += format_row(row);
+      report.json["results"].push_back(row);
+    }
+  }
+  if (context.on_gpu()) summarize_speedups(report);
+  return report;
+}
+
+}  // namespace vicinal::cli

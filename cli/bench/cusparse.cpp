@@ -1,0 +1,95 @@
+#include "cli/bench/cusparse.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+#include <cusparse.h>
+#include <fmt/core.h>
+
+#include "cli/bench/measure.hpp"
+#include "vicinal/core/cuda.hpp"
+#include "vicinal/core/error.hpp"
+
+namespace vicinal::cli {
+namespace {
+
+using Handle = cuda::Owned<cusparseHandle_t, cusparseDestroy>;
+using Sparse = cuda::Owned<cusparseSpMatDescr_t, cusparseDestroySpMat>;
+using Dense = cuda::Owned<cusparseDnMatDescr_t, cusparseDestroyDnMat>;
+
+constexpr std::array<std::pair<const char*, cusparseSpMMAlg_t>, 3> algorithms{
+    {{"DEFAULT", CUSPARSE_SPMM_ALG_DEFAULT},
+     {"CSR_ALG2", CUSPARSE_SPMM_CSR_ALG2},
+     {"CSR_ALG3", CUSPARSE_SPMM_CSR_ALG3}}};
+
+void check(cusparseStatus_t status) {
+  if (status == CUSPARSE_STATUS_SUCCESS) return;
+  throw Error(fmt::format("cuSPARSE failed: {}", cusparseGetErrorString(status)));
+}
+
+template <class Owner, class... Arguments>
+Owner create(auto function, Arguments... arguments) {
+  typename Owner::pointer handle = nullptr;
+  check(function(&handle, arguments...));
+  return Owner(handle);
+}
+
+Dense describe(ConstMatrix matrix) {
+  // The one descriptor serves for reading and for writing.
+  return create<Dense>(cusparseCreateDnMat, matrix.rows, matrix.columns, matrix.stride,
+                       const_cast<float*>(matrix.data), CUDA_R_32F, CUSPARSE_ORDER_ROW);
+}
+
+}  // namespace
+
+CusparseSum::CusparseSum(Context& context, const Graph& graph) : context_(&context) {
+  const Csr& matrix = graph.incoming();
+  if (graph.edges() > std::numeric_limits<NodeId>::max()) {
+    throw InputError("cuSPARSE is timed with 32-bit offsets; use a graph of under 2^31 edges");
+  }
+  const Tensor offsets = Tensor::host(DType::int32, matrix.offsets.shape());
+  std::ranges::transform(matrix.offsets.span<const Index>(), offsets.data<NodeId>(),
+                         [](Index offset) { return static_cast<NodeId>(offset); });
+  Tensor values = matrix.values;
+  if (!values) {
+    values = Tensor::host(DType::float32, {graph.edges()});
+    std::ranges::fill(values.span<float>(), 1.0F);
+  }
+  offsets_ = context.to_device(offsets);
+  indices_ = context.to_device(matrix.indices);
+  values_ = context.to_device(values);
+}
+
+BaselineTime CusparseSum::fastest(ConstMatrix input, Matrix output) const {
+  const auto handle = create<Handle>(cusparseCreate);
+  check(cusparseSetStream(handle.get(), cuda::stream(*context_)));
+  const Dense from = describe(input);
+  const Dense to = describe(output);
+  const float one = 1;
+  const float zero = 0;
+
+  BaselineTime best{.milliseconds = INFINITY};
+  for (const auto& [name, algorithm] : algorithms) {
+    // Preprocessing is kept in the descriptor, so each algorithm gets its own.
+    const auto matrix =
+        create<Sparse>(cusparseCreateCsr, output.rows, input.rows, indices_.size(),
+                       offsets_.data<NodeId>(), indices_.data<NodeId>(), values_.data<float>(),
+                       CUSPARSE_INDEX_32I, CUSPARSE_INDEX_32I, CUSPARSE_INDEX_BASE_ZERO, CUDA_R_32F);
+    const auto call = [&, chosen = algorithm](auto function, auto last) {
+      check(function(handle.get(), CUSPARSE_OPERATION_NON_TRANSPOSE, CUSPARSE_OPERATION_NON_TRANSPOSE,
+                     &one, matrix.get(), from.get(), &zero, to.get(), CUDA_R_32F, chosen, last));
+    };
+    std::size_t bytes = 0;
+    call(cusparseSpMM_bufferSize, &bytes);
+    const Storage buffer = context_->allocate(static_cast<Index>(bytes));
+    call(cusparseSpMM_preprocess, buffer.data.get());
+    const double time = measure_ms(*context_, [&] { call(cusparseSpMM, buffer.data.get()); });
+    if (time < best.milliseconds) best = {name, time};
+  }
+  return best;
+}
+
+}  // namespace vicinal::cli

@@ -1,0 +1,30 @@
+#include "vicinal/graph/generate.hpp"
+
+#include <fmt/core.h>
+
+#include "cli/wording.hpp"
+#include "vicinal/core/error.hpp"
+#include "vicinal/io/text.hpp"
+
+namespace vicinal::cli {
+
+Report run(const GenerateCommand& command, const SharedOptions& /*shared*/) {
+  const GraphShape* shape = find_shape(command.shape);
+  if (shape == nullptr) {
+    throw InputError(fmt::format("there is no shape {}; choose reddit, proteins, products, orkut, "
+                                 "arxiv or rmat",
+                                 quote(command.shape)));
+  }
+  require_empty_folder(command.out);
+  const Dataset data = generate_dataset(scaled(*shape, command.scale), command.seed);
+  write_dataset(command.out, data);
+  return {.json = {{"nodes", data.graph.nodes()},
+                   {"edges", data.graph.edges()},
+                   {"features", shape->features},
+                   {"classes", data.classes},
+                   {"out", command.out}},
+          .text = line("generated", fmt::format("{}-shaped: {}", shape->name, describe(data))) +
+                  line("saved", command.out)};
+}
+
+}  // namespace vicinal::cli

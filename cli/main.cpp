@@ -1,0 +1,197 @@
+// The command line: its options, and the exit status for each way that a command can end.
+#include <cstdio>
+#include <exception>
+#include <functional>
+#include <limits>
+#include <memory>
+#include <new>
+
+#include <CLI/CLI.hpp>
+#include <fmt/core.h>
+
+#include "cli/commands.hpp"
+#include "vicinal/core/error.hpp"
+#include "vicinal/io/text.hpp"
+
+namespace vicinal::cli {
+namespace {
+
+constexpr int failure = 1;
+constexpr int bad_input = 2;
+
+CLI::Validator whole_number(Index least, Index most = std::numeric_limits<NodeId>::max()) {
+  const auto check = [=](std::string& text) -> std::string {
+    const auto number = parse_integer(text);
+    if (!number || *number < least || *number > most) {
+      return fmt::format("{} is not a whole number from {} to {}", quote(text), least, most);
+    }
+    text = std::to_string(*number);  // or 010 would be read as octal
+    return {};
+  };
+  return {check, ""};
+}
+
+CLI::Validator any_seed() {
+  return whole_number(0, std::numeric_limits<Index>::max());
+}
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", "vicinal " VICINAL_VERSION);
+    app_.option_defaults()->always_capture_default();
+    app_.require_subcommand(0, 1);
+    add_train();
+    add_predict();
+    add_aggregate();
+    add_info();
+    add_generate();
+    add_bench();
+  }
+
+  int run(int count, char** arguments) {
+    try {
+      app_.parse(count, arguments);
+    } catch (const CLI::Success& help) {
+      return app_.exit(help);
+    } catch (const CLI::ParseError& error) {
+      throw InputError(fmt::format("{}; see --help", error.what()));
+    }
+    if (!chosen_) {
+      fmt::print(stderr, "{}", app_.help());
+      return bad_input;
+    }
+    if (shared_.threads > 0) set_thread_count(shared_.threads);
+    print(chosen_());
+    return 0;
+  }
+
+ private:
+  template <class Command>
+  struct Added {
+    CLI::App& parser;
+    Command& command;
+  };
+
+  template <class Command>
+  Added<Command> add(CLI::App& parent, const char* name, const char* description) {
+    CLI::App& parser = *parent.add_subcommand(name, description);
+    const auto command = std::make_shared<Command>();
+    parser.callback([this, command] {
+      chosen_ = [this, command] { return cli::run(*command, shared_); };
+    });
+    const char* group = "Shared options";
+    parser.add_option("--device", shared_.device, "auto, cpu or cuda")->group(group);
+    parser.add_option("--threads", shared_.threads, "CPU threads (0: all)")
+        ->transform(whole_number(0, 4096))
+        ->group(group);
+    parser.add_flag("--undirected", shared_.undirected, "Add each edge's reverse, and merge repeats")
+        ->group(group);
+    parser.add_flag("--json", shared_.json, "Print the report as one JSON object")->group(group);
+    return {parser, *command};
+  }
+
+  void add_train() {
+    auto [parser, train] = add<TrainCommand>(app_, "train", "Train a model to classify nodes");
+    TrainOptions& options = train.options;
+    parser.add_option("DATASET", train.dataset, "A folder of edges, features, labels and a split")
+        ->required();
+    parser.add_option("--model", train.model, "The kind of model")->check(CLI::IsMember({"gcn"}));
+    parser.add_option("--layers", options.layers, "Depth")->transform(whole_number(1, most_layers));
+    parser.add_option("--hidden", options.hidden, "Width between layers")->transform(whole_number(1));
+    parser.add_option("--epochs", options.epochs, "Passes over the graph")->transform(whole_number(1));
+    parser.add_option("--dropout", options.dropout, "Share dropped before each layer");
+    parser.add_option("--rate", options.adam.rate, "Adam's learning rate");
+    parser.add_option("--weight-decay", options.adam.weight_decay, "Adam's weight decay");
+    parser.add_option("--seed", options.seed, "For weights and dropout")->transform(any_seed());
+    parser.add_flag("--normalize-features", train.normalize_features,
+                    "Scale each node's features to sum to 1");
+    parser.add_option("--out", train.out, "A folder for model.safetensors");
+    parser.add_flag("--overwrite", train.overwrite, "Replace a model that is already there");
+  }
+
+  void add_predict() {
+    auto [parser, predict] = add<PredictCommand>(app_, "predict", "Classify nodes with a model");
+    parser.add_option("DATASET", predict.dataset, "A folder of edges and features")->required();
+    parser.add_option("--checkpoint", predict.checkpoint, "A model.safetensors")->required();
+    parser.add_option("--out", predict.out, "A .csv for classes, or a .npy for all probabilities")
+        ->required();
+    parser.add_flag("--normalize-features", predict.normalize_features,
+                    "For a model from PyG; one of ours remembers");
+  }
+
+  void add_aggregate() {
+    auto [parser, aggregate] =
+        add<AggregateCommand>(app_, "aggregate", "Reduce each node's neighbours' features");
+    parser.add_option("GRAPH", aggregate.graph, "A graph's file, or a data set's folder")->required();
+    parser.add_option("--features", aggregate.features, "A .npy or .mtx, nodes by width")->required();
+    parser.add_option("--reduce", aggregate.reduce, "sum, mean, max, min or gcn");
+    parser.add_option("--out", aggregate.out, "A .npy for the result")->required();
+  }
+
+  void add_info() {
+    auto [parser, info] = add<InfoCommand>(app_, "info", "Describe a graph or a data set");
+    parser.add_option("PATH", info.path, "A graph's file, or a data set's folder")->required();
+  }
+
+  void add_generate() {
+    auto [parser, generate] = add<GenerateCommand>(app_, "generate", "Make a synthetic data set");
+    parser.add_option("SHAPE", generate.shape, "reddit, proteins, products, orkut, arxiv or rmat")
+        ->required();
+    parser.add_option("OUT", generate.out, "A new or empty folder")->required();
+    parser.add_option("--scale", generate.scale, "Times the shape's nodes and edges");
+    parser.add_option("--seed", generate.seed, "For all that is drawn")->transform(any_seed());
+  }
+
+  void add_bench() {
+    CLI::App& bench = *app_.add_subcommand("bench", "Measure speed and memory");
+    bench.require_subcommand(0, 1);
+    const auto add_graphs = [](CLI::App& parser, auto& command) {
+      parser.add_option("GRAPHS", command.graphs, "Shapes as for generate, or paths");
+      parser.add_option("--scale", command.scale, "Times each shape's nodes and edges");
+    };
+    auto [sums, aggregate] = add<BenchAggregateCommand>(
+        bench, "aggregate", "Time sums over neighbours; on a GPU, against cuSPARSE");
+    add_graphs(sums, aggregate);
+    sums.add_option("--widths", aggregate.widths, "Feature widths")
+        ->delimiter(',')
+        ->transform(whole_number(1));
+
+    auto [epochs, epoch] = add<BenchEpochCommand>(bench, "epoch", "Time a GCN's training epochs");
+    add_graphs(epochs, epoch);
+    epochs.add_option("--models", epoch.models, "Each as LAYERSxHIDDEN")->delimiter(',');
+    epochs.add_flag("--steps", epoch.steps, "Time each op too");
+  }
+
+  void print(const Report& report) const {
+    // A path need not be valid UTF-8.
+    const auto json = [&] { return report.json.dump(2, ' ', false, Json::error_handler_t::replace); };
+    fmt::print("{}", shared_.json ? json() + "\n" : report.text);
+    if (std::fflush(stdout) != 0) throw Error("the report could not be written to standard output");
+  }
+
+  CLI::App app_{"Trains and runs graph neural networks on the whole graph.", "vicinal"};
+  SharedOptions shared_;
+  std::function<Report()> chosen_;
+};
+
+int fail(int status, const char* message) {
+  std::fprintf(stderr, "vicinal: %s\n", message);
+  return status;
+}
+
+}  // namespace
+}  // namespace vicinal::cli
+
+int main(int count, char** arguments) {
+  using namespace vicinal::cli;
+  try {
+    return CommandLine().run(count, arguments);
+  } catch (const vicinal::InputError& error) {
+    return fail(bad_input, error.what());
+  } catch (const std::bad_alloc&) {
+    return fail(failure, "the job does not fit in memory; use a smaller graph or model");
+  } catch (const std::exception& error) {
+    return fail(failure, error.what());
+  }
+}

@@ -1,0 +1,35 @@
+// How the commands put numbers, devices and accuracies in their reports.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "cli/commands.hpp"
+
+namespace vicinal::cli {
+
+/// "1,234,567".
+std::string grouped(Index count);
+/// "1 node", "2,708 nodes". `plural` is for nouns that do not just take an s.
+std::string counted(Index count, std::string_view noun, std::string_view plural = {});
+/// Three digits in a fitting unit: "0.35 ms", "12.1 s", "4 min 05 s".
+std::string duration(double milliseconds);
+/// "81.5%", or a dash.
+std::string percent(std::optional<double> share);
+
+/// "NVIDIA H100", or the processor and its threads.
+std::string describe(const Context& context);
+/// "2,708 nodes, 10,556 edges, 1,433 features, 7 classes", as far as it has them.
+std::string describe(const Dataset& data);
+/// "train 99.3%, validation 79.8%, test 82.1%".
+std::string describe(const Accuracy& accuracy);
+
+/// A label and its value as one line of a report.
+std::string line(std::string_view label, std::string_view value);
+
+/// The keys `device`, `device_name` and `threads`.
+Json to_json(const Context& context);
+/// The keys `train_accuracy`, `valid_accuracy` and `test_accuracy`; null for an empty part.
+Json to_json(const Accuracy& accuracy);
+
+}  // namespace vicinal::cli

@@ -1,0 +1,49 @@
+# A target for each folder. Includes point one way only: up this file.
+
+vicinal_library(core
+  SOURCES context.cpp cpu_backend.cpp device.cpp host_memory.cpp parallel.cpp tensor.cpp
+  CUDA_SOURCES cuda_backend.cpp
+  PUBLIC OpenMP::OpenMP_CXX)
+target_include_directories(vicinal_core PUBLIC ${PROJECT_SOURCE_DIR}/src)
+target_compile_definitions(vicinal_core PUBLIC VICINAL_WITH_CUDA=$<BOOL:${VICINAL_WITH_CUDA}>)
+if(VICINAL_WITH_CUDA)
+  target_link_libraries(vicinal_core PUBLIC CUDA::cudart_static CUDA::cublasLt)
+endif()
+
+vicinal_library(io
+  SOURCES line_reader.cpp mapped_file.cpp matrix_market.cpp npy.cpp output_file.cpp safetensors.cpp
+          table.cpp text.cpp
+  PUBLIC vicinal::core
+  PRIVATE nlohmann_json::nlohmann_json)
+
+vicinal_library(graph
+  SOURCES communities.cpp csr.cpp dataset.cpp features.cpp generate.cpp graph.cpp labels.cpp
+          read_graph.cpp
+  CUDA_SOURCES ballot.cu
+  PUBLIC vicinal::io
+  PRIVATE nlohmann_json::nlohmann_json)
+
+vicinal_library(ops
+  SOURCES operands.cpp
+          adam/adam.cpp adam/cpu.cpp
+          aggregate/aggregate.cpp aggregate/cpu.cpp aggregate/gather_plan.cpp
+          aggregate/normalization.cpp aggregate/schedule.cpp aggregate/sparse_product.cpp
+          loss/loss.cpp loss/cpu.cpp
+          matmul/matmul.cpp matmul/cpu.cpp
+          pointwise/pointwise.cpp pointwise/cpu.cpp
+          reduce/reduce.cpp reduce/cpu.cpp
+          adam/reference.cpp aggregate/reference.cpp loss/reference.cpp matmul/reference.cpp
+          pointwise/reference.cpp reduce/reference.cpp
+  CUDA_SOURCES adam/cuda.cu aggregate/cuda.cu loss/cuda.cu matmul/cuda.cpp pointwise/cuda.cu
+               reduce/cuda.cu
+  PUBLIC vicinal::graph
+  PRIVATE vicinal::cblas)
+
+vicinal_library(program
+  SOURCES gradients.cpp linear_ops.cpp memory_plan.cpp op_graph.cpp passes.cpp pointwise_ops.cpp
+          program.cpp training_ops.cpp
+  PUBLIC vicinal::ops)
+
+vicinal_library(gnn
+  SOURCES checkpoint.cpp device_features.cpp gcn.cpp predict.cpp trainer.cpp
+  PUBLIC vicinal::program)

@@ -1,0 +1,27 @@
+// A trained model as a safetensors file: see docs/data.md.
+#pragma once
+
+#include "vicinal/gnn/gcn.hpp"
+#include "vicinal/graph/graph.hpp"
+#include "vicinal/io/output_file.hpp"
+
+namespace vicinal {
+
+/// What was done to the data before training, and so must be done before predicting.
+struct Preparation {
+  bool normalize_features = false;
+  Direction direction = Direction::as_given;
+};
+
+struct Checkpoint {
+  Weights weights;
+  Preparation preparation = {};
+};
+
+/// Writes and commits the file.
+void write_checkpoint(OutputFile& file, const Checkpoint& checkpoint);
+
+/// Reads one of ours, or a state_dict that was saved from PyG with safetensors.
+Checkpoint read_checkpoint(const Path& path);
+
+}  // namespace vicinal

@@ -1,0 +1,69 @@
+#include "vicinal/program/op_graph.hpp"
+
+#include <utility>
+
+#include <fmt/core.h>
+
+#include "vicinal/core/error.hpp"
+#include "vicinal/ops/aggregate/sparse_product.hpp"
+
+namespace vicinal {
+
+OpGraph& Value::graph() const {
+  if (graph_ == nullptr) throw InputError("a value was used before it was given one");
+  return *graph_;
+}
+
+const ValueInfo& Value::info() const {
+  return graph().values_[id_];
+}
+
+std::vector<Value> Node::reads() const {
+  std::vector<Value> values = inputs;
+  if (finish.bias) values.push_back(finish.bias);
+  if (finish.gate) values.push_back(finish.gate);
+  return values;
+}
+
+Value OpGraph::add_value(ValueInfo info) {
+  values_.push_back(std::move(info));
+  return {this, value_count() - 1};
+}
+
+Value OpGraph::input(const Tensor& tensor) {
+  if (!tensor || tensor.rank() == 0 || tensor.device() != context_->device()) {
+    throw InputError(fmt::format("a program's input must be an array on its device, {}; use "
+                                 "Context::to_device",
+                                 context_->device().name()));
+  }
+  return add_value({.layout = tensor.layout(), .tensor = tensor});
+}
+
+Value OpGraph::input(std::shared_ptr<const SparseMatrix> matrix, Dropout dropout) {
+  Layout layout{.shape = {matrix->rows(), matrix->columns()}};
+  return add_value(
+      {.layout = std::move(layout), .sparse = std::move(matrix), .sparse_dropout = dropout});
+}
+
+const std::vector<Value>& OpGraph::add(Node node, const std::vector<Layout>& outputs) {
+  for (const Value value : node.reads()) {
+    if (&value.graph() != this) {
+      throw InputError(fmt::format("{}: its inputs belong to different op graphs", node.op.name));
+    }
+    if (value.info().sparse) {
+      throw InputError(
+          fmt::format("{}: a sparse input can only be dropped out and multiplied", node.op.name));
+    }
+  }
+  Node& added = nodes_.emplace_back(std::move(node));
+  for (const Layout& layout : outputs) {
+    added.outputs.push_back(add_value({.layout = layout, .producer = &added}));
+  }
+  return added.outputs;
+}
+
+Value OpGraph::add(Node node, Index rows, Index columns) {
+  return add(std::move(node), {Layout::padded(DType::float32, {rows, columns})}).front();
+}
+
+}  // namespace vicinal
