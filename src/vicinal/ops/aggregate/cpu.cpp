@@ -48,8 +48,8 @@ void fold_chunk(const Gather& gather, const Walk& walk, const Chunk& chunk, cons
   finish_chunk<FoldType>(gather, walk, chunk, columns, totals);
 }
 
-/// Asks for what a chunk reads besides its neighbours' rows.
-void prefetch_entries(const Gather& gather, const Walk& walk, const Chunk& chunk) {
+/// Asks for what a chunk reads besides its neighbours' rows. GCC would drop a call to it as idle.
+[[gnu::always_inline]] inline void prefetch_entries(const Gather& gather, const Walk& walk, const Chunk& chunk) {
   __builtin_prefetch(walk.indices + chunk.first());
   __builtin_prefetch(walk.indices + chunk.first() + chunk.length());
   if (gather.weights != nullptr) {

@@ -1,0 +1,144 @@
+"""Time a GCN's epoch in PyG and in Vicinal, on the same graphs, device and threads.
+
+An epoch is forward, cross-entropy on all nodes, backward and fused Adam, without dropout. PyG's
+normalisation is done beforehand, and its time is that of its fastest way to hold the graph.
+"""
+
+import argparse
+import json
+import statistics
+import subprocess
+import tempfile
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch_geometric.nn.conv.gcn_conv import gcn_norm
+from torch_geometric.nn.models import GCN
+from torch_geometric.utils import to_torch_csr_tensor
+
+COMMAND = Path(__file__).resolve().parents[1] / "build" / "bin" / "vicinal"
+SAMPLES = 5
+
+
+@dataclass(frozen=True)
+class Timing:
+    form: str
+    epoch_ms: float
+    peak_bytes: int | None  # torch counts memory on a GPU only
+
+
+def run_vicinal(command: Path, *arguments: object) -> Any:
+    words = [str(command), *map(str, arguments), "--json"]
+    done = subprocess.run(words, stdout=subprocess.PIPE, check=False)
+    if done.returncode != 0:
+        raise SystemExit(done.returncode)
+    return json.loads(done.stdout)
+
+
+def median_ms(work: Callable[[], None], device: torch.device) -> float:
+    def timed() -> float:
+        start = time.perf_counter()
+        work()
+        if device.type == "cuda":
+            torch.cuda.synchronize()
+        return 1000 * (time.perf_counter() - start)
+
+    for _ in range(2):
+        timed()
+    return statistics.median(timed() for _ in range(SAMPLES))
+
+
+def load_graph(folder: Path, nodes: int, form: str, device: torch.device) -> list[torch.Tensor]:
+    """The arguments that follow the features in a call of the model."""
+    edges = torch.from_numpy(np.load(folder / "edges.npy")).to(device).long()
+    edges, weights = gcn_norm(edges, num_nodes=nodes)
+    if form == "edge_index":
+        return [edges, weights]
+    return [to_torch_csr_tensor(edges.flip(0), weights, size=nodes)]
+
+
+def time_pyg(folder: Path, model_name: str, form: str, device: torch.device) -> Timing:
+    features = torch.from_numpy(np.load(folder / "features.npy")).to(device)
+    labels = torch.from_numpy(np.load(folder / "labels.npy")).to(device).long()
+    classes = json.loads((folder / "vicinal.json").read_text())["classes"]
+    graph = load_graph(folder, len(features), form, device)
+    layers, hidden = map(int, model_name.split("x"))
+    model = GCN(features.shape[1], hidden, layers, classes, normalize=False).to(device)
+    optimizer = torch.optim.Adam(model.parameters(), lr=0.01, weight_decay=5e-4, fused=True)
+
+    def epoch() -> None:
+        optimizer.zero_grad()
+        loss = torch.nn.functional.cross_entropy(model(features, *graph), labels)
+        torch.autograd.backward(loss)
+        optimizer.step()
+
+    if device.type != "cuda":
+        return Timing(form, median_ms(epoch, device), None)
+    torch.cuda.reset_peak_memory_stats()
+    return Timing(form, median_ms(epoch, device), torch.cuda.max_memory_allocated())
+
+
+def time_forms(folder: Path, model: str, forms: list[str], device: torch.device) -> list[Timing]:
+    timings = []
+    for form in forms:
+        try:
+            timings.append(time_pyg(folder, model, form, device))
+        except torch.OutOfMemoryError:
+            print(f"PyG with {form} ran out of memory on {model}")
+        torch.cuda.empty_cache()
+    return timings
+
+
+def compare(shape: str, options: argparse.Namespace) -> list[float]:
+    """Print a line for each model and form, and give each model's speed-up over the best form."""
+    speedups = []
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        run_vicinal(options.command, "generate", shape, folder, "--scale", options.scale)
+        shared = ["--device", options.device, "--threads", torch.get_num_threads()]
+        models = ["--models", ",".join(options.models)]
+        report = run_vicinal(options.command, "bench", "epoch", folder, *models, *shared)
+        for ours in report["results"]:
+            timings = time_forms(folder, ours["model"], options.forms, torch.device(options.device))
+            for theirs in timings:
+                line = (
+                    f"{shape + '-shaped':<16} {ours['model']:<6} {theirs.form:<11}"
+                    f"{theirs.epoch_ms:>10.2f} {ours['epoch_ms']:>11.2f}"
+                    f"{theirs.epoch_ms / ours['epoch_ms']:>9.2f}"
+                )
+                if theirs.peak_bytes is not None:
+                    line += f"{theirs.peak_bytes / 1e9:>8.2f} {ours['peak_bytes'] / 1e9:>11.2f}"
+                print(line, flush=True)
+            if timings:
+                speedups.append(min(timing.epoch_ms for timing in timings) / ours["epoch_ms"])
+    return speedups
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("shapes", nargs="*", default=["arxiv", "reddit", "products"])
+    parser.add_argument("--models", nargs="+", default=["2x16", "3x256"], metavar="LAYERSxHIDDEN")
+    parser.add_argument("--forms", nargs="+", default=["csr"], choices=["csr", "edge_index"])
+    parser.add_argument("--scale", type=float, default=1)
+    parser.add_argument("--device", default="cuda", choices=["cpu", "cuda"])
+    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
+    parser.add_argument("--command", type=Path, default=COMMAND, help="the vicinal to time")
+    options = parser.parse_args()
+    torch.set_num_threads(options.threads)
+    warnings.filterwarnings("ignore", message="Sparse")
+
+    header = f"{'graph':<16} {'model':<6} {'PyG form':<11}    PyG ms  Vicinal ms speed-up"
+    print(header + ("  PyG GB  Vicinal GB" if options.device == "cuda" else ""))
+    speedups = [speedup for shape in options.shapes for speedup in compare(shape, options)]
+    if speedups:
+        print(f"{statistics.geometric_mean(speedups):.2f} times PyG's best (geometric mean)")
+
+
+if __name__ == "__main__":
+    main()

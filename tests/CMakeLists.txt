@@ -1,0 +1,18 @@
+find_package(GTest REQUIRED)
+# Tests are quicker to compile than to speed up.
+add_compile_options($<$<CONFIG:Release>:-O1>)
+
+add_executable(vicinal_tests
+  support/checks.cpp support/devices.cpp support/samples.cpp
+  core/context_test.cpp core/tensor_test.cpp
+  io/formats_test.cpp
+  graph/dataset_test.cpp graph/generate_test.cpp graph/graph_test.cpp
+  ops/aggregate_test.cpp ops/dense_test.cpp ops/large_test.cpp
+  program/memory_plan_test.cpp program/program_test.cpp
+  gnn/trainer_test.cpp)
+target_include_directories(vicinal_tests PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(vicinal_tests PRIVATE vicinal::gnn GTest::gtest_main)
+add_test(NAME vicinal_tests COMMAND vicinal_tests)
+
+add_executable(vicinal_probe gnn/probe.cpp)
+target_link_libraries(vicinal_probe PRIVATE vicinal::gnn)

@@ -1,0 +1,55 @@
+#include "vicinal/graph/generate.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "tests/support/checks.hpp"
+#include "tests/support/devices.hpp"
+#include "vicinal/graph/communities.hpp"
+
+namespace vicinal::test {
+namespace {
+
+TEST(Generate, EveryShapeIsSymmetricAtAnyScale) {
+  for (const GraphShape& shape : graph_shapes) {
+    for (const double scale : {1e-9, 2e-5, 1e-3}) {
+      const GraphShape small = scaled(shape, scale);
+      const Dataset data = generate_dataset(small, 0);
+      EXPECT_EQ(data.graph.nodes(), small.nodes) << shape.name;
+      EXPECT_LE(data.graph.edges(), small.edges_drawn) << shape.name;
+      EXPECT_TRUE(data.graph.symmetric()) << shape.name;
+      EXPECT_EQ(features_of(data).columns(), shape.features) << shape.name;
+    }
+  }
+}
+
+TEST(Generate, TheSeedDecidesTheGraphAndTheThreadsDoNot) {
+  const auto edges = [](int seed, int threads) {
+    const int before = thread_count();
+    set_thread_count(threads);
+    const Graph graph = generate_graph(scaled(*find_shape("arxiv"), 0.1), seed);
+    set_thread_count(before);
+    return values_of<NodeId>(graph.incoming().indices);
+  };
+  EXPECT_EQ(edges(1, 1), edges(1, 3));
+  EXPECT_NE(edges(1, 1), edges(2, 1));
+}
+
+using Communities = OnDevice;
+
+TEST_P(Communities, TheirOrderBringsNeighboursClose) {
+  const Csr matrix = generate_graph(scaled(*find_shape("products"), 0.01), 0).incoming();
+  std::vector<NodeId> order = order_by_community(find_communities(context(), matrix));
+  EXPECT_LT(locality(matrix, {}, 1000), 0.15);
+  EXPECT_GT(locality(matrix, order, 1000), 0.7);
+
+  std::ranges::sort(order);
+  std::vector<NodeId> every_row(matrix.rows);
+  std::iota(every_row.begin(), every_row.end(), 0);
+  EXPECT_EQ(order, every_row);
+}
+
+VICINAL_ON_CPU_AND_GPU(Communities);
+
+}  // namespace
+}  // namespace vicinal::test

@@ -1,0 +1,28 @@
+// Seeded inputs, in host memory.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "vicinal/graph/graph.hpp"
+
+namespace vicinal::test {
+
+Tensor matrix_of(const std::vector<std::vector<float>>& rows);
+Tensor blank(Index rows, Index columns);
+Tensor random_matrix(Index rows, Index columns, std::uint64_t seed);
+
+Graph graph_of(Index nodes, const std::vector<NodeId>& sources, const std::vector<NodeId>& targets,
+               const std::vector<float>& weights = {}, Direction direction = Direction::as_given);
+
+struct RandomGraph {
+  Index nodes;
+  Index edges;
+  bool weighted = false;
+  Direction direction = Direction::as_given;
+};
+
+/// Hubs at both ends of edges, repeats, self loops, and nodes without edges.
+Graph random_graph(const RandomGraph& wanted, std::uint64_t seed);
+
+}  // namespace vicinal::test
