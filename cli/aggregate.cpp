@@ -31,11 +31,11 @@ Report run(const AggregateCommand& command, const SharedOptions& shared) {
                          {"aggregate_ms", milliseconds},
                          {"out", command.out}}};
   report.json.update(to_json(context));
-  report.text = line("aggregated", fmt::format("{} over {} and {} at width {}, in {}", command.reduce,
-                                               counted(graph.nodes(), "node"),
-                                               counted(graph.edges(), "edge"), features.columns(),
-                                               duration(milliseconds))) +
-                line("device", describe(context)) + line("saved", command.out);
+  report.text =
+      line("aggregated", fmt::format("{} over {} and {} at width {}, in {}", command.reduce,
+                                     counted(graph.nodes(), "node"), counted(graph.edges(), "edge"),
+                                     features.columns(), duration(milliseconds))) +
+      line("device", describe(context)) + line("saved", command.out);
   return report;
 }
 

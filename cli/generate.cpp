@@ -11,9 +11,10 @@ namespace vicinal::cli {
 Report run(const GenerateCommand& command, const SharedOptions& /*shared*/) {
   const GraphShape* shape = find_shape(command.shape);
   if (shape == nullptr) {
-    throw InputError(fmt::format("there is no shape {}; choose reddit, proteins, products, orkut, "
-                                 "arxiv or rmat",
-                                 quote(command.shape)));
+    throw InputError(
+        fmt::format("there is no shape {}; choose reddit, proteins, products, orkut, "
+                    "arxiv or rmat",
+                    quote(command.shape)));
   }
   require_empty_folder(command.out);
   const Dataset data = generate_dataset(scaled(*shape, command.scale), command.seed);

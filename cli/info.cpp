@@ -18,8 +18,8 @@ Report describe_graph(const Graph& graph) {
                    {"self_loops", counts.self_loops},
                    {"lone_nodes", counts.lone_nodes},
                    {"max_in_degree", counts.max_in_degree}},
-          .text = line("nodes", fmt::format("{}, of which {} without an edge", grouped(graph.nodes()),
-                                            grouped(counts.lone_nodes))) +
+          .text = line("nodes", fmt::format("{}, of which {} without an edge",
+                                            grouped(graph.nodes()), grouped(counts.lone_nodes))) +
                   line("edges", fmt::format("{}, {}, {}, with {}", grouped(graph.edges()),
                                             graph.symmetric() ? "symmetric" : "not symmetric",
                                             graph.weighted() ? "weighted" : "unweighted",
@@ -36,8 +36,9 @@ Report run(const InfoCommand& command, const SharedOptions& shared) {
   if (data.features) {
     const double density = data.features->density();
     report.json.update(Json{{"features", data.features->columns()}, {"feature_density", density}});
-    report.text += line("features", fmt::format("{}, {} of them not zero",
-                                                grouped(data.features->columns()), percent(density)));
+    report.text +=
+        line("features", fmt::format("{}, {} of them not zero", grouped(data.features->columns()),
+                                     percent(density)));
   }
   if (data.labels) {
     const Index labelled =

@@ -77,15 +77,15 @@ class CommandLine {
   Added<Command> add(CLI::App& parent, const char* name, const char* description) {
     CLI::App& parser = *parent.add_subcommand(name, description);
     const auto command = std::make_shared<Command>();
-    parser.callback([this, command] {
-      chosen_ = [this, command] { return cli::run(*command, shared_); };
-    });
+    parser.callback(
+        [this, command] { chosen_ = [this, command] { return cli::run(*command, shared_); }; });
     const char* group = "Shared options";
     parser.add_option("--device", shared_.device, "auto, cpu or cuda")->group(group);
     parser.add_option("--threads", shared_.threads, "CPU threads (0: all)")
         ->transform(whole_number(0, 4096))
         ->group(group);
-    parser.add_flag("--undirected", shared_.undirected, "Add each edge's reverse, and merge repeats")
+    parser
+        .add_flag("--undirected", shared_.undirected, "Add each edge's reverse, and merge repeats")
         ->group(group);
     parser.add_flag("--json", shared_.json, "Print the report as one JSON object")->group(group);
     return {parser, *command};
@@ -98,8 +98,10 @@ class CommandLine {
         ->required();
     parser.add_option("--model", train.model, "The kind of model")->check(CLI::IsMember({"gcn"}));
     parser.add_option("--layers", options.layers, "Depth")->transform(whole_number(1, most_layers));
-    parser.add_option("--hidden", options.hidden, "Width between layers")->transform(whole_number(1));
-    parser.add_option("--epochs", options.epochs, "Passes over the graph")->transform(whole_number(1));
+    parser.add_option("--hidden", options.hidden, "Width between layers")
+        ->transform(whole_number(1));
+    parser.add_option("--epochs", options.epochs, "Passes over the graph")
+        ->transform(whole_number(1));
     parser.add_option("--dropout", options.dropout, "Share dropped before each layer");
     parser.add_option("--rate", options.adam.rate, "Adam's learning rate");
     parser.add_option("--weight-decay", options.adam.weight_decay, "Adam's weight decay");
@@ -123,8 +125,10 @@ class CommandLine {
   void add_aggregate() {
     auto [parser, aggregate] =
         add<AggregateCommand>(app_, "aggregate", "Reduce each node's neighbours' features");
-    parser.add_option("GRAPH", aggregate.graph, "A graph's file, or a data set's folder")->required();
-    parser.add_option("--features", aggregate.features, "A .npy or .mtx, nodes by width")->required();
+    parser.add_option("GRAPH", aggregate.graph, "A graph's file, or a data set's folder")
+        ->required();
+    parser.add_option("--features", aggregate.features, "A .npy or .mtx, nodes by width")
+        ->required();
     parser.add_option("--reduce", aggregate.reduce, "sum, mean, max, min or gcn");
     parser.add_option("--out", aggregate.out, "A .npy for the result")->required();
   }
@@ -165,7 +169,9 @@ class CommandLine {
 
   void print(const Report& report) const {
     // A path need not be valid UTF-8.
-    const auto json = [&] { return report.json.dump(2, ' ', false, Json::error_handler_t::replace); };
+    const auto json = [&] {
+      return report.json.dump(2, ' ', false, Json::error_handler_t::replace);
+    };
     fmt::print("{}", shared_.json ? json() + "\n" : report.text);
     if (std::fflush(stdout) != 0) throw Error("the report could not be written to standard output");
   }

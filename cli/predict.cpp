@@ -43,10 +43,11 @@ Report run(const PredictCommand& command, const SharedOptions& shared) {
   }
 
   const Index classes = prediction.probabilities.columns();
-  Report report{.json = {{"nodes", data.graph.nodes()}, {"classes", classes}, {"out", command.out}},
-                .text = line("predicted", fmt::format("{} into {}", counted(data.graph.nodes(), "node"),
-                                                      counted(classes, "class", "classes"))) +
-                        line("device", describe(context))};
+  Report report{
+      .json = {{"nodes", data.graph.nodes()}, {"classes", classes}, {"out", command.out}},
+      .text = line("predicted", fmt::format("{} into {}", counted(data.graph.nodes(), "node"),
+                                            counted(classes, "class", "classes"))) +
+              line("device", describe(context))};
   if (data.split) {
     const Accuracy accuracy = score(prediction, data.labels, data.split);
     report.json.update(to_json(accuracy));

@@ -24,7 +24,8 @@ std::string with_bar(const std::string& status, Index done, Index total) {
   const Index width = std::min<Index>(30, room - std::ssize(status) - 3);
   if (width < 5) return status.substr(0, room);
   const Index filled = width * done / total;
-  return fmt::format("[{}{}] {}", std::string(filled, '#'), std::string(width - filled, '.'), status);
+  return fmt::format("[{}{}] {}", std::string(filled, '#'), std::string(width - filled, '.'),
+                     status);
 }
 
 }  // namespace

@@ -27,7 +27,8 @@ Dataset prepare(const TrainCommand& command, Direction direction) {
   Dataset data = read_dataset(command.dataset, {.direction = direction, .needs = Needs::labels});
   if (command.normalize_features) data.features = features_of(data).normalized();
   if (!data.split) {
-    fmt::print(stderr, "The data set has no split, so each class is dealt 60 : 20 : 20 by seed {}.\n",
+    fmt::print(stderr,
+               "The data set has no split, so each class is dealt 60 : 20 : 20 by seed {}.\n",
                command.options.seed);
     data.split = stratified_split(data.labels, command.options.seed);
   }

@@ -34,7 +34,8 @@ std::string describe(const Context& context) {
 }
 
 std::string describe(const Dataset& data) {
-  std::string text = counted(data.graph.nodes(), "node") + ", " + counted(data.graph.edges(), "edge");
+  std::string text =
+      counted(data.graph.nodes(), "node") + ", " + counted(data.graph.edges(), "edge");
   if (data.features) text += ", " + counted(data.features->columns(), "feature");
   if (data.labels) text += ", " + counted(data.classes, "class", "classes");
   return text;

@@ -63,10 +63,12 @@ class GraphBench {
     const Storage workspace = context_->allocate(plan_.forward_workspace_bytes(width));
     const Aggregate sum{input.matrix(), output.matrix()};
     const double milliseconds = measure_ms(*context_, [&] { plan_.forward(sum, workspace); });
-    Json row{{"edges", graph_.edges()}, {"width", width}, {"plan_ms", plan_ms_}, {"ms", milliseconds}};
+    Json row{
+        {"edges", graph_.edges()}, {"width", width}, {"plan_ms", plan_ms_}, {"ms", milliseconds}};
 
     const Tensor expected = poisoned(input);
-    if (!baseline_) reference::run(graph_, Reduce::sum, Aggregate{input.matrix(), expected.matrix()});
+    if (!baseline_)
+      reference::run(graph_, Reduce::sum, Aggregate{input.matrix(), expected.matrix()});
     if constexpr (cuda_built) {
       if (baseline_) {
         const BaselineTime best = baseline_->fastest(input.matrix(), expected.matrix());
@@ -102,10 +104,10 @@ class GraphBench {
 };
 
 std::string format_row(const Json& row) {
-  std::string text = fmt::format(
-      "{:<16} {:>12} {:>8.0f} {:>6} {:>9.3f} {:>8.1e}", row["graph"].get<std::string>(),
-      grouped(row["edges"]), row["plan_ms"].get<double>(), row["width"].get<Index>(),
-      row["ms"].get<double>(), row["error"].get<double>());
+  std::string text =
+      fmt::format("{:<16} {:>12} {:>8.0f} {:>6} {:>9.3f} {:>8.1e}", row["graph"].get<std::string>(),
+                  grouped(row["edges"]), row["plan_ms"].get<double>(), row["width"].get<Index>(),
+                  row["ms"].get<double>(), row["error"].get<double>());
   if (row.contains("speedup")) {
     text += fmt::format(" {:>12.3f} {:<9} {:>7.2f}", row["cusparse_ms"].get<double>(),
                         row["cusparse_algorithm"].get<std::string>(), row["speedup"].get<double>());
@@ -122,8 +124,8 @@ void summarize_speedups(Report& report) {
   }
   const double mean = std::exp(logarithms / static_cast<double>(report.json["results"].size()));
   report.json.update(Json{{"mean_speedup", mean}, {"lowest_speedup", lowest}});
-  report.text += fmt::format("{:.2f} times cuSPARSE's best (geometric mean); at least {:.2f}\n",
-                             mean, lowest);
+  report.text +=
+      fmt::format("{:.2f} times cuSPARSE's best (geometric mean); at least {:.2f}\n", mean, lowest);
 }
 
 }  // namespace
@@ -136,7 +138,8 @@ Report run(const BenchAggregateCommand& command, const SharedOptions& shared) {
                             context.on_gpu() ? "  cuSPARSE ms algorithm speedup" : "");
   for (const std::string& name : command.graphs) {
     fmt::print(stderr, "Measuring {}\n", benchmark_label(name));
-    const Graph graph = load_benchmark(name, command.scale, {.direction = shared.direction()}).graph;
+    const Graph graph =
+        load_benchmark(name, command.scale, {.direction = shared.direction()}).graph;
     if (graph.edges() == 0) fail_in(name, "it has no edges, so there is nothing to time");
     const GraphBench bench(context, graph);
     for (const Index width : command.widths) {

@@ -74,13 +74,14 @@ BaselineTime CusparseSum::fastest(ConstMatrix input, Matrix output) const {
   BaselineTime best{.milliseconds = INFINITY};
   for (const auto& [name, algorithm] : algorithms) {
     // Preprocessing is kept in the descriptor, so each algorithm gets its own.
-    const auto matrix =
-        create<Sparse>(cusparseCreateCsr, output.rows, input.rows, indices_.size(),
-                       offsets_.data<NodeId>(), indices_.data<NodeId>(), values_.data<float>(),
-                       CUSPARSE_INDEX_32I, CUSPARSE_INDEX_32I, CUSPARSE_INDEX_BASE_ZERO, CUDA_R_32F);
+    const auto matrix = create<Sparse>(cusparseCreateCsr, output.rows, input.rows, indices_.size(),
+                                       offsets_.data<NodeId>(), indices_.data<NodeId>(),
+                                       values_.data<float>(), CUSPARSE_INDEX_32I,
+                                       CUSPARSE_INDEX_32I, CUSPARSE_INDEX_BASE_ZERO, CUDA_R_32F);
     const auto call = [&, chosen = algorithm](auto function, auto last) {
-      check(function(handle.get(), CUSPARSE_OPERATION_NON_TRANSPOSE, CUSPARSE_OPERATION_NON_TRANSPOSE,
-                     &one, matrix.get(), from.get(), &zero, to.get(), CUDA_R_32F, chosen, last));
+      check(function(handle.get(), CUSPARSE_OPERATION_NON_TRANSPOSE,
+                     CUSPARSE_OPERATION_NON_TRANSPOSE, &one, matrix.get(), from.get(), &zero,
+                     to.get(), CUDA_R_32F, chosen, last));
     };
     std::size_t bytes = 0;
     call(cusparseSpMM_bufferSize, &bytes);

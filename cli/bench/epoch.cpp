@@ -38,7 +38,8 @@ Report time_steps(Context& context, const Program& program) {
   const std::vector<Program::Step>& steps = program.steps();
   std::vector<std::vector<double>> times(steps.size());
   for (int round = 0; round < 5; ++round) {
-    for (std::size_t i = 0; i < steps.size(); ++i) times[i].push_back(context.time_ms(steps[i].work));
+    for (std::size_t i = 0; i < steps.size(); ++i)
+      times[i].push_back(context.time_ms(steps[i].work));
   }
   Report report;
   for (std::size_t i = 0; i < steps.size(); ++i) {

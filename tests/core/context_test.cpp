@@ -13,7 +13,9 @@ TEST_P(Contexts, CopiesKeepEveryBitWhateverTheStrides) {
 }
 
 TEST_P(Contexts, MemoryIsCountedUntilItIsFreed) {
-  { const Storage storage = context().allocate(1000); }
+  {
+    const Storage storage = context().allocate(1000);
+  }
   const Storage kept = context().allocate(300);
   EXPECT_EQ(context().memory().bytes, 300);
   EXPECT_EQ(context().memory().peak_bytes, 1000);

@@ -42,7 +42,8 @@ Weights probe_model(Context& context, const Dataset& data, const Path& folder) {
   return results;
 }
 
-Weights probe_aggregation(Context& context, const Dataset& data, const Path& folder, Reduce reduce) {
+Weights probe_aggregation(Context& context, const Dataset& data, const Path& folder,
+                          Reduce reduce) {
   OpGraph graph(context);
   const Value input = graph.input(context.to_device(features_of(data).dense()));
   const Value seed = graph.input(context.to_device(read_features(folder / "gradient.npy").dense()));
@@ -57,8 +58,9 @@ void probe(std::string_view device, const Path& folder, std::string_view what) {
   Context context(choose_device(device));
   const Dataset data = read_dataset(folder);
   OutputFile file(folder / "results.safetensors");
-  write_safetensors(file, {what == "model" ? probe_model(context, data, folder)
-                                           : probe_aggregation(context, data, folder, parse_reduce(what))});
+  write_safetensors(
+      file, {what == "model" ? probe_model(context, data, folder)
+                             : probe_aggregation(context, data, folder, parse_reduce(what))});
 }
 
 }  // namespace

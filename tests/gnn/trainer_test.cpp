@@ -63,9 +63,8 @@ TEST_P(Training, TheWeightsAreThoseOfTheFirstBestEpoch) {
   const Dataset data = with_sparse_features(small_dataset());
   std::vector<std::optional<double>> history;
   const TrainResult result =
-      Trainer(context(), data, {.adam = {.rate = 0.2}, .epochs = 60}).train([&](const Epoch& epoch) {
-        history.push_back(epoch.accuracy.valid);
-      });
+      Trainer(context(), data, {.adam = {.rate = 0.2}, .epochs = 60})
+          .train([&](const Epoch& epoch) { history.push_back(epoch.accuracy.valid); });
   EXPECT_EQ(result.best.number, std::ranges::max_element(history) - history.begin() + 1);
   ASSERT_LT(result.best.number, result.last.number);
 

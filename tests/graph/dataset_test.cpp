@@ -14,9 +14,10 @@ using Datasets = WithFiles;
 
 TEST_F(Datasets, EdgeListsAsPeopleSaveThemGiveOneGraph) {
   const Tensor expected = to_dense(graph_of(3, {0, 2}, {1, 0}).incoming());
-  for (const char* text : {"source,target\n0,1\n2,0\n", "0,1\n2,0", "# note\n0\t1\n\n2  0\n",
-                           "\xef\xbb\xbfSource;Target\r\n0;1\r\n2;0\r\n", "target,source\r1,0\r0,2\r",
-                           "\"src\",\"dst\",kind\n\"0\",1.0,a\n2,0,b\n"}) {
+  for (const char* text :
+       {"source,target\n0,1\n2,0\n", "0,1\n2,0", "# note\n0\t1\n\n2  0\n",
+        "\xef\xbb\xbfSource;Target\r\n0;1\r\n2;0\r\n", "target,source\r1,0\r0,2\r",
+        "\"src\",\"dst\",kind\n\"0\",1.0,a\n2,0,b\n"}) {
     EXPECT_TRUE(same_bits(to_dense(read_graph(write("e.csv", text)).incoming()), expected)) << text;
   }
 }
@@ -36,9 +37,9 @@ TEST_F(Datasets, AnyDamageToATextFileGivesAGraphOrAnInputError) {
   const std::string_view noise = "0123456789,;\t \"\r\n#%-.ex";
   int refused = 0;
   for (int seed = 0; seed < 400; ++seed) {
-    std::string text = seed % 2 == 0
-                           ? "source,target,weight\n0,1,0.5\n2,0,3\n"
-                           : "%%MatrixMarket matrix coordinate real general\n3 3 2\n1 2 .5\n3 1 3\n";
+    std::string text =
+        seed % 2 == 0 ? "source,target,weight\n0,1,0.5\n2,0,3\n"
+                      : "%%MatrixMarket matrix coordinate real general\n3 3 2\n1 2 .5\n3 1 3\n";
     const RandomKey key(seed);
     text[text.size() - 1 - key[0].below(25)] = noise[key[1].below(std::ssize(noise))];
     try {
@@ -56,7 +57,8 @@ TEST_F(Datasets, LabelsAndSplitsAreKeyedByNode) {
   const Tensor split = read_split(write("split.csv", "node,split\n2,train\n0,Test\n"), labels);
   EXPECT_EQ(values_of<Part>(split), (std::vector{Part::test, Part::none, Part::train}));
   EXPECT_TRUE(refuses([&] { read_split(write("split.csv", "1,train\n"), labels); }, "no label"));
-  EXPECT_TRUE(refuses([&] { read_labels(write("labels.csv", "1\n0\n"), 3); }, "2 rows for 3 nodes"));
+  EXPECT_TRUE(
+      refuses([&] { read_labels(write("labels.csv", "1\n0\n"), 3); }, "2 rows for 3 nodes"));
 }
 
 TEST_F(Datasets, AStoredDataSetReadsBackWhole) {

@@ -30,10 +30,12 @@ TEST(Graph, OnlyASymmetricGraphSharesItsTranspose) {
 TEST(Graph, TheTransposeSwapsRowsAndColumns) {
   for (int seed = 0; seed < 20; ++seed) {
     const Index nodes = 1 + 3 * seed;
-    const Graph graph = random_graph({.nodes = nodes, .edges = Index{9} * seed, .weighted = true}, seed);
+    const Graph graph =
+        random_graph({.nodes = nodes, .edges = Index{9} * seed, .weighted = true}, seed);
     const Tensor in = to_dense(graph.incoming());
     const Tensor swapped = blank(nodes, nodes);
-    for (Index i = 0; i < in.size(); ++i) swapped.matrix().row(i % nodes)[i / nodes] = in.data<float>()[i];
+    for (Index i = 0; i < in.size(); ++i)
+      swapped.matrix().row(i % nodes)[i / nodes] = in.data<float>()[i];
     EXPECT_TRUE(close(to_dense(graph.outgoing()), swapped)) << seed;
   }
 }

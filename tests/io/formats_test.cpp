@@ -34,7 +34,8 @@ TEST_F(Formats, ABinaryFileCutAnywhereIsRefused) {
   const auto refuses_every_cut = [&](const char* name, const auto& read) {
     const MappedFile whole(folder() / name);
     for (std::size_t size = 0; size < whole.text().size(); ++size) {
-      EXPECT_TRUE(refuses([&] { read(write("cut", whole.text().substr(0, size))); }, "cut: ")) << size;
+      EXPECT_TRUE(refuses([&] { read(write("cut", whole.text().substr(0, size))); }, "cut: "))
+          << size;
     }
   };
   refuses_every_cut("x.npy", [](const Path& path) { return NpyFile(path); });
@@ -42,8 +43,8 @@ TEST_F(Formats, ABinaryFileCutAnywhereIsRefused) {
 }
 
 TEST_F(Formats, ASymmetricMarketMatrixIsMirrored) {
-  const MarketMatrix matrix = read_matrix_market(
-      write("a.mtx", "%%MatrixMarket matrix coordinate real symmetric\n% note\n3 3 2\n2 1 .5\n3 3 2"));
+  const MarketMatrix matrix = read_matrix_market(write(
+      "a.mtx", "%%MatrixMarket matrix coordinate real symmetric\n% note\n3 3 2\n2 1 .5\n3 3 2"));
   EXPECT_EQ(matrix.row_ids, (std::vector<NodeId>{1, 0, 2}));
   EXPECT_EQ(matrix.column_ids, (std::vector<NodeId>{0, 1, 2}));
   EXPECT_EQ(matrix.values, (std::vector<float>{0.5, 0.5, 2}));

@@ -44,14 +44,15 @@ class Aggregation : public OnDevice {
 
   void expect_reference(const Graph& graph, const AggregateOptions& options, Index width,
                         bool strided = false) {
-    SCOPED_TRACE(testing::Message() << "reduction " << static_cast<int>(options.reduce) << ", width "
-                                    << width << ", " << graph.edges() << " edges");
+    SCOPED_TRACE(testing::Message() << "reduction " << static_cast<int>(options.reduce)
+                                    << ", width " << width << ", " << graph.edges() << " edges");
     const Tensor input = random_matrix(graph.nodes(), width, width);
     const Tensor gradient = random_matrix(graph.nodes(), width, width + 1000);
     const BothWays expected{blank(graph.nodes(), width), blank(graph.nodes(), width)};
     reference::run(graph, options.reduce, Aggregate{input.matrix(), expected.output.matrix()});
-    reference::run(graph, options.reduce,
-                   AggregateGradient{gradient.matrix(), expected.input_gradient.matrix(), input.matrix()});
+    reference::run(
+        graph, options.reduce,
+        AggregateGradient{gradient.matrix(), expected.input_gradient.matrix(), input.matrix()});
     const AggregatePlan plan(context(), graph, options);
     const BothWays actual = strided ? run(plan, upload_strided(input), upload_strided(gradient))
                                     : run(plan, upload(input), upload(gradient));
@@ -62,7 +63,8 @@ class Aggregation : public OnDevice {
 
 TEST_P(Aggregation, EveryWidthMatchesTheReference) {
   const Graph graph = random_graph({.nodes = 70, .edges = 500, .weighted = true}, 1);
-  for (const Index width : {1, 2, 3, 4, 5, 7, 8, 15, 16, 17, 33, 41, 47, 64, 65, 100, 128, 131, 602}) {
+  for (const Index width :
+       {1, 2, 3, 4, 5, 7, 8, 15, 16, 17, 33, 41, 47, 64, 65, 100, 128, 131, 602}) {
     for (const Reduce reduce : reductions) {
       expect_reference(graph, {.reduce = reduce, .tuning = {.chunk_length = 40}}, width);
     }
@@ -73,11 +75,12 @@ TEST_P(Aggregation, RandomGraphsAndTuningsMatchTheReference) {
   for (int seed = 0; seed < 60; ++seed) {
     const RandomKey key(seed);
     const auto coin = [&](int toss) { return key[toss].below(2) == 0; };
-    const Graph graph = random_graph({.nodes = 1 + key[0].below(200),
-                                      .edges = key[1].below(3000),
-                                      .weighted = coin(2),
-                                      .direction = coin(3) ? Direction::undirected : Direction::as_given},
-                                     seed);
+    const Graph graph =
+        random_graph({.nodes = 1 + key[0].below(200),
+                      .edges = key[1].below(3000),
+                      .weighted = coin(2),
+                      .direction = coin(3) ? Direction::undirected : Direction::as_given},
+                     seed);
     const Tuning tuning{.order = coin(4) ? VisitOrder::community : VisitOrder::as_given,
                         .chunk_length = 1 + key[5].below(70),
                         .sort_window = 1 + key[6].below(50),
@@ -153,13 +156,15 @@ TEST_P(Aggregation, TheEpilogueIsAppliedToWholeAndSplitRows) {
   const Tensor bias = random_matrix(1, 21, 8);
   const Tensor step = Tensor::of(std::vector<Index>{3});
   const auto epilogue = [](const Tensor& added, const Tensor& gate, const Tensor& counter) {
-    return Epilogue{added.matrix(), true, gate.matrix(), {0.25, RandomKey(1), counter.data<Index>()}};
+    return Epilogue{
+        added.matrix(), true, gate.matrix(), {0.25, RandomKey(1), counter.data<Index>()}};
   };
   const Tensor expected = blank(60, 21);
   reference::run(graph, Reduce::gcn,
                  Aggregate{input.matrix(), expected.matrix(), epilogue(bias, input, step)});
 
-  const AggregatePlan plan(context(), graph, {.reduce = Reduce::gcn, .tuning = {.chunk_length = 16}});
+  const AggregatePlan plan(context(), graph,
+                           {.reduce = Reduce::gcn, .tuning = {.chunk_length = 16}});
   const std::array here{upload(input), upload(bias), upload(step), poisoned(60, 21)};
   plan.forward({here[0].matrix(), here[3].matrix(), epilogue(here[1], here[0], here[2])},
                context().allocate(plan.forward_workspace_bytes(21)));

@@ -21,8 +21,8 @@ class DenseOps : public OnDevice {
   }
 
   void expect_product(MatmulSize size, Transposes transposes, int variant) {
-    SCOPED_TRACE(testing::Message() << size.rows << " by " << size.columns << ", depth " << size.depth
-                                    << ", variant " << variant);
+    SCOPED_TRACE(testing::Message() << size.rows << " by " << size.columns << ", depth "
+                                    << size.depth << ", variant " << variant);
     const auto factor = [](Index rows, Index columns, bool transposed, int seed) {
       return random_matrix(transposed ? columns : rows, transposed ? rows : columns, seed);
     };
@@ -59,14 +59,18 @@ TEST_P(DenseOps, ProductsMatchInEveryOrientation) {
 TEST_P(DenseOps, PointwiseMatchesInPlace) {
   const Tensor step = Tensor::of(std::vector<Index>{2});
   const auto op = [](const std::array<Tensor, 4>& at) {
-    return Pointwise{at[0].matrix(), at[1].matrix(), at[0].matrix(),
-                     {at[2].matrix(), true, at[1].matrix(), {0.3F, RandomKey(9), at[3].data<Index>()}}};
+    return Pointwise{
+        at[0].matrix(),
+        at[1].matrix(),
+        at[0].matrix(),
+        {at[2].matrix(), true, at[1].matrix(), {0.3F, RandomKey(9), at[3].data<Index>()}}};
   };
   for (const Index width : {1, 6, 16, 47, 300}) {
     for (const bool strided : {false, true}) {
       const std::array host{random_matrix(77, width, 1), random_matrix(77, width, 2),
                             random_matrix(1, width, 3), step};
-      const std::array here{place(host[0], strided), upload(host[1]), upload(host[2]), upload(step)};
+      const std::array here{place(host[0], strided), upload(host[1]), upload(host[2]),
+                            upload(step)};
       reference::run(op(host));
       run(context(), op(here));
       EXPECT_TRUE(close(download(here[0]), host[0])) << width;
@@ -82,7 +86,9 @@ TEST_P(DenseOps, DropoutKeepsTheMeanAndDrawsAnewEachStep) {
   const auto draw = [&] {
     const Tensor output = poisoned(300, 100);
     run(context(), Increment{step.data<Index>()});
-    run(context(), Pointwise{input.matrix(), {}, output.matrix(),
+    run(context(), Pointwise{input.matrix(),
+                             {},
+                             output.matrix(),
                              {.dropout = {0.75, RandomKey(1), step.data<Index>()}}});
     return values_of(download(output));
   };
@@ -116,12 +122,15 @@ TEST_P(DenseOps, LossAndCountsMatchEvenOnHugeAndTiedScores) {
     std::vector<Part> split(rows);
     for (Index row = 0; row < rows; ++row) {
       split[row] = static_cast<Part>((row + 1) % 4 - 1);
-      labels[row] = split[row] == Part::none ? unlabelled : static_cast<std::int32_t>(row % classes);
+      labels[row] =
+          split[row] == Part::none ? unlabelled : static_cast<std::int32_t>(row % classes);
     }
     const std::array host{scores, Tensor::of(labels), Tensor::of(split),
-                          Tensor::of(std::vector<float>(rows)), Tensor::of(std::vector<Index>{7, 7, 7})};
+                          Tensor::of(std::vector<float>(rows)),
+                          Tensor::of(std::vector<Index>{7, 7, 7})};
     std::array<Tensor, 5> here;
-    std::ranges::transform(host, here.begin(), [&](const Tensor& tensor) { return upload(tensor); });
+    std::ranges::transform(host, here.begin(),
+                           [&](const Tensor& tensor) { return upload(tensor); });
     const auto score = [](const std::array<Tensor, 5>& at, const auto& runner) {
       const auto* truth = at[1].data<std::int32_t>();
       runner(CountCorrect{at[0].matrix(), truth, at[2].data<Part>(), at[4].data<Index>()});
@@ -142,8 +151,8 @@ TEST_P(DenseOps, AdamMatchesOverSeveralSteps) {
   std::array<Tensor, 5> here;
   std::ranges::transform(host, here.begin(), [&](const Tensor& tensor) { return upload(tensor); });
   const auto update = [](const std::array<Tensor, 5>& at) {
-    return AdamUpdate{{.weight_decay = 0.1}, at[0].data<Index>(), at[1].matrix(), at[2].matrix(),
-                      at[3].matrix(), at[4].matrix()};
+    return AdamUpdate{{.weight_decay = 0.1}, at[0].data<Index>(), at[1].matrix(),
+                      at[2].matrix(),        at[3].matrix(),      at[4].matrix()};
   };
   for (int step = 0; step < 5; ++step) {
     ++*host[0].data<Index>();

@@ -16,8 +16,8 @@ namespace {
 Tensor untouched_zeros(DType dtype, const Shape& shape) {
   const Layout layout = Layout::contiguous(dtype, shape);
   const Index bytes = layout.bytes();
-  void* pages =
-      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (pages == MAP_FAILED) throw MemoryError("there is no address space for the zeros");
   const auto release = [bytes](std::byte* data) { munmap(data, bytes); };
   return {{{static_cast<std::byte*>(pages), release}, bytes, Device::cpu()}, layout};

@@ -89,7 +89,8 @@ TEST_P(Programs, ALayerHasGradientsUnderEveryReduction) {
   for (const Reduce reduce : {Reduce::sum, Reduce::mean, Reduce::max, Reduce::min, Reduce::gcn}) {
     for (const Index width : {2, 6}) {
       expect_gradients({{nodes, 4}, {4, width}, {1, width}}, [&](const auto& in) {
-        return dropout(relu(add_bias(aggregate(plan_of(reduce), matmul(in[0], in[1])), in[2])), mask);
+        return dropout(relu(add_bias(aggregate(plan_of(reduce), matmul(in[0], in[1])), in[2])),
+                       mask);
       });
     }
   }
@@ -107,7 +108,8 @@ TEST_P(Programs, ASparseInputCarriesItsDropoutIntoTheGradient) {
   const auto sparse = std::make_shared<const SparseMatrix>(
       context(), random_graph({.nodes = 9, .edges = 30, .weighted = true}, 2).incoming());
   expect_gradients({{9, 4}}, [&](const auto& in) {
-    return matmul(dropout(in[0].graph().input(sparse), {0.5, RandomKey(1), step.data<Index>()}), in[0]);
+    return matmul(dropout(in[0].graph().input(sparse), {0.5, RandomKey(1), step.data<Index>()}),
+                  in[0]);
   });
 }
 

@@ -10,16 +10,17 @@ namespace {
 
 testing::AssertionResult compare(const Tensor& actual, const Tensor& expected, const auto& agree) {
   if (actual.shape() != expected.shape()) {
-    return testing::AssertionFailure()
-           << "the shape is " << to_string(actual.shape()) << ", not " << to_string(expected.shape());
+    return testing::AssertionFailure() << "the shape is " << to_string(actual.shape()) << ", not "
+                                       << to_string(expected.shape());
   }
   const ConstMatrix got = actual.matrix();
   const ConstMatrix wanted = expected.matrix();
   for (Index row = 0; row < got.rows; ++row) {
     for (Index column = 0; column < got.columns; ++column) {
       if (agree(got.row(row)[column], wanted.row(row)[column])) continue;
-      return testing::AssertionFailure() << "[" << row << ", " << column << "] is "
-                                         << got.row(row)[column] << ", not " << wanted.row(row)[column];
+      return testing::AssertionFailure()
+             << "[" << row << ", " << column << "] is " << got.row(row)[column] << ", not "
+             << wanted.row(row)[column];
     }
   }
   return testing::AssertionSuccess();
@@ -31,7 +32,8 @@ testing::AssertionResult close(const Tensor& actual, const Tensor& expected, dou
   float largest = 0;
   const ConstMatrix wanted = expected.matrix();
   for (Index row = 0; row < wanted.rows; ++row) {
-    for (Index c = 0; c < wanted.columns; ++c) largest = std::max(largest, std::abs(wanted.row(row)[c]));
+    for (Index c = 0; c < wanted.columns; ++c)
+      largest = std::max(largest, std::abs(wanted.row(row)[c]));
   }
   return compare(actual, expected,
                  [&](float a, float b) { return std::abs(a - b) <= tolerance * largest; });

@@ -13,7 +13,8 @@
 namespace vicinal::test {
 
 /// Of host matrices: every value within `tolerance` times the largest expected one.
-testing::AssertionResult close(const Tensor& actual, const Tensor& expected, double tolerance = 2e-5);
+testing::AssertionResult close(const Tensor& actual, const Tensor& expected,
+                               double tolerance = 2e-5);
 
 testing::AssertionResult same_bits(const Tensor& actual, const Tensor& expected);
 

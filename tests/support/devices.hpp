@@ -35,8 +35,8 @@ std::string target_name(const testing::TestParamInfo<Target>& info);
 
 }  // namespace vicinal::test
 
-#define VICINAL_ON_EVERY_TARGET(Suite)                                                           \
-  INSTANTIATE_TEST_SUITE_P(                                                                      \
+#define VICINAL_ON_EVERY_TARGET(Suite)                                                        \
+  INSTANTIATE_TEST_SUITE_P(                                                                   \
       , Suite, testing::Values(Target::portable, Target::avx2, Target::avx512, Target::cuda), \
       target_name)
 

@@ -26,8 +26,8 @@ namespace detail {
 // `flatten` inlines the body and all it calls, which gives them this function's target.
 #ifdef __x86_64__
 template <class Body>
-[[gnu::flatten, gnu::target("avx512f,avx512vl,avx512dq,avx512bw,fma")]] void run_avx512(
-    const Body& body) {
+[[gnu::flatten,
+  gnu::target("avx512f,avx512vl,avx512dq,avx512bw,fma")]] void run_avx512(const Body& body) {
   body();
 }
 

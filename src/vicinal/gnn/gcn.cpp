@@ -25,7 +25,8 @@ Tensor transposed(const Tensor& tensor) {
   Tensor result = Tensor::host(DType::float32, {from.columns, from.rows});
   const Matrix to = result.matrix();
   parallel_for(to.rows, rows_per_block(to.columns), [&](Index row) {
-    for (Index column = 0; column < to.columns; ++column) to.row(row)[column] = from.row(column)[row];
+    for (Index column = 0; column < to.columns; ++column)
+      to.row(row)[column] = from.row(column)[row];
   });
   return result;
 }
@@ -50,7 +51,8 @@ Tensor own_copy(Context& context, const Tensor& tensor) {
 const Tensor& find(const Weights& weights, const std::string& name) {
   const auto found = weights.find(name);
   if (found == weights.end()) {
-    throw InputError(fmt::format("it has no tensor '{}', so it is not a GCN as PyG names one", name));
+    throw InputError(
+        fmt::format("it has no tensor '{}', so it is not a GCN as PyG names one", name));
   }
   const auto is_finite = [](float value) { return std::isfinite(value); };
   if (!std::ranges::all_of(found->second.span<const float>(), is_finite)) {
@@ -80,9 +82,10 @@ Gcn::Gcn(Context& context, const Weights& weights) : context_(&context) {
     const Tensor& bias = find(weights, bias_name(layer));
     const Shape wanted{bias.size(), layer == 0 ? weight.columns() : width(layer)};
     if (weight.shape() != wanted || bias.rank() != 1 || weight.size() == 0) {
-      throw InputError(fmt::format("layer {} has a weight of {} and a bias of {}, which do not fit "
-                                   "each other and the layer before",
-                                   layer, to_string(weight.shape()), to_string(bias.shape())));
+      throw InputError(
+          fmt::format("layer {} has a weight of {} and a bias of {}, which do not fit "
+                      "each other and the layer before",
+                      layer, to_string(weight.shape()), to_string(bias.shape())));
     }
     parameters_.push_back(own_copy(context, transposed(weight)));
     parameters_.push_back(own_copy(context, bias.reshape({1, bias.size()})));

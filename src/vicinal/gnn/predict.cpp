@@ -45,9 +45,10 @@ Index softmax(std::span<float> row) {
 Prediction predict(Context& context, const Gcn& model, const Graph& graph,
                    const Features& features) {
   if (features.columns() != model.width(0)) {
-    throw InputError(fmt::format("the model reads {} features for each node, but the data set has "
-                                 "{}; use the features that it was trained on",
-                                 model.width(0), features.columns()));
+    throw InputError(
+        fmt::format("the model reads {} features for each node, but the data set has "
+                    "{}; use the features that it was trained on",
+                    model.width(0), features.columns()));
   }
   Prediction prediction{.probabilities = compute_scores(context, model, graph, features),
                         .labels = Tensor::host(DType::int32, {graph.nodes()})};

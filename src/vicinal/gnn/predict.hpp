@@ -13,7 +13,8 @@ struct Prediction {
   Tensor labels;         ///< int32: each node's first likeliest class
 };
 
-Prediction predict(Context& context, const Gcn& model, const Graph& graph, const Features& features);
+Prediction predict(Context& context, const Gcn& model, const Graph& graph,
+                   const Features& features);
 
 Accuracy score(const Prediction& prediction, const Tensor& labels, const Tensor& split);
 

@@ -17,10 +17,10 @@ std::array<Index, part_count> count_parts(const Dataset& data) {
   const Index nodes = data.graph.nodes();
   if (features_of(data).rows() != nodes || data.labels.size() != nodes ||
       data.split.size() != nodes) {
-    throw InputError(fmt::format("training needs features, a label and a part of the split for each "
-                                 "of {} nodes, but has {}, {} and {}",
-                                 nodes, features_of(data).rows(), data.labels.size(),
-                                 data.split.size()));
+    throw InputError(
+        fmt::format("training needs features, a label and a part of the split for each "
+                    "of {} nodes, but has {}, {} and {}",
+                    nodes, features_of(data).rows(), data.labels.size(), data.split.size()));
   }
   const auto labels = data.labels.span<const std::int32_t>();
   const auto split = data.split.span<const Part>();
@@ -28,9 +28,10 @@ std::array<Index, part_count> count_parts(const Dataset& data) {
   for (Index node = 0; node < nodes; ++node) {
     if (split[node] == Part::none) continue;
     if (labels[node] < 0 || labels[node] >= data.classes) {
-      throw InputError(fmt::format("node {} is in the split, but its label {} is not one of the {} "
-                                   "classes",
-                                   node, labels[node], data.classes));
+      throw InputError(
+          fmt::format("node {} is in the split, but its label {} is not one of the {} "
+                      "classes",
+                      node, labels[node], data.classes));
     }
     ++sizes.at(static_cast<std::size_t>(split[node]));
   }
@@ -108,9 +109,10 @@ Epoch Trainer::run_epoch() {
   context_->copy(host_loss_, training_.result(0));
   epoch.loss = *host_loss_.data<float>();
   if (!std::isfinite(epoch.loss)) {
-    throw Error(fmt::format("the loss is not finite in epoch {}; scale the features down, for "
-                            "instance with --normalize-features, or lower --rate",
-                            epoch.number));
+    throw Error(
+        fmt::format("the loss is not finite in epoch {}; scale the features down, for "
+                    "instance with --normalize-features, or lower --rate",
+                    epoch.number));
   }
   epoch.evaluate_ms = context_->time_ms([&] { scoring_.run(); });
   context_->copy(host_counts_, scoring_.result(0));

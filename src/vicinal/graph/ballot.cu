@@ -31,14 +31,16 @@ __global__ void choose_labels(const Ballot ballot) {
     const Index other = __shfl_xor_sync(whole_warp, best, distance);
     best = other > best ? other : best;
   }
-  if (lane == 0) ballot.next_labels[node] = voters > 0 ? Ballot::label_of(best) : ballot.labels[node];
+  if (lane == 0)
+    ballot.next_labels[node] = voters > 0 ? Ballot::label_of(best) : ballot.labels[node];
 }
 
 }  // namespace
 
 void hold_ballot(Context& context, const Ballot& ballot) {
   static_assert(Ballot::most_voters == warp_size);
-  add_volumes<<<blocks_for(ballot.nodes, block_threads), block_threads, 0, stream(context)>>>(ballot);
+  add_volumes<<<blocks_for(ballot.nodes, block_threads), block_threads, 0, stream(context)>>>(
+      ballot);
   choose_labels<<<blocks_for(ballot.nodes, block_threads / warp_size), block_threads, 0,
                   stream(context)>>>(ballot);
   check_launch("label propagation");

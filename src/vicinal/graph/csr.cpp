@@ -179,8 +179,9 @@ void validate(const Csr& matrix) {
   const auto offsets = matrix.offsets.span<const Index>();
   if (matrix.rows < 0 || std::ssize(offsets) != matrix.rows + 1 || offsets.front() != 0 ||
       offsets.back() != matrix.entries() || !std::ranges::is_sorted(offsets)) {
-    throw InputError(fmt::format("a sparse matrix of {} rows needs {} offsets that rise from 0 to {}",
-                                 matrix.rows, matrix.rows + 1, matrix.entries()));
+    throw InputError(
+        fmt::format("a sparse matrix of {} rows needs {} offsets that rise from 0 to {}",
+                    matrix.rows, matrix.rows + 1, matrix.entries()));
   }
   require_in_range(matrix.indices.span<const NodeId>(), matrix.columns, "column");
   const auto values = matrix.values.span<const float>();

@@ -139,7 +139,9 @@ void teach_classes(const Graph& graph, ConstMatrix centres, ConstMatrix features
                    std::span<std::int32_t> labels) {
   const Index width = std::min<Index>(8, features.columns);
   const CsrView in = view_of(graph.incoming());
-  const auto scale = [&](Index node) { return 1 / std::sqrt(static_cast<float>(in.length(node) + 1)); };
+  const auto scale = [&](Index node) {
+    return 1 / std::sqrt(static_cast<float>(in.length(node) + 1));
+  };
   const auto smooth = [&](ConstMatrix from) {
     Tensor smoothed = Tensor::host(DType::float32, {graph.nodes(), width});
     const Matrix to = smoothed.matrix();

@@ -74,8 +74,9 @@ bool is_label(Index label) {
 }
 
 std::string label_complaint(Index node, Index label) {
-  return fmt::format("the label of node {} is {}; number the classes from 0 to {}, or use -1 for none",
-                     node, label, max_classes - 1);
+  return fmt::format(
+      "the label of node {} is {}; number the classes from 0 to {}, or use -1 for none", node,
+      label, max_classes - 1);
 }
 
 Part parse_part(const LineReader& row, Index column) {
@@ -128,7 +129,8 @@ Tensor read_split(const Path& path, const Tensor& labels) {
                                 node, static_cast<int>(part)));
     }
     if (part != Part::none && classes[node] == unlabelled) {
-      fail_in(path, fmt::format("node {} has no label; label it or take it out of the split", node));
+      fail_in(path,
+              fmt::format("node {} has no label; label it or take it out of the split", node));
     }
     ++node;
   }

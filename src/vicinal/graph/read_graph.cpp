@@ -79,7 +79,8 @@ Graph read_edge_array(const Path& path, const GraphFileOptions& options) {
   const auto bad = std::ranges::find_if(ends, [&](NodeId id) { return !ids.allows(id); });
   if (bad != ends.end()) {
     const Index at = bad - ends.begin();
-    file.fail(ids.complaint(fmt::format("an end of edge {}", in_pairs ? at / 2 : at % count), *bad));
+    file.fail(
+        ids.complaint(fmt::format("an end of edge {}", in_pairs ? at / 2 : at % count), *bad));
   }
   if (!in_pairs) return build({ends.first(count), ends.last(count)}, options);
 

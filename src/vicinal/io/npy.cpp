@@ -35,7 +35,8 @@ std::string_view value_of(std::string_view header, std::string_view key) {
 double from_half(std::uint64_t bits) {
   const auto exponent = static_cast<int>((bits >> 10) & 31);
   const auto fraction = static_cast<double>(bits & 1023);
-  double magnitude = exponent == 0 ? fraction * 0x1p-24 : std::ldexp(1024 + fraction, exponent - 25);
+  double magnitude =
+      exponent == 0 ? fraction * 0x1p-24 : std::ldexp(1024 + fraction, exponent - 25);
   if (exponent == 31) magnitude = fraction == 0 ? INFINITY : NAN;
   return (bits & 0x8000) != 0 ? -magnitude : magnitude;
 }

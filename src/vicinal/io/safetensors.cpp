@@ -19,7 +19,8 @@ Tensor read_tensor(const MappedFile& file, std::string_view data, const std::str
                    const json& entry) {
   const auto dtype = entry.at("dtype").get<std::string>();
   if (dtype != "F32") {
-    file.fail(fmt::format("tensor {} is of type {}; save it as float32", quote(name), quote(dtype)));
+    file.fail(
+        fmt::format("tensor {} is of type {}; save it as float32", quote(name), quote(dtype)));
   }
   const auto shape = entry.at("shape").get<Shape>();
   const auto begin = entry.at("data_offsets").at(0).get<Index>();

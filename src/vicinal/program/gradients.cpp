@@ -64,8 +64,8 @@ std::vector<Value> gradients(Value output, Value output_gradient,
   for (const Value value : wanted) {
     results.push_back(sums[value.id()]);
     if (results.back()) continue;
-    throw InputError(fmt::format("gradients: the output does not depend on value {} of those wanted",
-                                 results.size() - 1));
+    throw InputError(fmt::format(
+        "gradients: the output does not depend on value {} of those wanted", results.size() - 1));
   }
   return results;
 }

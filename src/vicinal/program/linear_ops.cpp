@@ -99,8 +99,9 @@ Value matmul(Value left, Value right, Transposes transposes) {
                         .columns = transposes.right ? right.rows() : right.columns(),
                         .depth = transposes.left ? left.rows() : left.columns()};
   require_matrix("matmul", "left factor", left);
-  require_shape("matmul", "right factor", right,
-                transposes.right ? Shape{size.columns, size.depth} : Shape{size.depth, size.columns});
+  require_shape(
+      "matmul", "right factor", right,
+      transposes.right ? Shape{size.columns, size.depth} : Shape{size.depth, size.columns});
   if (left.info().sparse && !transposes.right) return sparse_product(left, right, transposes.left);
 
   const auto* plan = made_with<SharedPlan>(left);

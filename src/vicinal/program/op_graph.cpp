@@ -32,9 +32,10 @@ Value OpGraph::add_value(ValueInfo info) {
 
 Value OpGraph::input(const Tensor& tensor) {
   if (!tensor || tensor.rank() == 0 || tensor.device() != context_->device()) {
-    throw InputError(fmt::format("a program's input must be an array on its device, {}; use "
-                                 "Context::to_device",
-                                 context_->device().name()));
+    throw InputError(
+        fmt::format("a program's input must be an array on its device, {}; use "
+                    "Context::to_device",
+                    context_->device().name()));
   }
   return add_value({.layout = tensor.layout(), .tensor = tensor});
 }

@@ -77,8 +77,8 @@ struct Op {
   Cost cost = {};
   Index workspace_bytes = 0;
   bool takes_epilogue = false;
-  bool in_place = false;    ///< its first output may take the memory of its first input
-  bool has_effect = false;  ///< it changes an input, so it is never dropped or overtaken
+  bool in_place = false;     ///< its first output may take the memory of its first input
+  bool has_effect = false;   ///< it changes an input, so it is never dropped or overtaken
   std::any attributes = {};  ///< by which a rewrite knows it
   /// Decides all that can be decided. The work must not allocate.
   std::function<Work(const Operands&)> plan;

@@ -43,7 +43,8 @@ struct AdamUpdate {
     const float g = gradient.row(row)[column] + static_cast<float>(options.weight_decay) * value;
     m += static_cast<float>(1 - options.beta1) * (g - m);
     v += static_cast<float>(1 - options.beta2) * (g * g - v);
-    value -= shared.rate * m / (std::sqrt(v) * shared.inverse_root + static_cast<float>(options.epsilon));
+    value -= shared.rate * m /
+             (std::sqrt(v) * shared.inverse_root + static_cast<float>(options.epsilon));
   }
 };
 

@@ -10,13 +10,6 @@
 #include "vicinal/ops/operands.hpp"
 
 namespace vicinal {
-namespace {
-
-Index share_stride(Index width) {
-  return round_up(width, 8);
-}
-
-}  // namespace
 
 Reduce parse_reduce(std::string_view name) {
   if (name == "sum") return Reduce::sum;
@@ -68,7 +61,7 @@ const AggregatePlan::Side& AggregatePlan::outgoing() const {
 }
 
 Index AggregatePlan::share_bytes(Index width) const {
-  return nodes() * share_stride(width) * Index{sizeof(float)};
+  return nodes() * scratch_stride(width) * Index{sizeof(float)};
 }
 
 Index AggregatePlan::forward_workspace_bytes(Index width) const {
@@ -110,7 +103,7 @@ void AggregatePlan::backward(const AggregateGradient& op, const Storage& workspa
     throw InputError("aggregate: the workspace is smaller than backward_workspace_bytes");
   }
   const Matrix shares{reinterpret_cast<float*>(workspace.data.get()), nodes(), width,
-                      share_stride(width)};
+                      scratch_stride(width)};
   const Storage partials = workspace.from(share_bytes(width));
 
   Gather ties = gather(incoming_, op.input, shares, {});

@@ -39,7 +39,8 @@ void fold_chunk(const Gather& gather, const Walk& walk, const Chunk& chunk, cons
     const float weight = gather.weights == nullptr ? 1 : gather.weights[e];
     const float* input = gather.input.row(walk.indices[e]) + columns.first;
     const float* beside = input;
-    if constexpr (FoldType::reads_beside) beside = gather.beside.row(walk.indices[e]) + columns.first;
+    if constexpr (FoldType::reads_beside)
+      beside = gather.beside.row(walk.indices[e]) + columns.first;
     VICINAL_EACH_COLUMN
     for (int i = 0; i < Count; ++i) {
       totals[i] = FoldType::step(totals[i], {weight, input[i], beside[i], own[i]}, gather.sign);
@@ -49,7 +50,8 @@ void fold_chunk(const Gather& gather, const Walk& walk, const Chunk& chunk, cons
 }
 
 /// Asks for what a chunk reads besides its neighbours' rows. GCC would drop a call to it as idle.
-[[gnu::always_inline]] inline void prefetch_entries(const Gather& gather, const Walk& walk, const Chunk& chunk) {
+[[gnu::always_inline]] inline void prefetch_entries(const Gather& gather, const Walk& walk,
+                                                    const Chunk& chunk) {
   __builtin_prefetch(walk.indices + chunk.first());
   __builtin_prefetch(walk.indices + chunk.first() + chunk.length());
   if (gather.weights != nullptr) {
@@ -57,7 +59,10 @@ void fold_chunk(const Gather& gather, const Walk& walk, const Chunk& chunk, cons
     __builtin_prefetch(gather.weights + chunk.first() + chunk.length());
   }
   __builtin_prefetch(gather.output.row(chunk.row), 1);
+  if (gather.row_scale != nullptr) __builtin_prefetch(gather.row_scale + chunk.row);
+  if (gather.self_scale != nullptr) __builtin_prefetch(gather.self_scale + chunk.row);
   if (gather.self) __builtin_prefetch(gather.self.row(chunk.row));
+  if (gather.epilogue.gate) __builtin_prefetch(gather.epilogue.gate.row(chunk.row));
 }
 
 template <class FoldType>

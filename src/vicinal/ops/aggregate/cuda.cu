@@ -5,7 +5,6 @@
 #include "vicinal/ops/aggregate/gather_plan.hpp"
 #include "vicinal/ops/columns.cuh"
 
-int G_variant = 0;
 namespace vicinal::cuda {
 namespace {
 
@@ -57,7 +56,8 @@ class LaneRows {
   }
 
   __device__ const float* operator[](NodeId row) const {
-    return reinterpret_cast<const float*>(base_ + std::uint64_t{static_cast<unsigned>(row)} * stride_);
+    return reinterpret_cast<const float*>(base_ +
+                                          std::uint64_t{static_cast<unsigned>(row)} * stride_);
   }
 
  private:
@@ -67,11 +67,11 @@ class LaneRows {
 
 /// One lane's way through a chunk. It has a batch of rows in flight while the next batch's indices
 /// are on their way.
-template <class FoldType, class Columns, int Holders, bool Weighted, int Size>
+template <class FoldType, class Columns, int Holders, bool Weighted>
 class Folder {
  public:
   static constexpr int count = Columns::count;
-  static constexpr int size = FoldType::reads_own ? 4 : Size;
+  static constexpr int size = FoldType::reads_own ? 4 : 8;
 
   __device__ Folder(const Gather& gather, const Walk& walk, const Chunk& chunk, Columns columns)
       : columns_(columns),
@@ -116,14 +116,15 @@ class Folder {
     indices_ += size;
     remaining_ -= size;
     read_next();
-    __syncwarp();
+    __syncwarp();  // keeps the compiler from sinking the loads down to their uses
 #pragma unroll
     for (int e = 0; e < size; ++e) {
       const float weight = Weighted ? weights[e] : 1;
       if (!Full && !FoldType::ignores_zeros && e - size >= remaining_) continue;
 #pragma unroll
       for (int i = 0; i < count; ++i) {
-        totals_[i] = FoldType::step(totals_[i], {weight, inputs[e][i], besides[e][i], own_[i]}, sign_);
+        totals_[i] =
+            FoldType::step(totals_[i], {weight, inputs[e][i], besides[e][i], own_[i]}, sign_);
       }
     }
   }
@@ -146,23 +147,21 @@ class Folder {
 // a warp holds up to eight chunks; the schedule makes them about equally long. blockIdx.y picks
 // the slice of columns and runs slowest, so that one slice at a time competes for L2. Lanes beyond
 // the last column or chunk repeat another's loads, which is free, and store nothing.
-template <class FoldType, class Columns, int Holders, bool Weighted, int Size = 8, int Blocks = 1>
-__global__ __launch_bounds__(most_threads, Blocks) void fold_chunks(const Gather gather, const Walk walk,
-                                                            int span) {
+template <class FoldType, class Columns, int Holders, bool Weighted>
+__global__ __launch_bounds__(most_threads, 1) void fold_chunks(const Gather gather,
+                                                               const Walk walk) {
   const auto lanes = static_cast<int>(blockDim.x);
-  for (int pass = 0; pass < span; ++pass) {
   LanePlace place{Index{blockIdx.y} * lanes * Columns::count, static_cast<int>(threadIdx.x), lanes,
                   gather.output.columns};
   const bool has_columns = Columns(place).any();
   if (!has_columns) place.lane = 0;
   const Columns columns(place);
-  const Index position = (Index{blockIdx.x} * span + pass) * blockDim.y + threadIdx.y;
+  const Index position = Index{blockIdx.x} * blockDim.y + threadIdx.y;
   const bool has_chunk = position < walk.chunk_count;
   const Chunk chunk = walk.chunks[has_chunk ? position : walk.chunk_count - 1];
 
-  auto totals = Folder<FoldType, Columns, Holders, Weighted, Size>(gather, walk, chunk, columns).fold();
+  auto totals = Folder<FoldType, Columns, Holders, Weighted>(gather, walk, chunk, columns).fold();
   if (has_chunk && has_columns) finish_chunk<FoldType>(gather, walk, chunk, columns, totals);
-  }
 }
 
 // A thread to each column of each split row.
@@ -177,10 +176,6 @@ __global__ void finish_split_rows(const Gather gather, const Walk walk) {
 
 template <class FoldType, bool Weighted>
 auto choose_kernel(bool aligned, int lanes) {
-  if constexpr (std::is_same_v<FoldType, SumFold>) {
-    if (G_variant == 1) return fold_chunks<FoldType, VectorColumns, 4, Weighted, 4, 2>;
-    if (G_variant == 2) return lanes == 4 ? fold_chunks<FoldType, VectorColumns, 4, Weighted, 8, 2> : fold_chunks<FoldType, VectorColumns, 8, Weighted, 8, 2>;
-  }
   if (!aligned) return fold_chunks<FoldType, SpreadColumns, 8, Weighted>;
   return lanes == 4 ? fold_chunks<FoldType, VectorColumns, 4, Weighted>
                     : fold_chunks<FoldType, VectorColumns, 8, Weighted>;
@@ -195,14 +190,15 @@ void run(Context& context, const Gather& gather, const Walk& walk, const Tuning&
   const Index slice = Index{lanes} * columns_per_lane;
   if (ceil_div(width, slice) > most_slices ||
       std::max(gather.input.stride, gather.beside.stride) > widest_stride) {
-    throw InputError("aggregate: the rows are too wide for the GPU; take a million columns at a time");
+    throw InputError(
+        "aggregate: the rows are too wide for the GPU; take a million columns at a time");
   }
   const dim3 block(lanes, tuning.block_threads / lanes);
   with_fold(gather.fold, [&]<class FoldType>(FoldType) {
     const auto kernel = gather.weights != nullptr ? choose_kernel<FoldType, true>(aligned, lanes)
                                                   : choose_kernel<FoldType, false>(aligned, lanes);
-    const dim3 grid(blocks_for(walk.chunk_count, block.y * tuning.span), blocks_for(width, slice));
-    kernel<<<grid, block, 0, stream(context)>>>(gather, walk, tuning.span);
+    const dim3 grid(blocks_for(walk.chunk_count, block.y), blocks_for(width, slice));
+    kernel<<<grid, block, 0, stream(context)>>>(gather, walk);
     if (walk.split_row_count == 0) return;
     constexpr int threads = 256;
     finish_split_rows<FoldType>

@@ -91,7 +91,8 @@ struct CountTiesFold : SumFold {
                                         const Columns& columns, Pack<Columns::count>& totals) {
     const Pack<Columns::count> gradient = columns.load(gather.self.row(row));
     VICINAL_EACH_COLUMN
-    for (int i = 0; i < Columns::count; ++i) totals[i] = totals[i] > 0 ? gradient[i] / totals[i] : 0;
+    for (int i = 0; i < Columns::count; ++i)
+      totals[i] = totals[i] > 0 ? gradient[i] / totals[i] : 0;
   }
 };
 

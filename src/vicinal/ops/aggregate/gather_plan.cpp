@@ -34,27 +34,38 @@ std::vector<NodeId> choose_order(Context& context, const Csr& matrix, const Tens
   return order;
 }
 
-/// A chunk is summed one entry after another, so the longest must be a small part of the whole.
-Index choose_chunk_length(const Context& context, Index entries) {
-  if (!context.on_gpu()) return 1024;
-  const auto share = std::bit_floor(static_cast<std::uint64_t>(entries >> 15));
-  return std::clamp<Index>(static_cast<Index>(share), 32, 512);
+/// What the plan takes where the caller leaves the choice. A GPU's were measured on an H100.
+Tuning default_tuning(const Context& context, const Csr& matrix) {
+  if (!context.on_gpu()) return {.chunk_length = 1024, .sort_window = 1};
+  // Long rows that are visited together name the same neighbours, so one large block of them finds
+  // many in L1. Short rows do better in small blocks, which wait less for their last warp.
+  const bool long_rows = matrix.entries() >= 128 * matrix.rows;
+  // A chunk is summed one entry after another, so the longest must be a small part of the whole.
+  const auto small_part = std::bit_floor(static_cast<std::uint64_t>(matrix.entries() >> 15));
+  return {
+      .chunk_length = std::clamp<Index>(static_cast<Index>(small_part), 32, long_rows ? 256 : 128),
+      .sort_window = long_rows ? 8192 : 2048,
+      .block_threads = long_rows ? 1024 : 256};
 }
 
 Index choose_slice_columns(const Context& context, Index input_rows, Index width) {
   if (!context.on_gpu()) return width;
   constexpr Index line_columns = 32;
-  const bool slice_fits = input_rows * line_columns * Index{sizeof(float)} <= context.info().cache_bytes;
-  return slice_fits ? line_columns : 128;
+  // Narrow slices of rows that do not start on cache lines would fetch each line twice.
+  if (scratch_stride(width) % line_columns != 0) return 4 * line_columns;
+  // Where even one line of each row overflows L2, fewer passes over the indices count for more.
+  const bool fits = input_rows * line_columns * Index{sizeof(float)} <= context.info().cache_bytes;
+  return fits ? line_columns : 2 * line_columns;
 }
 
 void validate(const Tuning& tuning) {
   const bool threads_fit =
       tuning.block_threads >= 0 && tuning.block_threads <= 1024 && tuning.block_threads % 32 == 0;
   if (!threads_fit || tuning.slice_columns < 0) {
-    throw InputError(fmt::format("blocks of {} threads and slices of {} columns cannot run; "
-                                 "use a multiple of 32 up to 1024, and no negative slice",
-                                 tuning.block_threads, tuning.slice_columns));
+    throw InputError(
+        fmt::format("blocks of {} threads and slices of {} columns cannot run; "
+                    "use a multiple of 32 up to 1024, and no negative slice",
+                    tuning.block_threads, tuning.slice_columns));
   }
 }
 
@@ -63,10 +74,6 @@ Tensor upload(Context& context, const std::vector<Record>& records) {
   const Tensor bytes = Tensor::host(DType::int8, {std::ssize(records) * Index{sizeof(Record)}});
   if (!records.empty()) std::memcpy(bytes.data<std::int8_t>(), records.data(), bytes.size());
   return context.to_device(bytes);
-}
-
-Index partial_stride(Index width) {
-  return round_up(width, 8);
 }
 
 }  // namespace
@@ -78,10 +85,10 @@ GatherPlan::GatherPlan(Context& context, const Csr& matrix, Tuning tuning)
       tuning_(tuning),
       indices_(context.to_device(matrix.indices)) {
   validate(tuning);
-  if (tuning_.chunk_length == 0) tuning_.chunk_length = choose_chunk_length(context, entries());
-  if (tuning_.sort_window == 0) tuning_.sort_window = context.on_gpu() ? 2048 : 1;
-  if (tuning_.block_threads == 0) tuning_.block_threads = 256;
-  if (tuning_.span == 0) tuning_.span = 1;
+  const Tuning defaults = default_tuning(context, matrix);
+  if (tuning_.chunk_length == 0) tuning_.chunk_length = defaults.chunk_length;
+  if (tuning_.sort_window == 0) tuning_.sort_window = defaults.sort_window;
+  if (tuning_.block_threads == 0) tuning_.block_threads = defaults.block_threads;
   const std::vector<NodeId> order = choose_order(context, matrix, indices_, tuning.order);
   tuning_.order = order.empty() ? VisitOrder::as_given : VisitOrder::community;
 
@@ -101,7 +108,7 @@ Tuning GatherPlan::tuning(Index width) const {
 }
 
 Index GatherPlan::workspace_bytes(Index width) const {
-  return slots_ * partial_stride(width) * Index{sizeof(float)};
+  return slots_ * scratch_stride(width) * Index{sizeof(float)};
 }
 
 void GatherPlan::run(const Gather& gather, const Storage& workspace) const {
@@ -118,14 +125,13 @@ void GatherPlan::run(const Gather& gather, const Storage& workspace) const {
     throw InputError("aggregate: the output cannot be the input; give it its own memory");
   }
 
-  const Walk walk{
-      .indices = indices_.data<NodeId>(),
-      .chunks = reinterpret_cast<const Chunk*>(chunks_.data<std::int8_t>()),
-      .chunk_count = chunks_.size() / Index{sizeof(Chunk)},
-      .split_rows = reinterpret_cast<const SplitRow*>(split_rows_.data<std::int8_t>()),
-      .split_row_count = split_rows_.size() / Index{sizeof(SplitRow)},
-      .partials = {reinterpret_cast<float*>(workspace.data.get()), slots_, width,
-                   partial_stride(width)}};
+  const Walk walk{.indices = indices_.data<NodeId>(),
+                  .chunks = reinterpret_cast<const Chunk*>(chunks_.data<std::int8_t>()),
+                  .chunk_count = chunks_.size() / Index{sizeof(Chunk)},
+                  .split_rows = reinterpret_cast<const SplitRow*>(split_rows_.data<std::int8_t>()),
+                  .split_row_count = split_rows_.size() / Index{sizeof(SplitRow)},
+                  .partials = {reinterpret_cast<float*>(workspace.data.get()), slots_, width,
+                               scratch_stride(width)}};
   if constexpr (cuda_built) {
     if (context_->on_gpu()) return cuda::run(*context_, gather, walk, tuning(width));
   }

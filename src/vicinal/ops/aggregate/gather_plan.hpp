@@ -18,8 +18,12 @@ struct Tuning {
   Index sort_window = 0;    ///< see ScheduleOptions
   Index slice_columns = 0;  ///< columns per pass over the matrix; on a GPU 16, 32, 64 or 128
   int block_threads = 0;    ///< on a GPU: a multiple of 32, up to 1024
-  int span = 0;
 };
+
+/// The stride of rows in a workspace: whole sectors.
+inline Index scratch_stride(Index width) {
+  return round_up(width, 8);
+}
 
 /// A sparse matrix's pattern on the device, with all that is decided once about walking it.
 class GatherPlan {

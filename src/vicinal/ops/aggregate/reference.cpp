@@ -87,7 +87,8 @@ void run(const Graph& graph, Reduce reduce, const AggregateGradient& op) {
         // Messages tie if they are equal as the float32 values that a forward pass compares.
         const auto extreme = static_cast<float>(reduce_inbox(takers, reduce, op.input, column));
         std::erase_if(takers, [&](const Message& message) {
-          return static_cast<float>(message.factor * op.input.row(message.source)[column]) != extreme;
+          return static_cast<float>(message.factor * op.input.row(message.source)[column]) !=
+                 extreme;
         });
         share /= static_cast<double>(takers.size());
       }

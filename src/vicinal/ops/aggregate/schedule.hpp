@@ -44,6 +44,7 @@ struct ScheduleOptions {
 };
 
 /// Cuts the rows into chunks, in `order`; an empty order is 0, 1, 2, ...
-Schedule make_schedule(const Csr& matrix, const std::vector<NodeId>& order, ScheduleOptions options);
+Schedule make_schedule(const Csr& matrix, const std::vector<NodeId>& order,
+                       ScheduleOptions options);
 
 }  // namespace vicinal

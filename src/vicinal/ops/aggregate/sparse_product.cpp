@@ -46,8 +46,9 @@ void SparseMatrix::run(const SparseProduct& op, const Storage& workspace) const 
     vicinal::run(*context_, drop);
     values = drop.output;
   }
-  side.plan.run({.weights = values, .input = op.dense, .epilogue = op.epilogue, .output = op.output},
-                workspace.from(dropped_bytes()));
+  side.plan.run(
+      {.weights = values, .input = op.dense, .epilogue = op.epilogue, .output = op.output},
+      workspace.from(dropped_bytes()));
 }
 
 }  // namespace vicinal

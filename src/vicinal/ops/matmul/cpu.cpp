@@ -53,11 +53,12 @@ void multiply(const Matmul& op, Block block, Matrix to) {
   const auto order = [](bool transposed) { return transposed ? CblasTrans : CblasNoTrans; };
   const float* left = op.transposes.left ? op.left.row(block.first) + block.first_row
                                          : op.left.row(block.first_row) + block.first;
-  const float* right = op.transposes.right ? op.right.data + block.first : op.right.row(block.first);
+  const float* right =
+      op.transposes.right ? op.right.data + block.first : op.right.row(block.first);
   cblas_sgemm(CblasRowMajor, order(op.transposes.left), order(op.transposes.right),
-              blas(block.end_row - block.first_row), blas(to.columns), blas(block.end - block.first),
-              1, left, blas(op.left.stride), right, blas(op.right.stride), 0,
-              to.row(block.first_row), blas(to.stride));
+              blas(block.end_row - block.first_row), blas(to.columns),
+              blas(block.end - block.first), 1, left, blas(op.left.stride), right,
+              blas(op.right.stride), 0, to.row(block.first_row), blas(to.stride));
 }
 
 void finish(Simd simd, const Matmul& op, Index begin, Index end) {
@@ -68,7 +69,8 @@ void finish(Simd simd, const Matmul& op, Index begin, Index end) {
 void multiply_in_parts(Simd simd, const Matmul& op, Index parts, float* workspace) {
   const MatmulSize size = op.size();
   const auto partial = [&](Index part) {
-    return Matrix{workspace + part * size.rows * size.columns, size.rows, size.columns, size.columns};
+    return Matrix{workspace + part * size.rows * size.columns, size.rows, size.columns,
+                  size.columns};
   };
   parallel_for(parts * ceil_div(size.rows, block_rows), 1, [&](Index task) {
     const Index part = task % parts;

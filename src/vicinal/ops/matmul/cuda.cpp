@@ -1,11 +1,12 @@
 // cuBLASLt is column-major, so it is given output' = right' * left', which is the same memory.
+#include "vicinal/core/cuda.hpp"
+
 #include <algorithm>
 #include <cstdint>
 #include <memory>
 
 #include <fmt/core.h>
 
-#include "vicinal/core/cuda.hpp"
 #include "vicinal/core/error.hpp"
 #include "vicinal/ops/matmul/matmul.hpp"
 #include "vicinal/ops/pointwise/pointwise.hpp"
@@ -59,8 +60,8 @@ class Product {
     }
     if (!choose_algorithm()) {
       const MatmulSize size = op.size();
-      throw Error(fmt::format("cuBLASLt has no algorithm for [{0}, {1}] times [{1}, {2}]", size.rows,
-                              size.depth, size.columns));
+      throw Error(fmt::format("cuBLASLt has no algorithm for [{0}, {1}] times [{1}, {2}]",
+                              size.rows, size.depth, size.columns));
     }
   }
 
@@ -88,8 +89,9 @@ class Product {
   bool choose_algorithm() {
     const auto preference = create<Preference>(planning, cublasLtMatmulPreferenceCreate);
     const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
-      check(cublasLtMatmulPreferenceSetAttribute(preference.get(), attribute, &value, sizeof(value)),
-            planning);
+      check(
+          cublasLtMatmulPreferenceSetAttribute(preference.get(), attribute, &value, sizeof(value)),
+          planning);
     };
     prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, workspace_bytes_);
     prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_of(op_.right));

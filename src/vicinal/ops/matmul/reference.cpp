@@ -12,7 +12,8 @@ void run(const Matmul& op) {
     for (Index column = 0; column < size.columns; ++column) {
       double total = 0;
       for (Index k = 0; k < size.depth; ++k) {
-        total += at(op.left, op.transposes.left, row, k) * at(op.right, op.transposes.right, k, column);
+        total +=
+            at(op.left, op.transposes.left, row, k) * at(op.right, op.transposes.right, k, column);
       }
       op.output.row(row)[column] = static_cast<float>(finish(op.epilogue, row, column, total));
     }

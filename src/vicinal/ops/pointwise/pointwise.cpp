@@ -13,8 +13,10 @@ void validate(std::string_view op, const Epilogue& epilogue, ConstMatrix output)
   const Dropout& dropout = epilogue.dropout;
   const bool usable = dropout.rate > 0 && dropout.rate < 1 && dropout.step != nullptr;
   if (dropout.rate != 0 && !usable) {
-    throw InputError(fmt::format("{}: dropout needs a step counter and a rate from 0 to under 1; "
-                                 "the rate is {}", op, dropout.rate));
+    throw InputError(
+        fmt::format("{}: dropout needs a step counter and a rate from 0 to under 1; "
+                    "the rate is {}",
+                    op, dropout.rate));
   }
 }
 

@@ -38,7 +38,8 @@ struct EntryDropout {
   Dropout dropout;
 
   VICINAL_HOST_DEVICE void apply(Index e) const {
-    output[e] = dropout.apply(values == nullptr ? 1 : values[e], dropout.row_key(rows[e]), columns[e]);
+    output[e] =
+        dropout.apply(values == nullptr ? 1 : values[e], dropout.row_key(rows[e]), columns[e]);
   }
 };
 

@@ -1,0 +1,53 @@
+# The front door. CMake does the building: see CMakePresets.json.
+
+PYTHON = $(if $(wildcard .venv/bin/python),.venv/bin/python,python3)
+# More for CMake, as in: make CMAKE_FLAGS=-DVICINAL_CUDA=OFF
+CMAKE_FLAGS ?=
+
+.PHONY: all demo tests test test-sanitize test-gpu-sanitize lint format clean
+.NOTPARALLEL:
+
+all:
+	@scripts/setup.sh build
+	cmake --preset release $(CMAKE_FLAGS)
+	cmake --build --preset release --target vicinal
+
+demo: all
+	rm -rf build/demo
+	build/bin/vicinal generate arxiv build/demo/data --scale 0.1
+	build/bin/vicinal train build/demo/data --hidden 64 --epochs 100 --out build/demo
+
+tests:
+	@scripts/setup.sh build gtest
+	cmake --preset release -DVICINAL_TESTS=ON $(CMAKE_FLAGS)
+	cmake --build --preset release
+
+test: tests
+	@scripts/setup.sh pytest
+	build/bin/vicinal_tests --gtest_brief=1
+	$(PYTHON) -m pytest
+
+test-sanitize:
+	@scripts/setup.sh build gtest
+	cmake --preset sanitize
+	cmake --build --preset sanitize
+	build/sanitize/bin/vicinal_tests --gtest_brief=1 --gtest_filter='-Large.*:*/cuda'
+
+# The test of running out of memory makes a CUDA call fail on purpose.
+test-gpu-sanitize: tests
+	for tool in memcheck racecheck; do \
+	  VICINAL_REQUIRE_GPU=1 compute-sanitizer --tool $$tool --error-exitcode 1 \
+	    build/bin/vicinal_tests --gtest_brief=1 --gtest_filter='*/cuda-Large.*:*TooMuchMemory*' \
+	    || exit 1; \
+	done
+
+lint: tests
+	@scripts/setup.sh pytest lint
+	scripts/lint.sh
+
+format:
+	@scripts/setup.sh lint
+	scripts/lint.sh --format
+
+clean:
+	rm -rf build

@@ -1,0 +1,97 @@
+"""Bad input gets one sentence that names the cause, and nothing is lost."""
+
+import numpy as np
+import pytest
+
+
+def append(path, line):
+    path.write_text(path.read_text() + line + "\n")
+
+
+def with_nan(path):
+    features = np.load(path)
+    features[7, 2] = np.nan
+    np.save(path, features)
+
+
+@pytest.mark.parametrize(
+    ("name", "damage", "words"),
+    [
+        ("edges.csv", lambda path: path.unlink(), "holds no edges.csv"),
+        (
+            "edges.csv",
+            lambda path: append(path, "3,oops"),
+            "edges.csv line 22: the target is 'oops'",
+        ),
+        ("edges.csv", lambda path: append(path, "20,1"), "line 22: the source is 20, out of range"),
+        ("labels.csv", lambda path: path.write_text("0\n1\n"), "2 rows for 20 nodes"),
+        ("labels.csv", lambda path: append(path, "3,1"), "node 3 is listed again"),
+        ("split.csv", lambda path: path.write_text("node,split\n0,test\n"), "no training nodes"),
+        ("features.npy", with_nan, "feature 2 of node 7 is NaN"),
+        ("features.npy", lambda path: path.write_bytes(path.read_bytes()[:-4]), "but it holds 316"),
+        (
+            "features.npy",
+            lambda path: np.save(path, np.array([{}] * 20)),
+            "plain integers or floats",
+        ),
+    ],
+)
+def test_a_damaged_data_set(cpu, dataset, name, damage, words):
+    damage(dataset / name)
+    assert words in cpu.refuses("train", dataset)
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        ("--layers", 0),
+        ("--hidden", "many"),
+        ("--epochs", -3),
+        ("--seed", -1),
+        ("--dropout", 1),
+        ("--rate", "nan"),
+        ("--model", "resnet"),
+        ("--no-such-option",),
+    ],
+)
+def test_a_bad_option_is_named(cpu, dataset, option):
+    assert option[0] in cpu.refuses("train", dataset, *option)
+
+
+def test_a_missing_path_is_named(cpu, dataset, tmp_path):
+    gone = tmp_path / "gone.npy"
+    out = "--out", tmp_path / "y.npy"
+    assert str(gone) in cpu.refuses("train", gone)
+    assert str(gone) in cpu.refuses("info", gone)
+    assert str(gone) in cpu.refuses("predict", dataset, "--checkpoint", gone, *out)
+    assert str(gone) in cpu.refuses("aggregate", dataset, "--features", gone, *out)
+
+
+def test_a_job_too_large_for_memory_gives_the_numbers(vicinal, dataset, tmp_path):
+    assert "TB" in vicinal.refuses("train", dataset, "--layers", 3, "--hidden", 2_000_000, status=1)
+    assert "TB" in vicinal.refuses("generate", "reddit", tmp_path / "g", "--scale", 9000, status=1)
+    assert not (tmp_path / "g").exists()
+
+
+def test_a_model_for_other_features_is_refused(cpu, dataset, tmp_path):
+    checkpoint = cpu("train", dataset, "--epochs", 1, "--out", tmp_path)["checkpoint"]
+    np.save(dataset / "features.npy", np.ones((20, 5)))
+    message = cpu.refuses(
+        "predict", dataset, "--checkpoint", checkpoint, "--out", tmp_path / "p.csv"
+    )
+    assert "reads 4 features" in message
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["model.safetensors", "rings"]
+
+
+def test_no_model_or_input_is_overwritten_unasked(cpu, dataset, tmp_path):
+    checkpoint = cpu("train", dataset, "--epochs", 1, "--out", tmp_path)["checkpoint"]
+    files = [path for path in tmp_path.rglob("*") if path.is_file()]
+    before = [path.read_bytes() for path in files]
+    features = dataset / "features.npy"
+    assert "--overwrite" in cpu.refuses("train", dataset, "--out", tmp_path)
+    assert "input" in cpu.refuses("aggregate", dataset, "--features", features, "--out", features)
+    assert "input" in cpu.refuses(
+        "predict", dataset, "--checkpoint", checkpoint, "--out", dataset / "labels.csv"
+    )
+    assert "already exists" in cpu.refuses("generate", "arxiv", dataset)
+    assert [path.read_bytes() for path in files] == before

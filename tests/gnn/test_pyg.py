@@ -1,0 +1,158 @@
+"""With the same weights, we compute what PyG computes."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from safetensors.torch import load_file, save_file
+from torch_geometric.data import Data
+from torch_geometric.nn import SimpleConv
+from torch_geometric.nn.conv.gcn_conv import gcn_norm
+from torch_geometric.nn.models import GCN
+from torch_geometric.transforms import NormalizeFeatures
+from torch_geometric.utils import to_undirected
+
+
+def random_data(seed, nodes, edges, width, weighted=False, density=1.0):
+    """Directed, with a hub, repeated edges, self loops and nodes that no edge reaches."""
+    torch.manual_seed(seed)
+    targets = (torch.rand(edges) ** 3 * nodes).long()
+    return Data(
+        x=torch.randn(nodes, width) * (torch.rand(nodes, width) < density),
+        edge_index=torch.stack([torch.randint(nodes, (edges,)), targets]),
+        edge_weight=torch.rand(edges) + 0.25 if weighted else None,
+        y=torch.arange(nodes) % 5,
+        train_mask=torch.arange(nodes) % 3 != 1,
+    )
+
+
+def save(data, folder):
+    columns = data.edge_index.tolist()
+    header = "source,target"
+    if data.edge_weight is not None:
+        columns.append(data.edge_weight.tolist())
+        header += ",weight"
+    lines = [",".join(map(repr, edge)) for edge in zip(*columns, strict=True)]
+    (folder / "edges.csv").write_text("\n".join([header, *lines]))
+    np.save(folder / "features.npy", data.x.numpy())
+    np.save(folder / "labels.npy", data.y.numpy())
+    np.save(folder / "split.npy", np.where(data.train_mask, 0, 2))
+    return folder
+
+
+def assert_close(ours, theirs, tolerance=1e-5):
+    scale = float(theirs.detach().abs().max())
+    torch.testing.assert_close(
+        ours.double(), theirs.double(), rtol=0, atol=tolerance * scale + 1e-9
+    )
+
+
+def training_loss(model, data):
+    scores = model(data.x, data.edge_index, data.edge_weight)
+    return scores, torch.nn.functional.cross_entropy(
+        scores[data.train_mask], data.y[data.train_mask]
+    )
+
+
+@pytest.mark.parametrize("reduce", ["sum", "mean", "max", "min", "gcn"])
+@given(
+    seed=st.integers(0, 999),
+    nodes=st.integers(1, 60),
+    edges=st.integers(0, 500),
+    width=st.integers(1, 70),
+    weighted=st.booleans(),
+)
+def test_aggregation_and_its_gradient(
+    vicinal, tmp_path_factory, reduce, seed, nodes, edges, width, weighted
+):
+    data = random_data(seed, nodes, edges, width, weighted)
+    folder = save(data, tmp_path_factory.mktemp("graph"))
+    gradient = torch.randn(nodes, width)
+    np.save(folder / "gradient.npy", gradient.numpy())
+    ours = load_file(vicinal.probe(folder, reduce))
+
+    x = data.x.requires_grad_()
+    graph = data.edge_index, data.edge_weight
+    if reduce == "gcn":
+        graph = gcn_norm(*graph, num_nodes=nodes)
+    output = SimpleConv("sum" if reduce == "gcn" else reduce)(x, *graph)
+    output.backward(gradient)
+    assert_close(ours["output"], output)
+    assert_close(ours["gradient"], x.grad)
+
+
+@pytest.mark.parametrize(
+    ("layers", "hidden", "width", "options"),
+    [
+        (1, 5, 9, {}),
+        (2, 16, 40, {}),
+        (2, 16, 300, {"density": 0.03}),
+        (3, 33, 7, {"weighted": True}),
+        (5, 4, 12, {}),
+    ],
+)
+def test_a_gcn_and_its_gradients(vicinal, tmp_path, layers, hidden, width, options):
+    data = random_data(layers, 150, 900, width, **options)
+    model = GCN(width, hidden, layers, 5)
+    for conv in model.convs:
+        torch.nn.init.normal_(conv.bias, std=0.2)
+    save_file(model.state_dict(), tmp_path / "weights.safetensors")
+    ours = load_file(vicinal.probe(save(data, tmp_path), "model"))
+
+    scores, loss = training_loss(model, data)
+    loss.backward()
+    assert_close(ours["scores"], scores)
+    assert_close(ours["loss"].squeeze(), loss)
+    for name, parameter in model.named_parameters():
+        assert_close(ours[name], parameter.grad)
+
+
+def test_training_takes_the_steps_of_torch_adam(vicinal, tmp_path):
+    data = random_data(0, 120, 700, 20)
+    save(data, tmp_path)
+
+    def trained(*options):
+        report = vicinal(
+            "train", tmp_path, "--dropout", 0, "--out", tmp_path, "--overwrite", *options
+        )
+        return report, load_file(report["checkpoint"])
+
+    model = GCN(20, 16, 2, 5)
+    model.load_state_dict(trained("--epochs", 1, "--rate", 1e-30)[1])
+    optimizer = torch.optim.Adam(model.parameters(), lr=0.01, weight_decay=5e-4)
+    for _ in range(20):
+        optimizer.zero_grad()
+        loss = training_loss(model, data)[1]
+        loss.backward()
+        optimizer.step()
+
+    report, weights = trained("--epochs", 20)
+    assert report["train_loss"] == pytest.approx(loss.item(), rel=1e-4)
+    for name, parameter in model.named_parameters():
+        assert_close(weights[name], parameter, tolerance=1e-3)
+
+
+def test_predict_remembers_how_the_data_was_prepared(vicinal, tmp_path):
+    data = random_data(1, 80, 300, 10)
+    save(data, tmp_path)
+    options = "--normalize-features", "--undirected", "--layers", 3, "--epochs", 10
+    checkpoint = vicinal("train", tmp_path, *options, "--out", tmp_path)["checkpoint"]
+    vicinal("predict", tmp_path, "--checkpoint", checkpoint, "--out", tmp_path / "p.npy")
+
+    model = GCN(10, 16, 3, 5)
+    model.load_state_dict(load_file(checkpoint))
+    scores = model(NormalizeFeatures()(data).x, to_undirected(data.edge_index))
+    assert_close(torch.from_numpy(np.load(tmp_path / "p.npy")), scores.softmax(1))
+
+
+@pytest.mark.parametrize(("name", "pyg_accuracy"), [("cora", 0.821), ("citeseer", 0.711)])
+def test_ten_seeds_come_within_a_point_of_pyg(vicinal, public_data, name, pyg_accuracy):
+    accuracies = [
+        vicinal("train", public_data / name, "--normalize-features", "--seed", seed)[
+            "test_accuracy"
+        ]
+        for seed in range(10)
+    ]
+    print(f"{name} on {vicinal.device}: {100 * np.mean(accuracies):.2f}%")
+    assert np.mean(accuracies) >= pyg_accuracy - 0.01
