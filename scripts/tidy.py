@@ -16,6 +16,12 @@ def clang_flags(entry: dict[str, str]) -> list[str]:
     words = [part for word in shlex.split(entry["command"]) for part in split_isystem(word)]
     flags = [word for word in words if word.startswith(KEPT_FLAGS)]
     flags += [f"-isystem{words[i + 1]}" for i, word in enumerate(words) if word == "-isystem"]
+    # libstdc++ 12 uses what it deprecates itself.
+    flags += ["-Wno-deprecated-declarations"]
+    if "-fopenmp" in flags:
+        # clang-tidy ships no omp.h. GCC's will do, without one attribute that clang lacks.
+        folder = subprocess.check_output(["gcc", "-print-file-name=include"], text=True).strip()
+        flags += [f"-idirafter{folder}", "-D__malloc__(...)="]
     if entry["file"].endswith(".cu"):
         toolkit = Path(words[0]).resolve().parents[1]
         flags += ["-xcuda", "--cuda-host-only", "-nocudalib", "-Wno-unknown-cuda-version"]

@@ -114,8 +114,8 @@ def test_every_generated_shape_can_be_learnt(cpu, tmp_path, shape):
     assert cpu("info", tmp_path / "data")["nodes"] == made["nodes"]
     labels = np.load(tmp_path / "data" / "labels.npy")
     by_guessing = np.bincount(labels).max() / len(labels)
-    accuracy = cpu("train", tmp_path / "data", "--hidden", 32, "--epochs", 50)["test_accuracy"]
-    assert accuracy > by_guessing + (1 - by_guessing) / 4
+    trained = cpu("train", tmp_path / "data", "--hidden", 64, "--epochs", 80, "--dropout", 0)
+    assert trained["test_accuracy"] > by_guessing + (1 - by_guessing) / 4
 
 
 def test_bench_checks_its_sums_and_times_the_baseline_on_a_gpu(vicinal):

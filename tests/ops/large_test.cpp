@@ -39,7 +39,7 @@ class Large : public OnDevice {
 TEST_P(Large, MoreThanTwoToThe31Values) try {
   constexpr NodeId nodes = 8'643'286;
   constexpr Index width = 256;
-  if (!context().on_gpu()) require_host_bytes(2 * nodes * width * Index{sizeof(float)});
+  if (!context().on_gpu()) require_host_bytes(2 * width * nodes * Index{sizeof(float)});
   const Tensor features = untouched_zeros(DType::float32, {nodes, width});
   const Tensor rows = random_matrix(2, width, 1);
   std::copy_n(rows.matrix().row(0), width, features.matrix().row(1));

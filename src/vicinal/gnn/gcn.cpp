@@ -48,7 +48,7 @@ Tensor own_copy(Context& context, const Tensor& tensor) {
   return copy;
 }
 
-const Tensor& find(const Weights& weights, const std::string& name) {
+Tensor find(const Weights& weights, const std::string& name) {
   const auto found = weights.find(name);
   if (found == weights.end()) {
     throw InputError(
@@ -78,8 +78,8 @@ Gcn::Gcn(Context& context, const std::vector<Index>& widths, std::uint64_t seed)
 Gcn::Gcn(Context& context, const Weights& weights) : context_(&context) {
   std::set<std::string> used;
   for (Index layer = 0; layer == 0 || weights.contains(weight_name(layer)); ++layer) {
-    const Tensor& weight = find(weights, weight_name(layer));
-    const Tensor& bias = find(weights, bias_name(layer));
+    const Tensor weight = find(weights, weight_name(layer));
+    const Tensor bias = find(weights, bias_name(layer));
     const Shape wanted{bias.size(), layer == 0 ? weight.columns() : width(layer)};
     if (weight.shape() != wanted || bias.rank() != 1 || weight.size() == 0) {
       throw InputError(

@@ -48,7 +48,7 @@ std::vector<Index> widths_of(const Dataset& data, const TrainOptions& options) {
 
 }  // namespace
 
-const TrainOptions& validate(const TrainOptions& options) {
+TrainOptions validate(const TrainOptions& options) {
   const auto require = [](bool holds, const char* option, auto value, const char* rule) {
     if (!holds) throw InputError(fmt::format("{} is {}, but must be {}", option, value, rule));
   };

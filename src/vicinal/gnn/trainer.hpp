@@ -26,7 +26,7 @@ struct TrainOptions {
 };
 
 /// The options, if they can be trained with. Otherwise it throws an InputError.
-const TrainOptions& validate(const TrainOptions& options);
+TrainOptions validate(const TrainOptions& options);
 
 struct Epoch {
   Index number;  ///< from 1
