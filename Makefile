@@ -4,12 +4,18 @@ PYTHON = $(if $(wildcard .venv/bin/python),.venv/bin/python,python3)
 # More for CMake, as in: make CMAKE_FLAGS=-DVICINAL_CUDA=OFF
 CMAKE_FLAGS ?=
 
-.PHONY: all demo tests test test-sanitize test-gpu-sanitize lint format clean
+.PHONY: all cluster demo tests test test-sanitize test-gpu-sanitize lint format clean
 .NOTPARALLEL:
 
 all:
 	@scripts/setup.sh build
 	cmake --preset release $(CMAKE_FLAGS)
+	cmake --build --preset release --target vicinal
+
+# The same, with MPI and, given CUDA, NCCL and NVSHMEM.
+cluster:
+	@scripts/setup.sh build cluster
+	cmake --preset release -DVICINAL_REQUIRE_TRANSPORTS=ON $(CMAKE_FLAGS)
 	cmake --build --preset release --target vicinal
 
 demo: all
@@ -18,12 +24,11 @@ demo: all
 	build/bin/vicinal train build/demo/data --hidden 64 --epochs 100 --out build/demo
 
 tests:
-	@scripts/setup.sh build gtest
+	@scripts/setup.sh build gtest pytest cluster
 	cmake --preset release -DVICINAL_TESTS=ON $(CMAKE_FLAGS)
 	cmake --build --preset release
 
 test: tests
-	@scripts/setup.sh pytest
 	build/bin/vicinal_tests --gtest_brief=1
 	$(PYTHON) -m pytest
 
@@ -42,7 +47,7 @@ test-gpu-sanitize: tests
 	done
 
 lint: tests
-	@scripts/setup.sh pytest lint
+	@scripts/setup.sh lint
 	scripts/lint.sh
 
 format:

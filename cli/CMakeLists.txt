@@ -1,6 +1,8 @@
 add_executable(vicinal
-  aggregate.cpp generate.cpp info.cpp main.cpp predict.cpp progress.cpp train.cpp wording.cpp
-  bench/aggregate.cpp bench/epoch.cpp bench/measure.cpp)
+  aggregate.cpp convert.cpp generate.cpp info.cpp main.cpp predict.cpp progress.cpp
+  saved_tuning.cpp session.cpp train.cpp wording.cpp
+  bench/aggregate.cpp bench/epoch.cpp bench/exchange.cpp bench/inputs.cpp bench/overlap.cpp)
+add_dependencies(vicinal transports)
 target_include_directories(vicinal PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(vicinal PRIVATE VICINAL_VERSION="${PROJECT_VERSION}")
 target_link_libraries(vicinal PRIVATE vicinal::gnn CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)

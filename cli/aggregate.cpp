@@ -1,42 +1,57 @@
+#include <limits>
+
 #include <fmt/core.h>
 
+#include "cli/commands.hpp"
 #include "cli/outputs.hpp"
 #include "cli/wording.hpp"
 #include "vicinal/io/npy.hpp"
+#include "vicinal/ops/aggregate/streamed.hpp"
 
 namespace vicinal::cli {
 
-Report run(const AggregateCommand& command, const SharedOptions& shared) {
+Report run(const AggregateCommand& command, Session& session) {
   const Reduce reduce = parse_reduce(command.reduce);
-  Context context(choose_device(shared.device));
-  check_output(command.out, {".npy"}, {command.graph, command.features});
-  const Tensor features = read_features(command.features).dense();
-  const Graph graph = read_dataset_graph(command.graph, features.rows(), shared.direction());
+  session.start_job();
+  if (session.speaks()) check_output(command.out, {".npy"}, {command.graph, command.features});
+  const Dataset data =
+      read_graph_with(command.graph, command.features, session.reading(Needs::graph));
+  const Index width = features_of(data).columns();
 
-  // One run would not earn back the search for a visit order.
-  const AggregatePlan plan(
-      context, graph,
-      {.reduce = reduce, .backward = false, .tuning = {.order = VisitOrder::as_given}});
-  const Tensor input = context.to_device(features);
-  const Tensor output = context.empty(Layout::padded(DType::float32, features.shape()));
-  const Storage workspace = context.allocate(plan.forward_workspace_bytes(features.columns()));
-  const double milliseconds =
-      context.time_ms([&] { plan.forward({input.matrix(), output.matrix()}, workspace); });
-  write_npy(command.out, context.download(output));
+  Tensor output;
+  Report report{
+      .json = {{"nodes", data.graph.nodes()},
+               {"edges", data.graph.edges()},
+               {"width", width},
+               {"reduce", command.reduce}},
+      .text = line("aggregated", fmt::format("{} over {} and {} at width {}", command.reduce,
+                                             counted(data.graph.nodes(), "node"),
+                                             counted(data.graph.edges(), "edge"), width))};
+  session.on_shares(data, [&](DatasetShare& share) {
+    Communicator& communicator = share.graph.communicator();
+    const Context& context = communicator.context();
+    AggregateOptions options{.reduce = reduce, .backward = false, .width = width};
+    options.tuning = session.tuning(share.graph, options);
+    options.tuning.order = VisitOrder::as_given;  // one run would not earn back the search
+    const AggregatePlan plan(share.graph, options);
 
-  Report report{.json = {{"nodes", graph.nodes()},
-                         {"edges", graph.edges()},
-                         {"width", features.columns()},
-                         {"reduce", command.reduce},
-                         {"aggregate_ms", milliseconds},
-                         {"out", command.out}}};
-  report.json.update(to_json(context));
-  report.text =
-      line("aggregated", fmt::format("{} over {} and {} at width {}, in {}", command.reduce,
-                                     counted(graph.nodes(), "node"), counted(graph.edges(), "edge"),
-                                     features.columns(), duration(milliseconds))) +
-      line("device", describe(context)) + line("saved", command.out);
-  return report;
+    communicator.barrier();  // what is free is known once every rank on the GPU has planned
+    const Index room = context.on_gpu()
+                           ? context.available_bytes(communicator.topology().sharers) / 10 * 9
+                           : std::numeric_limits<Index>::max();
+    const HostAggregate sums = aggregate_from_host(plan, features_of(share).dense(), room);
+    const Tensor whole = share.graph.collect(sums.output);
+    const Index rows_moved = communicator.sum(plan.rows_moved());
+    if (communicator.rank() != 0) return;
+    output = whole;
+    report += report_devices(communicator);
+    report += report_exchange(communicator.size(), plan.tuning(width), rows_moved);
+    report +=
+        report_features(sums.slice_columns < width ? FeatureForm::streamed : FeatureForm::dense);
+  });
+  if (!session.speaks()) return {};
+  write_npy(command.out, output);
+  return report += {{{"out", command.out}}, line("saved", command.out)};
 }
 
 }  // namespace vicinal::cli

@@ -5,28 +5,10 @@
 #include <string>
 #include <vector>
 
-#include <nlohmann/json.hpp>
-
+#include "cli/session.hpp"
 #include "vicinal/gnn/trainer.hpp"
 
 namespace vicinal::cli {
-
-using Json = nlohmann::ordered_json;
-
-/// What a command found, for programs and for people.
-struct Report {
-  Json json;
-  std::string text;
-};
-
-struct SharedOptions {
-  std::string device = "auto";
-  int threads = 0;  ///< 0 leaves it to the machine
-  bool undirected = false;
-  bool json = false;
-
-  Direction direction() const { return undirected ? Direction::undirected : Direction::as_given; }
-};
 
 struct TrainCommand {
   std::string dataset;
@@ -53,6 +35,12 @@ struct AggregateCommand {
 
 struct InfoCommand {
   std::string path;
+  TrainOptions model;  ///< that the memory of each rank is estimated for
+};
+
+struct ConvertCommand {
+  std::string in;
+  std::string out;
 };
 
 struct GenerateCommand {
@@ -75,12 +63,30 @@ struct BenchEpochCommand {
   bool steps = false;
 };
 
-Report run(const TrainCommand& command, const SharedOptions& shared);
-Report run(const PredictCommand& command, const SharedOptions& shared);
-Report run(const AggregateCommand& command, const SharedOptions& shared);
-Report run(const InfoCommand& command, const SharedOptions& shared);
-Report run(const GenerateCommand& command, const SharedOptions& shared);
-Report run(const BenchAggregateCommand& command, const SharedOptions& shared);
-Report run(const BenchEpochCommand& command, const SharedOptions& shared);
+struct BenchScalingCommand {
+  std::vector<std::string> graphs{"products"};
+  double scale = 1;
+  std::vector<std::string> models{"3x256"};
+};
+
+struct BenchExchangeCommand {
+  std::vector<std::string> graphs{"reddit", "products"};
+  double scale = 1;
+  Index width = 128;
+};
+
+struct BenchOverlapCommand : BenchExchangeCommand {};
+
+Report run(const TrainCommand& command, Session& session);
+Report run(const PredictCommand& command, Session& session);
+Report run(const AggregateCommand& command, Session& session);
+Report run(const InfoCommand& command, Session& session);
+Report run(const ConvertCommand& command, Session& session);
+Report run(const GenerateCommand& command, Session& session);
+Report run(const BenchAggregateCommand& command, Session& session);
+Report run(const BenchEpochCommand& command, Session& session);
+Report run(const BenchScalingCommand& command, Session& session);
+Report run(const BenchExchangeCommand& command, Session& session);
+Report run(const BenchOverlapCommand& command, Session& session);
 
 }  // namespace vicinal::cli

@@ -2,13 +2,15 @@
 
 #include <fmt/core.h>
 
+#include "cli/commands.hpp"
 #include "cli/wording.hpp"
 #include "vicinal/core/error.hpp"
+#include "vicinal/graph/stored.hpp"
 #include "vicinal/io/text.hpp"
 
 namespace vicinal::cli {
 
-Report run(const GenerateCommand& command, const SharedOptions& /*shared*/) {
+Report run(const GenerateCommand& command, Session& /*session*/) {
   const GraphShape* shape = find_shape(command.shape);
   if (shape == nullptr) {
     throw InputError(

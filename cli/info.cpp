@@ -2,7 +2,9 @@
 
 #include <fmt/core.h>
 
+#include "cli/commands.hpp"
 #include "cli/wording.hpp"
+#include "vicinal/core/host_memory.hpp"
 
 namespace vicinal::cli {
 namespace {
@@ -28,10 +30,71 @@ Report describe_graph(const Graph& graph) {
                                                 grouped(counts.max_in_degree)))};
 }
 
+/// Without features or labels, the model is as wide as its hidden layers throughout.
+Workload workload_of(const Dataset& data, const TrainOptions& model) {
+  return {.widths = widths_of(model, data.features ? data.features->columns() : model.hidden,
+                              data.labels ? data.classes : model.hidden),
+          .trains = true,
+          .drops = model.dropout > 0};
+}
+
+Report describe_shares(const Dataset& data, const Partition& partition, const TrainOptions& model) {
+  const Workload workload = workload_of(data, model);
+  const Index width = widest_aggregation(workload.widths);
+  const auto row = [](auto... cells) {
+    return fmt::format("{:>4} {:>13} {:>15} {:>15} {:>13} {:>10}\n", cells...);
+  };
+  std::string table = "\n" + row("rank", "nodes", "edges", "cut edges", "halo rows", "memory");
+  Json shares;
+  ShareSize all;
+  ShareSize most;
+  for (int rank = 0; rank < partition.ranks(); ++rank) {
+    const ShareSize size = size_of_share(data.graph, partition, rank);
+    const Index bytes = estimate_memory(size, data.graph.symmetric(), workload).total();
+    shares.push_back({{"nodes", size.nodes},
+                      {"edges", size.edges},
+                      {"cut_edges", size.cut_edges},
+                      {"halo_rows", size.halo_rows},
+                      {"memory_bytes", bytes}});
+    table += row(rank, grouped(size.nodes), grouped(size.edges), grouped(size.cut_edges),
+                 grouped(size.halo_rows), format_bytes(bytes));
+    all.cut_edges += size.cut_edges;
+    all.halo_rows += size.halo_rows;
+    most.nodes = std::max(most.nodes, size.nodes);
+    most.edges = std::max(most.edges, size.edges);
+  }
+  const auto share = [](Index part, Index whole) {
+    return static_cast<double>(part) / static_cast<double>(std::max<Index>(whole, 1));
+  };
+  const double node_balance = share(most.nodes * partition.ranks(), data.graph.nodes());
+  const double edge_balance = share(most.edges * partition.ranks(), data.graph.edges());
+  const Index bytes = all.halo_rows * scratch_stride(width) * Index{sizeof(float)};
+  return {
+      .json = {{"ranks", partition.ranks()},
+               {"node_balance", node_balance},
+               {"edge_balance", edge_balance},
+               {"cut_edges", all.cut_edges},
+               {"rows_moved", all.halo_rows},
+               {"bytes_exchanged", bytes},
+               {"shares", shares}},
+      .text = line("balance",
+                   fmt::format(
+                       "the largest share has {:.2f} times the mean of nodes, and {:.2f} of edges",
+                       node_balance, edge_balance)) +
+              line("cut", fmt::format("{}, {} of all", counted(all.cut_edges, "edge"),
+                                      percent(share(all.cut_edges, data.graph.edges())))) +
+              line("exchanged",
+                   fmt::format("{} an aggregation, {} at width {}", counted(all.halo_rows, "row"),
+                               format_bytes(bytes), width)) +
+              line("memory", fmt::format("estimated for training {} of width {} on dense features",
+                                         counted(model.layers, "layer"), model.hidden)) +
+              table};
+}
+
 }  // namespace
 
-Report run(const InfoCommand& command, const SharedOptions& shared) {
-  const Dataset data = read_dataset(command.path, {.direction = shared.direction()});
+Report run(const InfoCommand& command, Session& session) {
+  const Dataset data = read_dataset(command.path, session.reading(Needs::graph));
   Report report = describe_graph(data.graph);
   if (data.features) {
     const double density = data.features->density();
@@ -54,6 +117,9 @@ Report run(const InfoCommand& command, const SharedOptions& shared) {
     report.json.update(Json{{"train_nodes", train}, {"valid_nodes", valid}, {"test_nodes", test}});
     report.text += line("split", fmt::format("train {}, validation {}, test {}", grouped(train),
                                              grouped(valid), grouped(test)));
+  }
+  if (const int ranks = session.options().ranks; ranks > 0) {
+    report += describe_shares(data, session.partition(data, ranks), command.model);
   }
   return report;
 }

@@ -5,6 +5,7 @@
 #include <limits>
 #include <memory>
 #include <new>
+#include <optional>
 
 #include <CLI/CLI.hpp>
 #include <fmt/core.h>
@@ -15,9 +16,6 @@
 
 namespace vicinal::cli {
 namespace {
-
-constexpr int failure = 1;
-constexpr int bad_input = 2;
 
 CLI::Validator whole_number(Index least, Index most = std::numeric_limits<NodeId>::max()) {
   const auto check = [=](std::string& text) -> std::string {
@@ -45,28 +43,40 @@ class CommandLine {
     add_predict();
     add_aggregate();
     add_info();
+    add_convert();
     add_generate();
     add_bench();
   }
 
+  /// Gives the exit status.
   int run(int count, char** arguments) {
     try {
       app_.parse(count, arguments);
+      if (!chosen_) {
+        fmt::print(stderr, "{}", app_.help());
+        return bad_input;
+      }
+      const Report report = chosen_(session_.emplace(shared_));
+      if (session_->speaks()) print(report);
+      return 0;
     } catch (const CLI::Success& help) {
       return app_.exit(help);
     } catch (const CLI::ParseError& error) {
-      throw InputError(fmt::format("{}; see --help", error.what()));
+      return fail(bad_input, fmt::format("{}; see --help", error.what()));
+    } catch (const InputError& error) {
+      return fail(bad_input, error.what());
+    } catch (const std::bad_alloc&) {
+      return fail(failure, "the job does not fit in memory; use a smaller graph or model");
+    } catch (const std::exception& error) {
+      return fail(failure, error.what());
     }
-    if (!chosen_) {
-      fmt::print(stderr, "{}", app_.help());
-      return bad_input;
-    }
-    if (shared_.threads > 0) set_thread_count(shared_.threads);
-    print(chosen_());
-    return 0;
   }
 
  private:
+  int fail(int status, std::string_view message) const {
+    return session_ ? session_->fail(status, message) : report_failure(status, message);
+  }
+
   template <class Command>
   struct Added {
     CLI::App& parser;
@@ -77,8 +87,9 @@ class CommandLine {
   Added<Command> add(CLI::App& parent, const char* name, const char* description) {
     CLI::App& parser = *parent.add_subcommand(name, description);
     const auto command = std::make_shared<Command>();
-    parser.callback(
-        [this, command] { chosen_ = [this, command] { return cli::run(*command, shared_); }; });
+    parser.callback([this, command] {
+      chosen_ = [command](Session& session) { return cli::run(*command, session); };
+    });
     const char* group = "Shared options";
     parser.add_option("--device", shared_.device, "auto, cpu or cuda")->group(group);
     parser.add_option("--threads", shared_.threads, "CPU threads (0: all)")
@@ -87,8 +98,65 @@ class CommandLine {
     parser
         .add_flag("--undirected", shared_.undirected, "Add each edge's reverse, and merge repeats")
         ->group(group);
+    parser.add_flag("--mgg-weights", shared_.mgg_weights, "Read the weights of MGG's binaries")
+        ->group(group);
     parser.add_flag("--json", shared_.json, "Print the report as one JSON object")->group(group);
     return {parser, *command};
+  }
+
+  void add_partition_options(CLI::App& parser) {
+    const char* group = "Ranks";
+    parser
+        .add_option("--ranks", shared_.ranks,
+                    "Threads to spread the graph over; mpirun sets its own")
+        ->transform(whole_number(1, 1 << 16))
+        ->default_str("1")
+        ->group(group);
+    parser
+        .add_option("--partition", shared_.partition,
+                    "communities, ranges, or a file of each node's rank")
+        ->group(group);
+  }
+
+  void add_rank_options(CLI::App& parser) {
+    add_partition_options(parser);
+    const auto option = [&](const char* name, auto& value, const char* description) {
+      return parser.add_option(name, value, description)->group("Ranks");
+    };
+    option("--exchange", shared_.exchange, "auto, direct, pipelined or bulk");
+    option("--transport", shared_.transport, "auto, threads, mpi, nccl, nvshmem or nvshmem-get");
+    option("--timeout", shared_.timeout, "Seconds that a rank may keep the others waiting")
+        ->transform(whole_number(1));
+    option("--gpu-memory", shared_.gpu_memory, "The most that a rank may hold, such as 20GB")
+        ->transform(CLI::AsSizeValue(true))
+        ->default_str("");
+
+    const auto knob = [&](const char* name, auto& value, Index least, Index most,
+                          const char* description) {
+      parser.add_option(name, value, description)
+          ->transform(whole_number(least, most))
+          ->default_str("")
+          ->group("Tuning");
+    };
+    parser.add_flag("--tune", shared_.tune, "Choose by timed trials, or as they chose before")
+        ->group("Tuning");
+    parser.add_option("--tuning-file", shared_.tuning_file, "Where --tune keeps its choices")
+        ->group("Tuning");
+    knob("--chunk", shared_.chunk, 1, Chunk::longest, "The most edges in a unit of work");
+    knob("--warps", shared_.warps, 1, 32, "Warps to a block");
+    knob("--pieces", shared_.pieces, 1, Tuning::most_pieces, "Pipelined: pieces of the halo");
+    knob("--distance", shared_.distance, 0, Chunk::longest,
+         "Direct: local edges summed during a fetch");
+    parser
+        .add_option("--granularity", shared_.granularity,
+                    "Direct: a thread, warp or block fetches a row")
+        ->group("Tuning");
+  }
+
+  void add_model_options(CLI::App& parser, TrainOptions& options) {
+    parser.add_option("--layers", options.layers, "Depth")->transform(whole_number(1, most_layers));
+    parser.add_option("--hidden", options.hidden, "Width between layers")
+        ->transform(whole_number(1));
   }
 
   void add_train() {
@@ -97,9 +165,7 @@ class CommandLine {
     parser.add_option("DATASET", train.dataset, "A folder of edges, features, labels and a split")
         ->required();
     parser.add_option("--model", train.model, "The kind of model")->check(CLI::IsMember({"gcn"}));
-    parser.add_option("--layers", options.layers, "Depth")->transform(whole_number(1, most_layers));
-    parser.add_option("--hidden", options.hidden, "Width between layers")
-        ->transform(whole_number(1));
+    add_model_options(parser, options);
     parser.add_option("--epochs", options.epochs, "Passes over the graph")
         ->transform(whole_number(1));
     parser.add_option("--dropout", options.dropout, "Share dropped before each layer");
@@ -110,6 +176,7 @@ class CommandLine {
                     "Scale each node's features to sum to 1");
     parser.add_option("--out", train.out, "A folder for model.safetensors");
     parser.add_flag("--overwrite", train.overwrite, "Replace a model that is already there");
+    add_rank_options(parser);
   }
 
   void add_predict() {
@@ -120,6 +187,7 @@ class CommandLine {
         ->required();
     parser.add_flag("--normalize-features", predict.normalize_features,
                     "For a model from PyG; one of ours remembers");
+    add_rank_options(parser);
   }
 
   void add_aggregate() {
@@ -131,11 +199,21 @@ class CommandLine {
         ->required();
     parser.add_option("--reduce", aggregate.reduce, "sum, mean, max, min or gcn");
     parser.add_option("--out", aggregate.out, "A .npy for the result")->required();
+    add_rank_options(parser);
   }
 
   void add_info() {
     auto [parser, info] = add<InfoCommand>(app_, "info", "Describe a graph or a data set");
     parser.add_option("PATH", info.path, "A graph's file, or a data set's folder")->required();
+    add_partition_options(parser);
+    add_model_options(parser, info.model);
+  }
+
+  void add_convert() {
+    auto [parser, convert] =
+        add<ConvertCommand>(app_, "convert", "Store a data set for mapping into memory");
+    parser.add_option("IN", convert.in, "A graph's file, or a data set's folder")->required();
+    parser.add_option("OUT", convert.out, "A new or empty folder")->required();
   }
 
   void add_generate() {
@@ -165,6 +243,24 @@ class CommandLine {
     add_graphs(epochs, epoch);
     epochs.add_option("--models", epoch.models, "Each as LAYERSxHIDDEN")->delimiter(',');
     epochs.add_flag("--steps", epoch.steps, "Time each op too");
+    add_rank_options(epochs);
+
+    auto [growth, scaling] =
+        add<BenchScalingCommand>(bench, "scaling", "Time epochs on 1, 2, 4 ... GPUs");
+    add_graphs(growth, scaling);
+    growth.add_option("--models", scaling.models, "Each as LAYERSxHIDDEN")->delimiter(',');
+    add_rank_options(growth);
+
+    const auto add_exchange = [&](auto added) {
+      add_graphs(added.parser, added.command);
+      added.parser.add_option("--width", added.command.width, "Feature width")
+          ->transform(whole_number(1));
+      add_rank_options(added.parser);
+    };
+    add_exchange(add<BenchExchangeCommand>(bench, "exchange",
+                                           "Sweep the ways to exchange rows between ranks"));
+    add_exchange(add<BenchOverlapCommand>(
+        bench, "overlap", "Time one GPU rank whose peers' rows lie in host memory"));
   }
 
   void print(const Report& report) const {
@@ -178,26 +274,15 @@ class CommandLine {
 
   CLI::App app_{"Trains and runs graph neural networks on the whole graph.", "vicinal"};
   SharedOptions shared_;
-  std::function<Report()> chosen_;
+  std::function<Report(Session&)> chosen_;
+  std::optional<Session> session_;
 };
-
-int fail(int status, const char* message) {
-  std::fprintf(stderr, "vicinal: %s\n", message);
-  return status;
-}
 
 }  // namespace
 }  // namespace vicinal::cli
 
-int main(int count, char** arguments) {
-  using namespace vicinal::cli;
-  try {
-    return CommandLine().run(count, arguments);
-  } catch (const vicinal::InputError& error) {
-    return fail(bad_input, error.what());
-  } catch (const std::bad_alloc&) {
-    return fail(failure, "the job does not fit in memory; use a smaller graph or model");
-  } catch (const std::exception& error) {
-    return fail(failure, error.what());
-  }
+int main(int count, char** arguments) try {
+  return vicinal::cli::CommandLine().run(count, arguments);
+} catch (const std::exception& error) {
+  return vicinal::cli::report_failure(vicinal::cli::failure, error.what());
 }

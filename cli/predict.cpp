@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "cli/commands.hpp"
 #include "cli/outputs.hpp"
 #include "cli/wording.hpp"
 #include "vicinal/core/error.hpp"
@@ -11,51 +12,63 @@
 namespace vicinal::cli {
 namespace {
 
-Gcn load_model(Context& context, const Checkpoint& checkpoint, const Path& path) {
+Checkpoint read_model(const Path& path) {
+  Checkpoint checkpoint = read_checkpoint(path);
   try {
-    return {context, checkpoint.weights};
+    Context host(Device::cpu());
+    const Gcn trial(host, checkpoint.weights);
   } catch (const InputError& error) {
     fail_in(path, error.what());
   }
+  return checkpoint;
+}
+
+void write_prediction(const Path& path, const Prediction& prediction) {
+  OutputFile file(path);
+  if (extension_of(path) == ".csv") return write_csv(file, prediction);
+  write_npy(file, prediction.probabilities);
 }
 
 }  // namespace
 
-Report run(const PredictCommand& command, const SharedOptions& shared) {
-  Context context(choose_device(shared.device));
-  const Checkpoint checkpoint = read_checkpoint(command.checkpoint);
-  const Gcn model = load_model(context, checkpoint, command.checkpoint);
-  check_output(command.out, {".csv", ".npy"}, {command.dataset, command.checkpoint});
-
+Report run(const PredictCommand& command, Session& session) {
+  session.start_job();
+  const Checkpoint checkpoint = read_model(command.checkpoint);
+  if (session.speaks())
+    check_output(command.out, {".csv", ".npy"}, {command.dataset, command.checkpoint});
   const Preparation& trained = checkpoint.preparation;
-  const Dataset data = read_dataset(
-      command.dataset, {.direction = shared.undirected ? Direction::undirected : trained.direction,
-                        .needs = Needs::features});
-  Features features = features_of(data);
-  if (trained.normalize_features || command.normalize_features) features = features.normalized();
-  const Prediction prediction = predict(context, model, data.graph, features);
+  DatasetOptions reading = session.reading(Needs::features);
+  if (trained.direction == Direction::undirected) reading.direction = trained.direction;
+  const Dataset data = read_dataset(command.dataset, reading);
 
-  OutputFile file(command.out);
-  if (extension_of(command.out) == ".csv") {
-    write_csv(file, prediction);
-  } else {
-    write_npy(file, prediction.probabilities);
-  }
+  Prediction prediction{};
+  Report devices;
+  session.on_shares(data, [&](DatasetShare& share) {
+    if (trained.normalize_features || command.normalize_features) normalize_features(share);
+    const Gcn model(share.graph.context(), checkpoint.weights);
+    const Tuning tuning = session.tuning(
+        share.graph, {.reduce = Reduce::gcn, .width = widest_aggregation(model.widths())});
+    const Prediction mine = predict(model, share, {.tuning = tuning});
+    if (share.graph.communicator().rank() != 0) return;
+    prediction = mine;
+    devices = report_devices(share.graph.communicator());
+  });
+  if (!session.speaks()) return {};
+  write_prediction(command.out, prediction);
 
   const Index classes = prediction.probabilities.columns();
   Report report{
-      .json = {{"nodes", data.graph.nodes()}, {"classes", classes}, {"out", command.out}},
+      .json = {{"nodes", data.graph.nodes()}, {"classes", classes}},
       .text = line("predicted", fmt::format("{} into {}", counted(data.graph.nodes(), "node"),
-                                            counted(classes, "class", "classes"))) +
-              line("device", describe(context))};
+                                            counted(classes, "class", "classes")))};
   if (data.split) {
     const Accuracy accuracy = score(prediction, data.labels, data.split);
-    report.json.update(to_json(accuracy));
-    report.text += line("accuracy", describe(accuracy));
+    report += {to_json(accuracy), line("accuracy", describe(accuracy))};
   }
-  report.json.update(to_json(context));
-  report.text += line("saved", command.out);
-  return report;
+  report += devices;
+  report += report_exchange(session.job().ranks(), prediction.tuning, prediction.rows_moved);
+  report += report_features(prediction.feature_form);
+  return report += {{{"out", command.out}}, line("saved", command.out)};
 }
 
 }  // namespace vicinal::cli

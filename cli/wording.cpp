@@ -28,11 +28,6 @@ std::string percent(std::optional<double> share) {
   return share ? fmt::format("{:.1f}%", 100 * *share) : "-";
 }
 
-std::string describe(const Context& context) {
-  if (context.on_gpu()) return context.info().name;
-  return fmt::format("{}, {}", context.info().name, counted(thread_count(), "thread"));
-}
-
 std::string describe(const Dataset& data) {
   std::string text =
       counted(data.graph.nodes(), "node") + ", " + counted(data.graph.edges(), "edge");
@@ -50,10 +45,41 @@ std::string line(std::string_view label, std::string_view value) {
   return fmt::format("{:<12}{}\n", label, value);
 }
 
-Json to_json(const Context& context) {
-  return {{"device", context.device().name()},
-          {"device_name", context.info().name},
-          {"threads", thread_count()}};
+Report report_devices(const Communicator& communicator) {
+  const Context& context = communicator.context();
+  const Topology& topology = communicator.topology();
+  std::string text = context.info().name;
+  if (communicator.size() > 1) {
+    text += fmt::format(", {} ranks by {}", communicator.size(), topology.transport);
+    if (context.on_gpu() && topology.sharers > 1)
+      text += fmt::format(", {} to a GPU", topology.sharers);
+  } else if (!context.on_gpu()) {
+    text += ", " + counted(thread_count(), "thread");
+  }
+  return {.json = {{"device", context.device().name()},
+                   {"device_name", context.info().name},
+                   {"threads", thread_count()},
+                   {"ranks", communicator.size()},
+                   {"ranks_per_device", topology.sharers},
+                   {"transport", topology.transport}},
+          .text = line("device", text)};
+}
+
+Report report_exchange(int ranks, const Tuning& tuning, Index rows_moved) {
+  if (ranks == 1) return {.json = {{"exchange", nullptr}, {"rows_moved", 0}}};
+  std::string how(name_of(tuning.strategy));
+  if (tuning.strategy == Strategy::pipelined) how += " in " + counted(tuning.pieces, "piece");
+  return {.json = {{"exchange", name_of(tuning.strategy)}, {"rows_moved", rows_moved}},
+          .text = line("exchange",
+                       fmt::format("{}, {} an aggregation", how, counted(rows_moved, "row")))};
+}
+
+Report report_features(FeatureForm form) {
+  const bool streamed = form == FeatureForm::streamed;
+  return {.json = {{"features_streamed", streamed}},
+          .text = streamed
+                      ? line("features", "streamed from host memory, for lack of room on the GPU")
+                      : ""};
 }
 
 Json to_json(const Accuracy& accuracy) {

@@ -4,7 +4,10 @@
 #include <optional>
 #include <string>
 
-#include "cli/commands.hpp"
+#include "cli/report.hpp"
+#include "vicinal/gnn/accuracy.hpp"
+#include "vicinal/gnn/device_features.hpp"
+#include "vicinal/ops/aggregate/gatherer.hpp"
 
 namespace vicinal::cli {
 
@@ -17,8 +20,6 @@ std::string duration(double milliseconds);
 /// "81.5%", or a dash.
 std::string percent(std::optional<double> share);
 
-/// "NVIDIA H100", or the processor and its threads.
-std::string describe(const Context& context);
 /// "2,708 nodes, 10,556 edges, 1,433 features, 7 classes", as far as it has them.
 std::string describe(const Dataset& data);
 /// "train 99.3%, validation 79.8%, test 82.1%".
@@ -27,8 +28,13 @@ std::string describe(const Accuracy& accuracy);
 /// A label and its value as one line of a report.
 std::string line(std::string_view label, std::string_view value);
 
-/// The keys `device`, `device_name` and `threads`.
-Json to_json(const Context& context);
+/// What a command ran on, as rank 0 sees it.
+Report report_devices(const Communicator& communicator);
+/// How ranks exchanged rows; nothing but the JSON for one rank.
+Report report_exchange(int ranks, const Tuning& tuning, Index rows_moved);
+/// A line only where the features were streamed, since that costs time.
+Report report_features(FeatureForm form);
+
 /// The keys `train_accuracy`, `valid_accuracy` and `test_accuracy`; null for an empty part.
 Json to_json(const Accuracy& accuracy);
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what is missing for each purpose named: build, gtest, pytest or lint.
+# Installs what is missing for each purpose named: build, cluster, gtest, pytest, namespaces, lint.
 # System packages are installed on Debian and Ubuntu, and named elsewhere. Python's go into .venv,
 # unless there is none and the system's Python has them all.
 set -euo pipefail
@@ -42,19 +42,34 @@ install_missing() {
   missing=()
 }
 
+# Takes requirements as pip does, one to an argument.
 need_python() {
-  local requirements=$1 python=.venv/bin/python
+  local python=.venv/bin/python
   [ -x $python ] || python=python3
   local has_all='import importlib.metadata, re, sys
-for name in re.findall(r"^[\w-]+", open(sys.argv[1]).read(), re.M): importlib.metadata.version(name)'
-  $python -c "$has_all" "$requirements" 2>/dev/null && return
+for requirement in sys.argv[1:]: importlib.metadata.version(re.match(r"[\w-]+", requirement)[0])'
+  $python -c "$has_all" "$@" 2>/dev/null && return
   if [ ! -x .venv/bin/pip ]; then
     python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
     install_missing
     python3 -m venv .venv
   fi
-  echo "Installing $requirements into .venv"
-  .venv/bin/pip install --quiet --disable-pip-version-check -r "$requirements"
+  echo "Installing into .venv: $*"
+  .venv/bin/pip install --quiet --disable-pip-version-check "$@"
+}
+
+need_requirements() {
+  local requirements
+  mapfile -t requirements < <(grep -v '^#' "$1")
+  need_python "${requirements[@]}"
+}
+
+# NVIDIA's wheels are named after the CUDA release that they were built for.
+need_gpu_transports() {
+  local nvcc major
+  nvcc=$(PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin command -v "${CUDACXX:-nvcc}") || return 0
+  major=$("$nvcc" --version | sed -n 's/.*release \([0-9]*\).*/\1/p')
+  ((major < 12)) || need_python "nvidia-nccl-cu$major" "nvidia-nvshmem-cu$major==3.4.*"
 }
 
 for purpose in "$@"; do
@@ -68,11 +83,17 @@ for purpose in "$@"; do
       need_header nlohmann-json3-dev nlohmann/json.hpp
       need_header libopenblas-openmp-dev cblas.h openblas/cblas.h
       ;;
+    cluster)
+      need_command mpirun openmpi-bin
+      need_command mpicxx libopenmpi-dev
+      need_gpu_transports
+      ;;
+    namespaces) need_command ip iproute2 ;;
     gtest) need_header libgtest-dev gtest/gtest.h ;;
-    pytest) need_python tests/requirements.txt ;;
-    lint) need_python scripts/lint-requirements.txt ;;
+    pytest) need_requirements tests/requirements.txt ;;
+    lint) need_requirements scripts/lint-requirements.txt ;;
     *)
-      echo "There is no purpose '$purpose'; name build, gtest, pytest or lint." >&2
+      echo "There is no purpose '$purpose'; the top of $0 lists them." >&2
       exit 2
       ;;
   esac

@@ -6,10 +6,12 @@ add_executable(vicinal_tests
   support/checks.cpp support/devices.cpp support/samples.cpp
   core/context_test.cpp core/tensor_test.cpp
   io/formats_test.cpp
-  graph/dataset_test.cpp graph/generate_test.cpp graph/graph_test.cpp
-  ops/aggregate_test.cpp ops/dense_test.cpp ops/large_test.cpp
+  comm/job_test.cpp
+  halo/exchange_test.cpp
+  graph/dataset_test.cpp graph/generate_test.cpp graph/graph_test.cpp graph/partitioners_test.cpp
+  ops/aggregate_test.cpp ops/dense_test.cpp ops/large_test.cpp ops/ranks_test.cpp
   program/memory_plan_test.cpp program/program_test.cpp
-  gnn/trainer_test.cpp)
+  gnn/ranks_test.cpp gnn/trainer_test.cpp)
 target_include_directories(vicinal_tests PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(vicinal_tests PRIVATE vicinal::gnn GTest::gtest_main)
 add_test(NAME vicinal_tests COMMAND vicinal_tests)

@@ -1,47 +1,13 @@
-import json
 import os
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import settings
-
-BIN = Path(os.environ.get("VICINAL_BIN", Path(__file__).parents[1] / "build" / "bin"))
+from support.command import Command, skip_unless_built
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=12)
 settings.load_profile("seeded")
-
-
-class Command:
-    """Runs `vicinal` on one device."""
-
-    def __init__(self, device):
-        self.device = device
-
-    def words(self, *arguments):
-        return [str(BIN / "vicinal"), *map(str, arguments), "--device", self.device]
-
-    def run(self, *arguments):
-        return subprocess.run(self.words(*arguments), capture_output=True, text=True, timeout=300)
-
-    def __call__(self, *arguments):
-        done = self.run(*arguments, "--json")
-        assert done.returncode == 0, done.stderr
-        return json.loads(done.stdout)
-
-    def refuses(self, *arguments, status=2):
-        """The one sentence with which it fails."""
-        done = self.run(*arguments)
-        assert done.returncode == status, done.stderr
-        assert done.stdout == ""
-        lines = done.stderr.splitlines()
-        assert [line for line in lines if line.startswith("vicinal: ")] == lines[-1:]
-        return lines[-1]
-
-    def probe(self, folder, what):
-        subprocess.run([BIN / "vicinal_probe", self.device, folder, what], check=True, timeout=300)
-        return folder / "results.safetensors"
 
 
 @pytest.fixture(scope="session")
@@ -49,14 +15,24 @@ def cpu():
     return Command("cpu")
 
 
-@pytest.fixture(scope="session", params=["cpu", "cuda"])
-def vicinal(request):
-    command = Command(request.param)
+@pytest.fixture(scope="session")
+def gpu():
+    command = Command("cuda")
     trial = command.run("bench", "epoch", "arxiv", "--scale", 1e-4, "--models", "1x1")
     if "cuda was asked for" in trial.stderr and "VICINAL_REQUIRE_GPU" not in os.environ:
         pytest.skip(trial.stderr.strip())
     assert trial.returncode == 0, trial.stderr
     return command
+
+
+@pytest.fixture(scope="session", params=["cpu", "gpu"])
+def vicinal(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="session")
+def mpi():
+    skip_unless_built("mpi")
 
 
 @pytest.fixture

@@ -8,24 +8,18 @@
 #include <fmt/core.h>
 
 #include "cli/bench/cusparse.hpp"
-#include "cli/bench/measure.hpp"
+#include "cli/bench/inputs.hpp"
+#include "cli/commands.hpp"
 #include "cli/wording.hpp"
 #include "vicinal/core/error.hpp"
 #include "vicinal/core/stopwatch.hpp"
+#include "vicinal/ops/aggregate/tuner.hpp"
 
 namespace vicinal::cli {
 namespace {
 
 /// Rounding in a float32 sum of a million terms stays under this, and a lost edge does not.
 constexpr double tolerance = 2e-4;
-
-Tensor random_features(Index rows, Index width) {
-  Tensor features = Tensor::host(DType::float32, {rows, width});
-  auto* values = features.data<float>();
-  const RandomKey key(width);
-  parallel_for(features.size(), rows_per_block(1), [&](Index i) { values[i] = key[i].bell(); });
-  return features;
-}
 
 /// The largest difference, relative to the size that the sum in its row can be expected to have.
 double largest_error(const Graph& graph, ConstMatrix result, ConstMatrix expected) {
@@ -62,7 +56,8 @@ class GraphBench {
     const Tensor output = poisoned(input);
     const Storage workspace = context_->allocate(plan_.forward_workspace_bytes(width));
     const Aggregate sum{input.matrix(), output.matrix()};
-    const double milliseconds = measure_ms(*context_, [&] { plan_.forward(sum, workspace); });
+    const double milliseconds =
+        measure_ms(plan_.communicator(), [&] { plan_.forward(sum, workspace); });
     Json row{
         {"edges", graph_.edges()}, {"width", width}, {"plan_ms", plan_ms_}, {"ms", milliseconds}};
 
@@ -130,16 +125,15 @@ void summarize_speedups(Report& report) {
 
 }  // namespace
 
-Report run(const BenchAggregateCommand& command, const SharedOptions& shared) {
-  Context context(choose_device(shared.device));
-  Report report{.json = to_json(context)};
-  report.text = fmt::format("Sums in float32 on {}\n{:<16} {:>12} {:>8} {:>6} {:>9} {:>8}{}\n",
-                            describe(context), "graph", "edges", "plan ms", "width", "ms", "error",
-                            context.on_gpu() ? "  cuSPARSE ms algorithm speedup" : "");
+Report run(const BenchAggregateCommand& command, Session& session) {
+  Context context(choose_device(session.options().device));
+  Report report = report_devices(Communicator(context));
+  report.text +=
+      fmt::format("{:<16} {:>12} {:>8} {:>6} {:>9} {:>8}{}\n", "graph", "edges", "plan ms", "width",
+                  "ms", "error", context.on_gpu() ? "  cuSPARSE ms algorithm speedup" : "");
   for (const std::string& name : command.graphs) {
     fmt::print(stderr, "Measuring {}\n", benchmark_label(name));
-    const Graph graph =
-        load_benchmark(name, command.scale, {.direction = shared.direction()}).graph;
+    const Graph graph = load_benchmark(name, command.scale, session.reading(Needs::graph)).graph;
     if (graph.edges() == 0) fail_in(name, "it has no edges, so there is nothing to time");
     const GraphBench bench(context, graph);
     for (const Index width : command.widths) {

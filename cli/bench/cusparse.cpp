@@ -9,9 +9,9 @@
 #include <cusparse.h>
 #include <fmt/core.h>
 
-#include "cli/bench/measure.hpp"
 #include "vicinal/core/cuda.hpp"
 #include "vicinal/core/error.hpp"
+#include "vicinal/ops/aggregate/tuner.hpp"
 
 namespace vicinal::cli {
 namespace {
@@ -53,14 +53,9 @@ CusparseSum::CusparseSum(Context& context, const Graph& graph) : context_(&conte
   const Tensor offsets = Tensor::host(DType::int32, matrix.offsets.shape());
   std::ranges::transform(matrix.offsets.span<const Index>(), offsets.data<NodeId>(),
                          [](Index offset) { return static_cast<NodeId>(offset); });
-  Tensor values = matrix.values;
-  if (!values) {
-    values = Tensor::host(DType::float32, {graph.edges()});
-    std::ranges::fill(values.span<float>(), 1.0F);
-  }
   offsets_ = context.to_device(offsets);
   indices_ = context.to_device(matrix.indices);
-  values_ = context.to_device(values);
+  values_ = context.to_device(entry_values(matrix));
 }
 
 BaselineTime CusparseSum::fastest(ConstMatrix input, Matrix output) const {
@@ -71,6 +66,7 @@ BaselineTime CusparseSum::fastest(ConstMatrix input, Matrix output) const {
   const float one = 1;
   const float zero = 0;
 
+  Communicator alone(*context_);
   BaselineTime best{.milliseconds = INFINITY};
   for (const auto& [name, algorithm] : algorithms) {
     // Preprocessing is kept in the descriptor, so each algorithm gets its own.
@@ -87,7 +83,7 @@ BaselineTime CusparseSum::fastest(ConstMatrix input, Matrix output) const {
     call(cusparseSpMM_bufferSize, &bytes);
     const Storage buffer = context_->allocate(static_cast<Index>(bytes));
     call(cusparseSpMM_preprocess, buffer.data.get());
-    const double time = measure_ms(*context_, [&] { call(cusparseSpMM, buffer.data.get()); });
+    const double time = measure_ms(alone, [&] { call(cusparseSpMM, buffer.data.get()); });
     if (time < best.milliseconds) best = {name, time};
   }
   return best;

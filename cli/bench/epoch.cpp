@@ -1,16 +1,19 @@
 // Times a GCN's epoch as bench/pyg.py does PyG's: forward, cross-entropy on every labelled node,
 // backward and Adam, without dropout.
 #include <algorithm>
+#include <optional>
 #include <vector>
 
 #include <fmt/core.h>
 
-#include "cli/bench/measure.hpp"
+#include "cli/bench/inputs.hpp"
+#include "cli/commands.hpp"
 #include "cli/wording.hpp"
 #include "vicinal/core/error.hpp"
 #include "vicinal/core/host_memory.hpp"
 #include "vicinal/core/stopwatch.hpp"
 #include "vicinal/io/text.hpp"
+#include "vicinal/ops/aggregate/tuner.hpp"
 
 namespace vicinal::cli {
 namespace {
@@ -53,45 +56,131 @@ Report time_steps(Context& context, const Program& program) {
   return report;
 }
 
+Dataset load_for_training(const std::string& name, double scale, const Session& session) {
+  session.say("Measuring " + benchmark_label(name));
+  Dataset data = load_benchmark(name, scale, session.reading(Needs::labels));
+  data.split = train_on_all(data.labels);
+  keep_transpose(data, session.job());
+  return data;
+}
+
+struct EpochTime {
+  Json row;
+  Report devices;
+  std::string steps;
+};
+
+/// As rank 0 sees it. Each measurement has contexts of its own, for the peak of memory.
+EpochTime time_epoch(const Session& session, const Dataset& data, const std::string& model,
+                     bool with_steps) {
+  EpochTime time;
+  const Stopwatch planning;
+  session.on_shares(data, [&](DatasetShare& share) {
+    Communicator& communicator = share.graph.communicator();
+    TrainOptions options = parse_model(model);
+    const Index width =
+        widest_aggregation(widths_of(options, features_of(share).columns(), share.classes));
+    options.tuning = session.tuning(share.graph, {.reduce = Reduce::gcn, .width = width});
+    Trainer trainer(share, options);
+    Json row{{"model", model}, {"plan_ms", planning.milliseconds()}};
+    row["first_loss"] = trainer.run_epoch().loss;
+    row["epoch_ms"] = measure_ms(communicator, [&] { trainer.training().run(); });
+    row["inference_ms"] = measure_ms(communicator, [&] { trainer.scoring().run(); });
+    row["last_loss"] = trainer.run_epoch().loss;
+    row["peak_bytes"] = communicator.max(communicator.context().memory().peak_bytes);
+    row.update(report_exchange(communicator.size(), trainer.plan().tuning(width),
+                               communicator.sum(trainer.plan().rows_moved()))
+                   .json);
+    row.update(report_features(trainer.feature_form()).json);
+    const Report steps =
+        with_steps ? time_steps(communicator.context(), trainer.training()) : Report();
+    if (with_steps) row["steps"] = steps.json;
+    if (communicator.rank() == 0) time = {row, report_devices(communicator), steps.text};
+  });
+  return time;
+}
+
+/// 1, 2, 4 ... and the most; under mpirun, only the job's own size.
+std::vector<int> rank_counts(const Session& session) {
+  const Job& job = session.job();
+  if (job.has_processes()) return {job.ranks()};
+  const int most = session.options().ranks > 0 ? job.ranks()
+                   : job.device().is_gpu()     ? gpu_count()
+                                               : 1;
+  std::vector<int> counts;
+  for (int ranks = 1; ranks < most; ranks *= 2) counts.push_back(ranks);
+  counts.push_back(most);
+  return counts;
+}
+
+std::string format_scaling(const Json& row) {
+  const Json& speedup = row["speedup"];
+  return fmt::format("{:<16} {:<6} {:>5} {:>9.3f} {:>8} {:<10} {:>12} {:>10}\n",
+                     row["graph"].get<std::string>(), row["model"].get<std::string>(),
+                     row["ranks"].get<int>(), row["epoch_ms"].get<double>(),
+                     speedup.is_null() ? "-" : fmt::format("{:.2f}", speedup.get<double>()),
+                     row["exchange"].is_null() ? "" : row["exchange"].get<std::string>(),
+                     grouped(row["rows_moved"]), format_bytes(row["peak_bytes"]));
+}
+
 }  // namespace
 
-Report run(const BenchEpochCommand& command, const SharedOptions& shared) {
-  const Device device = choose_device(shared.device);
+Report run(const BenchEpochCommand& command, Session& session) {
   for (const std::string& model : command.models) parse_model(model);
-  const Context described(device);
-  Report report{.json = to_json(described)};
-  report.text = fmt::format("GCN epochs in float32 on {}\n{:<16} {:<6} {:>9} {:>12} {:>8} {:>10}\n",
-                            describe(described), "graph", "model", "epoch ms", "inference ms",
-                            "plan ms", "memory");
+  session.start_job();
+  Report devices;
+  Report table{.text = fmt::format("{:<16} {:<6} {:>9} {:>12} {:>8} {:>10}\n", "graph", "model",
+                                   "epoch ms", "inference ms", "plan ms", "memory")};
   for (const std::string& name : command.graphs) {
-    const std::string label = benchmark_label(name);
-    fmt::print(stderr, "Measuring {}\n", label);
-    Dataset data = load_benchmark(name, command.scale, {shared.direction(), Needs::labels});
-    data.split = train_on_all(data.labels);
+    const Dataset data = load_for_training(name, command.scale, session);
     for (const std::string& model : command.models) {
-      Context context(device);  // its own, for the peak of memory
-      const Stopwatch planning;
-      Trainer trainer(context, data, parse_model(model));
-      const double plan_ms = planning.milliseconds();
-      const float first_loss = trainer.run_epoch().loss;
-      const double epoch_ms = measure_ms(context, [&] { trainer.training().run(); });
-      const double inference_ms = measure_ms(context, [&] { trainer.scoring().run(); });
-      const Index peak_bytes = context.memory().peak_bytes;
-      Json row{{"graph", label},           {"model", model},
-               {"epoch_ms", epoch_ms},     {"inference_ms", inference_ms},
-               {"plan_ms", plan_ms},       {"peak_bytes", peak_bytes},
-               {"first_loss", first_loss}, {"last_loss", trainer.run_epoch().loss}};
-      report.text += fmt::format("{:<16} {:<6} {:>9.3f} {:>12.3f} {:>8.0f} {:>10}\n", label, model,
-                                 epoch_ms, inference_ms, plan_ms, format_bytes(peak_bytes));
-      if (command.steps) {
-        const Report steps = time_steps(context, trainer.training());
-        row["steps"] = steps.json;
-        report.text += steps.text;
-      }
-      report.json["results"].push_back(row);
+      auto [row, ran_on, steps] = time_epoch(session, data, model, command.steps);
+      if (!session.speaks()) continue;
+      row["graph"] = benchmark_label(name);
+      devices = ran_on;
+      table.json["results"].push_back(row);
+      table.text +=
+          fmt::format("{:<16} {:<6} {:>9.3f} {:>12.3f} {:>8.0f} {:>10}\n{}", benchmark_label(name),
+                      model, row["epoch_ms"].get<double>(), row["inference_ms"].get<double>(),
+                      row["plan_ms"].get<double>(), format_bytes(row["peak_bytes"]), steps);
     }
   }
-  return report;
+  return devices += table;
+}
+
+Report run(const BenchScalingCommand& command, Session& session) {
+  for (const std::string& model : command.models) parse_model(model);
+  session.start_job();
+  const std::vector<int> counts = rank_counts(session);
+  Report devices;
+  Report table{.text = fmt::format("{:<16} {:<6} {:>5} {:>9} {:>8} {:<10} {:>12} {:>10}\n", "graph",
+                                   "model", "ranks", "epoch ms", "speed-up", "exchange",
+                                   "rows moved", "a rank")};
+  bool shared_a_device = false;
+  for (const std::string& name : command.graphs) {
+    const Dataset data = load_for_training(name, command.scale, session);
+    for (const std::string& model : command.models) {
+      std::optional<double> alone_ms;
+      for (const int ranks : counts) {
+        auto [row, ran_on, steps] = time_epoch(session.with_ranks(ranks), data, model, false);
+        if (!session.speaks()) continue;
+        const double epoch_ms = row["epoch_ms"];
+        if (ranks == 1) alone_ms = epoch_ms;
+        const bool shares = ran_on.json["ranks_per_device"] > 1;
+        shared_a_device |= shares;
+        row.update(Json{{"graph", benchmark_label(name)},
+                        {"ranks", ranks},
+                        {"ranks_share_a_device", shares},
+                        {"speedup", alone_ms && !shares ? Json(*alone_ms / epoch_ms) : Json()}});
+        devices = ran_on;
+        table.json["results"].push_back(row);
+        table.text += format_scaling(row);
+      }
+    }
+  }
+  if (shared_a_device)
+    table.text += "Ranks that share a device show what spreading costs, not what it gains.\n";
+  return devices += table;
 }
 
 }  // namespace vicinal::cli

@@ -1,7 +1,8 @@
 # A target for each folder. Includes point one way only: up this file.
 
 vicinal_library(core
-  SOURCES context.cpp cpu_backend.cpp device.cpp host_memory.cpp parallel.cpp tensor.cpp
+  SOURCES context.cpp cpu_backend.cpp device.cpp host_memory.cpp parallel.cpp pipeline.cpp
+          tensor.cpp
   CUDA_SOURCES cuda_backend.cpp
   PUBLIC OpenMP::OpenMP_CXX)
 target_include_directories(vicinal_core PUBLIC ${PROJECT_SOURCE_DIR}/src)
@@ -16,26 +17,38 @@ vicinal_library(io
   PUBLIC vicinal::core
   PRIVATE nlohmann_json::nlohmann_json)
 
+vicinal_library(comm
+  SOURCES communicator.cpp job.cpp modules.cpp patience.cpp processes.cpp thread_team.cpp threads.cpp
+  PUBLIC vicinal::io
+  PRIVATE ${CMAKE_DL_LIBS})
+
+vicinal_library(halo
+  SOURCES exchange.cpp fetch.cpp halo_plan.cpp partition.cpp
+  CUDA_SOURCES fetch.cu
+  PUBLIC vicinal::comm)
+
 vicinal_library(graph
   SOURCES communities.cpp csr.cpp dataset.cpp features.cpp generate.cpp graph.cpp labels.cpp
-          read_graph.cpp
+          partitioners.cpp read_graph.cpp read_mgg.cpp share.cpp stored.cpp
   CUDA_SOURCES ballot.cu
-  PUBLIC vicinal::io
+  PUBLIC vicinal::halo
   PRIVATE nlohmann_json::nlohmann_json)
 
 vicinal_library(ops
   SOURCES operands.cpp
           adam/adam.cpp adam/cpu.cpp
           aggregate/aggregate.cpp aggregate/cpu.cpp aggregate/gather_plan.cpp
-          aggregate/normalization.cpp aggregate/schedule.cpp aggregate/sparse_product.cpp
+          aggregate/cost_model.cpp aggregate/direct.cpp aggregate/gatherer.cpp
+          aggregate/halo_gather.cpp aggregate/normalization.cpp aggregate/schedule.cpp
+          aggregate/sparse_product.cpp aggregate/streamed.cpp aggregate/tuner.cpp
           loss/loss.cpp loss/cpu.cpp
-          matmul/matmul.cpp matmul/cpu.cpp
+          matmul/matmul.cpp matmul/cpu.cpp matmul/streamed_matrix.cpp
           pointwise/pointwise.cpp pointwise/cpu.cpp
           reduce/reduce.cpp reduce/cpu.cpp
           adam/reference.cpp aggregate/reference.cpp loss/reference.cpp matmul/reference.cpp
           pointwise/reference.cpp reduce/reference.cpp
-  CUDA_SOURCES adam/cuda.cu aggregate/cuda.cu loss/cuda.cu matmul/cuda.cpp pointwise/cuda.cu
-               reduce/cuda.cu
+  CUDA_SOURCES adam/cuda.cu aggregate/cuda.cu aggregate/direct_cuda.cu loss/cuda.cu matmul/cuda.cpp
+               pointwise/cuda.cu reduce/cuda.cu
   PUBLIC vicinal::graph
   PRIVATE vicinal::cblas)
 
@@ -45,5 +58,7 @@ vicinal_library(program
   PUBLIC vicinal::ops)
 
 vicinal_library(gnn
-  SOURCES checkpoint.cpp device_features.cpp gcn.cpp predict.cpp trainer.cpp
+  SOURCES checkpoint.cpp device_features.cpp gcn.cpp memory_estimate.cpp predict.cpp trainer.cpp
   PUBLIC vicinal::program)
+
+add_subdirectory(transports)

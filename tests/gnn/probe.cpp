@@ -1,13 +1,17 @@
-// Writes what the library computes, gradients included, for test_pyg.py to compare with PyG:
-//   probe DEVICE FOLDER model   reads a data set and weights.safetensors
-//   probe DEVICE FOLDER REDUCE  reads a graph, its features and gradient.npy
-// The results go to FOLDER/results.safetensors.
+// Writes what the library computes, gradients included, for the Python tests to compare:
+//   probe DEVICE TRANSPORT RANKS FOLDER TASK...
+// A task is WHAT:EXCHANGE:GRANULARITY. WHAT is `model` (which reads weights.safetensors), `curve`,
+// or a reduction (which reads gradient.npy). FOLDER/results.safetensors gets TASK/NAME for each.
 #include <cstdio>
 #include <exception>
+#include <sstream>
+#include <string>
+#include <vector>
 
+#include "vicinal/comm/job.hpp"
 #include "vicinal/gnn/checkpoint.hpp"
-#include "vicinal/gnn/device_features.hpp"
-#include "vicinal/graph/dataset.hpp"
+#include "vicinal/gnn/trainer.hpp"
+#include "vicinal/graph/partitioners.hpp"
 #include "vicinal/io/safetensors.hpp"
 #include "vicinal/program/gradients.hpp"
 #include "vicinal/program/program.hpp"
@@ -15,60 +19,102 @@
 namespace vicinal::test {
 namespace {
 
-auto plan_of(Context& context, const Dataset& data, Reduce reduce) {
-  return std::make_shared<const AggregatePlan>(context, data.graph, AggregateOptions{reduce});
-}
-
-Weights probe_model(Context& context, const Dataset& data, const Path& folder) {
+Weights probe_model(const DatasetShare& data, const Path& folder, const Tuning& tuning) {
+  Context& context = data.graph.context();
   const Gcn model(context, read_checkpoint(folder / "weights.safetensors").weights);
-  const DeviceFeatures features(context, features_of(data), model.width(1));
+  const DeviceFeatures features(data, {.widths = model.widths()});
+  const auto plan = std::make_shared<const AggregatePlan>(
+      data.graph, AggregateOptions{.reduce = Reduce::gcn, .tuning = tuning});
   OpGraph graph(context);
-  const auto [scores, parameters] =
-      model.forward(plan_of(context, data, Reduce::gcn), features.input_to(graph));
+  const auto [scores, parameters] = model.forward(plan, features.input_to(graph));
   const Targets targets{graph.input(context.to_device(data.labels)),
                         graph.input(context.to_device(data.split))};
-  const Loss loss = cross_entropy(scores, targets, count_part(data.split, Part::train));
+  const Loss loss =
+      cross_entropy(scores, targets, plan->communicator().sum(count_part(data.split, Part::train)));
   std::vector<Value> outputs = gradients(scores, loss.gradient, parameters);
   const Index count = std::ssize(outputs);
-  outputs.insert(outputs.end(), {scores, loss.mean});
+  outputs.push_back(loss.mean);
+  outputs = all_reduce(data.graph.shared_communicator(), outputs);
+  outputs.push_back(scores);
   const Program program(graph, outputs);
   program.run();
 
   std::vector<Tensor> slopes(count);
   for (Index i = 0; i < count; ++i) slopes[i] = program.result(i);
   Weights results = model.to_weights(slopes);
-  results["scores"] = context.download(program.result(count));
-  results["loss"] = context.download(program.result(count + 1));
+  results["loss"] = context.download(program.result(count));
+  results["scores"] = data.graph.collect(context.download(program.result(count + 1)));
   return results;
 }
 
-Weights probe_aggregation(Context& context, const Dataset& data, const Path& folder,
-                          Reduce reduce) {
+Weights probe_aggregation(const DatasetShare& data, const Path& folder,
+                          const AggregateOptions& options) {
+  Context& context = data.graph.context();
   OpGraph graph(context);
   const Value input = graph.input(context.to_device(features_of(data).dense()));
-  const Value seed = graph.input(context.to_device(read_features(folder / "gradient.npy").dense()));
-  const Value output = aggregate(plan_of(context, data, reduce), input);
+  const Value seed = graph.input(
+      context.to_device(data.graph.take(read_features(folder / "gradient.npy").dense())));
+  const Value output = aggregate(std::make_shared<const AggregatePlan>(data.graph, options), input);
   const Program program(graph, {output, gradients(output, seed, {input}).front()});
   program.run();
-  return {{"output", context.download(program.result(0))},
-          {"gradient", context.download(program.result(1))}};
+  return {{"output", data.graph.collect(context.download(program.result(0)))},
+          {"gradient", data.graph.collect(context.download(program.result(1)))}};
 }
 
-void probe(std::string_view device, const Path& folder, std::string_view what) {
-  Context context(choose_device(device));
+Weights probe_curve(const DatasetShare& data, const Tuning& tuning) {
+  Trainer trainer(data, {.tuning = tuning});
+  std::vector<float> losses(5);
+  for (float& loss : losses) loss = trainer.run_epoch().loss;
+  return {{"losses", Tensor::of(losses)}};
+}
+
+Weights run_task(const DatasetShare& data, const Path& folder, const std::string& task) {
+  std::istringstream parts(task);
+  const auto next = [&](const char* fallback) {
+    std::string part;
+    return std::getline(parts, part, ':') ? part : fallback;
+  };
+  const std::string what = next("");
+  const Tuning tuning{.chunk_length = 40,
+                      .strategy = parse_strategy(next("auto")),
+                      .pieces = 3,
+                      .granularity = parse_granularity(next("warp"))};
+  if (what == "model") return probe_model(data, folder, tuning);
+  if (what == "curve") return probe_curve(data, tuning);
+  return probe_aggregation(data, folder, {.reduce = parse_reduce(what), .tuning = tuning});
+}
+
+void probe(const std::vector<std::string>& words) {
+  const Job job({.device = choose_device(words.at(0)).kind,
+                 .ranks = std::stoi(words.at(2)),
+                 .transport = words.at(1)});
+  const Path folder = words.at(3);
   const Dataset data = read_dataset(folder);
-  OutputFile file(folder / "results.safetensors");
-  write_safetensors(
-      file, {what == "model" ? probe_model(context, data, folder)
-                             : probe_aggregation(context, data, folder, parse_reduce(what))});
+  job.run([&](const SharedCommunicator& communicator) {
+    Context& context = communicator->context();
+    const auto partition = [&] {
+      return cut_evenly(data.graph, community_line(context, data.graph), job.ranks());
+    };
+    const DatasetShare share =
+        share_of(job.ranks() == 1 ? GraphShare(context, data.graph)
+                                  : GraphShare(communicator, data.graph, partition()),
+                 data);
+    NamedTensors results{.metadata = {{"transport", communicator->topology().transport}}};
+    for (const std::string& task : std::span(words).subspan(4)) {
+      for (const auto& [name, tensor] : run_task(share, folder, task))
+        results.tensors[(Path(task) / name).string()] = tensor;
+    }
+    if (communicator->rank() != 0) return;
+    OutputFile file(folder / "results.safetensors");
+    write_safetensors(file, results);
+  });
 }
 
 }  // namespace
 }  // namespace vicinal::test
 
 int main(int count, char** arguments) try {
-  if (count != 4) return 2;
-  vicinal::test::probe(arguments[1], arguments[2], arguments[3]);
+  vicinal::test::probe({arguments + 1, arguments + count});
   return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

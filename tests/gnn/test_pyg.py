@@ -6,53 +6,17 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
-from torch_geometric.data import Data
-from torch_geometric.nn import SimpleConv
-from torch_geometric.nn.conv.gcn_conv import gcn_norm
+from support.pyg import (
+    assert_aggregation,
+    assert_close,
+    assert_model,
+    random_data,
+    save,
+    training_loss,
+)
 from torch_geometric.nn.models import GCN
 from torch_geometric.transforms import NormalizeFeatures
 from torch_geometric.utils import to_undirected
-
-
-def random_data(seed, nodes, edges, width, weighted=False, density=1.0):
-    """Directed, with a hub, repeated edges, self loops and nodes that no edge reaches."""
-    torch.manual_seed(seed)
-    targets = (torch.rand(edges) ** 3 * nodes).long()
-    return Data(
-        x=torch.randn(nodes, width) * (torch.rand(nodes, width) < density),
-        edge_index=torch.stack([torch.randint(nodes, (edges,)), targets]),
-        edge_weight=torch.rand(edges) + 0.25 if weighted else None,
-        y=torch.arange(nodes) % 5,
-        train_mask=torch.arange(nodes) % 3 != 1,
-    )
-
-
-def save(data, folder):
-    columns = data.edge_index.tolist()
-    header = "source,target"
-    if data.edge_weight is not None:
-        columns.append(data.edge_weight.tolist())
-        header += ",weight"
-    lines = [",".join(map(repr, edge)) for edge in zip(*columns, strict=True)]
-    (folder / "edges.csv").write_text("\n".join([header, *lines]))
-    np.save(folder / "features.npy", data.x.numpy())
-    np.save(folder / "labels.npy", data.y.numpy())
-    np.save(folder / "split.npy", np.where(data.train_mask, 0, 2))
-    return folder
-
-
-def assert_close(ours, theirs, tolerance=1e-5):
-    scale = float(theirs.detach().abs().max())
-    torch.testing.assert_close(
-        ours.double(), theirs.double(), rtol=0, atol=tolerance * scale + 1e-9
-    )
-
-
-def training_loss(model, data):
-    scores = model(data.x, data.edge_index, data.edge_weight)
-    return scores, torch.nn.functional.cross_entropy(
-        scores[data.train_mask], data.y[data.train_mask]
-    )
 
 
 @pytest.mark.parametrize("reduce", ["sum", "mean", "max", "min", "gcn"])
@@ -70,16 +34,7 @@ def test_aggregation_and_its_gradient(
     folder = save(data, tmp_path_factory.mktemp("graph"))
     gradient = torch.randn(nodes, width)
     np.save(folder / "gradient.npy", gradient.numpy())
-    ours = load_file(vicinal.probe(folder, reduce))
-
-    x = data.x.requires_grad_()
-    graph = data.edge_index, data.edge_weight
-    if reduce == "gcn":
-        graph = gcn_norm(*graph, num_nodes=nodes)
-    output = SimpleConv("sum" if reduce == "gcn" else reduce)(x, *graph)
-    output.backward(gradient)
-    assert_close(ours["output"], output)
-    assert_close(ours["gradient"], x.grad)
+    assert_aggregation(vicinal.probe(folder, reduce)[reduce], data, reduce, gradient)
 
 
 @pytest.mark.parametrize(
@@ -98,14 +53,7 @@ def test_a_gcn_and_its_gradients(vicinal, tmp_path, layers, hidden, width, optio
     for conv in model.convs:
         torch.nn.init.normal_(conv.bias, std=0.2)
     save_file(model.state_dict(), tmp_path / "weights.safetensors")
-    ours = load_file(vicinal.probe(save(data, tmp_path), "model"))
-
-    scores, loss = training_loss(model, data)
-    loss.backward()
-    assert_close(ours["scores"], scores)
-    assert_close(ours["loss"].squeeze(), loss)
-    for name, parameter in model.named_parameters():
-        assert_close(ours[name], parameter.grad)
+    assert_model(vicinal.probe(save(data, tmp_path), "model")["model"], data, model)
 
 
 def test_training_takes_the_steps_of_torch_adam(vicinal, tmp_path):

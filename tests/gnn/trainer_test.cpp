@@ -55,8 +55,9 @@ TEST_P(Training, EpochsAllocateNothing) {
 }
 
 TEST_P(Training, MostlyZeroFeaturesAreKeptSparse) {
-  EXPECT_FALSE(Trainer(context(), small_dataset(), {}).has_sparse_features());
-  EXPECT_TRUE(Trainer(context(), with_sparse_features(small_dataset()), {}).has_sparse_features());
+  EXPECT_EQ(Trainer(context(), small_dataset(), {}).feature_form(), FeatureForm::dense);
+  EXPECT_EQ(Trainer(context(), with_sparse_features(small_dataset()), {}).feature_form(),
+            FeatureForm::sparse);
 }
 
 TEST_P(Training, TheWeightsAreThoseOfTheFirstBestEpoch) {
@@ -70,7 +71,7 @@ TEST_P(Training, TheWeightsAreThoseOfTheFirstBestEpoch) {
 
   const Gcn model(context(), result.weights);
   const Accuracy again =
-      score(predict(context(), model, data.graph, features_of(data)), data.labels, data.split);
+      score(predict(model, share_of({context(), data.graph}, data)), data.labels, data.split);
   EXPECT_EQ(again.train, result.best.accuracy.train);
   EXPECT_EQ(again.valid, result.best.accuracy.valid);
   EXPECT_EQ(again.test, result.best.accuracy.test);

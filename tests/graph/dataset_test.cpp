@@ -6,6 +6,7 @@
 #include "vicinal/core/random.hpp"
 #include "vicinal/graph/generate.hpp"
 #include "vicinal/graph/read_graph.hpp"
+#include "vicinal/graph/stored.hpp"
 
 namespace vicinal::test {
 namespace {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <string>
@@ -15,8 +16,17 @@ using Work = std::function<void()>;
 
 struct DeviceInfo {
   std::string name;
-  Index cache_bytes = 0;  ///< of the L2
+  Index cache_bytes = 0;       ///< of the L2
+  Index memory_bytes = 0;      ///< of a GPU
+  int processors = 0;          ///< of a GPU
+  std::uint64_t identity = 0;  ///< of a GPU: the same in every process that uses it
 };
+
+/// A point in one lane's work that any lane, of any Context in the process, can wait for.
+using Signal = std::shared_ptr<void>;
+
+/// A GPU works through its two lanes at once, and transfers go first.
+enum class Lane : std::uint8_t { compute, transfer };
 
 /// `rows` runs of `bytes`, from and to host or device memory.
 struct RowCopy {
@@ -42,6 +52,21 @@ class Backend {
   virtual void synchronize() = 0;
   virtual Work record(const Work& work) = 0;
   virtual double time_ms(const Work& work) = 0;
+  virtual Index free_bytes() const = 0;
+  /// Host memory that the device can read, and copy without the host's help.
+  virtual std::shared_ptr<std::byte> allocate_pinned(Index bytes) { return allocate(bytes); }
+
+  // The CPU's work is done when a call returns, so it has nothing to order.
+
+  /// Where all work is queued from now on.
+  virtual void use_lane(Lane /*lane*/) {}
+  virtual Signal make_signal() { return {}; }
+  virtual void raise(const Signal& /*signal*/) {}
+  /// Holds back later work until the signal's last `raise` so far is reached.
+  virtual void await(const Signal& /*signal*/) {}
+  virtual bool is_idle() const { return true; }
+  /// The lane's cudaStream_t.
+  virtual void* stream() const { return nullptr; }
 };
 
 std::unique_ptr<Backend> make_cpu_backend();
@@ -49,5 +74,7 @@ std::unique_ptr<Backend> make_cuda_backend(int index);
 
 /// Why CUDA cannot be used, or an empty string.
 std::string probe_cuda();
+int count_cuda_devices();
+bool connect_cuda_devices(int count);
 
 }  // namespace vicinal

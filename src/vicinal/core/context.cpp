@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "vicinal/core/error.hpp"
+#include "vicinal/core/host_memory.hpp"
 
 namespace vicinal {
 namespace {
@@ -27,8 +28,21 @@ Context::Context(Device device, Simd simd)
       backend_(make_backend(device)),
       info_(backend_->info()) {}
 
+Index Context::available_bytes(int sharers) const {
+  return std::min(backend_->free_bytes() / sharers, limit_ - memory_->bytes);
+}
+
 Storage Context::allocate(Index bytes) {
-  std::shared_ptr<std::byte> owner = backend_->allocate(bytes);
+  if (on_gpu() && bytes > limit_ - memory_->bytes) refuse_gpu_bytes(bytes, available_bytes());
+  return adopt(backend_->allocate(bytes), bytes);
+}
+
+Tensor Context::pinned(Layout layout) {
+  const Index bytes = layout.bytes();
+  return {{backend_->allocate_pinned(bytes), bytes, Device::cpu()}, std::move(layout)};
+}
+
+Storage Context::adopt(std::shared_ptr<std::byte> owner, Index bytes) {
   memory_->bytes += bytes;
   memory_->peak_bytes = std::max(memory_->peak_bytes, memory_->bytes);
   ++memory_->allocations;
@@ -65,6 +79,11 @@ Tensor Context::download(const Tensor& tensor) {
 }
 
 void Context::copy(const Tensor& to, const Tensor& from) {
+  queue_copy(to, from);
+  if (!to.device().is_gpu() || !from.device().is_gpu()) synchronize();
+}
+
+void Context::queue_copy(const Tensor& to, const Tensor& from) {
   if (to.dtype() != from.dtype() || to.shape() != from.shape()) {
     throw InputError(fmt::format("copy: {} {} does not fit {} {}", name_of(from.dtype()),
                                  to_string(from.shape()), name_of(to.dtype()),
@@ -82,7 +101,6 @@ void Context::copy(const Tensor& to, const Tensor& from) {
                   .from_stride = from.row_stride() * element,
                   .rows = whole ? 1 : to.rows(),
                   .bytes = (whole ? to.size() : to.columns()) * element});
-  if (!to.device().is_gpu() || !from.device().is_gpu()) synchronize();
 }
 
 void Context::fill(const Storage& storage, std::byte value) {

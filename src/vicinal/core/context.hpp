@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <memory>
 
 #include "vicinal/core/backend.hpp"
@@ -29,7 +30,18 @@ class Context {
   Backend& backend() const { return *backend_; }
   const MemoryUse& memory() const { return *memory_; }
 
+  /// On a GPU, refuses from now on to hold more than this.
+  void limit_memory(Index bytes) { limit_ = bytes; }
+  /// A GPU's whole memory, or the limit, for each of `sharers` contexts. It does not vary.
+  Index capacity_bytes(int sharers) const { return std::min(info_.memory_bytes / sharers, limit_); }
+  /// What can still be allocated, if `sharers` contexts take equal parts of what is free.
+  Index available_bytes(int sharers = 1) const;
+
   Storage allocate(Index bytes);
+  /// Counts device memory that a library allocated, for as long as the result lives.
+  Storage adopt(std::shared_ptr<std::byte> owner, Index bytes);
+  /// Host memory that this device reads and copies directly.
+  Tensor pinned(Layout layout);
   Tensor empty(Layout layout);
   /// Zeros, with padded rows if it is a matrix.
   Tensor zeros(DType dtype, Shape shape);
@@ -40,6 +52,8 @@ class Context {
   Tensor download(const Tensor& tensor);
   /// Copies between equal shapes. It is complete on return if either side is in host memory.
   void copy(const Tensor& to, const Tensor& from);
+  /// The same, but only queued: both sides must live until it has run.
+  void queue_copy(const Tensor& to, const Tensor& from);
   void fill(const Storage& storage, std::byte value);
   void synchronize() { backend_->synchronize(); }
 
@@ -53,6 +67,7 @@ class Context {
   Simd simd_;
   std::unique_ptr<Backend> backend_;
   DeviceInfo info_;
+  Index limit_ = std::numeric_limits<Index>::max();
   std::shared_ptr<MemoryUse> memory_ = std::make_shared<MemoryUse>();
 };
 

@@ -36,6 +36,7 @@ class CpuBackend final : public Backend {
   std::shared_ptr<std::byte> allocate(Index bytes) override { return allocate_host(bytes); }
 
   void copy(const RowCopy& copy) override {
+    if (copy.bytes == 0) return;
     parallel_for(copy.rows, ceil_div(block_bytes, copy.bytes), [&](Index row) {
       std::memcpy(copy.to + row * copy.to_stride, copy.from + row * copy.from_stride, copy.bytes);
     });
@@ -48,6 +49,8 @@ class CpuBackend final : public Backend {
   }
 
   void synchronize() override {}
+
+  Index free_bytes() const override { return available_host_bytes(); }
 
   Work record(const Work& work) override { return work; }
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <string_view>
 
 #include <fmt/core.h>
 
@@ -18,16 +19,25 @@ using Capture = cuda::Owned<cudaGraph_t, cudaGraphDestroy>;
 using Replay = cuda::Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
 using Blas = cuda::Owned<cublasLtHandle_t, cublasLtDestroy>;
 
+Stream make_stream(int priority) {
+  return create<Stream>("creating a stream", cudaStreamCreateWithPriority, cudaStreamNonBlocking,
+                        priority);
+}
+
 class CudaBackend final : public Backend {
  public:
   explicit CudaBackend(int index) : index_(index) {
     check(cudaSetDevice(index), "selecting the GPU");
-    stream_ = create<Stream>("creating a stream", cudaStreamCreateWithFlags, cudaStreamNonBlocking);
+    int lowest = 0;
+    int highest = 0;
+    check(cudaDeviceGetStreamPriorityRange(&lowest, &highest), "reading the streams' priorities");
+    compute_ = make_stream(lowest);
+    transfer_ = make_stream(highest);
     start_ = create<Event>("creating an event", cudaEventCreateWithFlags, cudaEventDefault);
     stop_ = create<Event>("creating an event", cudaEventCreateWithFlags, cudaEventDefault);
   }
 
-  cudaStream_t stream() const { return stream_.get(); }
+  void* stream() const override { return queue(); }
 
   cublasLtHandle_t blas() {
     if (!blas_) blas_ = create<Blas>("starting cuBLASLt", cublasLtCreate);
@@ -37,7 +47,12 @@ class CudaBackend final : public Backend {
   DeviceInfo info() const override {
     cudaDeviceProp properties{};
     check(cudaGetDeviceProperties(&properties, index_), "reading the GPU's properties");
-    return {.name = properties.name, .cache_bytes = properties.l2CacheSize};
+    return {.name = properties.name,
+            .cache_bytes = properties.l2CacheSize,
+            .memory_bytes = static_cast<Index>(properties.totalGlobalMem),
+            .processors = properties.multiProcessorCount,
+            .identity =
+                std::hash<std::string_view>()({properties.uuid.bytes, sizeof(properties.uuid)})};
   }
 
   std::shared_ptr<std::byte> allocate(Index bytes) override {
@@ -50,66 +65,100 @@ class CudaBackend final : public Backend {
 
   void copy(const RowCopy& copy) override {
     check(copy.rows == 1
-              ? cudaMemcpyAsync(copy.to, copy.from, copy.bytes, cudaMemcpyDefault, stream())
+              ? cudaMemcpyAsync(copy.to, copy.from, copy.bytes, cudaMemcpyDefault, queue())
               : cudaMemcpy2DAsync(copy.to, copy.to_stride, copy.from, copy.from_stride, copy.bytes,
-                                  copy.rows, cudaMemcpyDefault, stream()),
+                                  copy.rows, cudaMemcpyDefault, queue()),
           "copying");
   }
 
   void fill(std::byte* data, Index bytes, std::byte value) override {
-    check(cudaMemsetAsync(data, static_cast<int>(value), bytes, stream()), "filling memory");
+    check(cudaMemsetAsync(data, static_cast<int>(value), bytes, queue()), "filling memory");
   }
 
-  void synchronize() override { check(cudaStreamSynchronize(stream()), "running queued work"); }
+  void synchronize() override { check(cudaStreamSynchronize(queue()), "running queued work"); }
 
   Work record(const Work& work) override {
     const Capture captured = capture(work);
     const std::shared_ptr replay =
         create<Replay>("building a CUDA graph", cudaGraphInstantiateWithFlags, captured.get(), 0);
-    return [replay, this] { check(cudaGraphLaunch(replay.get(), stream()), "replaying a graph"); };
+    return [replay, this] { check(cudaGraphLaunch(replay.get(), queue()), "replaying a graph"); };
   }
 
   double time_ms(const Work& work) override {
-    check(cudaEventRecord(start_.get(), stream()), "starting a timer");
+    check(cudaEventRecord(start_.get(), queue()), "starting a timer");
     work();
-    check(cudaEventRecord(stop_.get(), stream()), "stopping a timer");
+    check(cudaEventRecord(stop_.get(), queue()), "stopping a timer");
     synchronize();
     float milliseconds = 0;
     check(cudaEventElapsedTime(&milliseconds, start_.get(), stop_.get()), "reading a timer");
     return milliseconds;
   }
 
- private:
-  [[noreturn]] static void refuse(Index bytes) {
-    cudaGetLastError();  // or the next launch would be blamed for it
+  Index free_bytes() const override {
     std::size_t free = 0;
     std::size_t total = 0;
     check(cudaMemGetInfo(&free, &total), "reading the free memory");
-    throw MemoryError(
-        fmt::format("the job needs another {} of GPU memory, but only {} of {} is free; use a "
-                    "smaller graph or model, or --device cpu",
-                    format_bytes(bytes), format_bytes(static_cast<Index>(free)),
-                    format_bytes(static_cast<Index>(total))));
+    return static_cast<Index>(free);
+  }
+
+  std::shared_ptr<std::byte> allocate_pinned(Index bytes) override {
+    require_host_bytes(bytes);
+    void* memory = nullptr;
+    check(cudaHostAlloc(&memory, std::max<Index>(bytes, 1),
+                        cudaHostAllocPortable | cudaHostAllocMapped),
+          "pinning host memory");
+    return {static_cast<std::byte*>(memory), [](std::byte* data) { cudaFreeHost(data); }};
+  }
+
+  void use_lane(Lane lane) override { lane_ = lane; }
+
+  Signal make_signal() override {
+    return create<Event>("creating an event", cudaEventCreateWithFlags, cudaEventDisableTiming);
+  }
+
+  void raise(const Signal& signal) override {
+    check(cudaEventRecord(static_cast<cudaEvent_t>(signal.get()), queue()), "recording an event");
+  }
+
+  void await(const Signal& signal) override {
+    check(cudaStreamWaitEvent(queue(), static_cast<cudaEvent_t>(signal.get())),
+          "awaiting an event");
+  }
+
+  bool is_idle() const override {
+    const cudaError_t status = cudaStreamQuery(queue());
+    if (status != cudaErrorNotReady) check(status, "running queued work");
+    return status == cudaSuccess;
+  }
+
+ private:
+  cudaStream_t queue() const { return lane_ == Lane::compute ? compute_.get() : transfer_.get(); }
+
+  [[noreturn]] void refuse(Index bytes) const {
+    cudaGetLastError();  // or the next launch would be blamed for it
+    refuse_gpu_bytes(bytes, free_bytes());
   }
 
   Capture capture(const Work& work) const {
-    check(cudaStreamBeginCapture(stream(), cudaStreamCaptureModeThreadLocal), "starting a capture");
+    check(cudaStreamBeginCapture(queue(), cudaStreamCaptureModeThreadLocal), "starting a capture");
     cudaGraph_t graph = nullptr;
     try {
       work();
     } catch (...) {
       // A stream left capturing would swallow all later work.
-      cudaStreamEndCapture(stream(), &graph);
+      cudaStreamEndCapture(queue(), &graph);
       const Capture discarded(graph);
       cudaGetLastError();
       throw;
     }
-    check(cudaStreamEndCapture(stream(), &graph), "ending a capture");
+    check(cudaStreamEndCapture(queue(), &graph), "ending a capture");
     return Capture(graph);
   }
 
   int index_;
-  Stream stream_;
+  Stream compute_;
+  Stream transfer_;
+  Lane lane_ = Lane::compute;
   Event start_;
   Event stop_;
   Blas blas_;
@@ -132,6 +181,25 @@ std::string probe_cuda() {
   return count == 0 ? "no GPU is visible" : "";
 }
 
+int count_cuda_devices() {
+  int count = 0;
+  check(cudaGetDeviceCount(&count), "counting the GPUs");
+  return count;
+}
+
+bool connect_cuda_devices(int count) {
+  for (int reader = 0; reader < count; ++reader) {
+    check(cudaSetDevice(reader), "selecting the GPU");
+    for (int owner = 0; owner < count; ++owner) {
+      if (owner == reader) continue;
+      const cudaError_t status = cudaDeviceEnablePeerAccess(owner, 0);
+      cudaGetLastError();
+      if (status != cudaSuccess && status != cudaErrorPeerAccessAlreadyEnabled) return false;
+    }
+  }
+  return true;
+}
+
 namespace cuda {
 
 void check(cudaError_t status, const char* action) {
@@ -147,7 +215,7 @@ void check(cublasStatus_t status, const char* action) {
 }
 
 cudaStream_t stream(const Context& context) {
-  return dynamic_cast<CudaBackend&>(context.backend()).stream();
+  return static_cast<cudaStream_t>(context.backend().stream());
 }
 
 cublasLtHandle_t blas(const Context& context) {

@@ -12,6 +12,16 @@ std::string why_no_gpu() {
   return "this build of Vicinal has no CUDA support";
 }
 
+int gpu_count() {
+  if constexpr (cuda_built) return why_no_gpu().empty() ? count_cuda_devices() : 0;
+  return 0;
+}
+
+bool connect_gpus(int count) {
+  if constexpr (cuda_built) return count <= 1 || connect_cuda_devices(count);
+  return count <= 1;
+}
+
 Device choose_device(std::string_view request) {
   if (request == "cpu") return Device::cpu();
   if (request != "auto" && request != "cuda") {

@@ -23,6 +23,12 @@ struct Device {
 /// Why no GPU can be used, or an empty string if one can.
 std::string why_no_gpu();
 
+/// The visible GPUs; 0 if none can be used.
+int gpu_count();
+
+/// Lets each of the first `count` GPUs read the others' memory. False if some cannot.
+bool connect_gpus(int count);
+
 /// Resolves "auto", "cpu" or "cuda". Only "auto" may settle for the CPU.
 Device choose_device(std::string_view request);
 

@@ -68,6 +68,13 @@ void require_host_bytes(Index bytes) {
   if (bytes > available) refuse(bytes, fmt::format("only {} is free", format_bytes(available)));
 }
 
+void refuse_gpu_bytes(Index bytes, Index free) {
+  throw MemoryError(
+      fmt::format("the job needs another {} of GPU memory, but only {} is free; spread it "
+                  "over more GPUs with --ranks, or use a smaller model or --device cpu",
+                  format_bytes(bytes), format_bytes(free)));
+}
+
 std::shared_ptr<std::byte> allocate_host(Index bytes) {
   require_host_bytes(bytes);
   const bool large = bytes >= 2 * huge_page;

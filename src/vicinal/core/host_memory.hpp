@@ -18,6 +18,9 @@ Index available_host_bytes();
 /// Throws MemoryError unless `bytes` more fit.
 void require_host_bytes(Index bytes);
 
+/// Throws the MemoryError for a GPU that has only `free` bytes.
+[[noreturn]] void refuse_gpu_bytes(Index bytes, Index free);
+
 /// Never null, aligned to a cache line, not initialised.
 std::shared_ptr<std::byte> allocate_host(Index bytes);
 

@@ -26,6 +26,16 @@ struct MatrixView {
   }
 };
 
+template <class T>
+MatrixView<T> rows_of(MatrixView<T> matrix, Index first, Index count) {
+  return {matrix.row(first), count, matrix.columns, matrix.stride, matrix.aligned};
+}
+
+/// The stride of float rows in a workspace: whole 32-byte sectors.
+inline Index scratch_stride(Index width) {
+  return round_up(width, 8);
+}
+
 using Matrix = MatrixView<float>;
 using ConstMatrix = MatrixView<const float>;
 

@@ -28,6 +28,15 @@ struct Storage {
   Storage from(Index offset) const { return {{data, data.get() + offset}, bytes - offset, device}; }
 };
 
+/// A float matrix at the start of a workspace, and the bytes that it takes there.
+inline Matrix scratch_matrix(const Storage& storage, Index rows, Index width) {
+  return {reinterpret_cast<float*>(storage.data.get()), rows, width, scratch_stride(width)};
+}
+
+inline Index scratch_bytes(Index rows, Index width) {
+  return round_up(rows * scratch_stride(width) * Index{sizeof(float)}, 256);
+}
+
 /// How elements lie in storage. Strides count elements.
 struct Layout {
   DType dtype = DType::float32;
@@ -58,6 +67,20 @@ class Tensor {
     Tensor tensor = host(dtype_of<T>(), {std::ssize(values)});
     std::copy(values.begin(), values.end(), tensor.data<T>());
     return tensor;
+  }
+
+  /// Host bytes holding a copy of plain structs, and those structs again, on any device.
+  template <class Record>
+  static Tensor of_records(const std::vector<Record>& records) {
+    const auto bytes = std::as_bytes(std::span(records));
+    Tensor tensor = host(DType::int8, {std::ssize(bytes)});
+    std::copy(bytes.begin(), bytes.end(), tensor.storage_.data.get());
+    return tensor;
+  }
+
+  template <class Record>
+  std::span<const Record> records() const {
+    return {reinterpret_cast<const Record*>(storage_.data.get()), size() / sizeof(Record)};
   }
 
   explicit operator bool() const { return storage_.data != nullptr; }

@@ -1,24 +1,36 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
+#include <optional>
 
-#include "vicinal/graph/features.hpp"
+#include "vicinal/gnn/memory_estimate.hpp"
 #include "vicinal/program/op_graph.hpp"
 
 namespace vicinal {
 
-/// Node features on the device, sparse or dense: whichever the first layer runs faster on.
+enum class FeatureForm : std::uint8_t {
+  dense,
+  sparse,
+  streamed,  ///< from pinned host memory, in every pass
+};
+
+/// A rank's features, in the form that the first layer runs fastest on and the device has room for.
 class DeviceFeatures {
  public:
-  DeviceFeatures(Context& context, const Features& features, Index first_layer_width);
+  /// All ranks make theirs together, and take the same form. `stream` overrules the estimate of
+  /// room.
+  DeviceFeatures(const DatasetShare& data, const Workload& workload,
+                 std::optional<bool> stream = {});
 
-  bool is_sparse() const { return sparse_ != nullptr; }
+  FeatureForm form() const { return form_; }
   Value input_to(OpGraph& graph) const {
-    return is_sparse() ? graph.input(sparse_) : graph.input(dense_);
+    return factor_ ? graph.input(factor_) : graph.input(dense_);
   }
 
  private:
-  std::shared_ptr<const SparseMatrix> sparse_;
+  FeatureForm form_ = FeatureForm::dense;
+  std::shared_ptr<const ConstantFactor> factor_;
   Tensor dense_;
 };
 

@@ -101,6 +101,12 @@ Index Gcn::width(Index i) const {
   return i == layers() ? parameters_.back().columns() : parameters_.at(2 * i).rows();
 }
 
+std::vector<Index> Gcn::widths() const {
+  std::vector<Index> all(layers() + 1);
+  for (Index i = 0; i <= layers(); ++i) all[i] = width(i);
+  return all;
+}
+
 Weights Gcn::to_weights(const std::vector<Tensor>& tensors) const {
   Weights weights;
   for (Index layer = 0; layer < layers(); ++layer) {
@@ -119,7 +125,9 @@ Gcn::Pass Gcn::forward(const std::shared_ptr<const AggregatePlan>& plan, Value f
     const Value weight = parameters.emplace_back(x.graph().input(parameters_[2 * layer]));
     const Value bias = parameters.emplace_back(x.graph().input(parameters_[2 * layer + 1]));
     if (layer > 0) x = relu(x);
-    x = dropout(x, {.rate = mask.rate, .key = mask.key[layer], .step = mask.step});
+    Dropout own = mask;
+    own.key = mask.key[layer];
+    x = dropout(x, own);
     x = add_bias(aggregate(plan, matmul(x, weight)), bias);
   }
   return {.scores = x, .parameters = parameters};

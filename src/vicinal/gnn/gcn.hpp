@@ -24,6 +24,7 @@ class Gcn {
   Index layers() const { return std::ssize(parameters_) / 2; }
   /// The width that layer `i` reads; that of the scores for `layers()`.
   Index width(Index i) const;
+  std::vector<Index> widths() const;
   /// On the device: each layer's weight, inputs by outputs, and then its bias.
   const std::vector<Tensor>& parameters() const { return parameters_; }
   /// Names tensors that are laid out like `parameters`: those, a copy of them, or their gradients.

@@ -8,23 +8,28 @@
 #include <fmt/core.h>
 
 #include "vicinal/core/error.hpp"
-#include "vicinal/gnn/device_features.hpp"
 #include "vicinal/program/program.hpp"
 
 namespace vicinal {
 namespace {
 
-Tensor compute_scores(Context& context, const Gcn& model, const Graph& graph,
-                      const Features& features) {
-  const DeviceFeatures on_device(context, features, model.width(1));
-  const auto plan = std::make_shared<AggregatePlan>(
-      context, graph,
-      AggregateOptions{
-          .reduce = Reduce::gcn, .backward = false, .tuning = {.order = VisitOrder::as_given}});
-  OpGraph ops(context);
-  const Program program(ops, {model.forward(plan, on_device.input_to(ops)).scores});
+/// With this rank's scores in place of the probabilities, and no labels yet.
+Prediction compute_scores(const Gcn& model, const DatasetShare& data,
+                          const PredictOptions& options) {
+  const DeviceFeatures features(data, {.widths = model.widths()}, options.stream_features);
+  AggregateOptions once{.reduce = Reduce::gcn,
+                        .backward = false,
+                        .tuning = options.tuning,
+                        .width = widest_aggregation(model.widths())};
+  once.tuning.order = VisitOrder::as_given;
+  const auto plan = std::make_shared<AggregatePlan>(data.graph, once);
+  OpGraph ops(data.graph.context());
+  const Program program(ops, {model.forward(plan, features.input_to(ops)).scores});
   program.run();
-  return context.download(program.result(0));
+  return {.probabilities = data.graph.context().download(program.result(0)),
+          .feature_form = features.form(),
+          .tuning = plan->tuning(once.width),
+          .rows_moved = data.graph.communicator().sum(plan->rows_moved())};
 }
 
 /// Turns scores into probabilities, and gives the place of the first highest.
@@ -42,16 +47,16 @@ Index softmax(std::span<float> row) {
 
 }  // namespace
 
-Prediction predict(Context& context, const Gcn& model, const Graph& graph,
-                   const Features& features) {
+Prediction predict(const Gcn& model, const DatasetShare& data, const PredictOptions& options) {
+  const Features& features = features_of(data);
   if (features.columns() != model.width(0)) {
     throw InputError(
         fmt::format("the model reads {} features for each node, but the data set has "
                     "{}; use the features that it was trained on",
                     model.width(0), features.columns()));
   }
-  Prediction prediction{.probabilities = compute_scores(context, model, graph, features),
-                        .labels = Tensor::host(DType::int32, {graph.nodes()})};
+  Prediction prediction = compute_scores(model, data, options);
+  prediction.labels = Tensor::host(DType::int32, {data.graph.nodes()});
   const Matrix scores = prediction.probabilities.matrix();
   auto* labels = prediction.labels.data<std::int32_t>();
   std::atomic<bool> overflowed = false;
@@ -63,6 +68,8 @@ Prediction predict(Context& context, const Gcn& model, const Graph& graph,
   if (overflowed) {
     throw InputError("the scores overflow; scale the features as they were for training");
   }
+  prediction.probabilities = data.graph.collect(prediction.probabilities);
+  prediction.labels = data.graph.collect(prediction.labels);
   return prediction;
 }
 

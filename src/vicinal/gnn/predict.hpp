@@ -1,8 +1,8 @@
 #pragma once
 
 #include "vicinal/gnn/accuracy.hpp"
+#include "vicinal/gnn/device_features.hpp"
 #include "vicinal/gnn/gcn.hpp"
-#include "vicinal/graph/features.hpp"
 #include "vicinal/io/output_file.hpp"
 
 namespace vicinal {
@@ -11,10 +11,18 @@ namespace vicinal {
 struct Prediction {
   Tensor probabilities;  ///< float32, nodes by classes
   Tensor labels;         ///< int32: each node's first likeliest class
+  FeatureForm feature_form;
+  Tuning tuning;
+  Index rows_moved;  ///< by all ranks, in one aggregation
 };
 
-Prediction predict(Context& context, const Gcn& model, const Graph& graph,
-                   const Features& features);
+struct PredictOptions {
+  Tuning tuning = {};
+  std::optional<bool> stream_features = {};  ///< as in TrainOptions
+};
+
+/// All ranks call this together. Rank 0 gets every node's prediction, and the others none.
+Prediction predict(const Gcn& model, const DatasetShare& data, const PredictOptions& options = {});
 
 Accuracy score(const Prediction& prediction, const Tensor& labels, const Tensor& split);
 

@@ -13,7 +13,7 @@ namespace vicinal {
 namespace {
 
 /// Also checks what the kernels rely on: each node in a part has one of the classes.
-std::array<Index, part_count> count_parts(const Dataset& data) {
+std::array<Index, part_count> count_parts(const DatasetShare& data) {
   const Index nodes = data.graph.nodes();
   if (features_of(data).rows() != nodes || data.labels.size() != nodes ||
       data.split.size() != nodes) {
@@ -31,19 +31,13 @@ std::array<Index, part_count> count_parts(const Dataset& data) {
       throw InputError(
           fmt::format("node {} is in the split, but its label {} is not one of the {} "
                       "classes",
-                      node, labels[node], data.classes));
+                      data.graph.id_of(node), labels[node], data.classes));
     }
     ++sizes.at(static_cast<std::size_t>(split[node]));
   }
+  for (Index& size : sizes) size = data.graph.communicator().sum(size);
   if (sizes.front() == 0) throw InputError("the split has no training nodes; mark some as train");
   return sizes;
-}
-
-std::vector<Index> widths_of(const Dataset& data, const TrainOptions& options) {
-  std::vector<Index> widths(options.layers + 1, options.hidden);
-  widths.front() = features_of(data).columns();
-  widths.back() = data.classes;
-  return widths;
 }
 
 }  // namespace
@@ -65,16 +59,29 @@ TrainOptions validate(const TrainOptions& options) {
   return options;
 }
 
-Trainer::Trainer(Context& context, const Dataset& data, const TrainOptions& options)
-    : context_(&context),
+std::vector<Index> widths_of(const TrainOptions& options, Index features, Index classes) {
+  std::vector<Index> widths(options.layers + 1, options.hidden);
+  widths.front() = features;
+  widths.back() = classes;
+  return widths;
+}
+
+Trainer::Trainer(const DatasetShare& data, const TrainOptions& options)
+    : communicator_(data.graph.shared_communicator()),
+      context_(&data.graph.context()),
       options_(validate(options)),
       part_sizes_(count_parts(data)),
-      model_(context, widths_of(data, options), options.seed),
-      features_(context, features_of(data), model_.width(1)),
-      plan_(std::make_shared<AggregatePlan>(context, data.graph,
-                                            AggregateOptions{.reduce = Reduce::gcn})),
-      labels_(context.to_device(data.labels)),
-      split_(context.to_device(data.split)),
+      model_(*context_, widths_of(options, features_of(data).columns(), data.classes),
+             options.seed),
+      features_(data, {.widths = model_.widths(), .trains = true, .drops = options.dropout > 0},
+                options.stream_features),
+      plan_(std::make_shared<AggregatePlan>(
+          data.graph, AggregateOptions{.reduce = Reduce::gcn,
+                                       .tuning = options.tuning,
+                                       .width = widest_aggregation(model_.widths())})),
+      ids_(context_->to_device(data.graph.ids())),
+      labels_(context_->to_device(data.labels)),
+      split_(context_->to_device(data.split)),
       training_(build_training()),
       scoring_(build_scoring()) {}
 
@@ -85,15 +92,18 @@ Program Trainer::build_training() {
   increment(step);
   const Dropout mask{.rate = options_.dropout,
                      .key = random_key(options_.seed, RandomUse::dropout),
-                     .step = counter.data<Index>()};
+                     .step = counter.data<Index>(),
+                     .ids = ids_.data<NodeId>()};
   const auto [scores, parameters] = model_.forward(plan_, features_.input_to(graph), mask);
   const Loss loss =
       cross_entropy(scores, {graph.input(labels_), graph.input(split_)}, part_sizes_.front());
-  const std::vector<Value> slopes = gradients(scores, loss.gradient, parameters);
+  std::vector<Value> sums = gradients(scores, loss.gradient, parameters);
+  sums.push_back(loss.mean);
+  sums = all_reduce(communicator_, sums);
   for (std::size_t i = 0; i < parameters.size(); ++i) {
-    adam_update(parameters[i], slopes[i], step, options_.adam);
+    adam_update(parameters[i], sums[i], step, options_.adam);
   }
-  return {graph, {loss.mean}};
+  return {graph, {sums.back()}};
 }
 
 Program Trainer::build_scoring() {
@@ -116,6 +126,8 @@ Epoch Trainer::run_epoch() {
   }
   epoch.evaluate_ms = context_->time_ms([&] { scoring_.run(); });
   context_->copy(host_counts_, scoring_.result(0));
+  for (Index& count : host_counts_.span<Index>()) count = communicator_->sum(count);
+  epoch.train_ms = communicator_->max(epoch.train_ms);
   epoch.accuracy = Accuracy::of(host_counts_.span<const Index>(), part_sizes_);
   return epoch;
 }

@@ -9,7 +9,7 @@
 #include "vicinal/gnn/accuracy.hpp"
 #include "vicinal/gnn/device_features.hpp"
 #include "vicinal/gnn/gcn.hpp"
-#include "vicinal/graph/dataset.hpp"
+#include "vicinal/graph/share.hpp"
 #include "vicinal/program/program.hpp"
 
 namespace vicinal {
@@ -23,10 +23,16 @@ struct TrainOptions {
   AdamOptions adam = {};
   Index epochs = 200;
   std::uint64_t seed = 0;
+  Tuning tuning = {};
+  /// Whether dense features stay on the host. By default they do if the device lacks the room.
+  std::optional<bool> stream_features = {};
 };
 
 /// The options, if they can be trained with. Otherwise it throws an InputError.
 TrainOptions validate(const TrainOptions& options);
+
+/// From the features to the classes.
+std::vector<Index> widths_of(const TrainOptions& options, Index features, Index classes);
 
 struct Epoch {
   Index number;  ///< from 1
@@ -48,8 +54,11 @@ struct TrainResult {
 /// A model, a data set on the device, and the programs that train and score the one on the other.
 class Trainer {
  public:
-  /// The data set needs features, labels and a split.
-  Trainer(Context& context, const Dataset& data, const TrainOptions& options);
+  /// The data set needs features, labels and a split. The ranks of a job make all calls together,
+  /// and hold the same model throughout.
+  Trainer(const DatasetShare& data, const TrainOptions& options);
+  Trainer(Context& context, const Dataset& data, const TrainOptions& options)
+      : Trainer(share_of({context, data.graph}, data), options) {}
 
   /// Trains for one epoch and scores the result. Throws an Error if the loss is not finite.
   Epoch run_epoch();
@@ -57,7 +66,8 @@ class Trainer {
   TrainResult train(const std::function<void(const Epoch&)>& on_epoch = {});
 
   const Gcn& model() const { return model_; }
-  bool has_sparse_features() const { return features_.is_sparse(); }
+  FeatureForm feature_form() const { return features_.form(); }
+  const AggregatePlan& plan() const { return *plan_; }
   /// One epoch's training. Its result is the loss.
   const Program& training() const { return training_; }
   /// Inference. Its result is the count of correct nodes in each part.
@@ -67,12 +77,14 @@ class Trainer {
   Program build_training();
   Program build_scoring();
 
+  SharedCommunicator communicator_;
   Context* context_;
   TrainOptions options_;
   std::array<Index, part_count> part_sizes_;
   Gcn model_;
   DeviceFeatures features_;
   std::shared_ptr<const AggregatePlan> plan_;
+  Tensor ids_;
   Tensor labels_;
   Tensor split_;
   Program training_;

@@ -175,7 +175,7 @@ Csr make_csr(Index rows, Index columns, const Coordinates& entries, CsrOptions o
   return options.repeats == Repeats::keep ? matrix : merge_repeats(matrix, options.repeats);
 }
 
-void validate(const Csr& matrix) {
+void validate(const Csr& matrix, Checks checks) {
   const auto offsets = matrix.offsets.span<const Index>();
   if (matrix.rows < 0 || std::ssize(offsets) != matrix.rows + 1 || offsets.front() != 0 ||
       offsets.back() != matrix.entries() || !std::ranges::is_sorted(offsets)) {
@@ -183,13 +183,46 @@ void validate(const Csr& matrix) {
         fmt::format("a sparse matrix of {} rows needs {} offsets that rise from 0 to {}",
                     matrix.rows, matrix.rows + 1, matrix.entries()));
   }
-  require_in_range(matrix.indices.span<const NodeId>(), matrix.columns, "column");
   const auto values = matrix.values.span<const float>();
+  const auto is_finite = [](float value) { return std::isfinite(value); };
   if (matrix.values && (std::ssize(values) != matrix.entries() ||
-                        !std::ranges::all_of(values, [](float v) { return std::isfinite(v); }))) {
+                        (checks == Checks::entries && !std::ranges::all_of(values, is_finite)))) {
     throw InputError(fmt::format("a sparse matrix of {} entries needs as many values, all finite",
                                  matrix.entries()));
   }
+  if (checks == Checks::entries)
+    require_in_range(matrix.indices.span<const NodeId>(), matrix.columns, "column");
+}
+
+Csr take_rows(const Csr& matrix, const Tensor& rows) {
+  const CsrView from = view_of(matrix);
+  const auto wanted = rows.span<const NodeId>();
+  require_in_range(wanted, matrix.rows, "row");
+  Csr taken{.rows = rows.size(),
+            .columns = matrix.columns,
+            .offsets = Tensor::host(DType::int64, {rows.size() + 1})};
+  auto* offsets = taken.offsets.data<Index>();
+  offsets[0] = 0;
+  for (Index i = 0; i < taken.rows; ++i) offsets[i + 1] = offsets[i] + from.length(wanted[i]);
+  taken.indices = Tensor::host(DType::int32, {offsets[taken.rows]});
+  if (matrix.values) taken.values = Tensor::host(DType::float32, {taken.entries()});
+  auto* indices = taken.indices.data<NodeId>();
+  auto* values = taken.values.data<float>();
+  parallel_for(taken.rows, row_block, [&](Index i) {
+    const Index first = from.offsets[wanted[i]];
+    std::copy_n(from.indices + first, from.length(wanted[i]), indices + offsets[i]);
+    if (values != nullptr)
+      std::copy_n(from.values + first, from.length(wanted[i]), values + offsets[i]);
+  });
+  validate(taken);
+  return taken;
+}
+
+Tensor entry_values(const Csr& matrix) {
+  if (matrix.values) return matrix.values;
+  Tensor ones = Tensor::host(DType::float32, {matrix.entries()});
+  std::ranges::fill(ones.span<float>(), 1.0F);
+  return ones;
 }
 
 Csr transpose(const Csr& matrix) {

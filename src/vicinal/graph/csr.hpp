@@ -53,8 +53,14 @@ struct CsrOptions {
 /// Each row comes out sorted by column; repeats that are kept stay in their given order.
 Csr make_csr(Index rows, Index columns, const Coordinates& entries, CsrOptions options = {});
 
+/// How much of an array is looked at. A rank checks the entries of its own share alone.
+enum class Checks : std::uint8_t { entries, sizes };
+
 /// Throws an InputError unless the arrays fit the sizes and every entry is in range and finite.
-void validate(const Csr& matrix);
+void validate(const Csr& matrix, Checks checks = Checks::entries);
+
+/// A copy of the rows that the int32 `rows` lists, validated.
+Csr take_rows(const Csr& matrix, const Tensor& rows);
 
 Csr transpose(const Csr& matrix);
 
@@ -64,6 +70,9 @@ bool is_symmetric(const Csr& matrix);
 
 /// Each entry's row, as int32.
 Tensor entry_rows(const Csr& matrix);
+
+/// Each entry's value, ones included.
+Tensor entry_values(const Csr& matrix);
 
 Csr to_sparse(const Tensor& dense);
 Tensor to_dense(const Csr& matrix);

@@ -16,6 +16,7 @@ struct Dataset {
   Tensor labels = {};  ///< int32 for each node: a class, or `unlabelled`
   Tensor split = {};   ///< a Part for each node
   Index classes = 0;
+  Tensor line = {};  ///< `community_line`, if it was stored
 };
 
 /// Throws an InputError if it has none.
@@ -30,18 +31,15 @@ enum class Needs : std::uint8_t { graph, features, labels };
 struct DatasetOptions {
   Direction direction = Direction::as_given;
   Needs needs = Needs::graph;
+  bool mgg_weights = false;
+  /// With `sizes`, what is mapped into memory is left unread, for `GraphShare` and `share_of`.
+  Checks checks = Checks::entries;
 };
 
 /// Reads a data set's folder, or a graph's file.
 Dataset read_dataset(const Path& path, const DatasetOptions& options = {});
 
-/// Reads only the graph of a folder or file, for features of `nodes` rows that lie elsewhere.
-Graph read_dataset_graph(const Path& path, Index nodes, Direction direction);
-
-/// Throws unless `write_dataset` may write there: the folder must be new or empty.
-void require_empty_folder(const Path& folder);
-
-/// Stores a data set with an unweighted graph as .npy arrays, with a format version.
-void write_dataset(const Path& folder, const Dataset& dataset);
+/// Reads the graph of a folder or file, with features that lie elsewhere.
+Dataset read_graph_with(const Path& path, const Path& features, const DatasetOptions& options = {});
 
 }  // namespace vicinal

@@ -43,9 +43,7 @@ Csr normalize_sparse(Csr matrix) {
   return matrix;
 }
 
-Tensor normalize_dense(const Tensor& dense) {
-  if (dense.size() == 0) return dense;
-  const float smallest = std::ranges::min(dense.span<const float>());
+Tensor normalize_dense(const Tensor& dense, float smallest) {
   Tensor scaled = Tensor::host(DType::float32, dense.shape());
   const ConstMatrix from = dense.matrix();
   const Matrix to = scaled.matrix();
@@ -56,7 +54,7 @@ Tensor normalize_dense(const Tensor& dense) {
   return scaled;
 }
 
-Features read_array(const Path& path) {
+Features read_array(const Path& path, Checks checks) {
   const NpyFile file(path);
   const Shape& shape = file.shape();
   if (shape.empty() || shape.size() > 2) {
@@ -64,12 +62,8 @@ Features read_array(const Path& path) {
   }
   const Index width = shape.size() == 1 ? 1 : shape[1];
   const Tensor dense = file.read(DType::float32).reshape({shape[0], width});
-  const auto values = dense.span<const float>();
-  const auto not_finite = [](float value) { return !std::isfinite(value); };
-  if (count_where(values, not_finite) > 0) {
-    const Index at = std::ranges::find_if(values, not_finite) - values.begin();
-    file.fail(fmt::format("feature {} of node {} is {}; replace it with a finite number",
-                          at % width, at / width, std::isnan(values[at]) ? "NaN" : "infinite"));
+  if (checks == Checks::entries) {
+    if (const auto flaw = find_not_finite(dense)) file.fail(flaw->complaint(flaw->row));
   }
   return Features(dense);
 }
@@ -91,8 +85,8 @@ Features::Features(Tensor dense) : matrix_(std::move(dense)) {
   }
 }
 
-Features::Features(Csr sparse) : matrix_(std::move(sparse)) {
-  validate(std::get<Csr>(matrix_));
+Features::Features(Csr sparse, Checks checks) : matrix_(std::move(sparse)) {
+  validate(std::get<Csr>(matrix_), checks);
 }
 
 Index Features::rows() const {
@@ -105,12 +99,22 @@ Index Features::columns() const {
   return held != nullptr ? held->columns : dense().columns();
 }
 
+Index Features::nonzeros() const {
+  if (is_sparse()) return sparse().entries();
+  return count_where(dense().span<const float>(), [](float value) { return value != 0; });
+}
+
+float Features::smallest() const {
+  const Tensor values = is_sparse() ? entry_values(sparse()) : dense();
+  const auto stored = values.span<const float>();
+  const float unstored = values.size() < rows() * columns() ? 0 : INFINITY;
+  return std::accumulate(stored.begin(), stored.end(), unstored,
+                         [](float a, float b) { return std::min(a, b); });
+}
+
 double Features::density() const {
-  const auto* held = std::get_if<Csr>(&matrix_);
-  const Index nonzero = held != nullptr ? held->entries()
-                                        : count_where(dense().span<const float>(),
-                                                      [](float value) { return value != 0; });
-  return static_cast<double>(nonzero) / static_cast<double>(std::max<Index>(rows() * columns(), 1));
+  return static_cast<double>(nonzeros()) /
+         static_cast<double>(std::max<Index>(rows() * columns(), 1));
 }
 
 Tensor Features::dense() const {
@@ -123,20 +127,30 @@ Csr Features::sparse() const {
   return held != nullptr ? *held : to_sparse(dense());
 }
 
-Features Features::normalized() const {
-  const auto* held = std::get_if<Csr>(&matrix_);
-  const bool smallest_is_zero =
-      held != nullptr && held->entries() < rows() * columns() &&
-      count_where(held->values.span<const float>(), [](float value) { return value < 0; }) == 0;
-  return smallest_is_zero ? Features(normalize_sparse(*held)) : Features(normalize_dense(dense()));
+Features Features::normalized(float least) const {
+  if (is_sparse() && least == 0) return Features(normalize_sparse(sparse()));
+  return Features(normalize_dense(dense(), least));
 }
 
-Features read_features(const Path& path) {
+std::string NotFinite::complaint(Index node) const {
+  return fmt::format("feature {} of node {} is {}; replace it with a finite number", column, node,
+                     std::isnan(value) ? "NaN" : "infinite");
+}
+
+std::optional<NotFinite> find_not_finite(const Tensor& dense) {
+  const auto values = dense.span<const float>();
+  const auto not_finite = [](float value) { return !std::isfinite(value); };
+  if (count_where(values, not_finite) == 0) return std::nullopt;
+  const Index at = std::ranges::find_if(values, not_finite) - values.begin();
+  return NotFinite{at / dense.columns(), at % dense.columns(), values[at]};
+}
+
+Features read_features(const Path& path, Checks checks) {
   const std::string extension = extension_of(path);
   if (extension != ".npy" && extension != ".mtx") {
     MappedFile(path).fail("features are read from .npy or .mtx; save them as one of those");
   }
-  Features features = extension == ".npy" ? read_array(path) : read_matrix(path);
+  Features features = extension == ".npy" ? read_array(path, checks) : read_matrix(path);
   if (features.columns() == 0) fail_in(path, "it has no columns; give each node a feature");
   return features;
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+#include <string>
 #include <variant>
 
 #include "vicinal/graph/csr.hpp"
@@ -12,10 +14,14 @@ class Features {
  public:
   Features() : Features(Tensor::host(DType::float32, {0, 0})) {}
   explicit Features(Tensor dense);
-  explicit Features(Csr sparse);
+  explicit Features(Csr sparse, Checks checks = Checks::entries);
 
+  bool is_sparse() const { return std::holds_alternative<Csr>(matrix_); }
   Index rows() const;
   Index columns() const;
+  Index nonzeros() const;
+  /// Infinite if there are no entries.
+  float smallest() const;
   /// The share of entries that are not zero.
   double density() const;
 
@@ -25,13 +31,26 @@ class Features {
 
   /// As PyG's NormalizeFeatures: subtracts the smallest entry, then divides each row by its sum
   /// where that exceeds 1.
-  Features normalized() const;
+  Features normalized() const { return normalized(smallest()); }
+  /// For rows of a larger matrix, with the smallest entry of that.
+  Features normalized(float least) const;
 
  private:
   std::variant<Tensor, Csr> matrix_;
 };
 
 /// Reads a .npy array or a .mtx matrix, all of whose entries must be finite.
-Features read_features(const Path& path);
+Features read_features(const Path& path, Checks checks = Checks::entries);
+
+struct NotFinite {
+  Index row;
+  Index column;
+  float value;
+
+  std::string complaint(Index node) const;
+};
+
+/// The first such entry of a contiguous host matrix.
+std::optional<NotFinite> find_not_finite(const Tensor& dense);
 
 }  // namespace vicinal

@@ -31,8 +31,25 @@ Csr checked(Csr matrix) {
 Graph::Graph(Index nodes, const Edges& edges, Direction direction)
     : Graph(incoming_of(nodes, edges, direction)) {}
 
-Graph::Graph(Csr incoming)
-    : incoming_(checked(std::move(incoming))), symmetric_(is_symmetric(incoming_)) {}
+Graph::Graph(Csr incoming) : incoming_(checked(std::move(incoming))) {
+  if (is_symmetric(incoming_)) outgoing_ = incoming_;
+}
+
+Graph Graph::of_both_directions(Csr incoming, Csr outgoing) {
+  Graph graph;
+  graph.incoming_ = std::move(incoming);
+  graph.outgoing_ = std::move(outgoing);
+  return graph;
+}
+
+Graph Graph::in_direction(Direction direction) const {
+  if (direction == Direction::as_given) return *this;
+  const Tensor targets = entry_rows(incoming_);
+  return {nodes(),
+          {incoming_.indices.span<const NodeId>(), targets.span<const NodeId>(),
+           incoming_.values.span<const float>()},
+          direction};
+}
 
 GraphStatistics statistics(const Graph& graph) {
   const CsrView in = view_of(graph.incoming());

@@ -25,20 +25,27 @@ class Graph {
   Graph(Index nodes, const Edges& edges, Direction direction = Direction::as_given);
   /// Row v of `incoming` lists the sources of v.
   explicit Graph(Csr incoming);
+  /// Takes the caller's word that the two are valid and each other's transpose, and reads neither.
+  /// A symmetric graph is given as one matrix twice.
+  static Graph of_both_directions(Csr incoming, Csr outgoing);
+
+  Graph in_direction(Direction direction) const;
 
   Index nodes() const { return incoming_.rows; }
   Index edges() const { return incoming_.entries(); }
   bool weighted() const { return static_cast<bool>(incoming_.values); }
   /// Whether every edge has a reverse of the same weight.
-  bool symmetric() const { return symmetric_; }
+  bool symmetric() const {
+    return outgoing_.offsets.data<Index>() == incoming_.offsets.data<Index>();
+  }
 
   const Csr& incoming() const { return incoming_; }
-  /// Row u lists the targets of u. A symmetric graph shares `incoming`; any other builds it anew.
-  Csr outgoing() const { return symmetric_ ? incoming_ : transpose(incoming_); }
+  /// Row u lists the targets of u. It is built anew, unless the graph is symmetric or was given it.
+  Csr outgoing() const { return outgoing_.offsets ? outgoing_ : transpose(incoming_); }
 
  private:
   Csr incoming_;
-  bool symmetric_;
+  Csr outgoing_;
 };
 
 struct GraphStatistics {

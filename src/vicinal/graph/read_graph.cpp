@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "vicinal/graph/node_ids.hpp"
+#include "vicinal/graph/read_mgg.hpp"
 #include "vicinal/io/matrix_market.hpp"
 #include "vicinal/io/npy.hpp"
 #include "vicinal/io/table.hpp"
@@ -99,16 +100,21 @@ Graph read_adjacency_matrix(const Path& path, const GraphFileOptions& options) {
     fail_in(path, fmt::format("the matrix is {} by {}; a graph needs a square one", matrix.rows,
                               matrix.columns));
   }
-  if (options.nodes && *options.nodes != matrix.rows) {
-    fail_in(path, fmt::format("it has {} nodes, but the features have {} rows; give each node one",
-                              matrix.rows, *options.nodes));
-  }
+  require_nodes(path, matrix.rows, options.nodes);
   return {matrix.rows, {matrix.row_ids, matrix.column_ids, matrix.values}, options.direction};
 }
 
 }  // namespace
 
+void require_nodes(const Path& path, Index nodes, std::optional<Index> feature_rows) {
+  if (!feature_rows || *feature_rows == nodes) return;
+  fail_in(path, fmt::format("it has {} nodes, but the features have {} rows; give each node one",
+                            nodes, *feature_rows));
+}
+
 Graph read_graph(const Path& path, const GraphFileOptions& options) {
+  if (is_mgg_file(path)) return read_mgg(path, options);
+  if (path.string().ends_with("_csr.bin")) fail_in(path, "name the _beg_pos.bin that goes with it");
   const std::string extension = extension_of(path);
   if (extension == ".npy") return read_edge_array(path, options);
   // Read as a table, such a file's size line would pass for an edge.

@@ -1,7 +1,7 @@
 // Products and aggregation.
 #include <utility>
 
-#include "vicinal/ops/aggregate/sparse_product.hpp"
+#include "vicinal/ops/matmul/constant_factor.hpp"
 #include "vicinal/program/operations.hpp"
 #include "vicinal/program/shapes.hpp"
 
@@ -25,21 +25,21 @@ bool is_plain(Transposes transposes) {
   return !transposes.left && !transposes.right;
 }
 
-Value sparse_product(Value sparse, Value dense, bool transposed) {
-  const ValueInfo& info = sparse.info();
+Value constant_product(Value factor, Value dense, bool transposed) {
+  const ValueInfo& info = factor.info();
   const Index width = dense.columns();
-  Op op{.name = "sparse product",
-        .cost = info.sparse->cost(width),
-        .workspace_bytes = info.sparse->workspace_bytes(width),
+  Op op{.name = info.factor->name(),
+        .cost = info.factor->cost(width),
+        .workspace_bytes = info.factor->workspace_bytes(width),
         .takes_epilogue = true};
-  op.plan = [matrix = info.sparse, mask = info.sparse_dropout, transposed](const Operands& at) {
-    const SparseProduct product{transposed, mask, at.input(0), at.output(), at.epilogue};
-    return [matrix, product, workspace = at.workspace] { matrix->run(product, workspace); };
+  op.plan = [matrix = info.factor, mask = info.factor_dropout, transposed](const Operands& at) {
+    const ConstantProduct product{transposed, mask, at.input(0), at.output(), at.epilogue};
+    return [matrix, work = matrix->plan(product, at.workspace)] { work(); };
   };
-  op.gradient = [sparse, transposed](const Node&, int, Value gradient) {
-    return sparse_product(sparse, gradient, !transposed);
+  op.gradient = [factor, transposed](const Node&, int, Value gradient) {
+    return constant_product(factor, gradient, !transposed);
   };
-  return dense.graph().add({std::move(op), {dense}}, transposed ? sparse.columns() : sparse.rows(),
+  return dense.graph().add({std::move(op), {dense}}, transposed ? factor.columns() : factor.rows(),
                            width);
 }
 
@@ -77,7 +77,8 @@ Value aggregate_gradient(const Node& forward, int /*input*/, Value gradient) {
   Node node{{.name = "aggregate gradient",
              .cost = plan->cost(width),
              .workspace_bytes = plan->backward_workspace_bytes(width),
-             .takes_epilogue = true},
+             .takes_epilogue = true,
+             .communicates = plan->communicator().size() > 1},
             {gradient}};
   const bool compares = !is_linear(plan->reduce());
   if (compares) node.inputs = {gradient, forward.inputs[0], forward.outputs[0]};
@@ -102,7 +103,8 @@ Value matmul(Value left, Value right, Transposes transposes) {
   require_shape(
       "matmul", "right factor", right,
       transposes.right ? Shape{size.columns, size.depth} : Shape{size.depth, size.columns});
-  if (left.info().sparse && !transposes.right) return sparse_product(left, right, transposes.left);
+  if (left.info().factor && !transposes.right)
+    return constant_product(left, right, transposes.left);
 
   const auto* plan = made_with<SharedPlan>(left);
   if (plan != nullptr && is_linear((*plan)->reduce()) && is_plain(transposes) &&
@@ -125,6 +127,7 @@ Value aggregate(const SharedPlan& plan, Value input) {
         .cost = plan->cost(width),
         .workspace_bytes = plan->forward_workspace_bytes(width),
         .takes_epilogue = true,
+        .communicates = plan->communicator().size() > 1,
         .attributes = plan,
         .gradient = aggregate_gradient};
   op.plan = [plan](const Operands& at) {

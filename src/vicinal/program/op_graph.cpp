@@ -5,7 +5,7 @@
 #include <fmt/core.h>
 
 #include "vicinal/core/error.hpp"
-#include "vicinal/ops/aggregate/sparse_product.hpp"
+#include "vicinal/ops/matmul/constant_factor.hpp"
 
 namespace vicinal {
 
@@ -40,10 +40,10 @@ Value OpGraph::input(const Tensor& tensor) {
   return add_value({.layout = tensor.layout(), .tensor = tensor});
 }
 
-Value OpGraph::input(std::shared_ptr<const SparseMatrix> matrix, Dropout dropout) {
+Value OpGraph::input(std::shared_ptr<const ConstantFactor> matrix, Dropout dropout) {
   Layout layout{.shape = {matrix->rows(), matrix->columns()}};
   return add_value(
-      {.layout = std::move(layout), .sparse = std::move(matrix), .sparse_dropout = dropout});
+      {.layout = std::move(layout), .factor = std::move(matrix), .factor_dropout = dropout});
 }
 
 const std::vector<Value>& OpGraph::add(Node node, const std::vector<Layout>& outputs) {
@@ -51,9 +51,9 @@ const std::vector<Value>& OpGraph::add(Node node, const std::vector<Layout>& out
     if (&value.graph() != this) {
       throw InputError(fmt::format("{}: its inputs belong to different op graphs", node.op.name));
     }
-    if (value.info().sparse) {
-      throw InputError(
-          fmt::format("{}: a sparse input can only be dropped out and multiplied", node.op.name));
+    if (value.info().factor) {
+      throw InputError(fmt::format(
+          "{}: a sparse or streamed input can only be dropped out and multiplied", node.op.name));
     }
   }
   Node& added = nodes_.emplace_back(std::move(node));

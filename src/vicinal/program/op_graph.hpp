@@ -15,16 +15,17 @@
 namespace vicinal {
 
 class OpGraph;
-class SparseMatrix;
+class ConstantFactor;
 struct Node;
 
 /// What an OpGraph knows of a value.
 struct ValueInfo {
   Layout layout;
   Tensor tensor = {};  ///< the caller's memory; without it, the Program finds some
-  /// A sparse constant has no layout in memory, and only a product can read it.
-  std::shared_ptr<const SparseMatrix> sparse = {};
-  Dropout sparse_dropout = {};
+  /// A constant that is sparse or streamed has no layout on the device, and only a product can read
+  /// it.
+  std::shared_ptr<const ConstantFactor> factor = {};
+  Dropout factor_dropout = {};
   const Node* producer = nullptr;
 };
 
@@ -77,9 +78,10 @@ struct Op {
   Cost cost = {};
   Index workspace_bytes = 0;
   bool takes_epilogue = false;
-  bool in_place = false;     ///< its first output may take the memory of its first input
-  bool has_effect = false;   ///< it changes an input, so it is never dropped or overtaken
-  std::any attributes = {};  ///< by which a rewrite knows it
+  bool in_place = false;      ///< its first output may take the memory of its first input
+  bool has_effect = false;    ///< it changes an input, so it is never dropped or overtaken
+  bool communicates = false;  ///< it meets other ranks on the host, so it cannot be captured
+  std::any attributes = {};   ///< by which a rewrite knows it
   /// Decides all that can be decided. The work must not allocate.
   std::function<Work(const Operands&)> plan;
   /// The gradient at one input, given that at the first output.
@@ -110,7 +112,7 @@ class OpGraph {
 
   /// A tensor on the context's device. Each run reads what it holds at that time.
   Value input(const Tensor& tensor);
-  Value input(std::shared_ptr<const SparseMatrix> matrix, Dropout dropout = {});
+  Value input(std::shared_ptr<const ConstantFactor> matrix, Dropout dropout = {});
 
   /// Appends a node, and gives it a new output for each layout.
   const std::vector<Value>& add(Node node, const std::vector<Layout>& outputs);

@@ -30,6 +30,10 @@ bool is_pointwise(const Node& node);
 /// One row: `scale` times the sum of the input's rows.
 Value column_sum(Value input, float scale = 1);
 
+/// Each of the values, summed over the ranks in one exchange.
+std::vector<Value> all_reduce(const SharedCommunicator& communicator,
+                              const std::vector<Value>& values);
+
 /// For each row, an int32 label and a Part.
 struct Targets {
   Value labels;
@@ -41,7 +45,8 @@ struct Loss {
   Value gradient;  ///< of the mean, at the scores
 };
 
-/// Softmax cross-entropy over the `training_rows` rows of the training part.
+/// Softmax cross-entropy over the training part, which has `training_rows` rows on all ranks
+/// together. The mean is this rank's term of it.
 Loss cross_entropy(Value scores, const Targets& targets, Index training_rows);
 /// For each part, as int64, the rows whose highest score is at their label.
 Value count_correct(Value scores, const Targets& targets);

@@ -72,7 +72,7 @@ Value relu(Value input) {
 
 Value dropout(Value input, const Dropout& mask) {
   const ValueInfo& info = input.info();
-  if (info.sparse && info.sparse_dropout.rate == 0) return input.graph().input(info.sparse, mask);
+  if (info.factor && info.factor_dropout.rate == 0) return input.graph().input(info.factor, mask);
   return pointwise(input, {.dropout = mask});
 }
 

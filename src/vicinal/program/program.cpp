@@ -86,11 +86,25 @@ std::string describe(const Node& node) {
   return node.outputs.empty() ? name : name + " " + to_string(node.outputs.front().shape());
 }
 
+std::vector<Work> record_stretches(Context& context, const std::vector<Node>& nodes,
+                                   const std::vector<Program::Step>& steps) {
+  std::vector<Work> stretches;
+  for (std::size_t next = 0; next < steps.size();) {
+    std::vector<Work> works;
+    while (next < steps.size() && !nodes[next].op.communicates) works.push_back(steps[next++].work);
+    const Work all = [works] {
+      for (const Work& work : works) work();
+    };
+    stretches.push_back(works.empty() ? steps[next++].work : context.record(all));
+  }
+  return stretches;
+}
+
 }  // namespace
 
 Program::Program(const OpGraph& graph, const std::vector<Value>& outputs, const Storage& spare) {
   for (const Value output : outputs) {
-    if (&output.graph() != &graph || output.info().sparse) {
+    if (&output.graph() != &graph || output.info().factor) {
       throw InputError("a program's outputs must be dense values of its own op graph");
     }
   }
@@ -121,9 +135,7 @@ Program::Program(const OpGraph& graph, const std::vector<Value>& outputs, const 
     }
   }
   results_ = tensors(outputs);
-  replay_ = context.record([steps = steps_] {
-    for (const Step& step : steps) step.work();
-  });
+  stretches_ = record_stretches(context, nodes, steps_);
 }
 
 }  // namespace vicinal

@@ -8,7 +8,8 @@
 namespace vicinal {
 
 /// An op graph made ready to run: pruned, fused, placed in one arena and, on a GPU, captured as one
-/// CUDA graph. Running allocates nothing. It keeps its inputs alive, and needs the OpGraph no more.
+/// CUDA graph, or as one for each stretch between ops that communicate.
+/// Running allocates nothing. It keeps its inputs alive, and needs the OpGraph no more.
 class Program {
  public:
   struct Step {
@@ -22,7 +23,9 @@ class Program {
   Program(const OpGraph& graph, const std::vector<Value>& outputs, const Storage& spare = {});
 
   /// Queues one run on the context's stream.
-  void run() const { replay_(); }
+  void run() const {
+    for (const Work& stretch : stretches_) stretch();
+  }
   /// Where each run leaves output `i`.
   const Tensor& result(Index i) const { return results_.at(i); }
 
@@ -35,7 +38,7 @@ class Program {
   std::vector<Tensor> inputs_;
   std::vector<Tensor> results_;
   std::vector<Step> steps_;
-  Work replay_;
+  std::vector<Work> stretches_;
 };
 
 }  // namespace vicinal

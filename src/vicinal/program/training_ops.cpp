@@ -1,4 +1,4 @@
-// The loss, the score and the optimiser.
+// The loss, the score, the sum of the ranks' gradients, and the optimiser.
 #include <utility>
 
 #include "vicinal/ops/loss/loss.hpp"
@@ -57,6 +57,38 @@ Value count_correct(Value scores, const Targets& targets) {
       .add({std::move(op), scoring_inputs("count correct", scores, targets)},
            {Layout::contiguous(DType::int64, {part_count})})
       .front();
+}
+
+std::vector<Value> all_reduce(const SharedCommunicator& communicator,
+                              const std::vector<Value>& values) {
+  if (communicator->size() == 1 || values.empty()) return values;
+  std::vector<Layout> layouts;
+  Index total = 0;
+  for (const Value value : values) {
+    require_matrix("all-reduce", "input", value);
+    layouts.push_back(Layout::padded(DType::float32, value.shape()));
+    total += value.rows() * value.columns();
+  }
+  constexpr Index element = sizeof(float);
+  Op op{.name = "all-reduce",
+        .cost = {.flops = total, .bytes = 2 * total * element},
+        .workspace_bytes = total * element,
+        .communicates = true};
+  op.plan = [communicator, total](const Operands& at) {
+    const Tensor packed(at.workspace, Layout::contiguous(DType::float32, {total}));
+    std::vector<Tensor> parts;
+    for (Index first = 0; const Tensor& input : at.inputs) {
+      parts.push_back(packed.slice(0, first, input.size()).reshape(input.shape()));
+      first += input.size();
+    }
+    return [communicator, at, packed, parts] {
+      Context& context = communicator->context();
+      for (std::size_t i = 0; i < parts.size(); ++i) context.queue_copy(parts[i], at.inputs[i]);
+      communicator->all_reduce(packed);
+      for (std::size_t i = 0; i < parts.size(); ++i) context.queue_copy(at.outputs[i], parts[i]);
+    };
+  };
+  return values.front().graph().add({std::move(op), values}, layouts);
 }
 
 void increment(Value counter) {

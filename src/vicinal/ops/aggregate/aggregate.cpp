@@ -6,10 +6,32 @@
 #include <fmt/core.h>
 
 #include "vicinal/core/error.hpp"
+#include "vicinal/ops/aggregate/cost_model.hpp"
+#include "vicinal/ops/aggregate/direct.hpp"
+#include "vicinal/ops/aggregate/halo_gather.hpp"
 #include "vicinal/ops/aggregate/normalization.hpp"
 #include "vicinal/ops/operands.hpp"
+#include "vicinal/ops/pointwise/pointwise.hpp"
 
 namespace vicinal {
+
+namespace {
+
+std::shared_ptr<const Gatherer> plan_edges(Context& context, const ShareEdges& edges,
+                                           const AggregateOptions& options) {
+  validate(options.tuning);
+  if (!edges.halo) return std::make_shared<const GatherPlan>(context, edges.matrix, options.tuning);
+  const Tuning tuning = choose_exchange(describe_exchange(edges, options.width), options.tuning);
+  if (tuning.strategy == Strategy::direct) return std::make_shared<const DirectPlan>(edges, tuning);
+  return std::make_shared<const HaloGather>(edges, tuning, options.omit);
+}
+
+/// The gradient of an extreme gathers two values from each row: a share, and the extreme beside it.
+Index paired_extent(Index width) {
+  return scratch_stride(width) + width;
+}
+
+}  // namespace
 
 Reduce parse_reduce(std::string_view name) {
   if (name == "sum") return Reduce::sum;
@@ -21,36 +43,36 @@ Reduce parse_reduce(std::string_view name) {
       fmt::format("there is no reduction '{}'; choose sum, mean, max, min or gcn", name));
 }
 
-AggregatePlan::AggregatePlan(Context& context, const Graph& graph, const AggregateOptions& options)
-    : reduce_(options.reduce) {
+AggregatePlan::AggregatePlan(const GraphShare& graph, const AggregateOptions& options)
+    : communicator_(graph.shared_communicator()),
+      reduce_(options.reduce),
+      nodes_(graph.nodes()),
+      edges_(graph.incoming().matrix.entries()) {
+  Context& context = graph.context();
   std::optional<GcnNorm> norm;
   if (reduce_ == Reduce::gcn) self_scale_ = context.to_device(norm.emplace(graph).self_factors());
   const Tensor inverses = reduce_ == Reduce::mean ? inverse_degrees(graph) : Tensor();
   row_scale_ = context.to_device(inverses);
-  const auto plan = [&](const Csr& edges) {
-    return std::make_shared<const GatherPlan>(context, edges, options.tuning);
+  const auto factors = [&](const ShareEdges& edges) {
+    return context.to_device(norm ? norm->edge_factors(edges) : edges.matrix.values);
   };
 
-  const Csr& in = graph.incoming();
-  incoming_ = {plan(in), context.to_device(norm ? norm->edge_factors(in) : in.values)};
+  incoming_ = {plan_edges(context, graph.incoming(), options), factors(graph.incoming())};
   if (!options.backward) return;
 
-  const Csr out = graph.outgoing();
-  outgoing_.plan = graph.symmetric() ? incoming_.plan : plan(out);
+  const ShareEdges out = graph.outgoing();
+  outgoing_.plan = graph.symmetric() ? incoming_.plan : plan_edges(context, out, options);
   if (reduce_ == Reduce::mean) {
     outgoing_.factors = context.to_device(scale_columns(out, inverses));
-  } else if (graph.symmetric()) {
-    outgoing_.factors = incoming_.factors;
   } else {
-    outgoing_.factors = context.to_device(norm ? norm->edge_factors(out) : out.values);
+    outgoing_.factors = graph.symmetric() ? incoming_.factors : factors(out);
   }
 }
 
 Cost AggregatePlan::cost(Index width) const {
-  const Index edges = incoming_.plan->entries();
   const Index per_edge = incoming_.factors ? 2 : 1;
-  return {.flops = per_edge * edges * width,
-          .bytes = 4 * (per_edge * edges + 2 * nodes() * width) + nodes() * Index{sizeof(Chunk)}};
+  return {.flops = per_edge * edges_ * width,
+          .bytes = 4 * (per_edge * edges_ + 2 * nodes() * width) + nodes() * Index{sizeof(Chunk)}};
 }
 
 const AggregatePlan::Side& AggregatePlan::outgoing() const {
@@ -60,18 +82,15 @@ const AggregatePlan::Side& AggregatePlan::outgoing() const {
   return outgoing_;
 }
 
-Index AggregatePlan::share_bytes(Index width) const {
-  return nodes() * scratch_stride(width) * Index{sizeof(float)};
-}
-
 Index AggregatePlan::forward_workspace_bytes(Index width) const {
-  return incoming_.plan->workspace_bytes(width);
+  return incoming_.plan->workspace_bytes(width, width);
 }
 
 Index AggregatePlan::backward_workspace_bytes(Index width) const {
-  const Index partials = outgoing().plan->workspace_bytes(width);
-  if (is_linear(reduce_)) return partials;
-  return share_bytes(width) + std::max(partials, forward_workspace_bytes(width));
+  if (is_linear(reduce_)) return outgoing().plan->workspace_bytes(width, width);
+  const Index extent = paired_extent(width);
+  return scratch_bytes(nodes_, extent) +
+         std::max(outgoing().plan->workspace_bytes(width, extent), forward_workspace_bytes(width));
 }
 
 Gather AggregatePlan::gather(const Side& side, ConstMatrix input, Matrix output,
@@ -99,12 +118,15 @@ void AggregatePlan::backward(const AggregateGradient& op, const Storage& workspa
   const Index width = op.output_gradient.columns;
   require_shape("aggregate", "forward input", op.input, nodes(), width);
   require_shape("aggregate", "forward output", op.output, nodes(), width);
-  if (workspace.bytes < backward_workspace_bytes(width)) {
-    throw InputError("aggregate: the workspace is smaller than backward_workspace_bytes");
-  }
-  const Matrix shares{reinterpret_cast<float*>(workspace.data.get()), nodes(), width,
-                      scratch_stride(width)};
-  const Storage partials = workspace.from(share_bytes(width));
+  Context& context = communicator_->context();
+  require_workspace("aggregate", context, workspace, backward_workspace_bytes(width));
+  const Index extent = paired_extent(width);
+  Matrix shares = scratch_matrix(workspace, nodes_, extent);
+  shares.columns = width;
+  Matrix extremes = shares;
+  extremes.data += extent - width;
+  run(context, Pointwise{.input = op.output, .output = extremes});
+  const Storage partials = workspace.from(scratch_bytes(nodes_, extent));
 
   Gather ties = gather(incoming_, op.input, shares, {});
   ties.fold = Fold::count_ties;
@@ -114,7 +136,7 @@ void AggregatePlan::backward(const AggregateGradient& op, const Storage& workspa
 
   gradients.fold = Fold::route_gradient;
   gradients.input = shares;
-  gradients.beside = op.output;
+  gradients.beside = extent - width;
   gradients.own = op.input;
   outgoing_.plan->run(gradients, partials);
 }

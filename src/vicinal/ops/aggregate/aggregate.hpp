@@ -4,8 +4,8 @@
 #include <memory>
 #include <string_view>
 
-#include "vicinal/graph/graph.hpp"
-#include "vicinal/ops/aggregate/gather_plan.hpp"
+#include "vicinal/graph/share.hpp"
+#include "vicinal/ops/aggregate/gatherer.hpp"
 #include "vicinal/ops/cost.hpp"
 
 namespace vicinal {
@@ -25,6 +25,8 @@ struct AggregateOptions {
   /// Whether to plan the gradient too, which takes a second copy of a graph that is not symmetric.
   bool backward = true;
   Tuning tuning = {};
+  Index width = 128;  ///< that the exchange is chosen for; any other runs too
+  Omit omit = Omit::nothing;
 };
 
 struct Aggregate {
@@ -43,14 +45,20 @@ struct AggregateGradient {
 };
 
 /// One graph and one reduction, planned for any width. Running allocates nothing and changes
-/// nothing in the plan. Rows go in and out in the graph's own order, on the context's device.
+/// nothing in the plan. Rows go in and out in the order of the graph or share, on the context's
+/// device. The ranks of a job make their plans together, and run them together.
 class AggregatePlan {
  public:
-  AggregatePlan(Context& context, const Graph& graph, const AggregateOptions& options = {});
+  explicit AggregatePlan(const GraphShare& graph, const AggregateOptions& options = {});
+  AggregatePlan(Context& context, const Graph& graph, const AggregateOptions& options = {})
+      : AggregatePlan(GraphShare(context, graph), options) {}
 
+  Communicator& communicator() const { return *communicator_; }
   Reduce reduce() const { return reduce_; }
-  Index nodes() const { return incoming_.plan->rows(); }
+  Index nodes() const { return nodes_; }
   Tuning tuning(Index width) const { return incoming_.plan->tuning(width); }
+  /// That come to this rank in one forward pass.
+  Index rows_moved() const { return incoming_.plan->rows_moved(); }
   Cost cost(Index width) const;
 
   Index forward_workspace_bytes(Index width) const;
@@ -61,15 +69,17 @@ class AggregatePlan {
  private:
   /// The edges, grouped by one of their ends, with the factor that each message gets.
   struct Side {
-    std::shared_ptr<const GatherPlan> plan;
+    std::shared_ptr<const Gatherer> plan;
     Tensor factors;
   };
 
   const Side& outgoing() const;
   Gather gather(const Side& side, ConstMatrix input, Matrix output, const Epilogue& epilogue) const;
-  Index share_bytes(Index width) const;
 
+  SharedCommunicator communicator_;
   Reduce reduce_;
+  Index nodes_;
+  Index edges_;
   Side incoming_;
   Side outgoing_;
   Tensor row_scale_;   ///< mean: one over each in-degree

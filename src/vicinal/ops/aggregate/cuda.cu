@@ -76,7 +76,7 @@ class Folder {
   __device__ Folder(const Gather& gather, const Walk& walk, const Chunk& chunk, Columns columns)
       : columns_(columns),
         inputs_(gather.input, columns.index(0)),
-        besides_(gather.beside, columns.index(0)),
+        beside_(static_cast<int>(gather.beside)),
         indices_(walk.indices + chunk.first()),
         weights_(gather.weights + chunk.first()),
         remaining_(chunk.length()),
@@ -109,7 +109,7 @@ class Folder {
       const NodeId source = sources_[e];
       if (!Full && e >= remaining_) continue;
       inputs[e] = columns_.load_at(inputs_[source]);
-      if (FoldType::reads_beside) besides[e] = columns_.load_at(besides_[source]);
+      if (FoldType::reads_beside) besides[e] = columns_.load_at(inputs_[source] + beside_);
     }
     const auto weights = next_weights_;
     weights_ += size;
@@ -131,7 +131,7 @@ class Folder {
 
   Columns columns_;
   LaneRows inputs_;
-  LaneRows besides_;
+  int beside_;
   const NodeId* indices_;
   const float* weights_;
   int remaining_;
@@ -166,7 +166,7 @@ __global__ __launch_bounds__(most_threads, 1) void fold_chunks(const Gather gath
 
 // A thread to each column of each split row.
 template <class FoldType>
-__global__ void finish_split_rows(const Gather gather, const Walk walk) {
+__global__ void join_chunks(const Gather gather, const Walk walk) {
   const Index position = Index{blockIdx.x} * blockDim.x + threadIdx.x;
   const Index width = gather.output.columns;
   if (position >= walk.split_row_count * width) return;
@@ -188,8 +188,7 @@ void run(Context& context, const Gather& gather, const Walk& walk, const Tuning&
   const bool aligned = gather.aligned();
   const int lanes = lanes_for(std::min(width, tuning.slice_columns), aligned ? 4 : 8);
   const Index slice = Index{lanes} * columns_per_lane;
-  if (ceil_div(width, slice) > most_slices ||
-      std::max(gather.input.stride, gather.beside.stride) > widest_stride) {
+  if (ceil_div(width, slice) > most_slices || gather.input.stride > widest_stride) {
     throw InputError(
         "aggregate: the rows are too wide for the GPU; take a million columns at a time");
   }
@@ -199,13 +198,19 @@ void run(Context& context, const Gather& gather, const Walk& walk, const Tuning&
                                                   : choose_kernel<FoldType, false>(aligned, lanes);
     const dim3 grid(blocks_for(walk.chunk_count, block.y), blocks_for(width, slice));
     kernel<<<grid, block, 0, stream(context)>>>(gather, walk);
-    if (walk.split_row_count == 0) return;
-    constexpr int threads = 256;
-    finish_split_rows<FoldType>
-        <<<blocks_for(walk.split_row_count * width, threads), threads, 0, stream(context)>>>(gather,
-                                                                                             walk);
   });
   check_launch("aggregate");
+  finish_split_rows(context, gather, walk);
+}
+
+void finish_split_rows(Context& context, const Gather& gather, const Walk& walk) {
+  if (walk.split_row_count == 0) return;
+  constexpr int threads = 256;
+  const unsigned blocks = blocks_for(walk.split_row_count * gather.output.columns, threads);
+  with_fold(gather.fold, [&]<class FoldType>(FoldType) {
+    join_chunks<FoldType><<<blocks, threads, 0, stream(context)>>>(gather, walk);
+  });
+  check_launch("joining chunks");
 }
 
 }  // namespace vicinal::cuda

@@ -17,8 +17,8 @@ struct Gather {
   float sign = 1;                  ///< of an extreme: 1 for the largest, -1 for the smallest
   const float* weights = nullptr;  ///< for each entry; null when all are 1
   ConstMatrix input = {};          ///< read at each entry's column
-  ConstMatrix beside = {};         ///< likewise, by folds that gather two rows
-  ConstMatrix own = {};            ///< read at the output's row, by folds that compare
+  Index beside = 0;      ///< for folds that gather two values: the second lies this much further on
+  ConstMatrix own = {};  ///< read at the output's row, by folds that compare
   /// The result is row_scale[r] * total + self_scale[r] * self[r].
   const float* row_scale = nullptr;
   const float* self_scale = nullptr;
@@ -26,9 +26,14 @@ struct Gather {
   Epilogue epilogue = {};
   Matrix output = {};
 
+  /// How far an input row is read.
+  Index extent() const { return beside + input.columns; }
+  ConstMatrix read_rows() const {
+    return {input.data, input.rows, extent(), input.stride, input.aligned};
+  }
+
   bool aligned() const {
-    return input.aligned && beside.aligned && own.aligned && self.aligned && output.aligned &&
-           epilogue.aligned();
+    return input.aligned && own.aligned && self.aligned && output.aligned && epilogue.aligned();
   }
 };
 
@@ -96,8 +101,8 @@ struct CountTiesFold : SumFold {
   }
 };
 
-/// Over the transpose, collects those shares: `input` holds them, `beside` the extremes, and `own`
-/// the features that the messages were made of.
+/// Over the transpose, collects those shares: `input` holds them, with the extremes beside, and
+/// `own` the features that the messages were made of.
 struct RouteGradientFold : SumFold {
   static constexpr bool reads_beside = true;
   static constexpr bool reads_own = true;
@@ -152,11 +157,26 @@ VICINAL_HOST_DEVICE void finish_row(const Gather& gather, Index row, bool empty,
   columns.store(gather.output.row(row), totals);
 }
 
+/// Joins one pass's totals to those before. Only the row's last pass finishes it.
+template <class FoldType, class Columns>
+VICINAL_HOST_DEVICE void finish_part(const Gather& gather, Index row, RowPart part, bool empty,
+                                     const Columns& columns, Pack<Columns::count>& totals) {
+  const bool resumes = part == RowPart::middle || part == RowPart::last;
+  if (resumes) {
+    const Pack<Columns::count> before = columns.load(gather.output.row(row));
+    VICINAL_EACH_COLUMN
+    for (int i = 0; i < Columns::count; ++i) totals[i] = FoldType::merge(before[i], totals[i]);
+  }
+  if (part == RowPart::first || part == RowPart::middle)
+    return columns.store(gather.output.row(row), totals);
+  finish_row<FoldType>(gather, row, empty, columns, totals);
+}
+
 template <class FoldType, class Columns>
 VICINAL_HOST_DEVICE void finish_chunk(const Gather& gather, const Walk& walk, const Chunk& chunk,
                                       const Columns& columns, Pack<Columns::count>& totals) {
   if (chunk.slot >= 0) return columns.store(walk.partials.row(chunk.slot), totals);
-  finish_row<FoldType>(gather, chunk.row, chunk.length() == 0, columns, totals);
+  finish_part<FoldType>(gather, chunk.row, chunk.part(), chunk.length() == 0, columns, totals);
 }
 
 template <class FoldType, class Columns>
@@ -168,7 +188,7 @@ VICINAL_HOST_DEVICE void finish_split_row(const Gather& gather, const Walk& walk
     VICINAL_EACH_COLUMN
     for (int i = 0; i < Columns::count; ++i) totals[i] = FoldType::merge(totals[i], partial[i]);
   }
-  finish_row<FoldType>(gather, split.row, false, columns, totals);
+  finish_part<FoldType>(gather, split.row, split.part, false, columns, totals);
 }
 
 }  // namespace vicinal

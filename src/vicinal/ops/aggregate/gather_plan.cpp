@@ -2,15 +2,10 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstring>
 #include <vector>
 
-#include <fmt/core.h>
-
-#include "vicinal/core/error.hpp"
 #include "vicinal/graph/communities.hpp"
 #include "vicinal/ops/operands.hpp"
-#include "vicinal/ops/pointwise/pointwise.hpp"
 
 namespace vicinal {
 namespace {
@@ -20,28 +15,35 @@ constexpr Index cache_reach = 1 << 14;
 /// The share of edges that an order must bring within reach to be worth scattering the output.
 constexpr double least_gain = 0.1;
 
-/// Empty if the rows are best visited as they are.
-std::vector<NodeId> choose_order(Context& context, const Csr& matrix, const Tensor& device_indices,
-                                 VisitOrder wanted) {
-  if (wanted == VisitOrder::as_given || matrix.rows != matrix.columns) return {};
-  const bool forced = wanted == VisitOrder::community;
-  const double given = locality(matrix, {}, cache_reach);
-  if (!forced && (matrix.rows <= 2 * cache_reach || given + least_gain >= 1)) return {};
-  Csr on_device = matrix;
-  on_device.indices = device_indices;
-  std::vector<NodeId> order = order_by_community(find_communities(context, on_device));
-  if (!forced && locality(matrix, order, cache_reach) < given + least_gain) order.clear();
-  return order;
+/// The entries of a share among its own nodes.
+Csr own_part(const Csr& matrix) {
+  const CsrView view = view_of(matrix);
+  std::vector<Index> offsets{0};
+  std::vector<NodeId> indices;
+  for (Index row = 0; row < matrix.rows; ++row) {
+    const EntryRange own = entries_in(view, row, {0, matrix.rows});
+    indices.insert(indices.end(), view.indices + own.first, view.indices + own.end);
+    offsets.push_back(std::ssize(indices));
+  }
+  return {matrix.rows, matrix.rows, Tensor::of(offsets), Tensor::of(indices)};
+}
+
+Index entries_in(const Csr& matrix, ColumnRange columns) {
+  if (columns.first == 0 && columns.end == matrix.columns) return matrix.entries();
+  const CsrView view = view_of(matrix);
+  Index entries = 0;
+  for (Index row = 0; row < matrix.rows; ++row) entries += entries_in(view, row, columns).size();
+  return entries;
 }
 
 /// What the plan takes where the caller leaves the choice. A GPU's were measured on an H100.
-Tuning default_tuning(const Context& context, const Csr& matrix) {
+Tuning default_tuning(const Context& context, Index rows, Index entries) {
   if (!context.on_gpu()) return {.chunk_length = 1024, .sort_window = 1};
   // Long rows that are visited together name the same neighbours, so one large block of them finds
   // many in L1. Short rows do better in small blocks, which wait less for their last warp.
-  const bool long_rows = matrix.entries() >= 128 * matrix.rows;
+  const bool long_rows = entries >= 128 * rows;
   // A chunk is summed one entry after another, so the longest must be a small part of the whole.
-  const auto small_part = std::bit_floor(static_cast<std::uint64_t>(matrix.entries() >> 15));
+  const auto small_part = std::bit_floor(static_cast<std::uint64_t>(entries >> 15));
   return {
       .chunk_length = std::clamp<Index>(static_cast<Index>(small_part), 32, long_rows ? 256 : 128),
       .sort_window = long_rows ? 8192 : 2048,
@@ -58,84 +60,84 @@ Index choose_slice_columns(const Context& context, Index input_rows, Index width
   return fits ? line_columns : 2 * line_columns;
 }
 
-void validate(const Tuning& tuning) {
-  const bool threads_fit =
-      tuning.block_threads >= 0 && tuning.block_threads <= 1024 && tuning.block_threads % 32 == 0;
-  if (!threads_fit || tuning.slice_columns < 0) {
-    throw InputError(
-        fmt::format("blocks of {} threads and slices of {} columns cannot run; "
-                    "use a multiple of 32 up to 1024, and no negative slice",
-                    tuning.block_threads, tuning.slice_columns));
-  }
-}
-
-template <class Record>
-Tensor upload(Context& context, const std::vector<Record>& records) {
-  const Tensor bytes = Tensor::host(DType::int8, {std::ssize(records) * Index{sizeof(Record)}});
-  if (!records.empty()) std::memcpy(bytes.data<std::int8_t>(), records.data(), bytes.size());
-  return context.to_device(bytes);
+Tuning with_defaults(Tuning tuning, const Tuning& defaults) {
+  if (tuning.chunk_length == 0) tuning.chunk_length = defaults.chunk_length;
+  if (tuning.sort_window == 0) tuning.sort_window = defaults.sort_window;
+  if (tuning.block_threads == 0) tuning.block_threads = defaults.block_threads;
+  return tuning;
 }
 
 }  // namespace
 
-GatherPlan::GatherPlan(Context& context, const Csr& matrix, Tuning tuning)
-    : context_(&context),
-      rows_(matrix.rows),
-      columns_(matrix.columns),
-      tuning_(tuning),
-      indices_(context.to_device(matrix.indices)) {
-  validate(tuning);
-  const Tuning defaults = default_tuning(context, matrix);
-  if (tuning_.chunk_length == 0) tuning_.chunk_length = defaults.chunk_length;
-  if (tuning_.sort_window == 0) tuning_.sort_window = defaults.sort_window;
-  if (tuning_.block_threads == 0) tuning_.block_threads = defaults.block_threads;
-  const std::vector<NodeId> order = choose_order(context, matrix, indices_, tuning.order);
-  tuning_.order = order.empty() ? VisitOrder::as_given : VisitOrder::community;
-
-  const Schedule schedule =
-      make_schedule(matrix, order, {tuning_.chunk_length, tuning_.sort_window});
-  chunks_ = upload(context, schedule.chunks);
-  split_rows_ = upload(context, schedule.split_rows);
-  slots_ = schedule.slots;
+std::vector<NodeId> choose_order(Context& context, const Csr& matrix, const Tensor& device_indices,
+                                 VisitOrder wanted) {
+  const bool forced = wanted == VisitOrder::community;
+  if (wanted == VisitOrder::as_given || (!forced && matrix.rows <= 2 * cache_reach)) return {};
+  const bool is_square = matrix.rows == matrix.columns;
+  const Csr square = is_square ? matrix : own_part(matrix);
+  const double given = locality(square, {}, cache_reach);
+  if (!forced && given + least_gain >= 1) return {};
+  Csr on_device = square;
+  if (is_square) on_device.indices = device_indices;
+  std::vector<NodeId> order = order_by_community(find_communities(context, on_device));
+  if (!forced && locality(square, order, cache_reach) < given + least_gain) order.clear();
+  return order;
 }
 
-Tuning GatherPlan::tuning(Index width) const {
-  Tuning tuning = tuning_;
+GatherPlan::GatherPlan(Context& context, const Csr& matrix, Tuning tuning)
+    : GatherPlan(context, matrix, tuning, {matrix.columns}) {}
+
+GatherPlan::GatherPlan(Context& context, const Csr& matrix, Tuning tuning,
+                       const std::vector<Index>& pass_ends)
+    : context_(&context), rows_(matrix.rows), indices_(context.to_device(matrix.indices)) {
+  validate(tuning);
+  if (pass_ends.front() != rows_) tuning.order = VisitOrder::as_given;
+  const std::vector<NodeId> order = choose_order(context, matrix, indices_, tuning.order);
+  tuning.order = order.empty() ? VisitOrder::as_given : VisitOrder::community;
+
+  ColumnRange columns{0, 0};
+  for (const Index end : pass_ends) {
+    columns = {columns.end, end};
+    const Tuning chosen =
+        with_defaults(tuning, default_tuning(context, rows_, entries_in(matrix, columns)));
+    const Schedule schedule =
+        make_schedule(matrix, order, {chosen.chunk_length, chosen.sort_window, columns});
+    passes_.push_back({columns, chosen, context.to_device(Tensor::of_records(schedule.chunks)),
+                       context.to_device(Tensor::of_records(schedule.split_rows))});
+    slots_ = std::max(slots_, schedule.slots);
+  }
+}
+
+Tuning GatherPlan::tuning_of(const Pass& pass, Index width) const {
+  Tuning tuning = pass.tuning;
   if (tuning.slice_columns == 0) {
-    tuning.slice_columns = choose_slice_columns(*context_, columns_, width);
+    tuning.slice_columns =
+        choose_slice_columns(*context_, pass.columns.end - pass.columns.first, width);
   }
   return tuning;
 }
 
-Index GatherPlan::workspace_bytes(Index width) const {
-  return slots_ * scratch_stride(width) * Index{sizeof(float)};
-}
-
-void GatherPlan::run(const Gather& gather, const Storage& workspace) const {
+void GatherPlan::run_pass(Index pass, Gather gather, const Storage& workspace) const {
+  const Pass& chosen = passes_.at(pass);
   const Index width = gather.input.columns;
-  require_shape("aggregate", "input", gather.input, columns_, width);
-  require_shape("aggregate", "output", gather.output, rows_, width);
-  if (gather.beside) require_shape("aggregate", "second input", gather.beside, columns_, width);
-  if (gather.own) require_shape("aggregate", "compared input", gather.own, rows_, width);
-  if (gather.self) require_shape("aggregate", "own input", gather.self, rows_, width);
-  validate("aggregate", gather.epilogue, gather.output);
+  validate(gather, rows_, chosen.columns.end - chosen.columns.first);
   require_workspace("aggregate", *context_, workspace, workspace_bytes(width));
-  if (rows_ == 0 || width == 0) return;
-  if (gather.output.data == gather.input.data) {
-    throw InputError("aggregate: the output cannot be the input; give it its own memory");
-  }
+  const auto chunks = chosen.chunks.records<Chunk>();
+  const auto split_rows = chosen.split_rows.records<SplitRow>();
+  if (chunks.empty() || width == 0) return;
 
+  // The entries keep their columns, so the input is addressed as if the columns before were there.
+  gather.input.data = gather.input.row(-chosen.columns.first);
   const Walk walk{.indices = indices_.data<NodeId>(),
-                  .chunks = reinterpret_cast<const Chunk*>(chunks_.data<std::int8_t>()),
-                  .chunk_count = chunks_.size() / Index{sizeof(Chunk)},
-                  .split_rows = reinterpret_cast<const SplitRow*>(split_rows_.data<std::int8_t>()),
-                  .split_row_count = split_rows_.size() / Index{sizeof(SplitRow)},
-                  .partials = {reinterpret_cast<float*>(workspace.data.get()), slots_, width,
-                               scratch_stride(width)}};
+                  .chunks = chunks.data(),
+                  .chunk_count = std::ssize(chunks),
+                  .split_rows = split_rows.data(),
+                  .split_row_count = std::ssize(split_rows),
+                  .partials = scratch_matrix(workspace, slots_, width)};
   if constexpr (cuda_built) {
-    if (context_->on_gpu()) return cuda::run(*context_, gather, walk, tuning(width));
+    if (context_->on_gpu()) return cuda::run(*context_, gather, walk, tuning_of(chosen, width));
   }
-  cpu::run(*context_, gather, walk, tuning(width));
+  cpu::run(*context_, gather, walk, tuning_of(chosen, width));
 }
 
 }  // namespace vicinal

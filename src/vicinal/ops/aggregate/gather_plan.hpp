@@ -1,55 +1,56 @@
 #pragma once
 
-#include "vicinal/core/context.hpp"
-#include "vicinal/ops/aggregate/gather.hpp"
+#include <vector>
+
+#include "vicinal/ops/aggregate/gatherer.hpp"
 
 namespace vicinal {
 
-enum class VisitOrder : std::uint8_t {
-  automatic,  ///< by community where that brings neighbours closer
-  as_given,   ///< for a plan that runs once or twice, and would not earn the search back
-  community,
-};
-
-/// A zero leaves the choice to the plan. Only `chunk_length` can change a result's bits.
-struct Tuning {
-  VisitOrder order = VisitOrder::automatic;
-  Index chunk_length = 0;   ///< the most entries in a chunk
-  Index sort_window = 0;    ///< see ScheduleOptions
-  Index slice_columns = 0;  ///< columns per pass over the matrix; on a GPU 16, 32, 64 or 128
-  int block_threads = 0;    ///< on a GPU: a multiple of 32, up to 1024
-};
-
-/// The stride of rows in a workspace: whole sectors.
-inline Index scratch_stride(Index width) {
-  return round_up(width, 8);
-}
-
 /// A sparse matrix's pattern on the device, with all that is decided once about walking it.
-class GatherPlan {
+class GatherPlan final : public Gatherer {
  public:
   GatherPlan(Context& context, const Csr& matrix, Tuning tuning = {});
+  /// Takes the columns in passes, which end at `pass_ends`, each from an input of its own. The
+  /// first pass is over the rows' own nodes. Each row must be sorted by column.
+  GatherPlan(Context& context, const Csr& matrix, Tuning tuning,
+             const std::vector<Index>& pass_ends);
 
   Index rows() const { return rows_; }
-  Index columns() const { return columns_; }
+  Index columns() const { return passes_.back().columns.end; }
   Index entries() const { return indices_.size(); }
   const Tensor& indices() const { return indices_; }
-  /// Every choice made, for an input of this width.
-  Tuning tuning(Index width) const;
-  Index workspace_bytes(Index width) const;
 
-  void run(const Gather& gather, const Storage& workspace) const;
+  Tuning tuning(Index width) const override { return tuning_of(passes_.front(), width); }
+  Index workspace_bytes(Index width, Index /*extent*/ = 0) const override {
+    return scratch_bytes(slots_, width);
+  }
+  void run(const Gather& gather, const Storage& workspace) const override {
+    run_pass(0, gather, workspace);
+  }
+  /// The passes must run in order, on one output. It is whole after the last.
+  void run_pass(Index pass, Gather gather, const Storage& workspace) const;
 
  private:
+  struct Pass {
+    ColumnRange columns;
+    Tuning tuning;
+    Tensor chunks;
+    Tensor split_rows;
+  };
+
+  Tuning tuning_of(const Pass& pass, Index width) const;
+
   Context* context_;
   Index rows_;
-  Index columns_;
-  Tuning tuning_;
   Tensor indices_;
-  Tensor chunks_;
-  Tensor split_rows_;
+  std::vector<Pass> passes_;
   Index slots_ = 0;
 };
+
+/// The order in which to visit the rows, from their entries among the first `matrix.rows` columns.
+/// Empty if they are best visited as they are. `device_indices` are those of the matrix.
+std::vector<NodeId> choose_order(Context& context, const Csr& matrix, const Tensor& device_indices,
+                                 VisitOrder wanted);
 
 namespace cpu {
 void run(Context& context, const Gather& gather, const Walk& walk, const Tuning& tuning);
@@ -57,6 +58,8 @@ void run(Context& context, const Gather& gather, const Walk& walk, const Tuning&
 
 namespace cuda {
 void run(Context& context, const Gather& gather, const Walk& walk, const Tuning& tuning);
+/// The last step of a walk.
+void finish_split_rows(Context& context, const Gather& gather, const Walk& walk);
 }  // namespace cuda
 
 }  // namespace vicinal

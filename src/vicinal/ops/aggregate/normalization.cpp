@@ -28,11 +28,15 @@ Tensor scale_entries(const Csr& edges, const Factor& factor) {
   return scaled;
 }
 
+Tensor with_halo(const ShareEdges& edges, const Tensor& own) {
+  return edges.halo ? edges.halo->extend(own) : own;
+}
+
 }  // namespace
 
-Tensor inverse_degrees(const Graph& graph) {
+Tensor inverse_degrees(const GraphShare& graph) {
   Tensor inverses = Tensor::host(DType::float32, {graph.nodes()});
-  const CsrView in = view_of(graph.incoming());
+  const CsrView in = view_of(graph.incoming().matrix);
   for (Index node = 0; float& inverse : inverses.span<float>()) {
     const Index degree = in.length(node++);
     inverse = degree == 0 ? 0 : 1 / static_cast<float>(degree);
@@ -40,15 +44,16 @@ Tensor inverse_degrees(const Graph& graph) {
   return inverses;
 }
 
-Tensor scale_columns(const Csr& edges, const Tensor& scale) {
-  const auto of_column = scale.span<const float>();
-  return scale_entries(edges, [&](Index, Index column) { return of_column[column]; });
+Tensor scale_columns(const ShareEdges& edges, const Tensor& scale) {
+  const Tensor all = with_halo(edges, scale);
+  const auto of_column = all.span<const float>();
+  return scale_entries(edges.matrix, [&](Index, Index column) { return of_column[column]; });
 }
 
-GcnNorm::GcnNorm(const Graph& graph)
+GcnNorm::GcnNorm(const GraphShare& graph)
     : inverse_roots_(Tensor::host(DType::float32, {graph.nodes()})),
       self_factors_(Tensor::host(DType::float32, {graph.nodes()})) {
-  const CsrView in = view_of(graph.incoming());
+  const CsrView in = view_of(graph.incoming().matrix);
   const auto roots = inverse_roots_.span<float>();
   const auto selves = self_factors_.span<float>();
   std::vector<double> degrees(graph.nodes());
@@ -71,13 +76,14 @@ GcnNorm::GcnNorm(const Graph& graph)
     throw InputError(
         fmt::format("the edge weights give node {} a negative degree, {:g}, and GCN divides by its "
                     "square root; use weights that are not negative",
-                    negative - degrees.begin(), *negative));
+                    graph.id_of(negative - degrees.begin()), *negative));
   }
 }
 
-Tensor GcnNorm::edge_factors(const Csr& edges) const {
-  const auto roots = inverse_roots_.span<const float>();
-  return scale_entries(edges, [&](Index row, Index column) {
+Tensor GcnNorm::edge_factors(const ShareEdges& edges) const {
+  const Tensor all = with_halo(edges, inverse_roots_);
+  const auto roots = all.span<const float>();
+  return scale_entries(edges.matrix, [&](Index row, Index column) {
     return row == column ? 0 : roots[row] * roots[column];
   });
 }

@@ -1,27 +1,27 @@
 // The factors that turn a sum into a mean or into GCN's propagation, worked out on the host.
 #pragma once
 
-#include "vicinal/graph/graph.hpp"
+#include "vicinal/graph/share.hpp"
 
 namespace vicinal {
 
 /// One over each node's in-degree, or 0 where that is 0.
-Tensor inverse_degrees(const Graph& graph);
+Tensor inverse_degrees(const GraphShare& graph);
 
-/// Each entry's weight times `scale` at its column.
-Tensor scale_columns(const Csr& edges, const Tensor& scale);
+/// Each entry's weight times `scale` at its column's node. Each rank gives that of its own nodes.
+Tensor scale_columns(const ShareEdges& edges, const Tensor& scale);
 
 /// PyG's gcn_norm. Every node has exactly one self loop: the last one given, or one of weight 1.
 /// An edge's weight is divided by the square roots of the weighted in-degrees of its ends.
 class GcnNorm {
  public:
   /// Throws an InputError if a degree is negative.
-  explicit GcnNorm(const Graph& graph);
+  explicit GcnNorm(const GraphShare& graph);
 
   /// Each node's self loop.
   const Tensor& self_factors() const { return self_factors_; }
   /// Each entry of the graph's incoming or outgoing matrix; 0 for self loops, counted above.
-  Tensor edge_factors(const Csr& edges) const;
+  Tensor edge_factors(const ShareEdges& edges) const;
 
  private:
   Tensor inverse_roots_;

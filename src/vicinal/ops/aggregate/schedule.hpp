@@ -8,6 +8,10 @@
 
 namespace vicinal {
 
+/// Which of a row's entries one pass over the matrix takes. Between passes, the output holds the
+/// totals so far.
+enum class RowPart : std::uint8_t { all, first, middle, last };
+
 /// Consecutive entries of one row: the unit of work.
 struct alignas(16) Chunk {
   static constexpr int length_bits = 16;
@@ -15,8 +19,14 @@ struct alignas(16) Chunk {
 
   Index first_and_length;
   NodeId row;
-  /// Where its partial result goes, or -1 if it is the whole row.
+  /// Where its partial result goes, or `whole_row` if it is all that the pass takes of the row.
   std::int32_t slot;
+
+  static Chunk of(Index first, Index length, NodeId row, Index slot) {
+    return {first << length_bits | length, row, static_cast<std::int32_t>(slot)};
+  }
+  static Index whole_row(RowPart part) { return -1 - static_cast<Index>(part); }
+  VICINAL_HOST_DEVICE RowPart part() const { return static_cast<RowPart>(-1 - slot); }
 
   VICINAL_HOST_DEVICE Index first() const { return first_and_length >> length_bits; }
   VICINAL_HOST_DEVICE int length() const { return static_cast<int>(first_and_length & longest); }
@@ -28,6 +38,7 @@ struct SplitRow {
   NodeId row;
   std::int32_t first_slot;
   std::int32_t slots;
+  RowPart part = RowPart::all;
 };
 
 struct Schedule {
@@ -36,11 +47,31 @@ struct Schedule {
   Index slots = 0;
 };
 
+struct ColumnRange {
+  Index first;
+  Index end;
+};
+
+struct EntryRange {
+  Index first;
+  Index end;
+
+  Index size() const { return end - first; }
+};
+
+/// Of a row that is sorted by column.
+EntryRange entries_in(const CsrView& matrix, Index row, ColumnRange columns);
+
+/// Throws an InputError unless the matrix can be cut into chunks of this length.
+void require_chunkable(const Csr& matrix, Index chunk_length);
+
 struct ScheduleOptions {
   Index chunk_length;
   /// Each run of this many chunks is sorted, longest first. Chunks that share a warp then end
   /// together, while the visit order still holds from run to run.
   Index sort_window = 1;
+  /// A pass that does not start at column 0 visits only the rows that have entries in it.
+  ColumnRange columns;
 };
 
 /// Cuts the rows into chunks, in `order`; an empty order is 0, 1, 2, ...

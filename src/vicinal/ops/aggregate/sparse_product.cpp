@@ -30,7 +30,7 @@ Index SparseMatrix::workspace_bytes(Index width) const {
          std::max(plain_.plan.workspace_bytes(width), transposed_.plan.workspace_bytes(width));
 }
 
-void SparseMatrix::run(const SparseProduct& op, const Storage& workspace) const {
+void SparseMatrix::run(const ConstantProduct& op, const Storage& workspace) const {
   require_workspace("sparse product", *context_, workspace, workspace_bytes(op.dense.columns));
   validate("sparse product", {.dropout = op.dropout}, op.output);
   const Side& side = op.transposed ? transposed_ : plain_;

@@ -1,30 +1,25 @@
 #pragma once
 
 #include "vicinal/ops/aggregate/gather_plan.hpp"
-#include "vicinal/ops/cost.hpp"
+#include "vicinal/ops/matmul/constant_factor.hpp"
 
 namespace vicinal {
 
-/// output = epilogue(dropout(S) * dense), or the same with the transpose of dropout(S).
-struct SparseProduct {
-  bool transposed = false;
-  Dropout dropout = {};
-  ConstMatrix dense;
-  Matrix output;
-  Epilogue epilogue = {};
-};
-
-/// A constant sparse matrix S on the device, such as bag-of-words features.
-class SparseMatrix {
+/// A constant sparse matrix on the device, such as bag-of-words features.
+class SparseMatrix final : public ConstantFactor {
  public:
   SparseMatrix(Context& context, const Csr& matrix);
 
-  Index rows() const { return plain_.plan.rows(); }
-  Index columns() const { return plain_.plan.columns(); }
-  Cost cost(Index width) const;
-  Index workspace_bytes(Index width) const;
+  const char* name() const override { return "sparse product"; }
+  Index rows() const override { return plain_.plan.rows(); }
+  Index columns() const override { return plain_.plan.columns(); }
+  Cost cost(Index width) const override;
+  Index workspace_bytes(Index width) const override;
+  Work plan(const ConstantProduct& op, const Storage& workspace) const override {
+    return [this, op, workspace] { run(op, workspace); };
+  }
 
-  void run(const SparseProduct& op, const Storage& workspace) const;
+  void run(const ConstantProduct& op, const Storage& workspace) const;
 
  private:
   struct Side {

@@ -1,6 +1,5 @@
 #include "vicinal/ops/matmul/matmul.hpp"
 
-#include "vicinal/core/error.hpp"
 #include "vicinal/ops/operands.hpp"
 #include "vicinal/ops/pointwise/pointwise.hpp"
 
@@ -25,7 +24,16 @@ Work plan(Context& context, const Matmul& op, const Storage& workspace) {
   validate("matmul", op.epilogue, op.output);
   require_workspace("matmul", context, workspace, matmul_workspace_bytes(context, size));
   if (size.rows == 0 || size.columns == 0) return [] {};
-  if (size.depth == 0) throw InputError("matmul: the factors share a dimension of size 0");
+  if (size.depth == 0) {
+    // An empty sum, as in the weight's gradient on a rank without nodes.
+    return [&context, op] {
+      for (Index row = 0; row < op.output.rows; ++row) {
+        context.backend().fill(reinterpret_cast<std::byte*>(op.output.row(row)),
+                               op.output.columns * Index{sizeof(float)}, std::byte{0});
+      }
+      run(context, Pointwise{.input = op.output, .output = op.output, .epilogue = op.epilogue});
+    };
+  }
   if constexpr (cuda_built) {
     if (context.on_gpu()) return cuda::plan(context, op, workspace);
   }

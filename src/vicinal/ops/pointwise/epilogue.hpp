@@ -15,8 +15,14 @@ struct Dropout {
   RandomKey key = {};
   /// On the device, so that a replayed CUDA graph draws a new mask.
   const Index* step = nullptr;
+  /// A row draws by its node's id, whichever rank holds it: `ids[first_row + row]`, or without ids
+  /// that sum itself.
+  const NodeId* ids = nullptr;
+  Index first_row = 0;
 
-  VICINAL_HOST_DEVICE RandomKey row_key(Index row) const { return key[*step][row]; }
+  VICINAL_HOST_DEVICE RandomKey row_key(Index row) const {
+    return key[*step][ids == nullptr ? first_row + row : ids[first_row + row]];
+  }
 
   VICINAL_HOST_DEVICE float apply(float value, RandomKey row_key, Index column) const {
     const auto threshold = static_cast<std::uint32_t>(rate * 0x1p32F);

@@ -1,9 +1,9 @@
-// What the benchmarks share: where their graphs come from, and how anything is timed.
+// What the benchmarks share: where their graphs come from.
 #pragma once
 
 #include <string>
 
-#include "cli/commands.hpp"
+#include "vicinal/graph/dataset.hpp"
 
 namespace vicinal::cli {
 
@@ -13,8 +13,6 @@ Dataset load_benchmark(const std::string& name, double scale, const DatasetOptio
 /// "reddit-shaped" for a shape, since it is not the real graph; a path as it is.
 std::string benchmark_label(const std::string& name);
 
-/// The median time of `work` after a warm-up. Short work runs several times to a sample, so that
-/// the timer's own cost does not count.
-double measure_ms(Context& context, const Work& work);
+Tensor random_features(Index rows, Index width);
 
 }  // namespace vicinal::cli

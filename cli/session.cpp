@@ -1,0 +1,134 @@
+#include "cli/session.hpp"
+
+#include <chrono>
+#include <cstdio>
+#include <cstdlib>
+#include <thread>
+#include <utility>
+
+#include <fmt/core.h>
+
+#include "cli/saved_tuning.hpp"
+#include "vicinal/core/error.hpp"
+#include "vicinal/graph/partitioners.hpp"
+
+namespace vicinal::cli {
+namespace {
+
+Tuning tuning_of(const SharedOptions& options) {
+  return {
+      .chunk_length = options.chunk,
+      .block_threads = 32 * options.warps,
+      .strategy = parse_strategy(options.exchange),
+      .pieces = options.pieces,
+      .distance = options.distance == 0 ? Tuning::no_interleaving : std::max(options.distance, 0),
+      .granularity = parse_granularity(options.granularity)};
+}
+
+/// A thread or a GPU is stuck, so nothing can be unwound. mpirun ends the rest when it sees this.
+[[noreturn]] void end_stuck_process(const std::string& message) {
+  std::_Exit(report_failure(failure, message));
+}
+
+}  // namespace
+
+int report_failure(int status, std::string_view message) {
+  std::fprintf(stderr, "vicinal: %.*s\n", static_cast<int>(message.size()), message.data());
+  return status;
+}
+
+Session::Session(SharedOptions options)
+    : options_(std::move(options)), tuning_(tuning_of(options_)) {
+  if (options_.threads > 0) set_thread_count(options_.threads);
+}
+
+void Session::start_job(std::optional<Link> link) {
+  link_ = link;
+  JobOptions options{.device = choose_device(options_.device).kind,
+                     .ranks = options_.ranks,
+                     .transport = options_.transport,
+                     .threads = options_.threads,
+                     .link = link,
+                     .patience = {static_cast<double>(options_.timeout), end_stuck_process}};
+  if (options_.gpu_memory > 0)
+    options.gpu_memory = std::min<std::uint64_t>(options_.gpu_memory, Index{1} << 62);
+  job_.emplace(std::move(options));
+}
+
+const Job& Session::job() const {
+  if (!job_) throw Error("the job was used before it was started");
+  return *job_;
+}
+
+Session Session::with_ranks(int ranks) const {
+  Session other = *this;
+  if (ranks == job().ranks()) return other;
+  other.options_.ranks = ranks;
+  other.start_job(link_);
+  return other;
+}
+
+Session Session::with_partition(std::string partition) const {
+  Session other = *this;
+  other.options_.partition = std::move(partition);
+  return other;
+}
+
+void Session::say(std::string_view message) const {
+  if (speaks()) fmt::print(stderr, "{}\n", message);
+}
+
+int Session::fail(int status, std::string_view message) const {
+  if (!job_ || !job_->has_processes()) return report_failure(status, message);
+  // Where all meet the same fault, rank 0 ends the job before the others repeat it.
+  if (!speaks()) std::this_thread::sleep_for(std::chrono::seconds(2));
+  report_failure(status, fmt::format("rank {}: {}", job_->process(), message));
+  job_->abort(status);
+  return status;
+}
+
+DatasetOptions Session::reading(Needs needs) const {
+  return {.direction = options_.direction(),
+          .needs = needs,
+          .mgg_weights = options_.mgg_weights,
+          .checks = job_ && job_->ranks() > 1 ? Checks::sizes : Checks::entries};
+}
+
+Partition Session::partition(const Dataset& data, int ranks) const {
+  if (options_.partition == "ranges") return cut_evenly(data.graph, {}, ranks);
+  if (options_.partition != "communities") {
+    std::error_code ignored;
+    if (!std::filesystem::exists(options_.partition, ignored)) {
+      fail_in(options_.partition,
+              "there is no such file; give --partition communities, ranges or a file");
+    }
+    return read_partition(options_.partition, data.graph.nodes(), ranks);
+  }
+  if (data.line) return cut_evenly(data.graph, data.line, ranks);
+  Context context(job_ ? job_->device() : choose_device(options_.device));
+  if (options_.gpu_memory > 0) context.limit_memory(static_cast<Index>(options_.gpu_memory));
+  return cut_evenly(data.graph, community_line(context, data.graph), ranks);
+}
+
+void Session::on_shares(const Dataset& data, const std::function<void(DatasetShare&)>& body) const {
+  std::optional<Partition> owners;
+  if (job().ranks() > 1) owners = partition(data, job().ranks());
+  job().run([&](const SharedCommunicator& communicator) {
+    DatasetShare share = share_of(owners ? GraphShare(communicator, data.graph, *owners)
+                                         : GraphShare(communicator->context(), data.graph),
+                                  data);
+    body(share);
+  });
+}
+
+Tuning Session::tuning(const GraphShare& graph, AggregateOptions options) const {
+  options.tuning = tuning_;
+  return options_.tune ? tune_or_recall(graph, options, options_.tuning_file) : tuning_;
+}
+
+void keep_transpose(Dataset& data, const Job& job) {
+  if (job.ranks() > 1)
+    data.graph = Graph::of_both_directions(data.graph.incoming(), data.graph.outgoing());
+}
+
+}  // namespace vicinal::cli

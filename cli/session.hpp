@@ -1,0 +1,84 @@
+// What the commands have in common: their shared options, their ranks, and who speaks for those.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "cli/report.hpp"
+#include "vicinal/comm/job.hpp"
+#include "vicinal/ops/aggregate/aggregate.hpp"
+
+namespace vicinal::cli {
+
+inline constexpr int failure = 1;
+inline constexpr int bad_input = 2;
+
+/// A zero leaves the choice to Vicinal.
+struct SharedOptions {
+  std::string device = "auto";
+  int threads = 0;
+  bool undirected = false;
+  bool mgg_weights = false;
+  bool json = false;
+
+  int ranks = 0;
+  std::string partition = "communities";
+  std::string exchange = "auto";
+  std::string transport = "auto";
+  int timeout = static_cast<int>(Patience().seconds);
+  std::uint64_t gpu_memory = 0;
+
+  bool tune = false;
+  std::string tuning_file;
+  Index chunk = 0;
+  int warps = 0;
+  int pieces = 0;
+  int distance = -1;  ///< here 0 means no interleaving
+  std::string granularity = "warp";
+
+  Direction direction() const { return undirected ? Direction::undirected : Direction::as_given; }
+};
+
+class Session {
+ public:
+  explicit Session(SharedOptions options);
+
+  const SharedOptions& options() const { return options_; }
+
+  /// For commands that run on ranks, before anything that can fail on one rank alone.
+  void start_job(std::optional<Link> link = {});
+  const Job& job() const;
+  /// The same, with another number of thread ranks, or another partition.
+  Session with_ranks(int ranks) const;
+  Session with_partition(std::string partition) const;
+
+  /// Of several processes, the first speaks and writes for all.
+  bool speaks() const { return !job_ || job_->process() == 0; }
+  /// A line on standard error.
+  void say(std::string_view message) const;
+  /// Reports the error, ends any other processes, and gives `status` back.
+  int fail(int status, std::string_view message) const;
+
+  DatasetOptions reading(Needs needs) const;
+  Partition partition(const Dataset& data, int ranks) const;
+  /// Calls `body` on each of this process's ranks, with that rank's share.
+  void on_shares(const Dataset& data, const std::function<void(DatasetShare&)>& body) const;
+  /// The options' tuning, completed by trials under --tune. All ranks call it together.
+  Tuning tuning(const GraphShare& graph, AggregateOptions options) const;
+
+ private:
+  SharedOptions options_;
+  Tuning tuning_;
+  std::optional<Link> link_;
+  std::optional<Job> job_;
+};
+
+/// Transposes a directed graph once, or each rank would for its backward pass.
+void keep_transpose(Dataset& data, const Job& job);
+
+/// Prints "vicinal: message", and gives `status` back.
+int report_failure(int status, std::string_view message);
+
+}  // namespace vicinal::cli

@@ -1,0 +1,119 @@
+#include "vicinal/comm/communicator.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace vicinal {
+namespace {
+
+class OwnPostbox final : public Postbox {
+ public:
+  int rank() const override { return 0; }
+  int size() const override { return 1; }
+
+  Work post(const Mail& mail) override {
+    for (std::size_t i = 0; i < mail.sends.size(); ++i) {
+      std::copy_n(mail.sends[i].data, mail.sends[i].bytes, mail.receives.at(i).data);
+    }
+    return [] {};
+  }
+};
+
+void queue_copy(Context& context, void* to, const void* from, Index bytes) {
+  context.backend().copy(
+      {static_cast<std::byte*>(to), bytes, static_cast<const std::byte*>(from), bytes, 1, bytes});
+}
+
+}  // namespace
+
+Communicator::Communicator(Context& context)
+    : Communicator(context, std::make_shared<OwnPostbox>()) {}
+
+Communicator::Communicator(Context& context, std::shared_ptr<Postbox> postbox)
+    : context_(&context), postbox_(std::move(postbox)) {}
+
+void Communicator::attach(Topology topology, std::unique_ptr<Window> window,
+                          std::unique_ptr<Channel> channel) {
+  topology_ = std::move(topology);
+  window_ = std::move(window);
+  channel_ = std::move(channel);
+}
+
+void Communicator::barrier() {
+  // Each rank hears from every other, and so knows which one is silent.
+  all_gather(std::vector<char>(1));
+}
+
+Work Communicator::post(const Mail& mail) {
+  if (!context_->on_gpu()) return postbox_->post(mail);
+  if (!channel_) return post_through_host(mail);
+  channel_->post(mail);
+  return [] {};
+}
+
+void Communicator::settle() {
+  if (channel_) channel_->settle();
+}
+
+Work Communicator::post_through_host(const Mail& mail) {
+  const auto buffers = std::make_shared<std::vector<std::vector<std::byte>>>();
+  Mail staged = mail;
+  for (Parcel& parcel : staged.sends) {
+    const std::byte* on_device =
+        std::exchange(parcel.data, buffers->emplace_back(parcel.bytes).data());
+    queue_copy(*context_, parcel.data, on_device, parcel.bytes);
+  }
+  for (Parcel& parcel : staged.receives) parcel.data = buffers->emplace_back(parcel.bytes).data();
+  context_->synchronize();
+  return [this, buffers, mail, staged, wait = postbox_->post(staged)] {
+    wait();
+    for (std::size_t i = 0; i < mail.receives.size(); ++i) {
+      queue_copy(*context_, mail.receives[i].data, staged.receives[i].data, mail.receives[i].bytes);
+    }
+    context_->synchronize();
+  };
+}
+
+void Communicator::all_reduce(const Tensor& values) {
+  if (size() == 1) return;
+  if (!context_->on_gpu()) return all_reduce_on_host(values.span<float>());
+  if (channel_) {
+    channel_->all_reduce(values.data<float>(), values.size());
+    return channel_->settle();
+  }
+  const Index bytes = values.size() * Index{sizeof(float)};
+  staged_.resize(values.size());
+  queue_copy(*context_, staged_.data(), values.data<float>(), bytes);
+  context_->synchronize();
+  all_reduce_on_host(staged_);
+  queue_copy(*context_, values.data<float>(), staged_.data(), bytes);
+  context_->synchronize();
+}
+
+// Each rank sums one part of the values, and hands that to all.
+void Communicator::all_reduce_on_host(std::span<float> values) {
+  const auto part = [&](int owner) {
+    const std::size_t first = values.size() * owner / size();
+    return values.subspan(first, values.size() * (owner + 1) / size() - first);
+  };
+  const std::span<float> mine = part(rank());
+  terms_.resize(mine.size() * size());
+  Mail terms;
+  Mail sums;
+  for (int peer = 0; peer < size(); ++peer) {
+    terms.sends.push_back(parcel_of(peer, part(peer)));
+    terms.receives.push_back(
+        parcel_of(peer, std::span(terms_).subspan(peer * mine.size(), mine.size())));
+    if (peer == rank()) continue;
+    sums.sends.push_back(parcel_of(peer, mine));
+    sums.receives.push_back(parcel_of(peer, part(peer)));
+  }
+  deliver(terms);
+  std::ranges::fill(mine, 0.0F);
+  for (auto term = terms_.begin(); term != terms_.end(); term += std::ssize(mine)) {
+    std::transform(mine.begin(), mine.end(), term, mine.begin(), std::plus<>());
+  }
+  deliver(sums);
+}
+
+}  // namespace vicinal

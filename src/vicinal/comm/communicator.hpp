@@ -1,0 +1,117 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <numeric>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include "vicinal/comm/transport.hpp"
+
+namespace vicinal {
+
+/// What lies between the ranks' memories, at its slowest.
+enum class Link : std::uint8_t {
+  memory,  ///< nothing: they share a processor or a GPU
+  peer,    ///< NVLink or PCIe between GPUs
+  host,    ///< PCIe to host memory
+  network,
+};
+
+struct Topology {
+  std::string transport = "none";
+  Link link = Link::memory;
+  bool processes = false;  ///< or else threads
+  int sharers = 1;         ///< the most ranks on one device
+};
+
+/// One rank's view of its job. All ranks must make the same calls in the same order.
+class Communicator {
+ public:
+  /// The only rank of its job.
+  explicit Communicator(Context& context);
+  Communicator(Context& context, std::shared_ptr<Postbox> postbox);
+
+  int rank() const { return postbox_->rank(); }
+  int size() const { return postbox_->size(); }
+  Context& context() const { return *context_; }
+  const Topology& topology() const { return topology_; }
+  /// Null where nothing one-sided exists.
+  Window* window() const { return window_.get(); }
+
+  void attach(Topology topology, std::unique_ptr<Window> window, std::unique_ptr<Channel> channel);
+
+  // In host memory, and complete on return.
+
+  void barrier();
+  void deliver(const Mail& mail) { postbox_->post(mail)(); }
+
+  /// Every rank's values, of which each has as many, one rank after another.
+  template <class T>
+  std::vector<T> all_gather(const std::vector<T>& mine) {
+    static_assert(std::is_trivially_copyable_v<T>);
+    std::vector<T> all(mine.size() * size());
+    Mail mail;
+    for (int peer = 0; peer < size(); ++peer) {
+      mail.sends.push_back(parcel_of(peer, std::span(mine)));
+      mail.receives.push_back(
+          parcel_of(peer, std::span(all).subspan(peer * mine.size(), mine.size())));
+    }
+    deliver(mail);
+    return all;
+  }
+
+  /// Rank 0's value.
+  template <class T>
+  T broadcast(const T& mine) {
+    return all_gather(std::vector<T>(1, mine)).front();
+  }
+
+  /// Every rank's value, joined in the ranks' order.
+  template <class T, class Join>
+  T combine(T mine, Join join) {
+    const std::vector<T> all = all_gather(std::vector{mine});
+    return std::accumulate(all.begin() + 1, all.end(), all.front(), join);
+  }
+
+  template <class T>
+  T sum(T mine) {
+    return combine(mine, [](T a, T b) { return a + b; });
+  }
+
+  template <class T>
+  T max(T mine) {
+    return combine(mine, [](T a, T b) { return a < b ? b : a; });
+  }
+
+  template <class T>
+  T min(T mine) {
+    return combine(mine, [](T a, T b) { return b < a ? b : a; });
+  }
+
+  // In the device's memory, in order with the work queued there.
+
+  /// Starts a delivery. Work queued after a call of the result sees what was received.
+  Work post(const Mail& mail);
+  /// Ends a round of posts: no rank is left waiting on a GPU for one that has gone.
+  void settle();
+  /// Sums a contiguous float32 tensor over the ranks, in place. All get the same bits.
+  void all_reduce(const Tensor& values);
+
+ private:
+  Work post_through_host(const Mail& mail);
+  void all_reduce_on_host(std::span<float> values);
+
+  Context* context_;
+  std::shared_ptr<Postbox> postbox_;
+  Topology topology_;
+  std::unique_ptr<Channel> channel_;
+  std::unique_ptr<Window> window_;
+  std::vector<float> staged_;
+  std::vector<float> terms_;
+};
+
+using SharedCommunicator = std::shared_ptr<Communicator>;
+
+}  // namespace vicinal

@@ -1,0 +1,52 @@
+// MPI, NCCL and NVSHMEM each sit behind a module that is loaded when it is first needed, so that
+// one binary starts on machines with and without them. src/vicinal/transports holds the modules.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "vicinal/comm/communicator.hpp"
+#include "vicinal/comm/patience.hpp"
+
+namespace vicinal {
+
+/// The processes that mpirun or srun started.
+class Cluster : public Postbox {
+ public:
+  /// Among the ranks on this machine.
+  virtual int local_rank() const = 0;
+  virtual int local_size() const = 0;
+  /// For CPU ranks that are all on one machine.
+  virtual std::unique_ptr<Window> make_shared_window(Communicator& communicator) = 0;
+  /// Ends every process of the job.
+  virtual void abort(int status) = 0;
+};
+
+// What each module exports as `vicinal_open`. All ranks call it together.
+using OpenMpi = std::unique_ptr<Cluster> (*)(const Patience&);
+using OpenNccl = std::unique_ptr<Channel> (*)(Communicator&, const Patience&);
+using OpenNvshmem = std::unique_ptr<Window> (*)(Communicator&, const Patience&, bool only_gets);
+
+class Module {
+ public:
+  /// Looks for lib/vicinal/NAME.so beside the program's folder. It is never unloaded.
+  explicit Module(std::string_view name);
+
+  explicit operator bool() const { return entry_ != nullptr; }
+
+  /// Throws an Error that says why if the module could not be loaded.
+  template <class Open>
+  Open entry() const {
+    require();
+    return *static_cast<const Open*>(entry_);
+  }
+
+ private:
+  void require() const;
+
+  void* entry_ = nullptr;
+  std::string obstacle_;
+};
+
+}  // namespace vicinal

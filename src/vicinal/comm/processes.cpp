@@ -1,0 +1,80 @@
+// A rank to each process: MPI on the host, and between GPUs whatever all ranks can load.
+#include <algorithm>
+#include <cstdlib>
+#include <utility>
+
+#include "vicinal/comm/launch.hpp"
+#include "vicinal/core/error.hpp"
+
+namespace vicinal {
+namespace {
+
+bool on_all(Communicator& communicator, bool holds) {
+  return communicator.sum(holds ? 0 : 1) == 0;
+}
+
+void join_gpus(const JobOptions& options, Communicator& communicator, Topology topology) {
+  const std::uint64_t mine = communicator.context().info().identity;
+  const std::vector<std::uint64_t> gpus = communicator.all_gather(std::vector{mine});
+  topology.sharers = communicator.max(static_cast<int>(std::ranges::count(gpus, mine)));
+  if (topology.link == Link::memory && topology.sharers < communicator.size())
+    topology.link = Link::peer;
+
+  const std::string& wanted = options.transport;
+  // NCCL refuses two ranks on one GPU, unless each claims to be another machine.
+  const bool nccl_can =
+      on_all(communicator, topology.sharers == 1 || std::getenv("NCCL_HOSTID") != nullptr);
+  if (wanted == "nccl" && !nccl_can) {
+    throw InputError(
+        "NCCL needs a GPU for each rank; launch fewer ranks, or leave out --transport");
+  }
+  std::unique_ptr<Channel> channel;
+  if (wanted != "mpi" && nccl_can) {
+    const Module nccl("nccl");
+    if (wanted == "nccl" || on_all(communicator, static_cast<bool>(nccl))) {
+      channel = nccl.entry<OpenNccl>()(communicator, options.patience);
+      topology.transport = "nccl";
+    }
+  }
+  std::unique_ptr<Window> window;
+  if (wanted != "mpi" && wanted != "nccl") {
+    const Module nvshmem("nvshmem");
+    if (wanted != "auto" || on_all(communicator, static_cast<bool>(nvshmem))) {
+      window =
+          nvshmem.entry<OpenNvshmem>()(communicator, options.patience, wanted == "nvshmem-get");
+      topology.transport = std::string(window->getters() == nullptr ? "nvshmem" : "nvshmem-get") +
+                           (channel ? " and nccl" : "");
+    }
+  }
+  if (!window && !channel) topology.link = std::max(topology.link, Link::host);
+  communicator.attach(std::move(topology), std::move(window), std::move(channel));
+}
+
+}  // namespace
+
+void run_process(const JobOptions& options, const std::shared_ptr<Cluster>& cluster,
+                 const RankBody& body) {
+  const auto context = make_context(options, cluster->local_rank());
+  const auto communicator = std::make_shared<Communicator>(*context, cluster);
+  const bool one_machine = cluster->local_size() == cluster->size();
+  const Topology topology{.transport = "mpi",
+                          .link = options.link.value_or(one_machine ? Link::memory : Link::network),
+                          .processes = true,
+                          .sharers = communicator->max(cluster->local_size())};
+  if (!on_all(*communicator, context->on_gpu()) && !on_all(*communicator, !context->on_gpu())) {
+    throw InputError("only some ranks have a GPU; give each one, or use --device cpu");
+  }
+  if (context->on_gpu()) {
+    join_gpus(options, *communicator, topology);
+  } else {
+    const bool shares = one_machine && cluster->size() <= PeerRows::most_ranks;
+    communicator->attach(topology, shares ? cluster->make_shared_window(*communicator) : nullptr,
+                         nullptr);
+  }
+  body(communicator);
+  // The libraries' own farewells could not say which rank is missing.
+  context->synchronize();
+  communicator->barrier();
+}
+
+}  // namespace vicinal

@@ -1,0 +1,55 @@
+#pragma once
+
+#include "vicinal/comm/communicator.hpp"
+
+namespace vicinal {
+
+/// A window between processes. They can read only memory that they allocated together, so each
+/// copies its rows there first.
+class StagedWindow : public Window {
+ public:
+  explicit StagedWindow(Communicator& communicator) : communicator_(&communicator) {}
+
+  PeerRows open(ConstMatrix mine, WindowSize size) final {
+    const Index row_bytes = scratch_bytes(size.most_rows, mine.columns);
+    if (const Index bytes = row_bytes + size.landing_bytes; bytes > memory_.bytes) {
+      fence();
+      memory_ = {};
+      memory_ = communicator_->context().adopt(allocate(bytes, peers_), bytes);
+    }
+    constexpr Index element = sizeof(float);
+    peers_.stride = scratch_stride(mine.columns);
+    peers_.landing = reinterpret_cast<float*>(memory_.data.get() + row_bytes);
+    if (mine.rows > 0) {
+      communicator_->context().backend().copy({memory_.data.get(), peers_.stride * element,
+                                               reinterpret_cast<const std::byte*>(mine.data),
+                                               mine.stride * element, mine.rows,
+                                               mine.columns * element});
+    }
+    fence();
+    return peers_;
+  }
+
+  void close() final { fence(); }
+
+ protected:
+  Communicator& communicator() const { return *communicator_; }
+  /// For a destructor that must free the memory before it ends its library.
+  void release() { memory_ = {}; }
+
+ private:
+  /// As many bytes on every rank. It sets the bases.
+  virtual std::shared_ptr<std::byte> allocate(Index bytes, PeerRows& peers) = 0;
+
+  // On the host, since processes may share a GPU, where a kernel must not spin on another's.
+  void fence() {
+    communicator_->context().synchronize();
+    communicator_->barrier();
+  }
+
+  Communicator* communicator_;
+  Storage memory_;
+  PeerRows peers_;
+};
+
+}  // namespace vicinal

@@ -1,0 +1,137 @@
+// Ranks as threads of one process, which read each other's memory where it lies.
+#include <algorithm>
+#include <thread>
+
+#include "vicinal/comm/launch.hpp"
+#include "vicinal/comm/thread_team.hpp"
+#include "vicinal/core/error.hpp"
+
+namespace vicinal {
+namespace {
+
+/// What a rank shows the others from one meeting to the next.
+struct Notice {
+  const Mail* mail = nullptr;
+  ConstMatrix rows;
+  Signal opened;
+  Signal closed;
+};
+
+struct Commons {
+  ThreadTeam team;
+  std::vector<Notice> notices;
+};
+
+class ThreadPostbox final : public Postbox {
+ public:
+  ThreadPostbox(Commons& commons, int rank) : commons_(&commons), rank_(rank) {}
+
+  int rank() const override { return rank_; }
+  int size() const override { return static_cast<int>(commons_->notices.size()); }
+
+  Work post(const Mail& mail) override {
+    commons_->notices[rank_].mail = &mail;
+    commons_->team.meet(rank_);
+    bool matched = true;
+    std::vector<std::size_t> next(size());
+    for (const Parcel& to : mail.receives) {
+      const std::vector<Parcel>& sends = commons_->notices[to.peer].mail->sends;
+      std::size_t& i = next[to.peer];
+      while (i < sends.size() && sends[i].peer != rank_) ++i;
+      matched = i < sends.size() && sends[i].bytes == to.bytes;
+      if (!matched) break;
+      std::copy_n(sends[i++].data, to.bytes, to.data);
+    }
+    commons_->team.meet(rank_);
+    if (!matched) throw Error("the ranks are out of step; all must make the same calls");
+    return [] {};
+  }
+
+ private:
+  Commons* commons_;
+  int rank_;
+};
+
+/// The threads only tell each other of signals, so no GPU waits for the host.
+class ThreadWindow final : public Window {
+ public:
+  ThreadWindow(Commons& commons, int rank, Context& context)
+      : commons_(&commons), rank_(rank), backend_(&context.backend()) {
+    commons.notices[rank].opened = backend_->make_signal();
+    commons.notices[rank].closed = backend_->make_signal();
+  }
+
+  PeerRows open(ConstMatrix mine, WindowSize /*size*/) override {
+    commons_->notices[rank_].rows = mine;
+    fence(&Notice::opened);
+    PeerRows peers{.stride = mine.stride};
+    for (std::size_t peer = 0; const Notice& notice : commons_->notices) {
+      if (notice.rows.stride != mine.stride) {
+        throw InputError("aggregate: the ranks' inputs have different strides; lay them out alike");
+      }
+      peers.bases.at(peer++) = notice.rows.data;
+    }
+    return peers;
+  }
+
+  void close() override { fence(&Notice::closed); }
+
+ private:
+  void fence(Signal Notice::* signal) {
+    backend_->raise(commons_->notices[rank_].*signal);
+    commons_->team.meet(rank_);
+    for (const Notice& notice : commons_->notices) backend_->await(notice.*signal);
+  }
+
+  Commons* commons_;
+  int rank_;
+  Backend* backend_;
+};
+
+}  // namespace
+
+void run_threads(const JobOptions& options, const RankBody& body) {
+  const int ranks = options.ranks;
+  const int devices = options.device == Device::Kind::cpu ? 1 : std::clamp(gpu_count(), 1, ranks);
+  const bool connected = connect_gpus(devices);
+  const Link between_devices = connected ? Link::peer : Link::host;
+  const Topology topology{
+      .transport = "threads",
+      .link = options.link.value_or(devices == 1 ? Link::memory : between_devices),
+      .sharers = static_cast<int>(ceil_div(ranks, devices))};
+  const int threads = thread_count();
+  Commons commons{ThreadTeam(ranks), std::vector<Notice>(ranks)};
+
+  const auto run_rank = [&](int rank) {
+    set_thread_count(std::max(1, (threads + rank) / ranks));
+    const auto context = make_context(options, rank);
+    const auto communicator =
+        std::make_shared<Communicator>(*context, std::make_shared<ThreadPostbox>(commons, rank));
+    communicator->attach(
+        topology, connected ? std::make_unique<ThreadWindow>(commons, rank, *context) : nullptr,
+        nullptr);
+    body(communicator);
+    context->synchronize();
+  };
+  std::vector<std::jthread> members;
+  members.reserve(ranks);
+  for (int rank = 0; rank < ranks; ++rank) {
+    try {
+      members.emplace_back([&, rank] {
+        try {
+          run_rank(rank);
+          commons.team.leave(rank, nullptr);
+        } catch (...) {
+          commons.team.leave(rank, std::current_exception());
+        }
+      });
+    } catch (const std::system_error&) {
+      commons.team.leave(rank, std::current_exception());
+    }
+  }
+  commons.team.supervise(options.patience);
+  members.clear();
+  commons.team.rethrow();
+}
+
+}  // namespace vicinal

@@ -1,0 +1,100 @@
+// The three things that a transport can offer. A Communicator is put together from them.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "vicinal/core/context.hpp"
+
+namespace vicinal {
+
+/// Bytes on their way to or from one rank. Those between two ranks are matched in order.
+struct Parcel {
+  int peer;
+  std::byte* data;
+  Index bytes;
+};
+
+template <class T>
+Parcel parcel_of(int peer, std::span<T> values) {
+  // One type serves both ways; what is sent is only read.
+  return {peer, reinterpret_cast<std::byte*>(const_cast<std::remove_const_t<T>*>(values.data())),
+          static_cast<Index>(values.size_bytes())};
+}
+
+struct Mail {
+  std::vector<Parcel> sends;
+  std::vector<Parcel> receives;
+};
+
+/// Messages in host memory. All ranks post together, even those with nothing to say.
+class Postbox {
+ public:
+  Postbox() = default;
+  Postbox(const Postbox&) = delete;
+  Postbox& operator=(const Postbox&) = delete;
+  virtual ~Postbox() = default;
+
+  virtual int rank() const = 0;
+  virtual int size() const = 0;
+  /// Starts the delivery, and gives the work that waits for it.
+  virtual Work post(const Mail& mail) = 0;
+};
+
+/// Messages in GPU memory, queued on the context's lane.
+class Channel {
+ public:
+  Channel() = default;
+  Channel(const Channel&) = delete;
+  Channel& operator=(const Channel&) = delete;
+  virtual ~Channel() = default;
+
+  virtual void post(const Mail& mail) = 0;
+  virtual void all_reduce(float* values, Index count) = 0;
+  /// Waits for all that is queued, but no longer than the time-out.
+  virtual void settle() = 0;
+};
+
+/// Every rank's rows, as a kernel finds them.
+struct PeerRows {
+  static constexpr int most_ranks = 64;
+
+  /// Under a get, only the first is set, and stands for the same place on any rank.
+  std::array<const float*, most_ranks> bases{};
+  Index stride = 0;
+  float* landing = nullptr;  ///< under a get: memory that the network may write
+};
+
+/// What all ranks agree that a window must hold.
+struct WindowSize {
+  Index most_rows = 0;
+  Index landing_bytes = 0;
+};
+
+struct RowFetch;
+struct DirectGather;
+
+/// Kernels that read other ranks' rows with a library's get, and so are compiled with it.
+struct Getters {
+  void (*fetch)(Context&, const RowFetch&);
+  void (*gather)(Context&, const DirectGather&);
+};
+
+/// One-sided reads. Work queued between `open` and `close`, which all ranks call together, can read
+/// the rows that any rank opened.
+class Window {
+ public:
+  Window() = default;
+  Window(const Window&) = delete;
+  Window& operator=(const Window&) = delete;
+  virtual ~Window() = default;
+
+  virtual PeerRows open(ConstMatrix mine, WindowSize size) = 0;
+  virtual void close() = 0;
+  /// Null if rows are read by pointer.
+  virtual const Getters* getters() const { return nullptr; }
+};
+
+}  // namespace vicinal

@@ -1,0 +1,224 @@
+#include "vicinal/graph/share.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <cstring>
+#include <utility>
+
+#include <fmt/core.h>
+
+#include "vicinal/core/error.hpp"
+
+namespace vicinal {
+namespace {
+
+constexpr Index row_block = 256;
+
+/// Numbers the nodes as one rank sees them: its own first, then on round the line.
+class Viewpoint {
+ public:
+  Viewpoint(const Partition& partition, int rank)
+      : places_(partition.places()), start_(partition.start(rank)) {}
+
+  Index operator[](NodeId node) const {
+    const Index ahead = places_[node] - start_;
+    return ahead < 0 ? ahead + std::ssize(places_) : ahead;
+  }
+
+ private:
+  std::span<const NodeId> places_;
+  Index start_;
+};
+
+/// For each node as the viewpoint numbers it, 1 if one of these rows names it.
+std::vector<NodeId> mark_columns(const Csr& rows, const Viewpoint& seen) {
+  std::vector<NodeId> marks(rows.columns);
+  const auto columns = rows.indices.span<const NodeId>();
+  parallel_for(rows.entries(), 1 << 16, [&](Index e) {
+    const std::atomic_ref mark(marks[seen[columns[e]]]);
+    if (mark.load(std::memory_order_relaxed) == 0) mark.store(1, std::memory_order_relaxed);
+  });
+  return marks;
+}
+
+/// Renumbers the entries, and sorts each row. Repeats keep their order.
+void renumber(const Csr& rows, const auto& column_of) {
+  const auto* offsets = rows.offsets.data<Index>();
+  auto* columns = rows.indices.data<NodeId>();
+  auto* values = rows.values.data<float>();
+  parallel_blocks(rows.rows, row_block, [&](Index begin, Index end) {
+    std::vector<std::pair<NodeId, float>> entries;
+    for (Index row = begin; row < end; ++row) {
+      const Index first = offsets[row];
+      std::transform(columns + first, columns + offsets[row + 1], columns + first, column_of);
+      if (values == nullptr) {
+        std::sort(columns + first, columns + offsets[row + 1]);
+        continue;
+      }
+      entries.clear();
+      for (Index e = first; e < offsets[row + 1]; ++e) entries.emplace_back(columns[e], values[e]);
+      std::ranges::stable_sort(entries, {}, &std::pair<NodeId, float>::first);
+      for (Index e = first; const auto& [column, value] : entries) {
+        columns[e] = column;
+        values[e++] = value;
+      }
+    }
+  });
+}
+
+ShareEdges share_edges(const SharedCommunicator& communicator, const Csr& whole,
+                       const Partition& partition) {
+  const int me = communicator->rank();
+  Csr rows = take_rows(whole, partition.items_of(me));
+  const Viewpoint seen(partition, me);
+  std::vector<NodeId> columns = mark_columns(rows, seen);
+
+  std::vector<RemoteRow> needed;
+  Index place = rows.rows;
+  for (int step = 1; step < partition.ranks(); ++step) {
+    const int owner = (me + step) % partition.ranks();
+    for (NodeId row = 0; row < partition.size(owner); ++row, ++place) {
+      if (columns[place] == 0) continue;
+      columns[place] = static_cast<NodeId>(rows.rows + std::ssize(needed));
+      needed.push_back({owner, row});
+    }
+  }
+  renumber(rows, [&](NodeId node) {
+    const Index at = seen[node];
+    return at < rows.rows ? static_cast<NodeId>(at) : columns[at];
+  });
+  rows.columns = rows.rows + std::ssize(needed);
+  if (partition.ranks() == 1) return {rows, nullptr};
+  return {rows, std::make_shared<const HaloPlan>(communicator, rows.rows, std::move(needed))};
+}
+
+Index row_bytes(const Tensor& tensor) {
+  if (tensor.device().is_gpu() || !tensor.is_contiguous()) {
+    throw InputError("rows are shared out and collected in contiguous host memory");
+  }
+  return (tensor.rank() == 1 ? 1 : tensor.columns()) * size_of(tensor.dtype());
+}
+
+Tensor with_rows(const Tensor& like, Index rows) {
+  Shape shape = like.shape();
+  shape.front() = rows;
+  return Tensor::host(like.dtype(), shape);
+}
+
+std::byte* bytes_of(const Tensor& tensor) {
+  return tensor.storage().data.get();
+}
+
+}  // namespace
+
+GraphShare::GraphShare(Context& context, Graph graph)
+    : communicator_(std::make_shared<Communicator>(context)),
+      graph_(std::move(graph)),
+      incoming_{graph_.incoming(), nullptr} {}
+
+GraphShare::GraphShare(SharedCommunicator communicator, const Graph& graph,
+                       const Partition& partition)
+    : communicator_(std::move(communicator)), graph_(graph), partition_(partition) {
+  if (partition.ranks() != communicator_->size() || partition.items() != graph.nodes()) {
+    throw InputError(
+        fmt::format("a partition of {} nodes over {} ranks does not fit {} nodes and {} ranks",
+                    partition.items(), partition.ranks(), graph.nodes(), communicator_->size()));
+  }
+  ids_ = partition.items_of(communicator_->rank());
+  incoming_ = share_edges(communicator_, graph.incoming(), partition);
+}
+
+ShareEdges GraphShare::outgoing() const {
+  if (symmetric()) return incoming_;
+  if (!partition_) return {graph_.outgoing(), nullptr};
+  return share_edges(communicator_, graph_.outgoing(), *partition_);
+}
+
+Tensor GraphShare::take(const Tensor& whole) const {
+  if (!whole) return whole;
+  if (whole.rank() == 0 || whole.shape().front() != all_nodes()) {
+    throw InputError(fmt::format("an array of shape {} lacks a row for each of {} nodes",
+                                 to_string(whole.shape()), all_nodes()));
+  }
+  if (!ids_) return whole;
+  const Index bytes = row_bytes(whole);
+  Tensor rows = with_rows(whole, nodes());
+  const auto* ids = ids_.data<NodeId>();
+  parallel_for(nodes(), rows_per_block(bytes), [&](Index row) {
+    std::memcpy(bytes_of(rows) + row * bytes, bytes_of(whole) + ids[row] * bytes, bytes);
+  });
+  return rows;
+}
+
+Tensor GraphShare::collect(const Tensor& rows) const {
+  if (!partition_) return rows;
+  const Index bytes = row_bytes(rows);
+  const bool is_root = communicator_->rank() == 0;
+  Tensor whole = is_root ? with_rows(rows, all_nodes()) : Tensor();
+  // One rank at a time, so that rank 0 holds the whole and one share.
+  for (int owner = 0; owner < communicator_->size(); ++owner) {
+    const Index count = partition_->size(owner);
+    const Tensor received = with_rows(rows, is_root ? count : 0);
+    Mail mail;
+    if (owner == communicator_->rank()) mail.sends.push_back({0, bytes_of(rows), count * bytes});
+    if (is_root) mail.receives.push_back({owner, bytes_of(received), count * bytes});
+    communicator_->deliver(mail);
+    const Tensor items = partition_->items_of(owner);
+    const auto* ids = items.data<NodeId>();
+    parallel_for(received.shape().front(), rows_per_block(bytes), [&](Index row) {
+      std::memcpy(bytes_of(whole) + ids[row] * bytes, bytes_of(received) + row * bytes, bytes);
+    });
+    // Whoever waits hears from all, and so can name a silent rank.
+    communicator_->barrier();
+  }
+  return whole;
+}
+
+DatasetShare share_of(GraphShare graph, const Dataset& dataset) {
+  DatasetShare share{
+      .graph = std::move(graph), .features = dataset.features, .classes = dataset.classes};
+  share.labels = share.graph.take(dataset.labels);
+  share.split = share.graph.take(dataset.split);
+  if (!dataset.features) return share;
+
+  const Features& features = *dataset.features;
+  if (features.rows() != share.graph.all_nodes()) {
+    throw InputError(fmt::format("the features have {} rows for {} nodes; give each node one",
+                                 features.rows(), share.graph.all_nodes()));
+  }
+  if (!share.graph.ids()) return share;
+  if (features.is_sparse()) {
+    share.features = Features(take_rows(features.sparse(), share.graph.ids()));
+    return share;
+  }
+  const Tensor rows = share.graph.take(features.dense());
+  if (const auto flaw = find_not_finite(rows)) {
+    throw InputError(flaw->complaint(share.graph.id_of(flaw->row)));
+  }
+  share.features = Features(rows);
+  return share;
+}
+
+const Features& features_of(const DatasetShare& share) {
+  if (!share.features) throw InputError("the data set has no features; give each node some");
+  return *share.features;
+}
+
+void normalize_features(DatasetShare& share) {
+  const Features& features = features_of(share);
+  share.features = features.normalized(share.graph.communicator().min(features.smallest()));
+}
+
+ShareSize size_of_share(const Graph& graph, const Partition& partition, int rank) {
+  const Csr rows = take_rows(graph.incoming(), partition.items_of(rank));
+  const Viewpoint seen(partition, rank);
+  const std::vector<NodeId> marks = mark_columns(rows, seen);
+  const auto is_remote = [&](NodeId node) { return seen[node] >= rows.rows; };
+  return {.nodes = rows.rows,
+          .edges = rows.entries(),
+          .cut_edges = std::ranges::count_if(rows.indices.span<const NodeId>(), is_remote),
+          .halo_rows = std::count(marks.begin() + rows.rows, marks.end(), 1)};
+}
+
+}  // namespace vicinal

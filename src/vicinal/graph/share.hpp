@@ -1,0 +1,79 @@
+// What one rank holds of a graph and of a data set.
+#pragma once
+
+#include <memory>
+
+#include "vicinal/graph/dataset.hpp"
+#include "vicinal/halo/halo_plan.hpp"
+#include "vicinal/halo/partition.hpp"
+
+namespace vicinal {
+
+/// The edges at a rank's nodes, in one direction. The columns are the rank's own nodes and then its
+/// halo, and with a halo each row is sorted by column.
+struct ShareEdges {
+  Csr matrix;
+  std::shared_ptr<const HaloPlan> halo;  ///< null for a rank that is alone
+};
+
+class GraphShare {
+ public:
+  /// The whole graph, for a rank that is alone. It copies nothing.
+  GraphShare(Context& context, Graph graph);
+  /// All ranks make theirs together. It reads, and checks, only this rank's rows of the graph.
+  GraphShare(SharedCommunicator communicator, const Graph& graph, const Partition& partition);
+
+  Communicator& communicator() const { return *communicator_; }
+  const SharedCommunicator& shared_communicator() const { return communicator_; }
+  Context& context() const { return communicator_->context(); }
+  Index nodes() const { return incoming_.matrix.rows; }
+  Index all_nodes() const { return graph_.nodes(); }
+  bool symmetric() const { return graph_.symmetric(); }
+  /// Each row's id in the whole graph, as int32. Absent where the two are the same.
+  const Tensor& ids() const { return ids_; }
+  Index id_of(Index row) const { return ids_ ? ids_.data<NodeId>()[row] : row; }
+
+  const ShareEdges& incoming() const { return incoming_; }
+  /// Built anew, by all ranks together, unless the graph is symmetric.
+  ShareEdges outgoing() const;
+
+  /// This rank's rows of a host tensor that has a row for every node.
+  Tensor take(const Tensor& whole) const;
+  /// The reverse: rank 0 gets every rank's rows, in the order of the ids, and the others nothing.
+  Tensor collect(const Tensor& rows) const;
+
+ private:
+  SharedCommunicator communicator_;
+  Graph graph_;
+  std::optional<Partition> partition_;
+  Tensor ids_;
+  ShareEdges incoming_;
+};
+
+struct DatasetShare {
+  GraphShare graph;
+  std::optional<Features> features = {};
+  Tensor labels = {};
+  Tensor split = {};
+  Index classes = 0;
+};
+
+DatasetShare share_of(GraphShare graph, const Dataset& dataset);
+
+/// Throws an InputError if it has none.
+const Features& features_of(const DatasetShare& share);
+
+/// `Features::normalized`, as if on the whole data set. All ranks call it together.
+void normalize_features(DatasetShare& share);
+
+struct ShareSize {
+  Index nodes = 0;
+  Index edges = 0;
+  Index cut_edges = 0;  ///< whose source is another rank's
+  Index halo_rows = 0;
+};
+
+/// What a rank's share would be, without making it.
+ShareSize size_of_share(const Graph& graph, const Partition& partition, int rank);
+
+}  // namespace vicinal

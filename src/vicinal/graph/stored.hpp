@@ -1,0 +1,39 @@
+// The folders that Vicinal writes: .npy arrays, and vicinal.json. docs/data.md describes them.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "vicinal/graph/dataset.hpp"
+
+namespace vicinal {
+
+enum class StoredAs : std::uint8_t {
+  edge_list,  ///< edges.npy, as PyG's edge_index; without weights
+  rows,       ///< compressed rows, which are mapped into memory as they are
+};
+
+/// What a stored data set says of itself.
+struct Manifest {
+  StoredAs form = StoredAs::edge_list;
+  Index nodes = 0;
+  Index classes = 0;
+  bool symmetric = false;
+  bool weighted = false;
+  Index sparse_features = 0;  ///< their width, if they are stored as compressed rows
+};
+
+/// None for a folder of the user's own files.
+std::optional<Manifest> read_manifest(const Path& folder);
+
+// For StoredAs::rows.
+Graph read_stored_graph(const Path& folder, const Manifest& manifest, Checks checks);
+Features read_stored_features(const Path& folder, const Manifest& manifest, Checks checks);
+Tensor read_stored_line(const Path& folder, const Manifest& manifest);
+
+/// Throws unless `write_dataset` may write there: the folder must be new or empty.
+void require_empty_folder(const Path& folder);
+
+void write_dataset(const Path& folder, const Dataset& dataset, StoredAs form = StoredAs::edge_list);
+
+}  // namespace vicinal

@@ -1,0 +1,106 @@
+#include "vicinal/ops/aggregate/cost_model.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+namespace vicinal {
+namespace {
+
+/// In bytes a second and seconds. A GPU's are an H100's; only their proportions matter.
+struct Rates {
+  double gather;  ///< rows out of the caches
+  double memory;
+  double launch;           ///< of one pass or transfer
+  double direct_slowdown;  ///< of the direct kernel against the plain one
+};
+
+constexpr Rates gpu_rates{.gather = 9e12, .memory = 2.7e12, .launch = 8e-6, .direct_slowdown = 1.8};
+constexpr Rates cpu_rates{.gather = 4e10, .memory = 2e10, .launch = 2e-5, .direct_slowdown = 1.5};
+
+double bandwidth_of(Link link, const Rates& rates) {
+  switch (link) {
+    case Link::memory:
+      return rates.memory / 2;
+    case Link::peer:
+      return 1.5e11;
+    case Link::host:
+      return 4.5e10;
+    case Link::network:
+      return std::min(1e10, rates.memory / 4);
+  }
+  return 0;
+}
+
+}  // namespace
+
+double predict_seconds(const ExchangeProblem& problem, const Tuning& tuning) {
+  const Rates& rates = problem.on_gpu ? gpu_rates : cpu_rates;
+  const ShareSize& size = problem.size;
+  const auto bytes = [&](Index rows) {
+    return static_cast<double>(4 * rows * scratch_stride(problem.width));
+  };
+  const double bandwidth = bandwidth_of(problem.link, rates);
+  const double compute = bytes(size.edges) / rates.gather;
+  const bool shares_memory = problem.link == Link::memory;
+  if (tuning.strategy == Strategy::direct) {
+    return std::max(compute * rates.direct_slowdown,
+                    shares_memory ? 0 : bytes(size.cut_edges) / bandwidth);
+  }
+
+  const int pieces = tuning.pieces;
+  const double transfer = bytes(size.halo_rows) / bandwidth + pieces * rates.launch;
+  // A pass over a piece also reads and writes the output of each row that it touches.
+  const double pass = bytes(size.cut_edges) / pieces / rates.gather + rates.launch +
+                      2 * bytes(std::min(size.nodes, size.cut_edges / pieces)) / rates.memory;
+  const double local = bytes(size.edges - size.cut_edges) / rates.gather;
+  if (tuning.strategy == Strategy::bulk || shares_memory) return transfer + local + pieces * pass;
+  return std::max(transfer + pass, std::max(local, transfer / pieces) + pieces * pass);
+}
+
+Tuning choose_exchange(const ExchangeProblem& problem, Tuning tuning) {
+  const Strategy wanted = tuning.strategy;
+  const Index halo_bytes = scratch_bytes(problem.size.halo_rows, problem.width);
+  const bool halo_fits = !problem.on_gpu || halo_bytes <= problem.memory_bytes / 3;
+  if (wanted == Strategy::direct ||
+      (wanted == Strategy::automatic && problem.one_sided && !halo_fits)) {
+    tuning.strategy = Strategy::direct;
+    return tuning;
+  }
+
+  std::vector<Tuning> candidates;
+  const auto consider = [&](Strategy strategy, int pieces) {
+    if (wanted != Strategy::automatic && wanted != strategy) return;
+    candidates.push_back(tuning);
+    candidates.back().strategy = strategy;
+    candidates.back().pieces = pieces;
+  };
+  for (const int pieces : {1, 2, 4, 8, 16})
+    consider(Strategy::pipelined, tuning.pieces > 0 ? tuning.pieces : pieces);
+  consider(Strategy::bulk, 1);
+  if (problem.one_sided) consider(Strategy::direct, 0);
+  return std::ranges::min(
+      candidates, {}, [&](const Tuning& candidate) { return predict_seconds(problem, candidate); });
+}
+
+ExchangeProblem describe_exchange(const ShareEdges& edges, Index width) {
+  Communicator& communicator = edges.halo->communicator();
+  const Csr& matrix = edges.matrix;
+  Index cut = 0;
+  const CsrView view = view_of(matrix);
+  for (Index row = 0; row < matrix.rows; ++row)
+    cut += entries_in(view, row, {matrix.rows, matrix.columns}).size();
+  const Context& context = communicator.context();
+  return {
+      .size = {.nodes = edges.halo->most_own_rows(),
+               .edges = communicator.max(matrix.entries()),
+               .cut_edges = communicator.max(cut),
+               .halo_rows = edges.halo->most_rows()},
+      .width = width,
+      .on_gpu = context.on_gpu(),
+      .link = communicator.topology().link,
+      .one_sided = communicator.window() != nullptr,
+      .memory_bytes = communicator.min(context.capacity_bytes(communicator.topology().sharers))};
+}
+
+}  // namespace vicinal

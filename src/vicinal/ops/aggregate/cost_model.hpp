@@ -1,0 +1,27 @@
+// Chooses how to exchange from sizes and nominal rates alone, so that every run chooses the same.
+#pragma once
+
+#include "vicinal/graph/share.hpp"
+#include "vicinal/ops/aggregate/gatherer.hpp"
+
+namespace vicinal {
+
+struct ExchangeProblem {
+  ShareSize size;  ///< of each count, the largest on any rank
+  Index width;
+  bool on_gpu;
+  Link link;
+  bool one_sided;
+  Index memory_bytes;  ///< of a GPU, for each rank on it
+};
+
+/// For a tuning that names its strategy, and its pieces if that has any.
+double predict_seconds(const ExchangeProblem& problem, const Tuning& tuning);
+
+/// Fills in the strategy and the pieces where the tuning leaves them open.
+Tuning choose_exchange(const ExchangeProblem& problem, Tuning tuning);
+
+/// All ranks call this together, and get the same.
+ExchangeProblem describe_exchange(const ShareEdges& edges, Index width);
+
+}  // namespace vicinal

@@ -1,0 +1,71 @@
+#include "vicinal/ops/aggregate/gatherer.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include <fmt/format.h>
+
+#include "vicinal/core/error.hpp"
+#include "vicinal/io/text.hpp"
+#include "vicinal/ops/operands.hpp"
+#include "vicinal/ops/pointwise/pointwise.hpp"
+
+namespace vicinal {
+namespace {
+
+constexpr std::array<std::string_view, 4> strategy_names{"auto", "direct", "pipelined", "bulk"};
+constexpr std::array<std::string_view, 3> granularity_names{"thread", "warp", "block"};
+
+template <class Choice>
+Choice parse(std::string_view what, std::string_view name, const auto& names) {
+  const auto found = std::ranges::find(names, name);
+  if (found != names.end()) return static_cast<Choice>(found - names.begin());
+  throw InputError(fmt::format("there is no {} {}; choose one of {}", what, quote(name),
+                               fmt::join(names, ", ")));
+}
+
+}  // namespace
+
+Strategy parse_strategy(std::string_view name) {
+  return parse<Strategy>("--exchange", name, strategy_names);
+}
+
+Granularity parse_granularity(std::string_view name) {
+  return parse<Granularity>("--granularity", name, granularity_names);
+}
+
+std::string_view name_of(Strategy strategy) {
+  return strategy_names.at(static_cast<std::size_t>(strategy));
+}
+
+std::string_view name_of(Granularity granularity) {
+  return granularity_names.at(static_cast<std::size_t>(granularity));
+}
+
+void validate(const Tuning& tuning) {
+  const auto require = [](const char* what, Index value, Index least, Index most) {
+    if (value >= least && value <= most) return;
+    throw InputError(
+        fmt::format("a tuning's {} is {}, but must be from {} to {}", what, value, least, most));
+  };
+  require("chunk length", tuning.chunk_length, 0, Chunk::longest);
+  require("slice", tuning.slice_columns, 0, Index{1} << 31);
+  require("block", tuning.block_threads, 0, 1024);
+  require("block's odd threads", tuning.block_threads % 32, 0, 0);
+  require("number of pieces", tuning.pieces, 0, Tuning::most_pieces);
+  require("distance", tuning.distance, Tuning::no_interleaving, Chunk::longest);
+}
+
+void validate(const Gather& gather, Index rows, Index columns) {
+  const Index width = gather.input.columns;
+  require_shape("aggregate", "input", gather.input, columns, width);
+  require_shape("aggregate", "output", gather.output, rows, width);
+  if (gather.own) require_shape("aggregate", "compared input", gather.own, rows, width);
+  if (gather.self) require_shape("aggregate", "own input", gather.self, rows, width);
+  validate("aggregate", gather.epilogue, gather.output);
+  if (rows * columns > 0 && width > 0 && gather.output.data == gather.input.data) {
+    throw InputError("aggregate: the output cannot be the input; give it its own memory");
+  }
+}
+
+}  // namespace vicinal

@@ -1,0 +1,94 @@
+#include "vicinal/ops/aggregate/tuner.hpp"
+
+#include <algorithm>
+#include <vector>
+
+#include "vicinal/core/stopwatch.hpp"
+#include "vicinal/ops/aggregate/cost_model.hpp"
+
+namespace vicinal {
+namespace {
+
+/// The strategies worth timing: one that the model finds far slower would only waste time.
+std::vector<Strategy> likely_strategies(const GraphShare& graph, const AggregateOptions& options) {
+  if (!graph.incoming().halo || options.tuning.strategy != Strategy::automatic) return {};
+  const ExchangeProblem problem = describe_exchange(graph.incoming(), options.width);
+  const auto predict = [&](Strategy strategy) {
+    return predict_seconds(problem, choose_exchange(problem, {.strategy = strategy}));
+  };
+  std::vector<Strategy> strategies{Strategy::pipelined, Strategy::bulk};
+  if (problem.one_sided) strategies.push_back(Strategy::direct);
+  std::erase_if(strategies, [&](Strategy strategy) {
+    return predict(strategy) > 4 * predict(Strategy::automatic);
+  });
+  return strategies;
+}
+
+}  // namespace
+
+double measure_ms(Communicator& communicator, const Work& work, int samples) {
+  constexpr double least_sample_ms = 2;
+  const auto time = [&](int runs) {
+    communicator.barrier();
+    return communicator.max(communicator.context().time_ms([&] {
+      for (int run = 0; run < runs; ++run) work();
+    })) / runs;
+  };
+  time(1);
+  const int runs = 1 + static_cast<int>(least_sample_ms / std::max(time(1), least_sample_ms / 100));
+  std::vector<double> times(samples);
+  for (double& sample : times) sample = time(runs);
+  return median(times);
+}
+
+Trial run_trial(const GraphShare& graph, AggregateOptions options) {
+  Context& context = graph.context();
+  options.backward = false;
+  const AggregatePlan plan(graph, options);
+  const Tensor input = context.zeros(DType::float32, {graph.nodes(), options.width});
+  const Tensor output = context.zeros(DType::float32, input.shape());
+  const Storage workspace = context.allocate(plan.forward_workspace_bytes(options.width));
+  const double milliseconds = measure_ms(
+      graph.communicator(), [&] { plan.forward({input.matrix(), output.matrix()}, workspace); }, 3);
+  // Ranks may differ in what they chose for their own rows.
+  return {graph.communicator().broadcast(plan.tuning(options.width)), milliseconds,
+          graph.communicator().sum(plan.rows_moved())};
+}
+
+Trial tune(const GraphShare& graph, const AggregateOptions& options) {
+  AggregateOptions kept = options;
+  Trial best = run_trial(graph, kept);
+  const auto attempt = [&]<class Value>(Value Tuning::* field, Value value) {
+    if (value == best.tuning.*field) return;
+    AggregateOptions changed = kept;
+    changed.tuning.*field = value;
+    const Trial trial = run_trial(graph, changed);
+    // A gain within the noise is no reason to leave the model's choice.
+    if (trial.milliseconds > 0.98 * best.milliseconds) return;
+    best = trial;
+    kept = changed;
+  };
+  const auto halve_and_double = [&]<class Value>(Value Tuning::* field, Index least, Index most) {
+    const Value now = best.tuning.*field;
+    if (options.tuning.*field != 0) return;
+    if (now / 2 >= least) attempt(field, static_cast<Value>(now / 2));
+    if (now <= most / 2) attempt(field, static_cast<Value>(now * 2));
+  };
+
+  for (const Strategy strategy : likely_strategies(graph, options))
+    attempt(&Tuning::strategy, strategy);
+  kept.tuning.strategy = best.tuning.strategy;
+  const bool direct = best.tuning.strategy == Strategy::direct;
+  halve_and_double(&Tuning::chunk_length, 16, Chunk::longest);
+  if (best.tuning.strategy == Strategy::pipelined)
+    halve_and_double(&Tuning::pieces, 1, Tuning::most_pieces);
+  if (graph.context().on_gpu()) {
+    halve_and_double(&Tuning::block_threads, 32, direct ? 512 : 1024);
+    if (direct) halve_and_double(&Tuning::distance, 1, Chunk::longest);
+  }
+  // Only what was tried is fixed. The rest stays open, for each rank and pass to choose.
+  best.tuning = kept.tuning;
+  return best;
+}
+
+}  // namespace vicinal

@@ -1,0 +1,67 @@
+# The modules that comm/modules.hpp loads. Each is built if its library is found.
+
+set(VICINAL_REQUIRE_TRANSPORTS OFF CACHE BOOL "Fail if MPI, or with CUDA NCCL or NVSHMEM, is missing")
+add_custom_target(transports)
+
+function(vicinal_module name found source)
+  if(NOT ${found})
+    if(VICINAL_REQUIRE_TRANSPORTS)
+      message(FATAL_ERROR "${name} was not found; run scripts/setup.sh cluster")
+    endif()
+    message(STATUS "${name} was not found: building without it")
+    return()
+  endif()
+  add_library(vicinal_${name} MODULE ${source})
+  set_target_properties(vicinal_${name} PROPERTIES
+    PREFIX "" OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/vicinal)
+  target_link_libraries(vicinal_${name} PRIVATE vicinal::comm fmt::fmt ${ARGN})
+  add_dependencies(transports vicinal_${name})
+endfunction()
+
+set(MPI_CXX_SKIP_MPICXX ON)
+find_program(VICINAL_MPI_COMPILER NAMES mpicxx mpic++ HINTS ENV MPI_HOME PATH_SUFFIXES bin)
+if(VICINAL_MPI_COMPILER OR MPI_CXX_COMPILER)
+  find_package(MPI COMPONENTS CXX)
+endif()
+vicinal_module(mpi MPI_CXX_FOUND mpi.cpp MPI::MPI_CXX)
+
+if(NOT VICINAL_WITH_CUDA)
+  return()
+endif()
+
+# NVIDIA's wheels put each library under nvidia/ in site-packages.
+find_program(python python3 HINTS ${PROJECT_SOURCE_DIR}/.venv/bin NO_CACHE)
+if(python)
+  execute_process(COMMAND ${python} -c "import sys; print(';'.join(p + '/nvidia' for p in sys.path))"
+                  OUTPUT_VARIABLE wheels OUTPUT_STRIP_TRAILING_WHITESPACE)
+endif()
+set(hints $ENV{NCCL_HOME} $ENV{NVSHMEM_HOME} ${CUDAToolkit_LIBRARY_ROOT} ${wheels})
+set(versioned nvshmem_${CUDAToolkit_VERSION_MAJOR} nvshmem/${CUDAToolkit_VERSION_MAJOR})
+
+# The library that stands beside the header, so that the two are of one release.
+function(find_beside variable header_folder)
+  if(header_folder)
+    find_library(${variable} NAMES ${ARGN} HINTS ${header_folder}/../lib PATH_SUFFIXES ${versioned})
+  endif()
+endfunction()
+
+find_path(VICINAL_NCCL_INCLUDE_DIR nccl.h HINTS ${hints} PATH_SUFFIXES include nccl/include)
+find_beside(VICINAL_NCCL_LIBRARY ${VICINAL_NCCL_INCLUDE_DIR} nccl libnccl.so.2)
+vicinal_module(nccl VICINAL_NCCL_LIBRARY nccl.cpp ${VICINAL_NCCL_LIBRARY})
+if(TARGET vicinal_nccl)
+  target_include_directories(vicinal_nccl SYSTEM PRIVATE ${VICINAL_NCCL_INCLUDE_DIR})
+endif()
+
+find_path(VICINAL_NVSHMEM_INCLUDE_DIR nvshmem.h HINTS ${hints}
+          PATH_SUFFIXES include nvshmem/include ${versioned})
+find_beside(VICINAL_NVSHMEM_HOST ${VICINAL_NVSHMEM_INCLUDE_DIR} nvshmem_host libnvshmem_host.so.3)
+find_beside(VICINAL_NVSHMEM_DEVICE ${VICINAL_NVSHMEM_INCLUDE_DIR} nvshmem_device)
+vicinal_module(nvshmem VICINAL_NVSHMEM_DEVICE nvshmem.cu ${VICINAL_NVSHMEM_DEVICE} ${VICINAL_NVSHMEM_HOST})
+if(TARGET vicinal_nvshmem)
+  # Device code is linked ahead of time, which leaves no place for PTX alone.
+  set(architectures ${CMAKE_CUDA_ARCHITECTURES})
+  list(FILTER architectures EXCLUDE REGEX "-virtual$")
+  set_target_properties(vicinal_nvshmem PROPERTIES
+    CUDA_SEPARABLE_COMPILATION ON CUDA_ARCHITECTURES "${architectures}")
+  target_include_directories(vicinal_nvshmem SYSTEM PRIVATE ${VICINAL_NVSHMEM_INCLUDE_DIR})
+endif()

@@ -1,0 +1,151 @@
+// Messages between processes, and memory that those on one machine share.
+#include <algorithm>
+#include <array>
+#include <exception>
+#include <thread>
+#include <utility>
+
+#include <fmt/core.h>
+#include <mpi.h>
+
+#include "vicinal/comm/modules.hpp"
+#include "vicinal/comm/staged_window.hpp"
+#include "vicinal/core/error.hpp"
+#include "vicinal/core/host_memory.hpp"
+#include "vicinal/core/stopwatch.hpp"
+
+namespace vicinal {
+namespace {
+
+void check(int status, const char* action) {
+  if (status == MPI_SUCCESS) return;
+  std::array<char, MPI_MAX_ERROR_STRING> text{};
+  int length = 0;
+  MPI_Error_string(status, text.data(), &length);
+  throw Error(fmt::format("MPI failed ({}): {}", action, text.data()));
+}
+
+/// Freeing is collective, so a rank that is failing leaves all to the end of the job.
+bool is_failing() {
+  return std::uncaught_exceptions() > 0;
+}
+
+class SharedWindow final : public StagedWindow {
+ public:
+  SharedWindow(Communicator& communicator, Patience patience)
+      : StagedWindow(communicator), patience_(std::move(patience)) {}
+
+ private:
+  std::shared_ptr<std::byte> allocate(Index bytes, PeerRows& peers) override {
+    require_host_bytes(bytes * communicator().size());
+    const Watchdog watchdog(patience_, "allocating shared memory");
+    MPI_Win window = MPI_WIN_NULL;
+    void* mine = nullptr;
+    check(MPI_Win_allocate_shared(bytes, 1, MPI_INFO_NULL, MPI_COMM_WORLD,
+                                  static_cast<void*>(&mine), &window),
+          "sharing memory; --exchange pipelined needs none");
+    for (int peer = 0; peer < communicator().size(); ++peer) {
+      MPI_Aint size = 0;
+      int unit = 0;
+      check(MPI_Win_shared_query(window, peer, &size, &unit,
+                                 static_cast<void*>(&peers.bases.at(peer))),
+            "finding shared memory");
+    }
+    return {static_cast<std::byte*>(mine), [window, patience = patience_](std::byte*) mutable {
+              const Watchdog freeing(patience, "freeing shared memory");
+              if (!is_failing()) MPI_Win_free(&window);
+            }};
+  }
+
+  Patience patience_;
+};
+
+class MpiCluster final : public Cluster {
+ public:
+  explicit MpiCluster(Patience patience) : patience_(std::move(patience)) {
+    const Watchdog watchdog(patience_, "waiting for all ranks to start MPI");
+    int provided = 0;
+    check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided), "starting");
+    check(MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN), "starting");
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank_);
+    MPI_Comm_size(MPI_COMM_WORLD, &size_);
+    MPI_Comm machine = MPI_COMM_NULL;
+    check(MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, rank_, MPI_INFO_NULL, &machine),
+          "finding the ranks on this machine");
+    MPI_Comm_rank(machine, &local_rank_);
+    MPI_Comm_size(machine, &local_size_);
+    MPI_Comm_free(&machine);
+  }
+
+  ~MpiCluster() override {
+    if (is_failing()) return;
+    const Watchdog watchdog(patience_, "waiting for all ranks to end MPI");
+    MPI_Finalize();
+  }
+
+  int rank() const override { return rank_; }
+  int size() const override { return size_; }
+  int local_rank() const override { return local_rank_; }
+  int local_size() const override { return local_size_; }
+  void abort(int status) override { MPI_Abort(MPI_COMM_WORLD, status); }
+
+  std::unique_ptr<Window> make_shared_window(Communicator& communicator) override {
+    return std::make_unique<SharedWindow>(communicator, patience_);
+  }
+
+  Work post(const Mail& mail) override {
+    Pending pending;
+    const auto start = [&](const Parcel& parcel, auto function) {
+      constexpr Index longest = Index{1} << 30;  // MPI counts in int
+      for (Index done = 0; done < parcel.bytes; done += longest) {
+        pending.peers.push_back(parcel.peer);
+        check(function(parcel.data + done, static_cast<int>(std::min(longest, parcel.bytes - done)),
+                       MPI_BYTE, parcel.peer, 0, MPI_COMM_WORLD, &pending.requests.emplace_back()),
+              "posting a message");
+      }
+    };
+    for (const Parcel& parcel : mail.receives) start(parcel, MPI_Irecv);
+    for (const Parcel& parcel : mail.sends) start(parcel, MPI_Isend);
+    return [this, pending]() mutable { wait(pending); };
+  }
+
+ private:
+  struct Pending {
+    std::vector<MPI_Request> requests;
+    std::vector<int> peers;
+  };
+
+  void wait(Pending& pending) const {
+    const Stopwatch waiting;
+    for (;; std::this_thread::yield()) {
+      std::vector<int> silent;
+      for (std::size_t i = 0; i < pending.peers.size(); ++i) {
+        int done = 0;
+        if (MPI_Test(&pending.requests[i], &done, MPI_STATUS_IGNORE) != MPI_SUCCESS) {
+          patience_.give_up(fmt::format("the connection to rank {} has failed", pending.peers[i]));
+        }
+        if (done == 0) silent.push_back(pending.peers[i]);
+      }
+      if (silent.empty()) return;
+      if (waiting.seconds() < patience_.seconds) continue;
+      std::ranges::sort(silent);
+      silent.erase(std::unique(silent.begin(), silent.end()), silent.end());
+      patience_.give_up(patience_.silence_of(silent));
+    }
+  }
+
+  Patience patience_;
+  int rank_ = 0;
+  int size_ = 0;
+  int local_rank_ = 0;
+  int local_size_ = 0;
+};
+
+std::unique_ptr<Cluster> open(const Patience& patience) {
+  return std::make_unique<MpiCluster>(patience);
+}
+
+}  // namespace
+}  // namespace vicinal
+
+extern "C" const vicinal::OpenMpi vicinal_open = vicinal::open;

@@ -1,0 +1,94 @@
+// Messages and sums between GPUs.
+#include <exception>
+#include <thread>
+#include <utility>
+
+#include <fmt/core.h>
+#include <nccl.h>
+
+#include "vicinal/comm/modules.hpp"
+#include "vicinal/core/cuda.hpp"
+#include "vicinal/core/error.hpp"
+#include "vicinal/core/stopwatch.hpp"
+
+namespace vicinal {
+namespace {
+
+void check(ncclResult_t status, const char* action) {
+  if (status == ncclSuccess) return;
+  throw Error(fmt::format("NCCL failed ({}): {}; NCCL_DEBUG=WARN says more", action,
+                          ncclGetErrorString(status)));
+}
+
+class NcclChannel final : public Channel {
+ public:
+  NcclChannel(Communicator& communicator, Patience patience)
+      : communicator_(&communicator), patience_(std::move(patience)) {
+    ncclUniqueId id{};
+    if (communicator.rank() == 0) check(ncclGetUniqueId(&id), "starting");
+    id = communicator.broadcast(id);
+    const Watchdog watchdog(patience_, "starting NCCL");
+    check(ncclCommInitRank(&nccl_, communicator.size(), id, communicator.rank()), "starting");
+  }
+
+  ~NcclChannel() override {
+    if (std::uncaught_exceptions() > 0) return;  // the others may never come to take their leave
+    const Watchdog watchdog(patience_, "ending NCCL");
+    ncclCommDestroy(nccl_);
+  }
+
+  void post(const Mail& mail) override {
+    launch([&](cudaStream_t stream) {
+      check(ncclGroupStart(), "posting");
+      for (const Parcel& to : mail.sends) {
+        check(ncclSend(to.data, to.bytes, ncclInt8, to.peer, nccl_, stream), "sending");
+      }
+      for (const Parcel& from : mail.receives) {
+        check(ncclRecv(from.data, from.bytes, ncclInt8, from.peer, nccl_, stream), "receiving");
+      }
+      check(ncclGroupEnd(), "posting");
+    });
+  }
+
+  void all_reduce(float* values, Index count) override {
+    launch([&](cudaStream_t stream) {
+      check(ncclAllReduce(values, values, count, ncclFloat, ncclSum, nccl_, stream), "summing");
+    });
+  }
+
+  void settle() override {
+    const Stopwatch waiting;
+    while (!communicator_->context().backend().is_idle()) {
+      ncclResult_t status = ncclSuccess;
+      check(ncclCommGetAsyncError(nccl_, &status), "waiting");
+      if (status != ncclSuccess || waiting.seconds() > patience_.seconds) {
+        communicator_->barrier();  // which names the rank that has gone, if one has
+        patience_.give_up(
+            fmt::format("NCCL did not finish within {:g} s ({}); NCCL_DEBUG=WARN says more",
+                        patience_.seconds, ncclGetErrorString(status)));
+      }
+      std::this_thread::yield();
+    }
+  }
+
+ private:
+  /// NCCL connects two ranks at their first message, and waits on the host until both are there.
+  void launch(const auto& enqueue) {
+    communicator_->barrier();
+    const Watchdog watchdog(patience_, "connecting the ranks with NCCL");
+    enqueue(cuda::stream(communicator_->context()));
+  }
+
+  Communicator* communicator_;
+  Patience patience_;
+  ncclComm_t nccl_ = nullptr;
+};
+
+std::unique_ptr<Channel> open(Communicator& communicator, const Patience& patience) {
+  return std::make_unique<NcclChannel>(communicator, patience);
+}
+
+}  // namespace
+}  // namespace vicinal
+
+extern "C" const vicinal::OpenNccl vicinal_open = vicinal::open;

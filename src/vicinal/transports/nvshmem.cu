@@ -1,0 +1,132 @@
+// One-sided reads between GPUs: by pointer where NVSHMEM can map every peer, and else by its gets.
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <exception>
+#include <utility>
+
+#include <nvshmem.h>
+#include <nvshmemx.h>
+
+#include "vicinal/comm/modules.hpp"
+#include "vicinal/comm/staged_window.hpp"
+#include "vicinal/core/error.hpp"
+#include "vicinal/core/host_memory.hpp"
+#include "vicinal/halo/fetch.hpp"
+#include "vicinal/ops/aggregate/direct.cuh"
+
+namespace vicinal {
+namespace {
+
+/// See cuda::PointerReader for what a reader does.
+struct GetReader {
+  /// A network card cannot write to shared memory.
+  static constexpr bool lands_on_chip = false;
+
+  template <Granularity Scope>
+  __device__ static void start(float* to, const PeerRows& peers, RemoteRow from, Index column,
+                               int floats) {
+    const float* source = peers.bases[0] + from.row * peers.stride + column;
+    const std::size_t bytes = floats * sizeof(float);
+    if (Scope == Granularity::thread) nvshmem_getmem_nbi(to, source, bytes, from.owner);
+    if (Scope == Granularity::warp) nvshmemx_getmem_nbi_warp(to, source, bytes, from.owner);
+    if (Scope == Granularity::block) nvshmemx_getmem_nbi_block(to, source, bytes, from.owner);
+  }
+
+  __device__ static void finish() { nvshmem_quiet(); }
+  /// Past L1, which may hold what landed here before.
+  __device__ static float4 read(const float4* landed) { return __ldcg(landed); }
+};
+
+constexpr int get_warps = 8;
+
+// A warp (threadIdx.y) to a row at a time.
+__global__ __launch_bounds__(get_warps* cuda::warp_size) void get_rows(
+    const __grid_constant__ RowFetch op) {
+  const auto floats = static_cast<int>(round_up(op.output.columns, 4));
+  for (Index i = Index{blockIdx.x} * get_warps + threadIdx.y; i < op.output.rows;
+       i += Index{gridDim.x} * get_warps) {
+    GetReader::start<Granularity::warp>(op.output.row(i), op.peers, op.rows[i], 0, floats);
+  }
+  GetReader::finish();
+}
+
+void fetch(Context& context, const RowFetch& op) {
+  const Index threads = cuda::fetch_blocks(context, op.link) * cuda::fetch_threads;
+  const unsigned blocks =
+      cuda::blocks_for(std::min(threads / cuda::warp_size, op.output.rows), get_warps);
+  get_rows<<<blocks, dim3(cuda::warp_size, get_warps), 0, cuda::stream(context)>>>(op);
+  cuda::check_launch("getting rows");
+}
+
+constexpr Getters gets{fetch, cuda::launch_direct<GetReader>};
+
+class NvshmemWindow final : public StagedWindow {
+ public:
+  NvshmemWindow(Communicator& communicator, Patience patience, bool only_gets)
+      : StagedWindow(communicator), patience_(std::move(patience)) {
+    nvshmemx_uniqueid_t id = NVSHMEMX_UNIQUEID_INITIALIZER;
+    if (communicator.rank() == 0) require(nvshmemx_get_uniqueid(&id));
+    // As bytes, since nvcc 13.0 crashes on a vector of this struct.
+    const auto bytes = std::bit_cast<std::array<char, sizeof(id)>>(id);
+    id = std::bit_cast<nvshmemx_uniqueid_t>(communicator.broadcast(bytes));
+
+    const Watchdog watchdog(patience_, "starting NVSHMEM");
+    nvshmemx_init_attr_t attributes = NVSHMEMX_INIT_ATTR_INITIALIZER;
+    require(nvshmemx_set_attr_uniqueid_args(communicator.rank(), communicator.size(), &id,
+                                            &attributes));
+    require(nvshmemx_init_attr(NVSHMEMX_INIT_WITH_UNIQUEID, &attributes));
+
+    const auto trial = allocate_symmetric(1);
+    bool mapped = !only_gets && communicator.size() <= PeerRows::most_ranks;
+    for (int peer = 0; peer < communicator.size(); ++peer) {
+      mapped = mapped && nvshmem_ptr(trial.get(), peer) != nullptr;
+    }
+    by_pointer_ = communicator.sum(mapped ? 0 : 1) == 0;
+  }
+
+  ~NvshmemWindow() override {
+    release();
+    if (std::uncaught_exceptions() > 0) return;  // the others may never come to take their leave
+    const Watchdog watchdog(patience_, "ending NVSHMEM");
+    nvshmem_finalize();
+  }
+
+  const Getters* getters() const override { return by_pointer_ ? nullptr : &gets; }
+
+ private:
+  static void require(int status) {
+    if (status != 0) throw Error("NVSHMEM did not start; try --transport nccl");
+  }
+
+  std::shared_ptr<std::byte> allocate_symmetric(Index bytes) {
+    const Watchdog watchdog(patience_, "allocating NVSHMEM's memory");
+    void* memory = nvshmem_align(256, bytes);
+    if (memory == nullptr) refuse_gpu_bytes(bytes, communicator().context().available_bytes());
+    return {static_cast<std::byte*>(memory), [this](std::byte* data) {
+              const Watchdog freeing(patience_, "freeing NVSHMEM's memory");
+              if (std::uncaught_exceptions() == 0) nvshmem_free(data);
+            }};
+  }
+
+  std::shared_ptr<std::byte> allocate(Index bytes, PeerRows& peers) override {
+    auto memory = allocate_symmetric(bytes);
+    peers.bases[0] = reinterpret_cast<const float*>(memory.get());
+    for (int peer = 0; by_pointer_ && peer < communicator().size(); ++peer) {
+      peers.bases.at(peer) = static_cast<const float*>(nvshmem_ptr(memory.get(), peer));
+    }
+    return memory;
+  }
+
+  Patience patience_;
+  bool by_pointer_ = false;
+};
+
+std::unique_ptr<Window> open(Communicator& communicator, const Patience& patience, bool only_gets) {
+  return std::make_unique<NvshmemWindow>(communicator, patience, only_gets);
+}
+
+}  // namespace
+}  // namespace vicinal
+
+extern "C" const vicinal::OpenNvshmem vicinal_open = vicinal::open;

@@ -1,0 +1,69 @@
+"""Graphs that both PyG and Vicinal read, and what PyG makes of them."""
+
+import numpy as np
+import torch
+from torch_geometric.data import Data
+from torch_geometric.nn import SimpleConv
+from torch_geometric.nn.conv.gcn_conv import gcn_norm
+
+
+def random_data(seed, nodes, edges, width, weighted=False, density=1.0):
+    """Directed, with a hub, repeated edges, self loops and nodes that no edge reaches."""
+    torch.manual_seed(seed)
+    targets = (torch.rand(edges) ** 3 * nodes).long()
+    return Data(
+        x=torch.randn(nodes, width) * (torch.rand(nodes, width) < density),
+        edge_index=torch.stack([torch.randint(nodes, (edges,)), targets]),
+        edge_weight=torch.rand(edges) + 0.25 if weighted else None,
+        y=torch.arange(nodes) % 5,
+        train_mask=torch.arange(nodes) % 3 != 1,
+    )
+
+
+def save(data, folder):
+    columns = data.edge_index.tolist()
+    header = "source,target"
+    if data.edge_weight is not None:
+        columns.append(data.edge_weight.tolist())
+        header += ",weight"
+    lines = [",".join(map(repr, edge)) for edge in zip(*columns, strict=True)]
+    (folder / "edges.csv").write_text("\n".join([header, *lines]))
+    np.save(folder / "features.npy", data.x.numpy())
+    np.save(folder / "labels.npy", data.y.numpy())
+    np.save(folder / "split.npy", np.where(data.train_mask, 0, 2))
+    return folder
+
+
+def assert_close(ours, theirs, tolerance=1e-5):
+    scale = float(theirs.detach().abs().max())
+    torch.testing.assert_close(
+        ours.double(), theirs.double(), rtol=0, atol=tolerance * scale + 1e-9
+    )
+
+
+def training_loss(model, data):
+    scores = model(data.x, data.edge_index, data.edge_weight)
+    return scores, torch.nn.functional.cross_entropy(
+        scores[data.train_mask], data.y[data.train_mask]
+    )
+
+
+def assert_aggregation(ours, data, reduce, gradient):
+    x = data.x.clone().requires_grad_()
+    graph = data.edge_index, data.edge_weight
+    if reduce == "gcn":
+        graph = gcn_norm(*graph, num_nodes=len(x))
+    output = SimpleConv("sum" if reduce == "gcn" else reduce)(x, *graph)
+    output.backward(gradient)
+    assert_close(ours["output"], output)
+    assert_close(ours["gradient"], x.grad)
+
+
+def assert_model(ours, data, model):
+    model.zero_grad()
+    scores, loss = training_loss(model, data)
+    loss.backward()
+    assert_close(ours["scores"], scores)
+    assert_close(ours["loss"].squeeze(), loss)
+    for name, parameter in model.named_parameters():
+        assert_close(ours[name], parameter.grad)
