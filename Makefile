@@ -33,10 +33,11 @@ test: tests
 	$(PYTHON) -m pytest
 
 test-sanitize:
-	@scripts/setup.sh build gtest
+	@scripts/setup.sh build gtest pytest
 	cmake --preset sanitize
 	cmake --build --preset sanitize
 	build/sanitize/bin/vicinal_tests --gtest_brief=1 --gtest_filter='-Large.*:*/cuda'
+	VICINAL_BIN=build/sanitize/bin $(PYTHON) -m pytest -r fE -k 'not gpu and not learnt'
 
 # The test of running out of memory makes a CUDA call fail on purpose.
 test-gpu-sanitize: tests

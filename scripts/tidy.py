@@ -25,6 +25,8 @@ def clang_flags(entry: dict[str, str]) -> list[str]:
     if entry["file"].endswith(".cu"):
         toolkit = Path(words[0]).resolve().parents[1]
         flags += ["-xcuda", "--cuda-host-only", "-nocudalib", "-Wno-unknown-cuda-version"]
+        # Without these, NVSHMEM declares its device functions in a way that only nvcc takes.
+        flags += ["-D__CUDACC_RDC__", "-DNVSHMEM_HOSTLIB_ONLY"]
         flags += [f"--cuda-path={toolkit}", f"-isystem{toolkit}/include/cccl"]
     return flags
 

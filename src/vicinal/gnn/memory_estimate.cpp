@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "vicinal/ops/aggregate/schedule.hpp"
+#include "vicinal/ops/matmul/matmul.hpp"
 
 namespace vicinal {
 
@@ -32,6 +33,8 @@ MemoryEstimate estimate_memory(const ShareSize& share, bool symmetric, const Wor
   for (std::size_t i = 1; i < widths.size(); ++i) {
     kept += matrix(widths[i]);
     widest = std::max(widest, matrix(widths[i]));
+    estimate.workspace = std::max(
+        estimate.workspace, gpu_matmul_workspace_bytes({widths[i - 1], widths[i], share.nodes}));
     // Training adds a gradient, two moments and the best so far.
     estimate.weights += (workload.trains ? 5 : 1) * scratch_bytes(widths[i - 1] + 1, widths[i]);
   }

@@ -19,8 +19,9 @@ struct MemoryEstimate {
   Index activations = 0;
   Index halo = 0;
   Index weights = 0;
+  Index workspace = 0;
 
-  Index total() const { return graph + features + activations + halo + weights; }
+  Index total() const { return graph + features + activations + halo + weights + workspace; }
 };
 
 /// Each layer aggregates at the narrower of its two widths.

@@ -15,7 +15,7 @@ struct Rates {
   double direct_slowdown;  ///< of the direct kernel against the plain one
 };
 
-constexpr Rates gpu_rates{.gather = 9e12, .memory = 2.7e12, .launch = 8e-6, .direct_slowdown = 1.8};
+constexpr Rates gpu_rates{.gather = 9e12, .memory = 2.7e12, .launch = 8e-6, .direct_slowdown = 2};
 constexpr Rates cpu_rates{.gather = 4e10, .memory = 2e10, .launch = 2e-5, .direct_slowdown = 1.5};
 
 double bandwidth_of(Link link, const Rates& rates) {

@@ -38,7 +38,7 @@ class Product {
       : context_(&context),
         op_(op),
         workspace_(workspace.data.get()),
-        workspace_bytes_(matmul_workspace_bytes(op.size())),
+        workspace_bytes_(gpu_matmul_workspace_bytes(op.size())),
         description_(create<Description>(planning, cublasLtMatmulDescCreate, CUBLAS_COMPUTE_32F,
                                          CUDA_R_32F)),
         left_(layout_of(op.left)),
@@ -120,14 +120,6 @@ class Product {
 };
 
 }  // namespace
-
-Index matmul_workspace_bytes(MatmulSize size) {
-  // Room to split a deep product many ways; a shallow one has no use for it.
-  constexpr Index least = Index{1} << 20;
-  constexpr Index most = Index{32} << 20;
-  if (size.depth < 1024) return least;
-  return std::clamp(512 * size.rows * size.columns * Index{sizeof(float)}, least, most);
-}
 
 Work plan(Context& context, const Matmul& op, const Storage& workspace) {
   return [product = std::make_shared<const Product>(context, op, workspace), workspace] {

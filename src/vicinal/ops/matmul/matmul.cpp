@@ -1,16 +1,23 @@
 #include "vicinal/ops/matmul/matmul.hpp"
 
+#include <algorithm>
+
 #include "vicinal/ops/operands.hpp"
 #include "vicinal/ops/pointwise/pointwise.hpp"
 
 namespace vicinal {
 
+Index gpu_matmul_workspace_bytes(MatmulSize size) {
+  // Room to split a deep product many ways; a shallow one has no use for it.
+  constexpr Index least = Index{1} << 20;
+  constexpr Index most = Index{32} << 20;
+  if (size.depth < 1024) return least;
+  return std::clamp(512 * size.rows * size.columns * Index{sizeof(float)}, least, most);
+}
+
 Index matmul_workspace_bytes(const Context& context, MatmulSize size) {
   if (size.rows == 0 || size.columns == 0) return 0;
-  if constexpr (cuda_built) {
-    if (context.on_gpu()) return cuda::matmul_workspace_bytes(size);
-  }
-  return cpu::matmul_workspace_bytes(size);
+  return context.on_gpu() ? gpu_matmul_workspace_bytes(size) : cpu::matmul_workspace_bytes(size);
 }
 
 Work plan(Context& context, const Matmul& op, const Storage& workspace) {

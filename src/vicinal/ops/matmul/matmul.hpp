@@ -32,6 +32,8 @@ struct Matmul {
 };
 
 Index matmul_workspace_bytes(const Context& context, MatmulSize size);
+/// The same for any GPU, even in a build without CUDA.
+Index gpu_matmul_workspace_bytes(MatmulSize size);
 
 /// Chooses how to multiply these very matrices. The work can then run any number of times.
 Work plan(Context& context, const Matmul& op, const Storage& workspace);
@@ -42,7 +44,6 @@ Work plan(Context& context, const Matmul& op, const Storage& workspace);
 }  // namespace cpu
 
 namespace cuda {
-Index matmul_workspace_bytes(MatmulSize size);
 Work plan(Context& context, const Matmul& op, const Storage& workspace);
 }  // namespace cuda
 
