@@ -6,6 +6,7 @@
 namespace vicinal::cli {
 
 Report run(const ConvertCommand& command, Session& session) {
+  require_one_process("convert");
   Context context(choose_device(session.options().device));
   require_empty_folder(command.out);
   Dataset data = read_dataset(command.in, session.reading(Needs::graph));

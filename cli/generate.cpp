@@ -18,6 +18,7 @@ Report run(const GenerateCommand& command, Session& /*session*/) {
                     "arxiv or rmat",
                     quote(command.shape)));
   }
+  require_one_process("generate");
   require_empty_folder(command.out);
   const Dataset data = generate_dataset(scaled(*shape, command.scale), command.seed);
   write_dataset(command.out, data);

@@ -84,8 +84,9 @@ Report describe_shares(const Dataset& data, const Partition& partition, const Tr
               line("cut", fmt::format("{}, {} of all", counted(all.cut_edges, "edge"),
                                       percent(share(all.cut_edges, data.graph.edges())))) +
               line("exchanged",
-                   fmt::format("{} an aggregation, {} at width {}", counted(all.halo_rows, "row"),
-                               format_bytes(bytes), width)) +
+                   fmt::format("{} an aggregation, {} at width {}; under --exchange direct, one "
+                               "for each cut edge",
+                               counted(all.halo_rows, "row"), format_bytes(bytes), width)) +
               line("memory", fmt::format("estimated for training {} of width {} on dense features",
                                          counted(model.layers, "layer"), model.hidden)) +
               table};

@@ -52,6 +52,7 @@ class CommandLine {
   int run(int count, char** arguments) {
     try {
       app_.parse(count, arguments);
+      for (int i = 1; i < count; ++i) shared_.arguments.append(arguments[i]).push_back('\n');
       if (!chosen_) {
         fmt::print(stderr, "{}", app_.help());
         return bad_input;
@@ -182,7 +183,8 @@ class CommandLine {
   void add_predict() {
     auto [parser, predict] = add<PredictCommand>(app_, "predict", "Classify nodes with a model");
     parser.add_option("DATASET", predict.dataset, "A folder of edges and features")->required();
-    parser.add_option("--checkpoint", predict.checkpoint, "A model.safetensors")->required();
+    parser.add_option("--checkpoint", predict.checkpoint, "A model.safetensors, or its folder")
+        ->required();
     parser.add_option("--out", predict.out, "A .csv for classes, or a .npy for all probabilities")
         ->required();
     parser.add_flag("--normalize-features", predict.normalize_features,

@@ -12,7 +12,9 @@
 namespace vicinal::cli {
 namespace {
 
-Checkpoint read_model(const Path& path) {
+Checkpoint read_model(Path path) {
+  std::error_code ignored;
+  if (std::filesystem::is_directory(path, ignored)) path /= "model.safetensors";
   Checkpoint checkpoint = read_checkpoint(path);
   try {
     Context host(Device::cpu());
@@ -45,6 +47,8 @@ Report run(const PredictCommand& command, Session& session) {
   Report devices;
   session.on_shares(data, [&](DatasetShare& share) {
     if (trained.normalize_features || command.normalize_features) normalize_features(share);
+    for (const auto& [name, tensor] : checkpoint.weights)
+      share.graph.communicator().require_same("the model", tensor);
     const Gcn model(share.graph.context(), checkpoint.weights);
     const Tuning tuning = session.tuning(
         share.graph, {.reduce = Reduce::gcn, .width = widest_aggregation(model.widths())});

@@ -26,13 +26,15 @@ Path default_file() {
 /// All that the best choice depends on. The shares' sizes stand for the graph and its partition.
 std::string key_of(const GraphShare& graph, const AggregateOptions& options) {
   Communicator& communicator = graph.communicator();
+  const Topology& topology = communicator.topology();
   const Csr& matrix = graph.incoming().matrix;
   const std::uint64_t shares = communicator.sum(
       RandomKey(communicator.rank())[matrix.rows][matrix.columns][matrix.entries()].bits());
-  return fmt::format("{}; {} ranks by {}; shares {:016x}; reduction {}; width {}; {}",
-                     graph.context().info().name, communicator.size(),
-                     communicator.topology().transport, shares, static_cast<int>(options.reduce),
-                     options.width, as_options(options.tuning));
+  return fmt::format(
+      "{}; {} ranks by {}, {} to a device, link {}; shares {:016x}; reduction {}; width {}; {}",
+      graph.context().info().name, communicator.size(), topology.transport, topology.sharers,
+      static_cast<int>(topology.link), shares, static_cast<int>(options.reduce), options.width,
+      as_options(options.tuning));
 }
 
 class TuningFile {

@@ -25,6 +25,14 @@ Tuning tuning_of(const SharedOptions& options) {
       .granularity = parse_granularity(options.granularity)};
 }
 
+/// A rank is the first to read its rows of a converted graph, and does not know their file.
+GraphShare share_graph(const SharedCommunicator& communicator, const Dataset& data,
+                       const Partition& partition) try {
+  return {communicator, data.graph, partition};
+} catch (const InputError& error) {
+  fail_in(data.graph_source, error.what());
+}
+
 /// A thread or a GPU is stuck, so nothing can be unwound. mpirun ends the rest when it sees this.
 [[noreturn]] void end_stuck_process(const std::string& message) {
   std::_Exit(report_failure(failure, message));
@@ -40,6 +48,12 @@ int report_failure(int status, std::string_view message) {
 Session::Session(SharedOptions options)
     : options_(std::move(options)), tuning_(tuning_of(options_)) {
   if (options_.threads > 0) set_thread_count(options_.threads);
+  const std::string& partition = options_.partition;
+  std::error_code ignored;
+  if (partition != "communities" && partition != "ranges" &&
+      !std::filesystem::exists(partition, ignored)) {
+    fail_in(partition, "there is no such file; give --partition communities, ranges or a file");
+  }
 }
 
 void Session::start_job(std::optional<Link> link) {
@@ -47,6 +61,7 @@ void Session::start_job(std::optional<Link> link) {
   JobOptions options{.device = choose_device(options_.device).kind,
                      .ranks = options_.ranks,
                      .transport = options_.transport,
+                     .needs_one_sided = tuning_.strategy == Strategy::direct,
                      .threads = options_.threads,
                      .link = link,
                      .patience = {static_cast<double>(options_.timeout), end_stuck_process}};
@@ -96,14 +111,8 @@ DatasetOptions Session::reading(Needs needs) const {
 
 Partition Session::partition(const Dataset& data, int ranks) const {
   if (options_.partition == "ranges") return cut_evenly(data.graph, {}, ranks);
-  if (options_.partition != "communities") {
-    std::error_code ignored;
-    if (!std::filesystem::exists(options_.partition, ignored)) {
-      fail_in(options_.partition,
-              "there is no such file; give --partition communities, ranges or a file");
-    }
+  if (options_.partition != "communities")
     return read_partition(options_.partition, data.graph.nodes(), ranks);
-  }
   if (data.line) return cut_evenly(data.graph, data.line, ranks);
   Context context(job_ ? job_->device() : choose_device(options_.device));
   if (options_.gpu_memory > 0) context.limit_memory(static_cast<Index>(options_.gpu_memory));
@@ -114,7 +123,8 @@ void Session::on_shares(const Dataset& data, const std::function<void(DatasetSha
   std::optional<Partition> owners;
   if (job().ranks() > 1) owners = partition(data, job().ranks());
   job().run([&](const SharedCommunicator& communicator) {
-    DatasetShare share = share_of(owners ? GraphShare(communicator, data.graph, *owners)
+    communicator->require_same("its arguments", options_.arguments);
+    DatasetShare share = share_of(owners ? share_graph(communicator, data, *owners)
                                          : GraphShare(communicator->context(), data.graph),
                                   data);
     body(share);
@@ -124,6 +134,11 @@ void Session::on_shares(const Dataset& data, const std::function<void(DatasetSha
 Tuning Session::tuning(const GraphShare& graph, AggregateOptions options) const {
   options.tuning = tuning_;
   return options_.tune ? tune_or_recall(graph, options, options_.tuning_file) : tuning_;
+}
+
+void require_one_process(std::string_view command) {
+  if (!launched_with_others()) return;
+  throw InputError(fmt::format("{} runs as one process; start it without mpirun or srun", command));
 }
 
 void keep_transpose(Dataset& data, const Job& job) {

@@ -22,6 +22,7 @@ struct SharedOptions {
   bool undirected = false;
   bool mgg_weights = false;
   bool json = false;
+  std::string arguments;  ///< all of them, which every process must share
 
   int ranks = 0;
   std::string partition = "communities";
@@ -77,6 +78,9 @@ class Session {
 
 /// Transposes a directed graph once, or each rank would for its backward pass.
 void keep_transpose(Dataset& data, const Job& job);
+
+/// For commands that write a folder without ranks, which several processes would fight over.
+void require_one_process(std::string_view command);
 
 /// Prints "vicinal: message", and gives `status` back.
 int report_failure(int status, std::string_view message);

@@ -108,7 +108,7 @@ Report run(const TrainCommand& command, Session& session) {
 
   if (!path.empty()) {
     OutputFile file(path);
-    write_checkpoint(file, {weights, {command.normalize_features, session.options().direction()}});
+    write_checkpoint(file, {weights, {command.normalize_features, data.direction}});
   }
   return report +=
          {.json = {{"checkpoint", path.empty() ? Json() : Json(path.string())}},

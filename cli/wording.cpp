@@ -29,8 +29,8 @@ std::string percent(std::optional<double> share) {
 }
 
 std::string describe(const Dataset& data) {
-  std::string text =
-      counted(data.graph.nodes(), "node") + ", " + counted(data.graph.edges(), "edge");
+  std::string text = counted(data.graph.nodes(), "node") + ", " +
+                     counted(data.graph.edges(), data.graph.weighted() ? "weighted edge" : "edge");
   if (data.features) text += ", " + counted(data.features->columns(), "feature");
   if (data.labels) text += ", " + counted(data.classes, "class", "classes");
   return text;

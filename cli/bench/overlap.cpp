@@ -72,11 +72,11 @@ Report run(const BenchOverlapCommand& command, Session& one_rank) {
   one_rank.start_job(Link::host);
   const Session session =
       one_rank.with_ranks(one_rank.options().ranks > 0 ? one_rank.job().ranks() : 4);
-  if (!session.job().device().is_gpu() || session.job().has_processes() ||
-      session.job().ranks() < 2) {
+  if (!session.job().device().is_gpu())
+    throw InputError("bench overlap times a GPU's link to its host; run it on a GPU");
+  if (session.job().has_processes() || session.job().ranks() < 2) {
     throw InputError(
-        "this needs a GPU, and two or more ranks as threads; leave out --device, --ranks and "
-        "mpirun");
+        "bench overlap needs two or more ranks as threads; leave out --ranks and mpirun");
   }
   Report devices;
   Report table{.text = fmt::format("Rank 0's sum in ms, with the other ranks' rows in host memory\n"

@@ -8,6 +8,11 @@ def append(path, line):
     path.write_text(path.read_text() + line + "\n")
 
 
+def as_mask(path):
+    path.unlink()
+    np.save(path.with_suffix(".npy"), np.arange(20) < 8)
+
+
 def with_nan(path):
     features = np.load(path)
     features[7, 2] = np.nan
@@ -27,6 +32,7 @@ def with_nan(path):
         ("labels.csv", lambda path: path.write_text("0\n1\n"), "2 rows for 20 nodes"),
         ("labels.csv", lambda path: append(path, "3,1"), "node 3 is listed again"),
         ("split.csv", lambda path: path.write_text("node,split\n0,test\n"), "no training nodes"),
+        ("split.csv", as_mask, "a mask does not say"),
         ("features.npy", with_nan, "feature 2 of node 7 is NaN"),
         ("features.npy", lambda path: path.write_bytes(path.read_bytes()[:-4]), "but it holds 316"),
         (

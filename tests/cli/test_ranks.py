@@ -2,8 +2,10 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -107,10 +109,10 @@ def test_a_rank_reads_only_its_share_and_is_named_for_a_fault_there(
     features = np.load(stored / "features.npy", mmap_mode="r+")
     features[17, 1] = np.nan
     words = "train", stored, "--partition", "ranges"
-    assert "rank 1: feature 1 of node 17 is NaN" in ranks.refuses(*words)
+    assert f"rank 1: {stored}/features.npy: feature 1 of node 17 is NaN" in ranks.refuses(*words)
     features[17, 1] = 0
     np.load(stored / "in_indices.npy", mmap_mode="r+")[2] = 99
-    assert "rank 0: " in ranks.refuses(*words)
+    assert f"rank 0: {stored}: entry 2 " in ranks.refuses(*words)
     assert "in_*.npy" in cpu.refuses(*words)
 
 
@@ -186,6 +188,44 @@ def test_a_bad_option_for_ranks_is_named(cpu, dataset, options):
 
 def test_a_fault_that_all_processes_meet_is_told_once(cpu, tmp_path):
     assert "no such folder" in cpu.on(3, "mpi").refuses("train", tmp_path / "gone")
+
+
+def test_processes_that_disagree_are_refused(cpu, dataset, tmp_path):
+    def run_in(folders, *arguments):
+        """Each rank in a folder of its own, and with its number in place of RANK."""
+        script = f'cd {folders}; exec $(echo "$@" | sed s/RANK/$OMPI_COMM_WORLD_RANK/)'
+        two = cpu.on(2, "mpi")
+        return replace(two, launcher=(*two.launcher, "sh", "-c", script, "sh")).refuses(*arguments)
+
+    assert "rank 1 differs from rank 0 in its arguments" in run_in(
+        dataset, "train", ".", "--seed", "RANK"
+    )
+    for name, text, what in [
+        ("edges.csv", "0,5", "the graph"),
+        ("labels.csv", "1\n0\n" * 10, "the labels"),
+    ]:
+        for rank in "01":
+            shutil.copytree(dataset, tmp_path / rank, dirs_exist_ok=True)
+        (tmp_path / "1" / name).write_text(text)
+        assert f"in {what};" in run_in(f"{tmp_path}/$OMPI_COMM_WORLD_RANK", "train", ".")
+
+
+def test_a_launcher_is_ignored_by_threads_and_refused_by_convert(cpu, dataset, tmp_path):
+    launched = replace(cpu, launcher=("env", "SLURM_STEP_NUM_TASKS=4"))
+    assert launched("train", dataset, "--epochs", 1)["ranks"] == 1
+    words = [*launched.launcher, *cpu.words("convert", dataset, tmp_path / "stored")]
+    assert "one process" in subprocess.run(words, capture_output=True, text=True).stderr
+
+
+def test_a_converted_folder_remembers_its_direction_and_refuses_additions(cpu, dataset, tmp_path):
+    stored = tmp_path / "stored"
+    cpu("convert", dataset, stored, "--undirected")
+    cpu("train", stored, "--epochs", 3, "--out", tmp_path)
+    for folder in dataset, stored:
+        cpu("predict", folder, "--checkpoint", tmp_path, "--out", tmp_path / f"{folder.name}.npy")
+    assert np.array_equal(np.load(tmp_path / "rings.npy"), np.load(tmp_path / "stored.npy"))
+    shutil.copy(dataset / "edges.csv", stored)
+    assert "holds both edges.csv" in cpu.refuses("info", stored)
 
 
 def process_of_rank(launcher, rank):

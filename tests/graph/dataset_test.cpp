@@ -18,7 +18,7 @@ TEST_F(Datasets, EdgeListsAsPeopleSaveThemGiveOneGraph) {
   for (const char* text :
        {"source,target\n0,1\n2,0\n", "0,1\n2,0", "# note\n0\t1\n\n2  0\n",
         "\xef\xbb\xbfSource;Target\r\n0;1\r\n2;0\r\n", "target,source\r1,0\r0,2\r",
-        "\"src\",\"dst\",kind\n\"0\",1.0,a\n2,0,b\n"}) {
+        "dst_id,src_id\n1,0\n0,2\n", "\"src\",\"dst\",kind\n\"0\",1.0,a\n2,0,b\n"}) {
     EXPECT_TRUE(same_bits(to_dense(read_graph(write("e.csv", text)).incoming()), expected)) << text;
   }
 }
@@ -28,6 +28,7 @@ TEST_F(Datasets, ABadEdgeNamesItsLine) {
     return [&, text] { read_graph(write("e.csv", text), {.nodes = 3}); };
   };
   EXPECT_TRUE(refuses(reading("0,1\n1,x\n"), "line 2: the target is 'x'"));
+  EXPECT_TRUE(refuses(reading("0,1\n#N/A,2\n"), "line 2: the source is '#N/A'"));
   EXPECT_TRUE(refuses(reading("0,1\n1\n"), "line 2: the target is missing"));
   EXPECT_TRUE(refuses(reading("0,1\n1,2,0\n"), "line 2: it has 3 fields"));
   EXPECT_TRUE(refuses(reading("0,1\n3,1\n"), "line 2: the source is 3, out of range for 3 nodes"));

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from safetensors import safe_open
 
-BIN = Path(os.environ.get("VICINAL_BIN", Path(__file__).parents[2] / "build" / "bin"))
+BIN = Path(os.environ.get("VICINAL_BIN", Path(__file__).parents[2] / "build" / "bin")).resolve()
 
 # Ranks of the tests stay on one machine, and may have to share one GPU.
 MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]

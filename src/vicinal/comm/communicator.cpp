@@ -3,6 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include <fmt/core.h>
+
+#include "vicinal/core/error.hpp"
+
 namespace vicinal {
 namespace {
 
@@ -42,6 +46,20 @@ void Communicator::attach(Topology topology, std::unique_ptr<Window> window,
 void Communicator::barrier() {
   // Each rank hears from every other, and so knows which one is silent.
   all_gather(std::vector<char>(1));
+}
+
+void Communicator::require_same(std::string_view what, std::string_view bytes) {
+  if (!topology_.processes) return;
+  const auto hashes = all_gather(std::vector{std::hash<std::string_view>()(bytes)});
+  const auto odd = std::ranges::find_if(hashes, [&](auto hash) { return hash != hashes.front(); });
+  if (odd == hashes.end()) return;
+  throw InputError(fmt::format("rank {} differs from rank 0 in {}; give every process the same",
+                               odd - hashes.begin(), what));
+}
+
+void Communicator::require_same(std::string_view what, const Tensor& tensor) {
+  require_same(what, std::string_view(reinterpret_cast<const char*>(tensor.storage().data.get()),
+                                      tensor.size() * size_of(tensor.dtype())));
 }
 
 Work Communicator::post(const Mail& mail) {

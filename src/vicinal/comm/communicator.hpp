@@ -4,6 +4,7 @@
 #include <memory>
 #include <numeric>
 #include <string>
+#include <string_view>
 #include <type_traits>
 #include <vector>
 
@@ -45,6 +46,10 @@ class Communicator {
   // In host memory, and complete on return.
 
   void barrier();
+  /// Throws an InputError that names `what` unless every process holds the same bytes as rank 0.
+  void require_same(std::string_view what, std::string_view bytes);
+  /// The same for a contiguous host tensor, or an absent one.
+  void require_same(std::string_view what, const Tensor& tensor);
   void deliver(const Mail& mail) { postbox_->post(mail)(); }
 
   /// Every rank's values, of which each has as many, one rank after another.

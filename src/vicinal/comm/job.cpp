@@ -14,15 +14,6 @@
 namespace vicinal {
 namespace {
 
-/// Whether Open MPI, MPICH or Slurm started several of this process.
-bool launched_with_others() {
-  constexpr std::array sizes{"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"};
-  for (const char* name : sizes) {
-    if (const char* size = std::getenv(name)) return parse_integer(size) > 1;
-  }
-  return false;
-}
-
 void check_transport(const JobOptions& options, bool processes) {
   const std::string& name = options.transport;
   const bool for_gpus = name == "nccl" || name == "nvshmem" || name == "nvshmem-get";
@@ -36,15 +27,20 @@ void check_transport(const JobOptions& options, bool processes) {
     throw InputError(fmt::format("--transport {} joins GPUs; on the CPU, leave it out", name));
   }
   // A script that names its transport still runs as a job of one.
-  if (name == "auto" || (name == "threads") != processes || (!processes && options.ranks <= 1))
-    return;
-  throw InputError(processes ? "--transport threads is for one process; leave out mpirun"
-                             : fmt::format("--transport {} joins processes; start them with mpirun "
-                                           "in place of --ranks",
-                                           name));
+  if (name == "auto" || name == "threads" || processes || options.ranks <= 1) return;
+  throw InputError(fmt::format(
+      "--transport {} joins processes; start them with mpirun in place of --ranks", name));
 }
 
 }  // namespace
+
+bool launched_with_others() {
+  constexpr std::array sizes{"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"};
+  for (const char* name : sizes) {
+    if (const char* size = std::getenv(name)) return parse_integer(size) > 1;
+  }
+  return false;
+}
 
 Device device_of(const JobOptions& options, int local_rank) {
   if (options.device == Device::Kind::cpu) return Device::cpu();
@@ -58,7 +54,7 @@ std::unique_ptr<Context> make_context(const JobOptions& options, int local_rank)
 }
 
 Job::Job(JobOptions options) : options_(std::move(options)) {
-  const bool processes = launched_with_others();
+  const bool processes = options_.transport != "threads" && launched_with_others();
   check_transport(options_, processes);
   if (options_.threads > 0) set_thread_count(options_.threads);
   if (!processes) {
@@ -72,7 +68,8 @@ Job::Job(JobOptions options) : options_(std::move(options)) {
   if (cluster_->size() == 1) {
     throw Error(
         "several processes were launched, but MPI does not join them; use the mpirun of the "
-        "MPI that Vicinal was built with, or srun --mpi=pmix");
+        "MPI that Vicinal was built with, or srun --mpi=pmix, or for runs of their own --transport "
+        "threads");
   }
   if (options_.ranks != 0 && options_.ranks != cluster_->size()) {
     throw InputError(fmt::format("--ranks is {}, but {} processes were launched; leave it out",

@@ -14,8 +14,12 @@ struct JobOptions {
   Device::Kind device = Device::Kind::cpu;
   /// 0 takes as many as were launched: one, unless under mpirun or srun.
   int ranks = 0;
-  /// auto, threads, mpi, nccl, nvshmem, or nvshmem-get, which never reads by pointer.
+  /// auto; threads, which ignores any launcher; mpi; nccl; nvshmem; or nvshmem-get, which never
+  /// reads by pointer.
   std::string transport = "auto";
+  /// Under `auto`: start NVSHMEM even where its reads would cross a network, which NCCL does
+  /// faster.
+  bool needs_one_sided = false;
   int threads = 0;                       ///< for each process; 0 shares the machine's out
   std::optional<Index> gpu_memory = {};  ///< the most that one rank may hold
   /// What to plan for, where the data will not lie on the ranks' own devices.
@@ -24,6 +28,9 @@ struct JobOptions {
 };
 
 using RankBody = std::function<void(const SharedCommunicator&)>;
+
+/// Whether Open MPI, MPICH or Slurm started several of this process.
+bool launched_with_others();
 
 class Job {
  public:

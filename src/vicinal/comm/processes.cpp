@@ -37,7 +37,10 @@ void join_gpus(const JobOptions& options, Communicator& communicator, Topology t
     }
   }
   std::unique_ptr<Window> window;
-  if (wanted != "mpi" && wanted != "nccl") {
+  const bool mappable = on_all(communicator, topology.link == Link::memory ||
+                                                 (topology.link == Link::peer && gpus_are_peers()));
+  const bool pays = mappable || options.needs_one_sided;
+  if (wanted == "auto" ? pays : wanted.starts_with("nvshmem")) {
     const Module nvshmem("nvshmem");
     if (wanted != "auto" || on_all(communicator, static_cast<bool>(nvshmem))) {
       window =

@@ -11,15 +11,15 @@ class StagedWindow : public Window {
   explicit StagedWindow(Communicator& communicator) : communicator_(&communicator) {}
 
   PeerRows open(ConstMatrix mine, WindowSize size) final {
-    const Index row_bytes = scratch_bytes(size.most_rows, mine.columns);
-    if (const Index bytes = row_bytes + size.landing_bytes; bytes > memory_.bytes) {
+    const Index bytes = bytes_for(mine.columns, size);
+    if (bytes > memory_.bytes) {
       fence();
       memory_ = {};
       memory_ = communicator_->context().adopt(allocate(bytes, peers_), bytes);
     }
     constexpr Index element = sizeof(float);
     peers_.stride = scratch_stride(mine.columns);
-    peers_.landing = reinterpret_cast<float*>(memory_.data.get() + row_bytes);
+    peers_.landing = reinterpret_cast<float*>(memory_.data.get() + bytes - size.landing_bytes);
     if (mine.rows > 0) {
       communicator_->context().backend().copy({memory_.data.get(), peers_.stride * element,
                                                reinterpret_cast<const std::byte*>(mine.data),
@@ -28,6 +28,10 @@ class StagedWindow : public Window {
     }
     fence();
     return peers_;
+  }
+
+  Index bytes_for(Index width, WindowSize size) const final {
+    return scratch_bytes(size.most_rows, width) + size.landing_bytes;
   }
 
   void close() final { fence(); }

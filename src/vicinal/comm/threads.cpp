@@ -13,8 +13,6 @@ namespace {
 struct Notice {
   const Mail* mail = nullptr;
   ConstMatrix rows;
-  Signal opened;
-  Signal closed;
 };
 
 struct Commons {
@@ -52,18 +50,14 @@ class ThreadPostbox final : public Postbox {
   int rank_;
 };
 
-/// The threads only tell each other of signals, so no GPU waits for the host.
 class ThreadWindow final : public Window {
  public:
   ThreadWindow(Commons& commons, int rank, Context& context)
-      : commons_(&commons), rank_(rank), backend_(&context.backend()) {
-    commons.notices[rank].opened = backend_->make_signal();
-    commons.notices[rank].closed = backend_->make_signal();
-  }
+      : commons_(&commons), rank_(rank), context_(&context) {}
 
   PeerRows open(ConstMatrix mine, WindowSize /*size*/) override {
     commons_->notices[rank_].rows = mine;
-    fence(&Notice::opened);
+    fence();
     PeerRows peers{.stride = mine.stride};
     for (std::size_t peer = 0; const Notice& notice : commons_->notices) {
       if (notice.rows.stride != mine.stride) {
@@ -74,18 +68,18 @@ class ThreadWindow final : public Window {
     return peers;
   }
 
-  void close() override { fence(&Notice::closed); }
+  void close() override { fence(); }
 
  private:
-  void fence(Signal Notice::* signal) {
-    backend_->raise(commons_->notices[rank_].*signal);
+  // On the host: were the GPUs to wait for each other, one that hung would stall all, unnamed.
+  void fence() {
+    context_->synchronize();
     commons_->team.meet(rank_);
-    for (const Notice& notice : commons_->notices) backend_->await(notice.*signal);
   }
 
   Commons* commons_;
   int rank_;
-  Backend* backend_;
+  Context* context_;
 };
 
 }  // namespace

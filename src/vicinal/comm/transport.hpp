@@ -93,6 +93,8 @@ class Window {
 
   virtual PeerRows open(ConstMatrix mine, WindowSize size) = 0;
   virtual void close() = 0;
+  /// What `open` allocates for rows of this width.
+  virtual Index bytes_for(Index /*width*/, WindowSize /*size*/) const { return 0; }
   /// Null if rows are read by pointer.
   virtual const Getters* getters() const { return nullptr; }
 };

@@ -22,7 +22,7 @@ struct DeviceInfo {
   std::uint64_t identity = 0;  ///< of a GPU: the same in every process that uses it
 };
 
-/// A point in one lane's work that any lane, of any Context in the process, can wait for.
+/// A point in one lane's work that the other can wait for.
 using Signal = std::shared_ptr<void>;
 
 /// A GPU works through its two lanes at once, and transfers go first.
@@ -75,6 +75,7 @@ std::unique_ptr<Backend> make_cuda_backend(int index);
 /// Why CUDA cannot be used, or an empty string.
 std::string probe_cuda();
 int count_cuda_devices();
+bool cuda_devices_are_peers(int count);
 bool connect_cuda_devices(int count);
 
 }  // namespace vicinal

@@ -187,7 +187,19 @@ int count_cuda_devices() {
   return count;
 }
 
+bool cuda_devices_are_peers(int count) {
+  for (int reader = 0; reader < count; ++reader) {
+    for (int owner = 0; owner < count; ++owner) {
+      int can = 1;
+      if (owner != reader) check(cudaDeviceCanAccessPeer(&can, reader, owner), "asking for peers");
+      if (can == 0) return false;
+    }
+  }
+  return true;
+}
+
 bool connect_cuda_devices(int count) {
+  if (!cuda_devices_are_peers(count)) return false;
   for (int reader = 0; reader < count; ++reader) {
     check(cudaSetDevice(reader), "selecting the GPU");
     for (int owner = 0; owner < count; ++owner) {

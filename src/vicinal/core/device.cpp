@@ -17,6 +17,11 @@ int gpu_count() {
   return 0;
 }
 
+bool gpus_are_peers() {
+  if constexpr (cuda_built) return gpu_count() > 1 && cuda_devices_are_peers(gpu_count());
+  return false;
+}
+
 bool connect_gpus(int count) {
   if constexpr (cuda_built) return count <= 1 || connect_cuda_devices(count);
   return count <= 1;

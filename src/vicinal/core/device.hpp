@@ -26,6 +26,9 @@ std::string why_no_gpu();
 /// The visible GPUs; 0 if none can be used.
 int gpu_count();
 
+/// Whether several GPUs are visible, and each could read the others' memory.
+bool gpus_are_peers();
+
 /// Lets each of the first `count` GPUs read the others' memory. False if some cannot.
 bool connect_gpus(int count);
 

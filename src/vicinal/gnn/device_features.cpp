@@ -19,7 +19,10 @@ bool lacks_room(const GraphShare& graph, const Workload& workload) {
   const ShareSize size{
       .nodes = edges.rows, .edges = edges.entries(), .halo_rows = edges.columns - edges.rows};
   Communicator& communicator = graph.communicator();
-  const Index needed = estimate_memory(size, graph.symmetric(), workload).total();
+  Index needed = estimate_memory(size, graph.symmetric(), workload).total();
+  if (const Window* window = communicator.window()) {
+    needed += window->bytes_for(widest_aggregation(workload.widths), {.most_rows = size.nodes});
+  }
   // A tenth to spare, for what the estimate leaves out.
   return communicator.max(needed + needed / 10 -
                           graph.context().available_bytes(communicator.topology().sharers)) > 0;

@@ -214,7 +214,12 @@ Csr take_rows(const Csr& matrix, const Tensor& rows) {
     if (values != nullptr)
       std::copy_n(from.values + first, from.length(wanted[i]), values + offsets[i]);
   });
-  validate(taken);
+  try {
+    validate(taken);
+  } catch (const InputError&) {
+    validate(matrix);  // which numbers the entry as the caller knows it
+    throw;
+  }
   return taken;
 }
 

@@ -60,10 +60,20 @@ std::optional<Path> find_edges(const Path& folder) {
   return find_file(folder, is_mgg_file);
 }
 
+/// A file that was put beside the arrays that stand for it would be passed over.
+void refuse_addition(const Path& folder, const std::optional<Path>& file) {
+  if (!file) return;
+  fail_in(folder, fmt::format("it holds both {} and what was converted; remove that file, or "
+                              "convert it to a new folder",
+                              file->filename().string()));
+}
+
 /// Sets the graph, and the line if there is one, to fit the features that the data set has.
 void read_graph_into(Dataset& dataset, const Path& path, const DatasetOptions& options) {
   GraphFileOptions graph_options{.direction = options.direction,
                                  .mgg_weights = options.mgg_weights};
+  dataset.graph_source = path;
+  dataset.direction = options.direction;
   if (dataset.features) graph_options.nodes = dataset.features->rows();
   if (!is_folder(path)) {
     dataset.graph = read_graph(path, graph_options);
@@ -72,7 +82,9 @@ void read_graph_into(Dataset& dataset, const Path& path, const DatasetOptions& o
   if (const auto manifest = read_manifest(path)) {
     require_nodes(path, manifest->nodes, graph_options.nodes);
     dataset.classes = manifest->classes;
+    if (manifest->undirected) dataset.direction = Direction::undirected;
     if (manifest->form == StoredAs::rows) {
+      refuse_addition(path, find_edges(path));
       const Checks checks =
           options.direction == Direction::as_given ? options.checks : Checks::entries;
       dataset.graph = read_stored_graph(path, *manifest, checks).in_direction(options.direction);
@@ -87,14 +99,17 @@ void read_graph_into(Dataset& dataset, const Path& path, const DatasetOptions& o
   dataset.graph = read_graph(*edges, graph_options);
 }
 
-std::optional<Features> read_folder_features(const Path& folder, const DatasetOptions& options) {
+void read_features_into(Dataset& dataset, const Path& folder, const DatasetOptions& options) {
+  const auto file = find_called(folder, "features");
+  dataset.features_source = file.value_or(folder);
   if (const auto manifest = read_manifest(folder); manifest && manifest->sparse_features > 0) {
-    return read_stored_features(folder, *manifest, options.checks);
+    refuse_addition(folder, file);
+    dataset.features = read_stored_features(folder, *manifest, options.checks);
+  } else if (file) {
+    dataset.features = read_features(*file, options.checks);
+  } else if (options.needs >= Needs::features) {
+    fail_missing(folder, "features.npy or features.mtx");
   }
-  if (const auto file = find_called(folder, "features"))
-    return read_features(*file, options.checks);
-  if (options.needs >= Needs::features) fail_missing(folder, "features.npy or features.mtx");
-  return std::nullopt;
 }
 
 }  // namespace
@@ -126,7 +141,7 @@ Dataset read_dataset(const Path& path, const DatasetOptions& options) {
   }
   const auto labels = find_called(path, "labels");
   const auto split = find_called(path, "split");
-  dataset.features = read_folder_features(path, options);
+  read_features_into(dataset, path, options);
   if (!labels && options.needs >= Needs::labels) fail_missing(path, "labels.csv or labels.npy");
   read_graph_into(dataset, path, options);
   if (!labels) return dataset;
@@ -140,7 +155,7 @@ Dataset read_dataset(const Path& path, const DatasetOptions& options) {
 }
 
 Dataset read_graph_with(const Path& path, const Path& features, const DatasetOptions& options) {
-  Dataset dataset{.features = read_features(features, options.checks)};
+  Dataset dataset{.features = read_features(features, options.checks), .features_source = features};
   read_graph_into(dataset, path, options);
   return dataset;
 }

@@ -16,7 +16,11 @@ struct Dataset {
   Tensor labels = {};  ///< int32 for each node: a class, or `unlabelled`
   Tensor split = {};   ///< a Part for each node
   Index classes = 0;
-  Tensor line = {};  ///< `community_line`, if it was stored
+  Tensor line = {};                           ///< `community_line`, if it was stored
+  Direction direction = Direction::as_given;  ///< in which the edges were read, now or for storing
+  /// For errors that are found after reading.
+  Path graph_source = {};
+  Path features_source = {};
 };
 
 /// Throws an InputError if it has none.

@@ -159,8 +159,7 @@ Partition cut_evenly(const Graph& graph, const Tensor& line, int ranks) {
   std::vector<Index> starts(ranks + 1, nodes);
   double before = 0;
   int rank = 0;
-  const Tensor order = whole.items_of(0);
-  for (Index place = 0; const NodeId node : order.span<const NodeId>()) {
+  for (Index place = 0; const NodeId node : whole.line().span<const NodeId>()) {
     const double cost = static_cast<double>(in.length(node)) + node_cost;
     while (rank < ranks && before + cost / 2 >= share * rank) starts[rank++] = place;
     before += cost;

@@ -30,8 +30,10 @@ struct EdgeColumns {
 };
 
 EdgeColumns find_columns(const Table& table) {
-  const auto source = table.find({"source", "src", "from", "source_id"});
-  const auto target = table.find({"target", "dst", "to", "destination", "target_id"});
+  const auto source =
+      table.find({"source", "src", "from", "source_id", "source*", "src*", "from*"});
+  const auto target = table.find({"target", "dst", "to", "destination", "target_id", "target*",
+                                  "dst*", "dest*", "to_*", "tonode*"});
   EdgeColumns columns{.weight = table.find({"weight", "weights", "edge_weight", "w", "value"})};
   if (source && target) return {*source, *target, columns.weight};
   if (!table.has_header() && table.columns() == 3) columns.weight = 2;

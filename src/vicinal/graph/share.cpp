@@ -110,6 +110,14 @@ std::byte* bytes_of(const Tensor& tensor) {
   return tensor.storage().data.get();
 }
 
+Features take_features(const GraphShare& graph, const Features& features) {
+  if (features.is_sparse()) return Features(take_rows(features.sparse(), graph.ids()));
+  const Tensor rows = graph.take(features.dense());
+  if (const auto flaw = find_not_finite(rows))
+    throw InputError(flaw->complaint(graph.id_of(flaw->row)));
+  return Features(rows);
+}
+
 }  // namespace
 
 GraphShare::GraphShare(Context& context, Graph graph)
@@ -125,6 +133,11 @@ GraphShare::GraphShare(SharedCommunicator communicator, const Graph& graph,
         fmt::format("a partition of {} nodes over {} ranks does not fit {} nodes and {} ranks",
                     partition.items(), partition.ranks(), graph.nodes(), communicator_->size()));
   }
+  // Each process read its own copy, and one that differs would give wrong sums without a sign.
+  communicator_->require_same("the graph", graph.incoming().offsets);
+  communicator_->require_same("the graph's direction", graph.symmetric() ? "both" : "one");
+  communicator_->require_same("the partition", partition.line());
+  communicator_->require_same("the partition", Tensor::of(partition.starts()));
   ids_ = partition.items_of(communicator_->rank());
   incoming_ = share_edges(communicator_, graph.incoming(), partition);
 }
@@ -178,6 +191,12 @@ Tensor GraphShare::collect(const Tensor& rows) const {
 DatasetShare share_of(GraphShare graph, const Dataset& dataset) {
   DatasetShare share{
       .graph = std::move(graph), .features = dataset.features, .classes = dataset.classes};
+  Communicator& communicator = share.graph.communicator();
+  communicator.require_same("the labels", dataset.labels);
+  communicator.require_same("the split", dataset.split);
+  communicator.require_same(
+      "the number of features or classes",
+      to_string({dataset.features ? dataset.features->columns() : 0, dataset.classes}));
   share.labels = share.graph.take(dataset.labels);
   share.split = share.graph.take(dataset.split);
   if (!dataset.features) return share;
@@ -188,15 +207,12 @@ DatasetShare share_of(GraphShare graph, const Dataset& dataset) {
                                  features.rows(), share.graph.all_nodes()));
   }
   if (!share.graph.ids()) return share;
-  if (features.is_sparse()) {
-    share.features = Features(take_rows(features.sparse(), share.graph.ids()));
-    return share;
+  try {
+    share.features = take_features(share.graph, features);
+  } catch (const InputError& error) {
+    if (dataset.features_source.empty()) throw;
+    fail_in(dataset.features_source, error.what());
   }
-  const Tensor rows = share.graph.take(features.dense());
-  if (const auto flaw = find_not_finite(rows)) {
-    throw InputError(flaw->complaint(share.graph.id_of(flaw->row)));
-  }
-  share.features = Features(rows);
   return share;
 }
 

@@ -102,7 +102,8 @@ void write_manifest(const Path& path, const Manifest& manifest) {
       {"classes", manifest.classes},
       {"symmetric", manifest.symmetric},
       {"weighted", manifest.weighted},
-      {"sparse_features", manifest.sparse_features}};
+      {"sparse_features", manifest.sparse_features},
+      {"undirected", manifest.undirected}};
   file.write(json.dump(2) + "\n");
   file.commit();
 }
@@ -126,7 +127,8 @@ std::optional<Manifest> read_manifest(const Path& folder) {
         .classes = json.at("classes").get<Index>(),
         .symmetric = json.value("symmetric", false),
         .weighted = json.value("weighted", false),
-        .sparse_features = json.value("sparse_features", Index{0})};
+        .sparse_features = json.value("sparse_features", Index{0}),
+        .undirected = json.value("undirected", false)};
     const auto within = [](Index count, Index most) { return count >= 0 && count <= most; };
     constexpr Index most_ids = std::numeric_limits<NodeId>::max();
     if (within(manifest.nodes, most_ids) && within(manifest.classes, max_classes) &&
@@ -178,8 +180,9 @@ void write_dataset(const Path& folder, const Dataset& dataset, StoredAs form) {
   const Index sparse_width = as_rows && features && features->is_sparse() ? features->columns() : 0;
 
   FolderWriter writer(folder);
-  write_manifest(writer.add(manifest_name), {form, graph.nodes(), dataset.classes,
-                                             graph.symmetric(), graph.weighted(), sparse_width});
+  write_manifest(writer.add(manifest_name),
+                 {form, graph.nodes(), dataset.classes, graph.symmetric(), graph.weighted(),
+                  sparse_width, dataset.direction == Direction::undirected});
   if (features && sparse_width > 0) {
     Csr matrix = features->sparse();
     matrix.values = entry_values(matrix);

@@ -21,6 +21,7 @@ struct Manifest {
   bool symmetric = false;
   bool weighted = false;
   Index sparse_features = 0;  ///< their width, if they are stored as compressed rows
+  bool undirected = false;    ///< whether the edges were mirrored on their way here
 };
 
 /// None for a folder of the user's own files.

@@ -53,6 +53,15 @@ Index Exchange::workspace_bytes(Index width) const {
   return getters() != nullptr ? 0 : scratch_bytes(halo_->rows() + sent_rows_, width);
 }
 
+WindowSize Exchange::window_size(Index width) const {
+  return {halo_->most_own_rows(),
+          getters() == nullptr ? 0 : scratch_bytes(halo_->most_rows(), width)};
+}
+
+Index Exchange::window_bytes(Index width) const {
+  return by_messages_ ? 0 : halo_->communicator().window()->bytes_for(width, window_size(width));
+}
+
 void Exchange::run(ConstMatrix mine, const Storage& workspace, const Consumer& consumer) const {
   require_exchangeable(halo_->communicator().context(), mine);
   if (by_messages_) return trade_messages(mine, workspace, consumer);
@@ -63,9 +72,7 @@ void Exchange::read_through_window(ConstMatrix mine, const Storage& workspace,
                                    const Consumer& consumer) const {
   Communicator& communicator = halo_->communicator();
   const Getters* gets = getters();
-  const PeerRows peers = communicator.window()->open(
-      mine, {halo_->most_own_rows(),
-             gets == nullptr ? 0 : scratch_bytes(halo_->most_rows(), mine.columns)});
+  const PeerRows peers = communicator.window()->open(mine, window_size(mine.columns));
   Matrix halo = scratch_matrix(workspace, halo_->rows(), mine.columns);
   if (gets != nullptr) halo.data = peers.landing;
   const auto piece_rows = [&](Index p) {

@@ -23,6 +23,7 @@ class Exchange {
   /// Where each piece ends in the halo.
   std::vector<Index> piece_ends() const;
   Index workspace_bytes(Index width) const;
+  Index window_bytes(Index width) const;
 
   struct Consumer {
     Work meanwhile;  ///< may be empty
@@ -38,6 +39,7 @@ class Exchange {
                            const Consumer& consumer) const;
   void trade_messages(ConstMatrix mine, const Storage& workspace, const Consumer& consumer) const;
   const Getters* getters() const;
+  WindowSize window_size(Index width) const;
 
   std::shared_ptr<const HaloPlan> halo_;
   bool by_messages_;

@@ -19,6 +19,9 @@ class Partition {
   Index start(int rank) const { return starts_[rank]; }
   Index size(int rank) const { return starts_[rank + 1] - starts_[rank]; }
 
+  const Tensor& line() const { return order_; }
+  const std::vector<Index>& starts() const { return starts_; }
+
   /// The rank's items in its own order, as int32.
   Tensor items_of(int rank) const { return order_.slice(0, start(rank), size(rank)); }
   /// Each item's place in the line.

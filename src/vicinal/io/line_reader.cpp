@@ -11,6 +11,17 @@
 #include "vicinal/io/text.hpp"
 
 namespace vicinal {
+namespace {
+
+/// A spreadsheet's error starts with # too, and stands for a row that must not vanish.
+bool is_comment(std::string_view line) {
+  for (const char* error : {"#N/A", "#DIV/0!", "#REF!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!"}) {
+    if (line.starts_with(error)) return false;
+  }
+  return line.front() == '#' || line.front() == '%';
+}
+
+}  // namespace
 
 LineReader::LineReader(Path path) : file_(std::move(path)), rest_(file_.text()) {
   if (rest_.starts_with("\xef\xbb\xbf")) rest_.remove_prefix(3);
@@ -37,7 +48,7 @@ bool LineReader::next_line() {
 bool LineReader::next_content() {
   while (next_line()) {
     const std::string_view content = trim(line_);
-    if (!content.empty() && content.front() != '#' && content.front() != '%') return true;
+    if (!content.empty() && !is_comment(content)) return true;
   }
   return false;
 }

@@ -12,6 +12,7 @@ class NpyFile {
   explicit NpyFile(Path path);
 
   const Shape& shape() const { return shape_; }
+  bool holds_booleans() const { return kind_ == 'b'; }
 
   /// The array as a contiguous host tensor; mapped, not copied, where the file already is that.
   /// A value that an integer `dtype` cannot hold exactly is an error.

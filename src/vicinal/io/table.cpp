@@ -37,11 +37,14 @@ Table::Table(Path path) : reader_(std::move(path)) {
 
 std::optional<Index> Table::find(std::initializer_list<std::string_view> names) const {
   for (const std::string_view name : names) {
-    const auto count = std::ranges::count(header_, name);
-    if (count > 1) {
+    const auto fits = [&](std::string_view column) {
+      return name.ends_with('*') ? column.starts_with(name.substr(0, name.size() - 1))
+                                 : column == name;
+    };
+    const auto count = std::ranges::count_if(header_, fits);
+    if (count > 1)
       reader_.file().fail(fmt::format("{} columns are named '{}'; keep one", count, name));
-    }
-    if (count == 1) return std::ranges::find(header_, name) - header_.begin();
+    if (count == 1) return std::ranges::find_if(header_, fits) - header_.begin();
   }
   return std::nullopt;
 }

@@ -17,7 +17,8 @@ class Table {
 
   bool has_header() const { return !header_.empty(); }
   Index columns() const { return columns_; }
-  /// The column that the header gives one of these lower-case names.
+  /// The column that the header gives the first of these lower-case names. One that ends in *
+  /// stands for any that starts so.
   std::optional<Index> find(std::initializer_list<std::string_view> names) const;
 
   /// Moves to the next row; false after the last.

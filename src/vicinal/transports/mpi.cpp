@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 #include <exception>
+#include <optional>
 #include <thread>
 #include <utility>
 
@@ -79,7 +80,9 @@ class MpiCluster final : public Cluster {
 
   ~MpiCluster() override {
     if (is_failing()) return;
-    const Watchdog watchdog(patience_, "waiting for all ranks to end MPI");
+    // The others wait here while rank 0 writes the results, however long that takes.
+    std::optional<Watchdog> watchdog;
+    if (rank_ == 0) watchdog.emplace(patience_, "waiting for all ranks to end MPI");
     MPI_Finalize();
   }
 
@@ -116,8 +119,8 @@ class MpiCluster final : public Cluster {
   };
 
   void wait(Pending& pending) const {
-    const Stopwatch waiting;
-    for (;; std::this_thread::yield()) {
+    double waited = 0;
+    for (Stopwatch turn;; std::this_thread::yield()) {
       std::vector<int> silent;
       for (std::size_t i = 0; i < pending.peers.size(); ++i) {
         int done = 0;
@@ -127,7 +130,9 @@ class MpiCluster final : public Cluster {
         if (done == 0) silent.push_back(pending.peers[i]);
       }
       if (silent.empty()) return;
-      if (waiting.seconds() < patience_.seconds) continue;
+      // A long turn means that this process was itself stopped, which is no fault of the others.
+      waited += std::min(std::exchange(turn, {}).seconds(), 0.5);
+      if (waited < patience_.seconds) continue;
       std::ranges::sort(silent);
       silent.erase(std::unique(silent.begin(), silent.end()), silent.end());
       patience_.give_up(patience_.silence_of(silent));

@@ -1,5 +1,6 @@
 // Messages and sums between GPUs.
 #include <exception>
+#include <optional>
 #include <thread>
 #include <utility>
 
@@ -57,6 +58,7 @@ class NcclChannel final : public Channel {
   }
 
   void settle() override {
+    round_.reset();
     const Stopwatch waiting;
     while (!communicator_->context().backend().is_idle()) {
       ncclResult_t status = ncclSuccess;
@@ -74,14 +76,17 @@ class NcclChannel final : public Channel {
  private:
   /// NCCL connects two ranks at their first message, and waits on the host until both are there.
   void launch(const auto& enqueue) {
-    communicator_->barrier();
-    const Watchdog watchdog(patience_, "connecting the ranks with NCCL");
+    if (!round_) {
+      communicator_->barrier();
+      round_.emplace(patience_, "connecting the ranks with NCCL");
+    }
     enqueue(cuda::stream(communicator_->context()));
   }
 
   Communicator* communicator_;
   Patience patience_;
   ncclComm_t nccl_ = nullptr;
+  std::optional<Watchdog> round_;  ///< from a round's first call until it is settled
 };
 
 std::unique_ptr<Channel> open(Communicator& communicator, const Patience& patience) {

@@ -61,6 +61,8 @@ class AggregatePlan {
   Index rows_moved() const { return incoming_.plan->rows_moved(); }
   Cost cost(Index width) const;
 
+  /// What the transport allocates for a forward pass, beside the workspace.
+  Index window_bytes(Index width) const { return incoming_.plan->window_bytes(width); }
   Index forward_workspace_bytes(Index width) const;
   Index backward_workspace_bytes(Index width) const;
   void forward(const Aggregate& op, const Storage& workspace) const;

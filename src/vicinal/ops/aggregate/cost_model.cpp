@@ -4,6 +4,8 @@
 #include <cmath>
 #include <vector>
 
+#include "vicinal/ops/aggregate/direct.hpp"
+
 namespace vicinal {
 namespace {
 
@@ -18,12 +20,15 @@ struct Rates {
 constexpr Rates gpu_rates{.gather = 9e12, .memory = 2.7e12, .launch = 8e-6, .direct_slowdown = 2};
 constexpr Rates cpu_rates{.gather = 4e10, .memory = 2e10, .launch = 2e-5, .direct_slowdown = 1.5};
 
+/// The order of what one proxy thread posts; it was not measured.
+constexpr Index gets_a_second = 2'000'000;
+
 double bandwidth_of(Link link, const Rates& rates) {
   switch (link) {
     case Link::memory:
       return rates.memory / 2;
     case Link::peer:
-      return 1.5e11;
+      return 1e11;  // between PCIe's and NVLink's
     case Link::host:
       return 4.5e10;
     case Link::network:
@@ -40,7 +45,9 @@ double predict_seconds(const ExchangeProblem& problem, const Tuning& tuning) {
   const auto bytes = [&](Index rows) {
     return static_cast<double>(4 * rows * scratch_stride(problem.width));
   };
-  const double bandwidth = bandwidth_of(problem.link, rates);
+  const bool row_by_row = problem.gets_cross_network && tuning.strategy != Strategy::bulk;
+  const double bandwidth =
+      std::min(bandwidth_of(problem.link, rates), row_by_row ? bytes(gets_a_second) : INFINITY);
   const double compute = bytes(size.edges) / rates.gather;
   const bool shares_memory = problem.link == Link::memory;
   if (tuning.strategy == Strategy::direct) {
@@ -58,12 +65,16 @@ double predict_seconds(const ExchangeProblem& problem, const Tuning& tuning) {
   return std::max(transfer + pass, std::max(local, transfer / pieces) + pieces * pass);
 }
 
+bool suits_direct(const Tuning& tuning) {
+  return tuning.pieces == 0 && tuning.block_threads <= 32 * DirectGather::most_warps;
+}
+
 Tuning choose_exchange(const ExchangeProblem& problem, Tuning tuning) {
   const Strategy wanted = tuning.strategy;
   const Index halo_bytes = scratch_bytes(problem.size.halo_rows, problem.width);
   const bool halo_fits = !problem.on_gpu || halo_bytes <= problem.memory_bytes / 3;
   if (wanted == Strategy::direct ||
-      (wanted == Strategy::automatic && problem.one_sided && !halo_fits)) {
+      (wanted == Strategy::automatic && problem.one_sided && suits_direct(tuning) && !halo_fits)) {
     tuning.strategy = Strategy::direct;
     return tuning;
   }
@@ -78,7 +89,7 @@ Tuning choose_exchange(const ExchangeProblem& problem, Tuning tuning) {
   for (const int pieces : {1, 2, 4, 8, 16})
     consider(Strategy::pipelined, tuning.pieces > 0 ? tuning.pieces : pieces);
   consider(Strategy::bulk, 1);
-  if (problem.one_sided) consider(Strategy::direct, 0);
+  if (problem.one_sided && suits_direct(tuning)) consider(Strategy::direct, 0);
   return std::ranges::min(
       candidates, {}, [&](const Tuning& candidate) { return predict_seconds(problem, candidate); });
 }
@@ -91,16 +102,20 @@ ExchangeProblem describe_exchange(const ShareEdges& edges, Index width) {
   for (Index row = 0; row < matrix.rows; ++row)
     cut += entries_in(view, row, {matrix.rows, matrix.columns}).size();
   const Context& context = communicator.context();
-  return {
-      .size = {.nodes = edges.halo->most_own_rows(),
-               .edges = communicator.max(matrix.entries()),
-               .cut_edges = communicator.max(cut),
-               .halo_rows = edges.halo->most_rows()},
-      .width = width,
-      .on_gpu = context.on_gpu(),
-      .link = communicator.topology().link,
-      .one_sided = communicator.window() != nullptr,
-      .memory_bytes = communicator.min(context.capacity_bytes(communicator.topology().sharers))};
+  const Topology& topology = communicator.topology();
+  const Window* window = communicator.window();
+  return {.size = {.nodes = edges.halo->most_own_rows(),
+                   .edges = communicator.max(matrix.entries()),
+                   .cut_edges = communicator.max(cut),
+                   .halo_rows = edges.halo->most_rows()},
+          .width = width,
+          .on_gpu = context.on_gpu(),
+          .link = topology.link,
+          // Processes on the CPU would copy all rows to shared memory, which may be scarce.
+          .one_sided = window != nullptr && (context.on_gpu() || !topology.processes),
+          .memory_bytes = communicator.min(context.capacity_bytes(topology.sharers)),
+          .gets_cross_network =
+              topology.link == Link::network && window != nullptr && window->getters() != nullptr};
 }
 
 }  // namespace vicinal

@@ -11,12 +11,16 @@ struct ExchangeProblem {
   Index width;
   bool on_gpu;
   Link link;
-  bool one_sided;
-  Index memory_bytes;  ///< of a GPU, for each rank on it
+  bool one_sided;                   ///< whether the direct strategy may be chosen
+  Index memory_bytes;               ///< of a GPU, for each rank on it
+  bool gets_cross_network = false;  ///< then each row read is a message of its own
 };
 
 /// For a tuning that names its strategy, and its pieces if that has any.
 double predict_seconds(const ExchangeProblem& problem, const Tuning& tuning);
+
+/// Whether the knobs that are set leave the direct strategy open.
+bool suits_direct(const Tuning& tuning);
 
 /// Fills in the strategy and the pieces where the tuning leaves them open.
 Tuning choose_exchange(const ExchangeProblem& problem, Tuning tuning);

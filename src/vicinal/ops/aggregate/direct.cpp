@@ -28,6 +28,11 @@ Tuning completed(Tuning tuning, const Context& context) {
   return tuning;
 }
 
+WindowSize window_size(const HaloPlan& halo) {
+  const bool by_pointer = halo.communicator().window()->getters() == nullptr;
+  return {halo.most_own_rows(), by_pointer ? 0 : landing_warps * DirectGather::stage_vectors * 16};
+}
+
 }  // namespace
 
 DirectPlan::DirectPlan(const ShareEdges& edges, const Tuning& tuning)
@@ -73,6 +78,10 @@ DirectPlan::DirectPlan(const ShareEdges& edges, const Tuning& tuning)
   split_rows_ = context.to_device(Tensor::of_records(split_rows));
 }
 
+Index DirectPlan::window_bytes(Index extent) const {
+  return halo_->communicator().window()->bytes_for(extent, window_size(*halo_));
+}
+
 void DirectPlan::run(const Gather& gather, const Storage& workspace) const {
   Context& context = halo_->communicator().context();
   Window& window = *halo_->communicator().window();
@@ -82,22 +91,20 @@ void DirectPlan::run(const Gather& gather, const Storage& workspace) const {
   require_exchangeable(context, {.aligned = gather.aligned()});
 
   const Getters* gets = window.getters();
-  const Index landing_bytes =
-      gets == nullptr ? 0 : landing_warps * DirectGather::stage_vectors * 16;
   const auto split_rows = split_rows_.records<SplitRow>();
-  const DirectGather op{
-      .gather = gather,
-      .walk = {.indices = indices_.data<NodeId>(),
-               .split_rows = split_rows.data(),
-               .split_row_count = std::ssize(split_rows),
-               .partials = scratch_matrix(workspace, slots_, width)},
-      .pairs = pairs_.records<ChunkPair>().data(),
-      .pair_count = std::ssize(pairs_.records<ChunkPair>()),
-      .halo = needed_.records<RemoteRow>().data(),
-      .peers = window.open(gather.read_rows(), {halo_->most_own_rows(), landing_bytes}),
-      .tuning = tuning_,
-      .most_blocks = gets == nullptr ? std::numeric_limits<int>::max()
-                                     : landing_warps * 32 / tuning_.block_threads};
+  const DirectGather op{.gather = gather,
+                        .walk = {.indices = indices_.data<NodeId>(),
+                                 .split_rows = split_rows.data(),
+                                 .split_row_count = std::ssize(split_rows),
+                                 .partials = scratch_matrix(workspace, slots_, width)},
+                        .pairs = pairs_.records<ChunkPair>().data(),
+                        .pair_count = std::ssize(pairs_.records<ChunkPair>()),
+                        .halo = needed_.records<RemoteRow>().data(),
+                        .peers = window.open(gather.read_rows(), window_size(*halo_)),
+                        .tuning = tuning_,
+                        .most_blocks = gets == nullptr
+                                           ? std::numeric_limits<int>::max()
+                                           : landing_warps * 32 / tuning_.block_threads};
   if (!context.on_gpu()) {
     cpu::run(context, op);
   } else if constexpr (cuda_built) {

@@ -34,6 +34,7 @@ class DirectPlan final : public Gatherer {
 
   Tuning tuning(Index /*width*/) const override { return tuning_; }
   Index rows_moved() const override { return remote_entries_; }
+  Index window_bytes(Index extent) const override;
   Index workspace_bytes(Index width, Index /*extent*/) const override {
     return scratch_bytes(slots_, width);
   }

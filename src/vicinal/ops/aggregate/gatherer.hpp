@@ -65,6 +65,8 @@ class Gatherer {
   virtual Tuning tuning(Index width) const = 0;
   /// That come from other ranks in one run.
   virtual Index rows_moved() const { return 0; }
+  /// What the transport allocates, at the first run, beside the workspace.
+  virtual Index window_bytes(Index /*extent*/) const { return 0; }
   /// `extent` is that of the Gather.
   virtual Index workspace_bytes(Index width, Index extent) const = 0;
   virtual void run(const Gather& gather, const Storage& workspace) const = 0;

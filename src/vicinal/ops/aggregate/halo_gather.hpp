@@ -15,6 +15,7 @@ class HaloGather final : public Gatherer {
 
   Tuning tuning(Index width) const override { return plan_.tuning(width); }
   Index rows_moved() const override { return plan_.columns() - plan_.rows(); }
+  Index window_bytes(Index extent) const override { return exchange_.window_bytes(extent); }
   Index workspace_bytes(Index width, Index extent) const override;
   void run(const Gather& gather, const Storage& workspace) const override;
 

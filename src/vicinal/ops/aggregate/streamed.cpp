@@ -13,8 +13,8 @@ constexpr Index slots = 2;
 /// If even the narrowest slice does not fit, allocating it will say so.
 Index widest_slice(const AggregatePlan& plan, Index width, Index room) {
   const auto fits = [&](Index columns, Index matrices) {
-    return matrices * scratch_bytes(plan.nodes(), columns) +
-               plan.forward_workspace_bytes(columns) <=
+    return matrices * scratch_bytes(plan.nodes(), columns) + plan.forward_workspace_bytes(columns) +
+               plan.window_bytes(columns) <=
            room;
   };
   if (fits(width, 2)) return width;

@@ -17,7 +17,7 @@ std::vector<Strategy> likely_strategies(const GraphShare& graph, const Aggregate
     return predict_seconds(problem, choose_exchange(problem, {.strategy = strategy}));
   };
   std::vector<Strategy> strategies{Strategy::pipelined, Strategy::bulk};
-  if (problem.one_sided) strategies.push_back(Strategy::direct);
+  if (problem.one_sided && suits_direct(options.tuning)) strategies.push_back(Strategy::direct);
   std::erase_if(strategies, [&](Strategy strategy) {
     return predict(strategy) > 4 * predict(Strategy::automatic);
   });
