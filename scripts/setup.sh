@@ -81,7 +81,9 @@ for purpose in "$@"; do
       need_header libfmt-dev fmt/core.h
       need_header libcli11-dev CLI/CLI.hpp
       need_header nlohmann-json3-dev nlohmann/json.hpp
-      need_header libopenblas-openmp-dev cblas.h openblas/cblas.h
+      # cblas.h alone may be the slow reference BLAS's.
+      [[ ${CMAKE_FLAGS:-} == *VICINAL_CBLAS_LIBRARY* ]] ||
+        need_header libopenblas-openmp-dev openblas_config.h openblas/openblas_config.h
       ;;
     cluster)
       need_command mpirun openmpi-bin
