@@ -39,9 +39,10 @@ test-sanitize:
 	build/sanitize/bin/vicinal_tests --gtest_brief=1 --gtest_filter='-Large.*:*/cuda'
 	VICINAL_BIN=build/sanitize/bin $(PYTHON) -m pytest -r fE -k 'not gpu and not learnt'
 
-# The test of running out of memory makes a CUDA call fail on purpose.
+# The test of running out of memory makes a CUDA call fail on purpose. racecheck is slow, and so
+# looks at our own kernels alone.
 test-gpu-sanitize: tests
-	for tool in memcheck racecheck; do \
+	for tool in memcheck 'racecheck --kernel-name kns=vicinal'; do \
 	  VICINAL_REQUIRE_GPU=1 compute-sanitizer --tool $$tool --error-exitcode 1 \
 	    build/bin/vicinal_tests --gtest_brief=1 --gtest_filter='*/cuda-Large.*:*TooMuchMemory*' \
 	    || exit 1; \
