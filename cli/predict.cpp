@@ -36,8 +36,9 @@ void write_prediction(const Path& path, const Prediction& prediction) {
 Report run(const PredictCommand& command, Session& session) {
   session.start_job();
   const Checkpoint checkpoint = read_model(command.checkpoint);
-  if (session.speaks())
+  if (session.speaks()) {
     check_output(command.out, {".csv", ".npy"}, {command.dataset, command.checkpoint});
+  }
   const Preparation& trained = checkpoint.preparation;
   DatasetOptions reading = session.reading(Needs::features);
   if (trained.direction == Direction::undirected) reading.direction = trained.direction;
@@ -47,8 +48,9 @@ Report run(const PredictCommand& command, Session& session) {
   Report devices;
   session.on_shares(data, [&](DatasetShare& share) {
     if (trained.normalize_features || command.normalize_features) normalize_features(share);
-    for (const auto& [name, tensor] : checkpoint.weights)
+    for (const auto& [name, tensor] : checkpoint.weights) {
       share.graph.communicator().require_same("the model", tensor);
+    }
     const Gcn model(share.graph.context(), checkpoint.weights);
     const Tuning tuning = session.tuning(
         share.graph, {.reduce = Reduce::gcn, .width = widest_aggregation(model.widths())});

@@ -110,8 +110,9 @@ std::string as_options(const Tuning& tuning) {
   if (tuning.block_threads != 0) text += fmt::format(" --warps {}", tuning.block_threads / 32);
   if (tuning.pieces != 0) text += fmt::format(" --pieces {}", tuning.pieces);
   if (tuning.distance != 0) text += fmt::format(" --distance {}", std::max(tuning.distance, 0));
-  if (tuning.granularity != Granularity::warp)
+  if (tuning.granularity != Granularity::warp) {
     text += fmt::format(" --granularity {}", name_of(tuning.granularity));
+  }
   return text;
 }
 

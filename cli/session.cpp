@@ -65,8 +65,9 @@ void Session::start_job(std::optional<Link> link) {
                      .threads = options_.threads,
                      .link = link,
                      .patience = {static_cast<double>(options_.timeout), end_stuck_process}};
-  if (options_.gpu_memory > 0)
+  if (options_.gpu_memory > 0) {
     options.gpu_memory = std::min<std::uint64_t>(options_.gpu_memory, Index{1} << 62);
+  }
   job_.emplace(std::move(options));
 }
 
@@ -111,8 +112,9 @@ DatasetOptions Session::reading(Needs needs) const {
 
 Partition Session::partition(const Dataset& data, int ranks) const {
   if (options_.partition == "ranges") return cut_evenly(data.graph, {}, ranks);
-  if (options_.partition != "communities")
+  if (options_.partition != "communities") {
     return read_partition(options_.partition, data.graph.nodes(), ranks);
+  }
   if (data.line) return cut_evenly(data.graph, data.line, ranks);
   Context context(job_ ? job_->device() : choose_device(options_.device));
   if (options_.gpu_memory > 0) context.limit_memory(static_cast<Index>(options_.gpu_memory));
@@ -142,8 +144,9 @@ void require_one_process(std::string_view command) {
 }
 
 void keep_transpose(Dataset& data, const Job& job) {
-  if (job.ranks() > 1)
+  if (job.ranks() > 1) {
     data.graph = Graph::of_both_directions(data.graph.incoming(), data.graph.outgoing());
+  }
 }
 
 }  // namespace vicinal::cli

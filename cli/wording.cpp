@@ -51,8 +51,9 @@ Report report_devices(const Communicator& communicator) {
   std::string text = context.info().name;
   if (communicator.size() > 1) {
     text += fmt::format(", {} ranks by {}", communicator.size(), topology.transport);
-    if (context.on_gpu() && topology.sharers > 1)
+    if (context.on_gpu() && topology.sharers > 1) {
       text += fmt::format(", {} to a GPU", topology.sharers);
+    }
   } else if (!context.on_gpu()) {
     text += ", " + counted(thread_count(), "thread");
   }

@@ -62,8 +62,9 @@ class GraphBench {
         {"edges", graph_.edges()}, {"width", width}, {"plan_ms", plan_ms_}, {"ms", milliseconds}};
 
     const Tensor expected = poisoned(input);
-    if (!baseline_)
+    if (!baseline_) {
       reference::run(graph_, Reduce::sum, Aggregate{input.matrix(), expected.matrix()});
+    }
     if constexpr (cuda_built) {
       if (baseline_) {
         const BaselineTime best = baseline_->fastest(input.matrix(), expected.matrix());

@@ -41,8 +41,9 @@ Report time_steps(Context& context, const Program& program) {
   const std::vector<Program::Step>& steps = program.steps();
   std::vector<std::vector<double>> times(steps.size());
   for (int round = 0; round < 5; ++round) {
-    for (std::size_t i = 0; i < steps.size(); ++i)
+    for (std::size_t i = 0; i < steps.size(); ++i) {
       times[i].push_back(context.time_ms(steps[i].work));
+    }
   }
   Report report;
   for (std::size_t i = 0; i < steps.size(); ++i) {
@@ -58,7 +59,9 @@ Report time_steps(Context& context, const Program& program) {
 
 Dataset load_for_training(const std::string& name, double scale, const Session& session) {
   session.say("Measuring " + benchmark_label(name));
-  Dataset data = load_benchmark(name, scale, session.reading(Needs::labels));
+  DatasetOptions reading = session.reading(Needs::labels);
+  reading.checks = Checks::entries;  // a run on one rank checks nothing later
+  Dataset data = load_benchmark(name, scale, reading);
   data.split = train_on_all(data.labels);
   keep_transpose(data, session.job());
   return data;
@@ -178,8 +181,9 @@ Report run(const BenchScalingCommand& command, Session& session) {
       }
     }
   }
-  if (shared_a_device)
+  if (shared_a_device) {
     table.text += "Ranks that share a device show what spreading costs, not what it gains.\n";
+  }
   return devices += table;
 }
 

@@ -50,8 +50,9 @@ std::vector<Variant> variants_for(const Communicator& communicator) {
 
 Report run(const BenchExchangeCommand& command, Session& session) {
   session.start_job();
-  if (session.job().ranks() < 2)
+  if (session.job().ranks() < 2) {
     throw InputError("there is nothing to exchange on one rank; give --ranks, or use mpirun");
+  }
   Report devices;
   Report table{
       .text = fmt::format("{:<16} {:>9} {:>12}  {}\n", "graph", "ms", "rows moved", "options")};

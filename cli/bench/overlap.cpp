@@ -48,15 +48,17 @@ class SlowLink {
 
     const Tensor expected = context.zeros(DType::float32, on_device_.shape());
     sum_into(expected);
-    if (communicator.rank() == 0 && omit == Omit::nothing)
+    if (communicator.rank() == 0 && omit == Omit::nothing) {
       require_equal(context.download(output), context.download(expected));
+    }
     return {plan.tuning(width), milliseconds, plan.rows_moved()};
   }
 
  private:
   static void require_equal(const Tensor& over_the_link, const Tensor& on_the_device) {
-    if (std::ranges::equal(over_the_link.span<const float>(), on_the_device.span<const float>()))
+    if (std::ranges::equal(over_the_link.span<const float>(), on_the_device.span<const float>())) {
       return;
+    }
     throw Error("the sums over the slow link differ from those on the GPU; please report this");
   }
 
@@ -72,8 +74,9 @@ Report run(const BenchOverlapCommand& command, Session& one_rank) {
   one_rank.start_job(Link::host);
   const Session session =
       one_rank.with_ranks(one_rank.options().ranks > 0 ? one_rank.job().ranks() : 4);
-  if (!session.job().device().is_gpu())
+  if (!session.job().device().is_gpu()) {
     throw InputError("bench overlap times a GPU's link to its host; run it on a GPU");
+  }
   if (session.job().has_processes() || session.job().ranks() < 2) {
     throw InputError(
         "bench overlap needs two or more ranks as threads; leave out --ranks and mpirun");
@@ -90,8 +93,9 @@ Report run(const BenchOverlapCommand& command, Session& one_rank) {
     Json row{{"graph", benchmark_label(name)}};
     const auto on_link = [&](const Session& ranks, const auto& measure) {
       ranks.on_shares(data, [&](DatasetShare& share) {
-        if (share.graph.communicator().window() == nullptr)
+        if (share.graph.communicator().window() == nullptr) {
           throw Error("the GPUs cannot read each other; make only one visible");
+        }
         const Json times = measure(SlowLink(share.graph, command.width,
                                             ranks.tuning(share.graph, {.width = command.width})));
         if (share.graph.communicator().rank() != 0) return;

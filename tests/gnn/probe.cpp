@@ -101,8 +101,9 @@ void probe(const std::vector<std::string>& words) {
                  data);
     NamedTensors results{.metadata = {{"transport", communicator->topology().transport}}};
     for (const std::string& task : std::span(words).subspan(4)) {
-      for (const auto& [name, tensor] : run_task(share, folder, task))
+      for (const auto& [name, tensor] : run_task(share, folder, task)) {
         results.tensors[(Path(task) / name).string()] = tensor;
+      }
     }
     if (communicator->rank() != 0) return;
     OutputFile file(folder / "results.safetensors");

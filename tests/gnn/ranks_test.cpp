@@ -55,23 +55,32 @@ class SpreadTraining : public OnRanks {
 
   static void expect_same(const Outcome& run, const Outcome& alone) {
     EXPECT_TRUE(close(run.losses, alone.losses));
-    for (const auto& [name, tensor] : alone.weights)
+    for (const auto& [name, tensor] : alone.weights) {
       EXPECT_TRUE(close(run.weights.at(name), tensor, 1e-3)) << name;
+    }
   }
-};
 
-TEST_P(SpreadTraining, TheLossCurveWithDropoutIsTheSameOnAnyRanks) {
-  for (const Dataset& data :
-       {directed_dataset(200), directed_dataset(200, true), directed_dataset(5)}) {
+  void expect_same_on_any_ranks(const Dataset& data) {
     const auto alone = train(data, 1, {.layers = 3});
     for (const int ranks : {2, 3, 8}) {
       for (const Strategy strategy : {Strategy::direct, Strategy::pipelined, Strategy::bulk}) {
-        SCOPED_TRACE(testing::Message() << ranks << " ranks, " << name_of(strategy) << ", "
-                                        << data.graph.nodes() << " nodes");
+        SCOPED_TRACE(testing::Message() << ranks << " ranks, " << name_of(strategy));
         expect_same(train(data, ranks, {.layers = 3, .tuning = {.strategy = strategy}}), alone);
       }
     }
   }
+};
+
+TEST_P(SpreadTraining, TheLossCurveWithDropoutIsTheSameOnAnyRanks) {
+  expect_same_on_any_ranks(directed_dataset(200));
+}
+
+TEST_P(SpreadTraining, TheLossCurveIsTheSameOnSparseFeatures) {
+  expect_same_on_any_ranks(directed_dataset(200, true));
+}
+
+TEST_P(SpreadTraining, TheLossCurveIsTheSameWithEmptyShares) {
+  expect_same_on_any_ranks(directed_dataset(5));
 }
 
 TEST_P(SpreadTraining, TheSameRanksGiveTheSameBits) {

@@ -34,8 +34,9 @@ TEST(Graph, TheTransposeSwapsRowsAndColumns) {
         random_graph({.nodes = nodes, .edges = Index{9} * seed, .weighted = true}, seed);
     const Tensor in = to_dense(graph.incoming());
     const Tensor swapped = blank(nodes, nodes);
-    for (Index i = 0; i < in.size(); ++i)
+    for (Index i = 0; i < in.size(); ++i) {
       swapped.matrix().row(i % nodes)[i / nodes] = in.data<float>()[i];
+    }
     EXPECT_TRUE(close(to_dense(graph.outgoing()), swapped)) << seed;
   }
 }

@@ -12,8 +12,9 @@ namespace {
 
 double share_cut(const Graph& graph, const Partition& partition) {
   Index cut = 0;
-  for (int rank = 0; rank < partition.ranks(); ++rank)
+  for (int rank = 0; rank < partition.ranks(); ++rank) {
     cut += size_of_share(graph, partition, rank).cut_edges;
+  }
   return static_cast<double>(cut) / static_cast<double>(graph.edges());
 }
 

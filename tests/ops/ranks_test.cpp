@@ -133,8 +133,9 @@ TEST_P(Spread, OnlyTheDirectStrategyMovesARowTwice) {
     const std::vector<NodeId> own = values_of<NodeId>(share.ids());
     const CsrView in = view_of(graph.incoming());
     std::multiset<NodeId> remote;
-    for (const NodeId node : own)
+    for (const NodeId node : own) {
       remote.insert(in.indices + in.offsets[node], in.indices + in.offsets[node + 1]);
+    }
     for (const NodeId node : own) remote.erase(node);
     const auto moved = [&](Strategy strategy) {
       return AggregatePlan(share, {.tuning = {.strategy = strategy}}).rows_moved();

@@ -32,8 +32,9 @@ testing::AssertionResult close(const Tensor& actual, const Tensor& expected, dou
   float largest = 0;
   const ConstMatrix wanted = expected.matrix();
   for (Index row = 0; row < wanted.rows; ++row) {
-    for (Index c = 0; c < wanted.columns; ++c)
+    for (Index c = 0; c < wanted.columns; ++c) {
       largest = std::max(largest, std::abs(wanted.row(row)[c]));
+    }
   }
   return compare(actual, expected,
                  [&](float a, float b) { return std::abs(a - b) <= tolerance * largest; });

@@ -17,8 +17,9 @@ void join_gpus(const JobOptions& options, Communicator& communicator, Topology t
   const std::uint64_t mine = communicator.context().info().identity;
   const std::vector<std::uint64_t> gpus = communicator.all_gather(std::vector{mine});
   topology.sharers = communicator.max(static_cast<int>(std::ranges::count(gpus, mine)));
-  if (topology.link == Link::memory && topology.sharers < communicator.size())
+  if (topology.link == Link::memory && topology.sharers < communicator.size()) {
     topology.link = Link::peer;
+  }
 
   const std::string& wanted = options.transport;
   // NCCL refuses two ranks on one GPU, unless each claims to be another machine.

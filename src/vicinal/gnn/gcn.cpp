@@ -25,8 +25,9 @@ Tensor transposed(const Tensor& tensor) {
   Tensor result = Tensor::host(DType::float32, {from.columns, from.rows});
   const Matrix to = result.matrix();
   parallel_for(to.rows, rows_per_block(to.columns), [&](Index row) {
-    for (Index column = 0; column < to.columns; ++column)
+    for (Index column = 0; column < to.columns; ++column) {
       to.row(row)[column] = from.row(column)[row];
+    }
   });
   return result;
 }

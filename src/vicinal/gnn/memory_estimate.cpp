@@ -9,8 +9,9 @@ namespace vicinal {
 
 Index widest_aggregation(const std::vector<Index>& widths) {
   Index widest = 0;
-  for (std::size_t i = 1; i < widths.size(); ++i)
+  for (std::size_t i = 1; i < widths.size(); ++i) {
     widest = std::max(widest, std::min(widths[i - 1], widths[i]));
+  }
   return widest;
 }
 

@@ -31,8 +31,9 @@ __global__ void choose_labels(const Ballot ballot) {
     const Index other = __shfl_xor_sync(whole_warp, best, distance);
     best = other > best ? other : best;
   }
-  if (lane == 0)
+  if (lane == 0) {
     ballot.next_labels[node] = voters > 0 ? Ballot::label_of(best) : ballot.labels[node];
+  }
 }
 
 }  // namespace

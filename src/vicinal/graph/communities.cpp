@@ -41,8 +41,9 @@ void hold_ballot(Context& context, const Ballot& ballot) {
     ballot.volumes[ballot.labels[node]] += ballot.graph.length(node);
   }
   vectorized_blocks(context.simd(), ballot.nodes, 1024, [&](Index begin, Index end) {
-    for (Index node = begin; node < end; ++node)
+    for (Index node = begin; node < end; ++node) {
       ballot.next_labels[node] = choose_label(ballot, node);
+    }
   });
 }
 

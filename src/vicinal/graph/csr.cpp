@@ -190,8 +190,9 @@ void validate(const Csr& matrix, Checks checks) {
     throw InputError(fmt::format("a sparse matrix of {} entries needs as many values, all finite",
                                  matrix.entries()));
   }
-  if (checks == Checks::entries)
+  if (checks == Checks::entries) {
     require_in_range(matrix.indices.span<const NodeId>(), matrix.columns, "column");
+  }
 }
 
 Csr take_rows(const Csr& matrix, const Tensor& rows) {
@@ -211,8 +212,9 @@ Csr take_rows(const Csr& matrix, const Tensor& rows) {
   parallel_for(taken.rows, row_block, [&](Index i) {
     const Index first = from.offsets[wanted[i]];
     std::copy_n(from.indices + first, from.length(wanted[i]), indices + offsets[i]);
-    if (values != nullptr)
+    if (values != nullptr) {
       std::copy_n(from.values + first, from.length(wanted[i]), values + offsets[i]);
+    }
   });
   try {
     validate(taken);

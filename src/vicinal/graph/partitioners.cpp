@@ -124,8 +124,9 @@ void merge_neighbours(Clusters& clusters, const Ties& ties, Index nodes) {
 
 Tensor find_communities_anywhere(Context& context, const Csr& matrix) {
   const Index bytes = 4 * matrix.entries() + 24 * matrix.rows;
-  if (!context.on_gpu() || bytes < context.available_bytes() / 4)
+  if (!context.on_gpu() || bytes < context.available_bytes() / 4) {
     return find_communities(context, matrix);
+  }
   Context host(Device::cpu());
   return find_communities(host, matrix);
 }
@@ -142,8 +143,9 @@ Tensor community_line(Context& context, const Graph& graph) {
   std::vector<NodeId> line = clusters.line();
   // The ids of a mesh, for one, are often as good a line already.
   const Index reach = matrix.rows / 32;
-  if (locality(matrix, {}, reach) >= locality(matrix, line, reach))
+  if (locality(matrix, {}, reach) >= locality(matrix, line, reach)) {
     std::iota(line.begin(), line.end(), 0);
+  }
   return Tensor::of(line);
 }
 

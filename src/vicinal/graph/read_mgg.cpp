@@ -81,8 +81,9 @@ Graph read_mgg(const Path& path, const GraphFileOptions& options) {
   require_nodes(path, matrix.rows, options.nodes);
   const Index edges = matrix.offsets.span<const Index>().back();
   matrix.indices = read_sources(MappedFile(sibling(path, "_csr.bin")), matrix.rows, edges);
-  if (options.mgg_weights)
+  if (options.mgg_weights) {
     matrix.values = read_weights(MappedFile(sibling(path, "_weight.bin")), edges);
+  }
   return Graph(matrix).in_direction(options.direction);
 }
 

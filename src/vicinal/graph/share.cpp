@@ -113,8 +113,9 @@ std::byte* bytes_of(const Tensor& tensor) {
 Features take_features(const GraphShare& graph, const Features& features) {
   if (features.is_sparse()) return Features(take_rows(features.sparse(), graph.ids()));
   const Tensor rows = graph.take(features.dense());
-  if (const auto flaw = find_not_finite(rows))
+  if (const auto flaw = find_not_finite(rows)) {
     throw InputError(flaw->complaint(graph.id_of(flaw->row)));
+  }
   return Features(rows);
 }
 

@@ -42,8 +42,9 @@ std::optional<Index> Table::find(std::initializer_list<std::string_view> names) 
                                  : column == name;
     };
     const auto count = std::ranges::count_if(header_, fits);
-    if (count > 1)
+    if (count > 1) {
       reader_.file().fail(fmt::format("{} columns are named '{}'; keep one", count, name));
+    }
     if (count == 1) return std::ranges::find_if(header_, fits) - header_.begin();
   }
   return std::nullopt;

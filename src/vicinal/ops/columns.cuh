@@ -68,8 +68,9 @@ class SpreadColumns {
   __device__ Pack<count> load_at(const float* first) const {
     Pack<count> pack;
 #pragma unroll
-    for (int i = 0; i < count; ++i)
+    for (int i = 0; i < count; ++i) {
       pack[i] = i == 0 || index(i) < width_ ? first[Index{i} * step_] : 0;
+    }
     return pack;
   }
 

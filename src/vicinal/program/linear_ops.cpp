@@ -103,8 +103,9 @@ Value matmul(Value left, Value right, Transposes transposes) {
   require_shape(
       "matmul", "right factor", right,
       transposes.right ? Shape{size.columns, size.depth} : Shape{size.depth, size.columns});
-  if (left.info().factor && !transposes.right)
+  if (left.info().factor && !transposes.right) {
     return constant_product(left, right, transposes.left);
+  }
 
   const auto* plan = made_with<SharedPlan>(left);
   if (plan != nullptr && is_linear((*plan)->reduce()) && is_plain(transposes) &&

@@ -86,8 +86,9 @@ Tuning choose_exchange(const ExchangeProblem& problem, Tuning tuning) {
     candidates.back().strategy = strategy;
     candidates.back().pieces = pieces;
   };
-  for (const int pieces : {1, 2, 4, 8, 16})
+  for (const int pieces : {1, 2, 4, 8, 16}) {
     consider(Strategy::pipelined, tuning.pieces > 0 ? tuning.pieces : pieces);
+  }
   consider(Strategy::bulk, 1);
   if (problem.one_sided && suits_direct(tuning)) consider(Strategy::direct, 0);
   return std::ranges::min(
@@ -99,8 +100,9 @@ ExchangeProblem describe_exchange(const ShareEdges& edges, Index width) {
   const Csr& matrix = edges.matrix;
   Index cut = 0;
   const CsrView view = view_of(matrix);
-  for (Index row = 0; row < matrix.rows; ++row)
+  for (Index row = 0; row < matrix.rows; ++row) {
     cut += entries_in(view, row, {matrix.rows, matrix.columns}).size();
+  }
   const Context& context = communicator.context();
   const Topology& topology = communicator.topology();
   const Window* window = communicator.window();

@@ -27,8 +27,9 @@ struct PointerReader {
       first = static_cast<int>(threadIdx.x + (whole_block ? threadIdx.y * warp_size : 0));
       step = static_cast<int>(warp_size * (whole_block ? blockDim.y : 1));
     }
-    for (int at = 4 * first; at < floats; at += 4 * step)
+    for (int at = 4 * first; at < floats; at += 4 * step) {
       __pipeline_memcpy_async(to + at, source + at, 16);
+    }
   }
 
   /// Waits for what this thread started.
@@ -80,8 +81,9 @@ class PairFolder {
     fold_local(local_);
     for (int distance = place_.lanes; distance < warp_size; distance *= 2) {
 #pragma unroll
-      for (float& total : totals_)
+      for (float& total : totals_) {
         total = FoldType::merge(total, __shfl_xor_sync(whole_warp, total, distance));
+      }
     }
     return totals_;
   }
@@ -139,8 +141,9 @@ class PairFolder {
       for (int row = 0; row < entries.count; ++row) start_row<Granularity::warp>(warp, row);
     } else {
       for (unsigned other = 0; other < blockDim.y; ++other) {
-        for (int row = 0; row < wishes_.counts[other]; ++row)
+        for (int row = 0; row < wishes_.counts[other]; ++row) {
           start_row<Granularity::block>(other, row);
+        }
       }
     }
   }

@@ -96,8 +96,9 @@ struct CountTiesFold : SumFold {
                                         const Columns& columns, Pack<Columns::count>& totals) {
     const Pack<Columns::count> gradient = columns.load(gather.self.row(row));
     VICINAL_EACH_COLUMN
-    for (int i = 0; i < Columns::count; ++i)
+    for (int i = 0; i < Columns::count; ++i) {
       totals[i] = totals[i] > 0 ? gradient[i] / totals[i] : 0;
+    }
   }
 };
 
@@ -167,8 +168,9 @@ VICINAL_HOST_DEVICE void finish_part(const Gather& gather, Index row, RowPart pa
     VICINAL_EACH_COLUMN
     for (int i = 0; i < Columns::count; ++i) totals[i] = FoldType::merge(before[i], totals[i]);
   }
-  if (part == RowPart::first || part == RowPart::middle)
+  if (part == RowPart::first || part == RowPart::middle) {
     return columns.store(gather.output.row(row), totals);
+  }
   finish_row<FoldType>(gather, row, empty, columns, totals);
 }
 

@@ -75,13 +75,15 @@ Trial tune(const GraphShare& graph, const AggregateOptions& options) {
     if (now <= most / 2) attempt(field, static_cast<Value>(now * 2));
   };
 
-  for (const Strategy strategy : likely_strategies(graph, options))
+  for (const Strategy strategy : likely_strategies(graph, options)) {
     attempt(&Tuning::strategy, strategy);
+  }
   kept.tuning.strategy = best.tuning.strategy;
   const bool direct = best.tuning.strategy == Strategy::direct;
   halve_and_double(&Tuning::chunk_length, 16, Chunk::longest);
-  if (best.tuning.strategy == Strategy::pipelined)
+  if (best.tuning.strategy == Strategy::pipelined) {
     halve_and_double(&Tuning::pieces, 1, Tuning::most_pieces);
+  }
   if (graph.context().on_gpu()) {
     halve_and_double(&Tuning::block_threads, 32, direct ? 512 : 1024);
     if (direct) halve_and_double(&Tuning::distance, 1, Chunk::longest);

@@ -84,8 +84,9 @@ void run(Context& context, const CountCorrect& op) {
             ++counts[static_cast<std::size_t>(op.split[row])];
           }
         }
-        for (int part = 0; part < part_count; ++part)
+        for (int part = 0; part < part_count; ++part) {
           std::atomic_ref(op.counts[part]) += counts[part];
+        }
       });
 }
 

@@ -78,8 +78,9 @@ Work StreamedMatrix::plan(const ConstantProduct& op, const Storage& workspace) c
   require_workspace(name(), *context_, workspace, workspace_bytes(width));
   std::vector<Tile> tiles;
   // Without rows there is still one tile, whose product is the zeros that a transposed one gives.
-  for (Index tile = 0; tile == 0 || tile * tile_rows_ < rows(); ++tile)
+  for (Index tile = 0; tile == 0 || tile * tile_rows_ < rows(); ++tile) {
     tiles.push_back(plan_tile(op, workspace, tile));
+  }
   return [this, op, tiles = std::move(tiles)] {
     pipeline_.run(
         {.pieces = std::ssize(tiles),
