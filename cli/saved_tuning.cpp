@@ -44,8 +44,9 @@ class TuningFile {
     if (!std::filesystem::exists(path_, ignored)) return;
     saved_ = Json::parse(MappedFile(path_).text(), nullptr, false);
     if (!saved_.is_object() || saved_["format_version"] != format_version ||
-        !saved_["choices"].is_object())
+        !saved_["choices"].is_object()) {
       reject();
+    }
   }
 
   std::optional<Tuning> find(const std::string& key, Tuning tuning) const {

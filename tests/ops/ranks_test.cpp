@@ -119,9 +119,10 @@ TEST_P(Spread, MoreRanksThanNodes) {
   for (const Graph& graph : {graph_of(3, {0, 1, 1}, {1, 2, 1}), graph_of(1, {}, {})}) {
     on_shares(graph, 8, [&](const GraphShare& share) {
       for (const Strategy strategy : strategies) {
-        for (const Reduce reduce : reductions)
+        for (const Reduce reduce : reductions) {
           expect_reference(share, graph,
                            {.reduce = reduce, .tuning = {.strategy = strategy}, .width = 5});
+        }
       }
     });
   }

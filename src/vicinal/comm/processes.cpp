@@ -13,6 +13,22 @@ bool on_all(Communicator& communicator, bool holds) {
   return communicator.sum(holds ? 0 : 1) == 0;
 }
 
+/// Null where NCCL is not wanted, or is not there and was not asked for.
+std::unique_ptr<Channel> open_channel(const JobOptions& options, Communicator& communicator,
+                                      int sharers) {
+  const bool asked = options.transport == "nccl";
+  // NCCL refuses two ranks on one GPU, unless each claims to be another machine.
+  const bool can = on_all(communicator, sharers == 1 || std::getenv("NCCL_HOSTID") != nullptr);
+  if (asked && !can) {
+    throw InputError(
+        "NCCL needs a GPU for each rank; launch fewer ranks, or leave out --transport");
+  }
+  if (!can || options.transport == "mpi") return nullptr;
+  const Module nccl("nccl");
+  if (!asked && !on_all(communicator, static_cast<bool>(nccl))) return nullptr;
+  return nccl.entry<OpenNccl>()(communicator, options.patience);
+}
+
 void join_gpus(const JobOptions& options, Communicator& communicator, Topology topology) {
   const std::uint64_t mine = communicator.context().info().identity;
   const std::vector<std::uint64_t> gpus = communicator.all_gather(std::vector{mine});
@@ -22,21 +38,8 @@ void join_gpus(const JobOptions& options, Communicator& communicator, Topology t
   }
 
   const std::string& wanted = options.transport;
-  // NCCL refuses two ranks on one GPU, unless each claims to be another machine.
-  const bool nccl_can =
-      on_all(communicator, topology.sharers == 1 || std::getenv("NCCL_HOSTID") != nullptr);
-  if (wanted == "nccl" && !nccl_can) {
-    throw InputError(
-        "NCCL needs a GPU for each rank; launch fewer ranks, or leave out --transport");
-  }
-  std::unique_ptr<Channel> channel;
-  if (wanted != "mpi" && nccl_can) {
-    const Module nccl("nccl");
-    if (wanted == "nccl" || on_all(communicator, static_cast<bool>(nccl))) {
-      channel = nccl.entry<OpenNccl>()(communicator, options.patience);
-      topology.transport = "nccl";
-    }
-  }
+  std::unique_ptr<Channel> channel = open_channel(options, communicator, topology.sharers);
+  if (channel) topology.transport = "nccl";
   std::unique_ptr<Window> window;
   const bool mappable = on_all(communicator, topology.link == Link::memory ||
                                                  (topology.link == Link::peer && gpus_are_peers()));

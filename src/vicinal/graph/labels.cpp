@@ -114,10 +114,11 @@ Tensor read_split(const Path& path, const Tensor& labels) {
   const Index nodes = labels.size();
   Tensor split;
   if (extension_of(path) == ".npy") {
-    if (NpyFile(path).holds_booleans())
+    if (NpyFile(path).holds_booleans()) {
       fail_in(
           path,
           "a mask does not say which part is which; use 0 for train, 1 for valid and 2 for test");
+    }
     split = read_node_array(path, nodes, DType::int8);
   } else {
     split = filled(nodes, Part::none);
