@@ -1,4 +1,4 @@
-"""Time a GCN's epoch in PyG and in Vicinal, on the same graphs, device and threads.
+"""Time an epoch in PyG and in Vicinal, on the same graphs, device and threads.
 
 An epoch is forward, cross-entropy on all nodes, backward and fused Adam, without dropout. PyG's
 normalisation is done beforehand, and its time is that of its fastest way to hold the graph.
@@ -13,17 +13,25 @@ import time
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from torch_geometric import nn
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
-from torch_geometric.nn.models import GCN
-from torch_geometric.utils import to_torch_csr_tensor
+from torch_geometric.utils import add_remaining_self_loops, to_torch_csr_tensor
 
 COMMAND = Path(__file__).resolve().parents[1] / "build" / "bin" / "vicinal"
 SAMPLES = 5
+# Each model's kind of layer, and its hidden widths.
+MODELS = {
+    "gcn-2x16": ("gcn", [16]),
+    "gcn-3x256": ("gcn", [256] * 2),
+    "mgg-gin": ("gin", [64] * 4),
+    "gat-2x8x8": ("gat", [64]),
+}
 
 
 @dataclass(frozen=True)
@@ -54,22 +62,50 @@ def median_ms(work: Callable[[], None], device: torch.device) -> float:
     return statistics.median(timed() for _ in range(SAMPLES))
 
 
-def load_graph(folder: Path, nodes: int, form: str, device: torch.device) -> list[torch.Tensor]:
-    """The arguments that follow the features in a call of the model."""
+def load_graph(
+    folder: Path, nodes: int, kind: str, form: str, device: torch.device
+) -> list[torch.Tensor]:
+    """The arguments that follow the features in a call of a layer."""
     edges = torch.from_numpy(np.load(folder / "edges.npy")).to(device).long()
-    edges, weights = gcn_norm(edges, num_nodes=nodes)
+    weights = None
+    if kind == "gcn":
+        edges, weights = gcn_norm(edges, num_nodes=nodes)
+    elif kind == "gat":
+        edges = add_remaining_self_loops(edges, num_nodes=nodes)[0]
     if form == "edge_index":
-        return [edges, weights]
+        return [edges] if weights is None else [edges, weights]
     return [to_torch_csr_tensor(edges.flip(0), weights, size=nodes)]
+
+
+class Stack(torch.nn.Module):
+    """The layers that `vicinal bench epoch` trains under this name."""
+
+    def __init__(self, name: str, features: int, classes: int) -> None:
+        super().__init__()
+        kind, sizes = MODELS[name]
+        self.activation = torch.nn.ELU() if kind == "gat" else torch.nn.ReLU()
+        self.convs = torch.nn.ModuleList()
+        for inputs, outputs in pairwise([features, *sizes, classes]):
+            if kind == "gcn":
+                self.convs.append(nn.GCNConv(inputs, outputs, normalize=False))
+            elif kind == "gin":
+                self.convs.append(nn.GINConv(torch.nn.Linear(inputs, outputs), eps=0.5))
+            else:
+                heads = 8 if len(self.convs) < len(sizes) else 1
+                self.convs.append(nn.GATConv(inputs, outputs // heads, heads, add_self_loops=False))
+
+    def forward(self, x: torch.Tensor, *graph: torch.Tensor) -> torch.Tensor:
+        for number, conv in enumerate(self.convs):
+            x = conv(self.activation(x) if number > 0 else x, *graph)
+        return x
 
 
 def time_pyg(folder: Path, model_name: str, form: str, device: torch.device) -> Timing:
     features = torch.from_numpy(np.load(folder / "features.npy")).to(device)
     labels = torch.from_numpy(np.load(folder / "labels.npy")).to(device).long()
     classes = json.loads((folder / "vicinal.json").read_text())["classes"]
-    graph = load_graph(folder, len(features), form, device)
-    layers, hidden = map(int, model_name.split("x"))
-    model = GCN(features.shape[1], hidden, layers, classes, normalize=False).to(device)
+    graph = load_graph(folder, len(features), MODELS[model_name][0], form, device)
+    model = Stack(model_name, features.shape[1], classes).to(device)
     optimizer = torch.optim.Adam(model.parameters(), lr=0.01, weight_decay=5e-4, fused=True)
 
     def epoch() -> None:
@@ -86,7 +122,8 @@ def time_pyg(folder: Path, model_name: str, form: str, device: torch.device) -> 
 
 def time_forms(folder: Path, model: str, forms: list[str], device: torch.device) -> list[Timing]:
     timings = []
-    for form in forms:
+    # GATConv makes a list of edges of any graph.
+    for form in ["edge_index"] if MODELS[model][0] == "gat" else forms:
         try:
             timings.append(time_pyg(folder, model, form, device))
         except torch.OutOfMemoryError:
@@ -95,9 +132,9 @@ def time_forms(folder: Path, model: str, forms: list[str], device: torch.device)
     return timings
 
 
-def compare(shape: str, options: argparse.Namespace) -> list[float]:
+def compare(shape: str, options: argparse.Namespace) -> dict[str, float]:
     """Print a line for each model and form, and give each model's speed-up over the best form."""
-    speedups = []
+    speedups = {}
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         run_vicinal(options.command, "generate", shape, folder, "--scale", options.scale)
@@ -108,7 +145,7 @@ def compare(shape: str, options: argparse.Namespace) -> list[float]:
             timings = time_forms(folder, ours["model"], options.forms, torch.device(options.device))
             for theirs in timings:
                 line = (
-                    f"{shape + '-shaped':<16} {ours['model']:<6} {theirs.form:<11}"
+                    f"{shape + '-shaped':<16} {ours['model']:<10} {theirs.form:<11}"
                     f"{theirs.epoch_ms:>10.2f} {ours['epoch_ms']:>11.2f}"
                     f"{theirs.epoch_ms / ours['epoch_ms']:>9.2f}"
                 )
@@ -116,14 +153,18 @@ def compare(shape: str, options: argparse.Namespace) -> list[float]:
                     line += f"{theirs.peak_bytes / 1e9:>8.2f} {ours['peak_bytes'] / 1e9:>11.2f}"
                 print(line, flush=True)
             if timings:
-                speedups.append(min(timing.epoch_ms for timing in timings) / ours["epoch_ms"])
+                speedups[ours["model"]] = min(one.epoch_ms for one in timings) / ours["epoch_ms"]
+            else:
+                print(
+                    f"Vicinal took {ours['epoch_ms']:.2f} ms and {ours['peak_bytes'] / 1e9:.2f} GB"
+                )
     return speedups
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shapes", nargs="*", default=["arxiv", "reddit", "products"])
-    parser.add_argument("--models", nargs="+", default=["2x16", "3x256"], metavar="LAYERSxHIDDEN")
+    parser.add_argument("--models", nargs="+", default=list(MODELS), choices=MODELS)
     parser.add_argument("--forms", nargs="+", default=["csr"], choices=["csr", "edge_index"])
     parser.add_argument("--scale", type=float, default=1)
     parser.add_argument("--device", default="cuda", choices=["cpu", "cuda"])
@@ -133,11 +174,13 @@ def main() -> None:
     torch.set_num_threads(options.threads)
     warnings.filterwarnings("ignore", message="Sparse")
 
-    header = f"{'graph':<16} {'model':<6} {'PyG form':<11}    PyG ms  Vicinal ms speed-up"
+    header = f"{'graph':<16} {'model':<10} {'PyG form':<11}    PyG ms  Vicinal ms speed-up"
     print(header + ("  PyG GB  Vicinal GB" if options.device == "cuda" else ""))
-    speedups = [speedup for shape in options.shapes for speedup in compare(shape, options)]
-    if speedups:
-        print(f"{statistics.geometric_mean(speedups):.2f} times PyG's best (geometric mean)")
+    by_shape = [compare(shape, options) for shape in options.shapes]
+    for model in options.models:
+        if speedups := [found[model] for found in by_shape if model in found]:
+            mean = statistics.geometric_mean(speedups)
+            print(f"{model}: {mean:.2f} times PyG's best (geometric mean of {len(speedups)})")
 
 
 if __name__ == "__main__":

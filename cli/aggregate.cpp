@@ -5,10 +5,23 @@
 #include "cli/commands.hpp"
 #include "cli/outputs.hpp"
 #include "cli/wording.hpp"
+#include "vicinal/core/error.hpp"
 #include "vicinal/io/npy.hpp"
 #include "vicinal/ops/aggregate/streamed.hpp"
 
 namespace vicinal::cli {
+namespace {
+
+Tensor widened(const Tensor& sums) {
+  Tensor floats = convert(sums, DType::float32);
+  if (sums.dtype() == DType::float16 && find_not_finite(floats)) {
+    throw InputError(
+        "a sum is too large for float16; scale the features down, or use a wider --precision");
+  }
+  return floats;
+}
+
+}  // namespace
 
 Report run(const AggregateCommand& command, Session& session) {
   const Reduce reduce = parse_reduce(command.reduce);
@@ -39,8 +52,9 @@ Report run(const AggregateCommand& command, Session& session) {
     const Index room = context.on_gpu()
                            ? context.available_bytes(communicator.topology().sharers) / 10 * 9
                            : std::numeric_limits<Index>::max();
-    const HostAggregate sums = aggregate_from_host(plan, features_of(share).dense(), room);
-    const Tensor whole = share.graph.collect(sums.output);
+    const HostAggregate sums = aggregate_from_host(
+        plan, convert(features_of(share).dense(), storage_of(session.options().precision)), room);
+    const Tensor whole = share.graph.collect(widened(sums.output));
     const Index rows_moved = communicator.sum(plan.rows_moved());
     if (communicator.rank() != 0) return;
     output = whole;

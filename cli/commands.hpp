@@ -12,8 +12,11 @@ namespace vicinal::cli {
 
 struct TrainCommand {
   std::string dataset;
-  std::string model = "gcn";
-  TrainOptions options;
+  ModelRequest model;
+  Index epochs = TrainOptions().epochs;
+  Index patience = 0;
+  std::optional<Metric> metric;
+  std::uint64_t seed = 0;
   bool normalize_features = false;
   std::string out;
   bool overwrite = false;
@@ -24,6 +27,7 @@ struct PredictCommand {
   std::string checkpoint;
   std::string out;
   bool normalize_features = false;
+  bool embeddings = false;
 };
 
 struct AggregateCommand {
@@ -35,7 +39,7 @@ struct AggregateCommand {
 
 struct InfoCommand {
   std::string path;
-  TrainOptions model;  ///< that the memory of each rank is estimated for
+  ModelRequest model;  ///< that the memory of each rank is estimated for
 };
 
 struct ConvertCommand {
@@ -59,14 +63,14 @@ struct BenchAggregateCommand {
 struct BenchEpochCommand {
   std::vector<std::string> graphs{"arxiv", "reddit", "products"};
   double scale = 1;
-  std::vector<std::string> models{"2x16", "3x256"};
+  std::vector<std::string> models{"gcn-2x16", "gcn-3x256", "mgg-gin", "gat-2x8x8"};
   bool steps = false;
 };
 
 struct BenchScalingCommand {
   std::vector<std::string> graphs{"products"};
   double scale = 1;
-  std::vector<std::string> models{"3x256"};
+  std::vector<std::string> models{"gcn-3x256"};
 };
 
 struct BenchExchangeCommand {

@@ -31,16 +31,16 @@ Report describe_graph(const Graph& graph) {
 }
 
 /// Without features or labels, the model is as wide as its hidden layers throughout.
-Workload workload_of(const Dataset& data, const TrainOptions& model) {
-  return {.widths = widths_of(model, data.features ? data.features->columns() : model.hidden,
-                              data.labels ? data.classes : model.hidden),
+Workload workload_of(const Dataset& data, const TrainOptions& recipe, Precision precision) {
+  return {.model = architecture_of(recipe, data.features ? data.features->columns() : recipe.hidden,
+                                   data.labels ? data.classes : recipe.hidden),
           .trains = true,
-          .drops = model.dropout > 0};
+          .drops = recipe.dropout > 0,
+          .dtype = storage_of(precision)};
 }
 
-Report describe_shares(const Dataset& data, const Partition& partition, const TrainOptions& model) {
-  const Workload workload = workload_of(data, model);
-  const Index width = widest_aggregation(workload.widths);
+Report describe_shares(const Dataset& data, const Partition& partition, const Workload& workload) {
+  const Index width = widest_message(workload.model);
   const auto row = [](auto... cells) {
     return fmt::format("{:>4} {:>13} {:>15} {:>15} {:>13} {:>10}\n", cells...);
   };
@@ -68,7 +68,8 @@ Report describe_shares(const Dataset& data, const Partition& partition, const Tr
   };
   const double node_balance = share(most.nodes * partition.ranks(), data.graph.nodes());
   const double edge_balance = share(most.edges * partition.ranks(), data.graph.edges());
-  const Index bytes = all.halo_rows * scratch_stride(width) * Index{sizeof(float)};
+  const Index bytes =
+      all.halo_rows * scratch_stride(words_for(width, workload.dtype)) * Index{sizeof(float)};
   return {
       .json = {{"ranks", partition.ranks()},
                {"node_balance", node_balance},
@@ -87,14 +88,15 @@ Report describe_shares(const Dataset& data, const Partition& partition, const Tr
                    fmt::format("{} an aggregation, {} at width {}; under --exchange direct, one "
                                "for each cut edge",
                                counted(all.halo_rows, "row"), format_bytes(bytes), width)) +
-              line("memory", fmt::format("estimated for training {} of width {} on dense features",
-                                         counted(model.layers, "layer"), model.hidden)) +
+              line("memory", fmt::format("estimated for training {} on dense features",
+                                         describe(workload.model))) +
               table};
 }
 
 }  // namespace
 
 Report run(const InfoCommand& command, Session& session) {
+  const TrainOptions recipe = recipe_for(command.model);
   const Dataset data = read_dataset(command.path, session.reading(Needs::graph));
   Report report = describe_graph(data.graph);
   if (data.features) {
@@ -105,22 +107,18 @@ Report run(const InfoCommand& command, Session& session) {
                                      percent(density)));
   }
   if (data.labels) {
-    const Index labelled =
-        data.labels.size() - std::ranges::count(data.labels.span<const std::int32_t>(), unlabelled);
-    report.json.update(Json{{"classes", data.classes}, {"labelled_nodes", labelled}});
-    report.text += line("classes", fmt::format("{}, on {}", grouped(data.classes),
-                                               counted(labelled, "labelled node")));
+    Index labelled = 0;
+    for (Index node = 0; node < data.graph.nodes(); ++node)
+      labelled += is_labelled(data.labels, node) ? 1 : 0;
+    report.json.update(Json{
+        {"task", name_of(data.task)}, {"classes", data.classes}, {"labelled_nodes", labelled}});
+    report.text += line("labels", fmt::format("{}, on {}", count_outputs(data.classes, data.task),
+                                              counted(labelled, "node")));
   }
-  if (data.split) {
-    const Index train = count_part(data.split, Part::train);
-    const Index valid = count_part(data.split, Part::valid);
-    const Index test = count_part(data.split, Part::test);
-    report.json.update(Json{{"train_nodes", train}, {"valid_nodes", valid}, {"test_nodes", test}});
-    report.text += line("split", fmt::format("train {}, validation {}, test {}", grouped(train),
-                                             grouped(valid), grouped(test)));
-  }
+  if (data.split) report += report_split(data.split);
   if (const int ranks = session.options().ranks; ranks > 0) {
-    report += describe_shares(data, session.partition(data, ranks), command.model);
+    report += describe_shares(data, session.partition(data, ranks),
+                              workload_of(data, recipe, session.options().precision));
   }
   return report;
 }

@@ -33,6 +33,52 @@ CLI::Validator any_seed() {
   return whole_number(0, std::numeric_limits<Index>::max());
 }
 
+/// An option that leaves its setting alone unless it is given.
+template <class T>
+CLI::Option* add_optional(CLI::App& parser, const char* name, std::optional<T>& setting,
+                          const char* description) {
+  return parser.add_option_function<T>(
+      name, [&setting](const T& value) { setting = value; }, description);
+}
+
+/// An option that names a value of an enumeration.
+template <class Setting, class Parse>
+CLI::Option* add_choice(CLI::App& parser, const char* name, Setting& setting, Parse parse,
+                        const char* description) {
+  return parser.add_option_function<std::string>(
+      name, [&setting, parse](const std::string& text) { setting = parse(text); }, description);
+}
+
+void add_model_options(CLI::App& parser, ModelRequest& model) {
+  const char* group = "Model (each kind has its own defaults)";
+  const auto count = [&](const char* name, std::optional<Index>& setting,
+                         const CLI::Validator& range, const char* description) {
+    add_optional(parser, name, setting, description)->transform(range)->group(group);
+  };
+  add_choice(parser, "--model", model.kind, parse_model_kind,
+             "gcn, sage, gin, sgc, tag, gat, gatv2, agnn or appnp")
+      ->default_str("gcn")
+      ->group(group);
+  count("--layers", model.layers, whole_number(1, most_layers), "Depth");
+  count("--hidden", model.hidden, whole_number(1), "Width between layers, of each head");
+  count("--heads", model.heads, whole_number(1), "gat, gatv2: heads of each layer but the last");
+  count("--hops", model.hops, whole_number(1, most_layers),
+        "sgc, tag, agnn, appnp: steps along the edges");
+  add_optional(parser, "--epsilon", model.epsilon, "gin: a node's own row counts 1 + this")
+      ->group(group);
+  add_optional(parser, "--alpha", model.alpha, "appnp: share of each hop that returns to the start")
+      ->group(group);
+  add_choice(
+      parser, "--aggregator", model.aggregator,
+      [](const std::string& name) { return parse_reduce(name, "--aggregator"); },
+      "sage: mean, sum, max or min")
+      ->group(group);
+  parser.add_flag("--residual", model.residual, "Middle layers add their input")->group(group);
+  add_choice(parser, "--norm", model.norm, parse_norm, "Between layers: none, layer or batch")
+      ->group(group);
+  add_optional(parser, "--dropout", model.dropout, "Share dropped before each layer")->group(group);
+}
+
 class CommandLine {
  public:
   CommandLine() {
@@ -154,41 +200,63 @@ class CommandLine {
         ->group("Tuning");
   }
 
-  void add_model_options(CLI::App& parser, TrainOptions& options) {
-    parser.add_option("--layers", options.layers, "Depth")->transform(whole_number(1, most_layers));
-    parser.add_option("--hidden", options.hidden, "Width between layers")
-        ->transform(whole_number(1));
+  void add_precision(CLI::App& parser) {
+    add_choice(parser, "--precision", shared_.precision, parse_precision,
+               "fp32, tf32, bf16 or fp16; sums stay fp32")
+        ->default_str("fp32")
+        ->group("Shared options");
+  }
+
+  void add_task(CLI::App& parser) {
+    const auto parse = [](const std::string& name) {
+      return name == "auto" ? std::nullopt : std::optional(parse_task(name));
+    };
+    add_choice(parser, "--task", shared_.task, parse, "auto, class, multilabel or regression")
+        ->default_str("auto");
   }
 
   void add_train() {
-    auto [parser, train] = add<TrainCommand>(app_, "train", "Train a model to classify nodes");
-    TrainOptions& options = train.options;
+    auto [parser, train] = add<TrainCommand>(app_, "train", "Train a model on labelled nodes");
     parser.add_option("DATASET", train.dataset, "A folder of edges, features, labels and a split")
         ->required();
-    parser.add_option("--model", train.model, "The kind of model")->check(CLI::IsMember({"gcn"}));
-    add_model_options(parser, options);
-    parser.add_option("--epochs", options.epochs, "Passes over the graph")
+    add_task(parser);
+    add_choice(parser, "--metric", train.metric, parse_metric,
+               "Picks the best epoch: accuracy, f1, roc-auc or rmse");
+    parser.add_option("--epochs", train.epochs, "Passes over the graph")
         ->transform(whole_number(1));
-    parser.add_option("--dropout", options.dropout, "Share dropped before each layer");
-    parser.add_option("--rate", options.adam.rate, "Adam's learning rate");
-    parser.add_option("--weight-decay", options.adam.weight_decay, "Adam's weight decay");
-    parser.add_option("--seed", options.seed, "For weights and dropout")->transform(any_seed());
+    parser
+        .add_option("--patience", train.patience,
+                    "Stop after this many epochs without a better one")
+        ->transform(whole_number(1))
+        ->default_str("");
+    add_optional(parser, "--rate", train.model.rate, "Adam's learning rate");
+    add_optional(parser, "--weight-decay", train.model.weight_decay, "Adam's weight decay");
+    add_optional(parser, "--attention-dropout", train.model.attention_dropout,
+                 "gat, gatv2: share of coefficients dropped; as --dropout by default");
+    parser.add_option("--seed", train.seed, "For weights, dropout and a dealt split")
+        ->transform(any_seed());
     parser.add_flag("--normalize-features", train.normalize_features,
                     "Scale each node's features to sum to 1");
-    parser.add_option("--out", train.out, "A folder for model.safetensors");
-    parser.add_flag("--overwrite", train.overwrite, "Replace a model that is already there");
+    parser.add_option("--out", train.out,
+                      "A folder for model.safetensors, metrics.csv and curves.svg");
+    parser.add_flag("--overwrite", train.overwrite, "Replace those files if they are there");
+    add_model_options(parser, train.model);
+    add_precision(parser);
     add_rank_options(parser);
   }
 
   void add_predict() {
-    auto [parser, predict] = add<PredictCommand>(app_, "predict", "Classify nodes with a model");
+    auto [parser, predict] =
+        add<PredictCommand>(app_, "predict", "Apply a model to a graph's nodes");
     parser.add_option("DATASET", predict.dataset, "A folder of edges and features")->required();
     parser.add_option("--checkpoint", predict.checkpoint, "A model.safetensors, or its folder")
         ->required();
-    parser.add_option("--out", predict.out, "A .csv for classes, or a .npy for all probabilities")
+    parser.add_option("--out", predict.out, "A .csv for a table, or a .npy for all outputs")
         ->required();
+    parser.add_flag("--embeddings", predict.embeddings, "Write what the last layer reads instead");
     parser.add_flag("--normalize-features", predict.normalize_features,
                     "For a model from PyG; one of ours remembers");
+    add_precision(parser);
     add_rank_options(parser);
   }
 
@@ -201,6 +269,7 @@ class CommandLine {
         ->required();
     parser.add_option("--reduce", aggregate.reduce, "sum, mean, max, min or gcn");
     parser.add_option("--out", aggregate.out, "A .npy for the result")->required();
+    add_precision(parser);
     add_rank_options(parser);
   }
 
@@ -208,7 +277,9 @@ class CommandLine {
     auto [parser, info] = add<InfoCommand>(app_, "info", "Describe a graph or a data set");
     parser.add_option("PATH", info.path, "A graph's file, or a data set's folder")->required();
     add_partition_options(parser);
+    add_task(parser);
     add_model_options(parser, info.model);
+    add_precision(parser);
   }
 
   void add_convert() {
@@ -216,6 +287,7 @@ class CommandLine {
         add<ConvertCommand>(app_, "convert", "Store a data set for mapping into memory");
     parser.add_option("IN", convert.in, "A graph's file, or a data set's folder")->required();
     parser.add_option("OUT", convert.out, "A new or empty folder")->required();
+    add_task(parser);
   }
 
   void add_generate() {
@@ -237,20 +309,24 @@ class CommandLine {
     auto [sums, aggregate] = add<BenchAggregateCommand>(
         bench, "aggregate", "Time sums over neighbours; on a GPU, against cuSPARSE");
     add_graphs(sums, aggregate);
+    add_precision(sums);
     sums.add_option("--widths", aggregate.widths, "Feature widths")
         ->delimiter(',')
         ->transform(whole_number(1));
 
-    auto [epochs, epoch] = add<BenchEpochCommand>(bench, "epoch", "Time a GCN's training epochs");
+    const char* presets = "Such as sage-3x128, gat-2x8x8, mgg-gcn or mgg-gin";
+    auto [epochs, epoch] = add<BenchEpochCommand>(bench, "epoch", "Time training epochs");
     add_graphs(epochs, epoch);
-    epochs.add_option("--models", epoch.models, "Each as LAYERSxHIDDEN")->delimiter(',');
+    epochs.add_option("--models", epoch.models, presets)->delimiter(',');
     epochs.add_flag("--steps", epoch.steps, "Time each op too");
+    add_precision(epochs);
     add_rank_options(epochs);
 
     auto [growth, scaling] =
         add<BenchScalingCommand>(bench, "scaling", "Time epochs on 1, 2, 4 ... GPUs");
     add_graphs(growth, scaling);
-    growth.add_option("--models", scaling.models, "Each as LAYERSxHIDDEN")->delimiter(',');
+    growth.add_option("--models", scaling.models, presets)->delimiter(',');
+    add_precision(growth);
     add_rank_options(growth);
 
     const auto add_exchange = [&](auto added) {

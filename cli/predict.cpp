@@ -5,30 +5,51 @@
 #include "cli/commands.hpp"
 #include "cli/outputs.hpp"
 #include "cli/wording.hpp"
-#include "vicinal/core/error.hpp"
 #include "vicinal/gnn/checkpoint.hpp"
 #include "vicinal/io/npy.hpp"
 
 namespace vicinal::cli {
 namespace {
 
-Checkpoint read_model(Path path) {
+Checkpoint read_model(const Path& path) {
   std::error_code ignored;
-  if (std::filesystem::is_directory(path, ignored)) path /= "model.safetensors";
-  Checkpoint checkpoint = read_checkpoint(path);
-  try {
-    Context host(Device::cpu());
-    const Gcn trial(host, checkpoint.weights);
-  } catch (const InputError& error) {
-    fail_in(path, error.what());
-  }
-  return checkpoint;
+  return read_checkpoint(std::filesystem::is_directory(path, ignored) ? path / "model.safetensors"
+                                                                      : path);
 }
 
-void write_prediction(const Path& path, const Prediction& prediction) {
-  OutputFile file(path);
-  if (extension_of(path) == ".csv") return write_csv(file, prediction);
-  write_npy(file, prediction.probabilities);
+void write_outputs(const PredictCommand& command, Task task, const Tensor& outputs) {
+  OutputFile file(command.out);
+  if (extension_of(command.out) == ".npy") return write_npy(file, outputs);
+  if (command.embeddings) return write_values_csv(file, outputs, "embedding");
+  if (task == Task::classes) return write_classes_csv(file, outputs);
+  if (task == Task::multilabel) return write_labels_csv(file, outputs);
+  write_values_csv(file, outputs, "value");
+}
+
+Report report_outputs(const PredictCommand& command, Task task, const Tensor& outputs) {
+  const Index columns = outputs.columns();
+  const std::string what = command.embeddings ? fmt::format("embeddings of width {}", columns)
+                                              : count_outputs(columns, task);
+  return {
+      .json = {{"nodes", outputs.rows()}, {command.embeddings ? "width" : "classes", columns}},
+      .text = line("predicted", fmt::format("{} for {}", what, counted(outputs.rows(), "node")))};
+}
+
+/// As far as the data set's labels can judge the outputs.
+Report report_quality(const Dataset& data, Task task, const Tensor& outputs,
+                      const Session& session) {
+  if (!data.split) return {};
+  if (task != Task::classes && data.classes != outputs.columns()) {
+    session.say(fmt::format("The data set has {} and the model {}, so nothing is scored.",
+                            count_outputs(data.classes, data.task),
+                            count_outputs(outputs.columns(), task)));
+    return {};
+  }
+  std::vector<Rating> ratings;
+  for (const Metric metric : fitting_metrics(task, outputs.columns(), usual_metric(task))) {
+    ratings.push_back({metric, rate(metric, {task, outputs, data.labels, data.split})});
+  }
+  return report_ratings(ratings);
 }
 
 }  // namespace
@@ -40,9 +61,12 @@ Report run(const PredictCommand& command, Session& session) {
     check_output(command.out, {".csv", ".npy"}, {command.dataset, command.checkpoint});
   }
   const Preparation& trained = checkpoint.preparation;
+  const Task task = checkpoint.readout.task;
   DatasetOptions reading = session.reading(Needs::features);
   if (trained.direction == Direction::undirected) reading.direction = trained.direction;
+  reading.task = task;
   const Dataset data = read_dataset(command.dataset, reading);
+  session.warn_of_unread_weights(data.graph, checkpoint.architecture.kind);
 
   Prediction prediction{};
   Report devices;
@@ -51,26 +75,23 @@ Report run(const PredictCommand& command, Session& session) {
     for (const auto& [name, tensor] : checkpoint.weights) {
       share.graph.communicator().require_same("the model", tensor);
     }
-    const Gcn model(share.graph.context(), checkpoint.weights);
-    const Tuning tuning = session.tuning(
-        share.graph, {.reduce = Reduce::gcn, .width = widest_aggregation(model.widths())});
-    const Prediction mine = predict(model, share, {.tuning = tuning});
+    const Model model(share.graph.context(), checkpoint.architecture, checkpoint.weights);
+    const Prediction mine =
+        predict(model, share,
+                {.readout = checkpoint.readout,
+                 .embeddings = command.embeddings,
+                 .precision = session.options().precision,
+                 .tuning = session.tuning(share.graph, checkpoint.architecture)});
     if (share.graph.communicator().rank() != 0) return;
     prediction = mine;
     devices = report_devices(share.graph.communicator());
   });
   if (!session.speaks()) return {};
-  write_prediction(command.out, prediction);
+  write_outputs(command, task, prediction.outputs);
 
-  const Index classes = prediction.probabilities.columns();
-  Report report{
-      .json = {{"nodes", data.graph.nodes()}, {"classes", classes}},
-      .text = line("predicted", fmt::format("{} into {}", counted(data.graph.nodes(), "node"),
-                                            counted(classes, "class", "classes")))};
-  if (data.split) {
-    const Accuracy accuracy = score(prediction, data.labels, data.split);
-    report += {to_json(accuracy), line("accuracy", describe(accuracy))};
-  }
+  Report report = report_model(checkpoint.architecture, task, session.options().precision);
+  report += report_outputs(command, task, prediction.outputs);
+  if (!command.embeddings) report += report_quality(data, task, prediction.outputs, session);
   report += devices;
   report += report_exchange(session.job().ranks(), prediction.tuning, prediction.rows_moved);
   report += report_features(prediction.feature_form);

@@ -30,7 +30,8 @@ std::string with_bar(const std::string& status, Index done, Index total) {
 
 }  // namespace
 
-Progress::Progress(Index epochs) : epochs_(epochs), on_terminal_(isatty(STDERR_FILENO) != 0) {}
+Progress::Progress(Index epochs, Metric metric)
+    : epochs_(epochs), metric_(metric), on_terminal_(isatty(STDERR_FILENO) != 0) {}
 
 Progress::~Progress() {
   if (on_terminal_ && shown_) std::fputc('\n', stderr);
@@ -46,11 +47,11 @@ void Progress::show(const Epoch& epoch) {
   if (!is_due(epoch.number)) return;
   const double left = since_start_.milliseconds() * static_cast<double>(epochs_ - epoch.number) /
                       static_cast<double>(epoch.number);
-  const Accuracy& accuracy = epoch.accuracy;
+  const Quality& quality = epoch.quality;
   const std::string status = fmt::format(
       "epoch {:>{}}/{}  loss {:.4f}  {} {:>6}  {:>10} left", epoch.number,
-      std::to_string(epochs_).size(), epochs_, epoch.loss, accuracy.valid ? "validation" : "train",
-      percent(accuracy.valid ? accuracy.valid : accuracy.train), duration(left));
+      std::to_string(epochs_).size(), epochs_, epoch.loss, quality.valid ? "validation" : "train",
+      figure(quality.valid ? quality.valid : quality.train, metric_), duration(left));
   if (on_terminal_) {
     fmt::print(stderr, "\r{}\x1b[K", with_bar(status, epoch.number, epochs_));
   } else {

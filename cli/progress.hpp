@@ -8,7 +8,7 @@ namespace vicinal::cli {
 /// Training's progress on standard error: a bar on a terminal, and plain lines elsewhere.
 class Progress {
  public:
-  explicit Progress(Index epochs);
+  Progress(Index epochs, Metric metric);
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
   /// Ends the bar's line, so that a summary or an error starts on its own.
@@ -20,6 +20,7 @@ class Progress {
   bool is_due(Index epoch) const;
 
   Index epochs_;
+  Metric metric_;
   bool on_terminal_;
   bool shown_ = false;
   Stopwatch since_start_;

@@ -10,6 +10,7 @@
 
 #include "cli/saved_tuning.hpp"
 #include "vicinal/core/error.hpp"
+#include "vicinal/gnn/propagation.hpp"
 #include "vicinal/graph/partitioners.hpp"
 
 namespace vicinal::cli {
@@ -94,6 +95,11 @@ void Session::say(std::string_view message) const {
   if (speaks()) fmt::print(stderr, "{}\n", message);
 }
 
+void Session::warn_of_unread_weights(const Graph& graph, ModelKind kind) const {
+  if (!graph.weighted() || reads_edge_weights(kind)) return;
+  say(fmt::format("The edges have weights, but {} has no use for them, as in PyG.", name_of(kind)));
+}
+
 int Session::fail(int status, std::string_view message) const {
   if (!job_ || !job_->has_processes()) return report_failure(status, message);
   // Where all meet the same fault, rank 0 ends the job before the others repeat it.
@@ -107,6 +113,7 @@ DatasetOptions Session::reading(Needs needs) const {
   return {.direction = options_.direction(),
           .needs = needs,
           .mgg_weights = options_.mgg_weights,
+          .task = options_.task,
           .checks = job_ && job_->ranks() > 1 ? Checks::sizes : Checks::entries};
 }
 
@@ -136,6 +143,13 @@ void Session::on_shares(const Dataset& data, const std::function<void(DatasetSha
 Tuning Session::tuning(const GraphShare& graph, AggregateOptions options) const {
   options.tuning = tuning_;
   return options_.tune ? tune_or_recall(graph, options, options_.tuning_file) : tuning_;
+}
+
+Tuning Session::tuning(const GraphShare& graph, const Architecture& model) const {
+  if (!options_.tune) return tuning_;
+  if (!attends(model.kind)) return tuning(graph, aggregation_of(model));
+  throw InputError(fmt::format(
+      "--tune times plain aggregation, which {} does not run; leave it out", name_of(model.kind)));
 }
 
 void require_one_process(std::string_view command) {

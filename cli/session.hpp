@@ -8,7 +8,8 @@
 
 #include "cli/report.hpp"
 #include "vicinal/comm/job.hpp"
-#include "vicinal/ops/aggregate/aggregate.hpp"
+#include "vicinal/gnn/architecture.hpp"
+#include "vicinal/ops/precision.hpp"
 
 namespace vicinal::cli {
 
@@ -22,6 +23,8 @@ struct SharedOptions {
   bool undirected = false;
   bool mgg_weights = false;
   bool json = false;
+  Precision precision = Precision::fp32;
+  std::optional<Task> task;
   std::string arguments;  ///< all of them, which every process must share
 
   int ranks = 0;
@@ -59,6 +62,7 @@ class Session {
   bool speaks() const { return !job_ || job_->process() == 0; }
   /// A line on standard error.
   void say(std::string_view message) const;
+  void warn_of_unread_weights(const Graph& graph, ModelKind kind) const;
   /// Reports the error, ends any other processes, and gives `status` back.
   int fail(int status, std::string_view message) const;
 
@@ -68,6 +72,7 @@ class Session {
   void on_shares(const Dataset& data, const std::function<void(DatasetShare&)>& body) const;
   /// The options' tuning, completed by trials under --tune. All ranks call it together.
   Tuning tuning(const GraphShare& graph, AggregateOptions options) const;
+  Tuning tuning(const GraphShare& graph, const Architecture& model) const;
 
  private:
   SharedOptions options_;

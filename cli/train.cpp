@@ -1,4 +1,5 @@
 #include <filesystem>
+#include <optional>
 #include <system_error>
 
 #include <fmt/core.h>
@@ -8,55 +9,97 @@
 #include "cli/wording.hpp"
 #include "vicinal/core/host_memory.hpp"
 #include "vicinal/gnn/checkpoint.hpp"
+#include "vicinal/gnn/history.hpp"
 
 namespace vicinal::cli {
 namespace {
 
-/// Where the model will go; empty for nowhere. A place that will not do is refused before training.
-Path checkpoint_path(const TrainCommand& command) {
-  if (command.out.empty()) return {};
-  Path path = Path(command.out) / "model.safetensors";
-  std::error_code ignored;
-  if (!command.overwrite && std::filesystem::exists(path, ignored)) {
-    fail_in(path, "a model is already there; choose another --out, or add --overwrite");
+constexpr const char* model_file = "model.safetensors";
+constexpr const char* metrics_file = "metrics.csv";
+constexpr const char* curves_file = "curves.svg";
+
+/// A place that will not do is refused before training.
+void check_folder(const TrainCommand& command) {
+  if (command.out.empty()) return;
+  for (const char* name : {model_file, metrics_file, curves_file}) {
+    const Path path = Path(command.out) / name;
+    std::error_code ignored;
+    if (!command.overwrite && std::filesystem::exists(path, ignored)) {
+      fail_in(path, "this is already there; choose another --out, or add --overwrite");
+    }
+    const OutputFile trial(path);
   }
-  const OutputFile trial(path);
-  return path;
 }
 
-Dataset prepare(const TrainCommand& command, const Session& session) {
-  Dataset data = read_dataset(command.dataset, session.reading(Needs::labels));
-  if (!data.split) {
-    session.say(
-        fmt::format("The data set has no split, so each class is dealt 60 : 20 : 20 by seed {}.",
-                    command.options.seed));
-    data.split = stratified_split(data.labels, command.options.seed);
-  }
-  return data;
+void save(const Path& folder, const Checkpoint& checkpoint, const TrainResult& result) {
+  OutputFile model(folder / model_file);
+  write_checkpoint(model, checkpoint);
+  OutputFile metrics(folder / metrics_file);
+  write_history_csv(metrics, result);
+  OutputFile curves(folder / curves_file);
+  write_history_svg(curves, result);
 }
 
-TrainResult train_with_progress(Trainer& trainer, Index epochs) {
-  Progress progress(epochs);
-  return trainer.train([&](const Epoch& epoch) { progress.show(epoch); });
+TrainOptions options_of(const TrainCommand& command, const Session& session) {
+  TrainOptions options = recipe_for(command.model);
+  options.epochs = command.epochs;
+  options.patience = command.patience;
+  options.metric = command.metric;
+  options.seed = command.seed;
+  options.precision = session.options().precision;
+  return options;
+}
+
+/// Deals a split if the data set has none.
+Report settle_split(Dataset& data, std::uint64_t seed, const Session& session) {
+  const bool is_dealt = !data.split;
+  if (is_dealt) {
+    session.say(fmt::format(
+        "The data set has no split, so a stratified one is dealt 60 : 20 : 20 by seed {}.", seed));
+    data.split = stratified_split({data.labels, data.task}, seed);
+  }
+  Report report = report_split(data.split, is_dealt ? fmt::format(", dealt by seed {}", seed) : "");
+  report.json["split"] = is_dealt ? "stratified" : "given";
+  return report;
+}
+
+struct Outcome {
+  TrainResult result;
+  std::string failure = {};  ///< that cut the run short
+};
+
+Outcome train(Trainer& trainer, Index epochs, bool shows_progress) try {
+  if (!shows_progress) return {trainer.train()};
+  Progress progress(epochs, trainer.metric());
+  return {trainer.train([&](const Epoch& epoch) { progress.show(epoch); })};
+} catch (const Diverged& error) {
+  if (error.so_far() == nullptr) throw;
+  return {*error.so_far(), error.what()};
 }
 
 Report report_result(const TrainOptions& options, const TrainResult& result, double plan_ms) {
-  Report report{.json = to_json(result.best.accuracy)};
+  const Epoch& last = result.history.back();
+  Report report{.json = {{"metric", key_of(result.ratings.front().metric)},
+                         {"best_epoch", result.best.number},
+                         {"epochs", last.number}},
+                .text = line("best epoch",
+                             fmt::format("{} of {}{}", result.best.number, last.number,
+                                         last.number < options.epochs ? ", stopped early" : ""))};
+  report += report_ratings(result.ratings);
   report +=
-      {.json = {{"train_loss", result.last.loss},
-                {"best_epoch", result.best.number},
-                {"epochs", options.epochs},
+      {.json = {{"train_loss", last.loss},
+                {"skipped_steps", result.skipped_steps},
                 {"epoch_ms", result.epoch_ms},
                 {"evaluate_ms", result.evaluate_ms},
                 {"plan_ms", plan_ms}},
-       .text = line("model", fmt::format("GCN of {}, hidden width {}",
-                                         counted(options.layers, "layer"), options.hidden)) +
-               line("best epoch", fmt::format("{} of {}", result.best.number, options.epochs)) +
-               line("accuracy", describe(result.best.accuracy)) +
-               line("last loss", fmt::format("{:.4f}", result.last.loss)) +
+       .text = line("last loss", fmt::format("{:.4f}", last.loss)) +
                line("time", fmt::format("{} an epoch and {} to score it, after {} of planning",
                                         duration(result.epoch_ms), duration(result.evaluate_ms),
                                         duration(plan_ms)))};
+  if (result.skipped_steps > 0) {
+    report.text += line(
+        "skipped", counted(result.skipped_steps, "step") + " in which a gradient overflowed fp16");
+  }
   return report;
 }
 
@@ -72,47 +115,57 @@ Report report_memory(Communicator& communicator) {
 }  // namespace
 
 Report run(const TrainCommand& command, Session& session) {
-  validate(command.options);
+  const TrainOptions asked = options_of(command, session);
   session.start_job();
-  Dataset data = prepare(command, session);
-  const Path path = session.speaks() ? checkpoint_path(command) : Path();
+  Dataset data = read_dataset(command.dataset, session.reading(Needs::labels));
+  if (session.speaks()) check_folder(command);
   session.say(fmt::format("{}: {}", command.dataset, describe(data)));
+  session.warn_of_unread_weights(data.graph, asked.model.kind);
+  Checkpoint checkpoint{
+      .architecture = architecture_of(asked, features_of(data).columns(), data.classes),
+      .preparation = {command.normalize_features, data.direction}};
+  Report report = report_model(checkpoint.architecture, data.task, asked.precision);
+  report += settle_split(data, asked.seed, session);
 
-  Report report;
-  Weights weights;
+  Outcome outcome{};
   const Stopwatch planning;
   keep_transpose(data, session.job());
   session.on_shares(data, [&](DatasetShare& share) {
     Communicator& communicator = share.graph.communicator();
     if (command.normalize_features) normalize_features(share);
-    TrainOptions options = command.options;
-    const Index width =
-        widest_aggregation(widths_of(options, features_of(share).columns(), share.classes));
-    options.tuning = session.tuning(share.graph, {.reduce = Reduce::gcn, .width = width});
+    TrainOptions options = asked;
+    options.tuning = session.tuning(share.graph, checkpoint.architecture);
     Trainer trainer(share, options);
     const double plan_ms = planning.milliseconds();
     const bool is_first = communicator.rank() == 0;
-    const TrainResult result =
-        is_first ? train_with_progress(trainer, options.epochs) : trainer.train();
-
-    Report mine = report_result(options, result, plan_ms);
-    mine += report_devices(communicator);
-    mine += report_exchange(communicator.size(), trainer.plan().tuning(width),
-                            communicator.sum(trainer.plan().rows_moved()));
-    mine += report_features(trainer.feature_form());
-    mine += report_memory(communicator);
+    const Outcome mine = train(trainer, options.epochs, is_first);
+    const Report memory = report_memory(communicator);
     if (!is_first) return;
-    report = mine;
-    weights = result.weights;
+    outcome = mine;
+    checkpoint.readout = trainer.readout();
+    report += report_result(options, mine.result, plan_ms);
+    report += report_devices(communicator);
+    report += report_exchange(communicator.size(), trainer.propagation().tuning,
+                              trainer.propagation().rows_moved);
+    report += report_features(trainer.feature_form());
+    report += memory;
   });
+  if (!session.speaks()) return {};
 
-  if (!path.empty()) {
-    OutputFile file(path);
-    write_checkpoint(file, {weights, {command.normalize_features, data.direction}});
+  const bool saves = !command.out.empty();
+  const std::string path = (Path(command.out) / model_file).string();
+  checkpoint.weights = outcome.result.weights;
+  if (saves) save(command.out, checkpoint, outcome.result);
+  if (!outcome.failure.empty()) {
+    throw Error(outcome.failure +
+                (saves ? fmt::format(" (the best model so far, of epoch {}, is in {})",
+                                     outcome.result.best.number, path)
+                       : ""));
   }
-  return report +=
-         {.json = {{"checkpoint", path.empty() ? Json() : Json(path.string())}},
-          .text = line("saved", path.empty() ? "no; give --out to keep the model" : path.string())};
+  return report += {.json = {{"checkpoint", saves ? Json(path) : Json()}},
+                    .text = line("saved", saves ? fmt::format("{}, with {} and {}", path,
+                                                              metrics_file, curves_file)
+                                                : "no; give --out to keep the model")};
 }
 
 }  // namespace vicinal::cli

@@ -1,8 +1,12 @@
 #include "cli/wording.hpp"
 
+#include <algorithm>
+#include <cctype>
 #include <cmath>
 
 #include <fmt/format.h>
+
+#include "vicinal/gnn/history.hpp"
 
 namespace vicinal::cli {
 
@@ -32,13 +36,33 @@ std::string describe(const Dataset& data) {
   std::string text = counted(data.graph.nodes(), "node") + ", " +
                      counted(data.graph.edges(), data.graph.weighted() ? "weighted edge" : "edge");
   if (data.features) text += ", " + counted(data.features->columns(), "feature");
-  if (data.labels) text += ", " + counted(data.classes, "class", "classes");
+  if (data.labels) text += ", " + count_outputs(data.classes, data.task);
   return text;
 }
 
-std::string describe(const Accuracy& accuracy) {
-  return fmt::format("train {}, validation {}, test {}", percent(accuracy.train),
-                     percent(accuracy.valid), percent(accuracy.test));
+std::string count_outputs(Index count, Task task) {
+  if (task == Task::regression) return counted(count, "target") + " to regress";
+  return task == Task::classes ? counted(count, "class", "classes") : counted(count, "label");
+}
+
+std::string describe(const Architecture& model) {
+  std::string text(name_of(model.kind));
+  std::ranges::transform(text, text.begin(), [](char letter) {
+    return letter == 'v' ? letter : static_cast<char>(std::toupper(letter));
+  });
+  text += " of " + counted(model.layers(), "layer");
+  if (model.layers() > 1) {
+    text += has_heads(model.kind) ? ", " + counted(model.heads, "head") + " of" : ", hidden";
+    text += fmt::format(" width {}", model.widths[1] / model.heads);
+  }
+  if (has_hops(model.kind)) text += ", " + counted(model.hops, "hop");
+  if (model.kind == ModelKind::sage) text += fmt::format(", by {}", name_of(model.aggregator));
+  if (model.norm != Norm::none) text += fmt::format(", {} norm", name_of(model.norm));
+  return model.residual ? text + ", residuals" : text;
+}
+
+std::string figure(std::optional<double> value, Metric metric) {
+  return value && metric == Metric::rmse ? fmt::format("{:.4g}", *value) : percent(value);
 }
 
 std::string line(std::string_view label, std::string_view value) {
@@ -83,11 +107,43 @@ Report report_features(FeatureForm form) {
                       : ""};
 }
 
-Json to_json(const Accuracy& accuracy) {
-  const auto value = [](std::optional<double> share) { return share ? Json(*share) : Json(); };
-  return {{"train_accuracy", value(accuracy.train)},
-          {"valid_accuracy", value(accuracy.valid)},
-          {"test_accuracy", value(accuracy.test)}};
+Report report_model(const Architecture& model, Task task, Precision precision) {
+  return {
+      .json = {{"model", name_of(model.kind)},
+               {"widths", model.widths},
+               {"task", name_of(task)},
+               {"precision", name_of(precision)}},
+      .text = line("model", describe(model) + (precision == Precision::fp32
+                                                   ? ""
+                                                   : fmt::format(", in {}", name_of(precision))))};
+}
+
+Report report_split(const Tensor& split, std::string_view remark) {
+  const Index train = count_part(split, Part::train);
+  const Index valid = count_part(split, Part::valid);
+  const Index test = count_part(split, Part::test);
+  return {.json = {{"train_nodes", train}, {"valid_nodes", valid}, {"test_nodes", test}},
+          .text = line("split", fmt::format("train {}, validation {}, test {}{}", grouped(train),
+                                            grouped(valid), grouped(test), remark))};
+}
+
+Report report_ratings(const std::vector<Rating>& ratings) {
+  Report report;
+  const auto add_keys = [&](Metric metric, const Quality& quality) {
+    for (const auto& [part, value] :
+         {std::pair{"train_", quality.train}, {"valid_", quality.valid}, {"test_", quality.test}}) {
+      report.json[part + key_of(metric)] = value ? Json(*value) : Json();
+    }
+  };
+  add_keys(Metric::accuracy, {});
+  for (const auto& [metric, quality] : ratings) {
+    add_keys(metric, quality);
+    report.text +=
+        line(title_of(metric),
+             fmt::format("train {}, validation {}, test {}", figure(quality.train, metric),
+                         figure(quality.valid, metric), figure(quality.test, metric)));
+  }
+  return report;
 }
 
 }  // namespace vicinal::cli

@@ -1,12 +1,12 @@
-// How the commands put numbers, devices and accuracies in their reports.
+// How the commands put numbers, models, devices and metrics in their reports.
 #pragma once
 
 #include <optional>
 #include <string>
 
 #include "cli/report.hpp"
-#include "vicinal/gnn/accuracy.hpp"
 #include "vicinal/gnn/device_features.hpp"
+#include "vicinal/gnn/metrics.hpp"
 #include "vicinal/ops/aggregate/gatherer.hpp"
 
 namespace vicinal::cli {
@@ -22,8 +22,12 @@ std::string percent(std::optional<double> share);
 
 /// "2,708 nodes, 10,556 edges, 1,433 features, 7 classes", as far as it has them.
 std::string describe(const Dataset& data);
-/// "train 99.3%, validation 79.8%, test 82.1%".
-std::string describe(const Accuracy& accuracy);
+/// "7 classes", "112 labels" or "1 target to regress".
+std::string count_outputs(Index count, Task task);
+/// "GAT of 2 layers, 8 heads of width 8".
+std::string describe(const Architecture& model);
+/// A percentage, or an RMSE to four digits; or a dash.
+std::string figure(std::optional<double> value, Metric metric);
 
 /// A label and its value as one line of a report.
 std::string line(std::string_view label, std::string_view value);
@@ -35,7 +39,9 @@ Report report_exchange(int ranks, const Tuning& tuning, Index rows_moved);
 /// A line only where the features were streamed, since that costs time.
 Report report_features(FeatureForm form);
 
-/// The keys `train_accuracy`, `valid_accuracy` and `test_accuracy`; null for an empty part.
-Json to_json(const Accuracy& accuracy);
+Report report_model(const Architecture& model, Task task, Precision precision);
+Report report_split(const Tensor& split, std::string_view remark = {});
+/// Keys such as `test_f1`, null for an empty part. Those of accuracy are always there.
+Report report_ratings(const std::vector<Rating>& ratings);
 
 }  // namespace vicinal::cli

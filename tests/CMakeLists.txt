@@ -4,12 +4,13 @@ add_compile_options($<$<CONFIG:Release>:-O1>)
 
 add_executable(vicinal_tests
   support/checks.cpp support/devices.cpp support/samples.cpp
-  core/context_test.cpp core/tensor_test.cpp
+  core/context_test.cpp core/narrow_test.cpp core/tensor_test.cpp
   io/formats_test.cpp
   comm/job_test.cpp
   halo/exchange_test.cpp
   graph/dataset_test.cpp graph/generate_test.cpp graph/graph_test.cpp graph/partitioners_test.cpp
-  ops/aggregate_test.cpp ops/dense_test.cpp ops/large_test.cpp ops/ranks_test.cpp
+  ops/aggregate_test.cpp ops/attention_test.cpp ops/dense_test.cpp ops/large_test.cpp
+  ops/precision_test.cpp ops/ranks_test.cpp
   program/memory_plan_test.cpp program/program_test.cpp
   gnn/ranks_test.cpp gnn/trainer_test.cpp)
 target_include_directories(vicinal_tests PRIVATE ${PROJECT_SOURCE_DIR})

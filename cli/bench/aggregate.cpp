@@ -1,5 +1,6 @@
 // Times sums over neighbours. Every result is checked: on a GPU against cuSPARSE, which is timed
-// too, and on the CPU against the float64 reference.
+// too, and on the CPU against the float64 reference. Narrow sums are checked and timed against
+// our own in float32.
 #include <algorithm>
 #include <cmath>
 #include <optional>
@@ -14,6 +15,7 @@
 #include "vicinal/core/error.hpp"
 #include "vicinal/core/stopwatch.hpp"
 #include "vicinal/ops/aggregate/tuner.hpp"
+#include "vicinal/ops/pointwise/pointwise.hpp"
 
 namespace vicinal::cli {
 namespace {
@@ -22,7 +24,11 @@ namespace {
 constexpr double tolerance = 2e-4;
 
 /// The largest difference, relative to the size that the sum in its row can be expected to have.
-double largest_error(const Graph& graph, ConstMatrix result, ConstMatrix expected) {
+/// The one rounding of a narrow result does not count.
+double largest_error(const Graph& graph, ConstAnyMatrix result, ConstMatrix expected) {
+  const double rounding = !is_narrow(result.dtype)         ? 0
+                          : result.dtype == DType::float16 ? 0x1p-11
+                                                           : 0x1p-8;
   const CsrView edges = view_of(graph.incoming());
   std::vector<double> errors(result.rows + 1);
   parallel_for(result.rows, rows_per_block(result.columns), [&](Index row) {
@@ -32,7 +38,8 @@ double largest_error(const Graph& graph, ConstMatrix result, ConstMatrix expecte
     }
     double worst = 0;
     for (Index column = 0; column < result.columns; ++column) {
-      const double error = std::abs(result.row(row)[column] - expected.row(row)[column]);
+      const double wanted = expected.row(row)[column];
+      const double error = std::abs(result.row(row)[column] - wanted) - rounding * std::abs(wanted);
       worst = std::isnan(error) ? INFINITY : std::max(worst, error);
     }
     errors[row] = worst / std::sqrt(squares);
@@ -42,27 +49,31 @@ double largest_error(const Graph& graph, ConstMatrix result, ConstMatrix expecte
 
 class GraphBench {
  public:
-  GraphBench(Context& context, const Graph& graph)
-      : context_(&context), graph_(graph), plan_(context, graph, {.backward = false}) {
+  GraphBench(Context& context, const Graph& graph, DType dtype)
+      : context_(&context),
+        graph_(graph),
+        dtype_(dtype),
+        plan_(context, graph, {.backward = false}) {
     context.synchronize();
     plan_ms_ = since_start_.milliseconds();
     if constexpr (cuda_built) {
-      if (context.on_gpu()) baseline_.emplace(context, graph);
+      if (context.on_gpu() && !is_narrow(dtype)) baseline_.emplace(context, graph);
     }
   }
 
   Json measure(Index width) const {
-    const Tensor input = context_->to_device(random_features(graph_.nodes(), width));
+    const Tensor floats = context_->to_device(random_features(graph_.nodes(), width));
+    const Tensor input = cast(floats, dtype_);
     const Tensor output = poisoned(input);
-    const Storage workspace = context_->allocate(plan_.forward_workspace_bytes(width));
-    const Aggregate sum{input.matrix(), output.matrix()};
-    const double milliseconds =
-        measure_ms(plan_.communicator(), [&] { plan_.forward(sum, workspace); });
+    const double milliseconds = time_sums(input, output);
     Json row{
         {"edges", graph_.edges()}, {"width", width}, {"plan_ms", plan_ms_}, {"ms", milliseconds}};
 
-    const Tensor expected = poisoned(input);
-    if (!baseline_) {
+    const Tensor expected = poisoned(floats);
+    if (is_narrow(dtype_)) {
+      const double wide_ms = time_sums(cast(input, DType::float32), expected);
+      row.update(Json{{"fp32_ms", wide_ms}, {"speedup", wide_ms / milliseconds}});
+    } else if (!baseline_) {
       reference::run(graph_, Reduce::sum, Aggregate{input.matrix(), expected.matrix()});
     }
     if constexpr (cuda_built) {
@@ -73,7 +84,7 @@ class GraphBench {
                         {"speedup", best.milliseconds / milliseconds}});
       }
     }
-    const double error = largest_error(graph_, context_->download(output).matrix(),
+    const double error = largest_error(graph_, context_->download(output).view(),
                                        context_->download(expected).matrix());
     if (error > tolerance) {
       throw Error(fmt::format("the sums at width {} are wrong by {:.2g}; please report this", width,
@@ -84,9 +95,24 @@ class GraphBench {
   }
 
  private:
+  double time_sums(const Tensor& input, const Tensor& output) const {
+    const Storage workspace =
+        context_->allocate(plan_.forward_workspace_bytes(input.columns(), input.dtype()));
+    const Aggregate sum{input.view(), output.view()};
+    return measure_ms(plan_.communicator(), [&] { plan_.forward(sum, workspace); });
+  }
+
+  Tensor cast(const Tensor& matrix, DType dtype) const {
+    if (matrix.dtype() == dtype) return matrix;
+    Tensor result = context_->empty(Layout::padded(dtype, matrix.shape()));
+    vicinal::run(*context_, Pointwise{.input = matrix.view(), .output = result.view()});
+    context_->synchronize();
+    return result;
+  }
+
   /// NaNs, so that a value that is never written cannot pass the check.
   Tensor poisoned(const Tensor& like) const {
-    Tensor tensor = context_->empty(Layout::padded(DType::float32, like.shape()));
+    Tensor tensor = context_->empty(Layout::padded(like.dtype(), like.shape()));
     context_->fill(tensor.storage(), std::byte{0xff});
     return tensor;
   }
@@ -94,6 +120,7 @@ class GraphBench {
   Stopwatch since_start_;
   Context* context_;
   Graph graph_;
+  DType dtype_;
   AggregatePlan plan_;
   double plan_ms_ = 0;
   std::optional<CusparseSum> baseline_;
@@ -104,14 +131,18 @@ std::string format_row(const Json& row) {
       fmt::format("{:<16} {:>12} {:>8.0f} {:>6} {:>9.3f} {:>8.1e}", row["graph"].get<std::string>(),
                   grouped(row["edges"]), row["plan_ms"].get<double>(), row["width"].get<Index>(),
                   row["ms"].get<double>(), row["error"].get<double>());
-  if (row.contains("speedup")) {
+  if (row.contains("fp32_ms")) {
+    text += fmt::format(" {:>9.3f} {:>7.2f}", row["fp32_ms"].get<double>(),
+                        row["speedup"].get<double>());
+  }
+  if (row.contains("cusparse_ms")) {
     text += fmt::format(" {:>12.3f} {:<9} {:>7.2f}", row["cusparse_ms"].get<double>(),
                         row["cusparse_algorithm"].get<std::string>(), row["speedup"].get<double>());
   }
   return text + "\n";
 }
 
-void summarize_speedups(Report& report) {
+void summarize_speedups(Report& report, std::string_view baseline) {
   double logarithms = 0;
   double lowest = INFINITY;
   for (const Json& row : report.json["results"]) {
@@ -121,22 +152,25 @@ void summarize_speedups(Report& report) {
   const double mean = std::exp(logarithms / static_cast<double>(report.json["results"].size()));
   report.json.update(Json{{"mean_speedup", mean}, {"lowest_speedup", lowest}});
   report.text +=
-      fmt::format("{:.2f} times cuSPARSE's best (geometric mean); at least {:.2f}\n", mean, lowest);
+      fmt::format("{:.2f} times {} (geometric mean); at least {:.2f}\n", mean, baseline, lowest);
 }
 
 }  // namespace
 
 Report run(const BenchAggregateCommand& command, Session& session) {
   Context context(choose_device(session.options().device));
+  const DType dtype = storage_of(session.options().precision);
+  const char* compared = context.on_gpu() ? "  cuSPARSE ms algorithm speedup" : "";
   Report report = report_devices(Communicator(context));
+  report.json["precision"] = name_of(session.options().precision);
   report.text +=
       fmt::format("{:<16} {:>12} {:>8} {:>6} {:>9} {:>8}{}\n", "graph", "edges", "plan ms", "width",
-                  "ms", "error", context.on_gpu() ? "  cuSPARSE ms algorithm speedup" : "");
+                  "ms", "error", is_narrow(dtype) ? "   fp32 ms speedup" : compared);
   for (const std::string& name : command.graphs) {
     fmt::print(stderr, "Measuring {}\n", benchmark_label(name));
     const Graph graph = load_benchmark(name, command.scale, session.reading(Needs::graph)).graph;
     if (graph.edges() == 0) fail_in(name, "it has no edges, so there is nothing to time");
-    const GraphBench bench(context, graph);
+    const GraphBench bench(context, graph, dtype);
     for (const Index width : command.widths) {
       Json row{{"graph", benchmark_label(name)}};
       row.update(bench.measure(width));
@@ -144,7 +178,9 @@ Report run(const BenchAggregateCommand& command, Session& session) {
       report.json["results"].push_back(row);
     }
   }
-  if (context.on_gpu()) summarize_speedups(report);
+  if (is_narrow(dtype) || context.on_gpu()) {
+    summarize_speedups(report, is_narrow(dtype) ? "fp32" : "cuSPARSE's best");
+  }
   return report;
 }
 

@@ -1,6 +1,7 @@
-// Times a GCN's epoch as bench/pyg.py does PyG's: forward, cross-entropy on every labelled node,
-// backward and Adam, without dropout.
+// Times an epoch as bench/pyg.py does PyG's: forward, the loss on every labelled node, backward and
+// Adam, without dropout.
 #include <algorithm>
+#include <cctype>
 #include <optional>
 #include <vector>
 
@@ -18,22 +19,44 @@
 namespace vicinal::cli {
 namespace {
 
-TrainOptions parse_model(std::string_view name) {
-  const auto cross = name.find('x');
-  const Index layers = parse_integer(name.substr(0, cross)).value_or(0);
-  const Index hidden = cross == name.npos ? 0 : parse_integer(name.substr(cross + 1)).value_or(0);
-  if (layers < 1 || layers > most_layers || hidden < 1) {
-    throw InputError(fmt::format("--models: {} is not layers by width, such as 2x16", quote(name)));
+/// KIND, KIND-LAYERSxHIDDEN or KIND-LAYERSxHEADSxHIDDEN; without a kind, a GCN.
+ModelRequest parse_request(std::string_view name) {
+  if (name == "mgg-gcn") return {.layers = 2, .hidden = 16};
+  if (name == "mgg-gin")
+    return {.kind = ModelKind::gin, .layers = 5, .hidden = 64, .epsilon = 0.5F};
+  ModelRequest request;
+  std::string_view rest = name;
+  const auto take_until = [&](char end) {
+    const std::string_view part = rest.substr(0, rest.find(end));
+    rest.remove_prefix(std::min(rest.size(), part.size() + 1));
+    return part;
+  };
+  if (name.empty() || std::isdigit(static_cast<unsigned char>(name.front())) == 0)
+    request.kind = parse_model_kind(take_until('-'));
+  if (rest.empty()) return request;
+  std::vector<Index> sizes;
+  while (!rest.empty()) sizes.push_back(parse_integer(take_until('x')).value_or(0));
+  if (sizes.size() < 2 || sizes.size() > 3 || std::ranges::min(sizes) < 1) {
+    throw InputError(fmt::format(
+        "--models: {} is not a kind with layers by width, such as gcn-2x16", quote(name)));
   }
-  return {.layers = layers, .hidden = hidden, .dropout = 0};
+  request.layers = sizes.front();
+  if (sizes.front() > 1) request.hidden = sizes.back();
+  if (sizes.size() == 3) request.heads = sizes[1];
+  return request;
+}
+
+TrainOptions parse_model(std::string_view name) {
+  ModelRequest request = parse_request(name);
+  request.dropout = 0;
+  return recipe_for(request);
 }
 
 Tensor train_on_all(const Tensor& labels) {
-  Tensor split = Tensor::host(dtype_of<Part>(), labels.shape());
-  std::ranges::transform(labels.span<const std::int32_t>(), split.data<Part>(), [](Index label) {
-    return label == unlabelled ? Part::none : Part::train;
-  });
-  return split;
+  std::vector<Part> split(labels.shape().front());
+  for (Index node = 0; Part& part : split)
+    part = is_labelled(labels, node++) ? Part::train : Part::none;
+  return Tensor::of(split);
 }
 
 /// Each op on its own, in the program's order, so that each finds the values it would find.
@@ -52,7 +75,7 @@ Report time_steps(Context& context, const Program& program) {
                            {"ms", milliseconds},
                            {"flops", steps[i].cost.flops},
                            {"bytes", steps[i].cost.bytes}});
-    report.text += fmt::format("{:>33.3f}  {}\n", milliseconds, steps[i].name);
+    report.text += fmt::format("{:>37.3f}  {}\n", milliseconds, steps[i].name);
   }
   return report;
 }
@@ -81,18 +104,20 @@ EpochTime time_epoch(const Session& session, const Dataset& data, const std::str
   session.on_shares(data, [&](DatasetShare& share) {
     Communicator& communicator = share.graph.communicator();
     TrainOptions options = parse_model(model);
-    const Index width =
-        widest_aggregation(widths_of(options, features_of(share).columns(), share.classes));
-    options.tuning = session.tuning(share.graph, {.reduce = Reduce::gcn, .width = width});
+    options.precision = session.options().precision;
+    options.tuning = session.tuning(
+        share.graph, architecture_of(options, features_of(share).columns(), share.classes));
     Trainer trainer(share, options);
-    Json row{{"model", model}, {"plan_ms", planning.milliseconds()}};
+    Json row{{"model", model},
+             {"precision", name_of(options.precision)},
+             {"plan_ms", planning.milliseconds()}};
     row["first_loss"] = trainer.run_epoch().loss;
     row["epoch_ms"] = measure_ms(communicator, [&] { trainer.training().run(); });
     row["inference_ms"] = measure_ms(communicator, [&] { trainer.scoring().run(); });
     row["last_loss"] = trainer.run_epoch().loss;
     row["peak_bytes"] = communicator.max(communicator.context().memory().peak_bytes);
-    row.update(report_exchange(communicator.size(), trainer.plan().tuning(width),
-                               communicator.sum(trainer.plan().rows_moved()))
+    row.update(report_exchange(communicator.size(), trainer.propagation().tuning,
+                               trainer.propagation().rows_moved)
                    .json);
     row.update(report_features(trainer.feature_form()).json);
     const Report steps =
@@ -118,7 +143,7 @@ std::vector<int> rank_counts(const Session& session) {
 
 std::string format_scaling(const Json& row) {
   const Json& speedup = row["speedup"];
-  return fmt::format("{:<16} {:<6} {:>5} {:>9.3f} {:>8} {:<10} {:>12} {:>10}\n",
+  return fmt::format("{:<16} {:<10} {:>5} {:>9.3f} {:>8} {:<10} {:>12} {:>10}\n",
                      row["graph"].get<std::string>(), row["model"].get<std::string>(),
                      row["ranks"].get<int>(), row["epoch_ms"].get<double>(),
                      speedup.is_null() ? "-" : fmt::format("{:.2f}", speedup.get<double>()),
@@ -132,7 +157,7 @@ Report run(const BenchEpochCommand& command, Session& session) {
   for (const std::string& model : command.models) parse_model(model);
   session.start_job();
   Report devices;
-  Report table{.text = fmt::format("{:<16} {:<6} {:>9} {:>12} {:>8} {:>10}\n", "graph", "model",
+  Report table{.text = fmt::format("{:<16} {:<10} {:>9} {:>12} {:>8} {:>10}\n", "graph", "model",
                                    "epoch ms", "inference ms", "plan ms", "memory")};
   for (const std::string& name : command.graphs) {
     const Dataset data = load_for_training(name, command.scale, session);
@@ -143,7 +168,7 @@ Report run(const BenchEpochCommand& command, Session& session) {
       devices = ran_on;
       table.json["results"].push_back(row);
       table.text +=
-          fmt::format("{:<16} {:<6} {:>9.3f} {:>12.3f} {:>8.0f} {:>10}\n{}", benchmark_label(name),
+          fmt::format("{:<16} {:<10} {:>9.3f} {:>12.3f} {:>8.0f} {:>10}\n{}", benchmark_label(name),
                       model, row["epoch_ms"].get<double>(), row["inference_ms"].get<double>(),
                       row["plan_ms"].get<double>(), format_bytes(row["peak_bytes"]), steps);
     }
@@ -156,8 +181,8 @@ Report run(const BenchScalingCommand& command, Session& session) {
   session.start_job();
   const std::vector<int> counts = rank_counts(session);
   Report devices;
-  Report table{.text = fmt::format("{:<16} {:<6} {:>5} {:>9} {:>8} {:<10} {:>12} {:>10}\n", "graph",
-                                   "model", "ranks", "epoch ms", "speed-up", "exchange",
+  Report table{.text = fmt::format("{:<16} {:<10} {:>5} {:>9} {:>8} {:<10} {:>12} {:>10}\n",
+                                   "graph", "model", "ranks", "epoch ms", "speed-up", "exchange",
                                    "rows moved", "a rank")};
   bool shared_a_device = false;
   for (const std::string& name : command.graphs) {

@@ -1,8 +1,8 @@
 # A target for each folder. Includes point one way only: up this file.
 
 vicinal_library(core
-  SOURCES context.cpp cpu_backend.cpp device.cpp host_memory.cpp parallel.cpp pipeline.cpp
-          tensor.cpp
+  SOURCES any_matrix.cpp context.cpp cpu_backend.cpp device.cpp host_memory.cpp parallel.cpp
+          pipeline.cpp tensor.cpp
   CUDA_SOURCES cuda_backend.cpp
   PUBLIC OpenMP::OpenMP_CXX)
 target_include_directories(vicinal_core PUBLIC ${PROJECT_SOURCE_DIR}/src)
@@ -12,8 +12,8 @@ if(VICINAL_WITH_CUDA)
 endif()
 
 vicinal_library(io
-  SOURCES line_reader.cpp mapped_file.cpp matrix_market.cpp npy.cpp output_file.cpp safetensors.cpp
-          table.cpp text.cpp
+  SOURCES chart.cpp choices.cpp line_reader.cpp mapped_file.cpp matrix_market.cpp npy.cpp
+          output_file.cpp safetensors.cpp table.cpp text.cpp
   PUBLIC vicinal::core
   PRIVATE nlohmann_json::nlohmann_json)
 
@@ -29,36 +29,40 @@ vicinal_library(halo
 
 vicinal_library(graph
   SOURCES communities.cpp csr.cpp dataset.cpp features.cpp generate.cpp graph.cpp labels.cpp
-          partitioners.cpp read_graph.cpp read_mgg.cpp share.cpp stored.cpp
+          node_table.cpp partitioners.cpp read_graph.cpp read_mgg.cpp share.cpp split.cpp stored.cpp
   CUDA_SOURCES ballot.cu
   PUBLIC vicinal::halo
   PRIVATE nlohmann_json::nlohmann_json)
 
 vicinal_library(ops
-  SOURCES operands.cpp
+  SOURCES operands.cpp precision.cpp
           adam/adam.cpp adam/cpu.cpp
           aggregate/aggregate.cpp aggregate/cpu.cpp aggregate/gather_plan.cpp
           aggregate/cost_model.cpp aggregate/direct.cpp aggregate/gatherer.cpp
           aggregate/halo_gather.cpp aggregate/normalization.cpp aggregate/schedule.cpp
           aggregate/sparse_product.cpp aggregate/streamed.cpp aggregate/tuner.cpp
+          attention/attention.cpp attention/cpu.cpp
+          edges/edges.cpp edges/cpu.cpp
           loss/loss.cpp loss/cpu.cpp
           matmul/matmul.cpp matmul/cpu.cpp matmul/streamed_matrix.cpp
           pointwise/pointwise.cpp pointwise/cpu.cpp
           reduce/reduce.cpp reduce/cpu.cpp
-          adam/reference.cpp aggregate/reference.cpp loss/reference.cpp matmul/reference.cpp
-          pointwise/reference.cpp reduce/reference.cpp
-  CUDA_SOURCES adam/cuda.cu aggregate/cuda.cu aggregate/direct_cuda.cu loss/cuda.cu matmul/cuda.cpp
-               pointwise/cuda.cu reduce/cuda.cu
+          adam/reference.cpp aggregate/reference.cpp attention/reference.cpp edges/reference.cpp
+          loss/reference.cpp matmul/reference.cpp pointwise/reference.cpp reduce/reference.cpp
+  CUDA_SOURCES adam/cuda.cu aggregate/cuda.cu aggregate/direct_cuda.cu attention/cuda.cu
+               edges/cuda.cu loss/cuda.cu matmul/cuda.cpp pointwise/cuda.cu reduce/cuda.cu
   PUBLIC vicinal::graph
   PRIVATE vicinal::cblas)
 
 vicinal_library(program
-  SOURCES gradients.cpp linear_ops.cpp memory_plan.cpp op_graph.cpp passes.cpp pointwise_ops.cpp
-          program.cpp training_ops.cpp
+  SOURCES edge_ops.cpp gradients.cpp linear_ops.cpp memory_plan.cpp op_graph.cpp passes.cpp
+          pointwise_ops.cpp program.cpp training_ops.cpp
   PUBLIC vicinal::ops)
 
 vicinal_library(gnn
-  SOURCES checkpoint.cpp device_features.cpp gcn.cpp memory_estimate.cpp predict.cpp trainer.cpp
+  SOURCES architecture.cpp checkpoint.cpp device_features.cpp history.cpp layers.cpp
+          memory_estimate.cpp metrics.cpp model.cpp objective.cpp predict.cpp propagation.cpp
+          readout.cpp recipe.cpp trainer.cpp
   PUBLIC vicinal::program)
 
 add_subdirectory(transports)

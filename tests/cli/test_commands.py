@@ -127,7 +127,21 @@ def test_bench_checks_its_sums_and_times_the_baseline_on_a_gpu(vicinal):
     assert ("mean_speedup" in report) == (vicinal.device == "cuda")
 
 
+def test_bench_checks_narrow_sums_against_fp32(vicinal):
+    report = vicinal(
+        "bench", "aggregate", "arxiv", "--scale", 0.01, "--widths", 41, "--precision", "bf16"
+    )
+    [row] = report["results"]
+    assert row["speedup"] == pytest.approx(row["fp32_ms"] / row["ms"])
+    assert row["error"] < 1e-4
+
+
 def test_bench_epochs_really_train(vicinal, dataset):
-    [row] = vicinal("bench", "epoch", dataset, "--models", "2x8", "--steps")["results"]
-    assert row["last_loss"] < row["first_loss"]
-    assert "cross-entropy [20, 2]" in [step["name"] for step in row["steps"]]
+    rows = vicinal("bench", "epoch", dataset, "--models", "2x8,mgg-gin,gat-2x2x4", "--steps")[
+        "results"
+    ]
+    for row, step in zip(
+        rows, ["aggregate gradient [20, 2]", "matmul [64, 64]", "attention [20, 8]"], strict=True
+    ):
+        assert row["last_loss"] < row["first_loss"]
+        assert step in [step["name"] for step in row["steps"]]

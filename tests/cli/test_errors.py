@@ -64,6 +64,36 @@ def test_a_bad_option_is_named(cpu, dataset, option):
     assert option[0] in cpu.refuses("train", dataset, *option)
 
 
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("--heads 4", "--heads is for gat and gatv2, not for --model gcn"),
+        ("--model gat --hops 2", "--hops is for"),
+        ("--model sage --epsilon 1", "--epsilon is for gin"),
+        ("--model gin --aggregator max", "--aggregator is for sage"),
+        ("--model agnn --attention-dropout 0.1", "--attention-dropout is for"),
+        ("--model sgc --alpha 0.2", "--alpha is for appnp"),
+        ("--model sgc --hidden 8", "--hidden shapes"),
+        ("--model appnp --alpha 2", "--alpha is 2"),
+        ("--model sage --aggregator gcn", "--aggregator is gcn"),
+        ("--model agnn --layers 1", "2 or more for agnn"),
+        ("--residual", "3 or more with --residual"),
+        ("--norm batch --layers 1", "2 or more with --norm"),
+        ("--metric rmse", "cannot judge --task class"),
+        ("--precision fp8", "no --precision 'fp8'"),
+        ("--model gat --tune", "--tune times plain aggregation"),
+        ("--model gat --ranks 2 --exchange direct", "cannot do attention"),
+    ],
+)
+def test_an_option_that_does_not_fit_the_model(cpu, dataset, options, words):
+    assert words in cpu.refuses("train", dataset, *options.split())
+
+
+def test_features_beyond_fp16_are_refused(cpu, dataset):
+    np.save(dataset / "features.npy", np.full((20, 4), 7e4))
+    assert "too large for float16" in cpu.refuses("train", dataset, "--precision", "fp16")
+
+
 def test_a_missing_path_is_named(cpu, dataset, tmp_path):
     gone = tmp_path / "gone.npy"
     out = "--out", tmp_path / "y.npy"
@@ -86,7 +116,12 @@ def test_a_model_for_other_features_is_refused(cpu, dataset, tmp_path):
         "predict", dataset, "--checkpoint", checkpoint, "--out", tmp_path / "p.csv"
     )
     assert "reads 4 features" in message
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["model.safetensors", "rings"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == [
+        "curves.svg",
+        "metrics.csv",
+        "model.safetensors",
+        "rings",
+    ]
 
 
 def test_no_model_or_input_is_overwritten_unasked(cpu, dataset, tmp_path):

@@ -1,7 +1,7 @@
 // Writes what the library computes, gradients included, for the Python tests to compare:
 //   probe DEVICE TRANSPORT RANKS FOLDER TASK...
-// A task is WHAT:EXCHANGE:GRANULARITY. WHAT is `model` (which reads weights.safetensors), `curve`,
-// or a reduction (which reads gradient.npy). FOLDER/results.safetensors gets TASK/NAME for each.
+// A task is WHAT:EXCHANGE:GRANULARITY:PRECISION. WHAT is a .safetensors in the folder, `curve`, or
+// a reduction (which reads gradient.npy). FOLDER/results.safetensors gets TASK/NAME for each.
 #include <cstdio>
 #include <exception>
 #include <sstream>
@@ -19,19 +19,19 @@
 namespace vicinal::test {
 namespace {
 
-Weights probe_model(const DatasetShare& data, const Path& folder, const Tuning& tuning) {
+Weights probe_model(const DatasetShare& data, const Path& path, const Tuning& tuning,
+                    Precision precision) {
   Context& context = data.graph.context();
-  const Gcn model(context, read_checkpoint(folder / "weights.safetensors").weights);
-  const DeviceFeatures features(data, {.widths = model.widths()});
-  const auto plan = std::make_shared<const AggregatePlan>(
-      data.graph, AggregateOptions{.reduce = Reduce::gcn, .tuning = tuning});
-  OpGraph graph(context);
-  const auto [scores, parameters] = model.forward(plan, features.input_to(graph));
-  const Targets targets{graph.input(context.to_device(data.labels)),
-                        graph.input(context.to_device(data.split))};
-  const Loss loss =
-      cross_entropy(scores, targets, plan->communicator().sum(count_part(data.split, Part::train)));
-  std::vector<Value> outputs = gradients(scores, loss.gradient, parameters);
+  const Checkpoint checkpoint = read_checkpoint(path);
+  const Model model(context, checkpoint.architecture, checkpoint.weights);
+  const DeviceFeatures features(data,
+                                {.model = model.architecture(), .dtype = storage_of(precision)});
+  const Propagation propagation(data.graph, model.architecture(), tuning, true);
+  OpGraph graph(context, precision);
+  const auto [scores, embeddings, trained, places] =
+      model.forward(propagation, features.input_to(graph), Noise());
+  const Loss loss = Objective(data).loss(scores);
+  std::vector<Value> outputs = gradients(scores, loss.gradient, trained);
   const Index count = std::ssize(outputs);
   outputs.push_back(loss.mean);
   outputs = all_reduce(data.graph.shared_communicator(), outputs);
@@ -39,8 +39,8 @@ Weights probe_model(const DatasetShare& data, const Path& folder, const Tuning& 
   const Program program(graph, outputs);
   program.run();
 
-  std::vector<Tensor> slopes(count);
-  for (Index i = 0; i < count; ++i) slopes[i] = program.result(i);
+  std::vector<Tensor> slopes(model.parameters().size());
+  for (Index i = 0; i < count; ++i) slopes[places[i]] = program.result(i);
   Weights results = model.to_weights(slopes);
   results["loss"] = context.download(program.result(count));
   results["scores"] = data.graph.collect(context.download(program.result(count + 1)));
@@ -79,7 +79,9 @@ Weights run_task(const DatasetShare& data, const Path& folder, const std::string
                       .strategy = parse_strategy(next("auto")),
                       .pieces = 3,
                       .granularity = parse_granularity(next("warp"))};
-  if (what == "model") return probe_model(data, folder, tuning);
+  if (what.ends_with(".safetensors")) {
+    return probe_model(data, folder / what, tuning, parse_precision(next("fp32")));
+  }
   if (what == "curve") return probe_curve(data, tuning);
   return probe_aggregation(data, folder, {.reduce = parse_reduce(what), .tuning = tuning});
 }

@@ -83,6 +83,23 @@ TEST_P(SpreadTraining, TheLossCurveIsTheSameWithEmptyShares) {
   expect_same_on_any_ranks(directed_dataset(5));
 }
 
+TEST_P(SpreadTraining, AttentionDropsTheSameEdgesOnAnyRanks) {
+  const Dataset data = directed_dataset(100);
+  for (const ModelKind kind : {ModelKind::gat, ModelKind::gatv2}) {
+    const TrainOptions options = recipe_for({.kind = kind, .heads = 2});
+    expect_same(train(data, 3, options), train(data, 1, options));
+  }
+}
+
+TEST_P(SpreadTraining, NarrowFeaturesTrainAlikeInEveryForm) {
+  for (const bool sparse : {false, true}) {
+    const Dataset data = directed_dataset(333, sparse);
+    const Tensor losses =
+        train(data, 2, {.precision = Precision::fp16, .stream_features = true}).losses;
+    EXPECT_TRUE(close(losses, train(data, 1, {}).losses, 0.005)) << sparse;
+  }
+}
+
 TEST_P(SpreadTraining, TheSameRanksGiveTheSameBits) {
   const Dataset data = directed_dataset(300);
   EXPECT_TRUE(same_bits(train(data, 3, {}).weights.at("convs.0.lin.weight"),
@@ -105,7 +122,8 @@ TEST_P(SpreadTraining, ARankHoldsItsShareItsHaloAndTheWeights) {
   const Partition partition = cut_evenly(data.graph, community_line(context(), data.graph), 4);
   Index allowed = 0;
   for (int rank = 0; rank < 4; ++rank) {
-    const Workload workload{.widths = widths_of(options, 64, 8), .trains = true, .drops = true};
+    const Workload workload{
+        .model = architecture_of(options, 64, 8), .trains = true, .drops = true};
     allowed = std::max(
         allowed,
         estimate_memory(size_of_share(data.graph, partition, rank), true, workload).total());

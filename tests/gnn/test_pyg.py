@@ -53,7 +53,11 @@ def test_a_gcn_and_its_gradients(vicinal, tmp_path, layers, hidden, width, optio
     for conv in model.convs:
         torch.nn.init.normal_(conv.bias, std=0.2)
     save_file(model.state_dict(), tmp_path / "weights.safetensors")
-    assert_model(vicinal.probe(save(data, tmp_path), "model")["model"], data, model)
+    assert_model(
+        vicinal.probe(save(data, tmp_path), "weights.safetensors")["weights.safetensors"],
+        data,
+        model,
+    )
 
 
 def test_training_takes_the_steps_of_torch_adam(vicinal, tmp_path):
@@ -94,13 +98,21 @@ def test_predict_remembers_how_the_data_was_prepared(vicinal, tmp_path):
     assert_close(torch.from_numpy(np.load(tmp_path / "p.npy")), scores.softmax(1))
 
 
-@pytest.mark.parametrize(("name", "pyg_accuracy"), [("cora", 0.821), ("citeseer", 0.711)])
-def test_ten_seeds_come_within_a_point_of_pyg(vicinal, public_data, name, pyg_accuracy):
-    accuracies = [
-        vicinal("train", public_data / name, "--normalize-features", "--seed", seed)[
-            "test_accuracy"
-        ]
-        for seed in range(10)
-    ]
-    print(f"{name} on {vicinal.device}: {100 * np.mean(accuracies):.2f}%")
-    assert np.mean(accuracies) >= pyg_accuracy - 0.01
+@pytest.mark.parametrize(("precision", "dtype"), [("bf16", torch.bfloat16), ("fp16", torch.half)])
+def test_narrow_sums_round_as_torch_does(vicinal, tmp_path, precision, dtype):
+    torch.manual_seed(0)
+    x = torch.randn(2, 500) * 10.0 ** torch.linspace(-9, 3.5, 500)
+    np.save(tmp_path / "x.npy", x.numpy())
+    (tmp_path / "g.csv").write_text("0,0\n0,1\n1,1\n")
+    options = (
+        "--features",
+        tmp_path / "x.npy",
+        "--out",
+        tmp_path / "y.npy",
+        "--precision",
+        precision,
+    )
+    vicinal("aggregate", tmp_path / "g.csv", *options)
+    assert np.array_equal(
+        np.load(tmp_path / "y.npy"), x.to(dtype).float().cumsum(0).to(dtype).float()
+    )

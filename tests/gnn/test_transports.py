@@ -10,6 +10,7 @@ import pytest
 import torch
 from safetensors.torch import save_file
 from support.command import MPIRUN
+from support.networks import random_network
 from support.pyg import assert_aggregation, assert_close, assert_model, random_data, save
 from torch_geometric.nn.models import GCN
 
@@ -27,12 +28,25 @@ def check(command, folder, exchanges, nodes=150):
     save_file(model.state_dict(), folder / "weights.safetensors")
     alone = replace(command, ranks=1, transport="threads", launcher=()).probe(folder, "curve")
 
-    tasks = [f"{what}:{how}" for how in exchanges for what in ("mean", "max", "model", "curve")]
+    tasks = [
+        f"{what}:{how}"
+        for how in exchanges
+        for what in ("mean", "max", "weights.safetensors", "curve")
+    ]
+    tasks += [f"weights.safetensors:{how}{'' if ':' in how else ':warp'}:fp16" for how in exchanges]
+    attending = random_network(folder / "gat.safetensors", "gatv2", [21, 12, 5], heads=2)
+    tasks += ["gat.safetensors:pipelined"]
     ours = command.probe(folder, *tasks)
+    assert_model(ours["gat.safetensors:pipelined"], data, attending)
+    for task in tasks:
+        if task.endswith("fp16"):
+            assert_close(
+                ours[task]["scores"], model(data.x, data.edge_index, data.edge_weight), 0.005
+            )
     for how in exchanges:
         assert_aggregation(ours[f"mean:{how}"], data, "mean", gradient)
         assert_aggregation(ours[f"max:{how}"], data, "max", gradient)
-        assert_model(ours[f"model:{how}"], data, model)
+        assert_model(ours[f"weights.safetensors:{how}"], data, model)
         assert_close(ours[f"curve:{how}"]["losses"], alone["curve"]["losses"])
     return ours["transport"]
 

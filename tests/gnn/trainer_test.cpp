@@ -26,8 +26,49 @@ using Training = OnDevice;
 TEST_P(Training, AGcnOfAnyDepthLearnsPlantedClasses) {
   for (const Index layers : {1, 2, 4}) {
     Trainer trainer(context(), small_dataset(), {.layers = layers, .hidden = 32, .epochs = 40});
-    EXPECT_GT(trainer.train().best.accuracy.test, 0.8) << layers;
+    EXPECT_GT(trainer.train().best.quality.test, 0.8) << layers;
   }
+}
+
+TEST_P(Training, EveryModelLearnsPlantedClassesInEveryPrecision) {
+  const Dataset data = small_dataset();
+  for (int kind = 0; kind <= static_cast<int>(ModelKind::appnp); ++kind) {
+    for (const Precision precision : {Precision::tf32, Precision::bf16, Precision::fp16}) {
+      TrainOptions options =
+          recipe_for({.kind = static_cast<ModelKind>(kind), .dropout = 0.1F, .rate = 0.03});
+      options.epochs = 25;
+      options.precision = precision;
+      EXPECT_GT(Trainer(context(), data, options).train().best.quality.test, 0.8)
+          << name_of(options.model.kind) << " in " << name_of(precision);
+    }
+  }
+}
+
+TEST_P(Training, WithoutDropoutTheFeaturesAreAggregatedOnce) {
+  for (const ModelKind kind :
+       {ModelKind::gcn, ModelKind::sage, ModelKind::gin, ModelKind::sgc, ModelKind::tag}) {
+    TrainOptions options = recipe_for({.kind = kind, .layers = 1, .dropout = 0});
+    options.epochs = 5;
+    Trainer once(context(), small_dataset(), options);
+    for (const Program* program : {&once.training(), &once.scoring()}) {
+      for (const Program::Step& step : program->steps())
+        EXPECT_FALSE(step.name.starts_with("aggregate")) << name_of(kind);
+    }
+    options.stream_features = true;
+    const float loss = Trainer(context(), small_dataset(), options).train().history.back().loss;
+    EXPECT_NEAR(once.train().history.back().loss, loss, 1e-3 * loss) << name_of(kind);
+  }
+}
+
+TEST_P(Training, PredictingHoldsTwoLayersAtAnyDepth) {
+  const auto peak = [&](Index layers) {
+    Context own(context().device());
+    const Dataset data = generate_dataset({"long", 20'000, 60'000, 100, 0.8, 32, 4}, 0);
+    predict(Model(own, architecture_of({.layers = layers, .hidden = 32}, 32, 4), 0),
+            share_of({own, data.graph}, data));
+    return own.memory().peak_bytes;
+  };
+  EXPECT_LT(peak(12), peak(2) + scratch_bytes(20'000, 32) / 4);
 }
 
 TEST_P(Training, TheSameSeedGivesTheSameBitsOnAnyNumberOfThreads) {
@@ -65,16 +106,16 @@ TEST_P(Training, TheWeightsAreThoseOfTheFirstBestEpoch) {
   std::vector<std::optional<double>> history;
   const TrainResult result =
       Trainer(context(), data, {.adam = {.rate = 0.2}, .epochs = 60})
-          .train([&](const Epoch& epoch) { history.push_back(epoch.accuracy.valid); });
+          .train([&](const Epoch& epoch) { history.push_back(epoch.quality.valid); });
   EXPECT_EQ(result.best.number, std::ranges::max_element(history) - history.begin() + 1);
-  ASSERT_LT(result.best.number, result.last.number);
+  ASSERT_LT(result.best.number, std::ssize(result.history));
 
-  const Gcn model(context(), result.weights);
-  const Accuracy again =
-      score(predict(model, share_of({context(), data.graph}, data)), data.labels, data.split);
-  EXPECT_EQ(again.train, result.best.accuracy.train);
-  EXPECT_EQ(again.valid, result.best.accuracy.valid);
-  EXPECT_EQ(again.test, result.best.accuracy.test);
+  const Model model(context(), {.widths = {24, 16, 4}}, result.weights);
+  const Tensor outputs = predict(model, share_of({context(), data.graph}, data)).outputs;
+  const Quality again = rate(Metric::accuracy, {data.task, outputs, data.labels, data.split});
+  EXPECT_EQ(again.train, result.best.quality.train);
+  EXPECT_EQ(again.valid, result.best.quality.valid);
+  EXPECT_EQ(again.test, result.best.quality.test);
 }
 
 TEST_P(Training, OneNodeWithoutEdgesOrValidationKeepsTheLastEpoch) {
@@ -85,8 +126,8 @@ TEST_P(Training, OneNodeWithoutEdgesOrValidationKeepsTheLastEpoch) {
                      .classes = 2};
   const TrainResult result = Trainer(context(), data, {.epochs = 30}).train();
   EXPECT_EQ(result.best.number, 30);
-  EXPECT_EQ(result.best.accuracy.train, 1.0);
-  EXPECT_FALSE(result.best.accuracy.valid);
+  EXPECT_EQ(result.best.quality.train, 1.0);
+  EXPECT_FALSE(result.best.quality.valid);
 }
 
 TEST_P(Training, ALossThatOverflowsStopsTheRun) {
@@ -99,16 +140,16 @@ TEST_P(Training, ALossThatOverflowsStopsTheRun) {
 }
 
 TEST_P(Training, WeightsOfAnotherModelAreRefused) {
-  const Gcn model(context(), {3, 4, 2}, 0);
+  const Model model(context(), {.widths = {3, 4, 2}}, 0);
   const Weights weights = model.to_weights(model.parameters());
   const auto loading_with = [&](const char* name, const Tensor& tensor) {
     Weights changed = weights;
     changed[name] = tensor;
-    return [&, changed] { const Gcn loaded(context(), changed); };
+    return [&, changed] { const Model loaded(context(), model.architecture(), changed); };
   };
   EXPECT_TRUE(refuses(loading_with("convs.1.lin.weight", blank(2, 5)), "[2, 5]"));
   EXPECT_TRUE(refuses(loading_with("convs.0.att_src", blank(1, 4)), "'convs.0.att_src'"));
-  EXPECT_TRUE(refuses(loading_with("convs.2.lin.weight", blank(2, 2)), "'convs.2.bias'"));
+  EXPECT_TRUE(refuses(loading_with("convs.2.lin.weight", blank(2, 2)), "'convs.2.lin.weight'"));
 }
 
 VICINAL_ON_CPU_AND_GPU(Training);

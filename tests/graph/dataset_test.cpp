@@ -53,8 +53,26 @@ TEST_F(Datasets, AnyDamageToATextFileGivesAGraphOrAnInputError) {
   EXPECT_GT(refused, 100);
 }
 
+TEST(Split, ARareLabelAndEachRangeOfATargetReachEveryPart) {
+  const Tensor labels = Tensor::host(DType::float32, {500, 2});
+  const Tensor targets = Tensor::host(DType::float32, {500, 1});
+  for (Index node = 0; node < 500; ++node) {
+    labels.matrix().row(node)[0] = static_cast<float>(node % 2);
+    labels.matrix().row(node)[1] = node < 5 ? 1 : 0;
+    targets.matrix().row(node)[0] = static_cast<float>(-node);
+  }
+  for (std::uint64_t seed = 0; seed < 5; ++seed) {
+    EXPECT_EQ(
+        count_part(stratified_split({labels, Task::multilabel}, seed).slice(0, 0, 5), Part::test),
+        1);
+    EXPECT_EQ(count_part(stratified_split({targets, Task::regression}, seed).slice(0, 100, 50),
+                         Part::valid),
+              10);
+  }
+}
+
 TEST_F(Datasets, LabelsAndSplitsAreKeyedByNode) {
-  const Tensor labels = read_labels(write("labels.csv", "node,label\n2,1\n0,4\n"), 3);
+  const Tensor labels = read_labels(write("labels.csv", "node,label\n2,1\n0,4\n"), 3).values;
   EXPECT_EQ(values_of<std::int32_t>(labels), (std::vector<std::int32_t>{4, unlabelled, 1}));
   const Tensor split = read_split(write("split.csv", "node,split\n2,train\n0,Test\n"), labels);
   EXPECT_EQ(values_of<Part>(split), (std::vector{Part::test, Part::none, Part::train}));
@@ -91,7 +109,7 @@ TEST(Features, NormalisingIsTheSameSparseOrDense) {
 TEST(Splits, AStratifiedSplitTrainsOnEveryClass) {
   std::vector<std::int32_t> labels(100, 0);
   labels.insert(labels.end(), {1, unlabelled});
-  const Tensor split = stratified_split(Tensor::of(labels), 3);
+  const Tensor split = stratified_split({Tensor::of(labels), Task::classes}, 3);
   EXPECT_EQ(count_part(split, Part::train), 61);
   EXPECT_EQ(count_part(split, Part::valid), 20);
   EXPECT_EQ(split.data<Part>()[100], Part::train);

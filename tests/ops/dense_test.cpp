@@ -5,10 +5,13 @@
 #include "tests/support/checks.hpp"
 #include "tests/support/devices.hpp"
 #include "tests/support/samples.hpp"
+#include "vicinal/graph/labels.hpp"
 #include "vicinal/ops/adam/adam.hpp"
 #include "vicinal/ops/loss/loss.hpp"
+#include "vicinal/ops/loss/value_loss.hpp"
 #include "vicinal/ops/matmul/matmul.hpp"
 #include "vicinal/ops/pointwise/pointwise.hpp"
+#include "vicinal/ops/precision.hpp"
 #include "vicinal/ops/reduce/reduce.hpp"
 
 namespace vicinal::test {
@@ -104,11 +107,72 @@ TEST_P(DenseOps, ColumnSumsMatch) {
   for (const auto& [rows, columns] : {std::pair{1, 1}, {700, 41}, {20'000, 1}, {6000, 70}}) {
     const Tensor input = random_matrix(rows, columns, 1);
     const Tensor expected = blank(1, columns);
-    reference::run(ColumnSum{input.matrix(), expected.data<float>(), 0.5});
+    reference::run(ColumnSum{{input.matrix()}, expected.data<float>(), 0.5});
     const std::array here{upload_strided(input), poisoned(1, columns)};
-    run(context(), ColumnSum{here[0].matrix(), here[1].data<float>(), 0.5},
+    run(context(), ColumnSum{{here[0].matrix()}, here[1].data<float>(), 0.5},
         context().allocate(column_sum_workspace_bytes(rows, columns)));
     EXPECT_TRUE(close(download(here[1]), expected)) << rows;
+  }
+}
+
+TEST_P(DenseOps, FormulasAndSumsMatchWithEveryBroadcast) {
+  int turn = 0;
+  for (const auto& [rows, heads, span] :
+       {std::array<Index, 3>{1, 1, 1}, {5000, 3, 5}, {33, 8, 8}, {2, 1, 9001}}) {
+    const Index width = heads * span;
+    for (const Shape& shape : {Shape{rows, width}, {1, width}, {rows, heads}, {1, 1}}) {
+      for (int kind = 0; kind < 5; ++kind) {
+        SCOPED_TRACE(testing::Message() << "turn " << ++turn);
+        const DType dtype = float_types.at(turn % 3);
+        const std::array host{convert(random_matrix(rows, width, 1), dtype),
+                              random_matrix(shape[0], shape[1], 2), blank(rows, width),
+                              blank(rows, heads), blank(1, width)};
+        const std::array here{place(host[0], turn % 2 == 1), upload(host[1]),
+                              context().zeros(dtype, {rows, width}), poisoned(rows, heads),
+                              poisoned(1, width)};
+        const auto all = [&](const std::array<Tensor, 5>& at, const auto& runner) {
+          const Terms terms{at[0].view(), at[1].view()};
+          runner(Pointwise{terms.input,
+                           terms.factor,
+                           at[2].view(),
+                           {},
+                           {static_cast<Formula::Kind>(kind), -2, 4}});
+          runner(RowSum{terms, at[3].matrix(), 0.5});
+          return ColumnSum{terms, at[4].data<float>()};
+        };
+        reference::run(all(host, [](const auto& op) { reference::run(op); }));
+        run(context(), all(here, [&](const auto& op) { run(context(), op); }),
+            context().allocate(column_sum_workspace_bytes(rows, width)));
+        EXPECT_TRUE(close(download(here[2]), host[2], tolerance_of(dtype)));
+        EXPECT_TRUE(close(download(here[3]), host[3], 2e-5, 10));
+        EXPECT_TRUE(close(download(here[4]), host[4]));
+      }
+    }
+  }
+}
+
+TEST_P(DenseOps, LossesOfManyValuesMatchEvenOnHugeScores) {
+  for (const Penalty penalty : {Penalty::logistic, Penalty::squared}) {
+    for (const Index width : {1, 7, 200}) {
+      std::vector<Part> split(50);
+      for (int row = 0; row < 50; ++row) split[row] = static_cast<Part>((row + 1) % 4 - 1);
+      const std::array host{random_matrix(50, width, 1), random_matrix(50, width, 2),
+                            Tensor::of(split), Tensor::of(std::vector<float>(50))};
+      host[0].matrix().row(0)[0] = 120;
+      host[0].matrix().row(4)[0] = -120;
+      host[1].matrix().row(3)[0] = NAN;
+      std::array<Tensor, 4> here;
+      std::ranges::transform(host, here.begin(),
+                             [&](const Tensor& tensor) { return upload(tensor); });
+      const auto loss = [&](const std::array<Tensor, 4>& at) {
+        return ValueLoss{penalty, at[0].matrix(),      at[1].matrix(), at[2].data<Part>(),
+                         0.1F,    at[3].data<float>(), at[0].matrix()};
+      };
+      reference::run(loss(host));
+      run(context(), loss(here));
+      EXPECT_TRUE(close(download(here[0]), host[0])) << width;
+      EXPECT_TRUE(close(download(here[3]), host[3])) << width;
+    }
   }
 }
 

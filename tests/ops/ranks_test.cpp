@@ -6,7 +6,6 @@
 
 #include "tests/support/checks.hpp"
 #include "tests/support/samples.hpp"
-#include "vicinal/graph/partitioners.hpp"
 #include "vicinal/ops/aggregate/cost_model.hpp"
 #include "vicinal/ops/aggregate/streamed.hpp"
 #include "vicinal/ops/aggregate/tuner.hpp"
@@ -62,16 +61,7 @@ void expect_reference(const GraphShare& share, const Graph& graph,
   EXPECT_TRUE(close(input_gradient, expected));
 }
 
-class Spread : public OnRanks {
- protected:
-  void on_shares(const Graph& graph, int ranks,
-                 const std::function<void(const GraphShare&)>& body) {
-    const Partition partition = cut_evenly(graph, community_line(context(), graph), ranks);
-    on_ranks(ranks, [&](const SharedCommunicator& communicator) {
-      body({communicator, graph, partition});
-    });
-  }
-};
+using Spread = OnRanks;
 
 TEST_P(Spread, EveryStrategyAndReductionOnADirectedGraph) {
   const Graph graph = random_graph({.nodes = 90, .edges = 1200, .weighted = true}, 1);

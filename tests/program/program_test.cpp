@@ -96,6 +96,59 @@ TEST_P(Programs, ALayerHasGradientsUnderEveryReduction) {
   }
 }
 
+TEST_P(Programs, BroadcastsAndSumsHaveGradients) {
+  for (const Shape& other : {Shape{5, 6}, {1, 6}, {5, 2}, {1, 2}, {1, 1}}) {
+    expect_gradients({{5, 6}, other},
+                     [](const auto& in) { return elu(add(in[0], in[1], 0.5, -2)); });
+    expect_gradients({{5, 6}, other}, [](const auto& in) { return multiply(in[0], in[1]); });
+    expect_gradients({{5, 6}, other}, [](const auto& in) { return row_sum(in[0], in[1], 3, 0.5); });
+    expect_gradients({{5, 6}, other}, [](const auto& in) { return column_sum(in[0], in[1], 2); });
+  }
+  expect_gradients({{5, 6}},
+                   [](const auto& in) { return inverse_root(row_sum(in[0], in[0]), 0.1F); });
+}
+
+TEST_P(Programs, EdgeOpsHaveGradients) {
+  const auto plan = std::make_shared<const EdgePlan>(
+      GraphShare(context(), random_graph({.nodes = nodes, .edges = 40}, 1)));
+  expect_gradients({{nodes, 3}, {nodes, 3}},
+                   [&](const auto& in) { return edge_dot(plan, in[0], in[1]); });
+  expect_gradients({{1, 40}}, [&](const auto& in) { return edge_softmax(plan, in[0]); });
+  expect_gradients({{nodes, 3}, {1, 40}},
+                   [&](const auto& in) { return edge_sum(plan, in[0], in[1]); });
+}
+
+TEST_P(Programs, AConstantIsAggregatedOnceForAllPrograms) {
+  const auto plan = plan_of(Reduce::gcn);
+  const Tensor features = upload(random_matrix(nodes, 8, 1));
+  const Tensor weight = upload(random_matrix(8, 3, 2));
+  const auto constant = std::make_shared<Constant>(Constant{features});
+  const auto two_hops = [&](const auto& input) {
+    OpGraph graph(context());
+    return Program(
+        graph, {aggregate(plan, aggregate(plan, matmul(graph.input(input), graph.input(weight))))});
+  };
+  const Program plain = two_hops(features);
+  const Program first = two_hops(constant);
+  const Index allocations = context().memory().allocations;
+  const Program second = two_hops(constant);
+  EXPECT_EQ(context().memory().allocations, allocations + 1);
+  EXPECT_EQ(names_of(second), Names{"matmul [12, 3]"});
+  plain.run();
+  second.run();
+  EXPECT_TRUE(close(download(second.result(0)), download(plain.result(0))));
+}
+
+TEST_P(Programs, AWeightsGradientIsNeverNarrow) {
+  OpGraph graph(context());
+  const Value x = graph.input(upload(convert(matrix_of({{60000}, {60000}, {1}}), DType::float16)));
+  const Value weight = graph.input(upload(matrix_of({{1}})));
+  const Value ones = graph.input(upload(convert(matrix_of({{1}, {1}, {1}}), DType::float16)));
+  const Program program(graph, gradients(matmul(x, weight), ones, {weight}));
+  program.run();
+  EXPECT_EQ(values_of(download(program.result(0))), std::vector<float>{120'001});
+}
+
 TEST_P(Programs, AValueUsedTwiceGetsBothGradients) {
   expect_gradients({{5, 3}, {3, 3}}, [](const auto& in) {
     const Value hidden = relu(matmul(in[0], in[1]));

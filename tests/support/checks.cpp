@@ -13,8 +13,8 @@ testing::AssertionResult compare(const Tensor& actual, const Tensor& expected, c
     return testing::AssertionFailure() << "the shape is " << to_string(actual.shape()) << ", not "
                                        << to_string(expected.shape());
   }
-  const ConstMatrix got = actual.matrix();
-  const ConstMatrix wanted = expected.matrix();
+  const ConstAnyMatrix got = actual.view();
+  const ConstAnyMatrix wanted = expected.view();
   for (Index row = 0; row < got.rows; ++row) {
     for (Index column = 0; column < got.columns; ++column) {
       if (agree(got.row(row)[column], wanted.row(row)[column])) continue;
@@ -28,9 +28,10 @@ testing::AssertionResult compare(const Tensor& actual, const Tensor& expected, c
 
 }  // namespace
 
-testing::AssertionResult close(const Tensor& actual, const Tensor& expected, double tolerance) {
-  float largest = 0;
-  const ConstMatrix wanted = expected.matrix();
+testing::AssertionResult close(const Tensor& actual, const Tensor& expected, double tolerance,
+                               float least_size) {
+  float largest = least_size;
+  const ConstAnyMatrix wanted = expected.view();
   for (Index row = 0; row < wanted.rows; ++row) {
     for (Index c = 0; c < wanted.columns; ++c) {
       largest = std::max(largest, std::abs(wanted.row(row)[c]));

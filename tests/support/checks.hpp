@@ -12,9 +12,15 @@
 
 namespace vicinal::test {
 
-/// Of host matrices: every value within `tolerance` times the largest expected one.
+/// Of host matrices: every value within `tolerance` times the largest expected one, or
+/// `least_size`.
 testing::AssertionResult close(const Tensor& actual, const Tensor& expected,
-                               double tolerance = 2e-5);
+                               double tolerance = 2e-5, float least_size = 0);
+
+/// What float32 sums and one rounding to this type may cost.
+inline double tolerance_of(DType dtype) {
+  return 2e-5 + (dtype == DType::bfloat16 ? 0x1p-8 : dtype == DType::float16 ? 0x1p-11 : 0);
+}
 
 testing::AssertionResult same_bits(const Tensor& actual, const Tensor& expected);
 

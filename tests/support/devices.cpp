@@ -28,7 +28,7 @@ Tensor OnDevice::upload(const Tensor& tensor) {
 
 Tensor OnDevice::upload_strided(const Tensor& matrix) {
   const Tensor wide =
-      context().empty(Layout::contiguous(DType::float32, {matrix.rows(), matrix.columns() + 3}));
+      context().empty(Layout::contiguous(matrix.dtype(), {matrix.rows(), matrix.columns() + 3}));
   context().fill(wide.storage(), std::byte{0xff});
   Tensor view = wide.slice(1, 1, matrix.columns());
   context().copy(view, matrix);

@@ -1,5 +1,7 @@
 """Graphs that both PyG and Vicinal read, and what PyG makes of them."""
 
+import copy
+
 import numpy as np
 import torch
 from torch_geometric.data import Data
@@ -34,10 +36,14 @@ def save(data, folder):
     return folder
 
 
-def assert_close(ours, theirs, tolerance=1e-5):
-    scale = float(theirs.detach().abs().max())
+def assert_close(ours, theirs, tolerance=1e-5, name="", least_scale=0.0):
+    scale = max(float(theirs.detach().abs().max()), least_scale)
     torch.testing.assert_close(
-        ours.double(), theirs.double(), rtol=0, atol=tolerance * scale + 1e-9
+        ours.double(),
+        theirs.double(),
+        rtol=0,
+        atol=tolerance * scale + 1e-9,
+        msg=lambda text: f"{name}: {text}",
     )
 
 
@@ -59,11 +65,15 @@ def assert_aggregation(ours, data, reduce, gradient):
     assert_close(ours["gradient"], x.grad)
 
 
-def assert_model(ours, data, model):
-    model.zero_grad()
+def assert_model(ours, data, model, name=""):
+    """PyG runs in float64, so that all the error is ours."""
+    model, data = copy.deepcopy(model).double(), copy.copy(data)
+    data.apply(torch.Tensor.double, "x", "edge_weight")
     scores, loss = training_loss(model, data)
     loss.backward()
-    assert_close(ours["scores"], scores)
-    assert_close(ours["loss"].squeeze(), loss)
-    for name, parameter in model.named_parameters():
-        assert_close(ours[name], parameter.grad)
+    assert_close(ours["scores"], scores, name=name)
+    assert_close(ours["loss"].squeeze(), loss, name=name, least_scale=0.1)
+    # Some gradients, such as that of a bias before a batch norm, are sums that cancel.
+    largest = max(float(parameter.grad.abs().max()) for parameter in model.parameters())
+    for key, parameter in model.named_parameters():
+        assert_close(ours[key], parameter.grad, name=f"{name} {key}", least_scale=largest / 5)

@@ -2,6 +2,8 @@
 
 #include "tests/support/devices.hpp"
 #include "vicinal/comm/job.hpp"
+#include "vicinal/graph/partitioners.hpp"
+#include "vicinal/graph/share.hpp"
 
 namespace vicinal::test {
 
@@ -11,6 +13,14 @@ class OnRanks : public OnDevice {
   void on_ranks(int ranks, const RankBody& body) {
     Job({.device = context().device().kind, .ranks = ranks, .patience = {.seconds = 120}})
         .run(body);
+  }
+
+  void on_shares(const Graph& graph, int ranks,
+                 const std::function<void(const GraphShare&)>& body) {
+    const Partition partition = cut_evenly(graph, community_line(context(), graph), ranks);
+    on_ranks(ranks, [&](const SharedCommunicator& communicator) {
+      body({communicator, graph, partition});
+    });
   }
 };
 

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "vicinal/core/random.hpp"
+#include "vicinal/ops/precision.hpp"
 
 namespace vicinal::test {
 
@@ -23,6 +24,10 @@ Tensor random_matrix(Index rows, Index columns, std::uint64_t seed) {
   Tensor tensor = blank(rows, columns);
   for (Index i = 0; float& value : tensor.span<float>()) value = RandomKey(seed)[i++].bell();
   return tensor;
+}
+
+Tensor rounded(const Tensor& matrix, DType dtype) {
+  return convert(convert(matrix, dtype), DType::float32);
 }
 
 Graph graph_of(Index nodes, const std::vector<NodeId>& sources, const std::vector<NodeId>& targets,

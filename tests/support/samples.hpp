@@ -1,6 +1,7 @@
 // Seeded inputs, in host memory.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <vector>
 
@@ -11,6 +12,11 @@ namespace vicinal::test {
 Tensor matrix_of(const std::vector<std::vector<float>>& rows);
 Tensor blank(Index rows, Index columns);
 Tensor random_matrix(Index rows, Index columns, std::uint64_t seed);
+
+inline constexpr std::array float_types{DType::float32, DType::bfloat16, DType::float16};
+
+/// Float32 values that the type holds exactly.
+Tensor rounded(const Tensor& matrix, DType dtype);
 
 Graph graph_of(Index nodes, const std::vector<NodeId>& sources, const std::vector<NodeId>& targets,
                const std::vector<float>& weights = {}, Direction direction = Direction::as_given);

@@ -8,12 +8,23 @@
 
 namespace vicinal {
 
-enum class DType : std::uint8_t { int8, int32, int64, float32 };
+enum class DType : std::uint8_t { int8, int32, int64, float32, bfloat16, float16 };
 
-constexpr Index size_of(DType dtype) {
+VICINAL_HOST_DEVICE constexpr bool is_narrow(DType dtype) {
+  return dtype == DType::bfloat16 || dtype == DType::float16;
+}
+
+constexpr bool is_float(DType dtype) {
+  return dtype == DType::float32 || is_narrow(dtype);
+}
+
+VICINAL_HOST_DEVICE constexpr Index size_of(DType dtype) {
   switch (dtype) {
     case DType::int8:
       return 1;
+    case DType::bfloat16:
+    case DType::float16:
+      return 2;
     case DType::int32:
     case DType::float32:
       return 4;
@@ -21,6 +32,11 @@ constexpr Index size_of(DType dtype) {
       return 8;
   }
   return 0;
+}
+
+/// The 32-bit words that `count` elements take.
+VICINAL_HOST_DEVICE constexpr Index words_for(Index count, DType dtype) {
+  return ceil_div(count * size_of(dtype), 4);
 }
 
 constexpr std::string_view name_of(DType dtype) {
@@ -33,6 +49,10 @@ constexpr std::string_view name_of(DType dtype) {
       return "int64";
     case DType::float32:
       return "float32";
+    case DType::bfloat16:
+      return "bfloat16";
+    case DType::float16:
+      return "float16";
   }
   return {};
 }

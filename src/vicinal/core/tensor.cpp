@@ -105,11 +105,21 @@ Index Tensor::row_stride() const {
 }
 
 Matrix Tensor::matrix() const {
+  if (*this) require_dtype(DType::float32);
+  return view().words();
+}
+
+AnyMatrix Tensor::view() const {
   if (!*this) return {};
-  Matrix view{.data = data<float>(), .rows = rows(), .columns = columns(), .stride = row_stride()};
-  const Index stride_bytes = view.stride * size_of(dtype());
+  if (!is_float(dtype())) require_dtype(DType::float32);
+  AnyMatrix view;
+  view.data = storage_.data.get();
+  view.rows = rows();
+  view.columns = columns();
+  view.stride_bytes = row_stride() * size_of(dtype());
+  view.dtype = dtype();
   view.aligned = reinterpret_cast<std::uintptr_t>(view.data) % vector_bytes == 0 &&
-                 (view.rows <= 1 || stride_bytes % vector_bytes == 0) &&
+                 (view.rows <= 1 || view.stride_bytes % vector_bytes == 0) &&
                  round_up(extent_bytes(layout_), vector_bytes) <= storage_.bytes;
   return view;
 }

@@ -7,9 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "vicinal/core/any_matrix.hpp"
 #include "vicinal/core/device.hpp"
-#include "vicinal/core/dtype.hpp"
-#include "vicinal/core/matrix.hpp"
 
 namespace vicinal {
 
@@ -33,8 +32,12 @@ inline Matrix scratch_matrix(const Storage& storage, Index rows, Index width) {
   return {reinterpret_cast<float*>(storage.data.get()), rows, width, scratch_stride(width)};
 }
 
-inline Index scratch_bytes(Index rows, Index width) {
-  return round_up(rows * scratch_stride(width) * Index{sizeof(float)}, 256);
+inline AnyMatrix scratch_matrix(const Storage& storage, Index rows, Index width, DType dtype) {
+  return AnyMatrix::in_words(scratch_matrix(storage, rows, words_for(width, dtype)), width, dtype);
+}
+
+inline Index scratch_bytes(Index rows, Index width, DType dtype = DType::float32) {
+  return round_up(rows * scratch_stride(words_for(width, dtype)) * Index{sizeof(float)}, 256);
 }
 
 /// How elements lie in storage. Strides count elements.
@@ -113,7 +116,9 @@ class Tensor {
     return {data<T>(), static_cast<std::size_t>(size())};
   }
 
+  /// Of float32, and of any type of float.
   Matrix matrix() const;
+  AnyMatrix view() const;
 
   /// A view of `count` entries along `axis`, from `first` on.
   Tensor slice(Index axis, Index first, Index count) const;

@@ -1,9 +1,13 @@
 #include "vicinal/gnn/checkpoint.hpp"
 
+#include <cmath>
+#include <limits>
+#include <sstream>
 #include <utility>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
+#include "vicinal/core/error.hpp"
 #include "vicinal/io/safetensors.hpp"
 #include "vicinal/io/text.hpp"
 
@@ -13,35 +17,138 @@ namespace {
 constexpr const char* version_key = "vicinal_format";
 constexpr const char* version = "1";
 
-const char* flag(bool set) {
-  return set ? "true" : "false";
+using Metadata = std::map<std::string, std::string>;
+
+template <class T>
+std::string listed(const std::vector<T>& numbers) {
+  return fmt::format("{}", fmt::join(numbers, ","));
+}
+
+class MetadataReader {
+ public:
+  explicit MetadataReader(const Metadata& metadata) : metadata_(metadata) {}
+
+  const std::string& text(const std::string& key) const {
+    const auto found = metadata_.find(key);
+    if (found == metadata_.end())
+      throw InputError(fmt::format("its metadata lacks '{}'; train again", key));
+    return found->second;
+  }
+
+  bool flag(const std::string& key) const {
+    if (text(key) != "true" && text(key) != "false") reject(key);
+    return text(key) == "true";
+  }
+
+  /// `count` of them, if that is not negative.
+  template <class T>
+  std::vector<T> numbers(const std::string& key, Index count = -1) const {
+    std::vector<T> all;
+    std::istringstream items(text(key));
+    for (std::string item; std::getline(items, item, ',');) {
+      const double number = parse_real(item).value_or(NAN);
+      const bool fits = std::is_integral_v<T>
+                            ? exact_integer(number).has_value()
+                            : std::abs(number) <= std::numeric_limits<float>::max();
+      if (!fits) reject(key);
+      all.push_back(static_cast<T>(number));
+    }
+    if (count >= 0 && std::ssize(all) != count) reject(key);
+    return all;
+  }
+
+ private:
+  [[noreturn]] void reject(const std::string& key) const {
+    throw InputError(
+        fmt::format("its metadata '{}' is {}, which does not fit the model; train again", key,
+                    quote(text(key))));
+  }
+
+  const Metadata& metadata_;
+};
+
+/// A bare state_dict does not say what it is. Only a GCN's shapes tell all there is to know.
+Architecture gcn_of(const Weights& weights) {
+  Architecture model;
+  for (Index layer = 0;; ++layer) {
+    const auto weight = weights.find(fmt::format("convs.{}.lin.weight", layer));
+    if (weight == weights.end() || weight->second.rank() != 2) break;
+    if (layer == 0) model.widths.push_back(weight->second.columns());
+    model.widths.push_back(weight->second.rows());
+  }
+  if (!model.widths.empty()) return model;
+  throw InputError(
+      "it has no metadata of Vicinal's and no matrix 'convs.0.lin.weight', so it is not a GCN as "
+      "PyG names one");
+}
+
+Checkpoint described_by(const MetadataReader& metadata) {
+  if (metadata.text(version_key) != version) {
+    throw InputError(
+        fmt::format("its format is {}, which this release does not know; upgrade Vicinal",
+                    quote(metadata.text(version_key))));
+  }
+  Checkpoint checkpoint{
+      .architecture = {.kind = parse_model_kind(metadata.text("model")),
+                       .widths = metadata.numbers<Index>("widths"),
+                       .heads = metadata.numbers<Index>("heads", 1).front(),
+                       .hops = metadata.numbers<Index>("hops", 1).front(),
+                       .epsilon = metadata.numbers<float>("epsilon", 1).front(),
+                       .alpha = metadata.numbers<float>("alpha", 1).front(),
+                       .aggregator = parse_reduce(metadata.text("aggregator"), "--aggregator"),
+                       .residual = metadata.flag("residual"),
+                       .norm = parse_norm(metadata.text("norm"))},
+      .readout = {parse_task(metadata.text("task"))},
+      .preparation = {metadata.flag("normalize_features"),
+                      metadata.flag("undirected") ? Direction::undirected : Direction::as_given}};
+  validate(checkpoint.architecture);
+  if (checkpoint.readout.task == Task::regression) {
+    const Index targets = checkpoint.architecture.widths.back();
+    checkpoint.readout.means = metadata.numbers<float>("target_means", targets);
+    checkpoint.readout.scales = metadata.numbers<float>("target_scales", targets);
+  }
+  return checkpoint;
 }
 
 }  // namespace
 
 void write_checkpoint(OutputFile& file, const Checkpoint& checkpoint) {
+  const Architecture& model = checkpoint.architecture;
   const Preparation& preparation = checkpoint.preparation;
-  write_safetensors(
-      file, {.tensors = checkpoint.weights,
-             .metadata = {{version_key, version},
-                          {"model", "gcn"},
-                          {"normalize_features", flag(preparation.normalize_features)},
-                          {"undirected", flag(preparation.direction == Direction::undirected)}}});
+  Metadata metadata{
+      {version_key, version},
+      {"model", std::string(name_of(model.kind))},
+      {"widths", listed(model.widths)},
+      {"heads", fmt::to_string(model.heads)},
+      {"hops", fmt::to_string(model.hops)},
+      {"epsilon", fmt::to_string(model.epsilon)},
+      {"alpha", fmt::to_string(model.alpha)},
+      {"aggregator", std::string(name_of(model.aggregator))},
+      {"residual", fmt::format("{}", model.residual)},
+      {"norm", std::string(name_of(model.norm))},
+      {"task", std::string(name_of(checkpoint.readout.task))},
+      {"normalize_features", fmt::format("{}", preparation.normalize_features)},
+      {"undirected", fmt::format("{}", preparation.direction == Direction::undirected)}};
+  if (checkpoint.readout.task == Task::regression) {
+    metadata["target_means"] = listed(checkpoint.readout.means);
+    metadata["target_scales"] = listed(checkpoint.readout.scales);
+  }
+  write_safetensors(file, {checkpoint.weights, metadata});
 }
 
 Checkpoint read_checkpoint(const Path& path) {
   NamedTensors contents = read_safetensors(path);
-  auto& metadata = contents.metadata;
-  if (!metadata.contains(version_key)) return {.weights = std::move(contents.tensors)};
-  if (metadata[version_key] != version || metadata["model"] != "gcn") {
-    fail_in(path, fmt::format("it holds model {} in format {}, which this release does not know; "
-                              "upgrade Vicinal",
-                              quote(metadata["model"]), quote(metadata[version_key])));
+  try {
+    Checkpoint checkpoint = contents.metadata.contains(version_key)
+                                ? described_by(MetadataReader(contents.metadata))
+                                : Checkpoint{gcn_of(contents.tensors)};
+    checkpoint.weights = std::move(contents.tensors);
+    Context host(Device::cpu());
+    const Model trial(host, checkpoint.architecture, checkpoint.weights);
+    return checkpoint;
+  } catch (const InputError& error) {
+    fail_in(path, error.what());
   }
-  const bool undirected = metadata["undirected"] == flag(true);
-  return {.weights = std::move(contents.tensors),
-          .preparation = {.normalize_features = metadata["normalize_features"] == flag(true),
-                          .direction = undirected ? Direction::undirected : Direction::as_given}};
 }
 
 }  // namespace vicinal

@@ -1,7 +1,8 @@
 // A trained model as a safetensors file: see docs/data.md.
 #pragma once
 
-#include "vicinal/gnn/gcn.hpp"
+#include "vicinal/gnn/model.hpp"
+#include "vicinal/gnn/readout.hpp"
 #include "vicinal/graph/graph.hpp"
 #include "vicinal/io/output_file.hpp"
 
@@ -14,14 +15,17 @@ struct Preparation {
 };
 
 struct Checkpoint {
-  Weights weights;
+  Architecture architecture;
+  Weights weights = {};
+  Readout readout = {};
   Preparation preparation = {};
 };
 
 /// Writes and commits the file.
 void write_checkpoint(OutputFile& file, const Checkpoint& checkpoint);
 
-/// Reads one of ours, or a state_dict that was saved from PyG with safetensors.
+/// Reads one of ours, or a GCN's state_dict that was saved from PyG with safetensors. Throws an
+/// InputError unless a Model can be made of it.
 Checkpoint read_checkpoint(const Path& path);
 
 }  // namespace vicinal

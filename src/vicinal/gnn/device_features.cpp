@@ -13,15 +13,21 @@ constexpr Index least_sparsity = 10;
 /// Large enough to fill the link, and to hide what each tile costs to launch.
 constexpr Index tile_bytes = Index{64} << 20;
 
-bool lacks_room(const GraphShare& graph, const Workload& workload) {
+/// For the workload on dense features, and `copies` more of those.
+bool lacks_room(const GraphShare& graph, const Workload& workload, Index copies) {
   if (!graph.context().on_gpu()) return false;
   const Csr& edges = graph.incoming().matrix;
   const ShareSize size{
       .nodes = edges.rows, .edges = edges.entries(), .halo_rows = edges.columns - edges.rows};
   Communicator& communicator = graph.communicator();
-  Index needed = estimate_memory(size, graph.symmetric(), workload).total();
+  const Index features = workload.model.widths.front();
+  Index needed =
+      estimate_memory(size, graph.symmetric(), workload).total() +
+      copies * scratch_bytes(edges.columns + (edges.columns > edges.rows ? 2 * edges.rows : 0),
+                             features, workload.dtype);
   if (const Window* window = communicator.window()) {
-    needed += window->bytes_for(widest_aggregation(workload.widths), {.most_rows = size.nodes});
+    const Index width = std::max(widest_message(workload.model), copies > 0 ? features : 0);
+    needed += window->bytes_for(words_for(width, workload.dtype), {.most_rows = size.nodes});
   }
   // A tenth to spare, for what the estimate leaves out.
   return communicator.max(needed + needed / 10 -
@@ -35,21 +41,38 @@ DeviceFeatures::DeviceFeatures(const DatasetShare& data, const Workload& workloa
   const GraphShare& graph = data.graph;
   Context& context = graph.context();
   const Features& features = features_of(data);
-  // Features narrower than the layer are aggregated before the product, which makes them dense.
-  if (features.columns() >= workload.widths.at(1) &&
-      least_sparsity * graph.communicator().sum(features.nonzeros()) <=
-          graph.all_nodes() * features.columns()) {
+  const Architecture& model = workload.model;
+  const bool must_be_dense = model.kind == ModelKind::sage && !is_linear(model.aggregator);
+
+  // Without dropout, the first layer aggregates the same features in every epoch.
+  Index hops = workload.trains && !workload.drops ? hops_before_weights(model) : 0;
+  if (hops > 0 && (stream.value_or(false) || lacks_room(graph, workload, hops))) hops = 0;
+  // Sparse features would still be aggregated in every epoch, and narrow ones before the product.
+  const Index sparse_entries =
+      graph.communicator().sum(features.nonzeros() + hops * graph.incoming().matrix.entries());
+  if (!must_be_dense && features.columns() >= model.widths.at(1) &&
+      least_sparsity * sparse_entries <= graph.all_nodes() * features.columns()) {
     form_ = FeatureForm::sparse;
-    factor_ = std::make_shared<const SparseMatrix>(context, features.sparse());
-  } else if (stream ? *stream : lacks_room(graph, workload)) {
+    factor_ = std::make_shared<const SparseMatrix>(context, features.sparse(), workload.dtype);
+    return;
+  }
+  const Tensor dense = convert(features.dense(), workload.dtype);
+  if (!must_be_dense && hops == 0 && (stream ? *stream : lacks_room(graph, workload, 0))) {
     form_ = FeatureForm::streamed;
     // In at least sixteen tiles, so that they take little of the room that is short.
-    const Index sixteenth = scratch_bytes(features.rows(), features.columns()) / 16;
-    factor_ = std::make_shared<const StreamedMatrix>(context, features.dense(),
-                                                     std::min(tile_bytes, sixteenth));
+    const Index sixteenth = scratch_bytes(dense.rows(), dense.columns(), workload.dtype) / 16;
+    factor_ =
+        std::make_shared<const StreamedMatrix>(context, dense, std::min(tile_bytes, sixteenth));
+  } else if (hops > 0) {
+    constant_ = std::make_shared<Constant>(Constant{context.to_device(dense)});
   } else {
-    dense_ = context.to_device(features.dense());
+    dense_ = context.to_device(dense);
   }
+}
+
+Value DeviceFeatures::input_to(OpGraph& graph) const {
+  if (constant_) return graph.input(constant_);
+  return factor_ ? graph.input(factor_) : graph.input(dense_);
 }
 
 }  // namespace vicinal

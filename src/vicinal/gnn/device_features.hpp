@@ -24,13 +24,15 @@ class DeviceFeatures {
                  std::optional<bool> stream = {});
 
   FeatureForm form() const { return form_; }
-  Value input_to(OpGraph& graph) const {
-    return factor_ ? graph.input(factor_) : graph.input(dense_);
-  }
+  /// As a Constant, if the first layer is to aggregate them once for all epochs.
+  Value input_to(OpGraph& graph) const;
+  /// Frees what no Program reads. There can be no more inputs.
+  void release() { constant_.reset(); }
 
  private:
   FeatureForm form_ = FeatureForm::dense;
   std::shared_ptr<const ConstantFactor> factor_;
+  std::shared_ptr<Constant> constant_;
   Tensor dense_;
 };
 

@@ -1,16 +1,15 @@
 // What a rank will hold, before anything is planned.
 #pragma once
 
-#include <vector>
-
-#include "vicinal/graph/share.hpp"
+#include "vicinal/gnn/architecture.hpp"
 
 namespace vicinal {
 
 struct Workload {
-  std::vector<Index> widths;  ///< of a GCN, from its features to its classes
+  Architecture model;
   bool trains = false;
   bool drops = false;  ///< dropout makes a copy of dense features
+  DType dtype = DType::float32;
 };
 
 struct MemoryEstimate {
@@ -23,9 +22,6 @@ struct MemoryEstimate {
 
   Index total() const { return graph + features + activations + halo + weights + workspace; }
 };
-
-/// Each layer aggregates at the narrower of its two widths.
-Index widest_aggregation(const std::vector<Index>& widths);
 
 MemoryEstimate estimate_memory(const ShareSize& share, bool symmetric, const Workload& workload);
 

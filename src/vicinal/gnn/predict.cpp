@@ -1,104 +1,99 @@
 #include "vicinal/gnn/predict.hpp"
 
 #include <algorithm>
-#include <array>
-#include <atomic>
 #include <cmath>
+#include <iterator>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "vicinal/core/error.hpp"
+#include "vicinal/gnn/metrics.hpp"
 #include "vicinal/program/program.hpp"
 
 namespace vicinal {
 namespace {
 
-/// With this rank's scores in place of the probabilities, and no labels yet.
-Prediction compute_scores(const Gcn& model, const DatasetShare& data,
-                          const PredictOptions& options) {
-  const DeviceFeatures features(data, {.widths = model.widths()}, options.stream_features);
-  AggregateOptions once{.reduce = Reduce::gcn,
-                        .backward = false,
-                        .tuning = options.tuning,
-                        .width = widest_aggregation(model.widths())};
-  once.tuning.order = VisitOrder::as_given;
-  const auto plan = std::make_shared<AggregatePlan>(data.graph, once);
-  OpGraph ops(data.graph.context());
-  const Program program(ops, {model.forward(plan, features.input_to(ops)).scores});
+/// With this rank's scores or embeddings as the outputs.
+Prediction run_model(const Model& model, const DatasetShare& data, const PredictOptions& options) {
+  const DeviceFeatures features(
+      data, {.model = model.architecture(), .dtype = storage_of(options.precision)},
+      options.stream_features);
+  Tuning once = options.tuning;
+  once.order = VisitOrder::as_given;
+  const Propagation propagation(data.graph, model.architecture(), once, false);
+  OpGraph ops(data.graph.context(), options.precision);
+  const Model::Outputs outputs = model.forward(propagation, features.input_to(ops));
+  const Program program(ops, {options.embeddings ? outputs.embeddings : outputs.scores});
   program.run();
-  return {.probabilities = data.graph.context().download(program.result(0)),
-          .feature_form = features.form(),
-          .tuning = plan->tuning(once.width),
-          .rows_moved = data.graph.communicator().sum(plan->rows_moved())};
+  return {data.graph.context().download(program.result(0)), features.form(), propagation.tuning,
+          propagation.rows_moved};
 }
 
-/// Turns scores into probabilities, and gives the place of the first highest.
-Index softmax(std::span<float> row) {
-  const Index likeliest = std::ranges::max_element(row) - row.begin();
-  const float top = row[likeliest];
-  double total = 0;
-  for (float& value : row) {
-    value = std::exp(value - top);
-    total += value;
+std::string numbered(std::string_view name, Index count) {
+  std::string names;
+  for (Index i = 0; i < count; ++i) fmt::format_to(std::back_inserter(names), ",{}_{}", name, i);
+  return names;
+}
+
+/// `cells(row)` gives what follows the node's id.
+void write_rows(OutputFile& file, const Tensor& outputs, const std::string& header,
+                const auto& cells) {
+  const ConstMatrix rows = outputs.matrix();
+  file.write("node" + header + "\n");
+  for (Index node = 0; node < rows.rows; ++node) {
+    file.write(fmt::format("{},{}\n", node, cells(std::span(rows.row(node), rows.columns))));
   }
-  for (float& value : row) value = static_cast<float>(value / total);
-  return likeliest;
+  file.commit();
 }
 
 }  // namespace
 
-Prediction predict(const Gcn& model, const DatasetShare& data, const PredictOptions& options) {
-  const Features& features = features_of(data);
-  if (features.columns() != model.width(0)) {
+Prediction predict(const Model& model, const DatasetShare& data, const PredictOptions& options) {
+  const Architecture& architecture = model.architecture();
+  if (features_of(data).columns() != architecture.widths.front()) {
     throw InputError(
         fmt::format("the model reads {} features for each node, but the data set has "
                     "{}; use the features that it was trained on",
-                    model.width(0), features.columns()));
+                    architecture.widths.front(), features_of(data).columns()));
   }
-  Prediction prediction = compute_scores(model, data, options);
-  prediction.labels = Tensor::host(DType::int32, {data.graph.nodes()});
-  const Matrix scores = prediction.probabilities.matrix();
-  auto* labels = prediction.labels.data<std::int32_t>();
-  std::atomic<bool> overflowed = false;
-  parallel_for(scores.rows, rows_per_block(scores.columns), [&](Index node) {
-    float* row = scores.row(node);
-    labels[node] = static_cast<std::int32_t>(softmax({row, row + scores.columns}));
-    if (std::isnan(row[labels[node]])) overflowed = true;
-  });
-  if (overflowed) {
-    throw InputError("the scores overflow; scale the features as they were for training");
+  if (options.embeddings && architecture.layers() == 1) {
+    throw InputError(
+        "--embeddings are what the last layer reads, but this model has one layer; train with "
+        "--layers 2");
   }
-  prediction.probabilities = data.graph.collect(prediction.probabilities);
-  prediction.labels = data.graph.collect(prediction.labels);
+  Prediction prediction = run_model(model, data, options);
+  const auto is_finite = [](float value) { return std::isfinite(value); };
+  if (!std::ranges::all_of(prediction.outputs.span<const float>(), is_finite)) {
+    throw InputError(
+        fmt::format("the scores overflow; scale the features as they were for training{}",
+                    options.precision == Precision::fp16 ? ", or use a wider --precision" : ""));
+  }
+  if (!options.embeddings) options.readout.apply(prediction.outputs);
+  prediction.outputs = data.graph.collect(prediction.outputs);
   return prediction;
 }
 
-Accuracy score(const Prediction& prediction, const Tensor& labels, const Tensor& split) {
-  const auto predicted = prediction.labels.span<const std::int32_t>();
-  if (labels.size() != std::ssize(predicted) || split.size() != labels.size()) {
-    throw InputError("scoring needs a label and a part of the split for each node");
-  }
-  const auto truth = labels.span<const std::int32_t>();
-  std::array<Index, part_count> correct{};
-  std::array<Index, part_count> nodes{};
-  for (Index node = 0; const Part part : split.span<const Part>()) {
-    if (part != Part::none) {
-      ++nodes.at(static_cast<std::size_t>(part));
-      correct.at(static_cast<std::size_t>(part)) += predicted[node] == truth[node] ? 1 : 0;
-    }
-    ++node;
-  }
-  return Accuracy::of(correct, nodes);
+void write_classes_csv(OutputFile& file, const Tensor& probabilities) {
+  write_rows(file, probabilities, ",label,probability", [](std::span<const float> row) {
+    const Index label = likeliest(row.data(), std::ssize(row));
+    return fmt::format("{},{:.6f}", label, row[label]);
+  });
 }
 
-void write_csv(OutputFile& file, const Prediction& prediction) {
-  const ConstMatrix probabilities = prediction.probabilities.matrix();
-  file.write("node,label,probability\n");
-  for (Index node = 0; const std::int32_t label : prediction.labels.span<const std::int32_t>()) {
-    file.write(fmt::format("{},{},{:.6f}\n", node, label, probabilities.row(node)[label]));
-    ++node;
-  }
-  file.commit();
+void write_labels_csv(OutputFile& file, const Tensor& probabilities) {
+  const std::string header = ",labels" + numbered("probability", probabilities.columns());
+  write_rows(file, probabilities, header, [](std::span<const float> row) {
+    std::vector<std::size_t> labels;
+    for (std::size_t label = 0; label < row.size(); ++label) {
+      if (row[label] > 0.5F) labels.push_back(label);
+    }
+    return fmt::format("{},{:.6f}", fmt::join(labels, " "), fmt::join(row, ","));
+  });
+}
+
+void write_values_csv(OutputFile& file, const Tensor& values, std::string_view name) {
+  write_rows(file, values, numbered(name, values.columns()),
+             [](std::span<const float> row) { return fmt::format("{}", fmt::join(row, ",")); });
 }
 
 }  // namespace vicinal

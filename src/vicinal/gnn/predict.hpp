@@ -1,32 +1,39 @@
 #pragma once
 
-#include "vicinal/gnn/accuracy.hpp"
 #include "vicinal/gnn/device_features.hpp"
-#include "vicinal/gnn/gcn.hpp"
+#include "vicinal/gnn/model.hpp"
+#include "vicinal/gnn/readout.hpp"
 #include "vicinal/io/output_file.hpp"
 
 namespace vicinal {
 
-/// In host memory.
 struct Prediction {
-  Tensor probabilities;  ///< float32, nodes by classes
-  Tensor labels;         ///< int32: each node's first likeliest class
+  /// In host memory, a float32 row for each node: probabilities, values or embeddings.
+  Tensor outputs;
   FeatureForm feature_form;
   Tuning tuning;
   Index rows_moved;  ///< by all ranks, in one aggregation
 };
 
 struct PredictOptions {
+  Readout readout = {};
+  bool embeddings = false;  ///< in place of the outputs
+  Precision precision = Precision::fp32;
   Tuning tuning = {};
   std::optional<bool> stream_features = {};  ///< as in TrainOptions
 };
 
 /// All ranks call this together. Rank 0 gets every node's prediction, and the others none.
-Prediction predict(const Gcn& model, const DatasetShare& data, const PredictOptions& options = {});
+Prediction predict(const Model& model, const DatasetShare& data,
+                   const PredictOptions& options = {});
 
-Accuracy score(const Prediction& prediction, const Tensor& labels, const Tensor& split);
+// These write a row for each node, and commit the file.
 
-/// Writes the columns node, label and probability, and commits the file.
-void write_csv(OutputFile& file, const Prediction& prediction);
+/// The columns node, label and probability.
+void write_classes_csv(OutputFile& file, const Tensor& probabilities);
+/// The columns node, labels (those more likely than not, between spaces), probability_0 and so on.
+void write_labels_csv(OutputFile& file, const Tensor& probabilities);
+/// The columns node, NAME_0 and so on.
+void write_values_csv(OutputFile& file, const Tensor& values, std::string_view name);
 
 }  // namespace vicinal

@@ -1,161 +1,212 @@
 #include "vicinal/gnn/trainer.hpp"
 
+#include <algorithm>
+#include <bit>
 #include <cmath>
 #include <vector>
 
 #include <fmt/core.h>
 
-#include "vicinal/core/error.hpp"
 #include "vicinal/core/stopwatch.hpp"
 #include "vicinal/program/gradients.hpp"
 
 namespace vicinal {
 namespace {
 
-/// Also checks what the kernels rely on: each node in a part has one of the classes.
-std::array<Index, part_count> count_parts(const DatasetShare& data) {
-  const Index nodes = data.graph.nodes();
-  if (features_of(data).rows() != nodes || data.labels.size() != nodes ||
-      data.split.size() != nodes) {
+using ScaleFloats = std::array<float, sizeof(LossScale) / sizeof(float)>;
+
+Metric metric_for(const TrainOptions& options, const Objective& objective) {
+  const Task task = objective.readout().task;
+  if (options.metric) require_fit(*options.metric, task);
+  if (options.patience > 0 && objective.size_of(Part::valid) == 0) {
     throw InputError(
-        fmt::format("training needs features, a label and a part of the split for each "
-                    "of {} nodes, but has {}, {} and {}",
-                    nodes, features_of(data).rows(), data.labels.size(), data.split.size()));
+        "--patience watches the validation nodes, but the split has none; mark some as valid");
   }
-  const auto labels = data.labels.span<const std::int32_t>();
-  const auto split = data.split.span<const Part>();
-  std::array<Index, part_count> sizes{};
-  for (Index node = 0; node < nodes; ++node) {
-    if (split[node] == Part::none) continue;
-    if (labels[node] < 0 || labels[node] >= data.classes) {
-      throw InputError(
-          fmt::format("node {} is in the split, but its label {} is not one of the {} "
-                      "classes",
-                      data.graph.id_of(node), labels[node], data.classes));
-    }
-    ++sizes.at(static_cast<std::size_t>(split[node]));
+  return options.metric.value_or(usual_metric(task));
+}
+
+/// The loss is a mean, so this starts each score's gradient at up to 16, whatever the graph's size.
+Tensor first_loss_scale(Context& context, Index training_nodes) {
+  const LossScale scale{
+      static_cast<float>(16 * std::bit_floor(static_cast<std::uint64_t>(training_nodes)))};
+  const auto floats = std::bit_cast<ScaleFloats>(scale);
+  return context.to_device(
+      Tensor::of(std::vector(floats.begin(), floats.end())).reshape({1, std::ssize(floats)}));
+}
+
+bool all_finite(const Weights& weights) {
+  return std::ranges::all_of(weights, [](const auto& named) {
+    return std::ranges::all_of(named.second.template span<const float>(),
+                               [](float value) { return std::isfinite(value); });
+  });
+}
+
+/// A copy of the parameters after an epoch.
+struct Snapshot {
+  std::vector<Tensor> parameters;
+  std::optional<Epoch> epoch;
+
+  Snapshot(Context& context, const std::vector<Tensor>& like) {
+    for (const Tensor& parameter : like) parameters.push_back(context.empty(parameter.layout()));
   }
-  for (Index& size : sizes) size = data.graph.communicator().sum(size);
-  if (sizes.front() == 0) throw InputError("the split has no training nodes; mark some as train");
-  return sizes;
+
+  bool is_beaten_by(const Epoch& other, Metric metric) const {
+    const std::optional<double> theirs = other.quality.valid;
+    if (!epoch || !epoch->quality.valid) return true;
+    const double mine = *epoch->quality.valid;
+    return theirs &&
+           (std::isnan(mine) || (metric == Metric::rmse ? *theirs < mine : *theirs > mine));
+  }
+};
+
+void copy_all(Context& context, const std::vector<Tensor>& to, const std::vector<Tensor>& from) {
+  for (std::size_t i = 0; i < to.size(); ++i) context.copy(to[i], from[i]);
+}
+
+double median_of(const std::vector<Epoch>& history, double Epoch::* time) {
+  std::vector<double> times(history.size());
+  std::ranges::transform(history, times.begin(), time);
+  return median(times);
 }
 
 }  // namespace
 
-TrainOptions validate(const TrainOptions& options) {
-  const auto require = [](bool holds, const char* option, auto value, const char* rule) {
-    if (!holds) throw InputError(fmt::format("{} is {}, but must be {}", option, value, rule));
-  };
-  const AdamOptions& adam = options.adam;
-  require(options.layers >= 1 && options.layers <= most_layers, "--layers", options.layers,
-          "from 1 to 1024");
-  require(options.hidden >= 1, "--hidden", options.hidden, "1 or more");
-  require(options.epochs >= 1, "--epochs", options.epochs, "1 or more");
-  require(options.dropout >= 0 && options.dropout < 1, "--dropout", options.dropout,
-          "from 0 to under 1");
-  require(adam.rate > 0 && adam.rate <= 1e6, "--rate", adam.rate, "above 0, up to a million");
-  require(adam.weight_decay >= 0 && adam.weight_decay <= 1e6, "--weight-decay", adam.weight_decay,
-          "from 0 to a million");
-  return options;
-}
-
-std::vector<Index> widths_of(const TrainOptions& options, Index features, Index classes) {
-  std::vector<Index> widths(options.layers + 1, options.hidden);
-  widths.front() = features;
-  widths.back() = classes;
-  return widths;
-}
-
 Trainer::Trainer(const DatasetShare& data, const TrainOptions& options)
-    : communicator_(data.graph.shared_communicator()),
-      context_(&data.graph.context()),
+    : context_(&data.graph.context()),
       options_(validate(options)),
-      part_sizes_(count_parts(data)),
-      model_(*context_, widths_of(options, features_of(data).columns(), data.classes),
+      objective_(data),
+      metric_(metric_for(options, objective_)),
+      model_(*context_, architecture_of(options, features_of(data).columns(), data.classes),
              options.seed),
-      features_(data, {.widths = model_.widths(), .trains = true, .drops = options.dropout > 0},
+      features_(data,
+                {.model = model_.architecture(),
+                 .trains = true,
+                 .drops = options.dropout > 0,
+                 .dtype = storage_of(options.precision)},
                 options.stream_features),
-      plan_(std::make_shared<AggregatePlan>(
-          data.graph, AggregateOptions{.reduce = Reduce::gcn,
-                                       .tuning = options.tuning,
-                                       .width = widest_aggregation(model_.widths())})),
+      propagation_(data.graph, model_.architecture(), options.tuning, true),
       ids_(context_->to_device(data.graph.ids())),
-      labels_(context_->to_device(data.labels)),
-      split_(context_->to_device(data.split)),
+      loss_scale_(options.precision == Precision::fp16
+                      ? first_loss_scale(*context_, objective_.size_of(Part::train))
+                      : Tensor()),
       training_(build_training()),
-      scoring_(build_scoring()) {}
+      scoring_(build_scoring()) {
+  features_.release();
+}
 
 Program Trainer::build_training() {
-  OpGraph graph(*context_);
-  const Tensor counter = context_->zeros(DType::int64, {1});
-  const Value step = graph.input(counter);
-  increment(step);
+  OpGraph graph(*context_, options_.precision);
+  const Tensor epochs = context_->zeros(DType::int64, {1});
+  increment(graph.input(epochs));
   const Dropout mask{.rate = options_.dropout,
                      .key = random_key(options_.seed, RandomUse::dropout),
-                     .step = counter.data<Index>(),
+                     .step = epochs.data<Index>(),
                      .ids = ids_.data<NodeId>()};
-  const auto [scores, parameters] = model_.forward(plan_, features_.input_to(graph), mask);
-  const Loss loss =
-      cross_entropy(scores, {graph.input(labels_), graph.input(split_)}, part_sizes_.front());
-  std::vector<Value> sums = gradients(scores, loss.gradient, parameters);
+  const Model::Outputs outputs = model_.forward(propagation_, features_.input_to(graph),
+                                                Noise{mask, options_.attention_dropout});
+  Loss loss = objective_.loss(outputs.scores);
+  if (loss_scale_) loss.gradient = multiply(loss.gradient, graph.input(loss_scale_.slice(1, 0, 1)));
+
+  std::vector<Value> sums = gradients(outputs.scores, loss.gradient, outputs.trained);
   sums.push_back(loss.mean);
-  sums = all_reduce(communicator_, sums);
-  for (std::size_t i = 0; i < parameters.size(); ++i) {
-    adam_update(parameters[i], sums[i], step, options_.adam);
-  }
-  return {graph, {sums.back()}};
+  sums = all_reduce(propagation_.communicator, sums);
+  const Value total_loss = sums.back();
+  sums.pop_back();
+
+  // Adam counts only the steps that it takes.
+  const Value steps = graph.input(loss_scale_ ? context_->zeros(DType::int64, {1}) : epochs);
+  const Value scale = loss_scale_ ? graph.input(loss_scale_) : Value();
+  if (scale) increment(steps, scale, sums);
+  for (std::size_t i = 0; i < sums.size(); ++i)
+    adam_update(outputs.trained[i], sums[i], steps, options_.adam, scale);
+  return {graph, {total_loss}};
 }
 
 Program Trainer::build_scoring() {
-  OpGraph graph(*context_);
-  const Value scores = model_.forward(plan_, features_.input_to(graph)).scores;
-  const Value correct = count_correct(scores, {graph.input(labels_), graph.input(split_)});
-  return {graph, {correct}, training_.arena()};
+  OpGraph graph(*context_, options_.precision);
+  const Value scores = model_.forward(propagation_, features_.input_to(graph)).scores;
+  return {graph, objective_.evidence(scores), training_.arena()};
+}
+
+LossScale Trainer::read_loss_scale() const {
+  if (!loss_scale_) return {1};
+  ScaleFloats floats{};
+  std::ranges::copy(context_->download(loss_scale_).span<const float>(), floats.begin());
+  return std::bit_cast<LossScale>(floats);
+}
+
+std::string Trainer::advice() const {
+  return fmt::format(
+      "scale the features down, for instance with --normalize-features, {}or lower --rate",
+      loss_scale_ ? "use --precision bf16, whose range is wider, " : "");
 }
 
 Epoch Trainer::run_epoch() {
   Epoch epoch{.number = ++epochs_run_};
   epoch.train_ms = context_->time_ms([&] { training_.run(); });
-  context_->copy(host_loss_, training_.result(0));
-  epoch.loss = *host_loss_.data<float>();
+  epoch.loss = *context_->download(training_.result(0)).data<float>();
   if (!std::isfinite(epoch.loss)) {
-    throw Error(
-        fmt::format("the loss is not finite in epoch {}; scale the features down, for "
-                    "instance with --normalize-features, or lower --rate",
-                    epoch.number));
+    throw Diverged(fmt::format("the loss is not finite in epoch {}; {}", epoch.number, advice()));
+  }
+  if (read_loss_scale().factor < 0x1p-14F) {
+    throw Diverged(fmt::format("the gradients overflow fp16 at any scale in epoch {}; {}",
+                               epoch.number, advice()));
   }
   epoch.evaluate_ms = context_->time_ms([&] { scoring_.run(); });
-  context_->copy(host_counts_, scoring_.result(0));
-  for (Index& count : host_counts_.span<Index>()) count = communicator_->sum(count);
-  epoch.train_ms = communicator_->max(epoch.train_ms);
-  epoch.accuracy = Accuracy::of(host_counts_.span<const Index>(), part_sizes_);
+  epoch.quality = objective_.rate({metric_}, scoring_).front().quality;
+  epoch.train_ms = propagation_.communicator->max(epoch.train_ms);
   return epoch;
 }
 
-TrainResult Trainer::train(const std::function<void(const Epoch&)>& on_epoch) {
-  const std::vector<Tensor>& parameters = model_.parameters();
-  std::vector<Tensor> kept;
-  kept.reserve(parameters.size());
-  for (const Tensor& parameter : parameters) kept.push_back(context_->empty(parameter.layout()));
-
-  TrainResult result{};
-  std::vector<double> train_times;
-  std::vector<double> evaluate_times;
-  for (Index done = 0; done < options_.epochs; ++done) {
-    result.last = run_epoch();
-    const std::optional<double> valid = result.last.accuracy.valid;
-    if (!valid || valid > result.best.accuracy.valid) {
-      result.best = result.last;
-      for (std::size_t i = 0; i < kept.size(); ++i) context_->copy(kept[i], parameters[i]);
-    }
-    train_times.push_back(result.last.train_ms);
-    evaluate_times.push_back(result.last.evaluate_ms);
-    if (on_epoch) on_epoch(result.last);
-  }
-  result.weights = model_.to_weights(kept);
-  result.epoch_ms = median(train_times);
-  result.evaluate_ms = median(evaluate_times);
+TrainResult Trainer::conclude(std::vector<Epoch> history, const Epoch& best,
+                              const std::vector<Tensor>& kept) {
+  copy_all(*context_, model_.parameters(), kept);
+  scoring_.run();
+  const auto metrics =
+      fitting_metrics(readout().task, model_.architecture().widths.back(), metric_);
+  TrainResult result{.weights = model_.to_weights(kept),
+                     .best = best,
+                     .ratings = objective_.rate(metrics, scoring_),
+                     .history = std::move(history),
+                     .skipped_steps = static_cast<Index>(read_loss_scale().skipped_steps)};
+  result.epoch_ms = median_of(result.history, &Epoch::train_ms);
+  result.evaluate_ms = median_of(result.history, &Epoch::evaluate_ms);
   return result;
+}
+
+TrainResult Trainer::train(const std::function<void(const Epoch&)>& on_epoch) {
+  // Only the next epoch's loss shows that an epoch's weights are sound. Until then they wait.
+  Snapshot best(*context_, model_.parameters());
+  Snapshot waiting(*context_, model_.parameters());
+  const auto accept_waiting = [&] {
+    if (waiting.epoch) std::swap(best, waiting);
+    waiting.epoch.reset();
+  };
+  std::vector<Epoch> history;
+  try {
+    for (Index stale = 0; std::ssize(history) < options_.epochs;) {
+      const Epoch& epoch = history.emplace_back(run_epoch());
+      accept_waiting();
+      if (on_epoch) on_epoch(epoch);
+      if (best.is_beaten_by(epoch, metric_)) {
+        copy_all(*context_, waiting.parameters, model_.parameters());
+        waiting.epoch = epoch;
+        stale = 0;
+      } else if (++stale == options_.patience) {
+        break;
+      }
+    }
+    if (waiting.epoch && !all_finite(model_.to_weights(waiting.parameters))) {
+      throw Diverged(
+          fmt::format("the weights are not finite after epoch {}; {}", epochs_run_, advice()));
+    }
+  } catch (const Diverged& error) {
+    if (!best.epoch) throw;
+    throw Diverged(error.what(), std::make_shared<TrainResult>(
+                                     conclude(std::move(history), *best.epoch, best.parameters)));
+  }
+  accept_waiting();
+  return conclude(std::move(history), best.epoch.value_or(Epoch{}), best.parameters);
 }
 
 }  // namespace vicinal

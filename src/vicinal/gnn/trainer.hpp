@@ -1,54 +1,50 @@
-// Node classification on the whole graph.
+// Learning from labelled nodes, on the whole graph.
 #pragma once
 
-#include <array>
-#include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
+#include <string>
+#include <utility>
 
-#include "vicinal/gnn/accuracy.hpp"
+#include "vicinal/core/error.hpp"
 #include "vicinal/gnn/device_features.hpp"
-#include "vicinal/gnn/gcn.hpp"
-#include "vicinal/graph/share.hpp"
-#include "vicinal/program/program.hpp"
+#include "vicinal/gnn/model.hpp"
+#include "vicinal/gnn/objective.hpp"
+#include "vicinal/gnn/recipe.hpp"
 
 namespace vicinal {
 
-inline constexpr Index most_layers = 1024;
-
-struct TrainOptions {
-  Index layers = 2;
-  Index hidden = 16;
-  float dropout = 0.5;
-  AdamOptions adam = {};
-  Index epochs = 200;
-  std::uint64_t seed = 0;
-  Tuning tuning = {};
-  /// Whether dense features stay on the host. By default they do if the device lacks the room.
-  std::optional<bool> stream_features = {};
-};
-
-/// The options, if they can be trained with. Otherwise it throws an InputError.
-TrainOptions validate(const TrainOptions& options);
-
-/// From the features to the classes.
-std::vector<Index> widths_of(const TrainOptions& options, Index features, Index classes);
-
 struct Epoch {
-  Index number;  ///< from 1
-  float loss;    ///< on the training nodes, with dropout, before the update
-  Accuracy accuracy;
+  Index number;     ///< from 1
+  float loss;       ///< on the training nodes, with dropout, before the update
+  Quality quality;  ///< by the trainer's metric, after the update
   double train_ms;
   double evaluate_ms;
 };
 
 struct TrainResult {
   Weights weights;  ///< after the best epoch
-  /// The first with the highest validation accuracy, or the last if nothing is held out for that.
+  /// The first that is best on validation, or the last if nothing is held out for that.
   Epoch best;
-  Epoch last;
-  double epoch_ms;     ///< median: forward, loss, backward and update
-  double evaluate_ms;  ///< median: forward without dropout, and counting
+  std::vector<Rating> ratings;  ///< of that epoch, by the trainer's metric and then the others
+  std::vector<Epoch> history;
+  double epoch_ms;          ///< median: forward, loss, backward and update
+  double evaluate_ms;       ///< median: forward without dropout, and counting
+  Index skipped_steps = 0;  ///< under fp16, whose gradients overflowed
+};
+
+/// The loss or the weights stopped being finite.
+class Diverged : public Error {
+ public:
+  explicit Diverged(const std::string& cause, std::shared_ptr<const TrainResult> so_far = {})
+      : Error(cause), so_far_(std::move(so_far)) {}
+
+  /// Up to the last sound epoch, or null if there was none.
+  const TrainResult* so_far() const { return so_far_.get(); }
+
+ private:
+  std::shared_ptr<const TrainResult> so_far_;
 };
 
 /// A model, a data set on the device, and the programs that train and score the one on the other.
@@ -60,37 +56,41 @@ class Trainer {
   Trainer(Context& context, const Dataset& data, const TrainOptions& options)
       : Trainer(share_of({context, data.graph}, data), options) {}
 
-  /// Trains for one epoch and scores the result. Throws an Error if the loss is not finite.
+  /// Trains for one epoch and scores the result. Throws Diverged.
   Epoch run_epoch();
-  /// Runs all epochs, and tells `on_epoch` of each.
+  /// Runs the epochs, tells `on_epoch` of each, and leaves the model as after the best. Throws
+  /// Diverged.
   TrainResult train(const std::function<void(const Epoch&)>& on_epoch = {});
 
-  const Gcn& model() const { return model_; }
+  const Model& model() const { return model_; }
+  const Readout& readout() const { return objective_.readout(); }
+  Metric metric() const { return metric_; }
   FeatureForm feature_form() const { return features_.form(); }
-  const AggregatePlan& plan() const { return *plan_; }
+  const Propagation& propagation() const { return propagation_; }
   /// One epoch's training. Its result is the loss.
   const Program& training() const { return training_; }
-  /// Inference. Its result is the count of correct nodes in each part.
+  /// Inference, and the sums of the task's usual metric.
   const Program& scoring() const { return scoring_; }
 
  private:
   Program build_training();
   Program build_scoring();
+  LossScale read_loss_scale() const;
+  std::string advice() const;
+  TrainResult conclude(std::vector<Epoch> history, const Epoch& best,
+                       const std::vector<Tensor>& kept);
 
-  SharedCommunicator communicator_;
   Context* context_;
   TrainOptions options_;
-  std::array<Index, part_count> part_sizes_;
-  Gcn model_;
+  Objective objective_;
+  Metric metric_;
+  Model model_;
   DeviceFeatures features_;
-  std::shared_ptr<const AggregatePlan> plan_;
+  Propagation propagation_;
   Tensor ids_;
-  Tensor labels_;
-  Tensor split_;
+  Tensor loss_scale_;  ///< a LossScale's floats, under fp16
   Program training_;
   Program scoring_;
-  Tensor host_loss_ = Tensor::host(DType::float32, {1, 1});
-  Tensor host_counts_ = Tensor::host(DType::int64, {part_count});
   Index epochs_run_ = 0;
 };
 

@@ -81,7 +81,7 @@ void read_graph_into(Dataset& dataset, const Path& path, const DatasetOptions& o
   }
   if (const auto manifest = read_manifest(path)) {
     require_nodes(path, manifest->nodes, graph_options.nodes);
-    dataset.classes = manifest->classes;
+
     if (manifest->undirected) dataset.direction = Direction::undirected;
     if (manifest->form == StoredAs::rows) {
       refuse_addition(path, find_edges(path));
@@ -109,6 +109,22 @@ void read_features_into(Dataset& dataset, const Path& folder, const DatasetOptio
     dataset.features = read_features(*file, options.checks);
   } else if (options.needs >= Needs::features) {
     fail_missing(folder, "features.npy or features.mtx");
+  }
+}
+
+void read_labels_into(Dataset& dataset, const Path& file, const std::optional<Manifest>& manifest,
+                      std::optional<Task> task) {
+  if (!task && manifest) task = manifest->task;
+  const Labels labels = read_labels(file, dataset.graph.nodes(), task);
+  dataset.labels = labels.values;
+  dataset.task = labels.task;
+  if (labels.task != Task::classes) {
+    dataset.classes = labels.values.columns();
+    return;
+  }
+  if (manifest && manifest->task == Task::classes) dataset.classes = manifest->classes;
+  for (const Index label : dataset.labels.span<const std::int32_t>()) {
+    dataset.classes = std::max(dataset.classes, label + 1);
   }
 }
 
@@ -146,10 +162,7 @@ Dataset read_dataset(const Path& path, const DatasetOptions& options) {
   read_graph_into(dataset, path, options);
   if (!labels) return dataset;
 
-  dataset.labels = read_labels(*labels, dataset.graph.nodes());
-  for (const Index label : dataset.labels.span<const std::int32_t>()) {
-    dataset.classes = std::max(dataset.classes, label + 1);
-  }
+  read_labels_into(dataset, *labels, read_manifest(path), options.task);
   if (split) dataset.split = read_split(*split, dataset.labels);
   return dataset;
 }

@@ -6,6 +6,7 @@
 #include "vicinal/graph/features.hpp"
 #include "vicinal/graph/graph.hpp"
 #include "vicinal/graph/labels.hpp"
+#include "vicinal/graph/split.hpp"
 
 namespace vicinal {
 
@@ -13,9 +14,10 @@ namespace vicinal {
 struct Dataset {
   Graph graph;
   std::optional<Features> features = {};
-  Tensor labels = {};  ///< int32 for each node: a class, or `unlabelled`
+  Tensor labels = {};  ///< as the task says
   Tensor split = {};   ///< a Part for each node
-  Index classes = 0;
+  Index classes = 0;   ///< or labels, or targets
+  Task task = Task::classes;
   Tensor line = {};                           ///< `community_line`, if it was stored
   Direction direction = Direction::as_given;  ///< in which the edges were read, now or for storing
   /// For errors that are found after reading.
@@ -36,6 +38,7 @@ struct DatasetOptions {
   Direction direction = Direction::as_given;
   Needs needs = Needs::graph;
   bool mgg_weights = false;
+  std::optional<Task> task = {};  ///< by default as it was stored, or as the labels look
   /// With `sizes`, what is mapped into memory is left unread, for `GraphShare` and `share_of`.
   Checks checks = Checks::entries;
 };

@@ -220,7 +220,7 @@ Dataset generate_dataset(const GraphShape& shape, std::uint64_t seed) {
     teach_classes(dataset.graph, centres.matrix(), features.matrix(), labels);
   }
   dataset.features = Features(features);
-  dataset.split = stratified_split(dataset.labels, seed);
+  dataset.split = stratified_split({dataset.labels, dataset.task}, seed);
   return dataset;
 }
 

@@ -51,6 +51,12 @@ Graph Graph::in_direction(Direction direction) const {
           direction};
 }
 
+Graph Graph::without_weights() const {
+  Graph graph = *this;
+  graph.incoming_.values = graph.outgoing_.values = {};
+  return graph;
+}
+
 GraphStatistics statistics(const Graph& graph) {
   const CsrView in = view_of(graph.incoming());
   GraphStatistics found;

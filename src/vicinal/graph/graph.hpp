@@ -30,6 +30,7 @@ class Graph {
   static Graph of_both_directions(Csr incoming, Csr outgoing);
 
   Graph in_direction(Direction direction) const;
+  Graph without_weights() const;
 
   Index nodes() const { return incoming_.rows; }
   Index edges() const { return incoming_.entries(); }

@@ -2,170 +2,175 @@
 
 #include <algorithm>
 #include <array>
-#include <tuple>
-#include <vector>
+#include <cmath>
+#include <span>
+#include <utility>
 
 #include <fmt/core.h>
 
-#include "vicinal/core/random.hpp"
-#include "vicinal/graph/node_ids.hpp"
-#include "vicinal/io/npy.hpp"
-#include "vicinal/io/table.hpp"
+#include "vicinal/graph/node_table.hpp"
+#include "vicinal/io/choices.hpp"
 #include "vicinal/io/text.hpp"
 
 namespace vicinal {
 namespace {
 
-template <class T>
-Tensor filled(Index count, T value) {
-  Tensor tensor = Tensor::host(dtype_of<T>(), {count});
-  std::ranges::fill(tensor.span<T>(), value);
-  return tensor;
+constexpr std::array<std::string_view, 3> task_names{"class", "multilabel", "regression"};
+
+using Row = std::span<const float>;
+
+bool is_blank(Row row) {
+  return std::ranges::all_of(row, [](float value) { return std::isnan(value); });
 }
 
-[[noreturn]] void fail_count(const Path& path, Index found, Index nodes) {
-  fail_in(path, fmt::format("it has {} rows for {} nodes; give every node one row", found, nodes));
+/// An array of integers cannot hold NaN, and so marks a node without labels by -1.
+bool is_blank_or_none(Row row) {
+  return is_blank(row) || std::ranges::count(row, unlabelled) == std::ssize(row);
 }
 
-Tensor read_node_array(const Path& path, Index nodes, DType dtype) {
-  const NpyFile file(path);
-  const Shape& shape = file.shape();
-  if (shape.size() != 1 && (shape.size() != 2 || shape[1] != 1)) {
-    file.fail(fmt::format("its shape is {}; save one number for each node", to_string(shape)));
-  }
-  if (shape[0] != nodes) fail_count(path, shape[0], nodes);
-  return file.read(dtype).reshape({nodes});
+bool is_binary(Row row) {
+  return std::ranges::all_of(row, [](float value) { return value == 0 || value == 1; });
 }
 
-/// Calls `take(node, row, column)` for each row of a table of nodes and their values, or of values
-/// alone, in node order. `names` are what the values' column may be called.
-template <class Take>
-void read_node_table(const Path& path, Index nodes, std::initializer_list<std::string_view> names,
-                     const Take& take) {
-  Table table(path);
-  if (table.columns() == 0) fail_in(path, "the file is empty; fill it or remove it");
-  auto key = table.find({"node", "node_id", "id"});
-  auto value = table.find(names);
-  if (table.columns() == 2) {
-    if (!key) key = 1 - value.value_or(1);
-    value = 1 - *key;
-  } else if (table.columns() == 1 && !key) {
-    value = 0;
-  } else if (!key || !value) {
-    table.row().fail(fmt::format("it is not clear what the columns hold; use the header node,{}",
-                                 *names.begin()));
+bool is_one_hot(Row row) {
+  return is_binary(row) && std::ranges::count(row, 1.0F) == 1;
+}
+
+bool is_whole(Row row) {
+  return row[0] == std::floor(row[0]);
+}
+
+class LabelFile {
+ public:
+  LabelFile(Path path, Index nodes) : path_(std::move(path)), nodes_(nodes) {
+    if (!is_array()) {
+      read_table();
+      return;
+    }
+    const NpyFile file(path_);
+    const Index columns = columns_for_nodes(file, nodes);
+    values_ = file.read(DType::float32).reshape({nodes, columns});
   }
 
-  const NodeIds ids(nodes);
-  std::vector<bool> seen(nodes);
-  Index rows = 0;
-  for (; table.next(); ++rows) {
-    const Index node = key ? ids.read(table.row(), *key, "the node") : rows;
-    if (node >= nodes) continue;
-    if (seen[node]) table.row().fail(fmt::format("node {} is listed again; list it once", node));
-    seen[node] = true;
-    take(node, table.row(), *value);
+  Task guess_task() const {
+    if (values_.columns() == 1) return all_rows(is_whole) ? Task::classes : Task::regression;
+    if (all_rows(is_one_hot)) return Task::classes;
+    return all_rows(is_binary) ? Task::multilabel : Task::regression;
   }
-  if (!key && rows != nodes) fail_count(path, rows, nodes);
-}
 
-bool is_label(Index label) {
-  return label >= unlabelled && label < max_classes;
-}
+  Tensor classes() const {
+    Tensor labels = Tensor::host(DType::int32, {nodes_});
+    for (Index node = 0; std::int32_t& label : labels.span<std::int32_t>())
+      label = class_of(node++);
+    return labels;
+  }
 
-std::string label_complaint(Index node, Index label) {
-  return fmt::format(
-      "the label of node {} is {}; number the classes from 0 to {}, or use -1 for none", node,
-      label, max_classes - 1);
-}
-
-Part parse_part(const LineReader& row, Index column) {
-  const std::string word = lower_case(row.field(column));
-  if (word == "train" || word == "training") return Part::train;
-  if (word == "valid" || word == "val" || word == "validation") return Part::valid;
-  if (word == "test" || word == "testing") return Part::test;
-  if (word.empty() || word == "none") return Part::none;
-  row.fail(fmt::format("the split is {}; write train, valid or test", quote(row.field(column))));
-}
-
-}  // namespace
-
-Tensor read_labels(const Path& path, Index nodes) {
-  if (extension_of(path) == ".npy") {
-    Tensor labels = read_node_array(path, nodes, DType::int32);
-    for (Index node = 0; const Index label : labels.span<const std::int32_t>()) {
-      if (!is_label(label)) fail_in(path, label_complaint(node, label));
-      ++node;
+  Tensor rows(Task task) const {
+    Tensor labels = Tensor::host(DType::float32, values_.shape());
+    const Matrix to = labels.matrix();
+    for (Index node = 0; node < nodes_; ++node) {
+      const Row values = row(node);
+      if (task == Task::multilabel ? is_blank_or_none(values) : is_blank(values)) {
+        std::fill_n(to.row(node), to.columns, NAN);
+        continue;
+      }
+      if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
+        fail(node,
+             fmt::format(
+                 "a label of node {} is missing or not finite; give it all its labels or none",
+                 node));
+      }
+      if (task == Task::multilabel && !is_binary(values)) {
+        fail(node,
+             fmt::format(
+                 "a label of node {} is neither 0 nor 1; for other numbers use --task regression",
+                 node));
+      }
+      std::ranges::copy(values, to.row(node));
     }
     return labels;
   }
-  Tensor labels = filled(nodes, unlabelled);
-  read_node_table(path, nodes, {"label", "labels", "class", "y"},
-                  [&](Index node, const LineReader& row, Index column) {
-                    if (row.field(column).empty()) return;
-                    const Index label = row.integer(column, "the label");
-                    if (!is_label(label)) row.fail(label_complaint(node, label));
-                    labels.data<std::int32_t>()[node] = static_cast<std::int32_t>(label);
-                  });
-  return labels;
+
+ private:
+  bool is_array() const { return extension_of(path_) == ".npy"; }
+  NodeTable table() const { return {path_, nodes_, {"label", "labels", "class", "y"}, true}; }
+  Row row(Index node) const {
+    return {values_.data<float>() + node * values_.columns(),
+            static_cast<std::size_t>(values_.columns())};
+  }
+
+  void read_table() {
+    NodeTable rows = table();
+    const std::vector<Index>& columns = rows.value_columns();
+    values_ = Tensor::host(DType::float32, {nodes_, std::ssize(columns)});
+    std::ranges::fill(values_.span<float>(), NAN);
+    rows.each_row([&, to = values_.matrix()](Index node, const LineReader& line) {
+      for (float* value = to.row(node); const Index column : columns) {
+        const std::string_view text = line.field(column);
+        *value++ =
+            text.empty() || lower_case(text) == "nan" ? NAN : line.finite(column, "the label");
+      }
+    });
+  }
+
+  bool all_rows(bool (*fits)(Row)) const {
+    for (Index node = 0; node < nodes_; ++node) {
+      if (!fits(row(node)) && !is_blank_or_none(row(node))) return false;
+    }
+    return true;
+  }
+
+  std::int32_t class_of(Index node) const {
+    const Row values = row(node);
+    if (is_blank_or_none(values)) return unlabelled;
+    if (values.size() > 1) {
+      if (is_one_hot(values))
+        return static_cast<std::int32_t>(std::ranges::max_element(values) - values.begin());
+      fail(node,
+           fmt::format("node {} is not in exactly one class; use --task multilabel or regression",
+                       node));
+    }
+    if (is_whole(values) && values[0] >= 0 && values[0] < max_classes)
+      return static_cast<std::int32_t>(values[0]);
+    fail(node, fmt::format("the label of node {} is {}; number the classes from 0 to {} with -1 "
+                           "for none, or use --task regression",
+                           node, values[0], max_classes - 1));
+  }
+
+  /// A table is read again, to name the node's line.
+  [[noreturn]] void fail(Index node, const std::string& cause) const {
+    if (!is_array()) {
+      table().each_row([&](Index listed, const LineReader& line) {
+        if (listed == node) line.fail(cause);
+      });
+    }
+    fail_in(path_, cause);
+  }
+
+  Path path_;
+  Index nodes_;
+  Tensor values_;
+};
+
+}  // namespace
+
+Task parse_task(std::string_view name) {
+  return parse_choice<Task>("--task", name, task_names);
 }
 
-Tensor read_split(const Path& path, const Tensor& labels) {
-  const Index nodes = labels.size();
-  Tensor split;
-  if (extension_of(path) == ".npy") {
-    if (NpyFile(path).holds_booleans()) {
-      fail_in(
-          path,
-          "a mask does not say which part is which; use 0 for train, 1 for valid and 2 for test");
-    }
-    split = read_node_array(path, nodes, DType::int8);
-  } else {
-    split = filled(nodes, Part::none);
-    read_node_table(path, nodes, {"split", "part", "set"},
-                    [&](Index node, const LineReader& row, Index column) {
-                      split.data<Part>()[node] = parse_part(row, column);
-                    });
-  }
-  const auto classes = labels.span<const std::int32_t>();
-  for (Index node = 0; const Part part : split.span<const Part>()) {
-    if (part < Part::none || part > Part::test) {
-      fail_in(path, fmt::format("node {} has {}; use 0 for train, 1 for valid, 2 for test or -1",
-                                node, static_cast<int>(part)));
-    }
-    if (part != Part::none && classes[node] == unlabelled) {
-      fail_in(path,
-              fmt::format("node {} has no label; label it or take it out of the split", node));
-    }
-    ++node;
-  }
-  return split;
+std::string_view name_of(Task task) {
+  return name_of_choice(task, task_names);
 }
 
-Tensor stratified_split(const Tensor& labels, std::uint64_t seed) {
-  const RandomKey key = random_key(seed, RandomUse::split);
-  std::vector<std::tuple<std::int32_t, std::uint32_t, NodeId>> shuffled;
-  for (NodeId node = 0; const std::int32_t label : labels.span<const std::int32_t>()) {
-    if (label != unlabelled) shuffled.emplace_back(label, key.word(node), node);
-    ++node;
-  }
-  std::ranges::sort(shuffled);
-
-  // Starting each class afresh gives even the rarest one a training node.
-  constexpr std::array deal{Part::train, Part::valid, Part::test, Part::train, Part::train};
-  Tensor split = filled(labels.size(), Part::none);
-  std::int32_t dealing = unlabelled;
-  std::size_t turn = 0;
-  for (const auto& [label, rank, node] : shuffled) {
-    if (label != dealing) turn = 0;
-    dealing = label;
-    split.data<Part>()[node] = deal[turn++ % deal.size()];
-  }
-  return split;
+Labels read_labels(const Path& path, Index nodes, std::optional<Task> task) {
+  const LabelFile file(path, nodes);
+  const Task chosen = task ? *task : file.guess_task();
+  return {chosen == Task::classes ? file.classes() : file.rows(chosen), chosen};
 }
 
-Index count_part(const Tensor& split, Part part) {
-  return std::ranges::count(split.span<const Part>(), part);
+bool is_labelled(const Tensor& labels, Index node) {
+  if (labels.dtype() == DType::int32) return labels.data<std::int32_t>()[node] != unlabelled;
+  return !std::isnan(labels.data<float>()[node * labels.columns()]);
 }
 
 }  // namespace vicinal

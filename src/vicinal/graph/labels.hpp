@@ -1,7 +1,9 @@
-// What is known of each node: its class, and the part of the split it belongs to.
+// What is to be learnt of each node.
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <string_view>
 
 #include "vicinal/io/mapped_file.hpp"
 
@@ -10,19 +12,24 @@ namespace vicinal {
 inline constexpr std::int32_t unlabelled = -1;
 inline constexpr Index max_classes = Index{1} << 20;
 
-/// The values are those of split.npy.
-enum class Part : std::int8_t { none = -1, train = 0, valid = 1, test = 2 };
-inline constexpr int part_count = 3;
+enum class Task : std::uint8_t {
+  classes,     ///< the labels are an int32 for each node: a class, or `unlabelled`
+  multilabel,  ///< a float32 row of zeros and ones for each node, or of NaNs for none
+  regression,  ///< likewise, of any numbers
+};
 
-/// A class number or `unlabelled` for each node, as int32.
-Tensor read_labels(const Path& path, Index nodes);
+Task parse_task(std::string_view name);
+std::string_view name_of(Task task);
 
-/// A Part for each node. Every node in a part must have a label.
-Tensor read_split(const Path& path, const Tensor& labels);
+struct Labels {
+  Tensor values;
+  Task task;
+};
 
-/// Deals the labelled nodes of each class 60 : 20 : 20 into train, valid and test.
-Tensor stratified_split(const Tensor& labels, std::uint64_t seed);
+/// Without a `task`: whole numbers in one column, or one-hot rows, are classes; other rows of zeros
+/// and ones are many labels; and all else is regression.
+Labels read_labels(const Path& path, Index nodes, std::optional<Task> task = {});
 
-Index count_part(const Tensor& split, Part part);
+bool is_labelled(const Tensor& labels, Index node);
 
 }  // namespace vicinal

@@ -149,6 +149,13 @@ ShareEdges GraphShare::outgoing() const {
   return share_edges(communicator_, graph_.outgoing(), *partition_);
 }
 
+GraphShare GraphShare::without_weights() const {
+  GraphShare share = *this;
+  share.graph_ = graph_.without_weights();
+  share.incoming_.matrix.values = {};
+  return share;
+}
+
 Tensor GraphShare::take(const Tensor& whole) const {
   if (!whole) return whole;
   if (whole.rank() == 0 || whole.shape().front() != all_nodes()) {
@@ -190,8 +197,10 @@ Tensor GraphShare::collect(const Tensor& rows) const {
 }
 
 DatasetShare share_of(GraphShare graph, const Dataset& dataset) {
-  DatasetShare share{
-      .graph = std::move(graph), .features = dataset.features, .classes = dataset.classes};
+  DatasetShare share{.graph = std::move(graph),
+                     .features = dataset.features,
+                     .classes = dataset.classes,
+                     .task = dataset.task};
   Communicator& communicator = share.graph.communicator();
   communicator.require_same("the labels", dataset.labels);
   communicator.require_same("the split", dataset.split);

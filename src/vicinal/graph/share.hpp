@@ -28,6 +28,7 @@ class GraphShare {
   Context& context() const { return communicator_->context(); }
   Index nodes() const { return incoming_.matrix.rows; }
   Index all_nodes() const { return graph_.nodes(); }
+  bool weighted() const { return graph_.weighted(); }
   bool symmetric() const { return graph_.symmetric(); }
   /// Each row's id in the whole graph, as int32. Absent where the two are the same.
   const Tensor& ids() const { return ids_; }
@@ -36,6 +37,9 @@ class GraphShare {
   const ShareEdges& incoming() const { return incoming_; }
   /// Built anew, by all ranks together, unless the graph is symmetric.
   ShareEdges outgoing() const;
+
+  /// The same edges, each of weight 1.
+  GraphShare without_weights() const;
 
   /// This rank's rows of a host tensor that has a row for every node.
   Tensor take(const Tensor& whole) const;
@@ -56,6 +60,7 @@ struct DatasetShare {
   Tensor labels = {};
   Tensor split = {};
   Index classes = 0;
+  Task task = Task::classes;
 };
 
 DatasetShare share_of(GraphShare graph, const Dataset& dataset);

@@ -100,6 +100,7 @@ void write_manifest(const Path& path, const Manifest& manifest) {
       {"form", manifest.form == StoredAs::rows ? "rows" : "edge_list"},
       {"nodes", manifest.nodes},
       {"classes", manifest.classes},
+      {"task", manifest.task ? nlohmann::ordered_json(name_of(*manifest.task)) : nullptr},
       {"symmetric", manifest.symmetric},
       {"weighted", manifest.weighted},
       {"sparse_features", manifest.sparse_features},
@@ -121,7 +122,8 @@ std::optional<Manifest> read_manifest(const Path& folder) {
       file.fail(fmt::format("its format version is {}, but this Vicinal reads up to {}; upgrade",
                             version, format_version));
     }
-    const Manifest manifest{
+    const nlohmann::json task = json.value("task", nlohmann::json());
+    Manifest manifest{
         .form = json.value("form", "") == "rows" ? StoredAs::rows : StoredAs::edge_list,
         .nodes = json.at("nodes").get<Index>(),
         .classes = json.at("classes").get<Index>(),
@@ -129,6 +131,8 @@ std::optional<Manifest> read_manifest(const Path& folder) {
         .weighted = json.value("weighted", false),
         .sparse_features = json.value("sparse_features", Index{0}),
         .undirected = json.value("undirected", false)};
+    if (!task.is_null())
+      blaming(folder / manifest_name, [&] { manifest.task = parse_task(task.get<std::string>()); });
     const auto within = [](Index count, Index most) { return count >= 0 && count <= most; };
     constexpr Index most_ids = std::numeric_limits<NodeId>::max();
     if (within(manifest.nodes, most_ids) && within(manifest.classes, max_classes) &&
@@ -181,8 +185,9 @@ void write_dataset(const Path& folder, const Dataset& dataset, StoredAs form) {
 
   FolderWriter writer(folder);
   write_manifest(writer.add(manifest_name),
-                 {form, graph.nodes(), dataset.classes, graph.symmetric(), graph.weighted(),
-                  sparse_width, dataset.direction == Direction::undirected});
+                 {form, graph.nodes(), dataset.classes,
+                  dataset.labels ? std::optional(dataset.task) : std::nullopt, graph.symmetric(),
+                  graph.weighted(), sparse_width, dataset.direction == Direction::undirected});
   if (features && sparse_width > 0) {
     Csr matrix = features->sparse();
     matrix.values = entry_values(matrix);

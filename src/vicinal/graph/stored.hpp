@@ -18,6 +18,7 @@ struct Manifest {
   StoredAs form = StoredAs::edge_list;
   Index nodes = 0;
   Index classes = 0;
+  std::optional<Task> task = {};  ///< none without labels
   bool symmetric = false;
   bool weighted = false;
   Index sparse_features = 0;  ///< their width, if they are stored as compressed rows

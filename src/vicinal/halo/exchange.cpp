@@ -19,6 +19,11 @@ void require_exchangeable(const Context& context, ConstMatrix rows) {
   throw InputError("rows that other GPUs read must start on 16 bytes; use Layout::padded");
 }
 
+ConstMatrix exchanged_words(ConstAnyMatrix rows) {
+  if (!is_narrow(rows.dtype) || rows.aligned) return rows.words();
+  throw InputError("narrow rows that other ranks read must start on 16 bytes; use Layout::padded");
+}
+
 Exchange::Exchange(std::shared_ptr<const HaloPlan> halo, ExchangeOptions options)
     : halo_(std::move(halo)),
       by_messages_(options.by_messages),

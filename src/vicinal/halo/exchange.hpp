@@ -53,4 +53,7 @@ class Exchange {
 /// Throws an InputError unless other ranks' kernels can read these rows.
 void require_exchangeable(const Context& context, ConstMatrix rows);
 
+/// Rows of any type as the words in which they travel.
+ConstMatrix exchanged_words(ConstAnyMatrix rows);
+
 }  // namespace vicinal

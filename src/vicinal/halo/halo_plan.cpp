@@ -59,12 +59,17 @@ HaloPlan::Piece HaloPlan::piece(Index piece, Index pieces) const {
 }
 
 Tensor HaloPlan::extend(const Tensor& own) const {
-  Tensor all = Tensor::host(DType::float32, {own_rows_ + rows()});
-  const auto values = all.span<float>();
-  std::ranges::copy(own.span<const float>(), values.begin());
+  return own.dtype() == DType::float32 ? extend_as<float>(own) : extend_as<NodeId>(own);
+}
+
+template <class T>
+Tensor HaloPlan::extend_as(const Tensor& own) const {
+  Tensor all = Tensor::host(dtype_of<T>(), {own_rows_ + rows()});
+  const auto values = all.span<T>();
+  std::ranges::copy(own.span<const T>(), values.begin());
 
   const Piece whole = piece(0, 1);
-  std::vector<std::vector<float>> packed(wanted_.size());
+  std::vector<std::vector<T>> packed(wanted_.size());
   Mail mail;
   for (const RowRun& run : whole.sends) {
     for (const NodeId row : wanted_[run.peer]) packed[run.peer].push_back(values[row]);

@@ -46,10 +46,12 @@ class HaloPlan {
   /// The rows of this rank that are in that rank's halo.
   const std::vector<NodeId>& wanted_by(int peer) const { return wanted_[peer]; }
 
-  /// A float for each of this rank's rows, followed by those of its halo. On the host.
+  /// A float32 or int32 for each of this rank's rows, followed by those of its halo. On the host.
   Tensor extend(const Tensor& own) const;
 
  private:
+  template <class T>
+  Tensor extend_as(const Tensor& own) const;
   Index count(int reader, int owner) const { return counts_[reader * wanted_.size() + owner]; }
   /// Where the owner's rows start in the reader's halo. The reader's own place is its end.
   Index start(int reader, int owner) const;

@@ -11,6 +11,7 @@
 
 #include <fmt/format.h>
 
+#include "vicinal/core/error.hpp"
 #include "vicinal/core/parallel.hpp"
 #include "vicinal/io/text.hpp"
 
@@ -23,6 +24,7 @@ constexpr std::string_view magic = "\x93NUMPY";
 constexpr std::string_view damaged = "the .npy header is damaged; save the array again";
 
 char kind_of(DType dtype) {
+  if (is_narrow(dtype)) throw InputError("narrow floats are read and written as float32");
   return dtype == DType::float32 ? 'f' : 'i';
 }
 
@@ -30,15 +32,6 @@ char kind_of(DType dtype) {
 std::string_view value_of(std::string_view header, std::string_view key) {
   const auto colon = header.find(':', header.find(key));
   return colon == std::string_view::npos ? "" : trim(header.substr(colon + 1));
-}
-
-double from_half(std::uint64_t bits) {
-  const auto exponent = static_cast<int>((bits >> 10) & 31);
-  const auto fraction = static_cast<double>(bits & 1023);
-  double magnitude =
-      exponent == 0 ? fraction * 0x1p-24 : std::ldexp(1024 + fraction, exponent - 25);
-  if (exponent == 31) magnitude = fraction == 0 ? INFINITY : NAN;
-  return (bits & 0x8000) != 0 ? -magnitude : magnitude;
 }
 
 }  // namespace
@@ -120,7 +113,7 @@ double NpyFile::element(Index position) const {
     return static_cast<double>(static_cast<Index>(bits << unused) >> unused);
   }
   if (kind_ != 'f') return static_cast<double>(bits);
-  if (item_bytes_ == 2) return from_half(bits);
+  if (item_bytes_ == 2) return from_float16(static_cast<std::uint16_t>(bits));
   if (item_bytes_ == 4) return std::bit_cast<float>(static_cast<std::uint32_t>(bits));
   return std::bit_cast<double>(bits);
 }
@@ -167,7 +160,7 @@ Tensor NpyFile::read(DType dtype) const {
     case DType::int64:
       convert<std::int64_t>(tensor);
       break;
-    case DType::float32:
+    default:
       convert<float>(tensor);
       break;
   }

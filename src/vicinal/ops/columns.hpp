@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "vicinal/core/base.hpp"
+#include "vicinal/core/any_matrix.hpp"
 
 /// Before a loop over a Pack: unrolled on the GPU, vectorised on the CPU.
 #if defined(__CUDA_ARCH__)
@@ -39,6 +39,28 @@ struct ColumnRun {
   VICINAL_HOST_DEVICE void store(float* row, const Pack<Count>& pack) const {
     VICINAL_EACH_COLUMN
     for (int i = 0; i < Count; ++i) row[first + i] = pack[i];
+  }
+
+  VICINAL_HOST_DEVICE Pack<Count> load(ConstAnyRow row) const {
+    if (row.dtype == DType::float32) return load(row.floats());
+    if constexpr (Count == 1) {
+      return {row[first]};
+    } else {
+      // A copy, so that the caller's values need no address and can stay in registers.
+      Pack<Count> widened;
+      read_floats(row.from(first), Count, widened.data());
+      return ColumnRun{0}.load(widened.data());
+    }
+  }
+
+  VICINAL_HOST_DEVICE void store(AnyRow row, const Pack<Count>& pack) const {
+    if (row.dtype == DType::float32) return store(row.floats(), pack);
+    if constexpr (Count == 1) {
+      row.set(first, pack[0]);
+    } else {
+      const Pack<Count> copy = pack;
+      write_floats(copy.data(), Count, row.from(first));
+    }
   }
 };
 

@@ -6,7 +6,7 @@
 
 namespace vicinal {
 
-void require_shape(std::string_view op, std::string_view operand, ConstMatrix matrix, Index rows,
+void require_shape(std::string_view op, std::string_view operand, ConstAnyMatrix matrix, Index rows,
                    Index columns) {
   if (matrix.rows != rows || matrix.columns != columns) {
     throw InputError(fmt::format("{}: the {} is [{}, {}], but must be [{}, {}]", op, operand,

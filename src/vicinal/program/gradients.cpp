@@ -33,7 +33,7 @@ Value before_finish(const Node& node, Value gradient) {
 
 std::vector<Value> gradients(Value output, Value output_gradient,
                              const std::vector<Value>& wanted) {
-  require_shape("gradients", "output's gradient", output_gradient, output.shape());
+  require_shape("gradients", "output's gradient", output_gradient, output.shape(), output.dtype());
   const OpGraph& graph = output.graph();
   const std::vector<bool> needed = downstream_of(graph, wanted);
   std::vector<Value> sums(needed.size());

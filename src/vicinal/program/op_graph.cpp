@@ -40,8 +40,14 @@ Value OpGraph::input(const Tensor& tensor) {
   return add_value({.layout = tensor.layout(), .tensor = tensor});
 }
 
+Value OpGraph::input(std::shared_ptr<Constant> constant) {
+  const Value value = input(constant->tensor);
+  values_.back().constant = std::move(constant);
+  return value;
+}
+
 Value OpGraph::input(std::shared_ptr<const ConstantFactor> matrix, Dropout dropout) {
-  Layout layout{.shape = {matrix->rows(), matrix->columns()}};
+  Layout layout{.dtype = matrix->dtype(), .shape = {matrix->rows(), matrix->columns()}};
   return add_value(
       {.layout = std::move(layout), .factor = std::move(matrix), .factor_dropout = dropout});
 }
@@ -63,8 +69,8 @@ const std::vector<Value>& OpGraph::add(Node node, const std::vector<Layout>& out
   return added.outputs;
 }
 
-Value OpGraph::add(Node node, Index rows, Index columns) {
-  return add(std::move(node), {Layout::padded(DType::float32, {rows, columns})}).front();
+Value OpGraph::add(Node node, Index rows, Index columns, DType dtype) {
+  return add(std::move(node), {Layout::padded(dtype, {rows, columns})}).front();
 }
 
 }  // namespace vicinal

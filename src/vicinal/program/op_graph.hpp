@@ -4,6 +4,7 @@
 #include <any>
 #include <deque>
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -11,6 +12,7 @@
 #include "vicinal/core/context.hpp"
 #include "vicinal/ops/cost.hpp"
 #include "vicinal/ops/pointwise/epilogue.hpp"
+#include "vicinal/ops/precision.hpp"
 
 namespace vicinal {
 
@@ -18,10 +20,18 @@ class OpGraph;
 class ConstantFactor;
 struct Node;
 
+/// A matrix on the device that never changes. What is aggregated from it is kept here, for every
+/// op graph that reads it.
+struct Constant {
+  Tensor tensor;
+  std::map<std::shared_ptr<const void>, std::shared_ptr<Constant>> derived = {};  ///< by plan
+};
+
 /// What an OpGraph knows of a value.
 struct ValueInfo {
   Layout layout;
   Tensor tensor = {};  ///< the caller's memory; without it, the Program finds some
+  std::shared_ptr<Constant> constant = {};
   /// A constant that is sparse or streamed has no layout on the device, and only a product can read
   /// it.
   std::shared_ptr<const ConstantFactor> factor = {};
@@ -41,6 +51,7 @@ class Value {
   Index id() const { return id_; }
   const ValueInfo& info() const;
   const Shape& shape() const { return info().layout.shape; }
+  DType dtype() const { return info().layout.dtype; }
   Index rows() const { return shape().front(); }
   Index columns() const { return shape().back(); }
 
@@ -69,8 +80,11 @@ struct Operands {
   Epilogue epilogue;
   Storage workspace;
 
-  Matrix input(int i) const { return inputs.at(i).matrix(); }
-  Matrix output() const { return outputs.front().matrix(); }
+  AnyMatrix input(std::size_t i) const { return inputs.at(i).view(); }
+  AnyMatrix optional_input(std::size_t i) const {
+    return i < inputs.size() ? input(i) : AnyMatrix();
+  }
+  AnyMatrix output() const { return outputs.front().view(); }
 };
 
 struct Op {
@@ -101,29 +115,34 @@ struct Node {
 /// Nodes in an order in which they can run. The functions of operations.hpp add them.
 class OpGraph {
  public:
-  explicit OpGraph(Context& context) : context_(&context) {}
+  /// The precision says whether products may use tf32. The types of values follow from the inputs'.
+  explicit OpGraph(Context& context, Precision precision = Precision::fp32)
+      : context_(&context), precision_(precision) {}
   OpGraph(const OpGraph&) = delete;
   OpGraph& operator=(const OpGraph&) = delete;
   ~OpGraph() = default;
 
   Context& context() const { return *context_; }
+  bool allows_tf32() const { return precision_ == Precision::tf32; }
   const std::deque<Node>& nodes() const { return nodes_; }
   Index value_count() const { return std::ssize(values_); }
 
   /// A tensor on the context's device. Each run reads what it holds at that time.
   Value input(const Tensor& tensor);
+  Value input(std::shared_ptr<Constant> constant);
   Value input(std::shared_ptr<const ConstantFactor> matrix, Dropout dropout = {});
 
   /// Appends a node, and gives it a new output for each layout.
   const std::vector<Value>& add(Node node, const std::vector<Layout>& outputs);
-  /// The same for a node whose one output is a float32 matrix.
-  Value add(Node node, Index rows, Index columns);
+  /// The same for a node whose one output is a matrix.
+  Value add(Node node, Index rows, Index columns, DType dtype = DType::float32);
 
  private:
   friend class Value;
   Value add_value(ValueInfo info);
 
   Context* context_;
+  Precision precision_;
   std::deque<Node> nodes_;
   std::deque<ValueInfo> values_;
 };

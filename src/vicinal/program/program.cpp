@@ -127,7 +127,7 @@ Program::Program(const OpGraph& graph, const std::vector<Value>& outputs, const 
     Work work = node.op.plan({.inputs = tensors(node.inputs),
                               .outputs = tensors(node.outputs),
                               .epilogue = {tensor(finish.bias).matrix(), finish.relu,
-                                           tensor(finish.gate).matrix(), finish.dropout},
+                                           tensor(finish.gate).view(), finish.dropout},
                               .workspace = placement.workspace(arena_, std::ssize(steps_))});
     steps_.push_back({describe(node), node.op.cost, std::move(work)});
     for (const Value value : node.reads()) {

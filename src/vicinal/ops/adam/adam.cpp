@@ -20,7 +20,7 @@ void run([[maybe_unused]] Context& context, const Increment& op) {
   if constexpr (cuda_built) {
     if (context.on_gpu()) return cuda::run(context, op);
   }
-  ++*op.counter;
+  op.apply();
 }
 
 }  // namespace vicinal

@@ -16,8 +16,8 @@ __global__ void update(const AdamUpdate op) {
   if (position < op.parameter.rows * width) op.apply(position / width, position % width, shared);
 }
 
-__global__ void increment(Index* counter) {
-  ++*counter;
+__global__ void increment(const Increment op) {
+  op.apply();
 }
 
 }  // namespace
@@ -29,7 +29,7 @@ void run(Context& context, const AdamUpdate& op) {
 }
 
 void run(Context& context, const Increment& op) {
-  increment<<<1, 1, 0, stream(context)>>>(op.counter);
+  increment<<<1, 1, 0, stream(context)>>>(op);
   check_launch("counting a step");
 }
 

@@ -1,11 +1,11 @@
 #include "vicinal/ops/aggregate/aggregate.hpp"
 
 #include <algorithm>
+#include <array>
 #include <optional>
 
-#include <fmt/core.h>
-
 #include "vicinal/core/error.hpp"
+#include "vicinal/io/choices.hpp"
 #include "vicinal/ops/aggregate/cost_model.hpp"
 #include "vicinal/ops/aggregate/direct.hpp"
 #include "vicinal/ops/aggregate/halo_gather.hpp"
@@ -17,30 +17,38 @@ namespace vicinal {
 
 namespace {
 
+constexpr std::array<std::string_view, 5> reduce_names{"sum", "mean", "max", "min", "gcn"};
+
 std::shared_ptr<const Gatherer> plan_edges(Context& context, const ShareEdges& edges,
                                            const AggregateOptions& options) {
   validate(options.tuning);
   if (!edges.halo) return std::make_shared<const GatherPlan>(context, edges.matrix, options.tuning);
   const Tuning tuning = choose_exchange(describe_exchange(edges, options.width), options.tuning);
   if (tuning.strategy == Strategy::direct) return std::make_shared<const DirectPlan>(edges, tuning);
-  return std::make_shared<const HaloGather>(edges, tuning, options.omit);
+  return std::make_shared<const HaloGather>(context, edges, tuning, options.omit);
 }
 
-/// The gradient of an extreme gathers two values from each row: a share, and the extreme beside it.
-Index paired_extent(Index width) {
-  return scratch_stride(width) + width;
+/// The gradient of an extreme gathers two floats from each row: a share, and the extreme beside it.
+RowSize paired(Index width) {
+  return {width, DType::float32, scratch_stride(width)};
+}
+
+Tensor self_factors(Index nodes, const AggregateOptions& options) {
+  if (options.self_weight == 0) return {};
+  if (options.reduce != Reduce::sum && options.reduce != Reduce::mean) {
+    throw InputError("aggregate: a node's own row can be added to a sum or a mean only");
+  }
+  return Tensor::of(std::vector(nodes, options.self_weight));
 }
 
 }  // namespace
 
-Reduce parse_reduce(std::string_view name) {
-  if (name == "sum") return Reduce::sum;
-  if (name == "mean") return Reduce::mean;
-  if (name == "max") return Reduce::max;
-  if (name == "min") return Reduce::min;
-  if (name == "gcn") return Reduce::gcn;
-  throw InputError(
-      fmt::format("there is no reduction '{}'; choose sum, mean, max, min or gcn", name));
+Reduce parse_reduce(std::string_view name, std::string_view option) {
+  return parse_choice<Reduce>(option, name, reduce_names);
+}
+
+std::string_view name_of(Reduce reduce) {
+  return name_of_choice(reduce, reduce_names);
 }
 
 AggregatePlan::AggregatePlan(const GraphShare& graph, const AggregateOptions& options)
@@ -50,7 +58,10 @@ AggregatePlan::AggregatePlan(const GraphShare& graph, const AggregateOptions& op
       edges_(graph.incoming().matrix.entries()) {
   Context& context = graph.context();
   std::optional<GcnNorm> norm;
-  if (reduce_ == Reduce::gcn) self_scale_ = context.to_device(norm.emplace(graph).self_factors());
+  self_scale_ = context.to_device(self_factors(nodes_, options));
+  if (reduce_ == Reduce::gcn) {
+    self_scale_ = context.to_device(norm.emplace(graph, options.adds_self_loops).self_factors());
+  }
   const Tensor inverses = reduce_ == Reduce::mean ? inverse_degrees(graph) : Tensor();
   row_scale_ = context.to_device(inverses);
   const auto factors = [&](const ShareEdges& edges) {
@@ -69,10 +80,11 @@ AggregatePlan::AggregatePlan(const GraphShare& graph, const AggregateOptions& op
   }
 }
 
-Cost AggregatePlan::cost(Index width) const {
+Cost AggregatePlan::cost(Index width, DType dtype) const {
   const Index per_edge = incoming_.factors ? 2 : 1;
   return {.flops = per_edge * edges_ * width,
-          .bytes = 4 * (per_edge * edges_ + 2 * nodes() * width) + nodes() * Index{sizeof(Chunk)}};
+          .bytes = 4 * per_edge * edges_ + 2 * nodes() * width * size_of(dtype) +
+                   nodes() * Index{sizeof(Chunk)}};
 }
 
 const AggregatePlan::Side& AggregatePlan::outgoing() const {
@@ -82,23 +94,26 @@ const AggregatePlan::Side& AggregatePlan::outgoing() const {
   return outgoing_;
 }
 
-Index AggregatePlan::forward_workspace_bytes(Index width) const {
-  return incoming_.plan->workspace_bytes(width, width);
+Index AggregatePlan::forward_workspace_bytes(Index width, DType dtype) const {
+  return incoming_.plan->workspace_bytes({width, dtype});
 }
 
-Index AggregatePlan::backward_workspace_bytes(Index width) const {
-  if (is_linear(reduce_)) return outgoing().plan->workspace_bytes(width, width);
-  const Index extent = paired_extent(width);
-  return scratch_bytes(nodes_, extent) +
-         std::max(outgoing().plan->workspace_bytes(width, extent), forward_workspace_bytes(width));
+Index AggregatePlan::backward_workspace_bytes(Index width, DType dtype) const {
+  if (is_linear(reduce_)) return outgoing().plan->workspace_bytes({width, dtype});
+  const RowSize pair = paired(width);
+  const Index carry =
+      is_narrow(dtype) && communicator_->size() > 1 ? scratch_bytes(nodes_, width) : 0;
+  return scratch_bytes(nodes_, pair.words()) +
+         std::max(outgoing().plan->workspace_bytes(pair) + carry,
+                  forward_workspace_bytes(width, dtype));
 }
 
-Gather AggregatePlan::gather(const Side& side, ConstMatrix input, Matrix output,
+Gather AggregatePlan::gather(const Side& side, ConstAnyMatrix input, AnyMatrix output,
                              const Epilogue& epilogue) const {
   return {.weights = side.factors.data<float>(),
           .input = input,
           .self_scale = self_scale_.data<float>(),
-          .self = self_scale_ ? input : ConstMatrix(),
+          .self = self_scale_ ? input : ConstAnyMatrix(),
           .epilogue = epilogue,
           .output = output};
 }
@@ -119,8 +134,13 @@ void AggregatePlan::backward(const AggregateGradient& op, const Storage& workspa
   require_shape("aggregate", "forward input", op.input, nodes(), width);
   require_shape("aggregate", "forward output", op.output, nodes(), width);
   Context& context = communicator_->context();
-  require_workspace("aggregate", context, workspace, backward_workspace_bytes(width));
-  const Index extent = paired_extent(width);
+  const DType dtype = op.output.dtype;
+  if (is_narrow(dtype) && incoming_.factors) {
+    // The extreme was rounded when it was stored, so no weighted message would equal it.
+    throw InputError("aggregate: the gradient of a weighted max or min needs float32");
+  }
+  require_workspace("aggregate", context, workspace, backward_workspace_bytes(width, dtype));
+  const Index extent = paired(width).words();
   Matrix shares = scratch_matrix(workspace, nodes_, extent);
   shares.columns = width;
   Matrix extremes = shares;

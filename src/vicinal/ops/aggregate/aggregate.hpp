@@ -14,7 +14,8 @@ namespace vicinal {
 /// `gcn` is the sum under PyG's gcn_norm, self loops included.
 enum class Reduce : std::uint8_t { sum, mean, max, min, gcn };
 
-Reduce parse_reduce(std::string_view name);
+Reduce parse_reduce(std::string_view name, std::string_view option = "reduction");
+std::string_view name_of(Reduce reduce);
 
 constexpr bool is_linear(Reduce reduce) {
   return reduce != Reduce::max && reduce != Reduce::min;
@@ -27,26 +28,28 @@ struct AggregateOptions {
   Tuning tuning = {};
   Index width = 128;  ///< that the exchange is chosen for; any other runs too
   Omit omit = Omit::nothing;
+  bool adds_self_loops = true;  ///< of gcn: without it, loops are edges like any other
+  float self_weight = 0;        ///< of sum and mean: this times a node's own row is added
 };
 
 struct Aggregate {
-  ConstMatrix input;
-  Matrix output;
+  ConstAnyMatrix input;
+  AnyMatrix output;
   Epilogue epilogue = {};
 };
 
 struct AggregateGradient {
-  ConstMatrix output_gradient;
-  Matrix input_gradient;
+  ConstAnyMatrix output_gradient;
+  AnyMatrix input_gradient;
   /// What the forward pass read, and gave without an epilogue. Only max and min need them.
-  ConstMatrix input = {};
-  ConstMatrix output = {};
+  ConstAnyMatrix input = {};
+  ConstAnyMatrix output = {};
   Epilogue epilogue = {};
 };
 
-/// One graph and one reduction, planned for any width. Running allocates nothing and changes
-/// nothing in the plan. Rows go in and out in the order of the graph or share, on the context's
-/// device. The ranks of a job make their plans together, and run them together.
+/// One graph and one reduction, planned for any width and type of float. Running allocates nothing
+/// and changes nothing in the plan. Rows go in and out in the order of the graph or share, on the
+/// context's device. The ranks of a job make their plans together, and run them together.
 class AggregatePlan {
  public:
   explicit AggregatePlan(const GraphShare& graph, const AggregateOptions& options = {});
@@ -59,12 +62,14 @@ class AggregatePlan {
   Tuning tuning(Index width) const { return incoming_.plan->tuning(width); }
   /// That come to this rank in one forward pass.
   Index rows_moved() const { return incoming_.plan->rows_moved(); }
-  Cost cost(Index width) const;
+  Cost cost(Index width, DType dtype = DType::float32) const;
 
   /// What the transport allocates for a forward pass, beside the workspace.
-  Index window_bytes(Index width) const { return incoming_.plan->window_bytes(width); }
-  Index forward_workspace_bytes(Index width) const;
-  Index backward_workspace_bytes(Index width) const;
+  Index window_bytes(Index width, DType dtype = DType::float32) const {
+    return incoming_.plan->window_bytes({width, dtype});
+  }
+  Index forward_workspace_bytes(Index width, DType dtype = DType::float32) const;
+  Index backward_workspace_bytes(Index width, DType dtype = DType::float32) const;
   void forward(const Aggregate& op, const Storage& workspace) const;
   void backward(const AggregateGradient& op, const Storage& workspace) const;
 
@@ -76,7 +81,8 @@ class AggregatePlan {
   };
 
   const Side& outgoing() const;
-  Gather gather(const Side& side, ConstMatrix input, Matrix output, const Epilogue& epilogue) const;
+  Gather gather(const Side& side, ConstAnyMatrix input, AnyMatrix output,
+                const Epilogue& epilogue) const;
 
   SharedCommunicator communicator_;
   Reduce reduce_;
@@ -85,7 +91,7 @@ class AggregatePlan {
   Side incoming_;
   Side outgoing_;
   Tensor row_scale_;   ///< mean: one over each in-degree
-  Tensor self_scale_;  ///< gcn: each self loop's factor
+  Tensor self_scale_;  ///< the factor of each node's own row
 };
 
 namespace reference {

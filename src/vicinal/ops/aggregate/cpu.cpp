@@ -38,16 +38,33 @@ class Folder {
   /// Rows are far apart in memory, so those of a later chunk are asked for now.
   [[gnu::always_inline]] void prefetch(const Chunk& chunk, const auto& row_of) const {
     for (Index e = chunk.first(); e < chunk.first() + chunk.length(); ++e) {
-      const float* row = row_of(walk_.indices[e]) + columns_.first;
-      for (int i = 0; i < Count; i += 16) __builtin_prefetch(row + i, 0, 2);
+      const std::byte* row = row_of(walk_.indices[e]).from(columns_.first).data;
+      for (int i = 0; i < 4 * Count; i += 64) __builtin_prefetch(row + i, 0, 2);
     }
   }
 
   void fold(const Chunk& chunk, const auto& row_of) {
+    if (FoldType::reads_beside || gather_.input.dtype == DType::float32) {
+      return fold_floats(chunk,
+                         [&](NodeId column) { return row_of(column).floats() + columns_.first; });
+    }
+    Pack<Count> widened;
+    fold_floats(chunk, [&](NodeId column) {
+      read_floats(row_of(column).from(columns_.first), Count, widened.data());
+      return widened.data();
+    });
+  }
+
+  void finish(const Chunk& chunk) {
+    finish_chunk<FoldType>(gather_, walk_, chunk, columns_, totals_);
+  }
+
+ private:
+  void fold_floats(const Chunk& chunk, const auto& floats_of) {
     Pack<Count> totals = totals_;
     for (Index e = chunk.first(); e < chunk.first() + chunk.length(); ++e) {
       const float weight = gather_.weights == nullptr ? 1 : gather_.weights[e];
-      const float* input = row_of(walk_.indices[e]) + columns_.first;
+      const float* input = floats_of(walk_.indices[e]);
       const float* beside = FoldType::reads_beside ? input + gather_.beside : input;
       VICINAL_EACH_COLUMN
       for (int i = 0; i < Count; ++i) {
@@ -57,11 +74,6 @@ class Folder {
     totals_ = totals;
   }
 
-  void finish(const Chunk& chunk) {
-    finish_chunk<FoldType>(gather_, walk_, chunk, columns_, totals_);
-  }
-
- private:
   const Gather& gather_;
   const Walk& walk_;
   ColumnRun<Count> columns_;
@@ -78,11 +90,11 @@ class Folder {
     __builtin_prefetch(gather.weights + chunk.first());
     __builtin_prefetch(gather.weights + chunk.first() + chunk.length());
   }
-  __builtin_prefetch(gather.output.row(chunk.row), 1);
+  __builtin_prefetch(gather.output.row(chunk.row).data, 1);
   if (gather.row_scale != nullptr) __builtin_prefetch(gather.row_scale + chunk.row);
   if (gather.self_scale != nullptr) __builtin_prefetch(gather.self_scale + chunk.row);
-  if (gather.self) __builtin_prefetch(gather.self.row(chunk.row));
-  if (gather.epilogue.gate) __builtin_prefetch(gather.epilogue.gate.row(chunk.row));
+  if (gather.self) __builtin_prefetch(gather.self.row(chunk.row).data);
+  if (gather.epilogue.gate) __builtin_prefetch(gather.epilogue.gate.row(chunk.row).data);
 }
 
 template <class FoldType>
@@ -113,7 +125,8 @@ void fold_pairs(Simd simd, const DirectGather& op) {
     const auto local_row = [&](NodeId column) { return gather.input.row(column); };
     const auto remote_row = [&](NodeId column) {
       const RemoteRow remote = op.halo[column - gather.output.rows];
-      return op.peers.bases[remote.owner] + remote.row * op.peers.stride;
+      const float* words = op.peers.bases[remote.owner] + remote.row * op.peers.stride;
+      return ConstAnyRow{reinterpret_cast<const std::byte*>(words), gather.input.dtype};
     };
     for (const ChunkPair& pair : std::span(op.pairs + begin, op.pairs + stop)) {
       const Chunk& local = pair.local;

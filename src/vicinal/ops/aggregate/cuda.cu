@@ -10,7 +10,7 @@ namespace {
 
 constexpr int most_threads = 1024;
 constexpr Index most_slices = 65535;
-constexpr Index widest_stride = (Index{1} << 30) - 1;
+constexpr Index widest_row_bytes = (Index{1} << 32) - 1;
 
 /// Reads from a stream of indices or weights. L2 fetches the whole line, which the next reads want.
 __device__ NodeId read_ahead(const NodeId* address) {
@@ -48,39 +48,81 @@ class Batch {
 /// A lane's first column in any row, found with one 32 by 32 to 64-bit multiply-add.
 class LaneRows {
  public:
-  __device__ LaneRows(ConstMatrix matrix, Index column)
-      : base_(reinterpret_cast<const char*>(matrix.data + column)),
-        stride_(static_cast<unsigned>(matrix.stride * sizeof(float))) {
+  __device__ LaneRows(const ConstAnyMatrix& matrix, Index column)
+      : base_(matrix.row(0).from(column).data),
+        stride_(static_cast<unsigned>(matrix.stride_bytes)) {
     asm("" : "+l"(base_));  // or the compiler adds the column again for every row
     __builtin_assume(__isGlobal(base_));
   }
 
-  __device__ const float* operator[](NodeId row) const {
-    return reinterpret_cast<const float*>(base_ +
-                                          std::uint64_t{static_cast<unsigned>(row)} * stride_);
+  __device__ const std::byte* operator[](NodeId row) const {
+    return base_ + std::uint64_t{static_cast<unsigned>(row)} * stride_;
   }
 
  private:
-  const char* base_;
+  const std::byte* base_;
   unsigned stride_;
+};
+
+// A reader fetches a lane's columns of a row, and turns them into floats once they are used.
+
+/// Aligned float32, 16 bytes to a lane.
+struct FloatReader {
+  using Columns = VectorColumns<4>;
+  using Raw = float4;
+
+  __device__ static Raw fetch(const Columns& /*columns*/, ConstAnyRow first) {
+    return *reinterpret_cast<const float4*>(first.data);
+  }
+  __device__ static Pack<4> widened(const Raw& raw, DType /*dtype*/) {
+    return {raw.x, raw.y, raw.z, raw.w};
+  }
+};
+
+/// Aligned narrow values, also 16 bytes to a lane.
+struct NarrowReader {
+  using Columns = VectorColumns<8>;
+  using Raw = uint4;
+
+  __device__ static Raw fetch(const Columns& /*columns*/, ConstAnyRow first) {
+    return *reinterpret_cast<const uint4*>(first.data);
+  }
+  __device__ static Pack<8> widened(const Raw& raw, DType dtype) {
+    return Halves<8>{{raw.x, raw.y, raw.z, raw.w}}.widened(dtype);
+  }
+};
+
+/// Any matrix.
+struct SpreadReader {
+  using Columns = SpreadColumns;
+  using Raw = Pack<4>;
+
+  __device__ static Raw fetch(const Columns& columns, ConstAnyRow first) {
+    return columns.load(first.from(-columns.index(0)));
+  }
+  __device__ static Pack<4> widened(const Raw& raw, DType /*dtype*/) { return raw; }
 };
 
 /// One lane's way through a chunk. It has a batch of rows in flight while the next batch's indices
 /// are on their way.
-template <class FoldType, class Columns, int Holders, bool Weighted>
+template <class FoldType, class Reader, int Holders, bool Weighted>
 class Folder {
  public:
+  using Columns = typename Reader::Columns;
   static constexpr int count = Columns::count;
   static constexpr int size = FoldType::reads_own ? 4 : 8;
 
   __device__ Folder(const Gather& gather, const Walk& walk, const Chunk& chunk, Columns columns)
       : columns_(columns),
         inputs_(gather.input, columns.index(0)),
+        dtype_(gather.input.dtype),
         beside_(static_cast<int>(gather.beside)),
         indices_(walk.indices + chunk.first()),
         weights_(gather.weights + chunk.first()),
         remaining_(chunk.length()),
         sign_(gather.sign) {
+#pragma unroll
+    for (float& total : totals_) total = FoldType::identity;
     read_next();
     if (FoldType::reads_own) own_ = columns.load(gather.own.row(chunk.row));
   }
@@ -93,6 +135,7 @@ class Folder {
   }
 
  private:
+  using Rows = std::array<typename Reader::Raw, size>;
   static constexpr int holders = Holders < size ? Holders : size;
 
   __device__ void read_next() {
@@ -102,14 +145,15 @@ class Folder {
 
   template <bool Full>
   __device__ void take_batch() {
-    std::array<Pack<count>, size> inputs{};
-    std::array<Pack<count>, size> besides{};
+    Rows inputs{};
+    Rows besides{};
 #pragma unroll
     for (int e = 0; e < size; ++e) {
       const NodeId source = sources_[e];
       if (!Full && e >= remaining_) continue;
-      inputs[e] = columns_.load_at(inputs_[source]);
-      if (FoldType::reads_beside) besides[e] = columns_.load_at(inputs_[source] + beside_);
+      const ConstAnyRow first{inputs_[source], FoldType::reads_beside ? DType::float32 : dtype_};
+      inputs[e] = Reader::fetch(columns_, first);
+      if (FoldType::reads_beside) besides[e] = Reader::fetch(columns_, first.from(beside_));
     }
     const auto weights = next_weights_;
     weights_ += size;
@@ -117,20 +161,27 @@ class Folder {
     remaining_ -= size;
     read_next();
     __syncwarp();  // keeps the compiler from sinking the loads down to their uses
+    const auto add_rows = [&](DType dtype) {
 #pragma unroll
-    for (int e = 0; e < size; ++e) {
-      const float weight = Weighted ? weights[e] : 1;
-      if (!Full && !FoldType::ignores_zeros && e - size >= remaining_) continue;
+      for (int e = 0; e < size; ++e) {
+        const float weight = Weighted ? weights[e] : 1;
+        if (!Full && !FoldType::ignores_zeros && e - size >= remaining_) continue;
+        const Pack<count> input = Reader::widened(inputs[e], dtype);
+        const Pack<count> beside = Reader::widened(besides[e], dtype);
 #pragma unroll
-      for (int i = 0; i < count; ++i) {
-        totals_[i] =
-            FoldType::step(totals_[i], {weight, inputs[e][i], besides[e][i], own_[i]}, sign_);
+        for (int i = 0; i < count; ++i) {
+          totals_[i] = FoldType::step(totals_[i], {weight, input[i], beside[i], own_[i]}, sign_);
+        }
       }
-    }
+    };
+    // One branch for the batch, in which the type is a constant.
+    if (count == 8 && dtype_ == DType::float16) return add_rows(DType::float16);
+    add_rows(DType::bfloat16);
   }
 
   Columns columns_;
   LaneRows inputs_;
+  DType dtype_;
   int beside_;
   const NodeId* indices_;
   const float* weights_;
@@ -139,17 +190,17 @@ class Folder {
   Batch<NodeId, size, holders> sources_;
   Batch<float, size, holders> next_weights_;
   Pack<count> own_{};
-  Pack<count> totals_{FoldType::identity, FoldType::identity, FoldType::identity,
-                      FoldType::identity};
+  Pack<count> totals_;
 };
 
-// A group of 4 to 32 lanes (threadIdx.x) takes one chunk (threadIdx.y), four columns to a lane, so
+// A group of 4 to 32 lanes (threadIdx.x) takes one chunk (threadIdx.y), 16 bytes to a lane, so
 // a warp holds up to eight chunks; the schedule makes them about equally long. blockIdx.y picks
 // the slice of columns and runs slowest, so that one slice at a time competes for L2. Lanes beyond
 // the last column or chunk repeat another's loads, which is free, and store nothing.
-template <class FoldType, class Columns, int Holders, bool Weighted>
+template <class FoldType, class Reader, int Holders, bool Weighted>
 __global__ __launch_bounds__(most_threads, 1) void fold_chunks(const Gather gather,
                                                                const Walk walk) {
+  using Columns = typename Reader::Columns;
   const auto lanes = static_cast<int>(blockDim.x);
   LanePlace place{Index{blockIdx.y} * lanes * Columns::count, static_cast<int>(threadIdx.x), lanes,
                   gather.output.columns};
@@ -160,7 +211,7 @@ __global__ __launch_bounds__(most_threads, 1) void fold_chunks(const Gather gath
   const bool has_chunk = position < walk.chunk_count;
   const Chunk chunk = walk.chunks[has_chunk ? position : walk.chunk_count - 1];
 
-  auto totals = Folder<FoldType, Columns, Holders, Weighted>(gather, walk, chunk, columns).fold();
+  auto totals = Folder<FoldType, Reader, Holders, Weighted>(gather, walk, chunk, columns).fold();
   if (has_chunk && has_columns) finish_chunk<FoldType>(gather, walk, chunk, columns, totals);
 }
 
@@ -174,28 +225,44 @@ __global__ void join_chunks(const Gather gather, const Walk walk) {
                              ColumnRun<1>{position % width});
 }
 
+/// Only sums are common enough to be worth kernels for groups of four lanes.
+int fewest_lanes(const Gather& gather) {
+  return gather.aligned() && gather.fold == Fold::sum ? 4 : 8;
+}
+
+template <class FoldType, class Reader, bool Weighted>
+auto kernel_for(int lanes) {
+  if constexpr (std::is_same_v<FoldType, SumFold>) {
+    if (lanes == 4) return fold_chunks<FoldType, Reader, 4, Weighted>;
+  }
+  return fold_chunks<FoldType, Reader, 8, Weighted>;
+}
+
 template <class FoldType, bool Weighted>
-auto choose_kernel(bool aligned, int lanes) {
-  if (!aligned) return fold_chunks<FoldType, SpreadColumns, 8, Weighted>;
-  return lanes == 4 ? fold_chunks<FoldType, VectorColumns, 4, Weighted>
-                    : fold_chunks<FoldType, VectorColumns, 8, Weighted>;
+auto choose_kernel(const Gather& gather, int lanes) {
+  if (!gather.aligned()) return fold_chunks<FoldType, SpreadReader, 8, Weighted>;
+  if constexpr (!FoldType::reads_beside) {
+    if (is_narrow(gather.input.dtype)) return kernel_for<FoldType, NarrowReader, Weighted>(lanes);
+  }
+  return kernel_for<FoldType, FloatReader, Weighted>(lanes);
 }
 
 }  // namespace
 
 void run(Context& context, const Gather& gather, const Walk& walk, const Tuning& tuning) {
   const Index width = gather.output.columns;
-  const bool aligned = gather.aligned();
-  const int lanes = lanes_for(std::min(width, tuning.slice_columns), aligned ? 4 : 8);
-  const Index slice = Index{lanes} * columns_per_lane;
-  if (ceil_div(width, slice) > most_slices || gather.input.stride > widest_stride) {
+  const int per_lane = gather.aligned() && is_narrow(gather.input.dtype) ? 8 : 4;
+  const int lanes =
+      lanes_for(std::min(width, tuning.slice_columns), fewest_lanes(gather), per_lane);
+  const Index slice = Index{lanes} * per_lane;
+  if (ceil_div(width, slice) > most_slices || gather.input.stride_bytes > widest_row_bytes) {
     throw InputError(
         "aggregate: the rows are too wide for the GPU; take a million columns at a time");
   }
   const dim3 block(lanes, tuning.block_threads / lanes);
   with_fold(gather.fold, [&]<class FoldType>(FoldType) {
-    const auto kernel = gather.weights != nullptr ? choose_kernel<FoldType, true>(aligned, lanes)
-                                                  : choose_kernel<FoldType, false>(aligned, lanes);
+    const auto kernel = gather.weights != nullptr ? choose_kernel<FoldType, true>(gather, lanes)
+                                                  : choose_kernel<FoldType, false>(gather, lanes);
     const dim3 grid(blocks_for(walk.chunk_count, block.y), blocks_for(width, slice));
     kernel<<<grid, block, 0, stream(context)>>>(gather, walk);
   });

@@ -78,8 +78,8 @@ DirectPlan::DirectPlan(const ShareEdges& edges, const Tuning& tuning)
   split_rows_ = context.to_device(Tensor::of_records(split_rows));
 }
 
-Index DirectPlan::window_bytes(Index extent) const {
-  return halo_->communicator().window()->bytes_for(extent, window_size(*halo_));
+Index DirectPlan::window_bytes(RowSize size) const {
+  return halo_->communicator().window()->bytes_for(size.words(), window_size(*halo_));
 }
 
 void DirectPlan::run(const Gather& gather, const Storage& workspace) const {
@@ -87,24 +87,24 @@ void DirectPlan::run(const Gather& gather, const Storage& workspace) const {
   Window& window = *halo_->communicator().window();
   const Index width = gather.input.columns;
   validate(gather, halo_->own_rows(), halo_->own_rows());
-  require_workspace("aggregate", context, workspace, workspace_bytes(width, 0));
+  require_workspace("aggregate", context, workspace, workspace_bytes({width}));
   require_exchangeable(context, {.aligned = gather.aligned()});
 
   const Getters* gets = window.getters();
   const auto split_rows = split_rows_.records<SplitRow>();
-  const DirectGather op{.gather = gather,
-                        .walk = {.indices = indices_.data<NodeId>(),
-                                 .split_rows = split_rows.data(),
-                                 .split_row_count = std::ssize(split_rows),
-                                 .partials = scratch_matrix(workspace, slots_, width)},
-                        .pairs = pairs_.records<ChunkPair>().data(),
-                        .pair_count = std::ssize(pairs_.records<ChunkPair>()),
-                        .halo = needed_.records<RemoteRow>().data(),
-                        .peers = window.open(gather.read_rows(), window_size(*halo_)),
-                        .tuning = tuning_,
-                        .most_blocks = gets == nullptr
-                                           ? std::numeric_limits<int>::max()
-                                           : landing_warps * 32 / tuning_.block_threads};
+  const DirectGather op{
+      .gather = gather,
+      .walk = {.indices = indices_.data<NodeId>(),
+               .split_rows = split_rows.data(),
+               .split_row_count = std::ssize(split_rows),
+               .partials = scratch_matrix(workspace, slots_, width)},
+      .pairs = pairs_.records<ChunkPair>().data(),
+      .pair_count = std::ssize(pairs_.records<ChunkPair>()),
+      .halo = needed_.records<RemoteRow>().data(),
+      .peers = window.open(exchanged_words(gather.read_rows()), window_size(*halo_)),
+      .tuning = tuning_,
+      .most_blocks = gets == nullptr ? std::numeric_limits<int>::max()
+                                     : landing_warps * 32 / tuning_.block_threads};
   if (!context.on_gpu()) {
     cpu::run(context, op);
   } else if constexpr (cuda_built) {

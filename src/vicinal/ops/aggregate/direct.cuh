@@ -117,12 +117,14 @@ class PairFolder {
 
   template <Granularity Scope>
   __device__ void start_row(unsigned warp, int row) const {
-    const Index left = round_up(place_.width - place_.first, 4);
-    const int floats = left < Index{4} * place_.lanes ? static_cast<int>(left) : 4 * place_.lanes;
+    const DType dtype = op_.gather.input.dtype;
+    const Index left = round_up(words_for(place_.width - place_.first, dtype), 4);
+    const Index slice = words_for(Index{4} * place_.lanes, dtype);
+    const auto floats = static_cast<int>(left < slice ? left : slice);
     for (int segment = 0; segment < segments; ++segment) {
-      Reader::template start<Scope>(&landing(warp, row, segment)->x, op_.peers,
-                                    wishes_.rows[warp][row],
-                                    place_.first + segment * op_.gather.beside, floats);
+      Reader::template start<Scope>(
+          &landing(warp, row, segment)->x, op_.peers, wishes_.rows[warp][row],
+          words_for(place_.first, dtype) + segment * op_.gather.beside, floats);
     }
   }
 
@@ -177,15 +179,21 @@ class PairFolder {
   __device__ void fold_local(Entries entries) {
     const Gather& gather = op_.gather;
     fold_entries<4>(entries, [&](int i, int segment) {
-      return columns_.load(gather.input.row(op_.walk.indices[entries.first + i]) +
-                           segment * gather.beside);
+      return columns_.load(
+          gather.input.row(op_.walk.indices[entries.first + i]).from(segment * gather.beside));
     });
   }
 
   __device__ void fold_landed(Entries entries) {
+    const DType dtype = op_.gather.input.dtype;
+    const int vector = is_narrow(dtype) ? place_.lane / 2 : place_.lane;
     fold_entries<4>(entries, [&](int i, int segment) {
-      const float4 four = Reader::read(landing(threadIdx.y, i, segment) + place_.lane);
-      return Pack<4>{four.x, four.y, four.z, four.w};
+      const float4 four = Reader::read(landing(threadIdx.y, i, segment) + vector);
+      if (!is_narrow(dtype)) return Pack<4>{four.x, four.y, four.z, four.w};
+      const bool second = place_.lane % 2 == 1;
+      return Halves<4>{
+          {__float_as_uint(second ? four.z : four.x), __float_as_uint(second ? four.w : four.y)}}
+          .widened(dtype);
     });
   }
 
@@ -193,7 +201,7 @@ class PairFolder {
   Wishes& wishes_;
   float4* stages_;
   LanePlace place_;
-  VectorColumns columns_;
+  VectorColumns<4> columns_;
   int group_;
   int groups_;
   Entries local_;
@@ -219,8 +227,8 @@ __global__ __launch_bounds__(warp_size* DirectGather::most_warps,
   for (Index first_column = blockIdx.y * slice; first_column < width;
        first_column += gridDim.y * slice) {
     LanePlace place{first_column, static_cast<int>(threadIdx.x) % lanes, lanes, width};
-    const bool stores = static_cast<int>(threadIdx.x) < lanes && VectorColumns(place).any();
-    if (!VectorColumns(place).any()) place.lane = 0;
+    const bool stores = static_cast<int>(threadIdx.x) < lanes && VectorColumns<4>(place).any();
+    if (!VectorColumns<4>(place).any()) place.lane = 0;
     for (Index first = Index{blockIdx.x} * blockDim.y; first < op.pair_count;
          first += Index{gridDim.x} * blockDim.y) {
       const bool has_pair = first + threadIdx.y < op.pair_count;
@@ -228,7 +236,7 @@ __global__ __launch_bounds__(warp_size* DirectGather::most_warps,
       Pack<4> totals = PairFolder<FoldType, Reader>(op, wishes, stages, place, pair).fold();
       if (!has_pair || !stores) continue;
       const Chunk& chunk = pair.local.length() > 0 ? pair.local : pair.remote;
-      finish_chunk<FoldType>(op.gather, op.walk, chunk, VectorColumns(place), totals);
+      finish_chunk<FoldType>(op.gather, op.walk, chunk, VectorColumns<4>(place), totals);
     }
   }
 }

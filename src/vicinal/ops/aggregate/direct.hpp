@@ -34,10 +34,8 @@ class DirectPlan final : public Gatherer {
 
   Tuning tuning(Index /*width*/) const override { return tuning_; }
   Index rows_moved() const override { return remote_entries_; }
-  Index window_bytes(Index extent) const override;
-  Index workspace_bytes(Index width, Index /*extent*/) const override {
-    return scratch_bytes(slots_, width);
-  }
+  Index window_bytes(RowSize size) const override;
+  Index workspace_bytes(RowSize size) const override { return scratch_bytes(slots_, size.width); }
   void run(const Gather& gather, const Storage& workspace) const override;
 
  private:

@@ -16,20 +16,22 @@ struct Gather {
   Fold fold = Fold::sum;
   float sign = 1;                  ///< of an extreme: 1 for the largest, -1 for the smallest
   const float* weights = nullptr;  ///< for each entry; null when all are 1
-  ConstMatrix input = {};          ///< read at each entry's column
-  Index beside = 0;      ///< for folds that gather two values: the second lies this much further on
-  ConstMatrix own = {};  ///< read at the output's row, by folds that compare
+  ConstAnyMatrix input = {};       ///< read at each entry's column
+  Index beside = 0;  ///< for folds that gather two values: the second lies this much further on
+  ConstAnyMatrix own = {};  ///< read at the output's row, by folds that compare
   /// The result is row_scale[r] * total + self_scale[r] * self[r].
   const float* row_scale = nullptr;
   const float* self_scale = nullptr;
-  ConstMatrix self = {};
+  ConstAnyMatrix self = {};
   Epilogue epilogue = {};
-  Matrix output = {};
+  AnyMatrix output = {};
 
   /// How far an input row is read.
   Index extent() const { return beside + input.columns; }
-  ConstMatrix read_rows() const {
-    return {input.data, input.rows, extent(), input.stride, input.aligned};
+  ConstAnyMatrix read_rows() const {
+    ConstAnyMatrix rows = input;
+    rows.columns = extent();
+    return rows;
   }
 
   bool aligned() const {
@@ -136,6 +138,7 @@ struct Walk {
   const SplitRow* split_rows;
   Index split_row_count;
   Matrix partials;
+  Matrix carry = {};  ///< each row's totals between passes: the output, unless that is narrow
 };
 
 /// Turns a whole row's totals into its output.
@@ -160,16 +163,17 @@ VICINAL_HOST_DEVICE void finish_row(const Gather& gather, Index row, bool empty,
 
 /// Joins one pass's totals to those before. Only the row's last pass finishes it.
 template <class FoldType, class Columns>
-VICINAL_HOST_DEVICE void finish_part(const Gather& gather, Index row, RowPart part, bool empty,
-                                     const Columns& columns, Pack<Columns::count>& totals) {
+VICINAL_HOST_DEVICE void finish_part(const Gather& gather, const Walk& walk, Index row,
+                                     RowPart part, bool empty, const Columns& columns,
+                                     Pack<Columns::count>& totals) {
   const bool resumes = part == RowPart::middle || part == RowPart::last;
   if (resumes) {
-    const Pack<Columns::count> before = columns.load(gather.output.row(row));
+    const Pack<Columns::count> before = columns.load(walk.carry.row(row));
     VICINAL_EACH_COLUMN
     for (int i = 0; i < Columns::count; ++i) totals[i] = FoldType::merge(before[i], totals[i]);
   }
   if (part == RowPart::first || part == RowPart::middle) {
-    return columns.store(gather.output.row(row), totals);
+    return columns.store(walk.carry.row(row), totals);
   }
   finish_row<FoldType>(gather, row, empty, columns, totals);
 }
@@ -178,7 +182,8 @@ template <class FoldType, class Columns>
 VICINAL_HOST_DEVICE void finish_chunk(const Gather& gather, const Walk& walk, const Chunk& chunk,
                                       const Columns& columns, Pack<Columns::count>& totals) {
   if (chunk.slot >= 0) return columns.store(walk.partials.row(chunk.slot), totals);
-  finish_part<FoldType>(gather, chunk.row, chunk.part(), chunk.length() == 0, columns, totals);
+  finish_part<FoldType>(gather, walk, chunk.row, chunk.part(), chunk.length() == 0, columns,
+                        totals);
 }
 
 template <class FoldType, class Columns>
@@ -190,7 +195,7 @@ VICINAL_HOST_DEVICE void finish_split_row(const Gather& gather, const Walk& walk
     VICINAL_EACH_COLUMN
     for (int i = 0; i < Columns::count; ++i) totals[i] = FoldType::merge(totals[i], partial[i]);
   }
-  finish_part<FoldType>(gather, split.row, split.part, false, columns, totals);
+  finish_part<FoldType>(gather, walk, split.row, split.part, false, columns, totals);
 }
 
 }  // namespace vicinal

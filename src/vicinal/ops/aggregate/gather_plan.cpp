@@ -50,14 +50,14 @@ Tuning default_tuning(const Context& context, Index rows, Index entries) {
       .block_threads = long_rows ? 1024 : 256};
 }
 
-Index choose_slice_columns(const Context& context, Index input_rows, Index width) {
-  if (!context.on_gpu()) return width;
-  constexpr Index line_columns = 32;
+Index choose_slice_columns(const Context& context, Index input_rows, RowSize size) {
+  if (!context.on_gpu()) return size.width;
+  constexpr Index line_bytes = 128;
+  const Index line_columns = line_bytes / size_of(size.dtype);
   // Narrow slices of rows that do not start on cache lines would fetch each line twice.
-  if (scratch_stride(width) % line_columns != 0) return 4 * line_columns;
+  if (4 * scratch_stride(size.words()) % line_bytes != 0) return 4 * line_columns;
   // Where even one line of each row overflows L2, fewer passes over the indices count for more.
-  const bool fits = input_rows * line_columns * Index{sizeof(float)} <= context.info().cache_bytes;
-  return fits ? line_columns : 2 * line_columns;
+  return input_rows * line_bytes <= context.info().cache_bytes ? line_columns : 2 * line_columns;
 }
 
 Tuning with_defaults(Tuning tuning, const Tuning& defaults) {
@@ -108,36 +108,48 @@ GatherPlan::GatherPlan(Context& context, const Csr& matrix, Tuning tuning,
   }
 }
 
-Tuning GatherPlan::tuning_of(const Pass& pass, Index width) const {
+Tuning GatherPlan::tuning_of(const Pass& pass, RowSize size) const {
   Tuning tuning = pass.tuning;
   if (tuning.slice_columns == 0) {
     tuning.slice_columns =
-        choose_slice_columns(*context_, pass.columns.end - pass.columns.first, width);
+        choose_slice_columns(*context_, pass.columns.end - pass.columns.first, size);
   }
   return tuning;
+}
+
+Index GatherPlan::walk_bytes(Index width, bool carries) const {
+  return scratch_bytes(slots_, width) +
+         (carries && passes_.size() > 1 ? scratch_bytes(rows_, width) : 0);
+}
+
+Walk GatherPlan::walk(Index pass, const Storage& workspace, Index width) const {
+  const auto chunks = passes_.at(pass).chunks.records<Chunk>();
+  const auto split_rows = passes_.at(pass).split_rows.records<SplitRow>();
+  return {.indices = indices_.data<NodeId>(),
+          .chunks = chunks.data(),
+          .chunk_count = std::ssize(chunks),
+          .split_rows = split_rows.data(),
+          .split_row_count = std::ssize(split_rows),
+          .partials = scratch_matrix(workspace, slots_, width),
+          .carry = scratch_matrix(workspace.from(scratch_bytes(slots_, width)), rows_, width)};
 }
 
 void GatherPlan::run_pass(Index pass, Gather gather, const Storage& workspace) const {
   const Pass& chosen = passes_.at(pass);
   const Index width = gather.input.columns;
   validate(gather, rows_, chosen.columns.end - chosen.columns.first);
-  require_workspace("aggregate", *context_, workspace, workspace_bytes(width));
-  const auto chunks = chosen.chunks.records<Chunk>();
-  const auto split_rows = chosen.split_rows.records<SplitRow>();
-  if (chunks.empty() || width == 0) return;
+  require_workspace("aggregate", *context_, workspace,
+                    workspace_bytes({width, gather.output.dtype}));
+  Walk steps = walk(pass, workspace, width);
+  if (steps.chunk_count == 0 || width == 0) return;
 
-  // The entries keep their columns, so the input is addressed as if the columns before were there.
-  gather.input.data = gather.input.row(-chosen.columns.first);
-  const Walk walk{.indices = indices_.data<NodeId>(),
-                  .chunks = chunks.data(),
-                  .chunk_count = std::ssize(chunks),
-                  .split_rows = split_rows.data(),
-                  .split_row_count = std::ssize(split_rows),
-                  .partials = scratch_matrix(workspace, slots_, width)};
+  if (!is_narrow(gather.output.dtype)) steps.carry = gather.output.words();
+  gather.input = addressed(pass, gather.input);
+  const Tuning tuning = tuning_of(chosen, {width, gather.input.dtype});
   if constexpr (cuda_built) {
-    if (context_->on_gpu()) return cuda::run(*context_, gather, walk, tuning_of(chosen, width));
+    if (context_->on_gpu()) return cuda::run(*context_, gather, steps, tuning);
   }
-  cpu::run(*context_, gather, walk, tuning_of(chosen, width));
+  cpu::run(*context_, gather, steps, tuning);
 }
 
 }  // namespace vicinal

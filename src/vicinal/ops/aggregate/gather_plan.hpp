@@ -20,15 +20,25 @@ class GatherPlan final : public Gatherer {
   Index entries() const { return indices_.size(); }
   const Tensor& indices() const { return indices_; }
 
-  Tuning tuning(Index width) const override { return tuning_of(passes_.front(), width); }
-  Index workspace_bytes(Index width, Index /*extent*/ = 0) const override {
-    return scratch_bytes(slots_, width);
+  Tuning tuning(Index width) const override { return tuning_of(passes_.front(), {width}); }
+  Index workspace_bytes(RowSize size) const override {
+    return walk_bytes(size.width, is_narrow(size.dtype));
   }
   void run(const Gather& gather, const Storage& workspace) const override {
     run_pass(0, gather, workspace);
   }
   /// The passes must run in order, on one output. It is whole after the last.
   void run_pass(Index pass, Gather gather, const Storage& workspace) const;
+
+  // For kernels other than Gather's, which keep `width` floats for each row.
+
+  /// With room for a carry, if it is wanted and there are several passes.
+  Index walk_bytes(Index width, bool carries) const;
+  Walk walk(Index pass, const Storage& workspace, Index width) const;
+  /// Entries keep their columns, so a pass's input is addressed as if those before were there.
+  ConstAnyMatrix addressed(Index pass, ConstAnyMatrix input) const {
+    return input ? rows_of(input, -passes_.at(pass).columns.first, input.rows) : input;
+  }
 
  private:
   struct Pass {
@@ -38,7 +48,7 @@ class GatherPlan final : public Gatherer {
     Tensor split_rows;
   };
 
-  Tuning tuning_of(const Pass& pass, Index width) const;
+  Tuning tuning_of(const Pass& pass, RowSize size) const;
 
   Context* context_;
   Index rows_;

@@ -1,12 +1,11 @@
 #include "vicinal/ops/aggregate/gatherer.hpp"
 
-#include <algorithm>
 #include <array>
 
 #include <fmt/format.h>
 
 #include "vicinal/core/error.hpp"
-#include "vicinal/io/text.hpp"
+#include "vicinal/io/choices.hpp"
 #include "vicinal/ops/operands.hpp"
 #include "vicinal/ops/pointwise/pointwise.hpp"
 
@@ -16,22 +15,14 @@ namespace {
 constexpr std::array<std::string_view, 4> strategy_names{"auto", "direct", "pipelined", "bulk"};
 constexpr std::array<std::string_view, 3> granularity_names{"thread", "warp", "block"};
 
-template <class Choice>
-Choice parse(std::string_view what, std::string_view name, const auto& names) {
-  const auto found = std::ranges::find(names, name);
-  if (found != names.end()) return static_cast<Choice>(found - names.begin());
-  throw InputError(fmt::format("there is no {} {}; choose one of {}", what, quote(name),
-                               fmt::join(names, ", ")));
-}
-
 }  // namespace
 
 Strategy parse_strategy(std::string_view name) {
-  return parse<Strategy>("--exchange", name, strategy_names);
+  return parse_choice<Strategy>("--exchange", name, strategy_names);
 }
 
 Granularity parse_granularity(std::string_view name) {
-  return parse<Granularity>("--granularity", name, granularity_names);
+  return parse_choice<Granularity>("--granularity", name, granularity_names);
 }
 
 std::string_view name_of(Strategy strategy) {
@@ -62,6 +53,8 @@ void validate(const Gather& gather, Index rows, Index columns) {
   require_shape("aggregate", "output", gather.output, rows, width);
   if (gather.own) require_shape("aggregate", "compared input", gather.own, rows, width);
   if (gather.self) require_shape("aggregate", "own input", gather.self, rows, width);
+  if (gather.beside > 0 && is_narrow(gather.input.dtype))
+    throw InputError("aggregate: values are gathered in pairs as float32 only");
   validate("aggregate", gather.epilogue, gather.output);
   if (rows * columns > 0 && width > 0 && gather.output.data == gather.input.data) {
     throw InputError("aggregate: the output cannot be the input; give it its own memory");

@@ -40,7 +40,7 @@ struct Tuning {
   VisitOrder order = VisitOrder::automatic;
   Index chunk_length = 0;   ///< the most entries in a chunk
   Index sort_window = 0;    ///< see ScheduleOptions
-  Index slice_columns = 0;  ///< columns per pass over the matrix; on a GPU 16, 32, 64 or 128
+  Index slice_columns = 0;  ///< columns per pass over the matrix; on a GPU 64 to 512 bytes
   int block_threads = 0;    ///< on a GPU: a multiple of 32, up to 1024
   Strategy strategy = Strategy::automatic;
   int pieces = 0;    ///< pipelined: of the halo
@@ -54,6 +54,16 @@ void validate(const Tuning& tuning);
 /// Leaves a part out, to time the other alone. The result is then meaningless.
 enum class Omit : std::uint8_t { nothing, transfer, compute };
 
+/// What the memory that a Gather needs depends on.
+struct RowSize {
+  Index width;
+  DType dtype = DType::float32;
+  Index beside = 0;
+
+  /// Of a row as it travels between ranks.
+  Index words() const { return words_for(beside + width, dtype); }
+};
+
 class Gatherer {
  public:
   Gatherer() = default;
@@ -66,9 +76,8 @@ class Gatherer {
   /// That come from other ranks in one run.
   virtual Index rows_moved() const { return 0; }
   /// What the transport allocates, at the first run, beside the workspace.
-  virtual Index window_bytes(Index /*extent*/) const { return 0; }
-  /// `extent` is that of the Gather.
-  virtual Index workspace_bytes(Index width, Index extent) const = 0;
+  virtual Index window_bytes(RowSize /*size*/) const { return 0; }
+  virtual Index workspace_bytes(RowSize size) const = 0;
   virtual void run(const Gather& gather, const Storage& workspace) const = 0;
 };
 

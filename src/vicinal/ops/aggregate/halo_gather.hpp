@@ -1,5 +1,8 @@
 #pragma once
 
+#include <functional>
+#include <optional>
+
 #include "vicinal/graph/share.hpp"
 #include "vicinal/halo/exchange.hpp"
 #include "vicinal/ops/aggregate/gather_plan.hpp"
@@ -7,24 +10,40 @@
 namespace vicinal {
 
 /// The pipelined and bulk strategies: a pass over the local edges, and one over each piece of the
-/// halo as it arrives.
+/// halo as it arrives. A rank that is alone has the first only.
 class HaloGather final : public Gatherer {
  public:
-  /// The tuning must name the strategy and the pieces, the same on all ranks.
-  HaloGather(const ShareEdges& edges, const Tuning& tuning, Omit omit);
+  /// With a halo, the tuning must name the strategy and the pieces, the same on all ranks.
+  HaloGather(Context& context, const ShareEdges& edges, const Tuning& tuning,
+             Omit omit = Omit::nothing);
 
   Tuning tuning(Index width) const override { return plan_.tuning(width); }
   Index rows_moved() const override { return plan_.columns() - plan_.rows(); }
-  Index window_bytes(Index extent) const override { return exchange_.window_bytes(extent); }
-  Index workspace_bytes(Index width, Index extent) const override;
+  Index window_bytes(RowSize size) const override;
+  Index workspace_bytes(RowSize size) const override;
   void run(const Gather& gather, const Storage& workspace) const override;
+
+  // For kernels other than Gather's.
+
+  const GatherPlan& plan() const { return plan_; }
+  bool has_halo() const { return exchange_.has_value(); }
+  Index exchange_bytes(Index words) const;
+  /// Calls `pass` with each pass's number and rows, the first with `mine`. All ranks call it
+  /// together.
+  void each_pass(ConstAnyMatrix mine, const Storage& workspace,
+                 const std::function<void(Index, ConstAnyMatrix)>& pass) const;
 
  private:
   Context* context_;
   bool overlaps_;
   Omit omit_;
-  Exchange exchange_;
+  std::optional<Exchange> exchange_;
   GatherPlan plan_;
 };
+
+/// For ops that need whole halo rows at hand: completes the tuning with the pipelined or the bulk
+/// strategy. Throws an InputError that names `op` if the direct one is asked for.
+Tuning choose_halo_exchange(std::string_view op, const ShareEdges& edges, Index width,
+                            const Tuning& tuning);
 
 }  // namespace vicinal

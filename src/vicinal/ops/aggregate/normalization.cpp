@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <vector>
 
 #include <fmt/core.h>
@@ -50,7 +51,29 @@ Tensor scale_columns(const ShareEdges& edges, const Tensor& scale) {
   return scale_entries(edges.matrix, [&](Index, Index column) { return of_column[column]; });
 }
 
-GcnNorm::GcnNorm(const GraphShare& graph)
+Csr with_one_self_loop(const Csr& edges) {
+  const CsrView given = view_of(edges);
+  const auto row_of = [&](Index row) {
+    return std::span(given.indices + given.offsets[row], given.length(row));
+  };
+  std::vector<Index> offsets(edges.rows + 1);
+  parallel_for(edges.rows, row_block, [&](Index row) {
+    offsets[row + 1] = given.length(row) + 1 - std::ranges::count(row_of(row), row);
+  });
+  std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
+
+  Tensor indices = Tensor::host(DType::int32, {offsets.back()});
+  parallel_for(edges.rows, row_block, [&, all = indices.data<NodeId>()](Index row) {
+    NodeId* to = std::ranges::copy_if(row_of(row), all + offsets[row], [&](NodeId column) {
+                   return column < row;
+                 }).out;
+    *to++ = static_cast<NodeId>(row);
+    std::ranges::copy_if(row_of(row), to, [&](NodeId column) { return column > row; });
+  });
+  return {edges.rows, edges.columns, Tensor::of(offsets), indices};
+}
+
+GcnNorm::GcnNorm(const GraphShare& graph, bool adds_self_loops)
     : inverse_roots_(Tensor::host(DType::float32, {graph.nodes()})),
       self_factors_(Tensor::host(DType::float32, {graph.nodes()})) {
   const CsrView in = view_of(graph.incoming().matrix);
@@ -58,11 +81,11 @@ GcnNorm::GcnNorm(const GraphShare& graph)
   const auto selves = self_factors_.span<float>();
   std::vector<double> degrees(graph.nodes());
   parallel_for(graph.nodes(), row_block, [&](Index node) {
-    double loop = 1;
+    double loop = adds_self_loops ? 1 : 0;
     double others = 0;
     for (Index e = in.offsets[node]; e < in.offsets[node + 1]; ++e) {
       if (in.indices[e] == node) {
-        loop = in.value(e);
+        loop = in.value(e) + (adds_self_loops ? 0 : loop);
       } else {
         others += in.value(e);
       }

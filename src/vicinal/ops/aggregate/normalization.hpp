@@ -1,4 +1,4 @@
-// The factors that turn a sum into a mean or into GCN's propagation, worked out on the host.
+// The factors and self loops that layers give a graph's edges, worked out on the host.
 #pragma once
 
 #include "vicinal/graph/share.hpp"
@@ -11,12 +11,16 @@ Tensor inverse_degrees(const GraphShare& graph);
 /// Each entry's weight times `scale` at its column's node. Each rank gives that of its own nodes.
 Tensor scale_columns(const ShareEdges& edges, const Tensor& scale);
 
-/// PyG's gcn_norm. Every node has exactly one self loop: the last one given, or one of weight 1.
-/// An edge's weight is divided by the square roots of the weighted in-degrees of its ends.
+/// The pattern with exactly one self loop in each row. Rows that were sorted stay so.
+Csr with_one_self_loop(const Csr& edges);
+
+/// PyG's gcn_norm. An edge's weight is divided by the square roots of the weighted in-degrees of
+/// its ends. If loops are added, every node has exactly one: the last one given, or one of
+/// weight 1.
 class GcnNorm {
  public:
   /// Throws an InputError if a degree is negative.
-  explicit GcnNorm(const GraphShare& graph);
+  GcnNorm(const GraphShare& graph, bool adds_self_loops);
 
   /// Each node's self loop.
   const Tensor& self_factors() const { return self_factors_; }

@@ -48,7 +48,7 @@ Inboxes messages_of(const Graph& graph, Reduce reduce) {
   return inboxes;
 }
 
-double reduce_inbox(const std::vector<Message>& inbox, Reduce reduce, ConstMatrix input,
+double reduce_inbox(const std::vector<Message>& inbox, Reduce reduce, ConstAnyMatrix input,
                     Index column) {
   double total = 0;
   for (const Message& message : inbox) {
@@ -71,7 +71,7 @@ void run(const Graph& graph, Reduce reduce, const Aggregate& op) {
   parallel_for(graph.nodes(), 256, [&](Index node) {
     for (Index column = 0; column < op.output.columns; ++column) {
       const double total = reduce_inbox(inboxes[node], reduce, op.input, column);
-      op.output.row(node)[column] = static_cast<float>(finish(op.epilogue, node, column, total));
+      op.output.row(node).set(column, static_cast<float>(finish(op.epilogue, node, column, total)));
     }
   });
 }
@@ -95,8 +95,8 @@ void run(const Graph& graph, Reduce reduce, const AggregateGradient& op) {
       for (const Message& message : takers) totals[message.source] += message.factor * share;
     }
     for (Index node = 0; node < graph.nodes(); ++node) {
-      op.input_gradient.row(node)[column] =
-          static_cast<float>(finish(op.epilogue, node, column, totals[node]));
+      op.input_gradient.row(node).set(
+          column, static_cast<float>(finish(op.epilogue, node, column, totals[node])));
     }
   }
 }

@@ -8,8 +8,8 @@
 
 namespace vicinal {
 
-/// Which of a row's entries one pass over the matrix takes. Between passes, the output holds the
-/// totals so far.
+/// Which of a row's entries one pass over the matrix takes. The totals so far are carried
+/// from pass to pass.
 enum class RowPart : std::uint8_t { all, first, middle, last };
 
 /// Consecutive entries of one row: the unit of work.

@@ -13,8 +13,11 @@ SparseMatrix::Side::Side(Context& context, const Csr& matrix)
       entry_rows(context.to_device(vicinal::entry_rows(matrix))),
       values(context.to_device(matrix.values)) {}
 
-SparseMatrix::SparseMatrix(Context& context, const Csr& matrix)
-    : context_(&context), plain_(context, matrix), transposed_(context, transpose(matrix)) {}
+SparseMatrix::SparseMatrix(Context& context, const Csr& matrix, DType dtype)
+    : context_(&context),
+      dtype_(dtype),
+      plain_(context, matrix),
+      transposed_(context, transpose(matrix)) {}
 
 Cost SparseMatrix::cost(Index width) const {
   const Index entries = plain_.plan.entries();
@@ -27,7 +30,7 @@ Index SparseMatrix::dropped_bytes() const {
 
 Index SparseMatrix::workspace_bytes(Index width) const {
   return dropped_bytes() +
-         std::max(plain_.plan.workspace_bytes(width), transposed_.plan.workspace_bytes(width));
+         std::max(plain_.plan.workspace_bytes({width}), transposed_.plan.workspace_bytes({width}));
 }
 
 void SparseMatrix::run(const ConstantProduct& op, const Storage& workspace) const {

@@ -8,9 +8,11 @@ namespace vicinal {
 /// A constant sparse matrix on the device, such as bag-of-words features.
 class SparseMatrix final : public ConstantFactor {
  public:
-  SparseMatrix(Context& context, const Csr& matrix);
+  /// Its own values stay float32.
+  SparseMatrix(Context& context, const Csr& matrix, DType dtype = DType::float32);
 
   const char* name() const override { return "sparse product"; }
+  DType dtype() const override { return dtype_; }
   Index rows() const override { return plain_.plan.rows(); }
   Index columns() const override { return plain_.plan.columns(); }
   Cost cost(Index width) const override;
@@ -33,6 +35,7 @@ class SparseMatrix final : public ConstantFactor {
   Index dropped_bytes() const;
 
   Context* context_;
+  DType dtype_;
   Side plain_;
   Side transposed_;
 };

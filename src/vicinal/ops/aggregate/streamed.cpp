@@ -11,10 +11,10 @@ namespace {
 constexpr Index slots = 2;
 
 /// If even the narrowest slice does not fit, allocating it will say so.
-Index widest_slice(const AggregatePlan& plan, Index width, Index room) {
+Index widest_slice(const AggregatePlan& plan, Index width, DType dtype, Index room) {
   const auto fits = [&](Index columns, Index matrices) {
-    return matrices * scratch_bytes(plan.nodes(), columns) + plan.forward_workspace_bytes(columns) +
-               plan.window_bytes(columns) <=
+    return matrices * scratch_bytes(plan.nodes(), columns, dtype) +
+               plan.forward_workspace_bytes(columns, dtype) + plan.window_bytes(columns, dtype) <=
            room;
   };
   if (fits(width, 2)) return width;
@@ -28,18 +28,19 @@ Index widest_slice(const AggregatePlan& plan, Index width, Index room) {
 HostAggregate aggregate_from_host(const AggregatePlan& plan, const Tensor& features, Index room) {
   Context& context = plan.communicator().context();
   const Index width = features.columns();
-  const Index slice = plan.communicator().min(widest_slice(plan, width, room));
-  const Layout layout = Layout::padded(DType::float32, {features.rows(), slice});
+  const DType dtype = features.dtype();
+  const Index slice = plan.communicator().min(widest_slice(plan, width, dtype, room));
+  const Layout layout = Layout::padded(dtype, {features.rows(), slice});
   const Tensor output = context.empty(layout);
-  const Storage workspace = context.allocate(plan.forward_workspace_bytes(slice));
+  const Storage workspace = context.allocate(plan.forward_workspace_bytes(slice, dtype));
   if (slice == width) {
     const Tensor input = context.to_device(features);
-    plan.forward({input.matrix(), output.matrix()}, workspace);
+    plan.forward({input.view(), output.view()}, workspace);
     return {context.download(output), slice};
   }
 
   // The result takes the place of the features, slice by slice.
-  const Tensor pinned = context.pinned(Layout::contiguous(DType::float32, features.shape()));
+  const Tensor pinned = context.pinned(Layout::contiguous(dtype, features.shape()));
   context.copy(pinned, features);
   const std::array<Tensor, slots> inputs{context.empty(layout), context.empty(layout)};
   const auto columns = [&](Index piece) { return std::min(slice, width - piece * slice); };
@@ -49,7 +50,7 @@ HostAggregate aggregate_from_host(const AggregatePlan& plan, const Tensor& featu
   };
   const auto use = [&](Index piece) {
     const Tensor result = output.slice(1, 0, columns(piece));
-    plan.forward({input(piece).matrix(), result.matrix()}, workspace);
+    plan.forward({input(piece).view(), result.view()}, workspace);
     context.queue_copy(on_host(piece), result);
   };
   Pipeline(context, slots)

@@ -5,7 +5,7 @@
 namespace vicinal {
 
 struct HostAggregate {
-  Tensor output;        ///< contiguous, on the host
+  Tensor output;        ///< contiguous, on the host, of the features' type
   Index slice_columns;  ///< fewer than the width if it was streamed
 };
 

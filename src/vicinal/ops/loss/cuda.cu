@@ -4,6 +4,8 @@
 
 #include "vicinal/core/cuda.hpp"
 #include "vicinal/ops/loss/loss.hpp"
+#include "vicinal/ops/loss/value_loss.hpp"
+#include "vicinal/ops/reduce/along_rows.cuh"
 
 namespace vicinal::cuda {
 namespace {
@@ -89,6 +91,14 @@ void run(Context& context, const CountCorrect& op) {
   const unsigned blocks = std::min(blocks_for(op.scores.rows, block_rows), 1024U);
   count_correct<<<blocks, dim3(lanes, block_rows), 0, stream(context)>>>(op);
   check_launch("counting correct classes");
+}
+
+void run(Context& context, const ValueLoss& op) {
+  sum_along_rows(context, op, {op.scores.rows, 1, op.scores.columns});
+}
+
+void run(Context& context, const Tally& op) {
+  sum_along_rows(context, op, {op.scores.rows, 1, op.scores.columns});
 }
 
 }  // namespace vicinal::cuda

@@ -1,8 +1,33 @@
 #include "vicinal/ops/loss/loss.hpp"
 
+#include "vicinal/ops/loss/value_loss.hpp"
 #include "vicinal/ops/operands.hpp"
+#include "vicinal/ops/reduce/along_rows.hpp"
 
 namespace vicinal {
+namespace {
+
+template <class Op>
+void run_on_rows(const char* name, Context& context, const Op& op) {
+  require_shape(name, "labels", op.labels, op.scores.rows, op.scores.columns);
+  if (op.scores.rows == 0) return;
+  if constexpr (cuda_built) {
+    if (context.on_gpu()) return cuda::run(context, op);
+  }
+  cpu::sum_along_rows(context, op, {op.scores.rows, 1, op.scores.columns});
+}
+
+}  // namespace
+
+void run(Context& context, const ValueLoss& op) {
+  require_shape("loss", "gradient", op.gradient, op.scores.rows, op.scores.columns);
+  run_on_rows("loss", context, op);
+}
+
+void run(Context& context, const Tally& op) {
+  require_shape("tally", "output", op.output, op.scores.rows, part_count);
+  run_on_rows("tally", context, op);
+}
 
 void run(Context& context, const CrossEntropy& op) {
   require_shape("cross-entropy", "gradient", op.gradient, op.scores.rows, op.scores.columns);

@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "vicinal/core/context.hpp"
-#include "vicinal/graph/labels.hpp"
+#include "vicinal/graph/split.hpp"
 
 namespace vicinal {
 

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "vicinal/ops/loss/loss.hpp"
+#include "vicinal/ops/loss/value_loss.hpp"
 
 namespace vicinal::reference {
 
@@ -21,6 +22,22 @@ void run(const CrossEntropy& op) {
       const double error = std::exp(scores[c] - top) / total - (c == op.labels[row] ? 1 : 0);
       op.gradient.row(row)[c] = static_cast<float>(op.scale * error);
     }
+  }
+}
+
+void run(const ValueLoss& op) {
+  for (Index row = 0; row < op.scores.rows; ++row) {
+    double total = 0;
+    for (Index c = 0; c < op.scores.columns; ++c) {
+      const double x = op.scores.row(row)[c];
+      const double y = op.labels.row(row)[c];
+      const bool squared = op.penalty == Penalty::squared;
+      const double slope = squared ? 2 * (x - y) : 1 / (1 + std::exp(-x)) - y;
+      total += squared ? (x - y) * (x - y) : std::log1p(std::exp(x)) - x * y;
+      op.gradient.row(row)[c] =
+          op.split[row] == Part::train ? static_cast<float>(op.scale * slope) : 0;
+    }
+    op.losses[row] = op.split[row] == Part::train ? static_cast<float>(total) : 0;
   }
 }
 

@@ -10,9 +10,10 @@ namespace vicinal {
 struct ConstantProduct {
   bool transposed = false;
   Dropout dropout = {};
-  ConstMatrix dense;
-  Matrix output;
+  ConstAnyMatrix dense;
+  AnyMatrix output;
   Epilogue epilogue = {};
+  bool tf32 = false;
 };
 
 /// A constant matrix F that is not dense on the device, and so can only be multiplied.
@@ -25,6 +26,8 @@ class ConstantFactor {
 
   /// Of its product, as an op.
   virtual const char* name() const = 0;
+  /// Of the other factor, and of a product that is not transposed.
+  virtual DType dtype() const = 0;
   virtual Index rows() const = 0;
   virtual Index columns() const = 0;
   virtual Cost cost(Index width) const = 0;

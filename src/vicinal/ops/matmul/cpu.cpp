@@ -1,6 +1,7 @@
 // Our threads each give BLAS one block. The epilogue then finds the block in cache, and the order
 // of every sum depends on the shapes alone, not on the number of threads.
 #include <algorithm>
+#include <array>
 
 #include <cblas.h>
 
@@ -48,17 +49,78 @@ struct Block {
   Index end;
 };
 
-void multiply(const Matmul& op, Block block, Matrix to) {
+/// Adds left * right to `kept` times what `to` holds.
+void gemm(Transposes transposes, ConstMatrix left, ConstMatrix right, Matrix to, float kept) {
   const auto blas = [](Index count) { return static_cast<int>(count); };
   const auto order = [](bool transposed) { return transposed ? CblasTrans : CblasNoTrans; };
-  const float* left = op.transposes.left ? op.left.row(block.first) + block.first_row
-                                         : op.left.row(block.first_row) + block.first;
-  const float* right =
-      op.transposes.right ? op.right.data + block.first : op.right.row(block.first);
-  cblas_sgemm(CblasRowMajor, order(op.transposes.left), order(op.transposes.right),
-              blas(block.end_row - block.first_row), blas(to.columns),
-              blas(block.end - block.first), 1, left, blas(op.left.stride), right,
-              blas(op.right.stride), 0, to.row(block.first_row), blas(to.stride));
+  cblas_sgemm(CblasRowMajor, order(transposes.left), order(transposes.right), blas(to.rows),
+              blas(to.columns), blas(transposes.left ? left.rows : left.columns), 1, left.data,
+              blas(left.stride), right.data, blas(right.stride), kept, to.data, blas(to.stride));
+}
+
+struct Run {
+  Index first;
+  Index count;
+};
+
+/// The part of a factor that holds these rows and columns once it is transposed.
+ConstAnyMatrix part_of(ConstAnyMatrix factor, bool transposed, Run rows, Run columns) {
+  if (transposed) std::swap(rows, columns);
+  factor = rows_of(factor, rows.first, rows.count);
+  factor.data = factor.row(0).from(columns.first).data;
+  factor.columns = columns.count;
+  return factor;
+}
+
+/// BLAS takes floats, so narrow factors are widened a tile at a time.
+class Tile {
+ public:
+  static constexpr Index side = 128;
+
+  Matrix matrix(Index rows, Index columns) { return {values_.data(), rows, columns, side}; }
+
+  ConstMatrix widened(ConstAnyMatrix part) {
+    const Matrix to = matrix(part.rows, part.columns);
+    for (Index row = 0; row < to.rows; ++row) read_floats(part.row(row), to.columns, to.row(row));
+    return to;
+  }
+
+ private:
+  std::array<float, side * side> values_;
+};
+
+void multiply_narrow(const Matmul& op, Block block, AnyMatrix to) {
+  Tile left;
+  Tile right;
+  Tile product;
+  const auto run = [](Index first, Index end) {
+    return Run{first, std::min(Tile::side, end - first)};
+  };
+  for (Index row = block.first_row; row < block.end_row; row += Tile::side) {
+    for (Index column = 0; column < to.columns; column += Tile::side) {
+      const Run rows = run(row, block.end_row);
+      const Run columns = run(column, to.columns);
+      const Matrix sums = product.matrix(rows.count, columns.count);
+      for (Index k = block.first; k < block.end; k += Tile::side) {
+        gemm(op.transposes,
+             left.widened(part_of(op.left, op.transposes.left, rows, run(k, block.end))),
+             right.widened(part_of(op.right, op.transposes.right, run(k, block.end), columns)),
+             sums, k == block.first ? 0 : 1);
+      }
+      for (Index i = 0; i < sums.rows; ++i) {
+        write_floats(sums.row(i), sums.columns, to.row(row + i).from(column));
+      }
+    }
+  }
+}
+
+void multiply(const Matmul& op, Block block, AnyMatrix to) {
+  if (is_narrow(op.left.dtype)) return multiply_narrow(op, block, to);
+  const Run rows{block.first_row, block.end_row - block.first_row};
+  const Run depth{block.first, block.end - block.first};
+  gemm(op.transposes, part_of(op.left, op.transposes.left, rows, depth).words(),
+       part_of(op.right, op.transposes.right, depth, {0, to.columns}).words(),
+       rows_of(to, rows.first, rows.count).words(), 0);
 }
 
 void finish(Simd simd, const Matmul& op, Index begin, Index end) {
@@ -81,11 +143,11 @@ void multiply_in_parts(Simd simd, const Matmul& op, Index parts, float* workspac
              partial(part));
   });
   parallel_for(size.rows, rows_per_block(parts * size.columns), [&](Index row) {
-    float* total = op.output.row(row);
-    std::copy_n(partial(0).row(row), size.columns, total);
+    float* total = partial(0).row(row);
     for (Index part = 1; part < parts; ++part) {
       std::transform(total, total + size.columns, partial(part).row(row), total, std::plus<>());
     }
+    write_floats(total, size.columns, op.output.row(row));
     finish(simd, op, row, row + 1);
   });
 }

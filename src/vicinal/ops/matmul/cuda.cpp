@@ -20,15 +20,20 @@ using Preference = Owned<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDes
 
 constexpr const char* planning = "planning a matrix product";
 
-MatrixLayout layout_of(ConstMatrix matrix) {
-  return create<MatrixLayout>(planning, cublasLtMatrixLayoutCreate, CUDA_R_32F, matrix.columns,
-                              matrix.rows, matrix.stride);
+MatrixLayout layout_of(ConstAnyMatrix matrix) {
+  const cudaDataType narrow_type = matrix.dtype == DType::bfloat16 ? CUDA_R_16BF : CUDA_R_16F;
+  return create<MatrixLayout>(planning, cublasLtMatrixLayoutCreate,
+                              is_narrow(matrix.dtype) ? narrow_type : CUDA_R_32F, matrix.columns,
+                              matrix.rows, matrix.stride_bytes / size_of(matrix.dtype));
+}
+
+cublasComputeType_t arithmetic_of(const Matmul& op) {
+  return op.tf32 && !is_narrow(op.left.dtype) ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
 }
 
 /// The largest power of two, up to 256, that divides the address of every row.
-std::uint32_t alignment_of(ConstMatrix matrix) {
-  const auto bits =
-      reinterpret_cast<std::uintptr_t>(matrix.data) | (matrix.stride * sizeof(float)) | 256U;
+std::uint32_t alignment_of(ConstAnyMatrix matrix) {
+  const auto bits = reinterpret_cast<std::uintptr_t>(matrix.data) | matrix.stride_bytes | 256U;
   return static_cast<std::uint32_t>(bits & (~bits + 1));
 }
 
@@ -39,16 +44,18 @@ class Product {
         op_(op),
         workspace_(workspace.data.get()),
         workspace_bytes_(gpu_matmul_workspace_bytes(op.size())),
-        description_(create<Description>(planning, cublasLtMatmulDescCreate, CUBLAS_COMPUTE_32F,
-                                         CUDA_R_32F)),
+        description_(
+            create<Description>(planning, cublasLtMatmulDescCreate, arithmetic_of(op), CUDA_R_32F)),
         left_(layout_of(op.left)),
         right_(layout_of(op.right)),
         output_(layout_of(op.output)) {
     describe(CUBLASLT_MATMUL_DESC_TRANSA, op.transposes.right ? CUBLAS_OP_T : CUBLAS_OP_N);
     describe(CUBLASLT_MATMUL_DESC_TRANSB, op.transposes.left ? CUBLAS_OP_T : CUBLAS_OP_N);
-    // cuBLASLt can add a bias and apply ReLU. Any other epilogue takes a pass of its own.
+    // cuBLASLt can add a bias of the output's type and apply ReLU. Any other epilogue takes a pass
+    // of its own.
     const Epilogue& epilogue = op.epilogue;
-    if (epilogue.bias && epilogue.aligned() && !epilogue.gate && epilogue.dropout.rate == 0) {
+    if (epilogue.bias && !is_narrow(op.left.dtype) && epilogue.aligned() && !epilogue.gate &&
+        epilogue.dropout.rate == 0) {
       describe(CUBLASLT_MATMUL_DESC_EPILOGUE,
                epilogue.relu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS);
       describe(CUBLASLT_MATMUL_DESC_BIAS_POINTER, epilogue.bias.data);
@@ -94,6 +101,11 @@ class Product {
           planning);
     };
     prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, workspace_bytes_);
+    if (is_narrow(op_.output.dtype)) {
+      // The other ways to split the depth add up the parts in the output's type.
+      prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+             std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+    }
     prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_of(op_.right));
     prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_of(op_.left));
     prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of(op_.output));

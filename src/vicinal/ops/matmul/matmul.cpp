@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include <fmt/core.h>
+
+#include "vicinal/core/error.hpp"
 #include "vicinal/ops/operands.hpp"
 #include "vicinal/ops/pointwise/pointwise.hpp"
 
@@ -22,12 +25,17 @@ Index matmul_workspace_bytes(const Context& context, MatmulSize size) {
 
 Work plan(Context& context, const Matmul& op, const Storage& workspace) {
   const MatmulSize size = op.size();
-  const auto require_factor = [](const char* name, ConstMatrix factor, bool transposed, Index rows,
-                                 Index columns) {
+  const auto require_factor = [](const char* name, ConstAnyMatrix factor, bool transposed,
+                                 Index rows, Index columns) {
     require_shape("matmul", name, factor, transposed ? columns : rows, transposed ? rows : columns);
   };
   require_factor("left factor", op.left, op.transposes.left, size.rows, size.depth);
   require_factor("right factor", op.right, op.transposes.right, size.depth, size.columns);
+  if (op.left.dtype != op.right.dtype ||
+      (is_narrow(op.output.dtype) && op.output.dtype != op.left.dtype)) {
+    throw InputError(fmt::format("matmul: {} times {} cannot give {}", name_of(op.left.dtype),
+                                 name_of(op.right.dtype), name_of(op.output.dtype)));
+  }
   validate("matmul", op.epilogue, op.output);
   require_workspace("matmul", context, workspace, matmul_workspace_bytes(context, size));
   if (size.rows == 0 || size.columns == 0) return [] {};
@@ -35,8 +43,8 @@ Work plan(Context& context, const Matmul& op, const Storage& workspace) {
     // An empty sum, as in the weight's gradient on a rank without nodes.
     return [&context, op] {
       for (Index row = 0; row < op.output.rows; ++row) {
-        context.backend().fill(reinterpret_cast<std::byte*>(op.output.row(row)),
-                               op.output.columns * Index{sizeof(float)}, std::byte{0});
+        context.backend().fill(op.output.row(row).data,
+                               op.output.columns * size_of(op.output.dtype), std::byte{0});
       }
       run(context, Pointwise{.input = op.output, .output = op.output, .epilogue = op.epilogue});
     };

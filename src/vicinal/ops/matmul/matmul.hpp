@@ -1,4 +1,4 @@
-// Dense matrix products in float32: cuBLASLt on a GPU, CBLAS on the CPU.
+// Dense matrix products, summed in float32: cuBLASLt on a GPU, CBLAS on the CPU.
 #pragma once
 
 #include "vicinal/core/context.hpp"
@@ -18,13 +18,15 @@ struct MatmulSize {
   Index depth;
 };
 
-/// output = epilogue(left * right), with either factor transposed first.
+/// output = epilogue(left * right), with either factor transposed first. The factors are of one
+/// type, and the output of that or float32.
 struct Matmul {
-  ConstMatrix left;
-  ConstMatrix right;
-  Matrix output;
+  ConstAnyMatrix left;
+  ConstAnyMatrix right;
+  AnyMatrix output;
   Transposes transposes = {};
   Epilogue epilogue = {};
+  bool tf32 = false;  ///< a GPU may round float32 factors for its tensor cores
 
   MatmulSize size() const {
     return {output.rows, output.columns, transposes.left ? left.rows : left.columns};

@@ -4,7 +4,7 @@
 namespace vicinal::reference {
 
 void run(const Matmul& op) {
-  const auto at = [](ConstMatrix matrix, bool transposed, Index i, Index j) -> double {
+  const auto at = [](ConstAnyMatrix matrix, bool transposed, Index i, Index j) -> double {
     return transposed ? matrix.row(j)[i] : matrix.row(i)[j];
   };
   const MatmulSize size = op.size();
@@ -15,7 +15,7 @@ void run(const Matmul& op) {
         total +=
             at(op.left, op.transposes.left, row, k) * at(op.right, op.transposes.right, k, column);
       }
-      op.output.row(row)[column] = static_cast<float>(finish(op.epilogue, row, column, total));
+      op.output.row(row).set(column, static_cast<float>(finish(op.epilogue, row, column, total)));
     }
   }
 }

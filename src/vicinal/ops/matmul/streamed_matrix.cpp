@@ -16,16 +16,16 @@ constexpr Index slots = 2;
 
 StreamedMatrix::StreamedMatrix(Context& context, const Tensor& matrix, Index tile_bytes)
     : context_(&context),
-      pinned_(context.pinned(Layout::contiguous(DType::float32, matrix.shape()))),
-      tile_rows_(std::clamp<Index>(tile_bytes / (4 * scratch_stride(columns())), 1,
-                                   std::max<Index>(rows(), 1))),
+      pinned_(context.pinned(Layout::contiguous(matrix.dtype(), matrix.shape()))),
+      tile_rows_(std::clamp<Index>(tile_bytes / (4 * scratch_stride(words_for(columns(), dtype()))),
+                                   1, std::max<Index>(rows(), 1))),
       pipeline_(context, slots) {
   context.copy(pinned_, matrix);
 }
 
 Cost StreamedMatrix::cost(Index width) const {
   return {.flops = 2 * pinned_.size() * width,
-          .bytes = 4 * (pinned_.size() + (rows() + columns()) * width)};
+          .bytes = size_of(dtype()) * (pinned_.size() + (rows() + columns()) * width)};
 }
 
 // The workspace holds the tiles, one tile's term of a transposed product, and what matmul needs.
@@ -36,7 +36,7 @@ Index StreamedMatrix::workspace_bytes(Index width) const {
         std::max({multiplying, matmul_workspace_bytes(*context_, {count, width, columns()}),
                   matmul_workspace_bytes(*context_, {columns(), width, count})});
   }
-  return slots * scratch_bytes(tile_rows_, columns()) + scratch_bytes(columns(), width) +
+  return slots * scratch_bytes(tile_rows_, columns(), dtype()) + scratch_bytes(columns(), width) +
          multiplying;
 }
 
@@ -45,24 +45,23 @@ StreamedMatrix::Tile StreamedMatrix::plan_tile(const ConstantProduct& op, const 
   const Index first = tile * tile_rows_;
   const Index count = std::min(tile_rows_, rows() - first);
   const Index width = op.dense.columns;
-  const Index slot_bytes = scratch_bytes(tile_rows_, columns());
+  const Index slot_bytes = scratch_bytes(tile_rows_, columns(), dtype());
   const Tensor here(workspace.from(tile % slots * slot_bytes),
-                    {DType::float32, {count, columns()}, {scratch_stride(columns()), 1}});
+                    Layout::padded(dtype(), {count, columns()}));
   const Storage rest = workspace.from(slots * slot_bytes);
-  const Matrix term = scratch_matrix(rest, columns(), width);
+  const AnyMatrix term = scratch_matrix(rest, columns(), width);
 
-  Pointwise drop{
-      .input = here.matrix(), .output = here.matrix(), .epilogue = {.dropout = op.dropout}};
+  Pointwise drop{.input = here.view(), .output = here.view(), .epilogue = {.dropout = op.dropout}};
   drop.epilogue.dropout.first_row += first;
   const bool adds = op.transposed && tile > 0;
-  const Matmul product = op.transposed
-                             ? Matmul{here.matrix(),
-                                      rows_of(op.dense, first, count),
-                                      adds ? term : op.output,
-                                      {.left = true}}
-                             : Matmul{here.matrix(), op.dense, rows_of(op.output, first, count)};
+  Matmul product = op.transposed ? Matmul{here.view(),
+                                          rows_of(op.dense, first, count),
+                                          adds ? term : op.output,
+                                          {.left = true}}
+                                 : Matmul{here.view(), op.dense, rows_of(op.output, first, count)};
+  product.tf32 = op.tf32;
   Work multiply = vicinal::plan(*context_, product, rest.from(scratch_bytes(columns(), width)));
-  const Pointwise add{.input = op.output, .addend = term, .output = op.output};
+  const Pointwise add{.input = op.output, .other = term, .output = op.output};
   return {pinned_.slice(0, first, count), here,
           [=, &context = *context_, multiply = std::move(multiply)] {
             if (!drop.epilogue.empty()) run(context, drop);

@@ -12,6 +12,7 @@ class StreamedMatrix final : public ConstantFactor {
   StreamedMatrix(Context& context, const Tensor& matrix, Index tile_bytes);
 
   const char* name() const override { return "streamed product"; }
+  DType dtype() const override { return pinned_.dtype(); }
   Index rows() const override { return pinned_.rows(); }
   Index columns() const override { return pinned_.columns(); }
   Cost cost(Index width) const override;

@@ -7,13 +7,15 @@ namespace {
 
 constexpr int block_threads = 256;
 
-// threadIdx.y picks the row. The lanes along x walk it, four columns each at a time.
+// threadIdx.y picks the row. The lanes along x walk it, four columns each at a time. A very long
+// row, as of a value for each edge, is shared among the blocks along y.
 template <class Columns>
 __global__ void apply_rows(const Pointwise op) {
   const Index row = Index{blockIdx.x} * blockDim.y + threadIdx.y;
   if (row >= op.output.rows) return;
   const auto lanes = static_cast<int>(blockDim.x);
-  for (Index first = 0; first < op.output.columns; first += Index{lanes} * columns_per_lane) {
+  const Index step = Index{lanes} * columns_per_lane;
+  for (Index first = blockIdx.y * step; first < op.output.columns; first += gridDim.y * step) {
     const Columns columns({first, static_cast<int>(threadIdx.x), lanes, op.output.columns});
     if (columns.any()) op.apply(row, columns);
   }
@@ -29,11 +31,14 @@ __global__ void drop_entries(const EntryDropout op) {
 
 void run(Context& context, const Pointwise& op) {
   const bool aligned =
-      op.input.aligned && op.addend.aligned && op.output.aligned && op.epilogue.aligned();
-  const auto kernel = aligned ? apply_rows<VectorColumns> : apply_rows<SpreadColumns>;
-  const int lanes = lanes_for(op.output.columns, 1);
+      op.input.aligned && op.other.aligned && op.output.aligned && op.epilogue.aligned();
+  const auto kernel = aligned ? apply_rows<VectorColumns<4>> : apply_rows<SpreadColumns>;
+  const bool is_long = op.output.columns > 4096;
+  const int lanes = is_long ? block_threads : lanes_for(op.output.columns, 1);
   const dim3 block(lanes, block_threads / lanes);
-  kernel<<<blocks_for(op.output.rows, block.y), block, 0, stream(context)>>>(op);
+  const dim3 grid(blocks_for(op.output.rows, block.y),
+                  std::min(blocks_for(op.output.columns, 4096), 65535U));
+  kernel<<<grid, block, 0, stream(context)>>>(op);
   check_launch("pointwise");
 }
 

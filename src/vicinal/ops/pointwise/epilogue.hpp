@@ -3,7 +3,6 @@
 
 #include <cstdint>
 
-#include "vicinal/core/matrix.hpp"
 #include "vicinal/core/random.hpp"
 #include "vicinal/ops/columns.hpp"
 
@@ -35,7 +34,7 @@ struct Dropout {
 struct Epilogue {
   ConstMatrix bias = {};  ///< one row, added to every row
   bool relu = false;
-  ConstMatrix gate = {};  ///< values pass where this is positive, which is ReLU's gradient
+  ConstAnyMatrix gate = {};  ///< values pass where this is positive, which is ReLU's gradient
   Dropout dropout = {};
 
   bool empty() const { return !bias && !relu && !gate && dropout.rate == 0; }

@@ -7,7 +7,13 @@
 
 namespace vicinal {
 
-void validate(std::string_view op, const Epilogue& epilogue, ConstMatrix output) {
+void require_broadcast(std::string_view op, std::string_view operand, ConstAnyMatrix matrix,
+                       ConstAnyMatrix whole) {
+  if (broadcasts(matrix.rows, matrix.columns, whole.rows, whole.columns)) return;
+  require_shape(op, operand, matrix, whole.rows, whole.columns);
+}
+
+void validate(std::string_view op, const Epilogue& epilogue, ConstAnyMatrix output) {
   if (epilogue.bias) require_shape(op, "bias", epilogue.bias, 1, output.columns);
   if (epilogue.gate) require_shape(op, "gate", epilogue.gate, output.rows, output.columns);
   const Dropout& dropout = epilogue.dropout;
@@ -21,8 +27,8 @@ void validate(std::string_view op, const Epilogue& epilogue, ConstMatrix output)
 }
 
 void run(Context& context, const Pointwise& op) {
-  require_shape("pointwise", "input", op.input, op.output.rows, op.output.columns);
-  if (op.addend) require_shape("pointwise", "addend", op.addend, op.output.rows, op.output.columns);
+  require_broadcast("pointwise", "input", op.input, op.output);
+  if (op.other) require_broadcast("pointwise", "other operand", op.other, op.output);
   validate("pointwise", op.epilogue, op.output);
   if (op.output.rows == 0 || op.output.columns == 0) return;
   if constexpr (cuda_built) {

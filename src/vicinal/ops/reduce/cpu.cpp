@@ -1,26 +1,35 @@
+#include "vicinal/ops/reduce/along_rows.hpp"
 #include "vicinal/ops/reduce/reduce.hpp"
 
 namespace vicinal::cpu {
 
 void run(Context& context, const ColumnSum& op, Matrix slabs) {
-  const ConstMatrix input = op.input;
+  const Index rows = op.terms.input.rows;
   vectorized_blocks(context.simd(), slabs.rows, 4, [&](Index begin, Index end) {
+    const Terms terms = op.terms;  // so that the compiler knows no store changes it
     for (Index slab = begin; slab < end; ++slab) {
       float* totals = slabs.row(slab);
-      std::fill_n(totals, input.columns, 0.0F);
-      const Index end_row = input.rows * (slab + 1) / slabs.rows;
-      for (Index row = input.rows * slab / slabs.rows; row < end_row; ++row) {
-        const float* values = input.row(row);
-#pragma omp simd
-        for (Index column = 0; column < input.columns; ++column) totals[column] += values[column];
+      std::fill_n(totals, slabs.columns, 0.0F);
+      const Index end_row = rows * (slab + 1) / slabs.rows;
+      for (Index row = rows * slab / slabs.rows; row < end_row; ++row) {
+        for_column_runs(0, slabs.columns, [&]<int Count>(ColumnRun<Count> columns) {
+          const Pack<Count> values = terms.load(row, columns);
+          VICINAL_EACH_COLUMN
+          for (int i = 0; i < Count; ++i) totals[columns.index(i)] += values[i];
+        });
       }
     }
   });
-  for (Index column = 0; column < input.columns; ++column) {
+  for (Index column = 0; column < slabs.columns; ++column) {
     double total = 0;
     for (Index slab = 0; slab < slabs.rows; ++slab) total += slabs.row(slab)[column];
     op.output[column] = static_cast<float>(op.scale * total);
   }
+}
+
+void run(Context& context, const RowSum& op) {
+  const Index heads = op.output.columns;
+  sum_along_rows(context, op, {op.output.rows, heads, op.terms.input.columns / heads});
 }
 
 }  // namespace vicinal::cpu

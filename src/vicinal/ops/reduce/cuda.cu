@@ -1,6 +1,6 @@
 #include <array>
 
-#include "vicinal/core/cuda.hpp"
+#include "vicinal/ops/reduce/along_rows.cuh"
 #include "vicinal/ops/reduce/reduce.hpp"
 
 namespace vicinal::cuda {
@@ -8,42 +8,62 @@ namespace {
 
 constexpr int block_threads = 512;
 
-// A block sums one slab of rows (blockIdx.y) over a few columns. threadIdx.x picks the column, and
-// the threads along y take turns at the rows, then add up their sums as a tree.
-__global__ void sum_slabs(const ConstMatrix input, const Matrix slabs, float scale) {
-  __shared__ std::array<float, block_threads> sums;
-  const Index column = Index{blockIdx.x} * blockDim.x + threadIdx.x;
+// A block sums one slab of rows (blockIdx.y) over some columns, four to a lane (threadIdx.x). The
+// threads along y take turns at the rows, then add up their sums as a tree.
+template <class Columns>
+__global__ __launch_bounds__(block_threads) void sum_slabs(const Terms terms, const Matrix slabs,
+                                                           float scale) {
+  __shared__ std::array<Pack<columns_per_lane>, block_threads> sums;
+  const auto lanes = static_cast<int>(blockDim.x);
+  const Columns columns({Index{blockIdx.x} * lanes * columns_per_lane,
+                         static_cast<int>(threadIdx.x), lanes, slabs.columns});
+  const Index rows = terms.input.rows;
   const Index slab = blockIdx.y;
-  const Index end = column < input.columns ? input.rows * (slab + 1) / slabs.rows : 0;
-  float total = 0;
-#pragma unroll 8
-  for (Index row = input.rows * slab / slabs.rows + threadIdx.y; row < end; row += blockDim.y) {
-    total += input.row(row)[column];
+  const Index end = columns.any() ? rows * (slab + 1) / slabs.rows : 0;
+  Pack<columns_per_lane> totals{};
+  const auto add = [&](const Pack<columns_per_lane>& values) {
+#pragma unroll
+    for (int i = 0; i < columns_per_lane; ++i) totals[i] += values[i];
+  };
+#pragma unroll 4
+  for (Index row = rows * slab / slabs.rows + threadIdx.y; row < end; row += blockDim.y) {
+    add(terms.load(row, columns));
   }
   const unsigned thread = threadIdx.y * blockDim.x + threadIdx.x;
-  sums[thread] = total;
   for (unsigned half = block_threads / 2; half >= blockDim.x; half /= 2) {
+    if (thread >= half && thread < 2 * half) sums[thread] = totals;
     __syncthreads();
-    if (thread < half) sums[thread] += sums[thread + half];
+    if (thread < half) add(sums[thread + half]);
   }
-  if (threadIdx.y == 0 && column < input.columns) slabs.row(slab)[column] = scale * sums[thread];
+  if (threadIdx.y != 0) return;
+#pragma unroll
+  for (int i = 0; i < columns_per_lane; ++i) {
+    if (columns.index(i) < slabs.columns) slabs.row(slab)[columns.index(i)] = scale * totals[i];
+  }
 }
 
-void launch(Context& context, ConstMatrix input, Matrix slabs, float scale) {
-  int lanes = 1;
-  while (lanes < warp_size && lanes < input.columns) lanes *= 2;
-  const dim3 grid(blocks_for(input.columns, lanes), static_cast<unsigned>(slabs.rows));
-  sum_slabs<<<grid, dim3(lanes, block_threads / lanes), 0, stream(context)>>>(input, slabs, scale);
+void launch(Context& context, const Terms& terms, Matrix slabs, float scale) {
+  const bool aligned = terms.input.aligned && terms.factor.aligned;
+  const auto kernel = aligned ? sum_slabs<VectorColumns<4>> : sum_slabs<SpreadColumns>;
+  const int lanes = std::min(8, lanes_for(slabs.columns, 1));
+  const dim3 grid(blocks_for(slabs.columns, Index{lanes} * columns_per_lane),
+                  static_cast<unsigned>(slabs.rows));
+  kernel<<<grid, dim3(lanes, block_threads / lanes), 0, stream(context)>>>(terms, slabs, scale);
   check_launch("column sum");
 }
 
 }  // namespace
 
 void run(Context& context, const ColumnSum& op, Matrix slabs) {
-  const Matrix output{op.output, 1, op.input.columns, op.input.columns};
-  if (slabs.rows <= 8) return launch(context, op.input, output, op.scale);
-  launch(context, op.input, slabs, 1);
-  launch(context, slabs, output, op.scale);
+  const Matrix output{op.output, 1, slabs.columns, slabs.columns};
+  if (slabs.rows <= 8) return launch(context, op.terms, output, op.scale);
+  launch(context, op.terms, slabs, 1);
+  launch(context, {slabs}, output, op.scale);
+}
+
+void run(Context& context, const RowSum& op) {
+  const Index heads = op.output.columns;
+  sum_along_rows(context, op, {op.output.rows, heads, op.terms.input.columns / heads});
 }
 
 }  // namespace vicinal::cuda

@@ -1,17 +1,49 @@
-// Sums over all rows, in an order that depends on the shape alone.
+// Sums down the columns or along the rows, in an order that depends on the shape alone.
 #pragma once
 
 #include <algorithm>
 
 #include "vicinal/core/context.hpp"
+#include "vicinal/ops/pointwise/broadcast.hpp"
 
 namespace vicinal {
 
-/// output = scale * the sum of the input's rows.
+/// What is summed: the input, times the factor if there is one. The factor may broadcast.
+struct Terms {
+  ConstAnyMatrix input;
+  ConstAnyMatrix factor = {};
+
+  template <class Columns>
+  VICINAL_HOST_DEVICE Pack<Columns::count> load(Index row, const Columns& columns) const {
+    Pack<Columns::count> values = columns.load(input.row(row));
+    if (!factor) return values;
+    const Pack<Columns::count> factors = load_broadcast(factor, row, columns, input.columns);
+    VICINAL_EACH_COLUMN
+    for (int i = 0; i < Columns::count; ++i) values[i] *= factors[i];
+    return values;
+  }
+};
+
+/// output = scale * the sum of all rows.
 struct ColumnSum {
-  ConstMatrix input;
+  Terms terms;
   float* output;
   float scale = 1;
+};
+
+/// Each column of the output is `scale` times the sum over an equal run of the columns: a head.
+struct RowSum {
+  Terms terms;
+  Matrix output;
+  float scale = 1;
+
+  VICINAL_HOST_DEVICE void finish(Index row, Index head, float total) const {
+    output.row(row)[head] = scale * total;
+  }
+  template <class Columns>
+  VICINAL_HOST_DEVICE Pack<Columns::count> load(Index row, const Columns& columns) const {
+    return terms.load(row, columns);
+  }
 };
 
 /// The rows are summed in this many slabs, and then the slabs.
@@ -20,21 +52,25 @@ inline Index column_sum_slabs(Index rows) {
 }
 
 inline Index column_sum_workspace_bytes(Index rows, Index columns) {
-  return column_sum_slabs(rows) * columns * Index{sizeof(float)};
+  return scratch_bytes(column_sum_slabs(rows), columns);
 }
 
 void run(Context& context, const ColumnSum& op, const Storage& workspace);
+void run(Context& context, const RowSum& op);
 
 namespace cpu {
 void run(Context& context, const ColumnSum& op, Matrix slabs);
+void run(Context& context, const RowSum& op);
 }  // namespace cpu
 
 namespace cuda {
 void run(Context& context, const ColumnSum& op, Matrix slabs);
+void run(Context& context, const RowSum& op);
 }  // namespace cuda
 
 namespace reference {
 void run(const ColumnSum& op);
+void run(const RowSum& op);
 }  // namespace reference
 
 }  // namespace vicinal

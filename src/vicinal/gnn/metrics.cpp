@@ -1,0 +1,200 @@
+#include "vicinal/gnn/metrics.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include <fmt/core.h>
+
+#include "vicinal/core/error.hpp"
+#include "vicinal/core/parallel.hpp"
+#include "vicinal/io/choices.hpp"
+
+namespace vicinal {
+namespace {
+
+constexpr std::array<std::string_view, 4> metric_names{"accuracy", "f1", "roc-auc", "rmse"};
+
+using Figure = std::optional<double>;
+
+Figure ratio(double part, double whole) {
+  return whole == 0 ? Figure() : part / whole;
+}
+
+/// The mean of those that exist.
+Figure mean(const std::vector<Figure>& figures) {
+  double total = 0;
+  double count = 0;
+  for (const Figure& figure : figures) {
+    total += figure.value_or(0);
+    count += figure ? 1 : 0;
+  }
+  return ratio(total, count);
+}
+
+/// The chance that a positive outranks a negative, ties counting a half.
+Figure area_under_curve(std::vector<std::pair<float, bool>> cases) {
+  if (std::ranges::any_of(cases, [](const auto& one) { return std::isnan(one.first); })) return NAN;
+  std::ranges::sort(cases);
+  double negatives = 0;
+  double tied_negatives = 0;
+  double wins = 0;
+  for (std::size_t i = 0; i < cases.size(); ++i) {
+    if (i > 0 && cases[i].first != cases[i - 1].first) tied_negatives = 0;
+    if (cases[i].second) {
+      wins += negatives - tied_negatives / 2;
+    } else {
+      ++negatives;
+      ++tied_negatives;
+    }
+  }
+  return ratio(wins, negatives * (static_cast<double>(cases.size()) - negatives));
+}
+
+/// The answers in one part of the split.
+class Marker {
+ public:
+  Marker(const Answers& answers, Part part)
+      : outputs_(answers.outputs.matrix()),
+        classes_(answers.task == Task::classes ? answers.labels.data<std::int32_t>() : nullptr),
+        values_(answers.task == Task::classes ? ConstMatrix()
+                                              : ConstMatrix(answers.labels.matrix())) {
+    for (NodeId node = 0; const Part its_part : answers.split.span<const Part>()) {
+      if (its_part == part) nodes_.push_back(node);
+      ++node;
+    }
+  }
+
+  Figure accuracy() const {
+    const Counts all = total(count_columns());
+    if (classes_ != nullptr) return ratio(all.hits, static_cast<double>(nodes_.size()));
+    return ratio(cells() - (all.claims + all.truths - 2 * all.hits), cells());
+  }
+
+  Figure f1() const {
+    const std::vector<Counts> columns = count_columns();
+    if (classes_ == nullptr) return total(columns).f1();
+    if (columns.size() == 2) return columns[1].f1();
+    std::vector<Figure> figures(columns.size());
+    std::ranges::transform(columns, figures.begin(), &Counts::f1);
+    return mean(figures);
+  }
+
+  Figure roc_auc() const {
+    std::vector<Figure> areas(outputs_.columns);
+    parallel_for(outputs_.columns, 1, [&](Index column) {
+      if (classes_ != nullptr && outputs_.columns == 2 && column == 0) return;
+      std::vector<std::pair<float, bool>> cases;
+      cases.reserve(nodes_.size());
+      for (const NodeId node : nodes_)
+        cases.emplace_back(outputs_.row(node)[column], holds(node, column));
+      areas[column] = area_under_curve(std::move(cases));
+    });
+    return mean(areas);
+  }
+
+  Figure rmse() const {
+    double squares = 0;
+    for (const NodeId node : nodes_) {
+      for (Index c = 0; c < outputs_.columns; ++c) {
+        squares += std::pow(double{outputs_.row(node)[c]} - values_.row(node)[c], 2);
+      }
+    }
+    return nodes_.empty() ? Figure() : std::sqrt(squares / cells());
+  }
+
+ private:
+  struct Counts {
+    double hits = 0;
+    double claims = 0;
+    double truths = 0;
+
+    Figure f1() const { return ratio(2 * hits, claims + truths); }
+  };
+
+  static Counts total(const std::vector<Counts>& columns) {
+    Counts all;
+    for (const Counts& one : columns)
+      all = {all.hits + one.hits, all.claims + one.claims, all.truths + one.truths};
+    return all;
+  }
+
+  double cells() const { return static_cast<double>(std::ssize(nodes_) * outputs_.columns); }
+
+  bool holds(NodeId node, Index column) const {
+    return classes_ != nullptr ? classes_[node] == column : values_.row(node)[column] > 0;
+  }
+
+  std::vector<Counts> count_columns() const {
+    std::vector<Counts> columns(outputs_.columns);
+    for (const NodeId node : nodes_) {
+      const Index chosen = likeliest(outputs_.row(node), outputs_.columns);
+      for (Index c = 0; c < outputs_.columns; ++c) {
+        const double claim =
+            (classes_ != nullptr ? c == chosen : outputs_.row(node)[c] > 0.5F) ? 1 : 0;
+        const double truth = holds(node, c) ? 1 : 0;
+        columns[c] = {columns[c].hits + claim * truth, columns[c].claims + claim,
+                      columns[c].truths + truth};
+      }
+    }
+    return columns;
+  }
+
+  ConstMatrix outputs_;
+  const std::int32_t* classes_;
+  ConstMatrix values_;
+  std::vector<NodeId> nodes_;
+};
+
+}  // namespace
+
+Metric parse_metric(std::string_view name) {
+  return parse_choice<Metric>("--metric", name, metric_names);
+}
+
+std::string_view name_of(Metric metric) {
+  return name_of_choice(metric, metric_names);
+}
+
+Metric usual_metric(Task task) {
+  if (task == Task::regression) return Metric::rmse;
+  return task == Task::classes ? Metric::accuracy : Metric::f1;
+}
+
+void require_fit(Metric metric, Task task) {
+  if ((metric == Metric::rmse) == (task == Task::regression)) return;
+  throw InputError(fmt::format("--metric {} cannot judge --task {}; use {}", name_of(metric),
+                               name_of(task),
+                               task == Task::regression ? "rmse" : "accuracy, f1 or roc-auc"));
+}
+
+std::vector<Metric> fitting_metrics(Task task, Index outputs, Metric chosen) {
+  std::vector metrics{chosen};
+  if (task == Task::regression) return metrics;
+  for (const Metric metric : {Metric::accuracy, Metric::f1, Metric::roc_auc}) {
+    const bool is_telling = metric == Metric::accuracy || task == Task::multilabel || outputs == 2;
+    if (is_telling && metric != chosen) metrics.push_back(metric);
+  }
+  return metrics;
+}
+
+Quality rate(Metric metric, const Answers& answers) {
+  require_fit(metric, answers.task);
+  const Index nodes = answers.outputs.rows();
+  const Shape labels = answers.task == Task::classes ? Shape{nodes} : answers.outputs.shape();
+  if (answers.labels.shape() != labels || answers.split.size() != nodes) {
+    throw InputError(
+        fmt::format("rating outputs of {} needs labels of {} and a part of the split for each node",
+                    to_string(answers.outputs.shape()), to_string(labels)));
+  }
+  constexpr std::array figures{&Marker::accuracy, &Marker::f1, &Marker::roc_auc, &Marker::rmse};
+  return Quality::of([&](Part part) {
+    return (Marker(answers, part).*figures.at(static_cast<std::size_t>(metric)))();
+  });
+}
+
+Index likeliest(const float* row, Index columns) {
+  return std::max_element(row, row + columns) - row;
+}
+
+}  // namespace vicinal

@@ -1,0 +1,62 @@
+// How good a model's outputs are, worked out on the host.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "vicinal/graph/labels.hpp"
+#include "vicinal/graph/split.hpp"
+
+namespace vicinal {
+
+enum class Metric : std::uint8_t {
+  accuracy,  ///< of many labels: the share of all that are right
+  f1,        ///< of class 1 of two; the mean over more classes; over all of many labels together
+  roc_auc,   ///< of class 1 of two; else the mean over the columns that hold both answers
+  rmse,
+};
+
+Metric parse_metric(std::string_view name);
+std::string_view name_of(Metric metric);
+
+/// Accuracy for classes, F1 for many labels, and RMSE for regression.
+Metric usual_metric(Task task);
+/// Throws an InputError unless the metric can judge the task.
+void require_fit(Metric metric, Task task);
+/// Those that are worth reporting, with `chosen` first.
+std::vector<Metric> fitting_metrics(Task task, Index outputs, Metric chosen);
+
+/// A metric in each part of a split; none where the part has nothing to judge.
+struct Quality {
+  std::optional<double> train;
+  std::optional<double> valid;
+  std::optional<double> test;
+
+  /// From `value(part)`.
+  template <class Function>
+  static Quality of(const Function& value) {
+    return {value(Part::train), value(Part::valid), value(Part::test)};
+  }
+};
+
+struct Rating {
+  Metric metric;
+  Quality quality;
+};
+
+/// A split's labels, beside the probabilities or values that a model gives for the same nodes.
+struct Answers {
+  Task task;
+  Tensor outputs;
+  Tensor labels;
+  Tensor split;
+};
+
+Quality rate(Metric metric, const Answers& answers);
+
+/// The place of the first highest.
+Index likeliest(const float* row, Index columns);
+
+}  // namespace vicinal

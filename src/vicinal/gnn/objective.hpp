@@ -1,0 +1,45 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "vicinal/gnn/metrics.hpp"
+#include "vicinal/gnn/readout.hpp"
+#include "vicinal/program/operations.hpp"
+#include "vicinal/program/program.hpp"
+
+namespace vicinal {
+
+/// A data set's labels and split on the device: the loss of a model's scores, and how good they
+/// are. The ranks of a job make all calls together.
+class Objective {
+ public:
+  /// Throws an InputError unless some nodes train, and each node in the split has fitting labels.
+  explicit Objective(const DatasetShare& data);
+
+  const Readout& readout() const { return readout_; }
+  /// On all ranks together.
+  Index size_of(Part part) const { return part_sizes_.at(static_cast<std::size_t>(part)); }
+
+  Loss loss(Value scores) const;
+  /// The outputs of a program that `rate` can read.
+  std::vector<Value> evidence(Value scores) const;
+  /// After a run of that program. The task's usual metric is summed on the device, and the others
+  /// take all scores to the host.
+  std::vector<Rating> rate(const std::vector<Metric>& metrics, const Program& program) const;
+
+ private:
+  Targets targets_in(OpGraph& graph) const;
+  Quality usual_quality(const Program& program) const;
+
+  GraphShare graph_;
+  Tensor host_labels_;
+  Tensor host_split_;
+  std::array<Index, part_count> part_sizes_;
+  Readout readout_;
+  Tensor labels_;
+  Tensor split_;
+  Tensor units_;
+};
+
+}  // namespace vicinal

@@ -1,0 +1,132 @@
+#include "vicinal/io/chart.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <string_view>
+
+#include <fmt/core.h>
+
+namespace vicinal {
+namespace {
+
+constexpr double chart_width = 480;
+constexpr double chart_height = 360;
+constexpr double left = 64;
+constexpr double right = chart_width - 24;
+constexpr double top = 56;
+constexpr double bottom = chart_height - 48;
+/// Okabe and Ito's, which stay apart for the colour-blind.
+constexpr std::array colours{"#0072b2", "#d55e00", "#009e73"};
+
+std::string text_at(double x, double y, std::string_view attributes, std::string_view text) {
+  std::string escaped;
+  for (const char letter : text) {
+    escaped += letter == '&'   ? "&amp;"
+               : letter == '<' ? "&lt;"
+               : letter == '>' ? "&gt;"
+                               : std::string(1, letter);
+  }
+  return fmt::format("<text x='{:.1f}' y='{:.1f}' {}>{}</text>\n", x, y, attributes, escaped);
+}
+
+std::string line_between(Point from, Point to, std::string_view attributes) {
+  return fmt::format("<path d='M{:.1f} {:.1f}L{:.1f} {:.1f}' {}/>\n", from.x, from.y, to.x, to.y,
+                     attributes);
+}
+
+bool is_finite(Point point) {
+  return std::isfinite(point.x) && std::isfinite(point.y);
+}
+
+/// Runs from one round number to another, over all the curves.
+class Axis {
+ public:
+  Axis(const Chart& chart, double Point::* coordinate, double least_step) {
+    double low = INFINITY;
+    double high = -INFINITY;
+    for (const Curve& curve : chart.curves) {
+      for (const Point point : curve.points) {
+        if (!is_finite(point)) continue;
+        low = std::min(low, point.*coordinate);
+        high = std::max(high, point.*coordinate);
+      }
+    }
+    if (low > high) low = high = 0;
+    const double rough = std::max({(high - low) / 6, 1e-3 * std::abs(high), least_step});
+    const double power = std::pow(10, std::floor(std::log10(rough)));
+    step_ = power * (rough <= power ? 1 : rough <= 2 * power ? 2 : rough <= 5 * power ? 5 : 10);
+    first_ = std::floor(low / step_);
+    steps_ = std::max(1, static_cast<int>(std::ceil(high / step_ - first_ - 1e-9)));
+  }
+
+  int steps() const { return steps_; }
+  double tick(int i) const { return (first_ + i) * step_; }
+  /// From 0 to 1.
+  double share(double value) const { return (value / step_ - first_) / steps_; }
+
+ private:
+  double step_;
+  double first_;
+  int steps_;
+};
+
+std::string draw(const Chart& chart) {
+  const Axis xs(chart, &Point::x, 1);
+  const Axis ys(chart, &Point::y, 1e-30);
+  const auto x_of = [&](double x) { return left + xs.share(x) * (right - left); };
+  const auto y_of = [&](double y) { return bottom - ys.share(y) * (bottom - top); };
+  std::string svg = text_at(left, 28, "font-size='16' font-weight='bold'", chart.title) +
+                    text_at((left + right) / 2, bottom + 38, "text-anchor='middle'", chart.x_name);
+  for (int i = 0; i <= ys.steps(); ++i) {
+    const double y = y_of(ys.tick(i));
+    svg += line_between({left, y}, {right, y}, "stroke='#ddd'") +
+           text_at(left - 8, y + 4, "text-anchor='end'", fmt::format("{:.5g}", ys.tick(i)));
+  }
+  for (int i = 0; i <= xs.steps(); ++i) {
+    svg += text_at(x_of(xs.tick(i)), bottom + 18, "text-anchor='middle'",
+                   fmt::format("{:.0f}", xs.tick(i)));
+  }
+  const double mark = x_of(chart.mark.x);
+  svg +=
+      line_between({mark, top - 4}, {mark, bottom}, "stroke='#555' stroke-dasharray='4 3'") +
+      text_at(mark, top - 8, mark > (left + right) / 2 ? "text-anchor='end'" : "", chart.mark.text);
+
+  double legend = right;
+  for (std::size_t i = chart.curves.size(); i-- > 0;) {
+    const Curve& curve = chart.curves[i];
+    std::string points;
+    for (const Point point : curve.points) {
+      if (is_finite(point)) points += fmt::format(" {:.1f},{:.1f}", x_of(point.x), y_of(point.y));
+    }
+    if (points.empty()) continue;
+    const bool is_dot = curve.points.size() == 1;
+    const char* colour = colours.at(i % colours.size());
+    svg += fmt::format(
+        "<polyline fill='none' stroke='{}' stroke-width='{}' stroke-linejoin='round' "
+        "stroke-linecap='round' points='{}'/>\n",
+        colour, is_dot ? 6 : 1.6, is_dot ? points + points : points);
+    svg +=
+        text_at(legend, 28, fmt::format("text-anchor='end' font-weight='bold' fill='{}'", colour),
+                curve.name);
+    legend -= 16 + 7 * static_cast<double>(curve.name.size());
+  }
+  return svg;
+}
+
+}  // namespace
+
+std::string draw_charts(const std::vector<Chart>& charts) {
+  std::string svg = fmt::format(
+      "<svg xmlns='http://www.w3.org/2000/svg' width='{0}' height='{1}' viewBox='0 0 {0} {1}' "
+      "font-family='sans-serif' font-size='12' fill='#222'>\n<rect width='{0}' height='{1}' "
+      "fill='white'/>\n",
+      chart_width * static_cast<double>(charts.size()), chart_height);
+  for (double x = 0; const Chart& chart : charts) {
+    svg += fmt::format("<g transform='translate({})'>\n{}</g>\n", x, draw(chart));
+    x += chart_width;
+  }
+  return svg + "</svg>\n";
+}
+
+}  // namespace vicinal

@@ -1,0 +1,39 @@
+#include "vicinal/ops/precision.hpp"
+
+#include <atomic>
+#include <cmath>
+
+#include <fmt/core.h>
+
+#include "vicinal/core/error.hpp"
+#include "vicinal/core/host_memory.hpp"
+#include "vicinal/core/parallel.hpp"
+
+namespace vicinal {
+
+Tensor convert(const Tensor& matrix, DType dtype) {
+  if (matrix.dtype() == dtype) return matrix;
+  // Narrow rows travel between ranks as whole words, and so are padded.
+  Layout layout = (is_narrow(dtype) ? Layout::padded : Layout::contiguous)(dtype, matrix.shape());
+  const Index bytes = layout.bytes();
+  Tensor result({allocate_host(bytes), bytes, Device::cpu()}, std::move(layout));
+  const ConstAnyMatrix from = matrix.view();
+  const AnyMatrix to = result.view();
+  std::atomic<float> beyond = 0;
+  parallel_for(from.rows, rows_per_block(from.columns), [&](Index row) {
+    for (Index column = 0; column < from.columns; ++column) {
+      const float value = from.row(row)[column];
+      to.row(row).set(column, value);
+      if (std::isinf(to.row(row)[column]) && std::isfinite(value)) beyond = value;
+    }
+  });
+  if (beyond != 0) {
+    throw InputError(
+        fmt::format("a feature of {:g} is too large for {}; scale the features down, or use a "
+                    "wider --precision",
+                    beyond.load(), name_of(dtype)));
+  }
+  return result;
+}
+
+}  // namespace vicinal
