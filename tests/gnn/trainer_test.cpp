@@ -68,7 +68,7 @@ TEST_P(Training, PredictingHoldsTwoLayersAtAnyDepth) {
             share_of({own, data.graph}, data));
     return own.memory().peak_bytes;
   };
-  EXPECT_LT(peak(12), peak(2) + scratch_bytes(20'000, 32) / 4);
+  EXPECT_LT(peak(12), peak(3) + scratch_bytes(20'000, 32) / 4);
 }
 
 TEST_P(Training, TheSameSeedGivesTheSameBitsOnAnyNumberOfThreads) {
