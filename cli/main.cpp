@@ -68,10 +68,8 @@ void add_model_options(CLI::App& parser, ModelRequest& model) {
       ->group(group);
   add_optional(parser, "--alpha", model.alpha, "appnp: share of each hop that returns to the start")
       ->group(group);
-  add_choice(
-      parser, "--aggregator", model.aggregator,
-      [](const std::string& name) { return parse_reduce(name, "--aggregator"); },
-      "sage: mean, sum, max or min")
+  add_choice(parser, "--aggregator", model.aggregator, parse_aggregator,
+             "sage: mean, sum, max or min")
       ->group(group);
   parser.add_flag("--residual", model.residual, "Middle layers add their input")->group(group);
   add_choice(parser, "--norm", model.norm, parse_norm, "Between layers: none, layer or batch")

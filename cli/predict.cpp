@@ -5,6 +5,7 @@
 #include "cli/commands.hpp"
 #include "cli/outputs.hpp"
 #include "cli/wording.hpp"
+#include "vicinal/core/error.hpp"
 #include "vicinal/gnn/checkpoint.hpp"
 #include "vicinal/io/npy.hpp"
 
@@ -35,19 +36,27 @@ Report report_outputs(const PredictCommand& command, Task task, const Tensor& ou
       .text = line("predicted", fmt::format("{} for {}", what, counted(outputs.rows(), "node")))};
 }
 
-/// As far as the data set's labels can judge the outputs.
-Report report_quality(const Dataset& data, Task task, const Tensor& outputs,
-                      const Session& session) {
+/// Labels that cannot judge the scores are no reason to withhold those.
+Report report_quality(Dataset data, const Path& folder, const Readout& readout,
+                      const Tensor& scores, const Session& session) {
+  const Task task = readout.task;
+  try {
+    read_labels_into(data, folder, task);
+  } catch (const InputError& error) {
+    session.say(fmt::format("Nothing is scored, since the labels do not suit the model ({}).",
+                            error.what()));
+    return {};
+  }
   if (!data.split) return {};
-  if (task != Task::classes && data.classes != outputs.columns()) {
-    session.say(fmt::format("The data set has {} and the model {}, so nothing is scored.",
-                            count_outputs(data.classes, data.task),
-                            count_outputs(outputs.columns(), task)));
+  if (task == Task::classes ? data.classes > scores.columns() : data.classes != scores.columns()) {
+    session.say(fmt::format("Nothing is scored, since the data set has {} and the model {}.",
+                            count_outputs(data.classes, task),
+                            count_outputs(scores.columns(), task)));
     return {};
   }
   std::vector<Rating> ratings;
-  for (const Metric metric : fitting_metrics(task, outputs.columns(), usual_metric(task))) {
-    ratings.push_back({metric, rate(metric, {task, outputs, data.labels, data.split})});
+  for (const Metric metric : fitting_metrics(task, scores.columns(), usual_metric(task))) {
+    ratings.push_back({metric, rate(metric, {readout, scores, data.labels, data.split})});
   }
   return report_ratings(ratings);
 }
@@ -64,7 +73,7 @@ Report run(const PredictCommand& command, Session& session) {
   const Task task = checkpoint.readout.task;
   DatasetOptions reading = session.reading(Needs::features);
   if (trained.direction == Direction::undirected) reading.direction = trained.direction;
-  reading.task = task;
+  reading.reads_labels = false;
   const Dataset data = read_dataset(command.dataset, reading);
   session.warn_of_unread_weights(data.graph, checkpoint.architecture.kind);
 
@@ -78,8 +87,7 @@ Report run(const PredictCommand& command, Session& session) {
     const Model model(share.graph.context(), checkpoint.architecture, checkpoint.weights);
     const Prediction mine =
         predict(model, share,
-                {.readout = checkpoint.readout,
-                 .embeddings = command.embeddings,
+                {.embeddings = command.embeddings,
                  .precision = session.options().precision,
                  .tuning = session.tuning(share.graph, checkpoint.architecture)});
     if (share.graph.communicator().rank() != 0) return;
@@ -87,11 +95,15 @@ Report run(const PredictCommand& command, Session& session) {
     devices = report_devices(share.graph.communicator());
   });
   if (!session.speaks()) return {};
-  write_outputs(command, task, prediction.outputs);
 
   Report report = report_model(checkpoint.architecture, task, session.options().precision);
   report += report_outputs(command, task, prediction.outputs);
-  if (!command.embeddings) report += report_quality(data, task, prediction.outputs, session);
+  if (!command.embeddings) {
+    report +=
+        report_quality(data, command.dataset, checkpoint.readout, prediction.outputs, session);
+    checkpoint.readout.apply(prediction.outputs);
+  }
+  write_outputs(command, task, prediction.outputs);
   report += devices;
   report += report_exchange(session.job().ranks(), prediction.tuning, prediction.rows_moved);
   report += report_features(prediction.feature_form);

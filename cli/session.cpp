@@ -146,10 +146,10 @@ Tuning Session::tuning(const GraphShare& graph, AggregateOptions options) const 
 }
 
 Tuning Session::tuning(const GraphShare& graph, const Architecture& model) const {
-  if (!options_.tune) return tuning_;
   if (!attends(model.kind)) return tuning(graph, aggregation_of(model));
-  throw InputError(fmt::format(
-      "--tune times plain aggregation, which {} does not run; leave it out", name_of(model.kind)));
+  if (!options_.tune && options_.warps == 0) return tuning_;
+  throw InputError(fmt::format("{} is for plain aggregation, which {} does not run; leave it out",
+                               options_.tune ? "--tune" : "--warps", name_of(model.kind)));
 }
 
 void require_one_process(std::string_view command) {

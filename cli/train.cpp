@@ -73,7 +73,9 @@ Outcome train(Trainer& trainer, Index epochs, bool shows_progress) try {
   Progress progress(epochs, trainer.metric());
   return {trainer.train([&](const Epoch& epoch) { progress.show(epoch); })};
 } catch (const Diverged& error) {
-  if (error.so_far() == nullptr) throw;
+  if (error.so_far() == nullptr) {
+    throw Error(fmt::format("{} (no epoch was sound, so there is no model to keep)", error.what()));
+  }
   return {*error.so_far(), error.what()};
 }
 
@@ -97,8 +99,9 @@ Report report_result(const TrainOptions& options, const TrainResult& result, dou
                                         duration(result.epoch_ms), duration(result.evaluate_ms),
                                         duration(plan_ms)))};
   if (result.skipped_steps > 0) {
-    report.text += line(
-        "skipped", counted(result.skipped_steps, "step") + " in which a gradient overflowed fp16");
+    report.text +=
+        line("skipped", counted(result.skipped_steps, "step") +
+                            " that overflowed fp16, each tried again at half the loss scale");
   }
   return report;
 }

@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
 
 
 def append(path, line):
@@ -75,18 +77,47 @@ def test_a_bad_option_is_named(cpu, dataset, option):
         ("--model sgc --alpha 0.2", "--alpha is for appnp"),
         ("--model sgc --hidden 8", "--hidden shapes"),
         ("--model appnp --alpha 2", "--alpha is 2"),
-        ("--model sage --aggregator gcn", "--aggregator is gcn"),
+        ("--model sage --aggregator gcn", "no --aggregator 'gcn'"),
         ("--model agnn --layers 1", "2 or more for agnn"),
         ("--residual", "3 or more with --residual"),
         ("--norm batch --layers 1", "2 or more with --norm"),
         ("--metric rmse", "cannot judge --task class"),
         ("--precision fp8", "no --precision 'fp8'"),
-        ("--model gat --tune", "--tune times plain aggregation"),
+        ("--model gat --tune", "--tune is for plain aggregation"),
         ("--model gat --ranks 2 --exchange direct", "cannot do attention"),
     ],
 )
 def test_an_option_that_does_not_fit_the_model(cpu, dataset, options, words):
     assert words in cpu.refuses("train", dataset, *options.split())
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "words"),
+    [
+        ("epsilon", "3", "'convs.0.eps' is 0, but the metadata says 3"),
+        ("widths", "4,17,2", "need [17, 4]"),
+        ("widths", "4", "describes no model"),
+        ("hops", "1e99", "'hops' is '1e99'"),
+        ("model", "sage", "no tensor 'convs.0.lin_l.weight'"),
+        ("task", "regression", "lacks 'target_means'"),
+        ("vicinal_format", "2", "upgrade Vicinal"),
+    ],
+)
+def test_a_checkpoint_whose_metadata_does_not_fit(cpu, dataset, tmp_path, key, value, words):
+    path = cpu("train", dataset, "--model", "gin", "--epochs", 1, "--out", tmp_path)["checkpoint"]
+    with safe_open(path, "np") as file:
+        metadata = {**file.metadata(), key: value}
+    save_file(load_file(path), tmp_path / "edited.safetensors", metadata)
+    options = "--checkpoint", tmp_path / "edited.safetensors", "--out", tmp_path / "p.csv"
+    assert words in cpu.refuses("predict", dataset, *options)
+
+
+def test_statistics_that_overflow_are_never_saved(cpu, dataset, tmp_path):
+    np.save(dataset / "features.npy", np.load(dataset / "features.npy") * 1e20)
+    message = cpu.refuses("train", dataset, "--norm", "batch", "--out", tmp_path / "run", status=1)
+    assert "weights are not finite" in message
+    assert "no model to keep" in message
+    assert not list((tmp_path / "run").iterdir())
 
 
 def test_features_beyond_fp16_are_refused(cpu, dataset):

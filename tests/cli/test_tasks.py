@@ -133,6 +133,36 @@ def test_the_chosen_metric_picks_the_epoch_and_patience_stops_the_run(vicinal, t
     assert [len(curve.get("points").split()) for curve in curves] == [len(history)] * 4
 
 
+@pytest.mark.parametrize("classes", [2, 4])
+def test_roc_auc_ranks_scores_whose_probabilities_round_to_one(cpu, tmp_path, data, classes):
+    np.save(tmp_path / "features.npy", data.x.numpy() * 300)
+    labels = data.x[:, :classes].argmax(1).numpy()
+    trained, _, chances = run(cpu, tmp_path, labels, "--metric", "roc-auc", "--patience", 1)
+    assert (chances == 1).sum() > 50
+    scores = load(trained["checkpoint"])(data.x * 300, data.edge_index).detach()[PARTS == 2]
+    odds = [scores[:, k] - scores[:, np.arange(classes) != k].logsumexp(1) for k in range(classes)]
+    areas = [area(labels[PARTS == 2] == k, odds[k].numpy()) for k in range(classes)]
+    assert trained["test_roc_auc"] == pytest.approx(np.mean(areas))
+
+
+def test_predict_goes_on_without_labels_that_do_not_suit(cpu, tmp_path, data):
+    cpu("train", tmp_path, "--epochs", 1, "--out", tmp_path)
+    for labels in (np.arange(NODES) % 7, np.arange(NODES) / 7):
+        np.save(tmp_path / "labels.npy", labels)
+        done = cpu.run("predict", tmp_path, "--checkpoint", tmp_path, "--out", tmp_path / "p.csv")
+        assert done.returncode == 0
+        assert "Nothing is scored" in done.stderr
+
+
+def test_an_fp16_step_that_overflows_is_tried_again(vicinal, tmp_path, data):
+    np.save(tmp_path / "features.npy", data.x.numpy() * 30)
+    options = "--model", "gin", "--layers", 3, "--dropout", 0, "--epochs", 3
+    narrow = vicinal("train", tmp_path, *options, "--precision", "fp16", "--task", "regression")
+    wide = vicinal("train", tmp_path, *options, "--task", "regression")
+    assert narrow["skipped_steps"] >= 3
+    assert narrow["train_loss"] == pytest.approx(wide["train_loss"], rel=0.05)
+
+
 def test_f1_of_many_classes_is_their_mean(cpu, tmp_path, data):
     labels = data.x[:, :4].argmax(1).numpy()
     trained, _, chances = run(cpu, tmp_path, labels, "--metric", "f1")
@@ -149,7 +179,10 @@ def test_f1_of_many_classes_is_their_mean(cpu, tmp_path, data):
         ("node,a,b\n0,1,0\n1,0,1\n", [], ("class", 2, 2)),
         ("node,a,b\n0,1,0\n1,0,1\n", ["--task", "multilabel"], ("multilabel", 2, 2)),
         ("a,id,b\n1,0,1\n0,1,0\n-1,2,-1\n", [], ("multilabel", 2, 2)),
-        ("node,price\n0,2.5\n1,-1\n", [], ("regression", 1, 2)),
+        ("node,x,y\n0,2.5,1\n1,-3,0\n", [], ("regression", 2, 2)),
+        (",node,target\n0,3,2.5\n1,4,1\n", [], ("regression", 1, 2)),
+        (",a,b\n0,1,1\n1,0,1\n", [], ("multilabel", 2, 2)),
+        ("node,note,label\n0,first,1\n", [], ("class", 2, 1)),
         ("node,price\n0,250\n1,-1\n", ["--task", "regression"], ("regression", 1, 2)),
     ],
 )
@@ -172,6 +205,11 @@ def test_the_task_follows_the_labels_and_survives_converting(
         ("node,a,b\n0,1,2\n", ["--task", "multilabel"], "neither 0 nor 1"),
         ("node,a,b\n0,1,1\n1,,1\n", [], "line 3: a label of node 1 is missing"),
         ("0,1,1\n1,0,1\n", [], "not clear what the columns hold"),
+        ("node,label\n0,1\n1,-1\n", [], "its labels are -1 and 1"),
+        ("node,year\n0,2019\n1,2020\n", [], "too scattered"),
+        ("node,a,b\n0,1,-1\n1,-1,1\n", [], "only negative label"),
+        ("node,price\n0,2.5\n1,-1\n", [], "only negative label"),
+        ("node,i,v\n" + "".join(f"{i},{i},0.5\n" for i in range(20)), [], "counts the nodes"),
     ],
 )
 def test_labels_that_do_not_fit_the_task(cpu, dataset, text, options, words):

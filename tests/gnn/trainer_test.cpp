@@ -112,7 +112,7 @@ TEST_P(Training, TheWeightsAreThoseOfTheFirstBestEpoch) {
 
   const Model model(context(), {.widths = {24, 16, 4}}, result.weights);
   const Tensor outputs = predict(model, share_of({context(), data.graph}, data)).outputs;
-  const Quality again = rate(Metric::accuracy, {data.task, outputs, data.labels, data.split});
+  const Quality again = rate(Metric::accuracy, {{}, outputs, data.labels, data.split});
   EXPECT_EQ(again.train, result.best.quality.train);
   EXPECT_EQ(again.valid, result.best.quality.valid);
   EXPECT_EQ(again.test, result.best.quality.test);

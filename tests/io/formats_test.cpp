@@ -39,7 +39,7 @@ TEST_F(Formats, ABinaryFileCutAnywhereIsRefused) {
     }
   };
   refuses_every_cut("x.npy", [](const Path& path) { return NpyFile(path); });
-  refuses_every_cut("m.safetensors", read_safetensors);
+  refuses_every_cut("m.safetensors", [](const Path& path) { read_safetensors(path); });
 }
 
 TEST_F(Formats, ASymmetricMarketMatrixIsMirrored) {

@@ -28,6 +28,5 @@ def random_network(path, model, widths, **settings):
         for parameter in network.parameters():
             if parameter.dim() == 1:  # biases, betas and norms start too plain to tell faults
                 parameter += 0.2 * torch.randn_like(parameter)
-    weights = {name: tensor for name, tensor in network.state_dict().items() if tensor.dim() > 0}
-    save_file(weights, path, settings)
+    save_file(network.state_dict(), path, settings)
     return network

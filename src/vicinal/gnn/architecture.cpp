@@ -25,6 +25,12 @@ Norm parse_norm(std::string_view name) {
   return parse_choice<Norm>("--norm", name, norm_names);
 }
 
+Reduce parse_aggregator(std::string_view name) {
+  const std::array names{name_of(Reduce::sum), name_of(Reduce::mean), name_of(Reduce::max),
+                         name_of(Reduce::min)};
+  return parse_choice<Reduce>("--aggregator", name, names);
+}
+
 std::string_view name_of(ModelKind kind) {
   return name_of_choice(kind, kind_names);
 }

@@ -19,6 +19,7 @@ enum class Norm : std::uint8_t {
 
 ModelKind parse_model_kind(std::string_view name);
 Norm parse_norm(std::string_view name);
+Reduce parse_aggregator(std::string_view name);
 std::string_view name_of(ModelKind kind);
 std::string_view name_of(Norm norm);
 

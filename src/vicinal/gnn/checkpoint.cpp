@@ -95,13 +95,18 @@ Checkpoint described_by(const MetadataReader& metadata) {
                        .hops = metadata.numbers<Index>("hops", 1).front(),
                        .epsilon = metadata.numbers<float>("epsilon", 1).front(),
                        .alpha = metadata.numbers<float>("alpha", 1).front(),
-                       .aggregator = parse_reduce(metadata.text("aggregator"), "--aggregator"),
+                       .aggregator = parse_aggregator(metadata.text("aggregator")),
                        .residual = metadata.flag("residual"),
                        .norm = parse_norm(metadata.text("norm"))},
       .readout = {parse_task(metadata.text("task"))},
       .preparation = {metadata.flag("normalize_features"),
                       metadata.flag("undirected") ? Direction::undirected : Direction::as_given}};
-  validate(checkpoint.architecture);
+  try {
+    validate(checkpoint.architecture);
+  } catch (const InputError& error) {
+    throw InputError(
+        fmt::format("its metadata describes no model that can be trained ({})", error.what()));
+  }
   if (checkpoint.readout.task == Task::regression) {
     const Index targets = checkpoint.architecture.widths.back();
     checkpoint.readout.means = metadata.numbers<float>("target_means", targets);
@@ -137,7 +142,8 @@ void write_checkpoint(OutputFile& file, const Checkpoint& checkpoint) {
 }
 
 Checkpoint read_checkpoint(const Path& path) {
-  NamedTensors contents = read_safetensors(path);
+  // torch's batch norm counts its batches, to no effect.
+  NamedTensors contents = read_safetensors(path, ".num_batches_tracked");
   try {
     Checkpoint checkpoint = contents.metadata.contains(version_key)
                                 ? described_by(MetadataReader(contents.metadata))

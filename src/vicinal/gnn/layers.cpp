@@ -38,7 +38,7 @@ Layer gcn(const Scope& scope, Index in, Index out) {
 }
 
 Layer gin(const Scope& scope, Index in, Index out, float epsilon) {
-  scope.buffer("eps", 1, epsilon);
+  scope.setting("eps", epsilon);
   return convolution({scope, "nn.", in, out}, 1);
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 #include <utility>
 
 #include <fmt/core.h>
@@ -51,14 +52,31 @@ Figure area_under_curve(std::vector<std::pair<float, bool>> cases) {
   return ratio(wins, negatives * (static_cast<double>(cases.size()) - negatives));
 }
 
+/// Turns a softmax's scores into each class's log-odds against the rest.
+void to_log_odds(std::span<float> scores) {
+  if (scores.size() < 2) return;
+  float& first = *std::ranges::max_element(scores);
+  const double top = std::exchange(first, -INFINITY);
+  const double second = std::ranges::max(scores);
+  double rest = 0;  // relative to the second, and then to the top
+  for (const float score : scores) rest += std::exp(score - second);
+  const double top_odds = top - second - std::log(rest);
+  rest *= std::exp(second - top);
+  for (float& score : scores)
+    score = static_cast<float>(score - top - std::log1p(rest - std::exp(score - top)));
+  first = static_cast<float>(top_odds);
+}
+
 /// The answers in one part of the split.
 class Marker {
  public:
   Marker(const Answers& answers, Part part)
-      : outputs_(answers.outputs.matrix()),
-        classes_(answers.task == Task::classes ? answers.labels.data<std::int32_t>() : nullptr),
-        values_(answers.task == Task::classes ? ConstMatrix()
-                                              : ConstMatrix(answers.labels.matrix())) {
+      : readout_(answers.readout),
+        scores_(answers.scores.matrix()),
+        classes_(answers.readout.task == Task::classes ? answers.labels.data<std::int32_t>()
+                                                       : nullptr),
+        values_(answers.readout.task == Task::classes ? ConstMatrix()
+                                                      : ConstMatrix(answers.labels.matrix())) {
     for (NodeId node = 0; const Part its_part : answers.split.span<const Part>()) {
       if (its_part == part) nodes_.push_back(node);
       ++node;
@@ -81,13 +99,21 @@ class Marker {
   }
 
   Figure roc_auc() const {
-    std::vector<Figure> areas(outputs_.columns);
-    parallel_for(outputs_.columns, 1, [&](Index column) {
-      if (classes_ != nullptr && outputs_.columns == 2 && column == 0) return;
+    // Probabilities would round to 0 and 1, and tie.
+    std::vector<float> odds(nodes_.size() * scores_.columns);
+    parallel_for(std::ssize(nodes_), rows_per_block(scores_.columns), [&](Index i) {
+      const std::span row(odds.data() + i * scores_.columns, scores_.columns);
+      std::copy_n(scores_.row(nodes_[i]), scores_.columns, row.begin());
+      if (classes_ != nullptr) to_log_odds(row);
+    });
+    std::vector<Figure> areas(scores_.columns);
+    parallel_for(scores_.columns, 1, [&](Index column) {
+      if (classes_ != nullptr && scores_.columns == 2 && column == 0) return;
       std::vector<std::pair<float, bool>> cases;
       cases.reserve(nodes_.size());
-      for (const NodeId node : nodes_)
-        cases.emplace_back(outputs_.row(node)[column], holds(node, column));
+      for (Index i = 0; const NodeId node : nodes_) {
+        cases.emplace_back(odds[i++ * scores_.columns + column], holds(node, column));
+      }
       areas[column] = area_under_curve(std::move(cases));
     });
     return mean(areas);
@@ -96,8 +122,8 @@ class Marker {
   Figure rmse() const {
     double squares = 0;
     for (const NodeId node : nodes_) {
-      for (Index c = 0; c < outputs_.columns; ++c) {
-        squares += std::pow(double{outputs_.row(node)[c]} - values_.row(node)[c], 2);
+      for (Index c = 0; c < scores_.columns; ++c) {
+        squares += std::pow(readout_.in_units(scores_.row(node)[c], c) - values_.row(node)[c], 2);
       }
     }
     return nodes_.empty() ? Figure() : std::sqrt(squares / cells());
@@ -119,19 +145,18 @@ class Marker {
     return all;
   }
 
-  double cells() const { return static_cast<double>(std::ssize(nodes_) * outputs_.columns); }
+  double cells() const { return static_cast<double>(std::ssize(nodes_) * scores_.columns); }
 
   bool holds(NodeId node, Index column) const {
     return classes_ != nullptr ? classes_[node] == column : values_.row(node)[column] > 0;
   }
 
   std::vector<Counts> count_columns() const {
-    std::vector<Counts> columns(outputs_.columns);
+    std::vector<Counts> columns(scores_.columns);
     for (const NodeId node : nodes_) {
-      const Index chosen = likeliest(outputs_.row(node), outputs_.columns);
-      for (Index c = 0; c < outputs_.columns; ++c) {
-        const double claim =
-            (classes_ != nullptr ? c == chosen : outputs_.row(node)[c] > 0.5F) ? 1 : 0;
+      const Index chosen = likeliest(scores_.row(node), scores_.columns);
+      for (Index c = 0; c < scores_.columns; ++c) {
+        const double claim = (classes_ != nullptr ? c == chosen : scores_.row(node)[c] > 0) ? 1 : 0;
         const double truth = holds(node, c) ? 1 : 0;
         columns[c] = {columns[c].hits + claim * truth, columns[c].claims + claim,
                       columns[c].truths + truth};
@@ -140,7 +165,8 @@ class Marker {
     return columns;
   }
 
-  ConstMatrix outputs_;
+  const Readout& readout_;
+  ConstMatrix scores_;
   const std::int32_t* classes_;
   ConstMatrix values_;
   std::vector<NodeId> nodes_;
@@ -179,13 +205,14 @@ std::vector<Metric> fitting_metrics(Task task, Index outputs, Metric chosen) {
 }
 
 Quality rate(Metric metric, const Answers& answers) {
-  require_fit(metric, answers.task);
-  const Index nodes = answers.outputs.rows();
-  const Shape labels = answers.task == Task::classes ? Shape{nodes} : answers.outputs.shape();
+  require_fit(metric, answers.readout.task);
+  const Index nodes = answers.scores.rows();
+  const Shape labels =
+      answers.readout.task == Task::classes ? Shape{nodes} : answers.scores.shape();
   if (answers.labels.shape() != labels || answers.split.size() != nodes) {
     throw InputError(
-        fmt::format("rating outputs of {} needs labels of {} and a part of the split for each node",
-                    to_string(answers.outputs.shape()), to_string(labels)));
+        fmt::format("rating scores of {} needs labels of {} and a part of the split for each node",
+                    to_string(answers.scores.shape()), to_string(labels)));
   }
   constexpr std::array figures{&Marker::accuracy, &Marker::f1, &Marker::roc_auc, &Marker::rmse};
   return Quality::of([&](Part part) {

@@ -1,4 +1,4 @@
-// How good a model's outputs are, worked out on the host.
+// How good a model's scores are, worked out on the host.
 #pragma once
 
 #include <array>
@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "vicinal/graph/labels.hpp"
+#include "vicinal/gnn/readout.hpp"
 #include "vicinal/graph/split.hpp"
 
 namespace vicinal {
@@ -46,10 +46,10 @@ struct Rating {
   Quality quality;
 };
 
-/// A split's labels, beside the probabilities or values that a model gives for the same nodes.
+/// A split's labels, beside a model's scores for the same nodes.
 struct Answers {
-  Task task;
-  Tensor outputs;
+  Readout readout;
+  Tensor scores;
   Tensor labels;
   Tensor split;
 };

@@ -1,7 +1,6 @@
 #include "vicinal/gnn/model.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <functional>
 #include <numeric>
 
@@ -57,8 +56,11 @@ Tensor loaded(const Weights& weights, const ParameterSpec& spec, ModelKind kind)
     throw InputError(fmt::format("'{}' is {}, but the layers around it need {}", spec.name,
                                  to_string(tensor.shape()), to_string(spec.shape)));
   }
-  if (!std::ranges::all_of(tensor.span<const float>(),
-                           [](float value) { return std::isfinite(value); })) {
+  if (spec.fixed && *tensor.data<float>() != spec.center) {
+    throw InputError(fmt::format("'{}' is {}, but the metadata says {}; make them agree", spec.name,
+                                 *tensor.data<float>(), spec.center));
+  }
+  if (find_not_finite(tensor)) {
     throw InputError(fmt::format("'{}' holds a value that is not finite; train again", spec.name));
   }
   return spec.is_weight() ? transposed(tensor) : tensor.reshape(device_shape(spec));

@@ -1,5 +1,6 @@
 #include "vicinal/gnn/objective.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include <fmt/core.h>
@@ -94,6 +95,9 @@ Objective::Objective(const DatasetShare& data)
   if (data.task == Task::classes) return;
   std::vector<float> units = readout_.scales;
   units.resize(data.classes, 1);
+  // Relative to the largest, so that no square leaves the range of a float.
+  largest_unit_ = std::ranges::max(units);
+  for (float& unit : units) unit /= largest_unit_;
   units_ = graph_.context().to_device(Tensor::of(units).reshape({1, data.classes}));
 }
 
@@ -134,8 +138,9 @@ Quality Objective::usual_quality(const Program& program) const {
     const double whole = second ? total(second) / 2 : static_cast<double>(size_of(part));
     if (whole == 0) return std::nullopt;
     const double mean = total(first) / whole;
-    return task == Task::regression ? std::sqrt(mean / static_cast<double>(labels_.columns()))
-                                    : mean;
+    return task == Task::regression
+               ? largest_unit_ * std::sqrt(mean / static_cast<double>(labels_.columns()))
+               : mean;
   });
 }
 
@@ -149,10 +154,8 @@ std::vector<Rating> Objective::rate(const std::vector<Metric>& metrics,
       continue;
     }
     if (!answers) {
-      const Tensor outputs = graph_.context().download(program.result(0));
-      readout_.apply(outputs);
-      answers = {readout_.task, graph_.collect(outputs), graph_.collect(host_labels_),
-                 graph_.collect(host_split_)};
+      answers = {readout_, graph_.collect(graph_.context().download(program.result(0))),
+                 graph_.collect(host_labels_), graph_.collect(host_split_)};
     }
     Communicator& communicator = graph_.communicator();
     ratings.push_back(

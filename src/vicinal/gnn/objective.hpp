@@ -40,6 +40,7 @@ class Objective {
   Tensor labels_;
   Tensor split_;
   Tensor units_;
+  float largest_unit_ = 1;
 };
 
 }  // namespace vicinal

@@ -16,6 +16,7 @@ struct ParameterSpec {
   double bound = 0;  ///< it starts uniform within this of `center`
   float center = 0;
   bool trained = true;
+  bool fixed = false;  ///< by the architecture, so that a checkpoint must agree
 
   bool is_weight() const { return shape.size() == 2; }
 };
@@ -49,6 +50,11 @@ class Scope {
   /// Stored with the parameters, but not trained.
   Parameter buffer(const std::string& name, Index size, float value) const {
     return declare({name, {size}, 0, value, false});
+  }
+
+  /// The same for one that the layer does not read, but only repeats.
+  void setting(const std::string& name, float value) const {
+    declare({name, {1}, 0, value, false, true});
   }
 
  private:

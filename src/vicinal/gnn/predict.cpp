@@ -1,7 +1,5 @@
 #include "vicinal/gnn/predict.hpp"
 
-#include <algorithm>
-#include <cmath>
 #include <iterator>
 
 #include <fmt/format.h>
@@ -62,13 +60,12 @@ Prediction predict(const Model& model, const DatasetShare& data, const PredictOp
         "--layers 2");
   }
   Prediction prediction = run_model(model, data, options);
-  const auto is_finite = [](float value) { return std::isfinite(value); };
-  if (!std::ranges::all_of(prediction.outputs.span<const float>(), is_finite)) {
+  if (find_not_finite(prediction.outputs)) {
     throw InputError(
         fmt::format("the scores overflow; scale the features as they were for training{}",
                     options.precision == Precision::fp16 ? ", or use a wider --precision" : ""));
   }
-  if (!options.embeddings) options.readout.apply(prediction.outputs);
+
   prediction.outputs = data.graph.collect(prediction.outputs);
   return prediction;
 }

@@ -2,13 +2,12 @@
 
 #include "vicinal/gnn/device_features.hpp"
 #include "vicinal/gnn/model.hpp"
-#include "vicinal/gnn/readout.hpp"
 #include "vicinal/io/output_file.hpp"
 
 namespace vicinal {
 
 struct Prediction {
-  /// In host memory, a float32 row for each node: probabilities, values or embeddings.
+  /// In host memory, a float32 row for each node: its scores, or its embedding.
   Tensor outputs;
   FeatureForm feature_form;
   Tuning tuning;
@@ -16,8 +15,7 @@ struct Prediction {
 };
 
 struct PredictOptions {
-  Readout readout = {};
-  bool embeddings = false;  ///< in place of the outputs
+  bool embeddings = false;  ///< in place of the scores
   Precision precision = Precision::fp32;
   Tuning tuning = {};
   std::optional<bool> stream_features = {};  ///< as in TrainOptions

@@ -26,9 +26,9 @@ void Readout::apply(const Tensor& scores) const {
   parallel_for(rows.rows, rows_per_block(rows.columns), [&](Index node) {
     const std::span row(rows.row(node), rows.columns);
     if (task == Task::classes) return softmax(row);
-    for (std::size_t c = 0; c < row.size(); ++c) {
-      row[c] =
-          task == Task::multilabel ? 1 / (1 + std::exp(-row[c])) : row[c] * scales[c] + means[c];
+    for (Index c = 0; c < rows.columns; ++c) {
+      row[c] = task == Task::multilabel ? 1 / (1 + std::exp(-row[c]))
+                                        : static_cast<float>(in_units(row[c], c));
     }
   });
 }

@@ -13,6 +13,9 @@ struct Readout {
   std::vector<float> means = {};
   std::vector<float> scales = {};
 
+  double in_units(float score, Index column) const {
+    return double{score} * scales[column] + means[column];
+  }
   /// In place, on a host matrix: softmax, the logistic function, or the targets' own units.
   void apply(const Tensor& scores) const;
 };

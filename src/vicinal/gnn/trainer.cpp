@@ -34,10 +34,9 @@ Tensor first_loss_scale(Context& context, Index training_nodes) {
       Tensor::of(std::vector(floats.begin(), floats.end())).reshape({1, std::ssize(floats)}));
 }
 
-bool all_finite(const Weights& weights) {
-  return std::ranges::all_of(weights, [](const auto& named) {
-    return std::ranges::all_of(named.second.template span<const float>(),
-                               [](float value) { return std::isfinite(value); });
+bool all_finite(Context& context, const std::vector<Tensor>& parameters) {
+  return std::ranges::none_of(parameters, [&](const Tensor& parameter) {
+    return find_not_finite(context.download(parameter)).has_value();
   });
 }
 
@@ -129,7 +128,7 @@ Program Trainer::build_scoring() {
 }
 
 LossScale Trainer::read_loss_scale() const {
-  if (!loss_scale_) return {1};
+  if (!loss_scale_) return {.factor = 1, .inverse = 1};
   ScaleFloats floats{};
   std::ranges::copy(context_->download(loss_scale_).span<const float>(), floats.begin());
   return std::bit_cast<LossScale>(floats);
@@ -143,14 +142,19 @@ std::string Trainer::advice() const {
 
 Epoch Trainer::run_epoch() {
   Epoch epoch{.number = ++epochs_run_};
-  epoch.train_ms = context_->time_ms([&] { training_.run(); });
-  epoch.loss = *context_->download(training_.result(0)).data<float>();
-  if (!std::isfinite(epoch.loss)) {
-    throw Diverged(fmt::format("the loss is not finite in epoch {}; {}", epoch.number, advice()));
-  }
-  if (read_loss_scale().factor < 0x1p-14F) {
-    throw Diverged(fmt::format("the gradients overflow fp16 at any scale in epoch {}; {}",
-                               epoch.number, advice()));
+  // A step that overflowed is tried again at half the loss scale, so that no epoch is lost.
+  for (bool is_taken = false; !is_taken;) {
+    epoch.train_ms += context_->time_ms([&] { training_.run(); });
+    epoch.loss = *context_->download(training_.result(0)).data<float>();
+    if (!std::isfinite(epoch.loss)) {
+      throw Diverged(fmt::format("the loss is not finite in epoch {}; {}", epoch.number, advice()));
+    }
+    const LossScale scale = read_loss_scale();
+    if (scale.factor < 0x1p-14F) {
+      throw Diverged(fmt::format("the gradients overflow fp16 at any scale in epoch {}; {}",
+                                 epoch.number, advice()));
+    }
+    is_taken = scale.inverse != 0;
   }
   epoch.evaluate_ms = context_->time_ms([&] { scoring_.run(); });
   epoch.quality = objective_.rate({metric_}, scoring_).front().quality;
@@ -189,16 +193,16 @@ TrainResult Trainer::train(const std::function<void(const Epoch&)>& on_epoch) {
       accept_waiting();
       if (on_epoch) on_epoch(epoch);
       if (best.is_beaten_by(epoch, metric_)) {
+        if (!all_finite(*context_, model_.parameters())) {
+          throw Diverged(
+              fmt::format("the weights are not finite after epoch {}; {}", epoch.number, advice()));
+        }
         copy_all(*context_, waiting.parameters, model_.parameters());
         waiting.epoch = epoch;
         stale = 0;
       } else if (++stale == options_.patience) {
         break;
       }
-    }
-    if (waiting.epoch && !all_finite(model_.to_weights(waiting.parameters))) {
-      throw Diverged(
-          fmt::format("the weights are not finite after epoch {}; {}", epochs_run_, advice()));
     }
   } catch (const Diverged& error) {
     if (!best.epoch) throw;

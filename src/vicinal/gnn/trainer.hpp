@@ -31,7 +31,7 @@ struct TrainResult {
   std::vector<Epoch> history;
   double epoch_ms;          ///< median: forward, loss, backward and update
   double evaluate_ms;       ///< median: forward without dropout, and counting
-  Index skipped_steps = 0;  ///< under fp16, whose gradients overflowed
+  Index skipped_steps = 0;  ///< under fp16: those that overflowed, and were tried again
 };
 
 /// The loss or the weights stopped being finite.

@@ -112,12 +112,18 @@ void read_features_into(Dataset& dataset, const Path& folder, const DatasetOptio
   }
 }
 
-void read_labels_into(Dataset& dataset, const Path& file, const std::optional<Manifest>& manifest,
-                      std::optional<Task> task) {
+}  // namespace
+
+void read_labels_into(Dataset& dataset, const Path& folder, std::optional<Task> task) {
+  const auto file = find_called(folder, "labels");
+  if (!file) return;
+  const auto manifest = read_manifest(folder);
   if (!task && manifest) task = manifest->task;
-  const Labels labels = read_labels(file, dataset.graph.nodes(), task);
+  const Labels labels = read_labels(*file, dataset.graph.nodes(), task);
   dataset.labels = labels.values;
   dataset.task = labels.task;
+  if (const auto split = find_called(folder, "split"))
+    dataset.split = read_split(*split, dataset.labels);
   if (labels.task != Task::classes) {
     dataset.classes = labels.values.columns();
     return;
@@ -127,8 +133,6 @@ void read_labels_into(Dataset& dataset, const Path& file, const std::optional<Ma
     dataset.classes = std::max(dataset.classes, label + 1);
   }
 }
-
-}  // namespace
 
 const Features& features_of(const Dataset& dataset) {
   if (!dataset.features) throw InputError("the data set has no features; give each node some");
@@ -155,15 +159,12 @@ Dataset read_dataset(const Path& path, const DatasetOptions& options) {
     read_graph_into(dataset, path, options);
     return dataset;
   }
-  const auto labels = find_called(path, "labels");
-  const auto split = find_called(path, "split");
   read_features_into(dataset, path, options);
-  if (!labels && options.needs >= Needs::labels) fail_missing(path, "labels.csv or labels.npy");
+  if (options.needs >= Needs::labels && !find_called(path, "labels")) {
+    fail_missing(path, "labels.csv or labels.npy");
+  }
   read_graph_into(dataset, path, options);
-  if (!labels) return dataset;
-
-  read_labels_into(dataset, *labels, read_manifest(path), options.task);
-  if (split) dataset.split = read_split(*split, dataset.labels);
+  if (options.reads_labels) read_labels_into(dataset, path, options.task);
   return dataset;
 }
 

@@ -38,6 +38,7 @@ struct DatasetOptions {
   Direction direction = Direction::as_given;
   Needs needs = Needs::graph;
   bool mgg_weights = false;
+  bool reads_labels = true;       ///< and the split
   std::optional<Task> task = {};  ///< by default as it was stored, or as the labels look
   /// With `sizes`, what is mapped into memory is left unread, for `GraphShare` and `share_of`.
   Checks checks = Checks::entries;
@@ -45,6 +46,9 @@ struct DatasetOptions {
 
 /// Reads a data set's folder, or a graph's file.
 Dataset read_dataset(const Path& path, const DatasetOptions& options = {});
+
+/// Adds the folder's labels and split, where it has them.
+void read_labels_into(Dataset& dataset, const Path& folder, std::optional<Task> task);
 
 /// Reads the graph of a folder or file, with features that lie elsewhere.
 Dataset read_graph_with(const Path& path, const Path& features, const DatasetOptions& options = {});

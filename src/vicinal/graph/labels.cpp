@@ -5,6 +5,7 @@
 #include <cmath>
 #include <span>
 #include <utility>
+#include <vector>
 
 #include <fmt/core.h>
 
@@ -40,6 +41,49 @@ bool is_whole(Row row) {
   return row[0] == std::floor(row[0]);
 }
 
+const char* doubt_about_classes(Row labels) {
+  std::vector<bool> occurs(max_classes);
+  Index highest = 0;
+  for (const float label : labels) {
+    if (!(label >= 0 && label < max_classes)) continue;
+    occurs[static_cast<Index>(label)] = true;
+    highest = std::max(highest, static_cast<Index>(label));
+  }
+  const Index kinds = std::count(occurs.begin(), occurs.begin() + highest + 1, true);
+  if (kinds == 1 && highest == 1 && std::ranges::count(labels, unlabelled) > 0) {
+    return "its labels are -1 and 1, but -1 means none; use 0 and 1, or confirm with --task class";
+  }
+  if (highest > 100 && (10 * kinds < highest || 2 * kinds > std::ssize(labels))) {
+    return "its whole numbers are too scattered to be sure of as classes; add --task class or "
+           "--task regression";
+  }
+  return nullptr;
+}
+
+bool counts_the_nodes(ConstMatrix labels, Index column) {
+  for (Index node = 0; node < labels.rows; ++node) {
+    if (labels.row(node)[column] != static_cast<float>(node)) return false;
+  }
+  return labels.rows > 2;
+}
+
+/// Why the labels might mean something else than the task that they look like; or null.
+const char* doubt_about(Task task, ConstMatrix labels) {
+  const Row all(labels.data, labels.rows * labels.columns);
+  if (task == Task::classes && labels.columns == 1) return doubt_about_classes(all);
+  if (task != Task::regression) return nullptr;
+  for (Index column = 0; column < labels.columns; ++column) {
+    if (counts_the_nodes(labels, column)) {
+      return "a column of labels counts the nodes; leave it out, or confirm with --task regression";
+    }
+  }
+  const bool has_other_negatives =
+      std::ranges::any_of(all, [](float label) { return label < 0 && label != unlabelled; });
+  if (has_other_negatives || std::ranges::count(all, unlabelled) == 0) return nullptr;
+  return "-1 is its only negative label, and may mean none or no; write NaN or 0 for that, or "
+         "confirm with --task regression";
+}
+
 class LabelFile {
  public:
   LabelFile(Path path, Index nodes) : path_(std::move(path)), nodes_(nodes) {
@@ -53,9 +97,11 @@ class LabelFile {
   }
 
   Task guess_task() const {
-    if (values_.columns() == 1) return all_rows(is_whole) ? Task::classes : Task::regression;
-    if (all_rows(is_one_hot)) return Task::classes;
-    return all_rows(is_binary) ? Task::multilabel : Task::regression;
+    Task task = all_rows(is_binary) ? Task::multilabel : Task::regression;
+    if (values_.columns() == 1) task = all_rows(is_whole) ? Task::classes : Task::regression;
+    if (values_.columns() > 1 && all_rows(is_one_hot)) task = Task::classes;
+    if (const char* doubt = doubt_about(task, values_.matrix())) fail_in(path_, doubt);
+    return task;
   }
 
   Tensor classes() const {
@@ -93,7 +139,7 @@ class LabelFile {
 
  private:
   bool is_array() const { return extension_of(path_) == ".npy"; }
-  NodeTable table() const { return {path_, nodes_, {"label", "labels", "class", "y"}, true}; }
+  NodeTable table() const { return {path_, nodes_, {"label", "labels", "class"}, true}; }
   Row row(Index node) const {
     return {values_.data<float>() + node * values_.columns(),
             static_cast<std::size_t>(values_.columns())};

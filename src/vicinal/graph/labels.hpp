@@ -27,7 +27,7 @@ struct Labels {
 };
 
 /// Without a `task`: whole numbers in one column, or one-hot rows, are classes; other rows of zeros
-/// and ones are many labels; and all else is regression.
+/// and ones are many labels; and all else is regression. Labels that leave a doubt are an error.
 Labels read_labels(const Path& path, Index nodes, std::optional<Task> task = {});
 
 bool is_labelled(const Tensor& labels, Index node);

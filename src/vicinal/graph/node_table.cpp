@@ -19,14 +19,18 @@ NodeTable::NodeTable(const Path& path, Index nodes, std::initializer_list<std::s
   const Index columns = table_.columns();
   if (columns == 0) fail_in(path, "the file is empty; fill it or remove it");
   const auto named = table_.find(names);
+  if (!key_ && columns > 1 && table_.is_unnamed(0)) key_ = 0;
   if (columns == 2 && !key_) key_ = 1 - named.value_or(1);
   if (key_ && named) {
     value_columns_ = {*named};
   } else if (columns == (key_ ? 2 : 1) || (takes_many && key_ && columns > 1)) {
     for (Index column = 0; column < columns; ++column) {
-      if (column != key_) value_columns_.push_back(column);
+      if (column != key_ && (columns <= 2 || !table_.is_unnamed(column))) {
+        value_columns_.push_back(column);
+      }
     }
-  } else {
+  }
+  if (value_columns_.empty()) {
     table_.row().fail(fmt::format("it is not clear what the columns hold; use the header node,{}{}",
                                   *names.begin(),
                                   takes_many ? ", or node and a name for each of many" : ""));

@@ -39,7 +39,7 @@ Tensor read_tensor(const MappedFile& file, std::string_view data, const std::str
 
 }  // namespace
 
-NamedTensors read_safetensors(const Path& path) {
+NamedTensors read_safetensors(const Path& path, std::string_view passed_over) {
   constexpr std::string_view not_safetensors =
       "this is not a whole safetensors file; name the model.safetensors that training wrote";
   const MappedFile file(path);
@@ -55,7 +55,7 @@ NamedTensors read_safetensors(const Path& path) {
     for (const auto& [name, entry] : header.items()) {
       if (name == metadata_key) {
         entry.get_to(contents.metadata);
-      } else {
+      } else if (passed_over.empty() || !name.ends_with(passed_over)) {
         contents.tensors[name] = read_tensor(file, text.substr(length_bytes + length), name, entry);
       }
     }

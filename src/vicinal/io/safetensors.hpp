@@ -13,7 +13,8 @@ struct NamedTensors {
   std::map<std::string, std::string> metadata;
 };
 
-NamedTensors read_safetensors(const Path& path);
+/// Tensors whose names end in `passed_over` are left out, and may be of any type.
+NamedTensors read_safetensors(const Path& path, std::string_view passed_over = {});
 
 /// Writes and commits the file.
 void write_safetensors(OutputFile& file, const NamedTensors& contents);

@@ -17,6 +17,8 @@ class Table {
 
   bool has_header() const { return !header_.empty(); }
   Index columns() const { return columns_; }
+  /// Whether the header has an empty cell there, as pandas gives its index.
+  bool is_unnamed(Index column) const { return has_header() && header_.at(column).empty(); }
   /// The column that the header gives the first of these lower-case names. One that ends in *
   /// stands for any that starts so.
   std::optional<Index> find(std::initializer_list<std::string_view> names) const;

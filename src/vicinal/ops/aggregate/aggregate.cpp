@@ -43,8 +43,8 @@ Tensor self_factors(Index nodes, const AggregateOptions& options) {
 
 }  // namespace
 
-Reduce parse_reduce(std::string_view name, std::string_view option) {
-  return parse_choice<Reduce>(option, name, reduce_names);
+Reduce parse_reduce(std::string_view name) {
+  return parse_choice<Reduce>("--reduce", name, reduce_names);
 }
 
 std::string_view name_of(Reduce reduce) {

@@ -14,7 +14,7 @@ namespace vicinal {
 /// `gcn` is the sum under PyG's gcn_norm, self loops included.
 enum class Reduce : std::uint8_t { sum, mean, max, min, gcn };
 
-Reduce parse_reduce(std::string_view name, std::string_view option = "reduction");
+Reduce parse_reduce(std::string_view name);
 std::string_view name_of(Reduce reduce);
 
 constexpr bool is_linear(Reduce reduce) {
