@@ -1,11 +1,29 @@
 // A thread takes a block of chunks, and goes through each entry's heads in turn.
 #include <algorithm>
+#include <span>
 #include <vector>
 
 #include "vicinal/ops/attention/sweep.hpp"
 
 namespace vicinal::cpu {
 namespace {
+
+/// Heads are often eight columns wide, which would never fill a longer vector.
+constexpr int lanes = 8;
+
+/// Calls `body(column, lane)`, a vector at a time while there is one.
+template <class Body>
+void each_column(Index first, Index end, const Body& body) {
+  for (; first + lanes <= end; first += lanes) {
+    VICINAL_EACH_COLUMN
+    for (int lane = 0; lane < lanes; ++lane) body(first + lane, lane);
+  }
+  for (; first < end; ++first) body(first, 0);
+}
+
+float sum_of(const Pack<lanes>& x) {
+  return ((x[0] + x[4]) + (x[2] + x[6])) + ((x[1] + x[5]) + (x[3] + x[7]));
+}
 
 /// A matrix's rows as floats. One that is absent reads as zeros.
 class FloatRows {
@@ -19,15 +37,15 @@ class FloatRows {
     return widened_.data();
   }
 
-  [[gnu::always_inline]] void prefetch(Index row) const {
-    const Index bytes = std::min<Index>(matrix_.columns * size_of(matrix_.dtype), 512);
-    for (Index at = 0; at < bytes; at += 64) __builtin_prefetch(matrix_.row(row).data + at);
-  }
-
  private:
   ConstAnyMatrix matrix_;
   std::vector<float> widened_;
 };
+
+[[gnu::always_inline]] inline void prefetch_row(const ConstAnyMatrix& matrix, Index row) {
+  const Index bytes = std::min<Index>(matrix.columns * size_of(matrix.dtype), 512);
+  for (Index at = 0; at < bytes; at += 64) __builtin_prefetch(matrix.row(row).data + at, 0, 2);
+}
 
 /// `results` is laid out as a row of partial results.
 [[gnu::noinline]] void finish(const Sweep& sweep, const Walk& walk, const Chunk& chunk,
@@ -54,14 +72,26 @@ class ChunkFolder {
     for (Index head = 0; head < sweep.form.heads; ++head) keys_.push_back(sweep.mask_key(head));
   }
 
+  /// Rows are far apart in memory, so those of a later chunk are asked for now.
+  [[gnu::always_inline]] void prefetch(const Chunk& chunk) const {
+    const auto visit_soon = [&](bool as_target, NodeId node) __attribute__((always_inline)) {
+      prefetch_row(as_target ? sweep_.gradient : sweep_.values, node);
+      prefetch_row(as_target ? sweep_.facts : sweep_.source_scalars, node);
+      if (as_target) prefetch_row(sweep_.queries, node);
+    };
+    visit_soon(!Folder::gathers_targets, chunk.row);
+    prefetch_row(sweep_.first, chunk.row);
+    for (const NodeId node : std::span(walk_.indices + chunk.first(), chunk.length())) {
+      visit_soon(Folder::gathers_targets, node);
+    }
+  }
+
   void fold(const Chunk& chunk) {
     heads_.assign(sweep_.form.heads, Folder(sweep_.form.slope));
     std::ranges::fill(results_, 0.0F);
     visit(!Folder::gathers_targets, chunk.row);
     const Index end = chunk.first() + chunk.length();
     for (Index e = chunk.first(); e < end; ++e) {
-      (Folder::gathers_targets ? gradients_ : values_)
-          .prefetch(walk_.indices[std::min(e + 4, end - 1)]);
       visit(Folder::gathers_targets, walk_.indices[e]);
       for (Index head = 0; head < sweep_.form.heads; ++head) take(head);
     }
@@ -84,25 +114,24 @@ class ChunkFolder {
   void take(Index head) {
     const Index begin = head * sweep_.span;
     const Index end = begin + sweep_.span;
-    const float* vector = sweep_.vector ? sweep_.vector.data : value_;
-    const auto at = [&](Index c) {
-      return EdgeColumn{value_[c], query_[c], gradient_[c], vector[c]};
-    };
+    const float* value = value_;
+    const float* query = query_;
+    const float* gradient = gradient_;
+    const float* vector = sweep_.vector ? sweep_.vector.data : value;
+    const auto at = [=](Index c) { return EdgeColumn{value[c], query[c], gradient[c], vector[c]}; };
     Folder folder = heads_[head];
-    float pair = 0;
-    float overlap = 0;
-#pragma omp simd reduction(+ : pair, overlap)
-    for (Index c = begin; c < end; ++c) {
-      if (Folder::has_queries) pair += folder.pair_term(at(c));
-      if (!Folder::is_forward) overlap += gradient_[c] * value_[c];
-    }
-    folder.take({pair, overlap, Folder::source_scalar(sweep_, source_, head),
+    Pack<lanes> pairs{};
+    Pack<lanes> overlaps{};
+    each_column(begin, end, [&](Index c, int lane) {
+      if (Folder::has_queries) pairs[lane] += folder.pair_term(at(c));
+      if (!Folder::is_forward) overlaps[lane] += gradient[c] * value[c];
+    });
+    folder.take({sum_of(pairs), sum_of(overlaps), Folder::source_scalar(sweep_, source_, head),
                  Folder::target_facts(sweep_, target_, head),
                  sweep_.mask(keys_[head], source_, target_)});
     float* first = results_.data();
     float* second = first + sweep_.second_offset();
-#pragma omp simd
-    for (Index c = begin; c < end; ++c) folder.add(first[c], second[c], at(c));
+    each_column(begin, end, [&](Index c, int) { folder.add(first[c], second[c], at(c)); });
     heads_[head] = folder;
   }
 
@@ -128,9 +157,12 @@ void run(Context& context, const Sweep& sweep, const Walk& walk) {
   with_folder(sweep, [&]<class Folder>(const Folder&) {
     parallel_blocks(walk.chunk_count, 128, [&](Index begin, Index end) {
       ChunkFolder<Folder> folder(sweep, walk);
-      // Heads are often eight columns wide, which would never fill a longer vector.
       vectorized(std::min(context.simd(), Simd::avx2), [&] {
-        for (Index c = begin; c < end; ++c) folder.fold(walk.chunks[c]);
+        for (Index c = begin; c < end; ++c) {
+          __builtin_prefetch(walk.indices + walk.chunks[std::min(c + 6, end - 1)].first());
+          if (c + 1 < end) folder.prefetch(walk.chunks[c + 1]);
+          folder.fold(walk.chunks[c]);
+        }
       });
     });
   });

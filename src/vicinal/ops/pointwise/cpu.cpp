@@ -2,7 +2,32 @@
 
 namespace vicinal::cpu {
 
+namespace {
+
+/// As after every matrix product.
+bool only_finishes_in_place(const Pointwise& op) {
+  return op.input.data == op.output.data && !is_narrow(op.output.dtype) && !op.other &&
+         op.formula.kind == Formula::Kind::sum && op.formula.a == 1;
+}
+
+void finish_rows(Simd simd, const Pointwise& op, Index begin, Index end) {
+  vectorized(simd, [&] {
+    const Epilogue epilogue = op.epilogue;
+    const Matrix rows = op.output.words();
+    for (Index row = begin; row < end; ++row) {
+      for_column_runs(0, rows.columns, [&](auto columns) {
+        auto values = columns.load(rows.row(row));
+        epilogue.apply(row, columns, values);
+        columns.store(rows.row(row), values);
+      });
+    }
+  });
+}
+
+}  // namespace
+
 void run_rows(Simd simd, const Pointwise& op, Index begin, Index end) {
+  if (only_finishes_in_place(op)) return finish_rows(simd, op, begin, end);
   vectorized(simd, [&] {
     const Pointwise local = op;  // so that the compiler knows no store changes it
     for (Index row = begin; row < end; ++row) {
