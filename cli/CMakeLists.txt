@@ -8,6 +8,7 @@ target_compile_definitions(vicinal PRIVATE VICINAL_VERSION="${PROJECT_VERSION}")
 target_link_libraries(vicinal PRIVATE vicinal::gnn CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
 # Parsing and reports are most of the compile time, and none of the run time.
 target_compile_options(vicinal PRIVATE $<$<CONFIG:Release>:-O1>)
+vicinal_precompile(vicinal nlohmann/json.hpp)
 if(VICINAL_WITH_CUDA)
   target_sources(vicinal PRIVATE bench/cusparse.cpp)
   target_link_libraries(vicinal PRIVATE CUDA::cusparse)

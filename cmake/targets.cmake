@@ -23,6 +23,15 @@ if(VICINAL_SANITIZE)
   add_link_options(${sanitizers})
 endif()
 
+# Nearly every file reads these, which took most of its time to compile. clang-tidy does without,
+# and so still finds an include that is missing.
+function(vicinal_precompile target)
+  set(headers algorithm any array atomic cmath filesystem fmt/format.h functional map memory numeric
+      optional span string vector ${ARGN})
+  list(TRANSFORM headers REPLACE ".+" "$<$<COMPILE_LANGUAGE:CXX>:<\\0$<ANGLE-R>>")
+  target_precompile_headers(${target} PRIVATE ${headers})
+endfunction()
+
 # vicinal_library(NAME SOURCES ... [CUDA_SOURCES ...] [PUBLIC ...] [PRIVATE ...]) makes the target
 # vicinal::NAME from files in the folder NAME.
 function(vicinal_library name)
@@ -34,4 +43,9 @@ function(vicinal_library name)
   add_library(vicinal_${name} STATIC ${arg_SOURCES})
   add_library(vicinal::${name} ALIAS vicinal_${name})
   target_link_libraries(vicinal_${name} PUBLIC ${arg_PUBLIC} PRIVATE fmt::fmt ${arg_PRIVATE})
+  if(name STREQUAL "core")
+    vicinal_precompile(vicinal_core)
+  else()
+    target_precompile_headers(vicinal_${name} REUSE_FROM vicinal_core)
+  endif()
 endfunction()

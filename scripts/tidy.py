@@ -46,6 +46,7 @@ def is_clean(entry: dict[str, str]) -> bool:
 def main() -> int:
     build, *named = sys.argv[1:]
     entries = json.loads((Path(build) / "compile_commands.json").read_text())
+    entries = [entry for entry in entries if "cmake_pch" not in entry["file"]]
     if named:
         wanted = {Path(name).resolve() for name in named}
         entries = [entry for entry in entries if Path(entry["file"]).resolve() in wanted]

@@ -15,6 +15,7 @@ add_executable(vicinal_tests
   gnn/ranks_test.cpp gnn/trainer_test.cpp)
 target_include_directories(vicinal_tests PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(vicinal_tests PRIVATE vicinal::gnn GTest::gtest_main)
+vicinal_precompile(vicinal_tests gtest/gtest.h)
 add_test(NAME vicinal_tests COMMAND vicinal_tests)
 
 add_executable(vicinal_probe gnn/probe.cpp)
