@@ -108,8 +108,9 @@ Report run(const InfoCommand& command, Session& session) {
   }
   if (data.labels) {
     Index labelled = 0;
-    for (Index node = 0; node < data.graph.nodes(); ++node)
+    for (Index node = 0; node < data.graph.nodes(); ++node) {
       labelled += is_labelled(data.labels, node) ? 1 : 0;
+    }
     report.json.update(Json{
         {"task", name_of(data.task)}, {"classes", data.classes}, {"labelled_nodes", labelled}});
     report.text += line("labels", fmt::format("{}, on {}", count_outputs(data.classes, data.task),

@@ -22,8 +22,9 @@ namespace {
 /// KIND, KIND-LAYERSxHIDDEN or KIND-LAYERSxHEADSxHIDDEN; without a kind, a GCN.
 ModelRequest parse_request(std::string_view name) {
   if (name == "mgg-gcn") return {.layers = 2, .hidden = 16};
-  if (name == "mgg-gin")
+  if (name == "mgg-gin") {
     return {.kind = ModelKind::gin, .layers = 5, .hidden = 64, .epsilon = 0.5F};
+  }
   ModelRequest request;
   std::string_view rest = name;
   const auto take_until = [&](char end) {
@@ -31,8 +32,9 @@ ModelRequest parse_request(std::string_view name) {
     rest.remove_prefix(std::min(rest.size(), part.size() + 1));
     return part;
   };
-  if (name.empty() || std::isdigit(static_cast<unsigned char>(name.front())) == 0)
+  if (name.empty() || std::isdigit(static_cast<unsigned char>(name.front())) == 0) {
     request.kind = parse_model_kind(take_until('-'));
+  }
   if (rest.empty()) return request;
   std::vector<Index> sizes;
   while (!rest.empty()) sizes.push_back(parse_integer(take_until('x')).value_or(0));
@@ -54,8 +56,9 @@ TrainOptions parse_model(std::string_view name) {
 
 Tensor train_on_all(const Tensor& labels) {
   std::vector<Part> split(labels.shape().front());
-  for (Index node = 0; Part& part : split)
+  for (Index node = 0; Part& part : split) {
     part = is_labelled(labels, node++) ? Part::train : Part::none;
+  }
   return Tensor::of(split);
 }
 

@@ -51,8 +51,9 @@ TEST_P(Training, WithoutDropoutTheFeaturesAreAggregatedOnce) {
     options.epochs = 5;
     Trainer once(context(), small_dataset(), options);
     for (const Program* program : {&once.training(), &once.scoring()}) {
-      for (const Program::Step& step : program->steps())
+      for (const Program::Step& step : program->steps()) {
         EXPECT_FALSE(step.name.starts_with("aggregate")) << name_of(kind);
+      }
     }
     options.stream_features = true;
     const float loss = Trainer(context(), small_dataset(), options).train().history.back().loss;

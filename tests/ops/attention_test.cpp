@@ -38,8 +38,9 @@ Tensors random_operands(Index nodes, const Case& test) {
   const Index width = test.heads * test.span;
   Tensors all{rounded(random_matrix(nodes, width, 1), test.dtype)};
   const float norm = 1 / std::sqrt(static_cast<float>(test.span));
-  if (reads_queries(test.scoring))
+  if (reads_queries(test.scoring)) {
     all[1] = rounded(scaled(random_matrix(nodes, width, 2), norm), test.dtype);
+  }
   if (reads_scalars(test.scoring)) {
     all[2] = scaled(random_matrix(nodes, test.heads, 3), test.size);
     all[3] = random_matrix(nodes, test.heads, 4);
@@ -196,14 +197,16 @@ TEST_P(Attending, EdgeOpsAndTheirGradientsOnAnyRanks) {
     const Index width = std::array{1, 7, 32, 150}.at(seed / 3);
     const DType dtype = float_types.at(seed % 3);
     std::array<Tensor, 4> host;
-    for (int i = 0; i < 4; ++i)
+    for (int i = 0; i < 4; ++i) {
       host.at(i) = rounded(scaled(random_matrix(graph.nodes(), width, i), 0.3F), dtype);
+    }
     const auto expected = reference_edge_ops(graph, host);
     on_shares(graph, 1 + seed % 4, [&](const GraphShare& share) {
       OpGraph ops(share.context());
       std::vector<Value> in(4);
-      for (int i = 0; i < 4; ++i)
+      for (int i = 0; i < 4; ++i) {
         in[i] = ops.input(share.context().to_device(convert(share.take(host.at(i)), dtype)));
+      }
       const auto plan =
           std::make_shared<const EdgePlan>(share, Tuning{.chunk_length = 30, .pieces = 2});
       const Value output = edge_sum(plan, in[2], edge_softmax(plan, edge_dot(plan, in[0], in[1])));

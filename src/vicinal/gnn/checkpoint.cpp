@@ -30,8 +30,9 @@ class MetadataReader {
 
   const std::string& text(const std::string& key) const {
     const auto found = metadata_.find(key);
-    if (found == metadata_.end())
+    if (found == metadata_.end()) {
       throw InputError(fmt::format("its metadata lacks '{}'; train again", key));
+    }
     return found->second;
   }
 

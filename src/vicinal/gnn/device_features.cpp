@@ -13,7 +13,7 @@ constexpr Index least_sparsity = 10;
 /// Large enough to fill the link, and to hide what each tile costs to launch.
 constexpr Index tile_bytes = Index{64} << 20;
 
-/// For the workload on dense features, and `copies` more of those.
+/// For the workload on dense features, and `copies` aggregations of those.
 bool lacks_room(const GraphShare& graph, const Workload& workload, Index copies) {
   if (!graph.context().on_gpu()) return false;
   const Csr& edges = graph.incoming().matrix;
@@ -21,10 +21,14 @@ bool lacks_room(const GraphShare& graph, const Workload& workload, Index copies)
       .nodes = edges.rows, .edges = edges.entries(), .halo_rows = edges.columns - edges.rows};
   Communicator& communicator = graph.communicator();
   const Index features = workload.model.widths.front();
-  Index needed =
-      estimate_memory(size, graph.symmetric(), workload).total() +
-      copies * scratch_bytes(edges.columns + (edges.columns > edges.rows ? 2 * edges.rows : 0),
-                             features, workload.dtype);
+  Index needed = estimate_memory(size, graph.symmetric(), workload).total();
+  if (copies > 0) {
+    // Aggregating at the features' width also takes a halo, and float32 totals for the chunks of
+    // long rows and for the rows that wait for that halo.
+    const Index totals = size.edges / 128 + (size.halo_rows > 0 ? size.nodes : 0);
+    needed += scratch_bytes(copies * size.nodes + 2 * size.halo_rows, features, workload.dtype) +
+              scratch_bytes(totals, features);
+  }
   if (const Window* window = communicator.window()) {
     const Index width = std::max(widest_message(workload.model), copies > 0 ? features : 0);
     needed += window->bytes_for(words_for(width, workload.dtype), {.most_rows = size.nodes});

@@ -38,8 +38,9 @@ void write_history_svg(OutputFile& file, const TrainResult& result) {
   const auto curve = [&](const char* name, const auto& value_of) {
     Curve points{name};
     for (const Epoch& epoch : result.history) {
-      if (const std::optional<double> value = value_of(epoch))
+      if (const std::optional<double> value = value_of(epoch)) {
         points.points.push_back({static_cast<double>(epoch.number), *value});
+      }
     }
     return points;
   };

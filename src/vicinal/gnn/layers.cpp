@@ -124,8 +124,9 @@ Layer agnn_hops(std::vector<ParameterSpec>& parameters, Index hops) {
 Layer appnp_hops(Index hops, float alpha) {
   return [=](const Pass& pass, Value start) {
     Value x = start;
-    for (Index hop = 0; hop < hops; ++hop)
+    for (Index hop = 0; hop < hops; ++hop) {
       x = add(aggregate(pass.graph.sums, x), start, 1 - alpha, alpha);
+    }
     return x;
   };
 }

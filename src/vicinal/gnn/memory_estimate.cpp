@@ -50,10 +50,12 @@ MemoryEstimate estimate_memory(const ShareSize& share, bool symmetric, const Wor
       .features = (1 + first_copies) * matrix(widths.front()),
       .halo = scratch_bytes(share.halo_rows, message, workload.dtype)};
   // Attention packs what it sends, and totals that wait for the halo are float32.
-  if (share.halo_rows > 0 && attends(model.kind))
+  if (share.halo_rows > 0 && attends(model.kind)) {
     estimate.halo = 2 * estimate.halo + 4 * scratch_bytes(share.nodes, message);
-  if (share.halo_rows > 0 && is_narrow(workload.dtype))
+  }
+  if (share.halo_rows > 0 && is_narrow(workload.dtype)) {
     estimate.halo += scratch_bytes(share.nodes, message);
+  }
 
   Index kept = 0;
   Index widest = 0;

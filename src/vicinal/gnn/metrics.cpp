@@ -62,8 +62,9 @@ void to_log_odds(std::span<float> scores) {
   for (const float score : scores) rest += std::exp(score - second);
   const double top_odds = top - second - std::log(rest);
   rest *= std::exp(second - top);
-  for (float& score : scores)
+  for (float& score : scores) {
     score = static_cast<float>(score - top - std::log1p(rest - std::exp(score - top)));
+  }
   first = static_cast<float>(top_odds);
 }
 
@@ -140,8 +141,9 @@ class Marker {
 
   static Counts total(const std::vector<Counts>& columns) {
     Counts all;
-    for (const Counts& one : columns)
+    for (const Counts& one : columns) {
       all = {all.hits + one.hits, all.claims + one.claims, all.truths + one.truths};
+    }
     return all;
   }
 

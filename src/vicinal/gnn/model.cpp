@@ -73,8 +73,9 @@ Model::Model(Context& context, const Architecture& architecture)
   validate(architecture);
   for (Index number = 0; number < architecture.layers(); ++number) {
     layers_.push_back(make_layer(specs_, architecture, number));
-    if (number + 1 < architecture.layers())
+    if (number + 1 < architecture.layers()) {
       norms_.push_back(make_norm(specs_, architecture, number));
+    }
   }
   hops_ = make_hops(specs_, architecture);
 }

@@ -44,8 +44,9 @@ std::vector<double> training_means(const DatasetShare& data, Index count, const 
   const ConstMatrix labels = data.labels.matrix();
   std::vector<double> sums(labels.columns);
   for (Index node = 0; const Part part : data.split.span<const Part>()) {
-    for (Index c = 0; part == Part::train && c < labels.columns; ++c)
+    for (Index c = 0; part == Part::train && c < labels.columns; ++c) {
       sums[c] += term(c, labels.row(node)[c]);
+    }
     ++node;
   }
   std::vector<double> means(sums.size());

@@ -64,8 +64,9 @@ TrainOptions recipe_for(const ModelRequest& request) {
   model.residual = request.residual;
   model.norm = request.norm;
   take(options.dropout, request.dropout);
-  if (has_heads(request.kind))
+  if (has_heads(request.kind)) {
     options.attention_dropout = request.attention_dropout.value_or(options.dropout);
+  }
   take(options.adam.rate, request.rate);
   take(options.adam.weight_decay, request.weight_decay);
   return validate(options);

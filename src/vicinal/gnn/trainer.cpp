@@ -116,8 +116,9 @@ Program Trainer::build_training() {
   const Value steps = graph.input(loss_scale_ ? context_->zeros(DType::int64, {1}) : epochs);
   const Value scale = loss_scale_ ? graph.input(loss_scale_) : Value();
   if (scale) increment(steps, scale, sums);
-  for (std::size_t i = 0; i < sums.size(); ++i)
+  for (std::size_t i = 0; i < sums.size(); ++i) {
     adam_update(outputs.trained[i], sums[i], steps, options_.adam, scale);
+  }
   return {graph, {total_loss}};
 }
 

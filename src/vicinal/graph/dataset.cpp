@@ -122,8 +122,9 @@ void read_labels_into(Dataset& dataset, const Path& folder, std::optional<Task> 
   const Labels labels = read_labels(*file, dataset.graph.nodes(), task);
   dataset.labels = labels.values;
   dataset.task = labels.task;
-  if (const auto split = find_called(folder, "split"))
+  if (const auto split = find_called(folder, "split")) {
     dataset.split = read_split(*split, dataset.labels);
+  }
   if (labels.task != Task::classes) {
     dataset.classes = labels.values.columns();
     return;

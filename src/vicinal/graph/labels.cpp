@@ -45,7 +45,7 @@ const char* doubt_about_classes(Row labels) {
   std::vector<bool> occurs(max_classes);
   Index highest = 0;
   for (const float label : labels) {
-    if (!(label >= 0 && label < max_classes)) continue;
+    if (std::isnan(label) || label < 0 || label >= max_classes) continue;
     occurs[static_cast<Index>(label)] = true;
     highest = std::max(highest, static_cast<Index>(label));
   }
@@ -106,8 +106,9 @@ class LabelFile {
 
   Tensor classes() const {
     Tensor labels = Tensor::host(DType::int32, {nodes_});
-    for (Index node = 0; std::int32_t& label : labels.span<std::int32_t>())
+    for (Index node = 0; std::int32_t& label : labels.span<std::int32_t>()) {
       label = class_of(node++);
+    }
     return labels;
   }
 
@@ -170,14 +171,16 @@ class LabelFile {
     const Row values = row(node);
     if (is_blank_or_none(values)) return unlabelled;
     if (values.size() > 1) {
-      if (is_one_hot(values))
+      if (is_one_hot(values)) {
         return static_cast<std::int32_t>(std::ranges::max_element(values) - values.begin());
+      }
       fail(node,
            fmt::format("node {} is not in exactly one class; use --task multilabel or regression",
                        node));
     }
-    if (is_whole(values) && values[0] >= 0 && values[0] < max_classes)
+    if (is_whole(values) && values[0] >= 0 && values[0] < max_classes) {
       return static_cast<std::int32_t>(values[0]);
+    }
     fail(node, fmt::format("the label of node {} is {}; number the classes from 0 to {} with -1 "
                            "for none, or use --task regression",
                            node, values[0], max_classes - 1));

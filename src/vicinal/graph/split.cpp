@@ -63,8 +63,9 @@ Strata quantiles(ConstMatrix labels, std::vector<NodeId> nodes) {
   std::ranges::stable_sort(nodes, {}, [&](NodeId node) { return labels.row(node)[0]; });
   const Index size = round_up(ceil_div(std::ssize(nodes), 10), 5);
   Strata strata(labels.rows);
-  for (Index place = 0; const NodeId node : nodes)
+  for (Index place = 0; const NodeId node : nodes) {
     strata[node] = static_cast<std::int32_t>(place++ / size);
+  }
   return strata;
 }
 

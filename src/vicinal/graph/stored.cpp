@@ -131,8 +131,9 @@ std::optional<Manifest> read_manifest(const Path& folder) {
         .weighted = json.value("weighted", false),
         .sparse_features = json.value("sparse_features", Index{0}),
         .undirected = json.value("undirected", false)};
-    if (!task.is_null())
+    if (!task.is_null()) {
       blaming(folder / manifest_name, [&] { manifest.task = parse_task(task.get<std::string>()); });
+    }
     const auto within = [](Index count, Index most) { return count >= 0 && count <= most; };
     constexpr Index most_ids = std::numeric_limits<NodeId>::max();
     if (within(manifest.nodes, most_ids) && within(manifest.classes, max_classes) &&

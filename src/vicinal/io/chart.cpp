@@ -43,8 +43,8 @@ bool is_finite(Point point) {
 class Axis {
  public:
   Axis(const Chart& chart, double Point::* coordinate, double least_step) {
-    double low = INFINITY;
-    double high = -INFINITY;
+    double low = HUGE_VAL;
+    double high = -HUGE_VAL;
     for (const Curve& curve : chart.curves) {
       for (const Point point : curve.points) {
         if (!is_finite(point)) continue;

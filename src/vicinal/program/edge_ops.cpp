@@ -16,8 +16,9 @@ auto parts_of(Operands& operands, Scoring scoring) {
   std::vector parts{&operands.values};
   if (reads_queries(scoring)) parts.push_back(&operands.queries);
   if (!reads_scalars(scoring)) parts.push_back(&operands.vector);
-  if (reads_scalars(scoring))
+  if (reads_scalars(scoring)) {
     parts.insert(parts.end(), {&operands.source_scalars, &operands.target_scalars});
+  }
   return parts;
 }
 
@@ -56,8 +57,9 @@ std::vector<Value> attention_gradients(const std::shared_ptr<const AttentionPlan
   };
   std::vector<Layout> layouts;
   layouts.reserve(forward.inputs.size());
-  for (const Value input : forward.inputs)
+  for (const Value input : forward.inputs) {
     layouts.push_back(Layout::padded(input.dtype(), input.shape()));
+  }
   return gradient.graph().add(std::move(node), layouts);
 }
 

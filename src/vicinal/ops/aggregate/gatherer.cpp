@@ -53,8 +53,9 @@ void validate(const Gather& gather, Index rows, Index columns) {
   require_shape("aggregate", "output", gather.output, rows, width);
   if (gather.own) require_shape("aggregate", "compared input", gather.own, rows, width);
   if (gather.self) require_shape("aggregate", "own input", gather.self, rows, width);
-  if (gather.beside > 0 && is_narrow(gather.input.dtype))
+  if (gather.beside > 0 && is_narrow(gather.input.dtype)) {
     throw InputError("aggregate: values are gathered in pairs as float32 only");
+  }
   validate("aggregate", gather.epilogue, gather.output);
   if (rows * columns > 0 && width > 0 && gather.output.data == gather.input.data) {
     throw InputError("aggregate: the output cannot be the input; give it its own memory");

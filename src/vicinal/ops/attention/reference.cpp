@@ -26,7 +26,7 @@ class Inbox {
       if (in.indices[e] != target) edges.push_back({in.indices[e]});
     }
     const Sweep masks{.form = op.form};
-    double top = -INFINITY;
+    double top = -HUGE_VAL;
     for (Edge& edge : edges) {
       edge.mask = masks.mask(masks.mask_key(head), edge.source, target);
       edge.coefficient = score(edge);
@@ -123,8 +123,9 @@ void run(const Graph& graph, const Attention& op) {
       op.log_sums.row(target)[head] = static_cast<float>(inbox.log_sum);
       for (Index c = inbox.first(); c < inbox.end(); ++c) {
         double total = 0;
-        for (const auto& edge : inbox.edges)
+        for (const auto& edge : inbox.edges) {
           total += edge.mask * edge.coefficient * inbox.value(edge, c);
+        }
         op.output.row(target).set(c, static_cast<float>(total));
       }
     }

@@ -48,8 +48,9 @@ __global__ void softmax_rows(const EdgeSoftmax op, const Index* offsets, Index r
   if (op.gradient != nullptr) {
     for (Index e = first; e < end; e += warp_size) total += op.input[e] * op.gradient[e];
     total = sum_over_lanes(total, warp_size);
-    for (Index e = first; e < end; e += warp_size)
+    for (Index e = first; e < end; e += warp_size) {
       op.output[e] = op.input[e] * (op.gradient[e] - total);
+    }
     return;
   }
   float top = -INFINITY;

@@ -106,8 +106,9 @@ void EdgePlan::sum_reversed(const EdgeSum& op, const Storage& workspace) const {
            Reorder{edges(), reverse_order_.data<Index>(), op.weights, weights});
   }
   Storage rest = workspace.from(scratch_bytes(1, edges()));
-  if (!returns_)
+  if (!returns_) {
     return reverse_.run({.weights = weights, .input = op.input, .output = op.output}, rest);
+  }
 
   const Matrix sums = scratch_matrix(rest, returns_->columns(), op.input.columns);
   rest = rest.from(scratch_bytes(sums.rows, sums.columns));

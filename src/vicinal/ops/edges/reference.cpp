@@ -11,8 +11,9 @@ namespace {
 void each_edge(const Graph& graph, const auto& body) {
   const CsrView in = view_of(graph.incoming());
   for (Index target = 0; target < graph.nodes(); ++target) {
-    for (Index e = in.offsets[target]; e < in.offsets[target + 1]; ++e)
+    for (Index e = in.offsets[target]; e < in.offsets[target + 1]; ++e) {
       body(e, in.indices[e], target);
+    }
   }
 }
 
@@ -29,7 +30,7 @@ void run(const Graph& graph, const EdgeDot& op) {
 }
 
 void run(const Graph& graph, const EdgeSoftmax& op) {
-  std::vector<double> tops(graph.nodes(), -INFINITY);
+  std::vector<double> tops(graph.nodes(), -HUGE_VAL);
   std::vector<double> totals(graph.nodes());
   const auto term = [&](Index e, Index target) {
     return op.gradient == nullptr ? std::exp(op.input[e] - tops[target])
