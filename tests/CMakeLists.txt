@@ -1,6 +1,6 @@
 find_package(GTest REQUIRED)
 # Tests are quicker to compile than to speed up.
-add_compile_options($<$<CONFIG:Release>:-O1>)
+add_compile_options($<$<CONFIG:Release>:-O1> $<$<CONFIG:Sanitize>:-O0>)
 
 add_executable(vicinal_tests
   support/checks.cpp support/devices.cpp support/samples.cpp
