@@ -10,6 +10,9 @@
 
 namespace vicinal::cli {
 
+/// The checkpoint's name in the folder that `train` writes and `predict` reads.
+inline constexpr const char* model_file = "model.safetensors";
+
 struct TrainCommand {
   std::string dataset;
   ModelRequest model;

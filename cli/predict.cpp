@@ -14,8 +14,7 @@ namespace {
 
 Checkpoint read_model(const Path& path) {
   std::error_code ignored;
-  return read_checkpoint(std::filesystem::is_directory(path, ignored) ? path / "model.safetensors"
-                                                                      : path);
+  return read_checkpoint(std::filesystem::is_directory(path, ignored) ? path / model_file : path);
 }
 
 void write_outputs(const PredictCommand& command, Task task, const Tensor& outputs) {

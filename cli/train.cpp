@@ -1,5 +1,4 @@
 #include <filesystem>
-#include <optional>
 #include <system_error>
 
 #include <fmt/core.h>
@@ -14,7 +13,6 @@
 namespace vicinal::cli {
 namespace {
 
-constexpr const char* model_file = "model.safetensors";
 constexpr const char* metrics_file = "metrics.csv";
 constexpr const char* curves_file = "curves.svg";
 

@@ -73,8 +73,7 @@ Index widest_message(const Architecture& model) {
   if (model.kind == ModelKind::agnn) return widths[widths.size() - 2];
   Index widest = 0;
   for (std::size_t i = 1; i < widths.size(); ++i) {
-    const bool compares = model.kind == ModelKind::sage && !is_linear(model.aggregator);
-    const Index summed = compares ? widths[i - 1] : std::min(widths[i - 1], widths[i]);
+    const Index summed = takes_extremes(model) ? widths[i - 1] : std::min(widths[i - 1], widths[i]);
     widest = std::max(widest, has_heads(model.kind) ? widths[i] : summed);
   }
   return widest;

@@ -61,6 +61,11 @@ struct Architecture {
 /// Throws an InputError that names the option, unless such a model can be built.
 void validate(const Architecture& model);
 
+/// A maximum or minimum does not commute with a product, so it needs a layer's whole, dense input.
+inline bool takes_extremes(const Architecture& model) {
+  return model.kind == ModelKind::sage && !is_linear(model.aggregator);
+}
+
 /// The widest rows that pass along edges.
 Index widest_message(const Architecture& model);
 

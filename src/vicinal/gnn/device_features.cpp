@@ -46,7 +46,7 @@ DeviceFeatures::DeviceFeatures(const DatasetShare& data, const Workload& workloa
   Context& context = graph.context();
   const Features& features = features_of(data);
   const Architecture& model = workload.model;
-  const bool must_be_dense = model.kind == ModelKind::sage && !is_linear(model.aggregator);
+  const bool must_be_dense = takes_extremes(model);
 
   // Without dropout, the first layer aggregates the same features in every epoch.
   Index hops = workload.trains && !workload.drops ? hops_before_weights(model) : 0;

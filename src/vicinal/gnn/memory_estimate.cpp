@@ -13,7 +13,7 @@ Index kept_by_layer(const Architecture& model) {
   const Index for_norm = model.norm == Norm::layer ? 2 : model.norm == Norm::batch ? 1 : 0;
   Index own = 1;
   if (has_heads(model.kind)) own = model.kind == ModelKind::gat ? 4 : 5;
-  if (model.kind == ModelKind::sage && !is_linear(model.aggregator)) own = 2;
+  if (takes_extremes(model)) own = 2;
   return own + for_norm + (model.residual ? 1 : 0);
 }
 

@@ -65,8 +65,8 @@ Readout readout_of(const DatasetShare& data, Index training_nodes) {
       data, training_nodes, [&](Index c, double label) { return std::pow(label - means[c], 2); });
   for (std::size_t c = 0; c < means.size(); ++c) {
     const auto deviation = static_cast<float>(std::sqrt(variances[c]));
-    // A target that is constant but for the rounding of its mean keeps its units.
     readout.means.push_back(static_cast<float>(means[c]));
+    // A target that is constant but for the rounding of its mean keeps its units.
     readout.scales.push_back(deviation > 1e-9 * std::abs(means[c]) ? deviation : 1);
   }
   return readout;

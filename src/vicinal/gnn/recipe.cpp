@@ -14,11 +14,8 @@ TrainOptions usual_recipe(ModelKind kind) {
         .model = {kind}, .layers = 1, .dropout = 0, .adam = {.rate = 0.2, .weight_decay = 5e-5}};
   }
   if (has_heads(kind)) {
-    return {.model = {.kind = kind, .heads = 8},
-            .hidden = 8,
-            .dropout = 0.6F,
-            .attention_dropout = 0.6F,
-            .adam = {.rate = 0.005}};
+    return {
+        .model = {.kind = kind, .heads = 8}, .hidden = 8, .dropout = 0.6F, .adam = {.rate = 0.005}};
   }
   if (kind == ModelKind::appnp) return {.model = {.kind = kind, .hops = 10}, .hidden = 64};
   return {.model = {kind}};

@@ -28,7 +28,6 @@ class GraphShare {
   Context& context() const { return communicator_->context(); }
   Index nodes() const { return incoming_.matrix.rows; }
   Index all_nodes() const { return graph_.nodes(); }
-  bool weighted() const { return graph_.weighted(); }
   bool symmetric() const { return graph_.symmetric(); }
   /// Each row's id in the whole graph, as int32. Absent where the two are the same.
   const Tensor& ids() const { return ids_; }

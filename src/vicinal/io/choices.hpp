@@ -1,6 +1,7 @@
 // Enumerations whose values users name.
 #pragma once
 
+#include <array>
 #include <span>
 #include <string_view>
 
@@ -19,9 +20,9 @@ Choice parse_choice(std::string_view option, std::string_view name,
   return static_cast<Choice>(place_of_choice(option, name, names));
 }
 
-template <class Choice>
-std::string_view name_of_choice(Choice choice, std::span<const std::string_view> names) {
-  return names[static_cast<std::size_t>(choice)];
+template <class Choice, std::size_t Count>
+std::string_view name_of_choice(Choice choice, const std::array<std::string_view, Count>& names) {
+  return names.at(static_cast<std::size_t>(choice));
 }
 
 }  // namespace vicinal

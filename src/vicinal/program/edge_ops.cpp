@@ -58,7 +58,7 @@ std::vector<Value> attention_gradients(const std::shared_ptr<const AttentionPlan
   std::vector<Layout> layouts;
   layouts.reserve(forward.inputs.size());
   for (const Value input : forward.inputs) {
-    layouts.push_back(Layout::padded(input.dtype(), input.shape()));
+    layouts.push_back(layout_like(input));
   }
   return gradient.graph().add(std::move(node), layouts);
 }

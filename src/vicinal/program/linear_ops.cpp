@@ -93,7 +93,7 @@ Value aggregate_now(const SharedPlan& plan, Value input) {
   std::shared_ptr<Constant>& result = input.info().constant->derived[plan];
   if (!result) {
     Context& context = input.graph().context();
-    const Tensor output = context.empty(Layout::padded(input.dtype(), input.shape()));
+    const Tensor output = context.empty(layout_like(input));
     const Storage workspace =
         context.allocate(plan->forward_workspace_bytes(input.columns(), input.dtype()));
     plan->forward({input.info().tensor.view(), output.view()}, workspace);

@@ -147,4 +147,9 @@ class OpGraph {
   std::deque<ValueInfo> values_;
 };
 
+/// For a new value of the same shape and type.
+inline Layout layout_like(Value value) {
+  return Layout::padded(value.dtype(), value.shape());
+}
+
 }  // namespace vicinal

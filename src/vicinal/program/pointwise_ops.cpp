@@ -19,10 +19,6 @@ std::vector<Value> operands(Value first, Value second) {
   return second ? std::vector{first, second} : std::vector{first};
 }
 
-Layout layout_like(Value value) {
-  return Layout::padded(value.dtype(), value.shape());
-}
-
 /// Without a gradient. Both operands broadcast to `layout`.
 Node formula_node(std::string name, Formula formula, Value x, Value y, const Layout& layout) {
   Op op{.name = std::move(name),

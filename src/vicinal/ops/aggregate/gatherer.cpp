@@ -26,11 +26,11 @@ Granularity parse_granularity(std::string_view name) {
 }
 
 std::string_view name_of(Strategy strategy) {
-  return strategy_names.at(static_cast<std::size_t>(strategy));
+  return name_of_choice(strategy, strategy_names);
 }
 
 std::string_view name_of(Granularity granularity) {
-  return granularity_names.at(static_cast<std::size_t>(granularity));
+  return name_of_choice(granularity, granularity_names);
 }
 
 void validate(const Tuning& tuning) {
