@@ -1,10 +1,10 @@
 # The front door. CMake does the building: see CMakePresets.json.
 
-PYTHON = $(if $(wildcard .venv/bin/python),.venv/bin/python,python3)
+PYTHON = .venv/bin/python
 # More for CMake, as in: make CMAKE_FLAGS=-DVICINAL_CUDA=OFF
 CMAKE_FLAGS ?=
 
-.PHONY: all cluster demo tests test test-sanitize test-gpu-sanitize lint format clean
+.PHONY: all cluster demo python tests test test-install test-sanitize test-gpu-sanitize lint format clean
 .NOTPARALLEL:
 
 all:
@@ -23,21 +23,33 @@ demo: all
 	build/bin/vicinal generate arxiv build/demo/data --scale 0.1
 	build/bin/vicinal train build/demo/data --hidden 64 --epochs 100 --out build/demo
 
+python:
+	@scripts/setup.sh build python pytest
+	cmake --preset python $(CMAKE_FLAGS)
+	cmake --build --preset release --target vicinal _native
+	scripts/install-in-venv.sh
+
 tests:
-	@scripts/setup.sh build gtest pytest cluster
-	cmake --preset release -DVICINAL_TESTS=ON $(CMAKE_FLAGS)
+	@scripts/setup.sh build gtest python pytest cluster
+	cmake --preset python -DVICINAL_TESTS=ON $(CMAKE_FLAGS)
 	cmake --build --preset release
+	scripts/install-in-venv.sh
 
 test: tests
 	build/bin/vicinal_tests --gtest_brief=1
 	$(PYTHON) -m pytest
 
+# Builds everything once more, as pip does for a user.
+test-install: tests
+	$(PYTHON) -m pytest tests/install/check_cmake.py tests/install/check_pip.py
+
 test-sanitize:
-	@scripts/setup.sh build gtest pytest
+	@scripts/setup.sh build gtest python pytest
 	cmake --preset sanitize
 	cmake --build --preset sanitize
 	build/sanitize/bin/vicinal_tests --gtest_brief=1 --gtest_filter='-Large.*:*/cuda'
-	VICINAL_BIN=build/sanitize/bin $(PYTHON) -m pytest -r fE -k 'not gpu and not learnt'
+	VICINAL_BIN=build/sanitize/bin $(PYTHON) -m pytest tests/cli tests/gnn -r fE \
+	  -k 'not gpu and not learnt'
 
 # The test of running out of memory makes a CUDA call fail on purpose. racecheck is slow, and so
 # looks at our own kernels alone.

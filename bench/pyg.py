@@ -19,7 +19,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch_geometric import nn
+from torch_geometric import nn as pyg
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from torch_geometric.utils import add_remaining_self_loops, to_torch_csr_tensor
 
@@ -68,6 +68,8 @@ def load_graph(
     """The arguments that follow the features in a call of a layer."""
     edges = torch.from_numpy(np.load(folder / "edges.npy")).to(device).long()
     weights = None
+    if form == "plain":  # as most scripts have it, with all left to the layers
+        return [edges]
     if kind == "gcn":
         edges, weights = gcn_norm(edges, num_nodes=nodes)
     elif kind == "gat":
@@ -80,14 +82,14 @@ def load_graph(
 class Stack(torch.nn.Module):
     """The layers that `vicinal bench epoch` trains under this name."""
 
-    def __init__(self, name: str, features: int, classes: int) -> None:
+    def __init__(self, name: str, features: int, classes: int, nn: Any, normalize: bool) -> None:
         super().__init__()
         kind, sizes = MODELS[name]
         self.activation = torch.nn.ELU() if kind == "gat" else torch.nn.ReLU()
         self.convs = torch.nn.ModuleList()
         for inputs, outputs in pairwise([features, *sizes, classes]):
             if kind == "gcn":
-                self.convs.append(nn.GCNConv(inputs, outputs, normalize=False))
+                self.convs.append(nn.GCNConv(inputs, outputs, normalize=normalize))
             elif kind == "gin":
                 self.convs.append(nn.GINConv(torch.nn.Linear(inputs, outputs), eps=0.5))
             else:
@@ -100,12 +102,15 @@ class Stack(torch.nn.Module):
         return x
 
 
-def time_pyg(folder: Path, model_name: str, form: str, device: torch.device) -> Timing:
+def time_layers(
+    folder: Path, model_name: str, form: str, device: torch.device, nn: Any = pyg
+) -> Timing:
+    """`nn` is the module that the layers are imported from."""
     features = torch.from_numpy(np.load(folder / "features.npy")).to(device)
     labels = torch.from_numpy(np.load(folder / "labels.npy")).to(device).long()
     classes = json.loads((folder / "vicinal.json").read_text())["classes"]
     graph = load_graph(folder, len(features), MODELS[model_name][0], form, device)
-    model = Stack(model_name, features.shape[1], classes).to(device)
+    model = Stack(model_name, features.shape[1], classes, nn, normalize=form == "plain").to(device)
     optimizer = torch.optim.Adam(model.parameters(), lr=0.01, weight_decay=5e-4, fused=True)
 
     def epoch() -> None:
@@ -125,7 +130,7 @@ def time_forms(folder: Path, model: str, forms: list[str], device: torch.device)
     # GATConv makes a list of edges of any graph.
     for form in ["edge_index"] if MODELS[model][0] == "gat" else forms:
         try:
-            timings.append(time_pyg(folder, model, form, device))
+            timings.append(time_layers(folder, model, form, device))
         except torch.OutOfMemoryError:
             print(f"PyG with {form} ran out of memory on {model}")
         torch.cuda.empty_cache()

@@ -1,15 +1,30 @@
+# Parsing and reports are most of the compile time, and none of the run time.
+add_compile_options($<$<CONFIG:Release>:-O1> $<$<CONFIG:Sanitize>:-O0>)
+
+# What the Python package shares with the command.
+add_library(vicinal_commands STATIC
+  predict.cpp progress.cpp saved_tuning.cpp session.cpp train.cpp wording.cpp)
+target_include_directories(vicinal_commands PUBLIC ${PROJECT_SOURCE_DIR})
+target_compile_definitions(vicinal_commands PUBLIC VICINAL_VERSION="${PROJECT_VERSION}")
+target_link_libraries(vicinal_commands PUBLIC vicinal::gnn fmt::fmt nlohmann_json::nlohmann_json)
+vicinal_precompile(vicinal_commands nlohmann/json.hpp)
+
+if(NOT CLI11_FOUND)
+  message(STATUS "CLI11 was not found: building without the command")
+  return()
+endif()
+
 add_executable(vicinal
-  aggregate.cpp convert.cpp generate.cpp info.cpp main.cpp predict.cpp progress.cpp
-  saved_tuning.cpp session.cpp train.cpp wording.cpp
+  aggregate.cpp convert.cpp generate.cpp info.cpp main.cpp
   bench/aggregate.cpp bench/epoch.cpp bench/exchange.cpp bench/inputs.cpp bench/overlap.cpp)
 add_dependencies(vicinal transports)
-target_include_directories(vicinal PRIVATE ${PROJECT_SOURCE_DIR})
-target_compile_definitions(vicinal PRIVATE VICINAL_VERSION="${PROJECT_VERSION}")
-target_link_libraries(vicinal PRIVATE vicinal::gnn CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
-# Parsing and reports are most of the compile time, and none of the run time.
-target_compile_options(vicinal PRIVATE $<$<CONFIG:Release>:-O1> $<$<CONFIG:Sanitize>:-O0>)
-vicinal_precompile(vicinal nlohmann/json.hpp)
+target_link_libraries(vicinal PRIVATE vicinal_commands CLI11::CLI11)
+# The precompiled headers were made for a library.
+set_target_properties(vicinal PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+target_compile_options(vicinal PRIVATE -fPIC)
+target_precompile_headers(vicinal REUSE_FROM vicinal_commands)
 if(VICINAL_WITH_CUDA)
   target_sources(vicinal PRIVATE bench/cusparse.cpp)
-  target_link_libraries(vicinal PRIVATE CUDA::cusparse)
 endif()
+vicinal_installed_rpath(vicinal ..)
+install(TARGETS vicinal RUNTIME DESTINATION bin COMPONENT command)

@@ -1,6 +1,6 @@
 #include "vicinal/graph/generate.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "cli/commands.hpp"
 #include "cli/wording.hpp"

@@ -8,7 +8,7 @@
 #include <optional>
 
 #include <CLI/CLI.hpp>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "cli/commands.hpp"
 #include "vicinal/core/error.hpp"

@@ -6,6 +6,7 @@
 #include <system_error>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "vicinal/graph/dataset.hpp"
 #include "vicinal/io/output_file.hpp"

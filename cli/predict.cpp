@@ -1,8 +1,6 @@
-#include "vicinal/gnn/predict.hpp"
+#include <fmt/format.h>
 
-#include <fmt/core.h>
-
-#include "cli/commands.hpp"
+#include "cli/learning.hpp"
 #include "cli/outputs.hpp"
 #include "cli/wording.hpp"
 #include "vicinal/core/error.hpp"
@@ -11,11 +9,6 @@
 
 namespace vicinal::cli {
 namespace {
-
-Checkpoint read_model(const Path& path) {
-  std::error_code ignored;
-  return read_checkpoint(std::filesystem::is_directory(path, ignored) ? path / model_file : path);
-}
 
 void write_outputs(const PredictCommand& command, Task task, const Tensor& outputs) {
   OutputFile file(command.out);
@@ -62,18 +55,19 @@ Report report_quality(Dataset data, const Path& folder, const Readout& readout,
 
 }  // namespace
 
-Report run(const PredictCommand& command, Session& session) {
-  session.start_job();
-  const Checkpoint checkpoint = read_model(command.checkpoint);
-  if (session.speaks()) {
-    check_output(command.out, {".csv", ".npy"}, {command.dataset, command.checkpoint});
-  }
+Checkpoint read_model(const Path& path) {
+  std::error_code ignored;
+  return read_checkpoint(std::filesystem::is_directory(path, ignored) ? path / model_file : path);
+}
+
+Predicted predict(const PredictCommand& command, const Session& session,
+                  const Checkpoint& checkpoint, const DatasetSource& source) {
   const Preparation& trained = checkpoint.preparation;
-  const Task task = checkpoint.readout.task;
+
   DatasetOptions reading = session.reading(Needs::features);
   if (trained.direction == Direction::undirected) reading.direction = trained.direction;
   reading.reads_labels = false;
-  const Dataset data = read_dataset(command.dataset, reading);
+  const Dataset data = source(reading);
   session.warn_of_unread_weights(data.graph, checkpoint.architecture.kind);
 
   Prediction prediction{};
@@ -93,7 +87,22 @@ Report run(const PredictCommand& command, Session& session) {
     prediction = mine;
     devices = report_devices(share.graph.communicator());
   });
+  return {data, prediction, devices};
+}
+
+Report run(const PredictCommand& command, Session& session) {
+  session.start_job();
+  const Checkpoint checkpoint = read_model(command.checkpoint);
+  if (session.speaks()) {
+    check_output(command.out, {".csv", ".npy"}, {command.dataset, command.checkpoint});
+  }
+  const auto read = [&](const DatasetOptions& options) {
+    return read_dataset(command.dataset, options);
+  };
+  const auto [data, prediction, devices] = predict(command, session, checkpoint, read);
   if (!session.speaks()) return {};
+
+  const Task task = checkpoint.readout.task;
 
   Report report = report_model(checkpoint.architecture, task, session.options().precision);
   report += report_outputs(command, task, prediction.outputs);

@@ -4,7 +4,7 @@
 #include <optional>
 #include <system_error>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "cli/report.hpp"
 #include "vicinal/core/error.hpp"

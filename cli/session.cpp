@@ -6,7 +6,7 @@
 #include <thread>
 #include <utility>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "cli/saved_tuning.hpp"
 #include "vicinal/core/error.hpp"
@@ -61,11 +61,13 @@ void Session::start_job(std::optional<Link> link) {
   link_ = link;
   JobOptions options{.device = choose_device(options_.device).kind,
                      .ranks = options_.ranks,
+                     .gpu = options_.gpu,
                      .transport = options_.transport,
                      .needs_one_sided = tuning_.strategy == Strategy::direct,
                      .threads = options_.threads,
                      .link = link,
-                     .patience = {static_cast<double>(options_.timeout), end_stuck_process}};
+                     .patience = {static_cast<double>(options_.timeout)}};
+  if (options_.owns_process) options.patience.on_stuck = end_stuck_process;
   if (options_.gpu_memory > 0) {
     options.gpu_memory = std::min<std::uint64_t>(options_.gpu_memory, Index{1} << 62);
   }
@@ -92,7 +94,7 @@ Session Session::with_partition(std::string partition) const {
 }
 
 void Session::say(std::string_view message) const {
-  if (speaks()) fmt::print(stderr, "{}\n", message);
+  if (speaks() && !options_.quiet) fmt::print(stderr, "{}\n", message);
 }
 
 void Session::warn_of_unread_weights(const Graph& graph, ModelKind kind) const {

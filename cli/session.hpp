@@ -19,10 +19,13 @@ inline constexpr int bad_input = 2;
 /// A zero leaves the choice to Vicinal.
 struct SharedOptions {
   std::string device = "auto";
+  int gpu = 0;  ///< of a single rank
   int threads = 0;
   bool undirected = false;
   bool mgg_weights = false;
   bool json = false;
+  bool quiet = false;
+  bool owns_process = true;  ///< and so may end it, when a rank is stuck
   Precision precision = Precision::fp32;
   std::optional<Task> task;
   std::string arguments;  ///< all of them, which every process must share

@@ -1,9 +1,9 @@
 #include <filesystem>
 #include <system_error>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
-#include "cli/commands.hpp"
+#include "cli/learning.hpp"
 #include "cli/progress.hpp"
 #include "cli/wording.hpp"
 #include "vicinal/core/host_memory.hpp"
@@ -66,10 +66,13 @@ struct Outcome {
   std::string failure = {};  ///< that cut the run short
 };
 
-Outcome train(Trainer& trainer, Index epochs, bool shows_progress) try {
-  if (!shows_progress) return {trainer.train()};
+Outcome run_epochs(Trainer& trainer, Index epochs, bool shows_progress,
+                   const std::function<void(const Epoch&)>& on_epoch) try {
   Progress progress(epochs, trainer.metric());
-  return {trainer.train([&](const Epoch& epoch) { progress.show(epoch); })};
+  return {trainer.train([&](const Epoch& epoch) {
+    if (shows_progress) progress.show(epoch);
+    if (on_epoch) on_epoch(epoch);
+  })};
 } catch (const Diverged& error) {
   if (error.so_far() == nullptr) {
     throw Error(fmt::format("{} (no epoch was sound, so there is no model to keep)", error.what()));
@@ -115,10 +118,11 @@ Report report_memory(Communicator& communicator) {
 
 }  // namespace
 
-Report run(const TrainCommand& command, Session& session) {
+Trained train(const TrainCommand& command, Session& session, const DatasetSource& source,
+              const std::function<void(const Epoch&)>& on_epoch) {
   const TrainOptions asked = options_of(command, session);
   session.start_job();
-  Dataset data = read_dataset(command.dataset, session.reading(Needs::labels));
+  Dataset data = source(session.reading(Needs::labels));
   if (session.speaks()) check_folder(command);
   session.say(fmt::format("{}: {}", command.dataset, describe(data)));
   session.warn_of_unread_weights(data.graph, asked.model.kind);
@@ -139,7 +143,8 @@ Report run(const TrainCommand& command, Session& session) {
     Trainer trainer(share, options);
     const double plan_ms = planning.milliseconds();
     const bool is_first = communicator.rank() == 0;
-    const Outcome mine = train(trainer, options.epochs, is_first);
+    const Outcome mine = run_epochs(trainer, options.epochs, is_first && !session.options().quiet,
+                                    is_first ? on_epoch : nullptr);
     const Report memory = report_memory(communicator);
     if (!is_first) return;
     outcome = mine;
@@ -163,10 +168,18 @@ Report run(const TrainCommand& command, Session& session) {
                                      outcome.result.best.number, path)
                        : ""));
   }
-  return report += {.json = {{"checkpoint", saves ? Json(path) : Json()}},
-                    .text = line("saved", saves ? fmt::format("{}, with {} and {}", path,
-                                                              metrics_file, curves_file)
-                                                : "no; give --out to keep the model")};
+  report += {.json = {{"checkpoint", saves ? Json(path) : Json()}},
+             .text = line("saved",
+                          saves ? fmt::format("{}, with {} and {}", path, metrics_file, curves_file)
+                                : "no; give --out to keep the model")};
+  return {report, checkpoint};
+}
+
+Report run(const TrainCommand& command, Session& session) {
+  const auto read = [&](const DatasetOptions& options) {
+    return read_dataset(command.dataset, options);
+  };
+  return train(command, session, read).report;
 }
 
 }  // namespace vicinal::cli

@@ -43,3 +43,5 @@ if(CMAKE_VERSION VERSION_LESS 3.25.2)  # which does not know that nvcc has C++20
 endif()
 find_package(CUDAToolkit 12 REQUIRED)
 set(VICINAL_WITH_CUDA ON)
+# For the libraries that are opened at their first call.
+list(APPEND CMAKE_BUILD_RPATH ${CUDAToolkit_LIBRARY_DIR})

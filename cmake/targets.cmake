@@ -43,9 +43,27 @@ function(vicinal_library name)
   add_library(vicinal_${name} STATIC ${arg_SOURCES})
   add_library(vicinal::${name} ALIAS vicinal_${name})
   target_link_libraries(vicinal_${name} PUBLIC ${arg_PUBLIC} PRIVATE fmt::fmt ${arg_PRIVATE})
+  set_target_properties(vicinal_${name} PROPERTIES EXPORT_NAME ${name})
+  install(TARGETS vicinal_${name} EXPORT vicinal ARCHIVE DESTINATION lib COMPONENT development)
   if(name STREQUAL "core")
     vicinal_precompile(vicinal_core)
   else()
     target_precompile_headers(vicinal_${name} REUSE_FROM vicinal_core)
   endif()
+endfunction()
+
+# An installed target finds its libraries where they were at build time. In a wheel it finds them in
+# the packages beside ours, whose folder is `root` from the target's: PyTorch's cuBLAS comes before
+# the toolkit's, since a process can hold only one.
+function(vicinal_installed_rpath target root)
+  set(folders ${CUDAToolkit_LIBRARY_DIR})
+  if(SKBUILD)
+    set(packages scipy_openblas32 nvidia/cu${CUDAToolkit_VERSION_MAJOR} nvidia/cublas nvidia/cusparse
+        nvidia/nccl nvidia/nvshmem vicinal)
+    list(TRANSFORM packages REPLACE ".+" "$ORIGIN/${root}/../\\0/lib")
+    list(PREPEND folders ${packages})
+  else()
+    set_target_properties(${target} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  endif()
+  set_target_properties(${target} PROPERTIES INSTALL_RPATH "${folders}")
 endfunction()

@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 PATH=$PWD/.venv/bin:$PATH
 
-mapfile -t sources < <(find cli src tests -name '*.[ch]pp' -o -name '*.cu' -o -name '*.cuh')
+mapfile -t sources < <(find cli examples python src tests -name '*.[ch]pp' -o -name '*.cu' -o -name '*.cuh')
 
 if [ "${1:-}" = --format ]; then
   clang-format -i "${sources[@]}"

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Installs what is missing for each purpose named: build, cluster, gtest, pytest, namespaces, lint.
-# System packages are installed on Debian and Ubuntu, and named elsewhere. Python's go into .venv,
-# unless there is none and the system's Python has them all.
+# Installs what is missing for each purpose named: build, cluster, python, gtest, pytest, namespaces,
+# lint. System packages are installed on Debian and Ubuntu, and named elsewhere. Python's go into
+# .venv.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -44,18 +44,28 @@ install_missing() {
 
 # Takes requirements as pip does, one to an argument.
 need_python() {
-  local python=.venv/bin/python
-  [ -x $python ] || python=python3
   local has_all='import importlib.metadata, re, sys
 for requirement in sys.argv[1:]: importlib.metadata.version(re.match(r"[\w-]+", requirement)[0])'
-  $python -c "$has_all" "$@" 2>/dev/null && return
   if [ ! -x .venv/bin/pip ]; then
+    need_command python3 python3
     python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
     install_missing
     python3 -m venv .venv
+    # A PyTorch that is already there takes gigabytes, and may be the only one to be had.
+    if python3 -c "$has_all" torch torch-geometric 2>/dev/null; then
+      python3 -c 'import site; print(*site.getsitepackages(), sep="\n")' \
+        >"$(.venv/bin/python -c 'import site; print(site.getsitepackages()[0])')/outer.pth"
+    fi
   fi
+  .venv/bin/python -c "$has_all" "$@" 2>/dev/null && return
   echo "Installing into .venv: $*"
-  .venv/bin/pip install --quiet --disable-pip-version-check "$@"
+  .venv/bin/pip install --quiet --disable-pip-version-check --no-compile "$@"
+}
+
+need_python_headers() {
+  local folder
+  folder=$(.venv/bin/python -c 'import sysconfig; print(sysconfig.get_path("include"))')
+  [ -e "$folder/Python.h" ] || missing+=(python3-dev)
 }
 
 need_requirements() {
@@ -89,6 +99,10 @@ for purpose in "$@"; do
       need_command mpirun openmpi-bin
       need_command mpicxx libopenmpi-dev
       need_gpu_transports
+      ;;
+    python)
+      need_python 'nanobind>=3.1,<4' numpy
+      need_python_headers
       ;;
     namespaces) need_command ip iproute2 ;;
     gtest) need_header libgtest-dev gtest/gtest.h ;;

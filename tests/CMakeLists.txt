@@ -10,7 +10,7 @@ add_executable(vicinal_tests
   halo/exchange_test.cpp
   graph/dataset_test.cpp graph/generate_test.cpp graph/graph_test.cpp graph/partitioners_test.cpp
   ops/aggregate_test.cpp ops/attention_test.cpp ops/dense_test.cpp ops/large_test.cpp
-  ops/precision_test.cpp ops/ranks_test.cpp
+  ops/listed_test.cpp ops/precision_test.cpp ops/ranks_test.cpp
   program/memory_plan_test.cpp program/program_test.cpp
   gnn/ranks_test.cpp gnn/trainer_test.cpp)
 target_include_directories(vicinal_tests PRIVATE ${PROJECT_SOURCE_DIR})

@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "cli/bench/cusparse.hpp"
 #include "cli/bench/inputs.hpp"

@@ -7,18 +7,17 @@
 #include <utility>
 
 #include <cusparse.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "vicinal/core/cuda.hpp"
 #include "vicinal/core/error.hpp"
+#include "vicinal/core/lazy_library.hpp"
 #include "vicinal/ops/aggregate/tuner.hpp"
+
+#define VICINAL_SPARSE(function) VICINAL_LAZY("cusparse", CUSPARSE_VER_MAJOR, function)
 
 namespace vicinal::cli {
 namespace {
-
-using Handle = cuda::Owned<cusparseHandle_t, cusparseDestroy>;
-using Sparse = cuda::Owned<cusparseSpMatDescr_t, cusparseDestroySpMat>;
-using Dense = cuda::Owned<cusparseDnMatDescr_t, cusparseDestroyDnMat>;
 
 constexpr std::array<std::pair<const char*, cusparseSpMMAlg_t>, 3> algorithms{
     {{"DEFAULT", CUSPARSE_SPMM_ALG_DEFAULT},
@@ -27,20 +26,22 @@ constexpr std::array<std::pair<const char*, cusparseSpMMAlg_t>, 3> algorithms{
 
 void check(cusparseStatus_t status) {
   if (status == CUSPARSE_STATUS_SUCCESS) return;
-  throw Error(fmt::format("cuSPARSE failed: {}", cusparseGetErrorString(status)));
+  throw Error(fmt::format("cuSPARSE failed: {}", VICINAL_SPARSE(cusparseGetErrorString)(status)));
 }
 
-template <class Owner, class... Arguments>
-Owner create(auto function, Arguments... arguments) {
-  typename Owner::pointer handle = nullptr;
+template <class Handle, class... Parameters>
+cuda::SharedHandle<Handle> create(cusparseStatus_t (*function)(Handle*, Parameters...),
+                                  auto destroy, std::type_identity_t<Parameters>... arguments) {
+  Handle handle = nullptr;
   check(function(&handle, arguments...));
-  return Owner(handle);
+  return {handle, destroy};
 }
 
-Dense describe(ConstMatrix matrix) {
+auto describe(ConstMatrix matrix) {
   // The one descriptor serves for reading and for writing.
-  return create<Dense>(cusparseCreateDnMat, matrix.rows, matrix.columns, matrix.stride,
-                       const_cast<float*>(matrix.data), CUDA_R_32F, CUSPARSE_ORDER_ROW);
+  return create(VICINAL_SPARSE(cusparseCreateDnMat), VICINAL_SPARSE(cusparseDestroyDnMat),
+                matrix.rows, matrix.columns, matrix.stride, const_cast<float*>(matrix.data),
+                CUDA_R_32F, CUSPARSE_ORDER_ROW);
 }
 
 }  // namespace
@@ -59,10 +60,10 @@ CusparseSum::CusparseSum(Context& context, const Graph& graph) : context_(&conte
 }
 
 BaselineTime CusparseSum::fastest(ConstMatrix input, Matrix output) const {
-  const auto handle = create<Handle>(cusparseCreate);
-  check(cusparseSetStream(handle.get(), cuda::stream(*context_)));
-  const Dense from = describe(input);
-  const Dense to = describe(output);
+  const auto handle = create(VICINAL_SPARSE(cusparseCreate), VICINAL_SPARSE(cusparseDestroy));
+  check(VICINAL_SPARSE(cusparseSetStream)(handle.get(), cuda::stream(*context_)));
+  const auto from = describe(input);
+  const auto to = describe(output);
   const float one = 1;
   const float zero = 0;
 
@@ -70,20 +71,22 @@ BaselineTime CusparseSum::fastest(ConstMatrix input, Matrix output) const {
   BaselineTime best{.milliseconds = INFINITY};
   for (const auto& [name, algorithm] : algorithms) {
     // Preprocessing is kept in the descriptor, so each algorithm gets its own.
-    const auto matrix = create<Sparse>(cusparseCreateCsr, output.rows, input.rows, indices_.size(),
-                                       offsets_.data<NodeId>(), indices_.data<NodeId>(),
-                                       values_.data<float>(), CUSPARSE_INDEX_32I,
-                                       CUSPARSE_INDEX_32I, CUSPARSE_INDEX_BASE_ZERO, CUDA_R_32F);
+    const auto matrix =
+        create(VICINAL_SPARSE(cusparseCreateCsr), VICINAL_SPARSE(cusparseDestroySpMat), output.rows,
+               input.rows, indices_.size(), offsets_.data<NodeId>(), indices_.data<NodeId>(),
+               values_.data<float>(), CUSPARSE_INDEX_32I, CUSPARSE_INDEX_32I,
+               CUSPARSE_INDEX_BASE_ZERO, CUDA_R_32F);
     const auto call = [&, chosen = algorithm](auto function, auto last) {
       check(function(handle.get(), CUSPARSE_OPERATION_NON_TRANSPOSE,
                      CUSPARSE_OPERATION_NON_TRANSPOSE, &one, matrix.get(), from.get(), &zero,
                      to.get(), CUDA_R_32F, chosen, last));
     };
     std::size_t bytes = 0;
-    call(cusparseSpMM_bufferSize, &bytes);
+    call(VICINAL_SPARSE(cusparseSpMM_bufferSize), &bytes);
     const Storage buffer = context_->allocate(static_cast<Index>(bytes));
-    call(cusparseSpMM_preprocess, buffer.data.get());
-    const double time = measure_ms(alone, [&] { call(cusparseSpMM, buffer.data.get()); });
+    call(VICINAL_SPARSE(cusparseSpMM_preprocess), buffer.data.get());
+    const double time =
+        measure_ms(alone, [&] { call(VICINAL_SPARSE(cusparseSpMM), buffer.data.get()); });
     if (time < best.milliseconds) best = {name, time};
   }
   return best;

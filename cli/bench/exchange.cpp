@@ -1,7 +1,7 @@
 // Times one sum over all ranks under each strategy, changing one knob at a time from its default.
 #include <vector>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "cli/bench/inputs.hpp"
 #include "cli/commands.hpp"

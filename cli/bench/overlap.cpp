@@ -2,7 +2,7 @@
 // ranks only hold their rows in pinned host memory, at the far end of PCIe.
 #include <algorithm>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "cli/bench/inputs.hpp"
 #include "cli/commands.hpp"

@@ -1,26 +1,31 @@
 # A target for each folder. Includes point one way only: up this file.
 
 vicinal_library(core
-  SOURCES any_matrix.cpp context.cpp cpu_backend.cpp device.cpp host_memory.cpp parallel.cpp
-          pipeline.cpp tensor.cpp
+  SOURCES any_matrix.cpp context.cpp cpu_backend.cpp device.cpp host_memory.cpp
+          lazy_library.cpp parallel.cpp pipeline.cpp tensor.cpp
   CUDA_SOURCES cuda_backend.cpp
-  PUBLIC OpenMP::OpenMP_CXX)
-target_include_directories(vicinal_core PUBLIC ${PROJECT_SOURCE_DIR}/src)
+  PUBLIC OpenMP::OpenMP_CXX
+  PRIVATE ${CMAKE_DL_LIBS})
+target_compile_features(vicinal_core PUBLIC cxx_std_20)
+target_include_directories(vicinal_core
+  PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src> $<INSTALL_INTERFACE:include>)
 target_compile_definitions(vicinal_core PUBLIC VICINAL_WITH_CUDA=$<BOOL:${VICINAL_WITH_CUDA}>)
 if(VICINAL_WITH_CUDA)
-  target_link_libraries(vicinal_core PUBLIC CUDA::cudart_static CUDA::cublasLt)
+  target_link_libraries(vicinal_core PUBLIC CUDA::cudart_static)
+  # For the libraries that are opened at their first call.
+  target_link_options(vicinal_core
+    INTERFACE $<INSTALL_INTERFACE:LINKER:-rpath,${CUDAToolkit_LIBRARY_DIR}>)
 endif()
 
 vicinal_library(io
   SOURCES chart.cpp choices.cpp line_reader.cpp mapped_file.cpp matrix_market.cpp npy.cpp
           output_file.cpp safetensors.cpp table.cpp text.cpp
   PUBLIC vicinal::core
-  PRIVATE nlohmann_json::nlohmann_json)
+  PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 vicinal_library(comm
   SOURCES communicator.cpp job.cpp modules.cpp patience.cpp processes.cpp thread_team.cpp threads.cpp
-  PUBLIC vicinal::io
-  PRIVATE ${CMAKE_DL_LIBS})
+  PUBLIC vicinal::io)
 
 vicinal_library(halo
   SOURCES exchange.cpp fetch.cpp halo_plan.cpp partition.cpp
@@ -28,21 +33,24 @@ vicinal_library(halo
   PUBLIC vicinal::comm)
 
 vicinal_library(graph
-  SOURCES communities.cpp csr.cpp dataset.cpp features.cpp generate.cpp graph.cpp labels.cpp
-          node_table.cpp partitioners.cpp read_graph.cpp read_mgg.cpp share.cpp split.cpp stored.cpp
-  CUDA_SOURCES ballot.cu
+  SOURCES communities.cpp csr.cpp dataset.cpp edge_list.cpp features.cpp generate.cpp graph.cpp
+          labels.cpp node_table.cpp partitioners.cpp read_graph.cpp read_mgg.cpp share.cpp split.cpp
+          stored.cpp
+  CUDA_SOURCES ballot.cu edge_sort.cu
   PUBLIC vicinal::halo
-  PRIVATE nlohmann_json::nlohmann_json)
+  PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 vicinal_library(ops
   SOURCES operands.cpp precision.cpp
           adam/adam.cpp adam/cpu.cpp
           aggregate/aggregate.cpp aggregate/cpu.cpp aggregate/gather_plan.cpp
-          aggregate/cost_model.cpp aggregate/direct.cpp aggregate/gatherer.cpp
+          aggregate/cost_model.cpp aggregate/direct.cpp aggregate/extreme_gradient.cpp
+          aggregate/gatherer.cpp
           aggregate/halo_gather.cpp aggregate/normalization.cpp aggregate/schedule.cpp
           aggregate/sparse_product.cpp aggregate/streamed.cpp aggregate/tuner.cpp
           attention/attention.cpp attention/cpu.cpp
           edges/edges.cpp edges/cpu.cpp
+          listed/listed.cpp
           loss/loss.cpp loss/cpu.cpp
           matmul/matmul.cpp matmul/cpu.cpp matmul/streamed_matrix.cpp
           pointwise/pointwise.cpp pointwise/cpu.cpp
@@ -52,7 +60,10 @@ vicinal_library(ops
   CUDA_SOURCES adam/cuda.cu aggregate/cuda.cu aggregate/direct_cuda.cu attention/cuda.cu
                edges/cuda.cu loss/cuda.cu matmul/cuda.cpp pointwise/cuda.cu reduce/cuda.cu
   PUBLIC vicinal::graph
-  PRIVATE vicinal::cblas)
+  PRIVATE ${VICINAL_CBLAS_LIBRARY})
+target_include_directories(vicinal_ops SYSTEM PRIVATE ${VICINAL_CBLAS_INCLUDE_DIR})
+set_source_files_properties(ops/matmul/cpu.cpp PROPERTIES
+  COMPILE_DEFINITIONS "${VICINAL_CBLAS_DEFINITIONS}")
 
 vicinal_library(program
   SOURCES edge_ops.cpp gradients.cpp linear_ops.cpp memory_plan.cpp op_graph.cpp passes.cpp
@@ -64,5 +75,11 @@ vicinal_library(gnn
           memory_estimate.cpp metrics.cpp model.cpp objective.cpp predict.cpp propagation.cpp
           readout.cpp recipe.cpp trainer.cpp
   PUBLIC vicinal::program)
+
+add_library(vicinal_all INTERFACE)
+add_library(vicinal::vicinal ALIAS vicinal_all)
+set_target_properties(vicinal_all PROPERTIES EXPORT_NAME vicinal)
+target_link_libraries(vicinal_all INTERFACE vicinal::gnn)
+install(TARGETS vicinal_all EXPORT vicinal COMPONENT development)
 
 add_subdirectory(transports)

@@ -77,3 +77,7 @@ def assert_model(ours, data, model, name=""):
     largest = max(float(parameter.grad.abs().max()) for parameter in model.parameters())
     for key, parameter in model.named_parameters():
         assert_close(ours[key], parameter.grad, name=f"{name} {key}", least_scale=largest / 5)
+
+
+def on_host(array):
+    return torch.from_dlpack(array).cpu()

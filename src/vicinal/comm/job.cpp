@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <utility>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "vicinal/comm/launch.hpp"
 #include "vicinal/core/error.hpp"
@@ -44,6 +44,7 @@ bool launched_with_others() {
 
 Device device_of(const JobOptions& options, int local_rank) {
   if (options.device == Device::Kind::cpu) return Device::cpu();
+  if (options.ranks == 1) return Device::cuda(options.gpu);
   return Device::cuda(local_rank % std::max(gpu_count(), 1));
 }
 

@@ -14,6 +14,7 @@ struct JobOptions {
   Device::Kind device = Device::Kind::cpu;
   /// 0 takes as many as were launched: one, unless under mpirun or srun.
   int ranks = 0;
+  int gpu = 0;  ///< of a job of one rank
   /// auto; threads, which ignores any launcher; mpi; nccl; nvshmem; or nvshmem-get, which never
   /// reads by pointer.
   std::string transport = "auto";

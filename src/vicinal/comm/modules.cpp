@@ -1,10 +1,11 @@
 #include "vicinal/comm/modules.hpp"
 
+#include <cstdlib>
 #include <filesystem>
 #include <system_error>
 
 #include <dlfcn.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "vicinal/core/error.hpp"
 
@@ -13,8 +14,10 @@ namespace vicinal {
 Module::Module(std::string_view name) {
   std::error_code ignored;
   const auto program = std::filesystem::read_symlink("/proc/self/exe", ignored);
-  const auto path =
-      program.parent_path().parent_path() / "lib/vicinal" / fmt::format("{}.so", name);
+  const char* named = std::getenv("VICINAL_MODULES");
+  const auto folder =
+      named != nullptr ? named : program.parent_path().parent_path() / "lib/vicinal";
+  const auto path = folder / fmt::format("{}.so", name);
   if (!std::filesystem::exists(path, ignored)) {
     obstacle_ = fmt::format(
         "this needs {}, which was not found when Vicinal was built; run "

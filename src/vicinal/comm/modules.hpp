@@ -30,7 +30,8 @@ using OpenNvshmem = std::unique_ptr<Window> (*)(Communicator&, const Patience&, 
 
 class Module {
  public:
-  /// Looks for lib/vicinal/NAME.so beside the program's folder. It is never unloaded.
+  /// Looks for NAME.so in $VICINAL_MODULES, or else in lib/vicinal beside the program's folder. It
+  /// is never unloaded.
   explicit Module(std::string_view name);
 
   explicit operator bool() const { return entry_ != nullptr; }

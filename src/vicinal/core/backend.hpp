@@ -67,6 +67,11 @@ class Backend {
   virtual bool is_idle() const { return true; }
   /// The lane's cudaStream_t.
   virtual void* stream() const { return nullptr; }
+  /// Makes the device current on this thread, and a caller's cudaStream_t the compute lane, until
+  /// the result is called.
+  virtual Work borrow(void* /*stream*/) {
+    return [] {};
+  }
 };
 
 std::unique_ptr<Backend> make_cpu_backend();

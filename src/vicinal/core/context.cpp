@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "vicinal/core/error.hpp"
 #include "vicinal/core/host_memory.hpp"
@@ -33,6 +33,7 @@ Index Context::available_bytes(int sharers) const {
 }
 
 Storage Context::allocate(Index bytes) {
+  if (allocator_) return {allocator_(bytes), bytes, device_};
   if (on_gpu() && bytes > limit_ - memory_->bytes) refuse_gpu_bytes(bytes, available_bytes());
   return adopt(backend_->allocate(bytes), bytes);
 }

@@ -16,6 +16,9 @@ struct MemoryUse {
   Index allocations = 0;
 };
 
+/// Gives memory on a device that is never null, and that work queued from now on may use.
+using Allocator = std::function<std::shared_ptr<std::byte>(Index bytes)>;
+
 /// One device with its stream, memory and library handles, used from the thread that made it.
 /// Work is queued in order; on a GPU it may still be running when a call returns. Plans and
 /// programs must not outlive their Context, but tensors may.
@@ -37,6 +40,8 @@ class Context {
   /// What can still be allocated, if `sharers` contexts take equal parts of what is free.
   Index available_bytes(int sharers = 1) const;
 
+  /// Takes memory from a caller's allocator from now on. That memory is not counted here.
+  void use_allocator(Allocator allocator) { allocator_ = std::move(allocator); }
   Storage allocate(Index bytes);
   /// Counts device memory that a library allocated, for as long as the result lives.
   Storage adopt(std::shared_ptr<std::byte> owner, Index bytes);
@@ -69,6 +74,19 @@ class Context {
   DeviceInfo info_;
   Index limit_ = std::numeric_limits<Index>::max();
   std::shared_ptr<MemoryUse> memory_ = std::make_shared<MemoryUse>();
+  Allocator allocator_;
+};
+
+/// While it lives, this thread may use the context, whose work goes to the caller's cudaStream_t.
+class OnStream {
+ public:
+  OnStream(Context& context, void* stream) : give_back_(context.backend().borrow(stream)) {}
+  OnStream(const OnStream&) = delete;
+  OnStream& operator=(const OnStream&) = delete;
+  ~OnStream() { give_back_(); }
+
+ private:
+  Work give_back_;
 };
 
 }  // namespace vicinal

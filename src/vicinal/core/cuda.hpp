@@ -4,7 +4,6 @@
 #include <memory>
 #include <type_traits>
 
-#include <cublasLt.h>
 #include <cuda_runtime_api.h>
 
 #include "vicinal/core/context.hpp"
@@ -16,7 +15,6 @@ inline constexpr unsigned whole_warp = 0xffffffffU;
 
 /// Throws an Error that names `action` unless the call succeeded.
 void check(cudaError_t status, const char* action);
-void check(cublasStatus_t status, const char* action);
 
 inline void check_launch(const char* kernel) {
   check(cudaGetLastError(), kernel);
@@ -35,6 +33,10 @@ struct Destroyer {
 template <class Handle, auto Destroy>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroyer<Destroy>>;
 
+/// The same, where the function that destroys it is found at run time.
+template <class Handle>
+using SharedHandle = std::shared_ptr<std::remove_pointer_t<Handle>>;
+
 /// Calls a C function that returns its handle through its first argument.
 template <class Owner, class Create, class... Arguments>
 Owner create(const char* action, Create function, Arguments... arguments) {
@@ -44,6 +46,5 @@ Owner create(const char* action, Create function, Arguments... arguments) {
 }
 
 cudaStream_t stream(const Context& context);
-cublasLtHandle_t blas(const Context& context);
 
 }  // namespace vicinal::cuda

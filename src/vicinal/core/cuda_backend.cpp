@@ -1,10 +1,11 @@
 #include <algorithm>
+#include <optional>
 #include <string_view>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "vicinal/core/backend.hpp"
-#include "vicinal/core/cuda.hpp"
+#include "vicinal/core/blas.hpp"
 #include "vicinal/core/error.hpp"
 #include "vicinal/core/host_memory.hpp"
 
@@ -17,7 +18,6 @@ using Stream = cuda::Owned<cudaStream_t, cudaStreamDestroy>;
 using Event = cuda::Owned<cudaEvent_t, cudaEventDestroy>;
 using Capture = cuda::Owned<cudaGraph_t, cudaGraphDestroy>;
 using Replay = cuda::Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
-using Blas = cuda::Owned<cublasLtHandle_t, cublasLtDestroy>;
 
 Stream make_stream(int priority) {
   return create<Stream>("creating a stream", cudaStreamCreateWithPriority, cudaStreamNonBlocking,
@@ -39,8 +39,22 @@ class CudaBackend final : public Backend {
 
   void* stream() const override { return queue(); }
 
+  Work borrow(void* stream) override {
+    int before = 0;
+    check(cudaGetDevice(&before), "reading the current GPU");
+    check(cudaSetDevice(index_), "selecting the GPU");
+    borrowed_ = static_cast<cudaStream_t>(stream);
+    return [this, before] {
+      borrowed_.reset();
+      if (before != index_) cudaSetDevice(before);
+    };
+  }
+
   cublasLtHandle_t blas() {
-    if (!blas_) blas_ = create<Blas>("starting cuBLASLt", cublasLtCreate);
+    if (!blas_) {
+      blas_ = cuda::create_blas("starting cuBLASLt", VICINAL_BLAS(cublasLtCreate),
+                                VICINAL_BLAS(cublasLtDestroy));
+    }
     return blas_.get();
   }
 
@@ -132,7 +146,9 @@ class CudaBackend final : public Backend {
   }
 
  private:
-  cudaStream_t queue() const { return lane_ == Lane::compute ? compute_.get() : transfer_.get(); }
+  cudaStream_t queue() const {
+    return lane_ == Lane::compute ? borrowed_.value_or(compute_.get()) : transfer_.get();
+  }
 
   [[noreturn]] void refuse(Index bytes) const {
     cudaGetLastError();  // or the next launch would be blamed for it
@@ -158,10 +174,11 @@ class CudaBackend final : public Backend {
   int index_;
   Stream compute_;
   Stream transfer_;
+  std::optional<cudaStream_t> borrowed_;
   Lane lane_ = Lane::compute;
   Event start_;
   Event stop_;
-  Blas blas_;
+  cuda::SharedHandle<cublasLtHandle_t> blas_;
 };
 
 }  // namespace
@@ -222,7 +239,8 @@ void check(cudaError_t status, const char* action) {
 
 void check(cublasStatus_t status, const char* action) {
   if (status != CUBLAS_STATUS_SUCCESS) {
-    throw Error(fmt::format("cuBLAS failed ({}): {}", action, cublasLtGetStatusString(status)));
+    throw Error(fmt::format("cuBLAS failed ({}): {}", action,
+                            VICINAL_BLAS(cublasLtGetStatusString)(status)));
   }
 }
 

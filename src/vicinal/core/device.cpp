@@ -1,6 +1,6 @@
 #include "vicinal/core/device.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "vicinal/core/backend.hpp"
 #include "vicinal/core/error.hpp"

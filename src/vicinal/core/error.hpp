@@ -16,6 +16,12 @@ class InputError : public Error {
   using Error::Error;
 };
 
+/// An id names no node.
+class RangeError : public InputError {
+ public:
+  using InputError::InputError;
+};
+
 /// The job does not fit in the memory of the host or of the device.
 class MemoryError : public Error {
  public:

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "vicinal/core/error.hpp"
 #include "vicinal/core/host_memory.hpp"

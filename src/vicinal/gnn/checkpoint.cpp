@@ -6,6 +6,7 @@
 #include <utility>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "vicinal/core/error.hpp"
 #include "vicinal/io/safetensors.hpp"

@@ -3,6 +3,7 @@
 #include <iterator>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "vicinal/core/error.hpp"
 #include "vicinal/gnn/metrics.hpp"

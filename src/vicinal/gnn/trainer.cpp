@@ -5,7 +5,7 @@
 #include <cmath>
 #include <vector>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "vicinal/core/stopwatch.hpp"
 #include "vicinal/program/gradients.hpp"

@@ -5,7 +5,7 @@
 #include <system_error>
 #include <vector>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "vicinal/core/error.hpp"
 #include "vicinal/graph/read_graph.hpp"
@@ -125,13 +125,9 @@ void read_labels_into(Dataset& dataset, const Path& folder, std::optional<Task> 
   if (const auto split = find_called(folder, "split")) {
     dataset.split = read_split(*split, dataset.labels);
   }
-  if (labels.task != Task::classes) {
-    dataset.classes = labels.values.columns();
-    return;
-  }
-  if (manifest && manifest->task == Task::classes) dataset.classes = manifest->classes;
-  for (const Index label : dataset.labels.span<const std::int32_t>()) {
-    dataset.classes = std::max(dataset.classes, label + 1);
+  dataset.classes = output_width(labels);
+  if (labels.task == Task::classes && manifest && manifest->task == Task::classes) {
+    dataset.classes = std::max(dataset.classes, manifest->classes);
   }
 }
 

@@ -6,7 +6,7 @@
 #include <numeric>
 #include <utility>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "vicinal/core/error.hpp"
 #include "vicinal/core/parallel.hpp"
@@ -79,9 +79,8 @@ Features read_matrix(const Path& path) {
 
 Features::Features(Tensor dense) : matrix_(std::move(dense)) {
   const Tensor& held = std::get<Tensor>(matrix_);
-  if (held.rank() != 2 || held.dtype() != DType::float32 || held.device().is_gpu() ||
-      !held.is_contiguous()) {
-    throw InputError("dense features must be a contiguous float32 matrix in host memory");
+  if (held.rank() != 2 || held.dtype() != DType::float32 || !held.is_contiguous()) {
+    throw InputError("dense features must be a contiguous float32 matrix");
   }
 }
 
@@ -101,6 +100,7 @@ Index Features::columns() const {
 
 Index Features::nonzeros() const {
   if (is_sparse()) return sparse().entries();
+  if (dense().device().is_gpu()) return dense().size();
   return count_where(dense().span<const float>(), [](float value) { return value != 0; });
 }
 

@@ -9,7 +9,8 @@
 
 namespace vicinal {
 
-/// A row of numbers for each node, in host memory, dense or sparse as it was given.
+/// A row of numbers for each node, dense or sparse as it was given. Dense ones may lie on the GPU
+/// of a rank that is alone and takes them as they are; all else is in host memory.
 class Features {
  public:
   Features() : Features(Tensor::host(DType::float32, {0, 0})) {}

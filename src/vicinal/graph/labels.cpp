@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "vicinal/graph/node_table.hpp"
 #include "vicinal/io/choices.hpp"
@@ -84,10 +84,13 @@ const char* doubt_about(Task task, ConstMatrix labels) {
          "confirm with --task regression";
 }
 
-class LabelFile {
+class GivenLabels {
  public:
-  LabelFile(Path path, Index nodes) : path_(std::move(path)), nodes_(nodes) {
-    if (!is_array()) {
+  explicit GivenLabels(const Tensor& values)
+      : path_("labels"), nodes_(values.rows()), values_(values) {}
+  GivenLabels(Path path, Index nodes)
+      : path_(std::move(path)), nodes_(nodes), is_table_(extension_of(path_) != ".npy") {
+    if (is_table_) {
       read_table();
       return;
     }
@@ -96,6 +99,12 @@ class LabelFile {
     values_ = file.read(DType::float32).reshape({nodes, columns});
   }
 
+  Labels as(std::optional<Task> task) const {
+    const Task chosen = task ? *task : guess_task();
+    return {chosen == Task::classes ? classes() : rows(chosen), chosen};
+  }
+
+ private:
   Task guess_task() const {
     Task task = all_rows(is_binary) ? Task::multilabel : Task::regression;
     if (values_.columns() == 1) task = all_rows(is_whole) ? Task::classes : Task::regression;
@@ -138,8 +147,6 @@ class LabelFile {
     return labels;
   }
 
- private:
-  bool is_array() const { return extension_of(path_) == ".npy"; }
   NodeTable table() const { return {path_, nodes_, {"label", "labels", "class"}, true}; }
   Row row(Index node) const {
     return {values_.data<float>() + node * values_.columns(),
@@ -188,7 +195,7 @@ class LabelFile {
 
   /// A table is read again, to name the node's line.
   [[noreturn]] void fail(Index node, const std::string& cause) const {
-    if (!is_array()) {
+    if (is_table_) {
       table().each_row([&](Index listed, const LineReader& line) {
         if (listed == node) line.fail(cause);
       });
@@ -198,6 +205,7 @@ class LabelFile {
 
   Path path_;
   Index nodes_;
+  bool is_table_ = false;
   Tensor values_;
 };
 
@@ -212,9 +220,23 @@ std::string_view name_of(Task task) {
 }
 
 Labels read_labels(const Path& path, Index nodes, std::optional<Task> task) {
-  const LabelFile file(path, nodes);
-  const Task chosen = task ? *task : file.guess_task();
-  return {chosen == Task::classes ? file.classes() : file.rows(chosen), chosen};
+  return GivenLabels(path, nodes).as(task);
+}
+
+Labels labels_of(const Tensor& values, std::optional<Task> task) {
+  if (values.rank() != 2 || values.columns() == 0 || values.span<const float>().empty()) {
+    fail_in("labels",
+            fmt::format("their shape is {}; give each node a row", to_string(values.shape())));
+  }
+  return GivenLabels(values).as(task);
+}
+
+Index output_width(const Labels& labels) {
+  if (labels.task != Task::classes) return labels.values.columns();
+  Index classes = 0;
+  for (const Index label : labels.values.span<const std::int32_t>())
+    classes = std::max(classes, label + 1);
+  return classes;
 }
 
 bool is_labelled(const Tensor& labels, Index node) {

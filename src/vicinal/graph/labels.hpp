@@ -30,6 +30,12 @@ struct Labels {
 /// and ones are many labels; and all else is regression. Labels that leave a doubt are an error.
 Labels read_labels(const Path& path, Index nodes, std::optional<Task> task = {});
 
+/// The same, of a contiguous float32 matrix in host memory.
+Labels labels_of(const Tensor& values, std::optional<Task> task = {});
+
+/// The classes up to the highest that occurs, or the labels, or the targets.
+Index output_width(const Labels& labels);
+
 bool is_labelled(const Tensor& labels, Index node);
 
 }  // namespace vicinal

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "vicinal/io/line_reader.hpp"
 

@@ -1,6 +1,6 @@
 #include "vicinal/graph/node_table.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "vicinal/graph/node_ids.hpp"
 

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "vicinal/graph/communities.hpp"
 #include "vicinal/io/line_reader.hpp"

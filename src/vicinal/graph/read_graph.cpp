@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "vicinal/graph/node_ids.hpp"
 #include "vicinal/graph/read_mgg.hpp"

@@ -5,7 +5,7 @@
 #include <tuple>
 #include <vector>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "vicinal/core/random.hpp"
 #include "vicinal/graph/labels.hpp"
@@ -79,7 +79,14 @@ Strata strata_of(const Labels& labels, const std::vector<NodeId>& nodes) {
 }  // namespace
 
 Tensor read_split(const Path& path, const Tensor& labels) {
-  Tensor split = read_parts(path, labels.shape().front());
+  return checked_split(read_parts(path, labels.shape().front()), labels, path);
+}
+
+Tensor checked_split(Tensor split, const Tensor& labels, const Path& path) {
+  if (split.shape() != Shape{labels.shape().front()}) {
+    fail_in(path, fmt::format("its shape is {}; give each of {} nodes a part",
+                              to_string(split.shape()), labels.shape().front()));
+  }
   for (Index node = 0; const Part part : split.span<const Part>()) {
     if (part < Part::none || part > Part::test) {
       fail_in(path, fmt::format("node {} has {}; use 0 for train, 1 for valid, 2 for test or -1",

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "vicinal/core/error.hpp"
 #include "vicinal/io/text.hpp"

@@ -4,7 +4,7 @@
 #include <limits>
 #include <string>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "vicinal/io/line_reader.hpp"
 #include "vicinal/io/text.hpp"

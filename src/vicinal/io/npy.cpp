@@ -10,6 +10,7 @@
 #include <utility>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "vicinal/core/error.hpp"
 #include "vicinal/core/parallel.hpp"

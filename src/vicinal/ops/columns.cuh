@@ -2,6 +2,7 @@
 // Columns past the row's end load as anything and are not stored.
 #pragma once
 
+#include "vicinal/core/cuda.hpp"
 #include "vicinal/ops/columns.hpp"
 
 namespace vicinal::cuda {
@@ -160,7 +161,7 @@ inline int lanes_for(Index width, int least, int per_lane = columns_per_lane) {
 /// The sum over each group of `lanes`, in all of them. The whole warp must call it together.
 __device__ inline float sum_over_lanes(float value, int lanes) {
   for (int distance = lanes / 2; distance > 0; distance /= 2) {
-    value += __shfl_xor_sync(0xffffffffU, value, distance);
+    value += __shfl_xor_sync(whole_warp, value, distance);
   }
   return value;
 }

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <cmath>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "vicinal/core/error.hpp"
 #include "vicinal/core/host_memory.hpp"
@@ -13,6 +13,7 @@ namespace vicinal {
 
 Tensor convert(const Tensor& matrix, DType dtype) {
   if (matrix.dtype() == dtype) return matrix;
+  if (matrix.device().is_gpu()) throw InputError("only a matrix in host memory can be converted");
   // Narrow rows travel between ranks as whole words, and so are padded.
   Layout layout = (is_narrow(dtype) ? Layout::padded : Layout::contiguous)(dtype, matrix.shape());
   const Index bytes = layout.bytes();

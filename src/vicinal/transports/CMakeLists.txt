@@ -16,6 +16,8 @@ function(vicinal_module name found source)
     PREFIX "" OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/vicinal)
   target_link_libraries(vicinal_${name} PRIVATE vicinal::comm fmt::fmt ${ARGN})
   add_dependencies(transports vicinal_${name})
+  vicinal_installed_rpath(vicinal_${name} ../..)
+  install(TARGETS vicinal_${name} LIBRARY DESTINATION lib/vicinal COMPONENT command)
 endfunction()
 
 set(MPI_CXX_SKIP_MPICXX ON)

@@ -4,7 +4,7 @@
 #include <thread>
 #include <utility>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nccl.h>
 
 #include "vicinal/comm/modules.hpp"

@@ -8,10 +8,9 @@
 #include "vicinal/io/choices.hpp"
 #include "vicinal/ops/aggregate/cost_model.hpp"
 #include "vicinal/ops/aggregate/direct.hpp"
+#include "vicinal/ops/aggregate/extreme_gradient.hpp"
 #include "vicinal/ops/aggregate/halo_gather.hpp"
 #include "vicinal/ops/aggregate/normalization.hpp"
-#include "vicinal/ops/operands.hpp"
-#include "vicinal/ops/pointwise/pointwise.hpp"
 
 namespace vicinal {
 
@@ -26,11 +25,6 @@ std::shared_ptr<const Gatherer> plan_edges(Context& context, const ShareEdges& e
   const Tuning tuning = choose_exchange(describe_exchange(edges, options.width), options.tuning);
   if (tuning.strategy == Strategy::direct) return std::make_shared<const DirectPlan>(edges, tuning);
   return std::make_shared<const HaloGather>(context, edges, tuning, options.omit);
-}
-
-/// The gradient of an extreme gathers two floats from each row: a share, and the extreme beside it.
-RowSize paired(Index width) {
-  return {width, DType::float32, scratch_stride(width)};
 }
 
 Tensor self_factors(Index nodes, const AggregateOptions& options) {
@@ -100,12 +94,7 @@ Index AggregatePlan::forward_workspace_bytes(Index width, DType dtype) const {
 
 Index AggregatePlan::backward_workspace_bytes(Index width, DType dtype) const {
   if (is_linear(reduce_)) return outgoing().plan->workspace_bytes({width, dtype});
-  const RowSize pair = paired(width);
-  const Index carry =
-      is_narrow(dtype) && communicator_->size() > 1 ? scratch_bytes(nodes_, width) : 0;
-  return scratch_bytes(nodes_, pair.words()) +
-         std::max(outgoing().plan->workspace_bytes(pair) + carry,
-                  forward_workspace_bytes(width, dtype));
+  return extreme_gradient_bytes({*incoming_.plan, *outgoing().plan}, nodes_, {width, dtype});
 }
 
 Gather AggregatePlan::gather(const Side& side, ConstAnyMatrix input, AnyMatrix output,
@@ -127,38 +116,15 @@ void AggregatePlan::forward(const Aggregate& op, const Storage& workspace) const
 }
 
 void AggregatePlan::backward(const AggregateGradient& op, const Storage& workspace) const {
-  Gather gradients = gather(outgoing(), op.output_gradient, op.input_gradient, op.epilogue);
-  if (is_linear(reduce_)) return outgoing_.plan->run(gradients, workspace);
-
-  const Index width = op.output_gradient.columns;
-  require_shape("aggregate", "forward input", op.input, nodes(), width);
-  require_shape("aggregate", "forward output", op.output, nodes(), width);
-  Context& context = communicator_->context();
-  const DType dtype = op.output.dtype;
-  if (is_narrow(dtype) && incoming_.factors) {
-    // The extreme was rounded when it was stored, so no weighted message would equal it.
-    throw InputError("aggregate: the gradient of a weighted max or min needs float32");
+  const Side& out = outgoing();
+  if (is_linear(reduce_)) {
+    return out.plan->run(gather(out, op.output_gradient, op.input_gradient, op.epilogue),
+                         workspace);
   }
-  require_workspace("aggregate", context, workspace, backward_workspace_bytes(width, dtype));
-  const Index extent = paired(width).words();
-  Matrix shares = scratch_matrix(workspace, nodes_, extent);
-  shares.columns = width;
-  Matrix extremes = shares;
-  extremes.data += extent - width;
-  run(context, Pointwise{.input = op.output, .output = extremes});
-  const Storage partials = workspace.from(scratch_bytes(nodes_, extent));
-
-  Gather ties = gather(incoming_, op.input, shares, {});
-  ties.fold = Fold::count_ties;
-  ties.own = op.output;
-  ties.self = op.output_gradient;
-  incoming_.plan->run(ties, partials);
-
-  gradients.fold = Fold::route_gradient;
-  gradients.input = shares;
-  gradients.beside = extent - width;
-  gradients.own = op.input;
-  outgoing_.plan->run(gradients, partials);
+  run(communicator_->context(), GatherSides{*incoming_.plan, *out.plan},
+      {incoming_.factors.data<float>(), out.factors.data<float>(), op.input, op.output,
+       op.output_gradient, op.input_gradient, op.epilogue},
+      workspace);
 }
 
 }  // namespace vicinal

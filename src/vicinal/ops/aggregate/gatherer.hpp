@@ -75,6 +75,8 @@ class Gatherer {
   virtual Tuning tuning(Index width) const = 0;
   /// That come from other ranks in one run.
   virtual Index rows_moved() const { return 0; }
+  /// Whether totals wait between passes over the rows.
+  virtual bool has_passes() const { return false; }
   /// What the transport allocates, at the first run, beside the workspace.
   virtual Index window_bytes(RowSize /*size*/) const { return 0; }
   virtual Index workspace_bytes(RowSize size) const = 0;

@@ -1,6 +1,6 @@
 #include "vicinal/ops/aggregate/halo_gather.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "vicinal/core/error.hpp"
 #include "vicinal/ops/aggregate/cost_model.hpp"
@@ -45,10 +45,11 @@ Tuning choose_halo_exchange(std::string_view op, const ShareEdges& edges, Index 
 
 HaloGather::HaloGather(Context& context, const ShareEdges& edges, const Tuning& tuning, Omit omit)
     : context_(&context),
+      own_columns_(edges.halo ? edges.matrix.rows : edges.matrix.columns),
       overlaps_(tuning.strategy == Strategy::pipelined),
       omit_(omit),
       exchange_(exchange_for(edges, tuning)),
-      plan_(context, edges.matrix, tuning, pass_ends(edges.matrix.rows, exchange_)) {}
+      plan_(context, edges.matrix, tuning, pass_ends(own_columns_, exchange_)) {}
 
 Index HaloGather::window_bytes(RowSize size) const {
   return exchange_ ? exchange_->window_bytes(size.words()) : 0;
@@ -76,7 +77,7 @@ void HaloGather::each_pass(ConstAnyMatrix mine, const Storage& workspace,
 
 void HaloGather::run(const Gather& gather, const Storage& workspace) const {
   const Index width = gather.input.columns;
-  validate(gather, plan_.rows(), plan_.rows());
+  validate(gather, plan_.rows(), own_columns_);
   const Index walking = plan_.workspace_bytes({width, gather.output.dtype});
   require_workspace("aggregate", *context_, workspace,
                     walking + exchange_bytes(gather.read_rows().words().columns));

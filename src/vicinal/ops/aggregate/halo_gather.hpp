@@ -10,7 +10,7 @@
 namespace vicinal {
 
 /// The pipelined and bulk strategies: a pass over the local edges, and one over each piece of the
-/// halo as it arrives. A rank that is alone has the first only.
+/// halo as it arrives. A rank that is alone has the first only, and its matrix need not be square.
 class HaloGather final : public Gatherer {
  public:
   /// With a halo, the tuning must name the strategy and the pieces, the same on all ranks.
@@ -18,7 +18,8 @@ class HaloGather final : public Gatherer {
              Omit omit = Omit::nothing);
 
   Tuning tuning(Index width) const override { return plan_.tuning(width); }
-  Index rows_moved() const override { return plan_.columns() - plan_.rows(); }
+  Index rows_moved() const override { return plan_.columns() - own_columns_; }
+  bool has_passes() const override { return exchange_.has_value(); }
   Index window_bytes(RowSize size) const override;
   Index workspace_bytes(RowSize size) const override;
   void run(const Gather& gather, const Storage& workspace) const override;
@@ -26,7 +27,8 @@ class HaloGather final : public Gatherer {
   // For kernels other than Gather's.
 
   const GatherPlan& plan() const { return plan_; }
-  bool has_halo() const { return exchange_.has_value(); }
+  /// The rows of a first pass's input.
+  Index own_columns() const { return own_columns_; }
   Index exchange_bytes(Index words) const;
   /// Calls `pass` with each pass's number and rows, the first with `mine`. All ranks call it
   /// together.
@@ -35,6 +37,7 @@ class HaloGather final : public Gatherer {
 
  private:
   Context* context_;
+  Index own_columns_;
   bool overlaps_;
   Omit omit_;
   std::optional<Exchange> exchange_;

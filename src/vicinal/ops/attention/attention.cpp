@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "vicinal/core/error.hpp"
 #include "vicinal/ops/aggregate/normalization.hpp"
@@ -50,12 +50,8 @@ void each_gathered(Sweep& sweep, MatrixView<Words> packed, const Body& body) {
   }
 }
 
-AttentionSize size_of(const Attention& op) {
-  return {op.form.scoring, op.form.heads, op.inputs.values.columns, op.inputs.values.dtype};
-}
-
 template <class Operands>
-void require_operands(const Operands& operands, Index nodes, AttentionSize size) {
+void require_operands(const Operands& operands, const AttentionPlan& plan, AttentionSize size) {
   const auto require = [&](const char* name, ConstAnyMatrix matrix, bool is_read, Index rows,
                            Index columns, DType dtype) {
     require_shape("attention", name, matrix, is_read ? rows : 0, is_read ? columns : 0);
@@ -64,24 +60,25 @@ void require_operands(const Operands& operands, Index nodes, AttentionSize size)
     }
   };
   const bool scalars = reads_scalars(size.scoring);
-  require("matrix of values", operands.values, true, nodes, size.width, size.dtype);
-  require("matrix of queries", operands.queries, reads_queries(size.scoring), nodes, size.width,
-          size.dtype);
-  require("matrix of source scalars", operands.source_scalars, scalars, nodes, size.heads,
+  require("matrix of values", operands.values, true, plan.sources(), size.width, size.dtype);
+  require("matrix of queries", operands.queries, reads_queries(size.scoring), plan.nodes(),
+          size.width, size.dtype);
+  require("matrix of source scalars", operands.source_scalars, scalars, plan.sources(), size.heads,
           DType::float32);
-  require("matrix of target scalars", operands.target_scalars, scalars, nodes, size.heads,
+  require("matrix of target scalars", operands.target_scalars, scalars, plan.nodes(), size.heads,
           DType::float32);
   require("vector", operands.vector, !scalars, 1, size.width, DType::float32);
 }
 
 /// Checks the op, and gives its forward sweep.
-Sweep sweep_of(const Attention& op, Index nodes) {
+Sweep sweep_of(const Attention& op, const AttentionPlan& plan) {
+  const Index nodes = plan.nodes();
   const AttentionSize size = size_of(op);
   if (size.heads < 1 || size.width < 1 || size.width % size.heads != 0) {
     throw InputError(
         fmt::format("attention: {} columns cannot be dealt to {} heads", size.width, size.heads));
   }
-  require_operands(op.inputs, nodes, size);
+  require_operands(op.inputs, plan, size);
   require_shape("attention", "output", op.output, nodes, size.width);
   require_shape("attention", "matrix of log-sums", op.log_sums, nodes, size.heads);
   validate("attention", {.dropout = op.form.dropout}, op.output);
@@ -147,7 +144,7 @@ Cost AttentionPlan::cost(AttentionSize size) const {
 Index AttentionPlan::sweep_bytes(const Side& side, Index width, Index gathered_words) {
   const HaloGather& passes = *side.passes;
   return passes.plan().walk_bytes(2 * scratch_stride(width), true) +
-         (passes.has_halo() ? scratch_bytes(passes.plan().rows(), gathered_words) : 0) +
+         (passes.has_passes() ? scratch_bytes(passes.plan().rows(), gathered_words) : 0) +
          passes.exchange_bytes(gathered_words);
 }
 
@@ -168,7 +165,7 @@ void AttentionPlan::run(const Side& side, Sweep sweep, const Storage& workspace)
   const GatherPlan& plan = side.passes->plan();
   const Index kept = 2 * sweep.second_offset();
   sweep.ids = side.ids.data<NodeId>();
-  if (!side.passes->has_halo()) return run_pass(context, sweep, plan.walk(0, workspace, kept));
+  if (!side.passes->has_passes()) return run_pass(context, sweep, plan.walk(0, workspace, kept));
 
   const AttentionSize size{sweep.form.scoring, sweep.form.heads, sweep.width(), sweep.values.dtype};
   const Index words = sweep.kind == SweepKind::to_sources ? target_words(size) : source_words(size);
@@ -187,7 +184,7 @@ void AttentionPlan::run(const Side& side, Sweep sweep, const Storage& workspace)
 }
 
 void AttentionPlan::forward(const Attention& op, const Storage& workspace) const {
-  const Sweep sweep = sweep_of(op, nodes());
+  const Sweep sweep = sweep_of(op, *this);
   require_workspace("attention", communicator_->context(), workspace,
                     forward_workspace_bytes(size_of(op)));
   run(incoming_, sweep, workspace);
@@ -195,9 +192,9 @@ void AttentionPlan::forward(const Attention& op, const Storage& workspace) const
 
 void AttentionPlan::backward(const AttentionGradient& op, const Storage& workspace) const {
   Context& context = communicator_->context();
-  Sweep sweep = sweep_of(op.forward, nodes());
+  Sweep sweep = sweep_of(op.forward, *this);
   const AttentionSize size = size_of(op.forward);
-  require_operands(op.gradients, nodes(), size);
+  require_operands(op.gradients, *this, size);
   require_shape("attention", "output's gradient", op.output_gradient, nodes(), size.width);
   if (op.output_gradient.dtype != size.dtype) {
     throw InputError("attention: the output's gradient must be of the values' type");

@@ -72,15 +72,28 @@ struct AttentionSize {
   DType dtype;
 };
 
+inline AttentionSize size_of(const Attention& op) {
+  return {op.form.scoring, op.form.heads, op.inputs.values.columns, op.inputs.values.dtype};
+}
+
 struct Sweep;
 
 /// One graph, planned for any form and width, as AggregatePlan is. It ignores the edges' weights.
 class AttentionPlan {
  public:
   explicit AttentionPlan(const GraphShare& graph, const AttentionOptions& options = {});
+  /// On edges that are already planned, for a rank that is alone. Only the gradient needs
+  /// `outgoing`.
+  AttentionPlan(SharedCommunicator communicator, std::shared_ptr<const HaloGather> incoming,
+                std::shared_ptr<const HaloGather> outgoing)
+      : communicator_(std::move(communicator)),
+        incoming_{std::move(incoming)},
+        outgoing_{std::move(outgoing)} {}
 
   Communicator& communicator() const { return *communicator_; }
   Index nodes() const { return incoming_.passes->plan().rows(); }
+  /// The same as `nodes`, unless the edges join two sets of nodes.
+  Index sources() const { return incoming_.passes->own_columns(); }
   Tuning tuning(Index width) const { return incoming_.passes->tuning(width); }
   Index rows_moved() const { return incoming_.passes->rows_moved(); }
   /// Of one sweep over the edges. The gradient takes two.
@@ -94,7 +107,7 @@ class AttentionPlan {
  private:
   struct Side {
     std::shared_ptr<const HaloGather> passes;
-    Tensor ids;  ///< of its columns in the whole graph; absent where the two are the same
+    Tensor ids = {};  ///< of its columns in the whole graph; absent where the two are the same
   };
 
   static Side plan_side(const GraphShare& graph, ShareEdges edges, const AttentionOptions& options);

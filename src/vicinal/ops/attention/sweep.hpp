@@ -98,8 +98,8 @@ template <Scoring Score, SweepKind Kind>
 class HeadFolder {
  public:
   static constexpr bool is_forward = Kind == SweepKind::forward;
-  static constexpr bool has_queries = Score != Scoring::additive;
-  static constexpr bool has_scalars = Score != Scoring::gatv2;
+  static constexpr bool has_queries = reads_queries(Score);
+  static constexpr bool has_scalars = reads_scalars(Score);
   static constexpr bool gathers_targets = Kind == SweepKind::to_sources;
 
   VICINAL_HOST_DEVICE explicit HeadFolder(float slope) : slope_(slope) {}

@@ -53,7 +53,7 @@ void run(Context& context, const EdgeSoftmax& op, std::span<const Index> offsets
 }
 
 void run(Context& /*context*/, const Reorder& op) {
-  parallel_for(op.count, 1 << 16, [&](Index i) { op.output[i] = op.input[op.order[i]]; });
+  parallel_for(op.count, 1 << 16, [&](Index i) { op.move(i); });
 }
 
 }  // namespace vicinal::cpu

@@ -66,7 +66,7 @@ __global__ void softmax_rows(const EdgeSoftmax op, const Index* offsets, Index r
 // A thread to each value.
 __global__ void reorder(const Reorder op) {
   const Index i = warp_number() * warp_size + threadIdx.x;
-  if (i < op.count) op.output[i] = op.input[op.order[i]];
+  if (i < op.count) op.move(i);
 }
 
 template <class... Arguments>

@@ -37,6 +37,19 @@ Csr returned_rows(const HaloPlan& halo) {
 
 }  // namespace
 
+void run(Context& context, const EdgeDot& op, const Walk& walk) {
+  if (walk.chunk_count > 0) launch(context, op, walk);
+}
+
+void run(Context& context, const EdgeSoftmax& op, const Tensor& offsets) {
+  if (offsets.size() > 1)
+    launch(context, op, std::span<const Index>(offsets.data<Index>(), offsets.size()));
+}
+
+void run(Context& context, const Reorder& op) {
+  if (op.count > 0) launch(context, op);
+}
+
 EdgePlan::Reverse EdgePlan::reverse_of(const Csr& incoming) {
   Csr pattern = incoming;
   pattern.values = {};
@@ -81,15 +94,13 @@ void EdgePlan::run(const EdgeDot& op, const Storage& workspace) const {
   require_workspace("edge dot", context, workspace, workspace_bytes(width, op.sources.dtype));
   const GatherPlan& plan = incoming_.plan();
   incoming_.each_pass(op.sources, workspace, [&](Index pass, ConstAnyMatrix rows) {
-    const Walk walk = plan.walk(pass, workspace, 0);
-    if (walk.chunk_count == 0) return;
-    launch(context, EdgeDot{plan.addressed(pass, rows), op.targets, op.output}, walk);
+    vicinal::run(context, EdgeDot{plan.addressed(pass, rows), op.targets, op.output},
+                 plan.walk(pass, workspace, 0));
   });
 }
 
 void EdgePlan::run(const EdgeSoftmax& op) const {
-  if (edges() == 0) return;
-  launch(communicator_->context(), op, std::span<const Index>(offsets_.data<Index>(), nodes() + 1));
+  vicinal::run(communicator_->context(), op, offsets_);
 }
 
 void EdgePlan::run(const EdgeSum& op, const Storage& workspace) const {
@@ -101,10 +112,8 @@ void EdgePlan::run(const EdgeSum& op, const Storage& workspace) const {
 
 void EdgePlan::sum_reversed(const EdgeSum& op, const Storage& workspace) const {
   float* weights = scratch_matrix(workspace, 1, edges()).data;
-  if (edges() > 0) {
-    launch(communicator_->context(),
-           Reorder{edges(), reverse_order_.data<Index>(), op.weights, weights});
-  }
+  vicinal::run(communicator_->context(),
+               Reorder{edges(), reverse_order_.data<Index>(), op.weights, weights});
   Storage rest = workspace.from(scratch_bytes(1, edges()));
   if (!returns_) {
     return reverse_.run({.weights = weights, .input = op.input, .output = op.output}, rest);

@@ -67,13 +67,23 @@ class EdgePlan {
   std::optional<GatherPlan> returns_;  ///< over the rows of `reverse_`, and those that came back
 };
 
-/// output[i] = input[order[i]].
+/// output[i] = input[order[i]], or if it scatters, output[order[i]] = input[i].
 struct Reorder {
   Index count;
   const Index* order;
   const float* input;
   float* output;
+  bool scatters = false;
+
+  VICINAL_HOST_DEVICE void move(Index i) const {
+    output[scatters ? order[i] : i] = input[scatters ? i : order[i]];
+  }
 };
+
+// The kernels, on the context's device.
+void run(Context& context, const EdgeDot& op, const Walk& walk);
+void run(Context& context, const EdgeSoftmax& op, const Tensor& offsets);
+void run(Context& context, const Reorder& op);
 
 namespace cpu {
 void run(Context& context, const EdgeDot& op, const Walk& walk);

@@ -1,12 +1,11 @@
 // cuBLASLt is column-major, so it is given output' = right' * left', which is the same memory.
-#include "vicinal/core/cuda.hpp"
-
 #include <algorithm>
 #include <cstdint>
 #include <memory>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
+#include "vicinal/core/blas.hpp"
 #include "vicinal/core/error.hpp"
 #include "vicinal/ops/matmul/matmul.hpp"
 #include "vicinal/ops/pointwise/pointwise.hpp"
@@ -14,17 +13,16 @@
 namespace vicinal::cuda {
 namespace {
 
-using Description = Owned<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy>;
-using MatrixLayout = Owned<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>;
-using Preference = Owned<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy>;
+using MatrixLayout = SharedHandle<cublasLtMatrixLayout_t>;
 
 constexpr const char* planning = "planning a matrix product";
 
 MatrixLayout layout_of(ConstAnyMatrix matrix) {
   const cudaDataType narrow_type = matrix.dtype == DType::bfloat16 ? CUDA_R_16BF : CUDA_R_16F;
-  return create<MatrixLayout>(planning, cublasLtMatrixLayoutCreate,
-                              is_narrow(matrix.dtype) ? narrow_type : CUDA_R_32F, matrix.columns,
-                              matrix.rows, matrix.stride_bytes / size_of(matrix.dtype));
+  return create_blas(planning, VICINAL_BLAS(cublasLtMatrixLayoutCreate),
+                     VICINAL_BLAS(cublasLtMatrixLayoutDestroy),
+                     is_narrow(matrix.dtype) ? narrow_type : CUDA_R_32F, matrix.columns,
+                     matrix.rows, matrix.stride_bytes / size_of(matrix.dtype));
 }
 
 cublasComputeType_t arithmetic_of(const Matmul& op) {
@@ -44,8 +42,9 @@ class Product {
         op_(op),
         workspace_(workspace.data.get()),
         workspace_bytes_(gpu_matmul_workspace_bytes(op.size())),
-        description_(
-            create<Description>(planning, cublasLtMatmulDescCreate, arithmetic_of(op), CUDA_R_32F)),
+        description_(create_blas(planning, VICINAL_BLAS(cublasLtMatmulDescCreate),
+                                 VICINAL_BLAS(cublasLtMatmulDescDestroy), arithmetic_of(op),
+                                 CUDA_R_32F)),
         left_(layout_of(op.left)),
         right_(layout_of(op.right)),
         output_(layout_of(op.output)) {
@@ -75,10 +74,10 @@ class Product {
   void run() const {
     const float one = 1;
     const float zero = 0;
-    check(cublasLtMatmul(blas(*context_), description_.get(), &one, op_.right.data, right_.get(),
-                         op_.left.data, left_.get(), &zero, op_.output.data, output_.get(),
-                         op_.output.data, output_.get(), &algorithm_, workspace_, workspace_bytes_,
-                         stream(*context_)),
+    check(VICINAL_BLAS(cublasLtMatmul)(
+              blas(*context_), description_.get(), &one, op_.right.data, right_.get(),
+              op_.left.data, left_.get(), &zero, op_.output.data, output_.get(), op_.output.data,
+              output_.get(), &algorithm_, workspace_, workspace_bytes_, stream(*context_)),
           "multiplying matrices");
     if (op_.epilogue.empty()) return;
     cuda::run(*context_, {.input = op_.output, .output = op_.output, .epilogue = op_.epilogue});
@@ -87,18 +86,19 @@ class Product {
  private:
   template <class Value>
   void describe(cublasLtMatmulDescAttributes_t attribute, Value value) {
-    check(cublasLtMatmulDescSetAttribute(description_.get(), attribute,
-                                         static_cast<const void*>(&value), sizeof(Value)),
+    check(VICINAL_BLAS(cublasLtMatmulDescSetAttribute)(
+              description_.get(), attribute, static_cast<const void*>(&value), sizeof(Value)),
           planning);
   }
 
   /// By cuBLASLt's heuristic, never by timing, so that every run takes the same one.
   bool choose_algorithm() {
-    const auto preference = create<Preference>(planning, cublasLtMatmulPreferenceCreate);
+    const auto preference = create_blas(planning, VICINAL_BLAS(cublasLtMatmulPreferenceCreate),
+                                        VICINAL_BLAS(cublasLtMatmulPreferenceDestroy));
     const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
-      check(
-          cublasLtMatmulPreferenceSetAttribute(preference.get(), attribute, &value, sizeof(value)),
-          planning);
+      check(VICINAL_BLAS(cublasLtMatmulPreferenceSetAttribute)(preference.get(), attribute, &value,
+                                                               sizeof(value)),
+            planning);
     };
     prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, workspace_bytes_);
     if (is_narrow(op_.output.dtype)) {
@@ -111,20 +111,20 @@ class Product {
     prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of(op_.output));
     prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment_of(op_.output));
     cublasLtMatmulHeuristicResult_t result{};
-    int found = 0;
-    const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
+    int algorithms = 0;
+    const cublasStatus_t status = VICINAL_BLAS(cublasLtMatmulAlgoGetHeuristic)(
         blas(*context_), description_.get(), right_.get(), left_.get(), output_.get(),
-        output_.get(), preference.get(), 1, &result, &found);
+        output_.get(), preference.get(), 1, &result, &algorithms);
     if (status != CUBLAS_STATUS_NOT_SUPPORTED) check(status, planning);
     algorithm_ = result.algo;
-    return found > 0;
+    return algorithms > 0;
   }
 
   Context* context_;
   Matmul op_;  ///< its epilogue is what cuBLASLt leaves to us
   void* workspace_;
   std::uint64_t workspace_bytes_;
-  Description description_;
+  SharedHandle<cublasLtMatmulDesc_t> description_;
   MatrixLayout left_;
   MatrixLayout right_;
   MatrixLayout output_;

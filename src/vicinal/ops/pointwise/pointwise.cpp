@@ -1,6 +1,6 @@
 #include "vicinal/ops/pointwise/pointwise.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "vicinal/core/error.hpp"
 #include "vicinal/ops/operands.hpp"

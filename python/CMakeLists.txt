@@ -1,0 +1,19 @@
+# The package `vicinal`, as the install component `python`.
+
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind 3 CONFIG REQUIRED)
+
+nanobind_add_module(_native NB_DOMAIN vicinal NB_SUPPRESS_WARNINGS
+  native/arrays.cpp native/graph.cpp native/learning.cpp native/listed.cpp native/module.cpp
+  native/runtime.cpp)
+target_compile_options(nanobind-static PRIVATE -w)
+target_link_libraries(_native PRIVATE vicinal_commands)
+# Another package may hold another release of CUDA's runtime, or of Vicinal itself.
+target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL)
+vicinal_installed_rpath(_native .)
+
+install(TARGETS _native LIBRARY DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)
+install(DIRECTORY vicinal/ DESTINATION . COMPONENT python EXCLUDE_FROM_ALL
+        PATTERN __pycache__ EXCLUDE)

@@ -1,0 +1,79 @@
+#include "python/native/runtime.hpp"
+
+#include <future>
+#include <utility>
+
+#include <fmt/format.h>
+#include <nanobind/stl/vector.h>
+
+#include "vicinal/core/error.hpp"
+#include "vicinal/graph/edge_list.hpp"
+
+namespace vicinal::python {
+
+Runtime::Runtime(std::optional<int> gpu, std::optional<nb::callable> allocate) {
+  // On another thread, so that this one's current GPU stays.
+  const Device device = gpu ? Device::cuda(*gpu) : Device::cpu();
+  context_ =
+      std::async(std::launch::async, [=] { return std::make_unique<Context>(device); }).get();
+  if (!allocate) return;
+  context_->use_allocator([this, function = *std::move(allocate)](Index bytes) {
+    const nb::gil_scoped_acquire held;
+    const auto memory = nb::cast<Tensor>(function(std::max<Index>(bytes, 1)));
+    require_here(memory);
+    if (!memory || memory.storage().bytes < bytes) throw Error("the allocator gave too little");
+    return memory.storage().data;
+  });
+}
+
+void Runtime::require_here(const Tensor& tensor) const {
+  const Device device = context_->device();
+  if (!tensor || tensor.device() == device) return;
+  throw InputError(fmt::format("an array is on {}:{}, but the work is on {}:{}; move it there",
+                               tensor.device().name(), tensor.device().index, device.name(),
+                               device.index));
+}
+
+AnyMatrix Runtime::rows(const Tensor& tensor) const {
+  require_here(tensor);
+  if (tensor && tensor.rank() != 2) {
+    throw InputError(fmt::format("an array of shape {} is no matrix", to_string(tensor.shape())));
+  }
+  return tensor.view();
+}
+
+Matrix Runtime::floats(const Tensor& tensor) const {
+  require_here(tensor);
+  return tensor.matrix();
+}
+
+float* Runtime::vector(const Tensor& tensor, Index size) const {
+  require_here(tensor);
+  if (tensor && (tensor.size() != size || !tensor.is_contiguous())) {
+    throw InputError(fmt::format("an array of shape {} is not {} contiguous values",
+                                 to_string(tensor.shape()), size));
+  }
+  return tensor.data<float>();
+}
+
+void bind_runtime(nb::module_& module) {
+  using namespace nb::literals;
+  nb::class_<Runtime>(module, "Runtime")
+      .def(nb::init<std::optional<int>, std::optional<nb::callable>>(), "gpu"_a.none(),
+           "allocate"_a = nb::none())
+      .def("empty_like",
+           [](Runtime& self, Stream stream, const Tensor& like) {
+             return self.run(stream, [&] {
+               return self.context().empty(Layout::contiguous(like.dtype(), like.shape()));
+             });
+           })
+      .def("synchronize",
+           [](Runtime& self, Stream stream) {
+             self.run(stream, [&] { self.context().synchronize(); });
+           })
+      .def("fingerprint", [](Runtime& self, Stream stream, const Tensor& tensor) {
+        return self.run(stream, [&] { return fingerprint(self.context(), tensor); });
+      });
+}
+
+}  // namespace vicinal::python

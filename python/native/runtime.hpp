@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/shared_ptr.h>
+
+#include "python/native/arrays.hpp"
+#include "vicinal/core/context.hpp"
+
+namespace vicinal::python {
+
+/// A cudaStream_t, as Python's frameworks give it.
+using Stream = std::uintptr_t;
+
+/// A Context that any Python thread may use, with a framework's memory and streams.
+class Runtime {
+ public:
+  /// `allocate(bytes)` gives an array on the device, which is kept for as long as it is needed.
+  Runtime(std::optional<int> gpu, std::optional<nb::callable> allocate);
+
+  Context& context() { return *context_; }
+
+  /// Calls `body` without the GIL. Its work goes to `stream`.
+  template <class Body>
+  auto run(Stream stream, const Body& body) {
+    const nb::gil_scoped_release released;
+    // Only now, since whoever holds the lock may need the GIL to allocate.
+    std::unique_lock lock(mutex_, std::defer_lock);
+    if (context_->on_gpu()) lock.lock();
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    const OnStream borrowed(*context_, reinterpret_cast<void*>(stream));
+    return body();
+  }
+
+  // These throw an InputError unless the tensor is absent, or of that form on this device.
+
+  AnyMatrix rows(const Tensor& tensor) const;
+  Matrix floats(const Tensor& tensor) const;
+  float* vector(const Tensor& tensor, Index size) const;
+  void require_here(const Tensor& tensor) const;
+
+ private:
+  std::unique_ptr<Context> context_;
+  std::mutex mutex_;
+};
+
+using SharedRuntime = std::shared_ptr<Runtime>;
+
+void bind_runtime(nb::module_& module);
+void bind_graph(nb::module_& module);
+void bind_listed(nb::module_& module);
+void bind_learning(nb::module_& module);
+
+}  // namespace vicinal::python

@@ -1,0 +1,32 @@
+"""Graph neural networks on the whole graph, exactly, on one GPU or many.
+
+`Graph`, `aggregate`, `train` and `predict` take NumPy, PyTorch, CuPy and JAX arrays. The layers
+for PyTorch are in `vicinal.torch`.
+"""
+
+from vicinal import _native
+from vicinal.aggregation import aggregate
+from vicinal.errors import InputError, NodeIdError, VicinalError
+from vicinal.graph import Graph
+from vicinal.learning import predict, train
+from vicinal.model import Epoch, Model
+
+__version__: str = _native.version
+
+__all__ = [
+    "Epoch",
+    "Graph",
+    "InputError",
+    "Model",
+    "NodeIdError",
+    "VicinalError",
+    "aggregate",
+    "gpu_available",
+    "predict",
+    "train",
+]
+
+
+def gpu_available() -> bool:
+    """Whether this build has CUDA, and this machine a GPU that it can use."""
+    return not _native.why_no_gpu()

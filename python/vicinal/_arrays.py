@@ -1,0 +1,100 @@
+"""Other libraries' arrays. None of those libraries is imported unless the caller has done so."""
+
+import errno
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+DLPACK_CUDA = 2
+
+
+def is_of(value: object, module: str, kind: str) -> bool:
+    found = getattr(sys.modules.get(module), kind, None)
+    return found is not None and isinstance(value, found)
+
+
+def is_torch(value: object) -> bool:
+    return is_of(value, "torch", "Tensor")
+
+
+def is_cupy(value: object) -> bool:
+    return is_of(value, "cupy", "ndarray")
+
+
+def is_jax(value: object) -> bool:
+    return is_of(value, "jax", "Array")
+
+
+def is_sparse(value: Any) -> bool:
+    if is_torch(value):
+        return bool(value.layout != sys.modules["torch"].strided)
+    return hasattr(value, "tocoo")
+
+
+def gpu_of(array: Any) -> int | None:
+    """The GPU that a dense array lies on."""
+    if is_sparse(array) or not hasattr(array, "__dlpack_device__"):
+        return None
+    kind, index = array.__dlpack_device__()
+    return int(index) if kind == DLPACK_CUDA else None
+
+
+def dtype_name(array: Any) -> str:
+    return str(array.dtype).removeprefix("torch.")
+
+
+def to_numpy(value: Any, name: str, kinds: str = "biuf") -> NDArray[Any]:
+    """In host memory, shared where it already is. `kinds` are NumPy's letters for the types."""
+    if is_torch(value):
+        value = value.detach().cpu()
+        value = (value.float() if dtype_name(value) == "bfloat16" else value).numpy()
+    array = np.asarray(value.get() if is_cupy(value) else value)
+    if array.dtype.name == "bfloat16":
+        array = array.astype(np.float32)
+    if array.dtype.kind not in kinds and array.size > 0:
+        wanted = "numbers" if "f" in kinds else "booleans" if kinds == "b" else "integers"
+        found = array.dtype if array.ndim > 0 else type(value).__name__
+        raise TypeError(f"{name} must be an array of {wanted}, not of {found}")
+    return array
+
+
+def packed(array: NDArray[Any], dtype: type[np.generic]) -> NDArray[Any]:
+    """As the engine reads host arrays; itself if it is so."""
+    with np.errstate(over="ignore"):  # what turns infinite is refused by name later
+        return np.require(array, dtype, ["C", "A", "E"])
+
+
+def entries_of(matrix: Any, name: str) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+    """The rows, columns and values of a SciPy, CuPy or torch sparse matrix."""
+    if len(matrix.shape) != 2:
+        raise TypeError(f"{name} must be a matrix, but has the shape {list(matrix.shape)}")
+    if is_torch(matrix):
+        listed = matrix.detach().to_sparse_coo().coalesce()
+        parts = (*listed.indices(), listed.values())
+    else:
+        listed = matrix.tocoo()
+        parts = listed.row, listed.col, listed.data
+    rows, columns, values = (to_numpy(part, name) for part in parts)
+    return rows, columns, values
+
+
+def like(model: Any, array: NDArray[Any]) -> Any:
+    """The array in the model's library and on its device."""
+    if is_torch(model):
+        return sys.modules["torch"].from_numpy(array).to(model.device)
+    if is_cupy(model):
+        with model.device:
+            return sys.modules["cupy"].asarray(array)
+    if is_jax(model):
+        return sys.modules["jax"].device_put(array, next(iter(model.devices())))
+    return array
+
+
+def existing_path(path: str | os.PathLike[str]) -> Path:
+    if not Path(path).exists():
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), os.fspath(path))
+    return Path(path)

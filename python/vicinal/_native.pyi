@@ -1,0 +1,117 @@
+# The compiled module. An Array is a DLPack capsule, or anything that gives one, and a Stream is the
+# address of a CUDA stream.
+
+from collections.abc import Callable, Sequence
+from os import PathLike
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+Array: TypeAlias = Any
+Stream: TypeAlias = int
+Form: TypeAlias = tuple[str, int, float, float, Array]
+Data: TypeAlias = PathLike[str] | tuple[Graph, Any, Array, Array]
+
+version: str
+
+def why_no_gpu() -> str: ...
+
+class Runtime:
+    def __init__(self, gpu: int | None, allocate: Callable[[int], Array] | None = None) -> None: ...
+    def empty_like(self, stream: Stream, like: Array, /) -> Array: ...
+    def synchronize(self, stream: Stream, /) -> None: ...
+    def fingerprint(self, stream: Stream, array: Array, /) -> int: ...
+
+class Graph:
+    nodes: int
+    edges: int
+    weighted: bool
+    @staticmethod
+    def of(
+        nodes: int, sources: Array, targets: Array, weights: Array, undirected: bool
+    ) -> Graph: ...
+    @staticmethod
+    def read(path: PathLike[str], undirected: bool, /) -> Graph: ...
+    def edge_list(self) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any] | None]: ...
+
+def owners(
+    runtime: Runtime, stream: Stream, graph: Graph, ranks: int, by_community: bool, /
+) -> NDArray[Any]: ...
+
+class Aggregator:
+    def __init__(
+        self, runtime: Runtime, stream: Stream, graph: Graph, reduce: str, tuned: bool, /
+    ) -> None: ...
+    def run(self, stream: Stream, input: Array, output: Array, /) -> None: ...
+
+class Side:
+    rows: int
+    entries: int
+    edges: int
+    @staticmethod
+    def of(
+        runtime: Runtime,
+        stream: Stream,
+        sources: Array,
+        targets: Array,
+        source_count: int,
+        target_count: int,
+        renews_loops: bool,
+        /,
+    ) -> Side: ...
+    def tuned(self, stream: Stream, /) -> Side: ...
+    def transposed(self, stream: Stream, /) -> Side: ...
+    def to_entries(self, stream: Stream, of_edges: Array, of_entries: Array, /) -> None: ...
+    def to_edges(self, stream: Stream, of_entries: Array, of_edges: Array, /) -> None: ...
+    def gather(
+        self,
+        stream: Stream,
+        input: Array,
+        output: Array,
+        sign: int,
+        weights: Array,
+        row_scale: Array,
+        own: Array,
+        own_scale: Array,
+        bias: Array,
+    ) -> None: ...
+    def extreme_gradient(
+        self,
+        stream: Stream,
+        outgoing: Side,
+        weights: Sequence[Array],
+        input: Array,
+        output: Array,
+        output_gradient: Array,
+        input_gradient: Array,
+        /,
+    ) -> None: ...
+    def dot(self, stream: Stream, sources: Array, targets: Array, output: Array, /) -> None: ...
+    def softmax(self, stream: Stream, input: Array, output: Array, gradient: Array) -> None: ...
+    def attend(
+        self, stream: Stream, form: Form, inputs: Sequence[Array], output: Array, log_sums: Array, /
+    ) -> None: ...
+    def attention_gradient(
+        self,
+        stream: Stream,
+        outgoing: Side,
+        form: Form,
+        inputs: Sequence[Array],
+        output: Array,
+        log_sums: Array,
+        output_gradient: Array,
+        gradients: Sequence[Array],
+        /,
+    ) -> None: ...
+
+class Checkpoint:
+    weights: dict[str, NDArray[Any]]
+    normalizes_features: bool
+    @staticmethod
+    def read(path: PathLike[str], /) -> Checkpoint: ...
+    def save(self, path: PathLike[str], /) -> None: ...
+
+def train(
+    data: Data, options: dict[str, Any], on_epoch: Callable[..., None], /
+) -> tuple[str, Checkpoint]: ...
+def predict(data: Data, checkpoint: Checkpoint, options: dict[str, Any], /) -> NDArray[Any]: ...

@@ -1,0 +1,208 @@
+"""Training and predicting, as the commands do them."""
+
+import json
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, Literal, TypeVar
+
+from vicinal import _dataset, _native
+from vicinal._arrays import existing_path, gpu_of, like
+from vicinal.errors import InputError
+from vicinal.graph import graph_for
+from vicinal.model import Epoch, Model
+
+Result = TypeVar("Result")
+Kind = Literal["gcn", "sage", "gin", "sgc", "tag", "gat", "gatv2", "agnn", "appnp"]
+Precision = Literal["fp32", "tf32", "bf16", "fp16"]
+Exchange = Literal["auto", "direct", "pipelined", "bulk"]
+
+LEAST = {"epochs": 1, "patience": 1, "ranks": 1, "threads": 1, "gpu_memory": 1, "seed": 0}
+
+
+def train(
+    data: Any,
+    features: Any = None,
+    labels: Any = None,
+    split: Any = None,
+    *,
+    model: Kind = "gcn",
+    layers: int | None = None,
+    hidden: int | None = None,
+    heads: int | None = None,
+    hops: int | None = None,
+    epsilon: float | None = None,
+    alpha: float | None = None,
+    aggregator: Literal["mean", "sum", "max", "min"] | None = None,
+    residual: bool = False,
+    norm: Literal["none", "layer", "batch"] = "none",
+    dropout: float | None = None,
+    attention_dropout: float | None = None,
+    rate: float | None = None,
+    weight_decay: float | None = None,
+    epochs: int = 200,
+    patience: int | None = None,
+    task: Literal["class", "multilabel", "regression"] | None = None,
+    metric: Literal["accuracy", "f1", "roc-auc", "rmse"] | None = None,
+    seed: int = 0,
+    normalize_features: bool = False,
+    undirected: bool = False,
+    out: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+    device: Any = "auto",
+    precision: Precision = "fp32",
+    threads: int | None = None,
+    ranks: int = 1,
+    partition: str = "communities",
+    exchange: Exchange = "auto",
+    gpu_memory: int | None = None,
+    progress: bool = False,
+    on_epoch: Callable[[Epoch], object] | None = None,
+) -> Model:
+    """Train a model on a graph's labelled nodes.
+
+    Other Python threads run meanwhile, and Ctrl-C ends it after the epoch in hand. The keywords are
+    the options of `vicinal train`, and None leaves one to the model's recipe.
+
+    Args:
+        data: A data set's folder, a PyG `Data`, or a graph in any form that `Graph` takes.
+        features: A row for each node, dense or sparse. By default `data.x`.
+        labels: A class for each node, -1 for none; or a row of 0s and 1s, or of numbers. By default
+            `data.y`.
+        split: For each node 0 (train), 1 (valid), 2 (test) or -1; or a mapping from "train",
+            "valid" and "test" to masks or node ids. By default `data`'s masks, or else a stratified
+            split dealt by `seed`.
+        out: A folder for the checkpoint, the metrics and their curves.
+        device: "auto", "cpu", "cuda", "cuda:N" or a `torch.device`.
+        ranks: Threads to spread the graph over, a GPU to each.
+        gpu_memory: The most bytes that a rank may hold.
+        progress: Show it on standard error.
+        on_epoch: Called after each epoch, on another thread. What it raises ends the run.
+    """
+    options = checked(dict(locals()))
+    if isinstance(data, str | os.PathLike) and features is None:
+        if labels is not None or split is not None:
+            raise InputError("a data set's folder has its own labels and split; give features too")
+        source: _native.Data = existing_path(data)
+    else:
+        features = features_of(data, features)
+        labels = getattr(data, "y", None) if labels is None else labels
+        split = _dataset.split_of_data(data) if split is None else split
+        if labels is None:
+            raise InputError("there are no labels to learn; give labels")
+        nodes = _dataset.count_rows(features)
+        source = (
+            graph_for(data, nodes)._rows,
+            placed(features, options),
+            _dataset.host_labels(labels, nodes),
+            None if split is None else _dataset.host_split(split, nodes),
+        )
+
+    history: list[Epoch] = []
+    interrupted = threading.Event()
+
+    def after_epoch(*values: Any) -> None:
+        history.append(Epoch(*values))
+        if on_epoch is not None:
+            on_epoch(history[-1])
+        if interrupted.is_set():
+            raise KeyboardInterrupt
+
+    report, checkpoint = aside(lambda: _native.train(source, options, after_epoch), interrupted)
+    return Model(checkpoint, json.loads(report), history)
+
+
+def predict(
+    data: Any,
+    checkpoint: Model | str | os.PathLike[str],
+    features: Any = None,
+    *,
+    embeddings: bool = False,
+    normalize_features: bool = False,
+    undirected: bool = False,
+    device: Any = "auto",
+    precision: Precision = "fp32",
+    threads: int | None = None,
+    ranks: int = 1,
+    partition: str = "communities",
+    exchange: Exchange = "auto",
+    gpu_memory: int | None = None,
+) -> Any:
+    """Apply a model to every node of a graph, which need not be the one that it was trained on.
+
+    Args:
+        data: As for `train`, and so are `features` and the keywords.
+        checkpoint: What `train` gave, or the path of a `model.safetensors` or its folder.
+        embeddings: Give what the last layer reads instead.
+        normalize_features: For a model from PyG; one of ours remembers.
+
+    Returns:
+        A float32 row for each node: the probability of each class or label, or the values of a
+        regression. It is in the features' library and on their device, or else in NumPy.
+    """
+    options = checked(dict(locals()))
+    model = checkpoint if isinstance(checkpoint, Model) else Model.load(checkpoint)
+    options["normalize_features"] = normalize_features or model._checkpoint.normalizes_features
+    if isinstance(data, str | os.PathLike) and features is None:
+        source: _native.Data = existing_path(data)
+    else:
+        features = features_of(data, features)
+        graph = graph_for(data, _dataset.count_rows(features))
+        source = graph._rows, placed(features, options), None, None
+    return like(features, aside(lambda: _native.predict(source, model._checkpoint, options)))
+
+
+def features_of(data: Any, given: Any) -> Any:
+    features = getattr(data, "x", None) if given is None else given
+    if features is None:
+        raise InputError("the graph has no features; give features, a row for each node")
+    return features
+
+
+def checked(options: dict[str, Any]) -> dict[str, Any]:
+    for name, least in LEAST.items():
+        if hasattr(options.get(name), "__index__") and options[name] < least:
+            raise InputError(f"{name} is {options[name]}, but must be at least {least}")
+    options["device"], numbered, number = str(options["device"]).partition(":")
+    if numbered and (
+        options["device"] != "cuda" or not number.isdecimal() or options["ranks"] != 1
+    ):
+        raise InputError("device must be auto, cpu, cuda or, for one rank, cuda:N")
+    options["gpu"] = int(number) if numbered else None
+    return options
+
+
+def placed(features: Any, options: dict[str, Any]) -> Any:
+    """Features on a GPU stay there if they are used as they are. That GPU does the work."""
+    gpu = gpu_of(features)
+    if options["gpu"] is None:
+        options["gpu"] = gpu
+    stays = (
+        options["device"] != "cpu"
+        and options["gpu"] == gpu
+        and options["ranks"] == 1
+        and options["precision"] in ("fp32", "tf32")
+        and not options["normalize_features"]
+    )
+    return (stays and _dataset.features_in_place(features)) or _dataset.host_features(features)
+
+
+def aside(work: Callable[[], Result], interrupted: threading.Event | None = None) -> Result:
+    """Run on another thread. This one is then free to take Ctrl-C, and keeps its current GPU and
+    its number of OpenMP threads."""
+    outcome: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, name="vicinal").start()
+    try:
+        return outcome.result()
+    finally:
+        if interrupted is not None:
+            interrupted.set()
+        outcome.exception()  # waits for the work to let go of its memory

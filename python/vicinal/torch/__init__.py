@@ -1,0 +1,39 @@
+"""PyG's layers on Vicinal's kernels, and the ops to write more.
+
+    from vicinal.torch import GCNConv  # was: from torch_geometric.nn import GCNConv
+
+Wherever a graph is expected it may be an `edge_index`, a sparse `adj_t`, a `vicinal.Graph`, or a
+rank's `Share` of one.
+"""
+
+try:
+    import torch  # noqa: F401
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(
+        "vicinal.torch needs PyTorch: pip install torch", name="torch"
+    ) from error
+
+from vicinal.graph import Graph
+from vicinal.torch.attention import AGNNConv, GATConv, GATv2Conv
+from vicinal.torch.distributed import Share, distribute
+from vicinal.torch.functional import aggregate, edge_dot, edge_softmax
+from vicinal.torch.spatial import GINConv, SAGEConv
+from vicinal.torch.spectral import APPNP, GCNConv, SGConv, TAGConv
+
+__all__ = [
+    "APPNP",
+    "AGNNConv",
+    "GATConv",
+    "GATv2Conv",
+    "GCNConv",
+    "GINConv",
+    "Graph",
+    "SAGEConv",
+    "SGConv",
+    "Share",
+    "TAGConv",
+    "aggregate",
+    "distribute",
+    "edge_dot",
+    "edge_softmax",
+]

@@ -1,0 +1,257 @@
+"""A graph in any of its forms, checked against the features. torch.compile traces all of this."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from vicinal.errors import InputError
+from vicinal.graph import Graph
+from vicinal.torch import _choice_ops, _norm, _plan_ops, _sum_ops
+from vicinal.torch._planner import edges_of_matrix
+from vicinal.torch.distributed import Share
+
+FLOATS = torch.float32, torch.bfloat16, torch.float16
+INTEGERS = torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8
+EXTREMES = "max", "min"
+
+Adjacency = Tensor | Graph | Share
+
+
+def require_floats(x: Any, name: str, like: Tensor | None = None) -> None:
+    if not isinstance(x, Tensor) or x.layout != torch.strided:
+        raise TypeError(f"{name} must be a dense tensor, not {getattr(x, 'layout', type(x))}")
+    if x.dtype not in FLOATS:
+        raise TypeError(f"{name} is {x.dtype}; convert it to float32, or to a 16-bit float")
+    if x.dim() == 0:
+        raise InputError(f"{name} is a single number, but must have rows")
+    if like is not None and x.device != like.device:
+        raise InputError(f"{name} is on {x.device}, but the features are on {like.device}")
+
+
+def autocast(x: Tensor) -> Tensor:
+    kind = x.device.type
+    return x.to(torch.get_autocast_dtype(kind)) if torch.is_autocast_enabled(kind) else x
+
+
+class Halo(NamedTuple):
+    """A share's, for ops that need its rows at hand."""
+
+    key: int
+    rows: int
+
+    def extend(self, x: Tensor) -> Tensor:
+        return _sum_ops.exchange.overload(x, self.key, x.size(0) + self.rows, False)
+
+
+class Propagation(NamedTuple):
+    """One step along the edges. Call it with a row for each source, in the second last axis."""
+
+    plan: Tensor
+    factors: Tensor | None  # on each edge, unless the plan holds them
+    reduce: str
+    sources: int
+    targets: int
+    is_weighted: bool
+    halo: Halo | None
+
+    @property
+    def is_linear(self) -> bool:
+        return self.reduce not in EXTREMES
+
+    def __call__(self, x: Tensor, bias: Tensor | None = None) -> Tensor:
+        if x.size(-2) != self.sources:
+            raise InputError(f"x has {x.size(-2)} rows, but the graph {self.sources} source nodes")
+        x = autocast(x)
+        if x.dim() > 2:
+            rows = x.movedim(-2, 0)
+            out = torch.unflatten(self(rows.flatten(1)), 1, rows.shape[1:])
+            out = out.movedim(0, -2).contiguous()
+            return out if bias is None else out + bias
+        if self.halo is not None:
+            x = self.halo.extend(x)
+        if self.is_linear:
+            fused = bias if bias is not None and bias.dtype == x.dtype else None
+            out = _sum_ops.edge_sum.overload(x, self.plan, self.factors, fused, self.targets, False)
+            return out if fused is bias or bias is None else out + bias
+        # The gradient finds the winning messages by their values, which rounding would change.
+        wide = x.float() if self.is_weighted else x
+        out = _choice_ops.edge_extreme.overload(wide, self.plan, self.targets).to(x.dtype)
+        return out if bias is None else out + bias
+
+
+class Edges:
+    """Args:
+    like: A tensor on the device that does the work.
+    sources, targets: Their numbers, where the caller knows them.
+    flipped: Messages go from the second row of edge_index to the first.
+    """
+
+    def __init__(
+        self,
+        graph: Adjacency,
+        like: Tensor,
+        sources: int | None,
+        targets: int | None,
+        flipped: bool = False,
+    ) -> None:
+        self.like, self.flipped = like, flipped
+        self.index: Tensor | None = None
+        self.values: Tensor | None = None  # of a sparse matrix
+        self.halo: Halo | None = None
+        self.key, self.has_stored_weights = -1, False
+        size: tuple[int, int] | None = None
+        if isinstance(graph, Tensor):
+            if graph.device != like.device:
+                raise InputError(
+                    f"the graph is on {graph.device}, but the features are on {like.device}"
+                )
+            if graph.layout != torch.strided:
+                size = graph.size(-1), graph.size(0)
+                graph, self.values = edges_of_matrix(graph)
+            elif graph.dtype not in INTEGERS:
+                raise TypeError(f"edge_index must be of integers, not of {graph.dtype}")
+            elif graph.dim() != 2 or graph.size(0) != 2:
+                raise InputError(f"edge_index must be [2, edges], not {list(graph.shape)}")
+            self.count = graph.size(1)
+            self.index = graph.as_tensor() if hasattr(graph, "as_tensor") else graph  # EdgeIndex
+        elif isinstance(graph, (Graph, Share)):
+            size = graph.num_nodes, graph.num_nodes
+            if isinstance(graph, Share):
+                self.halo, graph = Halo(graph._local._key, graph.halo_rows), graph._local
+            self.key, self.count = graph._key, graph.num_edges
+            self.has_stored_weights = graph._weighted
+        else:
+            raise TypeError(
+                "a graph must be an edge_index, a torch sparse adj_t, a vicinal.Graph or a Share, "
+                f"not {type(graph).__name__}"
+            )
+        if flipped and (self.values is not None or self.halo is not None):
+            raise InputError("flow='target_to_source' needs an edge_index or a Graph")
+        self.sources, self.targets = settled_size(size, sources, targets)
+
+    def ends(self) -> Tensor:
+        """Sources above targets, as int64."""
+        index = self._stored()[0] if self.index is None else self.index.long()
+        return index.flip(0) if self.flipped else index
+
+    def extend(self, x: Tensor) -> Tensor:
+        """The sources' matrix as `plan` reads it: with a share's halo."""
+        return x if self.halo is None else self.halo.extend(x)
+
+    def plan(
+        self,
+        reduce: str = "sum",
+        loops: str = "keep",
+        weights: Tensor | None = None,
+        *,
+        stored_weights: bool = False,
+        normalizes: bool = False,
+        fill: float = 1.0,
+        exchanges: bool = False,
+        lasting: bool = False,
+    ) -> Tensor:
+        compiled = torch.compiler.is_compiling()
+        run = _plan_ops.plan.overload if compiled else _plan_ops.plan.body
+        if compiled and weights is not None and weights.requires_grad:
+            weights = weights.detach()
+        return run(
+            self.like.detach() if self.index is None else self.index,
+            self.key,
+            weights,
+            stored_weights,
+            self.sources + (0 if self.halo is None or exchanges else self.halo.rows),
+            self.targets,
+            self.flipped,
+            loops,
+            reduce,
+            normalizes,
+            fill,
+            exchanges,
+            lasting,
+            compiled,
+        )
+
+    def propagation(
+        self,
+        reduce: str,
+        weights: Tensor | None = None,
+        *,
+        reads_stored_weights: bool = True,
+        normalizes: bool = False,
+        adds_loops: bool = False,
+        fill: float = 1.0,
+        lasting: bool = False,
+        shows_factors: bool = False,
+    ) -> Propagation:
+        """Weights that take no gradient become part of the plan, unless `shows_factors`."""
+        weights = self._checked(weights)
+        stored = weights is None and reads_stored_weights and self.has_stored_weights
+        loops = "keep" if not adds_loops else "renew" if self.values is None else "add"
+        is_learnt = weights is not None and weights.requires_grad and torch.is_grad_enabled()
+        factors = None
+        exchanges = False
+        if is_learnt or shows_factors:
+            if reduce in EXTREMES:
+                raise NotImplementedError(f"{reduce} has no gradient or dropout for edge weights")
+            if weights is None:
+                ones = self.like.new_ones(self.count, dtype=torch.float32)
+                weights = self._stored()[1] if stored else ones
+            plan = self.plan(reduce, loops, lasting=lasting)
+            factors = self._gcn(weights.float(), loops, fill) if normalizes else weights.float()
+        else:
+            exchanges = self.halo is not None and reduce not in EXTREMES
+            plan = self.plan(
+                reduce,
+                loops,
+                weights,
+                stored_weights=stored,
+                normalizes=normalizes,
+                fill=fill,
+                exchanges=exchanges,
+                lasting=lasting,
+            )
+        is_weighted = normalizes or stored or weights is not None
+        halo = None if exchanges else self.halo
+        return Propagation(plan, factors, reduce, self.sources, self.targets, is_weighted, halo)
+
+    def _stored(self) -> tuple[Tensor, Tensor]:
+        return _plan_ops.graph_edges.overload(self.like.detach(), self.key, self.count)
+
+    def _checked(self, weights: Tensor | None) -> Tensor | None:
+        if weights is None:
+            return self.values
+        if self.values is not None:
+            raise InputError("a sparse adj_t has weights of its own; leave out edge_weight")
+        if not isinstance(weights, Tensor) or weights.is_complex():
+            raise TypeError(f"edge_weight must be a real tensor, not {type(weights).__name__}")
+        if weights.device != self.like.device:
+            raise InputError(
+                f"edge_weight is on {weights.device}, but the features are on {self.like.device}"
+            )
+        if weights.shape not in ((self.count,), (self.count, 1)):
+            raise InputError(
+                f"edge_weight must be [{self.count}], one to an edge, not {list(weights.shape)}"
+            )
+        return weights if weights.dim() == 1 else weights.squeeze(1)
+
+    def _gcn(self, weights: Tensor, loops: str, fill: float) -> Tensor:
+        plan, ends = self.plan("sum", loops), self.ends()
+        weights = _norm.with_loop_weights(ends, weights, self.targets, loops, fill)
+        ones = weights.new_ones(self.sources + (0 if self.halo is None else self.halo.rows), 1)
+        degrees = _sum_ops.edge_sum.overload(ones, plan, weights, None, self.targets, False)
+        roots = _sum_ops.inverse_roots.overload(degrees.squeeze(1))
+        return _norm.normalized(ends, weights, roots, loops, self.extend)
+
+
+def settled_size(
+    size: tuple[int, int] | None, sources: int | None, targets: int | None
+) -> tuple[int, int]:
+    if size is None:
+        if sources is None:
+            raise InputError("an edge_index does not say how many nodes there are; give num_nodes")
+        return sources, sources if targets is None else targets
+    for known, given, name in (size[0], sources, "source"), (size[1], targets, "target"):
+        if given is not None and given != known:
+            raise InputError(f"the graph has {known} {name} nodes, but there are rows for {given}")
+    return size

@@ -1,0 +1,41 @@
+"""The engine, on torch's memory and streams."""
+
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
+
+from vicinal import _native
+
+
+@cache
+def runtime_of(device: torch.device) -> _native.Runtime:
+    if device.type not in ("cpu", "cuda"):
+        raise TypeError(f"Vicinal runs on cpu and cuda, not on {device.type}")
+
+    def allocate(size: int) -> Any:
+        return to_dlpack(torch.empty(size, dtype=torch.int8, device=device))
+
+    return _native.Runtime(device.index if device.type == "cuda" else None, allocate)
+
+
+def stream_of(device: torch.device) -> int:
+    # torch.cuda.current_stream costs as much as a launch.
+    return torch._C._cuda_getCurrentRawStream(device.index) if device.type == "cuda" else 0
+
+
+def is_capturing(device: torch.device) -> bool:
+    return device.type == "cuda" and torch.cuda.is_current_stream_capturing()
+
+
+def lent(tensor: Tensor | None) -> Any:
+    return None if tensor is None else to_dlpack(tensor.contiguous())
+
+
+def lent_rows(matrix: Tensor | None) -> Any:
+    """The kernels read rows at any distance, as long as each is in one piece."""
+    if matrix is not None and matrix.stride(1) == 1 and matrix.stride(0) >= matrix.size(1):
+        return to_dlpack(matrix)
+    return lent(matrix)

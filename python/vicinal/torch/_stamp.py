@@ -1,0 +1,49 @@
+"""Tells whether a tensor still holds what it held when it was planned for."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor
+
+from vicinal.torch._runtime import is_capturing, lent, runtime_of, stream_of
+
+
+class Stamp:
+    """torch counts the changes to a tensor, but misses those made through NumPy, in inference mode,
+    and by compiled code that reuses a buffer. So the contents are hashed, unless the count is known
+    to be sound: that spares a GPU a pass and a wait."""
+
+    def __init__(self, parts: Sequence[Tensor]) -> None:
+        self._looks = looks_of(parts)
+        self._hashes = hashes_of(parts)
+
+    def fits(self, parts: Sequence[Tensor], compiled: bool) -> bool:
+        looks = looks_of(parts)
+        first = parts[0]
+        if is_capturing(first.device):  # nothing can be read then
+            return looks == self._looks
+        if looks == self._looks and first.is_cuda and not compiled and not first.is_inference():
+            return True
+        if hashes_of(parts) != self._hashes:
+            return False
+        self._looks = looks
+        return True
+
+
+def looks_of(parts: Sequence[Tensor]) -> list[Any]:
+    return [
+        (part.data_ptr(), part.shape, part.stride(), 0 if part.is_inference() else part._version)
+        for part in parts
+    ]
+
+
+def hashes_of(parts: Sequence[Tensor]) -> list[Any]:
+    device = parts[0].device
+    runtime, stream = runtime_of(device), stream_of(device)
+    words = [part.float() if part.is_floating_point() else whole(part) for part in parts]
+    return [(word.shape, device, runtime.fingerprint(stream, lent(word))) for word in words]
+
+
+def whole(ids: Tensor) -> Tensor:
+    """As int32 or int64."""
+    return ids if ids.element_size() >= 4 else ids.int()

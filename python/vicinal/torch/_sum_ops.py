@@ -1,0 +1,135 @@
+"""Sums over edges. Each one's gradient is another of them, so any order of gradient exists."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from vicinal.graph import by_key
+from vicinal.torch import _norm
+from vicinal.torch._library import Op
+from vicinal.torch._plan import plan_of
+from vicinal.torch._planner import halos
+from vicinal.torch._runtime import lent, lent_rows
+
+Gradients = tuple[Tensor | None, ...]
+
+
+@Op
+def edge_sum(
+    x: Tensor, plan: Tensor, weights: Tensor | None, bias: Tensor | None, rows: int, back: bool
+) -> Tensor:
+    """At the targets, or if `back` at the sources and without a bias."""
+    found = plan_of(plan)
+    return found.sum_transposed(x, weights) if back else found.sum(x, weights, bias)
+
+
+@edge_sum.shapes
+def _(x: Tensor, plan: Tensor, weights: object, bias: object, rows: int, back: bool) -> Tensor:
+    return x.new_empty(rows, x.size(1))
+
+
+def keep_for_sum(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    x, ctx.plan, weights, _, _, ctx.back = inputs
+    ctx.rows = x.size(0)
+    ctx.save_for_backward(x if weights is not None and weights.requires_grad else None, weights)
+
+
+def sum_gradients(ctx: Any, gradient: Tensor) -> Gradients:
+    x, weights = ctx.saved_tensors
+    of_x = of_weights = of_bias = None
+    if ctx.needs_input_grad[0]:
+        of_x = edge_sum.overload(gradient, ctx.plan, weights, None, ctx.rows, not ctx.back)
+    if ctx.needs_input_grad[2]:
+        sources, targets = (gradient, x) if ctx.back else (x, gradient)
+        of_weights = edge_dot.overload(sources, targets, ctx.plan, weights.size(0))
+    if ctx.needs_input_grad[3]:
+        of_bias = gradient.sum(0)
+    return of_x, None, of_weights, of_bias, None, None
+
+
+edge_sum.gradient(sum_gradients, keep_for_sum)
+
+
+@Op
+def edge_dot(sources: Tensor, targets: Tensor, plan: Tensor, edges: int) -> Tensor:
+    """As float32, and under a mean divided by the target's degree."""
+    found = plan_of(plan)
+    structure = found.local.structure
+    dots = sources.new_empty(structure.side().entries, dtype=torch.float32)
+    structure.side().dot(
+        structure.stream(), lent_rows(sources), lent_rows(found.scaled(targets)), lent(dots)
+    )
+    return structure.to_edges(dots)
+
+
+@edge_dot.shapes
+def _(sources: Tensor, targets: Tensor, plan: Tensor, edges: int) -> Tensor:
+    return sources.new_empty(edges, dtype=torch.float32)
+
+
+def keep_for_dot(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    ctx.save_for_backward(*inputs[:2])
+    ctx.plan = inputs[2]
+
+
+def dot_gradients(ctx: Any, gradient: Tensor) -> Gradients:
+    sources, targets = ctx.saved_tensors
+    of_sources = of_targets = None
+    if ctx.needs_input_grad[0]:
+        of_sources = edge_sum.overload(targets, ctx.plan, gradient, None, sources.size(0), True)
+    if ctx.needs_input_grad[1]:
+        of_targets = edge_sum.overload(sources, ctx.plan, gradient, None, targets.size(0), False)
+    return of_sources, of_targets, None, None
+
+
+edge_dot.gradient(dot_gradients, keep_for_dot)
+
+
+@Op
+def exchange(x: Tensor, key: int, rows: int, back: bool) -> Tensor:
+    """A share's own rows followed by its halo; or if `back`, the halo added to its owners' rows."""
+    halo = halos[by_key[key]]
+    if back:
+        return halo.add_returned(halo.send_back(x[rows:]), x[:rows])
+    return halo.extend(x).contiguous()
+
+
+@exchange.shapes
+def _(x: Tensor, key: int, rows: int, back: bool) -> Tensor:
+    return x.new_empty(rows, x.size(1))
+
+
+def keep_for_exchange(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    x, ctx.key, _, ctx.back = inputs
+    ctx.rows = x.size(0)
+
+
+def exchange_gradients(ctx: Any, gradient: Tensor) -> Gradients:
+    return exchange.overload(gradient, ctx.key, ctx.rows, not ctx.back), None, None, None
+
+
+exchange.gradient(exchange_gradients, keep_for_exchange)
+
+
+@Op
+def inverse_roots(degrees: Tensor) -> Tensor:
+    """An op, so that compiled code refuses a negative degree too."""
+    return _norm.inverse_roots(degrees, may_be_negative=True)
+
+
+@inverse_roots.shapes
+def _(degrees: Tensor) -> Tensor:
+    return torch.empty_like(degrees)
+
+
+def keep_for_roots(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    ctx.save_for_backward(output)
+
+
+def root_gradients(ctx: Any, gradient: Tensor) -> Tensor:
+    roots: Tensor = ctx.saved_tensors[0]
+    return -0.5 * roots**3 * gradient
+
+
+inverse_roots.gradient(root_gradients, keep_for_roots)

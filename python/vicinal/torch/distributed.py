@@ -1,0 +1,228 @@
+"""One graph across the ranks of torch.distributed."""
+
+import copy
+import os
+from typing import Any, NoReturn
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from numpy.typing import NDArray
+from torch import Tensor
+
+from vicinal import _native
+from vicinal._arrays import is_of, is_sparse, to_numpy
+from vicinal.errors import InputError, VicinalError
+from vicinal.graph import Graph, graph_for
+from vicinal.torch._halo import Halo
+from vicinal.torch._planner import halos
+from vicinal.torch._runtime import runtime_of, stream_of
+
+
+class Share:
+    """A rank's nodes, and the edges that end at them. It takes the place of `edge_index` in any
+    layer or op, which then fetches its neighbours' rows from their owners. All ranks must make the
+    same calls, forward and backward.
+
+    Attributes:
+        nodes: Each row's id in the whole graph, ascending.
+        edges: Each edge's place in the whole graph's list.
+        halo_rows: How many rows come from other ranks in each layer.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        owners: NDArray[Any],
+        group: dist.ProcessGroup | None,
+        device: torch.device,
+    ) -> None:
+        self._group, self._device, self._all_nodes = group, device, graph.num_nodes
+        rank, ranks = dist.get_rank(group), dist.get_world_size(group)
+        (sources, targets), weights = graph._list
+        is_own = owners == rank
+        nodes, edges = np.flatnonzero(is_own), np.flatnonzero(is_own[targets])
+        is_local = is_own[sources[edges]]
+        remote = edges[~is_local]
+        edges = np.concatenate([remote, edges[is_local]])
+
+        is_needed = np.zeros_like(is_own)
+        is_needed[sources[remote]] = True
+        halo = np.flatnonzero(is_needed)
+        halo = halo[np.argsort(owners[halo], kind="stable")]
+        rows = np.empty(len(owners), np.int32)
+        rows[np.concatenate([nodes, halo])] = np.arange(len(nodes) + len(halo))
+
+        received = np.bincount(owners[halo], minlength=ranks).tolist()
+        sent = self._trade(np.array(received), [1] * ranks, [1] * ranks).tolist()
+        wanted = torch.from_numpy(rows[self._trade(halo, received, sent)]).long().split(sent)
+        self._local = Graph(
+            np.stack([rows[sources[edges]], rows[targets[edges]]]),
+            len(nodes) + len(halo),
+            None if weights is None else weights[edges],
+        )
+        halos[self._local] = Halo(len(nodes), list(wanted), received, len(remote), group)
+        self.nodes, self.edges = torch.from_numpy(nodes), torch.from_numpy(edges)
+        self.num_nodes, self.num_edges, self.halo_rows = len(nodes), len(edges), len(halo)
+
+    def mean(self, values: Tensor) -> Tensor:
+        """The mean of all ranks' values, such as each training node's loss.
+
+        Its gradient is scaled so that the average which DistributedDataParallel takes over the
+        ranks is the gradient of that mean, however unevenly the values are spread.
+        """
+        total = values.sum(dtype=torch.float32)
+        sums = torch.stack([total.detach().double(), total.new_tensor(values.numel()).double()])
+        sums = sums.to(self._device)
+        dist.all_reduce(sums, group=self._group)
+        whole, count = sums.to(total.device)
+        ranks = dist.get_world_size(self._group)
+        mean: Tensor = (whole + ranks * (total - total.detach())) / count
+        return mean.float()
+
+    def gather(self, rows: Tensor) -> Tensor:
+        """Every rank's rows, on all ranks, in the order of the whole graph. It has no gradient."""
+        if rows.dim() == 0 or len(rows) != self.num_nodes:
+            raise InputError(f"{list(rows.shape)} lacks a row for each of {self.num_nodes} nodes")
+        whole = rows.new_zeros(self._all_nodes, *rows.shape[1:], device=self._device)
+        whole[self.nodes] = rows.detach().to(self._device)
+        # One rank writes each byte, so adding bytes moves any type exactly.
+        dist.all_reduce(whole.view(-1).view(torch.uint8), group=self._group)
+        return whole.to(rows.device)
+
+    def to(self, *_: object, **__: object) -> "Share":
+        """Itself, since it serves any device."""
+        return self
+
+    def __repr__(self) -> str:
+        return f"Share({self.num_nodes:,} nodes, {self.num_edges:,} edges, halo {self.halo_rows:,})"
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Share belongs to its process group; keep the graph and distribute again")
+
+    def __deepcopy__(self, _: object) -> "Share":
+        return self
+
+    def _trade(self, values: NDArray[Any], sent: list[int], received: list[int]) -> NDArray[Any]:
+        mine = torch.from_numpy(values).to(self._device, torch.int64)
+        theirs = mine.new_empty(sum(received))
+        dist.all_to_all_single(theirs, mine, received, sent, self._group)
+        return theirs.cpu().numpy()
+
+
+def distribute(
+    graph: Any,
+    *node_values: Any,
+    partition: Any = "communities",
+    device: torch.device | str | None = None,
+    group: dist.ProcessGroup | None = None,
+) -> Any:
+    """Give this rank its share of a graph, and its rows of each array.
+
+        share, x, y = distribute(edge_index, x, y)    # or: data = distribute(data)
+
+    All ranks call it with the same graph. Under `torchrun` it starts the default process group if
+    there is none: NCCL with a GPU for each rank, and otherwise Gloo.
+
+    Args:
+        graph: A PyG `Data`, or anything that makes a `Graph`.
+        node_values: Tensors or NumPy arrays with a row for each node. Of a memory-mapped array only
+            this rank's rows are read.
+        partition: "communities", which cuts few edges; "ranges" of ids; or each node's rank.
+        device: Where the rows go. By default they stay on theirs.
+
+    Returns:
+        The `Share`, followed by the rows if there are any. For a `Data`, a copy that holds this
+        rank's nodes and edges, with the `Share` as its `edge_index`.
+    """
+    device = None if device is None else torch.device(device)
+    if not dist.is_initialized():
+        start_group(device)
+    home = group_device(group, device)
+    is_data = is_of(graph, "torch_geometric.data", "Data")
+    if is_data:  # whose edge_weight counts only where a layer is given it
+        whole = Graph(graph.edge_index, graph.num_nodes)
+    else:
+        whole = graph_for(graph, len(node_values[0])) if node_values else as_graph(graph)
+    require_same(whole, home, group)
+    share = Share(whole, owners_of(whole, partition, home, group), group, home)
+
+    def take(values: Any, places: Tensor, count: int) -> Tensor:
+        if is_sparse(values) or len(values) != count:
+            raise InputError(f"an array to share out must be dense, with {count} rows")
+        if isinstance(values, Tensor):
+            return values[places].to(device)
+        return torch.from_numpy(np.asarray(values)[places.numpy()]).to(device)
+
+    rows = [take(values, share.nodes, whole.num_nodes) for values in node_values]
+    if not is_data:
+        return (share, *rows) if rows else share
+    data = copy.copy(graph)
+    for name, values in graph:
+        if isinstance(values, Tensor) and name != "edge_index":
+            if graph.is_node_attr(name):
+                values = take(values, share.nodes, whole.num_nodes)
+            elif graph.is_edge_attr(name):
+                values = take(values, share.edges, whole.num_edges)
+            data[name] = values.to(device)
+    data.edge_index, data.num_nodes = share, share.num_nodes
+    return (data, *rows) if rows else data
+
+
+def as_graph(graph: Any) -> Graph:
+    return graph if isinstance(graph, Graph) else Graph(graph)
+
+
+def start_group(device: torch.device | None) -> None:
+    if "RANK" not in os.environ:
+        raise VicinalError("there is no process group; start with torchrun, or init_process_group")
+    here = int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
+    if device is not None and device.type == "cuda" and torch.cuda.device_count() >= here:
+        gpu = int(os.environ.get("LOCAL_RANK", "0")) if device.index is None else device.index
+        torch.cuda.set_device(gpu)
+        dist.init_process_group("nccl", device_id=torch.device("cuda", gpu))
+    else:
+        dist.init_process_group("gloo")
+
+
+def group_device(group: dist.ProcessGroup | None, wanted: torch.device | None) -> torch.device:
+    """One that the group can send from."""
+    if dist.get_backend(group) != "nccl":
+        return torch.device("cpu")
+    is_named = wanted is not None and wanted.type == "cuda" and wanted.index is not None
+    return wanted if wanted and is_named else torch.device("cuda", torch.cuda.current_device())
+
+
+def require_same(graph: Graph, device: torch.device, group: dist.ProcessGroup | None) -> None:
+    """A rank with another graph would give wrong sums without a sign."""
+    cpu = runtime_of(torch.device("cpu"))
+    prints = [cpu.fingerprint(0, part) for part in graph._list if part is not None]
+    mine = torch.tensor([graph.num_nodes, sum(prints) % 2**63], device=device)
+    theirs = [torch.empty_like(mine) for _ in range(dist.get_world_size(group))]
+    dist.all_gather(theirs, mine, group)
+    for rank, other in enumerate(theirs):
+        if not torch.equal(other, theirs[0]):
+            raise InputError(f"rank {rank} has another graph than rank 0; give every rank the same")
+
+
+def owners_of(
+    graph: Graph, partition: Any, device: torch.device, group: dist.ProcessGroup | None
+) -> NDArray[Any]:
+    """As rank 0 decides."""
+    ranks = dist.get_world_size(group)
+    if not isinstance(partition, str):
+        owners = to_numpy(partition, "partition", "iu")
+        if owners.shape != (graph.num_nodes,) or ((owners < 0) | (owners >= ranks)).any():
+            raise InputError(
+                f"a partition gives each of {graph.num_nodes} nodes a rank under {ranks}"
+            )
+    elif partition not in ("communities", "ranges"):
+        raise InputError(f"there is no partition {partition!r}; choose communities or ranges")
+    elif dist.get_rank(group) == 0:
+        runtime, stream = runtime_of(device), stream_of(device)
+        owners = _native.owners(runtime, stream, graph._rows, ranks, partition == "communities")
+    else:
+        owners = np.zeros(graph.num_nodes, np.int32)
+    decided = torch.from_numpy(owners.astype(np.int32)).to(device)
+    dist.broadcast(decided, group=group, group_src=0)
+    return decided.cpu().numpy()

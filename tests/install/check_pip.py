@@ -1,0 +1,45 @@
+"""An sdist, a wheel from it, and that wheel in a new environment. `make test-install` runs this.
+
+The wheel is built for the CPU alone and unoptimised, in a fraction of the time. With
+VICINAL_FULL_WHEEL=1 it is built as a user's is.
+"""
+
+import json
+import os
+import sys
+
+from support.scripts import ROOT, run
+
+QUICK = "-Ccmake.define.VICINAL_CUDA=OFF", "-Ccmake.define.CMAKE_CXX_FLAGS_RELEASE=-DNDEBUG"
+PROGRAM = """
+import importlib.metadata, importlib.resources, sys, vicinal
+assert importlib.metadata.version("vicinal") == vicinal.__version__
+assert (importlib.resources.files(vicinal) / "py.typed").is_file()
+model = vicinal.train(sys.argv[1], device="cpu")
+print(model.test_accuracy, *vicinal.predict(sys.argv[1], model).shape)
+print(*{line.split()[-1] for line in open("/proc/self/maps") if ".so" in line})
+try:
+    import vicinal.torch
+except ModuleNotFoundError as error:
+    print(error)
+"""
+
+
+def test_a_wheel_from_the_sdist_trains_with_nothing_but_what_pip_brings(tmp_path, dataset):
+    run(sys.executable, "-m", "build", "--sdist", "--outdir", tmp_path, ROOT)
+    [sdist] = tmp_path.glob("*.tar.gz")
+    run(sys.executable, "-m", "venv", tmp_path / "venv")
+    tools = tmp_path / "venv" / "bin"
+    options = () if "VICINAL_FULL_WHEEL" in os.environ else QUICK
+    run(tools / "pip", "wheel", "--no-deps", *options, sdist, cwd=tmp_path, timeout=1800)
+    run(tools / "pip", "install", "--no-compile", *tmp_path.glob("*.whl"))
+
+    result, libraries, advice = run(
+        tools / "python", "-Ic", PROGRAM, dataset, cwd=tmp_path
+    ).splitlines()
+    assert result == "1.0 20 2"
+    needed = [path for path in libraries.split() if "blas" in path or "fmt" in path]
+    assert needed
+    assert all(path.startswith(str(tmp_path)) for path in needed)
+    assert "pip install torch" in advice
+    assert json.loads(run(tools / "vicinal", "train", dataset, "--json"))["test_accuracy"] == 1

@@ -1,0 +1,129 @@
+// Plans of a list of edges between two sets of nodes. tests/python checks their gradients.
+#include "vicinal/ops/listed/listed.hpp"
+
+#include <algorithm>
+#include <tuple>
+
+#include "tests/support/checks.hpp"
+#include "tests/support/devices.hpp"
+#include "tests/support/samples.hpp"
+
+namespace vicinal::test {
+namespace {
+
+struct Sizes {
+  Index sources;
+  Index targets;
+  Index edges;
+};
+
+constexpr std::array<Sizes, 6> all_sizes{
+    {{0, 0, 0}, {0, 5, 0}, {5, 0, 0}, {1, 1, 3}, {300, 7, 9000}, {6, 256, 500}}};
+
+/// An entry's row, column and number.
+using Entry = std::tuple<Index, Index, Index>;
+
+class Listed : public OnDevice {
+ protected:
+  static std::vector<Index> ids(Index count, Index edges, std::uint64_t seed) {
+    std::vector<Index> drawn(edges);
+    for (Index e = 0; e < edges; ++e) drawn[e] = RandomKey(seed)[e].below(count);
+    return drawn;
+  }
+
+  SortedEdges sort(const std::vector<Index>& sources, const std::vector<Index>& targets,
+                   Sizes sizes, bool renews_loops = false) {
+    return sort_by_target(context(), {upload(Tensor::of(sources)), upload(Tensor::of(targets)),
+                                      sizes.sources, sizes.targets, renews_loops});
+  }
+
+  std::vector<Entry> entries_of(const SortedEdges& edges) {
+    EXPECT_EQ(values_of<Index>(download(edges.offsets)), values_of<Index>(edges.matrix.offsets));
+    const auto rows = values_of<NodeId>(entry_rows(edges.matrix));
+    const auto columns = values_of<NodeId>(download(edges.matrix.indices));
+    const auto numbers = values_of<Index>(download(edges.numbers));
+    std::vector<Entry> entries(rows.size());
+    for (std::size_t e = 0; e < rows.size(); ++e) entries[e] = {rows[e], columns[e], numbers[e]};
+    return entries;
+  }
+};
+VICINAL_ON_CPU_AND_GPU(Listed);
+
+TEST_P(Listed, EdgesAreSortedByOneEndThenTheOtherThenTheirNumber) {
+  for (const Sizes sizes : all_sizes) {
+    for (const bool renews_loops : {false, true}) {
+      const auto sources = ids(sizes.sources, sizes.edges, 1);
+      const auto targets = ids(sizes.targets, sizes.edges, 2);
+      std::vector<Entry> wanted;
+      for (Index e = 0; e < sizes.edges; ++e) {
+        if (!renews_loops || sources[e] != targets[e])
+          wanted.emplace_back(targets[e], sources[e], e);
+      }
+      for (Index node = 0; renews_loops && node < std::min(sizes.sources, sizes.targets); ++node) {
+        wanted.emplace_back(node, node, sizes.edges + node);
+      }
+      const SortedEdges sorted = sort(sources, targets, sizes, renews_loops);
+      std::ranges::sort(wanted);
+      EXPECT_EQ(entries_of(sorted), wanted);
+      for (auto& [row, column, number] : wanted) std::swap(row, column);
+      std::ranges::sort(wanted);
+      EXPECT_EQ(entries_of(transpose(context(), sorted)), wanted);
+    }
+  }
+}
+
+TEST_P(Listed, AStrayEndIsNamed) {
+  EXPECT_TRUE(refuses<RangeError>([&] { sort({0, 3}, {0, 0}, {3, 9}); }, "source of edge 1 is 3"));
+  EXPECT_TRUE(refuses<RangeError>([&] { sort({0}, {-1}, {3, 9}); }, "target of edge 0 is -1"));
+  EXPECT_TRUE(refuses([&] { sort({0}, {0, 0}, {3, 9}); }, "two like"));
+}
+
+TEST_P(Listed, SumsAndDotsFollowTheListWhetherTunedOrNot) {
+  for (const Sizes sizes : all_sizes) {
+    const auto sources = ids(sizes.sources, sizes.edges, 1);
+    const auto targets = ids(sizes.targets, sizes.edges, 2);
+    const Tensor x = random_matrix(sizes.sources, 5, 3);
+    const Tensor y = random_matrix(sizes.targets, 5, 4);
+    const Tensor weights = random_matrix(1, sizes.edges, 5);
+    const Tensor sums = blank(sizes.targets, 5);
+    const Tensor dots = blank(1, sizes.edges);
+    std::ranges::fill(sums.span<float>(), 0.0F);
+    std::ranges::fill(dots.span<float>(), 0.0F);
+    for (Index e = 0; e < sizes.edges; ++e) {
+      for (Index c = 0; c < 5; ++c) {
+        const float value = x.matrix().row(sources[e])[c];
+        sums.matrix().row(targets[e])[c] += weights.data<float>()[e] * value;
+        dots.data<float>()[e] += value * y.matrix().row(targets[e])[c];
+      }
+    }
+
+    const ListedPlan quick(context(), sort(sources, targets, sizes));
+    const Tensor input = upload(x);
+    const Tensor others = upload(y);
+    const Tensor given = upload(weights);
+    for (const ListedPlan& plan : {quick, quick.tuned(), quick.transposed().transposed()}) {
+      const Tensor ordered = poisoned(1, sizes.edges);
+      const Tensor output = poisoned(sizes.targets, 5);
+      plan.to_entries(given.data<float>(), ordered.data<float>());
+      plan.run(
+          Gather{.weights = ordered.data<float>(), .input = input.view(), .output = output.view()});
+      EXPECT_TRUE(close(download(output), sums));
+      const Tensor found = poisoned(1, sizes.edges);
+      plan.run(EdgeDot{input.view(), others.view(), ordered.data<float>()});
+      plan.to_edges(ordered.data<float>(), found.data<float>());
+      EXPECT_TRUE(close(download(found), dots));
+    }
+  }
+}
+
+TEST_P(Listed, AFingerprintSeesOrderAndIsTheSameOnEveryDevice) {
+  std::vector<Index> values = ids(1000, 400'000, 1);
+  Context cpu(Device::cpu());
+  const std::uint64_t first = fingerprint(context(), upload(Tensor::of(values)));
+  EXPECT_EQ(first, fingerprint(cpu, Tensor::of(values)));
+  std::swap(values[0], values.back());
+  EXPECT_NE(first, fingerprint(context(), upload(Tensor::of(values))));
+}
+
+}  // namespace
+}  // namespace vicinal::test

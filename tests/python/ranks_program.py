@@ -1,0 +1,88 @@
+"""Run by each rank of test_torchrun.py: a share must compute what the whole graph does."""
+
+import copy
+import os
+import sys
+
+import pytest
+import torch
+import torch.distributed as dist
+from support.layers import EXAMPLES, random_edges, without_repeated_loops
+from support.pyg import assert_close
+from torch.nn.parallel import DistributedDataParallel
+from torch_geometric.data import Data
+
+import vicinal
+import vicinal.torch as ours
+
+device, backend = torch.device(sys.argv[1]), sys.argv[2]
+os.environ["NCCL_HOSTID"] = os.environ["RANK"]  # or NCCL refuses ranks that share a GPU
+dist.init_process_group(backend)
+rank, ranks = dist.get_rank(), dist.get_world_size()
+
+
+class Own(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.lin = torch.nn.Linear(6, 5)
+
+    def forward(self, x, graph):
+        x = self.lin(x)
+        size = len(x) if isinstance(graph, torch.Tensor) else None
+        weights = ours.edge_softmax(graph, ours.edge_dot(graph, x), size)
+        return ours.aggregate(graph, x, "gcn", weights) + ours.aggregate(graph, x, "mean", weights)
+
+
+def check(layer, x, edges, share, weights=None, wrap=lambda model: model):
+    layer = layer.to(device)
+    model = DistributedDataParallel(copy.deepcopy(layer))
+    whole, rows = x.clone().requires_grad_(), x[share.nodes].requires_grad_()
+    wanted = layer(whole, edges, *[] if weights is None else [weights])
+    found = wrap(model)(rows, share, *[] if weights is None else [weights[share.edges]])
+    losses = wanted.square().mean(), share.mean(found.square())
+    torch.autograd.backward(losses)
+    assert_close(share.gather(found), wanted)
+    assert_close(*losses)
+    assert_close(share.gather(rows.grad) / ranks, whole.grad, 1e-4)
+    for mine, its in zip(model.parameters(), layer.parameters(), strict=True):
+        assert_close(mine.grad, its.grad, 1e-4, least_scale=0.01)
+
+
+torch.manual_seed(0)
+edges = without_repeated_loops(random_edges(90, 90, 3000)).to(device)
+x, weights = torch.randn(90, 6, device=device), torch.rand(edges.size(1), device=device)
+one_way = edges[:, (edges[0] >= 45) | (edges[1] < 45)]
+for graph, partition in [
+    (edges, "communities"),
+    (one_way, (torch.arange(90) >= 45).long()),  # only rank 0 has a halo
+    (edges, torch.full((90,), ranks - 1)),  # the others have nothing
+]:
+    share = ours.distribute(vicinal.Graph(graph, 90), partition=partition)
+    for name, make in EXAMPLES.items():
+        if name != "appnp":  # which has no parameters for DistributedDataParallel
+            check(make(ours), x, graph, share)
+    check(Own(), x, graph, share)
+    check(ours.GCNConv(6, 8, aggr="max"), x, graph, share, weights[: graph.size(1)])
+
+share, rows = ours.distribute(vicinal.Graph(edges, 90, weights), x.cpu().numpy(), device=device)
+assert 0 < share.num_nodes < 90
+for dtype, tolerance in (torch.float32, 1e-5), (torch.bfloat16, 0.03):
+    found = share.gather(ours.APPNP(3, 0.1)(rows.to(dtype), share))
+    assert_close(found, ours.APPNP(3, 0.1)(x, edges, weights), tolerance)
+
+data = ours.distribute(Data(x, edges, edge_weight=weights, y=torch.arange(90)), partition="ranges")
+share = data.to(device).edge_index
+assert torch.equal(data.y.cpu(), share.nodes)
+assert torch.equal(data.edge_weight, weights[share.edges])
+for name in "gcn", "gat":
+    compiled = {
+        "wrap": lambda model: model.module.compile(fullgraph=True, backend="aot_eager") or model
+    }
+    check(EXAMPLES[name](ours), x, edges, share, **compiled)
+arguments = data.x.requires_grad_(), share._local._key, share.num_nodes + share.halo_rows, False
+torch.library.opcheck(torch.ops.vicinal.exchange.default, arguments)
+
+with pytest.raises(vicinal.InputError, match="rank 1 has another graph"):
+    ours.distribute(edges.roll(rank, 1), x)
+dist.destroy_process_group()
+print(f"rank {rank} agrees")

@@ -1,0 +1,38 @@
+import runpy
+
+import pytest
+import torch
+from support.scripts import ROOT, figures
+
+EXAMPLES = ROOT / "examples"
+
+
+@pytest.fixture
+def example(device, capsys, monkeypatch):
+    if device.type == "cpu":
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+
+    def run(name):
+        runpy.run_path(EXAMPLES / name)
+        return figures(capsys.readouterr().out)
+
+    return run
+
+
+def test_a_pyg_script_gives_the_same_result_with_one_import_changed(example):
+    before, after = (
+        set((EXAMPLES / f"pyg_{name}.py").read_text().splitlines()) for name in ("before", "after")
+    )
+    assert before ^ after == {
+        "from torch_geometric.nn import GCNConv",
+        "from vicinal.torch import GCNConv",
+    }
+    assert example("pyg_after.py") == pytest.approx(example("pyg_before.py"), abs=2e-4)
+
+
+def test_link_prediction_beats_chance(example):
+    assert example("link_prediction.py")[0] > 0.8
+
+
+def test_a_layer_of_ones_own_learns(example):
+    assert example("own_layer.py")[0] > 0.9

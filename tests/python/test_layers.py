@@ -1,0 +1,312 @@
+"""The layers against PyG's, over random graphs and options: outputs and all gradients."""
+
+import copy
+import inspect
+import pickle
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support.layers import (
+    EXAMPLES,
+    assert_same,
+    edge_counts,
+    node_counts,
+    pair,
+    random_edges,
+    seeds,
+    without_repeated_loops,
+)
+from support.pyg import assert_close
+from torch_geometric import EdgeIndex
+from torch_geometric import nn as pyg
+from torch_geometric.utils import to_torch_csr_tensor
+
+import vicinal
+import vicinal.torch as ours
+
+pytestmark = pytest.mark.filterwarnings("ignore:Sparse", "ignore:as in PyG")
+
+flags = st.booleans()
+widths = st.sampled_from([5, 1, 16, 37])
+flows = st.sampled_from(["source_to_target", "target_to_source"])
+reductions = st.sampled_from(["add", "mean", "max", "min"])
+many = settings(max_examples=40)
+
+
+def draw_graph(data, bipartite=False):
+    """Sources' features, targets' features, and edges."""
+    torch.manual_seed(data.draw(seeds))
+    sources = data.draw(node_counts)
+    targets = data.draw(node_counts) if bipartite else sources
+    x = torch.randn(sources, data.draw(widths), requires_grad=data.draw(flags))
+    other = torch.randn(targets, data.draw(widths), requires_grad=True) if bipartite else x
+    return x, other, random_edges(sources, targets, data.draw(edge_counts))
+
+
+def draw_options(data, **strategies):
+    return data.draw(st.fixed_dictionaries({}, optional=strategies))
+
+
+NORMALIZING = {
+    "GCNConv": {"improved": flags, "cached": flags, "normalize": flags, "bias": flags},
+    "SGConv": {"K": st.integers(0, 3), "add_self_loops": flags, "bias": flags},
+    "TAGConv": {"K": st.integers(0, 3), "normalize": flags, "bias": flags},
+    "APPNP": {"cached": flags, "add_self_loops": flags, "normalize": flags},
+}
+
+
+@pytest.mark.parametrize("name", NORMALIZING)
+@many
+@given(data=st.data())
+def test_layers_that_normalize(device, name, data):
+    x, _, edges = draw_graph(data)
+    edges = without_repeated_loops(edges)
+    options = draw_options(data, **NORMALIZING[name], flow=flows, aggr=reductions)
+    if name == "GCNConv" and data.draw(flags):
+        options["add_self_loops"] = False
+    weights = None
+    if data.draw(flags):
+        is_learnt = options.get("aggr") not in ("max", "min") and data.draw(flags)
+        # Without a loop, PyG's gradient at a node of degree 0 is NaN.
+        has_loops = name != "TAGConv" and options.get("add_self_loops", True)
+        is_learnt &= has_loops or not options.get("normalize", True)
+        weights = (torch.rand(edges.size(1)) + 0.25).requires_grad_(is_learnt)
+    if options.get("aggr") in ("max", "min") and name != "GCNConv":
+        x = x.detach()  # later hops tie at 0, where torch also counts the value it started from
+    sizes = (2, 0.15) if name == "APPNP" else (x.size(1), data.draw(widths))
+    mine, theirs = pair(lambda nn: getattr(nn, name)(*sizes, **options), device)
+    assert_same(mine, theirs, (x, edges, weights), device)
+
+
+@many
+@given(data=st.data(), bipartite=flags)
+def test_sage(device, data, bipartite):
+    x, other, edges = draw_graph(data, bipartite)
+    aggr = reductions | st.just(["mean", "max"])
+    options = draw_options(
+        data, aggr=aggr, normalize=flags, root_weight=flags, project=flags, bias=flags
+    )
+    sizes = ((x.size(1), other.size(1)) if bipartite else x.size(1)), data.draw(widths)
+    mine, theirs = pair(lambda nn: nn.SAGEConv(*sizes, **options), device)
+    if bipartite and data.draw(flags):
+        arguments = (x, None), edges, (len(x), len(other))
+    else:
+        arguments = ((x, other) if bipartite else x), edges
+    assert_same(mine, theirs, arguments, device, 1e-4)
+
+
+@many
+@given(data=st.data(), bipartite=flags)
+def test_gin(device, data, bipartite):
+    x, other, edges = draw_graph(data, bipartite)
+    options = draw_options(data, eps=st.just(0.5), train_eps=flags, aggr=reductions)
+
+    def make(nn):
+        return nn.GINConv(torch.nn.Sequential(torch.nn.Linear(x.size(1), 3)), **options)
+
+    inputs = (x, torch.randn(len(other), x.size(1), requires_grad=True)) if bipartite else x
+    assert_same(*pair(make, device), (inputs, edges), device)
+
+
+@pytest.mark.parametrize("name", ["GATConv", "GATv2Conv"])
+@many
+@given(data=st.data(), bipartite=flags, attributed=flags)
+def test_attention_with_heads(device, name, data, bipartite, attributed):
+    x, other, edges = draw_graph(data, bipartite)
+    options = draw_options(
+        data,
+        heads=st.integers(1, 5),
+        concat=flags,
+        negative_slope=st.just(0.05),
+        add_self_loops=flags,
+        bias=flags,
+        residual=flags,
+        fill_value=st.sampled_from([0.5, "add", "max"]),
+    )
+    if not bipartite:
+        options |= draw_options(data, flow=flows)
+        options |= draw_options(data, share_weights=flags) if name == "GATv2Conv" else {}
+    attributes = None
+    if attributed:
+        if len(other) > len(x):
+            options["fill_value"] = 0.5  # PyG cannot reduce the attributes then
+        options["edge_dim"], attributes = 3, torch.randn(edges.size(1), 3, requires_grad=True)
+    sizes = ((x.size(1), other.size(1)) if bipartite else x.size(1)), data.draw(widths)
+    mine, theirs = pair(lambda nn: getattr(nn, name)(*sizes, **options), device)
+    arguments = ((x, other) if bipartite else x), edges, attributes
+    if bipartite and name == "GATConv" and data.draw(flags):
+        arguments = (x, None), edges, attributes, (len(x), len(other))
+    assert_same(mine, theirs, arguments, device, 1e-4)
+
+
+@many
+@given(data=st.data())
+def test_agnn(device, data):
+    x, _, edges = draw_graph(data)
+    options = draw_options(data, requires_grad=flags, add_self_loops=flags, flow=flows)
+    x = x.detach().requires_grad_()
+    assert_same(*pair(lambda nn: nn.AGNNConv(**options), device), (x, edges), device, 1e-4)
+
+
+@pytest.fixture
+def graph():
+    torch.manual_seed(3)
+    return torch.randn(40, 6, requires_grad=True), random_edges(40, 40, 300)
+
+
+@pytest.mark.parametrize("name", ours.__all__)
+def test_signatures_are_pygs(name):
+    if not hasattr(pyg, name) or not inspect.isclass(getattr(pyg, name)):
+        assert name in ("Graph", "Share", "aggregate", "distribute", "edge_dot", "edge_softmax")
+        return
+
+    def described(module, method):
+        parameters = inspect.signature(getattr(getattr(module, name), method)).parameters
+        return [(one.name, one.default, one.kind) for one in parameters.values()]
+
+    for method in ("__init__", "forward"):
+        assert described(ours, method) == described(pyg, method)
+
+
+@pytest.mark.parametrize("name", ["gat", "gatv2"])
+def test_attention_weights_come_back_as_pygs_do(device, graph, name):
+    x, edges = graph
+    mine, theirs = pair(EXAMPLES[name], device)
+    out, (ends, weights) = mine(x.to(device), edges.to(device), return_attention_weights=True)
+    wanted, (its_ends, its_weights) = theirs(x.double(), edges, return_attention_weights=True)
+    assert torch.equal(ends.cpu(), its_ends)
+    assert_close(weights.cpu(), its_weights)
+    assert_close(out.cpu(), wanted)
+
+
+@pytest.mark.parametrize("name", ["gcn", "sage", "gin", "gat", "sg", "tag", "appnp"])
+@pytest.mark.parametrize("layout", [torch.sparse_csr, torch.sparse_coo, torch.sparse_csc])
+def test_a_sparse_adj_t_means_what_it_means_to_pyg(device, graph, name, layout):
+    x, edges = graph
+    adj_t = to_torch_csr_tensor(edges.flip(0), torch.rand(edges.size(1)) + 0.5, size=len(x))
+    mine, theirs = pair(EXAMPLES[name], device)
+    given_form = adj_t.to_sparse_coo().to_sparse(layout=layout).to(device)
+    assert_close(mine(x.to(device), given_form).cpu(), theirs(x.double(), adj_t.double()))
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_every_form_of_a_graph_gives_the_same_bits(device, graph, name):
+    x, edges = (part.to(device) for part in graph)
+    layer = EXAMPLES[name](ours).to(device)
+    wanted = layer(x, edges)
+    strided = edges.t().contiguous().t()
+    for form in vicinal.Graph(edges, 40), edges.int(), edges.byte(), strided, EdgeIndex(edges):
+        assert torch.equal(layer(x, form), wanted)
+
+
+def test_a_graphs_own_weights_count_where_pyg_takes_weights(device, graph):
+    x, edges = (part.to(device) for part in graph)
+    weights = torch.rand(edges.size(1), device=device)
+    weighted = vicinal.Graph(edges, 40, weights)
+    gcn, sage = (EXAMPLES[name](ours).to(device) for name in ("gcn", "sage"))
+    assert torch.equal(gcn(x, weighted), gcn(x, edges, weights))
+    assert torch.equal(sage(x, weighted), sage(x, edges))
+
+
+@pytest.mark.parametrize("name", ["gcn", "sage", "sage-max", "gin", "sg", "tag", "appnp"])
+def test_a_batch_of_signals_on_one_graph(device, graph, name):
+    x = torch.randn(2, 3, 40, 6, requires_grad=True)
+    assert_same(*pair(EXAMPLES[name], device), (x, graph[1]), device)
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_no_nodes_at_all(device, name):
+    x = torch.empty(0, 6, device=device, requires_grad=True)
+    out = EXAMPLES[name](ours).to(device)(x, torch.empty(2, 0, dtype=torch.long, device=device))
+    out.sum().backward()
+    assert len(out) == 0
+    assert x.grad.shape == (0, 6)
+
+
+@pytest.mark.parametrize(
+    "name", ["GCNConv", "SAGEConv", "GATConv", "GATv2Conv", "SGConv", "TAGConv"]
+)
+def test_lazy_layers_take_their_width_from_the_first_call_or_a_state_dict(graph, name):
+    x, edges = graph
+    first, second = (getattr(ours, name)(-1, 2) for _ in range(2))
+    out = first(x, edges)
+    second.load_state_dict(first.state_dict())
+    assert_close(second(x, edges), out)
+    theirs = getattr(pyg, name)(6, 2)
+    theirs.load_state_dict(first.state_dict())
+    assert_close(out, theirs(x, edges))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda nn: nn.GCNConv(6, 4, cached=True),
+        lambda nn: nn.SGConv(6, 4, K=2, cached=True),
+        lambda nn: nn.APPNP(2, 0.1, cached=True),
+    ],
+)
+def test_cached_keeps_the_first_graph_until_a_reset_or_a_copy(graph, make):
+    x, edges = graph
+    other = edges[:, :50]
+    mine, theirs = pair(make, "cpu")
+    for given_edges in edges, other:
+        assert_close(mine(x, given_edges), theirs(x.double(), given_edges))
+    for twin in copy.deepcopy(mine), pickle.loads(pickle.dumps(mine)):
+        assert not torch.allclose(twin(x, other), mine(x, other))
+    mine.reset_parameters()
+    assert_close(mine(x, other), copy.deepcopy(mine)(x, other))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: ours.GATConv(6, 4, heads=2, dropout=0.3),
+        lambda: ours.GATv2Conv(6, 4, heads=2, dropout=0.3),
+        lambda: ours.APPNP(1, 0.1, dropout=0.3),
+    ],
+)
+def test_dropout_follows_the_seed_and_averages_to_none(device, graph, make):
+    x, edges = (part.detach().to(device) for part in graph)
+    layer = make().to(device)
+
+    def drawn(seed):
+        torch.manual_seed(seed)
+        return layer(x, edges)
+
+    draws = torch.stack([drawn(seed) for seed in range(300)])
+    assert torch.equal(drawn(0), draws[0])
+    assert not torch.equal(draws[0], draws[1])
+    assert_close(draws.mean(0), layer.eval()(x, edges), 0.12)
+
+
+def test_the_gradient_sees_the_same_dropout_mask(device, graph):
+    x, edges = (part.detach().to(device) for part in graph)
+    layer = ours.GATConv(6, 4, heads=2, dropout=0.5, negative_slope=1).to(device)
+
+    def loss(rows):
+        torch.manual_seed(0)
+        return layer(rows, edges).square().sum()
+
+    step = torch.randn_like(x) / 300
+    [gradient] = torch.autograd.grad(loss(x.requires_grad_()), x)
+    assert_close((gradient * step).sum(), (loss(x + step) - loss(x - step)) / 2, 0.01)
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_narrow_floats_by_autocast_or_throughout(device, graph, name, dtype):
+    x, edges = (part.detach().to(device) for part in graph)
+    mine, theirs = pair(EXAMPLES[name], device)
+    wanted = mine(x, edges)
+    with torch.autocast(device.type, dtype):
+        out = mine(x.requires_grad_(), edges)
+        assert out.dtype == theirs.float().to(device)(x, edges).dtype
+    out.float().sum().backward()
+    assert x.grad.isfinite().all()
+    assert_close(out, wanted, 0.04)
+    narrow = mine.to(dtype)(x.to(dtype), edges)
+    narrow.float().sum().backward()
+    assert narrow.dtype == dtype
+    assert_close(narrow, wanted, 0.04)

@@ -1,0 +1,183 @@
+"""vicinal.train and vicinal.predict."""
+
+import os
+import signal
+import threading
+import time
+
+import numpy as np
+import pytest
+import scipy.sparse
+import torch
+from pyg_network import load
+from support.pyg import assert_close, on_host, random_data, save
+
+import vicinal
+
+
+@pytest.fixture
+def data():
+    data = random_data(0, 90, 700, 12, weighted=True)
+    data.test_mask = ~data.train_mask
+    return data
+
+
+@pytest.fixture
+def arrays(data):
+    return vicinal.Graph(data), data.x.numpy(), data.y.numpy(), np.where(data.train_mask, 0, 2)
+
+
+def assert_same_model(first, second):
+    assert first.weights.keys() == second.weights.keys()
+    assert all(np.array_equal(first.weights[name], second.weights[name]) for name in first.weights)
+
+
+def test_a_path_arrays_and_a_data_train_as_the_command_does(vicinal_on, data, arrays, tmp_path):
+    command, device = vicinal_on
+    folder = save(data, tmp_path)
+    flags = "--model", "sage", "--hidden", 8, "--epochs", 9, "--weight-decay", 0.01, "--seed", 3
+    report = command("train", folder, *flags, "--out", tmp_path / "run")
+    options = {"model": "sage", "hidden": 8, "epochs": 9, "weight_decay": 0.01, "seed": 3}
+    by_ids = {"train": data.train_mask.nonzero()[:, 0], "test": data.test_mask}
+    for given in [folder], [str(folder)], [data], arrays, [*arrays[:3], by_ids]:
+        model = vicinal.train(*given, **options, device=device)
+        assert model.report.keys() == report.keys()
+        assert model.test_accuracy == model["test_accuracy"] == report["test_accuracy"]
+        assert_same_model(model, vicinal.Model.load(tmp_path / "run"))
+    assert [epoch.number for epoch in model.history] == list(range(1, 10))
+    assert model.history[-1].loss == pytest.approx(report["train_loss"])
+
+
+@pytest.fixture
+def vicinal_on(request, device):
+    return request.getfixturevalue("gpu" if device.type == "cuda" else "cpu"), device
+
+
+@pytest.mark.parametrize("options", [{}, {"dropout": 0}, {"normalize_features": True}])
+def test_features_and_predictions_stay_in_the_callers_library(convert, arrays, options):
+    graph, *rest = arrays
+    rest[0] = rest[0][:, :11].copy()
+    given = [convert(array) for array in rest]
+    model = vicinal.train(graph, *given, epochs=5, **options)
+    out = vicinal.predict(graph, model, given[0])
+    assert (type(out), out.device) == (type(given[0]), given[0].device)
+    wanted = vicinal.predict(graph, vicinal.train(graph, *rest, epochs=5, **options), rest[0])
+    assert_close(on_host(out), torch.tensor(wanted), 1e-4)
+    assert np.array_equal(on_host(given[0]), rest[0])
+
+
+def test_on_a_gpu_features_are_read_where_they_lie(cuda):
+    x, labels = torch.randn(20_000, 1024, device=cuda), np.arange(20_000) % 3
+    here, copied = (vicinal.train([[0], [1]], given, labels, epochs=1) for given in (x, x.cpu()))
+    assert copied.peak_bytes - here.peak_bytes >= x.nbytes
+
+
+def test_a_saved_model_predicts_as_pyg_does(data, tmp_path):
+    model = vicinal.train(data, model="gat", epochs=5, ranks=2, out=tmp_path / "run")
+    model.save(tmp_path / "copy.safetensors")
+    network = load(tmp_path / "copy.safetensors")
+    for checkpoint in model, tmp_path / "run":
+        wanted = network(data.x, data.edge_index).softmax(1)
+        assert_close(vicinal.predict(data, checkpoint), wanted, 1e-4)
+    embeddings = vicinal.predict(save(data, tmp_path), model, embeddings=True)
+    assert_close(torch.tensor(embeddings), network.hidden(data.x, data.edge_index), 1e-4)
+
+
+def test_sparse_features_regression_and_a_dealt_split(arrays):
+    graph, x = arrays[0], arrays[1] * (arrays[1] > 1.5)
+    targets = np.stack([x.sum(1), x[:, 0] - 3.5], 1)
+    dense, *sparse = (
+        vicinal.train(graph, given, targets, epochs=5, hidden=4)
+        for given in (x, scipy.sparse.csc_array(x), torch.tensor(x).to_sparse_coo())
+    )
+    assert (dense.task, dense.split) == ("regression", "stratified")
+    assert [model.test_rmse for model in sparse] == pytest.approx([dense.test_rmse] * 2)
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_ctrl_c_ends_a_run_at_once_and_writes_nothing(arrays, tmp_path, ranks):
+    def interrupt(epoch):
+        if epoch.number == 3:
+            os.kill(os.getpid(), signal.SIGINT)
+
+    with pytest.raises(KeyboardInterrupt):
+        vicinal.train(*arrays, epochs=10**9, ranks=ranks, on_epoch=interrupt, out=tmp_path / "run")
+    assert not list(tmp_path.glob("run/*"))
+    for thread in threading.enumerate():
+        if thread.name == "vicinal":
+            thread.join(10)
+            assert not thread.is_alive()
+
+
+def test_what_on_epoch_raises_ends_the_run(arrays):
+    with pytest.raises(ZeroDivisionError):
+        vicinal.train(*arrays, ranks=2, on_epoch=lambda epoch: 1 / 0)
+
+
+def test_other_threads_run_during_an_aggregation():
+    graph = vicinal.Graph(np.random.default_rng(0).integers(4000, size=(2, 2_000_000)))
+    x = np.ones((4000, 512), np.float32)
+    vicinal.aggregate(graph, x[:, :1])
+    ticks, done = [], threading.Event()
+
+    def tick():
+        while not done.wait(0.001):
+            ticks.append(time.perf_counter())
+
+    threading.Thread(target=tick).start()
+    start = time.perf_counter()
+    vicinal.aggregate(graph, x)
+    end = time.perf_counter()
+    done.set()
+    third = (end - start) / 3
+    assert any(start + third < moment < end - third for moment in ticks)
+
+
+def test_progress_is_shown_only_when_asked_for(arrays, capfd):
+    vicinal.train(*arrays, epochs=2)
+    assert capfd.readouterr() == ("", "")
+    vicinal.train(*arrays, epochs=2, progress=True)
+    assert "epoch 2/2" in capfd.readouterr().err
+
+
+def test_bad_input_is_refused(arrays, tmp_path):
+    graph, x, labels, split = arrays
+    mask = split == 0
+    good = {"data": graph, "features": x, "labels": labels, "split": split, "epochs": 2}
+    cases = [
+        (ValueError, "no model 'mlp'", {"model": "mlp"}),
+        (ValueError, "^heads", {"heads": 2}),
+        (ValueError, "weight_decay", {"weight_decay": -1}),
+        (ValueError, "hidden", {"hidden": 0}),
+        (ValueError, "layers", {"layers": -1}),
+        (ValueError, "epochs is 0", {"epochs": 0}),
+        (TypeError, "hidden cannot be '8'", {"hidden": "8"}),
+        (TypeError, "epochs cannot be 2.5", {"epochs": 2.5}),
+        (ValueError, "device 'tpu'", {"device": "tpu"}),
+        (ValueError, "89 rows for 90 nodes", {"features": x[1:]}),
+        (ValueError, "feature 0 of node 0 is NaN", {"features": x * np.nan}),
+        (TypeError, "numbers", {"features": x.astype(str)}),
+        (ValueError, "no features", {"features": None}),
+        (ValueError, "no labels", {"labels": None}),
+        (ValueError, "row for each of 90", {"labels": labels[1:]}),
+        (ValueError, "node 0 is -7", {"labels": labels - 7}),
+        (ValueError, "give each of 90", {"split": split[1:]}),
+        (ValueError, "use 0 for train", {"split": split + 256}),
+        (TypeError, "integers", {"split": mask}),
+        (ValueError, "two parts", {"split": {"train": mask, "test": mask}}),
+        (ValueError, "mask of booleans", {"split": {"train": mask.astype(int)}}),
+        (ValueError, "no part 'val'", {"split": {"val": mask}}),
+        (FileNotFoundError, "nowhere", {"data": tmp_path / "nowhere"}),
+        (MemoryError, "memory", {"hidden": 2**31 - 1}),
+        (vicinal.VicinalError, "not finite", {"features": x * 1e37, "rate": 1e6}),
+    ]
+    for kind, message, changes in cases:
+        with pytest.raises(kind, match=message):
+            vicinal.train(**good | changes)
+    with pytest.raises(ValueError, match="reads 12 features"):
+        vicinal.predict(graph, vicinal.train(**good), x[:, :5])
+
+
+def test_asking_for_a_missing_device_never_falls_back(arrays):
+    with pytest.raises(vicinal.VicinalError, match=r"GPU|cuda"):
+        vicinal.train(*arrays, device="cuda:99")

@@ -1,0 +1,191 @@
+"""When a plan is kept, when it is made anew, and where its work and memory go."""
+
+import gc
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+from support.layers import EXAMPLES, random_edges
+from support.pyg import assert_close
+
+import vicinal
+import vicinal.torch as ours
+from vicinal.torch import _structure, aggregate
+
+
+def plain_sum(edges, x, weights=None):
+    messages = x[edges[0]] if weights is None else x[edges[0]] * weights.unsqueeze(1)
+    return torch.zeros_like(x).index_add(0, edges[1], messages)
+
+
+@pytest.fixture
+def graph(device):
+    torch.manual_seed(0)
+    return torch.randn(50, 6, device=device), random_edges(50, 50, 400).to(device)
+
+
+@pytest.fixture
+def structures(monkeypatch):
+    """Weak references to those that are made."""
+    made, start = [], _structure.Structure.__init__
+
+    def counted(self, *arguments):
+        start(self, *arguments)
+        made.append(weakref.ref(self))
+
+    monkeypatch.setattr(_structure.Structure, "__init__", counted)
+    return made
+
+
+def test_layers_share_a_plan_that_ends_with_its_tensor(graph, structures):
+    x, edges = graph[0], graph[1].clone()
+    layers = [EXAMPLES[name](ours).to(x.device) for name in ("gcn", "gat", "sg")]
+    gc.disable()
+    try:
+        for layer in layers * 2:
+            layer(x, edges).sum().backward()
+        assert len(structures) == 1
+        out = layers[0](x, edges)
+        del edges
+        out.sum().backward()
+        del out
+        assert structures[0]() is None
+    finally:
+        gc.enable()
+
+
+def test_changes_in_place_are_noticed(graph):
+    x, edges = graph
+    weights = torch.rand(400, device=x.device)
+    changes = [
+        lambda: edges[0].fill_(3),
+        lambda: edges.copy_(edges.flip(0)),
+        lambda: weights.mul_(2),
+        lambda: setattr(edges, "data", edges.roll(1, 1)),
+    ]
+    if x.is_cpu:  # behind torch's back
+        changes += [lambda: edges.numpy().__setitem__((1, 0), 7), lambda: weights.data.neg_()]
+    for change in changes:
+        aggregate(edges, x, edge_weight=weights)
+        change()
+        assert_close(aggregate(edges, x, edge_weight=weights), plain_sum(edges, x, weights))
+
+
+def test_changes_in_inference_mode_are_noticed(graph):
+    with torch.inference_mode():
+        x, edges = graph[0], graph[1].clone()
+        aggregate(edges, x)
+        edges[1, :100] = 49
+        assert_close(aggregate(edges, x), plain_sum(edges, x))
+
+
+@pytest.mark.filterwarnings("ignore:Sparse")
+def test_a_sparse_matrix_keeps_its_plan_until_it_changes(graph, structures):
+    x, edges = graph
+    adj_t = torch.sparse_coo_tensor(
+        edges, torch.rand(400, device=x.device), (50, 50)
+    ).to_sparse_csr()
+    for _ in range(2):
+        assert_close(aggregate(adj_t, x), adj_t.to_dense() @ x)
+    assert len(structures) == 1
+    adj_t.values().mul_(-3)
+    assert_close(aggregate(adj_t, x), adj_t.to_dense() @ x)
+
+
+def test_a_backward_pass_uses_the_edges_and_weights_of_its_forward_pass(graph):
+    x, edges = graph[0].requires_grad_(), graph[1]
+    weights = torch.rand(400, device=x.device)
+    [wanted] = torch.autograd.grad(plain_sum(edges, x, weights).sum(), x)
+    out = aggregate(edges, x, edge_weight=weights)
+    edges.zero_(), weights.zero_()
+    aggregate(edges, x, edge_weight=weights)
+    assert_close(torch.autograd.grad(out.sum(), x)[0], wanted)
+
+
+@pytest.mark.parametrize("symmetric", [False, True])
+def test_a_graph_is_tuned_in_its_second_step_and_keeps_its_bits(device, structures, symmetric):
+    torch.manual_seed(0)
+    groups = torch.randint(100, (300_000,))
+    edges = torch.randperm(40_000)[groups * 400 + torch.randint(400, (2, 300_000))]
+    edges[1, :3000] = 5
+    edges = (torch.cat([edges, edges.flip(0)], 1) if symmetric else edges).to(device)
+    x = torch.randn(40_000, 8, device=device, requires_grad=True)
+    weights = torch.rand(edges.size(1), device=device, requires_grad=True)
+
+    def step():
+        out = x
+        for _ in range(3):
+            out = aggregate(edges, out, "mean", weights)
+        return out, *torch.autograd.grad(out.square().sum(), [x, weights])
+
+    quick = step()
+    assert not structures[0]()._is_tuned
+    assert all(map(torch.equal, step(), quick))
+    assert structures[0]()._is_tuned
+
+
+def test_threads_may_share_a_graph(graph):
+    x, edges = graph
+
+    def gradient(_):
+        rows = x.clone().requires_grad_()
+        return torch.autograd.grad(aggregate(edges, rows, "gcn").square().sum(), rows)[0]
+
+    with ThreadPoolExecutor(4) as pool:
+        first, *others = pool.map(gradient, range(40))
+    assert all(torch.equal(first, other) for other in others)
+
+
+def test_on_a_gpu_memory_comes_from_torch(cuda):
+    edges, x = random_edges(1000, 1000, 100_000).to(cuda), torch.randn(1000, 4, device=cuda)
+    gc.collect()
+    before = torch.cuda.memory_allocated()
+    aggregate(edges, x)
+    assert torch.cuda.memory_allocated() - before >= 12 * 100_000
+    del edges
+    assert torch.cuda.memory_allocated() < before
+
+
+def test_on_a_gpu_work_goes_to_the_current_stream(cuda):
+    edges, x = random_edges(50, 50, 400).to(cuda), torch.zeros(50, 6, device=cuda)
+    aggregate(edges, x)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()) as _:
+        torch.cuda._sleep(200_000_000)
+        x.fill_(1)
+        out = aggregate(edges, x)
+        assert not torch.cuda.current_stream().query()  # nothing has waited for it
+    torch.cuda.synchronize()
+    assert torch.equal(out, plain_sum(edges, x))
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+@pytest.mark.parametrize("as_graph", [False, True])
+def test_on_a_gpu_a_step_replays_as_a_cuda_graph(cuda, name, as_graph):
+    edges, x = random_edges(50, 50, 4000).to(cuda), torch.randn(50, 6, device=cuda)
+    weights = [torch.rand(4000, device=cuda)] if name in ("gcn", "tag") else []
+    edges = vicinal.Graph(edges, 50) if as_graph else edges
+    layer = EXAMPLES[name](ours).to(cuda)
+
+    def step():
+        rows = x.detach().requires_grad_()
+        out = layer(rows, edges, *weights)
+        return out.detach(), torch.autograd.grad(out.square().sum(), rows)[0]
+
+    step()
+    replay = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(replay):
+        results = step()
+    for changed in x, *weights:
+        changed.uniform_()
+    replay.replay()
+    assert all(map(torch.equal, results, step()))
+
+
+def test_on_a_gpu_a_capture_refuses_a_graph_that_is_new(cuda):
+    edges, x = random_edges(50, 50, 400).to(cuda), torch.randn(50, 6, device=cuda)
+    with torch.cuda.graph(torch.cuda.CUDAGraph()):
+        x + 1
+        with pytest.raises(vicinal.VicinalError, match="first run the same step"):
+            aggregate(edges, x)
