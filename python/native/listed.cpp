@@ -2,20 +2,18 @@
 #include "vicinal/ops/listed/listed.hpp"
 
 #include <nanobind/stl/array.h>
-#include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 
 #include "python/native/runtime.hpp"
 #include "vicinal/core/error.hpp"
-#include "vicinal/io/choices.hpp"
 
 namespace vicinal::python {
 namespace {
 
 /// Values, queries, source scalars, target scalars and the vector.
 using Operands = std::array<Tensor, 5>;
-/// The scoring's name, the heads, the slope, the share dropped, and the seed of that on the device.
-using Form = std::tuple<std::string, Index, float, float, Tensor>;
+/// The heads, the slope, the share dropped, and the seed of that on the device.
+using Form = std::tuple<Index, float, float, Tensor>;
 
 class Side {
  public:
@@ -128,14 +126,13 @@ class Side {
 
   Attention attention(const Form& form, const Operands& inputs, const Tensor& output,
                       const Tensor& log_sums) const {
-    constexpr std::array<std::string_view, 3> scorings{"additive", "dot", "gatv2"};
-    const auto& [scoring, heads, slope, rate, seed] = form;
+    const auto& [heads, slope, rate, seed] = form;
+    const Scoring scoring = inputs[4]   ? Scoring::gatv2
+                            : inputs[1] ? Scoring::dot
+                                        : Scoring::additive;
     runtime_->require_here(seed);
     if (rate > 0 && seed.size() != 1) throw InputError("dropout needs one seed");
-    return {{parse_choice<Scoring>("scoring", scoring, scorings),
-             heads,
-             slope,
-             {.rate = rate, .step = seed.data<Index>()}},
+    return {{scoring, heads, slope, {.rate = rate, .step = seed.data<Index>()}},
             views<ConstAnyMatrix, ConstMatrix>(inputs),
             runtime_->rows(output),
             runtime_->floats(log_sums)};

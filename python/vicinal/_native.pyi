@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = Any
 Stream: TypeAlias = int
-Form: TypeAlias = tuple[str, int, float, float, Array]
+Form: TypeAlias = tuple[int, float, float, Array]
 Data: TypeAlias = PathLike[str] | tuple[Graph, Any, Array, Array]
 
 version: str

@@ -1,5 +1,7 @@
 """aggregate, edge_dot and edge_softmax against PyG, and as registered ops."""
 
+import re
+
 import pytest
 import torch
 from hypothesis import given, settings
@@ -98,7 +100,8 @@ class Calls(TorchDispatchMode):
         self.first = {}
 
     def __torch_dispatch__(self, op, types, args=(), kwargs=None):
-        if op.namespace == "vicinal":
+        # Each copy of an edge_index has a plan of its own, so their tokens cannot be compared.
+        if op.namespace == "vicinal" and not (op.__name__ == "plan.default" and args[1] < 0):
             self.first.setdefault((op, args[-1] is True), args)
         return op(*args, **kwargs or {})
 
@@ -124,12 +127,11 @@ def test_opcheck_passes_on_every_op(device):
         return value
 
     for (op, _), arguments in calls.first.items():
-        has_gradient = not op.__name__.startswith("graph_edges") and "backward" not in op.__name__
+        has_gradient = not re.match("plan|graph_edges|.*backward", op.__name__)
         torch.library.opcheck(op, [leaf(value, has_gradient) for value in arguments])
-    # Each token names a plan of its own, so two runs of this op cannot be compared.
     request = edges, -1, None, False, 12, 12, False, "keep", "sum", False, 1.0, False, False, True
     checks = "test_schema", "test_autograd_registration", "test_faketensor"
     torch.library.opcheck(torch.ops.vicinal.plan.default, request, test_utils=checks)
 
-    checked = {op.__name__.removesuffix(".default") for op, _ in calls.first} | {"plan"}
+    checked = {op.__name__.removesuffix(".default") for op, _ in calls.first} 
     assert set(torch.ops.vicinal) - checked == {"exchange"}  # see ranks_program.py

@@ -1,9 +1,13 @@
-"""Ops that choose among a node's in-edges: extremes, softmax and attention."""
+"""Ops that choose among a node's in-edges: extremes, softmax and attention.
 
-from typing import Any, NoReturn
+Their gradients have no gradients.
+"""
+
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd.function import once_differentiable
 
 from vicinal.torch._library import Op
 from vicinal.torch._plan import plan_of
@@ -45,9 +49,10 @@ def keep_for_extreme(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     ctx.plan = inputs[1]
 
 
+@once_differentiable
 def extreme_gradients(ctx: Any, gradient: Tensor) -> Gradients:
     x, out = ctx.saved_tensors
-    return edge_extreme_backward.overload(gradient, x, out, ctx.plan), None, None
+    return edge_extreme_backward(gradient, x, out, ctx.plan), None, None
 
 
 edge_extreme.gradient(extreme_gradients, keep_for_extreme)
@@ -82,108 +87,101 @@ def keep_for_softmax(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     ctx.plan = inputs[1]
 
 
+@once_differentiable
 def softmax_gradients(ctx: Any, gradient: Tensor) -> Gradients:
-    return edge_softmax_backward.overload(gradient, ctx.saved_tensors[0], ctx.plan), None
+    return edge_softmax_backward(gradient, ctx.saved_tensors[0], ctx.plan), None
 
 
 edge_softmax.shapes(like_first)
 edge_softmax_backward.shapes(like_first)
 edge_softmax.gradient(softmax_gradients, keep_for_softmax)
 
-# Where each scoring's inputs stand among values, queries, two kinds of scalars, and the vector.
-PLACES = {"additive": (0, 2, 3), "dot": (0, 1, 2, 3), "gatv2": (0, 1, 4)}
-
-
-def operands(tensors: list[Tensor], scoring: str) -> list[Any]:
-    given = dict(zip(PLACES[scoring], tensors, strict=True))
-    return [lent_rows(given.get(place)) for place in range(5)]
-
 
 @Op
 def attend(
-    inputs: list[Tensor],
+    values: Tensor,
+    queries: Tensor | None,
+    source_scalars: Tensor | None,
+    target_scalars: Tensor | None,
+    vector: Tensor | None,
     plan: Tensor,
     seed: Tensor | None,
     rows: int,
-    scoring: str,
     heads: int,
     slope: float,
     dropout: float,
 ) -> tuple[Tensor, Tensor]:
-    """The output, and the log-sum of each softmax. Nothing is stored for an edge."""
+    """The output, and the log-sum of each softmax. What is given decides the score: the scalars
+    for GAT's, queries too for AGNN's, and queries with the vector for GATv2's."""
+    inputs = values, queries, source_scalars, target_scalars, vector
     structure = plan_of(plan).local.structure
-    out, log_sums = attend_shapes(inputs, plan, seed, rows, scoring, heads)
-    form = scoring, heads, slope, dropout, lent(seed)
+    out, log_sums = attend_shapes(*inputs, plan, seed, rows, heads)
+    form = heads, slope, dropout, lent(seed)
     structure.side().attend(
-        structure.stream(), form, operands(inputs, scoring), lent(out), lent(log_sums)
+        structure.stream(), form, [*map(lent_rows, inputs)], lent(out), lent(log_sums)
     )
     return out, log_sums
 
 
-def attend_shapes(
-    inputs: list[Tensor], plan: Tensor, seed: object, rows: int, scoring: str, heads: int, *_: float
-) -> tuple[Tensor, Tensor]:
-    values = inputs[0]
-    return values.new_empty(rows, values.size(1)), values.new_empty(
-        rows, heads, dtype=torch.float32
-    )
+def attend_shapes(values: Tensor, *others: Any) -> tuple[Tensor, Tensor]:
+    rows, heads = others[6:8]
+    log_sums = values.new_empty(rows, heads, dtype=torch.float32)
+    return values.new_empty(rows, values.size(1)), log_sums
 
 
 @Op
 def attend_backward(
-    inputs: list[Tensor],
     gradient: Tensor,
+    inputs: list[Tensor | None],
     out: Tensor,
     log_sums: Tensor,
     plan: Tensor,
     seed: Tensor | None,
-    scoring: str,
     heads: int,
     slope: float,
     dropout: float,
 ) -> list[Tensor]:
+    """At the inputs that are there."""
     structure = plan_of(plan).local.structure
-    gradients = like_each(inputs)
+    gradients = like_each(gradient, inputs)
     structure.side().attention_gradient(
         structure.stream(),
         structure.side(True),
-        (scoring, heads, slope, dropout, lent(seed)),
-        operands(inputs, scoring),
+        (heads, slope, dropout, lent(seed)),
+        [*map(lent_rows, inputs)],
         lent_rows(out),
         lent_rows(log_sums),
         lent_rows(gradient),
-        operands(gradients, scoring),
+        [*map(lent, in_places(gradients, inputs))],
     )
     return gradients
 
 
-def like_each(inputs: list[Tensor], *_: object) -> list[Tensor]:
-    return [like_first(tensor) for tensor in inputs]
+def like_each(gradient: Tensor, inputs: list[Tensor | None], *_: object) -> list[Tensor]:
+    return [like_first(tensor) for tensor in inputs if tensor is not None]
+
+
+def in_places(gradients: list[Tensor], inputs: list[Tensor | None]) -> list[Tensor | None]:
+    each = iter(gradients)
+    return [None if tensor is None else next(each) for tensor in inputs]
 
 
 def keep_for_attention(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
-    tensors, ctx.plan, seed, _, *ctx.form = inputs
+    ctx.plan, seed, _, *ctx.form = inputs[5:]
     ctx.mark_non_differentiable(output[1])
     ctx.set_materialize_grads(False)
-    ctx.save_for_backward(*output, seed, *tensors)
+    ctx.save_for_backward(*output, seed, *inputs[:5])
 
 
-def attention_gradients(ctx: Any, gradient: Tensor, _: object) -> tuple[Any, ...]:
-    out, log_sums, seed, *tensors = ctx.saved_tensors
-    gradients = attend_backward.overload(
-        tensors, gradient, out, log_sums, ctx.plan, seed, *ctx.form
-    )
-    return gradients, *[None] * 7
+@once_differentiable
+def attention_gradients(ctx: Any, gradient: Tensor | None, _: object) -> Gradients:
+    if gradient is None:
+        return (None,) * 11
+    out, log_sums, seed, *inputs = ctx.saved_tensors
+    gradients = attend_backward(gradient, inputs, out, log_sums, ctx.plan, seed, *ctx.form)
+    return (*in_places(gradients, inputs), *[None] * 6)
 
 
 attend.shapes(attend_shapes)
 attend_backward.shapes(like_each)
 attend.gradient(attention_gradients, keep_for_attention)
-
-
-def refuse_second_gradient(*_: object) -> NoReturn:
-    raise NotImplementedError("max, min, edge_softmax and attention have no second gradient")
-
-
-for backward in (edge_extreme_backward, edge_softmax_backward, attend_backward):
-    backward.gradient(refuse_second_gradient, lambda ctx, inputs, output: None)

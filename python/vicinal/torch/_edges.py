@@ -8,6 +8,7 @@ from torch import Tensor
 from vicinal.errors import InputError
 from vicinal.graph import Graph
 from vicinal.torch import _choice_ops, _norm, _plan_ops, _sum_ops
+from vicinal.torch._library import is_traced
 from vicinal.torch._planner import edges_of_matrix
 from vicinal.torch.distributed import Share
 
@@ -41,7 +42,7 @@ class Halo(NamedTuple):
     rows: int
 
     def extend(self, x: Tensor) -> Tensor:
-        return _sum_ops.exchange.overload(x, self.key, x.size(0) + self.rows, False)
+        return _sum_ops.exchange(x, self.key, x.size(0) + self.rows, False)
 
 
 class Propagation(NamedTuple):
@@ -72,11 +73,11 @@ class Propagation(NamedTuple):
             x = self.halo.extend(x)
         if self.is_linear:
             fused = bias if bias is not None and bias.dtype == x.dtype else None
-            out = _sum_ops.edge_sum.overload(x, self.plan, self.factors, fused, self.targets, False)
+            out = _sum_ops.edge_sum(x, self.plan, self.factors, fused, self.targets, False)
             return out if fused is bias or bias is None else out + bias
         # The gradient finds the winning messages by their values, which rounding would change.
         wide = x.float() if self.is_weighted else x
-        out = _choice_ops.edge_extreme.overload(wide, self.plan, self.targets).to(x.dtype)
+        out = _choice_ops.edge_extreme(wide, self.plan, self.targets).to(x.dtype)
         return out if bias is None else out + bias
 
 
@@ -152,10 +153,9 @@ class Edges:
         lasting: bool = False,
     ) -> Tensor:
         compiled = torch.compiler.is_compiling()
-        run = _plan_ops.plan.overload if compiled else _plan_ops.plan.body
-        if compiled and weights is not None and weights.requires_grad:
+        if weights is not None and weights.requires_grad and is_traced(self.like):
             weights = weights.detach()
-        return run(
+        return _plan_ops.plan(
             self.like.detach() if self.index is None else self.index,
             self.key,
             weights,
@@ -216,7 +216,7 @@ class Edges:
         return Propagation(plan, factors, reduce, self.sources, self.targets, is_weighted, halo)
 
     def _stored(self) -> tuple[Tensor, Tensor]:
-        return _plan_ops.graph_edges.overload(self.like.detach(), self.key, self.count)
+        return _plan_ops.graph_edges(self.like.detach(), self.key, self.count)
 
     def _checked(self, weights: Tensor | None) -> Tensor | None:
         if weights is None:
@@ -239,8 +239,8 @@ class Edges:
         plan, ends = self.plan("sum", loops), self.ends()
         weights = _norm.with_loop_weights(ends, weights, self.targets, loops, fill)
         ones = weights.new_ones(self.sources + (0 if self.halo is None else self.halo.rows), 1)
-        degrees = _sum_ops.edge_sum.overload(ones, plan, weights, None, self.targets, False)
-        roots = _sum_ops.inverse_roots.overload(degrees.squeeze(1))
+        degrees = _sum_ops.edge_sum(ones, plan, weights, None, self.targets, False)
+        roots = _sum_ops.inverse_roots(degrees.squeeze(1))
         return _norm.normalized(ends, weights, roots, loops, self.extend)
 
 

@@ -4,16 +4,29 @@ from collections.abc import Callable
 from typing import Any, Generic, ParamSpec, TypeVar
 
 import torch
+from torch import Tensor
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 library = torch.library.Library("vicinal", "DEF")
+PLAIN = Tensor, torch.nn.Parameter
+
+
+def is_traced(first: object) -> bool:
+    """Whether something needs to see a call as an op: a compiler, a mode or a tensor subclass."""
+    return (
+        torch.compiler.is_compiling()
+        or type(first) not in PLAIN
+        or torch._C._len_torch_dispatch_stack() > 0
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._get_tracing_state() is not None
+    )
 
 
 class Op(Generic[Arguments, Result]):
-    """As `torch.library.custom_op` makes one, without the checks that cost more on each call than
-    a small graph's kernel. No op here changes its arguments or returns one."""
+    """A custom op that neither changes its arguments nor returns one. A plain call goes round the
+    dispatcher, which takes longer than all the rest of a small graph's layer."""
 
     def __init__(self, body: Callable[Arguments, Result]) -> None:
         name = body.__name__
@@ -21,12 +34,29 @@ class Op(Generic[Arguments, Result]):
         tags = torch.Tag.cudagraph_unsafe, torch.Tag.pt2_compliant_tag
         library.define(name + torch.library.infer_schema(body, mutates_args=()), tags=tags)
         library.impl(name, torch.compiler.disable(body), "CompositeExplicitAutograd")
-        self.body = body
-        self.overload: Callable[Arguments, Result] = getattr(torch.ops.vicinal, name).default
-        self._name = f"vicinal::{name}"
+        self._registered: Callable[..., Result] = getattr(torch.ops.vicinal, name).default
+        self._body: Callable[..., Result] = body
+        self._recorded: Callable[..., Result] = body
+        self._name = name
+
+    def __call__(self, *arguments: Arguments.args, **_: Arguments.kwargs) -> Result:
+        if is_traced(arguments[0]):
+            return self._registered(*arguments)
+        return (self._recorded if torch.is_grad_enabled() else self._body)(*arguments)
 
     def shapes(self, fake: Callable[..., Result]) -> None:
-        torch.library.register_fake(self._name, fake, lib=library)
+        torch.library.register_fake(f"vicinal::{self._name}", fake, lib=library)
 
     def gradient(self, backward: Callable[..., Any], keep: Callable[..., None]) -> None:
-        torch.library.register_autograd(self._name, backward, setup_context=keep, lib=library)
+        def forward(ctx: Any, *arguments: Any) -> Result:
+            result = self._body(*arguments)
+            keep(ctx, arguments, result)
+            return result
+
+        name = f"vicinal::{self._name}"
+        torch.library.register_autograd(name, backward, setup_context=keep, lib=library)
+        methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
+        function: Any = type(
+            self._name.title().replace("_", ""), (torch.autograd.Function,), methods
+        )
+        self._recorded = function.apply

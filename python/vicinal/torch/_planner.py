@@ -53,7 +53,7 @@ class Planner:
     def _plans_with(self, weights: Tensor, compiled: bool) -> dict[Request, Plan]:
         known: tuple[Stamp, dict[Request, Plan]] | None = self._weighted.get(weights)
         if known is None or not known[0].fits([weights], compiled):
-            known = self._weighted[weights] = Stamp([weights.detach()]), {}
+            known = self._weighted[weights] = Stamp([weights], compiled), {}
         return known[1]
 
     def _structures_for(self, ends: Tensor, request: Request) -> list[Structure]:
@@ -78,7 +78,7 @@ def planner_of(ends: Tensor, compiled: bool) -> Planner:
     known: tuple[Stamp, Planner] | None = by_tensor.get(ends)
     if known is None or not known[0].fits([ends], compiled):
         refuse_in_capture(ends.device)
-        known = by_tensor[ends] = Stamp([ends]), Planner()
+        known = by_tensor[ends] = Stamp([ends], compiled), Planner()
     return known[1]
 
 
@@ -120,7 +120,7 @@ def edges_of_matrix(adj_t: Tensor) -> tuple[Tensor, Tensor]:
     known: tuple[Stamp, Tensor, Tensor] | None = by_matrix.get(adj_t)
     if known is None or not known[0].fits([*pattern, values.detach()], compiled=False):
         refuse_in_capture(adj_t.device)
-        stamp = Stamp([*pattern, values.detach()])
+        stamp = Stamp([*pattern, values.detach()], compiled=False)
         known = by_matrix[adj_t] = stamp, listed(adj_t.layout, pattern), values.detach()
     return known[1], values if values.requires_grad else known[2]
 

@@ -13,21 +13,24 @@ class Stamp:
     and by compiled code that reuses a buffer. So the contents are hashed, unless the count is known
     to be sound: that spares a GPU a pass and a wait."""
 
-    def __init__(self, parts: Sequence[Tensor]) -> None:
+    def __init__(self, parts: Sequence[Tensor], compiled: bool) -> None:
         self._looks = looks_of(parts)
-        self._hashes = hashes_of(parts)
+        self._hashes = None if is_counted(parts[0], compiled) else hashes_of(parts)
 
     def fits(self, parts: Sequence[Tensor], compiled: bool) -> bool:
         looks = looks_of(parts)
-        first = parts[0]
-        if is_capturing(first.device):  # nothing can be read then
-            return looks == self._looks
-        if looks == self._looks and first.is_cuda and not compiled and not first.is_inference():
+        if looks == self._looks and is_counted(parts[0], compiled):
             return True
-        if hashes_of(parts) != self._hashes:
+        if is_capturing(parts[0].device):  # nothing can be read then
+            return looks == self._looks
+        if self._hashes is None or hashes_of(parts) != self._hashes:
             return False
         self._looks = looks
         return True
+
+
+def is_counted(tensor: Tensor, compiled: bool) -> bool:
+    return tensor.is_cuda and not compiled and not tensor.is_inference()
 
 
 def looks_of(parts: Sequence[Tensor]) -> list[Any]:

@@ -39,10 +39,10 @@ def sum_gradients(ctx: Any, gradient: Tensor) -> Gradients:
     x, weights = ctx.saved_tensors
     of_x = of_weights = of_bias = None
     if ctx.needs_input_grad[0]:
-        of_x = edge_sum.overload(gradient, ctx.plan, weights, None, ctx.rows, not ctx.back)
+        of_x = edge_sum(gradient, ctx.plan, weights, None, ctx.rows, not ctx.back)
     if ctx.needs_input_grad[2]:
         sources, targets = (gradient, x) if ctx.back else (x, gradient)
-        of_weights = edge_dot.overload(sources, targets, ctx.plan, weights.size(0))
+        of_weights = edge_dot(sources, targets, ctx.plan, weights.size(0))
     if ctx.needs_input_grad[3]:
         of_bias = gradient.sum(0)
     return of_x, None, of_weights, of_bias, None, None
@@ -77,9 +77,9 @@ def dot_gradients(ctx: Any, gradient: Tensor) -> Gradients:
     sources, targets = ctx.saved_tensors
     of_sources = of_targets = None
     if ctx.needs_input_grad[0]:
-        of_sources = edge_sum.overload(targets, ctx.plan, gradient, None, sources.size(0), True)
+        of_sources = edge_sum(targets, ctx.plan, gradient, None, sources.size(0), True)
     if ctx.needs_input_grad[1]:
-        of_targets = edge_sum.overload(sources, ctx.plan, gradient, None, targets.size(0), False)
+        of_targets = edge_sum(sources, ctx.plan, gradient, None, targets.size(0), False)
     return of_sources, of_targets, None, None
 
 
@@ -106,7 +106,7 @@ def keep_for_exchange(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None
 
 
 def exchange_gradients(ctx: Any, gradient: Tensor) -> Gradients:
-    return exchange.overload(gradient, ctx.key, ctx.rows, not ctx.back), None, None, None
+    return exchange(gradient, ctx.key, ctx.rows, not ctx.back), None, None, None
 
 
 exchange.gradient(exchange_gradients, keep_for_exchange)

@@ -24,8 +24,7 @@ class AttentionLayer(Layer):
     def _attend(
         self,
         edges: Edges,
-        inputs: list[Tensor],
-        scoring: str,
+        inputs: tuple[Tensor, Tensor | None, Tensor | None, Tensor | None, Tensor | None],
         heads: int = 1,
         slope: float = 0.0,
         dropout: float = 0.0,
@@ -33,9 +32,7 @@ class AttentionLayer(Layer):
         plan = edges.plan(loops="renew" if self.add_self_loops else "keep")
         dropout = dropout if self.training else 0.0
         seed = torch.randint(1 << 62, (1,), device=inputs[0].device) if dropout > 0 else None
-        return _choice_ops.attend.overload(
-            inputs, plan, seed, edges.targets, scoring, heads, slope, dropout
-        )[0]
+        return _choice_ops.attend(*inputs, plan, seed, edges.targets, heads, slope, dropout)[0]
 
 
 class HeadedLayer(AttentionLayer):
@@ -182,10 +179,8 @@ class GATConv(HeadedLayer):
         of_sources = self._scalars(values, self.att_src)
 
         if edge_attr is None and not return_attention_weights:
-            inputs = [values, of_sources, of_targets]
-            out = self._attend(
-                edges, inputs, "additive", self.heads, self.negative_slope, self.dropout
-            )
+            inputs = values, None, of_sources, of_targets, None
+            out = self._attend(edges, inputs, self.heads, self.negative_slope, self.dropout)
             return self._finish(out, targets)
         ends, of_edges = self._listed(edges, edge_attr)
         scores = of_sources[ends[0]] + of_targets[ends[1]]
@@ -246,10 +241,8 @@ class GATv2Conv(HeadedLayer):
         values = edges.extend(values)
 
         if edge_attr is None and not return_attention_weights:
-            inputs = [values, queries, self.att.float().flatten(1)]
-            out = self._attend(
-                edges, inputs, "gatv2", self.heads, self.negative_slope, self.dropout
-            )
+            inputs = values, queries, None, None, self.att.float().flatten(1)
+            out = self._attend(edges, inputs, self.heads, self.negative_slope, self.dropout)
             return self._finish(out, targets)
         ends, of_edges = self._listed(edges, edge_attr)
         pairs = self._by_head(values[ends[0]] + queries[ends[1]])
@@ -284,4 +277,4 @@ class AGNNConv(AttentionLayer):
         lengths = torch.linalg.vector_norm(values, dim=1, keepdim=True, dtype=torch.float32)
         of_sources = lengths.clamp(min=1e-12).reciprocal()
         of_targets = of_sources[: edges.targets] * self.beta
-        return self._attend(edges, [values, queries, of_sources, of_targets], "dot").to(x.dtype)
+        return self._attend(edges, (values, queries, of_sources, of_targets, None)).to(x.dtype)

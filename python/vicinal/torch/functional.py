@@ -78,7 +78,7 @@ def edge_dot(graph: Adjacency, sources: Tensor, targets: Tensor | None = None) -
     edges = Edges(graph, sources, sources.size(0), targets.size(0))
     dtype = torch.promote_types(sources.dtype, targets.dtype)
     sources, targets = autocast(sources.to(dtype)), autocast(targets.to(dtype))
-    return _sum_ops.edge_dot.overload(edges.extend(sources), targets, edges.plan(), edges.count)
+    return _sum_ops.edge_dot(edges.extend(sources), targets, edges.plan(), edges.count)
 
 
 def edge_softmax(
@@ -100,7 +100,7 @@ def edge_softmax(
         raise InputError(
             f"scores must have a row for each of {edges.count} edges: {list(scores.shape)}"
         )
-    plan, softmax = edges.plan(), _choice_ops.edge_softmax.overload
+    plan, softmax = edges.plan(), _choice_ops.edge_softmax
     if scores.dim() == 1:
         return softmax(scores.float(), plan).to(scores.dtype)
     heads = [softmax(head, plan) for head in scores.float().unbind(1)]

@@ -27,7 +27,7 @@ class CachingLayer(Layer):
 
     def __getstate__(self) -> dict[str, Any]:
         """A plan belongs to this process."""
-        return {**super().__getstate__(), "_cache": None}
+        return {**super().__getstate__(), "_cache": None}  # type: ignore[no-untyped-call]
 
     def _step(
         self, x: Tensor, graph: Adjacency, weights: Tensor | None, normalizes: bool, **options: Any

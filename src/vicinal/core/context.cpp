@@ -81,7 +81,7 @@ Tensor Context::download(const Tensor& tensor) {
 
 void Context::copy(const Tensor& to, const Tensor& from) {
   queue_copy(to, from);
-  if (!to.device().is_gpu() || !from.device().is_gpu()) synchronize();
+  if (to.size() > 0 && (!to.device().is_gpu() || !from.device().is_gpu())) synchronize();
 }
 
 void Context::queue_copy(const Tensor& to, const Tensor& from) {

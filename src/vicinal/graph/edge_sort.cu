@@ -92,15 +92,8 @@ void sort(Context& context, const ListedEntries& entries, const SortedEntries& s
   const Index count = entries.count();
   const int column_bits = bits_for(entries.columns);
   const int bits = std::max(column_bits + bits_for(entries.rows), 1);
-  const Storage room = context.allocate(3 * count * Index{sizeof(Key)});
-  auto* words = reinterpret_cast<Key*>(room.data.get());
-  cub::DoubleBuffer<Key> keys(words, words + count);
-  cub::DoubleBuffer<Index> numbers(sorted.numbers, reinterpret_cast<Index*>(words + 2 * count));
-
-  Index* any_stray = sorted.offsets + entries.rows + 1;
-  context.backend().fill(reinterpret_cast<std::byte*>(any_stray), sizeof(Index), std::byte{0});
-  launch(context, make_keys, count, entries, column_bits, keys.Current(), numbers.Current(),
-         any_stray);
+  cub::DoubleBuffer<Key> keys;
+  cub::DoubleBuffer<Index> numbers;
   std::size_t bytes = 0;
   const auto radix_sort = [&](void* workspace) {
     check(cub::DeviceRadixSort::SortPairs(workspace, bytes, keys, numbers, count, 0, bits,
@@ -108,8 +101,17 @@ void sort(Context& context, const ListedEntries& entries, const SortedEntries& s
           "sorting edges");
   };
   radix_sort(nullptr);
-  const Storage workspace = context.allocate(static_cast<Index>(bytes));
-  radix_sort(workspace.data.get());
+  const Index words = round_up(count, 32);
+  const Storage room = context.allocate(3 * words * Index{sizeof(Key)} + static_cast<Index>(bytes));
+  auto* buffers = reinterpret_cast<Key*>(room.data.get());
+  keys = {buffers, buffers + words};
+  numbers = {sorted.numbers, reinterpret_cast<Index*>(buffers + 2 * words)};
+
+  Index* any_stray = sorted.offsets + entries.rows + 1;
+  context.backend().fill(reinterpret_cast<std::byte*>(any_stray), sizeof(Index), std::byte{0});
+  launch(context, make_keys, count, entries, column_bits, keys.Current(), numbers.Current(),
+         any_stray);
+  radix_sort(buffers + 3 * words);
   if (numbers.Current() != sorted.numbers) {
     check(cudaMemcpyAsync(sorted.numbers, numbers.Current(), count * sizeof(Index),
                           cudaMemcpyDeviceToDevice, stream(context)),
