@@ -89,7 +89,7 @@ def compare(title: str, widths: list[int], batches: Iterator[Batch], device: tor
 
 def small(folder: Path, device: torch.device) -> None:
     edges = torch.tensor(vicinal.Graph(folder).edge_index, device=device).long()
-    features = np.asarray(mmread(folder / "features.mtx").todense(), np.float32)
+    features = np.asarray(mmread(folder / "features.mtx", spmatrix=False).todense(), np.float32)
     x = torch.from_numpy(features).to(device)
     labels = torch.randint(7, (len(x),), device=device)
     compare(folder.name, [x.size(1), 16, 7], cycle([(x, edges, labels)]), device)

@@ -3,6 +3,7 @@
 
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
 
 #include "python/native/runtime.hpp"
 #include "vicinal/core/error.hpp"
@@ -20,13 +21,20 @@ class Side {
   Side(SharedRuntime runtime, ListedPlan plan)
       : runtime_(std::move(runtime)), plan_(std::move(plan)) {}
 
-  static Side of(const SharedRuntime& runtime, Stream stream, const Tensor& sources,
-                 const Tensor& targets, Index source_count, Index target_count, bool renews_loops) {
-    const EdgeList edges{sources, targets, source_count, target_count, renews_loops};
-    Context& context = runtime->context();
-    return {runtime, runtime->run(stream, [&] {
-              return ListedPlan(context, sort_by_target(context, edges));
-            })};
+  /// By target, and for a small list by source too.
+  static std::vector<Side> of(const SharedRuntime& runtime, Stream stream, const Tensor& ends,
+                              Index sources, Index targets, bool renews_loops) {
+    if (ends.rank() != 2 || ends.rows() != 2) throw InputError("edge_index must be [2, edges]");
+    const auto row = [&](Index i) { return ends.slice(0, i, 1).reshape({ends.columns()}); };
+    return runtime->run(stream, [&] {
+      Context& context = runtime->context();
+      std::vector<Side> sides;
+      for (SortedEdges& edges :
+           sort_edges(context, {row(0), row(1), sources, targets, renews_loops})) {
+        sides.emplace_back(runtime, ListedPlan(context, std::move(edges)));
+      }
+      return sides;
+    });
   }
 
   const ListedPlan& plan() const { return plan_; }
@@ -47,21 +55,25 @@ class Side {
     runtime_->run(stream, [&] { plan_.to_edges(of_entries(from), of_edges(to)); });
   }
 
-  /// A sum if `sign` is 0, and otherwise an extreme.
+  void write_factors(Stream stream, const Side& side, bool is_gcn, const Tensor& factors) const {
+    runtime_->run(stream, [&] {
+      vicinal::write_factors(is_gcn ? Degrees::gcn : Degrees::mean, plan_, with(side).outgoing,
+                             of_entries(factors));
+    });
+  }
+
+  /// A sum if `sign` is 0, and otherwise an extreme; plus (1 + extra) * own, plus the bias.
   void gather(Stream stream, const Tensor& input, const Tensor& output, int sign,
-              const Tensor& weights, const Tensor& row_scale, const Tensor& self,
-              const Tensor& self_scale, const Tensor& bias) const {
-    if (static_cast<bool>(self) != static_cast<bool>(self_scale)) {
-      throw InputError("rows that are added to a sum need their factors");
-    }
+              const Tensor& weights, const Tensor& own, const Tensor& extra,
+              const Tensor& bias) const {
     runtime_->run(stream, [&] {
       plan_.run(Gather{.fold = sign == 0 ? Fold::sum : Fold::extreme,
                        .sign = sign < 0 ? -1.0F : 1.0F,
                        .weights = of_entries(weights),
                        .input = runtime_->rows(input),
-                       .row_scale = runtime_->vector(row_scale, plan_.rows()),
-                       .self_scale = runtime_->vector(self_scale, plan_.rows()),
-                       .self = runtime_->rows(self),
+                       .adds_self = static_cast<bool>(own),
+                       .self_extra = runtime_->vector(extra, 1),
+                       .self = runtime_->rows(own),
                        .epilogue = {.bias = runtime_->floats(bias)},
                        .output = runtime_->rows(output)});
     });
@@ -148,7 +160,7 @@ void bind_listed(nb::module_& module) {
   using namespace nb::literals;
   nb::class_<Side>(module, "Side")
       .def_static("of", &Side::of)
-      .def_prop_ro("rows", [](const Side& side) { return side.plan().rows(); })
+
       .def_prop_ro("entries", [](const Side& side) { return side.plan().entries(); })
       .def_prop_ro("edges", [](const Side& side) { return side.plan().edges(); })
       .def("tuned", &Side::tuned)
@@ -156,7 +168,8 @@ void bind_listed(nb::module_& module) {
       .def("to_entries", &Side::to_entries)
       .def("to_edges", &Side::to_edges)
       .def("gather", &Side::gather, "stream"_a, "input"_a, "output"_a, "sign"_a, "weights"_a.none(),
-           "row_scale"_a.none(), "own"_a.none(), "own_scale"_a.none(), "bias"_a.none())
+           "own"_a.none(), "extra"_a.none(), "bias"_a.none())
+      .def("write_factors", &Side::write_factors)
       .def("extreme_gradient", &Side::extreme_gradient)
       .def("dot", &Side::dot)
       .def("softmax", &Side::softmax, "stream"_a, "input"_a, "output"_a, "gradient"_a.none())

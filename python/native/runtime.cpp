@@ -7,7 +7,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "vicinal/core/error.hpp"
-#include "vicinal/graph/edge_list.hpp"
+#include "vicinal/ops/listed/fingerprint.hpp"
 
 namespace vicinal::python {
 

@@ -45,20 +45,21 @@ class Aggregator:
     def run(self, stream: Stream, input: Array, output: Array, /) -> None: ...
 
 class Side:
-    rows: int
     entries: int
     edges: int
     @staticmethod
     def of(
         runtime: Runtime,
         stream: Stream,
-        sources: Array,
-        targets: Array,
-        source_count: int,
-        target_count: int,
+        ends: Array,
+        sources: int,
+        targets: int,
         renews_loops: bool,
         /,
-    ) -> Side: ...
+    ) -> list[Side]: ...
+    def write_factors(
+        self, stream: Stream, side: Side, is_gcn: bool, factors: Array, /
+    ) -> None: ...
     def tuned(self, stream: Stream, /) -> Side: ...
     def transposed(self, stream: Stream, /) -> Side: ...
     def to_entries(self, stream: Stream, of_edges: Array, of_entries: Array, /) -> None: ...
@@ -70,9 +71,8 @@ class Side:
         output: Array,
         sign: int,
         weights: Array,
-        row_scale: Array,
         own: Array,
-        own_scale: Array,
+        extra: Array,
         bias: Array,
     ) -> None: ...
     def extreme_gradient(

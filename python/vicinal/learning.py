@@ -4,7 +4,7 @@ import json
 import os
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import Any, Literal, TypeVar
 
 from vicinal import _dataset, _native
@@ -194,15 +194,19 @@ def aside(work: Callable[[], Result], interrupted: threading.Event | None = None
     outcome: Future[Result] = Future()
 
     def run() -> None:
-        try:
-            outcome.set_result(work())
-        except BaseException as error:
-            outcome.set_exception(error)
+        if outcome.set_running_or_notify_cancel():
+            try:
+                outcome.set_result(work())
+            except BaseException as error:
+                outcome.set_exception(error)
 
-    threading.Thread(target=run, name="vicinal").start()
     try:
+        threading.Thread(target=run, name="vicinal").start()
+        while not outcome.done():
+            wait([outcome], 0.1)  # a signal that reaches another thread does not wake this one
         return outcome.result()
     finally:
         if interrupted is not None:
             interrupted.set()
-        outcome.exception()  # waits for the work to let go of its memory
+        if not outcome.cancel():
+            outcome.exception()  # waits for the work to let go of its memory

@@ -33,10 +33,9 @@ vicinal_library(halo
   PUBLIC vicinal::comm)
 
 vicinal_library(graph
-  SOURCES communities.cpp csr.cpp dataset.cpp edge_list.cpp features.cpp generate.cpp graph.cpp
-          labels.cpp node_table.cpp partitioners.cpp read_graph.cpp read_mgg.cpp share.cpp split.cpp
-          stored.cpp
-  CUDA_SOURCES ballot.cu edge_sort.cu
+  SOURCES communities.cpp csr.cpp dataset.cpp features.cpp generate.cpp graph.cpp labels.cpp
+          node_table.cpp partitioners.cpp read_graph.cpp read_mgg.cpp share.cpp split.cpp stored.cpp
+  CUDA_SOURCES ballot.cu
   PUBLIC vicinal::halo
   PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
@@ -50,7 +49,7 @@ vicinal_library(ops
           aggregate/sparse_product.cpp aggregate/streamed.cpp aggregate/tuner.cpp
           attention/attention.cpp attention/cpu.cpp
           edges/edges.cpp edges/cpu.cpp
-          listed/listed.cpp
+          listed/listed.cpp listed/cpu.cpp listed/edge_list.cpp listed/fingerprint.cpp
           loss/loss.cpp loss/cpu.cpp
           matmul/matmul.cpp matmul/cpu.cpp matmul/streamed_matrix.cpp
           pointwise/pointwise.cpp pointwise/cpu.cpp
@@ -58,7 +57,8 @@ vicinal_library(ops
           adam/reference.cpp aggregate/reference.cpp attention/reference.cpp edges/reference.cpp
           loss/reference.cpp matmul/reference.cpp pointwise/reference.cpp reduce/reference.cpp
   CUDA_SOURCES adam/cuda.cu aggregate/cuda.cu aggregate/direct_cuda.cu attention/cuda.cu
-               edges/cuda.cu loss/cuda.cu matmul/cuda.cpp pointwise/cuda.cu reduce/cuda.cu
+               edges/cuda.cu listed/cuda.cu loss/cuda.cu matmul/cuda.cpp pointwise/cuda.cu
+               reduce/cuda.cu
   PUBLIC vicinal::graph
   PRIVATE ${VICINAL_CBLAS_LIBRARY})
 target_include_directories(vicinal_ops SYSTEM PRIVATE ${VICINAL_CBLAS_INCLUDE_DIR})

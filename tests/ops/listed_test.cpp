@@ -7,6 +7,7 @@
 #include "tests/support/checks.hpp"
 #include "tests/support/devices.hpp"
 #include "tests/support/samples.hpp"
+#include "vicinal/ops/listed/fingerprint.hpp"
 
 namespace vicinal::test {
 namespace {
@@ -17,8 +18,13 @@ struct Sizes {
   Index edges;
 };
 
-constexpr std::array<Sizes, 6> all_sizes{
-    {{0, 0, 0}, {0, 5, 0}, {5, 0, 0}, {1, 1, 3}, {300, 7, 9000}, {6, 256, 500}}};
+constexpr std::array<Sizes, 7> all_sizes{{{0, 0, 0},
+                                          {0, 5, 0},
+                                          {5, 0, 0},
+                                          {1, 1, 3},
+                                          {300, 7, 9000},
+                                          {6, 254, 500},
+                                          {50, 50, EdgeList::least_large}}};
 
 /// An entry's row, column and number.
 using Entry = std::tuple<Index, Index, Index>;
@@ -31,15 +37,16 @@ class Listed : public OnDevice {
     return drawn;
   }
 
-  SortedEdges sort(const std::vector<Index>& sources, const std::vector<Index>& targets,
-                   Sizes sizes, bool renews_loops = false) {
-    return sort_by_target(context(), {upload(Tensor::of(sources)), upload(Tensor::of(targets)),
-                                      sizes.sources, sizes.targets, renews_loops});
+  std::vector<SortedEdges> sort(const std::vector<Index>& sources,
+                                const std::vector<Index>& targets, Sizes sizes,
+                                bool renews_loops = false) {
+    return sort_edges(context(), {upload(Tensor::of(sources)), upload(Tensor::of(targets)),
+                                  sizes.sources, sizes.targets, renews_loops});
   }
 
   std::vector<Entry> entries_of(const SortedEdges& edges) {
-    EXPECT_EQ(values_of<Index>(download(edges.offsets)), values_of<Index>(edges.matrix.offsets));
-    const auto rows = values_of<NodeId>(entry_rows(edges.matrix));
+    const auto rows = values_of<NodeId>(
+        entry_rows({edges.matrix.rows, 0, download(edges.offsets), edges.matrix.indices}));
     const auto columns = values_of<NodeId>(download(edges.matrix.indices));
     const auto numbers = values_of<Index>(download(edges.numbers));
     std::vector<Entry> entries(rows.size());
@@ -49,7 +56,7 @@ class Listed : public OnDevice {
 };
 VICINAL_ON_CPU_AND_GPU(Listed);
 
-TEST_P(Listed, EdgesAreSortedByOneEndThenTheOtherThenTheirNumber) {
+TEST_P(Listed, EdgesAreSortedByOneEndAndInALargeListByTheOther) {
   for (const Sizes sizes : all_sizes) {
     for (const bool renews_loops : {false, true}) {
       const auto sources = ids(sizes.sources, sizes.edges, 1);
@@ -62,12 +69,17 @@ TEST_P(Listed, EdgesAreSortedByOneEndThenTheOtherThenTheirNumber) {
       for (Index node = 0; renews_loops && node < std::min(sizes.sources, sizes.targets); ++node) {
         wanted.emplace_back(node, node, sizes.edges + node);
       }
-      const SortedEdges sorted = sort(sources, targets, sizes, renews_loops);
-      std::ranges::sort(wanted);
-      EXPECT_EQ(entries_of(sorted), wanted);
-      for (auto& [row, column, number] : wanted) std::swap(row, column);
-      std::ranges::sort(wanted);
-      EXPECT_EQ(entries_of(transpose(context(), sorted)), wanted);
+      std::vector<SortedEdges> sides = sort(sources, targets, sizes, renews_loops);
+      const bool is_large = sizes.edges >= EdgeList::least_large;
+      ASSERT_EQ(sides.size(), is_large ? 1 : 2);
+      if (is_large) sides.push_back(transpose(context(), sides[0]));
+      for (const SortedEdges& side : sides) {
+        std::ranges::sort(wanted, {}, [&](Entry entry) {
+          return Entry(std::get<0>(entry), is_large ? std::get<1>(entry) : 0, std::get<2>(entry));
+        });
+        EXPECT_TRUE(entries_of(side) == wanted);
+        for (auto& [row, column, number] : wanted) std::swap(row, column);
+      }
     }
   }
 }
@@ -97,7 +109,7 @@ TEST_P(Listed, SumsAndDotsFollowTheListWhetherTunedOrNot) {
       }
     }
 
-    const ListedPlan quick(context(), sort(sources, targets, sizes));
+    const ListedPlan quick(context(), sort(sources, targets, sizes).front());
     const Tensor input = upload(x);
     const Tensor others = upload(y);
     const Tensor given = upload(weights);

@@ -6,7 +6,15 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.layers import assert_same, edge_counts, node_counts, random_edges, seeds
+from support.layers import (
+    EXAMPLES,
+    assert_same,
+    edge_counts,
+    node_counts,
+    pair,
+    random_edges,
+    seeds,
+)
 from support.pyg import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch_geometric.utils import scatter, softmax
@@ -63,6 +71,14 @@ def test_edge_softmax(device, seed, sources, targets, count, heads, is_sized):
         (sources, targets) if is_sized else None,
     )
     assert_same(edge_softmax, lambda e, s, _: softmax(s, e[1], None, targets), arguments, device)
+
+
+@pytest.mark.parametrize("name", ["gcn", "sage", "gin"])
+def test_a_dense_graph_at_an_odd_width(device, name):
+    """A GPU pads its rows."""
+    torch.manual_seed(0)
+    arguments = torch.randn(500, 6, requires_grad=True), random_edges(500, 500, 1_100_000)
+    assert_same(*pair(EXAMPLES[name], device), arguments, device)
 
 
 def test_sums_have_second_gradients(device):
@@ -129,9 +145,9 @@ def test_opcheck_passes_on_every_op(device):
     for (op, _), arguments in calls.first.items():
         has_gradient = not re.match("plan|graph_edges|.*backward", op.__name__)
         torch.library.opcheck(op, [leaf(value, has_gradient) for value in arguments])
-    request = edges, -1, None, False, 12, 12, False, "keep", "sum", False, 1.0, False, False, True
+    request = edges, -1, None, False, 12, 12, False, False, "sum", "keep", False, 1.0, False
     checks = "test_schema", "test_autograd_registration", "test_faketensor"
     torch.library.opcheck(torch.ops.vicinal.plan.default, request, test_utils=checks)
 
-    checked = {op.__name__.removesuffix(".default") for op, _ in calls.first} 
+    checked = {op.__name__.removesuffix(".default") for op, _ in calls.first}
     assert set(torch.ops.vicinal) - checked == {"exchange"}  # see ranks_program.py

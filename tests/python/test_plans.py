@@ -110,7 +110,7 @@ def test_a_graph_is_tuned_in_its_second_step_and_keeps_its_bits(device, structur
     edges = torch.randperm(40_000)[groups * 400 + torch.randint(400, (2, 300_000))]
     edges[1, :3000] = 5
     edges = (torch.cat([edges, edges.flip(0)], 1) if symmetric else edges).to(device)
-    x = torch.randn(40_000, 8, device=device, requires_grad=True)
+    x = torch.randn(40_000, 7, device=device, requires_grad=True)
     weights = torch.rand(edges.size(1), device=device, requires_grad=True)
 
     def step():

@@ -9,12 +9,16 @@ from vicinal.errors import InputError
 from vicinal.graph import Graph
 from vicinal.torch import _choice_ops, _norm, _plan_ops, _sum_ops
 from vicinal.torch._library import is_traced
-from vicinal.torch._planner import edges_of_matrix
+from vicinal.torch._norm import Weighing
+from vicinal.torch._plan import Request
+from vicinal.torch._planner import find_plan
+from vicinal.torch._sparse import edges_of_matrix
 from vicinal.torch.distributed import Share
 
 FLOATS = torch.float32, torch.bfloat16, torch.float16
 INTEGERS = torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8
 EXTREMES = "max", "min"
+PLAIN = Weighing()
 
 Adjacency = Tensor | Graph | Share
 
@@ -31,7 +35,7 @@ def require_floats(x: Any, name: str, like: Tensor | None = None) -> None:
 
 
 def autocast(x: Tensor) -> Tensor:
-    kind = x.device.type
+    kind = "cuda" if x.is_cuda else "cpu"
     return x.to(torch.get_autocast_dtype(kind)) if torch.is_autocast_enabled(kind) else x
 
 
@@ -48,7 +52,7 @@ class Halo(NamedTuple):
 class Propagation(NamedTuple):
     """One step along the edges. Call it with a row for each source, in the second last axis."""
 
-    plan: Tensor
+    plan: Any  # a Plan, or its token
     factors: Tensor | None  # on each edge, unless the plan holds them
     reduce: str
     sources: int
@@ -60,20 +64,23 @@ class Propagation(NamedTuple):
     def is_linear(self) -> bool:
         return self.reduce not in EXTREMES
 
-    def __call__(self, x: Tensor, bias: Tensor | None = None) -> Tensor:
+    def __call__(
+        self, x: Tensor, bias: Tensor | None = None, extra: Tensor | None = None
+    ) -> Tensor:
+        """With `extra`, a linear step adds 1 + extra times each node's own row."""
         if x.size(-2) != self.sources:
             raise InputError(f"x has {x.size(-2)} rows, but the graph {self.sources} source nodes")
         x = autocast(x)
         if x.dim() > 2:
             rows = x.movedim(-2, 0)
-            out = torch.unflatten(self(rows.flatten(1)), 1, rows.shape[1:])
+            out = torch.unflatten(self(rows.flatten(1), None, extra), 1, rows.shape[1:])
             out = out.movedim(0, -2).contiguous()
             return out if bias is None else out + bias
         if self.halo is not None:
             x = self.halo.extend(x)
         if self.is_linear:
             fused = bias if bias is not None and bias.dtype == x.dtype else None
-            out = _sum_ops.edge_sum(x, self.plan, self.factors, fused, self.targets, False)
+            out = _sum_ops.edge_sum(x, self.plan, self.factors, extra, fused, self.targets, False)
             return out if fused is bias or bias is None else out + bias
         # The gradient finds the winning messages by their values, which rounding would change.
         wide = x.float() if self.is_weighted else x
@@ -82,11 +89,8 @@ class Propagation(NamedTuple):
 
 
 class Edges:
-    """Args:
-    like: A tensor on the device that does the work.
-    sources, targets: Their numbers, where the caller knows them.
-    flipped: Messages go from the second row of edge_index to the first.
-    """
+    """`like` is on the device that does the work. The numbers of sources and targets are None where
+    the caller does not know them. If `flipped`, messages go from edge_index's second row."""
 
     def __init__(
         self,
@@ -142,35 +146,27 @@ class Edges:
 
     def plan(
         self,
-        reduce: str = "sum",
-        loops: str = "keep",
+        weighing: Weighing = PLAIN,
         weights: Tensor | None = None,
         *,
         stored_weights: bool = False,
-        normalizes: bool = False,
-        fill: float = 1.0,
         exchanges: bool = False,
         lasting: bool = False,
-    ) -> Tensor:
-        compiled = torch.compiler.is_compiling()
-        if weights is not None and weights.requires_grad and is_traced(self.like):
-            weights = weights.detach()
-        return _plan_ops.plan(
-            self.like.detach() if self.index is None else self.index,
-            self.key,
-            weights,
-            stored_weights,
-            self.sources + (0 if self.halo is None or exchanges else self.halo.rows),
-            self.targets,
-            self.flipped,
-            loops,
-            reduce,
-            normalizes,
-            fill,
-            exchanges,
-            lasting,
-            compiled,
-        )
+    ) -> Any:
+        """A Plan, or its token where that may meet compiled code."""
+        sources = self.sources + (0 if self.halo is None or exchanges else self.halo.rows)
+        sizes = sources, self.targets, self.flipped, exchanges
+        edges = self.like if self.index is None else self.index
+        if is_traced(self.like):
+            if weights is not None and weights.requires_grad:
+                weights = weights.detach()
+            edges = edges.detach() if self.index is None else edges
+            return _plan_ops.plan(
+                edges, self.key, weights, stored_weights, *sizes, *weighing, lasting
+            )
+        request = Request(*sizes, weighing)
+        plan = find_plan(edges, self.key, weights, stored_weights, request, lasting, False)
+        return plan.token() if lasting else plan
 
     def propagation(
         self,
@@ -185,42 +181,33 @@ class Edges:
         shows_factors: bool = False,
     ) -> Propagation:
         """Weights that take no gradient become part of the plan, unless `shows_factors`."""
-        weights = self._checked(weights)
+        weights = self.values if weights is None else self._checked(weights)
         stored = weights is None and reads_stored_weights and self.has_stored_weights
         loops = "keep" if not adds_loops else "renew" if self.values is None else "add"
-        is_learnt = weights is not None and weights.requires_grad and torch.is_grad_enabled()
-        factors = None
-        exchanges = False
-        if is_learnt or shows_factors:
+        weighing = Weighing(reduce, loops, normalizes, fill)
+        is_weighted = normalizes or stored or weights is not None
+        if shows_factors or (
+            weights is not None and weights.requires_grad and torch.is_grad_enabled()
+        ):
             if reduce in EXTREMES:
                 raise NotImplementedError(f"{reduce} has no gradient or dropout for edge weights")
             if weights is None:
                 ones = self.like.new_ones(self.count, dtype=torch.float32)
                 weights = self._stored()[1] if stored else ones
-            plan = self.plan(reduce, loops, lasting=lasting)
-            factors = self._gcn(weights.float(), loops, fill) if normalizes else weights.float()
-        else:
-            exchanges = self.halo is not None and reduce not in EXTREMES
-            plan = self.plan(
-                reduce,
-                loops,
-                weights,
-                stored_weights=stored,
-                normalizes=normalizes,
-                fill=fill,
-                exchanges=exchanges,
-                lasting=lasting,
-            )
-        is_weighted = normalizes or stored or weights is not None
+            plan = self.plan(Weighing(loops=loops), lasting=lasting)
+            factors = self._factors(plan, weighing, weights.float())
+            return Propagation(plan, factors, reduce, self.sources, self.targets, True, self.halo)
+        exchanges = self.halo is not None and reduce not in EXTREMES
+        plan = self.plan(
+            weighing, weights, stored_weights=stored, exchanges=exchanges, lasting=lasting
+        )
         halo = None if exchanges else self.halo
-        return Propagation(plan, factors, reduce, self.sources, self.targets, is_weighted, halo)
+        return Propagation(plan, None, reduce, self.sources, self.targets, is_weighted, halo)
 
     def _stored(self) -> tuple[Tensor, Tensor]:
         return _plan_ops.graph_edges(self.like.detach(), self.key, self.count)
 
-    def _checked(self, weights: Tensor | None) -> Tensor | None:
-        if weights is None:
-            return self.values
+    def _checked(self, weights: Tensor) -> Tensor:
         if self.values is not None:
             raise InputError("a sparse adj_t has weights of its own; leave out edge_weight")
         if not isinstance(weights, Tensor) or weights.is_complex():
@@ -235,13 +222,23 @@ class Edges:
             )
         return weights if weights.dim() == 1 else weights.squeeze(1)
 
-    def _gcn(self, weights: Tensor, loops: str, fill: float) -> Tensor:
-        plan, ends = self.plan("sum", loops), self.ends()
-        weights = _norm.with_loop_weights(ends, weights, self.targets, loops, fill)
+    def _factors(self, plan: Any, weighing: Weighing, weights: Tensor) -> Tensor | None:
+        if weighing == PLAIN:
+            return weights
         ones = weights.new_ones(self.sources + (0 if self.halo is None else self.halo.rows), 1)
-        degrees = _sum_ops.edge_sum(ones, plan, weights, None, self.targets, False)
-        roots = _sum_ops.inverse_roots(degrees.squeeze(1))
-        return _norm.normalized(ends, weights, roots, loops, self.extend)
+
+        def degrees(values: Tensor | None) -> Tensor:
+            return _sum_ops.edge_sum(ones, plan, values, None, None, self.targets, False).squeeze(1)
+
+        return _norm.factors_of(
+            weighing,
+            self.ends(),
+            weights,
+            self.targets,
+            degrees,
+            _sum_ops.inverse_roots,
+            self.extend,
+        )
 
 
 def settled_size(

@@ -54,7 +54,7 @@ class Halo:
 
     def add_returned(self, transfer: Transfer, onto: Tensor) -> Tensor:
         """Each own row's terms, added in a fixed order."""
-        return self._packer(onto.device).gather(transfer.wait(), True, onto=onto)
+        return self._packer(onto.device).gather(transfer.wait(), True, own=onto)
 
     def extend(self, x: Tensor) -> Tensor:
         return torch.cat([x, self.fetch(x).wait()])

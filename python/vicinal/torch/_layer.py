@@ -76,9 +76,11 @@ class Layer(torch.nn.Module):
         self, x: Tensor | Pair, graph: Adjacency, size: Size
     ) -> tuple[Tensor, Tensor | None, Edges]:
         """The sources' features, the targets', and the edges between them."""
+        if isinstance(x, Tensor) and size is None:
+            return x, x, self._edges(x, graph)
         first, second = x if isinstance(x, (tuple, list)) else (x, x)
         self._check(first)
-        if second is not None and second is not first:
+        if second is not None:
             self._check(second, first)
         counts = [None if rows is None else rows.size(-2) for rows in (first, second)]
         for end, given in enumerate(size or ()):
@@ -95,7 +97,7 @@ def sums_first(step: Propagation, x: Tensor, lin: Linear) -> bool:
     """Sums commute with the product, and go on the side where they cost less."""
     # Before the product, features that take no gradient are summed in the forward pass alone.
     passes = 2 if torch.is_grad_enabled() and not x.requires_grad else 1
-    return step.is_linear and x.size(-1) <= passes * lin.out_features
+    return step.is_linear and x.size(-1) < passes * lin.out_features
 
 
 def step_then_map(step: Propagation, hops: int, lin: Linear, x: Tensor) -> Tensor:

@@ -6,6 +6,8 @@ from typing import Any, Generic, ParamSpec, TypeVar
 import torch
 from torch import Tensor
 
+from vicinal.torch._plan import Plan
+
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
@@ -26,7 +28,8 @@ def is_traced(first: object) -> bool:
 
 class Op(Generic[Arguments, Result]):
     """A custom op that neither changes its arguments nor returns one. A plain call goes round the
-    dispatcher, which takes longer than all the rest of a small graph's layer."""
+    dispatcher, which takes longer than all the rest of a small graph's layer. It may then be
+    given a Plan in place of a token."""
 
     def __init__(self, body: Callable[Arguments, Result]) -> None:
         name = body.__name__
@@ -41,7 +44,9 @@ class Op(Generic[Arguments, Result]):
 
     def __call__(self, *arguments: Arguments.args, **_: Arguments.kwargs) -> Result:
         if is_traced(arguments[0]):
-            return self._registered(*arguments)
+            return self._registered(
+                *[it.token() if isinstance(it, Plan) else it for it in arguments]
+            )
         return (self._recorded if torch.is_grad_enabled() else self._body)(*arguments)
 
     def shapes(self, fake: Callable[..., Result]) -> None:
@@ -59,4 +64,4 @@ class Op(Generic[Arguments, Result]):
         function: Any = type(
             self._name.title().replace("_", ""), (torch.autograd.Function,), methods
         )
-        self._recorded = function.apply
+        self._recorded = super(torch.autograd.Function, function).apply  # type: ignore[misc]

@@ -26,6 +26,12 @@ class Linear(torch.nn.Linear):
         if self.bias is not None:
             torch.nn.init.uniform_(self.bias, -bound, bound)
 
+    def onto(self, rows: Tensor, x: Tensor) -> Tensor:
+        """rows + self(x), in one kernel where it has no bias."""
+        if self.is_lazy or self.bias is not None or x.dim() != 2:
+            return torch.add(rows, self(x))
+        return torch.addmm(rows, x, self.weight.t())
+
     def fill_weight(self, bound: float) -> None:
         torch.nn.init.uniform_(self.weight, -bound, bound)
 

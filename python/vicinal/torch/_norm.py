@@ -1,6 +1,7 @@
-"""PyG's gcn_norm, in tensor ops that serve for constant weights and for learnt ones."""
+"""The factor on each edge, in tensor ops that serve for constant weights and for learnt ones."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -9,42 +10,61 @@ from vicinal.errors import InputError
 from vicinal.torch._runtime import is_capturing
 
 
-def with_loop_weights(ends: Tensor, weights: Tensor, nodes: int, loops: str, fill: float) -> Tensor:
-    """The weights, followed by those of the one self loop that each node then has.
+class Weighing(NamedTuple):
+    reduce: str = "sum"
+    # "renew" gives each node one self loop, of the weight of its last one or else `fill`. "add", as
+    # PyG treats a sparse matrix, gives it the sum of both.
+    loops: str = "keep"
+    normalizes: bool = False  # as PyG's gcn_norm
+    fill: float = 1.0
 
-    Under "renew" that is the weight of its last loop, or `fill`. Under "add", as PyG treats a
-    sparse matrix, it is the sum of both.
+
+def factors_of(
+    weighing: Weighing,
+    ends: Tensor,
+    weights: Tensor | None,
+    targets: int,
+    degrees: Callable[[Tensor | None], Tensor],
+    roots_of: Callable[[Tensor], Tensor],
+    extend: Callable[[Tensor], Tensor],
+) -> Tensor | None:
+    """For the edges, and then the loops that are added. None if all are 1.
+
+    `degrees` sums values over each target's in-edges. `extend` gives a matrix of the targets'
+    values the rows of a share's other sources.
     """
-    if loops == "keep":
-        return weights
-    edges = weights.size(0)
-    places = torch.where(ends[0] == ends[1], torch.arange(edges, device=ends.device), -1)
+    adds_loops = weighing.loops != "keep"
+
+    def times(of_edges: Tensor, of_loops: Tensor) -> Tensor:
+        scale = torch.cat([of_edges, of_loops]) if adds_loops else of_edges
+        return scale if weights is None else scale * weights
+
+    if weights is not None and adds_loops:
+        weights = torch.cat([weights, loop_weights(weighing, ends, weights, targets)])
+    if weighing.normalizes:
+        roots = roots_of(degrees(weights))
+        of_sources = extend(roots.unsqueeze(1)).squeeze(1)
+        weights = times(of_sources[ends[0]] * roots[ends[1]], roots * roots)
+    if weighing.reduce == "mean":
+        shares = degrees(None).clamp(min=1).reciprocal()
+        weights = times(shares[ends[1]], shares)
+    return weights
+
+
+def loop_weights(weighing: Weighing, ends: Tensor, weights: Tensor, nodes: int) -> Tensor:
+    places = torch.where(ends[0] == ends[1], torch.arange(ends.size(1), device=ends.device), -1)
     targets = ends[1].long().clamp(0, max(nodes - 1, 0))  # the plan refuses a stray by name
     last = places.new_full((nodes,), -1).scatter_reduce(0, targets, places, "amax")
-    own = torch.cat([weights, weights.new_full((1,), 0 if loops == "add" else fill)])[last]
-    return torch.cat([weights, own + fill if loops == "add" else own])
+    adds = weighing.loops == "add"
+    given = torch.cat([weights, weights.new_full((1,), 0 if adds else weighing.fill)])[last]
+    return given + weighing.fill if adds else given
 
 
-def inverse_roots(degrees: Tensor, may_be_negative: bool) -> Tensor:
-    if may_be_negative and not is_capturing(degrees.device) and (negative := degrees < 0).any():
+def inverse_roots(degrees: Tensor) -> Tensor:
+    if not is_capturing(degrees.device) and (negative := degrees < 0).any():
         node = int(negative.nonzero()[0])
         raise InputError(
             f"the edge weights give node {node} a negative degree, {float(degrees[node]):g}, and "
             "GCN divides by its square root; use weights that are not negative"
         )
     return degrees.rsqrt().masked_fill_(degrees == 0, 0)
-
-
-def normalized(
-    ends: Tensor,
-    weights: Tensor | None,
-    roots: Tensor,
-    loops: str,
-    extend: Callable[[Tensor], Tensor],
-) -> Tensor:
-    """`extend` gives a matrix of the targets' values the rows of the other sources."""
-    of_sources = extend(roots.unsqueeze(1)).squeeze(1)
-    factors = of_sources[ends[0]] * roots[ends[1]]
-    if loops != "keep":
-        factors = torch.cat([factors, roots * roots])
-    return factors if weights is None else factors * weights

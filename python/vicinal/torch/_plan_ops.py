@@ -4,8 +4,9 @@ import torch
 from torch import Tensor
 
 from vicinal.torch._library import Op
+from vicinal.torch._norm import Weighing
 from vicinal.torch._plan import Request
-from vicinal.torch._planner import placed, planner_of
+from vicinal.torch._planner import find_plan, placed
 
 
 @Op
@@ -17,22 +18,18 @@ def plan(
     sources: int,
     targets: int,
     flipped: bool,
-    loops: str,
+    exchanges: bool,
     reduce: str,
+    loops: str,
     normalizes: bool,
     fill: float,
-    exchanges: bool,
     lasting: bool,
-    compiled: bool,
 ) -> Tensor:
-    """Of an edge_index; or of the Graph with `key`, on the device of `edges`, if that is not -1."""
-    request = Request(sources, targets, flipped, loops, reduce, normalizes, fill, exchanges)
-    if key < 0:
-        return planner_of(edges, compiled).plan(edges, weights, request, lasting, compiled).token()
-    graph = placed(key, edges.device)
-    if stored_weights:
-        weights, compiled = graph.weights, False
-    return graph.planner.plan(graph.ends, weights, request, True, compiled).token()
+    """`find_plan`, for code that is traced."""
+    request = Request(
+        sources, targets, flipped, exchanges, Weighing(reduce, loops, normalizes, fill)
+    )
+    return find_plan(edges, key, weights, stored_weights, request, lasting, True).token()
 
 
 @plan.shapes

@@ -21,13 +21,16 @@ def runtime_of(device: torch.device) -> _native.Runtime:
     return _native.Runtime(device.index if device.type == "cuda" else None, allocate)
 
 
+# These two run several times in each layer. Only a GPU has an index.
+
+
 def stream_of(device: torch.device) -> int:
     # torch.cuda.current_stream costs as much as a launch.
-    return torch._C._cuda_getCurrentRawStream(device.index) if device.type == "cuda" else 0
+    return 0 if device.index is None else torch._C._cuda_getCurrentRawStream(device.index)
 
 
 def is_capturing(device: torch.device) -> bool:
-    return device.type == "cuda" and torch.cuda.is_current_stream_capturing()
+    return device.index is not None and torch.cuda.is_current_stream_capturing()
 
 
 def lent(tensor: Tensor | None) -> Any:
@@ -36,6 +39,8 @@ def lent(tensor: Tensor | None) -> Any:
 
 def lent_rows(matrix: Tensor | None) -> Any:
     """The kernels read rows at any distance, as long as each is in one piece."""
-    if matrix is not None and matrix.stride(1) == 1 and matrix.stride(0) >= matrix.size(1):
+    if matrix is not None and (
+        matrix.is_contiguous() or (matrix.stride(1) == 1 and matrix.stride(0) >= matrix.size(1))
+    ):
         return to_dlpack(matrix)
     return lent(matrix)

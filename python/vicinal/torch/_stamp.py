@@ -1,11 +1,35 @@
-"""Tells whether a tensor still holds what it held when it was planned for."""
+"""Remembers what was made of a tensor, and tells whether the tensor is still the same."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Generic, TypeVar
+from weakref import ref
 
 from torch import Tensor
 
 from vicinal.torch._runtime import is_capturing, lent, runtime_of, stream_of
+
+Value = TypeVar("Value")
+
+
+class ByTensor(Generic[Value]):
+    """Holds a value for as long as a tensor lives. torch's WeakIdKeyDictionary is slower."""
+
+    def __init__(self) -> None:
+        self._known: dict[int, tuple[Value, object]] = {}
+
+    def get(self, tensor: Tensor) -> Value | None:
+        known = self._known.get(id(tensor))
+        return None if known is None else known[0]
+
+    def put(self, tensor: Tensor, value: Value) -> Value:
+        key, me = id(tensor), ref(self)
+
+        def forget(_: object) -> None:
+            if (alive := me()) is not None:
+                alive._known.pop(key, None)
+
+        self._known[key] = value, ref(tensor, forget)
+        return value
 
 
 class Stamp:

@@ -17,35 +17,44 @@ Gradients = tuple[Tensor | None, ...]
 
 @Op
 def edge_sum(
-    x: Tensor, plan: Tensor, weights: Tensor | None, bias: Tensor | None, rows: int, back: bool
+    x: Tensor,
+    plan: Tensor,
+    weights: Tensor | None,
+    extra: Tensor | None,
+    bias: Tensor | None,
+    rows: int,
+    back: bool,
 ) -> Tensor:
-    """At the targets, or if `back` at the sources and without a bias."""
+    """At the targets, or if `back` at the sources and without a bias: see Plan.sum."""
     found = plan_of(plan)
-    return found.sum_transposed(x, weights) if back else found.sum(x, weights, bias)
+    return found.sum_transposed(x, weights, extra) if back else found.sum(x, weights, extra, bias)
 
 
 @edge_sum.shapes
-def _(x: Tensor, plan: Tensor, weights: object, bias: object, rows: int, back: bool) -> Tensor:
-    return x.new_empty(rows, x.size(1))
+def _(x: Tensor, *others: Any) -> Tensor:
+    return x.new_empty(others[4], x.size(1))
 
 
 def keep_for_sum(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    x, ctx.plan, weights, _, _, ctx.back = inputs
+    x, ctx.plan, weights, extra, _, _, ctx.back = inputs
     ctx.rows = x.size(0)
-    ctx.save_for_backward(x if weights is not None and weights.requires_grad else None, weights)
+    ctx.save_for_backward(x if any(ctx.needs_input_grad[2:4]) else None, weights, extra)
 
 
 def sum_gradients(ctx: Any, gradient: Tensor) -> Gradients:
-    x, weights = ctx.saved_tensors
-    of_x = of_weights = of_bias = None
-    if ctx.needs_input_grad[0]:
-        of_x = edge_sum(gradient, ctx.plan, weights, None, ctx.rows, not ctx.back)
-    if ctx.needs_input_grad[2]:
+    x, weights, extra = ctx.saved_tensors
+    needs = ctx.needs_input_grad
+    of_x = of_weights = of_extra = of_bias = None
+    if needs[0]:
+        of_x = edge_sum(gradient, ctx.plan, weights, extra, None, ctx.rows, not ctx.back)
+    if needs[2]:
         sources, targets = (gradient, x) if ctx.back else (x, gradient)
         of_weights = edge_dot(sources, targets, ctx.plan, weights.size(0))
-    if ctx.needs_input_grad[3]:
+    if needs[3]:
+        of_extra = (gradient * x).sum(dtype=torch.float32).view(1)
+    if needs[4]:
         of_bias = gradient.sum(0)
-    return of_x, None, of_weights, of_bias, None, None
+    return of_x, None, of_weights, of_extra, of_bias, None, None
 
 
 edge_sum.gradient(sum_gradients, keep_for_sum)
@@ -53,13 +62,10 @@ edge_sum.gradient(sum_gradients, keep_for_sum)
 
 @Op
 def edge_dot(sources: Tensor, targets: Tensor, plan: Tensor, edges: int) -> Tensor:
-    """As float32, and under a mean divided by the target's degree."""
-    found = plan_of(plan)
-    structure = found.local.structure
+    """As float32."""
+    structure = plan_of(plan).local.structure
     dots = sources.new_empty(structure.side().entries, dtype=torch.float32)
-    structure.side().dot(
-        structure.stream(), lent_rows(sources), lent_rows(found.scaled(targets)), lent(dots)
-    )
+    structure.side().dot(structure.stream(), lent_rows(sources), lent_rows(targets), lent(dots))
     return structure.to_edges(dots)
 
 
@@ -77,9 +83,9 @@ def dot_gradients(ctx: Any, gradient: Tensor) -> Gradients:
     sources, targets = ctx.saved_tensors
     of_sources = of_targets = None
     if ctx.needs_input_grad[0]:
-        of_sources = edge_sum(targets, ctx.plan, gradient, None, sources.size(0), True)
+        of_sources = edge_sum(targets, ctx.plan, gradient, None, None, sources.size(0), True)
     if ctx.needs_input_grad[1]:
-        of_targets = edge_sum(sources, ctx.plan, gradient, None, targets.size(0), False)
+        of_targets = edge_sum(sources, ctx.plan, gradient, None, None, targets.size(0), False)
     return of_sources, of_targets, None, None
 
 
@@ -115,7 +121,7 @@ exchange.gradient(exchange_gradients, keep_for_exchange)
 @Op
 def inverse_roots(degrees: Tensor) -> Tensor:
     """An op, so that compiled code refuses a negative degree too."""
-    return _norm.inverse_roots(degrees, may_be_negative=True)
+    return _norm.inverse_roots(degrees)
 
 
 @inverse_roots.shapes

@@ -10,6 +10,7 @@ from vicinal.torch import _choice_ops, _listed_attention
 from vicinal.torch._edges import Adjacency, Edges, autocast, require_floats
 from vicinal.torch._layer import Layer, Pair, Size
 from vicinal.torch._linear import Linear, fill_glorot, linear
+from vicinal.torch._norm import Weighing
 
 Attended = Tensor | tuple[Tensor, tuple[Tensor, Tensor]]
 
@@ -29,7 +30,7 @@ class AttentionLayer(Layer):
         slope: float = 0.0,
         dropout: float = 0.0,
     ) -> Tensor:
-        plan = edges.plan(loops="renew" if self.add_self_loops else "keep")
+        plan = edges.plan(Weighing(loops="renew" if self.add_self_loops else "keep"))
         dropout = dropout if self.training else 0.0
         seed = torch.randint(1 << 62, (1,), device=inputs[0].device) if dropout > 0 else None
         return _choice_ops.attend(*inputs, plan, seed, edges.targets, heads, slope, dropout)[0]

@@ -54,7 +54,7 @@ class SAGEConv(Layer):
         else:
             out = self.lin_l(torch.cat([step(sources) for step in steps], -1))
         if self.root_weight and targets is not None:
-            out = out + self.lin_r(targets)
+            out = self.lin_r.onto(out, targets)
         return torch.nn.functional.normalize(out, dim=-1) if self.normalize else out
 
     def extra_repr(self) -> str:
@@ -87,7 +87,10 @@ class GINConv(Layer):
 
     def forward(self, x: Tensor | Pair, edge_index: Adjacency, size: Size = None) -> Tensor:
         sources, targets, edges = self._bipartite(x, edge_index, size)
-        out = edges.propagation(self.reduce, reads_stored_weights=False)(sources)
+        step = edges.propagation(self.reduce, reads_stored_weights=False)
+        if targets is sources and step.is_linear:
+            return self.nn(step(sources, None, self.eps))
+        out = step(sources)
         return self.nn(out if targets is None else torch.addcmul(out, targets, 1 + self.eps))
 
 

@@ -13,7 +13,7 @@ namespace vicinal {
 /// halo, and with a halo each row is sorted by column.
 struct ShareEdges {
   Csr matrix;
-  std::shared_ptr<const HaloPlan> halo = {};  ///< null for a rank that is alone
+  std::shared_ptr<const HaloPlan> halo;  ///< null for a rank that is alone
 };
 
 class GraphShare {

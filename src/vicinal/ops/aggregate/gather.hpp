@@ -22,6 +22,9 @@ struct Gather {
   /// The result is row_scale[r] * total + self_scale[r] * self[r].
   const float* row_scale = nullptr;
   const float* self_scale = nullptr;
+  /// Without `self_scale`, self[r] is added as it is if `adds_self`, and *self_extra times more.
+  bool adds_self = false;
+  const float* self_extra = nullptr;
   ConstAnyMatrix self = {};
   Epilogue epilogue = {};
   AnyMatrix output = {};
@@ -151,8 +154,10 @@ VICINAL_HOST_DEVICE void finish_row(const Gather& gather, Index row, bool empty,
     VICINAL_EACH_COLUMN
     for (int i = 0; i < Columns::count; ++i) totals[i] *= scale;
   }
-  if (gather.self_scale != nullptr) {
-    const float scale = gather.self_scale[row];
+  if (gather.self_scale != nullptr || gather.adds_self) {
+    const float scale = gather.self_scale != nullptr   ? gather.self_scale[row]
+                        : gather.self_extra != nullptr ? 1 + *gather.self_extra
+                                                       : 1;
     const Pack<Columns::count> self = columns.load(gather.self.row(row));
     VICINAL_EACH_COLUMN
     for (int i = 0; i < Columns::count; ++i) totals[i] += scale * self[i];

@@ -36,20 +36,6 @@ Index entries_in(const Csr& matrix, ColumnRange columns) {
   return entries;
 }
 
-/// What the plan takes where the caller leaves the choice. A GPU's were measured on an H100.
-Tuning default_tuning(const Context& context, Index rows, Index entries) {
-  if (!context.on_gpu()) return {.chunk_length = 1024, .sort_window = 1};
-  // Long rows that are visited together name the same neighbours, so one large block of them finds
-  // many in L1. Short rows do better in small blocks, which wait less for their last warp.
-  const bool long_rows = entries >= 128 * rows;
-  // A chunk is summed one entry after another, so the longest must be a small part of the whole.
-  const auto small_part = std::bit_floor(static_cast<std::uint64_t>(entries >> 15));
-  return {
-      .chunk_length = std::clamp<Index>(static_cast<Index>(small_part), 32, long_rows ? 256 : 128),
-      .sort_window = long_rows ? 8192 : 2048,
-      .block_threads = long_rows ? 1024 : 256};
-}
-
 Index choose_slice_columns(const Context& context, Index input_rows, RowSize size) {
   if (!context.on_gpu()) return size.width;
   constexpr Index line_bytes = 128;
@@ -68,6 +54,20 @@ Tuning with_defaults(Tuning tuning, const Tuning& defaults) {
 }
 
 }  // namespace
+
+// A GPU's were measured on an H100.
+Tuning default_tuning(const Context& context, Index rows, Index entries) {
+  if (!context.on_gpu()) return {.chunk_length = 1024, .sort_window = 1};
+  // Long rows that are visited together name the same neighbours, so one large block of them finds
+  // many in L1. Short rows do better in small blocks, which wait less for their last warp.
+  const bool long_rows = entries >= 128 * rows;
+  // A chunk is summed one entry after another, so the longest must be a small part of the whole.
+  const auto small_part = std::bit_floor(static_cast<std::uint64_t>(entries >> 15));
+  return {
+      .chunk_length = std::clamp<Index>(static_cast<Index>(small_part), 32, long_rows ? 256 : 128),
+      .sort_window = long_rows ? 8192 : 2048,
+      .block_threads = long_rows ? 1024 : 256};
+}
 
 std::vector<NodeId> choose_order(Context& context, const Csr& matrix, const Tensor& device_indices,
                                  VisitOrder wanted) {
@@ -107,6 +107,13 @@ GatherPlan::GatherPlan(Context& context, const Csr& matrix, Tuning tuning,
     slots_ = std::max(slots_, schedule.slots);
   }
 }
+
+GatherPlan::GatherPlan(Context& context, const ScheduledMatrix& matrix)
+    : context_(&context),
+      rows_(matrix.rows),
+      indices_(matrix.indices),
+      passes_{{{0, matrix.columns}, matrix.tuning, matrix.chunks, matrix.split_rows}},
+      slots_(matrix.slots) {}
 
 Tuning GatherPlan::tuning_of(const Pass& pass, RowSize size) const {
   Tuning tuning = pass.tuning;

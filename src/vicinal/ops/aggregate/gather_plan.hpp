@@ -6,10 +6,25 @@
 
 namespace vicinal {
 
+/// A sparse matrix's pattern and a Schedule of it, already on the device.
+struct ScheduledMatrix {
+  Index rows;
+  Index columns;
+  Tensor indices;
+  Tuning tuning;  ///< that the schedule was made by
+  Tensor chunks;
+  Tensor split_rows;
+  Index slots = 0;
+};
+
+/// What a plan takes where the caller leaves the choice.
+Tuning default_tuning(const Context& context, Index rows, Index entries);
+
 /// A sparse matrix's pattern on the device, with all that is decided once about walking it.
 class GatherPlan final : public Gatherer {
  public:
   GatherPlan(Context& context, const Csr& matrix, Tuning tuning = {});
+  GatherPlan(Context& context, const ScheduledMatrix& matrix);
   /// Takes the columns in passes, which end at `pass_ends`, each from an input of its own. The
   /// first pass is over the rows' own nodes. Each row must be sorted by column.
   GatherPlan(Context& context, const Csr& matrix, Tuning tuning,

@@ -45,7 +45,7 @@ Tuning choose_halo_exchange(std::string_view op, const ShareEdges& edges, Index 
 
 HaloGather::HaloGather(Context& context, const ShareEdges& edges, const Tuning& tuning, Omit omit)
     : context_(&context),
-      own_columns_(edges.halo ? edges.matrix.rows : edges.matrix.columns),
+      own_columns_(edges.matrix.rows),
       overlaps_(tuning.strategy == Strategy::pipelined),
       omit_(omit),
       exchange_(exchange_for(edges, tuning)),

@@ -16,6 +16,8 @@ class HaloGather final : public Gatherer {
   /// With a halo, the tuning must name the strategy and the pieces, the same on all ranks.
   HaloGather(Context& context, const ShareEdges& edges, const Tuning& tuning,
              Omit omit = Omit::nothing);
+  HaloGather(Context& context, const ScheduledMatrix& matrix)
+      : context_(&context), own_columns_(matrix.columns), plan_(context, matrix) {}
 
   Tuning tuning(Index width) const override { return plan_.tuning(width); }
   Index rows_moved() const override { return plan_.columns() - own_columns_; }
@@ -38,8 +40,8 @@ class HaloGather final : public Gatherer {
  private:
   Context* context_;
   Index own_columns_;
-  bool overlaps_;
-  Omit omit_;
+  bool overlaps_ = false;
+  Omit omit_ = Omit::nothing;
   std::optional<Exchange> exchange_;
   GatherPlan plan_;
 };

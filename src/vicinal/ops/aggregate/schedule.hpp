@@ -22,10 +22,10 @@ struct alignas(16) Chunk {
   /// Where its partial result goes, or `whole_row` if it is all that the pass takes of the row.
   std::int32_t slot;
 
-  static Chunk of(Index first, Index length, NodeId row, Index slot) {
+  VICINAL_HOST_DEVICE static Chunk of(Index first, Index length, NodeId row, Index slot) {
     return {first << length_bits | length, row, static_cast<std::int32_t>(slot)};
   }
-  static Index whole_row(RowPart part) { return -1 - static_cast<Index>(part); }
+  VICINAL_HOST_DEVICE static Index whole_row(RowPart part) { return -1 - static_cast<Index>(part); }
   VICINAL_HOST_DEVICE RowPart part() const { return static_cast<RowPart>(-1 - slot); }
 
   VICINAL_HOST_DEVICE Index first() const { return first_and_length >> length_bits; }

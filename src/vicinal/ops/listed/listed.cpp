@@ -3,7 +3,9 @@
 #include <utility>
 
 #include "vicinal/core/error.hpp"
+#include "vicinal/ops/listed/kernels.hpp"
 #include "vicinal/ops/operands.hpp"
+#include "vicinal/ops/pointwise/pointwise.hpp"
 
 namespace vicinal {
 namespace {
@@ -29,17 +31,24 @@ AttentionPlan attention_on(const ListedPlan& incoming, const ListedPlan* outgoin
 ListedPlan::ListedPlan(Context& context, SortedEdges edges)
     : context_(&context),
       edges_(std::move(edges)),
-      passes_(std::make_shared<const HaloGather>(
-          context, ShareEdges{edges_.matrix},
-          Tuning{.order = VisitOrder::as_given, .sort_window = 1})) {}
+      passes_(std::make_shared<const HaloGather>(context, edges_.matrix)) {}
 
 ListedPlan ListedPlan::tuned() const {
-  ListedPlan plan = *this;
-  if (is_tuned_) return plan;
-  Csr matrix = edges_.matrix;
-  if (context_->on_gpu()) matrix.indices = context_->download(matrix.indices);
-  plan.passes_ = std::make_shared<const HaloGather>(*context_, ShareEdges{matrix}, Tuning());
-  plan.edges_.matrix.indices = plan.passes_->plan().indices();
+  if (is_tuned_) return *this;
+  const auto on_host = [&](const Tensor& array) {
+    return context_->on_gpu() ? context_->download(array) : array;
+  };
+  SortedEdges edges = edges_;
+  ScheduledMatrix& matrix = edges.matrix;
+  const Csr pattern{rows(), columns(), on_host(edges.offsets), on_host(matrix.indices)};
+  std::vector<NodeId> order;
+  if (rows() == columns())
+    order = choose_order(*context_, pattern, matrix.indices, VisitOrder::automatic);
+  const Schedule schedule = make_schedule(
+      pattern, order, {matrix.tuning.chunk_length, matrix.tuning.sort_window, {0, columns()}});
+  matrix.chunks = context_->to_device(Tensor::of_records(schedule.chunks));
+  matrix.split_rows = context_->to_device(Tensor::of_records(schedule.split_rows));
+  ListedPlan plan(*context_, std::move(edges));
   plan.is_tuned_ = true;
   return plan;
 }
@@ -71,7 +80,29 @@ void ListedPlan::to_edges(const float* of_entries, float* of_edges) const {
                                   /*scatters=*/true});
 }
 
+// A GPU reads rows of odd widths at half the speed, so two copies pay if each row is read often.
+void ListedPlan::run_padded(Gather gather) const {
+  validate(gather, rows(), columns());
+  const Index width = gather.input.columns;
+  const Tensor input = context_->empty(Layout::padded(gather.input.dtype, {columns(), width}));
+  const Tensor output = context_->empty(Layout::padded(gather.output.dtype, {rows(), width}));
+  const Pointwise back{
+      .input = output.view(), .output = gather.output, .epilogue = gather.epilogue};
+  vicinal::run(*context_, Pointwise{.input = gather.input, .output = input.view()});
+  gather.input = input.view();
+  if (gather.self) gather.self = gather.input;
+  gather.output = output.view();
+  gather.epilogue = {};
+  run(gather);
+  vicinal::run(*context_, back);
+}
+
 void ListedPlan::run(const Gather& gather) const {
+  if (context_->on_gpu() && !gather.input.aligned && gather.input.columns > 2 && !gather.own &&
+      (!gather.self || gather.self.data == gather.input.data) &&
+      entries() >= std::max(4 * EdgeList::least_large, 8 * (rows() + columns()))) {
+    return run_padded(gather);
+  }
   const Index bytes = passes_->workspace_bytes({gather.input.columns, gather.output.dtype});
   passes_->run(gather, workspace_of(*context_, bytes));
 }
@@ -84,6 +115,22 @@ void ListedPlan::run(const EdgeDot& op) const {
 
 void ListedPlan::run(const EdgeSoftmax& op) const {
   vicinal::run(*context_, op, edges_.offsets);
+}
+
+void write_factors(Degrees kind, const ListedPlan& incoming, const ListedPlan& side,
+                   float* factors) {
+  if (&side != &incoming) require_transposes({incoming, side});
+  if (kind == Degrees::gcn && side.rows() != side.columns()) {
+    throw InputError("gcn needs the sources and the targets to be the same nodes");
+  }
+  const SortedEdges& edges = side.sorted();
+  run(side.context(), EachEntry{kind == Degrees::gcn ? EachEntry::Kind::gcn : EachEntry::Kind::mean,
+                                {edges.offsets.data<Index>(), edges.matrix.indices.data<NodeId>()},
+                                side.rows(),
+                                side.entries(),
+                                factors,
+                                incoming.sorted().offsets.data<Index>(),
+                                &side == &incoming});
 }
 
 void run(const ListedSides& sides, const ExtremeGradient& op) {

@@ -6,10 +6,10 @@
 #include <cstdint>
 #include <memory>
 
-#include "vicinal/graph/edge_list.hpp"
 #include "vicinal/ops/aggregate/extreme_gradient.hpp"
 #include "vicinal/ops/attention/attention.hpp"
 #include "vicinal/ops/edges/edges.hpp"
+#include "vicinal/ops/listed/edge_list.hpp"
 
 namespace vicinal {
 
@@ -17,7 +17,7 @@ namespace vicinal {
 /// value for each edge lies in the order of the edges' numbers, or in that of the entries.
 class ListedPlan {
  public:
-  /// A quick plan, which reads no more than the rows' lengths on the host.
+  /// A quick plan, which visits the rows in their order.
   ListedPlan(Context& context, SortedEdges edges);
 
   /// With the search for a visit order. Its results have the same bits.
@@ -28,9 +28,9 @@ class ListedPlan {
   Context& context() const { return *context_; }
   Index rows() const { return edges_.matrix.rows; }
   Index columns() const { return edges_.matrix.columns; }
-  Index entries() const { return edges_.matrix.entries(); }
+  Index entries() const { return edges_.matrix.indices.size(); }
   Index edges() const { return edges_.count; }
-  bool is_tuned() const { return is_tuned_; }
+
   const SortedEdges& sorted() const { return edges_; }
   const std::shared_ptr<const HaloGather>& passes() const { return passes_; }
 
@@ -44,6 +44,8 @@ class ListedPlan {
   void run(const EdgeSoftmax& op) const;
 
  private:
+  void run_padded(Gather gather) const;
+
   Context* context_;
   SortedEdges edges_;
   std::shared_ptr<const HaloGather> passes_;
@@ -55,6 +57,15 @@ struct ListedSides {
   const ListedPlan& incoming;
   const ListedPlan& outgoing;
 };
+
+enum class Degrees : std::uint8_t {
+  mean,  ///< one over the target's in-degree
+  gcn,   ///< one over the roots of both ends' in-degrees, or 0
+};
+
+/// A factor for each entry of `side`, which is the plan by target or its transpose.
+void write_factors(Degrees kind, const ListedPlan& incoming, const ListedPlan& side,
+                   float* factors);
 
 void run(const ListedSides& sides, const ExtremeGradient& op);
 void run(const ListedPlan& incoming, const Attention& op);
