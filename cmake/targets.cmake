@@ -23,8 +23,7 @@ if(VICINAL_SANITIZE)
   add_link_options(${sanitizers})
 endif()
 
-# Nearly every file reads these, which took most of its time to compile. clang-tidy does without,
-# and so still finds an include that is missing.
+# Nearly every file reads these, which took most of its time to compile.
 function(vicinal_precompile target)
   set(headers algorithm any array atomic cmath filesystem fmt/format.h functional map memory numeric
       optional span string vector ${ARGN})

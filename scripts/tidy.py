@@ -2,12 +2,17 @@
 
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from pathlib import Path
 
+ROOT = Path(__file__).resolve().parents[1]
+FOLDERS = ("cli", "examples", "python", "src", "tests")
+BATCH_FILES = 8
 KEPT_FLAGS = ("-D", "-I", "-std=", "-fopenmp")
 
 
@@ -35,23 +40,66 @@ def split_isystem(word: str) -> list[str]:
     return word.split("=", 1) if word.startswith("-isystem=") else [word]
 
 
-def is_clean(entry: dict[str, str]) -> bool:
-    command = ["clang-tidy", "--quiet", entry["file"], "--", *clang_flags(entry)]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    if done.returncode != 0:
-        print(done.stdout or done.stderr, end="", flush=True)
-    return done.returncode == 0
+def private_names(path: Path) -> set[str]:
+    """Roughly, what a file declares in its unnamed namespace."""
+    unnamed = re.findall(r"^namespace {$(.*?)^}  // namespace$", path.read_text(), re.M | re.S)
+    return set(re.findall(r"^(?!TEST)\w[^=({\n]*?(\w+)(?: final)? ?[=({:]", "".join(unnamed), re.M))
+
+
+@dataclass
+class Batch:
+    """Files that are read as one, since the headers that they share take most of the time."""
+
+    flags: list[str]
+    files: list[Path] = field(default_factory=list)
+    names: set[str] = field(default_factory=set)
+
+    def complaints(self, files: list[Path]) -> str:
+        *others, last = files
+        included = [f"-include{path}" for path in others]
+        command = ["clang-tidy", "--quiet", str(last), "--", *self.flags, *included]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        return "" if done.returncode == 0 else done.stdout or done.stderr or "clang-tidy failed\n"
+
+    def count_clean(self) -> int:
+        if len(self.files) > 1 and not self.complaints(self.files):
+            return len(self.files)
+        # Two of them may only have clashed.
+        found = [self.complaints([path]) for path in self.files]
+        print(*found, sep="", end="", flush=True)
+        return found.count("")
+
+
+def batches_of(entries: list[dict[str, str]]) -> list[Batch]:
+    batches: list[Batch] = []
+    for entry in entries:
+        path, flags = Path(entry["file"]), clang_flags(entry)
+        names = private_names(path)
+        fitting = (
+            batch
+            for batch in batches
+            if batch.flags == flags and len(batch.files) < BATCH_FILES and not batch.names & names
+        )
+        if (batch := next(fitting, None)) is None:
+            batches.append(batch := Batch(flags))
+        batch.files.append(path)
+        batch.names |= names
+    return batches
+
+
+def is_ours(path: Path) -> bool:
+    return path.relative_to(ROOT).parts[0] in FOLDERS if path.is_relative_to(ROOT) else False
 
 
 def main() -> int:
     build, *named = sys.argv[1:]
     entries = json.loads((Path(build) / "compile_commands.json").read_text())
-    entries = [entry for entry in entries if "cmake_pch" not in entry["file"]]
+    entries = [entry for entry in entries if is_ours(Path(entry["file"]).resolve())]
     if named:
         wanted = {Path(name).resolve() for name in named}
         entries = [entry for entry in entries if Path(entry["file"]).resolve() in wanted]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        clean = sum(pool.map(is_clean, entries))
+        clean = sum(pool.map(Batch.count_clean, batches_of(entries)))
     print(f"clang-tidy: {clean} of {len(entries)} files are clean")
     return 0 if entries and clean == len(entries) else 1
 

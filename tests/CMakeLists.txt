@@ -20,3 +20,6 @@ add_test(NAME vicinal_tests COMMAND vicinal_tests)
 
 add_executable(vicinal_probe gnn/probe.cpp)
 target_link_libraries(vicinal_probe PRIVATE vicinal::gnn)
+
+add_executable(train_gcn ${PROJECT_SOURCE_DIR}/examples/cpp/train_gcn.cpp)
+target_link_libraries(train_gcn PRIVATE vicinal::vicinal)

@@ -32,7 +32,7 @@ class Graph:
             - A SciPy or torch sparse matrix. Entry (i, j) is the edge from i to j, and its value is
               the weight.
             - A NetworkX graph, with its `weight`s. An undirected one has each edge both ways.
-            - A PyG `Data`, with its `edge_weight`.
+            - A PyG `Data`, with its `edge_weight`; or with its `adj_t`, whose rows are targets.
             - The path of a graph's file or a data set's folder.
         num_nodes: By default what `edges` says, or else the highest id plus one.
         edge_weight: A weight for each edge of an `edge_index`.
@@ -66,6 +66,11 @@ class Graph:
             raise InputError("these edges have weights of their own; leave out edge_weight")
         index, self._nodes = checked_index(index, known_nodes if num_nodes is None else num_nodes)
         weights = known_weights if edge_weight is None else edge_weight
+        if any(getattr(given, "requires_grad", False) for given in (edges, weights)):
+            raise InputError(
+                "a Graph's weights are constants, but these take a gradient; detach them, or give "
+                "them to a layer or to vicinal.torch.aggregate"
+            )
         self._edges: int = index.shape[1]
         self._weighted = weights is not None
         self._list = index, checked_weights(weights, self._edges)
@@ -135,6 +140,9 @@ class Graph:
             self._names = edges._names
         if getattr(edges, "edge_index", None) is not None:
             return edges.edge_index, edges.num_nodes, getattr(edges, "edge_weight", None)
+        if is_sparse(getattr(edges, "adj_t", None)):
+            index, nodes, weights = self._unpack(edges.adj_t)
+            return index[::-1], nodes, weights
         return edges, None, None
 
 

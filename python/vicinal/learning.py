@@ -90,7 +90,7 @@ def train(
         labels = getattr(data, "y", None) if labels is None else labels
         split = _dataset.split_of_data(data) if split is None else split
         if labels is None:
-            raise InputError("there are no labels to learn; give labels")
+            raise InputError("there are no labels beside these features; give labels")
         nodes = _dataset.count_rows(features)
         source = (
             graph_for(data, nodes)._rows,

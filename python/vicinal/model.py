@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,6 +56,16 @@ class Model:
     def weights(self) -> dict[str, NDArray[np.float32]]:
         """Copies, under the names of PyG's `state_dict`."""
         return {name: array.copy() for name, array in self._checkpoint.weights.items()}
+
+    def __getstate__(self) -> dict[str, Any]:
+        with TemporaryDirectory() as folder:
+            self.save(path := Path(folder, "model.safetensors"))
+            return {**vars(self), "_checkpoint": path.read_bytes()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        with TemporaryDirectory() as folder:
+            (path := Path(folder, "model.safetensors")).write_bytes(state["_checkpoint"])
+            vars(self).update(state, _checkpoint=_native.Checkpoint.read(path))
 
     def __getitem__(self, key: str) -> Any:
         return self.report[key]

@@ -56,19 +56,24 @@ class Listed : public OnDevice {
 };
 VICINAL_ON_CPU_AND_GPU(Listed);
 
+std::vector<Entry> entries_by_target(const auto& sources, const auto& targets, Sizes sizes,
+                                     bool renews_loops) {
+  std::vector<Entry> entries;
+  for (Index e = 0; e < sizes.edges; ++e) {
+    if (!renews_loops || sources[e] != targets[e]) entries.emplace_back(targets[e], sources[e], e);
+  }
+  for (Index node = 0; renews_loops && node < std::min(sizes.sources, sizes.targets); ++node) {
+    entries.emplace_back(node, node, sizes.edges + node);
+  }
+  return entries;
+}
+
 TEST_P(Listed, EdgesAreSortedByOneEndAndInALargeListByTheOther) {
   for (const Sizes sizes : all_sizes) {
     for (const bool renews_loops : {false, true}) {
       const auto sources = ids(sizes.sources, sizes.edges, 1);
       const auto targets = ids(sizes.targets, sizes.edges, 2);
-      std::vector<Entry> wanted;
-      for (Index e = 0; e < sizes.edges; ++e) {
-        if (!renews_loops || sources[e] != targets[e])
-          wanted.emplace_back(targets[e], sources[e], e);
-      }
-      for (Index node = 0; renews_loops && node < std::min(sizes.sources, sizes.targets); ++node) {
-        wanted.emplace_back(node, node, sizes.edges + node);
-      }
+      std::vector<Entry> wanted = entries_by_target(sources, targets, sizes, renews_loops);
       std::vector<SortedEdges> sides = sort(sources, targets, sizes, renews_loops);
       const bool is_large = sizes.edges >= EdgeList::least_large;
       ASSERT_EQ(sides.size(), is_large ? 1 : 2);

@@ -74,6 +74,18 @@ data = ours.distribute(Data(x, edges, edge_weight=weights, y=torch.arange(90)), 
 share = data.to(device).edge_index
 assert torch.equal(data.y.cpu(), share.nodes)
 assert torch.equal(data.edge_weight, weights[share.edges])
+assert data.num_edges == share.num_edges
+with pytest.raises(vicinal.InputError, match="train_idx seems to hold ids"):
+    ours.distribute(Data(x, edges, train_idx=torch.arange(9)))
+
+changing = weights.clone()
+for _ in range(2):  # only rank 0's weights change
+    found = share.gather(ours.aggregate(share, data.x, "gcn", data.edge_weight))
+    assert_close(found, ours.aggregate(edges, x, "gcn", changing))
+    changing[edges[1] == 0] *= 2
+    if rank == 0:
+        data.edge_weight.copy_(changing[share.edges])
+
 for name in "gcn", "gat":
     compiled = {
         "wrap": lambda model: model.module.compile(fullgraph=True, backend="aot_eager") or model

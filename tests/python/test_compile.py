@@ -1,5 +1,6 @@
 import pytest
 import torch
+import torch._inductor.config
 from support.layers import EXAMPLES, assert_same, pair, random_edges
 from support.pyg import assert_close
 
@@ -49,6 +50,8 @@ def test_graphs_learnt_weights_dropout_and_caches_compile(device):
         assert_close(*(torch.autograd.grad(out.square().sum(), x)[0] for out in outs), 1e-4)
 
 
+# Inductor's trials of the C++ compiler take longer than the test.
+@torch._inductor.config.patch({"cpp.vec_isa_ok": False, "cpp_cache_precompile_headers": False})
 def test_edges_that_inductor_writes_into_one_buffer_are_told_apart(device):
     def network(edges, x):
         for shift in 1, 2, 3:

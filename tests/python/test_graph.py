@@ -96,3 +96,15 @@ def test_a_bad_file_is_named_with_its_line_whatever_it_is_called(tmp_path):
     with pytest.raises(InputError, match="2") as raised:
         Graph(path)
     assert str(path) in str(raised.value)
+
+
+@pytest.mark.filterwarnings("ignore:Sparse")
+def test_the_rows_of_a_datas_adj_t_are_targets():
+    adj_t = torch.tensor([[0.0, 0], [3, 0]]).to_sparse_csr()
+    graph = Graph(Data(adj_t=adj_t, num_nodes=2))
+    assert (graph.edge_index.tolist(), graph.edge_weight.tolist()) == ([[0], [1]], [3])
+
+
+def test_weights_that_take_a_gradient_are_not_frozen_silently():
+    with pytest.raises(InputError, match="take a gradient"):
+        Graph([[0], [1]], edge_weight=torch.ones(1, requires_grad=True))

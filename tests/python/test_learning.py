@@ -1,6 +1,7 @@
 """vicinal.train and vicinal.predict."""
 
 import os
+import pickle
 import signal
 import sys
 import threading
@@ -81,6 +82,13 @@ def test_a_saved_model_predicts_as_pyg_does(data, tmp_path):
         assert_close(vicinal.predict(data, checkpoint), wanted, 1e-4)
     embeddings = vicinal.predict(save(data, tmp_path), model, embeddings=True)
     assert_close(torch.tensor(embeddings), network.hidden(data.x, data.edge_index), 1e-4)
+
+
+def test_a_model_survives_pickling(arrays):
+    model = vicinal.train(*arrays, epochs=2, device="cpu")
+    twin = pickle.loads(pickle.dumps(model))
+    assert_same_model(twin, model)
+    assert (twin.report, twin.history) == (model.report, model.history)
 
 
 def test_sparse_features_regression_and_a_dealt_split(arrays):

@@ -3,16 +3,32 @@
 Their gradients have no gradients.
 """
 
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from vicinal.torch._library import Op
 from vicinal.torch._plan import plan_of
 from vicinal.torch._runtime import lent, lent_rows
 from vicinal.torch._sum_ops import Gradients
+
+
+class LastGradient(torch.autograd.Function):
+    """Ties a gradient to what it was made from, so that going on through it raises. torch's
+    once_differentiable is passed over by autograd.grad, which then misses a term."""
+
+    @staticmethod
+    def forward(ctx: Any, gradient: Tensor, *_: Tensor | None) -> Tensor:
+        return gradient.view_as(gradient)
+
+    @staticmethod
+    def backward(ctx: Any, *_: Tensor) -> NoReturn:
+        raise NotImplementedError("max, min, edge_softmax and attention have no second gradient")
+
+
+def last(gradient: Tensor, *sources: Tensor | None) -> Tensor:
+    return LastGradient.apply(gradient, *sources) if torch.is_grad_enabled() else gradient
 
 
 @Op
@@ -49,10 +65,11 @@ def keep_for_extreme(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     ctx.plan = inputs[1]
 
 
-@once_differentiable
 def extreme_gradients(ctx: Any, gradient: Tensor) -> Gradients:
     x, out = ctx.saved_tensors
-    return edge_extreme_backward(gradient, x, out, ctx.plan), None, None
+    with torch.no_grad():
+        of_x = edge_extreme_backward(gradient, x, out, ctx.plan)
+    return last(of_x, gradient), None, None
 
 
 edge_extreme.gradient(extreme_gradients, keep_for_extreme)
@@ -87,9 +104,11 @@ def keep_for_softmax(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     ctx.plan = inputs[1]
 
 
-@once_differentiable
 def softmax_gradients(ctx: Any, gradient: Tensor) -> Gradients:
-    return edge_softmax_backward(gradient, ctx.saved_tensors[0], ctx.plan), None
+    [out] = ctx.saved_tensors
+    with torch.no_grad():
+        of_scores = edge_softmax_backward(gradient, out, ctx.plan)
+    return last(of_scores, gradient, out), None
 
 
 edge_softmax.shapes(like_first)
@@ -173,12 +192,13 @@ def keep_for_attention(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, 
     ctx.save_for_backward(*output, seed, *inputs[:5])
 
 
-@once_differentiable
 def attention_gradients(ctx: Any, gradient: Tensor | None, _: object) -> Gradients:
     if gradient is None:
         return (None,) * 11
     out, log_sums, seed, *inputs = ctx.saved_tensors
-    gradients = attend_backward(gradient, inputs, out, log_sums, ctx.plan, seed, *ctx.form)
+    with torch.no_grad():
+        found = attend_backward(gradient, inputs, out, log_sums, ctx.plan, seed, *ctx.form)
+    gradients = [last(one, gradient, out) for one in found]
     return (*in_places(gradients, inputs), *[None] * 6)
 
 

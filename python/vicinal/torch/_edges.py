@@ -18,7 +18,7 @@ from vicinal.torch.distributed import Share
 FLOATS = torch.float32, torch.bfloat16, torch.float16
 INTEGERS = torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8
 EXTREMES = "max", "min"
-PLAIN = Weighing()
+UNWEIGHED = Weighing()
 
 Adjacency = Tensor | Graph | Share
 
@@ -39,7 +39,7 @@ def autocast(x: Tensor) -> Tensor:
     return x.to(torch.get_autocast_dtype(kind)) if torch.is_autocast_enabled(kind) else x
 
 
-class Halo(NamedTuple):
+class HaloRows(NamedTuple):
     """A share's, for ops that need its rows at hand."""
 
     key: int
@@ -58,7 +58,7 @@ class Propagation(NamedTuple):
     sources: int
     targets: int
     is_weighted: bool
-    halo: Halo | None
+    halo: HaloRows | None
 
     @property
     def is_linear(self) -> bool:
@@ -103,7 +103,7 @@ class Edges:
         self.like, self.flipped = like, flipped
         self.index: Tensor | None = None
         self.values: Tensor | None = None  # of a sparse matrix
-        self.halo: Halo | None = None
+        self.halo: HaloRows | None = None
         self.key, self.has_stored_weights = -1, False
         size: tuple[int, int] | None = None
         if isinstance(graph, Tensor):
@@ -119,11 +119,15 @@ class Edges:
             elif graph.dim() != 2 or graph.size(0) != 2:
                 raise InputError(f"edge_index must be [2, edges], not {list(graph.shape)}")
             self.count = graph.size(1)
-            self.index = graph.as_tensor() if hasattr(graph, "as_tensor") else graph  # EdgeIndex
+            self.index = graph
+            if hasattr(graph, "sparse_size"):  # PyG's EdgeIndex
+                self.index, known = graph.as_tensor(), graph.sparse_size()[:: -1 if flipped else 1]
+                sources = known[0] if sources is None else sources
+                targets = known[1] if targets is None else targets
         elif isinstance(graph, (Graph, Share)):
             size = graph.num_nodes, graph.num_nodes
             if isinstance(graph, Share):
-                self.halo, graph = Halo(graph._local._key, graph.halo_rows), graph._local
+                self.halo, graph = HaloRows(graph._local._key, graph.halo_rows), graph._local
             self.key, self.count = graph._key, graph.num_edges
             self.has_stored_weights = graph._weighted
         else:
@@ -146,7 +150,7 @@ class Edges:
 
     def plan(
         self,
-        weighing: Weighing = PLAIN,
+        weighing: Weighing = UNWEIGHED,
         weights: Tensor | None = None,
         *,
         stored_weights: bool = False,
@@ -223,7 +227,7 @@ class Edges:
         return weights if weights.dim() == 1 else weights.squeeze(1)
 
     def _factors(self, plan: Any, weighing: Weighing, weights: Tensor) -> Tensor | None:
-        if weighing == PLAIN:
+        if weighing == UNWEIGHED:
             return weights
         ones = weights.new_ones(self.sources + (0 if self.halo is None else self.halo.rows), 1)
 

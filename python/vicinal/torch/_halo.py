@@ -62,6 +62,7 @@ class Halo:
     def _packer(self, device: torch.device) -> Structure:
         """An edge from each row that is wanted to its place among those that are sent."""
         if device not in self._packers:
-            ends = torch.stack([self._wanted, torch.arange(len(self._wanted))]).to(device)
+            places = torch.arange(len(self._wanted), device=device)
+            ends = torch.stack([self._wanted.to(device), places])
             self._packers[device] = Structure(ends, self.own_rows, len(self._wanted), False)
         return self._packers[device]

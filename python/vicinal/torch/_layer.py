@@ -7,23 +7,24 @@ from torch import Tensor
 
 from vicinal.errors import InputError
 from vicinal.torch._edges import Adjacency, Edges, Propagation, autocast, require_floats
-from vicinal.torch._linear import Linear
+from vicinal.torch._linear import Linear, is_plain
+from vicinal.torch._pyg import FusedMessagePassing
 
 Pair = tuple[Tensor, Tensor | None]
 Size = tuple[int | None, int | None] | None
 
 # By the names of PyG's strings and modules.
-REDUCTIONS = {"add": "sum", "sum": "sum", "mean": "mean", "max": "max", "min": "min"}
+BY_AGGR = {"add": "sum", "sum": "sum", "mean": "mean", "max": "max", "min": "min"}
 
 
 def reduction_of(aggr: object) -> str:
     name = aggr if isinstance(aggr, str) else type(aggr).__name__
-    if (reduce := REDUCTIONS.get(name.lower().removesuffix("aggregation"))) is None:
+    if (reduce := BY_AGGR.get(name.lower().removesuffix("aggregation"))) is None:
         raise NotImplementedError(f"aggr={aggr!r} is not supported; choose sum, mean, max or min")
     return reduce
 
 
-class Layer(torch.nn.Module):
+class Layer(FusedMessagePassing):
     """Keyword Args:
     aggr: "sum" or "add", "mean", "max" or "min".
     flow: "source_to_target" or "target_to_source".
@@ -93,16 +94,21 @@ class Layer(torch.nn.Module):
         return first, second, Edges(graph, first, counts[0], counts[1], flipped)
 
 
-def sums_first(step: Propagation, x: Tensor, lin: Linear) -> bool:
-    """Sums commute with the product, and go on the side where they cost less."""
+def commutes(step: Propagation, lin: Linear) -> bool:
+    """Whether the two may change places, which PyG never has them do."""
+    return step.is_linear and is_plain(lin)
+
+
+def sums_first(x: Tensor, lin: Linear) -> bool:
+    """Whether sums cost less before the product than after it."""
     # Before the product, features that take no gradient are summed in the forward pass alone.
     passes = 2 if torch.is_grad_enabled() and not x.requires_grad else 1
-    return step.is_linear and x.size(-1) < passes * lin.out_features
+    return x.size(-1) < passes * lin.out_features
 
 
 def step_then_map(step: Propagation, hops: int, lin: Linear, x: Tensor) -> Tensor:
     """`lin` of so many steps of x."""
-    if hops == 0 or not step.is_linear or lin.is_lazy or sums_first(step, x, lin):
+    if hops == 0 or not commutes(step, lin) or sums_first(x, lin):
         for _ in range(hops):
             x = step(x)
         out: Tensor = lin(x)

@@ -12,18 +12,33 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 library = torch.library.Library("vicinal", "DEF")
-PLAIN = Tensor, torch.nn.Parameter
+PLAIN_TYPES = Tensor, torch.nn.Parameter
 
 
 def is_traced(first: object) -> bool:
     """Whether something needs to see a call as an op: a compiler, a mode or a tensor subclass."""
     return (
         torch.compiler.is_compiling()
-        or type(first) not in PLAIN
+        or type(first) not in PLAIN_TYPES
         or torch._C._len_torch_dispatch_stack() > 0
         or torch._C._are_functorch_transforms_active()
         or torch._C._get_tracing_state() is not None
+        or torch.autograd.forward_ad._current_level >= 0
     )
+
+
+def refuse_transforms() -> None:
+    """Forward mode would take an op for a constant."""
+    kinds = torch._C._functorch.TransformType
+    if torch.autograd.forward_ad._current_level >= 0 or (
+        not torch.compiler.is_compiling()
+        and any(
+            one.key() == kinds.Grad for one in torch._C._functorch.get_interpreter_stack() or ()
+        )
+    ):
+        raise NotImplementedError(
+            "Vicinal's ops have no forward mode and no torch.func.grad; use torch.autograd"
+        )
 
 
 class Op(Generic[Arguments, Result]):
@@ -42,10 +57,11 @@ class Op(Generic[Arguments, Result]):
         self._recorded: Callable[..., Result] = body
         self._name = name
 
-    def __call__(self, *arguments: Arguments.args, **_: Arguments.kwargs) -> Result:
-        if is_traced(arguments[0]):
+    def __call__(self, *arguments: Arguments.args, **named: Arguments.kwargs) -> Result:
+        if named or is_traced(arguments[0]):
+            refuse_transforms()
             return self._registered(
-                *[it.token() if isinstance(it, Plan) else it for it in arguments]
+                *[it.token() if isinstance(it, Plan) else it for it in arguments], **named
             )
         return (self._recorded if torch.is_grad_enabled() else self._body)(*arguments)
 

@@ -14,23 +14,20 @@ def fill_glorot(weight: Tensor) -> None:
 
 class Linear(torch.nn.Linear):
     @property
-    def is_lazy(self) -> bool:
-        """It must be called as a module before its weight is used."""
-        return isinstance(self, torch.nn.LazyLinear)
+    def in_channels(self) -> int:
+        return -1 if is_lazy(self.weight) else self.weight.size(1)
+
+    @property
+    def out_channels(self) -> int:
+        return self.out_features
 
     def reset_parameters(self) -> None:
-        if self.in_features <= 0 or is_lazy(self.weight):
+        if self.in_channels <= 0:
             return
-        bound = 1 / math.sqrt(self.in_features)
+        bound = 1 / math.sqrt(self.in_channels)
         self.fill_weight(bound)
         if self.bias is not None:
             torch.nn.init.uniform_(self.bias, -bound, bound)
-
-    def onto(self, rows: Tensor, x: Tensor) -> Tensor:
-        """rows + self(x), in one kernel where it has no bias."""
-        if self.is_lazy or self.bias is not None or x.dim() != 2:
-            return torch.add(rows, self(x))
-        return torch.addmm(rows, x, self.weight.t())
 
     def fill_weight(self, bound: float) -> None:
         torch.nn.init.uniform_(self.weight, -bound, bound)
@@ -54,3 +51,23 @@ def linear(inputs: int, outputs: int, bias: bool, glorot: bool = False) -> Linea
     if inputs > 0:
         return (GlorotLinear if glorot else Linear)(inputs, outputs, bias)
     return (LazyGlorotLinear if glorot else LazyLinear)(outputs, bias)
+
+
+def is_plain(lin: torch.nn.Module) -> bool:
+    """Whether its weight says all that a call would do: it is not lazy, pruned, hooked or swapped
+    for another module."""
+    return (type(lin) is Linear or type(lin) is GlorotLinear) and not (
+        lin._forward_pre_hooks
+        or lin._forward_hooks
+        or lin._backward_pre_hooks
+        or lin._backward_hooks
+        or "forward" in lin.__dict__
+        or torch.nn.modules.module._has_any_global_hook()
+    )
+
+
+def add_mapped(rows: Tensor, lin: Linear, x: Tensor) -> Tensor:
+    """rows + lin(x), in one kernel where it can be."""
+    if is_plain(lin) and lin.bias is None and x.dim() == 2:
+        return torch.addmm(rows, x, lin.weight.t())
+    return torch.add(rows, lin(x))

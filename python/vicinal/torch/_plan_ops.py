@@ -6,7 +6,7 @@ from torch import Tensor
 from vicinal.torch._library import Op
 from vicinal.torch._norm import Weighing
 from vicinal.torch._plan import Request
-from vicinal.torch._planner import find_plan, placed
+from vicinal.torch._planner import find_plan, graph_on
 
 
 @Op
@@ -40,7 +40,7 @@ def _(*_: object) -> Tensor:
 @Op
 def graph_edges(like: Tensor, key: int, edges: int) -> tuple[Tensor, Tensor]:
     """A Graph's edge_index and weights, on the device of `like`."""
-    graph = placed(key, like.device)
+    graph = graph_on(key, like.device)
     ones = like.new_ones(edges, dtype=torch.float32)
     return graph.ends.long(), ones if graph.weights is None else graph.weights.clone()
 

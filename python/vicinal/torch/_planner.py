@@ -23,7 +23,13 @@ class Planner:
         self._weighted: ByTensor[tuple[Stamp, dict[Request, Plan]]] = ByTensor()
 
     def plan(
-        self, ends: Tensor, weights: Tensor | None, request: Request, lasting: bool, compiled: bool
+        self,
+        ends: Tensor,
+        weights: Tensor | None,
+        request: Request,
+        lasting: bool,
+        compiled: bool,
+        stored: bool = False,
     ) -> Plan:
         structures = self._structures_for(ends, request)
         for structure in structures:
@@ -32,9 +38,10 @@ class Planner:
         capturing = is_capturing(structures[0].device)
         if weights is None:
             plans = self._unweighted
+        elif capturing or not (stored or self._may_keep(weights, request)):
+            plans = {}  # weights may change between replays, so a capture does their work anew
         else:
-            # Weights may change between replays, so a capture does their work anew.
-            plans = {} if capturing else self._plans_with(weights, compiled)
+            plans = self._plans_with(weights, compiled and not stored)
         if (plan := plans.get(request)) is None:
             plan = Plan(request, structures, ends, weights, self._halo)
             if not capturing:
@@ -42,6 +49,11 @@ class Planner:
         if capturing:
             captured.add(plan)
         return plan
+
+    def _may_keep(self, weights: Tensor, request: Request) -> bool:
+        """A fused optimiser changes weights without counting. Ranks normalise together, so none may
+        skip that because its own weights are the same."""
+        return not (weights.requires_grad or (self._halo and request.weighing.normalizes))
 
     def _plans_with(self, weights: Tensor, compiled: bool) -> dict[Request, Plan]:
         known = self._weighted.get(weights)
@@ -88,7 +100,7 @@ class PlacedGraph:
         self.planner = Planner(halos.get(graph))
 
 
-def placed(key: int, device: torch.device) -> PlacedGraph:
+def graph_on(key: int, device: torch.device) -> PlacedGraph:
     graph = by_key[key]
     if device not in graph._plans:
         graph._plans[device] = PlacedGraph(graph, device)
@@ -108,7 +120,6 @@ def find_plan(
     """Of an edge_index; or of the Graph with `key`, on the device of `edges`, if that is not -1."""
     if key < 0:
         return planner_of(edges, compiled).plan(edges, weights, request, lasting, compiled)
-    graph = placed(key, edges.device)
-    if stored_weights:
-        weights, compiled = graph.weights, False
-    return graph.planner.plan(graph.ends, weights, request, True, compiled)
+    graph = graph_on(key, edges.device)
+    weights = graph.weights if stored_weights else weights
+    return graph.planner.plan(graph.ends, weights, request, True, compiled, stored_weights)

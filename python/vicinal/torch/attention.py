@@ -15,6 +15,11 @@ from vicinal.torch._norm import Weighing
 Attended = Tensor | tuple[Tensor, tuple[Tensor, Tensor]]
 
 
+def free_to_change(out: Tensor) -> Tensor:
+    """The gradient of attention reads its output, which an activation may write over."""
+    return out.clone() if out.requires_grad else out
+
+
 class AttentionLayer(Layer):
     def __init__(self, add_self_loops: bool, **kwargs: Any) -> None:
         super().__init__(**{"node_dim": 0, **kwargs})
@@ -98,7 +103,7 @@ class HeadedLayer(AttentionLayer):
         out = out if self.concat else self._by_head(out).mean(1)
         if self.res is not None and targets is not None:
             out = out + self.res(targets)
-        return out if self.bias is None else out + self.bias
+        return free_to_change(out) if self.bias is None else out + self.bias
 
     def _finish_listed(
         self,
@@ -278,4 +283,5 @@ class AGNNConv(AttentionLayer):
         lengths = torch.linalg.vector_norm(values, dim=1, keepdim=True, dtype=torch.float32)
         of_sources = lengths.clamp(min=1e-12).reciprocal()
         of_targets = of_sources[: edges.targets] * self.beta
-        return self._attend(edges, (values, queries, of_sources, of_targets, None)).to(x.dtype)
+        out = self._attend(edges, (values, queries, of_sources, of_targets, None))
+        return free_to_change(out.to(x.dtype))

@@ -160,12 +160,17 @@ def distribute(
     data = copy.copy(graph)
     for name, values in graph:
         if isinstance(values, Tensor) and name != "edge_index":
+            if name.endswith(("index", "idx")) and not values.is_floating_point():
+                raise InputError(
+                    f"data.{name} seems to hold ids of the whole graph, which a share's rows do "
+                    "not have; make it a mask, or keep it apart from the data"
+                )
             if graph.is_node_attr(name):
                 values = take(values, share.nodes, whole.num_nodes)
             elif graph.is_edge_attr(name):
                 values = take(values, share.edges, whole.num_edges)
             data[name] = values.to(device)
-    data.edge_index, data.num_nodes = share, share.num_nodes
+    data.edge_index, data.num_nodes, data.num_edges = share, share.num_nodes, share.num_edges
     return (data, *rows) if rows else data
 
 

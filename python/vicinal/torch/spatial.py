@@ -10,7 +10,7 @@ from torch import Tensor
 from vicinal.errors import InputError
 from vicinal.torch._edges import Adjacency
 from vicinal.torch._layer import Layer, Pair, Size, reduction_of, step_then_map
-from vicinal.torch._linear import linear
+from vicinal.torch._linear import add_mapped, linear
 
 
 class SAGEConv(Layer):
@@ -54,7 +54,7 @@ class SAGEConv(Layer):
         else:
             out = self.lin_l(torch.cat([step(sources) for step in steps], -1))
         if self.root_weight and targets is not None:
-            out = self.lin_r.onto(out, targets)
+            out = add_mapped(out, self.lin_r, targets)
         return torch.nn.functional.normalize(out, dim=-1) if self.normalize else out
 
     def extra_repr(self) -> str:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from vicinal.errors import InputError
 from vicinal.torch._edges import Adjacency, Propagation
-from vicinal.torch._layer import Layer, step_then_map, sums_first
+from vicinal.torch._layer import Layer, commutes, step_then_map, sums_first
 from vicinal.torch._linear import linear
 
 
@@ -29,8 +29,27 @@ class CachingLayer(Layer):
         """A plan belongs to this process."""
         return {**super().__getstate__(), "_cache": None}  # type: ignore[no-untyped-call]
 
+    @property
+    def _cached_edge_index(self) -> Any:
+        """Scripts set PyG's caches to None before another graph."""
+        return self._cache
+
+    @_cached_edge_index.setter
+    def _cached_edge_index(self, value: None) -> None:
+        if value is not None:
+            raise NotImplementedError("a layer's cache can only be cleared, with None")
+        self._cache = None
+
+    _cached_adj_t = _cached_x = _cached_edge_index
+
     def _step(
-        self, x: Tensor, graph: Adjacency, weights: Tensor | None, normalizes: bool, **options: Any
+        self,
+        x: Tensor,
+        graph: Adjacency,
+        weights: Tensor | None,
+        normalizes: bool,
+        improved: bool = False,
+        **options: bool,
     ) -> Propagation:
         step: Propagation | None = self._cache
         if step is not None:
@@ -39,14 +58,13 @@ class CachingLayer(Layer):
         keeps = self.cached and normalizes
         edges = self._edges(x, graph)
         is_weighted = weights is not None or edges.values is not None or edges.has_stored_weights
-        if "fill" in options and not is_weighted and not torch.compiler.is_compiling():
+        if improved and not is_weighted and not torch.compiler.is_compiling():
             warnings.warn(
                 "as in PyG, improved=True does nothing without edge weights", stacklevel=2
             )
-        if not is_weighted:
-            options.pop("fill", None)
+        fill = 2.0 if improved and is_weighted else 1.0
         step = edges.propagation(
-            self.reduce, weights, normalizes=normalizes, lasting=keeps, **options
+            self.reduce, weights, normalizes=normalizes, fill=fill, lasting=keeps, **options
         )
         if keeps:
             self._cache = step
@@ -82,11 +100,15 @@ class GCNConv(CachingLayer):
     def forward(
         self, x: Tensor, edge_index: Adjacency, edge_weight: Tensor | None = None
     ) -> Tensor:
-        fill = {"fill": 2.0} if self.improved else {}
         step = self._step(
-            x, edge_index, edge_weight, self.normalize, adds_loops=self.add_self_loops, **fill
+            x,
+            edge_index,
+            edge_weight,
+            self.normalize,
+            self.improved,
+            adds_loops=self.add_self_loops,
         )
-        if self.lin.is_lazy or not sums_first(step, x, self.lin):
+        if not (commutes(step, self.lin) and sums_first(x, self.lin)):
             return step(self.lin(x), self.bias)
         x = step(x)
         if self.bias is None or self.bias.dtype == x.dtype:
@@ -164,7 +186,7 @@ class TAGConv(Layer):
             self.reduce, edge_weight, normalizes=self.normalize
         )
         lins: list[Any] = list(self.lins)
-        if not step.is_linear or sums_first(step, x, lins[0]):
+        if not all(commutes(step, lin) for lin in lins) or sums_first(x, lins[0]):
             out: Tensor = lins[0](x)
             for lin in lins[1:]:
                 x = step(x)

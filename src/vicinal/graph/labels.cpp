@@ -234,8 +234,9 @@ Labels labels_of(const Tensor& values, std::optional<Task> task) {
 Index output_width(const Labels& labels) {
   if (labels.task != Task::classes) return labels.values.columns();
   Index classes = 0;
-  for (const Index label : labels.values.span<const std::int32_t>())
+  for (const Index label : labels.values.span<const std::int32_t>()) {
     classes = std::max(classes, label + 1);
+  }
   return classes;
 }
 

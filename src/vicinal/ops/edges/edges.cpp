@@ -42,8 +42,8 @@ void run(Context& context, const EdgeDot& op, const Walk& walk) {
 }
 
 void run(Context& context, const EdgeSoftmax& op, const Tensor& offsets) {
-  if (offsets.size() > 1)
-    launch(context, op, std::span<const Index>(offsets.data<Index>(), offsets.size()));
+  if (offsets.size() <= 1) return;
+  launch(context, op, std::span<const Index>(offsets.data<Index>(), offsets.size()));
 }
 
 void run(Context& context, const Reorder& op) {

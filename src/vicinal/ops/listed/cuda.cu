@@ -22,7 +22,7 @@ struct KeyLayout {
   __device__ Key first_of(Index row) const {
     return (Key{blockIdx.y} << row_bits | row) << column_bits;
   }
-  __device__ Index column_of(Key key) const { return key & ((Key{1} << column_bits) - 1); }
+  __device__ Key column_of(Key key) const { return key & ((Key{1} << column_bits) - 1); }
 };
 
 __device__ Index thread_number() {

@@ -42,8 +42,9 @@ ListedPlan ListedPlan::tuned() const {
   ScheduledMatrix& matrix = edges.matrix;
   const Csr pattern{rows(), columns(), on_host(edges.offsets), on_host(matrix.indices)};
   std::vector<NodeId> order;
-  if (rows() == columns())
+  if (rows() == columns()) {
     order = choose_order(*context_, pattern, matrix.indices, VisitOrder::automatic);
+  }
   const Schedule schedule = make_schedule(
       pattern, order, {matrix.tuning.chunk_length, matrix.tuning.sort_window, {0, columns()}});
   matrix.chunks = context_->to_device(Tensor::of_records(schedule.chunks));
