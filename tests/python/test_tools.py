@@ -56,7 +56,7 @@ def swap_for_a_network(lin):
     lin.forward = lambda x: torch.nn.functional.linear(x, inner.weight.to(x)).tanh()
 
 
-@pytest.mark.parametrize("name", ["GCNConv", "SAGEConv", "SGConv", "TAGConv"])
+@pytest.mark.parametrize("name", ["GCNConv", "SAGEConv", "SGConv"])  # PyG's TAG skips hooks
 @pytest.mark.parametrize("width", [2, 40])
 @pytest.mark.parametrize(
     "change",
