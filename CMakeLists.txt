@@ -5,6 +5,7 @@ set(VICINAL_CUDA AUTO CACHE STRING "Build the CUDA kernels: ON, OFF, or AUTO (if
 option(VICINAL_PYTHON "Build the Python package" OFF)
 option(VICINAL_TESTS "Build the tests" OFF)
 option(VICINAL_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(VICINAL_FUZZ "Build for libFuzzer, with Clang" OFF)
 option(VICINAL_WERROR "Treat compiler warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

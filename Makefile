@@ -4,7 +4,7 @@ PYTHON = .venv/bin/python
 # More for CMake, as in: make CMAKE_FLAGS=-DVICINAL_CUDA=OFF
 CMAKE_FLAGS ?=
 
-.PHONY: all cluster demo python tests test test-install test-sanitize test-gpu-sanitize lint format clean
+.PHONY: all cluster demo python tests test test-install test-sanitize test-gpu-sanitize fuzz lint format clean
 .NOTPARALLEL:
 
 all:
@@ -59,6 +59,12 @@ test-gpu-sanitize: tests
 	    build/bin/vicinal_tests --gtest_brief=1 --gtest_filter='*/cuda-Large.*:*TooMuchMemory*' \
 	    || exit 1; \
 	done
+
+fuzz:
+	@scripts/setup.sh build gtest fuzz
+	cmake --preset fuzz
+	cmake --build --preset fuzz
+	scripts/fuzz.sh
 
 lint: tests
 	@scripts/setup.sh lint

@@ -3,7 +3,8 @@ add_compile_options($<$<CONFIG:Release>:-O1> $<$<CONFIG:Sanitize>:-O0>)
 
 # What the Python package shares with the command.
 add_library(vicinal_commands STATIC
-  predict.cpp progress.cpp saved_tuning.cpp session.cpp train.cpp wording.cpp)
+  epochs.cpp outputs.cpp predict.cpp progress.cpp run_folder.cpp saved_tuning.cpp session.cpp
+  signals.cpp train.cpp wording.cpp)
 target_include_directories(vicinal_commands PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_definitions(vicinal_commands PUBLIC VICINAL_VERSION="${PROJECT_VERSION}")
 target_link_libraries(vicinal_commands PUBLIC vicinal::gnn fmt::fmt nlohmann_json::nlohmann_json)

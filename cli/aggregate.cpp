@@ -6,7 +6,6 @@
 #include "cli/outputs.hpp"
 #include "cli/wording.hpp"
 #include "vicinal/core/error.hpp"
-#include "vicinal/io/npy.hpp"
 #include "vicinal/ops/aggregate/streamed.hpp"
 
 namespace vicinal::cli {
@@ -26,9 +25,12 @@ Tensor widened(const Tensor& sums) {
 Report run(const AggregateCommand& command, Session& session) {
   const Reduce reduce = parse_reduce(command.reduce);
   session.start_job();
-  if (session.speaks()) check_output(command.out, {".npy"}, {command.graph, command.features});
-  const Dataset data =
-      read_graph_with(command.graph, command.features, session.reading(Needs::graph));
+  DatasetOptions reading = session.reading(Needs::features);
+  reading.reads_labels = false;
+  if (session.speaks()) {
+    Outputs(command.graph, reading.files, command.overwrite).check_table(command.out, {".npy"});
+  }
+  const Dataset data = read_dataset(command.graph, reading);
   const Index width = features_of(data).columns();
 
   Tensor output;
@@ -64,7 +66,7 @@ Report run(const AggregateCommand& command, Session& session) {
         report_features(sums.slice_columns < width ? FeatureForm::streamed : FeatureForm::dense);
   });
   if (!session.speaks()) return {};
-  write_npy(command.out, output);
+  write_rows(command.out, output, data.nodes);
   return report += {{{"out", command.out}}, line("saved", command.out)};
 }
 

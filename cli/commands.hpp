@@ -7,6 +7,7 @@
 
 #include "cli/session.hpp"
 #include "vicinal/gnn/trainer.hpp"
+#include "vicinal/graph/formats/write_graph.hpp"
 
 namespace vicinal::cli {
 
@@ -16,13 +17,15 @@ inline constexpr const char* model_file = "model.safetensors";
 struct TrainCommand {
   std::string dataset;
   ModelRequest model;
-  Index epochs = TrainOptions().epochs;
-  Index patience = 0;
+  std::optional<Index> epochs;  ///< by default these two are as the resumed run had them
+  std::optional<Index> patience;
   std::optional<Metric> metric;
   std::uint64_t seed = 0;
   bool normalize_features = false;
   std::string out;
   bool overwrite = false;
+  bool resume = false;
+  Index checkpoint_every = 0;  ///< epochs; 0 leaves it to the clock
 };
 
 struct PredictCommand {
@@ -31,13 +34,14 @@ struct PredictCommand {
   std::string out;
   bool normalize_features = false;
   bool embeddings = false;
+  bool overwrite = false;
 };
 
 struct AggregateCommand {
   std::string graph;
-  std::string features;
   std::string reduce = "sum";
   std::string out;
+  bool overwrite = false;
 };
 
 struct InfoCommand {
@@ -46,8 +50,10 @@ struct InfoCommand {
 };
 
 struct ConvertCommand {
-  std::string in;
+  std::string in;  ///< or OUT, where that is the only path given
   std::string out;
+  std::optional<GraphFormat> format;
+  bool overwrite = false;
 };
 
 struct GenerateCommand {
@@ -55,6 +61,7 @@ struct GenerateCommand {
   std::string out;
   double scale = 1;
   std::uint64_t seed = 0;
+  bool overwrite = false;
 };
 
 struct BenchAggregateCommand {

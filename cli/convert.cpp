@@ -1,20 +1,57 @@
+#include <algorithm>
+
 #include "cli/commands.hpp"
+#include "cli/outputs.hpp"
 #include "cli/wording.hpp"
 #include "vicinal/graph/partitioners.hpp"
-#include "vicinal/graph/stored.hpp"
 
 namespace vicinal::cli {
 
 Report run(const ConvertCommand& command, Session& session) {
   require_one_process("convert");
-  Context context(choose_device(session.options().device));
-  require_empty_folder(command.out);
-  Dataset data = read_dataset(command.in, session.reading(Needs::graph));
-  data.line = community_line(context, data.graph);
-  write_dataset(command.out, data, StoredAs::rows);
-  return {
-      .json = {{"nodes", data.graph.nodes()}, {"edges", data.graph.edges()}, {"out", command.out}},
-      .text = line("converted", describe(data)) + line("saved", command.out)};
+  const Path out = command.out.empty() ? command.in : command.out;
+  const Path in = command.out.empty() ? "" : command.in;
+  DatasetOptions reading = session.reading(Needs::graph);
+  if (in.empty() && reading.files.edges.empty())
+    throw InputError("convert needs IN and OUT; give both");
+  const Outputs outputs(in, reading.files, command.overwrite);
+
+  const std::optional<GraphFormat> format = command.format ? command.format : format_of_name(out);
+  const bool is_file = format && out.has_extension() && !is_folder(out);
+  if (!format &&
+      (extension_of(out) == ".npz" || extension_of(out) == ".bin" || is_named_gzip(out))) {
+    fail_in(out,
+            "this names no format that can be written; choose one with --to, or name a folder");
+  }
+  if (is_file) {
+    for (const Path& path : graph_files(out, *format)) outputs.check_file(path);
+  } else {
+    outputs.check_folder(out);
+  }
+
+  reading.files.allows_infinite_weights = format.has_value();
+  Dataset data = read_dataset(in, reading);
+  if (is_file) {
+    if (data.features || data.labels) {
+      session.say(
+          "Only the graph is written. For its features and labels too, name a folder and give "
+          "--to.");
+    }
+    write_graph(out, *format, data);
+    data.features.reset();
+    data.labels = {};
+  } else if (format) {
+    write_text_dataset(out, *format, data);
+  } else {
+    Context context(choose_device(session.options().device));
+    data.line = community_line(context, data.graph);
+    write_dataset(out, data, StoredAs::rows);
+  }
+  const bool has_names = is_file && is_there(names_beside(out));
+  return {.json = {{"nodes", data.graph.nodes()}, {"edges", data.graph.edges()}, {"out", out}},
+          .text = line("converted", describe(data)) +
+                  line("saved",
+                       out.string() + (has_names ? ", with " + names_beside(out).string() : ""))};
 }
 
 }  // namespace vicinal::cli

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "cli/commands.hpp"
+#include "cli/outputs.hpp"
 #include "cli/wording.hpp"
 #include "vicinal/core/error.hpp"
 #include "vicinal/graph/stored.hpp"
@@ -19,7 +20,7 @@ Report run(const GenerateCommand& command, Session& /*session*/) {
                     quote(command.shape)));
   }
   require_one_process("generate");
-  require_empty_folder(command.out);
+  Outputs(command.overwrite).check_folder(command.out);
   const Dataset data = generate_dataset(scaled(*shape, command.scale), command.seed);
   write_dataset(command.out, data);
   return {.json = {{"nodes", data.graph.nodes()},

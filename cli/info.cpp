@@ -30,6 +30,14 @@ Report describe_graph(const Graph& graph) {
                                                 grouped(counts.max_in_degree)))};
 }
 
+Report describe_ids(const Nodes& nodes) {
+  if (!nodes.names && nodes.first == 0) return {.json = {{"ids", "rows"}}};
+  return {.json = {{"ids", nodes.names ? "names" : "from-1"}},
+          .text = line("ids", nodes.names && nodes.count > 0
+                                  ? "names, such as " + describe_node(nodes, 0)
+                                  : "from 1")};
+}
+
 /// Without features or labels, the model is as wide as its hidden layers throughout.
 Workload workload_of(const Dataset& data, const TrainOptions& recipe, Precision precision) {
   return {.model = architecture_of(recipe, data.features ? data.features->columns() : recipe.hidden,
@@ -97,8 +105,11 @@ Report describe_shares(const Dataset& data, const Partition& partition, const Wo
 
 Report run(const InfoCommand& command, Session& session) {
   const TrainOptions recipe = recipe_for(command.model);
-  const Dataset data = read_dataset(command.path, session.reading(Needs::graph));
+  DatasetOptions reading = session.reading(Needs::graph);
+  reading.files.allows_infinite_weights = true;
+  const Dataset data = read_dataset(command.path, reading);
   Report report = describe_graph(data.graph);
+  report += describe_ids(data.nodes);
   if (data.features) {
     const double density = data.features->density();
     report.json.update(Json{{"features", data.features->columns()}, {"feature_density", density}});
@@ -113,6 +124,7 @@ Report run(const InfoCommand& command, Session& session) {
     }
     report.json.update(Json{
         {"task", name_of(data.task)}, {"classes", data.classes}, {"labelled_nodes", labelled}});
+    if (!data.class_names.empty()) report.json["class_names"] = data.class_names;
     report.text += line("labels", fmt::format("{}, on {}", count_outputs(data.classes, data.task),
                                               counted(labelled, "node")));
   }

@@ -17,7 +17,8 @@ struct Trained {
   Checkpoint checkpoint = {};
 };
 
-/// Starts the session's job. `on_epoch` is called by rank 0, and may throw to end the run.
+/// Starts the session's job. `on_epoch` is called by rank 0, and may throw to end the run,
+/// which is saved first.
 Trained train(const TrainCommand& command, Session& session, const DatasetSource& source,
               const std::function<void(const Epoch&)>& on_epoch = {});
 

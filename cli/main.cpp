@@ -1,81 +1,19 @@
 // The command line: its options, and the exit status for each way that a command can end.
+#include <csignal>
 #include <cstdio>
 #include <exception>
 #include <functional>
-#include <limits>
 #include <memory>
 #include <new>
 #include <optional>
 
-#include <CLI/CLI.hpp>
 #include <fmt/format.h>
 
-#include "cli/commands.hpp"
+#include "cli/options.hpp"
 #include "vicinal/core/error.hpp"
-#include "vicinal/io/text.hpp"
 
 namespace vicinal::cli {
 namespace {
-
-CLI::Validator whole_number(Index least, Index most = std::numeric_limits<NodeId>::max()) {
-  const auto check = [=](std::string& text) -> std::string {
-    const auto number = parse_integer(text);
-    if (!number || *number < least || *number > most) {
-      return fmt::format("{} is not a whole number from {} to {}", quote(text), least, most);
-    }
-    text = std::to_string(*number);  // or 010 would be read as octal
-    return {};
-  };
-  return {check, ""};
-}
-
-CLI::Validator any_seed() {
-  return whole_number(0, std::numeric_limits<Index>::max());
-}
-
-/// An option that leaves its setting alone unless it is given.
-template <class T>
-CLI::Option* add_optional(CLI::App& parser, const char* name, std::optional<T>& setting,
-                          const char* description) {
-  return parser.add_option_function<T>(
-      name, [&setting](const T& value) { setting = value; }, description);
-}
-
-/// An option that names a value of an enumeration.
-template <class Setting, class Parse>
-CLI::Option* add_choice(CLI::App& parser, const char* name, Setting& setting, Parse parse,
-                        const char* description) {
-  return parser.add_option_function<std::string>(
-      name, [&setting, parse](const std::string& text) { setting = parse(text); }, description);
-}
-
-void add_model_options(CLI::App& parser, ModelRequest& model) {
-  const char* group = "Model (each kind has its own defaults)";
-  const auto count = [&](const char* name, std::optional<Index>& setting,
-                         const CLI::Validator& range, const char* description) {
-    add_optional(parser, name, setting, description)->transform(range)->group(group);
-  };
-  add_choice(parser, "--model", model.kind, parse_model_kind,
-             "gcn, sage, gin, sgc, tag, gat, gatv2, agnn or appnp")
-      ->default_str("gcn")
-      ->group(group);
-  count("--layers", model.layers, whole_number(1, most_layers), "Depth");
-  count("--hidden", model.hidden, whole_number(1), "Width between layers, of each head");
-  count("--heads", model.heads, whole_number(1), "gat, gatv2: heads of each layer but the last");
-  count("--hops", model.hops, whole_number(1, most_layers),
-        "sgc, tag, agnn, appnp: steps along the edges");
-  add_optional(parser, "--epsilon", model.epsilon, "gin: a node's own row counts 1 + this")
-      ->group(group);
-  add_optional(parser, "--alpha", model.alpha, "appnp: share of each hop that returns to the start")
-      ->group(group);
-  add_choice(parser, "--aggregator", model.aggregator, parse_aggregator,
-             "sage: mean, sum, max or min")
-      ->group(group);
-  parser.add_flag("--residual", model.residual, "Middle layers add their input")->group(group);
-  add_choice(parser, "--norm", model.norm, parse_norm, "Between layers: none, layer or batch")
-      ->group(group);
-  add_optional(parser, "--dropout", model.dropout, "Share dropped before each layer")->group(group);
-}
 
 class CommandLine {
  public:
@@ -143,90 +81,24 @@ class CommandLine {
     parser
         .add_flag("--undirected", shared_.undirected, "Add each edge's reverse, and merge repeats")
         ->group(group);
-    parser.add_flag("--mgg-weights", shared_.mgg_weights, "Read the weights of MGG's binaries")
-        ->group(group);
     parser.add_flag("--json", shared_.json, "Print the report as one JSON object")->group(group);
+    if constexpr (!std::is_same_v<Command, GenerateCommand>) add_read_options(parser, shared_);
     return {parser, *command};
-  }
-
-  void add_partition_options(CLI::App& parser) {
-    const char* group = "Ranks";
-    parser
-        .add_option("--ranks", shared_.ranks,
-                    "Threads to spread the graph over; mpirun sets its own")
-        ->transform(whole_number(1, 1 << 16))
-        ->default_str("1")
-        ->group(group);
-    parser
-        .add_option("--partition", shared_.partition,
-                    "communities, ranges, or a file of each node's rank")
-        ->group(group);
-  }
-
-  void add_rank_options(CLI::App& parser) {
-    add_partition_options(parser);
-    const auto option = [&](const char* name, auto& value, const char* description) {
-      return parser.add_option(name, value, description)->group("Ranks");
-    };
-    option("--exchange", shared_.exchange, "auto, direct, pipelined or bulk");
-    option("--transport", shared_.transport, "auto, threads, mpi, nccl, nvshmem or nvshmem-get");
-    option("--timeout", shared_.timeout, "Seconds that a rank may keep the others waiting")
-        ->transform(whole_number(1));
-    option("--gpu-memory", shared_.gpu_memory, "The most that a rank may hold, such as 20GB")
-        ->transform(CLI::AsSizeValue(true))
-        ->default_str("");
-
-    const auto knob = [&](const char* name, auto& value, Index least, Index most,
-                          const char* description) {
-      parser.add_option(name, value, description)
-          ->transform(whole_number(least, most))
-          ->default_str("")
-          ->group("Tuning");
-    };
-    parser.add_flag("--tune", shared_.tune, "Choose by timed trials, or as they chose before")
-        ->group("Tuning");
-    parser.add_option("--tuning-file", shared_.tuning_file, "Where --tune keeps its choices")
-        ->group("Tuning");
-    knob("--chunk", shared_.chunk, 1, Chunk::longest, "The most edges in a unit of work");
-    knob("--warps", shared_.warps, 1, 32, "Warps to a block");
-    knob("--pieces", shared_.pieces, 1, Tuning::most_pieces, "Pipelined: pieces of the halo");
-    knob("--distance", shared_.distance, 0, Chunk::longest,
-         "Direct: local edges summed during a fetch");
-    parser
-        .add_option("--granularity", shared_.granularity,
-                    "Direct: a thread, warp or block fetches a row")
-        ->group("Tuning");
-  }
-
-  void add_precision(CLI::App& parser) {
-    add_choice(parser, "--precision", shared_.precision, parse_precision,
-               "fp32, tf32, bf16 or fp16; sums stay fp32")
-        ->default_str("fp32")
-        ->group("Shared options");
-  }
-
-  void add_task(CLI::App& parser) {
-    const auto parse = [](const std::string& name) {
-      return name == "auto" ? std::nullopt : std::optional(parse_task(name));
-    };
-    add_choice(parser, "--task", shared_.task, parse, "auto, class, multilabel or regression")
-        ->default_str("auto");
   }
 
   void add_train() {
     auto [parser, train] = add<TrainCommand>(app_, "train", "Train a model on labelled nodes");
-    parser.add_option("DATASET", train.dataset, "A folder of edges, features, labels and a split")
-        ->required();
-    add_task(parser);
+    parser.add_option("DATASET", train.dataset,
+                      "A folder of edges, features, labels and a split, or a .npz");
+    add_task(parser, shared_);
     add_choice(parser, "--metric", train.metric, parse_metric,
                "Picks the best epoch: accuracy, f1, roc-auc or rmse");
-    parser.add_option("--epochs", train.epochs, "Passes over the graph")
-        ->transform(whole_number(1));
-    parser
-        .add_option("--patience", train.patience,
-                    "Stop after this many epochs without a better one")
+    add_optional(parser, "--epochs", train.epochs, "Passes over the graph")
         ->transform(whole_number(1))
-        ->default_str("");
+        ->default_str(std::to_string(TrainOptions().epochs));
+    add_optional(parser, "--patience", train.patience,
+                 "Stop after this many epochs without a better one")
+        ->transform(whole_number(1));
     add_optional(parser, "--rate", train.model.rate, "Adam's learning rate");
     add_optional(parser, "--weight-decay", train.model.weight_decay, "Adam's weight decay");
     add_optional(parser, "--attention-dropout", train.model.attention_dropout,
@@ -235,57 +107,65 @@ class CommandLine {
         ->transform(any_seed());
     parser.add_flag("--normalize-features", train.normalize_features,
                     "Scale each node's features to sum to 1");
-    parser.add_option("--out", train.out,
-                      "A folder for model.safetensors, metrics.csv and curves.svg");
-    parser.add_flag("--overwrite", train.overwrite, "Replace those files if they are there");
+    parser.add_option("--out", train.out, "A folder for the model, its metrics and checkpoints");
+    parser.add_flag("--resume", train.resume, "Go on from the last checkpoint there");
+    add_overwrite(parser, train.overwrite);
+    parser
+        .add_option("--checkpoint-every", train.checkpoint_every,
+                    "Epochs; by default, by the clock")
+        ->transform(whole_number(1))
+        ->default_str("");
     add_model_options(parser, train.model);
-    add_precision(parser);
-    add_rank_options(parser);
+    add_precision(parser, shared_);
+    add_rank_options(parser, shared_);
   }
 
   void add_predict() {
     auto [parser, predict] =
         add<PredictCommand>(app_, "predict", "Apply a model to a graph's nodes");
-    parser.add_option("DATASET", predict.dataset, "A folder of edges and features")->required();
+    parser.add_option("DATASET", predict.dataset, "A folder of edges and features, or a .npz");
     parser.add_option("--checkpoint", predict.checkpoint, "A model.safetensors, or its folder")
         ->required();
     parser.add_option("--out", predict.out, "A .csv for a table, or a .npy for all outputs")
         ->required();
+    add_overwrite(parser, predict.overwrite);
     parser.add_flag("--embeddings", predict.embeddings, "Write what the last layer reads instead");
     parser.add_flag("--normalize-features", predict.normalize_features,
                     "For a model from PyG; one of ours remembers");
-    add_precision(parser);
-    add_rank_options(parser);
+    add_precision(parser, shared_);
+    add_rank_options(parser, shared_);
   }
 
   void add_aggregate() {
     auto [parser, aggregate] =
         add<AggregateCommand>(app_, "aggregate", "Reduce each node's neighbours' features");
-    parser.add_option("GRAPH", aggregate.graph, "A graph's file, or a data set's folder")
-        ->required();
-    parser.add_option("--features", aggregate.features, "A .npy or .mtx, nodes by width")
-        ->required();
+    parser.add_option("GRAPH", aggregate.graph, "A graph's file, with --features; or a data set");
     parser.add_option("--reduce", aggregate.reduce, "sum, mean, max, min or gcn");
     parser.add_option("--out", aggregate.out, "A .npy for the result")->required();
-    add_precision(parser);
-    add_rank_options(parser);
+    add_overwrite(parser, aggregate.overwrite);
+    add_precision(parser, shared_);
+    add_rank_options(parser, shared_);
   }
 
   void add_info() {
     auto [parser, info] = add<InfoCommand>(app_, "info", "Describe a graph or a data set");
-    parser.add_option("PATH", info.path, "A graph's file, or a data set's folder")->required();
-    add_partition_options(parser);
-    add_task(parser);
+    parser.add_option("PATH", info.path, "A graph's file, or a data set");
+    add_partition_options(parser, shared_);
+    add_task(parser, shared_);
     add_model_options(parser, info.model);
-    add_precision(parser);
+    add_precision(parser, shared_);
   }
 
   void add_convert() {
     auto [parser, convert] =
-        add<ConvertCommand>(app_, "convert", "Store a data set for mapping into memory");
+        add<ConvertCommand>(app_, "convert", "Write a graph or data set in another format");
     parser.add_option("IN", convert.in, "A graph's file, or a data set's folder")->required();
-    parser.add_option("OUT", convert.out, "A new or empty folder")->required();
-    add_task(parser);
+    parser.add_option("OUT", convert.out,
+                      "A folder; or a .csv, .tsv, .txt, .mtx, .graph, .npy or _beg_pos.bin");
+    add_choice(parser, "--to", convert.format, parse_graph_format,
+               "csv, tsv, snap, mtx, metis, mgg or npy; by default as OUT is named");
+    add_overwrite(parser, convert.overwrite);
+    add_task(parser, shared_);
   }
 
   void add_generate() {
@@ -293,6 +173,7 @@ class CommandLine {
     parser.add_option("SHAPE", generate.shape, "reddit, proteins, products, orkut, arxiv or rmat")
         ->required();
     parser.add_option("OUT", generate.out, "A new or empty folder")->required();
+    add_overwrite(parser, generate.overwrite);
     parser.add_option("--scale", generate.scale, "Times the shape's nodes and edges");
     parser.add_option("--seed", generate.seed, "For all that is drawn")->transform(any_seed());
   }
@@ -307,7 +188,7 @@ class CommandLine {
     auto [sums, aggregate] = add<BenchAggregateCommand>(
         bench, "aggregate", "Time sums over neighbours; on a GPU, against cuSPARSE");
     add_graphs(sums, aggregate);
-    add_precision(sums);
+    add_precision(sums, shared_);
     sums.add_option("--widths", aggregate.widths, "Feature widths")
         ->delimiter(',')
         ->transform(whole_number(1));
@@ -317,21 +198,21 @@ class CommandLine {
     add_graphs(epochs, epoch);
     epochs.add_option("--models", epoch.models, presets)->delimiter(',');
     epochs.add_flag("--steps", epoch.steps, "Time each op too");
-    add_precision(epochs);
-    add_rank_options(epochs);
+    add_precision(epochs, shared_);
+    add_rank_options(epochs, shared_);
 
     auto [growth, scaling] =
         add<BenchScalingCommand>(bench, "scaling", "Time epochs on 1, 2, 4 ... GPUs");
     add_graphs(growth, scaling);
     growth.add_option("--models", scaling.models, presets)->delimiter(',');
-    add_precision(growth);
-    add_rank_options(growth);
+    add_precision(growth, shared_);
+    add_rank_options(growth, shared_);
 
     const auto add_exchange = [&](auto added) {
       add_graphs(added.parser, added.command);
       added.parser.add_option("--width", added.command.width, "Feature width")
           ->transform(whole_number(1));
-      add_rank_options(added.parser);
+      add_rank_options(added.parser, shared_);
     };
     add_exchange(add<BenchExchangeCommand>(bench, "exchange",
                                            "Sweep the ways to exchange rows between ranks"));
@@ -358,6 +239,7 @@ class CommandLine {
 }  // namespace vicinal::cli
 
 int main(int count, char** arguments) try {
+  std::signal(SIGXFSZ, SIG_IGN);  // so that a limit on file sizes is an error like a full disk
   return vicinal::cli::CommandLine().run(count, arguments);
 } catch (const std::exception& error) {
   return vicinal::cli::report_failure(vicinal::cli::failure, error.what());

@@ -1,36 +1,34 @@
 #pragma once
 
-#include <algorithm>
 #include <initializer_list>
 #include <string_view>
-#include <system_error>
+#include <vector>
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-
-#include "vicinal/graph/dataset.hpp"
-#include "vicinal/io/output_file.hpp"
+#include "vicinal/graph/formats/files.hpp"
 
 namespace vicinal::cli {
 
-/// Refuses, before any work, an --out of the wrong kind, in a bad place, or that is an input: a
-/// file among `inputs`, or one of the data set's files in a folder among them.
-inline void check_output(const Path& out, std::initializer_list<std::string_view> extensions,
-                         std::initializer_list<Path> inputs) {
-  if (std::ranges::find(extensions, extension_of(out)) == extensions.end()) {
-    fail_in(out, fmt::format("--out must end in {}", fmt::join(extensions, " or ")));
-  }
-  const auto is_same = [](const Path& a, const Path& b) {
-    std::error_code ignored;
-    return std::filesystem::equivalent(a, b, ignored);
-  };
-  for (const Path& input : inputs) {
-    if (is_same(out, input) ||
-        (is_dataset_file(out) && is_same(std::filesystem::absolute(out).parent_path(), input))) {
-      fail_in(out, "this belongs to the input; choose another --out");
-    }
-  }
-  const OutputFile trial(out);
-}
+/// Refuses, before any work, an output that is in a bad place, or by which something would be lost.
+class Outputs {
+ public:
+  /// The inputs are a data set's files.
+  Outputs(const Path& dataset, const ReadOptions& options, bool overwrites);
+  explicit Outputs(bool overwrites) : overwrites_(overwrites) {}
+
+  void check_file(const Path& out) const;
+  /// For --out, with the names that may go beside it.
+  void check_table(const Path& out, std::initializer_list<std::string_view> extensions) const;
+  /// Under --overwrite it may hold a data set, and nothing else.
+  void check_folder(const Path& out) const;
+
+ private:
+  void refuse_input(const Path& out) const;
+
+  std::vector<Path> inputs_;
+  bool overwrites_ = false;
+};
+
+/// Writes an array with a row for each node, and their names beside it if they have any.
+void write_rows(const Path& path, const Tensor& rows, const Nodes& nodes);
 
 }  // namespace vicinal::cli

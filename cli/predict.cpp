@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <fmt/format.h>
 
 #include "cli/learning.hpp"
@@ -5,18 +7,36 @@
 #include "cli/wording.hpp"
 #include "vicinal/core/error.hpp"
 #include "vicinal/gnn/checkpoint.hpp"
-#include "vicinal/io/npy.hpp"
+#include "vicinal/graph/formats/write_nodes.hpp"
 
 namespace vicinal::cli {
 namespace {
 
-void write_outputs(const PredictCommand& command, Task task, const Tensor& outputs) {
+void write_outputs(const PredictCommand& command, const Checkpoint& model, const Nodes& nodes,
+                   const Tensor& outputs) {
+  if (extension_of(command.out) == ".npy") return write_rows(command.out, outputs, nodes);
   OutputFile file(command.out);
-  if (extension_of(command.out) == ".npy") return write_npy(file, outputs);
-  if (command.embeddings) return write_values_csv(file, outputs, "embedding");
-  if (task == Task::classes) return write_classes_csv(file, outputs);
-  if (task == Task::multilabel) return write_labels_csv(file, outputs);
-  write_values_csv(file, outputs, "value");
+  const Task task = model.readout.task;
+  if (command.embeddings) return write_values(file, nodes, outputs, "embedding");
+  if (task == Task::classes) return write_classes_csv(file, nodes, outputs, model.class_names);
+  if (task == Task::multilabel) return write_labels_csv(file, nodes, outputs);
+  write_values(file, nodes, outputs, "value");
+}
+
+/// Another graph may lack some of the classes, and so number the rest differently.
+void number_classes_as(const std::vector<std::string>& names, Dataset& data) {
+  if (!data.labels || data.class_names.empty() || data.class_names == names) return;
+  std::vector<std::int32_t> numbers;
+  for (const std::string& name : data.class_names) {
+    const auto found = std::ranges::lower_bound(names, name);
+    if (found == names.end() || *found != name)
+      throw InputError(fmt::format("it has no class {}", quote(name)));
+    numbers.push_back(static_cast<std::int32_t>(found - names.begin()));
+  }
+  for (std::int32_t& label : data.labels.span<std::int32_t>()) {
+    if (label != unlabelled) label = numbers[label];
+  }
+  data.classes = std::ssize(names);
 }
 
 Report report_outputs(const PredictCommand& command, Task task, const Tensor& outputs) {
@@ -29,11 +49,15 @@ Report report_outputs(const PredictCommand& command, Task task, const Tensor& ou
 }
 
 /// Labels that cannot judge the scores are no reason to withhold those.
-Report report_quality(Dataset data, const Path& folder, const Readout& readout,
-                      const Tensor& scores, const Session& session) {
+Report report_quality(Dataset data, const Path& path, const Checkpoint& model, const Tensor& scores,
+                      const Session& session) {
+  const Readout& readout = model.readout;
   const Task task = readout.task;
   try {
-    read_labels_into(data, folder, task);
+    DatasetOptions reading = session.reading(Needs::features);
+    reading.task = task;
+    read_labels_into(data, path, reading);
+    number_classes_as(model.class_names, data);
   } catch (const InputError& error) {
     session.say(fmt::format("Nothing is scored, since the labels do not suit the model ({}).",
                             error.what()));
@@ -56,8 +80,7 @@ Report report_quality(Dataset data, const Path& folder, const Readout& readout,
 }  // namespace
 
 Checkpoint read_model(const Path& path) {
-  std::error_code ignored;
-  return read_checkpoint(std::filesystem::is_directory(path, ignored) ? path / model_file : path);
+  return read_checkpoint(is_folder(path) ? path / model_file : path);
 }
 
 Predicted predict(const PredictCommand& command, const Session& session,
@@ -65,7 +88,7 @@ Predicted predict(const PredictCommand& command, const Session& session,
   const Preparation& trained = checkpoint.preparation;
 
   DatasetOptions reading = session.reading(Needs::features);
-  if (trained.direction == Direction::undirected) reading.direction = trained.direction;
+  if (trained.direction == Direction::undirected) reading.files.direction = trained.direction;
   reading.reads_labels = false;
   const Dataset data = source(reading);
   session.warn_of_unread_weights(data.graph, checkpoint.architecture.kind);
@@ -94,7 +117,8 @@ Report run(const PredictCommand& command, Session& session) {
   session.start_job();
   const Checkpoint checkpoint = read_model(command.checkpoint);
   if (session.speaks()) {
-    check_output(command.out, {".csv", ".npy"}, {command.dataset, command.checkpoint});
+    Outputs(command.dataset, session.options().files, command.overwrite)
+        .check_table(command.out, {".csv", ".npy"});
   }
   const auto read = [&](const DatasetOptions& options) {
     return read_dataset(command.dataset, options);
@@ -107,11 +131,10 @@ Report run(const PredictCommand& command, Session& session) {
   Report report = report_model(checkpoint.architecture, task, session.options().precision);
   report += report_outputs(command, task, prediction.outputs);
   if (!command.embeddings) {
-    report +=
-        report_quality(data, command.dataset, checkpoint.readout, prediction.outputs, session);
+    report += report_quality(data, command.dataset, checkpoint, prediction.outputs, session);
     checkpoint.readout.apply(prediction.outputs);
   }
-  write_outputs(command, task, prediction.outputs);
+  write_outputs(command, checkpoint, data.nodes, prediction.outputs);
   report += devices;
   report += report_exchange(session.job().ranks(), prediction.tuning, prediction.rows_moved);
   report += report_features(prediction.feature_form);

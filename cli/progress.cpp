@@ -30,8 +30,8 @@ std::string with_bar(const std::string& status, Index done, Index total) {
 
 }  // namespace
 
-Progress::Progress(Index epochs, Metric metric)
-    : epochs_(epochs), metric_(metric), on_terminal_(isatty(STDERR_FILENO) != 0) {}
+Progress::Progress(Index done, Index epochs, Metric metric)
+    : done_(done), epochs_(epochs), metric_(metric), on_terminal_(isatty(STDERR_FILENO) != 0) {}
 
 Progress::~Progress() {
   if (on_terminal_ && shown_) std::fputc('\n', stderr);
@@ -46,7 +46,7 @@ bool Progress::is_due(Index epoch) const {
 void Progress::show(const Epoch& epoch) {
   if (!is_due(epoch.number)) return;
   const double left = since_start_.milliseconds() * static_cast<double>(epochs_ - epoch.number) /
-                      static_cast<double>(epoch.number);
+                      static_cast<double>(epoch.number - done_);
   const Quality& quality = epoch.quality;
   const std::string status = fmt::format(
       "epoch {:>{}}/{}  loss {:.4f}  {} {:>6}  {:>10} left", epoch.number,
@@ -58,6 +58,24 @@ void Progress::show(const Epoch& epoch) {
     fmt::print(stderr, "{}\n", status);
   }
   shown_ = true;
+  since_shown_ = {};
+}
+
+void ReadProgress::operator()(const Path& path, double share) {
+  if (path != path_ || share < shown_share_) *this = {};
+  path_ = path;
+  const bool on_terminal = isatty(STDERR_FILENO) != 0;
+  if (share >= 1) {
+    if (on_terminal && shown_share_ > 0) fmt::print(stderr, "\x1b[K");
+    shown_share_ = 0;
+    return;
+  }
+  if (since_shown_.seconds() < 0.2 || (!on_terminal && share < shown_share_ + 0.1)) return;
+  const auto done = static_cast<Index>(100 * share);
+  const std::string status = fmt::format("reading {} {}%", path.filename().string(), done);
+  // The cursor goes back to the start, so that whatever comes next writes over the bar.
+  fmt::print(stderr, "{}", on_terminal ? with_bar(status, done, 100) + "\x1b[K\r" : status + "\n");
+  shown_share_ = share;
   since_shown_ = {};
 }
 

@@ -8,6 +8,7 @@
 
 #include <fmt/format.h>
 
+#include "cli/progress.hpp"
 #include "cli/saved_tuning.hpp"
 #include "vicinal/core/error.hpp"
 #include "vicinal/gnn/propagation.hpp"
@@ -50,9 +51,7 @@ Session::Session(SharedOptions options)
     : options_(std::move(options)), tuning_(tuning_of(options_)) {
   if (options_.threads > 0) set_thread_count(options_.threads);
   const std::string& partition = options_.partition;
-  std::error_code ignored;
-  if (partition != "communities" && partition != "ranges" &&
-      !std::filesystem::exists(partition, ignored)) {
+  if (partition != "communities" && partition != "ranges" && !is_there(partition)) {
     fail_in(partition, "there is no such file; give --partition communities, ranges or a file");
   }
 }
@@ -97,6 +96,11 @@ void Session::say(std::string_view message) const {
   if (speaks() && !options_.quiet) fmt::print(stderr, "{}\n", message);
 }
 
+void Session::warn(const std::string& message) const {
+  if (options_.on_warning) return options_.on_warning(message);
+  if (speaks()) fmt::print(stderr, "{}\n", message);
+}
+
 void Session::warn_of_unread_weights(const Graph& graph, ModelKind kind) const {
   if (!graph.weighted() || reads_edge_weights(kind)) return;
   say(fmt::format("The edges have weights, but {} has no use for them, as in PyG.", name_of(kind)));
@@ -112,9 +116,12 @@ int Session::fail(int status, std::string_view message) const {
 }
 
 DatasetOptions Session::reading(Needs needs) const {
-  return {.direction = options_.direction(),
+  ReadOptions files = options_.files;
+  files.direction = options_.direction();
+  files.text.observer.on_note = [this](const std::string& note) { warn(note); };
+  if (speaks() && !options_.quiet) files.text.observer.on_progress = ReadProgress();
+  return {.files = files,
           .needs = needs,
-          .mgg_weights = options_.mgg_weights,
           .task = options_.task,
           .checks = job_ && job_->ranks() > 1 ? Checks::sizes : Checks::entries};
 }

@@ -9,6 +9,7 @@
 #include "cli/report.hpp"
 #include "vicinal/comm/job.hpp"
 #include "vicinal/gnn/architecture.hpp"
+#include "vicinal/graph/read_dataset.hpp"
 #include "vicinal/ops/precision.hpp"
 
 namespace vicinal::cli {
@@ -22,10 +23,11 @@ struct SharedOptions {
   int gpu = 0;  ///< of a single rank
   int threads = 0;
   bool undirected = false;
-  bool mgg_weights = false;
+  ReadOptions files;
   bool json = false;
   bool quiet = false;
-  bool owns_process = true;  ///< and so may end it, when a rank is stuck
+  std::function<void(const std::string&)> on_warning;  ///< in place of standard error
+  bool owns_process = true;  ///< and so may end it, when a rank is stuck, and take its signals
   Precision precision = Precision::fp32;
   std::optional<Task> task;
   std::string arguments;  ///< all of them, which every process must share
@@ -65,6 +67,8 @@ class Session {
   bool speaks() const { return !job_ || job_->process() == 0; }
   /// A line on standard error.
   void say(std::string_view message) const;
+  /// The same for what must not be missed, even when it is quiet.
+  void warn(const std::string& message) const;
   void warn_of_unread_weights(const Graph& graph, ModelKind kind) const;
   /// Reports the error, ends any other processes, and gives `status` back.
   int fail(int status, std::string_view message) const;

@@ -1,51 +1,30 @@
-#include <filesystem>
-#include <system_error>
-
 #include <fmt/format.h>
 
+#include "cli/epochs.hpp"
 #include "cli/learning.hpp"
-#include "cli/progress.hpp"
 #include "cli/wording.hpp"
 #include "vicinal/core/host_memory.hpp"
-#include "vicinal/gnn/checkpoint.hpp"
 #include "vicinal/gnn/history.hpp"
 
 namespace vicinal::cli {
 namespace {
 
-constexpr const char* metrics_file = "metrics.csv";
-constexpr const char* curves_file = "curves.svg";
-
-/// A place that will not do is refused before training.
-void check_folder(const TrainCommand& command) {
-  if (command.out.empty()) return;
-  for (const char* name : {model_file, metrics_file, curves_file}) {
-    const Path path = Path(command.out) / name;
-    std::error_code ignored;
-    if (!command.overwrite && std::filesystem::exists(path, ignored)) {
-      fail_in(path, "this is already there; choose another --out, or add --overwrite");
-    }
-    const OutputFile trial(path);
-  }
-}
-
-void save(const Path& folder, const Checkpoint& checkpoint, const TrainResult& result) {
-  OutputFile model(folder / model_file);
-  write_checkpoint(model, checkpoint);
-  OutputFile metrics(folder / metrics_file);
-  write_history_csv(metrics, result);
-  OutputFile curves(folder / curves_file);
-  write_history_svg(curves, result);
-}
-
 TrainOptions options_of(const TrainCommand& command, const Session& session) {
   TrainOptions options = recipe_for(command.model);
-  options.epochs = command.epochs;
-  options.patience = command.patience;
+  options.epochs = command.epochs.value_or(options.epochs);
+  options.patience = command.patience.value_or(0);
   options.metric = command.metric;
   options.seed = command.seed;
   options.precision = session.options().precision;
   return options;
+}
+
+void take_length_from(const SavedRun& saved, const TrainCommand& command, TrainOptions& options) {
+  options.epochs = command.epochs.value_or(saved.epochs);
+  options.patience = command.patience.value_or(saved.patience);
+  if (options.epochs >= std::ssize(saved.state.history)) return;
+  throw InputError(fmt::format("--epochs is {}, but the run has done {}; give at least as many",
+                               options.epochs, saved.state.history.size()));
 }
 
 /// Deals a split if the data set has none.
@@ -59,25 +38,6 @@ Report settle_split(Dataset& data, std::uint64_t seed, const Session& session) {
   Report report = report_split(data.split, is_dealt ? fmt::format(", dealt by seed {}", seed) : "");
   report.json["split"] = is_dealt ? "stratified" : "given";
   return report;
-}
-
-struct Outcome {
-  TrainResult result;
-  std::string failure = {};  ///< that cut the run short
-};
-
-Outcome run_epochs(Trainer& trainer, Index epochs, bool shows_progress,
-                   const std::function<void(const Epoch&)>& on_epoch) try {
-  Progress progress(epochs, trainer.metric());
-  return {trainer.train([&](const Epoch& epoch) {
-    if (shows_progress) progress.show(epoch);
-    if (on_epoch) on_epoch(epoch);
-  })};
-} catch (const Diverged& error) {
-  if (error.so_far() == nullptr) {
-    throw Error(fmt::format("{} (no epoch was sound, so there is no model to keep)", error.what()));
-  }
-  return {*error.so_far(), error.what()};
 }
 
 Report report_result(const TrainOptions& options, const TrainResult& result, double plan_ms) {
@@ -116,19 +76,40 @@ Report report_memory(Communicator& communicator) {
                                  (context.on_gpu() ? "" : ", beside the data set"))};
 }
 
+/// Saves what there is, and throws whatever cut the run short.
+Report finish(const Outcome& outcome, const Checkpoint& model, const RunFolder* folder) {
+  if (folder != nullptr) folder->write_last(outcome.run, model, outcome.result);
+  if (outcome.thrown) std::rethrow_exception(outcome.thrown);
+  if (folder == nullptr) {
+    if (!outcome.failure.empty()) throw Error(outcome.failure);
+    return {{{"checkpoint", nullptr}}, line("saved", "no; give --out to keep the model")};
+  }
+  const std::string path = folder->model_path().string();
+  if (!outcome.failure.empty()) {
+    throw Error(fmt::format("{} (the best model so far, of epoch {}, is in {})", outcome.failure,
+                            outcome.result.best.number, path));
+  }
+  return {{{"checkpoint", path}}, line("saved", fmt::format("{}, with {}", path, other_files()))};
+}
+
 }  // namespace
 
 Trained train(const TrainCommand& command, Session& session, const DatasetSource& source,
               const std::function<void(const Epoch&)>& on_epoch) {
-  const TrainOptions asked = options_of(command, session);
+  TrainOptions asked = options_of(command, session);
   session.start_job();
+  if (session.speaks()) RunFolder::check(command);
   Dataset data = source(session.reading(Needs::labels));
-  if (session.speaks()) check_folder(command);
-  session.say(fmt::format("{}: {}", command.dataset, describe(data)));
+  const auto folder = command.out.empty() ? nullptr : std::make_unique<RunFolder>(command, session);
+  if (const auto* saved = folder ? folder->saved() : nullptr)
+    take_length_from(*saved, command, asked);
+  const std::string name = command.dataset.empty() ? data.graph_source.string() : command.dataset;
+  session.say(fmt::format("{}: {}", name, describe(data)));
   session.warn_of_unread_weights(data.graph, asked.model.kind);
   Checkpoint checkpoint{
       .architecture = architecture_of(asked, features_of(data).columns(), data.classes),
-      .preparation = {command.normalize_features, data.direction}};
+      .preparation = {command.normalize_features, data.direction},
+      .class_names = data.class_names};
   Report report = report_model(checkpoint.architecture, data.task, asked.precision);
   report += settle_split(data, asked.seed, session);
 
@@ -143,12 +124,13 @@ Trained train(const TrainCommand& command, Session& session, const DatasetSource
     Trainer trainer(share, options);
     const double plan_ms = planning.milliseconds();
     const bool is_first = communicator.rank() == 0;
-    const Outcome mine = run_epochs(trainer, options.epochs, is_first && !session.options().quiet,
-                                    is_first ? on_epoch : nullptr);
+    if (is_first) checkpoint.readout = trainer.readout();
+    SavedRun run{.epochs = options.epochs, .patience = options.patience};
+    if (folder) run.settings = settings_of(options, checkpoint.preparation, data, share.graph);
+    const Outcome mine = run_epochs(trainer, {session, folder.get(), run, checkpoint, on_epoch});
     const Report memory = report_memory(communicator);
     if (!is_first) return;
     outcome = mine;
-    checkpoint.readout = trainer.readout();
     report += report_result(options, mine.result, plan_ms);
     report += report_devices(communicator);
     report += report_exchange(communicator.size(), trainer.propagation().tuning,
@@ -158,20 +140,8 @@ Trained train(const TrainCommand& command, Session& session, const DatasetSource
   });
   if (!session.speaks()) return {};
 
-  const bool saves = !command.out.empty();
-  const std::string path = (Path(command.out) / model_file).string();
   checkpoint.weights = outcome.result.weights;
-  if (saves) save(command.out, checkpoint, outcome.result);
-  if (!outcome.failure.empty()) {
-    throw Error(outcome.failure +
-                (saves ? fmt::format(" (the best model so far, of epoch {}, is in {})",
-                                     outcome.result.best.number, path)
-                       : ""));
-  }
-  report += {.json = {{"checkpoint", saves ? Json(path) : Json()}},
-             .text = line("saved",
-                          saves ? fmt::format("{}, with {} and {}", path, metrics_file, curves_file)
-                                : "no; give --out to keep the model")};
+  report += finish(outcome, checkpoint, folder.get());
   return {report, checkpoint};
 }
 

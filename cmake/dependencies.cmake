@@ -9,6 +9,7 @@ endif()
 
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(fmt 8 REQUIRED)
+find_package(ZLIB 1.2.9 REQUIRED)
 if(NOT TARGET nlohmann_json::nlohmann_json)
   find_package(nlohmann_json 3.10 REQUIRED)
 endif()

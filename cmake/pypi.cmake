@@ -8,6 +8,13 @@ set(in_packages PATHS ${folders} NO_DEFAULT_PATH NO_CACHE)
 
 find_path(fmt_ROOT include/fmt/format.h PATH_SUFFIXES cmeel.prefix ${in_packages})
 
+find_path(zlib_folder include/zlib.h PATH_SUFFIXES cmeel.prefix ${in_packages})
+find_file(zlib_archive libz.a PATHS ${zlib_folder} PATH_SUFFIXES lib lib64 NO_DEFAULT_PATH NO_CACHE)
+if(zlib_archive)
+  set(ZLIB_LIBRARY ${zlib_archive})
+  set(ZLIB_INCLUDE_DIR ${zlib_folder}/include)
+endif()
+
 find_path(json_folder nlohmann/json.hpp PATH_SUFFIXES nlohmann_json/include ${in_packages})
 if(json_folder)
   add_library(nlohmann_json::nlohmann_json INTERFACE IMPORTED)

@@ -22,6 +22,10 @@ if(VICINAL_SANITIZE)
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${sanitizers}>")
   add_link_options(${sanitizers})
 endif()
+if(VICINAL_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link -Wno-deprecated-declarations)
+  add_compile_definitions(FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
+endif()
 
 # Nearly every file reads these, which took most of its time to compile.
 function(vicinal_precompile target)

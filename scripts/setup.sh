@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what is missing for each purpose named: build, cluster, python, gtest, pytest, namespaces,
-# lint. System packages are installed on Debian and Ubuntu, and named elsewhere. Python's go into
+# fuzz, lint. System packages are installed on Debian and Ubuntu, and named elsewhere. Python's go into
 # .venv.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -91,6 +91,7 @@ for purpose in "$@"; do
       need_header libfmt-dev fmt/core.h
       need_header libcli11-dev CLI/CLI.hpp
       need_header nlohmann-json3-dev nlohmann/json.hpp
+      need_header zlib1g-dev zlib.h
       # cblas.h alone may be the slow reference BLAS's.
       [[ ${CMAKE_FLAGS:-} == *VICINAL_CBLAS_LIBRARY* ]] ||
         need_header libopenblas-openmp-dev openblas_config.h openblas/openblas_config.h
@@ -104,6 +105,7 @@ for purpose in "$@"; do
       need_python 'nanobind>=3.1,<4' numpy
       need_python_headers
       ;;
+    fuzz) command -v clang++-19 >/dev/null || missing+=(clang-19 libclang-rt-19-dev libomp-19-dev) ;;
     namespaces) need_command ip iproute2 ;;
     gtest) need_header libgtest-dev gtest/gtest.h ;;
     pytest) need_requirements tests/requirements.txt ;;

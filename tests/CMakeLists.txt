@@ -5,7 +5,7 @@ add_compile_options($<$<CONFIG:Release>:-O1> $<$<CONFIG:Sanitize>:-O0>)
 add_executable(vicinal_tests
   support/checks.cpp support/devices.cpp support/samples.cpp
   core/context_test.cpp core/narrow_test.cpp core/tensor_test.cpp
-  io/formats_test.cpp
+  io/formats_test.cpp fuzz/seeds_test.cpp fuzz/targets.cpp
   comm/job_test.cpp
   halo/exchange_test.cpp
   graph/dataset_test.cpp graph/generate_test.cpp graph/graph_test.cpp graph/partitioners_test.cpp
@@ -15,6 +15,8 @@ add_executable(vicinal_tests
   gnn/ranks_test.cpp gnn/trainer_test.cpp)
 target_include_directories(vicinal_tests PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(vicinal_tests PRIVATE vicinal::gnn GTest::gtest_main)
+set_source_files_properties(fuzz/seeds_test.cpp PROPERTIES
+  COMPILE_DEFINITIONS VICINAL_SEEDS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/seeds")
 vicinal_precompile(vicinal_tests gtest/gtest.h)
 add_test(NAME vicinal_tests COMMAND vicinal_tests)
 
@@ -23,3 +25,13 @@ target_link_libraries(vicinal_probe PRIVATE vicinal::gnn)
 
 add_executable(train_gcn ${PROJECT_SOURCE_DIR}/examples/cpp/train_gcn.cpp)
 target_link_libraries(train_gcn PRIVATE vicinal::vicinal)
+
+# One program serves all targets. Other builds compile its entry too, so that it is linted.
+if(VICINAL_FUZZ)
+  add_executable(vicinal_fuzzer fuzz/fuzzer.cpp fuzz/targets.cpp)
+  target_link_options(vicinal_fuzzer PRIVATE -fsanitize=fuzzer)
+else()
+  add_library(vicinal_fuzzer OBJECT fuzz/fuzzer.cpp)
+endif()
+target_include_directories(vicinal_fuzzer PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(vicinal_fuzzer PRIVATE vicinal::gnn)

@@ -58,5 +58,5 @@ def dataset(tmp_path):
 @pytest.fixture(scope="session")
 def public_data():
     if "VICINAL_TEST_DATA" not in os.environ:
-        pytest.skip("set VICINAL_TEST_DATA to a folder that holds cora and citeseer")
+        pytest.skip("set VICINAL_TEST_DATA to a folder that holds the public data sets")
     return Path(os.environ["VICINAL_TEST_DATA"])

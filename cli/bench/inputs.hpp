@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "vicinal/graph/dataset.hpp"
+#include "vicinal/graph/read_dataset.hpp"
 
 namespace vicinal::cli {
 

@@ -88,8 +88,9 @@ Report run(const BenchOverlapCommand& command, Session& one_rank) {
                                    "pipelined", "bulk", "direct on ranges")};
   for (const std::string& name : command.graphs) {
     session.say("Measuring " + benchmark_label(name));
-    const Dataset whole = load_benchmark(name, command.scale, session.reading(Needs::graph));
-    const Dataset data{.graph = whole.graph, .line = whole.line};
+    Dataset data = load_benchmark(name, command.scale, session.reading(Needs::graph));
+    data.features.reset();
+    data.labels = data.split = {};
     Json row{{"graph", benchmark_label(name)}};
     const auto on_link = [&](const Session& ranks, const auto& measure) {
       ranks.on_shares(data, [&](DatasetShare& share) {

@@ -2,6 +2,7 @@
 #include <iostream>
 
 #include <vicinal/gnn/trainer.hpp>
+#include <vicinal/graph/read_dataset.hpp>
 
 int main(int count, char** arguments) try {
   if (count != 2) {

@@ -2,9 +2,12 @@
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
 
+#include "python/native/files.hpp"
 #include "python/native/runtime.hpp"
 #include "vicinal/graph/partitioners.hpp"
+#include "vicinal/graph/read_dataset.hpp"
 #include "vicinal/ops/aggregate/aggregate.hpp"
 
 namespace vicinal::python {
@@ -21,8 +24,26 @@ Graph make_graph(Index nodes, const Tensor& sources, const Tensor& targets, cons
           direction_of(undirected)};
 }
 
-Graph read(const Path& path, bool undirected) {
-  return read_dataset(path, {.direction = direction_of(undirected), .reads_labels = false}).graph;
+void make_files(Files* files, const Path& path,
+                const std::vector<std::tuple<std::string, nb::bytes>>& given, bool mgg_weights) {
+  ReadOptions options{.mgg_weights = mgg_weights};
+  for (const auto& [name, value] : given) {
+    for (const ReadOption& option : read_options()) {
+      if (option.name == name) option.set(options, {value.c_str(), value.size()});
+    }
+  }
+  new (files) Files{path, options};
+}
+
+/// The graph, and its nodes' names or else the id of its first row.
+std::tuple<Graph, std::vector<std::string>, Index> read(const Files& files, bool undirected) {
+  DatasetOptions options{.files = files.options, .reads_labels = false};
+  options.files.direction = direction_of(undirected);
+  options.files.text.observer.on_note = warn;
+  const Dataset data = read_dataset(files.path, options);
+  std::vector<std::string> names(data.nodes.names ? data.graph.nodes() : 0);
+  for (Index node = 0; std::string& name : names) name = data.nodes.id_of(node++);
+  return {data.graph, names, data.nodes.first};
 }
 
 std::tuple<Tensor, Tensor, Tensor> edges_of(const Graph& graph) {
@@ -67,9 +88,16 @@ class Aggregator {
 
 }  // namespace
 
+void warn(const std::string& message) {
+  const nb::gil_scoped_acquire held;
+  const nb::object text = nb::steal(PyUnicode_DecodeFSDefault(message.c_str()));
+  nb::module_::import_("warnings").attr("warn")(text);
+}
+
 void bind_graph(nb::module_& module) {
   using namespace nb::literals;
   const nb::call_guard<nb::gil_scoped_release> released;
+  nb::class_<Files>(module, "Files").def("__init__", make_files);
   nb::class_<Graph>(module, "Graph")
       .def_static("of", make_graph, "nodes"_a, "sources"_a, "targets"_a, "weights"_a.none(),
                   "undirected"_a, released)

@@ -10,7 +10,9 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
 
+#include "python/native/files.hpp"
 #include "python/native/runtime.hpp"
 
 namespace vicinal::python {
@@ -20,7 +22,7 @@ namespace {
 using SparseRows = std::tuple<Tensor, Tensor, Tensor, Index>;
 /// A graph, its features, and perhaps labels and a split.
 using Arrays = std::tuple<Graph, std::variant<SparseRows, Tensor>, Tensor, Tensor>;
-using Data = std::variant<Arrays, Path>;
+using Data = std::variant<Arrays, Files>;
 
 /// Python's keyword arguments, of which None leaves a setting as it is.
 class Options {
@@ -55,8 +57,9 @@ class Options {
   nb::dict given_;
 };
 
-cli::SharedOptions shared_options(const Options& given) {
-  cli::SharedOptions options{.owns_process = false, .transport = "threads"};
+cli::SharedOptions shared_options(const Options& given, const Data& data) {
+  cli::SharedOptions options{.on_warning = warn, .owns_process = false, .transport = "threads"};
+  if (const auto* files = std::get_if<Files>(&data)) options.files = files->options;
   given.set(options.device, "device");
   given.set(options.gpu, "gpu");
   given.set(options.threads, "threads");
@@ -95,6 +98,8 @@ cli::TrainCommand train_command(const Options& given) {
   given.set(command.normalize_features, "normalize_features");
   command.out = given.get<Path>("out").value_or("");
   given.set(command.overwrite, "overwrite");
+  given.set(command.resume, "resume");
+  given.set(command.checkpoint_every, "checkpoint_every");
   return command;
 }
 
@@ -111,11 +116,11 @@ Features features_from(const std::variant<SparseRows, Tensor>& given) {
 }
 
 Dataset dataset_from(const Data& data, const DatasetOptions& options) {
-  if (const auto* path = std::get_if<Path>(&data)) return read_dataset(*path, options);
+  if (const auto* files = std::get_if<Files>(&data)) return read_dataset(files->path, options);
   const auto& [graph, features, values, split] = std::get<Arrays>(data);
-  Dataset dataset{.graph = graph.in_direction(options.direction),
+  Dataset dataset{.graph = graph.in_direction(options.files.direction),
                   .features = features_from(features),
-                  .direction = options.direction};
+                  .direction = options.files.direction};
   if (!values) return dataset;
   const Labels labels = labels_of(values, options.task);
   dataset.labels = labels.values;
@@ -134,8 +139,9 @@ std::tuple<std::string, Checkpoint> train(const Data& data, const nb::dict& give
                                           const OnEpoch& on_epoch) {
   const Options options(given);
   cli::TrainCommand command = train_command(options);
-  command.dataset = std::holds_alternative<Path>(data) ? std::get<Path>(data) : "The data set";
-  const cli::SharedOptions shared = shared_options(options);
+  command.dataset =
+      std::holds_alternative<Files>(data) ? std::get<Files>(data).path : "The data set";
+  const cli::SharedOptions shared = shared_options(options, data);
 
   const nb::gil_scoped_release released;
   cli::Session session(shared);
@@ -154,7 +160,7 @@ Tensor predict(const Data& data, const Checkpoint& checkpoint, const nb::dict& g
   cli::PredictCommand command;
   options.set(command.embeddings, "embeddings");
   options.set(command.normalize_features, "normalize_features");
-  const cli::SharedOptions shared = shared_options(options);
+  const cli::SharedOptions shared = shared_options(options, data);
 
   const nb::gil_scoped_release released;
   cli::Session session(shared);
@@ -178,6 +184,7 @@ void bind_learning(nb::module_& module) {
       .def_static("read", cli::read_model, released)
       .def("save", save, released)
       .def_ro("weights", &Checkpoint::weights)
+      .def_ro("class_names", &Checkpoint::class_names)
       .def_prop_ro("normalizes_features", [](const Checkpoint& checkpoint) {
         return checkpoint.preparation.normalize_features;
       });

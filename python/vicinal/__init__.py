@@ -7,6 +7,7 @@ for PyTorch are in `vicinal.torch`.
 from vicinal import _native
 from vicinal.aggregation import aggregate
 from vicinal.errors import InputError, NodeIdError, VicinalError
+from vicinal.files import Files
 from vicinal.graph import Graph
 from vicinal.learning import predict, train
 from vicinal.model import Epoch, Model
@@ -15,6 +16,7 @@ __version__: str = _native.version
 
 __all__ = [
     "Epoch",
+    "Files",
     "Graph",
     "InputError",
     "Model",

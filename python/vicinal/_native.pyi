@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 Array: TypeAlias = Any
 Stream: TypeAlias = int
 Form: TypeAlias = tuple[int, float, float, Array]
-Data: TypeAlias = PathLike[str] | tuple[Graph, Any, Array, Array]
+Data: TypeAlias = Files | tuple[Graph, Any, Array, Array]
 
 version: str
 
@@ -22,6 +22,11 @@ class Runtime:
     def synchronize(self, stream: Stream, /) -> None: ...
     def fingerprint(self, stream: Stream, array: Array, /) -> int: ...
 
+class Files:
+    def __init__(
+        self, path: str | PathLike[str], options: list[tuple[str, bytes]], mgg_weights: bool, /
+    ) -> None: ...
+
 class Graph:
     nodes: int
     edges: int
@@ -31,7 +36,7 @@ class Graph:
         nodes: int, sources: Array, targets: Array, weights: Array, undirected: bool
     ) -> Graph: ...
     @staticmethod
-    def read(path: PathLike[str], undirected: bool, /) -> Graph: ...
+    def read(files: Files, undirected: bool, /) -> tuple[Graph, list[str], int]: ...
     def edge_list(self) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any] | None]: ...
 
 def owners(
@@ -106,6 +111,7 @@ class Side:
 
 class Checkpoint:
     weights: dict[str, NDArray[Any]]
+    class_names: list[str]
     normalizes_features: bool
     @staticmethod
     def read(path: PathLike[str], /) -> Checkpoint: ...

@@ -2,7 +2,6 @@
 
 import itertools
 import operator
-import os
 from collections.abc import Hashable, Sequence
 from functools import cached_property
 from typing import Any
@@ -12,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal import _native
-from vicinal._arrays import entries_of, existing_path, is_of, is_sparse, packed, to_numpy
+from vicinal._arrays import entries_of, is_of, is_sparse, packed, to_numpy
 from vicinal.errors import InputError, NodeIdError
+from vicinal.files import is_files, native_files
 
 MOST_NODES = 2**31 - 1
 
@@ -33,7 +33,7 @@ class Graph:
               the weight.
             - A NetworkX graph, with its `weight`s. An undirected one has each edge both ways.
             - A PyG `Data`, with its `edge_weight`; or with its `adj_t`, whose rows are targets.
-            - The path of a graph's file or a data set's folder.
+            - The path of a graph's file or of a data set, or `Files`.
         num_nodes: By default what `edges` says, or else the highest id plus one.
         edge_weight: A weight for each edge of an `edge_index`.
         undirected: Add each edge's reverse, and merge repeats.
@@ -52,13 +52,15 @@ class Graph:
         *,
         undirected: bool = False,
     ) -> None:
-        self._names: list[Hashable] | None = None
+        self._names: Sequence[Hashable] | None = None
         self._key = next(keys)
         self._plans: dict[Hashable, Any] = {}
         by_key[self._key] = self
-        is_path = isinstance(edges, str | os.PathLike)
+        is_path = is_files(edges)
         if is_path and num_nodes is None and edge_weight is None:
-            self._adopt(_native.Graph.read(existing_path(edges), undirected))
+            rows, names, first = _native.Graph.read(native_files(edges), undirected)
+            self._names = names or (range(first, first + rows.nodes) if first else None)
+            self._adopt(rows)
             return
 
         index, known_nodes, known_weights = self._unpack(Graph(edges) if is_path else edges)
@@ -100,7 +102,7 @@ class Graph:
 
     @property
     def node_names(self) -> Sequence[Hashable]:
-        """What each row's node is called: in NetworkX, its key."""
+        """What each row's node is called: its id in a file, or its key in NetworkX."""
         return range(self._nodes) if self._names is None else tuple(self._names)
 
     def __repr__(self) -> str:
@@ -150,7 +152,13 @@ def graph_for(edges: Any, nodes: int) -> Graph:
     """The graph of `edges`, for features of this many rows."""
     if not isinstance(edges, Graph):
         is_sized = is_sparse(edges) or is_of(edges, "networkx", "Graph")
+        is_read = is_files(edges)
         edges = Graph(edges, None if is_sized else nodes)
+        if is_read and isinstance(edges._names, list):
+            raise InputError(
+                "the file's ids are names, and these features have none; make a Graph of it first, "
+                "and give the rows in the order of its node_names"
+            )
     if edges.num_nodes != nodes:
         raise InputError(
             f"the features have {nodes} rows for {edges.num_nodes} nodes; give each node one, or "

@@ -8,8 +8,9 @@ from concurrent.futures import Future, wait
 from typing import Any, Literal, TypeVar
 
 from vicinal import _dataset, _native
-from vicinal._arrays import existing_path, gpu_of, like
+from vicinal._arrays import gpu_of, like
 from vicinal.errors import InputError
+from vicinal.files import is_files, native_files
 from vicinal.graph import graph_for
 from vicinal.model import Epoch, Model
 
@@ -18,7 +19,8 @@ Kind = Literal["gcn", "sage", "gin", "sgc", "tag", "gat", "gatv2", "agnn", "appn
 Precision = Literal["fp32", "tf32", "bf16", "fp16"]
 Exchange = Literal["auto", "direct", "pipelined", "bulk"]
 
-LEAST = {"epochs": 1, "patience": 1, "ranks": 1, "threads": 1, "gpu_memory": 1, "seed": 0}
+COUNTS = "epochs", "patience", "checkpoint_every", "ranks", "threads", "gpu_memory"
+LEAST = dict.fromkeys(COUNTS, 1) | {"seed": 0}
 
 
 def train(
@@ -41,7 +43,7 @@ def train(
     attention_dropout: float | None = None,
     rate: float | None = None,
     weight_decay: float | None = None,
-    epochs: int = 200,
+    epochs: int | None = None,
     patience: int | None = None,
     task: Literal["class", "multilabel", "regression"] | None = None,
     metric: Literal["accuracy", "f1", "roc-auc", "rmse"] | None = None,
@@ -50,6 +52,8 @@ def train(
     undirected: bool = False,
     out: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
+    resume: bool = False,
+    checkpoint_every: int | None = None,
     device: Any = "auto",
     precision: Precision = "fp32",
     threads: int | None = None,
@@ -66,14 +70,16 @@ def train(
     the options of `vicinal train`, and None leaves one to the model's recipe.
 
     Args:
-        data: A data set's folder, a PyG `Data`, or a graph in any form that `Graph` takes.
+        data: A data set's path or `Files`, a PyG `Data`, or a graph in a form that `Graph` takes.
         features: A row for each node, dense or sparse. By default `data.x`.
         labels: A class for each node, -1 for none; or a row of 0s and 1s, or of numbers. By default
             `data.y`.
         split: For each node 0 (train), 1 (valid), 2 (test) or -1; or a mapping from "train",
             "valid" and "test" to masks or node ids. By default `data`'s masks, or else a stratified
             split dealt by `seed`.
-        out: A folder for the checkpoint, the metrics and their curves.
+        epochs: 200 by default, or as many as the resumed run was to have.
+        out: A folder for the model, its metrics and checkpoints. A run that is ended early is saved.
+        resume: Go on from the last checkpoint there.
         device: "auto", "cpu", "cuda", "cuda:N" or a `torch.device`.
         ranks: Threads to spread the graph over, a GPU to each.
         gpu_memory: The most bytes that a rank may hold.
@@ -81,10 +87,10 @@ def train(
         on_epoch: Called after each epoch, on another thread. What it raises ends the run.
     """
     options = checked(dict(locals()))
-    if isinstance(data, str | os.PathLike) and features is None:
+    if is_files(data) and features is None:
         if labels is not None or split is not None:
             raise InputError("a data set's folder has its own labels and split; give features too")
-        source: _native.Data = existing_path(data)
+        source: _native.Data = native_files(data)
     else:
         features = features_of(data, features)
         labels = getattr(data, "y", None) if labels is None else labels
@@ -144,8 +150,8 @@ def predict(
     options = checked(dict(locals()))
     model = checkpoint if isinstance(checkpoint, Model) else Model.load(checkpoint)
     options["normalize_features"] = normalize_features or model._checkpoint.normalizes_features
-    if isinstance(data, str | os.PathLike) and features is None:
-        source: _native.Data = existing_path(data)
+    if is_files(data) and features is None:
+        source: _native.Data = native_files(data)
     else:
         features = features_of(data, features)
         graph = graph_for(data, _dataset.count_rows(features))

@@ -57,6 +57,11 @@ class Model:
         """Copies, under the names of PyG's `state_dict`."""
         return {name: array.copy() for name, array in self._checkpoint.weights.items()}
 
+    @property
+    def class_names(self) -> list[str]:
+        """What each column of `predict` is the probability of; empty where classes are numbers."""
+        return self._checkpoint.class_names
+
     def __getstate__(self) -> dict[str, Any]:
         with TemporaryDirectory() as folder:
             self.save(path := Path(folder, "model.safetensors"))

@@ -18,10 +18,12 @@ if(VICINAL_WITH_CUDA)
 endif()
 
 vicinal_library(io
-  SOURCES chart.cpp choices.cpp line_reader.cpp mapped_file.cpp matrix_market.cpp npy.cpp
-          output_file.cpp safetensors.cpp table.cpp text.cpp
+  SOURCES byte_stream.cpp chart.cpp choices.cpp csv.cpp decoder.cpp entries.cpp file_kind.cpp
+          heading.cpp lock.cpp mapped_file.cpp matrix_market.cpp names.cpp npy.cpp npz.cpp
+          output_file.cpp output_folder.cpp row.cpp safetensors.cpp sample.cpp table.cpp text.cpp
+          text_stream.cpp zip.cpp
   PUBLIC vicinal::core
-  PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+  PRIVATE ZLIB::ZLIB $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 vicinal_library(comm
   SOURCES communicator.cpp job.cpp modules.cpp patience.cpp processes.cpp thread_team.cpp threads.cpp
@@ -33,8 +35,13 @@ vicinal_library(halo
   PUBLIC vicinal::comm)
 
 vicinal_library(graph
-  SOURCES communities.cpp csr.cpp dataset.cpp features.cpp generate.cpp graph.cpp labels.cpp
-          node_table.cpp partitioners.cpp read_graph.cpp read_mgg.cpp share.cpp split.cpp stored.cpp
+  SOURCES build_csr.cpp communities.cpp csr.cpp features.cpp generate.cpp graph.cpp labels.cpp
+          partitioners.cpp read_dataset.cpp share.cpp split.cpp stored.cpp
+          formats/edge_array.cpp formats/edge_columns.cpp formats/edge_table.cpp formats/files.cpp
+          formats/ids.cpp formats/metis.cpp formats/mgg.cpp formats/node_table.cpp
+          formats/npz_layout.cpp formats/options.cpp formats/read_features.cpp
+          formats/read_graph.cpp formats/read_labels.cpp formats/read_nodes.cpp
+          formats/read_split.cpp formats/write_graph.cpp formats/write_nodes.cpp
   CUDA_SOURCES ballot.cu
   PUBLIC vicinal::halo
   PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
@@ -73,8 +80,9 @@ vicinal_library(program
 vicinal_library(gnn
   SOURCES architecture.cpp checkpoint.cpp device_features.cpp history.cpp layers.cpp
           memory_estimate.cpp metrics.cpp model.cpp objective.cpp predict.cpp propagation.cpp
-          readout.cpp recipe.cpp trainer.cpp
-  PUBLIC vicinal::program)
+          readout.cpp recipe.cpp resume.cpp trainer.cpp
+  PUBLIC vicinal::program
+  PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 add_library(vicinal_all INTERFACE)
 add_library(vicinal::vicinal ALIAS vicinal_all)

@@ -12,6 +12,8 @@
 #include "vicinal/gnn/checkpoint.hpp"
 #include "vicinal/gnn/trainer.hpp"
 #include "vicinal/graph/partitioners.hpp"
+#include "vicinal/graph/read_dataset.hpp"
+#include "vicinal/io/npy.hpp"
 #include "vicinal/io/safetensors.hpp"
 #include "vicinal/program/gradients.hpp"
 #include "vicinal/program/program.hpp"
@@ -53,7 +55,7 @@ Weights probe_aggregation(const DatasetShare& data, const Path& folder,
   OpGraph graph(context);
   const Value input = graph.input(context.to_device(features_of(data).dense()));
   const Value seed = graph.input(
-      context.to_device(data.graph.take(read_features(folder / "gradient.npy").dense())));
+      context.to_device(data.graph.take(NpyFile(folder / "gradient.npy").read(DType::float32))));
   const Value output = aggregate(std::make_shared<const AggregatePlan>(data.graph, options), input);
   const Program program(graph, {output, gradients(output, seed, {input}).front()});
   program.run();

@@ -1,57 +1,14 @@
-#include "vicinal/graph/dataset.hpp"
-
 #include "tests/support/checks.hpp"
 #include "tests/support/files.hpp"
 #include "tests/support/samples.hpp"
-#include "vicinal/core/random.hpp"
 #include "vicinal/graph/generate.hpp"
-#include "vicinal/graph/read_graph.hpp"
+#include "vicinal/graph/read_dataset.hpp"
 #include "vicinal/graph/stored.hpp"
 
 namespace vicinal::test {
 namespace {
 
 using Datasets = WithFiles;
-
-TEST_F(Datasets, EdgeListsAsPeopleSaveThemGiveOneGraph) {
-  const Tensor expected = to_dense(graph_of(3, {0, 2}, {1, 0}).incoming());
-  for (const char* text :
-       {"source,target\n0,1\n2,0\n", "0,1\n2,0", "# note\n0\t1\n\n2  0\n",
-        "\xef\xbb\xbfSource;Target\r\n0;1\r\n2;0\r\n", "target,source\r1,0\r0,2\r",
-        "dst_id,src_id\n1,0\n0,2\n", "\"src\",\"dst\",kind\n\"0\",1.0,a\n2,0,b\n"}) {
-    EXPECT_TRUE(same_bits(to_dense(read_graph(write("e.csv", text)).incoming()), expected)) << text;
-  }
-}
-
-TEST_F(Datasets, ABadEdgeNamesItsLine) {
-  const auto reading = [&](const char* text) {
-    return [&, text] { read_graph(write("e.csv", text), {.nodes = 3}); };
-  };
-  EXPECT_TRUE(refuses(reading("0,1\n1,x\n"), "line 2: the target is 'x'"));
-  EXPECT_TRUE(refuses(reading("0,1\n#N/A,2\n"), "line 2: the source is '#N/A'"));
-  EXPECT_TRUE(refuses(reading("0,1\n1\n"), "line 2: the target is missing"));
-  EXPECT_TRUE(refuses(reading("0,1\n1,2,0\n"), "line 2: it has 3 fields"));
-  EXPECT_TRUE(refuses(reading("0,1\n3,1\n"), "line 2: the source is 3, out of range for 3 nodes"));
-  EXPECT_TRUE(refuses(reading("0,1,inf\n"), "line 1: the weight is 'inf'"));
-}
-
-TEST_F(Datasets, AnyDamageToATextFileGivesAGraphOrAnInputError) {
-  const std::string_view noise = "0123456789,;\t \"\r\n#%-.ex";
-  int refused = 0;
-  for (int seed = 0; seed < 400; ++seed) {
-    std::string text =
-        seed % 2 == 0 ? "source,target,weight\n0,1,0.5\n2,0,3\n"
-                      : "%%MatrixMarket matrix coordinate real general\n3 3 2\n1 2 .5\n3 1 3\n";
-    const RandomKey key(seed);
-    text[text.size() - 1 - key[0].below(25)] = noise[key[1].below(std::ssize(noise))];
-    try {
-      EXPECT_EQ(read_graph(write("e.txt", text), {.nodes = 3}).nodes(), 3);
-    } catch (const InputError&) {
-      ++refused;
-    }
-  }
-  EXPECT_GT(refused, 100);
-}
 
 TEST(Split, ARareLabelAndEachRangeOfATargetReachEveryPart) {
   const Tensor labels = Tensor::host(DType::float32, {500, 2});
@@ -71,16 +28,6 @@ TEST(Split, ARareLabelAndEachRangeOfATargetReachEveryPart) {
   }
 }
 
-TEST_F(Datasets, LabelsAndSplitsAreKeyedByNode) {
-  const Tensor labels = read_labels(write("labels.csv", "node,label\n2,1\n0,4\n"), 3).values;
-  EXPECT_EQ(values_of<std::int32_t>(labels), (std::vector<std::int32_t>{4, unlabelled, 1}));
-  const Tensor split = read_split(write("split.csv", "node,split\n2,train\n0,Test\n"), labels);
-  EXPECT_EQ(values_of<Part>(split), (std::vector{Part::test, Part::none, Part::train}));
-  EXPECT_TRUE(refuses([&] { read_split(write("split.csv", "1,train\n"), labels); }, "no label"));
-  EXPECT_TRUE(
-      refuses([&] { read_labels(write("labels.csv", "1\n0\n"), 3); }, "2 rows for 3 nodes"));
-}
-
 TEST_F(Datasets, AStoredDataSetReadsBackWhole) {
   const Dataset stored = generate_dataset(scaled(*find_shape("arxiv"), 0.005), 1);
   write_dataset(folder(), stored);
@@ -90,7 +37,6 @@ TEST_F(Datasets, AStoredDataSetReadsBackWhole) {
   EXPECT_EQ(values_of<std::int32_t>(read.labels), values_of<std::int32_t>(stored.labels));
   EXPECT_EQ(values_of<Part>(read.split), values_of<Part>(stored.split));
   EXPECT_EQ(read.classes, stored.classes);
-  EXPECT_TRUE(refuses([&] { write_dataset(folder(), stored); }, "already exists"));
 }
 
 TEST_F(Datasets, ALaterFormatIsRefused) {

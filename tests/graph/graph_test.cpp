@@ -1,5 +1,6 @@
 #include "tests/support/checks.hpp"
 #include "tests/support/samples.hpp"
+#include "vicinal/core/random.hpp"
 
 namespace vicinal::test {
 namespace {
@@ -45,6 +46,29 @@ TEST(Graph, AnIdOutOfRangeIsRefused) {
   EXPECT_THROW(graph_of(2, {0}, {2}), InputError);
   EXPECT_THROW(graph_of(2, {-1}, {0}), InputError);
   EXPECT_THROW(graph_of(2, {0, 1}, {0}), InputError);
+}
+
+TEST(Csr, ManyEntriesComeOutAsAStableSortLeavesThem) {
+  for (const auto& [rows, columns] : {std::pair{3, 1 << 30}, {5000, 7}, {300'000, 300'000}}) {
+    std::vector<std::tuple<NodeId, NodeId, float>> entries;
+    EntryBuffer given;
+    for (int e = 0; e < 200'000; ++e) {
+      const RandomKey key = RandomKey(rows)[e];
+      const auto row = static_cast<NodeId>(key[0].below(1 + key[1].below(rows)));
+      entries.emplace_back(row, static_cast<NodeId>(key[2].below(columns)), static_cast<float>(e));
+      std::apply([&](auto... parts) { given.add(parts...); }, entries.back());
+    }
+    std::ranges::sort(entries);
+    const Csr matrix = make_csr(rows, columns, {given.rows, given.columns, given.values});
+    const Tensor row_of = entry_rows(matrix);
+    std::vector<std::tuple<NodeId, NodeId, float>> found;
+    found.reserve(entries.size());
+    for (Index e = 0; e < matrix.entries(); ++e) {
+      found.emplace_back(row_of.data<NodeId>()[e], view_of(matrix).indices[e],
+                         view_of(matrix).value(e));
+    }
+    EXPECT_TRUE(found == entries) << rows;
+  }
 }
 
 }  // namespace

@@ -2,8 +2,8 @@
 #include "tests/support/checks.hpp"
 #include "tests/support/files.hpp"
 #include "tests/support/samples.hpp"
-#include "vicinal/io/matrix_market.hpp"
 #include "vicinal/io/npy.hpp"
+#include "vicinal/io/output_folder.hpp"
 #include "vicinal/io/safetensors.hpp"
 
 namespace vicinal::test {
@@ -42,30 +42,37 @@ TEST_F(Formats, ABinaryFileCutAnywhereIsRefused) {
   refuses_every_cut("m.safetensors", [](const Path& path) { read_safetensors(path); });
 }
 
-TEST_F(Formats, ASymmetricMarketMatrixIsMirrored) {
-  const MarketMatrix matrix = read_matrix_market(write(
-      "a.mtx", "%%MatrixMarket matrix coordinate real symmetric\n% note\n3 3 2\n2 1 .5\n3 3 2"));
-  EXPECT_EQ(matrix.row_ids, (std::vector<NodeId>{1, 0, 2}));
-  EXPECT_EQ(matrix.column_ids, (std::vector<NodeId>{0, 1, 2}));
-  EXPECT_EQ(matrix.values, (std::vector<float>{0.5, 0.5, 2}));
-}
-
-TEST_F(Formats, AMarketMatrixMustHoldWhatItDeclares) {
-  const auto reading = [&](const std::string& body) {
-    return [&, body] {
-      read_matrix_market(write("a.mtx", "%%MatrixMarket matrix coordinate real general\n" + body));
-    };
-  };
-  EXPECT_TRUE(refuses(reading("2 2 2\n1 1 1\n"), "declares 2 entries but holds 1"));
-  EXPECT_TRUE(refuses(reading("2 2 1\n1 1 1\n2 2 1\n"), "line 4: this is more than"));
-  EXPECT_TRUE(refuses(reading("2 2 1\n3 1 1\n"), "line 3: the row is 3"));
-  EXPECT_TRUE(refuses(reading("2 2 1\n1 1 nan\n"), "line 3: the value is 'nan'"));
-}
-
 TEST_F(Formats, AnOutputThatIsNotCommittedLeavesTheOldFileAlone) {
   const Path path = write("out", "old");
   OutputFile(path).write("new");
   EXPECT_EQ(MappedFile(path).text(), "old");
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder()), {}), 1);
+}
+
+TEST_F(Formats, AnOutputHasOneWriterAndTakesOverWhatAKilledOneLeft) {
+  write(".out.partial", "a longer text that was left");
+  OutputFile file(folder() / "out");
+  EXPECT_TRUE(refuses([&] { const OutputFile second(folder() / "out"); }, "another run"));
+  file.write("new");
+  file.commit();
+  EXPECT_EQ(MappedFile(file.path()).text(), "new");
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder()), {}), 1);
+}
+
+TEST_F(Formats, AFolderIsReplacedWholeOrNotAtAll) {
+  const Path out = folder() / "out";
+  const auto fill = [&](const char* name, bool commits) {
+    OutputFolder staged(out);
+    write_npy(staged / name, random_matrix(1, 1, 1));
+    if (commits) staged.commit(name);
+  };
+  fill("first", false);
+  EXPECT_TRUE(std::filesystem::is_empty(folder()));
+  fill("first", true);
+  fill("second", false);
+  EXPECT_EQ(files_in(out), std::vector{out / "first"});
+  fill("third", true);
+  EXPECT_EQ(files_in(out), std::vector{out / "third"});
   EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder()), {}), 1);
 }
 

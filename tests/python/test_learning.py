@@ -103,7 +103,7 @@ def test_sparse_features_regression_and_a_dealt_split(arrays):
 
 
 @pytest.mark.parametrize("ranks", [1, 2])
-def test_ctrl_c_ends_a_run_early_and_writes_nothing(arrays, tmp_path, ranks):
+def test_ctrl_c_saves_a_run_that_can_be_resumed(arrays, tmp_path, ranks):
     seen = []
 
     def interrupt(epoch):
@@ -111,10 +111,35 @@ def test_ctrl_c_ends_a_run_early_and_writes_nothing(arrays, tmp_path, ranks):
         if epoch.number == 3:
             os.kill(os.getpid(), signal.SIGINT)
 
-    with pytest.raises(KeyboardInterrupt):
-        vicinal.train(*arrays, epochs=10**5, ranks=ranks, on_epoch=interrupt, out=tmp_path / "run")
-    assert len(seen) < 10**5
-    assert not list(tmp_path.glob("run/*"))
+    options = {"ranks": ranks, "device": "cpu"}
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has none
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            vicinal.train(*arrays, epochs=10**5, on_epoch=interrupt, out=tmp_path, **options)
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    options["epochs"] = len(seen) + 2
+    resumed = vicinal.train(*arrays, out=tmp_path, resume=True, **options)
+    assert [epoch.number for epoch in resumed.history] == [len(seen) + 1, len(seen) + 2]
+    assert_same_model(resumed, vicinal.train(*arrays, **options))
+
+
+def test_files_take_the_commands_options(tmp_path):
+    (edges := tmp_path / "links.csv").write_text("My links\nb,a\nx,y\ny,z\n")
+    (table := tmp_path / "nodes.csv").write_text('id,"a,b",kind\nz,1,ox\ny,2,cat\nx,3,ox\n')
+    files = vicinal.Files(
+        edges=edges, features=table, labels=table, header=["edges"], source_column="a",
+        target_column=1, feature_columns=["a,b"], label_columns=["kind"],
+    )
+    with pytest.warns(UserWarning, match="taken for a title"):
+        graph, model = vicinal.Graph(files), vicinal.train(files, epochs=2, device="cpu")
+    assert (graph.node_names, graph.edge_index.tolist()) == (("z", "y", "x"), [[0, 1], [1, 2]])
+    assert model.class_names == ["cat", "ox"]
+    edges.write_text("from,to\nx,y\ny,z\n")
+    with pytest.raises(ValueError, match="node_names"):
+        vicinal.aggregate(edges, np.ones((3, 1), np.float32))
+    with pytest.raises(ValueError, match="no ids 'words'"):
+        vicinal.Graph(vicinal.Files(edges, ids="words"))
 
 
 def test_what_on_epoch_raises_ends_the_run(arrays):

@@ -37,6 +37,10 @@ class Command:
     ranks: int = 1
     transport: str = "threads"
     launcher: tuple = ()
+    wrapper: tuple = ()
+
+    def under(self, *wrapper):
+        return replace(self, wrapper=wrapper)
 
     def on(self, ranks, transport="threads"):
         if transport == "threads":
@@ -51,7 +55,7 @@ class Command:
         return replace(self, ranks=ranks, transport=transport, launcher=tuple(launcher))
 
     def words(self, *arguments):
-        words = [*self.launcher, BIN / "vicinal", *arguments, "--device", self.device]
+        words = [*self.wrapper, *self.launcher, BIN / "vicinal", *arguments, "--device", self.device]
         if self.launcher:
             words += ["--transport", self.transport]
         elif self.ranks > 1:

@@ -3,6 +3,7 @@
 Their gradients have no gradients.
 """
 
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import torch
@@ -28,7 +29,8 @@ class LastGradient(torch.autograd.Function):
 
 
 def last(gradient: Tensor, *sources: Tensor | None) -> Tensor:
-    return LastGradient.apply(gradient, *sources) if torch.is_grad_enabled() else gradient
+    tie: Callable[..., Tensor] = LastGradient.apply
+    return tie(gradient, *sources) if torch.is_grad_enabled() else gradient
 
 
 @Op

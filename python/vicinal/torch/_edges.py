@@ -120,7 +120,7 @@ class Edges:
                 raise InputError(f"edge_index must be [2, edges], not {list(graph.shape)}")
             self.count = graph.size(1)
             self.index = graph
-            if hasattr(graph, "sparse_size"):  # PyG's EdgeIndex
+            if hasattr(graph, "sparse_size") and hasattr(graph, "as_tensor"):  # PyG's EdgeIndex
                 self.index, known = graph.as_tensor(), graph.sparse_size()[:: -1 if flipped else 1]
                 sources = known[0] if sources is None else sources
                 targets = known[1] if targets is None else targets

@@ -1,6 +1,7 @@
 // What the library throws. A message is one sentence: where, the cause, and the way out.
 #pragma once
 
+#include <exception>
 #include <stdexcept>
 
 namespace vicinal {
@@ -27,5 +28,16 @@ class MemoryError : public Error {
  public:
   using Error::Error;
 };
+
+/// What `action` throws, if anything, for another thread or a later time.
+template <class Action>
+std::exception_ptr attempt(const Action& action) {
+  try {
+    action();
+  } catch (...) {
+    return std::current_exception();
+  }
+  return nullptr;
+}
 
 }  // namespace vicinal

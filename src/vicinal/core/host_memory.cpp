@@ -9,6 +9,7 @@
 
 #include <fmt/format.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include "vicinal/core/error.hpp"
 
@@ -59,6 +60,10 @@ Index available_host_bytes() {
     const Index used = read_number("/sys/fs/cgroup/memory.stat", "anon").value_or(0);
     available = std::min(available, std::max<Index>(*limit - used, 0));
   }
+  // Batch systems state a job's memory this way, and enforce it by other means.
+  if (rlimit limit{}; getrlimit(RLIMIT_RSS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) {
+    available = static_cast<Index>(std::min<rlim_t>(available, limit.rlim_cur));
+  }
   return available;
 }
 
@@ -87,6 +92,18 @@ std::shared_ptr<std::byte> allocate_host(Index bytes) {
   if (large) madvise(memory, bytes, MADV_HUGEPAGE);
 #endif
   return {static_cast<std::byte*>(memory), [](std::byte* data) { std::free(data); }};
+}
+
+std::shared_ptr<std::byte> allocate_pages(Index bytes) {
+  constexpr Index least_mapped = Index{128} << 10;
+  if (bytes < least_mapped) return allocate_host(bytes);
+  require_host_bytes(bytes);
+  void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) refuse(bytes, "the system refused it");
+#ifdef MADV_NOHUGEPAGE
+  madvise(memory, bytes, MADV_NOHUGEPAGE);
+#endif
+  return {static_cast<std::byte*>(memory), [bytes](std::byte* data) { munmap(data, bytes); }};
 }
 
 }  // namespace vicinal

@@ -24,4 +24,8 @@ void require_host_bytes(Index bytes);
 /// Never null, aligned to a cache line, not initialised.
 std::shared_ptr<std::byte> allocate_host(Index bytes);
 
+/// The same in small pages of its own, which take memory only once they are written, and go back to
+/// the system when they are freed.
+std::shared_ptr<std::byte> allocate_pages(Index bytes);
+
 }  // namespace vicinal

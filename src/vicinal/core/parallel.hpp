@@ -2,8 +2,10 @@
 #pragma once
 
 #include <algorithm>
+#include <vector>
 
 #include "vicinal/core/base.hpp"
+#include "vicinal/core/error.hpp"
 
 namespace vicinal {
 
@@ -25,6 +27,18 @@ void parallel_for(Index count, Index block, const Body& body) {
   parallel_blocks(count, block, [&](Index begin, Index end) {
     for (Index i = begin; i < end; ++i) body(i);
   });
+}
+
+/// `parallel_blocks` for a body that may throw. The error of the first block is thrown again.
+template <class Body>
+void parallel_attempts(Index count, Index block, const Body& body) {
+  std::vector<std::exception_ptr> errors(ceil_div(count, block));
+  parallel_blocks(count, block, [&](Index begin, Index end) {
+    errors[begin / block] = attempt([&] { body(begin, end); });
+  });
+  for (const std::exception_ptr& error : errors) {
+    if (error) std::rethrow_exception(error);
+  }
 }
 
 /// Rows that make a block worth handing to a thread.

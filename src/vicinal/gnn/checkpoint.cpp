@@ -7,6 +7,7 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
 
 #include "vicinal/core/error.hpp"
 #include "vicinal/io/safetensors.hpp"
@@ -57,6 +58,16 @@ class MetadataReader {
     }
     if (count >= 0 && std::ssize(all) != count) reject(key);
     return all;
+  }
+
+  /// None, or `count` of them as a list in JSON.
+  std::vector<std::string> names(const std::string& key, Index count) const {
+    if (!metadata_.contains(key)) return {};
+    const auto list = nlohmann::json::parse(text(key), nullptr, false);
+    const auto is_name = [](const nlohmann::json& item) { return item.is_string(); };
+    if (!list.is_array() || std::ssize(list) != count || !std::ranges::all_of(list, is_name))
+      reject(key);
+    return list;
   }
 
  private:
@@ -114,6 +125,7 @@ Checkpoint described_by(const MetadataReader& metadata) {
     checkpoint.readout.means = metadata.numbers<float>("target_means", targets);
     checkpoint.readout.scales = metadata.numbers<float>("target_scales", targets);
   }
+  checkpoint.class_names = metadata.names("class_names", checkpoint.architecture.widths.back());
   return checkpoint;
 }
 
@@ -140,6 +152,8 @@ void write_checkpoint(OutputFile& file, const Checkpoint& checkpoint) {
     metadata["target_means"] = listed(checkpoint.readout.means);
     metadata["target_scales"] = listed(checkpoint.readout.scales);
   }
+  if (!checkpoint.class_names.empty())
+    metadata["class_names"] = nlohmann::json(checkpoint.class_names).dump();
   write_safetensors(file, {checkpoint.weights, metadata});
 }
 

@@ -19,6 +19,7 @@ struct Checkpoint {
   Weights weights = {};
   Readout readout = {};
   Preparation preparation = {};
+  std::vector<std::string> class_names = {};  ///< empty where classes are numbers
 };
 
 /// Writes and commits the file.

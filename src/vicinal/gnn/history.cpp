@@ -20,13 +20,13 @@ std::string_view title_of(Metric metric) {
   return titles.at(static_cast<std::size_t>(metric));
 }
 
-void write_history_csv(OutputFile& file, const TrainResult& result) {
+void write_history_csv(OutputFile& file, const std::vector<Epoch>& history, Metric metric) {
   const auto cell = [](std::optional<double> value) {
     return value ? fmt::format("{:.7g}", *value) : "";
   };
-  file.write(fmt::format("epoch,train_loss,train_{0},valid_{0},test_{0},epoch_ms\n",
-                         key_of(result.ratings.front().metric)));
-  for (const Epoch& epoch : result.history) {
+  file.write(
+      fmt::format("epoch,train_loss,train_{0},valid_{0},test_{0},epoch_ms\n", key_of(metric)));
+  for (const Epoch& epoch : history) {
     const Quality& quality = epoch.quality;
     file.write(fmt::format("{},{},{},{},{},{:.4g}\n", epoch.number, epoch.loss, cell(quality.train),
                            cell(quality.valid), cell(quality.test), epoch.train_ms));

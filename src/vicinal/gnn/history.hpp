@@ -11,7 +11,7 @@ std::string key_of(Metric metric);
 /// Such as "ROC AUC".
 std::string_view title_of(Metric metric);
 
-void write_history_csv(OutputFile& file, const TrainResult& result);
+void write_history_csv(OutputFile& file, const std::vector<Epoch>& history, Metric metric);
 /// The loss and the metric, side by side, with the best epoch marked.
 void write_history_svg(OutputFile& file, const TrainResult& result);
 

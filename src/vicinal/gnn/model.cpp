@@ -112,6 +112,12 @@ Weights Model::to_weights(const std::vector<Tensor>& tensors) const {
   return weights;
 }
 
+void Model::from_weights(const Weights& weights, const std::vector<Tensor>& tensors) const {
+  for (std::size_t i = 0; i < specs_.size(); ++i) {
+    if (tensors.at(i)) context_->copy(tensors[i], loaded(weights, specs_[i], architecture_.kind));
+  }
+}
+
 Model::Outputs Model::forward(const Propagation& graph, Value features,
                               const std::optional<Noise>& noise) const {
   Outputs outputs;

@@ -32,6 +32,8 @@ class Model {
   const std::vector<Tensor>& parameters() const { return parameters_; }
   /// Names tensors that are laid out like `parameters`. Absent ones are left out.
   Weights to_weights(const std::vector<Tensor>& tensors) const;
+  /// The reverse, into those that are present. Throws an InputError unless the weights fit them.
+  void from_weights(const Weights& weights, const std::vector<Tensor>& tensors) const;
 
   struct Outputs {
     Value scores;                     ///< float32

@@ -1,12 +1,11 @@
 #include "vicinal/gnn/predict.hpp"
 
-#include <iterator>
-
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include "vicinal/core/error.hpp"
 #include "vicinal/gnn/metrics.hpp"
+#include "vicinal/graph/formats/write_nodes.hpp"
 #include "vicinal/program/program.hpp"
 
 namespace vicinal {
@@ -26,23 +25,6 @@ Prediction run_model(const Model& model, const DatasetShare& data, const Predict
   program.run();
   return {data.graph.context().download(program.result(0)), features.form(), propagation.tuning,
           propagation.rows_moved};
-}
-
-std::string numbered(std::string_view name, Index count) {
-  std::string names;
-  for (Index i = 0; i < count; ++i) fmt::format_to(std::back_inserter(names), ",{}_{}", name, i);
-  return names;
-}
-
-/// `cells(row)` gives what follows the node's id.
-void write_rows(OutputFile& file, const Tensor& outputs, const std::string& header,
-                const auto& cells) {
-  const ConstMatrix rows = outputs.matrix();
-  file.write("node" + header + "\n");
-  for (Index node = 0; node < rows.rows; ++node) {
-    file.write(fmt::format("{},{}\n", node, cells(std::span(rows.row(node), rows.columns))));
-  }
-  file.commit();
 }
 
 }  // namespace
@@ -71,27 +53,28 @@ Prediction predict(const Model& model, const DatasetShare& data, const PredictOp
   return prediction;
 }
 
-void write_classes_csv(OutputFile& file, const Tensor& probabilities) {
-  write_rows(file, probabilities, ",label,probability", [](std::span<const float> row) {
-    const Index label = likeliest(row.data(), std::ssize(row));
-    return fmt::format("{},{:.6f}", label, row[label]);
-  });
+void write_classes_csv(OutputFile& file, const Nodes& nodes, const Tensor& probabilities,
+                       const std::vector<std::string>& class_names) {
+  const ConstMatrix rows = probabilities.matrix();
+  write_node_table(
+      file, nodes, rows.rows, {"label", "probability"}, [&](Index node, std::string& text) {
+        const Index label = likeliest(rows.row(node), rows.columns);
+        text += fmt::format("{},{:.6f}", class_field(class_names, label), rows.row(node)[label]);
+      });
 }
 
-void write_labels_csv(OutputFile& file, const Tensor& probabilities) {
-  const std::string header = ",labels" + numbered("probability", probabilities.columns());
-  write_rows(file, probabilities, header, [](std::span<const float> row) {
+void write_labels_csv(OutputFile& file, const Nodes& nodes, const Tensor& probabilities) {
+  const ConstMatrix rows = probabilities.matrix();
+  std::vector<std::string> columns = numbered("probability", rows.columns);
+  columns.insert(columns.begin(), "labels");
+  write_node_table(file, nodes, rows.rows, columns, [&](Index node, std::string& text) {
+    const std::span row(rows.row(node), rows.columns);
     std::vector<std::size_t> labels;
     for (std::size_t label = 0; label < row.size(); ++label) {
       if (row[label] > 0.5F) labels.push_back(label);
     }
-    return fmt::format("{},{:.6f}", fmt::join(labels, " "), fmt::join(row, ","));
+    text += fmt::format("{},{:.6f}", fmt::join(labels, " "), fmt::join(row, ","));
   });
-}
-
-void write_values_csv(OutputFile& file, const Tensor& values, std::string_view name) {
-  write_rows(file, values, numbered(name, values.columns()),
-             [](std::span<const float> row) { return fmt::format("{}", fmt::join(row, ",")); });
 }
 
 }  // namespace vicinal

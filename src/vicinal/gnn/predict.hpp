@@ -28,10 +28,9 @@ Prediction predict(const Model& model, const DatasetShare& data,
 // These write a row for each node, and commit the file.
 
 /// The columns node, label and probability.
-void write_classes_csv(OutputFile& file, const Tensor& probabilities);
+void write_classes_csv(OutputFile& file, const Nodes& nodes, const Tensor& probabilities,
+                       const std::vector<std::string>& class_names = {});
 /// The columns node, labels (those more likely than not, between spaces), probability_0 and so on.
-void write_labels_csv(OutputFile& file, const Tensor& probabilities);
-/// The columns node, NAME_0 and so on.
-void write_values_csv(OutputFile& file, const Tensor& values, std::string_view name);
+void write_labels_csv(OutputFile& file, const Nodes& nodes, const Tensor& probabilities);
 
 }  // namespace vicinal

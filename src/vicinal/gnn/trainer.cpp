@@ -25,13 +25,14 @@ Metric metric_for(const TrainOptions& options, const Objective& objective) {
   return options.metric.value_or(usual_metric(task));
 }
 
-/// The loss is a mean, so this starts each score's gradient at up to 16, whatever the graph's size.
-Tensor first_loss_scale(Context& context, Index training_nodes) {
-  const LossScale scale{
-      static_cast<float>(16 * std::bit_floor(static_cast<std::uint64_t>(training_nodes)))};
+Tensor tensor_of(const LossScale& scale) {
   const auto floats = std::bit_cast<ScaleFloats>(scale);
-  return context.to_device(
-      Tensor::of(std::vector(floats.begin(), floats.end())).reshape({1, std::ssize(floats)}));
+  return Tensor::of(std::vector(floats.begin(), floats.end())).reshape({1, std::ssize(floats)});
+}
+
+/// The loss is a mean, so this starts each score's gradient at up to 16, whatever the graph's size.
+LossScale first_loss_scale(Index training_nodes) {
+  return {static_cast<float>(16 * std::bit_floor(static_cast<std::uint64_t>(training_nodes)))};
 }
 
 bool all_finite(Context& context, const std::vector<Tensor>& parameters) {
@@ -39,24 +40,6 @@ bool all_finite(Context& context, const std::vector<Tensor>& parameters) {
     return find_not_finite(context.download(parameter)).has_value();
   });
 }
-
-/// A copy of the parameters after an epoch.
-struct Snapshot {
-  std::vector<Tensor> parameters;
-  std::optional<Epoch> epoch;
-
-  Snapshot(Context& context, const std::vector<Tensor>& like) {
-    for (const Tensor& parameter : like) parameters.push_back(context.empty(parameter.layout()));
-  }
-
-  bool is_beaten_by(const Epoch& other, Metric metric) const {
-    const std::optional<double> theirs = other.quality.valid;
-    if (!epoch || !epoch->quality.valid) return true;
-    const double mine = *epoch->quality.valid;
-    return theirs &&
-           (std::isnan(mine) || (metric == Metric::rmse ? *theirs < mine : *theirs > mine));
-  }
-};
 
 void copy_all(Context& context, const std::vector<Tensor>& to, const std::vector<Tensor>& from) {
   for (std::size_t i = 0; i < to.size(); ++i) context.copy(to[i], from[i]);
@@ -85,21 +68,29 @@ Trainer::Trainer(const DatasetShare& data, const TrainOptions& options)
                 options.stream_features),
       propagation_(data.graph, model_.architecture(), options.tuning, true),
       ids_(context_->to_device(data.graph.ids())),
-      loss_scale_(options.precision == Precision::fp16
-                      ? first_loss_scale(*context_, objective_.size_of(Part::train))
-                      : Tensor()),
+      loss_scale_(
+          options.precision == Precision::fp16
+              ? context_->to_device(tensor_of(first_loss_scale(objective_.size_of(Part::train))))
+              : Tensor()),
+      draws_(context_->zeros(DType::int64, {1})),
+      steps_(loss_scale_ ? context_->zeros(DType::int64, {1}) : draws_),
+      means_(model_.parameters().size()),
+      variances_(model_.parameters().size()),
       training_(build_training()),
       scoring_(build_scoring()) {
   features_.release();
+  for (const Tensor& parameter : model_.parameters()) {
+    best_.parameters.push_back(context_->empty(parameter.layout()));
+    waiting_.parameters.push_back(context_->empty(parameter.layout()));
+  }
 }
 
 Program Trainer::build_training() {
   OpGraph graph(*context_, options_.precision);
-  const Tensor epochs = context_->zeros(DType::int64, {1});
-  increment(graph.input(epochs));
+  increment(graph.input(draws_));
   const Dropout mask{.rate = options_.dropout,
                      .key = random_key(options_.seed, RandomUse::dropout),
-                     .step = epochs.data<Index>(),
+                     .step = draws_.data<Index>(),
                      .ids = ids_.data<NodeId>()};
   const Model::Outputs outputs = model_.forward(propagation_, features_.input_to(graph),
                                                 Noise{mask, options_.attention_dropout});
@@ -113,11 +104,14 @@ Program Trainer::build_training() {
   sums.pop_back();
 
   // Adam counts only the steps that it takes.
-  const Value steps = graph.input(loss_scale_ ? context_->zeros(DType::int64, {1}) : epochs);
+  const Value steps = graph.input(steps_);
   const Value scale = loss_scale_ ? graph.input(loss_scale_) : Value();
   if (scale) increment(steps, scale, sums);
   for (std::size_t i = 0; i < sums.size(); ++i) {
-    adam_update(outputs.trained[i], sums[i], steps, options_.adam, scale);
+    const AdamMoments moments =
+        adam_update(outputs.trained[i], sums[i], steps, options_.adam, scale);
+    means_[outputs.places[i]] = moments.mean;
+    variances_[outputs.places[i]] = moments.variance;
   }
   return {graph, {total_loss}};
 }
@@ -163,55 +157,98 @@ Epoch Trainer::run_epoch() {
   return epoch;
 }
 
-TrainResult Trainer::conclude(std::vector<Epoch> history, const Epoch& best,
-                              const std::vector<Tensor>& kept) {
-  copy_all(*context_, model_.parameters(), kept);
+void Trainer::accept_waiting() {
+  if (waiting_.epoch > 0) std::swap(best_, waiting_);
+  waiting_.epoch = 0;
+}
+
+bool Trainer::is_best(const Epoch& epoch) const {
+  const auto held = best_.epoch > 0 ? history_[best_.epoch - 1].quality.valid : std::nullopt;
+  const std::optional<double> now = epoch.quality.valid;
+  return !held ||
+         (now && (std::isnan(*held) || (metric_ == Metric::rmse ? *now < *held : *now > *held)));
+}
+
+void Trainer::advance() {
+  const Epoch& epoch = history_.emplace_back(run_epoch());
+  accept_waiting();
+  if (!is_best(epoch)) return;
+  if (!all_finite(*context_, model_.parameters())) {
+    throw Diverged(
+        fmt::format("the weights are not finite after epoch {}; {}", epoch.number, advice()));
+  }
+  copy_all(*context_, waiting_.parameters, model_.parameters());
+  waiting_.epoch = std::ssize(history_);
+}
+
+bool Trainer::is_done() const {
+  const Index stale = std::ssize(history_) - std::max(best_.epoch, waiting_.epoch);
+  return std::ssize(history_) >= options_.epochs ||
+         (options_.patience > 0 && stale >= options_.patience);
+}
+
+TrainResult Trainer::conclude() {
+  copy_all(*context_, model_.parameters(), best_.parameters);
   scoring_.run();
   const auto metrics =
       fitting_metrics(readout().task, model_.architecture().widths.back(), metric_);
-  TrainResult result{.weights = model_.to_weights(kept),
-                     .best = best,
-                     .ratings = objective_.rate(metrics, scoring_),
-                     .history = std::move(history),
-                     .skipped_steps = static_cast<Index>(read_loss_scale().skipped_steps)};
-  result.epoch_ms = median_of(result.history, &Epoch::train_ms);
-  result.evaluate_ms = median_of(result.history, &Epoch::evaluate_ms);
-  return result;
+  return {.weights = model_.to_weights(best_.parameters),
+          .best = history_.at(best_.epoch - 1),
+          .ratings = objective_.rate(metrics, scoring_),
+          .history = history_,
+          .epoch_ms = median_of(history_, &Epoch::train_ms),
+          .evaluate_ms = median_of(history_, &Epoch::evaluate_ms),
+          .skipped_steps = static_cast<Index>(read_loss_scale().skipped_steps)};
 }
 
 TrainResult Trainer::train(const std::function<void(const Epoch&)>& on_epoch) {
-  // Only the next epoch's loss shows that an epoch's weights are sound. Until then they wait.
-  Snapshot best(*context_, model_.parameters());
-  Snapshot waiting(*context_, model_.parameters());
-  const auto accept_waiting = [&] {
-    if (waiting.epoch) std::swap(best, waiting);
-    waiting.epoch.reset();
-  };
-  std::vector<Epoch> history;
   try {
-    for (Index stale = 0; std::ssize(history) < options_.epochs;) {
-      const Epoch& epoch = history.emplace_back(run_epoch());
-      accept_waiting();
-      if (on_epoch) on_epoch(epoch);
-      if (best.is_beaten_by(epoch, metric_)) {
-        if (!all_finite(*context_, model_.parameters())) {
-          throw Diverged(
-              fmt::format("the weights are not finite after epoch {}; {}", epoch.number, advice()));
-        }
-        copy_all(*context_, waiting.parameters, model_.parameters());
-        waiting.epoch = epoch;
-        stale = 0;
-      } else if (++stale == options_.patience) {
-        break;
-      }
+    while (!is_done() && !is_stopped_) {
+      advance();
+      if (on_epoch) on_epoch(history_.back());
     }
   } catch (const Diverged& error) {
-    if (!best.epoch) throw;
-    throw Diverged(error.what(), std::make_shared<TrainResult>(
-                                     conclude(std::move(history), *best.epoch, best.parameters)));
+    if (best_.epoch == 0) throw;
+    throw Diverged(error.what(), std::make_shared<TrainResult>(conclude()));
   }
   accept_waiting();
-  return conclude(std::move(history), best.epoch.value_or(Epoch{}), best.parameters);
+  return conclude();
+}
+
+TrainState Trainer::state() const {
+  const auto weights_of = [&](const Snapshot& snapshot) {
+    return snapshot.epoch > 0 ? model_.to_weights(snapshot.parameters) : Weights();
+  };
+  return {.weights = model_.to_weights(model_.parameters()),
+          .means = model_.to_weights(means_),
+          .variances = model_.to_weights(variances_),
+          .draws = *context_->download(draws_).data<Index>(),
+          .steps = *context_->download(steps_).data<Index>(),
+          .loss_scale = read_loss_scale(),
+          .best = weights_of(best_),
+          .waiting = weights_of(waiting_),
+          .best_epoch = best_.epoch,
+          .waiting_epoch = waiting_.epoch,
+          .history = history_};
+}
+
+void Trainer::restore(const TrainState& state) {
+  const Index kept = std::max(state.best_epoch, state.waiting_epoch);
+  if (kept < 1 || kept > std::ssize(state.history)) {
+    throw InputError("its best epoch is not among those that ran; start again with --overwrite");
+  }
+  model_.from_weights(state.weights, model_.parameters());
+  model_.from_weights(state.means, means_);
+  model_.from_weights(state.variances, variances_);
+  if (state.best_epoch > 0) model_.from_weights(state.best, best_.parameters);
+  if (state.waiting_epoch > 0) model_.from_weights(state.waiting, waiting_.parameters);
+  context_->copy(draws_, Tensor::of(std::vector{state.draws}));
+  context_->copy(steps_, Tensor::of(std::vector{state.steps}));
+  if (loss_scale_) context_->copy(loss_scale_, tensor_of(state.loss_scale));
+  best_.epoch = state.best_epoch;
+  waiting_.epoch = state.waiting_epoch;
+  history_ = state.history;
+  epochs_run_ = std::ssize(history_);
 }
 
 }  // namespace vicinal

@@ -34,6 +34,23 @@ struct TrainResult {
   Index skipped_steps = 0;  ///< under fp16: those that overflowed, and were tried again
 };
 
+/// All that a run needs to go on from the end of an epoch. It is the same on every rank.
+struct TrainState {
+  Weights weights = {};
+  Weights means = {};  ///< Adam's
+  Weights variances = {};
+  Index draws = 0;  ///< of dropout masks: with the seed, the whole random state
+  Index steps = 0;  ///< that Adam took
+  LossScale loss_scale = {};
+  /// Only the next epoch's loss shows that an epoch's weights are sound. Until then a better epoch
+  /// waits. The number of either is 0 if there is none.
+  Weights best = {};
+  Weights waiting = {};
+  Index best_epoch = 0;
+  Index waiting_epoch = 0;
+  std::vector<Epoch> history = {};
+};
+
 /// The loss or the weights stopped being finite.
 class Diverged : public Error {
  public:
@@ -58,9 +75,19 @@ class Trainer {
 
   /// Trains for one epoch and scores the result. Throws Diverged.
   Epoch run_epoch();
-  /// Runs the epochs, tells `on_epoch` of each, and leaves the model as after the best. Throws
-  /// Diverged.
+  /// Runs the epochs that are left, tells `on_epoch` of each, and leaves the model as after the
+  /// best. Throws Diverged.
   TrainResult train(const std::function<void(const Epoch&)>& on_epoch = {});
+
+  // For `on_epoch`.
+  bool is_done() const;
+  /// Makes this epoch the last.
+  void stop() { is_stopped_ = true; }
+  /// One rank may ask alone.
+  TrainState state() const;
+
+  /// Before `train`. Throws an InputError if the state is of another model.
+  void restore(const TrainState& state);
 
   const Model& model() const { return model_; }
   const Readout& readout() const { return objective_.readout(); }
@@ -73,12 +100,20 @@ class Trainer {
   const Program& scoring() const { return scoring_; }
 
  private:
+  /// A copy of the parameters after an epoch.
+  struct Snapshot {
+    std::vector<Tensor> parameters;
+    Index epoch = 0;
+  };
+
   Program build_training();
   Program build_scoring();
   LossScale read_loss_scale() const;
   std::string advice() const;
-  TrainResult conclude(std::vector<Epoch> history, const Epoch& best,
-                       const std::vector<Tensor>& kept);
+  void accept_waiting();
+  bool is_best(const Epoch& epoch) const;
+  void advance();
+  TrainResult conclude();
 
   Context* context_;
   TrainOptions options_;
@@ -89,9 +124,17 @@ class Trainer {
   Propagation propagation_;
   Tensor ids_;
   Tensor loss_scale_;  ///< a LossScale's floats, under fp16
+  Tensor draws_;
+  Tensor steps_;  ///< the same tensor, unless steps may be skipped
+  std::vector<Tensor> means_;
+  std::vector<Tensor> variances_;
   Program training_;
   Program scoring_;
   Index epochs_run_ = 0;
+  std::vector<Epoch> history_;
+  Snapshot best_;
+  Snapshot waiting_;
+  bool is_stopped_ = false;
 };
 
 }  // namespace vicinal

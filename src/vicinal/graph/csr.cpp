@@ -14,19 +14,24 @@
 #include "vicinal/core/error.hpp"
 #include "vicinal/core/parallel.hpp"
 #include "vicinal/core/random.hpp"
+#include "vicinal/graph/build_csr.hpp"
 
 namespace vicinal {
 namespace {
 
 constexpr Index row_block = 1024;
 
-/// A matrix without entries, whose `offsets[row + 1]` are there to count them.
-Csr empty_csr(Index rows, Index columns) {
+void require_sizes(Index rows, Index columns) {
   constexpr Index largest = std::numeric_limits<NodeId>::max();
   if (rows < 0 || columns < 0 || rows > largest || columns > largest) {
     throw InputError(fmt::format("a sparse matrix of {} by {} is out of range; the limit is {}",
                                  rows, columns, largest));
   }
+}
+
+/// A matrix without entries, whose `offsets[row + 1]` are there to count them.
+Csr empty_csr(Index rows, Index columns) {
+  require_sizes(rows, columns);
   Csr matrix{.rows = rows, .columns = columns, .offsets = Tensor::host(DType::int64, {rows + 1})};
   std::ranges::fill(matrix.offsets.span<Index>(), 0);
   return matrix;
@@ -70,32 +75,6 @@ Csr group_by_row(Index rows, Index columns, bool with_values, const Scan& scan) 
   std::shift_right(offsets, offsets + rows + 1, 1);
   offsets[0] = 0;
   return matrix;
-}
-
-void sort_rows(const Csr& matrix) {
-  const Index* offsets = matrix.offsets.data<Index>();
-  auto* indices = matrix.indices.data<NodeId>();
-  auto* values = matrix.values.data<float>();
-  parallel_blocks(matrix.rows, row_block, [&](Index begin, Index end) {
-    std::vector<std::pair<NodeId, float>> pairs;
-    for (Index row = begin; row < end; ++row) {
-      const std::span columns(indices + offsets[row], indices + offsets[row + 1]);
-      if (std::ranges::is_sorted(columns)) continue;
-      if (values == nullptr) {
-        std::ranges::sort(columns);
-        continue;
-      }
-      pairs.clear();
-      for (Index e = offsets[row]; e < offsets[row + 1]; ++e) {
-        pairs.emplace_back(indices[e], values[e]);
-      }
-      std::ranges::stable_sort(pairs, {}, &std::pair<NodeId, float>::first);
-      for (Index e = offsets[row]; const auto& pair : pairs) {
-        indices[e] = pair.first;
-        values[e++] = pair.second;
-      }
-    }
-  });
 }
 
 Csr merge_repeats(const Csr& sorted, Repeats repeats) {
@@ -161,17 +140,20 @@ Csr make_csr(Index rows, Index columns, const Coordinates& entries, CsrOptions o
   }
   require_in_range(entries.rows, rows, "row");
   require_in_range(entries.columns, columns, "column");
+  require_sizes(rows, columns);
 
-  const Csr matrix = group_by_row(rows, columns, with_values, [&](const auto& emit) {
-    for (std::size_t e = 0; e < count; ++e) {
-      const NodeId i = entries.rows[e];
-      const NodeId j = entries.columns[e];
-      const float value = with_values ? entries.values[e] : 1.0F;
-      emit(i, j, value);
-      if (options.mirror && i != j) emit(j, i, value);
-    }
-  });
-  sort_rows(matrix);
+  Entries all{rows, columns};
+  constexpr std::size_t block = 1 << 17;
+  for (std::size_t first = 0; first < count; first += block) {
+    const std::size_t size = std::min(block, count - first);
+    all.add({entries.rows.subspan(first, size), entries.columns.subspan(first, size),
+             with_values ? entries.values.subspan(first, size) : entries.values});
+  }
+  return make_csr(std::move(all), options);
+}
+
+Csr make_csr(Entries entries, CsrOptions options) {
+  const Csr matrix = sorted_rows(std::move(entries), options.mirror);
   return options.repeats == Repeats::keep ? matrix : merge_repeats(matrix, options.repeats);
 }
 

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "vicinal/core/tensor.hpp"
+#include "vicinal/io/entries.hpp"
 
 namespace vicinal {
 
@@ -52,6 +53,8 @@ struct CsrOptions {
 
 /// Each row comes out sorted by column; repeats that are kept stay in their given order.
 Csr make_csr(Index rows, Index columns, const Coordinates& entries, CsrOptions options = {});
+/// The same, of entries that are known to be in range. It frees them as it goes.
+Csr make_csr(Entries entries, CsrOptions options = {});
 
 /// How much of an array is looked at. A rank checks the entries of its own share alone.
 enum class Checks : std::uint8_t { entries, sizes };

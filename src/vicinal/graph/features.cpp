@@ -10,8 +10,6 @@
 
 #include "vicinal/core/error.hpp"
 #include "vicinal/core/parallel.hpp"
-#include "vicinal/io/matrix_market.hpp"
-#include "vicinal/io/npy.hpp"
 
 namespace vicinal {
 namespace {
@@ -52,27 +50,6 @@ Tensor normalize_dense(const Tensor& dense, float smallest) {
     scale_to_unit_sum({to.row(row), to.row(row) + to.columns});
   });
   return scaled;
-}
-
-Features read_array(const Path& path, Checks checks) {
-  const NpyFile file(path);
-  const Shape& shape = file.shape();
-  if (shape.empty() || shape.size() > 2) {
-    file.fail(fmt::format("its shape is {}; save features as nodes by width", to_string(shape)));
-  }
-  const Index width = shape.size() == 1 ? 1 : shape[1];
-  const Tensor dense = file.read(DType::float32).reshape({shape[0], width});
-  if (checks == Checks::entries) {
-    if (const auto flaw = find_not_finite(dense)) file.fail(flaw->complaint(flaw->row));
-  }
-  return Features(dense);
-}
-
-Features read_matrix(const Path& path) {
-  const MarketMatrix matrix = read_matrix_market(path);
-  return Features(make_csr(matrix.rows, matrix.columns,
-                           {matrix.row_ids, matrix.column_ids, matrix.values},
-                           {.repeats = Repeats::add}));
 }
 
 }  // namespace
@@ -143,16 +120,6 @@ std::optional<NotFinite> find_not_finite(const Tensor& dense) {
   if (count_where(values, not_finite) == 0) return std::nullopt;
   const Index at = std::ranges::find_if(values, not_finite) - values.begin();
   return NotFinite{at / dense.columns(), at % dense.columns(), values[at]};
-}
-
-Features read_features(const Path& path, Checks checks) {
-  const std::string extension = extension_of(path);
-  if (extension != ".npy" && extension != ".mtx") {
-    MappedFile(path).fail("features are read from .npy or .mtx; save them as one of those");
-  }
-  Features features = extension == ".npy" ? read_array(path, checks) : read_matrix(path);
-  if (features.columns() == 0) fail_in(path, "it has no columns; give each node a feature");
-  return features;
 }
 
 }  // namespace vicinal

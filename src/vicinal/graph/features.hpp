@@ -5,7 +5,6 @@
 #include <variant>
 
 #include "vicinal/graph/csr.hpp"
-#include "vicinal/io/mapped_file.hpp"
 
 namespace vicinal {
 
@@ -39,9 +38,6 @@ class Features {
  private:
   std::variant<Tensor, Csr> matrix_;
 };
-
-/// Reads a .npy array or a .mtx matrix, all of whose entries must be finite.
-Features read_features(const Path& path, Checks checks = Checks::entries);
 
 struct NotFinite {
   Index row;

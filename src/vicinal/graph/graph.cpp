@@ -11,10 +11,9 @@
 namespace vicinal {
 namespace {
 
-Csr incoming_of(Index nodes, const Edges& edges, Direction direction) {
-  CsrOptions options;
-  if (direction == Direction::undirected) options = {.mirror = true, .repeats = Repeats::largest};
-  return make_csr(nodes, nodes, {edges.targets, edges.sources, edges.weights}, options);
+CsrOptions options_for(Direction direction) {
+  if (direction == Direction::as_given) return {};
+  return {.mirror = true, .repeats = Repeats::largest};
 }
 
 Csr checked(Csr matrix) {
@@ -29,7 +28,14 @@ Csr checked(Csr matrix) {
 }  // namespace
 
 Graph::Graph(Index nodes, const Edges& edges, Direction direction)
-    : Graph(incoming_of(nodes, edges, direction)) {}
+    : Graph(make_csr(nodes, nodes, {edges.targets, edges.sources, edges.weights},
+                     options_for(direction))) {}
+
+Graph::Graph(Entries edges, Direction direction) {
+  edges.transpose();
+  incoming_ = make_csr(std::move(edges), options_for(direction));
+  if (direction == Direction::undirected || is_symmetric(incoming_)) outgoing_ = incoming_;
+}
 
 Graph::Graph(Csr incoming) : incoming_(checked(std::move(incoming))) {
   if (is_symmetric(incoming_)) outgoing_ = incoming_;

@@ -25,6 +25,8 @@ class Graph {
   Graph(Index nodes, const Edges& edges, Direction direction = Direction::as_given);
   /// Row v of `incoming` lists the sources of v.
   explicit Graph(Csr incoming);
+  /// Entry (u, v) is the edge from u to v. Takes the caller's word that all are in range.
+  Graph(Entries edges, Direction direction);
   /// Takes the caller's word that the two are valid and each other's transpose, and reads neither.
   /// A symmetric graph is given as one matrix twice.
   static Graph of_both_directions(Csr incoming, Csr outgoing);

@@ -9,7 +9,6 @@
 
 #include <fmt/format.h>
 
-#include "vicinal/graph/node_table.hpp"
 #include "vicinal/io/choices.hpp"
 #include "vicinal/io/text.hpp"
 
@@ -86,18 +85,8 @@ const char* doubt_about(Task task, ConstMatrix labels) {
 
 class GivenLabels {
  public:
-  explicit GivenLabels(const Tensor& values)
-      : path_("labels"), nodes_(values.rows()), values_(values) {}
-  GivenLabels(Path path, Index nodes)
-      : path_(std::move(path)), nodes_(nodes), is_table_(extension_of(path_) != ".npy") {
-    if (is_table_) {
-      read_table();
-      return;
-    }
-    const NpyFile file(path_);
-    const Index columns = columns_for_nodes(file, nodes);
-    values_ = file.read(DType::float32).reshape({nodes, columns});
-  }
+  GivenLabels(const Tensor& values, const LabelSource& source)
+      : source_(source), nodes_(values.rows()), values_(values) {}
 
   Labels as(std::optional<Task> task) const {
     const Task chosen = task ? *task : guess_task();
@@ -109,7 +98,7 @@ class GivenLabels {
     Task task = all_rows(is_binary) ? Task::multilabel : Task::regression;
     if (values_.columns() == 1) task = all_rows(is_whole) ? Task::classes : Task::regression;
     if (values_.columns() > 1 && all_rows(is_one_hot)) task = Task::classes;
-    if (const char* doubt = doubt_about(task, values_.matrix())) fail_in(path_, doubt);
+    if (const char* doubt = doubt_about(task, values_.matrix())) fail_in(source_.path, doubt);
     return task;
   }
 
@@ -134,37 +123,22 @@ class GivenLabels {
         fail(node,
              fmt::format(
                  "a label of node {} is missing or not finite; give it all its labels or none",
-                 node));
+                 id(node)));
       }
       if (task == Task::multilabel && !is_binary(values)) {
         fail(node,
              fmt::format(
                  "a label of node {} is neither 0 nor 1; for other numbers use --task regression",
-                 node));
+                 id(node)));
       }
       std::ranges::copy(values, to.row(node));
     }
     return labels;
   }
 
-  NodeTable table() const { return {path_, nodes_, {"label", "labels", "class"}, true}; }
   Row row(Index node) const {
     return {values_.data<float>() + node * values_.columns(),
             static_cast<std::size_t>(values_.columns())};
-  }
-
-  void read_table() {
-    NodeTable rows = table();
-    const std::vector<Index>& columns = rows.value_columns();
-    values_ = Tensor::host(DType::float32, {nodes_, std::ssize(columns)});
-    std::ranges::fill(values_.span<float>(), NAN);
-    rows.each_row([&, to = values_.matrix()](Index node, const LineReader& line) {
-      for (float* value = to.row(node); const Index column : columns) {
-        const std::string_view text = line.field(column);
-        *value++ =
-            text.empty() || lower_case(text) == "nan" ? NAN : line.finite(column, "the label");
-      }
-    });
   }
 
   bool all_rows(bool (*fits)(Row)) const {
@@ -183,29 +157,25 @@ class GivenLabels {
       }
       fail(node,
            fmt::format("node {} is not in exactly one class; use --task multilabel or regression",
-                       node));
+                       id(node)));
     }
     if (is_whole(values) && values[0] >= 0 && values[0] < max_classes) {
       return static_cast<std::int32_t>(values[0]);
     }
     fail(node, fmt::format("the label of node {} is {}; number the classes from 0 to {} with -1 "
                            "for none, or use --task regression",
-                           node, values[0], max_classes - 1));
+                           id(node), values[0], max_classes - 1));
   }
 
-  /// A table is read again, to name the node's line.
+  std::string id(Index node) const { return describe_node(source_.nodes, node); }
+
   [[noreturn]] void fail(Index node, const std::string& cause) const {
-    if (is_table_) {
-      table().each_row([&](Index listed, const LineReader& line) {
-        if (listed == node) line.fail(cause);
-      });
-    }
-    fail_in(path_, cause);
+    if (source_.fail) source_.fail(node, cause);
+    fail_in(source_.path, cause);
   }
 
-  Path path_;
+  const LabelSource& source_;
   Index nodes_;
-  bool is_table_ = false;
   Tensor values_;
 };
 
@@ -219,16 +189,12 @@ std::string_view name_of(Task task) {
   return name_of_choice(task, task_names);
 }
 
-Labels read_labels(const Path& path, Index nodes, std::optional<Task> task) {
-  return GivenLabels(path, nodes).as(task);
-}
-
-Labels labels_of(const Tensor& values, std::optional<Task> task) {
+Labels labels_of(const Tensor& values, std::optional<Task> task, const LabelSource& source) {
   if (values.rank() != 2 || values.columns() == 0 || values.span<const float>().empty()) {
-    fail_in("labels",
+    fail_in(source.path,
             fmt::format("their shape is {}; give each node a row", to_string(values.shape())));
   }
-  return GivenLabels(values).as(task);
+  return GivenLabels(values, source).as(task);
 }
 
 Index output_width(const Labels& labels) {

@@ -2,9 +2,13 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
+#include <string>
 #include <string_view>
+#include <vector>
 
+#include "vicinal/graph/nodes.hpp"
 #include "vicinal/io/mapped_file.hpp"
 
 namespace vicinal {
@@ -24,14 +28,22 @@ std::string_view name_of(Task task);
 struct Labels {
   Tensor values;
   Task task;
+  std::vector<std::string> class_names = {};  ///< empty where classes are numbers
 };
 
-/// Without a `task`: whole numbers in one column, or one-hot rows, are classes; other rows of zeros
-/// and ones are many labels; and all else is regression. Labels that leave a doubt are an error.
-Labels read_labels(const Path& path, Index nodes, std::optional<Task> task = {});
+/// Where labels come from, for errors.
+struct LabelSource {
+  Path path = "labels";
+  Nodes nodes = {};
+  /// Throws the error with the node's line, if there is one.
+  std::function<void(Index node, std::string_view cause)> fail = {};
+};
 
-/// The same, of a contiguous float32 matrix in host memory.
-Labels labels_of(const Tensor& values, std::optional<Task> task = {});
+/// Of a contiguous float32 matrix in host memory. Without a `task`: whole numbers in one column, or
+/// one-hot rows, are classes; other rows of zeros and ones are many labels; and all else is
+/// regression. Labels that leave a doubt are an error.
+Labels labels_of(const Tensor& values, std::optional<Task> task = {},
+                 const LabelSource& source = {});
 
 /// The classes up to the highest that occurs, or the labels, or the targets.
 Index output_width(const Labels& labels);

@@ -8,7 +8,8 @@
 #include <fmt/format.h>
 
 #include "vicinal/graph/communities.hpp"
-#include "vicinal/io/line_reader.hpp"
+#include "vicinal/io/limits.hpp"
+#include "vicinal/io/row.hpp"
 
 namespace vicinal {
 namespace {
@@ -171,21 +172,25 @@ Partition cut_evenly(const Graph& graph, const Tensor& line, int ranks) {
 }
 
 Partition read_partition(const Path& path, Index nodes, int ranks) {
-  LineReader reader(path);
+  TextStream stream(path);
   std::vector<int> owners;
-  std::vector<Index> starts(ranks + 1);
-  while (reader.next_content()) {
-    reader.split(LineReader::blanks);
-    const Index owner = reader.integer(0, "the rank");
-    if (reader.field_count() != 1) reader.fail("it has several fields; write one rank to a line");
-    if (owner < 0 || owner >= ranks) {
-      reader.fail(fmt::format(
-          "the rank is {}, but the job has ranks 0 to {}; run as many ranks as the file has parts",
-          owner, ranks - 1));
+  each_block_of_rows(stream, {}, [&](Row& row) -> Commit {
+    std::vector<int> block;
+    while (row.next()) {
+      if (row.size() != 1) row.fail("it has several fields; write one rank to a line");
+      const Index owner = row.integer(0, "the rank", 0, most_nodes);
+      if (owner >= ranks) {
+        row.fail(
+            fmt::format("the rank is {}, but the job has ranks 0 to {}; run as many ranks as the "
+                        "file has parts",
+                        owner, ranks - 1));
+      }
+      block.push_back(static_cast<int>(owner));
     }
-    owners.push_back(static_cast<int>(owner));
-    ++starts[owner + 1];
-  }
+    return [&owners, block] { owners.insert(owners.end(), block.begin(), block.end()); };
+  });
+  std::vector<Index> starts(ranks + 1);
+  for (const int owner : owners) ++starts[owner + 1];
   if (std::ssize(owners) != nodes) {
     fail_in(path,
             fmt::format("it has {} lines for {} nodes; give every node one", owners.size(), nodes));

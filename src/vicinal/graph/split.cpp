@@ -9,37 +9,9 @@
 
 #include "vicinal/core/random.hpp"
 #include "vicinal/graph/labels.hpp"
-#include "vicinal/graph/node_table.hpp"
-#include "vicinal/io/text.hpp"
 
 namespace vicinal {
 namespace {
-
-Part parse_part(const LineReader& row, Index column) {
-  const std::string word = lower_case(row.field(column));
-  if (word == "train" || word == "training") return Part::train;
-  if (word == "valid" || word == "val" || word == "validation") return Part::valid;
-  if (word == "test" || word == "testing") return Part::test;
-  if (word.empty() || word == "none") return Part::none;
-  row.fail(fmt::format("the split is {}; write train, valid or test", quote(row.field(column))));
-}
-
-Tensor read_parts(const Path& path, Index nodes) {
-  if (extension_of(path) == ".npy") {
-    const NpyFile file(path);
-    if (file.holds_booleans() || columns_for_nodes(file, nodes) != 1) {
-      file.fail(
-          "a mask does not say which part is which; use 0 for train, 1 for valid and 2 for test");
-    }
-    return file.read(DType::int8).reshape({nodes});
-  }
-  std::vector<Part> split(nodes, Part::none);
-  NodeTable table(path, nodes, {"split", "part", "set"}, false);
-  table.each_row([&](Index node, const LineReader& row) {
-    split[node] = parse_part(row, table.value_columns().front());
-  });
-  return Tensor::of(split);
-}
 
 using Strata = std::vector<std::int32_t>;
 
@@ -78,11 +50,7 @@ Strata strata_of(const Labels& labels, const std::vector<NodeId>& nodes) {
 
 }  // namespace
 
-Tensor read_split(const Path& path, const Tensor& labels) {
-  return checked_split(read_parts(path, labels.shape().front()), labels, path);
-}
-
-Tensor checked_split(Tensor split, const Tensor& labels, const Path& path) {
+Tensor checked_split(Tensor split, const Tensor& labels, const Path& path, const Nodes& nodes) {
   if (split.shape() != Shape{labels.shape().front()}) {
     fail_in(path, fmt::format("its shape is {}; give each of {} nodes a part",
                               to_string(split.shape()), labels.shape().front()));
@@ -93,8 +61,8 @@ Tensor checked_split(Tensor split, const Tensor& labels, const Path& path) {
                                 node, static_cast<int>(part)));
     }
     if (part != Part::none && !is_labelled(labels, node)) {
-      fail_in(path,
-              fmt::format("node {} has no label; label it or take it out of the split", node));
+      fail_in(path, fmt::format("node {} has no label; label it or take it out of the split",
+                                describe_node(nodes, node)));
     }
     ++node;
   }

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "vicinal/graph/nodes.hpp"
 #include "vicinal/io/mapped_file.hpp"
 
 namespace vicinal {
@@ -13,11 +14,9 @@ inline constexpr int part_count = 3;
 
 struct Labels;
 
-/// A Part for each node. Every node in a part must have a label.
-Tensor read_split(const Path& path, const Tensor& labels);
-
-/// The split, if it is such. Errors name `path`.
-Tensor checked_split(Tensor split, const Tensor& labels, const Path& path = "split");
+/// The split, if it is a Part for each node, and every node in a part has a label.
+Tensor checked_split(Tensor split, const Tensor& labels, const Path& path = "split",
+                     const Nodes& nodes = {});
 
 /// Deals the labelled nodes 60 : 20 : 20 into train, valid and test, stratum by stratum: by class,
 /// by each node's rarest label, or by the tenths of the first target.

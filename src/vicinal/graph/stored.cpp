@@ -1,24 +1,21 @@
 #include "vicinal/graph/stored.hpp"
 
-#include <limits>
 #include <string>
-#include <system_error>
-#include <utility>
 #include <vector>
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include "vicinal/core/error.hpp"
+#include "vicinal/graph/formats/edge_array.hpp"
+#include "vicinal/graph/formats/write_nodes.hpp"
 #include "vicinal/halo/partition.hpp"
-#include "vicinal/io/npy.hpp"
+#include "vicinal/io/limits.hpp"
+#include "vicinal/io/output_folder.hpp"
 
 namespace vicinal {
 namespace {
 
-namespace fs = std::filesystem;
-
-constexpr const char* manifest_name = "vicinal.json";
 constexpr int format_version = 1;
 
 Path array_path(const Path& folder, std::string_view matrix, std::string_view array) {
@@ -54,42 +51,14 @@ Csr read_matrix(const Path& folder, const StoredMatrix& stored, Checks checks) {
   return matrix;
 }
 
-/// Removes what it wrote unless `keep` is reached.
-class FolderWriter {
- public:
-  explicit FolderWriter(Path folder) : folder_(std::move(folder)) {}
-  FolderWriter(const FolderWriter&) = delete;
-  FolderWriter& operator=(const FolderWriter&) = delete;
+void write_array(const Path& path, const Tensor& tensor) {
+  if (tensor) write_npy(path, tensor);
+}
 
-  ~FolderWriter() {
-    std::error_code ignored;
-    for (const Path& path : written_) fs::remove(path, ignored);
-  }
-
-  Path add(const Path& name) { return written_.emplace_back(folder_ / name); }
-  void keep() { written_.clear(); }
-
-  void write(const Path& name, const Tensor& tensor) {
-    if (tensor) write_npy(add(name), tensor);
-  }
-
-  void write(std::string_view name, const Csr& matrix) {
-    write(array_path({}, name, "values"), matrix.values);
-    write(array_path({}, name, "offsets"), matrix.offsets);
-    write(array_path({}, name, "indices"), matrix.indices);
-  }
-
- private:
-  Path folder_;
-  std::vector<Path> written_;
-};
-
-void write_edge_list(const Path& path, const Graph& graph) {
-  OutputFile file(path);
-  write_npy_header(file, DType::int32, {2, graph.edges()});
-  file.write(graph.incoming().indices);
-  file.write(entry_rows(graph.incoming()));
-  file.commit();
+void write_matrix(const OutputFolder& folder, std::string_view name, const Csr& matrix) {
+  write_array(folder / array_path({}, name, "values"), matrix.values);
+  write_array(folder / array_path({}, name, "offsets"), matrix.offsets);
+  write_array(folder / array_path({}, name, "indices"), matrix.indices);
 }
 
 void write_manifest(const Path& path, const Manifest& manifest) {
@@ -104,7 +73,10 @@ void write_manifest(const Path& path, const Manifest& manifest) {
       {"symmetric", manifest.symmetric},
       {"weighted", manifest.weighted},
       {"sparse_features", manifest.sparse_features},
-      {"undirected", manifest.undirected}};
+      {"undirected", manifest.undirected},
+      {"named", manifest.named},
+      {"first_id", manifest.first_id},
+      {"class_names", manifest.class_names}};
   file.write(json.dump(2) + "\n");
   file.commit();
 }
@@ -112,8 +84,7 @@ void write_manifest(const Path& path, const Manifest& manifest) {
 }  // namespace
 
 std::optional<Manifest> read_manifest(const Path& folder) {
-  std::error_code ignored;
-  if (!fs::exists(folder / manifest_name, ignored)) return std::nullopt;
+  if (!is_there(folder / manifest_name)) return std::nullopt;
   const MappedFile file(folder / manifest_name);
   try {
     const auto json = nlohmann::json::parse(file.text());
@@ -130,14 +101,17 @@ std::optional<Manifest> read_manifest(const Path& folder) {
         .symmetric = json.value("symmetric", false),
         .weighted = json.value("weighted", false),
         .sparse_features = json.value("sparse_features", Index{0}),
-        .undirected = json.value("undirected", false)};
+        .undirected = json.value("undirected", false),
+        .named = json.value("named", false),
+        .first_id = json.value("first_id", Index{0}),
+        .class_names = json.value("class_names", std::vector<std::string>())};
     if (!task.is_null()) {
       blaming(folder / manifest_name, [&] { manifest.task = parse_task(task.get<std::string>()); });
     }
     const auto within = [](Index count, Index most) { return count >= 0 && count <= most; };
-    constexpr Index most_ids = std::numeric_limits<NodeId>::max();
-    if (within(manifest.nodes, most_ids) && within(manifest.classes, max_classes) &&
-        within(manifest.sparse_features, most_ids)) {
+    if (within(manifest.nodes, most_nodes) && within(manifest.classes, max_classes) &&
+        within(manifest.sparse_features, most_nodes) && within(manifest.first_id, 1) &&
+        (manifest.class_names.empty() || std::ssize(manifest.class_names) == manifest.classes)) {
       return manifest;
     }
   } catch (const nlohmann::json::exception&) {  // NOLINT(bugprone-empty-catch): fails below
@@ -166,47 +140,41 @@ Tensor read_stored_line(const Path& folder, const Manifest& manifest) {
   return line;
 }
 
-void require_empty_folder(const Path& folder) {
-  std::error_code ignored;
-  if (fs::exists(folder, ignored) &&
-      !(fs::is_directory(folder, ignored) && fs::is_empty(folder, ignored))) {
-    fail_in(folder, "it already exists and is not an empty folder; remove it or choose another");
-  }
-}
-
 void write_dataset(const Path& folder, const Dataset& dataset, StoredAs form) {
   const Graph& graph = dataset.graph;
   const bool as_rows = form == StoredAs::rows;
   if (as_rows ? !dataset.line : graph.weighted()) {
     throw InputError("an edge list is stored without weights, and rows with a line of the nodes");
   }
-  require_empty_folder(folder);
   const std::optional<Features>& features = dataset.features;
   const Index sparse_width = as_rows && features && features->is_sparse() ? features->columns() : 0;
 
-  FolderWriter writer(folder);
-  write_manifest(writer.add(manifest_name),
+  OutputFolder staged(folder);
+  write_manifest(staged / manifest_name,
                  {form, graph.nodes(), dataset.classes,
                   dataset.labels ? std::optional(dataset.task) : std::nullopt, graph.symmetric(),
-                  graph.weighted(), sparse_width, dataset.direction == Direction::undirected});
+                  graph.weighted(), sparse_width, dataset.direction == Direction::undirected,
+                  dataset.nodes.names != nullptr, dataset.nodes.first, dataset.class_names});
+  if (dataset.nodes.names) write_names(staged / "names.csv", dataset.nodes);
   if (features && sparse_width > 0) {
     Csr matrix = features->sparse();
     matrix.values = entry_values(matrix);
-    writer.write("feature", matrix);
+    write_matrix(staged, "feature", matrix);
   } else if (features) {
-    writer.write(Path("features.npy"), features->dense());
+    write_array(staged / "features.npy", features->dense());
   }
-  writer.write(Path("labels.npy"), dataset.labels);
-  writer.write(Path("split.npy"), dataset.split);
-  // The edges go last, so that what a killed process leaves is refused, not taken for the whole.
+  write_array(staged / "labels.npy", dataset.labels);
+  write_array(staged / "split.npy", dataset.split);
   if (as_rows) {
-    writer.write(Path("line.npy"), dataset.line);
-    if (!graph.symmetric()) writer.write("out", graph.outgoing());
-    writer.write("in", graph.incoming());
+    write_array(staged / "line.npy", dataset.line);
+    if (!graph.symmetric()) write_matrix(staged, "out", graph.outgoing());
+    write_matrix(staged, "in", graph.incoming());
   } else {
-    write_edge_list(writer.add("edges.npy"), graph);
+    OutputFile edges(staged / "edges.npy");
+    write_edge_array(edges, graph, dataset.nodes.first);
+    edges.commit();
   }
-  writer.keep();
+  staged.commit(as_rows ? "in_indices.npy" : "edges.npy");
 }
 
 }  // namespace vicinal

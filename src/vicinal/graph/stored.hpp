@@ -13,6 +13,8 @@ enum class StoredAs : std::uint8_t {
   rows,       ///< compressed rows, which are mapped into memory as they are
 };
 
+inline constexpr const char* manifest_name = "vicinal.json";
+
 /// What a stored data set says of itself.
 struct Manifest {
   StoredAs form = StoredAs::edge_list;
@@ -23,6 +25,9 @@ struct Manifest {
   bool weighted = false;
   Index sparse_features = 0;  ///< their width, if they are stored as compressed rows
   bool undirected = false;    ///< whether the edges were mirrored on their way here
+  bool named = false;         ///< whether names.csv has the nodes' names
+  Index first_id = 0;
+  std::vector<std::string> class_names = {};
 };
 
 /// None for a folder of the user's own files.
@@ -33,9 +38,7 @@ Graph read_stored_graph(const Path& folder, const Manifest& manifest, Checks che
 Features read_stored_features(const Path& folder, const Manifest& manifest, Checks checks);
 Tensor read_stored_line(const Path& folder, const Manifest& manifest);
 
-/// Throws unless `write_dataset` may write there: the folder must be new or empty.
-void require_empty_folder(const Path& folder);
-
+/// In place of any folder that is there.
 void write_dataset(const Path& folder, const Dataset& dataset, StoredAs form = StoredAs::edge_list);
 
 }  // namespace vicinal

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "vicinal/core/error.hpp"
@@ -16,14 +17,7 @@
 namespace vicinal {
 
 MappedFile::MappedFile(Path path) : path_(std::move(path)) {
-  std::error_code error;
-  const auto status = std::filesystem::status(path_, error);
-  if (status.type() == std::filesystem::file_type::not_found) {
-    fail("there is no such file; check the path");
-  }
-  if (!error && !is_regular_file(status)) fail("this is not a regular file; name a file on disk");
-  const auto bytes = error ? 0 : static_cast<Index>(std::filesystem::file_size(path_, error));
-  if (error) fail(fmt::format("it cannot be read ({})", error.message()));
+  const Index bytes = size_of_file(path_);
   if (bytes == 0) {
     storage_ = {allocate_host(0), 0, Device::cpu()};
     return;
@@ -33,9 +27,9 @@ MappedFile::MappedFile(Path path) : path_(std::move(path)) {
   void* data = descriptor < 0 ? MAP_FAILED
                               : mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
                                      MAP_PRIVATE | MAP_NORESERVE, descriptor, 0);
-  error.assign(errno, std::generic_category());
+  const int error = errno;
   if (descriptor >= 0) close(descriptor);
-  if (data == MAP_FAILED) fail(fmt::format("it cannot be read ({})", error.message()));
+  if (data == MAP_FAILED) fail_to_read(path_, error);
   storage_ = {{static_cast<std::byte*>(data), [bytes](std::byte* start) { munmap(start, bytes); }},
               bytes,
               Device::cpu()};
@@ -54,8 +48,41 @@ void fail_in(const Path& path, std::string_view cause) {
   throw InputError(fmt::format("{}: {}", path.string(), cause));
 }
 
+void fail_to_read(const Path& path, int error) {
+  fail_in(path, fmt::format("it cannot be read ({})", std::generic_category().message(error)));
+}
+
+Index size_of_file(const Path& path) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0) {
+    if (errno == ENOENT || errno == ENOTDIR) fail_in(path, "there is no such file; check the path");
+    fail_to_read(path, errno);
+  }
+  if (!S_ISREG(status.st_mode)) fail_in(path, "this is not a regular file; name a file on disk");
+  return status.st_size;
+}
+
+bool is_there(const Path& path) {
+  std::error_code ignored;
+  return std::filesystem::exists(path, ignored);
+}
+
+bool is_folder(const Path& path) {
+  std::error_code ignored;
+  return std::filesystem::is_directory(path, ignored);
+}
+
+bool is_same_file(const Path& a, const Path& b) {
+  std::error_code ignored;
+  return std::filesystem::equivalent(a, b, ignored);
+}
+
 std::string extension_of(const Path& path) {
-  return lower_case(path.extension().string());
+  return lower_case((is_named_gzip(path) ? path.stem() : path).extension().string());
+}
+
+bool is_named_gzip(const Path& path) {
+  return lower_case(path.extension().string()) == ".gz";
 }
 
 }  // namespace vicinal

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "vicinal/core/tensor.hpp"
 
@@ -14,6 +15,8 @@ using Path = std::filesystem::path;
 class MappedFile {
  public:
   explicit MappedFile(Path path);
+  /// Bytes that are in memory already, and what errors are to call them.
+  MappedFile(Path path, Storage bytes) : path_(std::move(path)), storage_(std::move(bytes)) {}
 
   const Path& path() const { return path_; }
   const Storage& storage() const { return storage_; }
@@ -30,7 +33,19 @@ class MappedFile {
 /// Throws the InputError "PATH: cause".
 [[noreturn]] void fail_in(const Path& path, std::string_view cause);
 
-/// The path's extension in lower case, with its dot.
+/// The same for an errno.
+[[noreturn]] void fail_to_read(const Path& path, int error);
+
+/// Throws an InputError unless it is a regular file.
+Index size_of_file(const Path& path);
+
+/// False also where the system will not say.
+bool is_there(const Path& path);
+bool is_folder(const Path& path);
+bool is_same_file(const Path& a, const Path& b);
+
+/// The path's extension before any .gz, in lower case and with its dot.
 std::string extension_of(const Path& path);
+bool is_named_gzip(const Path& path);
 
 }  // namespace vicinal

@@ -3,10 +3,12 @@
 #include <cstdint>
 #include <limits>
 #include <string>
+#include <utility>
 
 #include <fmt/format.h>
 
-#include "vicinal/io/line_reader.hpp"
+#include "vicinal/core/host_memory.hpp"
+#include "vicinal/io/limits.hpp"
 #include "vicinal/io/text.hpp"
 
 namespace vicinal {
@@ -20,113 +22,140 @@ struct Banner {
   Symmetry symmetry = Symmetry::general;
 };
 
-Banner read_banner(LineReader& reader) {
-  while (reader.next_line() && trim(reader.line()).empty()) {
+/// Its first words, from the line among the leading comments that has them.
+std::optional<SampleRow> find_banner(TextStream& stream) {
+  for (SampleRow& row : sample_of(stream.peek(0), {.comments = Comments::read})) {
+    for (std::string& cell : row.cells) cell = lower_case(cell);
+    if (row.cell(0) == "%%matrixmarket" || row.cell(0) == "%matrixmarket") return row;
+    if (row.kind(0) != Kind::word) break;
   }
-  reader.split(LineReader::blanks);
-  const auto word = [&](Index i) { return lower_case(reader.field(i)); };
-  if (word(0) != "%%matrixmarket" || word(1) != "matrix") {
-    reader.file().fail("it does not start with '%%MatrixMarket matrix'; restore that line");
+  return std::nullopt;
+}
+
+Banner read_banner(TextStream& stream) {
+  const std::optional<SampleRow> row = find_banner(stream);
+  if (!row || row->cell(1) != "matrix") {
+    fail_in(stream.path(), "it does not start with '%%MatrixMarket matrix'; restore that line");
   }
-  Banner banner{.array = word(2) == "array", .pattern = word(3) == "pattern"};
-  if (!banner.array && word(2) != "coordinate") {
-    reader.fail(fmt::format("the layout is {}; write coordinate or array", quote(word(2))));
-  }
-  const bool numbers = word(3) == "real" || word(3) == "double" || word(3) == "integer";
+  const auto reject = [&](const char* what, Index word, const char* wanted) {
+    fail_at(stream.path(), row->line,
+            fmt::format("{} is {}; write {}", what, quote(row->cell(word)), wanted));
+  };
+  const std::string_view field = row->cell(3);
+  const std::string_view symmetry = row->cell(4);
+  Banner banner{.array = row->cell(2) == "array", .pattern = field == "pattern"};
+  if (!banner.array && row->cell(2) != "coordinate") reject("the layout", 2, "coordinate or array");
+  const bool numbers = field == "real" || field == "double" || field.ends_with("integer");
   if (!numbers && (!banner.pattern || banner.array)) {
-    reader.fail(fmt::format("{} entries cannot be read; use real or integer", quote(word(3))));
+    reject("the type of the entries", 3, "real or integer");
   }
-  if (word(4) == "symmetric") {
+  if (symmetry == "symmetric" || symmetry == "hermitian") {
     banner.symmetry = Symmetry::symmetric;
-  } else if (word(4) == "skew-symmetric" && numbers) {
+  } else if (symmetry == "skew-symmetric" && numbers) {
     banner.symmetry = Symmetry::skew;
-  } else if (word(4) != "general") {
-    reader.fail(fmt::format("the symmetry is {}; write general or symmetric", quote(word(4))));
+  } else if (symmetry != "general") {
+    reject("the symmetry", 4, "general or symmetric");
   }
+  stream.skip(row->end);
   return banner;
 }
 
-class Parser {
- public:
-  explicit Parser(const Path& path) : reader_(path), banner_(read_banner(reader_)) {}
+void require_fields(const Row& row, Index fields) {
+  if (row.size() == fields) return;
+  row.fail(fmt::format("it has {} numbers between blanks, and needs {}; correct the line",
+                       row.size(), fields));
+}
 
-  MarketMatrix parse() && {
-    if (!reader_.next_content()) reader_.file().fail("it ends before its sizes; write it again");
-    split_into(banner_.array ? 2 : 3);
-    constexpr Index largest = std::numeric_limits<NodeId>::max();
-    matrix_.rows = bounded(0, "the row count", 0, largest);
-    matrix_.columns = bounded(1, "the column count", 0, largest);
-    if (banner_.symmetry != Symmetry::general && matrix_.rows != matrix_.columns) {
-      reader_.fail("a symmetric matrix must be square; correct the sizes or write general");
+class MarketReader {
+ public:
+  MarketReader(const Path& path, const TextOptions& options, bool may_be_infinite)
+      : stream_(path, options.observer),
+        banner_(read_banner(stream_)),
+        dialect_{.decimal = options.decimal},
+        may_be_infinite_(may_be_infinite) {}
+
+  Entries read() && {
+    if (!take_row(stream_, dialect_, [&](const Row& row) { read_sizes(row); })) {
+      fail_in(stream_.path(), "it ends before its sizes; write it again");
     }
-    if (banner_.array) {
-      read_array();
-    } else {
-      read_coordinates();
-    }
-    if (reader_.next_content()) {
-      reader_.fail(fmt::format("this is more than the {} entries declared; correct the size line",
-                               declared_));
+    each_block_of_rows(stream_, dialect_, [&](Row& row) {
+      return banner_.array ? read_array(row) : read_coordinates(row);
+    });
+    if (found_ != declared_) {
+      fail_in(stream_.path(),
+              fmt::format("it declares {} entries but holds {}; copy it again, or correct the "
+                          "size line",
+                          declared_, found_));
     }
     return std::move(matrix_);
   }
 
  private:
-  void read_coordinates() {
-    declared_ = bounded(2, "the entry count", 0, std::numeric_limits<Index>::max());
-    for (Index entry = 0; entry < declared_; ++entry) {
-      next_entry(entry, banner_.pattern ? 2 : 3);
-      const Index row = bounded(0, "the row", 1, matrix_.rows) - 1;
-      const Index column = bounded(1, "the column", 1, matrix_.columns) - 1;
-      add(row, column, banner_.pattern ? 1 : reader_.finite(2, "the value"));
+  void read_sizes(const Row& row) {
+    require_fields(row, banner_.array ? 2 : 3);
+    matrix_.rows = row.integer(0, "the row count", 0, most_nodes);
+    matrix_.columns = row.integer(1, "the column count", 0, most_nodes);
+    const bool is_general = banner_.symmetry == Symmetry::general;
+    if (!is_general && matrix_.rows != matrix_.columns) {
+      row.fail("a symmetric matrix must be square; correct the sizes or write general");
     }
+    const Index side = matrix_.rows - top_of(0);
+    declared_ = !banner_.array ? row.integer(2, "the entry count", 0, Index{1} << 62)
+                : is_general   ? matrix_.rows * matrix_.columns
+                               : side * (side + 1) / 2;
+    const Index room = stream_.most_bytes() / (banner_.array ? 2 : 4);
+    if (declared_ > room) {
+      row.fail(
+          fmt::format("it declares {} entries, but the file has room for {} at most; copy it "
+                      "again, or correct the size line",
+                      declared_, room));
+    }
+    require_host_bytes(8 * (matrix_.rows + (banner_.array ? 0 : declared_)));
+    row_ = top_of(0);
   }
 
-  // Column by column; of a symmetric matrix only the lower triangle.
-  void read_array() {
-    const bool general = banner_.symmetry == Symmetry::general;
-    const Index below = banner_.symmetry == Symmetry::skew ? 1 : 0;
-    const Index side = matrix_.rows - below;
-    declared_ = general ? matrix_.rows * matrix_.columns : side * (side + 1) / 2;
-    for (Index column = 0, entry = 0; entry < declared_; ++column) {
-      for (Index row = general ? 0 : column + below; row < matrix_.rows; ++row) {
-        next_entry(entry++, 1);
-        if (const float value = reader_.finite(0, "the value"); value != 0) add(row, column, value);
+  Commit read_coordinates(Row& row) {
+    EntryBuffer entries;
+    Index count = 0;
+    for (; row.next(); ++count) {
+      require_fields(row, banner_.pattern ? 2 : 3);
+      const Index i = row.integer(0, "the row", 1, matrix_.rows) - 1;
+      const Index j = row.integer(1, "the column", 1, matrix_.columns) - 1;
+      add(entries, i, j, banner_.pattern ? 1 : row.real(2, "the value", may_be_infinite_));
+    }
+    return [this, count, block = entries.block()] {
+      found_ += count;
+      matrix_.add(block);
+    };
+  }
+
+  /// An array goes column by column, and of a symmetric one holds only the lower triangle.
+  Index top_of(Index column) const {
+    if (banner_.symmetry == Symmetry::general) return 0;
+    return banner_.symmetry == Symmetry::skew ? column + 1 : column;
+  }
+
+  Commit read_array(Row& row) {
+    std::vector<float> values;
+    while (row.next()) {
+      require_fields(row, 1);
+      values.push_back(row.real(0, "the value", may_be_infinite_));
+    }
+    return [this, values = std::move(values)] {
+      EntryBuffer entries;
+      for (const float value : values) {
+        if (found_++ >= declared_) continue;
+        if (value != 0) add(entries, row_, column_, value);
+        if (++row_ == matrix_.rows) row_ = top_of(++column_);
       }
-    }
+      matrix_.add(entries.block(), stream_.share_done());
+    };
   }
 
-  void next_entry(Index entry, Index fields) {
-    if (!reader_.next_content()) {
-      reader_.file().fail(fmt::format(
-          "it declares {} entries but holds {}; restore the rest or correct the size line",
-          declared_, entry));
-    }
-    split_into(fields);
-  }
-
-  void split_into(Index fields) {
-    reader_.split(LineReader::blanks);
-    if (reader_.field_count() != fields) {
-      reader_.fail(fmt::format("{} is not {} separated by spaces; correct the line",
-                               quote(reader_.line()),
-                               fields == 1 ? "1 number" : fmt::format("{} numbers", fields)));
-    }
-  }
-
-  Index bounded(Index field, std::string_view what, Index low, Index high) const {
-    const Index number = reader_.integer(field, what);
-    if (number < low || number > high) {
-      reader_.fail(fmt::format("{} is {}, out of range; use {} to {}", what, number, low, high));
-    }
-    return number;
-  }
-
-  void add(Index row, Index column, float value) {
+  void add(EntryBuffer& entries, Index row, Index column, float value) const {
     const auto push = [&](Index i, Index j, float entry) {
-      matrix_.row_ids.push_back(static_cast<NodeId>(i));
-      matrix_.column_ids.push_back(static_cast<NodeId>(j));
-      if (!banner_.pattern) matrix_.values.push_back(entry);
+      entries.add(static_cast<NodeId>(i), static_cast<NodeId>(j));
+      if (!banner_.pattern) entries.values.push_back(entry);
     };
     push(row, column, value);
     if (banner_.symmetry != Symmetry::general && row != column) {
@@ -134,16 +163,26 @@ class Parser {
     }
   }
 
-  LineReader reader_;
+  TextStream stream_;
   Banner banner_;
-  MarketMatrix matrix_;
+  Dialect dialect_;
+  bool may_be_infinite_;
+  Entries matrix_;
   Index declared_ = 0;
+  Index found_ = 0;
+  Index row_ = 0;  ///< of an array's next value
+  Index column_ = 0;
 };
 
 }  // namespace
 
-MarketMatrix read_matrix_market(const Path& path) {
-  return Parser(path).parse();
+bool is_matrix_market(const Path& path) {
+  TextStream stream(path);
+  return find_banner(stream) || extension_of(path) == ".mtx";
+}
+
+Entries read_matrix_market(const Path& path, const TextOptions& options, bool may_be_infinite) {
+  return MarketReader(path, options, may_be_infinite).read();
 }
 
 }  // namespace vicinal

@@ -1,21 +1,16 @@
 #pragma once
 
-#include <vector>
-
-#include "vicinal/io/mapped_file.hpp"
+#include "vicinal/io/entries.hpp"
+#include "vicinal/io/table.hpp"
 
 namespace vicinal {
 
-/// The entries of a Matrix Market file, 0-based, with symmetric ones mirrored.
-struct MarketMatrix {
-  Index rows = 0;
-  Index columns = 0;
-  std::vector<NodeId> row_ids;
-  std::vector<NodeId> column_ids;
-  std::vector<float> values;  ///< empty for a pattern, whose entries are all 1
-};
+/// By its banner, or else by its name.
+bool is_matrix_market(const Path& path);
 
-/// Reads coordinate and array files of real, integer or pattern entries, all of them finite.
-MarketMatrix read_matrix_market(const Path& path);
+/// Reads coordinate and array files of real, integer or pattern entries: 0-based, with symmetric
+/// ones mirrored, and without an array's zeros.
+Entries read_matrix_market(const Path& path, const TextOptions& options = {},
+                           bool may_be_infinite = false);
 
 }  // namespace vicinal

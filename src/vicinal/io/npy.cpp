@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <bit>
 #include <cmath>
 #include <cstring>
@@ -14,6 +13,9 @@
 
 #include "vicinal/core/error.hpp"
 #include "vicinal/core/parallel.hpp"
+#include "vicinal/io/byte_stream.hpp"
+#include "vicinal/io/decoder.hpp"
+#include "vicinal/io/limits.hpp"
 #include "vicinal/io/text.hpp"
 
 namespace vicinal {
@@ -21,7 +23,6 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "stored arrays are little-endian");
 
-constexpr std::string_view magic = "\x93NUMPY";
 constexpr std::string_view damaged = "the .npy header is damaged; save the array again";
 
 char kind_of(DType dtype) {
@@ -37,9 +38,12 @@ std::string_view value_of(std::string_view header, std::string_view key) {
 
 }  // namespace
 
-NpyFile::NpyFile(Path path) : file_(std::move(path)) {
+NpyFile::NpyFile(const Path& path, const ReadObserver& observer)
+    : NpyFile(unpacked(path, observer)) {}
+
+NpyFile::NpyFile(MappedFile file) : file_(std::move(file)) {
   const std::string_view text = file_.text();
-  if (!text.starts_with(magic)) fail("this is not a .npy array; write it with numpy.save");
+  if (!text.starts_with(npy_magic)) fail("this is not a .npy array; write it with numpy.save");
   if (text.size() < 12) fail(damaged);
   const int version = static_cast<unsigned char>(text[6]);
   if (version < 1 || version > 3) fail(damaged);
@@ -58,6 +62,7 @@ NpyFile::NpyFile(Path path) : file_(std::move(path)) {
     fail(fmt::format("its shape {} takes {:.0f} bytes, but it holds {}; save the array again",
                      to_string(shape_), promised, held));
   }
+  size_ = held / item_bytes_;
 }
 
 void NpyFile::parse_header(std::string_view header) {
@@ -70,85 +75,128 @@ void NpyFile::parse_header(std::string_view header) {
     fail(damaged);
   }
 
-  swapped_ = type[1] == '>';
-  kind_ = type[2];
-  item_bytes_ = type[3] - '0';
-  const bool known_size = item_bytes_ == 2 || item_bytes_ == 4 || item_bytes_ == 8 ||
-                          (item_bytes_ == 1 && kind_ != 'f');
-  if (type[4] != type[0] || std::string_view("biuf").find(kind_) == std::string_view::npos ||
-      !known_size) {
-    fail(fmt::format("its elements are of type {}; save plain integers or floats",
-                     quote(type.substr(1, type.find(type[0], 1) - 1))));
-  }
+  parse_type(type.starts_with('[') ? type : type.substr(1, type.find(type[0], 1) - 1));
 
   shape = shape.substr(1, shape.find(')') - 1);
   while (!trim(shape).empty()) {
     const std::string_view item = shape.substr(0, shape.find(','));
-    const auto extent = parse_integer(trim(item));
-    if (!extent || *extent < 0) fail(damaged);
+    const auto extent = parse_integer(trim(item.substr(0, item.find('L'))));  // as Python 2 wrote
+    if (!extent || *extent < 0 || *extent > Index{1} << 48 || shape_.size() == 64) fail(damaged);
     shape_.push_back(*extent);
     shape.remove_prefix(std::min(shape.size(), item.size() + 1));
   }
   fortran_order_ &= shape_.size() > 1;
 }
 
-Index NpyFile::stored_position(Index position) const {
-  if (!fortran_order_) return position;
-  Index stored = 0;
-  for (Index axis = std::ssize(shape_) - 1; axis >= 0; --axis) {
+void NpyFile::parse_type(std::string_view type) {
+  if (type.size() > 1 && type[1] == 'O') {
+    fail(
+        "it holds pickled objects, which could run code and are never read; save plain integers "
+        "or floats");
+  }
+  const Index count = type.size() > 2 ? parse_integer(type.substr(2)).value_or(0) : 0;
+  if (count > 0 && count <= most_name_bytes) {
+    swapped_ = type[0] == '>';
+    kind_ = type[1];
+    item_bytes_ = kind_ == 'U' ? 4 * count : count;
+    const bool is_whole = kind_ == 'b' || kind_ == 'i' || kind_ == 'u';
+    if (holds_strings() || (is_whole && std::has_single_bit(std::uint64_t(count)) && count <= 8)) {
+      return;
+    }
+    if (kind_ == 'f' && (count == 2 || count == 4 || count == 8 || count == sizeof(long double))) {
+      return;
+    }
+  }
+  fail(fmt::format("its elements are of type {}; save plain integers or floats", quote(type)));
+}
+
+const std::byte* NpyFile::element(Index position) const {
+  Index stored = fortran_order_ ? 0 : position;
+  for (Index axis = std::ssize(shape_) - 1; fortran_order_ && axis >= 0; --axis) {
     stored = stored * shape_[axis] + position % shape_[axis];
     position /= shape_[axis];
   }
-  return stored;
+  return file_.storage().data.get() + data_offset_ + stored * item_bytes_;
 }
 
-double NpyFile::element(Index position) const {
-  const std::byte* at =
-      file_.storage().data.get() + data_offset_ + stored_position(position) * item_bytes_;
-  std::uint64_t bits = 0;
-  for (Index i = 0; i < item_bytes_; ++i) {
-    bits = bits << 8 | static_cast<std::uint64_t>(at[swapped_ ? i : item_bytes_ - 1 - i]);
-  }
+std::uint64_t NpyFile::bits(Index position) const {
+  const auto load = [at = element(position)](auto word) -> std::uint64_t {
+    std::memcpy(&word, at, sizeof(word));
+    return word;
+  };
+  const std::uint64_t word = item_bytes_ == 8   ? load(std::uint64_t{})
+                             : item_bytes_ == 4 ? load(std::uint32_t{})
+                             : item_bytes_ == 2 ? load(std::uint16_t{})
+                                                : load(std::uint8_t{});
+  return swapped_ ? __builtin_bswap64(word) >> (64 - 8 * item_bytes_) : word;
+}
+
+double NpyFile::real(Index position) const {
+  if (holds_strings()) fail("it holds text; save numbers");
+  if (kind_ == 'i') return static_cast<double>(whole(position));
+  if (kind_ != 'f') return static_cast<double>(bits(position));
+  if (item_bytes_ == 2) return from_float16(static_cast<std::uint16_t>(bits(position)));
+  if (item_bytes_ == 4) return std::bit_cast<float>(static_cast<std::uint32_t>(bits(position)));
+  if (item_bytes_ == 8) return std::bit_cast<double>(bits(position));
+  std::array<std::byte, sizeof(long double)> bytes{};
+  std::copy_n(element(position), bytes.size(), bytes.begin());
+  if (swapped_) std::ranges::reverse(bytes);
+  return static_cast<double>(std::bit_cast<long double>(bytes));
+}
+
+Index NpyFile::whole(Index position) const {
   if (kind_ == 'i') {
     const Index unused = 64 - 8 * item_bytes_;
-    return static_cast<double>(static_cast<Index>(bits << unused) >> unused);
+    return static_cast<Index>(bits(position) << unused) >> unused;
   }
-  if (kind_ != 'f') return static_cast<double>(bits);
-  if (item_bytes_ == 2) return from_float16(static_cast<std::uint16_t>(bits));
-  if (item_bytes_ == 4) return std::bit_cast<float>(static_cast<std::uint32_t>(bits));
-  return std::bit_cast<double>(bits);
+  if (kind_ == 'u' && std::in_range<Index>(bits(position))) {
+    return static_cast<Index>(bits(position));
+  }
+  if (const auto value = exact_integer(real(position))) return *value;
+  fail(fmt::format("element {} is {}; use whole numbers", position, real(position)));
+}
+
+StringList NpyFile::strings() const {
+  StringList list;
+  std::optional<Decoder> decoder;
+  if (kind_ == 'U') decoder.emplace(swapped_ ? "UTF-32BE" : "UTF-32LE");
+  for (Index position = 0; position < size_; ++position) {
+    const std::string_view bytes(reinterpret_cast<const char*>(element(position)), item_bytes_);
+    std::string text;
+    if (!holds_strings()) {
+      text = kind_ == 'u' ? std::to_string(bits(position)) : std::to_string(whole(position));
+    } else if (decoder ? !decoder->decode(bytes, text) : !is_utf8(text = bytes)) {
+      fail(fmt::format("element {} is not Unicode text; save the array again", position));
+    }
+    list.push_back(trim(text.c_str()));  // NOLINT(*-redundant-string-cstr): zeros pad it
+  }
+  return list;
 }
 
 template <class T>
 void NpyFile::convert(const Tensor& tensor) const {
-  const auto fits = [](double value) {
-    if constexpr (std::is_integral_v<T>) {
-      const auto whole = exact_integer(value);
-      return whole && std::in_range<T>(*whole);
-    }
-    return true;
-  };
   T* values = tensor.data<T>();
-  std::atomic<bool> all_fit = true;
-  parallel_for(tensor.size(), 1 << 16, [&](Index i) {
-    const double value = element(i);
-    if (fits(value)) {
-      values[i] = static_cast<T>(value);
-    } else {
-      all_fit.store(false, std::memory_order_relaxed);
+  parallel_attempts(size_, 1 << 16, [&](Index begin, Index end) {
+    for (Index i = begin; i < end; ++i) {
+      if constexpr (std::is_integral_v<T>) {
+        const Index value = whole(i);
+        if (!std::in_range<T>(value)) {
+          fail(fmt::format("element {} is {}; use whole numbers that fit in {}", i, value,
+                           name_of(tensor.dtype())));
+        }
+        values[i] = static_cast<T>(value);
+      } else {
+        values[i] = static_cast<T>(real(i));
+      }
     }
   });
-  if (all_fit) return;
-  Index first = 0;
-  while (fits(element(first))) ++first;
-  fail(fmt::format("element {} is {}; use whole numbers that fit in {}", first, element(first),
-                   name_of(tensor.dtype())));
 }
 
 Tensor NpyFile::read(DType dtype) const {
+  const Storage elements = file_.storage().from(data_offset_);
   if (kind_ == kind_of(dtype) && item_bytes_ == size_of(dtype) && !swapped_ && !fortran_order_ &&
-      data_offset_ % item_bytes_ == 0) {
-    return {file_.storage().from(data_offset_), Layout::contiguous(dtype, shape_)};
+      reinterpret_cast<std::uintptr_t>(elements.data.get()) % item_bytes_ == 0) {
+    return {elements, Layout::contiguous(dtype, shape_)};
   }
   Tensor tensor = Tensor::host(dtype, shape_);
   switch (dtype) {
@@ -178,7 +226,7 @@ void write_npy_header(OutputFile& file, DType dtype, const Shape& shape) {
   header.back() = '\n';
   const std::array<char, 4> version_and_length{1, 0, static_cast<char>(header.size() & 255),
                                                static_cast<char>(header.size() >> 8)};
-  file.write(magic);
+  file.write(npy_magic);
   file.write({version_and_length.data(), version_and_length.size()});
   file.write(header);
 }

@@ -4,40 +4,44 @@
 #include <system_error>
 #include <utility>
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <unistd.h>
+#include <zlib.h>
 
 #include "vicinal/core/error.hpp"
 
 namespace vicinal {
+namespace {
+
+Path prepared(Path path) {
+  std::error_code ignored;
+  if (is_there(path) && !std::filesystem::is_regular_file(path, ignored)) {
+    fail_in(path, "this exists and is not a regular file; choose another name");
+  }
+  make_folder(path.parent_path(), path);
+  return path;
+}
+
+}  // namespace
 
 OutputFile::OutputFile(Path path)
-    : path_(std::move(path)),
-      temporary_(path_.parent_path() / fmt::format(".{}.{}", path_.filename().string(), getpid())) {
-  std::error_code error;
-  const auto status = std::filesystem::status(path_, error);
-  if (exists(status) && !is_regular_file(status)) {
-    fail_in(path_, "this exists and is not a regular file; choose another name");
-  }
-  error.clear();
-  if (path_.has_parent_path()) std::filesystem::create_directories(path_.parent_path(), error);
-  if (!error) {
-    file_ = std::fopen(temporary_.c_str(), "wbe");
-    if (file_ == nullptr) error.assign(errno, std::generic_category());
-  }
-  if (error) {
-    fail_in(path_, fmt::format("it cannot be created ({}); choose another place", error.message()));
-  }
+    : path_(prepared(std::move(path))),
+      partial_(partial_path(path_)),
+      lock_(partial_, O_WRONLY | O_CREAT | O_NOFOLLOW, path_),
+      file_(gzdopen(dup(lock_.descriptor()), is_named_gzip(path_) ? "w4" : "wT"), gzclose_w) {
+  if (!file_ || ftruncate(lock_.descriptor(), 0) != 0) fail_to_write(path_);
+  gzbuffer(file_.get(), 1 << 16);
 }
 
 OutputFile::~OutputFile() {
-  if (file_ != nullptr) std::fclose(file_);
-  std::error_code ignored;
-  std::filesystem::remove(temporary_, ignored);
+  if (!is_committed_) unlink(partial_.c_str());
 }
 
 void OutputFile::write(std::string_view bytes) {
-  if (!bytes.empty() && std::fwrite(bytes.data(), 1, bytes.size(), file_) != bytes.size()) fail();
+  if (!bytes.empty() && gzfwrite(bytes.data(), 1, bytes.size(), file_.get()) != bytes.size()) {
+    fail_to_write(path_);
+  }
 }
 
 void OutputFile::write(const Tensor& tensor) {
@@ -48,15 +52,42 @@ void OutputFile::write(const Tensor& tensor) {
          static_cast<std::size_t>(tensor.size() * size_of(tensor.dtype()))});
 }
 
-void OutputFile::commit() {
-  if (std::fflush(file_) != 0 || fsync(fileno(file_)) != 0) fail();
-  if (std::fclose(std::exchange(file_, nullptr)) != 0) fail();
-  if (std::rename(temporary_.c_str(), path_.c_str()) != 0) fail();
+void OutputFile::finish() {
+  if (!file_) return;
+  if (gzclose_w(file_.release()) != Z_OK || fsync(lock_.descriptor()) != 0) fail_to_write(path_);
 }
 
-void OutputFile::fail() const {
+void OutputFile::commit() {
+  finish();
+  if (std::rename(partial_.c_str(), path_.c_str()) != 0) fail_to_write(path_);
+  is_committed_ = true;
+  sync_folder(path_.parent_path());
+}
+
+Path partial_path(const Path& path) {
+  // A name has at most 255 bytes.
+  return path.parent_path() / fmt::format(".{}.partial", path.filename().string().substr(0, 240));
+}
+
+void sync_folder(const Path& folder) {
+  // Not every file system can, and the output is whole either way.
+  const int descriptor = open(folder.empty() ? "." : folder.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return;
+  fsync(descriptor);
+  close(descriptor);
+}
+
+void fail_to_write(const Path& path) {
+  const std::string cause = std::generic_category().message(errno);
   throw Error(fmt::format("{}: writing failed ({}); make room or choose another place",
-                          path_.string(), std::generic_category().message(errno)));
+                          path.string(), cause));
+}
+
+void require_free(const Path& path) {
+  std::error_code ignored;
+  if (is_there(path) && !std::filesystem::is_empty(path, ignored)) {
+    fail_in(path, "this already exists; choose another name, or add --overwrite");
+  }
 }
 
 }  // namespace vicinal

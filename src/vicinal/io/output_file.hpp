@@ -1,9 +1,11 @@
 #pragma once
 
-#include <cstdio>
+#include <memory>
 #include <string_view>
 
-#include "vicinal/io/mapped_file.hpp"
+#include "vicinal/io/lock.hpp"
+
+struct gzFile_s;
 
 namespace vicinal {
 
@@ -11,7 +13,7 @@ namespace vicinal {
 /// `commit`. Open it before long work, so that a bad path is found at once.
 class OutputFile {
  public:
-  /// Creates missing folders on the way.
+  /// Creates missing folders on the way. A name that ends in .gz is packed.
   explicit OutputFile(Path path);
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
@@ -22,14 +24,28 @@ class OutputFile {
   void write(std::string_view bytes);
   /// The elements of a contiguous host tensor.
   void write(const Tensor& tensor);
+  /// Waits until all is on the disk, so that `commit` needs no more room.
+  void finish();
   void commit();
 
  private:
-  [[noreturn]] void fail() const;
-
   Path path_;
-  Path temporary_;
-  std::FILE* file_ = nullptr;
+  Path partial_;
+  WriteLock lock_;
+  std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> file_;
+  bool is_committed_ = false;
 };
+
+/// Where an output lies until it is whole. The next writer takes over what a killed one left.
+Path partial_path(const Path& path);
+
+/// Makes a change to the names in a folder outlast a power cut.
+void sync_folder(const Path& folder);
+
+/// Throws the Error for errno.
+[[noreturn]] void fail_to_write(const Path& path);
+
+/// Throws an InputError if something would be lost by writing there.
+void require_free(const Path& path);
 
 }  // namespace vicinal

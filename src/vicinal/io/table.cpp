@@ -4,69 +4,195 @@
 #include <utility>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
+#include "vicinal/io/limits.hpp"
 #include "vicinal/io/text.hpp"
 
 namespace vicinal {
 namespace {
 
-char find_delimiter(std::string_view line) {
-  // A comma comes last, since it may be a decimal comma between the others.
-  for (const char candidate : {';', '\t', ','}) {
-    if (trim(line).find(candidate) != std::string_view::npos) return candidate;
-  }
-  return LineReader::blanks;
+std::optional<bool> stated_header(const TextOptions& options, const std::string& role) {
+  if (std::ranges::count(options.with_header, role) > 0) return true;
+  if (std::ranges::count(options.without_header, role) > 0) return false;
+  return std::nullopt;
+}
+
+/// Excel reads and writes a first line such as sep=;
+std::optional<char> take_stated_delimiter(TextStream& stream) {
+  const std::string_view text = stream.peek(0).text;
+  if (lower_case(text.substr(0, 4)) != "sep=" || text.find_first_of("\r\n") != 5) return {};
+  const char delimiter = text[4];
+  if (std::string_view(",;|\t ").find(delimiter) == std::string_view::npos) return {};
+  stream.skip(text.substr(5, 2) == "\r\n" ? 7 : 6);
+  return delimiter;
+}
+
+bool shows_decimal_commas(SampleRows rows) {
+  return std::ranges::any_of(rows, [](const SampleRow& row) {
+    return std::ranges::any_of(row.cells, [](const std::string& cell) {
+      return has_decimal_comma(cell) && !is_grouped(cell, ',');
+    });
+  });
 }
 
 }  // namespace
 
-Table::Table(Path path) : reader_(std::move(path)) {
-  if (!read_row()) return;
-  columns_ = reader_.field_count();
-  for (Index i = 0; i < columns_; ++i) first_row_waits_ |= parse_real(reader_.field(i)).has_value();
-  if (first_row_waits_) {
-    // Columns of bare numbers are often lined up with a mixture of tabs and spaces.
-    const bool has_comma = reader_.line().find(',') != std::string_view::npos;
-    if (delimiter_ == '\t') delimiter_ = has_comma ? ',' : LineReader::blanks;
-    reader_.split(delimiter_);
-    columns_ = reader_.field_count();
-    return;
+Table::Table(Path path, TableRole role, const TextOptions& options)
+    : stream_(std::move(path), options.observer),
+      role_(std::move(role)),
+      observer_(options.observer),
+      dialect_{.comments = options.comments == false ? Comments::read : Comments::skipped,
+               .decimal = options.decimal} {
+  const std::optional<char> stated = take_stated_delimiter(stream_);
+  const TextBlock head = read_head();
+  dialect_.delimiter = stated ? *stated : find_delimiter(head, dialect_, role_.least_columns == 1);
+  sample_ = sample_of(head, dialect_);
+  if (sample_.empty()) Row(this->path(), dialect_, head).next();  // which throws, if that is why
+
+  const std::optional<bool> has_header = stated_header(options, role_.name);
+  const Heading heading = find_heading(sample_, dialect_.delimiter, role_, has_header);
+  if (heading.titles > 0) {
+    observer_.note(this->path(), fmt::format("what stands above line {} is taken for a title",
+                                             sample_[heading.titles].line));
+    body_begin_ = sample_[heading.titles - 1].end;
+    sample_.erase(sample_.begin(), sample_.begin() + heading.titles);
   }
-  for (Index i = 0; i < columns_; ++i) header_.push_back(lower_case(reader_.field(i)));
+  if (heading.first == FirstRow::header) {
+    set_header(sample_.front());
+    body_begin_ = sample_.front().end;
+    sample_.erase(sample_.begin());
+  }
+  read_comments(sample_.empty() ? head.text : head.text.substr(0, sample_.front().begin));
+  set_columns();
+  if (!this->has_header()) {
+    if (heading.first == FirstRow::counting) ask_about_header();
+    is_doubtful_ = heading.first == FirstRow::words;
+  }
+  dialect_.has_decimal_commas = !options.decimal && shows_decimal_commas(sample_);
+  if (!options.comments && columns() > 1 && holds_words(sample_, 0)) {
+    dialect_.comments = Comments::doubted;
+  }
 }
 
-std::optional<Index> Table::find(std::initializer_list<std::string_view> names) const {
-  for (const std::string_view name : names) {
-    const auto fits = [&](std::string_view column) {
-      return name.ends_with('*') ? column.starts_with(name.substr(0, name.size() - 1))
-                                 : column == name;
-    };
-    const auto count = std::ranges::count_if(header_, fits);
-    if (count > 1) {
-      reader_.file().fail(fmt::format("{} columns are named '{}'; keep one", count, name));
+/// Enough rows to judge by, however wide they are and however many comments come first.
+TextBlock Table::read_head() {
+  for (Index bytes = 1 << 16;; bytes *= 4) {
+    const TextBlock head = stream_.peek(bytes);
+    Dialect lines = dialect_;
+    lines.delimiter = ',';
+    const Index rows = std::ssize(sample_of(head, lines));
+    if (stream_.is_all(head) || rows >= 30 || (rows >= 3 && bytes >= 1 << 22)) return head;
+    if (bytes >= most_line_bytes) {
+      if (rows > 0) return head;
+      fail_in(path(), fmt::format("its first {} MiB hold no row; check that this is a table",
+                                  most_line_bytes >> 20));
     }
+  }
+}
+
+/// The last of them may be the header, as in SNAP's files and those of numpy.savetxt.
+void Table::read_comments(std::string_view text) {
+  Index end = 0;
+  for (std::size_t at = 0; at < text.size() && comments_.size() < 1000;) {
+    const std::size_t next = text.find_first_of("\r\n", at) + 1;
+    const std::string_view line = trim(text.substr(at, next - 1 - at));
+    if (line.starts_with('#') || line.starts_with('%')) {
+      comments_.emplace_back(
+          trim(line.substr(std::min(line.find_first_not_of("#%"), line.size()))));
+      end = static_cast<Index>(next + (text.substr(next - 1, 2) == "\r\n" ? 1 : 0));
+    }
+    at = next;
+  }
+  if (has_header() || comments_.empty() || dialect_.comments == Comments::read) return;
+  const std::string last = comments_.back() + "\n";
+  for (const char delimiter : {dialect_.delimiter, Dialect::blanks, ','}) {
+    for (const SampleRow& row : sample_of({last}, {.delimiter = delimiter})) {
+      const auto known = std::ranges::count_if(row.cells, [&](auto& c) { return role_.knows(c); });
+      if (known < role_.least_columns) continue;
+      if (!sample_.empty() && row.size() != usual_size(sample_, true)) continue;
+      // Among blanks, one known word may be part of a sentence.
+      if (delimiter == Dialect::blanks && known < std::min<Index>(2, row.size())) continue;
+      header_ = row.cells;
+      body_begin_ = std::max(body_begin_, end);
+      return;
+    }
+  }
+}
+
+void Table::set_header(const SampleRow& row) {
+  header_ = row.cells;
+  if (lacks_first_name(row, sample().subspan(1))) header_.insert(header_.begin(), "");
+}
+
+/// Columns at the end that are empty throughout do not count.
+void Table::set_columns() {
+  const Index size = has_header() ? std::ssize(header_) : usual_size(sample_, true);
+  Index columns = std::ssize(header_);
+  while (columns > 0 && header_[columns - 1].empty()) --columns;
+  for (const SampleRow& row : sample_) {
+    if (row.filled <= size) columns = std::max(columns, row.filled);
+  }
+  dialect_.columns = columns;
+}
+
+std::string_view Table::name(Index column) const {
+  return column < std::ssize(header_) ? header_[column] : std::string_view();
+}
+
+std::string Table::describe(Index column) const {
+  return name(column).empty() ? fmt::format("column {}", column + 1) : quote(name(column));
+}
+
+std::optional<Index> Table::find(ColumnNames names) const {
+  for (const std::string_view known : names) {
+    const auto fits = [&](const std::string& cell) { return fits_name(cell, known); };
+    const auto count = std::ranges::count_if(header_, fits);
     if (count == 1) return std::ranges::find_if(header_, fits) - header_.begin();
+    if (count > 1 && !known.ends_with('*')) {
+      fail_in(path(), fmt::format("{} columns are named '{}'; keep one", count, known));
+    }
   }
   return std::nullopt;
 }
 
-bool Table::next() {
-  if (std::exchange(first_row_waits_, false)) return true;
-  if (!read_row()) return false;
-  if (reader_.field_count() > columns_) {
-    reader_.fail(fmt::format("it has {} fields where the first row has {}; give all rows the same",
-                             reader_.field_count(), columns_));
+std::optional<Index> Table::find_chosen(std::string_view choice) const {
+  if (std::ranges::count(header_, choice) == 1) {
+    return std::ranges::find(header_, choice) - header_.begin();
   }
-  return true;
+  const std::string lowered = lower_case(choice);
+  if (const auto column = find(std::array<std::string_view, 1>{lowered})) return column;
+  const Index number = parse_integer(choice).value_or(0);
+  return number >= 1 && number <= columns() ? std::optional(number - 1) : std::nullopt;
 }
 
-bool Table::read_row() {
-  while (reader_.next_content()) {
-    if (columns_ == 0) delimiter_ = find_delimiter(reader_.line());
-    reader_.split(delimiter_);
-    if (reader_.field_count() > 0) return true;
+Index Table::chosen(std::string_view choice, std::string_view option) const {
+  if (const auto column = find_chosen(choice)) return *column;
+  std::string names;
+  for (Index i = 0; i < std::min<Index>(std::ssize(header_), 12); ++i) {
+    names += quote(header_[i]) + ", ";
   }
-  return false;
+  fail_in(path(), fmt::format("it has no column {}; give {} {}{}a number from 1 to {}",
+                              quote(choice), option, names, names.empty() ? "" : "or ", columns()));
+}
+
+void Table::take_first_row_as_header() {
+  observer_.note(path(), fmt::format("line {} is taken for a header", sample_.front().line));
+  set_header(sample_.front());
+  body_begin_ = sample_.front().end;
+  sample_.erase(sample_.begin());
+  is_doubtful_ = false;
+}
+
+void Table::ask_about_header() const {
+  fail_at(path(), sample_.front().line,
+          fmt::format("this may be a header or a row; add --header {0} or --no-header {0}",
+                      role_.name));
+}
+
+void Table::each_block(const std::function<Commit(Row&)>& parse) {
+  stream_.skip(std::exchange(body_begin_, 0));
+  each_block_of_rows(stream_, dialect_, parse);
 }
 
 }  // namespace vicinal

@@ -1,41 +1,75 @@
 #pragma once
 
-#include <initializer_list>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
-#include "vicinal/io/line_reader.hpp"
+#include "vicinal/io/heading.hpp"
 
 namespace vicinal {
 
-/// Delimited text, row by row. The first row settles the delimiter (comma, semicolon, tab or
-/// spaces), and is the header if it holds no number.
+/// What the user says, where a table leaves a doubt.
+struct TextOptions {
+  std::vector<std::string> with_header = {};  ///< the names of roles
+  std::vector<std::string> without_header = {};
+  std::optional<Decimal> decimal = {};
+  std::optional<bool> comments = {};  ///< whether lines that start with # or % are such
+  ReadObserver observer = {};
+};
+
+using ColumnNames = std::span<const std::string_view>;
+
+/// Delimited text as people save it. Its first rows settle its delimiter, titles and header.
 class Table {
  public:
-  explicit Table(Path path);
+  Table(Path path, TableRole role, const TextOptions& options = {});
 
+  const Path& path() const { return stream_.path(); }
+  /// 0 for an empty file.
+  Index columns() const { return dialect_.columns; }
   bool has_header() const { return !header_.empty(); }
-  Index columns() const { return columns_; }
-  /// Whether the header has an empty cell there, as pandas gives its index.
-  bool is_unnamed(Index column) const { return has_header() && header_.at(column).empty(); }
-  /// The column that the header gives the first of these lower-case names. One that ends in *
-  /// stands for any that starts so.
-  std::optional<Index> find(std::initializer_list<std::string_view> names) const;
+  /// Empty without a header, and where that has an empty cell, as pandas gives its index.
+  std::string_view name(Index column) const;
+  /// "'weight'" or "column 3", for messages.
+  std::string describe(Index column) const;
+  /// The first rows under the header.
+  SampleRows sample() const { return sample_; }
+  /// Those above the first row, without their marks.
+  const std::vector<std::string>& comments() const { return comments_; }
 
-  /// Moves to the next row; false after the last.
-  bool next();
-  /// The current row's fields, and errors that name its line.
-  const LineReader& row() const { return reader_; }
+  /// The column of the first of these `TableRole::known` names that the header has.
+  std::optional<Index> find(ColumnNames names) const;
+  /// The column that a user gave by its name, or by its number from 1.
+  std::optional<Index> find_chosen(std::string_view choice) const;
+  /// The same, or an error that names the option.
+  Index chosen(std::string_view choice, std::string_view option) const;
+
+  /// Whether the first row is of words like the others, and still may be a header.
+  bool first_row_is_doubtful() const { return is_doubtful_; }
+  /// For a reader that has found it to be one, before reading the rows.
+  void take_first_row_as_header();
+  [[noreturn]] void ask_about_header() const;
+
+  /// Goes through the rows, once: see `TextStream::each_block`.
+  void each_block(const std::function<Commit(Row&)>& parse);
+  double share_done() const { return stream_.share_done(); }
 
  private:
-  bool read_row();
+  TextBlock read_head();
+  void read_comments(std::string_view text);
+  void set_header(const SampleRow& row);
+  void set_columns();
 
-  LineReader reader_;
-  char delimiter_ = 0;
+  TextStream stream_;
+  TableRole role_;
+  ReadObserver observer_;
+  Dialect dialect_;
   std::vector<std::string> header_;
-  Index columns_ = 0;
-  bool first_row_waits_ = false;
+  std::vector<std::string> comments_;
+  std::vector<SampleRow> sample_;
+  Index body_begin_ = 0;  ///< in bytes
+  bool is_doubtful_ = false;
 };
 
 }  // namespace vicinal

@@ -1,5 +1,6 @@
 #include "vicinal/io/text.hpp"
 
+#include <bit>
 #include <charconv>
 #include <cmath>
 
@@ -19,8 +20,13 @@ std::optional<Number> parse(std::string_view text) {
 
 std::string_view trim(std::string_view text) {
   const auto blank = [](char c) { return c == ' ' || c == '\t'; };
-  while (!text.empty() && blank(text.front())) text.remove_prefix(1);
-  while (!text.empty() && blank(text.back())) text.remove_suffix(1);
+  constexpr std::string_view no_break = "\xc2\xa0";
+  while (!text.empty() && (blank(text.front()) || text.starts_with(no_break))) {
+    text.remove_prefix(blank(text.front()) ? 1 : 2);
+  }
+  while (!text.empty() && (blank(text.back()) || text.ends_with(no_break))) {
+    text.remove_suffix(blank(text.back()) ? 1 : 2);
+  }
   return text;
 }
 
@@ -34,14 +40,32 @@ std::string lower_case(std::string_view text) {
 
 std::string quote(std::string_view text) {
   constexpr std::size_t longest = 40;
+  const bool is_text = is_utf8(text);
   std::string quoted = "'";
   for (const char c : text) {
     const auto byte = static_cast<unsigned char>(c);
     const bool inside_character = (byte & 0xc0) == 0x80 && quoted.size() < longest + 4;
     if (quoted.size() > longest && !inside_character) return quoted + "...'";
-    quoted += byte < 0x20 || byte == 0x7f ? '?' : c;
+    quoted += byte < 0x20 || byte == 0x7f || (byte > 0x7f && !is_text) ? '?' : c;
   }
   return quoted + "'";
+}
+
+bool is_utf8(std::string_view text) {
+  for (std::size_t i = 0; i < text.size();) {
+    const auto first = static_cast<unsigned char>(text[i++]);
+    const int length = std::countl_one(first);
+    if (length == 0) continue;
+    if (length == 1 || length > 4) return false;
+    char32_t code = first & (0x7f >> length);
+    for (int more = 1; more < length; ++more) {
+      if (i == text.size() || (text[i] & 0xc0) != 0x80) return false;
+      code = code << 6 | (text[i++] & 0x3f);
+    }
+    const char32_t least = length == 2 ? 0x80 : length == 3 ? 0x800 : 0x10000;
+    if (code < least || code > 0x10ffff || (code >= 0xd800 && code < 0xe000)) return false;
+  }
+  return true;
 }
 
 std::optional<double> parse_real(std::string_view text) {

@@ -9,7 +9,7 @@
 
 namespace vicinal {
 
-/// Without spaces and tabs at either end.
+/// Without spaces, tabs and no-break spaces at either end.
 std::string_view trim(std::string_view text);
 
 /// Lowers ASCII letters only.
@@ -17,6 +17,8 @@ std::string lower_case(std::string_view text);
 
 /// In quotes, shortened, and without control characters: fit for a one-line message.
 std::string quote(std::string_view text);
+
+bool is_utf8(std::string_view text);
 
 /// Any number, "nan" and "inf" included.
 std::optional<double> parse_real(std::string_view text);

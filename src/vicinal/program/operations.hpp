@@ -88,9 +88,13 @@ Value tally(Measure measure, Value scores, const Targets& targets, Value units);
 
 /// Adds one to an int64. Given a LossScale's floats, only if all the gradients are finite.
 void increment(Value counter, Value loss_scale = {}, const std::vector<Value>& gradients = {});
+struct AdamMoments {
+  Tensor mean;
+  Tensor variance;
+};
 /// Its moments are allocated here, as zeros.
-void adam_update(Value parameter, Value gradient, Value step, const AdamOptions& options,
-                 Value loss_scale = {});
+AdamMoments adam_update(Value parameter, Value gradient, Value step, const AdamOptions& options,
+                        Value loss_scale = {});
 /// average = kept * average + added * value.
 void blend(Value average, Value value, float kept, float added);
 

@@ -172,17 +172,18 @@ void increment(Value counter, Value loss_scale, const std::vector<Value>& gradie
   graph.add(std::move(node), {});
 }
 
-void adam_update(Value parameter, Value gradient, Value step, const AdamOptions& options,
-                 Value loss_scale) {
+AdamMoments adam_update(Value parameter, Value gradient, Value step, const AdamOptions& options,
+                        Value loss_scale) {
   require_input("adam", parameter);
   require_shape("adam", "parameter", parameter, {parameter.rows(), parameter.columns()});
   require_shape("adam", "gradient", gradient, parameter.shape());
   require_shape("adam", "step", step, {1}, DType::int64);
   OpGraph& graph = parameter.graph();
   Context& context = graph.context();
-  const auto moment = [&] { return graph.input(context.zeros(DType::float32, parameter.shape())); };
+  AdamMoments moments{context.zeros(DType::float32, parameter.shape()),
+                      context.zeros(DType::float32, parameter.shape())};
   Node node{{.name = "adam", .cost = elementwise_cost(parameter, 12, 7), .has_effect = true},
-            {step, gradient, parameter, moment(), moment()}};
+            {step, gradient, parameter, graph.input(moments.mean), graph.input(moments.variance)}};
   if (loss_scale) {
     require_loss_scale("adam", loss_scale);
     node.inputs.push_back(loss_scale);
@@ -198,6 +199,7 @@ void adam_update(Value parameter, Value gradient, Value step, const AdamOptions&
     return [&context, update] { run(context, update); };
   };
   graph.add(std::move(node), {});
+  return moments;
 }
 
 void blend(Value average, Value value, float kept, float added) {

@@ -1,0 +1,78 @@
+#include "cli/epochs.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "cli/progress.hpp"
+#include "cli/signals.hpp"
+
+namespace vicinal::cli {
+namespace {
+
+/// Gives the number of epochs that have run.
+Index resume(Trainer& trainer, const RunContext& context) {
+  const SavedRun* saved = context.folder != nullptr ? context.folder->saved() : nullptr;
+  const Index done = saved != nullptr ? std::ssize(saved->state.history) : 0;
+  trainer.propagation().communicator->require_same("the run to resume", std::to_string(done));
+  if (saved == nullptr) return 0;
+  const Path path = context.folder->run_path();
+  require_same_run(path, saved->settings, context.run.settings);
+  try {
+    trainer.restore(saved->state);
+  } catch (const InputError& error) {
+    fail_in(path, error.what());
+  }
+  return done;
+}
+
+/// None if it has diverged, so that the last sound checkpoint stays.
+std::optional<SavedRun> run_now(const Trainer& trainer, SavedRun run) {
+  run.state = trainer.state();
+  return is_finite(run.state) ? std::optional(std::move(run)) : std::nullopt;
+}
+
+}  // namespace
+
+Outcome run_epochs(Trainer& trainer, const RunContext& context) {
+  Communicator& communicator = *trainer.propagation().communicator;
+  const SharedOptions& options = context.session.options();
+  const bool is_first = communicator.rank() == 0;
+  Progress progress(resume(trainer, context), context.run.epochs, trainer.metric());
+  const bool takes_signals = context.folder != nullptr && options.owns_process;
+  if (takes_signals) defer_signals();
+
+  Outcome outcome{};
+  const auto after = [&](const Epoch& epoch) {
+    if (is_first && !options.quiet) progress.show(epoch);
+    if (is_first && context.on_epoch) outcome.thrown = attempt([&] { context.on_epoch(epoch); });
+    // A signal may reach only some of the processes.
+    const char* signal = takes_signals ? deferred_signal() : nullptr;
+    const bool stops = communicator.max(outcome.thrown || signal != nullptr ? 1 : 0) > 0;
+    if (stops && !trainer.is_done()) {
+      trainer.stop();
+      outcome.failure = fmt::format("{} stopped the run after epoch {}; add --resume to go on",
+                                    signal != nullptr ? signal : "a signal", epoch.number);
+    }
+    if (!is_first || context.folder == nullptr) return;
+    if (stops || trainer.is_done()) {
+      outcome.run = run_now(trainer, context.run);
+    } else if (context.folder->is_due(epoch.number)) {
+      if (const auto run = run_now(trainer, context.run)) {
+        context.folder->write_checkpoint(*run, context.model, trainer.metric());
+      }
+    }
+  };
+  try {
+    outcome.result = trainer.train(after);
+  } catch (const Diverged& error) {
+    if (error.so_far() == nullptr) {
+      throw Error(
+          fmt::format("{} (no epoch was sound, so there is no model to keep)", error.what()));
+    }
+    return {.result = *error.so_far(), .failure = error.what()};
+  }
+  return outcome;
+}
+
+}  // namespace vicinal::cli

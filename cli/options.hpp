@@ -1,0 +1,153 @@
+// The groups of options that commands share. They are inline since CLI11 is slow to compile.
+#pragma once
+
+#include <limits>
+#include <optional>
+
+#include <CLI/CLI.hpp>
+#include <fmt/format.h>
+
+#include "cli/commands.hpp"
+#include "vicinal/io/text.hpp"
+
+namespace vicinal::cli {
+
+inline CLI::Validator whole_number(Index least, Index most = std::numeric_limits<NodeId>::max()) {
+  const auto check = [=](std::string& text) -> std::string {
+    const auto number = parse_integer(text);
+    if (!number || *number < least || *number > most) {
+      return fmt::format("{} is not a whole number from {} to {}", quote(text), least, most);
+    }
+    text = std::to_string(*number);  // or 010 would be read as octal
+    return {};
+  };
+  return {check, ""};
+}
+
+inline CLI::Validator any_seed() {
+  return whole_number(0, std::numeric_limits<Index>::max());
+}
+
+/// An option that leaves its setting alone unless it is given.
+template <class T>
+CLI::Option* add_optional(CLI::App& parser, const char* name, std::optional<T>& setting,
+                          const char* description) {
+  return parser.add_option_function<T>(
+      name, [&setting](const T& value) { setting = value; }, description);
+}
+
+/// An option that names a value of an enumeration.
+template <class Setting, class Parse>
+CLI::Option* add_choice(CLI::App& parser, const char* name, Setting& setting, Parse parse,
+                        const char* description) {
+  return parser.add_option_function<std::string>(
+      name, [&setting, parse](const std::string& text) { setting = parse(text); }, description);
+}
+
+inline void add_model_options(CLI::App& parser, ModelRequest& model) {
+  const char* group = "Model (each kind has its own defaults)";
+  const auto count = [&](const char* name, std::optional<Index>& setting,
+                         const CLI::Validator& range, const char* description) {
+    add_optional(parser, name, setting, description)->transform(range)->group(group);
+  };
+  add_choice(parser, "--model", model.kind, parse_model_kind,
+             "gcn, sage, gin, sgc, tag, gat, gatv2, agnn or appnp")
+      ->default_str("gcn")
+      ->group(group);
+  count("--layers", model.layers, whole_number(1, most_layers), "Depth");
+  count("--hidden", model.hidden, whole_number(1), "Width between layers, of each head");
+  count("--heads", model.heads, whole_number(1), "gat, gatv2: heads of each layer but the last");
+  count("--hops", model.hops, whole_number(1, most_layers),
+        "sgc, tag, agnn, appnp: steps along the edges");
+  add_optional(parser, "--epsilon", model.epsilon, "gin: a node's own row counts 1 + this")
+      ->group(group);
+  add_optional(parser, "--alpha", model.alpha, "appnp: share of each hop that returns to the start")
+      ->group(group);
+  add_choice(parser, "--aggregator", model.aggregator, parse_aggregator,
+             "sage: mean, sum, max or min")
+      ->group(group);
+  parser.add_flag("--residual", model.residual, "Middle layers add their input")->group(group);
+  add_choice(parser, "--norm", model.norm, parse_norm, "Between layers: none, layer or batch")
+      ->group(group);
+  add_optional(parser, "--dropout", model.dropout, "Share dropped before each layer")->group(group);
+}
+
+inline void add_partition_options(CLI::App& parser, SharedOptions& shared) {
+  const char* group = "Ranks";
+  parser
+      .add_option("--ranks", shared.ranks, "Threads to spread the graph over; mpirun sets its own")
+      ->transform(whole_number(1, 1 << 16))
+      ->default_str("1")
+      ->group(group);
+  parser
+      .add_option("--partition", shared.partition,
+                  "communities, ranges, or a file of each node's rank")
+      ->group(group);
+}
+
+inline void add_rank_options(CLI::App& parser, SharedOptions& shared) {
+  add_partition_options(parser, shared);
+  const auto option = [&](const char* name, auto& value, const char* description) {
+    return parser.add_option(name, value, description)->group("Ranks");
+  };
+  option("--exchange", shared.exchange, "auto, direct, pipelined or bulk");
+  option("--transport", shared.transport, "auto, threads, mpi, nccl, nvshmem or nvshmem-get");
+  option("--timeout", shared.timeout, "Seconds that a rank may keep the others waiting")
+      ->transform(whole_number(1));
+  option("--gpu-memory", shared.gpu_memory, "The most that a rank may hold, such as 20GB")
+      ->transform(CLI::AsSizeValue(true))
+      ->default_str("");
+
+  const auto knob = [&](const char* name, auto& value, Index least, Index most,
+                        const char* description) {
+    parser.add_option(name, value, description)
+        ->transform(whole_number(least, most))
+        ->default_str("")
+        ->group("Tuning");
+  };
+  parser.add_flag("--tune", shared.tune, "Choose by timed trials, or as they chose before")
+      ->group("Tuning");
+  parser.add_option("--tuning-file", shared.tuning_file, "Where --tune keeps its choices")
+      ->group("Tuning");
+  knob("--chunk", shared.chunk, 1, Chunk::longest, "The most edges in a unit of work");
+  knob("--warps", shared.warps, 1, 32, "Warps to a block");
+  knob("--pieces", shared.pieces, 1, Tuning::most_pieces, "Pipelined: pieces of the halo");
+  knob("--distance", shared.distance, 0, Chunk::longest,
+       "Direct: local edges summed during a fetch");
+  parser
+      .add_option("--granularity", shared.granularity,
+                  "Direct: a thread, warp or block fetches a row")
+      ->group("Tuning");
+}
+
+inline void add_precision(CLI::App& parser, SharedOptions& shared) {
+  add_choice(parser, "--precision", shared.precision, parse_precision,
+             "fp32, tf32, bf16 or fp16; sums stay fp32")
+      ->default_str("fp32")
+      ->group("Shared options");
+}
+
+inline void add_task(CLI::App& parser, SharedOptions& shared) {
+  const auto parse = [](const std::string& name) {
+    return name == "auto" ? std::nullopt : std::optional(parse_task(name));
+  };
+  add_choice(parser, "--task", shared.task, parse, "auto, class, multilabel or regression")
+      ->default_str("auto");
+}
+
+inline void add_read_options(CLI::App& parser, SharedOptions& shared) {
+  const char* group = "Files";
+  for (const ReadOption& option : read_options()) {
+    const auto set = [&](const std::string& value) { option.set(shared.files, value); };
+    parser.add_option_function<std::string>(std::string("--") + option.name, set, option.help)
+        ->group(group);
+  }
+  parser.add_flag("--mgg-weights", shared.files.mgg_weights, "Read the weights of MGG's binaries")
+      ->group(group);
+}
+
+inline void add_overwrite(CLI::App& parser, bool& overwrite) {
+  parser.add_flag("--overwrite", overwrite, "Replace what an earlier run wrote there");
+}
+
+}  // namespace vicinal::cli

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "cli/commands.hpp"
+#include "vicinal/core/stopwatch.hpp"
+#include "vicinal/gnn/resume.hpp"
+
+namespace vicinal::cli {
+
+/// The folder that `train` writes. Every process reads it, and the one that speaks writes it.
+class RunFolder {
+ public:
+  /// Refuses, before any work, an --out whose files would be lost.
+  static void check(const TrainCommand& command);
+
+  RunFolder(const TrainCommand& command, const Session& session);
+
+  Path model_path() const { return folder_ / model_file; }
+  Path run_path() const;
+  /// What --resume found, or null.
+  const SavedRun* saved() const { return saved_ ? &*saved_ : nullptr; }
+
+  bool is_due(Index epoch) const;
+  /// The run, and the best model so far with its metrics. A failure is only a warning, since room
+  /// may be made before the end; the last checkpoint stays.
+  void write_checkpoint(const SavedRun& run, Checkpoint model, Metric metric);
+  /// Throws if any of it cannot be written, after writing what can.
+  void write_last(const std::optional<SavedRun>& run, const Checkpoint& model,
+                  const TrainResult& result) const;
+
+ private:
+  using Writer = std::pair<const char*, std::function<void(OutputFile&)>>;
+
+  /// Gives the first error.
+  std::exception_ptr write(const std::vector<Writer>& writers) const;
+
+  const Session& session_;
+  Path folder_;
+  Index every_;
+  std::optional<WriteLock> lock_;
+  std::optional<SavedRun> saved_;
+  Stopwatch since_written_;
+  double writing_seconds_ = 0;
+  bool has_warned_ = false;
+};
+
+/// Whether a run can go on from there.
+bool is_finite(const TrainState& state);
+
+/// What the folder holds beside the model, for reports.
+std::string other_files();
+
+}  // namespace vicinal::cli

@@ -1,0 +1,12 @@
+#pragma once
+
+namespace vicinal::cli {
+
+/// From now on SIGINT and SIGTERM only ask the run to stop. A second one ends the process, unless
+/// it follows at once, as when a launcher passes on what the terminal sent.
+void defer_signals();
+
+/// "SIGINT" or "SIGTERM", or null.
+const char* deferred_signal();
+
+}  // namespace vicinal::cli

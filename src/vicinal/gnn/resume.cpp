@@ -1,0 +1,209 @@
+#include "vicinal/gnn/resume.hpp"
+
+#include <array>
+#include <atomic>
+#include <bit>
+#include <cmath>
+#include <utility>
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include "vicinal/io/safetensors.hpp"
+#include "vicinal/io/text.hpp"
+
+namespace vicinal {
+namespace {
+
+using nlohmann::json;
+
+constexpr const char* version_key = "vicinal_run_format";
+constexpr const char* version = "1";
+
+constexpr std::array<std::pair<std::string_view, Weights TrainState::*>, 5> groups{
+    {{"weights/", &TrainState::weights},
+     {"means/", &TrainState::means},
+     {"variances/", &TrainState::variances},
+     {"best/", &TrainState::best},
+     {"waiting/", &TrainState::waiting}}};
+
+/// A sum over the nodes, so that it is the same however they are shared out, and over what is not
+/// zero, so that it is the same sparse or dense. Saved runs hold it: it must never change.
+std::string fingerprint(const GraphShare& share, const auto& add_row) {
+  std::atomic<std::uint64_t> total = 0;
+  parallel_blocks(share.nodes(), 256, [&](Index begin, Index end) {
+    std::uint64_t sum = 0;
+    for (Index row = begin; row < end; ++row) {
+      const Index node = share.id_of(row);
+      add_row(node, [&, key = RandomKey(node)](Index column, float value) {
+        if (value == 0 || std::isnan(value)) return;
+        sum += key[column << 32 | std::bit_cast<std::uint32_t>(value)].bits();
+      });
+    }
+    total += sum;
+  });
+  return fmt::format("{:016x}", share.communicator().sum(total.load()));
+}
+
+std::string fingerprint_of(const GraphShare& share, const Csr& matrix) {
+  return fingerprint(share, [rows = view_of(matrix)](Index node, const auto& add) {
+    for (Index e = rows.offsets[node]; e < rows.offsets[node + 1]; ++e) {
+      add(rows.indices[e], rows.value(e));
+    }
+  });
+}
+
+template <class T>
+std::string fingerprint_of(const GraphShare& share, const Tensor& tensor) {
+  const Index width = tensor.rank() == 1 ? 1 : tensor.columns();
+  return fingerprint(share, [&, all = tensor.data<T>()](Index node, const auto& add) {
+    for (Index c = 0; c < width; ++c) add(c, static_cast<float>(all[node * width + c]));
+  });
+}
+
+json row_of(const Epoch& epoch) {
+  // JSON has no NaN, which a metric may be.
+  const auto cell = [](std::optional<double> value) {
+    return !value ? json() : std::isfinite(*value) ? json(*value) : json(fmt::to_string(*value));
+  };
+  return {epoch.loss,
+          cell(epoch.quality.train),
+          cell(epoch.quality.valid),
+          cell(epoch.quality.test),
+          static_cast<float>(epoch.train_ms),
+          static_cast<float>(epoch.evaluate_ms)};
+}
+
+Epoch epoch_of(Index number, const json& row) {
+  const auto cell = [&](std::size_t i) -> std::optional<double> {
+    if (row.at(i).is_null()) return std::nullopt;
+    return row[i].is_string() ? parse_real(row[i].get<std::string>()) : row[i].get<double>();
+  };
+  return {number,
+          row.at(0).get<float>(),
+          {cell(1), cell(2), cell(3)},
+          row.at(4).get<double>(),
+          row.at(5).get<double>()};
+}
+
+SavedRun run_of(const NamedTensors& contents) {
+  const json facts = json::parse(contents.metadata.at("run"));
+  const auto count = [&](const char* key) {
+    if (!facts.at(key).is_number_unsigned()) throw std::out_of_range(key);
+    return facts[key].get<Index>();
+  };
+  const auto scale = facts.at("loss_scale").get<std::array<float, 4>>();
+  SavedRun run{facts.at("settings").get<RunSettings>(),
+               count("epochs"),
+               count("patience"),
+               {.draws = count("draws"),
+                .steps = count("steps"),
+                .loss_scale = std::bit_cast<LossScale>(scale),
+                .best_epoch = count("best_epoch"),
+                .waiting_epoch = count("waiting_epoch")}};
+  for (const json& row : json::parse(contents.metadata.at("history"))) {
+    run.state.history.push_back(epoch_of(std::ssize(run.state.history) + 1, row));
+  }
+  for (const auto& [name, tensor] : contents.tensors) {
+    for (const auto& [prefix, group] : groups) {
+      if (name.starts_with(prefix)) (run.state.*group)[name.substr(prefix.size())] = tensor;
+    }
+  }
+  return run;
+}
+
+}  // namespace
+
+RunSettings settings_of(const TrainOptions& options, const Preparation& preparation,
+                        const Dataset& data, const GraphShare& share) {
+  const Architecture& model = options.model;
+  RunSettings settings;
+  const auto set = [&](const char* name, const auto& value) {
+    settings[name] = fmt::to_string(value);
+  };
+  set("--model", name_of(model.kind));
+  set("--layers", options.layers);
+  set("--hidden", options.hidden);
+  set("--heads", model.heads);
+  set("--hops", model.hops);
+  set("--epsilon", model.epsilon);
+  set("--alpha", model.alpha);
+  set("--aggregator", name_of(model.aggregator));
+  set("--residual", model.residual);
+  set("--norm", name_of(model.norm));
+  set("--dropout", options.dropout);
+  set("--attention-dropout", options.attention_dropout);
+  set("--rate", options.adam.rate);
+  set("--weight-decay", options.adam.weight_decay);
+  set("--seed", options.seed);
+  set("--precision", name_of(options.precision));
+  set("--task", name_of(data.task));
+  set("--metric", name_of(options.metric.value_or(usual_metric(data.task))));
+  set("--normalize-features", preparation.normalize_features);
+
+  set("edges", fingerprint_of(share, data.graph.incoming()));
+  set("labels", data.task == Task::classes ? fingerprint_of<std::int32_t>(share, data.labels)
+                                           : fingerprint_of<float>(share, data.labels));
+  set("parts of the split", fingerprint_of<Part>(share, data.split));
+  if (const Features& features = features_of(data); features.is_sparse()) {
+    set("features", fingerprint_of(share, features.sparse()));
+  } else if (!features.dense().device().is_gpu()) {
+    set("features", fingerprint_of<float>(share, features.dense()));
+  }
+  return settings;
+}
+
+void write_run(OutputFile& file, const SavedRun& run) {
+  const TrainState& state = run.state;
+  json history = json::array();
+  for (const Epoch& epoch : state.history) history.push_back(row_of(epoch));
+  const json facts{{"settings", run.settings},
+                   {"epochs", run.epochs},
+                   {"patience", run.patience},
+                   {"draws", state.draws},
+                   {"steps", state.steps},
+                   {"loss_scale", std::bit_cast<std::array<float, 4>>(state.loss_scale)},
+                   {"best_epoch", state.best_epoch},
+                   {"waiting_epoch", state.waiting_epoch}};
+  NamedTensors contents{
+      .metadata = {{version_key, version}, {"run", facts.dump()}, {"history", history.dump()}}};
+  for (const auto& [prefix, group] : groups) {
+    for (const auto& [name, tensor] : state.*group)
+      contents.tensors[std::string(prefix) + name] = tensor;
+  }
+  write_safetensors(file, contents);
+}
+
+SavedRun read_run(const Path& path) {
+  const NamedTensors contents = read_safetensors(path);
+  try {
+    if (const std::string& found = contents.metadata.at(version_key); found != version) {
+      fail_in(path,
+              fmt::format("its format is {}, which this release does not know; upgrade Vicinal",
+                          quote(found)));
+    }
+    return run_of(contents);
+  } catch (const std::out_of_range&) {  // NOLINT(bugprone-empty-catch): fails below
+  } catch (const json::exception&) {    // NOLINT(bugprone-empty-catch)
+  }
+  fail_in(path, "it is damaged, or is no saved run; start again with --overwrite");
+}
+
+void require_same_run(const Path& path, const RunSettings& saved, const RunSettings& asked) {
+  const auto check = [&](const std::string& name, const std::string& value) {
+    const auto now = asked.find(name);
+    if (now == asked.end() || now->second == value) return;
+    std::string how = fmt::format("on other {}", name);
+    if (name.starts_with("--"))
+      how = fmt::format("with {} {}, not {}", name, quote(value), quote(now->second));
+    if (value == "true" || value == "false") how = (value == "true" ? "with " : "without ") + name;
+    fail_in(path, fmt::format("this run was started {}; resume it as it was, or start again with "
+                              "--overwrite",
+                              how));
+  };
+  // The kind comes first, since the others follow from its recipe.
+  if (saved.contains("--model")) check("--model", saved.at("--model"));
+  for (const auto& [name, value] : saved) check(name, value);
+}
+
+}  // namespace vicinal

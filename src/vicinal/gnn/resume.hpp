@@ -1,0 +1,33 @@
+// A run between two epochs as a safetensors file: see docs/data.md.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "vicinal/gnn/checkpoint.hpp"
+#include "vicinal/gnn/trainer.hpp"
+
+namespace vicinal {
+
+/// What decides a run's course, by the names of its options. The rank count and device do not.
+using RunSettings = std::map<std::string, std::string>;
+
+/// `share` is this rank's of `data`. All ranks call it together, and each reads only its own rows.
+RunSettings settings_of(const TrainOptions& options, const Preparation& preparation,
+                        const Dataset& data, const GraphShare& share);
+
+struct SavedRun {
+  RunSettings settings;
+  Index epochs = 0;  ///< that it is to run
+  Index patience = 0;
+  TrainState state = {};
+};
+
+/// Writes and commits the file.
+void write_run(OutputFile& file, const SavedRun& run);
+SavedRun read_run(const Path& path);
+
+/// Throws an InputError that names the first setting that differs.
+void require_same_run(const Path& path, const RunSettings& saved, const RunSettings& asked);
+
+}  // namespace vicinal

@@ -1,0 +1,171 @@
+#include "vicinal/graph/formats/edge_array.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <mutex>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "vicinal/core/parallel.hpp"
+#include "vicinal/graph/formats/ids.hpp"
+
+namespace vicinal {
+namespace {
+
+/// The sources or the targets.
+struct Ends {
+  const NpyFile* file;
+  Index first = 0;
+  Index stride = 1;
+  const char* name;
+  std::shared_ptr<const StringList> strings = {};  ///< of the whole file, where ids are names
+
+  Index position(Index edge) const { return first + edge * stride; }
+};
+
+bool lies_in_two_rows(const NpyFile& file, std::optional<EdgeArray> stated) {
+  const Shape& shape = file.shape();
+  if (shape.size() != 2 || (shape[0] != 2 && shape[1] != 2)) {
+    file.fail(fmt::format("its shape is {}; save edges as 2 by E or E by 2", to_string(shape)));
+  }
+  if (shape[0] != shape[1]) return shape[0] == 2;
+  if (stated) return stated == EdgeArray::two_rows;
+  if (const StringList ids = file.strings(); ids[1] == ids[2]) return true;
+  file.fail(
+      "a 2 by 2 array can be read two ways; add --edge-array 2xE if its first row holds the "
+      "sources, or --edge-array Ex2 if that is an edge");
+}
+
+class ArrayReader {
+ public:
+  ArrayReader(const EdgeArrays& arrays, const ReadOptions& options)
+      : arrays_(arrays),
+        options_(options),
+        count_(arrays.ends.size() / (arrays.targets ? 1 : 2)),
+        sources_{.file = &arrays.ends, .name = "source"},
+        targets_{.file = arrays.targets ? &*arrays.targets : &arrays.ends, .name = "target"} {
+    if (!arrays.targets) {
+      const bool in_rows = lies_in_two_rows(arrays.ends, options.edge_array);
+      targets_.first = in_rows ? count_ : 1;
+      sources_.stride = targets_.stride = in_rows ? 1 : 2;
+    }
+    for (const auto* array : {&arrays.targets, &arrays.weights}) {
+      if (!*array || (*array)->size() == count_) continue;
+      (*array)->fail(fmt::format("it has {} values for {} edges; give each edge one",
+                                 (*array)->size(), count_));
+    }
+  }
+
+  Graph read(Nodes& nodes) {
+    const bool is_text = sources_.file->holds_strings() || targets_.file->holds_strings();
+    if (!nodes.count) count_nodes(nodes, is_text);
+    // Beside a list of names, numbers are places in it.
+    const bool by_name = is_text || (nodes.names && nodes.order != Nodes::Order::listed);
+    if (by_name) read_strings();
+    const Nodes known = by_name ? nodes : Nodes{nodes.count, nodes.first};
+
+    Entries edges{nodes.count.value_or(0), nodes.count.value_or(0)};
+    edges.gather(count_, [&](Index begin, Index end, EntryBuffer& buffer) {
+      for (Index e = begin; e < end; ++e) {
+        const NodeId source = node_at(known, sources_, e);
+        buffer.add(source, node_at(known, targets_, e));
+        if (arrays_.weights) buffer.values.push_back(weight_at(*arrays_.weights, e));
+      }
+    });
+    return {std::move(edges), options_.direction};
+  }
+
+ private:
+  void count_nodes(Nodes& nodes, bool is_text) {
+    if (!is_text && options_.ids != Ids::names) {
+      const Index highest = highest_id();
+      if (options_.ids || !are_scattered(highest, count_)) {
+        nodes.count =
+            std::clamp<Index>(std::min(highest, most_nodes) + 1 - nodes.first, 0, most_nodes);
+        return;
+      }
+    }
+    read_strings();
+    NameIndex names;
+    for (Index e = 0; e < count_; ++e) {
+      for (const Ends* ends : {&sources_, &targets_}) {
+        const std::string_view name = (*ends->strings)[ends->position(e)];
+        if (!name.empty()) names.add(name);
+      }
+    }
+    nodes = nodes_called(std::move(names), Nodes::Order::made_up);
+  }
+
+  Index highest_id() const {
+    Index highest = -1;
+    std::mutex raising;
+    for (const Ends* ends : {&sources_, &targets_}) {
+      parallel_attempts(count_, 1 << 17, [&](Index begin, Index end) {
+        Index most = -1;
+        for (Index e = begin; e < end; ++e) {
+          const Index position = ends->position(e);
+          most = std::max(most, ends->file->real(position) >= most_nodes
+                                    ? most_nodes
+                                    : ends->file->whole(position));
+        }
+        const std::scoped_lock lock(raising);
+        highest = std::max(highest, most);
+      });
+    }
+    return highest;
+  }
+
+  void read_strings() {
+    if (sources_.strings) return;
+    sources_.strings = std::make_shared<const StringList>(sources_.file->strings());
+    targets_.strings = arrays_.targets
+                           ? std::make_shared<const StringList>(targets_.file->strings())
+                           : sources_.strings;
+  }
+
+  static NodeId node_at(const Nodes& nodes, const Ends& ends, Index edge) {
+    const Index position = ends.position(edge);
+    const auto node = ends.strings ? row_of(nodes, (*ends.strings)[position])
+                                   : row_of(nodes, ends.file->whole(position));
+    if (node) return *node;
+    const std::string id = ends.strings ? std::string((*ends.strings)[position])
+                                        : std::to_string(ends.file->whole(position));
+    ends.file->fail(id_complaint(nodes, fmt::format("the {} of edge {}", ends.name, edge), id));
+  }
+
+  float weight_at(const NpyFile& weights, Index edge) const {
+    const auto weight = static_cast<float>(weights.real(edge));
+    if (std::isfinite(weight) || (std::isinf(weight) && options_.allows_infinite_weights)) {
+      return weight;
+    }
+    weights.fail(fmt::format("the weight of edge {} is {}; use finite numbers", edge, weight));
+  }
+
+  const EdgeArrays& arrays_;
+  const ReadOptions& options_;
+  Index count_;
+  Ends sources_;
+  Ends targets_;
+};
+
+}  // namespace
+
+Graph read_edge_arrays(const EdgeArrays& arrays, Nodes& nodes, const ReadOptions& options) {
+  return ArrayReader(arrays, options).read(nodes);
+}
+
+void write_edge_array(OutputFile& file, const Graph& graph, Index first) {
+  const auto write = [&](const Tensor& rows) {
+    if (first == 0) return file.write(rows);
+    const Tensor ids = Tensor::host(DType::int32, rows.shape());
+    std::ranges::transform(rows.span<const NodeId>(), ids.data<NodeId>(),
+                           [&](NodeId row) { return static_cast<NodeId>(first + row); });
+    file.write(ids);
+  };
+  write_npy_header(file, DType::int32, {2, graph.edges()});
+  write(graph.incoming().indices);
+  write(entry_rows(graph.incoming()));
+}
+
+}  // namespace vicinal

@@ -1,0 +1,102 @@
+#include "vicinal/graph/formats/ids.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "vicinal/io/sample.hpp"
+#include "vicinal/io/text.hpp"
+
+namespace vicinal {
+namespace {
+
+constexpr std::string_view all_digits = "0123456789";
+
+std::string range_complaint(const Nodes& nodes, Index id) {
+  const Index last = nodes.first + nodes.count.value_or(most_nodes) - 1;
+  const char* otherwise = "or give the features a column of ids";
+  if (nodes.first == 0 && id == last + 1) otherwise = "or add --ids from-1 if they count from 1";
+  if (!nodes.count) otherwise = "or add --ids names";
+  return fmt::format("out of range{}; number the nodes from {} to {}, {}",
+                     nodes.count ? fmt::format(" for {} nodes", *nodes.count) : "", nodes.first,
+                     last, otherwise);
+}
+
+}  // namespace
+
+std::optional<NodeId> row_of(const Nodes& nodes, std::string_view id) {
+  if (nodes.names) return nodes.names->find(id);
+  return row_of(nodes, parse_integer(id).value_or(-1));
+}
+
+std::string id_complaint(const Nodes& nodes, std::string_view what, std::string_view id) {
+  if (nodes.names) {
+    return fmt::format("{} is {}, which is not among the {}; add it there, or correct it", what,
+                       quote(id),
+                       nodes.order == Nodes::Order::listed ? "names" : "nodes of the data set");
+  }
+  if (const auto number = parse_integer(id)) {
+    return fmt::format("{} is {}, {}", what, *number, range_complaint(nodes, *number));
+  }
+  return fmt::format("{} is {}; write a row number, or {}", what, quote(id),
+                     nodes.count ? "name the rows by a column of ids in the features, or by --names"
+                                 : "add --ids names");
+}
+
+std::string_view read_id(const Row& row, Index column, std::string_view what, std::string& spare) {
+  const std::string_view text = row.text(column, what, spare);
+  if (row.digits(column) >= 0) return text;
+  if (text.empty()) row.reject(column, what, "an id");
+  const std::size_t sign = text.starts_with('-') ? 1 : 0;
+  const std::size_t mark = text.find_first_not_of(all_digits, sign);
+  if (mark == sign || mark == std::string_view::npos || kind_of(text) != Kind::number) return text;
+
+  const std::size_t exponent = std::min(text.find("e+"), text.find("E+"));
+  if (exponent != std::string_view::npos) {
+    // The digits that were written must be all that the id had.
+    const std::string whole = std::to_string(row.whole(column).value_or(0));
+    const bool is_exact =
+        whole == "0" ? text[sign] == '0' : whole.size() < std::max<std::size_t>(exponent, 7);
+    if (is_exact) return spare = whole;
+    row.fail(fmt::format("{} is {}, which has lost digits, as in a spreadsheet; save ids as text",
+                         what, quote(text)));
+  }
+  const bool has_thousands = is_grouped(text, ',') || is_grouped(text, '.');
+  if (!has_thousands && text.find_first_not_of('0', mark + 1) != std::string_view::npos)
+    return text;
+  const auto whole = row.whole(column);
+  if (whole) return spare = std::to_string(*whole);
+  return has_thousands ? text : text.substr(0, mark);
+}
+
+bool are_scattered(Index highest, Index edges) {
+  return highest >= most_nodes || (highest > 1 << 24 && highest > 16 * edges);
+}
+
+Nodes nodes_called(NameIndex names, Nodes::Order order) {
+  const Index count = names.size();
+  const Index first = count > 0 && names.names()[0] == "1" ? 1 : 0;
+  Index node = 0;
+  while (node < count && names.names()[node] == std::to_string(first + node)) ++node;
+  if (node == count && order != Nodes::Order::made_up) return {count, first};
+  return {count, 0, std::make_shared<const NameIndex>(std::move(names)), order};
+}
+
+void count_rows(Nodes& nodes, const Path& path, Index rows, std::string_view noun) {
+  if (nodes.names && nodes.order == Nodes::Order::made_up) {
+    fail_in(path,
+            "it has no ids, and nothing says in which order the named nodes come; give it a "
+            "column of ids, or list the names in that order with --names");
+  }
+  if (rows > most_nodes) {
+    fail_in(path, fmt::format("it has {} {}, and the limit is {}", rows, noun, most_nodes));
+  }
+  if (const Index count = nodes.count.value_or(rows); count != rows) {
+    fail_in(path, fmt::format("it has {} {} for {} nodes; give every file the same nodes", rows,
+                              noun, count));
+  }
+  nodes.count = rows;
+}
+
+}  // namespace vicinal

@@ -1,0 +1,23 @@
+// MGG's binary CSR: NAME_beg_pos.bin, NAME_csr.bin and NAME_weight.bin, without headers.
+#pragma once
+
+#include <array>
+
+#include "vicinal/graph/graph.hpp"
+#include "vicinal/io/mapped_file.hpp"
+
+namespace vicinal {
+
+inline constexpr std::string_view mgg_ending = "_beg_pos.bin";
+
+/// Whether this is the first of the three, which stands for all.
+bool is_mgg_file(const Path& path);
+std::array<Path, 3> mgg_files(const Path& path);
+
+/// Row i lists the sources that are summed into i.
+Graph read_mgg(const Path& path, bool with_weights);
+
+/// The weights must be whole. Without any they are written as ones.
+void write_mgg(const Path& path, const Graph& graph);
+
+}  // namespace vicinal

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "vicinal/graph/formats/options.hpp"
+#include "vicinal/graph/nodes.hpp"
+
+namespace vicinal {
+
+/// What the cells of a node table may hold.
+enum class Cells : std::uint8_t {
+  finite,
+  numbers,  ///< or nothing, which is NaN
+  words,    ///< of one column. Each is kept as text, and as a number where it is one.
+};
+
+/// A table with a row for each node: keyed by a column of ids, or in the nodes' order.
+class NodeTable {
+ public:
+  /// The role's names are those of the values.
+  NodeTable(const Path& path, TableRole role, const ReadOptions& options);
+
+  const Table& table() const { return table_; }
+  std::optional<Index> key() const { return key_; }
+  /// Whether a name, a choice or its words say which column that is, or that there is none.
+  bool key_is_settled() const { return key_is_settled_; }
+  void set_key(std::optional<Index> column) { key_ = column; }
+  /// Takes the first column that is none of `values` for the key, if it could be.
+  void guess_key(const std::vector<Index>& values);
+  /// Whether its first rows hold whole numbers, no two alike.
+  bool holds_distinct_numbers(Index column) const;
+  /// All but the key, and pandas' index.
+  std::vector<Index> other_columns() const;
+  std::vector<Index> chosen(const std::vector<std::string>& choices, std::string_view option) const;
+
+  /// Once. `what` names a cell in errors: "the label".
+  void read(const std::vector<Index>& columns, Cells cells, std::string_view what);
+  Index rows() const { return std::ssize(lines_); }
+  const StringList& keys() const { return keys_; }
+
+  /// Finds each row's node, and gives the values in the nodes' order, with NaN where there is no
+  /// row.
+  Tensor place(Nodes& nodes);
+  // After that:
+  bool has_row(Index node) const { return rows_.empty() || rows_[node] >= 0; }
+  std::string_view word(Index node) const { return has_row(node) ? words_[row_of(node)] : ""; }
+  /// Names the node's line.
+  [[noreturn]] void fail(Index node, std::string_view cause) const;
+  [[noreturn]] void fail_in_row(Index row, std::string_view cause) const;
+
+ private:
+  struct Block {
+    Index first_row;
+    Index rows;
+    std::shared_ptr<std::byte> values;
+  };
+
+  void find_key(const std::string& choice);
+  bool is_index(Index column) const;
+  std::vector<NodeId> find_nodes(Nodes& nodes);
+  Index row_of(Index node) const { return rows_.empty() ? node + header_rows_ : rows_[node]; }
+
+  Table table_;
+  ReadObserver observer_;
+  std::optional<Index> key_;
+  bool key_is_settled_ = false;
+  Index width_ = 0;
+  std::vector<Block> blocks_;
+  StringList keys_;
+  StringList words_;
+  std::vector<Index> lines_;
+  Index header_rows_ = 0;    ///< 1 if the first row turned out to be a header
+  std::vector<Index> rows_;  ///< each node's, in a keyed table
+};
+
+}  // namespace vicinal

@@ -1,0 +1,51 @@
+#include "vicinal/io/entries.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "vicinal/core/host_memory.hpp"
+#include "vicinal/core/parallel.hpp"
+
+namespace vicinal {
+
+EntryBlock EntryBuffer::block() const {
+  const std::size_t count = rows.size();
+  const auto owner = allocate_pages(static_cast<Index>((2 * count + values.size()) * 4));
+  auto* ids = reinterpret_cast<NodeId*>(owner.get());
+  auto* numbers = reinterpret_cast<float*>(ids + 2 * count);
+  std::ranges::copy(rows, ids);
+  std::ranges::copy(columns, ids + count);
+  std::ranges::copy(values, numbers);
+  return {{ids, count}, {ids + count, count}, {numbers, values.size()}, owner};
+}
+
+void require_room(Index bytes, double share_read) {
+  // Half of what the lines so far suggest, since later ones may have longer numbers.
+  if (share_read <= 0) return;
+  require_host_bytes(static_cast<Index>(static_cast<double>(bytes) * (1 / share_read - 1) / 2));
+}
+
+void Entries::add(EntryBlock block, double share_read) {
+  count += block.size();
+  if (blocks.size() % 64 == 0) require_room(count * (block.values.empty() ? 8 : 12), share_read);
+  blocks.push_back(std::move(block));
+}
+
+void Entries::gather(Index items, const std::function<void(Index, Index, EntryBuffer&)>& fill) {
+  constexpr Index block = 1 << 17;
+  require_host_bytes(8 * items);
+  std::vector<EntryBlock> gathered(ceil_div(items, block));
+  parallel_attempts(items, block, [&](Index begin, Index end) {
+    EntryBuffer buffer;
+    fill(begin, end, buffer);
+    gathered[begin / block] = buffer.block();
+  });
+  for (EntryBlock& one : gathered) add(std::move(one));
+}
+
+void Entries::transpose() {
+  std::swap(rows, columns);
+  for (EntryBlock& block : blocks) std::swap(block.rows, block.columns);
+}
+
+}  // namespace vicinal

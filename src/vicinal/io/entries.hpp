@@ -1,0 +1,58 @@
+// A sparse matrix's entries as they are read: in any order, and in blocks that are freed one by one
+// as they are sorted.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "vicinal/core/base.hpp"
+
+namespace vicinal {
+
+struct EntryBlock {
+  std::span<const NodeId> rows;
+  std::span<const NodeId> columns;
+  std::span<const float> values = {};     ///< empty when every entry is 1
+  std::shared_ptr<std::byte> owner = {};  ///< null if they are another's
+
+  Index size() const { return std::ssize(rows); }
+};
+
+/// Entries that are being gathered into a block.
+struct EntryBuffer {
+  std::vector<NodeId> rows;
+  std::vector<NodeId> columns;
+  std::vector<float> values;
+
+  void add(NodeId row, NodeId column) {
+    rows.push_back(row);
+    columns.push_back(column);
+  }
+  void add(NodeId row, NodeId column, float value) {
+    add(row, column);
+    values.push_back(value);
+  }
+  /// A copy in pages of its own.
+  EntryBlock block() const;
+};
+
+struct Entries {
+  Index rows = 0;
+  Index columns = 0;
+  std::vector<EntryBlock> blocks = {};
+  Index count = 0;
+
+  /// `share_read` is as for `require_room`.
+  void add(EntryBlock block, double share_read = 1);
+  /// Adds the entries that `fill(begin, end, buffer)` gives for all of [0, items), on all threads.
+  void gather(Index items, const std::function<void(Index, Index, EntryBuffer&)>& fill);
+  void transpose();
+};
+
+/// This share of a file has taken so many bytes. Throws a MemoryError as soon as it is clear that
+/// the rest will not fit.
+void require_room(Index bytes, double share_read);
+
+}  // namespace vicinal

@@ -1,0 +1,54 @@
+// Many short strings, held densely.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "vicinal/core/base.hpp"
+
+namespace vicinal {
+
+class StringList {
+ public:
+  Index size() const { return std::ssize(ends_); }
+  std::string_view operator[](Index i) const {
+    const Index begin = i == 0 ? 0 : ends_[i - 1];
+    return {bytes_.data() + begin, bytes_.data() + ends_[i]};
+  }
+
+  void push_back(std::string_view text);
+  void append(const StringList& more);
+
+ private:
+  std::string bytes_;
+  std::vector<Index> ends_;
+};
+
+/// Distinct names, numbered in the order in which they were added.
+class NameIndex {
+ public:
+  const StringList& names() const { return names_; }
+  Index size() const { return names_.size(); }
+
+  std::optional<NodeId> find(std::string_view name) const;
+  /// The name's number, which is new if the name is.
+  NodeId add(std::string_view name);
+
+ private:
+  struct Slot {
+    std::uint32_t hash = 0;
+    NodeId number = -1;
+  };
+
+  /// The slot that holds the name, or the free one that would.
+  std::size_t place_of(std::string_view name, std::uint32_t hash) const;
+  void grow();
+
+  StringList names_;
+  std::vector<Slot> slots_ = std::vector<Slot>(16);
+};
+
+}  // namespace vicinal

@@ -1,0 +1,318 @@
+#include "vicinal/io/row.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include <fmt/format.h>
+
+#include "vicinal/io/csv.hpp"
+#include "vicinal/io/limits.hpp"
+#include "vicinal/io/text.hpp"
+
+namespace vicinal {
+namespace {
+
+bool ends_line(char c) {
+  return c == '\n' || c == '\r';
+}
+
+bool is_blank(char c) {
+  return c == ' ' || c == '\t';
+}
+
+bool is_digit(char c) {
+  return c >= '0' && c <= '9';
+}
+
+const char* line_end(const char* at) {
+  while (!ends_line(*at)) ++at;
+  return at;
+}
+
+/// These start with # like a comment, but stand for a row that must not vanish.
+bool is_spreadsheet_error(std::string_view text) {
+  for (const char* error : {"#N/A", "#DIV/0!", "#REF!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!"}) {
+    if (text.starts_with(error)) return true;
+  }
+  return false;
+}
+
+std::optional<double> parse_with(std::string_view text, Decimal mark) {
+  std::string plain(text);
+  std::erase(plain, mark == Decimal::comma ? '.' : ',');
+  std::ranges::replace(plain, ',', '.');
+  return parse_real(plain);
+}
+
+}  // namespace
+
+bool is_missing(std::string_view cell) {
+  if (cell.size() > 4) return false;
+  const std::string word = lower_case(cell);
+  return word.empty() || word == "nan" || word == "na" || word == "n/a" || word == "null";
+}
+
+bool has_decimal_comma(std::string_view cell) {
+  return std::ranges::count(cell, ',') == 1 && cell.find('.') == std::string_view::npos &&
+         cell.front() != ',' && cell.back() != ',' && parse_with(cell, Decimal::comma);
+}
+
+bool is_grouped(std::string_view cell, char mark) {
+  if (cell.starts_with('-')) cell.remove_prefix(1);
+  cell = cell.substr(0, cell.find(mark == ',' ? '.' : ','));
+  if (cell.size() < 5 || cell.size() % 4 == 0 || cell.front() == '0') return false;
+  for (std::size_t i = 0; i < cell.size(); ++i) {
+    if ((cell.size() - i) % 4 == 0 ? cell[i] != mark : !is_digit(cell[i])) return false;
+  }
+  return true;
+}
+
+Row::Row(const Path& path, const Dialect& dialect, const TextBlock& block)
+    : path_(&path),
+      dialect_(&dialect),
+      first_(block.text.data()),
+      last_(first_ + block.text.size()),
+      start_(first_),
+      at_(first_),
+      line_(block.first_line),
+      next_line_(line_) {}
+
+bool Row::ends_field(char c) const {
+  return c == dialect_->delimiter || ends_line(c) ||
+         (c == '\t' && dialect_->delimiter == Dialect::blanks);
+}
+
+const char* Row::after_padding(const char* at) const {
+  while (*at == ' ' || (*at == '\t' && dialect_->delimiter != '\t')) ++at;
+  return at;
+}
+
+bool Row::next() {
+  while (at_ != last_) {
+    start_ = at_;
+    line_ = next_line_;
+    const char* first = after_padding(at_);
+    if ((*first == '#' || *first == '%') && dialect_->comments != Comments::read &&
+        !is_spreadsheet_error({first, last_})) {
+      skip_comment();
+      continue;
+    }
+    split();
+    const Index count = filled();
+    if (dialect_->columns > 0 && count > dialect_->columns) {
+      fail(fmt::format("it has {} fields where the table has {}; give all rows the same", count,
+                       dialect_->columns));
+    }
+    // pandas writes "" for a missing value in a table of one column.
+    if (count > 0 || dialect_->keeps_blank_lines || (dialect_->columns == 1 && is_quoted(0))) {
+      return true;
+    }
+  }
+  return false;
+}
+
+void Row::skip_comment() {
+  const char* first = after_padding(at_);
+  const char* end = line_end(first);
+  if (dialect_->comments == Comments::doubted && first + 1 < end && !is_blank(first[1])) {
+    const Dialect plain{.delimiter = dialect_->delimiter, .comments = Comments::read};
+    Row row(*path_, plain, {{first, end + 1}, line_});
+    row.split();
+    if (row.filled() == dialect_->columns) {
+      fail(fmt::format("{} may be a comment or a name; add --comments yes or --comments no",
+                       quote(row.field(0))));
+    }
+  }
+  leave_line(end);
+}
+
+// The text ends with a line, so no loop here needs to look out for its end.
+void Row::split() {
+  fields_.clear();
+  const char* at = at_;
+  for (;; ++at) {
+    const char* start = at = after_padding(at);
+    if (dialect_->delimiter == Dialect::blanks && ends_line(*at)) break;
+    std::uint64_t value = 0;
+    for (; is_digit(*at); ++at) value = 10 * value + (*at - '0');
+    if (at != start && at - start <= std::numeric_limits<Index>::digits10 && ends_field(*at)) {
+      fields_.push_back({{start, at}, static_cast<Index>(value)});
+    } else {
+      at = *start == '"' ? add_quoted(start) : add_field(start);
+    }
+    if (ends_line(*at)) break;
+    if (size() == most_fields) {
+      fail(fmt::format("it has more fields than the limit of {}; save it as .npy", most_fields));
+    }
+  }
+  leave_line(at);
+}
+
+const char* Row::add_field(const char* start) {
+  const bool by_blanks = dialect_->delimiter == Dialect::blanks;
+  const auto starts_comment = [&](const char* at) {
+    return *at == '#' && at - start_ > 1 && is_blank(at[-1]) &&
+           (is_blank(at[1]) || ends_line(at[1])) &&
+           (by_blanks || parse_real(trim({start, at})).has_value());
+  };
+  const char* at = start;
+  // NetworkX writes an edge's attributes as a dictionary, blanks and all.
+  if (by_blanks && size() == 2 && *at == '{') at = line_end(at);
+  while (!ends_field(*at) && !starts_comment(at)) ++at;
+  if (!by_blanks || at != start) fields_.push_back({trim({start, at})});
+  return ends_field(*at) ? at : line_end(at);
+}
+
+const char* Row::add_quoted(const char* start) {
+  const char* close = std::find(start + 1, last_, '"');
+  while (close != last_ && close[1] == '"') close = std::find(close + 2, last_, '"');
+  if (close == last_) {
+    throw OpenQuote(
+        fmt::format("{} line {}: a quote is never closed; close it", path_->string(), line_));
+  }
+  next_line_ += count_lines({start, close});
+  fields_.push_back({.text = trim({start + 1, close}), .is_quoted = true});
+  const char* at = dialect_->delimiter == Dialect::blanks ? close + 1 : after_padding(close + 1);
+  if (!ends_field(*at)) fail("text follows a closing quote; write a quote inside quotes as \"\"");
+  return at;
+}
+
+void Row::leave_line(const char* at) {
+  at_ = at + (*at == '\r' && at + 1 != last_ && at[1] == '\n' ? 2 : 1);
+  ++next_line_;
+}
+
+Index Row::filled() const {
+  Index count = size();
+  while (count > 0 && fields_[count - 1].text.empty()) --count;
+  return count;
+}
+
+std::optional<double> Row::number(Index i) const {
+  if (const Index value = digits(i); value >= 0) return static_cast<double>(value);
+  const std::string_view text = field(i);
+  if (dialect_->decimal != Decimal::comma && !dialect_->has_decimal_commas) {
+    if (const auto value = parse_real(text)) return value;
+  }
+  if (const auto value = marked_number(text)) return value;
+  if (text.size() > 5) return std::nullopt;
+  const std::string word = lower_case(text);
+  if (word == "true" || word == "false") return word == "true" ? 1 : 0;
+  return std::nullopt;
+}
+
+std::optional<double> Row::marked_number(std::string_view text) const {
+  const auto ask = [&] {
+    fail(fmt::format("{} may have decimals or thousands; add --decimal comma or --decimal point",
+                     quote(text)));
+  };
+  if (dialect_->decimal == Decimal::point) {
+    return is_grouped(text, ',') ? parse_with(text, Decimal::point) : std::nullopt;
+  }
+  if (is_grouped(text, '.')) {
+    if (!dialect_->decimal && text.find(',') == std::string_view::npos) ask();
+    return parse_with(text, Decimal::comma);
+  }
+  if (!has_decimal_comma(text)) {
+    return is_grouped(text, ',') ? parse_with(text, Decimal::point) : parse_real(text);
+  }
+  // Those who divide by semicolons do so because their commas are taken.
+  const bool is_sure =
+      dialect_->decimal || dialect_->has_decimal_commas || dialect_->delimiter == ';';
+  if (!is_sure && is_grouped(text, ',')) ask();
+  return parse_with(text, Decimal::comma);
+}
+
+std::optional<Index> Row::whole(Index i) const {
+  if (const Index value = digits(i); value >= 0) return value;
+  const auto value = number(i);
+  return value ? exact_integer(*value) : std::nullopt;
+}
+
+Index Row::integer(Index i, std::string_view what, Index least, Index most) const {
+  const auto value = whole(i);
+  if (!value) reject(i, what, "a whole number");
+  if (*value < least || *value > most) {
+    fail(fmt::format("{} is {}, out of range; use {} to {}", what, *value, least, most));
+  }
+  return *value;
+}
+
+float Row::real(Index i, std::string_view what, bool may_be_infinite) const {
+  const auto value = static_cast<float>(number(i).value_or(NAN));
+  if (std::isnan(value) || (std::isinf(value) && !may_be_infinite)) {
+    reject(i, what, "a finite number such as 0.5");
+  }
+  return value;
+}
+
+std::string_view Row::text(Index i, std::string_view what, std::string& spare) const {
+  std::string_view text = field(i);
+  if (digits(i) >= 0) return text;
+  if (is_quoted(i) && text.find('"') != std::string_view::npos) {
+    spare.clear();
+    for (std::size_t at = 0; at < text.size(); at += text[at] == '"' ? 2 : 1) spare += text[at];
+    text = spare;
+  }
+  text = unguarded(text);
+  if (std::ssize(text) > most_name_bytes) {
+    fail(fmt::format("{} has {} bytes, and the limit is {}; shorten it", what, text.size(),
+                     most_name_bytes));
+  }
+  if (!is_utf8(text) || text.find('\0') != std::string_view::npos) {
+    fail(fmt::format("{} is {}, which is not UTF-8; save the file as UTF-8", what, quote(text)));
+  }
+  if (!is_quoted(i) && is_spreadsheet_error(text)) reject(i, what, "the value that belongs there");
+  return text;
+}
+
+void Row::reject(Index i, std::string_view what, std::string_view wanted) const {
+  fail(fmt::format("{} is {}; write {}", what, field(i).empty() ? "missing" : quote(field(i)),
+                   wanted));
+}
+
+void Row::fail(std::string_view cause) const {
+  fail_at(*path_, line_, cause);
+}
+
+void fail_at(const Path& path, Index line, std::string_view cause) {
+  throw InputError(fmt::format("{} line {}: {}", path.string(), line, cause));
+}
+
+void each_block_of_rows(TextStream& stream, const Dialect& dialect,
+                        const std::function<Commit(Row&)>& parse) {
+  // A quoted field may hold line breaks, at which a block must not end.
+  const auto whole_rows = [&](std::string_view text) {
+    if (text.find('"') == std::string_view::npos) return std::ssize(text);
+    Row row(stream.path(), dialect, {text});
+    try {
+      while (row.next()) {
+      }
+    } catch (const OpenQuote&) {
+      return row.begin();
+    } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): the parser meets it in its turn
+    }
+    return std::ssize(text);
+  };
+  stream.each_block(
+      [&](const TextBlock& block) {
+        Row row(stream.path(), dialect, block);
+        return parse(row);
+      },
+      whole_rows);
+}
+
+bool take_row(TextStream& stream, const Dialect& dialect,
+              const std::function<void(const Row&)>& take) {
+  for (TextBlock block = stream.peek(0); !block.text.empty(); block = stream.peek(0)) {
+    Row row(stream.path(), dialect, block);
+    const bool is_found = row.next();
+    if (is_found) take(row);
+    stream.skip(row.end());
+    if (is_found) return true;
+  }
+  return false;
+}
+
+}  // namespace vicinal

@@ -1,0 +1,125 @@
+// Rows and fields of text. Every text format reads through this, so all take quotes, comments and
+// numbers alike, and all name the line in their errors.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "vicinal/core/error.hpp"
+#include "vicinal/io/text_stream.hpp"
+
+namespace vicinal {
+
+enum class Decimal : std::uint8_t { point, comma };
+
+/// What becomes of a line that starts with # or %.
+enum class Comments : std::uint8_t {
+  skipped,
+  read,     ///< as a row
+  doubted,  ///< skipped, but an error if it could be a row
+};
+
+struct Dialect {
+  static constexpr char blanks = ' ';  ///< any run of spaces and tabs
+  static constexpr char undivided = '\n';
+
+  char delimiter = blanks;
+  Index columns = 0;  ///< the most that a row may fill; 0 for any number
+  Comments comments = Comments::skipped;
+  bool keeps_blank_lines = false;
+  /// With the mark stated, the other one groups thousands. Without, 1,234 may be an error.
+  std::optional<Decimal> decimal = {};
+  bool has_decimal_commas = false;  ///< as far as has been seen
+};
+
+/// The error of a quote that is still open where the text ends.
+class OpenQuote : public InputError {
+ public:
+  using InputError::InputError;
+};
+
+/// Walks a block. What it is given must outlive it.
+class Row {
+ public:
+  Row(const Path& path, const Dialect& dialect, const TextBlock& block);
+
+  /// Moves to the next row that is neither blank nor a comment; false after the last.
+  bool next();
+
+  Index line() const { return line_; }
+  /// Where in the block the row starts, and where the next line does.
+  Index begin() const { return start_ - first_; }
+  Index end() const { return at_ - first_; }
+
+  /// Of all its fields, and of those up to the last that is not empty.
+  Index size() const { return std::ssize(fields_); }
+  Index filled() const;
+  /// Trimmed and without its quotes; empty beyond the last.
+  std::string_view field(Index i) const { return i < size() ? fields_[i].text : ""; }
+  bool is_quoted(Index i) const { return i < size() && fields_[i].is_quoted; }
+  /// The value of a field of digits alone, and otherwise -1.
+  Index digits(Index i) const { return i < size() ? fields_[i].digits : -1; }
+
+  /// Any number in the file's spelling; true and false are 1 and 0.
+  std::optional<double> number(Index i) const;
+  std::optional<Index> whole(Index i) const;
+
+  // `what` names the field in errors: "the source".
+
+  Index integer(Index i, std::string_view what, Index least, Index most) const;
+  float real(Index i, std::string_view what, bool may_be_infinite = false) const;
+  /// As it was before it was quoted, or guarded by `csv_field`. It may be kept in `spare`.
+  std::string_view text(Index i, std::string_view what, std::string& spare) const;
+
+  /// Throws the InputError "PATH line N: cause".
+  [[noreturn]] void fail(std::string_view cause) const;
+  [[noreturn]] void reject(Index i, std::string_view what, std::string_view wanted) const;
+
+ private:
+  struct Field {
+    std::string_view text;
+    Index digits = -1;
+    bool is_quoted = false;
+  };
+
+  bool ends_field(char c) const;
+  const char* after_padding(const char* at) const;
+  void split();
+  const char* add_field(const char* start);
+  const char* add_quoted(const char* start);
+  void leave_line(const char* at);
+  void skip_comment();
+  std::optional<double> marked_number(std::string_view text) const;
+
+  const Path* path_;
+  const Dialect* dialect_;
+  const char* first_;
+  const char* last_;
+  const char* start_;
+  const char* at_;
+  Index line_;
+  Index next_line_;
+  std::vector<Field> fields_;
+};
+
+[[noreturn]] void fail_at(const Path& path, Index line, std::string_view cause);
+
+/// Whether a cell says that there is no value: empty, NaN, NA and the like.
+bool is_missing(std::string_view cell);
+/// Whether it is a number such as -0,5.
+bool has_decimal_comma(std::string_view cell);
+/// Whether it reads as thousands too, such as 1,234.
+bool is_grouped(std::string_view cell, char mark);
+
+/// Walks the rest of a file on all threads: see `TextStream::each_block`.
+void each_block_of_rows(TextStream& stream, const Dialect& dialect,
+                        const std::function<Commit(Row&)>& parse);
+
+/// Calls `take` on the next row, and moves past it. False if there is none.
+bool take_row(TextStream& stream, const Dialect& dialect,
+              const std::function<void(const Row&)>& take);
+
+}  // namespace vicinal

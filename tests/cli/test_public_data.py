@@ -1,0 +1,52 @@
+"""Files that others published. docs/development.md says where the tests look for them."""
+
+import numpy as np
+import pytest
+import scipy.io
+from support.datasets import edges_of, read
+
+SIZES = {
+    "cora": (2708, 10556),
+    "citeseer": (3327, 9104),
+    "citeseer-gnn-benchmark.npz": (3312, 4715),
+    "tolokers.npz": (11758, 519000),
+    "wiki-Vote.txt": (8298, 103689),
+    "formats/mtx/karate.mtx": (34, 156),
+    "formats/mtx/comments_cover.mtx": (7, 12),
+    "formats/mtx/west0067_jumbled.mtx": (67, 294),
+    "formats/mtx/skew_fp32.mtx": (6, 20),
+    "formats/mtx/nist_ex1_more_freeformat.mtx": (5, 8),
+    "formats/mtx/windows_newlines.mtx": (3, 3),
+    "formats/snap/as20graph.txt": (65106, 26467),
+    "formats/snap/C-elegans-frontal.txt": (131, 764),
+    "formats/snap/sample_bfsdfs_unpower.txt": (50, 112),
+    "formats/metis/example.graph": (4, 4),
+    "formats/metis/tiny_03.graph": (7, 22),
+    "formats/metis/lesmis.graph": (77, 508),
+    "formats/metis/test.mgraph": (766, 2628),
+}
+
+
+@pytest.mark.parametrize("name", SIZES)
+def test_a_file_has_its_published_size(cpu, public_data, name):
+    found = cpu("info", public_data / name)
+    assert (found["nodes"], found["edges"]) == SIZES[name]
+
+
+def test_matrices_as_features_and_as_graphs(cpu, public_data, tmp_path):
+    folder = public_data / "formats" / "mtx"
+    (edges := tmp_path / "edges.csv").write_text("0,1\n")
+    for name in "empty.mtx", "matrix_array_real_general.mtx":
+        expected = scipy.sparse.coo_array(scipy.io.mmread(folder / name)).toarray()
+        assert list(read(cpu, edges, "--features", folder / name).features.values()) == expected.tolist()
+    assert read(cpu, folder / "karate.mtx").edges == edges_of(*scipy.io.mmread(folder / "karate.mtx").coords)
+    assert "square" in cpu.refuses("info", folder / "empty.mtx")
+    np.save(ones := tmp_path / "ones.npy", np.ones(6))
+    assert "inf" in cpu.refuses("train", folder / "skew_fp32.mtx", "--features", ones, "--labels", ones)
+
+
+def test_tolokers_is_learnt(vicinal, public_data):
+    options = "--undirected", "--model", "sage", "--hidden", 64, "--metric", "roc-auc"
+    report = vicinal("train", public_data / "tolokers.npz", *options)
+    assert (report["split"], report["train_nodes"]) == ("given", 5879)
+    assert report["test_roc_auc"] > 0.7
