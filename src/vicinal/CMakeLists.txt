@@ -18,10 +18,10 @@ if(VICINAL_WITH_CUDA)
 endif()
 
 vicinal_library(io
-  SOURCES byte_stream.cpp chart.cpp choices.cpp csv.cpp decoder.cpp entries.cpp file_kind.cpp
-          heading.cpp lock.cpp mapped_file.cpp matrix_market.cpp names.cpp npy.cpp npz.cpp
-          output_file.cpp output_folder.cpp row.cpp safetensors.cpp sample.cpp table.cpp text.cpp
-          text_stream.cpp zip.cpp
+  SOURCES byte_stream.cpp chart.cpp choices.cpp csv.cpp decoder.cpp entries.cpp entry_pool.cpp
+          file_kind.cpp heading.cpp lock.cpp mapped_file.cpp matrix_market.cpp names.cpp npy.cpp
+          npz.cpp output_file.cpp output_folder.cpp row.cpp safetensors.cpp sample.cpp table.cpp
+          text.cpp text_stream.cpp zip.cpp
   PUBLIC vicinal::core
   PRIVATE ZLIB::ZLIB $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 

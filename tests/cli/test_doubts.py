@@ -18,7 +18,11 @@ MTX = "%%MatrixMarket matrix coordinate real general\n"
     ("files", "option", "edges"),
     [
         ({"edges_csv": "1,2\n2,3\n", "features_npy": THREE}, "--ids from-1", ([1, 2], [2, 3])),
-        ({"edges_npy": np.array([[1, 2, 3]] * 2), "features_npy": THREE}, "--ids from-1", [[1, 2, 3]] * 2),
+        (
+            {"edges_npy": np.array([[1, 2, 3]] * 2), "features_npy": THREE},
+            "--ids from-1",
+            [[1, 2, 3]] * 2,
+        ),
         ({"edges_npy": np.array([[0, 1], [2, 3]])}, "--edge-array 2xE", ([0, 1], [2, 3])),
         ({"edges_npy": np.array([[0, 1], [2, 3]])}, "--edge-array Ex2", ([0, 2], [1, 3])),
         ({"edges_csv": "0,1\n1,x\n"}, "--ids names", ([0, 1], [1, "x"])),
@@ -69,7 +73,10 @@ PAIRS = archive(edges=np.arange(600).reshape(-1, 2))
         ({"edges_csv": "5,1.23457E+11\n"}, "lost digits"),
         ({"edges_csv": "from,to\na,b\nfrom,to\nb,a\n"}, "header"),
         ({"edges_csv": "a,likes,b\nb,knows,c\n"}, "--source-column"),
-        ({"edges_csv": "from,to\nZo\xeb,b\n".encode("latin-1")}, "line 2: the source is 'Zo?', which is not UTF-8"),
+        (
+            {"edges_csv": "from,to\nZo\xeb,b\n".encode("latin-1")},
+            "line 2: the source is 'Zo?', which is not UTF-8",
+        ),
         ({"edges_csv": "from,to\na," + "b" * 5000}, "the limit is 4096"),
         ({"edges_csv": "0,1\n".encode("utf-16")[:-1]}, "Unicode is damaged"),
         ({"edges_csv": gzip.compress(b"0,1\n" * 99)[:-9]}, "cut short"),
@@ -91,7 +98,10 @@ PAIRS = archive(edges=np.arange(600).reshape(-1, 2))
         (NAMED | {"labels_csv": "0\n1\n0\n"}, "in which order"),
         (NAMED | {"features_csv": "id,x\na,1\nb,2\n"}, "line 3: the target is 'c'"),
         (NAMED | {"features_csv": "id,x\na,1\nb,2\nc,\n"}, "line 4: a feature is missing"),
-        (NAMED | {"features_csv": "id,x\na,1\nb,2\nc,3\na,4\n"}, "line 5: node 'a' is listed again"),
+        (
+            NAMED | {"features_csv": "id,x\na,1\nb,2\nc,3\na,4\n"},
+            "line 5: node 'a' is listed again",
+        ),
         (NAMED | {"labels_csv": "node,label\na,0\nb,1\nc,l\n"}, "line 4: the label is 'l'"),
         ({"edges_csv": "0,1\n", "features_csv": "0,1\n.5,.5\n"}, "--header features"),
     ],
@@ -108,7 +118,9 @@ def test_text_that_unpacks_to_one_endless_line_is_refused(cpu, tmp_path):
 def test_a_graph_that_cannot_fit_is_refused_with_the_numbers(cpu, tmp_path):
     limited = cpu.under("prlimit", f"--rss={10**8}")
     write(tmp_path, edges_mtx=MTX + "2000000000 2000000000 0\n")
-    assert "16.0 GB of host memory, but only 100.0 MB" in limited.refuses("info", tmp_path, status=1)
+    assert "16.0 GB of host memory, but only 100.0 MB" in limited.refuses(
+        "info", tmp_path, status=1
+    )
 
 
 def test_what_is_passed_over_is_said(cpu, tmp_path):

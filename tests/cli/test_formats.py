@@ -68,24 +68,36 @@ def test_a_graph_is_known_by_its_content(cpu, tmp_path, name, pack):
 @pytest.mark.parametrize(("symmetry", "sign"), [("symmetric", 1), ("skew-symmetric", -1)])
 def test_a_symmetric_matrix_is_mirrored(cpu, tmp_path, symmetry, sign, dense):
     whole = (MATRIX + sign * MATRIX.T + scipy.sparse.eye_array(5) * (sign > 0)).toarray()
-    scipy.io.mmwrite(tmp_path / "g.mtx", whole if dense else scipy.sparse.coo_array(whole), symmetry=symmetry)
+    scipy.io.mmwrite(
+        tmp_path / "g.mtx", whole if dense else scipy.sparse.coo_array(whole), symmetry=symmetry
+    )
     assert read(cpu, tmp_path / "g.mtx").edges == edges_of(*whole.nonzero(), whole[whole != 0])
 
 
 def test_metis_is_known_by_its_content_and_its_node_weights_are_passed_over(cpu, tmp_path):
     write(tmp_path, g_txt="% a path\n4 2 011 2\n9 9 2 5\n9 9 1 5 3 7\n% note\n9 9 2 7\n9 9\n")
     found = read(cpu, tmp_path / "g.txt")
-    assert (len(found.nodes), found.edges) == (4, edges_of([0, 1, 1, 2], [1, 0, 2, 1], [5, 5, 7, 7]))
+    assert (len(found.nodes), found.edges) == (
+        4,
+        edges_of([0, 1, 1, 2], [1, 0, 2, 1], [5, 5, 7, 7]),
+    )
 
 
 ARCHIVES = {
     "heterophilous": {"edges": ENDS.T, "node_features": X, "node_labels": Y}
-    | {f"{part}_masks": [~mask, mask] for part, mask in zip(["train", "val", "test"], MASKS, strict=True)},
+    | {
+        f"{part}_masks": [~mask, mask]
+        for part, mask in zip(["train", "val", "test"], MASKS, strict=True)
+    },
     "pyg": {"edge_index": ENDS, "x": X, "y": Y[:, None], "train_mask": np.c_[~MASKS[0], MASKS[0]]}
     | {"val_mask": MASKS[1], "test_mask": MASKS[2].astype(int)},
-    "gnn-benchmark": parts("adj_", MATRIX != 0) | parts("attr_", X) | {"labels": Y, "meta": np.array([{}])}
+    "gnn-benchmark": parts("adj_", MATRIX != 0)
+    | parts("attr_", X)
+    | {"labels": Y, "meta": np.array([{}])}
     | {"idx_train": [[3, 3], [0, 1]], "idx_val": [2], "idx_test": [4]},
-    "dotted": parts("adj_matrix.", MATRIX != 0) | parts("labels_", np.eye(3)[Y]) | {"attr_matrix": X}
+    "dotted": parts("adj_matrix.", MATRIX != 0)
+    | parts("labels_", np.eye(3)[Y])
+    | {"attr_matrix": X}
     | {"train_idx": [[3, 3], [0, 1]], "valid_idx": [2], "test_idx": [4]},
 }
 
@@ -134,14 +146,19 @@ def test_loose_files_and_columns_by_name(cpu, tmp_path):
     )
 
 
-@pytest.mark.parametrize("ids", [np.array([2**63 + 1, 2**63 + 2, 5], "u8"), np.array(["é", "b", "字"])])
+@pytest.mark.parametrize(
+    "ids", [np.array([2**63 + 1, 2**63 + 2, 5], "u8"), np.array(["é", "b", "字"])]
+)
 def test_arrays_of_names(cpu, tmp_path, ids):
     write(tmp_path, edges_npy=np.stack([ids, np.roll(ids, 1)]))
     assert read(cpu, tmp_path).edges == edges_of(ids, np.roll(ids, 1))
     write(tmp_path, names_npy=ids, labels_npy=np.array(["cat", "", "ox"], "S"))
     write(tmp_path, edges_npy=np.array([[0, 1]]))
     found = read(cpu, tmp_path)
-    assert (found.edges, found.labels) == (edges_of(ids[:1], ids[1:2]), {str(ids[0]): "cat", str(ids[2]): "ox"})
+    assert (found.edges, found.labels) == (
+        edges_of(ids[:1], ids[1:2]),
+        {str(ids[0]): "cat", str(ids[2]): "ox"},
+    )
 
 
 names = st.text(st.characters(exclude_categories=["Cs"], min_codepoint=1), min_size=1, max_size=6)
@@ -163,7 +180,11 @@ def test_what_convert_writes_reads_back_the_same(cpu, to, data, words, named, we
         folder = write(Path(place), in_npz=saved(np.savez, **arrays), names_npy=np.array(nodes))
         given = [folder / "in.npz", *["--undirected"] * (to == "metis")]
         given += ["--names", folder / "names.npy"] * named
-        cpu("convert", *given, file := folder / f"out{ending}{data.draw(st.sampled_from(['', '.gz']))}")
+        cpu(
+            "convert",
+            *given,
+            file := folder / f"out{ending}{data.draw(st.sampled_from(['', '.gz']))}",
+        )
         cpu("convert", *given, folder / "whole", "--to", to)
         expected = read(cpu, *given)
         assert read(cpu, file, *again)[:2] == expected[:2]

@@ -38,11 +38,18 @@ def test_matrices_as_features_and_as_graphs(cpu, public_data, tmp_path):
     (edges := tmp_path / "edges.csv").write_text("0,1\n")
     for name in "empty.mtx", "matrix_array_real_general.mtx":
         expected = scipy.sparse.coo_array(scipy.io.mmread(folder / name)).toarray()
-        assert list(read(cpu, edges, "--features", folder / name).features.values()) == expected.tolist()
-    assert read(cpu, folder / "karate.mtx").edges == edges_of(*scipy.io.mmread(folder / "karate.mtx").coords)
+        assert (
+            list(read(cpu, edges, "--features", folder / name).features.values())
+            == expected.tolist()
+        )
+    assert read(cpu, folder / "karate.mtx").edges == edges_of(
+        *scipy.io.mmread(folder / "karate.mtx").coords
+    )
     assert "square" in cpu.refuses("info", folder / "empty.mtx")
     np.save(ones := tmp_path / "ones.npy", np.ones(6))
-    assert "inf" in cpu.refuses("train", folder / "skew_fp32.mtx", "--features", ones, "--labels", ones)
+    assert "inf" in cpu.refuses(
+        "train", folder / "skew_fp32.mtx", "--features", ones, "--labels", ones
+    )
 
 
 def test_tolokers_is_learnt(vicinal, public_data):

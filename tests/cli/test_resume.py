@@ -31,7 +31,9 @@ def epochs_in(folder):
 @contextlib.contextmanager
 def running(command, *arguments):
     """From its first epoch on."""
-    with subprocess.Popen(command.words(*arguments), stderr=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True) as process:
+    with subprocess.Popen(
+        command.words(*arguments), stderr=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True
+    ) as process:
         try:
             assert any(line.startswith("epoch") for line in process.stderr)
             yield process
@@ -80,7 +82,9 @@ def test_a_signal_saves_and_exits(vicinal, dataset, tmp_path, number, ranks):
         assert "another run" in train.refuses("train", dataset, "--out", out, "--overwrite")
         process.send_signal(number)
         assert process.wait(60) == 1
-        assert f"{number.name} stopped the run after epoch {epochs_in(out)};" in process.stderr.read()
+        assert (
+            f"{number.name} stopped the run after epoch {epochs_in(out)};" in process.stderr.read()
+        )
     epochs = "--epochs", epochs_in(out) + 3
     train("train", dataset, *epochs, "--out", out, "--resume")
     train("train", dataset, *epochs, "--out", tmp_path / "whole")
@@ -110,7 +114,9 @@ def cramped(request, cpu, tmp_path):
     if request.param == "file size":
         yield folder, lambda: cpu.under("prlimit", "--fsize=100")
         return
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=256k", "none", folder], capture_output=True).returncode:
+    if subprocess.run(
+        ["mount", "-t", "tmpfs", "-o", "size=256k", "none", folder], capture_output=True
+    ).returncode:
         pytest.skip("a small disk cannot be mounted without root")
 
     def fill():
@@ -167,13 +173,20 @@ def test_only_the_same_run_is_resumed(cpu, dataset, tmp_path):
 def test_what_format_1_stored_still_opens(vicinal, tmp_path):
     data, text = FORMAT_1 / "dataset", FORMAT_1 / "text"
     assert read(vicinal, data) == read_stored(data) == read(vicinal, text)
-    assert read(vicinal, FORMAT_1 / "generated").features["0"] == np.load(FORMAT_1 / "generated" / "features.npy")[0].tolist()
+    assert (
+        read(vicinal, FORMAT_1 / "generated").features["0"]
+        == np.load(FORMAT_1 / "generated" / "features.npy")[0].tolist()
+    )
 
     vicinal("predict", data, "--checkpoint", FORMAT_1 / "run", "--out", tmp_path / "p.csv")
-    for found, kept in zip(rows_of(tmp_path / "p.csv")[1:], rows_of(FORMAT_1 / "predicted.csv")[1:], strict=True):
+    for found, kept in zip(
+        rows_of(tmp_path / "p.csv")[1:], rows_of(FORMAT_1 / "predicted.csv")[1:], strict=True
+    ):
         assert (*found[:2], float(found[2])) == (*kept[:2], pytest.approx(float(kept[2]), abs=1e-4))
 
     shutil.copytree(FORMAT_1 / "run", tmp_path / "run")
     options = "--hidden", 4, "--norm", "batch", "--epochs", 12, "--resume"
     report = vicinal("train", data, "--out", tmp_path / "run", *options)
-    assert report["train_loss"] == pytest.approx(float(rows_of(FORMAT_1 / "unbroken.csv")[12][1]), rel=1e-3)
+    assert report["train_loss"] == pytest.approx(
+        float(rows_of(FORMAT_1 / "unbroken.csv")[12][1]), rel=1e-3
+    )

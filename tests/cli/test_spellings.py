@@ -122,13 +122,25 @@ def test_edges_as_other_programs_write_them(cpu, tmp_path, text):
         ("labels", "1\n0\n1\n", {"0": 1, "1": 0, "2": 1}),
         ("labels", 'y\n1\n""\n0\n', {"0": 1, "2": 0}),
         ("labels", "True\nFALSE\nNA\n", {"0": 1, "1": 0}),
-        ("labels", "topic\nNeural Nets\nTheory\nTheory\n", dict(zip("012", ["Neural Nets", "Theory", "Theory"], strict=True))),
+        (
+            "labels",
+            "topic\nNeural Nets\nTheory\nTheory\n",
+            dict(zip("012", ["Neural Nets", "Theory", "Theory"], strict=True)),
+        ),
         ("labels", "label,paper\n4,2\n3,0\n", {"2": 4, "0": 3}),
         ("labels", "0,1\n1,0\n0,1\n", {"0": 1, "1": 0, "2": 1}),
         ("split", "train\nVal\ntest\n", {"0": "train", "1": "valid", "2": "test"}),
         ("split", "2\n-1\n0\n", {"0": "test", "2": "train"}),
-        ("split", "id,train_mask,test_mask\n2,True,False\n0,False,True\n", {"0": "test", "2": "train"}),
-        ("features", "0,1,2\n.5,.5,.5\n1.,1.,1.\n2.,2.,2.\n", {"0": [0.5] * 3, "1": [1] * 3, "2": [2] * 3}),
+        (
+            "split",
+            "id,train_mask,test_mask\n2,True,False\n0,False,True\n",
+            {"0": "test", "2": "train"},
+        ),
+        (
+            "features",
+            "0,1,2\n.5,.5,.5\n1.,1.,1.\n2.,2.,2.\n",
+            {"0": [0.5] * 3, "1": [1] * 3, "2": [2] * 3},
+        ),
         ("features", ",a\n2,5\n0,6\n1,7\n", {"0": [6], "1": [7], "2": [5]}),
         ("features", "1.234,5\t0,5\n2\t3\n4\t5\n", {"0": [1234.5, 0.5], "1": [2, 3], "2": [4, 5]}),
     ],
@@ -142,7 +154,9 @@ def test_node_tables_as_other_programs_write_them(cpu, tmp_path, name, text, exp
 def test_a_file_of_many_blocks_reads_the_same_on_any_threads(cpu, tmp_path, encoding):
     ends = np.random.default_rng(0).integers(5000, size=(2, 90_000))
     sources, targets = ([f"𝔫\r\n{i}" for i in side] for side in ends)
-    text = "from,to\r\n" + "".join(f'"{u}","{v}"\r\n' for u, v in zip(sources, targets, strict=True))
+    text = "from,to\r\n" + "".join(
+        f'"{u}","{v}"\r\n' for u, v in zip(sources, targets, strict=True)
+    )
     write(tmp_path, edges_csv=text.encode(encoding))
     one, many = (read(cpu, tmp_path, "--threads", threads) for threads in (1, 5))
     assert one == many
@@ -168,7 +182,9 @@ def test_names_stay_text_in_a_spreadsheet_and_come_back_the_same(cpu, tmp_path):
     cpu("convert", data, tmp_path / "text", "--to", "csv")
 
     written = [tmp_path / "out.csv", tmp_path / "out.npy.names.csv", *(tmp_path / "text").iterdir()]
-    assert not [c for path in written for row in rows_of(path) for c in row if c.startswith(tuple("=+-@"))]
+    assert not [
+        c for path in written for row in rows_of(path) for c in row if c.startswith(tuple("=+-@"))
+    ]
     assert read(cpu, tmp_path / "text") == read(cpu, data)
     again = read(cpu, data, "--labels", tmp_path / "out.csv", "--names", written[1])
     assert again.nodes == list(again.labels) == names

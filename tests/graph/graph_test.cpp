@@ -1,6 +1,7 @@
 #include "tests/support/checks.hpp"
 #include "tests/support/samples.hpp"
 #include "vicinal/core/random.hpp"
+#include "vicinal/io/entry_pool.hpp"
 
 namespace vicinal::test {
 namespace {
@@ -51,14 +52,15 @@ TEST(Graph, AnIdOutOfRangeIsRefused) {
 TEST(Csr, ManyEntriesComeOutAsAStableSortLeavesThem) {
   for (const auto& [rows, columns] : {std::pair{3, 1 << 30}, {5000, 7}, {300'000, 300'000}}) {
     std::vector<std::tuple<NodeId, NodeId, float>> entries;
-    EntryBuffer given;
+    EntryBuffer buffer = EntryPool().buffer(200'000, true);
     for (int e = 0; e < 200'000; ++e) {
       const RandomKey key = RandomKey(rows)[e];
       const auto row = static_cast<NodeId>(key[0].below(1 + key[1].below(rows)));
       entries.emplace_back(row, static_cast<NodeId>(key[2].below(columns)), static_cast<float>(e));
-      std::apply([&](auto... parts) { given.add(parts...); }, entries.back());
+      std::apply([&](auto... parts) { buffer.add(parts...); }, entries.back());
     }
     std::ranges::sort(entries);
+    const EntryBlock given = buffer.block();
     const Csr matrix = make_csr(rows, columns, {given.rows, given.columns, given.values});
     const Tensor row_of = entry_rows(matrix);
     std::vector<std::tuple<NodeId, NodeId, float>> found;

@@ -128,8 +128,14 @@ def test_files_take_the_commands_options(tmp_path):
     (edges := tmp_path / "links.csv").write_text("My links\nb,a\nx,y\ny,z\n")
     (table := tmp_path / "nodes.csv").write_text('id,"a,b",kind\nz,1,ox\ny,2,cat\nx,3,ox\n')
     files = vicinal.Files(
-        edges=edges, features=table, labels=table, header=["edges"], source_column="a",
-        target_column=1, feature_columns=["a,b"], label_columns=["kind"],
+        edges=edges,
+        features=table,
+        labels=table,
+        header=["edges"],
+        source_column="a",
+        target_column=1,
+        feature_columns=["a,b"],
+        label_columns=["kind"],
     )
     with pytest.warns(UserWarning, match="taken for a title"):
         graph, model = vicinal.Graph(files), vicinal.train(files, epochs=2, device="cpu")

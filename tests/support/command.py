@@ -55,7 +55,14 @@ class Command:
         return replace(self, ranks=ranks, transport=transport, launcher=tuple(launcher))
 
     def words(self, *arguments):
-        words = [*self.wrapper, *self.launcher, BIN / "vicinal", *arguments, "--device", self.device]
+        words = [
+            *self.wrapper,
+            *self.launcher,
+            BIN / "vicinal",
+            *arguments,
+            "--device",
+            self.device,
+        ]
         if self.launcher:
             words += ["--transport", self.transport]
         elif self.ranks > 1:

@@ -94,14 +94,14 @@ std::shared_ptr<std::byte> allocate_host(Index bytes) {
   return {static_cast<std::byte*>(memory), [](std::byte* data) { std::free(data); }};
 }
 
-std::shared_ptr<std::byte> allocate_pages(Index bytes) {
+std::shared_ptr<std::byte> allocate_pages(Index bytes, [[maybe_unused]] Pages pages) {
   constexpr Index least_mapped = Index{128} << 10;
   if (bytes < least_mapped) return allocate_host(bytes);
   require_host_bytes(bytes);
   void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) refuse(bytes, "the system refused it");
 #ifdef MADV_NOHUGEPAGE
-  madvise(memory, bytes, MADV_NOHUGEPAGE);
+  madvise(memory, bytes, pages == Pages::huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
 #endif
   return {static_cast<std::byte*>(memory), [bytes](std::byte* data) { munmap(data, bytes); }};
 }

@@ -24,8 +24,12 @@ void require_host_bytes(Index bytes);
 /// Never null, aligned to a cache line, not initialised.
 std::shared_ptr<std::byte> allocate_host(Index bytes);
 
-/// The same in small pages of its own, which take memory only once they are written, and go back to
-/// the system when they are freed.
-std::shared_ptr<std::byte> allocate_pages(Index bytes);
+enum class Pages : std::uint8_t {
+  small,  ///< which take memory only as far as they are written
+  huge,   ///< which are quicker to come by
+};
+
+/// The same in pages of its own, which go back to the system when they are freed.
+std::shared_ptr<std::byte> allocate_pages(Index bytes, Pages pages = Pages::small);
 
 }  // namespace vicinal

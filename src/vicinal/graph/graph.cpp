@@ -1,12 +1,14 @@
 #include "vicinal/graph/graph.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <utility>
 #include <vector>
 
 #include <fmt/format.h>
 
 #include "vicinal/core/error.hpp"
+#include "vicinal/core/parallel.hpp"
 
 namespace vicinal {
 namespace {
@@ -25,6 +27,19 @@ Csr checked(Csr matrix) {
   return matrix;
 }
 
+/// A few edges show most graphs not to be. The rows must be sorted.
+bool may_be_symmetric(const Csr& matrix) {
+  const CsrView rows = view_of(matrix);
+  for (Index row = 0; row < matrix.rows; row += 1 + matrix.rows / 64) {
+    if (rows.length(row) == 0) continue;
+    const NodeId other = rows.indices[rows.offsets[row]];
+    if (!std::binary_search(rows.indices + rows.offsets[other],
+                            rows.indices + rows.offsets[other + 1], row))
+      return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 Graph::Graph(Index nodes, const Edges& edges, Direction direction)
@@ -34,7 +49,9 @@ Graph::Graph(Index nodes, const Edges& edges, Direction direction)
 Graph::Graph(Entries edges, Direction direction) {
   edges.transpose();
   incoming_ = make_csr(std::move(edges), options_for(direction));
-  if (direction == Direction::undirected || is_symmetric(incoming_)) outgoing_ = incoming_;
+  if (direction == Direction::undirected ||
+      (may_be_symmetric(incoming_) && is_symmetric(incoming_)))
+    outgoing_ = incoming_;
 }
 
 Graph::Graph(Csr incoming) : incoming_(checked(std::move(incoming))) {
@@ -66,16 +83,24 @@ Graph Graph::without_weights() const {
 GraphStatistics statistics(const Graph& graph) {
   const CsrView in = view_of(graph.incoming());
   GraphStatistics found;
-  std::vector<bool> touched(graph.nodes());
+  std::vector<std::atomic<bool>> is_lone(graph.nodes());
   for (Index node = 0; node < graph.nodes(); ++node) {
     found.max_in_degree = std::max(found.max_in_degree, in.length(node));
-    if (in.length(node) > 0) touched[node] = true;
-    for (Index e = in.offsets[node]; e < in.offsets[node + 1]; ++e) {
-      found.self_loops += in.indices[e] == node ? 1 : 0;
-      if (!graph.symmetric()) touched[in.indices[e]] = true;
-    }
+    found.lone_nodes += in.length(node) == 0 ? 1 : 0;
+    is_lone[node].store(in.length(node) == 0, std::memory_order_relaxed);
   }
-  found.lone_nodes = std::count(touched.begin(), touched.end(), false);
+  const bool some_only_send = found.lone_nodes > 0 && !graph.symmetric();
+  std::atomic<Index> loops = 0;
+  parallel_for(graph.nodes(), 4096, [&](Index node) {
+    const std::span sources(in.indices + in.offsets[node], in.length(node));
+    if (const Index count = std::ranges::count(sources, node); count > 0) loops += count;
+    if (!some_only_send) return;
+    for (const NodeId source : sources) {
+      if (is_lone[source]) is_lone[source] = false;
+    }
+  });
+  found.self_loops = loops;
+  found.lone_nodes = std::count(is_lone.begin(), is_lone.end(), true);
   return found;
 }
 

@@ -61,7 +61,9 @@ MappedFile unpacked(const Path& path, const ReadObserver& observer) {
   Index bytes = 0;
   while (bytes == std::ssize(pieces) * piece_bytes) {
     require_host_bytes(bytes + piece_bytes);
-    std::byte* piece = pieces.emplace_back(allocate_pages(piece_bytes)).get();
+    std::byte* piece =
+        pieces.emplace_back(allocate_pages(piece_bytes, bytes > 0 ? Pages::huge : Pages::small))
+            .get();
     bytes += stream.read(reinterpret_cast<char*>(piece), piece_bytes);
     observer.progress(path, stream.share_read());
   }

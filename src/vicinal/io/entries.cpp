@@ -5,19 +5,9 @@
 
 #include "vicinal/core/host_memory.hpp"
 #include "vicinal/core/parallel.hpp"
+#include "vicinal/io/entry_pool.hpp"
 
 namespace vicinal {
-
-EntryBlock EntryBuffer::block() const {
-  const std::size_t count = rows.size();
-  const auto owner = allocate_pages(static_cast<Index>((2 * count + values.size()) * 4));
-  auto* ids = reinterpret_cast<NodeId*>(owner.get());
-  auto* numbers = reinterpret_cast<float*>(ids + 2 * count);
-  std::ranges::copy(rows, ids);
-  std::ranges::copy(columns, ids + count);
-  std::ranges::copy(values, numbers);
-  return {{ids, count}, {ids + count, count}, {numbers, values.size()}, owner};
-}
 
 void require_room(Index bytes, double share_read) {
   // Half of what the lines so far suggest, since later ones may have longer numbers.
@@ -31,12 +21,14 @@ void Entries::add(EntryBlock block, double share_read) {
   blocks.push_back(std::move(block));
 }
 
-void Entries::gather(Index items, const std::function<void(Index, Index, EntryBuffer&)>& fill) {
+void Entries::gather(Index items, bool with_values,
+                     const std::function<void(Index, Index, EntryBuffer&)>& fill) {
   constexpr Index block = 1 << 17;
   require_host_bytes(8 * items);
   std::vector<EntryBlock> gathered(ceil_div(items, block));
+  EntryPool pool;
   parallel_attempts(items, block, [&](Index begin, Index end) {
-    EntryBuffer buffer;
+    EntryBuffer buffer = pool.buffer(end - begin, with_values);
     fill(begin, end, buffer);
     gathered[begin / block] = buffer.block();
   });

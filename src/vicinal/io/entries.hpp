@@ -20,23 +20,7 @@ struct EntryBlock {
   Index size() const { return std::ssize(rows); }
 };
 
-/// Entries that are being gathered into a block.
-struct EntryBuffer {
-  std::vector<NodeId> rows;
-  std::vector<NodeId> columns;
-  std::vector<float> values;
-
-  void add(NodeId row, NodeId column) {
-    rows.push_back(row);
-    columns.push_back(column);
-  }
-  void add(NodeId row, NodeId column, float value) {
-    add(row, column);
-    values.push_back(value);
-  }
-  /// A copy in pages of its own.
-  EntryBlock block() const;
-};
+class EntryBuffer;
 
 struct Entries {
   Index rows = 0;
@@ -46,8 +30,9 @@ struct Entries {
 
   /// `share_read` is as for `require_room`.
   void add(EntryBlock block, double share_read = 1);
-  /// Adds the entries that `fill(begin, end, buffer)` gives for all of [0, items), on all threads.
-  void gather(Index items, const std::function<void(Index, Index, EntryBuffer&)>& fill);
+  /// Has `fill(begin, end, buffer)` give those of so many entries, on all threads.
+  void gather(Index items, bool with_values,
+              const std::function<void(Index, Index, EntryBuffer&)>& fill);
   void transpose();
 };
 

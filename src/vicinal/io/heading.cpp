@@ -100,7 +100,8 @@ class Judge {
   FirstRow counting_row(Index i) const {
     const Index columns = rows_[i].filled;
     Index of_words = 0;
-    for (Index column = 0; column < columns; ++column) of_words += holds_words(below(i), column) ? 1 : 0;
+    for (Index column = 0; column < columns; ++column)
+      of_words += holds_words(below(i), column) ? 1 : 0;
     if (of_words * std::ssize(below(i)) > 1) return FirstRow::counting;
     if (!role_.doubts_counting || below(i).empty()) return FirstRow::data;
     const auto any = [&](Kind kind) {

@@ -8,6 +8,7 @@
 #include <fmt/format.h>
 
 #include "vicinal/core/host_memory.hpp"
+#include "vicinal/io/entry_pool.hpp"
 #include "vicinal/io/limits.hpp"
 #include "vicinal/io/text.hpp"
 
@@ -115,7 +116,7 @@ class MarketReader {
   }
 
   Commit read_coordinates(Row& row) {
-    EntryBuffer entries;
+    EntryBuffer entries = buffer_for(count_lines(row.rest()));
     Index count = 0;
     for (; row.next(); ++count) {
       require_fields(row, banner_.pattern ? 2 : 3);
@@ -142,7 +143,7 @@ class MarketReader {
       values.push_back(row.real(0, "the value", may_be_infinite_));
     }
     return [this, values = std::move(values)] {
-      EntryBuffer entries;
+      EntryBuffer entries = buffer_for(std::ssize(values) - std::ranges::count(values, 0.0F));
       for (const float value : values) {
         if (found_++ >= declared_) continue;
         if (value != 0) add(entries, row_, column_, value);
@@ -152,10 +153,14 @@ class MarketReader {
     };
   }
 
+  EntryBuffer buffer_for(Index entries) {
+    return pool_.buffer(banner_.symmetry == Symmetry::general ? entries : 2 * entries,
+                        !banner_.pattern);
+  }
+
   void add(EntryBuffer& entries, Index row, Index column, float value) const {
     const auto push = [&](Index i, Index j, float entry) {
-      entries.add(static_cast<NodeId>(i), static_cast<NodeId>(j));
-      if (!banner_.pattern) entries.values.push_back(entry);
+      entries.add(static_cast<NodeId>(i), static_cast<NodeId>(j), entry);
     };
     push(row, column, value);
     if (banner_.symmetry != Symmetry::general && row != column) {
@@ -167,6 +172,7 @@ class MarketReader {
   Banner banner_;
   Dialect dialect_;
   bool may_be_infinite_;
+  EntryPool pool_;
   Entries matrix_;
   Index declared_ = 0;
   Index found_ = 0;

@@ -7,6 +7,7 @@
 
 #include <fmt/format.h>
 
+#include "vicinal/io/entry_pool.hpp"
 #include "vicinal/io/limits.hpp"
 #include "vicinal/io/text.hpp"
 
@@ -77,17 +78,15 @@ class SparseReader {
     if (std::ranges::count(all, 1.0F) < std::ssize(all)) values_ = values;
   }
 
-  /// `fill(begin, end, buffer)` adds the places of those entries.
+  float value(Index entry) const { return values_ ? values_.data<float>()[entry] : 1; }
+
   void gather(Index count, const auto& fill) {
     if (value_count_.value_or(count) != count) {
       fail_in(file_.path(), fmt::format("its sparse matrix has {} values for {} entries; save it "
                                         "again",
                                         value_count_.value_or(0), count));
     }
-    matrix_.gather(count, [&](Index begin, Index end, EntryBuffer& buffer) {
-      fill(begin, end, buffer);
-      if (values_) buffer.values.assign(values_.data<float>() + begin, values_.data<float>() + end);
-    });
+    matrix_.gather(count, static_cast<bool>(values_), fill);
   }
 
   void read_coordinates() {
@@ -99,7 +98,7 @@ class SparseReader {
     gather(count, [&](Index begin, Index end, EntryBuffer& buffer) {
       for (Index e = begin; e < end; ++e) {
         buffer.add(within(rows, e, matrix_.rows),
-                   within(columns, both ? count + e : e, matrix_.columns));
+                   within(columns, both ? count + e : e, matrix_.columns), value(e));
       }
     });
   }
@@ -119,7 +118,7 @@ class SparseReader {
           static_cast<NodeId>(std::ranges::upper_bound(offsets, begin) - offsets.begin() - 1);
       for (Index e = begin; e < end; ++e) {
         while (offsets[row + 1] <= e) ++row;
-        buffer.add(row, within(indices, e, matrix_.columns));
+        buffer.add(row, within(indices, e, matrix_.columns), value(e));
       }
     });
   }

@@ -1,7 +1,10 @@
 #include "vicinal/io/row.hpp"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cmath>
+#include <cstring>
 #include <limits>
 
 #include <fmt/format.h>
@@ -36,6 +39,30 @@ bool is_spreadsheet_error(std::string_view text) {
     if (text.starts_with(error)) return true;
   }
   return false;
+}
+
+struct Digits {
+  int length = 0;
+  Index value = 0;
+};
+
+constexpr auto powers_of_ten =
+    std::to_array<Index>({1, 10, 100, 1000, 10'000, 100'000, 1'000'000, 10'000'000, 100'000'000});
+
+/// Those with which the next eight bytes start.
+Digits digits_at(const char* at) {
+  constexpr std::uint64_t ones = 0x0101010101010101;
+  std::uint64_t word = 0;
+  std::memcpy(&word, at, sizeof(word));
+  word ^= '0' * ones;
+  // Adding 118 sets the top bit of a byte that is over 9.
+  const int length = std::countr_zero(((word + 118 * ones) | word) & (128 * ones)) / 8;
+  if (length == 0) return {};
+  // Neighbours merge into numbers of two digits, of four, and of eight.
+  word <<= 64 - 8 * length;
+  word = (10 * word + (word >> 8)) & 0x00ff00ff00ff00ff;
+  word = (100 * word + (word >> 16)) & 0x0000ffff0000ffff;
+  return {length, static_cast<Index>((10'000 * word + (word >> 32)) & 0xffffffff)};
 }
 
 std::optional<double> parse_with(std::string_view text, Decimal mark) {
@@ -78,17 +105,44 @@ Row::Row(const Path& path, const Dialect& dialect, const TextBlock& block)
       line_(block.first_line),
       next_line_(line_) {}
 
-bool Row::ends_field(char c) const {
+inline bool Row::ends_field(char c) const {
   return c == dialect_->delimiter || ends_line(c) ||
          (c == '\t' && dialect_->delimiter == Dialect::blanks);
 }
 
-const char* Row::after_padding(const char* at) const {
+inline const char* Row::after_padding(const char* at) const {
   while (*at == ' ' || (*at == '\t' && dialect_->delimiter != '\t')) ++at;
   return at;
 }
 
-bool Row::next() {
+// Most large files are short numbers with one delimiter between them. Such a row is read eight
+// bytes at a time, since a branch for each digit is mispredicted as the numbers vary in length.
+bool Row::split_digits() {
+  const char delimiter = dialect_->delimiter;
+  const Index most = dialect_->columns > 0 ? std::min(dialect_->columns, std::ssize(fields_))
+                                           : std::ssize(fields_);
+  Field* fields = fields_.data();
+  const char* at = at_;
+  for (Index count = 0; count < most && last_ - at > 16; ++at) {
+    const Digits high = digits_at(at);
+    const Digits low = high.length == 8 ? digits_at(at + 8) : Digits{};
+    const int length = high.length + low.length;
+    if (length == 0) return false;
+    fields[count++] = {{at, at + length}, high.value * powers_of_ten[low.length] + low.value};
+    at += length;
+    if (ends_line(*at)) {
+      size_ = count;
+      start_ = at_;
+      line_ = next_line_;
+      leave_line(at);
+      return true;
+    }
+    if (*at != delimiter && (*at != '\t' || delimiter != Dialect::blanks)) return false;
+  }
+  return false;
+}
+
+bool Row::next_of_any_form() {
   while (at_ != last_) {
     start_ = at_;
     line_ = next_line_;
@@ -129,7 +183,7 @@ void Row::skip_comment() {
 
 // The text ends with a line, so no loop here needs to look out for its end.
 void Row::split() {
-  fields_.clear();
+  size_ = 0;
   const char* at = at_;
   for (;; ++at) {
     const char* start = at = after_padding(at);
@@ -137,7 +191,7 @@ void Row::split() {
     std::uint64_t value = 0;
     for (; is_digit(*at); ++at) value = 10 * value + (*at - '0');
     if (at != start && at - start <= std::numeric_limits<Index>::digits10 && ends_field(*at)) {
-      fields_.push_back({{start, at}, static_cast<Index>(value)});
+      add({{start, at}, static_cast<Index>(value)});
     } else {
       at = *start == '"' ? add_quoted(start) : add_field(start);
     }
@@ -147,6 +201,11 @@ void Row::split() {
     }
   }
   leave_line(at);
+}
+
+inline void Row::add(const Field& field) {
+  if (size_ == std::ssize(fields_)) fields_.resize(2 * size_);
+  fields_[size_++] = field;
 }
 
 const char* Row::add_field(const char* start) {
@@ -160,7 +219,7 @@ const char* Row::add_field(const char* start) {
   // NetworkX writes an edge's attributes as a dictionary, blanks and all.
   if (by_blanks && size() == 2 && *at == '{') at = line_end(at);
   while (!ends_field(*at) && !starts_comment(at)) ++at;
-  if (!by_blanks || at != start) fields_.push_back({trim({start, at})});
+  if (!by_blanks || at != start) add({trim({start, at})});
   return ends_field(*at) ? at : line_end(at);
 }
 
@@ -172,13 +231,13 @@ const char* Row::add_quoted(const char* start) {
         fmt::format("{} line {}: a quote is never closed; close it", path_->string(), line_));
   }
   next_line_ += count_lines({start, close});
-  fields_.push_back({.text = trim({start + 1, close}), .is_quoted = true});
+  add({.text = trim({start + 1, close}), .is_quoted = true});
   const char* at = dialect_->delimiter == Dialect::blanks ? close + 1 : after_padding(close + 1);
   if (!ends_field(*at)) fail("text follows a closing quote; write a quote inside quotes as \"\"");
   return at;
 }
 
-void Row::leave_line(const char* at) {
+inline void Row::leave_line(const char* at) {
   at_ = at + (*at == '\r' && at + 1 != last_ && at[1] == '\n' ? 2 : 1);
   ++next_line_;
 }

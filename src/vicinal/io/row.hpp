@@ -47,15 +47,16 @@ class Row {
   Row(const Path& path, const Dialect& dialect, const TextBlock& block);
 
   /// Moves to the next row that is neither blank nor a comment; false after the last.
-  bool next();
+  bool next() { return split_digits() || next_of_any_form(); }
 
   Index line() const { return line_; }
   /// Where in the block the row starts, and where the next line does.
   Index begin() const { return start_ - first_; }
   Index end() const { return at_ - first_; }
+  std::string_view rest() const { return {at_, last_}; }
 
   /// Of all its fields, and of those up to the last that is not empty.
-  Index size() const { return std::ssize(fields_); }
+  Index size() const { return size_; }
   Index filled() const;
   /// Trimmed and without its quotes; empty beyond the last.
   std::string_view field(Index i) const { return i < size() ? fields_[i].text : ""; }
@@ -87,7 +88,10 @@ class Row {
 
   bool ends_field(char c) const;
   const char* after_padding(const char* at) const;
+  bool split_digits();
+  bool next_of_any_form();
   void split();
+  void add(const Field& field);
   const char* add_field(const char* start);
   const char* add_quoted(const char* start);
   void leave_line(const char* at);
@@ -102,7 +106,8 @@ class Row {
   const char* at_;
   Index line_;
   Index next_line_;
-  std::vector<Field> fields_;
+  std::vector<Field> fields_ = std::vector<Field>(4);  ///< it never shrinks
+  Index size_ = 0;
 };
 
 [[noreturn]] void fail_at(const Path& path, Index line, std::string_view cause);

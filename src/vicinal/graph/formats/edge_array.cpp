@@ -9,6 +9,7 @@
 
 #include "vicinal/core/parallel.hpp"
 #include "vicinal/graph/formats/ids.hpp"
+#include "vicinal/io/entry_pool.hpp"
 
 namespace vicinal {
 namespace {
@@ -66,13 +67,14 @@ class ArrayReader {
     const Nodes known = by_name ? nodes : Nodes{nodes.count, nodes.first};
 
     Entries edges{nodes.count.value_or(0), nodes.count.value_or(0)};
-    edges.gather(count_, [&](Index begin, Index end, EntryBuffer& buffer) {
-      for (Index e = begin; e < end; ++e) {
-        const NodeId source = node_at(known, sources_, e);
-        buffer.add(source, node_at(known, targets_, e));
-        if (arrays_.weights) buffer.values.push_back(weight_at(*arrays_.weights, e));
-      }
-    });
+    edges.gather(
+        count_, arrays_.weights.has_value(), [&](Index begin, Index end, EntryBuffer& buffer) {
+          for (Index e = begin; e < end; ++e) {
+            const NodeId source = node_at(known, sources_, e);
+            const NodeId target = node_at(known, targets_, e);
+            buffer.add(source, target, arrays_.weights ? weight_at(*arrays_.weights, e) : 1);
+          }
+        });
     return {std::move(edges), options_.direction};
   }
 

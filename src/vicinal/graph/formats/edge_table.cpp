@@ -11,6 +11,7 @@
 #include "vicinal/graph/formats/edge_columns.hpp"
 #include "vicinal/graph/formats/ids.hpp"
 #include "vicinal/io/csv.hpp"
+#include "vicinal/io/entry_pool.hpp"
 #include "vicinal/io/text.hpp"
 
 namespace vicinal {
@@ -95,17 +96,17 @@ class EdgeTable {
       std::string spare;
       StringList waiting;
       const std::shared_lock lock(growing);
-      EntryBuffer edges = read_block(row, [&](Index column, std::string_view what) {
+      const EntryBuffer edges = read_block(row, [&](Index column, std::string_view what) {
         const std::string_view name = read_id(row, column, what, spare);
         if (const auto node = names.find(name)) return *node;
         waiting.push_back(name);
         return static_cast<NodeId>(-waiting.size());
       });
-      return [&, edges = std::move(edges), waiting = std::move(waiting)]() mutable {
+      return [&, edges, waiting = std::move(waiting)] {
         std::unique_lock adding(growing, std::defer_lock);
         if (waiting.size() > 0) adding.lock();
-        for (std::size_t e = 0; e < edges.rows.size(); ++e) {
-          for (NodeId* end : {&edges.rows[e], &edges.columns[e]}) {
+        for (std::size_t e = 0; e < edges.rows().size(); ++e) {
+          for (NodeId* end : {&edges.rows()[e], &edges.columns()[e]}) {
             if (*end < 0) *end = names.add(waiting[-*end - 1]);
             first_uses += *end < 2 ? 1 : 0;
           }
@@ -129,18 +130,19 @@ class EdgeTable {
   }
 
  private:
-  EntryBuffer read_block(Row& row, const auto& node_in) const {
-    EntryBuffer edges;
+  EntryBuffer read_block(Row& row, const auto& node_in) {
+    EntryBuffer edges = pool_.buffer(count_lines(row.rest()), columns_.weight.has_value());
     while (row.next()) {
       const NodeId source = node_in(columns_.source, "the source");
-      edges.add(source, node_in(columns_.target, "the target"));
-      if (!columns_.weight) continue;
-      edges.values.push_back(
-          columns_.weight_is_in_dictionary
-              ? weight_in_dictionary(row)
-              : row.real(*columns_.weight, "the weight", options_.allows_infinite_weights));
+      const NodeId target = node_in(columns_.target, "the target");
+      edges.add(source, target, columns_.weight ? weight_in(row, *columns_.weight) : 1);
     }
     return edges;
+  }
+
+  float weight_in(const Row& row, Index column) const {
+    if (columns_.weight_is_in_dictionary) return weight_in_dictionary(row);
+    return row.real(column, "the weight", options_.allows_infinite_weights);
   }
 
   NodeId look_up(const Nodes& nodes, const Row& row, Index column, std::string_view what,
@@ -164,6 +166,7 @@ class EdgeTable {
   const ReadOptions& options_;
   Table table_;
   EdgeColumns columns_;
+  EntryPool pool_;
   Entries edges_;
 };
 

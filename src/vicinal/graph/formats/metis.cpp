@@ -8,6 +8,7 @@
 
 #include "vicinal/core/host_memory.hpp"
 #include "vicinal/io/csv.hpp"
+#include "vicinal/io/entry_pool.hpp"
 #include "vicinal/io/limits.hpp"
 
 namespace vicinal {
@@ -39,7 +40,8 @@ Sizes read_sizes(const Row& row, Index most_bytes) {
                     .pairs = row.integer(1, "the edge count", 0, Index{1} << 56),
                     .node_fields = flags / 100 + flags / 10 % 10 * weights,
                     .has_weights = flags % 10 == 1};
-  if (sizes.nodes == 0 && sizes.pairs > 0) row.fail("it declares edges and no nodes; for an edge list add --format edges");
+  if (sizes.nodes == 0 && sizes.pairs > 0)
+    row.fail("it declares edges and no nodes; for an edge list add --format edges");
   if (sizes.nodes + 2 * sizes.pairs > most_bytes) {
     row.fail(
         fmt::format("it declares {} nodes and {} edges, more than its {} can hold; copy it "
@@ -47,6 +49,14 @@ Sizes read_sizes(const Row& row, Index most_bytes) {
                     sizes.nodes, sizes.pairs, format_bytes(most_bytes)));
   }
   return sizes;
+}
+
+Index count_words(std::string_view text) {
+  const auto is_gap = [](char c) { return c == ' ' || c == '\t' || c == '\n' || c == '\r'; };
+  Index words = 0;
+  for (std::size_t i = 1; i < text.size(); ++i)
+    words += is_gap(text[i]) && !is_gap(text[i - 1]) ? 1 : 0;
+  return words;
 }
 
 class MetisReader {
@@ -90,7 +100,8 @@ class MetisReader {
  private:
   /// Only the commit knows which node a block starts with.
   Commit read_block(Row& row) {
-    EntryBuffer edges;
+    EntryBuffer edges =
+        pool_.buffer(count_words(row.rest()) / sizes_.edge_fields(), sizes_.has_weights);
     NodeId lines = 0;
     NodeId last_filled = -1;
     for (; row.next(); ++lines) {
@@ -103,17 +114,18 @@ class MetisReader {
       }
       for (Index i = 0; i < sizes_.node_fields; ++i) row.real(i, "the node's weight");
       for (Index i = sizes_.node_fields; i < row.size(); i += sizes_.edge_fields()) {
-        edges.add(lines, static_cast<NodeId>(row.integer(i, "the neighbour", 1, sizes_.nodes) - 1));
-        if (sizes_.has_weights) edges.values.push_back(row.real(i + 1, "the weight"));
+        const auto neighbour =
+            static_cast<NodeId>(row.integer(i, "the neighbour", 1, sizes_.nodes) - 1);
+        edges.add(lines, neighbour, sizes_.has_weights ? row.real(i + 1, "the weight") : 1);
       }
     }
-    return [this, edges = std::move(edges), lines, last_filled]() mutable {
+    return [this, edges, lines, last_filled] {
       if (last_filled >= 0 && lines_ + last_filled >= sizes_.nodes) {
         fail(fmt::format("it has more lines than its {} nodes", sizes_.nodes));
       }
-      for (std::size_t e = 0; e < edges.rows.size(); ++e) {
-        edges.rows[e] += static_cast<NodeId>(lines_);
-        loops_ += edges.rows[e] == edges.columns[e] ? 1 : 0;
+      for (std::size_t e = 0; e < edges.rows().size(); ++e) {
+        edges.rows()[e] += static_cast<NodeId>(lines_);
+        loops_ += edges.rows()[e] == edges.columns()[e] ? 1 : 0;
       }
       lines_ += lines;
       edges_.add(edges.block());
@@ -127,6 +139,7 @@ class MetisReader {
 
   TextStream stream_;
   Sizes sizes_;
+  EntryPool pool_;
   Entries edges_;
   Index lines_ = 0;
   Index loops_ = 0;
