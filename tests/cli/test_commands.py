@@ -79,7 +79,7 @@ WRITERS = {
 def test_a_directed_graph_points_the_same_way_in_each_format(vicinal, tmp_path, name):
     WRITERS[name](tmp_path / name)
     np.save(tmp_path / "x.npy", 10.0 ** np.arange(5))
-    options = "--features", tmp_path / "x.npy", "--out", tmp_path / "y.npy"
+    options = "--features", tmp_path / "x.npy", "--out", tmp_path / "y.npy", "--overwrite"
     vicinal("aggregate", tmp_path / name, *options, "--reduce", "sum")
     assert np.load(tmp_path / "y.npy").ravel().tolist() == [0, 1, 11, 0, 1000]
     vicinal("aggregate", tmp_path / name, *options, "--reduce", "max", "--undirected")

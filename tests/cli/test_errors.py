@@ -151,6 +151,7 @@ def test_a_model_for_other_features_is_refused(cpu, dataset, tmp_path):
         "curves.svg",
         "metrics.csv",
         "model.safetensors",
+        "resume.safetensors",
         "rings",
     ]
 
@@ -167,3 +168,21 @@ def test_no_model_or_input_is_overwritten_unasked(cpu, dataset, tmp_path):
     )
     assert "already exists" in cpu.refuses("generate", "arxiv", dataset)
     assert [path.read_bytes() for path in files] == before
+
+
+def test_an_earlier_output_is_replaced_only_when_asked(cpu, dataset, tmp_path):
+    cpu("train", dataset, "--epochs", 1, "--out", tmp_path)
+    for words in [
+        ("predict", dataset, "--checkpoint", tmp_path, "--out", tmp_path / "p.csv"),
+        ("aggregate", dataset, "--out", tmp_path / "y.npy"),
+        ("convert", dataset, tmp_path / "g.mtx"),
+        ("convert", dataset, tmp_path / "stored"),
+        ("generate", "arxiv", tmp_path / "stored", "--scale", 0.001),
+    ]:
+        cpu(*words, "--overwrite")
+        assert "--overwrite" in cpu.refuses(*words)
+    assert not (tmp_path / "stored" / "line.npy").exists()
+
+    (tmp_path / "stored" / "notes.txt").write_text("mine")
+    assert "notes.txt" in cpu.refuses("convert", dataset, tmp_path / "stored", "--overwrite")
+    assert "input" in cpu.refuses("convert", dataset, dataset, "--overwrite")

@@ -22,7 +22,9 @@ def arxiv(cpu, tmp_path_factory):
 
 
 def aggregate(command, graph, features, out, *options):
-    report = command("aggregate", graph, "--features", features, "--out", out, *options)
+    report = command(
+        "aggregate", graph, "--features", features, "--out", out, "--overwrite", *options
+    )
     return np.load(out), report
 
 
@@ -187,7 +189,7 @@ def test_a_bad_option_for_ranks_is_named(cpu, dataset, options):
 
 
 def test_a_fault_that_all_processes_meet_is_told_once(cpu, tmp_path):
-    assert "no such folder" in cpu.on(3, "mpi").refuses("train", tmp_path / "gone")
+    assert "no such file or folder" in cpu.on(3, "mpi").refuses("train", tmp_path / "gone")
 
 
 def test_processes_that_disagree_are_refused(cpu, dataset, tmp_path):

@@ -1,6 +1,7 @@
 """A run that is stopped, killed or out of room loses nothing."""
 
 import contextlib
+import json
 import os
 import random
 import shutil
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from safetensors import safe_open
 from safetensors.numpy import load_file
 from support.datasets import read, read_stored, rows_of
 
@@ -25,7 +27,10 @@ def outcome(folder):
 
 
 def epochs_in(folder):
-    return len(rows_of(folder / "metrics.csv")) - 1 if (folder / "metrics.csv").exists() else 0
+    if not (folder / FILES[3]).exists():
+        return 0
+    with safe_open(folder / FILES[3], "np") as file:
+        return len(json.loads(file.metadata()["history"]))
 
 
 @contextlib.contextmanager

@@ -149,7 +149,15 @@ def test_predict_goes_on_without_labels_that_do_not_suit(cpu, tmp_path, data):
     cpu("train", tmp_path, "--epochs", 1, "--out", tmp_path)
     for labels in (np.arange(NODES) % 7, np.arange(NODES) / 7):
         np.save(tmp_path / "labels.npy", labels)
-        done = cpu.run("predict", tmp_path, "--checkpoint", tmp_path, "--out", tmp_path / "p.csv")
+        done = cpu.run(
+            "predict",
+            tmp_path,
+            "--checkpoint",
+            tmp_path,
+            "--out",
+            tmp_path / "p.csv",
+            "--overwrite",
+        )
         assert done.returncode == 0
         assert "Nothing is scored" in done.stderr
 
@@ -204,7 +212,7 @@ def test_the_task_follows_the_labels_and_survives_converting(
         ("node,a,b\n0,1,1\n", ["--task", "class"], "not in exactly one class"),
         ("node,a,b\n0,1,2\n", ["--task", "multilabel"], "neither 0 nor 1"),
         ("node,a,b\n0,1,1\n1,,1\n", [], "line 3: a label of node 1 is missing"),
-        ("0,1,1\n1,0,1\n", [], "not clear what the columns hold"),
+        ("0,3,0.5\n1,0,0.7\n", [], "not clear which columns hold the labels"),
         ("node,label\n0,1\n1,-1\n", [], "its labels are -1 and 1"),
         ("node,year\n0,2019\n1,2020\n", [], "too scattered"),
         ("node,a,b\n0,1,-1\n1,-1,1\n", [], "only negative label"),

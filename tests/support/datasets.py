@@ -30,7 +30,7 @@ def unguarded(cell):
 
 
 def read(command, *arguments):
-    """Has it converted, and reads the arrays as docs/data.md describes them."""
+    """Has it converted, and reads the arrays as docs/formats.md describes them."""
     with tempfile.TemporaryDirectory() as folder:
         command("convert", *arguments, folder)
         return read_stored(Path(folder))

@@ -1,4 +1,4 @@
-// A trained model as a safetensors file: see docs/data.md.
+// A trained model as a safetensors file: see docs/formats.md.
 #pragma once
 
 #include "vicinal/gnn/model.hpp"

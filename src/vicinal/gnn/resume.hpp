@@ -1,4 +1,4 @@
-// A run between two epochs as a safetensors file: see docs/data.md.
+// A run between two epochs as a safetensors file: see docs/formats.md.
 #pragma once
 
 #include <map>

@@ -1,4 +1,4 @@
-// The folders that Vicinal writes: .npy arrays, and vicinal.json. docs/data.md describes them.
+// The folders that Vicinal writes: .npy arrays, and vicinal.json. docs/formats.md describes them.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,5 @@
-// What the readers refuse, so that a damaged file cannot take all memory. docs/data.md lists them.
+// What the readers refuse, so that a damaged file cannot take all memory. docs/formats.md lists
+// them.
 #pragma once
 
 #include <limits>

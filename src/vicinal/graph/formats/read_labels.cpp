@@ -55,7 +55,15 @@ std::vector<Index> label_columns(NodeTable& rows, const ReadOptions& options) {
   columns = rows.other_columns();
   if (const auto split = table.find(std::span(split_names).first(1))) std::erase(columns, *split);
   const auto is_text = [&](Index column) { return holds_words(table.sample(), column); };
-  if (columns.empty() || is_same_file(table.path(), options.features) ||
+  // Without a header, classes beside other numbers may be a label and an extra column.
+  const auto has_class_first = [&](const SampleRow& row) {
+    return row.kind(columns[0]) == Kind::digits;
+  };
+  const auto has_fraction = [](const SampleRow& row) { return row.count(Kind::number) > 0; };
+  const bool is_mixed = !table.has_header() && rows.key() && columns.size() > 1 &&
+                        std::ranges::all_of(table.sample(), has_class_first) &&
+                        std::ranges::any_of(table.sample(), has_fraction);
+  if (columns.empty() || is_mixed || is_same_file(table.path(), options.features) ||
       (columns.size() > 1 && std::ranges::any_of(columns, is_text))) {
     fail_in(table.path(),
             "it is not clear which columns hold the labels; name them with --label-columns");
