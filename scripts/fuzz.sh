@@ -17,6 +17,7 @@ fuzz() {
   fi
 }
 export -f fuzz
+export ASAN_OPTIONS=${ASAN_OPTIONS:-malloc_context_size=2}
 
 if (($#)); then printf '%s\n' "$@"; else ls tests/fuzz/seeds; fi |
   xargs -P "$(nproc)" -I{} bash -c 'fuzz {}'

@@ -29,6 +29,11 @@ MTX = "%%MatrixMarket matrix coordinate real general\n"
         ({"edges_csv": "0,1\n1,-1\n"}, "--ids names", ([0, 1], [1, -1])),
         ({"edges_csv": "person,friend\na,b\n"}, "--header edges", ("a", "b")),
         ({"edges_csv": "a,b\nc,d\n"}, "--no-header edges", ("ac", "bd")),
+        (
+            {"edges_csv": "source,target\nsource,a\na,target\n"},
+            "--header edges",
+            (["source", "a"], ["a", "target"]),
+        ),
         ({"edges_csv": "0,1\na,b\nb,c\n"}, "--header edges", ("ab", "bc")),
         ({"edges_csv": "from,to\na,b\n#c,a\n"}, "--comments no", (["a", "#c"], "ba")),
         ({"edges_csv": "from,to\na,b\n#c,a\n"}, "--comments yes", ("a", "b")),

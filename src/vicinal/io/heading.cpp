@@ -24,9 +24,12 @@ class Judge {
 
   Index titles() const {
     const Index last = std::min(std::ssize(rows_) - 1, most_titles);
-    for (Index i = 0; i <= last && rows_[i].count(Kind::word) > 0 && !recurs(i); ++i) {
+    for (Index i = 0; i <= last && rows_[i].count(Kind::word) > 0; ++i) {
       const bool fits = rows_[i].size() == size_ || delimiter_ != Dialect::blanks;
       if (fits && known_names(i) >= std::min<Index>(2, size_) && !is_last_title(i)) return i;
+      if (recurs(i) ||
+          (rows_[i].filled >= size_ && size_ > 1 && !is_prose(rows_[i]) && !names_numbers(i)))
+        break;
     }
     Index titles = 0;
     while (titles < last && is_title(titles)) ++titles;
@@ -47,13 +50,12 @@ class Judge {
  private:
   SampleRows below(Index i) const { return rows_.subspan(i + 1); }
 
-  /// A header's names are not met again among the rows, unless files were joined end to end.
+  /// A header's names are not met again among the rows.
   bool recurs(Index i) const {
     const SampleRow& row = rows_[i];
     for (Index column = 0; column < std::min<Index>(row.size(), 2); ++column) {
       const auto has_it = [&](const SampleRow& other) {
-        return (other.cell(0) == row.cell(column) || other.cell(1) == row.cell(column)) &&
-               (other.cells != row.cells || row.size() == 1 || !role_.knows(row.cell(0)));
+        return other.cell(0) == row.cell(column) || other.cell(1) == row.cell(column);
       };
       if (row.kind(column) == Kind::word && std::ranges::any_of(below(i), has_it)) return true;
     }
@@ -61,12 +63,14 @@ class Judge {
   }
 
   Index known_names(Index i) const {
+    const bool may_be_data = recurs(i);
     Index known = 0;
     for (Index column = 0; column < rows_[i].size(); ++column) {
+      const std::string_view cell = rows_[i].cell(column);
       const bool so_is_next = !below(i).empty() && role_.knows(below(i).front().cell(column));
-      known += role_.knows(rows_[i].cell(column)) && !so_is_next ? 1 : 0;
+      known += role_.is_sure_of(cell) || (role_.knows(cell) && !so_is_next && !may_be_data) ? 1 : 0;
     }
-    return recurs(i) ? 0 : known;
+    return known;
   }
 
   /// Such as "Edges from source", right above a header.
@@ -87,14 +91,16 @@ class Judge {
     return words > 1 || (words == 1 && numbers == 0);
   }
 
+  bool is_prose(const SampleRow& row) const {
+    const auto has_blank = [](const std::string& cell) { return cell.find(' ') < cell.size(); };
+    return delimiter_ == Dialect::blanks || std::ranges::any_of(row.cells, has_blank);
+  }
+
   bool is_title(Index i) const {
     const SampleRow& row = rows_[i];
     if (row.count(Kind::word) == 0 || recurs(i) || lacks_first_name(row, below(i))) return false;
     if (row.filled == 1 && size_ > 1) return true;
-    const auto has_blank = [](const std::string& cell) { return cell.find(' ') < cell.size(); };
-    const bool is_prose =
-        delimiter_ == Dialect::blanks || std::ranges::any_of(row.cells, has_blank);
-    return (is_prose && row.size() != size_) || (names_numbers(i) && names_numbers(i + 1));
+    return (is_prose(row) && row.size() != size_) || (names_numbers(i) && names_numbers(i + 1));
   }
 
   FirstRow counting_row(Index i) const {
@@ -132,6 +138,11 @@ void TableRole::expect(const std::vector<std::string>& choices) {
 
 bool TableRole::knows(std::string_view cell) const {
   return std::ranges::any_of(known, [&](const std::string& one) { return fits_name(cell, one); });
+}
+
+bool TableRole::is_sure_of(std::string_view cell) const {
+  const std::string name = lower_case(cell);
+  return std::ranges::count(known, name) > std::ranges::count(weak, name);
 }
 
 Heading find_heading(SampleRows rows, char delimiter, const TableRole& role,

@@ -17,10 +17,14 @@ struct TableRole {
   Index least_columns = 1;
   /// Whether a first row of 0, 1, 2 and so on may be the header that pandas gives by default.
   bool doubts_counting = false;
+  /// Known names, such as u and v, that nodes are as likely to have.
+  std::vector<std::string> weak = {};
 
   /// Adds the names among the columns that a user chose.
   void expect(const std::vector<std::string>& choices);
   bool knows(std::string_view cell) const;
+  /// Whether it is a known name in full, and no weak one.
+  bool is_sure_of(std::string_view cell) const;
 };
 
 bool fits_name(std::string_view cell, std::string_view known);

@@ -67,6 +67,8 @@ std::optional<Index> unnamed_weight(const Table& table, std::vector<Index> other
 TableRole edge_role(const ReadOptions& options) {
   TableRole role{"edges", {source_names.begin(), source_names.end()}, 2};
   role.known.insert(role.known.end(), target_names.begin(), target_names.end());
+  role.weak = {"head",   "tail",   "u",   "v",   "node1", "node2",
+               "node_1", "node_2", "id1", "id2", "id_1",  "id_2"};
   role.expect({options.source_column, options.target_column});
   return role;
 }

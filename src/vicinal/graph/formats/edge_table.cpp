@@ -117,7 +117,7 @@ class EdgeTable {
     if (table_.first_row_is_doubtful() && first_uses == 2 && edges_.count > 1) {
       table_.ask_about_header();
     }
-    refuse_second_header(names);
+    check_header(names);
     return names;
   }
 
@@ -153,14 +153,14 @@ class EdgeTable {
                                 id_complaint(nodes, what, id)));
   }
 
-  /// As in files that were joined end to end.
-  void refuse_second_header(const NameIndex& names) const {
-    const std::string_view source = table_.name(columns_.source);
-    if (names.find(source) && names.find(table_.name(columns_.target))) {
-      fail_in(table_.path(), fmt::format("its header, with {}, comes again among the edges; remove "
-                                         "it there, or add --no-header edges",
-                                         quote(source)));
-    }
+  /// Its names may be those of nodes, as in a flow network; or files were joined end to end.
+  void check_header(const NameIndex& names) const {
+    const auto source = names.find(table_.name(columns_.source));
+    const auto target = names.find(table_.name(columns_.target));
+    if (!source || !target || std::ranges::count(options_.text.with_header, "edges") > 0) return;
+    fail_in(table_.path(), fmt::format("{} is in its header and among its edges too; remove any "
+                                       "second header, or add --header edges or --no-header edges",
+                                       quote(table_.name(columns_.source))));
   }
 
   const ReadOptions& options_;
