@@ -47,7 +47,7 @@ void Outputs::check_folder(const Path& out) const {
   if (!is_folder(out)) return;
   const std::vector<Path> files = files_in(out);
   const auto other = std::ranges::find_if(
-      files, [](const Path& file) { return !is_dataset_file(file) || is_folder(file); });
+      files, [](const Path& file) { return !is_written_for_dataset(file) || is_folder(file); });
   if (other != files.end()) {
     fail_in(out, fmt::format("it already exists and holds {}, which is no part of a data set; "
                              "choose a new or empty folder",

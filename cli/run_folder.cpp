@@ -1,6 +1,8 @@
 #include "cli/run_folder.hpp"
 
 #include <algorithm>
+#include <array>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -12,6 +14,7 @@ namespace {
 constexpr const char* run_file = "resume.safetensors";
 constexpr const char* metrics_file = "metrics.csv";
 constexpr const char* curves_file = "curves.svg";
+constexpr std::array all_files{model_file, run_file, metrics_file, curves_file};
 
 // Checkpoints then take at most a fiftieth of the time.
 constexpr double least_seconds = 5;
@@ -28,7 +31,7 @@ void RunFolder::check(const TrainCommand& command) {
   const Path folder = command.out;
   const bool can_resume = is_there(folder / run_file);
   if (command.overwrite || (command.resume && can_resume)) return;
-  for (const char* name : {model_file, run_file, metrics_file, curves_file}) {
+  for (const char* name : all_files) {
     if (!is_there(folder / name)) continue;
     fail_in(folder / name,
             fmt::format("this is already there{}; choose another --out, or add {}--overwrite",
@@ -42,12 +45,13 @@ RunFolder::RunFolder(const TrainCommand& command, const Session& session)
   if (session.speaks()) {
     lock_.emplace(folder_);
     check(command);  // again, now that no other run can be writing
-    for (const char* name : {model_file, run_file, metrics_file, curves_file}) {
+    for (const char* name : all_files) {
       const OutputFile trial(folder_ / name);
     }
   }
   if (!command.resume) return;
   if (is_there(run_path())) saved_ = read_run(run_path());
+  replaces_ = !saved_;
   session.say(saved_ ? fmt::format("Resuming after epoch {}.", saved_->state.history.size())
                      : fmt::format("{} holds no run yet, so this one starts anew.", command.out));
 }
@@ -62,12 +66,16 @@ bool RunFolder::is_due(Index epoch) const {
          std::max(least_seconds, training_to_writing * writing_seconds_);
 }
 
-std::exception_ptr RunFolder::write(const std::vector<Writer>& writers) const {
+std::exception_ptr RunFolder::write(const std::vector<Writer>& writers) {
   std::exception_ptr first;
   for (const Writer& writer : writers) {
     const std::exception_ptr error = attempt([&] {
       OutputFile file(folder_ / writer.first);
       writer.second(file);
+      if (!std::exchange(replaces_, false)) return;
+      for (const char* name : all_files) {
+        if (std::string_view(name) != writer.first) std::filesystem::remove(folder_ / name);
+      }
     });
     if (!first) first = error;
   }
@@ -97,7 +105,7 @@ void RunFolder::write_checkpoint(const SavedRun& run, Checkpoint model, Metric m
 }
 
 void RunFolder::write_last(const std::optional<SavedRun>& run, const Checkpoint& model,
-                           const TrainResult& result) const {
+                           const TrainResult& result) {
   const Metric metric = result.ratings.front().metric;
   std::vector<Writer> writers{
       {model_file, [&](OutputFile& file) { vicinal::write_checkpoint(file, model); }},
@@ -115,7 +123,8 @@ bool is_finite(const TrainState& state) {
          std::ranges::all_of(state.variances, is_sound);
 }
 
-std::string other_files() {
+std::string RunFolder::other_files() const {
+  if (!is_there(run_path())) return fmt::format("{} and {}", metrics_file, curves_file);
   return fmt::format("{}, {} and {}", metrics_file, curves_file, run_file);
 }
 

@@ -19,6 +19,8 @@ class RunFolder {
 
   Path model_path() const { return folder_ / model_file; }
   Path run_path() const;
+  /// What it holds beside the model, for reports.
+  std::string other_files() const;
   /// What --resume found, or null.
   const SavedRun* saved() const { return saved_ ? &*saved_ : nullptr; }
 
@@ -28,13 +30,13 @@ class RunFolder {
   void write_checkpoint(const SavedRun& run, Checkpoint model, Metric metric);
   /// Throws if any of it cannot be written, after writing what can.
   void write_last(const std::optional<SavedRun>& run, const Checkpoint& model,
-                  const TrainResult& result) const;
+                  const TrainResult& result);
 
  private:
   using Writer = std::pair<const char*, std::function<void(OutputFile&)>>;
 
   /// Gives the first error.
-  std::exception_ptr write(const std::vector<Writer>& writers) const;
+  std::exception_ptr write(const std::vector<Writer>& writers);
 
   const Session& session_;
   Path folder_;
@@ -43,13 +45,11 @@ class RunFolder {
   std::optional<SavedRun> saved_;
   Stopwatch since_written_;
   double writing_seconds_ = 0;
+  bool replaces_ = true;  ///< an earlier run, whose files go once the first new one is there
   bool has_warned_ = false;
 };
 
 /// Whether a run can go on from there.
 bool is_finite(const TrainState& state);
-
-/// What the folder holds beside the model, for reports.
-std::string other_files();
 
 }  // namespace vicinal::cli

@@ -77,7 +77,7 @@ Report report_memory(Communicator& communicator) {
 }
 
 /// Saves what there is, and throws whatever cut the run short.
-Report finish(const Outcome& outcome, const Checkpoint& model, const RunFolder* folder) {
+Report finish(const Outcome& outcome, const Checkpoint& model, RunFolder* folder) {
   if (folder != nullptr) folder->write_last(outcome.run, model, outcome.result);
   if (outcome.thrown) std::rethrow_exception(outcome.thrown);
   if (folder == nullptr) {
@@ -89,7 +89,8 @@ Report finish(const Outcome& outcome, const Checkpoint& model, const RunFolder* 
     throw Error(fmt::format("{} (the best model so far, of epoch {}, is in {})", outcome.failure,
                             outcome.result.best.number, path));
   }
-  return {{{"checkpoint", path}}, line("saved", fmt::format("{}, with {}", path, other_files()))};
+  return {{{"checkpoint", path}},
+          line("saved", fmt::format("{}, with {}", path, folder->other_files()))};
 }
 
 }  // namespace

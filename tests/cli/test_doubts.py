@@ -43,6 +43,23 @@ MTX = "%%MatrixMarket matrix coordinate real general\n"
         ({"edges_csv": "0,1,5,6\n"}, "--weight-column 3", ([0], [1], [5])),
         ({"edges_txt": "3 3\n2 3\n1 3\n1 2\n"}, "--format edges", ([3, 2, 1, 1], [3, 3, 3, 2])),
         ({"edges_txt": "3 3\n2 3\n1 3\n1 2\n"}, "--format metis", ("001122", "120201")),
+        ({"edges_csv": "from,to\n#a,#b\n"}, "--comments no", (["#a"], ["#b"])),
+        (
+            {"edges_csv": "0,1\n", "features_csv": "size\n0,5\n1,25\n"},
+            "--decimal point",
+            ([0], [1]),
+        ),
+        (
+            {"edges_csv": "0,1\n", "features_csv": "0,1,2\n" + "7,7,7\n" * 20},
+            "--header features",
+            ([0], [1]),
+        ),
+        (
+            {"edges_csv": "0,1\n1,2\n", "labels_csv": ",paper,label\n0,2,0\n1,0,0\n2,1,1\n"},
+            "--id-column 2",
+            ([0, 1], [1, 2]),
+        ),
+        ({"edges_csv": "1,2\n", "features_csv": ",a\n0,.1\n1,.2\n"}, "--ids from-1", ([1], [2])),
         ({"edges_graph": "0 1\n1 2\n"}, "--format edges", ([0, 1], [1, 2])),
         ({"edges_csv": "0,1\n", "features_csv": "2,.5\n0,.5\n1,.5\n"}, "--id-column 1", ([0], [1])),
     ],
@@ -77,6 +94,8 @@ PAIRS = archive(edges=np.arange(600).reshape(-1, 2))
         ({"edges_csv": '0,1\n1,2\n"2,0\n'}, "line 3: a quote is never closed"),
         ({"edges_csv": "5,1.23457E+11\n"}, "lost digits"),
         ({"edges_csv": "from,to\na,b\nfrom,to\nb,a\n"}, "header"),
+        ({"edges_csv": "client,server,src_port,dst_port\n0,1,80,443\n"}, "--source-column"),
+        ({"edges_csv": "a,b,?\nb,d,1\nd,e,2\n"}, "line 1: the weight is '?'"),
         ({"edges_csv": "a,likes,b\nb,knows,c\n"}, "--source-column"),
         (
             {"edges_csv": "from,to\nZo\xeb,b\n".encode("latin-1")},
@@ -129,7 +148,9 @@ def test_a_graph_that_cannot_fit_is_refused_with_the_numbers(cpu, tmp_path):
 
 
 def test_what_is_passed_over_is_said(cpu, tmp_path):
-    write(tmp_path, edges_csv="My graph\n0,1\n", features_csv="id,x,label\n0,1,0\n1,1,1\n")
+    write(tmp_path, edges_csv="My graph\n0,1\n")
+    write(tmp_path, features_csv="id,x,label,y\n0,1,0,0\n1,1,1,1\n", labels_csv="id,y\n0,0\n1,1\n")
     said = cpu.run("info", tmp_path).stderr
     assert "above line 2 is taken for a title" in said
     assert "'label' is not taken for a feature" in said
+    assert "'y' is not taken for a feature" in said

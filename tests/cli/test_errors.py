@@ -183,6 +183,6 @@ def test_an_earlier_output_is_replaced_only_when_asked(cpu, dataset, tmp_path):
         assert "--overwrite" in cpu.refuses(*words)
     assert not (tmp_path / "stored" / "line.npy").exists()
 
-    (tmp_path / "stored" / "notes.txt").write_text("mine")
-    assert "notes.txt" in cpu.refuses("convert", dataset, tmp_path / "stored", "--overwrite")
+    (tmp_path / "stored" / "split.py").write_text("mine")
+    assert "split.py" in cpu.refuses("convert", dataset, tmp_path / "stored", "--overwrite")
     assert "input" in cpu.refuses("convert", dataset, dataset, "--overwrite")

@@ -137,8 +137,8 @@ def test_loose_files_and_columns_by_name(cpu, tmp_path):
     columns = {"source": "citing", "target": "Cited", "weight": 4, "id": "key", "split": "fold"}
     options += [f"--{name}-column={column}" for name, column in columns.items()]
     options += [f"--edges={tmp_path / 'links.csv'}", "--label-columns=topic"]
-    assert "--feature-columns" in cpu.refuses("train", *options)
-    assert read(cpu, *options, "--feature-columns=year")[1:] == (
+    assert read(cpu, *options) == read(cpu, *options, "--feature-columns=year")
+    assert read(cpu, *options)[1:] == (
         [("a", "b", 0.5)],
         {"a": [2001], "b": [1999]},
         {"a": "y", "b": "x"},

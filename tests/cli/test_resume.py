@@ -161,7 +161,7 @@ def test_only_the_same_run_is_resumed(cpu, dataset, tmp_path):
         ("--hidden 8", "with --hidden '16', not '8'"),
         ("--model sage", "with --model 'gcn'"),
         ("--normalize-features", "without --normalize-features"),
-        ("--undirected", "on other edges"),
+        ("--undirected", "without --undirected"),
         ("--epochs 4", "has done 5"),
     ]:
         assert words in cpu.refuses("train", dataset, *out, "--resume", *options.split())
@@ -173,6 +173,17 @@ def test_only_the_same_run_is_resumed(cpu, dataset, tmp_path):
     assert FILES[3] in cpu.refuses("train", dataset, *out, "--resume")
     (tmp_path / "run" / FILES[3]).unlink()
     assert "without a run to resume" in cpu.refuses("train", dataset, *out, "--resume")
+
+
+def test_overwriting_leaves_nothing_of_the_earlier_run(cpu, dataset, tmp_path):
+    cpu("train", dataset, "--epochs", 2, "--out", out := tmp_path / "run")
+    options = "--epochs", 10**8, "--checkpoint-every", 3, "--out", out, "--overwrite"
+    with running(cpu, "train", dataset, *options):
+        deadline = time.monotonic() + 60
+        while epochs_in(out) < 6 and time.monotonic() < deadline:
+            time.sleep(0.01)
+    assert epochs_in(out) >= 6
+    assert not (out / "curves.svg").exists()
 
 
 def test_what_format_1_stored_still_opens(vicinal, tmp_path):

@@ -106,6 +106,10 @@ def test_a_data_set_reads_as_it_was_written(cpu, spelling, ids, weighted, named_
         '"from" "to"\n"1" 0 1\n"2" 2 0\n',
         "0.000000000000000000e+00 1.000000000000000000e+00\n2.0e+00 0e+00\n",
         "0 1 {}\n2 0 {'colour': 'red'}\n",
+        "from to\n1 0 1\n2 2 0\n",
+        ",0,1\n,2,0\n",
+        "from,to,source\n0,1,7\n2,0,7\n",
+        "# undirected: false\n0 1\n2 0\n",
         "0,1,friend\n2,0,foe\n",
         'source,note,target\n0,"two\nlines",1\n2,\xe9,0\n',
         "\xa00\xa0, 1 \n2 ,0\n",
@@ -129,6 +133,15 @@ def test_edges_as_other_programs_write_them(cpu, tmp_path, text):
         ),
         ("labels", "label,paper\n4,2\n3,0\n", {"2": 4, "0": 3}),
         ("labels", "0,1\n1,0\n0,1\n", {"0": 1, "1": 0, "2": 1}),
+        (
+            "labels",
+            "label\nBig Cat\nWild Ox\nBig Cat\n",
+            {"0": "Big Cat", "1": "Wild Ox", "2": "Big Cat"},
+        ),
+        ("labels", "label,year,PAPER ID\n4,1,2\n3,1,0\n", {"2": 4, "0": 3}),
+        ("labels", "node,y,train_mask\n2,4,1\n0,3,0\n", {"2": 4, "0": 3}),
+        ("features", "# a,label\n1,0\n1,1\n2,0\n", {"0": [1], "1": [1], "2": [2]}),
+        ("features", "id,a,remarks\n0,1,x\n1,1,y\n2,2,\n", {"0": [1], "1": [1], "2": [2]}),
         ("split", "train\nVal\ntest\n", {"0": "train", "1": "valid", "2": "test"}),
         ("split", "2\n-1\n0\n", {"0": "test", "2": "train"}),
         (
@@ -189,3 +202,11 @@ def test_names_stay_text_in_a_spreadsheet_and_come_back_the_same(cpu, tmp_path):
     again = read(cpu, data, "--labels", tmp_path / "out.csv", "--names", written[1])
     assert again.nodes == list(again.labels) == names
     assert set(again.labels.values()) <= {"=SUM(0)", "=SUM(1)"}
+
+
+def test_nodes_may_have_the_names_of_columns(cpu, tmp_path):
+    sources, targets = ["go", "node", "source"], ["to", "go", "node"]
+    write(tmp_path, edges_csv="from,to\n" + "".join(map("{},{}\n".format, sources, targets)))
+    cpu("convert", tmp_path, tmp_path / "stored")
+    cpu("convert", tmp_path / "stored", tmp_path / "again.csv")
+    assert read(cpu, tmp_path / "again.csv").edges == edges_of(sources, targets)

@@ -140,6 +140,7 @@ RunSettings settings_of(const TrainOptions& options, const Preparation& preparat
   set("--task", name_of(data.task));
   set("--metric", name_of(options.metric.value_or(usual_metric(data.task))));
   set("--normalize-features", preparation.normalize_features);
+  set("--undirected", preparation.direction == Direction::undirected);
 
   set("edges", fingerprint_of(share, data.graph.incoming()));
   set("labels", data.task == Task::classes ? fingerprint_of<std::int32_t>(share, data.labels)

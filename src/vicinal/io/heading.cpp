@@ -9,11 +9,17 @@ namespace {
 
 constexpr Index most_titles = 20;
 
-bool counts_from(const SampleRow& row, Index first) {
+/// Whether its cells from `first` on are whole numbers, each one more than the last.
+bool counts_up(const SampleRow& row, Index first) {
+  const Index start = row.cell(first).size() < 9 ? parse_integer(row.cell(first)).value_or(0) : 0;
   for (Index i = first; i < row.filled; ++i) {
-    if (row.cell(i) != std::to_string(i - first)) return false;
+    if (row.cell(i) != std::to_string(start + i - first)) return false;
   }
-  return row.filled > 1;
+  return row.filled > first;
+}
+
+bool any_has(SampleRows rows, Kind kind) {
+  return std::ranges::any_of(rows, [&](const SampleRow& row) { return row.count(kind) > 0; });
 }
 
 /// Judges each row against those below it.
@@ -25,11 +31,11 @@ class Judge {
   Index titles() const {
     const Index last = std::min(std::ssize(rows_) - 1, most_titles);
     for (Index i = 0; i <= last && rows_[i].count(Kind::word) > 0; ++i) {
-      const bool fits = rows_[i].size() == size_ || delimiter_ != Dialect::blanks;
+      const bool fits =
+          rows_[i].size() == size_ || delimiter_ != Dialect::blanks || lacks_first_name(i);
       if (fits && known_names(i) >= std::min<Index>(2, size_) && !is_last_title(i)) return i;
-      if (recurs(i) ||
-          (rows_[i].filled >= size_ && size_ > 1 && !is_prose(rows_[i]) && !names_numbers(i)))
-        break;
+      const bool could_be_data = rows_[i].filled >= size_ && size_ > 1 && !is_prose(rows_[i]);
+      if (recurs(i) || (could_be_data && !names_numbers(i))) break;
     }
     Index titles = 0;
     while (titles < last && is_title(titles)) ++titles;
@@ -38,13 +44,32 @@ class Judge {
 
   FirstRow first_row(Index i) const {
     const SampleRow& row = rows_[i];
-    if (known_names(i) >= role_.least_columns || names_numbers(i)) return FirstRow::header;
-    const bool heads_index =
-        row.cell(0).empty() || (row.kind(0) == Kind::word && holds_numbers(below(i), 0));
-    if (heads_index && counts_from(row, 1)) return FirstRow::header;
-    if (counts_from(row, 0)) return counting_row(i);
+    if (known_names(i) >= role_.least_columns || names_numbers(i) || lacks_first_name(i))
+      return FirstRow::header;
+    // As pandas heads its index and the columns that have no names.
+    const bool heads_index = row.cell(0).empty()
+                                 ? below(i).empty() || !below(i).front().cell(0).empty()
+                                 : row.kind(0) == Kind::word && holds_numbers(below(i), 0);
+    if (heads_index && row.cell(1) == "0" && counts_up(row, 1)) return FirstRow::header;
+    if (counts_up(row, 0)) return counting_row(i);
+    if (role_.doubts_counting && row.filled > 2 && counts_up(row, 1) &&
+        !any_has(below(i), Kind::digits) && !below(i).empty()) {
+      return FirstRow::counting;
+    }
     if (row.numbers() > 0 || recurs(i)) return FirstRow::data;
-    return row.cell(0).empty() ? FirstRow::header : FirstRow::words;
+    return row.cell(0).empty() && heads_index ? FirstRow::header : FirstRow::words;
+  }
+
+  bool lacks_first_name(Index i) const {
+    const SampleRow& row = rows_[i];
+    const SampleRows body = below(i);
+    if (body.empty() || row.size() + 1 != body.front().size() || row.numbers() > 0) return false;
+    if (row.starts_quoted && body.front().starts_quoted) return true;
+    if (delimiter_ == ',' || (body.size() < 8 && known_names(i) < role_.least_columns))
+      return false;
+    return std::ranges::all_of(body, [&](const SampleRow& other) {
+      return other.cell(0) == std::to_string(&other - body.data() + 1);
+    });
   }
 
  private:
@@ -68,7 +93,9 @@ class Judge {
     for (Index column = 0; column < rows_[i].size(); ++column) {
       const std::string_view cell = rows_[i].cell(column);
       const bool so_is_next = !below(i).empty() && role_.knows(below(i).front().cell(column));
-      known += role_.is_sure_of(cell) || (role_.knows(cell) && !so_is_next && !may_be_data) ? 1 : 0;
+      const bool is_likely =
+          role_.knows(cell) && std::ranges::count(cell, ' ') < 3 && !so_is_next && !may_be_data;
+      known += role_.is_sure_of(cell) || is_likely ? 1 : 0;
     }
     return known;
   }
@@ -88,7 +115,7 @@ class Judge {
       words += kind == Kind::word ? 1 : 0;
       numbers += kind == Kind::digits || kind == Kind::number ? 1 : 0;
     }
-    return words > 1 || (words == 1 && numbers == 0);
+    return words > 1 || (words == 1 && numbers == 0 && !recurs(i));
   }
 
   bool is_prose(const SampleRow& row) const {
@@ -98,23 +125,33 @@ class Judge {
 
   bool is_title(Index i) const {
     const SampleRow& row = rows_[i];
-    if (row.count(Kind::word) == 0 || recurs(i) || lacks_first_name(row, below(i))) return false;
+    if (row.count(Kind::word) == 0 || recurs(i) || lacks_first_name(i)) return false;
     if (row.filled == 1 && size_ > 1) return true;
-    return (is_prose(row) && row.size() != size_) || (names_numbers(i) && names_numbers(i + 1));
+    return (is_prose(row) && row.size() != size_ && row.filled != size_) ||
+           (names_numbers(i) && names_numbers(i + 1));
   }
 
   FirstRow counting_row(Index i) const {
-    const Index columns = rows_[i].filled;
+    const SampleRow& row = rows_[i];
+    const SampleRows body = below(i);
+    const bool from_0 = row.cell(0) == "0";
     Index of_words = 0;
-    for (Index column = 0; column < columns; ++column)
-      of_words += holds_words(below(i), column) ? 1 : 0;
-    if (of_words * std::ssize(below(i)) > 1) return FirstRow::counting;
-    if (!role_.doubts_counting || below(i).empty()) return FirstRow::data;
-    const auto any = [&](Kind kind) {
-      return std::ranges::any_of(below(i), [&](const SampleRow& row) { return row.count(kind); });
-    };
-    if (columns > 2 && !any(Kind::digits)) return FirstRow::header;
-    return columns >= 8 || any(Kind::number) ? FirstRow::counting : FirstRow::data;
+    for (Index column = 0; column < row.filled; ++column)
+      of_words += holds_words(body, column) ? 1 : 0;
+    if (from_0 && row.filled > 1 && of_words * std::ssize(body) > 1) return FirstRow::counting;
+    if (!role_.doubts_counting || body.empty() ||
+        std::ranges::count(body, row.cells, &SampleRow::cells) > 0) {
+      return FirstRow::data;
+    }
+    // Bare digits stand out over fractions.
+    if (!any_has(body, Kind::digits)) {
+      if (from_0 && (row.filled > 2 || body.size() >= 16)) return FirstRow::header;
+      return from_0 || row.filled > 1 ? FirstRow::counting : FirstRow::data;
+    }
+    const bool is_long = body.size() >= 16 || row.filled >= 8;
+    const bool is_chance = row.filled == 1 || (!from_0 && row.filled == 2);
+    return !is_chance && (is_long || (from_0 && any_has(body, Kind::number))) ? FirstRow::counting
+                                                                              : FirstRow::data;
   }
 
   SampleRows rows_;
@@ -141,8 +178,8 @@ bool TableRole::knows(std::string_view cell) const {
 }
 
 bool TableRole::is_sure_of(std::string_view cell) const {
-  const std::string name = lower_case(cell);
-  return std::ranges::count(known, name) > std::ranges::count(weak, name);
+  const std::string word = lower_case(cell);
+  return std::ranges::count(known, word) > std::ranges::count(weak, word);
 }
 
 Heading find_heading(SampleRows rows, char delimiter, const TableRole& role,
@@ -150,13 +187,8 @@ Heading find_heading(SampleRows rows, char delimiter, const TableRole& role,
   if (rows.empty()) return {};
   const Judge judge(rows, delimiter, role);
   const Index titles = judge.titles();
-  if (has_header) return {titles, *has_header ? FirstRow::header : FirstRow::data};
-  return {titles, judge.first_row(titles)};
-}
-
-bool lacks_first_name(const SampleRow& header, SampleRows body) {
-  return header.starts_quoted && !body.empty() && body.front().starts_quoted &&
-         header.size() + 1 == body.front().size() && header.numbers() == 0;
+  const FirstRow stated = has_header == true ? FirstRow::header : FirstRow::data;
+  return {titles, has_header ? stated : judge.first_row(titles), judge.lacks_first_name(titles)};
 }
 
 }  // namespace vicinal

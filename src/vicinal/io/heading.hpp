@@ -39,13 +39,11 @@ enum class FirstRow : std::uint8_t {
 struct Heading {
   Index titles = 0;  ///< rows above the first
   FirstRow first = FirstRow::data;
+  bool lacks_first_name = false;  ///< as a header does that R wrote
 };
 
 /// `has_header` is what the user said.
 Heading find_heading(SampleRows rows, char delimiter, const TableRole& role,
                      std::optional<bool> has_header);
-
-/// Whether the header leaves out the name of the first column, as R's does.
-bool lacks_first_name(const SampleRow& header, SampleRows body);
 
 }  // namespace vicinal

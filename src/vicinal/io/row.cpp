@@ -277,8 +277,8 @@ std::optional<double> Row::marked_number(std::string_view text) const {
     return is_grouped(text, ',') ? parse_with(text, Decimal::point) : parse_real(text);
   }
   // Those who divide by semicolons do so because their commas are taken.
-  const bool is_sure =
-      dialect_->decimal || dialect_->has_decimal_commas || dialect_->delimiter == ';';
+  const bool is_sure = dialect_->decimal || dialect_->has_decimal_commas ||
+                       (dialect_->delimiter == ';' && !dialect_->has_decimal_points);
   if (!is_sure && is_grouped(text, ',')) ask();
   return parse_with(text, Decimal::comma);
 }

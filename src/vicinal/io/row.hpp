@@ -33,6 +33,7 @@ struct Dialect {
   /// With the mark stated, the other one groups thousands. Without, 1,234 may be an error.
   std::optional<Decimal> decimal = {};
   bool has_decimal_commas = false;  ///< as far as has been seen
+  bool has_decimal_points = false;
 };
 
 /// The error of a quote that is still open where the text ends.

@@ -44,7 +44,7 @@ struct Fit {
       words += row.count(Kind::word);
       empty += std::ranges::count(row.cells, "");
       const auto commas = std::ranges::count_if(row.cells, has_comma);
-      if (commas > 0 && commas == std::ranges::count_if(row.cells, has_decimal_comma)) {
+      if (size > 1 && commas > 0 && commas == std::ranges::count_if(row.cells, has_decimal_comma)) {
         ++decimal_rows;
       }
     }
@@ -65,7 +65,9 @@ bool holds_phrases(const TextBlock& block, Dialect dialect) {
   const std::vector<SampleRow> rows = sample_of(block, dialect);
   std::set<std::string_view> firsts;
   for (const SampleRow& row : rows) firsts.insert(row.cell(0));
-  return holds_words(rows, 0) && (usual_size(rows, false) == 1 || 2 * firsts.size() <= rows.size());
+  if (!holds_words(rows, 0)) return false;
+  return usual_size(rows, false) == 1 || 2 * firsts.size() <= rows.size() ||
+         (rows.front().size() == 1 && firsts.size() < rows.size());
 }
 
 }  // namespace

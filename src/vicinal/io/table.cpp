@@ -28,12 +28,15 @@ std::optional<char> take_stated_delimiter(TextStream& stream) {
   return delimiter;
 }
 
-bool shows_decimal_commas(SampleRows rows) {
-  return std::ranges::any_of(rows, [](const SampleRow& row) {
-    return std::ranges::any_of(row.cells, [](const std::string& cell) {
-      return has_decimal_comma(cell) && !is_grouped(cell, ',');
-    });
-  });
+bool shows_decimal(SampleRows rows, char mark) {
+  const auto shows_it = [&](std::string cell) {
+    if (is_grouped(cell, mark) || std::ranges::count(cell, mark == ',' ? '.' : ',') > 0)
+      return false;
+    std::ranges::replace(cell, mark, ',');
+    return has_decimal_comma(cell);
+  };
+  return std::ranges::any_of(
+      rows, [&](const SampleRow& row) { return std::ranges::any_of(row.cells, shows_it); });
 }
 
 }  // namespace
@@ -53,15 +56,15 @@ Table::Table(Path path, TableRole role, const TextOptions& options)
   const std::optional<bool> has_header = stated_header(options, role_.name);
   const Heading heading = find_heading(sample_, dialect_.delimiter, role_, has_header);
   if (heading.titles > 0) {
+    if (role_.least_columns == 1 && !options.decimal) refuse_lone_decimals(heading);
     observer_.note(this->path(), fmt::format("what stands above line {} is taken for a title",
                                              sample_[heading.titles].line));
     body_begin_ = sample_[heading.titles - 1].end;
     sample_.erase(sample_.begin(), sample_.begin() + heading.titles);
   }
   if (heading.first == FirstRow::header) {
-    set_header(sample_.front());
-    body_begin_ = sample_.front().end;
-    sample_.erase(sample_.begin());
+    take_header();
+    if (heading.lacks_first_name) header_.insert(header_.begin(), "");
   }
   read_comments(sample_.empty() ? head.text : head.text.substr(0, sample_.front().begin));
   set_columns();
@@ -69,8 +72,9 @@ Table::Table(Path path, TableRole role, const TextOptions& options)
     if (heading.first == FirstRow::counting) ask_about_header();
     is_doubtful_ = heading.first == FirstRow::words;
   }
-  dialect_.has_decimal_commas = !options.decimal && shows_decimal_commas(sample_);
-  if (!options.comments && columns() > 1 && holds_words(sample_, 0)) {
+  dialect_.has_decimal_commas = !options.decimal && shows_decimal(sample_, ',');
+  dialect_.has_decimal_points = shows_decimal(sample_, '.');
+  if (!options.comments && columns() > 1 && (sample_.empty() || holds_words(sample_, 0))) {
     dialect_.comments = Comments::doubted;
   }
 }
@@ -111,8 +115,6 @@ void Table::read_comments(std::string_view text) {
       const auto known = std::ranges::count_if(row.cells, [&](auto& c) { return role_.knows(c); });
       if (known < role_.least_columns) continue;
       if (!sample_.empty() && row.size() != usual_size(sample_, true)) continue;
-      // Among blanks, one known word may be part of a sentence.
-      if (delimiter == Dialect::blanks && known < std::min<Index>(2, row.size())) continue;
       header_ = row.cells;
       body_begin_ = std::max(body_begin_, end);
       return;
@@ -120,9 +122,25 @@ void Table::read_comments(std::string_view text) {
   }
 }
 
-void Table::set_header(const SampleRow& row) {
-  header_ = row.cells;
-  if (lacks_first_name(row, sample().subspan(1))) header_.insert(header_.begin(), "");
+void Table::take_header() {
+  header_ = sample_.front().cells;
+  body_begin_ = sample_.front().end;
+  sample_.erase(sample_.begin());
+}
+
+/// One word over rows such as 0,5 is the header of one column, or the title of two.
+void Table::refuse_lone_decimals(const Heading& heading) const {
+  const SampleRow& title = sample_[heading.titles - 1];
+  const auto is_decimal = [](const SampleRow& row) {
+    return row.size() == 2 && has_decimal_comma(row.cells[0] + "," + row.cells[1]);
+  };
+  if (dialect_.delimiter == ',' && title.size() == 1 &&
+      title.cell(0).find(' ') == std::string_view::npos &&
+      std::ranges::all_of(sample().subspan(heading.titles), is_decimal)) {
+    fail_in(
+        path(),
+        "its commas may divide columns or mark decimals; add --decimal point or --decimal comma");
+  }
 }
 
 /// Columns at the end that are empty throughout do not count.
@@ -178,9 +196,7 @@ Index Table::chosen(std::string_view choice, std::string_view option) const {
 
 void Table::take_first_row_as_header() {
   observer_.note(path(), fmt::format("line {} is taken for a header", sample_.front().line));
-  set_header(sample_.front());
-  body_begin_ = sample_.front().end;
-  sample_.erase(sample_.begin());
+  take_header();
   is_doubtful_ = false;
 }
 

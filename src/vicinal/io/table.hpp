@@ -31,6 +31,7 @@ class Table {
   bool has_header() const { return !header_.empty(); }
   /// Empty without a header, and where that has an empty cell, as pandas gives its index.
   std::string_view name(Index column) const;
+  bool knows(Index column) const { return role_.knows(name(column)); }
   /// "'weight'" or "column 3", for messages.
   std::string describe(Index column) const;
   /// The first rows under the header.
@@ -58,7 +59,8 @@ class Table {
  private:
   TextBlock read_head();
   void read_comments(std::string_view text);
-  void set_header(const SampleRow& row);
+  void take_header();
+  void refuse_lone_decimals(const Heading& heading) const;
   void set_columns();
 
   TextStream stream_;

@@ -10,13 +10,27 @@
 namespace vicinal {
 namespace {
 
-// The likeliest first.
-constexpr auto source_names =
-    std::to_array<std::string_view>({"source", "src", "from", "source_id", "source*", "src*",
-                                     "from*", "head", "u", "node1", "node_1", "id1", "id_1"});
-constexpr auto target_names = std::to_array<std::string_view>(
-    {"target", "dst", "to", "destination", "target_id", "target*", "dst*", "dest*", "tgt*", "to_*",
-     "to *", "tonode*", "tail", "v", "node2", "node_2", "id2", "id_2"});
+using Names = std::vector<std::string_view>;
+
+/// Names of the two ends that go together.
+struct Family {
+  Names sources;
+  Names targets;
+  bool is_weak = false;
+};
+
+/// The likeliest first.
+std::vector<Family> families() {
+  return {{{"source", "src", "source_id", "src_id"},
+           {"target", "dst", "destination", "target_id", "dst_id", "dest", "tgt"}},
+          {{"from"}, {"to"}},
+          {{"head"}, {"tail"}, true},
+          {{"u"}, {"v"}, true},
+          {{"node1", "node_1", "id1", "id_1"}, {"node2", "node_2", "id2", "id_2"}, true},
+          {{"source*", "src*"}, {"target*", "dst*", "dest*", "tgt*"}, true},
+          {{"from*"}, {"to_*", "to *", "toid", "tonode*"}, true}};
+}
+
 constexpr auto weight_names = std::to_array<std::string_view>(
     {"weight", "weights", "edge_weight", "edge weight", "w", "value"});
 constexpr auto row_names = std::to_array<std::string_view>({"id", "index", "edge", "edge_id"});
@@ -35,12 +49,38 @@ bool holds_whole_numbers(const Table& table, Index column) {
          });
 }
 
+struct NamedEnds {
+  std::optional<Index> source;
+  std::optional<Index> target;
+  bool is_sure = false;
+};
+
+NamedEnds named_ends(const Table& table) {
+  NamedEnds found;
+  for (const Family& family : families()) {
+    const NamedEnds pair{table.find(family.sources), table.find(family.targets),
+                         !family.sources[0].ends_with('*')};
+    // Names such as src_port are those of the ends only if no other column comes first.
+    if (pair.source && pair.target)
+      return {pair.source, pair.target, pair.is_sure || std::min(pair.source, pair.target) == 0};
+    if (!found.source) found.source = pair.source;
+    if (!found.target) found.target = pair.target;
+  }
+  return found;
+}
+
+bool is_empty(const Table& table, Index column) {
+  const auto lacks_it = [&](const SampleRow& row) { return row.cell(column).empty(); };
+  return table.name(column).empty() && std::ranges::all_of(table.sample(), lacks_it);
+}
+
 /// The columns that no name or choice has claimed, without any that numbers the rows.
 std::vector<Index> free_columns(const Table& table,
                                 std::initializer_list<std::optional<Index>> taken) {
   std::vector<Index> columns;
   for (Index column = 0; column < table.columns(); ++column) {
-    if (std::ranges::count(taken, column) == 0) columns.push_back(column);
+    if (std::ranges::count(taken, column) == 0 && !is_empty(table, column))
+      columns.push_back(column);
   }
   const bool starts_with_index =
       table.has_header() && (table.name(0).empty() || table.find(row_names) == 0);
@@ -65,23 +105,28 @@ std::optional<Index> unnamed_weight(const Table& table, std::vector<Index> other
 }  // namespace
 
 TableRole edge_role(const ReadOptions& options) {
-  TableRole role{"edges", {source_names.begin(), source_names.end()}, 2};
-  role.known.insert(role.known.end(), target_names.begin(), target_names.end());
-  role.weak = {"head",   "tail",   "u",   "v",   "node1", "node2",
-               "node_1", "node_2", "id1", "id2", "id_1",  "id_2"};
+  TableRole role{.name = "edges", .least_columns = 2};
+  for (const Family& family : families()) {
+    for (const Names* names : {&family.sources, &family.targets}) {
+      role.known.insert(role.known.end(), names->begin(), names->end());
+      if (family.is_weak) role.weak.insert(role.weak.end(), names->begin(), names->end());
+    }
+  }
   role.expect({options.source_column, options.target_column});
   return role;
 }
 
 EdgeColumns find_edge_columns(const Table& table, const ReadOptions& options) {
-  const auto pick = [&](const std::string& choice, const char* option, ColumnNames names) {
-    return choice.empty() ? table.find(names) : table.chosen(choice, option);
-  };
-  std::optional<Index> source = pick(options.source_column, "--source-column", source_names);
-  std::optional<Index> target = pick(options.target_column, "--target-column", target_names);
+  auto [source, target, is_sure] = named_ends(table);
+  if (!options.source_column.empty())
+    source = table.chosen(options.source_column, "--source-column");
+  if (!options.target_column.empty())
+    target = table.chosen(options.target_column, "--target-column");
+  if (source && target && !(options.source_column + options.target_column).empty()) is_sure = true;
   std::optional<Index> weight;
   if (options.weight_column != no_column) {
-    weight = pick(options.weight_column, "--weight-column", weight_names);
+    weight = options.weight_column.empty() ? table.find(weight_names)
+                                           : table.chosen(options.weight_column, "--weight-column");
   }
   std::vector<Index> others = free_columns(table, {source, target, weight});
   const Index wanted = (source ? 0 : 1) + (target ? 0 : 1);
@@ -95,7 +140,7 @@ EdgeColumns find_edge_columns(const Table& table, const ReadOptions& options) {
 
   const SampleRows sample = table.sample();
   const bool has_dictionary = !sample.empty() && sample.front().cell(2).starts_with('{');
-  // Ends that were taken by their place are certain only if no other column could be one.
+  // Ends that were guessed are certain only if no other column could be one.
   const auto could_be_end = [&](Index column) {
     const bool of_words =
         holds_words(sample, columns.source) || holds_words(sample, columns.target);
@@ -103,7 +148,7 @@ EdgeColumns find_edge_columns(const Table& table, const ReadOptions& options) {
                                        : table.has_header() && holds_whole_numbers(table, column) &&
                                              !holds_words(sample, columns.target);
   };
-  if (wanted > 0 && !has_dictionary && std::ranges::any_of(others, could_be_end)) {
+  if (!is_sure && !has_dictionary && std::ranges::any_of(others, could_be_end)) {
     ask_about_ends(table);
   }
   if (!options.weight_column.empty() || weight) return columns;

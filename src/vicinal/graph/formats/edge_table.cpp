@@ -26,7 +26,8 @@ class StrangeId : public InputError {
 /// As SNAP and KONECT say it.
 bool declares_undirected(const std::string& comment) {
   const std::string words = lower_case(comment) + " ";
-  return words.starts_with("undirected") || words.starts_with("sym ");
+  return words == "undirected " || words.starts_with("undirected graph") ||
+         words.starts_with("undirected network") || words.starts_with("sym ");
 }
 
 /// NetworkX gives an edge without one the weight 1.
@@ -35,8 +36,9 @@ float weight_in_dictionary(const Row& row) {
   std::string_view text = row.field(2);
   if (text.find(key) == std::string_view::npos) return 1;
   text.remove_prefix(text.find(key) + key.size());
-  const auto weight =
-      static_cast<float>(parse_real(trim(text.substr(0, text.find_first_of(",}")))).value_or(NAN));
+  text = trim(text.substr(0, text.find_first_of(",})")));
+  if (text.starts_with("np.")) text.remove_prefix(text.find('(') + 1);
+  const auto weight = static_cast<float>(parse_real(text).value_or(NAN));
   if (!std::isfinite(weight)) row.reject(2, "the weight", "a finite number such as 0.5");
   return weight;
 }

@@ -161,15 +161,25 @@ Path find_called(const Path& folder, std::initializer_list<std::string_view> ste
 }
 
 bool is_dataset_file(const Path& path) {
-  const std::string name = path.filename().string();
   for (const char* stem : {"edges", "features", "labels", "split", "names"}) {
     if (is_called(path, stem)) return true;
   }
-  for (const char* ending :
-       {"_offsets.npy", "_indices.npy", "_values.npy", "_beg_pos.bin", "_csr.bin", "_weight.bin"}) {
-    if (name.ends_with(ending)) return true;
+  return is_written_for_dataset(path);
+}
+
+bool is_written_for_dataset(const Path& path) {
+  const std::string name = path.filename().string();
+  for (const char* matrix : {"in", "out", "feature"}) {
+    for (const char* array : {"offsets", "indices", "values"}) {
+      if (name == fmt::format("{}_{}.npy", matrix, array)) return true;
+    }
   }
-  return name == "line.npy" || name == manifest_name;
+  constexpr auto names = std::to_array<std::string_view>(
+      {manifest_name, "line.npy", "names.csv", "edges.csv", "edges.tsv", "edges.txt", "edges.mtx",
+       "edges.graph", "edges.npy", "edges_beg_pos.bin", "edges_csr.bin", "edges_weight.bin",
+       "features.csv", "features.mtx", "features.npy", "labels.csv", "labels.npy", "split.csv",
+       "split.npy"});
+  return std::ranges::count(names, name) > 0;
 }
 
 Path names_beside(const Path& path) {

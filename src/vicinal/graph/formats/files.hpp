@@ -39,6 +39,8 @@ Path find_called(const Path& folder, std::initializer_list<std::string_view> ste
 
 /// Whether a data set's folder would take a file of this name for one of its own.
 bool is_dataset_file(const Path& path);
+/// Whether Vicinal itself writes one of this name there.
+bool is_written_for_dataset(const Path& path);
 
 /// Where the nodes' names lie beside a file that cannot hold them.
 Path names_beside(const Path& path);

@@ -25,9 +25,11 @@ TableRole with_keys(TableRole role, const ReadOptions& options) {
   return role;
 }
 
+/// Such as paper_id, PAPER ID and userId; but not acid.
 bool ends_like_id(std::string_view name) {
-  return name.ends_with("_id") || name.ends_with(" id") || name.ends_with("Id") ||
-         name.ends_with("_ID");
+  if (name.size() < 3 || lower_case(name.substr(name.size() - 2)) != "id") return false;
+  const char before = name[name.size() - 3];
+  return before == '_' || before == ' ' || (before >= 'a' && name[name.size() - 2] == 'I');
 }
 
 struct ParsedRows {
@@ -60,20 +62,41 @@ NodeTable::NodeTable(const Path& path, TableRole role, const ReadOptions& option
 void NodeTable::find_key(const std::string& choice) {
   const bool is_name = kind_of(choice) == Kind::word && choice != no_column;
   if (is_name) key_ = table_.find_chosen(choice);
-  if (!key_) key_ = table_.find(key_names);
+  if (!key_ && (key_ = table_.find(key_names)) && !choice.empty() &&
+      table_.find_chosen(choice) != key_) {
+    observer_.note(table_.path(), fmt::format("its ids are {}, whatever --id-column says",
+                                              table_.describe(*key_)));
+  }
   key_is_settled_ = key_ || table_.columns() == 1 || choice == no_column;
   if (key_is_settled_) return;
-  if (!choice.empty() && (!is_name || table_.has_header())) {
-    key_ = table_.chosen(choice, "--id-column");
-  } else {
-    const Index first = is_index(0) && table_.columns() > 2 ? 1 : 0;
-    if (ends_like_id(table_.name(first)) || (first > 0 && holds_words(table_.sample(), first))) {
-      key_ = first;
-    } else if (is_index(0)) {
-      key_ = 0;
-    }
-  }
+  const bool is_chosen = !choice.empty() && (!is_name || table_.has_header());
+  key_ = is_chosen ? table_.chosen(choice, "--id-column") : key_in_header();
   key_is_settled_ = key_.has_value();
+}
+
+std::optional<Index> NodeTable::key_in_header() const {
+  const SampleRows sample = table_.sample();
+  const Index first = is_index(0) && table_.columns() > 2 ? 1 : 0;
+  for (Index column = first; column < table_.columns(); ++column) {
+    if (ends_like_id(table_.name(column)) && (column == first || holds_distinct_numbers(column)))
+      return column;
+  }
+  if (!is_index(0)) return std::nullopt;
+  if (first == 0 || table_.knows(first)) return 0;
+  // pandas writes its index whether or not that holds the ids.
+  if (holds_words(sample, first) && !holds_words(sample, 0)) return first;
+  const auto is_row = [&](const SampleRow& row) {
+    return parse_integer(row.cell(first)).value_or(most_nodes) <= std::ssize(sample);
+  };
+  const auto is_same = [&](const SampleRow& row) { return row.cell(0) == row.cell(first); };
+  if (!holds_distinct_numbers(first) || sample.size() < 3 ||
+      (sample.size() < 16 && !std::ranges::all_of(sample, is_row))) {
+    return 0;
+  }
+  if (std::ranges::all_of(sample, is_same)) return first;
+  fail_in(table_.path(),
+          fmt::format("its ids may be its index or {}; add --id-column 1 or --id-column 2",
+                      table_.describe(first)));
 }
 
 bool NodeTable::is_index(Index column) const {

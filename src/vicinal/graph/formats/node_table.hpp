@@ -57,6 +57,7 @@ class NodeTable {
   };
 
   void find_key(const std::string& choice);
+  std::optional<Index> key_in_header() const;
   bool is_index(Index column) const;
   std::vector<NodeId> find_nodes(Nodes& nodes);
   Index row_of(Index node) const { return rows_.empty() ? node + header_rows_ : rows_[node]; }

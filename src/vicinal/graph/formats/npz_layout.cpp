@@ -30,8 +30,8 @@ constexpr Keys label_patterns = "labels_* label_* labels.*";
 /// Such as train_mask, val_masks and idx_test.
 std::optional<std::string> member_key(const NpzFile& file, Words parts) {
   for (const std::string_view part : parts) {
-    for (const char* form :
-         {"{}_mask", "{}_masks", "{}_idx", "idx_{}", "{}_index", "{}_ids", "{}"}) {
+    for (const char* form : {"{}_mask", "{}_masks", "{}_idx", "idx_{}", "{}_index", "{}_indices",
+                             "{}_nodes", "mask_{}", "{}_ids", "{}"}) {
       std::string key = fmt::format(fmt::runtime(form), part);
       if (file.has(key)) return key;
     }

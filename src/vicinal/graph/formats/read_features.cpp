@@ -50,6 +50,7 @@ class FeatureTable {
       : options_(options), rows_(path, role_for(options), options) {}
 
   Tensor read(Nodes& nodes) && {
+    if (rows_.table().sample().empty()) fail_in(path(), "it has no rows; give every node one");
     std::vector<Index> columns = rows_.chosen(options_.feature_columns, "--feature-columns");
     const bool is_guess = guess_key(columns);
     if (columns.empty()) columns = feature_columns();
@@ -60,7 +61,10 @@ class FeatureTable {
       if (is_guess) options_.text.observer.note(path(), "its first column is taken for node ids");
       if (!nodes.count) nodes = listed;
     }
+    // An index from 0 gives the rows' places, whatever the other files count from.
+    const bool is_shifted = rows_.key() && !nodes.names && options_.ids == Ids::from_1;
     const Tensor values = rows_.place(nodes);
+    if (is_shifted) nodes.first = 1;
     for (Index node = 0; node < values.rows(); ++node) {
       if (rows_.has_row(node)) continue;
       rows_.fail(node, fmt::format("it has no row for node {}; give every node one",
@@ -72,6 +76,7 @@ class FeatureTable {
  private:
   static TableRole role_for(const ReadOptions& options) {
     TableRole role{.name = "features", .doubts_counting = true};
+    role.known.assign(label_names.begin(), label_names.end());
     role.expect(options.feature_columns);
     return role;
   }
@@ -121,22 +126,15 @@ class FeatureTable {
       }
     };
     leave_out(table.find(label_names));
-    leave_out(table.find(std::span(split_names).first(1)));
+    for (const std::string& name : label_column_names(options_)) leave_out(table.find_chosen(name));
     if (is_same_file(path(), options_.labels)) {
       for (const std::string& choice : options_.label_columns) leave_out(table.find_chosen(choice));
     }
-    if (is_same_file(path(), options_.split)) {
-      leave_out(options_.split_column.empty() ? table.find(split_names)
-                                              : table.find_chosen(options_.split_column));
-      for (const auto column : mask_columns(table)) leave_out(column);
+    for (const Index column : split_columns(table, options_)) leave_out(column);
+    for (const Index column : std::vector(columns)) {
+      if (holds_words(table.sample(), column)) leave_out(column);
     }
-    for (const Index column : columns) {
-      if (!holds_words(table.sample(), column)) continue;
-      fail_in(path(), fmt::format("{} holds text, and features are numbers; choose those with "
-                                  "--feature-columns, or the ids with --id-column",
-                                  table.describe(column)));
-    }
-    if (columns.empty()) fail_in(path(), "it has no columns; give each node a feature");
+    if (columns.empty()) fail_in(path(), "it has no columns of numbers; give each node a feature");
     return columns;
   }
 

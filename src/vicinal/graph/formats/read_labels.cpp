@@ -8,6 +8,7 @@
 #include "vicinal/graph/formats/ids.hpp"
 #include "vicinal/graph/formats/node_table.hpp"
 #include "vicinal/graph/formats/read_nodes.hpp"
+#include "vicinal/io/file_kind.hpp"
 #include "vicinal/io/text.hpp"
 
 namespace vicinal {
@@ -45,15 +46,21 @@ Labels named_classes(Index nodes, const WordOf& word_of, std::optional<Task> tas
   return labels;
 }
 
+TableRole label_role(const ReadOptions& options) {
+  TableRole role{"labels", {label_names.begin(), label_names.end()}};
+  role.expect(options.label_columns);
+  return role;
+}
+
 std::vector<Index> label_columns(NodeTable& rows, const ReadOptions& options) {
   const Table& table = rows.table();
   std::vector<Index> columns = rows.chosen(options.label_columns, "--label-columns");
-  if (const auto named = columns.empty() ? table.find(label_names) : std::nullopt)
-    columns = {*named};
+  const auto named = table.find(label_names);
+  if (columns.empty() && named) columns = {*named};
   rows.guess_key(columns);
   if (!columns.empty()) return columns;
   columns = rows.other_columns();
-  if (const auto split = table.find(std::span(split_names).first(1))) std::erase(columns, *split);
+  for (const Index column : split_columns(table, options)) std::erase(columns, column);
   const auto is_text = [&](Index column) { return holds_words(table.sample(), column); };
   // Without a header, classes beside other numbers may be a label and an extra column.
   const auto has_class_first = [&](const SampleRow& row) {
@@ -73,9 +80,7 @@ std::vector<Index> label_columns(NodeTable& rows, const ReadOptions& options) {
 
 Labels read_table(const Path& path, Nodes& nodes, std::optional<Task> task,
                   const ReadOptions& options) {
-  TableRole role{"labels", {label_names.begin(), label_names.end()}};
-  role.expect(options.label_columns);
-  NodeTable rows(path, role, options);
+  NodeTable rows(path, label_role(options), options);
   const std::vector<Index> columns = label_columns(rows, options);
   rows.read(columns, columns.size() == 1 ? Cells::words : Cells::numbers, "the label");
   const Tensor values = rows.place(nodes);
@@ -102,6 +107,20 @@ Labels read_table(const Path& path, Nodes& nodes, std::optional<Task> task,
 }
 
 }  // namespace
+
+std::vector<std::string> label_column_names(ReadOptions options) try {
+  if (options.labels.empty() || kind_of_file(options.labels) != FileKind::text) return {};
+  options.text.observer = {};
+  NodeTable rows(options.labels, label_role(options), options);
+  std::vector<std::string> names;
+  for (const Index column : label_columns(rows, options)) {
+    if (kind_of(rows.table().name(column)) == Kind::word)
+      names.emplace_back(rows.table().name(column));
+  }
+  return names;
+} catch (const InputError&) {
+  return {};  // for `read_labels` to tell, if the labels are wanted
+}
 
 Labels read_labels(const Path& path, Nodes nodes, std::optional<Task> task,
                    const ReadOptions& options) {

@@ -13,7 +13,7 @@ namespace vicinal {
 namespace {
 
 StringList names_in_table(const Path& path, const ReadOptions& options) {
-  constexpr auto known = std::to_array<std::string_view>({"name", "node", "id", "node_id"});
+  constexpr auto known = std::to_array<std::string_view>({"node", "id", "node_id", "name"});
   Table table(path, {"names", {known.begin(), known.end()}}, options.text);
   const Index column = table.find(known).value_or(0);
   if (table.columns() > 1 && !table.find(known)) {

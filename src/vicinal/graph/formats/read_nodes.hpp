@@ -32,10 +32,11 @@ std::optional<NodeArray> read_node_array(const Path& path, const ReadOptions& op
 /// Checks that it has a row for each node, and gives the number of columns.
 Index columns_for_nodes(const NpyFile& file, Nodes& nodes);
 
-/// Those of a split as masks, for train, valid and test.
-std::array<std::optional<Index>, 3> mask_columns(const Table& table);
+/// The names of the columns that hold the labels, if those lie in a table that has a header.
+std::vector<std::string> label_column_names(ReadOptions options);
+/// The columns of another table that hold a split.
+std::vector<Index> split_columns(const Table& table, const ReadOptions& options);
 
 inline constexpr auto label_names = std::to_array<std::string_view>({"label", "labels", "class"});
-inline constexpr auto split_names = std::to_array<std::string_view>({"split", "part", "set"});
 
 }  // namespace vicinal

@@ -15,6 +15,7 @@ namespace vicinal {
 namespace {
 
 constexpr std::array parts{Part::train, Part::valid, Part::test};
+constexpr auto split_names = std::to_array<std::string_view>({"split", "part", "set"});
 
 std::optional<Part> parse_part(std::string_view text) {
   const std::string word = lower_case(text);
@@ -23,6 +24,16 @@ std::optional<Part> parse_part(std::string_view text) {
   if (word == "test" || word == "testing") return Part::test;
   if (is_missing(word) || word == "none" || word == "-1") return Part::none;
   return std::nullopt;
+}
+
+/// For train, valid and test.
+std::array<std::optional<Index>, 3> mask_columns(const Table& table) {
+  const auto find = [&](std::initializer_list<std::string_view> names) {
+    return table.find({names.begin(), names.size()});
+  };
+  return {find({"train_mask", "train"}),
+          find({"val_mask", "valid_mask", "val", "valid", "validation"}),
+          find({"test_mask", "test"})};
 }
 
 std::string part_complaint(std::string_view word) {
@@ -202,13 +213,21 @@ class SplitReader {
 
 }  // namespace
 
-std::array<std::optional<Index>, 3> mask_columns(const Table& table) {
-  const auto find = [&](std::initializer_list<std::string_view> names) {
-    return table.find({names.begin(), names.size()});
-  };
-  return {find({"train_mask", "train"}),
-          find({"val_mask", "valid_mask", "val", "valid", "validation"}),
-          find({"test_mask", "test"})};
+std::vector<Index> split_columns(const Table& table, const ReadOptions& options) {
+  std::vector<std::optional<Index>> found{table.find(std::span(split_names).first(1))};
+  const bool is_the_split = is_same_file(table.path(), options.split);
+  if (is_the_split) {
+    found.push_back(options.split_column.empty() ? table.find(split_names)
+                                                 : table.find_chosen(options.split_column));
+  }
+  for (const auto mask : mask_columns(table)) {
+    if (mask && (is_the_split || table.name(*mask).ends_with("_mask"))) found.push_back(mask);
+  }
+  std::vector<Index> columns;
+  for (const auto column : found) {
+    if (column) columns.push_back(*column);
+  }
+  return columns;
 }
 
 Tensor read_split(const Path& path, Nodes nodes, const Tensor& labels, const ReadOptions& options) {
