@@ -78,7 +78,7 @@ def train(
             "valid" and "test" to masks or node ids. By default `data`'s masks, or else a stratified
             split dealt by `seed`.
         epochs: 200 by default, or as many as the resumed run was to have.
-        out: A folder for the model, its metrics and checkpoints. A run that is ended early is saved.
+        out: A folder for the model, its metrics and checkpoints. A run that is cut short is saved.
         resume: Go on from the last checkpoint there.
         device: "auto", "cpu", "cuda", "cuda:N" or a `torch.device`.
         ranks: Threads to spread the graph over, a GPU to each.

@@ -104,7 +104,8 @@ def test_a_hundred_kills_damage_no_checkpoint_and_lose_none(cpu, dataset, tmp_pa
             time.sleep(moments.uniform(0, 0.02))
         for path in out.glob("*.safetensors"):
             assert all(np.isfinite(array).all() for array in load_file(path).values())
-        assert done <= (done := epochs_in(out))
+        before, done = done, epochs_in(out)
+        assert done >= before
     assert done > 0
     cpu("train", dataset, "--epochs", done + 2, "--out", out, "--resume")
     cpu("train", dataset, "--epochs", done + 2, "--out", tmp_path / "whole")

@@ -166,7 +166,7 @@ def test_node_tables_as_other_programs_write_them(cpu, tmp_path, name, text, exp
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_a_file_of_many_blocks_reads_the_same_on_any_threads(cpu, tmp_path, encoding):
     ends = np.random.default_rng(0).integers(5000, size=(2, 90_000))
-    sources, targets = ([f"𝔫\r\n{i}" for i in side] for side in ends)
+    sources, targets = ([f"🙂\r\n{i}" for i in side] for side in ends)
     text = "from,to\r\n" + "".join(
         f'"{u}","{v}"\r\n' for u, v in zip(sources, targets, strict=True)
     )
