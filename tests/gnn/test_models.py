@@ -112,27 +112,21 @@ def test_a_checkpoint_loads_into_pyg_and_predicts_the_same_on_another_graph(
         "checkpoint"
     ]
     other = random_data(1, 50, 300, 10, weighted=True)
-    predict = (
-        "predict",
-        save(other, tmp_path),
-        "--checkpoint",
-        checkpoint,
-        "--out",
-        tmp_path / "p.npy",
-    )
+    predict = "predict", save(other, tmp_path), "--checkpoint", checkpoint
     network = load(checkpoint)
     inputs = other.x, other.edge_index, other.edge_weight
-    vicinal(*predict)
+    vicinal(*predict, "--out", tmp_path / "p.npy")
     assert_close(torch.from_numpy(np.load(tmp_path / "p.npy")), network(*inputs).softmax(1))
 
+    embed = *predict, "--embeddings", "--out", tmp_path / "e.npy"
     if network.depth == 1:
-        assert "one layer" in vicinal.refuses(*predict, "--embeddings")
+        assert "one layer" in vicinal.refuses(*embed)
         return
     embeddings = network.hidden(*inputs)
     if network.kind == "appnp":
         embeddings = network.convs[0](embeddings, *inputs[1:])
-    vicinal(*predict, "--embeddings")
-    assert_close(torch.from_numpy(np.load(tmp_path / "p.npy")), embeddings)
+    vicinal(*embed)
+    assert_close(torch.from_numpy(np.load(tmp_path / "e.npy")), embeddings)
 
 
 @pytest.mark.parametrize("kind", KINDS)
