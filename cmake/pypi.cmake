@@ -8,10 +8,11 @@ set(in_packages PATHS ${folders} NO_DEFAULT_PATH NO_CACHE)
 
 find_path(fmt_ROOT include/fmt/format.h PATH_SUFFIXES cmeel.prefix ${in_packages})
 
+# Its archive is not position-independent. At run time the system's libz serves, as it does pip.
 find_path(zlib_folder include/zlib.h PATH_SUFFIXES cmeel.prefix ${in_packages})
-find_file(zlib_archive libz.a PATHS ${zlib_folder} PATH_SUFFIXES lib lib64 NO_DEFAULT_PATH NO_CACHE)
-if(zlib_archive)
-  set(ZLIB_LIBRARY ${zlib_archive})
+find_file(zlib_library libz.so PATHS ${zlib_folder} PATH_SUFFIXES lib lib64 NO_DEFAULT_PATH NO_CACHE)
+if(zlib_library)
+  set(ZLIB_LIBRARY ${zlib_library})
   set(ZLIB_INCLUDE_DIR ${zlib_folder}/include)
 endif()
 
