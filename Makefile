@@ -51,10 +51,10 @@ test-sanitize:
 	VICINAL_BIN=build/sanitize/bin $(PYTHON) -m pytest tests/cli tests/gnn -r fE \
 	  -k 'not gpu and not learnt'
 
-# The test of running out of memory makes a CUDA call fail on purpose. racecheck is slow, and so
-# looks at our own kernels alone.
+# The test of running out of memory makes a CUDA call fail on purpose. racecheck must see cuBLAS's
+# kernels too: on Hopper, its narrow products fault if they are filtered out.
 test-gpu-sanitize: tests
-	for tool in memcheck 'racecheck --kernel-name kns=vicinal'; do \
+	for tool in memcheck racecheck; do \
 	  VICINAL_REQUIRE_GPU=1 compute-sanitizer --tool $$tool --error-exitcode 1 \
 	    build/bin/vicinal_tests --gtest_brief=1 --gtest_filter='*/cuda-Large.*:*TooMuchMemory*' \
 	    || exit 1; \
