@@ -35,7 +35,8 @@ class Judge {
           rows_[i].size() == size_ || delimiter_ != Dialect::blanks || lacks_first_name(i);
       if (fits && known_names(i) >= std::min<Index>(2, size_) && !is_last_title(i)) return i;
       const bool could_be_data = rows_[i].filled >= size_ && size_ > 1 && !is_prose(rows_[i]);
-      if (recurs(i) || (could_be_data && !names_numbers(i))) break;
+      const bool is_over_header = is_last_title(i) && names_numbers(i + 1);
+      if (recurs(i) || (could_be_data && !names_numbers(i) && !is_over_header)) break;
     }
     Index titles = 0;
     while (titles < last && is_title(titles)) ++titles;
