@@ -12,8 +12,9 @@ Report run(const ConvertCommand& command, Session& session) {
   const Path out = command.out.empty() ? command.in : command.out;
   const Path in = command.out.empty() ? "" : command.in;
   DatasetOptions reading = session.reading(Needs::graph);
-  if (in.empty() && reading.files.edges.empty())
+  if (in.empty() && reading.files.edges.empty()) {
     throw InputError("convert needs IN and OUT; give both");
+  }
   const Outputs outputs(in, reading.files, command.overwrite);
 
   const std::optional<GraphFormat> format = command.format ? command.format : format_of_name(out);

@@ -29,8 +29,9 @@ void number_classes_as(const std::vector<std::string>& names, Dataset& data) {
   std::vector<std::int32_t> numbers;
   for (const std::string& name : data.class_names) {
     const auto found = std::ranges::lower_bound(names, name);
-    if (found == names.end() || *found != name)
+    if (found == names.end() || *found != name) {
       throw InputError(fmt::format("it has no class {}", quote(name)));
+    }
     numbers.push_back(static_cast<std::int32_t>(found - names.begin()));
   }
   for (std::int32_t& label : data.labels.span<std::int32_t>()) {

@@ -111,8 +111,9 @@ void RunFolder::write_last(const std::optional<SavedRun>& run, const Checkpoint&
       {model_file, [&](OutputFile& file) { vicinal::write_checkpoint(file, model); }},
       {metrics_file, [&](OutputFile& file) { write_history_csv(file, result.history, metric); }},
       {curves_file, [&](OutputFile& file) { write_history_svg(file, result); }}};
-  if (run)
+  if (run) {
     writers.insert(writers.begin(), {run_file, [&](OutputFile& file) { write_run(file, *run); }});
+  }
   if (const std::exception_ptr error = write(writers)) std::rethrow_exception(error);
 }
 

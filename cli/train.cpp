@@ -102,8 +102,9 @@ Trained train(const TrainCommand& command, Session& session, const DatasetSource
   if (session.speaks()) RunFolder::check(command);
   Dataset data = source(session.reading(Needs::labels));
   const auto folder = command.out.empty() ? nullptr : std::make_unique<RunFolder>(command, session);
-  if (const auto* saved = folder ? folder->saved() : nullptr)
+  if (const auto* saved = folder ? folder->saved() : nullptr) {
     take_length_from(*saved, command, asked);
+  }
   const std::string name = command.dataset.empty() ? data.graph_source.string() : command.dataset;
   session.say(fmt::format("{}: {}", name, describe(data)));
   session.warn_of_unread_weights(data.graph, asked.model.kind);

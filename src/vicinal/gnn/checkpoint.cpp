@@ -65,8 +65,9 @@ class MetadataReader {
     if (!metadata_.contains(key)) return {};
     const auto list = nlohmann::json::parse(text(key), nullptr, false);
     const auto is_name = [](const nlohmann::json& item) { return item.is_string(); };
-    if (!list.is_array() || std::ssize(list) != count || !std::ranges::all_of(list, is_name))
+    if (!list.is_array() || std::ssize(list) != count || !std::ranges::all_of(list, is_name)) {
       reject(key);
+    }
     return list;
   }
 
@@ -152,8 +153,9 @@ void write_checkpoint(OutputFile& file, const Checkpoint& checkpoint) {
     metadata["target_means"] = listed(checkpoint.readout.means);
     metadata["target_scales"] = listed(checkpoint.readout.scales);
   }
-  if (!checkpoint.class_names.empty())
+  if (!checkpoint.class_names.empty()) {
     metadata["class_names"] = nlohmann::json(checkpoint.class_names).dump();
+  }
   write_safetensors(file, {checkpoint.weights, metadata});
 }
 

@@ -169,8 +169,9 @@ void write_run(OutputFile& file, const SavedRun& run) {
   NamedTensors contents{
       .metadata = {{version_key, version}, {"run", facts.dump()}, {"history", history.dump()}}};
   for (const auto& [prefix, group] : groups) {
-    for (const auto& [name, tensor] : state.*group)
+    for (const auto& [name, tensor] : state.*group) {
       contents.tensors[std::string(prefix) + name] = tensor;
+    }
   }
   write_safetensors(file, contents);
 }
@@ -195,8 +196,9 @@ void require_same_run(const Path& path, const RunSettings& saved, const RunSetti
     const auto now = asked.find(name);
     if (now == asked.end() || now->second == value) return;
     std::string how = fmt::format("on other {}", name);
-    if (name.starts_with("--"))
+    if (name.starts_with("--")) {
       how = fmt::format("with {} {}, not {}", name, quote(value), quote(now->second));
+    }
     if (value == "true" || value == "false") how = (value == "true" ? "with " : "without ") + name;
     fail_in(path, fmt::format("this run was started {}; resume it as it was, or start again with "
                               "--overwrite",

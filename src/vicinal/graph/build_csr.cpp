@@ -124,8 +124,9 @@ class Builder {
       std::vector<std::vector<Index>> cursors(count);
       parallel_attempts(count, 1, [&](Index i, Index) { cursors[i] = sizes_in(rest[i]); });
       for (std::vector<Index>& cursor : cursors) {
-        for (Index b = 0; b < buckets_; ++b)
+        for (Index b = 0; b < buckets_; ++b) {
           cursor[b] = std::exchange(next[b], next[b] + cursor[b]);
+        }
       }
       parallel_for(count, 1, [&](Index i) { deal(std::exchange(rest[i], {}), cursors[i].data()); });
       rest = rest.subspan(count);

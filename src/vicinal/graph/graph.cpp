@@ -34,8 +34,9 @@ bool may_be_symmetric(const Csr& matrix) {
     if (rows.length(row) == 0) continue;
     const NodeId other = rows.indices[rows.offsets[row]];
     if (!std::binary_search(rows.indices + rows.offsets[other],
-                            rows.indices + rows.offsets[other + 1], row))
+                            rows.indices + rows.offsets[other + 1], row)) {
       return false;
+    }
   }
   return true;
 }
@@ -50,8 +51,9 @@ Graph::Graph(Entries edges, Direction direction) {
   edges.transpose();
   incoming_ = make_csr(std::move(edges), options_for(direction));
   if (direction == Direction::undirected ||
-      (may_be_symmetric(incoming_) && is_symmetric(incoming_)))
+      (may_be_symmetric(incoming_) && is_symmetric(incoming_))) {
     outgoing_ = incoming_;
+  }
 }
 
 Graph::Graph(Csr incoming) : incoming_(checked(std::move(incoming))) {

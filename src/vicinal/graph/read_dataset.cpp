@@ -44,8 +44,9 @@ Nodes stated_nodes(const DatasetFiles& files, const ReadOptions& options) {
   Nodes nodes{.first = options.ids == Ids::from_1 ? 1 : 0};
   if (const auto& manifest = files.edges.manifest) {
     // The user's options are for the user's files.
-    if (files.names)
+    if (files.names) {
       nodes = read_names(files.names.path, files.names.manifest ? ReadOptions() : options);
+    }
     nodes.first = std::max(nodes.first, manifest->first_id);
     count_rows(nodes, files.edges.path, manifest->nodes, "nodes");
   } else if (files.names) {
@@ -99,8 +100,9 @@ void read_labels_into(Dataset& dataset, const DatasetFiles& files, const Dataset
     dataset.classes = manifest->classes;
     dataset.class_names = manifest->class_names;
   }
-  if (files.split)
+  if (files.split) {
     dataset.split = read_split(files.split.path, dataset.nodes, dataset.labels, reading);
+  }
 }
 
 }  // namespace

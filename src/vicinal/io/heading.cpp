@@ -45,8 +45,9 @@ class Judge {
 
   FirstRow first_row(Index i) const {
     const SampleRow& row = rows_[i];
-    if (known_names(i) >= role_.least_columns || names_numbers(i) || lacks_first_name(i))
+    if (known_names(i) >= role_.least_columns || names_numbers(i) || lacks_first_name(i)) {
       return FirstRow::header;
+    }
     // As pandas heads its index and the columns that have no names.
     const bool heads_index = row.cell(0).empty()
                                  ? below(i).empty() || !below(i).front().cell(0).empty()
@@ -66,8 +67,9 @@ class Judge {
     const SampleRows body = below(i);
     if (body.empty() || row.size() + 1 != body.front().size() || row.numbers() > 0) return false;
     if (row.starts_quoted && body.front().starts_quoted) return true;
-    if (delimiter_ == ',' || (body.size() < 8 && known_names(i) < role_.least_columns))
+    if (delimiter_ == ',' || (body.size() < 8 && known_names(i) < role_.least_columns)) {
       return false;
+    }
     return std::ranges::all_of(body, [&](const SampleRow& other) {
       return other.cell(0) == std::to_string(&other - body.data() + 1);
     });
@@ -137,8 +139,9 @@ class Judge {
     const SampleRows body = below(i);
     const bool from_0 = row.cell(0) == "0";
     Index of_words = 0;
-    for (Index column = 0; column < row.filled; ++column)
+    for (Index column = 0; column < row.filled; ++column) {
       of_words += holds_words(body, column) ? 1 : 0;
+    }
     if (from_0 && row.filled > 1 && of_words * std::ssize(body) > 1) return FirstRow::counting;
     if (!role_.doubts_counting || body.empty() ||
         std::ranges::count(body, row.cells, &SampleRow::cells) > 0) {

@@ -22,7 +22,7 @@ namespace {
   fail_in(path, fmt::format("it cannot be created ({}); choose another place", cause));
 }
 
-const Path& made(const Path& folder) {
+Path made(const Path& folder) {
   make_folder(folder, folder);
   return folder;
 }

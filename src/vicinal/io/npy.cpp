@@ -162,10 +162,10 @@ StringList NpyFile::strings() const {
   if (kind_ == 'U') decoder.emplace(swapped_ ? "UTF-32BE" : "UTF-32LE");
   for (Index position = 0; position < size_; ++position) {
     const std::string_view bytes(reinterpret_cast<const char*>(element(position)), item_bytes_);
-    std::string text;
+    std::string text(decoder ? "" : bytes);
     if (!holds_strings()) {
       text = kind_ == 'u' ? std::to_string(bits(position)) : std::to_string(whole(position));
-    } else if (decoder ? !decoder->decode(bytes, text) : !is_utf8(text = bytes)) {
+    } else if (decoder ? !decoder->decode(bytes, text) : !is_utf8(text)) {
       fail(fmt::format("element {} is not Unicode text; save the array again", position));
     }
     list.push_back(trim(text.c_str()));  // NOLINT(*-redundant-string-cstr): zeros pad it

@@ -27,8 +27,9 @@ Tensor read_tensor(const MappedFile& file, std::string_view data, const std::str
   const auto end = entry.at("data_offsets").at(1).get<Index>();
   // In floating point, since a damaged shape may overflow any integer.
   double bytes = sizeof(float);
-  for (const Index extent : shape)
+  for (const Index extent : shape) {
     bytes *= extent < 0 || extent > Index{1} << 48 ? NAN : static_cast<double>(extent);
+  }
   if (begin < 0 || end < begin || end > std::ssize(data) ||
       bytes != static_cast<double>(end - begin)) {
     file.fail(fmt::format("tensor {} is cut short or damaged; copy the file again", quote(name)));

@@ -138,8 +138,9 @@ char find_delimiter(const TextBlock& block, Dialect dialect, bool may_be_undivid
   }
   if (!blanks.divides(rows)) return best->delimiter;
   // Columns of bare numbers are often lined up with a mixture of tabs and spaces.
-  if (best->delimiter == '\t' && blanks.words < blanks.numbers && blanks.beats(*best))
+  if (best->delimiter == '\t' && blanks.words < blanks.numbers && blanks.beats(*best)) {
     return Dialect::blanks;
+  }
   if (best->delimiter == ',' && blanks.has_decimal_commas() && blanks.alike >= best->alike) {
     return Dialect::blanks;
   }

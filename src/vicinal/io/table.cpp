@@ -30,8 +30,9 @@ std::optional<char> take_stated_delimiter(TextStream& stream) {
 
 bool shows_decimal(SampleRows rows, char mark) {
   const auto shows_it = [&](std::string cell) {
-    if (is_grouped(cell, mark) || std::ranges::count(cell, mark == ',' ? '.' : ',') > 0)
+    if (is_grouped(cell, mark) || std::ranges::count(cell, mark == ',' ? '.' : ',') > 0) {
       return false;
+    }
     std::ranges::replace(cell, mark, ',');
     return has_decimal_comma(cell);
   };

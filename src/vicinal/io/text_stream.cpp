@@ -139,6 +139,18 @@ void TextStream::each_block(const std::function<Commit(const TextBlock&)>& parse
   Index turn = 0;
   std::exception_ptr first_error;
 
+  const auto commit_in_turn = [&](Index number, const Commit& commit, double share,
+                                  const std::exception_ptr& error) {
+    std::unique_lock waiting(committing);
+    next_turn.wait(waiting, [&] { return turn == number; });
+    share_done_ = share;
+    if (!first_error) first_error = error;
+    if (!first_error) first_error = attempt(commit);
+    if (!first_error) first_error = attempt([&] { observer_.progress(path(), share); });
+    if (first_error) stops = true;
+    ++turn;
+    next_turn.notify_all();
+  };
   const auto work = [&](Index /*worker*/) {
     for (std::string text; !stops;) {
       std::unique_lock taking(reading);
@@ -152,16 +164,7 @@ void TextStream::each_block(const std::function<Commit(const TextBlock&)>& parse
 
       Commit commit = [] {};
       if (!error && !text.empty()) error = attempt([&] { commit = parse({text, line}); });
-
-      std::unique_lock waiting(committing);
-      next_turn.wait(waiting, [&] { return turn == number; });
-      share_done_ = share;
-      if (!first_error) first_error = error;
-      if (!first_error) first_error = attempt(commit);
-      if (!first_error) first_error = attempt([&] { observer_.progress(path(), share); });
-      if (first_error) stops = true;
-      ++turn;
-      next_turn.notify_all();
+      commit_in_turn(number, commit, share, error);
     }
   };
   parallel_for(ended_ ? 1 : std::min<Index>(thread_count(), ceil_div(most_bytes(), block_bytes)), 1,

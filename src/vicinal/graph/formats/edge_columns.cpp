@@ -61,8 +61,9 @@ NamedEnds named_ends(const Table& table) {
     const NamedEnds pair{table.find(family.sources), table.find(family.targets),
                          !family.sources[0].ends_with('*')};
     // Names such as src_port are those of the ends only if no other column comes first.
-    if (pair.source && pair.target)
+    if (pair.source && pair.target) {
       return {pair.source, pair.target, pair.is_sure || std::min(pair.source, pair.target) == 0};
+    }
     if (!found.source) found.source = pair.source;
     if (!found.target) found.target = pair.target;
   }
@@ -79,8 +80,9 @@ std::vector<Index> free_columns(const Table& table,
                                 std::initializer_list<std::optional<Index>> taken) {
   std::vector<Index> columns;
   for (Index column = 0; column < table.columns(); ++column) {
-    if (std::ranges::count(taken, column) == 0 && !is_empty(table, column))
+    if (std::ranges::count(taken, column) == 0 && !is_empty(table, column)) {
       columns.push_back(column);
+    }
   }
   const bool starts_with_index =
       table.has_header() && (table.name(0).empty() || table.find(row_names) == 0);
@@ -118,10 +120,12 @@ TableRole edge_role(const ReadOptions& options) {
 
 EdgeColumns find_edge_columns(const Table& table, const ReadOptions& options) {
   auto [source, target, is_sure] = named_ends(table);
-  if (!options.source_column.empty())
+  if (!options.source_column.empty()) {
     source = table.chosen(options.source_column, "--source-column");
-  if (!options.target_column.empty())
+  }
+  if (!options.target_column.empty()) {
     target = table.chosen(options.target_column, "--target-column");
+  }
   if (source && target && !(options.source_column + options.target_column).empty()) is_sure = true;
   std::optional<Index> weight;
   if (options.weight_column != no_column) {

@@ -63,8 +63,9 @@ std::string_view read_id(const Row& row, Index column, std::string_view what, st
                          what, quote(text)));
   }
   const bool has_thousands = is_grouped(text, ',') || is_grouped(text, '.');
-  if (!has_thousands && text.find_first_not_of('0', mark + 1) != std::string_view::npos)
+  if (!has_thousands && text.find_first_not_of('0', mark + 1) != std::string_view::npos) {
     return text;
+  }
   const auto whole = row.whole(column);
   if (whole) return spare = std::to_string(*whole);
   return has_thousands ? text : text.substr(0, mark);

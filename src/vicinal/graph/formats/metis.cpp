@@ -40,8 +40,9 @@ Sizes read_sizes(const Row& row, Index most_bytes) {
                     .pairs = row.integer(1, "the edge count", 0, Index{1} << 56),
                     .node_fields = flags / 100 + flags / 10 % 10 * weights,
                     .has_weights = flags % 10 == 1};
-  if (sizes.nodes == 0 && sizes.pairs > 0)
+  if (sizes.nodes == 0 && sizes.pairs > 0) {
     row.fail("it declares edges and no nodes; for an edge list add --format edges");
+  }
   if (sizes.nodes + 2 * sizes.pairs > most_bytes) {
     row.fail(
         fmt::format("it declares {} nodes and {} edges, more than its {} can hold; copy it "
@@ -54,8 +55,9 @@ Sizes read_sizes(const Row& row, Index most_bytes) {
 Index count_words(std::string_view text) {
   const auto is_gap = [](char c) { return c == ' ' || c == '\t' || c == '\n' || c == '\r'; };
   Index words = 0;
-  for (std::size_t i = 1; i < text.size(); ++i)
+  for (std::size_t i = 1; i < text.size(); ++i) {
     words += is_gap(text[i]) && !is_gap(text[i - 1]) ? 1 : 0;
+  }
   return words;
 }
 

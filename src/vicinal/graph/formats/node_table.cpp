@@ -62,8 +62,8 @@ NodeTable::NodeTable(const Path& path, TableRole role, const ReadOptions& option
 void NodeTable::find_key(const std::string& choice) {
   const bool is_name = kind_of(choice) == Kind::word && choice != no_column;
   if (is_name) key_ = table_.find_chosen(choice);
-  if (!key_ && (key_ = table_.find(key_names)) && !choice.empty() &&
-      table_.find_chosen(choice) != key_) {
+  if (!key_) key_ = table_.find(key_names);
+  if (key_ && !choice.empty() && table_.find_chosen(choice) != key_) {
     observer_.note(table_.path(), fmt::format("its ids are {}, whatever --id-column says",
                                               table_.describe(*key_)));
   }
@@ -78,8 +78,9 @@ std::optional<Index> NodeTable::key_in_header() const {
   const SampleRows sample = table_.sample();
   const Index first = is_index(0) && table_.columns() > 2 ? 1 : 0;
   for (Index column = first; column < table_.columns(); ++column) {
-    if (ends_like_id(table_.name(column)) && (column == first || holds_distinct_numbers(column)))
+    if (ends_like_id(table_.name(column)) && (column == first || holds_distinct_numbers(column))) {
       return column;
+    }
   }
   if (!is_index(0)) return std::nullopt;
   if (first == 0 || table_.knows(first)) return 0;
@@ -152,8 +153,9 @@ void NodeTable::read(const std::vector<Index>& columns, Cells cells, std::string
     ParsedRows parsed;
     for (std::string spare; row.next();) {
       // Short rows must not let a small file take much memory.
-      if (cells == Cells::numbers && row.size() < width_ / 2)
+      if (cells == Cells::numbers && row.size() < width_ / 2) {
         row.reject(row.size(), what, "every cell");
+      }
       parsed.lines.push_back(row.line());
       if (key_) parsed.keys.push_back(read_id(row, *key_, "the node", spare));
       for (const Index column : columns) parsed.add_cell(row, column, cells, what);
@@ -165,8 +167,9 @@ void NodeTable::read(const std::vector<Index>& columns, Cells cells, std::string
       lines_.insert(lines_.end(), parsed.lines.begin(), parsed.lines.end());
       keys_.append(parsed.keys);
       words_.append(parsed.words);
-      if (blocks_.size() % 64 == 1)
+      if (blocks_.size() % 64 == 1) {
         require_room(rows() * width_ * Index{sizeof(float)}, table_.share_done());
+      }
     };
   });
 }

@@ -27,8 +27,9 @@ std::vector<std::string> items_of(Text list) {
 
 std::vector<std::string> roles_of(std::string_view option, Text list) {
   std::vector<std::string> roles = items_of(list);
-  for (Text role : roles)
+  for (Text role : roles) {
     one_of<int>(option, role, {"edges", "features", "labels", "split", "names"});
+  }
   return roles;
 }
 

@@ -114,8 +114,9 @@ std::vector<std::string> label_column_names(ReadOptions options) try {
   NodeTable rows(options.labels, label_role(options), options);
   std::vector<std::string> names;
   for (const Index column : label_columns(rows, options)) {
-    if (kind_of(rows.table().name(column)) == Kind::word)
+    if (kind_of(rows.table().name(column)) == Kind::word) {
       names.emplace_back(rows.table().name(column));
+    }
   }
   return names;
 } catch (const InputError&) {

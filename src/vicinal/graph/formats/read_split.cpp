@@ -106,11 +106,13 @@ class SplitReader {
   /// A mask or a list of rows; or one of those for each of several splits.
   void read_members(const NpyFile& file, Part part) {
     const Shape& shape = file.shape();
-    if (shape.empty() || shape.size() > 2)
+    if (shape.empty() || shape.size() > 2) {
       file.fail("it is neither a mask nor a list of nodes; save one");
+    }
     bool is_mask = std::ranges::count(shape, count()) > 0;
-    for (Index i = 0; is_mask && i < file.size(); ++i)
+    for (Index i = 0; is_mask && i < file.size(); ++i) {
       is_mask = file.real(i) == 0 || file.real(i) == 1;
+    }
     if (file.holds_booleans() && !is_mask) {
       file.fail(fmt::format("its shape is {}; give a mask of {} nodes", to_string(shape), count()));
     }
@@ -176,8 +178,9 @@ class SplitReader {
     for (Index node = 0; const float code : codes.span<const float>()) {
       auto part = parse_part(rows.word(node));
       // Without a 2, zeros and ones may be a mask.
-      if (is_coded && (code == 0 || code == 1 || code == 2))
+      if (is_coded && (code == 0 || code == 1 || code == 2)) {
         part = parts.at(static_cast<int>(code));
+      }
       if (!part) rows.fail(node, part_complaint(rows.word(node)));
       split_[node++] = *part;
     }
@@ -200,8 +203,9 @@ class SplitReader {
       const Index node = i / values.columns();
       const float value = values.data<float>()[i];
       if (value == 1) add(rows.table().path(), node, marked[i % values.columns()]);
-      if (value != 0 && value != 1 && !std::isnan(value))
+      if (value != 0 && value != 1 && !std::isnan(value)) {
         rows.fail(node, "a mask is neither 0 nor 1; write one of those");
+      }
     }
   }
 

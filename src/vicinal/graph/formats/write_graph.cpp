@@ -33,8 +33,9 @@ void require_fit(const Path& path, GraphFormat format, const Graph& graph) {
   if (format == GraphFormat::metis && !graph.symmetric()) {
     refuse("holds only symmetric graphs", "add --undirected, or choose csv or mtx");
   }
-  if (format == GraphFormat::npy && graph.weighted())
+  if (format == GraphFormat::npy && graph.weighted()) {
     refuse("holds no weights", "choose csv or mtx");
+  }
   if (format != GraphFormat::metis && format != GraphFormat::mgg) return;
   for (const float weight : graph.incoming().values.span<const float>()) {
     if (weight == std::floor(weight) && std::abs(weight) < 0x1p31F) continue;
@@ -162,8 +163,9 @@ std::optional<GraphFormat> format_of_name(const Path& path) {
 
 std::vector<Path> graph_files(const Path& path, GraphFormat format) {
   if (format != GraphFormat::mgg) return {path, names_beside(path)};
-  if (!is_mgg_file(path))
+  if (!is_mgg_file(path)) {
     fail_in(path, fmt::format("MGG's files need a name that ends in {}", mgg_ending));
+  }
   const auto [offsets, sources, weights] = mgg_files(path);
   return {offsets, sources, weights, names_beside(path)};
 }

@@ -55,8 +55,9 @@ void write_values(OutputFile& file, const Nodes& nodes, const Tensor& values,
                      for (Index column = 0; column < rows.columns; ++column) {
                        if (column > 0) text += ',';
                        const float value = rows.row(node)[column];
-                       if (!std::isnan(value))
+                       if (!std::isnan(value)) {
                          fmt::format_to(std::back_inserter(text), "{}", value);
+                       }
                      }
                    });
 }
