@@ -57,7 +57,8 @@ class Batch:
     def complaints(self, files: list[Path]) -> str:
         *others, last = files
         included = [f"-include{path}" for path in others]
-        command = ["clang-tidy", "--quiet", str(last), "--", *self.flags, *included]
+        options = "--quiet", "--checks=-bugprone-suspicious-include"  # which a batch would trip
+        command = ["clang-tidy", *options, str(last), "--", *self.flags, *included]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         return "" if done.returncode == 0 else done.stdout or done.stderr or "clang-tidy failed\n"
 
