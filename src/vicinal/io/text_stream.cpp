@@ -145,8 +145,12 @@ void TextStream::each_block(const std::function<Commit(const TextBlock&)>& parse
     next_turn.wait(waiting, [&] { return turn == number; });
     share_done_ = share;
     if (!first_error) first_error = error;
-    if (!first_error) first_error = attempt(commit);
-    if (!first_error) first_error = attempt([&] { observer_.progress(path(), share); });
+    if (!first_error) {
+      first_error = attempt([&] {
+        commit();
+        observer_.progress(path(), share);
+      });
+    }
     if (first_error) stops = true;
     ++turn;
     next_turn.notify_all();
