@@ -104,6 +104,13 @@ std::optional<Index> unnamed_weight(const Table& table, std::vector<Index> other
                                     table.describe(others[0]), others[0] + 1));
 }
 
+bool could_be_end(const Table& table, const EdgeColumns& ends, Index column) {
+  const SampleRows sample = table.sample();
+  const bool targets_are_words = holds_words(sample, ends.target);
+  if (holds_words(sample, column)) return targets_are_words || holds_words(sample, ends.source);
+  return table.has_header() && holds_whole_numbers(table, column) && !targets_are_words;
+}
+
 }  // namespace
 
 TableRole edge_role(const ReadOptions& options) {
@@ -145,16 +152,8 @@ EdgeColumns find_edge_columns(const Table& table, const ReadOptions& options) {
   const SampleRows sample = table.sample();
   const bool has_dictionary = !sample.empty() && sample.front().cell(2).starts_with('{');
   // Ends that were guessed are certain only if no other column could be one.
-  const auto could_be_end = [&](Index column) {
-    const bool of_words =
-        holds_words(sample, columns.source) || holds_words(sample, columns.target);
-    return holds_words(sample, column) ? of_words
-                                       : table.has_header() && holds_whole_numbers(table, column) &&
-                                             !holds_words(sample, columns.target);
-  };
-  if (!is_sure && !has_dictionary && std::ranges::any_of(others, could_be_end)) {
-    ask_about_ends(table);
-  }
+  const auto is_rival = [&](Index column) { return could_be_end(table, columns, column); };
+  if (!is_sure && !has_dictionary && std::ranges::any_of(others, is_rival)) ask_about_ends(table);
   if (!options.weight_column.empty() || weight) return columns;
   if (has_dictionary) {
     columns.weight_is_in_dictionary = std::ranges::any_of(sample, [](const SampleRow& row) {

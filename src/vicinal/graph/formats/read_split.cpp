@@ -103,8 +103,7 @@ class SplitReader {
     }
   }
 
-  /// A mask or a list of rows; or one of those for each of several splits.
-  void read_members(const NpyFile& file, Part part) {
+  bool holds_mask(const NpyFile& file) const {
     const Shape& shape = file.shape();
     if (shape.empty() || shape.size() > 2) {
       file.fail("it is neither a mask nor a list of nodes; save one");
@@ -116,6 +115,13 @@ class SplitReader {
     if (file.holds_booleans() && !is_mask) {
       file.fail(fmt::format("its shape is {}; give a mask of {} nodes", to_string(shape), count()));
     }
+    return is_mask;
+  }
+
+  /// A mask or a list of rows; or one of those for each of several splits.
+  void read_members(const NpyFile& file, Part part) {
+    const Shape& shape = file.shape();
+    const bool is_mask = holds_mask(file);
     const bool by_column = shape.size() == 2 && (is_mask ? shape[1] != count() : shape[1] == 1);
     const Index splits = shape.size() == 1 ? 1 : shape[by_column ? 1 : 0];
     if (splits == 0) return;
