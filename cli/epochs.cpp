@@ -32,6 +32,20 @@ std::optional<SavedRun> run_now(const Trainer& trainer, SavedRun run) {
   return is_finite(run.state) ? std::optional(std::move(run)) : std::nullopt;
 }
 
+void save_if_due(const Trainer& trainer, const RunContext& context, Index epoch) {
+  if (!context.folder->is_due(epoch)) return;
+  if (const auto run = run_now(trainer, context.run)) {
+    context.folder->write_checkpoint(*run, context.model, trainer.metric());
+  }
+}
+
+void stop_after(const Epoch& epoch, const char* signal, Trainer& trainer, Outcome& outcome) {
+  if (trainer.is_done()) return;
+  trainer.stop();
+  outcome.failure = fmt::format("{} stopped the run after epoch {}; add --resume to go on",
+                                signal != nullptr ? signal : "a signal", epoch.number);
+}
+
 }  // namespace
 
 Outcome run_epochs(Trainer& trainer, const RunContext& context) {
@@ -49,18 +63,12 @@ Outcome run_epochs(Trainer& trainer, const RunContext& context) {
     // A signal may reach only some of the processes.
     const char* signal = takes_signals ? deferred_signal() : nullptr;
     const bool stops = communicator.max(outcome.thrown || signal != nullptr ? 1 : 0) > 0;
-    if (stops && !trainer.is_done()) {
-      trainer.stop();
-      outcome.failure = fmt::format("{} stopped the run after epoch {}; add --resume to go on",
-                                    signal != nullptr ? signal : "a signal", epoch.number);
-    }
+    if (stops) stop_after(epoch, signal, trainer, outcome);
     if (!is_first || context.folder == nullptr) return;
     if (stops || trainer.is_done()) {
       outcome.run = run_now(trainer, context.run);
-    } else if (context.folder->is_due(epoch.number)) {
-      if (const auto run = run_now(trainer, context.run)) {
-        context.folder->write_checkpoint(*run, context.model, trainer.metric());
-      }
+    } else {
+      save_if_due(trainer, context, epoch.number);
     }
   };
   try {
