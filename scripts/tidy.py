@@ -57,7 +57,7 @@ class Batch:
     def complaints(self, files: list[Path]) -> str:
         *others, last = files
         included = [f"-include{path}" for path in others]
-        options = "--quiet", "--checks=-bugprone-suspicious-include"  # which a batch would trip
+        options = ["--quiet", *(["--checks=-bugprone-suspicious-include"] if others else [])]
         command = ["clang-tidy", *options, str(last), "--", *self.flags, *included]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         return "" if done.returncode == 0 else done.stdout or done.stderr or "clang-tidy failed\n"

@@ -140,6 +140,18 @@ Tensor read_stored_line(const Path& folder, const Manifest& manifest) {
   return line;
 }
 
+bool is_stored_file(const Path& name) {
+  for (const char* matrix : {"in", "out", "feature"}) {
+    for (const char* array : {"offsets", "indices", "values"}) {
+      if (name == array_path({}, matrix, array)) return true;
+    }
+  }
+  for (const char* array : {"edges", "features", "labels", "split", "line"}) {
+    if (name == Path(array).concat(".npy")) return true;
+  }
+  return name == manifest_name || name == "names.csv";
+}
+
 void write_dataset(const Path& folder, const Dataset& dataset, StoredAs form) {
   const Graph& graph = dataset.graph;
   const bool as_rows = form == StoredAs::rows;

@@ -38,6 +38,9 @@ Graph read_stored_graph(const Path& folder, const Manifest& manifest, Checks che
 Features read_stored_features(const Path& folder, const Manifest& manifest, Checks checks);
 Tensor read_stored_line(const Path& folder, const Manifest& manifest);
 
+/// Whether `write_dataset` may write a file of this name.
+bool is_stored_file(const Path& name);
+
 /// In place of any folder that is there.
 void write_dataset(const Path& folder, const Dataset& dataset, StoredAs form = StoredAs::edge_list);
 

@@ -161,11 +161,14 @@ StringList NpyFile::strings() const {
   std::optional<Decoder> decoder;
   if (kind_ == 'U') decoder.emplace(swapped_ ? "UTF-32BE" : "UTF-32LE");
   for (Index position = 0; position < size_; ++position) {
+    if (!holds_strings()) {
+      list.push_back(kind_ == 'u' ? std::to_string(bits(position))
+                                  : std::to_string(whole(position)));
+      continue;
+    }
     const std::string_view bytes(reinterpret_cast<const char*>(element(position)), item_bytes_);
     std::string text(decoder ? "" : bytes);
-    if (!holds_strings()) {
-      text = kind_ == 'u' ? std::to_string(bits(position)) : std::to_string(whole(position));
-    } else if (decoder ? !decoder->decode(bytes, text) : !is_utf8(text)) {
+    if (decoder ? !decoder->decode(bytes, text) : !is_utf8(text)) {
       fail(fmt::format("element {} is not Unicode text; save the array again", position));
     }
     list.push_back(trim(text.c_str()));  // NOLINT(*-redundant-string-cstr): zeros pad it

@@ -80,9 +80,11 @@ bool is_missing(std::string_view cell) {
   return word.empty() || word == "nan" || word == "na" || word == "n/a" || word == "null";
 }
 
-bool has_decimal_comma(std::string_view cell) {
-  return std::ranges::count(cell, ',') == 1 && cell.find('.') == std::string_view::npos &&
-         cell.front() != ',' && cell.back() != ',' && parse_with(cell, Decimal::comma);
+bool has_decimal(std::string_view cell, char mark) {
+  const std::size_t place = cell.find_first_of(",.");
+  if (place == std::string_view::npos || place != cell.find_last_of(",.")) return false;
+  return cell[place] == mark && place > 0 && place + 1 < cell.size() &&
+         parse_with(cell, mark == ',' ? Decimal::comma : Decimal::point);
 }
 
 bool is_grouped(std::string_view cell, char mark) {
@@ -273,7 +275,7 @@ std::optional<double> Row::marked_number(std::string_view text) const {
     if (!dialect_->decimal && text.find(',') == std::string_view::npos) ask();
     return parse_with(text, Decimal::comma);
   }
-  if (!has_decimal_comma(text)) {
+  if (!has_decimal(text, ',')) {
     return is_grouped(text, ',') ? parse_with(text, Decimal::point) : parse_real(text);
   }
   // Those who divide by semicolons do so because their commas are taken.

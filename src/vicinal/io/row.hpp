@@ -115,8 +115,8 @@ class Row {
 
 /// Whether a cell says that there is no value: empty, NaN, NA and the like.
 bool is_missing(std::string_view cell);
-/// Whether it is a number such as -0,5.
-bool has_decimal_comma(std::string_view cell);
+/// Whether it is a number such as -0,5, with that mark and not the other.
+bool has_decimal(std::string_view cell, char mark);
 /// Whether it reads as thousands too, such as 1,234.
 bool is_grouped(std::string_view cell, char mark);
 

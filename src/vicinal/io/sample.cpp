@@ -44,7 +44,8 @@ struct Fit {
       words += row.count(Kind::word);
       empty += std::ranges::count(row.cells, "");
       const auto commas = std::ranges::count_if(row.cells, has_comma);
-      if (size > 1 && commas > 0 && commas == std::ranges::count_if(row.cells, has_decimal_comma)) {
+      const auto is_decimal = [](const std::string& cell) { return has_decimal(cell, ','); };
+      if (size > 1 && commas > 0 && commas == std::ranges::count_if(row.cells, is_decimal)) {
         ++decimal_rows;
       }
     }
@@ -76,7 +77,7 @@ Kind kind_of(std::string_view cell) {
   if (is_missing(cell)) return Kind::missing;
   if (cell.find_first_not_of("0123456789") == std::string_view::npos) return Kind::digits;
   const std::string word = lower_case(cell);
-  return parse_real(cell) || has_decimal_comma(cell) || is_grouped(cell, ',') ||
+  return parse_real(cell) || has_decimal(cell, ',') || is_grouped(cell, ',') ||
                  is_grouped(cell, '.') || word == "true" || word == "false"
              ? Kind::number
              : Kind::word;

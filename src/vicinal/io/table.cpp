@@ -29,12 +29,8 @@ std::optional<char> take_stated_delimiter(TextStream& stream) {
 }
 
 bool shows_decimal(SampleRows rows, char mark) {
-  const auto shows_it = [&](std::string cell) {
-    if (is_grouped(cell, mark) || std::ranges::count(cell, mark == ',' ? '.' : ',') > 0) {
-      return false;
-    }
-    std::ranges::replace(cell, mark, ',');
-    return has_decimal_comma(cell);
+  const auto shows_it = [&](const std::string& cell) {
+    return has_decimal(cell, mark) && !is_grouped(cell, mark);
   };
   return std::ranges::any_of(
       rows, [&](const SampleRow& row) { return std::ranges::any_of(row.cells, shows_it); });
@@ -133,7 +129,7 @@ void Table::take_header() {
 void Table::refuse_lone_decimals(const Heading& heading) const {
   const SampleRow& title = sample_[heading.titles - 1];
   const auto is_decimal = [](const SampleRow& row) {
-    return row.size() == 2 && has_decimal_comma(row.cells[0] + "," + row.cells[1]);
+    return row.size() == 2 && has_decimal(row.cells[0] + "," + row.cells[1], ',');
   };
   if (dialect_.delimiter == ',' && title.size() == 1 &&
       title.cell(0).find(' ') == std::string_view::npos &&

@@ -126,19 +126,19 @@ TableRole edge_role(const ReadOptions& options) {
 }
 
 EdgeColumns find_edge_columns(const Table& table, const ReadOptions& options) {
-  auto [source, target, is_sure] = named_ends(table);
-  if (!options.source_column.empty()) {
-    source = table.chosen(options.source_column, "--source-column");
-  }
-  if (!options.target_column.empty()) {
-    target = table.chosen(options.target_column, "--target-column");
-  }
-  if (source && target && !(options.source_column + options.target_column).empty()) is_sure = true;
-  std::optional<Index> weight;
-  if (options.weight_column != no_column) {
-    weight = options.weight_column.empty() ? table.find(weight_names)
-                                           : table.chosen(options.weight_column, "--weight-column");
-  }
+  const auto chosen_or = [&](const std::string& choice, const char* option,
+                             std::optional<Index> named) {
+    return choice.empty() ? named : table.chosen(choice, option);
+  };
+  const NamedEnds named = named_ends(table);
+  auto source = chosen_or(options.source_column, "--source-column", named.source);
+  auto target = chosen_or(options.target_column, "--target-column", named.target);
+  const auto weight =
+      options.weight_column == no_column
+          ? std::nullopt
+          : chosen_or(options.weight_column, "--weight-column", table.find(weight_names));
+  const bool is_sure = named.is_sure || (source && target &&
+                                         !(options.source_column + options.target_column).empty());
   std::vector<Index> others = free_columns(table, {source, target, weight});
   const Index wanted = (source ? 0 : 1) + (target ? 0 : 1);
   if (std::ssize(others) < wanted || (source && source == target)) ask_about_ends(table);

@@ -6,6 +6,7 @@
 
 #include "vicinal/graph/formats/mgg.hpp"
 #include "vicinal/graph/formats/npz_layout.hpp"
+#include "vicinal/graph/formats/write_graph.hpp"
 #include "vicinal/io/byte_stream.hpp"
 #include "vicinal/io/output_folder.hpp"
 #include "vicinal/io/text.hpp"
@@ -168,18 +169,7 @@ bool is_dataset_file(const Path& path) {
 }
 
 bool is_written_for_dataset(const Path& path) {
-  const std::string name = path.filename().string();
-  for (const char* matrix : {"in", "out", "feature"}) {
-    for (const char* array : {"offsets", "indices", "values"}) {
-      if (name == fmt::format("{}_{}.npy", matrix, array)) return true;
-    }
-  }
-  constexpr auto names = std::to_array<std::string_view>(
-      {manifest_name, "line.npy", "names.csv", "edges.csv", "edges.tsv", "edges.txt", "edges.mtx",
-       "edges.graph", "edges.npy", "edges_beg_pos.bin", "edges_csr.bin", "edges_weight.bin",
-       "features.csv", "features.mtx", "features.npy", "labels.csv", "labels.npy", "split.csv",
-       "split.npy"});
-  return std::ranges::count(names, name) > 0;
+  return is_stored_file(path.filename()) || is_text_dataset_file(path.filename());
 }
 
 Path names_beside(const Path& path) {

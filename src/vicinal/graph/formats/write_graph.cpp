@@ -175,6 +175,13 @@ void write_graph(const Path& path, GraphFormat format, const Dataset& data) {
   write_with_names(path, graph_files(path, format).back(), format, data);
 }
 
+bool is_text_dataset_file(const Path& name) {
+  std::vector<Path> names{"names.csv", "features.csv", "features.mtx", "labels.csv", "split.csv"};
+  for (const std::string_view ending : endings) names.emplace_back(fmt::format("edges{}", ending));
+  std::ranges::copy(mgg_files(fmt::format("edges{}", mgg_ending)), std::back_inserter(names));
+  return std::ranges::count(names, name) > 0;
+}
+
 void write_text_dataset(const Path& folder, GraphFormat format, const Dataset& data) {
   require_fit(folder, format, data.graph);
   OutputFolder staged(folder);

@@ -21,6 +21,9 @@ std::vector<Path> graph_files(const Path& path, GraphFormat format);
 /// cannot hold the edges.
 void write_graph(const Path& path, GraphFormat format, const Dataset& data);
 
+/// Whether `write_text_dataset` may write a file of this name.
+bool is_text_dataset_file(const Path& name);
+
 /// A folder with the graph in that format, and all else as tables.
 void write_text_dataset(const Path& folder, GraphFormat format, const Dataset& data);
 
