@@ -6,6 +6,7 @@ option(VICINAL_PYTHON "Build the Python package" OFF)
 option(VICINAL_TESTS "Build the tests" OFF)
 option(VICINAL_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(VICINAL_FUZZ "Build for libFuzzer, with Clang" OFF)
+option(VICINAL_UNITY "Compile each target's files as one: quicker from cold, slower after a change" ON)
 option(VICINAL_WERROR "Treat compiler warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

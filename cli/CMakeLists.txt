@@ -3,11 +3,11 @@ add_compile_options($<$<CONFIG:Release>:-O1> $<$<CONFIG:Sanitize>:-O0>)
 
 # What the Python package shares with the command.
 add_library(vicinal_commands STATIC
-  epochs.cpp outputs.cpp predict.cpp progress.cpp run_folder.cpp saved_tuning.cpp session.cpp
-  signals.cpp train.cpp wording.cpp)
+  epochs.cpp outputs.cpp predict.cpp profile.cpp progress.cpp run_folder.cpp saved_tuning.cpp
+  session.cpp signals.cpp train.cpp wording.cpp)
 target_include_directories(vicinal_commands PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_definitions(vicinal_commands PUBLIC VICINAL_VERSION="${PROJECT_VERSION}")
-target_link_libraries(vicinal_commands PUBLIC vicinal::gnn fmt::fmt nlohmann_json::nlohmann_json)
+target_link_libraries(vicinal_commands PUBLIC vicinal::vicinal fmt::fmt nlohmann_json::nlohmann_json)
 vicinal_precompile(vicinal_commands nlohmann/json.hpp)
 
 if(NOT CLI11_FOUND)
@@ -16,7 +16,7 @@ if(NOT CLI11_FOUND)
 endif()
 
 add_executable(vicinal
-  aggregate.cpp convert.cpp generate.cpp info.cpp main.cpp
+  aggregate.cpp convert.cpp generate.cpp info.cpp main.cpp roofline.cpp
   bench/aggregate.cpp bench/epoch.cpp bench/exchange.cpp bench/inputs.cpp bench/overlap.cpp)
 add_dependencies(vicinal transports)
 target_link_libraries(vicinal PRIVATE vicinal_commands CLI11::CLI11)

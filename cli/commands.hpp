@@ -64,6 +64,12 @@ struct GenerateCommand {
   bool overwrite = false;
 };
 
+struct RooflineCommand {
+  std::string out;
+  bool refresh = false;
+  bool overwrite = false;
+};
+
 struct BenchAggregateCommand {
   std::vector<std::string> graphs{"reddit", "proteins", "products", "orkut", "arxiv", "rmat"};
   double scale = 1;
@@ -97,6 +103,7 @@ Report run(const AggregateCommand& command, Session& session);
 Report run(const InfoCommand& command, Session& session);
 Report run(const ConvertCommand& command, Session& session);
 Report run(const GenerateCommand& command, Session& session);
+Report run(const RooflineCommand& command, Session& session);
 Report run(const BenchAggregateCommand& command, Session& session);
 Report run(const BenchEpochCommand& command, Session& session);
 Report run(const BenchScalingCommand& command, Session& session);

@@ -27,6 +27,7 @@ class CommandLine {
     add_info();
     add_convert();
     add_generate();
+    add_roofline();
     add_bench();
   }
 
@@ -34,13 +35,17 @@ class CommandLine {
   int run(int count, char** arguments) {
     try {
       app_.parse(count, arguments);
-      for (int i = 1; i < count; ++i) shared_.arguments.append(arguments[i]).push_back('\n');
+      shared_.profile.title = "vicinal";
+      for (int i = 1; i < count; ++i) {
+        shared_.arguments.append(arguments[i]).push_back('\n');
+        shared_.profile.title.append(" ").append(arguments[i]);
+      }
       if (!chosen_) {
         fmt::print(stderr, "{}", app_.help());
         return bad_input;
       }
       const Report report = chosen_(session_.emplace(shared_));
-      if (session_->speaks()) print(report);
+      if (session_->speaks()) conclude(report);
       return 0;
     } catch (const CLI::Success& help) {
       return app_.exit(help);
@@ -71,6 +76,8 @@ class CommandLine {
     CLI::App& parser = *parent.add_subcommand(name, description);
     const auto command = std::make_shared<Command>();
     parser.callback([this, command] {
+      if constexpr (requires { command->overwrite; })
+        shared_.profile.overwrites = command->overwrite;
       chosen_ = [command](Session& session) { return cli::run(*command, session); };
     });
     const char* group = "Shared options";
@@ -78,11 +85,14 @@ class CommandLine {
     parser.add_option("--threads", shared_.threads, "CPU threads (0: all)")
         ->transform(whole_number(0, 4096))
         ->group(group);
-    parser
-        .add_flag("--undirected", shared_.undirected, "Add each edge's reverse, and merge repeats")
-        ->group(group);
     parser.add_flag("--json", shared_.json, "Print the report as one JSON object")->group(group);
-    if constexpr (!std::is_same_v<Command, GenerateCommand>) add_read_options(parser, shared_);
+    if constexpr (!std::is_same_v<Command, RooflineCommand>) {
+      parser
+          .add_flag("--undirected", shared_.undirected,
+                    "Add each edge's reverse, and merge repeats")
+          ->group(group);
+      if constexpr (!std::is_same_v<Command, GenerateCommand>) add_read_options(parser, shared_);
+    }
     return {parser, *command};
   }
 
@@ -118,6 +128,7 @@ class CommandLine {
     add_model_options(parser, train.model);
     add_precision(parser, shared_);
     add_rank_options(parser, shared_);
+    add_profile(parser, shared_.profile);
   }
 
   void add_predict() {
@@ -134,6 +145,7 @@ class CommandLine {
                     "For a model from PyG; one of ours remembers");
     add_precision(parser, shared_);
     add_rank_options(parser, shared_);
+    add_profile(parser, shared_.profile);
   }
 
   void add_aggregate() {
@@ -145,6 +157,7 @@ class CommandLine {
     add_overwrite(parser, aggregate.overwrite);
     add_precision(parser, shared_);
     add_rank_options(parser, shared_);
+    add_profile(parser, shared_.profile);
   }
 
   void add_info() {
@@ -178,12 +191,21 @@ class CommandLine {
     parser.add_option("--seed", generate.seed, "For all that is drawn")->transform(any_seed());
   }
 
+  void add_roofline() {
+    auto [parser, roofline] =
+        add<RooflineCommand>(app_, "roofline", "Measure the machine's ceilings");
+    parser.add_option("--out", roofline.out, "An .html page that draws them");
+    add_overwrite(parser, roofline.overwrite);
+    parser.add_flag("--refresh", roofline.refresh, "Measure them even if they are in the cache");
+  }
+
   void add_bench() {
     CLI::App& bench = *app_.add_subcommand("bench", "Measure speed and memory");
     bench.require_subcommand(0, 1);
-    const auto add_graphs = [](CLI::App& parser, auto& command) {
+    const auto add_graphs = [&](CLI::App& parser, auto& command) {
       parser.add_option("GRAPHS", command.graphs, "Shapes as for generate, or paths");
       parser.add_option("--scale", command.scale, "Times each shape's nodes and edges");
+      add_profile(parser, shared_.profile);
     };
     auto [sums, aggregate] = add<BenchAggregateCommand>(
         bench, "aggregate", "Time sums over neighbours; on a GPU, against cuSPARSE");
@@ -218,6 +240,13 @@ class CommandLine {
                                            "Sweep the ways to exchange rows between ranks"));
     add_exchange(add<BenchOverlapCommand>(
         bench, "overlap", "Time one GPU rank whose peers' rows lie in host memory"));
+  }
+
+  /// A profile that cannot be written does not take the command's own results with it.
+  void conclude(Report report) const {
+    const std::exception_ptr failed = attempt([&] { report += session_->finish_profile(); });
+    print(report);
+    if (failed) std::rethrow_exception(failed);
   }
 
   void print(const Report& report) const {

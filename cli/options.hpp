@@ -150,4 +150,23 @@ inline void add_overwrite(CLI::App& parser, bool& overwrite) {
   parser.add_flag("--overwrite", overwrite, "Replace what an earlier run wrote there");
 }
 
+inline void add_profile(CLI::App& parser, ProfileRequest& profile) {
+  const char* group = "Profile";
+  const auto named = [](const std::string& page) {
+    return page.empty() ? "give a name that ends in .html" : "";
+  };
+  CLI::Option* page = parser
+                          .add_option("--profile", profile.page,
+                                      "An .html page for each op's place on the roofline")
+                          ->check(named)
+                          ->group(group);
+  parser
+      .add_flag("--counters", profile.counters,
+                "Measure its FLOPs and bytes with the GPU's counters")
+      ->needs(page)
+      ->group(group);
+  if (parser.get_option_no_throw("--overwrite") == nullptr)
+    add_overwrite(parser, profile.overwrites);
+}
+
 }  // namespace vicinal::cli

@@ -1,6 +1,5 @@
 #include "cli/saved_tuning.hpp"
 
-#include <cstdlib>
 #include <optional>
 #include <system_error>
 
@@ -17,9 +16,7 @@ namespace {
 constexpr int format_version = 1;
 
 Path default_file() {
-  const char* cache = std::getenv("XDG_CACHE_HOME");
-  if (cache != nullptr && *cache != 0) return Path(cache) / "vicinal/tuning.json";
-  if (const char* home = std::getenv("HOME")) return Path(home) / ".cache/vicinal/tuning.json";
+  if (const Path cache = cache_folder(); !cache.empty()) return cache / "tuning.json";
   throw InputError("--tune has no home folder to save its choice in; give --tuning-file");
 }
 

@@ -71,6 +71,18 @@ void Session::start_job(std::optional<Link> link) {
     options.gpu_memory = std::min<std::uint64_t>(options_.gpu_memory, Index{1} << 62);
   }
   job_.emplace(std::move(options));
+  job_->set_trace(start_trace(job_->device()));
+}
+
+std::shared_ptr<Trace> Session::start_trace(Device device) {
+  if (options_.profile.page.empty()) return options_.trace;
+  if (!profile_)
+    profile_ = std::make_shared<CommandProfile>(options_.profile, device, job_ ? &*job_ : nullptr);
+  return profile_->trace();
+}
+
+Report Session::finish_profile() const {
+  return profile_ ? profile_->finish() : Report();
 }
 
 const Job& Session::job() const {
@@ -147,6 +159,7 @@ void Session::on_shares(const Dataset& data, const std::function<void(DatasetSha
                                   data);
     body(share);
   });
+  if (profile_) profile_->gather(job());
 }
 
 Tuning Session::tuning(const GraphShare& graph, AggregateOptions options) const {

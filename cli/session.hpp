@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "cli/profile.hpp"
 #include "cli/report.hpp"
 #include "vicinal/comm/job.hpp"
 #include "vicinal/gnn/architecture.hpp"
@@ -31,6 +32,8 @@ struct SharedOptions {
   Precision precision = Precision::fp32;
   std::optional<Task> task;
   std::string arguments;  ///< all of them, which every process must share
+  ProfileRequest profile;
+  std::shared_ptr<Trace> trace;  ///< a caller's, in place of that
 
   int ranks = 0;
   std::string partition = "communities";
@@ -59,6 +62,10 @@ class Session {
   /// For commands that run on ranks, before anything that can fail on one rank alone.
   void start_job(std::optional<Link> link = {});
   const Job& job() const;
+  /// What contexts report to, or null. A job's ranks do so by themselves.
+  std::shared_ptr<Trace> start_trace(Device device);
+  /// Writes the profile, if one was asked for.
+  Report finish_profile() const;
   /// The same, with another number of thread ranks, or another partition.
   Session with_ranks(int ranks) const;
   Session with_partition(std::string partition) const;
@@ -86,6 +93,7 @@ class Session {
   Tuning tuning_;
   std::optional<Link> link_;
   std::optional<Job> job_;
+  std::shared_ptr<CommandProfile> profile_;
 };
 
 /// Transposes a directed graph once, or each rank would for its backward pass.

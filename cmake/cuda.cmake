@@ -43,5 +43,13 @@ if(CMAKE_VERSION VERSION_LESS 3.25.2)  # which does not know that nvcc has C++20
 endif()
 find_package(CUDAToolkit 12 REQUIRED)
 set(VICINAL_WITH_CUDA ON)
-# For the libraries that are opened at their first call.
-list(APPEND CMAKE_BUILD_RPATH ${CUDAToolkit_LIBRARY_DIR})
+
+# CUPTI has this header from CUDA 12.6 on. Some installers put it among the toolkit's extras.
+set(extras ${CUDAToolkit_BIN_DIR}/../extras/CUPTI)
+find_path(VICINAL_CUPTI_INCLUDE_DIR cupti_range_profiler.h
+          PATHS ${CUDAToolkit_INCLUDE_DIRS} ${extras}/include NO_DEFAULT_PATH)
+
+# Of the libraries that are opened at their first call.
+file(GLOB VICINAL_CUDA_FOLDERS ${extras}/lib64)
+list(PREPEND VICINAL_CUDA_FOLDERS ${CUDAToolkit_LIBRARY_DIR})
+list(APPEND CMAKE_BUILD_RPATH ${VICINAL_CUDA_FOLDERS})

@@ -5,6 +5,9 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CUDA_STANDARD 20)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+# A target's files share most of their templates, so they compile far sooner as one.
+set(CMAKE_UNITY_BUILD ${VICINAL_UNITY})
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 
 # Options travel in structs whose fields have defaults, so leaving some out is no mistake.
 add_compile_options(
@@ -35,14 +38,20 @@ function(vicinal_precompile target)
   target_precompile_headers(${target} PRIVATE ${headers})
 endfunction()
 
-# vicinal_library(NAME SOURCES ... [CUDA_SOURCES ...] [PUBLIC ...] [PRIVATE ...]) makes the target
-# vicinal::NAME from files in the folder NAME.
+# vicinal_library(NAME SOURCES ... [KERNELS ...] [CUDA_SOURCES ...] [PUBLIC ...] [PRIVATE ...]) makes
+# the target vicinal::NAME from files in the folder NAME. KERNELS are always compiled one by one, so
+# that no other file bears on their code.
 function(vicinal_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;CUDA_SOURCES;PUBLIC;PRIVATE")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;KERNELS;CUDA_SOURCES;PUBLIC;PRIVATE")
+  list(APPEND arg_SOURCES ${arg_KERNELS})
   if(VICINAL_WITH_CUDA)
     list(APPEND arg_SOURCES ${arg_CUDA_SOURCES})
   endif()
   list(TRANSFORM arg_SOURCES PREPEND ${name}/)
+  list(TRANSFORM arg_KERNELS PREPEND ${name}/)
+  set(alone ${arg_SOURCES})
+  list(FILTER alone INCLUDE REGEX "[.]cu$")
+  set_source_files_properties(${alone} ${arg_KERNELS} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   add_library(vicinal_${name} STATIC ${arg_SOURCES})
   add_library(vicinal::${name} ALIAS vicinal_${name})
   target_link_libraries(vicinal_${name} PUBLIC ${arg_PUBLIC} PRIVATE fmt::fmt ${arg_PRIVATE})
@@ -59,10 +68,10 @@ endfunction()
 # the packages beside ours, whose folder is `root` from the target's: PyTorch's cuBLAS comes before
 # the toolkit's, since a process can hold only one.
 function(vicinal_installed_rpath target root)
-  set(folders ${CUDAToolkit_LIBRARY_DIR})
+  set(folders ${VICINAL_CUDA_FOLDERS})
   if(SKBUILD)
     set(packages scipy_openblas32 nvidia/cu${CUDAToolkit_VERSION_MAJOR} nvidia/cublas nvidia/cusparse
-        nvidia/nccl nvidia/nvshmem vicinal)
+        nvidia/cuda_cupti nvidia/nccl nvidia/nvshmem vicinal)
     list(TRANSFORM packages REPLACE ".+" "$ORIGIN/${root}/../\\0/lib")
     list(PREPEND folders ${packages})
   else()

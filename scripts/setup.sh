@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs what is missing for each purpose named: build, cluster, python, gtest, pytest, namespaces,
-# fuzz, lint. System packages are installed on Debian and Ubuntu, and named elsewhere. Python's go into
-# .venv.
+# browser, fuzz, lint. System packages are installed on Debian and Ubuntu, and named elsewhere. Python's
+# go into .venv.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -106,6 +106,7 @@ for purpose in "$@"; do
       need_python_headers
       ;;
     fuzz) command -v clang++-19 >/dev/null || missing+=(clang-19 libclang-rt-19-dev libomp-19-dev) ;;
+    browser) need_command chromium chromium ;;
     namespaces) need_command ip iproute2 ;;
     gtest) need_header libgtest-dev gtest/gtest.h ;;
     pytest) need_requirements tests/requirements.txt ;;

@@ -12,7 +12,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 FOLDERS = ("cli", "examples", "python", "src", "tests")
-BATCH_FILES = 8
+BATCH_FILES = 48
 KEPT_FLAGS = ("-D", "-I", "-std=", "-fopenmp")
 
 
@@ -88,6 +88,14 @@ def batches_of(entries: list[dict[str, str]]) -> list[Batch]:
     return batches
 
 
+def parts_of(entry: dict[str, str]) -> list[dict[str, str]]:
+    """The files of a unity build's source, each with its command."""
+    if Path(entry["file"]).parent.name != "Unity":
+        return [entry]
+    included = re.findall(r'#include "(.*)"', Path(entry["file"]).read_text())
+    return [entry | {"file": file} for file in included]
+
+
 def is_ours(path: Path) -> bool:
     return path.relative_to(ROOT).parts[0] in FOLDERS if path.is_relative_to(ROOT) else False
 
@@ -95,6 +103,7 @@ def is_ours(path: Path) -> bool:
 def main() -> int:
     build, *named = sys.argv[1:]
     entries = json.loads((Path(build) / "compile_commands.json").read_text())
+    entries = [part for entry in entries for part in parts_of(entry)]
     entries = [entry for entry in entries if is_ours(Path(entry["file"]).resolve())]
     if named:
         wanted = {Path(name).resolve() for name in named}

@@ -12,9 +12,10 @@ add_executable(vicinal_tests
   ops/aggregate_test.cpp ops/attention_test.cpp ops/dense_test.cpp ops/large_test.cpp
   ops/listed_test.cpp ops/precision_test.cpp ops/ranks_test.cpp
   program/memory_plan_test.cpp program/program_test.cpp
-  gnn/ranks_test.cpp gnn/trainer_test.cpp)
+  gnn/ranks_test.cpp gnn/trainer_test.cpp
+  profile/findings_test.cpp profile/profiler_test.cpp profile/roofs_test.cpp)
 target_include_directories(vicinal_tests PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(vicinal_tests PRIVATE vicinal::gnn GTest::gtest_main)
+target_link_libraries(vicinal_tests PRIVATE vicinal::vicinal GTest::gtest_main)
 set_source_files_properties(fuzz/seeds_test.cpp PROPERTIES
   COMPILE_DEFINITIONS VICINAL_SEEDS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/seeds")
 vicinal_precompile(vicinal_tests gtest/gtest.h)
@@ -25,6 +26,10 @@ target_link_libraries(vicinal_probe PRIVATE vicinal::gnn)
 
 add_executable(train_gcn ${PROJECT_SOURCE_DIR}/examples/cpp/train_gcn.cpp)
 target_link_libraries(train_gcn PRIVATE vicinal::vicinal)
+if(VICINAL_WITH_CUDA)
+  add_executable(three_precisions ${PROJECT_SOURCE_DIR}/examples/cpp/three_precisions.cu)
+  target_link_libraries(three_precisions PRIVATE vicinal::vicinal)
+endif()
 
 # One program serves all targets. Other builds compile its entry too, so that it is linted.
 if(VICINAL_FUZZ)

@@ -159,6 +159,7 @@ void summarize_speedups(Report& report, std::string_view baseline) {
 
 Report run(const BenchAggregateCommand& command, Session& session) {
   Context context(choose_device(session.options().device));
+  context.set_trace(session.start_trace(context.device()));
   const DType dtype = storage_of(session.options().precision);
   const char* compared = context.on_gpu() ? "  cuSPARSE ms algorithm speedup" : "";
   Report report = report_devices(Communicator(context));

@@ -1,7 +1,16 @@
 # cmake -S examples/cpp -B example -DCMAKE_PREFIX_PATH=WHERE_VICINAL_IS_INSTALLED
 cmake_minimum_required(VERSION 3.22)
-project(train_gcn LANGUAGES CXX)
+project(vicinal_examples LANGUAGES CXX)
 
 find_package(vicinal REQUIRED)
 add_executable(train_gcn train_gcn.cpp)
 target_link_libraries(train_gcn PRIVATE vicinal::vicinal)
+
+# Vicinal's package looks for the toolkit if it was built with CUDA.
+if(CUDAToolkit_FOUND)
+  set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
+  enable_language(CUDA)
+  add_executable(three_precisions three_precisions.cu)
+  target_compile_features(three_precisions PRIVATE cuda_std_20)
+  target_link_libraries(three_precisions PRIVATE vicinal::vicinal)
+endif()

@@ -58,7 +58,8 @@ class Options {
 };
 
 cli::SharedOptions shared_options(const Options& given, const Data& data) {
-  cli::SharedOptions options{.on_warning = warn, .owns_process = false, .transport = "threads"};
+  cli::SharedOptions options{
+      .on_warning = warn, .owns_process = false, .trace = shared_trace(), .transport = "threads"};
   if (const auto* files = std::get_if<Files>(&data)) options.files = files->options;
   given.set(options.device, "device");
   given.set(options.gpu, "gpu");

@@ -45,4 +45,5 @@ NB_MODULE(_native, module) {
   bind_graph(module);
   bind_listed(module);
   bind_learning(module);
+  bind_profile(module);
 }

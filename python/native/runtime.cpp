@@ -16,6 +16,7 @@ Runtime::Runtime(std::optional<int> gpu, std::optional<nb::callable> allocate) {
   const Device device = gpu ? Device::cuda(*gpu) : Device::cpu();
   context_ =
       std::async(std::launch::async, [=] { return std::make_unique<Context>(device); }).get();
+  context_->set_trace(shared_trace());
   if (!allocate) return;
   context_->use_allocator([this, function = *std::move(allocate)](Index bytes) {
     const nb::gil_scoped_acquire held;

@@ -50,9 +50,13 @@ class Runtime {
 
 using SharedRuntime = std::shared_ptr<Runtime>;
 
+/// It leads to whichever profile is open.
+std::shared_ptr<Trace> shared_trace();
+
 void bind_runtime(nb::module_& module);
 void bind_graph(nb::module_& module);
 void bind_listed(nb::module_& module);
 void bind_learning(nb::module_& module);
+void bind_profile(nb::module_& module);
 
 }  // namespace vicinal::python

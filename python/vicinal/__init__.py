@@ -11,6 +11,7 @@ from vicinal.files import Files
 from vicinal.graph import Graph
 from vicinal.learning import predict, train
 from vicinal.model import Epoch, Model
+from vicinal.profiling import Profile, profile, region
 
 __version__: str = _native.version
 
@@ -21,10 +22,13 @@ __all__ = [
     "InputError",
     "Model",
     "NodeIdError",
+    "Profile",
     "VicinalError",
     "aggregate",
     "gpu_available",
     "predict",
+    "profile",
+    "region",
     "train",
 ]
 

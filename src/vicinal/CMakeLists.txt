@@ -13,15 +13,16 @@ target_compile_definitions(vicinal_core PUBLIC VICINAL_WITH_CUDA=$<BOOL:${VICINA
 if(VICINAL_WITH_CUDA)
   target_link_libraries(vicinal_core PUBLIC CUDA::cudart_static)
   # For the libraries that are opened at their first call.
-  target_link_options(vicinal_core
-    INTERFACE $<INSTALL_INTERFACE:LINKER:-rpath,${CUDAToolkit_LIBRARY_DIR}>)
+  foreach(folder ${VICINAL_CUDA_FOLDERS})
+    target_link_options(vicinal_core INTERFACE $<INSTALL_INTERFACE:LINKER:-rpath,${folder}>)
+  endforeach()
 endif()
 
 vicinal_library(io
   SOURCES byte_stream.cpp chart.cpp choices.cpp csv.cpp decoder.cpp entries.cpp entry_pool.cpp
-          file_kind.cpp heading.cpp lock.cpp mapped_file.cpp matrix_market.cpp names.cpp npy.cpp
-          npz.cpp output_file.cpp output_folder.cpp row.cpp safetensors.cpp sample.cpp table.cpp
-          text.cpp text_stream.cpp zip.cpp
+          file_kind.cpp heading.cpp lock.cpp mapped_file.cpp markup.cpp matrix_market.cpp names.cpp
+          npy.cpp npz.cpp output_file.cpp output_folder.cpp row.cpp safetensors.cpp sample.cpp
+          table.cpp text.cpp text_stream.cpp zip.cpp
   PUBLIC vicinal::core
   PRIVATE ZLIB::ZLIB $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
@@ -48,21 +49,21 @@ vicinal_library(graph
 
 vicinal_library(ops
   SOURCES operands.cpp precision.cpp
-          adam/adam.cpp adam/cpu.cpp
-          aggregate/aggregate.cpp aggregate/cpu.cpp aggregate/gather_plan.cpp
-          aggregate/cost_model.cpp aggregate/direct.cpp aggregate/extreme_gradient.cpp
-          aggregate/gatherer.cpp
-          aggregate/halo_gather.cpp aggregate/normalization.cpp aggregate/schedule.cpp
-          aggregate/sparse_product.cpp aggregate/streamed.cpp aggregate/tuner.cpp
-          attention/attention.cpp attention/cpu.cpp
-          edges/edges.cpp edges/cpu.cpp
-          listed/listed.cpp listed/cpu.cpp listed/edge_list.cpp listed/fingerprint.cpp
-          loss/loss.cpp loss/cpu.cpp
-          matmul/matmul.cpp matmul/cpu.cpp matmul/streamed_matrix.cpp
-          pointwise/pointwise.cpp pointwise/cpu.cpp
-          reduce/reduce.cpp reduce/cpu.cpp
-          adam/reference.cpp aggregate/reference.cpp attention/reference.cpp edges/reference.cpp
-          loss/reference.cpp matmul/reference.cpp pointwise/reference.cpp reduce/reference.cpp
+          adam/adam.cpp adam/reference.cpp
+          aggregate/aggregate.cpp aggregate/cost_model.cpp aggregate/direct.cpp
+          aggregate/extreme_gradient.cpp aggregate/gather_plan.cpp aggregate/gatherer.cpp
+          aggregate/halo_gather.cpp aggregate/normalization.cpp aggregate/reference.cpp
+          aggregate/schedule.cpp aggregate/sparse_product.cpp aggregate/streamed.cpp
+          aggregate/tuner.cpp
+          attention/attention.cpp attention/reference.cpp
+          edges/edges.cpp edges/reference.cpp
+          listed/edge_list.cpp listed/fingerprint.cpp listed/listed.cpp
+          loss/loss.cpp loss/reference.cpp
+          matmul/matmul.cpp matmul/reference.cpp matmul/streamed_matrix.cpp
+          pointwise/pointwise.cpp pointwise/reference.cpp
+          reduce/reduce.cpp reduce/reference.cpp
+  KERNELS adam/cpu.cpp aggregate/cpu.cpp attention/cpu.cpp edges/cpu.cpp listed/cpu.cpp loss/cpu.cpp
+          matmul/cpu.cpp pointwise/cpu.cpp reduce/cpu.cpp
   CUDA_SOURCES adam/cuda.cu aggregate/cuda.cu aggregate/direct_cuda.cu attention/cuda.cu
                edges/cuda.cu listed/cuda.cu loss/cuda.cu matmul/cuda.cpp pointwise/cuda.cu
                reduce/cuda.cu
@@ -84,10 +85,25 @@ vicinal_library(gnn
   PUBLIC vicinal::program
   PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
+vicinal_library(profile
+  SOURCES ceilings.cpp findings.cpp json.cpp log.cpp owners.cpp page.cpp plot.cpp profile.cpp
+          profiler.cpp recorder.cpp resource.cpp table.cpp timeline.cpp
+  KERNELS cpu_probes.cpp
+  CUDA_SOURCES gpu/probe_kernels.cu gpu/probes.cpp gpu/runtime.cpp
+  PUBLIC vicinal::io
+  PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+target_compile_definitions(vicinal_profile
+  PUBLIC VICINAL_WITH_CUPTI=$<BOOL:${VICINAL_CUPTI_INCLUDE_DIR}>)
+if(VICINAL_CUPTI_INCLUDE_DIR)
+  target_sources(vicinal_profile
+    PRIVATE profile/gpu/activity.cpp profile/gpu/counters.cpp profile/gpu/range_counter.cpp)
+  target_include_directories(vicinal_profile SYSTEM PRIVATE ${VICINAL_CUPTI_INCLUDE_DIR})
+endif()
+
 add_library(vicinal_all INTERFACE)
 add_library(vicinal::vicinal ALIAS vicinal_all)
 set_target_properties(vicinal_all PROPERTIES EXPORT_NAME vicinal)
-target_link_libraries(vicinal_all INTERFACE vicinal::gnn)
+target_link_libraries(vicinal_all INTERFACE vicinal::gnn vicinal::profile)
 install(TARGETS vicinal_all EXPORT vicinal COMPONENT development)
 
 add_subdirectory(transports)

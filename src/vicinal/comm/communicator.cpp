@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "vicinal/core/error.hpp"
+#include "vicinal/core/trace.hpp"
 
 namespace vicinal {
 namespace {
@@ -62,8 +63,35 @@ void Communicator::require_same(std::string_view what, const Tensor& tensor) {
                                       tensor.size() * size_of(tensor.dtype())));
 }
 
+std::vector<std::string> Communicator::gather(std::string_view mine) {
+  const std::vector<std::size_t> sizes = all_gather(std::vector{mine.size()});
+  std::vector<std::string> all(rank() == 0 ? size() : 0);
+  Mail mail{.sends = {parcel_of(0, std::span(mine))}};
+  for (int peer = 0; peer < std::ssize(all); ++peer) {
+    all[peer].resize(sizes[peer]);
+    mail.receives.push_back(parcel_of(peer, std::span(all[peer])));
+  }
+  deliver(mail);
+  return all;
+}
+
+void Communicator::deliver(const Mail& mail) {
+  if (size() == 1) return postbox_->post(mail)();
+  const Span span(*context_, waiting_for_ranks);
+  postbox_->post(mail)();
+}
+
+// Threads meet as they post, and processes afterwards.
+Work Communicator::post_on_host(const Mail& mail) {
+  const Span posting(*context_, waiting_for_ranks);
+  return [this, wait = postbox_->post(mail)] {
+    const Span span(*context_, waiting_for_ranks);
+    wait();
+  };
+}
+
 Work Communicator::post(const Mail& mail) {
-  if (!context_->on_gpu()) return postbox_->post(mail);
+  if (!context_->on_gpu()) return post_on_host(mail);
   if (!channel_) return post_through_host(mail);
   channel_->post(mail);
   return [] {};
@@ -83,7 +111,7 @@ Work Communicator::post_through_host(const Mail& mail) {
   }
   for (Parcel& parcel : staged.receives) parcel.data = buffers->emplace_back(parcel.bytes).data();
   context_->synchronize();
-  return [this, buffers, mail, staged, wait = postbox_->post(staged)] {
+  return [this, buffers, mail, staged, wait = post_on_host(staged)] {
     wait();
     for (std::size_t i = 0; i < mail.receives.size(); ++i) {
       queue_copy(*context_, mail.receives[i].data, staged.receives[i].data, mail.receives[i].bytes);

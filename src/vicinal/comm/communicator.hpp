@@ -50,7 +50,9 @@ class Communicator {
   void require_same(std::string_view what, std::string_view bytes);
   /// The same for a contiguous host tensor, or an absent one.
   void require_same(std::string_view what, const Tensor& tensor);
-  void deliver(const Mail& mail) { postbox_->post(mail)(); }
+  /// On rank 0 every rank's bytes, however many each has; elsewhere nothing.
+  std::vector<std::string> gather(std::string_view mine);
+  void deliver(const Mail& mail);
 
   /// Every rank's values, of which each has as many, one rank after another.
   template <class T>
@@ -105,6 +107,7 @@ class Communicator {
   void all_reduce(const Tensor& values);
 
  private:
+  Work post_on_host(const Mail& mail);
   Work post_through_host(const Mail& mail);
   void all_reduce_on_host(std::span<float> values);
 

@@ -48,9 +48,10 @@ Device device_of(const JobOptions& options, int local_rank) {
   return Device::cuda(local_rank % std::max(gpu_count(), 1));
 }
 
-std::unique_ptr<Context> make_context(const JobOptions& options, int local_rank) {
+std::unique_ptr<Context> make_context(const JobOptions& options, int rank, int local_rank) {
   auto context = std::make_unique<Context>(device_of(options, local_rank));
   if (options.gpu_memory) context->limit_memory(*options.gpu_memory);
+  context->set_trace(options.trace, rank);
   return context;
 }
 
@@ -90,8 +91,14 @@ Device Job::device() const {
 void Job::run(const RankBody& body) const {
   if (cluster_) return run_process(options_, cluster_, body);
   if (options_.ranks > 1) return run_threads(options_, body);
-  const auto context = make_context(options_, 0);
+  const auto context = make_context(options_, 0, 0);
   body(std::make_shared<Communicator>(*context));
+}
+
+std::vector<std::string> Job::gather(std::string_view mine) const {
+  if (!cluster_) return {std::string(mine)};
+  Context context(Device::cpu());
+  return Communicator(context, cluster_).gather(mine);
 }
 
 void Job::abort(int status) const {

@@ -26,6 +26,7 @@ struct JobOptions {
   /// What to plan for, where the data will not lie on the ranks' own devices.
   std::optional<Link> link = {};
   Patience patience = {};
+  std::shared_ptr<Trace> trace = {};  ///< for every rank of this process
 };
 
 using RankBody = std::function<void(const SharedCommunicator&)>;
@@ -48,6 +49,10 @@ class Job {
   /// Calls `body` on each rank of this process, with a Context of its own. The first exception
   /// ends all of them, and is thrown again.
   void run(const RankBody& body) const;
+
+  void set_trace(std::shared_ptr<Trace> trace) { options_.trace = std::move(trace); }
+  /// Between runs: the first process gets every process's bytes.
+  std::vector<std::string> gather(std::string_view mine) const;
 
   /// After a failure: ends the other processes, which may be waiting for this one, and this one.
   void abort(int status) const;

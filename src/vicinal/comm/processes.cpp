@@ -61,7 +61,7 @@ void join_gpus(const JobOptions& options, Communicator& communicator, Topology t
 
 void run_process(const JobOptions& options, const std::shared_ptr<Cluster>& cluster,
                  const RankBody& body) {
-  const auto context = make_context(options, cluster->local_rank());
+  const auto context = make_context(options, cluster->rank(), cluster->local_rank());
   const auto communicator = std::make_shared<Communicator>(*context, cluster);
   const bool one_machine = cluster->local_size() == cluster->size();
   const Topology topology{.transport = "mpi",

@@ -5,6 +5,7 @@
 #include "vicinal/comm/launch.hpp"
 #include "vicinal/comm/thread_team.hpp"
 #include "vicinal/core/error.hpp"
+#include "vicinal/core/trace.hpp"
 
 namespace vicinal {
 namespace {
@@ -74,6 +75,7 @@ class ThreadWindow final : public Window {
   // On the host: were the GPUs to wait for each other, one that hung would stall all, unnamed.
   void fence() {
     context_->synchronize();
+    const Span span(*context_, waiting_for_ranks);
     commons_->team.meet(rank_);
   }
 
@@ -98,7 +100,7 @@ void run_threads(const JobOptions& options, const RankBody& body) {
 
   const auto run_rank = [&](int rank) {
     set_thread_count(std::max(1, (threads + rank) / ranks));
-    const auto context = make_context(options, rank);
+    const auto context = make_context(options, rank, rank);
     const auto communicator =
         std::make_shared<Communicator>(*context, std::make_shared<ThreadPostbox>(commons, rank));
     communicator->attach(

@@ -9,6 +9,8 @@
 
 namespace vicinal {
 
+class Trace;
+
 /// What was allocated through a Context.
 struct MemoryUse {
   Index bytes = 0;
@@ -32,6 +34,14 @@ class Context {
   Simd simd() const { return simd_; }
   Backend& backend() const { return *backend_; }
   const MemoryUse& memory() const { return *memory_; }
+
+  /// Tells `trace` of all ops from now on, as those of `rank`. Null ends that.
+  void set_trace(std::shared_ptr<Trace> trace, int rank = 0) {
+    trace_ = std::move(trace);
+    rank_ = rank;
+  }
+  Trace* trace() const { return trace_.get(); }
+  int traced_rank() const { return rank_; }
 
   /// On a GPU, refuses from now on to hold more than this.
   void limit_memory(Index bytes) { limit_ = bytes; }
@@ -75,6 +85,8 @@ class Context {
   Index limit_ = std::numeric_limits<Index>::max();
   std::shared_ptr<MemoryUse> memory_ = std::make_shared<MemoryUse>();
   Allocator allocator_;
+  std::shared_ptr<Trace> trace_;
+  int rank_ = 0;
 };
 
 /// While it lives, this thread may use the context, whose work goes to the caller's cudaStream_t.

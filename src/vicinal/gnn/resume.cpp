@@ -17,8 +17,8 @@ namespace {
 
 using nlohmann::json;
 
-constexpr const char* version_key = "vicinal_run_format";
-constexpr const char* version = "1";
+constexpr const char* run_version_key = "vicinal_run_format";
+constexpr const char* run_version = "1";
 
 constexpr std::array<std::pair<std::string_view, Weights TrainState::*>, 5> groups{
     {{"weights/", &TrainState::weights},
@@ -166,8 +166,9 @@ void write_run(OutputFile& file, const SavedRun& run) {
                    {"loss_scale", std::bit_cast<std::array<float, 4>>(state.loss_scale)},
                    {"best_epoch", state.best_epoch},
                    {"waiting_epoch", state.waiting_epoch}};
-  NamedTensors contents{
-      .metadata = {{version_key, version}, {"run", facts.dump()}, {"history", history.dump()}}};
+  NamedTensors contents{.metadata = {{run_version_key, run_version},
+                                     {"run", facts.dump()},
+                                     {"history", history.dump()}}};
   for (const auto& [prefix, group] : groups) {
     for (const auto& [name, tensor] : state.*group) {
       contents.tensors[std::string(prefix) + name] = tensor;
@@ -179,7 +180,7 @@ void write_run(OutputFile& file, const SavedRun& run) {
 SavedRun read_run(const Path& path) {
   const NamedTensors contents = read_safetensors(path);
   try {
-    if (const std::string& found = contents.metadata.at(version_key); found != version) {
+    if (const std::string& found = contents.metadata.at(run_version_key); found != run_version) {
       fail_in(path,
               fmt::format("its format is {}, which this release does not know; upgrade Vicinal",
                           quote(found)));

@@ -13,7 +13,7 @@
 namespace vicinal {
 namespace {
 
-constexpr Index row_block = 256;
+constexpr Index share_block = 256;
 
 /// Numbers the nodes as one rank sees them: its own first, then on round the line.
 class Viewpoint {
@@ -47,7 +47,7 @@ void renumber(const Csr& rows, const auto& column_of) {
   const auto* offsets = rows.offsets.data<Index>();
   auto* columns = rows.indices.data<NodeId>();
   auto* values = rows.values.data<float>();
-  parallel_blocks(rows.rows, row_block, [&](Index begin, Index end) {
+  parallel_blocks(rows.rows, share_block, [&](Index begin, Index end) {
     std::vector<std::pair<NodeId, float>> entries;
     for (Index row = begin; row < end; ++row) {
       const Index first = offsets[row];

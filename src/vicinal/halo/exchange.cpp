@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "vicinal/core/error.hpp"
+#include "vicinal/core/trace.hpp"
 #include "vicinal/halo/fetch.hpp"
 
 namespace vicinal {
@@ -10,6 +11,16 @@ namespace {
 
 Parcel parcel_of_rows(int peer, Matrix rows) {
   return parcel_of(peer, std::span(rows.data, rows.rows * rows.stride));
+}
+
+/// Of rows that cross the link. A network has no ceiling to set them against.
+SpanLabel exchange_label(Link link, Index rows, Index words) {
+  const Index bytes = rows * words * Index{sizeof(float)};
+  return {.name = "exchange",
+          .cost = {.bytes = link == Link::memory ? 2 * bytes : bytes,
+                   .host_bytes = link == Link::host ? bytes : 0,
+                   .peer_bytes = link == Link::peer ? bytes : 0},
+          .kind = SpanKind::exchange};
 }
 
 }  // namespace
@@ -86,6 +97,8 @@ void Exchange::read_through_window(ConstMatrix mine, const Storage& workspace,
 
   const auto fetch = [&](Index p) {
     if (!consumer.moves_rows || pieces_[p].count == 0) return;
+    const Span span(communicator.context(),
+                    exchange_label(communicator.topology().link, pieces_[p].count, mine.columns));
     const RowFetch op{list_.records<RemoteRow>().data() + pieces_[p].first, peers, piece_rows(p),
                       communicator.topology().link};
     if (gets != nullptr) return gets->fetch(communicator.context(), op);
@@ -106,6 +119,8 @@ void Exchange::trade_messages(ConstMatrix mine, const Storage& workspace,
 
   const auto send = [&](Index p) {
     if (!consumer.moves_rows) return;
+    const Span span(communicator.context(),
+                    exchange_label(communicator.topology().link, pieces_[p].count, mine.columns));
     Mail mail;
     const Index first = sent;
     for (const RowRun& run : pieces_[p].sends) {

@@ -19,22 +19,6 @@ constexpr double bottom = chart_height - 48;
 /// Okabe and Ito's, which stay apart for the colour-blind.
 constexpr std::array colours{"#0072b2", "#d55e00", "#009e73"};
 
-std::string text_at(double x, double y, std::string_view attributes, std::string_view text) {
-  std::string escaped;
-  for (const char letter : text) {
-    escaped += letter == '&'   ? "&amp;"
-               : letter == '<' ? "&lt;"
-               : letter == '>' ? "&gt;"
-                               : std::string(1, letter);
-  }
-  return fmt::format("<text x='{:.1f}' y='{:.1f}' {}>{}</text>\n", x, y, attributes, escaped);
-}
-
-std::string line_between(Point from, Point to, std::string_view attributes) {
-  return fmt::format("<path d='M{:.1f} {:.1f}L{:.1f} {:.1f}' {}/>\n", from.x, from.y, to.x, to.y,
-                     attributes);
-}
-
 bool is_finite(Point point) {
   return std::isfinite(point.x) && std::isfinite(point.y);
 }

@@ -4,12 +4,9 @@
 #include <string>
 #include <vector>
 
-namespace vicinal {
+#include "vicinal/io/markup.hpp"
 
-struct Point {
-  double x;
-  double y;
-};
+namespace vicinal {
 
 struct Curve {
   std::string name;

@@ -1,6 +1,7 @@
 #include "vicinal/io/output_file.hpp"
 
 #include <cerrno>
+#include <cstdlib>
 #include <system_error>
 #include <utility>
 
@@ -67,6 +68,13 @@ void OutputFile::commit() {
 Path partial_path(const Path& path) {
   // A name has at most 255 bytes.
   return path.parent_path() / fmt::format(".{}.partial", path.filename().string().substr(0, 240));
+}
+
+Path cache_folder() {
+  const char* cache = std::getenv("XDG_CACHE_HOME");
+  if (cache != nullptr && *cache != 0) return Path(cache) / "vicinal";
+  const char* home = std::getenv("HOME");
+  return home != nullptr && *home != 0 ? Path(home) / ".cache/vicinal" : Path();
 }
 
 void sync_folder(const Path& folder) {

@@ -38,15 +38,23 @@ std::string lower_case(std::string_view text) {
   return lowered;
 }
 
+std::string printable(std::string_view text) {
+  const bool is_text = is_utf8(text);
+  std::string shown(text);
+  for (char& c : shown) {
+    const auto byte = static_cast<unsigned char>(c);
+    if (byte < 0x20 || byte == 0x7f || (byte > 0x7f && !is_text)) c = '?';
+  }
+  return shown;
+}
+
 std::string quote(std::string_view text) {
   constexpr std::size_t longest = 40;
-  const bool is_text = is_utf8(text);
   std::string quoted = "'";
-  for (const char c : text) {
-    const auto byte = static_cast<unsigned char>(c);
-    const bool inside_character = (byte & 0xc0) == 0x80 && quoted.size() < longest + 4;
+  for (const char c : printable(text)) {
+    const bool inside_character = (c & 0xc0) == 0x80 && quoted.size() < longest + 4;
     if (quoted.size() > longest && !inside_character) return quoted + "...'";
-    quoted += byte < 0x20 || byte == 0x7f || (byte > 0x7f && !is_text) ? '?' : c;
+    quoted += c;
   }
   return quoted + "'";
 }

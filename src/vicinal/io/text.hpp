@@ -18,6 +18,9 @@ std::string lower_case(std::string_view text);
 /// In quotes, shortened, and without control characters: fit for a one-line message.
 std::string quote(std::string_view text);
 
+/// With a question mark for each control character, and for each high byte of what is not UTF-8.
+std::string printable(std::string_view text);
+
 bool is_utf8(std::string_view text);
 
 /// Any number, "nan" and "inf" included.

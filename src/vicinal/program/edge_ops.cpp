@@ -2,6 +2,7 @@
 #include <map>
 #include <utility>
 
+#include "vicinal/ops/aggregate/gather_cost.hpp"
 #include "vicinal/program/operations.hpp"
 #include "vicinal/program/shapes.hpp"
 
@@ -41,9 +42,8 @@ std::vector<Value> attention_gradients(const std::shared_ptr<const AttentionPlan
                                        const AttentionForm& form, const Node& forward,
                                        Value gradient) {
   const AttentionSize size{form.scoring, form.heads, gradient.columns(), gradient.dtype()};
-  const Cost sweep = plan->cost(size);
   Node node{{.name = "attention gradient",
-             .cost = {3 * sweep.flops, 2 * sweep.bytes},
+             .cost = plan->gradient_cost(size),
              .workspace_bytes = plan->backward_workspace_bytes(size),
              .communicates = plan->communicator().size() > 1},
             forward.inputs};
@@ -65,11 +65,11 @@ std::vector<Value> attention_gradients(const std::shared_ptr<const AttentionPlan
 
 Op edge_op(std::string name, const EdgePlan& plan, Value rows) {
   const Index width = rows.columns();
-  return {.name = std::move(name),
-          .cost = {2 * plan.edges() * width,
-                   8 * plan.edges() + 2 * plan.nodes() * width * size_of(rows.dtype())},
-          .workspace_bytes = plan.workspace_bytes(width, rows.dtype()),
-          .communicates = plan.communicator().size() > 1};
+  return {
+      .name = std::move(name),
+      .cost = gather_cost({plan.nodes(), plan.nodes(), plan.edges(), true}, {width, rows.dtype()}),
+      .workspace_bytes = plan.workspace_bytes(width, rows.dtype()),
+      .communicates = plan.communicator().size() > 1};
 }
 
 Value sum_along(const SharedEdges& plan, Value input, Value weights, bool reversed) {

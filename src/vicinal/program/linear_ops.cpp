@@ -34,7 +34,7 @@ Value constant_product(Value factor, Value dense, bool transposed, DType result)
   const ValueInfo& info = factor.info();
   const Index width = dense.columns();
   Op op{.name = info.factor->name(),
-        .cost = info.factor->cost(width),
+        .cost = info.factor->cost({width, transposed, dense.graph().allows_tf32()}),
         .workspace_bytes = info.factor->workspace_bytes(width),
         .takes_epilogue = true};
   op.plan = [matrix = info.factor, mask = info.factor_dropout, transposed,
@@ -74,9 +74,8 @@ Value product_gradient(const Node& node, int input, Value gradient) {
 Value dense_product(Value left, Value right, Transposes transposes, DType result) {
   OpGraph& graph = left.graph();
   const MatmulSize size = product_size(left, right, transposes);
-  const Index elements = (size.rows + size.columns) * size.depth + size.rows * size.columns;
   Op op{.name = "matmul",
-        .cost = {2 * size.rows * size.columns * size.depth, elements * size_of(left.dtype())},
+        .cost = matmul_cost(graph.context(), size, left.dtype(), graph.allows_tf32()),
         .workspace_bytes = matmul_workspace_bytes(graph.context(), size),
         .takes_epilogue = true,
         .attributes = transposes,
@@ -107,7 +106,7 @@ Value aggregate_gradient(const Node& forward, int /*input*/, Value gradient) {
   const auto plan = std::any_cast<SharedPlan>(forward.op.attributes);
   const Index width = gradient.columns();
   Node node{{.name = "aggregate gradient",
-             .cost = plan->cost(width, gradient.dtype()),
+             .cost = plan->gradient_cost(width, gradient.dtype()),
              .workspace_bytes = plan->backward_workspace_bytes(width, gradient.dtype()),
              .takes_epilogue = true,
              .communicates = plan->communicator().size() > 1},

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "vicinal/core/context.hpp"
-#include "vicinal/ops/cost.hpp"
+#include "vicinal/core/cost.hpp"
 #include "vicinal/ops/pointwise/epilogue.hpp"
 #include "vicinal/ops/precision.hpp"
 

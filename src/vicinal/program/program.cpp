@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "vicinal/core/error.hpp"
+#include "vicinal/core/trace.hpp"
 #include "vicinal/program/memory_plan.hpp"
 #include "vicinal/program/passes.hpp"
 
@@ -86,23 +87,18 @@ std::string describe(const Node& node) {
   return node.outputs.empty() ? name : name + " " + to_string(node.outputs.front().shape());
 }
 
-std::vector<Work> record_stretches(Context& context, const std::vector<Node>& nodes,
-                                   const std::vector<Program::Step>& steps) {
-  std::vector<Work> stretches;
-  for (std::size_t next = 0; next < steps.size();) {
-    std::vector<Work> works;
-    while (next < steps.size() && !nodes[next].op.communicates) works.push_back(steps[next++].work);
-    const Work all = [works] {
-      for (const Work& work : works) work();
-    };
-    stretches.push_back(works.empty() ? steps[next++].work : context.record(all));
-  }
-  return stretches;
+/// The op's own, and the reading of a gate that was fused into it.
+Cost cost_of(const Node& node) {
+  Cost cost = node.op.cost;
+  if (const Value gate = node.finish.gate)
+    cost.bytes += gate.rows() * gate.columns() * size_of(gate.dtype());
+  return cost;
 }
 
 }  // namespace
 
-Program::Program(const OpGraph& graph, const std::vector<Value>& outputs, const Storage& spare) {
+Program::Program(const OpGraph& graph, const std::vector<Value>& outputs, const Storage& spare)
+    : context_(&graph.context()) {
   for (const Value output : outputs) {
     if (&output.graph() != &graph || output.info().factor) {
       throw InputError("a program's outputs must be dense values of its own op graph");
@@ -129,13 +125,38 @@ Program::Program(const OpGraph& graph, const std::vector<Value>& outputs, const 
                               .epilogue = {tensor(finish.bias).matrix(), finish.relu,
                                            tensor(finish.gate).view(), finish.dropout},
                               .workspace = placement.workspace(arena_, std::ssize(steps_))});
-    steps_.push_back({describe(node), node.op.cost, std::move(work)});
+    steps_.push_back({describe(node), cost_of(node), std::move(work), node.op.communicates});
     for (const Value value : node.reads()) {
       if (value.info().tensor) inputs_.push_back(value.info().tensor);
     }
   }
   results_ = tensors(outputs);
-  stretches_ = record_stretches(context, nodes, steps_);
+  if (!is_traced(context)) record();
+}
+
+void Program::record() const {
+  std::vector<Work> stretches;
+  for (auto step = steps_.begin(); step != steps_.end();) {
+    std::vector<Work> works;
+    for (; step != steps_.end() && !step->communicates; ++step) works.push_back(step->work);
+    const Work all = [works] {
+      for (const Work& work : works) work();
+    };
+    stretches.push_back(works.empty() ? step++->work : context_->record(all));
+  }
+  stretches_ = std::move(stretches);
+}
+
+void Program::run() const {
+  if (is_traced(*context_)) {
+    for (const Step& step : steps_) {
+      const Span span(*context_, {step.name, step.cost});
+      step.work();
+    }
+    return;
+  }
+  if (stretches_.empty()) record();
+  for (const Work& stretch : stretches_) stretch();
 }
 
 }  // namespace vicinal

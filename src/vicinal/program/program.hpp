@@ -16,16 +16,15 @@ class Program {
     std::string name;  ///< the op, its finish and its result's shape
     Cost cost;
     Work work;
+    bool communicates;
   };
 
   /// Programs that never run at once can share an arena: `spare` is used if it is large enough.
   /// The results of one then last only until the other runs.
   Program(const OpGraph& graph, const std::vector<Value>& outputs, const Storage& spare = {});
 
-  /// Queues one run on the context's stream.
-  void run() const {
-    for (const Work& stretch : stretches_) stretch();
-  }
+  /// Queues one run on the context's stream. While that is traced, the ops go one by one.
+  void run() const;
   /// Where each run leaves output `i`.
   const Tensor& result(Index i) const { return results_.at(i); }
 
@@ -34,11 +33,14 @@ class Program {
   const std::vector<Step>& steps() const { return steps_; }
 
  private:
+  void record() const;
+
+  Context* context_;
   Storage arena_;
   std::vector<Tensor> inputs_;
   std::vector<Tensor> results_;
   std::vector<Step> steps_;
-  std::vector<Work> stretches_;
+  mutable std::vector<Work> stretches_;  ///< under a trace, put off until the first run without one
 };
 
 }  // namespace vicinal

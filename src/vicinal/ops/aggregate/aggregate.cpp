@@ -5,10 +5,12 @@
 #include <optional>
 
 #include "vicinal/core/error.hpp"
+#include "vicinal/core/trace.hpp"
 #include "vicinal/io/choices.hpp"
 #include "vicinal/ops/aggregate/cost_model.hpp"
 #include "vicinal/ops/aggregate/direct.hpp"
 #include "vicinal/ops/aggregate/extreme_gradient.hpp"
+#include "vicinal/ops/aggregate/gather_cost.hpp"
 #include "vicinal/ops/aggregate/halo_gather.hpp"
 #include "vicinal/ops/aggregate/normalization.hpp"
 
@@ -49,7 +51,9 @@ AggregatePlan::AggregatePlan(const GraphShare& graph, const AggregateOptions& op
     : communicator_(graph.shared_communicator()),
       reduce_(options.reduce),
       nodes_(graph.nodes()),
-      edges_(graph.incoming().matrix.entries()) {
+      columns_(graph.incoming().matrix.columns),
+      edges_(graph.incoming().matrix.entries()),
+      is_whole_(options.omit == Omit::nothing) {
   Context& context = graph.context();
   std::optional<GcnNorm> norm;
   self_scale_ = context.to_device(self_factors(nodes_, options));
@@ -75,10 +79,14 @@ AggregatePlan::AggregatePlan(const GraphShare& graph, const AggregateOptions& op
 }
 
 Cost AggregatePlan::cost(Index width, DType dtype) const {
-  const Index per_edge = incoming_.factors ? 2 : 1;
-  return {.flops = per_edge * edges_ * width,
-          .bytes = 4 * per_edge * edges_ + 2 * nodes() * width * size_of(dtype) +
-                   nodes() * Index{sizeof(Chunk)}};
+  return gather_cost({nodes_, columns_, edges_, static_cast<bool>(incoming_.factors)},
+                     {width, dtype});
+}
+
+Cost AggregatePlan::gradient_cost(Index width, DType dtype) const {
+  const Cost once =
+      gather_cost({nodes_, columns_, edges_, static_cast<bool>(outgoing_.factors)}, {width, dtype});
+  return is_linear(reduce_) ? once : both_ways(once);
 }
 
 const AggregatePlan::Side& AggregatePlan::outgoing() const {
@@ -108,6 +116,10 @@ Gather AggregatePlan::gather(const Side& side, ConstAnyMatrix input, AnyMatrix o
 }
 
 void AggregatePlan::forward(const Aggregate& op, const Storage& workspace) const {
+  const Index width = op.input.columns;
+  const Span span(communicator_->context(),
+                  is_whole_ ? SpanLabel{"aggregate", cost(width, op.input.dtype), width}
+                            : SpanLabel{"part of an aggregate", {}, width});
   Gather messages = gather(incoming_, op.input, op.output, op.epilogue);
   messages.fold = is_linear(reduce_) ? Fold::sum : Fold::extreme;
   messages.sign = reduce_ == Reduce::min ? -1 : 1;
@@ -117,6 +129,9 @@ void AggregatePlan::forward(const Aggregate& op, const Storage& workspace) const
 
 void AggregatePlan::backward(const AggregateGradient& op, const Storage& workspace) const {
   const Side& out = outgoing();
+  const Index width = op.output_gradient.columns;
+  const Span span(communicator_->context(),
+                  {"aggregate gradient", gradient_cost(width, op.output_gradient.dtype), width});
   if (is_linear(reduce_)) {
     return out.plan->run(gather(out, op.output_gradient, op.input_gradient, op.epilogue),
                          workspace);

@@ -4,9 +4,9 @@
 #include <memory>
 #include <string_view>
 
+#include "vicinal/core/cost.hpp"
 #include "vicinal/graph/share.hpp"
 #include "vicinal/ops/aggregate/gatherer.hpp"
-#include "vicinal/ops/cost.hpp"
 
 namespace vicinal {
 
@@ -63,6 +63,7 @@ class AggregatePlan {
   /// That come to this rank in one forward pass.
   Index rows_moved() const { return incoming_.plan->rows_moved(); }
   Cost cost(Index width, DType dtype = DType::float32) const;
+  Cost gradient_cost(Index width, DType dtype = DType::float32) const;
 
   /// What the transport allocates for a forward pass, beside the workspace.
   Index window_bytes(Index width, DType dtype = DType::float32) const {
@@ -87,7 +88,9 @@ class AggregatePlan {
   SharedCommunicator communicator_;
   Reduce reduce_;
   Index nodes_;
+  Index columns_;  ///< the nodes and the halo
   Index edges_;
+  bool is_whole_;  ///< or else a part of each run is omitted, to time the rest
   Side incoming_;
   Side outgoing_;
   Tensor row_scale_;   ///< mean: one over each in-degree

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "vicinal/ops/aggregate/gather_cost.hpp"
 #include "vicinal/ops/operands.hpp"
 #include "vicinal/ops/pointwise/pointwise.hpp"
 
@@ -19,9 +20,10 @@ SparseMatrix::SparseMatrix(Context& context, const Csr& matrix, DType dtype)
       plain_(context, matrix),
       transposed_(context, transpose(matrix)) {}
 
-Cost SparseMatrix::cost(Index width) const {
-  const Index entries = plain_.plan.entries();
-  return {.flops = 2 * entries * width, .bytes = 4 * (2 * entries + (rows() + columns()) * width)};
+Cost SparseMatrix::cost(const ProductForm& form) const {
+  const GatherPlan& plan = (form.transposed ? transposed_ : plain_).plan;
+  return gather_cost({plan.rows(), form.transposed ? rows() : columns(), plan.entries(), true},
+                     {form.width, dtype_});
 }
 
 Index SparseMatrix::dropped_bytes() const {

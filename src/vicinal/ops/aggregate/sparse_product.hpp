@@ -15,7 +15,7 @@ class SparseMatrix final : public ConstantFactor {
   DType dtype() const override { return dtype_; }
   Index rows() const override { return plain_.plan.rows(); }
   Index columns() const override { return plain_.plan.columns(); }
-  Cost cost(Index width) const override;
+  Cost cost(const ProductForm& form) const override;
   Index workspace_bytes(Index width) const override;
   Work plan(const ConstantProduct& op, const Storage& workspace) const override {
     return [this, op, workspace] { run(op, workspace); };

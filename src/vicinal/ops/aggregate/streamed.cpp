@@ -8,7 +8,7 @@
 namespace vicinal {
 namespace {
 
-constexpr Index slots = 2;
+constexpr Index slices_held = 2;
 
 /// If even the narrowest slice does not fit, allocating it will say so.
 Index widest_slice(const AggregatePlan& plan, Index width, DType dtype, Index room) {
@@ -19,7 +19,7 @@ Index widest_slice(const AggregatePlan& plan, Index width, DType dtype, Index ro
   };
   if (fits(width, 2)) return width;
   Index columns = round_up(ceil_div(width, 2), 8);
-  while (columns > 8 && !fits(columns, slots + 1)) columns -= columns > 64 ? 32 : 8;
+  while (columns > 8 && !fits(columns, slices_held + 1)) columns -= columns > 64 ? 32 : 8;
   return std::min(columns, width);
 }
 
@@ -42,18 +42,18 @@ HostAggregate aggregate_from_host(const AggregatePlan& plan, const Tensor& featu
   // The result takes the place of the features, slice by slice.
   const Tensor pinned = context.pinned(Layout::contiguous(dtype, features.shape()));
   context.copy(pinned, features);
-  const std::array<Tensor, slots> inputs{context.empty(layout), context.empty(layout)};
+  const std::array<Tensor, slices_held> inputs{context.empty(layout), context.empty(layout)};
   const auto columns = [&](Index piece) { return std::min(slice, width - piece * slice); };
   const auto on_host = [&](Index piece) { return pinned.slice(1, piece * slice, columns(piece)); };
   const auto input = [&](Index piece) {
-    return inputs.at(piece % slots).slice(1, 0, columns(piece));
+    return inputs.at(piece % slices_held).slice(1, 0, columns(piece));
   };
   const auto use = [&](Index piece) {
     const Tensor result = output.slice(1, 0, columns(piece));
     plan.forward({input(piece).view(), result.view()}, workspace);
     context.queue_copy(on_host(piece), result);
   };
-  Pipeline(context, slots)
+  Pipeline(context, slices_held)
       .run({.pieces = ceil_div(width, slice),
             .fetch = [&](Index piece) { context.queue_copy(input(piece), on_host(piece)); },
             .use = use});

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "vicinal/core/error.hpp"
+#include "vicinal/core/trace.hpp"
 #include "vicinal/ops/aggregate/normalization.hpp"
 #include "vicinal/ops/attention/sweep.hpp"
 #include "vicinal/ops/operands.hpp"
@@ -137,7 +138,17 @@ const AttentionPlan::Side& AttentionPlan::outgoing() const {
 Cost AttentionPlan::cost(AttentionSize size) const {
   const Index edges = incoming_.passes->plan().entries();
   return {.flops = edges * ((reads_queries(size.scoring) ? 5 : 3) * size.width + 8 * size.heads),
-          .bytes = 4 * (edges + nodes() * (source_words(size) + target_words(size)))};
+          .bytes = 4 * (edges + nodes() * (source_words(size) + target_words(size))),
+          .reread_bytes = 4 * std::max<Index>(edges - sources(), 0) * source_words(size)};
+}
+
+// One sweep gathers the sources again, and another the targets.
+Cost AttentionPlan::gradient_cost(AttentionSize size) const {
+  const Cost sweep = cost(size);
+  const Index repeats = std::max<Index>(incoming_.passes->plan().entries() - nodes(), 0);
+  return {.flops = 3 * sweep.flops,
+          .bytes = 2 * sweep.bytes,
+          .reread_bytes = sweep.reread_bytes + 4 * repeats * target_words(size)};
 }
 
 // A sweep's workspace holds the walk's results, and with a halo the packed rows and the halo.
@@ -187,6 +198,7 @@ void AttentionPlan::forward(const Attention& op, const Storage& workspace) const
   const Sweep sweep = sweep_of(op, *this);
   require_workspace("attention", communicator_->context(), workspace,
                     forward_workspace_bytes(size_of(op)));
+  const Span span(communicator_->context(), {"attention", cost(size_of(op)), op.output.columns});
   run(incoming_, sweep, workspace);
 }
 
@@ -201,6 +213,7 @@ void AttentionPlan::backward(const AttentionGradient& op, const Storage& workspa
   }
   require_workspace("attention", context, workspace, backward_workspace_bytes(size));
 
+  const Span span(context, {"attention gradient", gradient_cost(size), size.width});
   const Matrix facts = scratch_matrix(workspace, nodes(), fact_words * size.heads);
   Storage rest = workspace.from(scratch_bytes(nodes(), facts.columns));
   find_facts(context, {{op.output_gradient, op.forward.output},

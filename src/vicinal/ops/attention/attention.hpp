@@ -4,8 +4,8 @@
 
 #include <memory>
 
+#include "vicinal/core/cost.hpp"
 #include "vicinal/ops/aggregate/halo_gather.hpp"
-#include "vicinal/ops/cost.hpp"
 
 namespace vicinal {
 
@@ -96,8 +96,8 @@ class AttentionPlan {
   Index sources() const { return incoming_.passes->own_columns(); }
   Tuning tuning(Index width) const { return incoming_.passes->tuning(width); }
   Index rows_moved() const { return incoming_.passes->rows_moved(); }
-  /// Of one sweep over the edges. The gradient takes two.
   Cost cost(AttentionSize size) const;
+  Cost gradient_cost(AttentionSize size) const;
 
   Index forward_workspace_bytes(AttentionSize size) const;
   Index backward_workspace_bytes(AttentionSize size) const;

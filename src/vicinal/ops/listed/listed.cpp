@@ -3,6 +3,8 @@
 #include <utility>
 
 #include "vicinal/core/error.hpp"
+#include "vicinal/core/trace.hpp"
+#include "vicinal/ops/aggregate/gather_cost.hpp"
 #include "vicinal/ops/listed/kernels.hpp"
 #include "vicinal/ops/operands.hpp"
 #include "vicinal/ops/pointwise/pointwise.hpp"
@@ -24,6 +26,11 @@ void require_transposes(const ListedSides& sides) {
 AttentionPlan attention_on(const ListedPlan& incoming, const ListedPlan* outgoing) {
   return {std::make_shared<Communicator>(incoming.context()), incoming.passes(),
           outgoing == nullptr ? nullptr : outgoing->passes()};
+}
+
+Cost cost_on(const ListedPlan& plan, ConstAnyMatrix rows, bool has_values) {
+  return gather_cost({plan.rows(), plan.columns(), plan.entries(), has_values},
+                     {rows.columns, rows.dtype});
 }
 
 }  // namespace
@@ -99,6 +106,8 @@ void ListedPlan::run_padded(Gather gather) const {
 }
 
 void ListedPlan::run(const Gather& gather) const {
+  const Span span(*context_, {"aggregate", cost_on(*this, gather.input, gather.weights != nullptr),
+                              gather.input.columns});
   if (context_->on_gpu() && !gather.input.aligned && gather.input.columns > 2 && !gather.own &&
       (!gather.self || gather.self.data == gather.input.data) &&
       entries() >= std::max(4 * EdgeList::least_large, 8 * (rows() + columns()))) {
@@ -111,10 +120,15 @@ void ListedPlan::run(const Gather& gather) const {
 void ListedPlan::run(const EdgeDot& op) const {
   require_shape("edge dot", "matrix of sources", op.sources, columns(), op.sources.columns);
   require_shape("edge dot", "matrix of targets", op.targets, rows(), op.sources.columns);
+  const Span span(*context_, {"edge dot", cost_on(*this, op.sources, true), op.sources.columns});
   vicinal::run(*context_, op, passes_->plan().walk(0, {}, 0));
 }
 
 void ListedPlan::run(const EdgeSoftmax& op) const {
+  const bool is_gradient = op.gradient != nullptr;
+  const Span span(*context_,
+                  {is_gradient ? "edge softmax gradient" : "edge softmax",
+                   {.flops = 4 * entries(), .bytes = (is_gradient ? 12 : 8) * entries()}});
   vicinal::run(*context_, op, edges_.offsets);
 }
 
@@ -140,6 +154,8 @@ void run(const ListedSides& sides, const ExtremeGradient& op) {
   const GatherSides both{*sides.incoming.passes(), *sides.outgoing.passes()};
   const Index bytes =
       extreme_gradient_bytes(both, sides.incoming.rows(), {op.output.columns, op.output.dtype});
+  const Cost once = cost_on(sides.incoming, op.input, op.incoming_weights != nullptr);
+  const Span span(context, {"aggregate gradient", both_ways(once), op.input.columns});
   run(context, both, op, context.allocate(bytes));
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "vicinal/core/context.hpp"
-#include "vicinal/ops/cost.hpp"
+#include "vicinal/core/cost.hpp"
 #include "vicinal/ops/pointwise/epilogue.hpp"
 
 namespace vicinal {
@@ -14,6 +14,13 @@ struct ConstantProduct {
   AnyMatrix output;
   Epilogue epilogue = {};
   bool tf32 = false;
+};
+
+/// What the cost of such a product depends on.
+struct ProductForm {
+  Index width;
+  bool transposed;
+  bool tf32;
 };
 
 /// A constant matrix F that is not dense on the device, and so can only be multiplied.
@@ -30,7 +37,7 @@ class ConstantFactor {
   virtual DType dtype() const = 0;
   virtual Index rows() const = 0;
   virtual Index columns() const = 0;
-  virtual Cost cost(Index width) const = 0;
+  virtual Cost cost(const ProductForm& form) const = 0;
   virtual Index workspace_bytes(Index width) const = 0;
   /// The work must not outlive this.
   virtual Work plan(const ConstantProduct& op, const Storage& workspace) const = 0;

@@ -18,6 +18,17 @@ Index gpu_matmul_workspace_bytes(MatmulSize size) {
   return std::clamp(512 * size.rows * size.columns * Index{sizeof(float)}, least, most);
 }
 
+Cost matmul_cost(const Context& context, MatmulSize size, DType factors, bool tf32) {
+  const Index elements = (size.rows + size.columns) * size.depth + size.rows * size.columns;
+  Cost cost{.flops = 2 * size.rows * size.columns * size.depth,
+            .bytes = elements * size_of(factors)};
+  if (!context.on_gpu()) return cost;
+  if (tf32) cost.arithmetic = Arithmetic::tensor_tf32;
+  if (factors == DType::bfloat16) cost.arithmetic = Arithmetic::tensor_bf16;
+  if (factors == DType::float16) cost.arithmetic = Arithmetic::tensor_fp16;
+  return cost;
+}
+
 Index matmul_workspace_bytes(const Context& context, MatmulSize size) {
   if (size.rows == 0 || size.columns == 0) return 0;
   return context.on_gpu() ? gpu_matmul_workspace_bytes(size) : cpu::matmul_workspace_bytes(size);

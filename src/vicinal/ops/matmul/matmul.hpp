@@ -2,6 +2,7 @@
 #pragma once
 
 #include "vicinal/core/context.hpp"
+#include "vicinal/core/cost.hpp"
 #include "vicinal/ops/pointwise/epilogue.hpp"
 
 namespace vicinal {
@@ -32,6 +33,8 @@ struct Matmul {
     return {output.rows, output.columns, transposes.left ? left.rows : left.columns};
   }
 };
+
+Cost matmul_cost(const Context& context, MatmulSize size, DType factors, bool tf32);
 
 Index matmul_workspace_bytes(const Context& context, MatmulSize size);
 /// The same for any GPU, even in a build without CUDA.

@@ -23,9 +23,10 @@ StreamedMatrix::StreamedMatrix(Context& context, const Tensor& matrix, Index til
   context.copy(pinned_, matrix);
 }
 
-Cost StreamedMatrix::cost(Index width) const {
-  return {.flops = 2 * pinned_.size() * width,
-          .bytes = size_of(dtype()) * (pinned_.size() + (rows() + columns()) * width)};
+Cost StreamedMatrix::cost(const ProductForm& form) const {
+  Cost cost = matmul_cost(*context_, {rows(), form.width, columns()}, dtype(), form.tf32);
+  if (context_->on_gpu()) cost.host_bytes = pinned_.size() * size_of(dtype());
+  return cost;
 }
 
 // The workspace holds the tiles, one tile's term of a transposed product, and what matmul needs.

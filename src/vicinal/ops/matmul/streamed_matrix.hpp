@@ -15,7 +15,7 @@ class StreamedMatrix final : public ConstantFactor {
   DType dtype() const override { return pinned_.dtype(); }
   Index rows() const override { return pinned_.rows(); }
   Index columns() const override { return pinned_.columns(); }
-  Cost cost(Index width) const override;
+  Cost cost(const ProductForm& form) const override;
   Index workspace_bytes(Index width) const override;
   Work plan(const ConstantProduct& op, const Storage& workspace) const override;
 

@@ -1,0 +1,73 @@
+#include "vicinal/profile/ceilings.hpp"
+
+#include <future>
+
+#include <fmt/format.h>
+
+#include "vicinal/io/output_file.hpp"
+#include "vicinal/profile/json.hpp"
+#include "vicinal/profile/probes.hpp"
+
+namespace vicinal::profiling {
+namespace {
+
+/// Raise it when a probe changes, so that older figures are measured again.
+constexpr int probes_version = 1;
+
+/// On another thread, so that this one's current GPU stays.
+Ceilings with_context(Device device, const std::function<Ceilings(Context&)>& body) {
+  const auto run = [&] {
+    Context context(device);
+    return body(context);
+  };
+  return device.is_gpu() ? std::async(std::launch::async, run).get() : run();
+}
+
+Ceilings unmeasured(const Context& context) {
+  const std::string& name = context.info().name;
+  if (context.on_gpu()) return {name, true};
+  return {fmt::format("{}, {} thread{}", name, thread_count(), thread_count() > 1 ? "s" : "")};
+}
+
+Ceilings measured(Context& context) {
+  Ceilings ceilings = unmeasured(context);
+  if constexpr (cuda_built) {
+    if (context.on_gpu()) ceilings.rates = probe_gpu(context);
+  }
+  if (!context.on_gpu()) ceilings.rates = probe_cpu(context);
+  return ceilings;
+}
+
+Path ceilings_file(const Context& context) {
+  const std::string key = fmt::format(
+      "{} {} {} {}", probes_version, unmeasured(context).device, context.info().identity,
+      context.on_gpu() ? gpu_count() : static_cast<int>(context.simd()));
+  return cache_folder() / fmt::format("ceilings-{:016x}.json", std::hash<std::string>()(key));
+}
+
+}  // namespace
+
+Ceilings measure_ceilings(Device device) {
+  return with_context(device, measured);
+}
+
+// A cache that is damaged or cannot be written only costs the time to measure.
+Ceilings find_ceilings(Device device, bool refreshes) {
+  if (cache_folder().empty()) return measure_ceilings(device);
+  return with_context(device, [&](Context& context) {
+    const Path path = ceilings_file(context);
+    Ceilings ceilings = unmeasured(context);
+    ceilings.is_recalled =
+        !refreshes && !attempt([&] { ceilings.rates = parse_rates(MappedFile(path).text()); });
+    if (ceilings.is_recalled) return ceilings;
+    ceilings = measured(context);
+    attempt([&] {
+      OutputFile file(path);
+      file.write(to_json(ceilings));
+      file.commit();
+    });
+    return ceilings;
+  });
+}
+
+}  // namespace vicinal::profiling
