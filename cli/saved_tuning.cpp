@@ -1,5 +1,6 @@
 #include "cli/saved_tuning.hpp"
 
+#include <algorithm>
 #include <optional>
 #include <system_error>
 
@@ -50,6 +51,7 @@ class TuningFile {
     if (!saved_["choices"].contains(key)) return std::nullopt;
     try {
       const Json& choice = saved_["choices"][key];
+      if (std::ranges::any_of(choice, &Json::is_number_float)) reject();
       tuning.strategy = parse_strategy(choice.at("exchange").get<std::string>());
       choice.at("chunk_length").get_to(tuning.chunk_length);
       choice.at("block_threads").get_to(tuning.block_threads);

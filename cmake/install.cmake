@@ -15,7 +15,7 @@ endif()
 
 set(package_folder lib/cmake/vicinal)
 install(DIRECTORY src/vicinal DESTINATION include COMPONENT development
-        FILES_MATCHING PATTERN *.hpp PATTERN transports EXCLUDE)
+        FILES_MATCHING PATTERN *.hpp PATTERN transports EXCLUDE REGEX io/json.hpp EXCLUDE)
 install(EXPORT vicinal NAMESPACE vicinal:: FILE vicinal-targets.cmake
         DESTINATION ${package_folder} COMPONENT development)
 configure_file(cmake/vicinal-config.cmake.in package/vicinal-config.cmake @ONLY)

@@ -7,8 +7,8 @@
 #include <utility>
 
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
+#include "vicinal/io/json.hpp"
 #include "vicinal/io/safetensors.hpp"
 #include "vicinal/io/text.hpp"
 
@@ -89,8 +89,8 @@ Epoch epoch_of(Index number, const json& row) {
 SavedRun run_of(const NamedTensors& contents) {
   const json facts = json::parse(contents.metadata.at("run"));
   const auto count = [&](const char* key) {
-    if (!facts.at(key).is_number_unsigned()) throw std::out_of_range(key);
-    return facts[key].get<Index>();
+    const Index number = count_in(facts.at(key));
+    return number >= 0 ? number : throw std::out_of_range(key);
   };
   const auto scale = facts.at("loss_scale").get<std::array<float, 4>>();
   SavedRun run{facts.at("settings").get<RunSettings>(),

@@ -4,12 +4,12 @@
 #include <vector>
 
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
 #include "vicinal/core/error.hpp"
 #include "vicinal/graph/formats/edge_array.hpp"
 #include "vicinal/graph/formats/write_nodes.hpp"
 #include "vicinal/halo/partition.hpp"
+#include "vicinal/io/json.hpp"
 #include "vicinal/io/limits.hpp"
 #include "vicinal/io/output_folder.hpp"
 
@@ -88,7 +88,7 @@ std::optional<Manifest> read_manifest(const Path& folder) {
   const MappedFile file(folder / manifest_name);
   try {
     const auto json = nlohmann::json::parse(file.text());
-    const auto version = json.at("format_version").get<Index>();
+    const auto version = count_in(json.at("format_version"));
     if (version > format_version) {
       file.fail(fmt::format("its format version is {}, but this Vicinal reads up to {}; upgrade",
                             version, format_version));
@@ -96,21 +96,22 @@ std::optional<Manifest> read_manifest(const Path& folder) {
     const nlohmann::json task = json.value("task", nlohmann::json());
     Manifest manifest{
         .form = json.value("form", "") == "rows" ? StoredAs::rows : StoredAs::edge_list,
-        .nodes = json.at("nodes").get<Index>(),
-        .classes = json.at("classes").get<Index>(),
+        .nodes = count_in(json.at("nodes")),
+        .classes = count_in(json.at("classes")),
         .symmetric = json.value("symmetric", false),
         .weighted = json.value("weighted", false),
-        .sparse_features = json.value("sparse_features", Index{0}),
+        .sparse_features = count_in(json.value("sparse_features", nlohmann::json(0U))),
         .undirected = json.value("undirected", false),
         .named = json.value("named", false),
-        .first_id = json.value("first_id", Index{0}),
+        .first_id = count_in(json.value("first_id", nlohmann::json(0U))),
         .class_names = json.value("class_names", std::vector<std::string>())};
     if (!task.is_null()) {
       blaming(folder / manifest_name, [&] { manifest.task = parse_task(task.get<std::string>()); });
     }
     const auto within = [](Index count, Index most) { return count >= 0 && count <= most; };
-    if (within(manifest.nodes, most_nodes) && within(manifest.classes, max_classes) &&
-        within(manifest.sparse_features, most_nodes) && within(manifest.first_id, 1) &&
+    if (version > 0 && within(manifest.nodes, most_nodes) &&
+        within(manifest.classes, max_classes) && within(manifest.sparse_features, most_nodes) &&
+        within(manifest.first_id, 1) &&
         (manifest.class_names.empty() || std::ssize(manifest.class_names) == manifest.classes)) {
       return manifest;
     }

@@ -3,8 +3,8 @@
 #include <cstring>
 
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
+#include "vicinal/io/json.hpp"
 #include "vicinal/io/text.hpp"
 
 namespace vicinal {
@@ -22,9 +22,11 @@ Tensor read_tensor(const MappedFile& file, std::string_view data, const std::str
     file.fail(
         fmt::format("tensor {} is of type {}; save it as float32", quote(name), quote(dtype)));
   }
-  const auto shape = entry.at("shape").get<Shape>();
-  const auto begin = entry.at("data_offsets").at(0).get<Index>();
-  const auto end = entry.at("data_offsets").at(1).get<Index>();
+  Shape shape;
+  for (const json& extent : entry.at("shape").get_ref<const json::array_t&>())
+    shape.push_back(count_in(extent));
+  const Index begin = count_in(entry.at("data_offsets").at(0));
+  const Index end = count_in(entry.at("data_offsets").at(1));
   // In floating point, since a damaged shape may overflow any integer.
   double bytes = sizeof(float);
   for (const Index extent : shape) {
