@@ -25,6 +25,7 @@ vicinal_library(io
           table.cpp text.cpp text_stream.cpp zip.cpp
   PUBLIC vicinal::core
   PRIVATE ZLIB::ZLIB $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+target_compile_definitions(vicinal_io PRIVATE ZLIB_CONST)
 
 vicinal_library(comm
   SOURCES communicator.cpp job.cpp modules.cpp patience.cpp processes.cpp thread_team.cpp threads.cpp

@@ -14,8 +14,6 @@
 namespace vicinal::test {
 namespace {
 
-constexpr std::array reductions{Reduce::sum, Reduce::mean, Reduce::max, Reduce::min, Reduce::gcn};
-
 struct BothWays {
   Tensor output;
   Tensor input_gradient;

@@ -14,7 +14,6 @@ namespace vicinal::test {
 namespace {
 
 constexpr std::array narrow_types{DType::bfloat16, DType::float16};
-constexpr std::array reductions{Reduce::sum, Reduce::mean, Reduce::max, Reduce::min, Reduce::gcn};
 
 class Narrowly : public OnRanks {
  protected:

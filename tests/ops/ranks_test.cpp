@@ -13,7 +13,6 @@
 namespace vicinal::test {
 namespace {
 
-constexpr std::array reductions{Reduce::sum, Reduce::mean, Reduce::max, Reduce::min, Reduce::gcn};
 constexpr std::array strategies{Strategy::direct, Strategy::pipelined, Strategy::bulk};
 
 void expect_reference(const GraphShare& share, const Graph& graph,

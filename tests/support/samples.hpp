@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "vicinal/graph/graph.hpp"
+#include "vicinal/ops/aggregate/aggregate.hpp"
 
 namespace vicinal::test {
 
@@ -14,6 +14,8 @@ Tensor blank(Index rows, Index columns);
 Tensor random_matrix(Index rows, Index columns, std::uint64_t seed);
 
 inline constexpr std::array float_types{DType::float32, DType::bfloat16, DType::float16};
+inline constexpr std::array reductions{Reduce::sum, Reduce::mean, Reduce::max, Reduce::min,
+                                       Reduce::gcn};
 
 /// Float32 values that the type holds exactly.
 Tensor rounded(const Tensor& matrix, DType dtype);

@@ -17,30 +17,30 @@ namespace {
 
 constexpr std::array<std::string_view, 3> task_names{"class", "multilabel", "regression"};
 
-using Row = std::span<const float>;
+using LabelRow = std::span<const float>;
 
-bool is_blank(Row row) {
+bool is_blank(LabelRow row) {
   return std::ranges::all_of(row, [](float value) { return std::isnan(value); });
 }
 
 /// An array of integers cannot hold NaN, and so marks a node without labels by -1.
-bool is_blank_or_none(Row row) {
+bool is_blank_or_none(LabelRow row) {
   return is_blank(row) || std::ranges::count(row, unlabelled) == std::ssize(row);
 }
 
-bool is_binary(Row row) {
+bool is_binary(LabelRow row) {
   return std::ranges::all_of(row, [](float value) { return value == 0 || value == 1; });
 }
 
-bool is_one_hot(Row row) {
+bool is_one_hot(LabelRow row) {
   return is_binary(row) && std::ranges::count(row, 1.0F) == 1;
 }
 
-bool is_whole(Row row) {
+bool is_whole(LabelRow row) {
   return row[0] == std::floor(row[0]);
 }
 
-const char* doubt_about_classes(Row labels) {
+const char* doubt_about_classes(LabelRow labels) {
   std::vector<bool> occurs(max_classes);
   Index highest = 0;
   for (const float label : labels) {
@@ -68,7 +68,7 @@ bool counts_the_nodes(ConstMatrix labels, Index column) {
 
 /// Why the labels might mean something else than the task that they look like; or null.
 const char* doubt_about(Task task, ConstMatrix labels) {
-  const Row all(labels.data, labels.rows * labels.columns);
+  const LabelRow all(labels.data, labels.rows * labels.columns);
   if (task == Task::classes && labels.columns == 1) return doubt_about_classes(all);
   if (task != Task::regression) return nullptr;
   for (Index column = 0; column < labels.columns; ++column) {
@@ -114,7 +114,7 @@ class GivenLabels {
     Tensor labels = Tensor::host(DType::float32, values_.shape());
     const Matrix to = labels.matrix();
     for (Index node = 0; node < nodes_; ++node) {
-      const Row values = row(node);
+      const LabelRow values = row(node);
       if (task == Task::multilabel ? is_blank_or_none(values) : is_blank(values)) {
         std::fill_n(to.row(node), to.columns, NAN);
         continue;
@@ -136,12 +136,12 @@ class GivenLabels {
     return labels;
   }
 
-  Row row(Index node) const {
+  LabelRow row(Index node) const {
     return {values_.data<float>() + node * values_.columns(),
             static_cast<std::size_t>(values_.columns())};
   }
 
-  bool all_rows(bool (*fits)(Row)) const {
+  bool all_rows(bool (*fits)(LabelRow)) const {
     for (Index node = 0; node < nodes_; ++node) {
       if (!fits(row(node)) && !is_blank_or_none(row(node))) return false;
     }
@@ -149,7 +149,7 @@ class GivenLabels {
   }
 
   std::int32_t class_of(Index node) const {
-    const Row values = row(node);
+    const LabelRow values = row(node);
     if (is_blank_or_none(values)) return unlabelled;
     if (values.size() > 1) {
       if (is_one_hot(values)) {

@@ -7,7 +7,6 @@
 #include <utility>
 
 #include <fmt/format.h>
-#define ZLIB_CONST
 #include <zlib.h>
 
 #include "vicinal/core/host_memory.hpp"

@@ -137,8 +137,9 @@ std::string to_html(const Profile& profile) {
   body += draw_roofline(profile);
   if (!profile.rows.empty()) {
     body += element("p",
-                    "An op has a dot for each level of memory, in that level's colour, and a "
-                    "larger one the longer it takes. Work without FLOPs is only in the table.") +
+                    "An op has a dot for each level of memory where its traffic differs, in that "
+                    "level's colour, and a larger one the longer it takes. Work without FLOPs is "
+                    "only in the table.") +
             verdict_list(profile) + op_table(profile);
   }
   if (!profile.wait_seconds.empty()) body += element("p", describe_waits(profile));

@@ -223,8 +223,8 @@ class Plot {
       taken.push_back(at);
       line += text_height;
       svg += text_at(at.x, at.y + 4, "font-weight='bold' pointer-events='none'", label) +
-             text_at(bottom_right.x - 130, line, "font-weight='bold'", label) +
-             text_at(bottom_right.x - 116, line, "", shortened(row->name));
+             text_at(bottom_right.x - 150, line, "font-weight='bold'", label) +
+             text_at(bottom_right.x - 136, line, "", shortened(row->name));
     }
     return svg;
   }

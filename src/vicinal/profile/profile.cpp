@@ -46,20 +46,42 @@ std::string what_limits(const ProfileRow& row, Resource roof) {
   const std::string rate = format_rate(row.amounts[roof] / row.seconds, roof);
   const std::string share = format_share(row.share());
   if (row.share() >= near_share) {
-    return fmt::format(is_arithmetic(roof)
-                           ? fmt::runtime("{} arithmetic limits it: {} is {} of that roof, so only "
-                                          "less or narrower arithmetic would help much.")
-                           : fmt::runtime("{} bandwidth limits it: {} is {} of that roof, so only "
-                                          "moving fewer bytes would help much."),
-                       name_of(roof), rate, share);
+    return fmt::format("{} {} limits it: {} is {} of that roof, so only {} would help much.",
+                       name_of(roof), is_arithmetic(roof) ? "arithmetic" : "bandwidth", rate, share,
+                       is_arithmetic(roof) ? "less or narrower arithmetic" : "moving fewer bytes");
   }
   const double each = row.seconds / static_cast<double>(row.calls);
   const std::string cause =
       each < launch_seconds
-          ? fmt::format("At {} a call it is too short to fill the device", format_amount(each, "s"))
-          : "Latency, or work that is not counted, limits it more than any roof";
-  return fmt::format("{}: the nearest roof is {}, of which its {} is {}.", cause, name_of(roof),
-                     rate, share);
+          ? fmt::format("at {} a call it is too short to fill the device", format_amount(each, "s"))
+          : "latency, or work other than these FLOPs and bytes, holds it back";
+  return fmt::format("It reaches {} of its nearest roof, {} ({}): {}.", share, name_of(roof), rate,
+                     cause);
+}
+
+/// The counts would put it at `share` of the roof `passed`.
+std::string why_it_passes(const ProfileRow& row, Resource passed, double share) {
+  const std::string excess = fmt::format("{} of the {} roof", format_share(share), name_of(passed));
+  if (!row.roof) {
+    return fmt::format(
+        "It is not drawn, since its counts would put it at {}; check its cost, or run `vicinal "
+        "roofline --refresh` on an idle machine.",
+        excess);
+  }
+  return fmt::format(
+      "It asks for {}, so a faster cache serves part of that. {}", excess,
+      row.share() >= near_share
+          ? what_limits(row, *row.roof)
+          : fmt::format(
+                "{} bandwidth may still limit it; the nearest of the other roofs is {}, at {}.",
+                name_of(passed), name_of(*row.roof), format_share(row.share())));
+}
+
+std::string why_no_roof(const ProfileRow& row, const Ceilings& ceilings) {
+  if (row.counts == Counts::none)
+    return "Its FLOPs and bytes are not known: that takes a cost, or counters.";
+  return row.on_gpu == ceilings.on_gpu ? "No roof was measured for its work."
+                                       : "It ran on another device than the roofs are for.";
 }
 
 /// Sets the shares, the roof and the verdict.
@@ -74,31 +96,14 @@ void judge(ProfileRow& row, const Ceilings& ceilings) {
       if (share > row.share()) row.roof = resource;
     }
   }
-  const std::string excess =
-      passed ? fmt::format("{} of the {} roof", format_share(share_of(row, ceilings, *passed)),
-                           name_of(*passed))
-             : "";
-  if (passed && *passed >= Resource::l1) {
+  // Nothing faster could have stood in for these.
+  if (passed >= Resource::l1) {
     row.shares = {};
     row.roof.reset();
-    row.verdict = fmt::format(
-        "It is not drawn, since its counts would put it at {}; check its cost, or run `vicinal "
-        "roofline --refresh` on an idle machine.",
-        excess);
-  } else if (row.roof && passed && row.share() < near_share) {
-    row.verdict = fmt::format(
-        "It asks for {}, so a faster cache serves part of that. {} bandwidth may still limit it; "
-        "of the other roofs the nearest is {}, at {}.",
-        excess, name_of(*passed), name_of(*row.roof), format_share(row.share()));
-  } else if (row.roof) {
-    row.verdict = what_limits(row, *row.roof);
-  } else if (row.on_gpu != ceilings.on_gpu) {
-    row.verdict = "It ran on another device than the roofs are for.";
-  } else {
-    row.verdict = row.counts == Counts::none
-                      ? "Its FLOPs and bytes are not known: that takes a cost, or counters."
-                      : "No roof was measured for its work.";
   }
+  row.verdict = passed     ? why_it_passes(row, *passed, share_of(row, ceilings, *passed))
+                : row.roof ? what_limits(row, *row.roof)
+                           : why_no_roof(row, ceilings);
   if (row.wait_seconds > 0.1 * row.seconds) {
     row.verdict +=
         fmt::format(" It also waits {} for other ranks.", format_amount(row.wait_seconds, "s"));
@@ -132,9 +137,9 @@ std::vector<const ProfileRow*> Profile::top_rows() const {
   constexpr std::size_t most = 5;
   std::vector<const ProfileRow*> top;
   for (const ProfileRow& row : rows) {
-    const bool is_whole = row.kind == SpanKind::region && !row.roof && rows.size() > 1;
-    const auto is_alike = [&](const ProfileRow* other) { return other->name == row.name; };
-    if (top.size() < most && !is_whole && std::ranges::none_of(top, is_alike)) top.push_back(&row);
+    const bool only_holds_others = row.kind == SpanKind::region && !row.roof && rows.size() > 1;
+    if (top.size() < most && !only_holds_others && row.rank == rows.front().rank)
+      top.push_back(&row);
   }
   return top;
 }

@@ -34,7 +34,7 @@ struct Profile {
   /// A sentence that says where the counts come from.
   std::string source() const;
   bool has_ranks() const;
-  /// The few that take the most time, and of several ranks' rows of one name the slowest.
+  /// The few that take the most time, on the rank that has the longest.
   std::vector<const ProfileRow*> top_rows() const;
 };
 

@@ -31,7 +31,7 @@ enum class Resource : std::uint8_t {
 
 inline constexpr auto resources = [] {
   std::array<Resource, static_cast<int>(Resource::tensor_fp64) + 1> all{};
-  for (int i = 0; Resource& resource : all) resource = static_cast<Resource>(i++);
+  for (std::size_t i = 0; i < all.size(); ++i) all[i] = static_cast<Resource>(i);
   return all;
 }();
 

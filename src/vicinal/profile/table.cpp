@@ -8,7 +8,7 @@ namespace vicinal::profiling {
 namespace {
 
 constexpr std::size_t most_text_rows = 20;
-constexpr std::size_t longest_text = 44;
+constexpr std::size_t longest_text = 48;
 
 bool starts_letter(char byte) {
   return (byte & 0xc0) != 0x80;

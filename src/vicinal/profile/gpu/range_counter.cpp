@@ -123,10 +123,10 @@ std::optional<KernelSample> RangeCounter::stop(std::uint32_t launch) {
   VICINAL_CUPTI_CALL(cuptiRangeProfilerStop, CUpti_RangeProfiler_Stop_Params, target_.get());
   VICINAL_CUPTI_CALL(cuptiRangeProfilerDecodeData, CUpti_RangeProfiler_DecodeData_Params,
                      target_.get());
-  const auto found = VICINAL_CUPTI_CALL(cuptiRangeProfilerGetCounterDataInfo,
-                                        CUpti_RangeProfiler_GetCounterDataInfo_Params,
-                                        counts_.data(), counts_.size());
-  if (found.numTotalRanges == 0) return std::nullopt;  // the launch failed
+  const auto info = VICINAL_CUPTI_CALL(cuptiRangeProfilerGetCounterDataInfo,
+                                       CUpti_RangeProfiler_GetCounterDataInfo_Params,
+                                       counts_.data(), counts_.size());
+  if (info.numTotalRanges == 0) return std::nullopt;  // the launch failed
   std::vector<double> values(names_.size());
   VICINAL_CUPTI_CALL(cuptiProfilerHostEvaluateToGpuValues,
                      CUpti_Profiler_Host_EvaluateToGpuValues_Params, host_.get(), counts_.data(),
