@@ -42,6 +42,17 @@ void lift_roofs(Profile& profile) {
   }
 }
 
+std::string what_else_limits(const ProfileRow& row) {
+  const double each = row.seconds / static_cast<double>(row.calls);
+  if (each < launch_seconds) {
+    return fmt::format("at {} a call it is too short to fill the device", format_amount(each, "s"));
+  }
+  if (row.kind == SpanKind::copy && row.roof == Resource::host_link) {
+    return "a copy fills the link only if it is large and its host memory is pinned";
+  }
+  return "latency, or work other than these FLOPs and bytes, holds it back";
+}
+
 std::string what_limits(const ProfileRow& row, Resource roof) {
   const std::string rate = format_rate(row.amounts[roof] / row.seconds, roof);
   const std::string share = format_share(row.share());
@@ -50,13 +61,8 @@ std::string what_limits(const ProfileRow& row, Resource roof) {
                        name_of(roof), is_arithmetic(roof) ? "arithmetic" : "bandwidth", rate, share,
                        is_arithmetic(roof) ? "less or narrower arithmetic" : "moving fewer bytes");
   }
-  const double each = row.seconds / static_cast<double>(row.calls);
-  const std::string cause =
-      each < launch_seconds
-          ? fmt::format("at {} a call it is too short to fill the device", format_amount(each, "s"))
-          : "latency, or work other than these FLOPs and bytes, holds it back";
   return fmt::format("It reaches {} of its nearest roof, {} ({}): {}.", share, name_of(roof), rate,
-                     cause);
+                     what_else_limits(row));
 }
 
 /// The counts would put it at `share` of the roof `passed`.

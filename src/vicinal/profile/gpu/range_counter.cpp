@@ -42,17 +42,16 @@ void RangeCounter::open_host(CUcontext context) {
   VICINAL_DRIVER(cuCtxGetDevice)(&gpu);
   const auto chip = VICINAL_CUPTI_CALL(cuptiDeviceGetChipName, CUpti_Device_GetChipName_Params,
                                        static_cast<std::size_t>(gpu));
-  std::vector<std::uint8_t> available;
   const auto ask = [&] {
     return VICINAL_CUPTI_CALL(cuptiProfilerGetCounterAvailability,
                               CUpti_Profiler_GetCounterAvailability_Params, context,
-                              available.size(), available.data());
+                              available_.size(), available_.data());
   };
-  available.resize(ask().counterAvailabilityImageSize);
+  available_.resize(ask().counterAvailabilityImageSize);
   ask();
   const auto opened =
       VICINAL_CUPTI_CALL(cuptiProfilerHostInitialize, CUpti_Profiler_Host_Initialize_Params,
-                         CUPTI_PROFILER_TYPE_RANGE_PROFILER, chip.pChipName, available.data());
+                         CUPTI_PROFILER_TYPE_RANGE_PROFILER, chip.pChipName, available_.data());
   host_.reset(opened.pHostObject, [](CUpti_Profiler_Host_Object* host) {
     attempt([&] {
       VICINAL_CUPTI_CALL(cuptiProfilerHostDeinitialize, CUpti_Profiler_Host_Deinitialize_Params,

@@ -34,6 +34,7 @@ class RangeCounter {
   void choose_metrics();
   void configure();
 
+  std::vector<std::uint8_t> available_;  ///< which counters are; the host object keeps reading it
   std::shared_ptr<CUpti_Profiler_Host_Object> host_;
   std::shared_ptr<CUpti_RangeProfiler_Object> target_;
   std::vector<Metric> metrics_;
