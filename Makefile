@@ -52,13 +52,13 @@ test-sanitize:
 	  -k 'not gpu and not learnt'
 
 # The test of running out of memory makes a CUDA call fail on purpose. racecheck must see cuBLAS's
-# kernels too: on Hopper, its narrow products fault if they are filtered out.
+# kernels too: on Hopper, its narrow products fault if they are filtered out. It is too slow for 675
+# epochs of every model, whose kernels another test runs once.
+SANITIZED = --error-exitcode 1 build/bin/vicinal_tests --gtest_brief=1 \
+  --gtest_filter=*/cuda-Large.*:*TooMuchMemory*
 test-gpu-sanitize: tests
-	for tool in memcheck racecheck; do \
-	  VICINAL_REQUIRE_GPU=1 compute-sanitizer --tool $$tool --error-exitcode 1 \
-	    build/bin/vicinal_tests --gtest_brief=1 --gtest_filter='*/cuda-Large.*:*TooMuchMemory*' \
-	    || exit 1; \
-	done
+	VICINAL_REQUIRE_GPU=1 compute-sanitizer --tool memcheck $(SANITIZED)
+	VICINAL_REQUIRE_GPU=1 compute-sanitizer --tool racecheck $(SANITIZED):*EveryModelLearns*
 
 fuzz:
 	@scripts/setup.sh build gtest fuzz

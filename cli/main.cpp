@@ -76,8 +76,9 @@ class CommandLine {
     CLI::App& parser = *parent.add_subcommand(name, description);
     const auto command = std::make_shared<Command>();
     parser.callback([this, command] {
-      if constexpr (requires { command->overwrite; })
+      if constexpr (requires { command->overwrite; }) {
         shared_.profile.overwrites = command->overwrite;
+      }
       chosen_ = [command](Session& session) { return cli::run(*command, session); };
     });
     const char* group = "Shared options";

@@ -165,8 +165,9 @@ inline void add_profile(CLI::App& parser, ProfileRequest& profile) {
                 "Measure its FLOPs and bytes with the GPU's counters")
       ->needs(page)
       ->group(group);
-  if (parser.get_option_no_throw("--overwrite") == nullptr)
+  if (parser.get_option_no_throw("--overwrite") == nullptr) {
     add_overwrite(parser, profile.overwrites);
+  }
 }
 
 }  // namespace vicinal::cli

@@ -31,8 +31,9 @@ void CommandProfile::gather(const Job& job) {
   const std::vector<std::string> all =
       job.gather(job.process() == 0 ? "" : pack(profiler_.findings()));
   others_ = {};
-  for (std::size_t process = 1; process < all.size(); ++process)
+  for (std::size_t process = 1; process < all.size(); ++process) {
     others_ += profiling::unpack(all[process]);
+  }
 }
 
 Report CommandProfile::finish() {

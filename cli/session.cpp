@@ -76,8 +76,9 @@ void Session::start_job(std::optional<Link> link) {
 
 std::shared_ptr<Trace> Session::start_trace(Device device) {
   if (options_.profile.page.empty()) return options_.trace;
-  if (!profile_)
+  if (!profile_) {
     profile_ = std::make_shared<CommandProfile>(options_.profile, device, job_ ? &*job_ : nullptr);
+  }
   return profile_->trace();
 }
 

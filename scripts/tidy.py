@@ -12,7 +12,6 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 FOLDERS = ("cli", "examples", "python", "src", "tests")
-BATCH_FILES = 48
 KEPT_FLAGS = ("-D", "-I", "-std=", "-fopenmp")
 
 
@@ -41,9 +40,12 @@ def split_isystem(word: str) -> list[str]:
 
 
 def private_names(path: Path) -> set[str]:
-    """Roughly, what a file declares in its unnamed namespace."""
-    unnamed = re.findall(r"^namespace {$(.*?)^}  // namespace$", path.read_text(), re.M | re.S)
-    return set(re.findall(r"^(?!TEST)\w[^=({\n]*?(\w+)(?: final)? ?[=({:]", "".join(unnamed), re.M))
+    """Roughly, what a file declares in its unnamed namespace, and its `main`."""
+    pattern = r"^namespace {$.*?^}  // namespace$|^int main\("
+    unnamed = re.findall(pattern, path.read_text(), re.M | re.S)
+    return set(
+        re.findall(r"^\w[^=({\n]*?\b(\w+)(?: final)?(?: :| ?[=({])", "\n".join(unnamed), re.M)
+    )
 
 
 @dataclass
@@ -63,55 +65,56 @@ class Batch:
         return "" if done.returncode == 0 else done.stdout or done.stderr or "clang-tidy failed\n"
 
     def count_clean(self) -> int:
-        if len(self.files) > 1 and not self.complaints(self.files):
+        found = [self.complaints(self.files)]
+        if not found[0]:
             return len(self.files)
-        # Two of them may only have clashed.
-        found = [self.complaints([path]) for path in self.files]
+        if (
+            len(self.files) > 1 and "clang-diagnostic-error" in found[0]
+        ):  # two may only have clashed
+            found = [self.complaints([path]) for path in self.files]
         print(*found, sep="", end="", flush=True)
         return found.count("")
 
 
-def batches_of(entries: list[dict[str, str]]) -> list[Batch]:
+def files_of(entry: dict[str, str]) -> list[Path]:
+    """Our own among those that a command compiles: a unity build's source includes several."""
+    path = Path(entry["file"])
+    names = (
+        re.findall(r'#include "(.*)"', path.read_text()) if path.parent.name == "Unity" else [path]
+    )
+    paths = [Path(name).resolve() for name in names]
+    return [path for path in paths if any(path.is_relative_to(ROOT / each) for each in FOLDERS)]
+
+
+def batches_of(entries: list[dict[str, str]], wanted: set[Path]) -> list[Batch]:
+    """Files that were compiled as one stay so, and others join wherever no name clashes."""
     batches: list[Batch] = []
     for entry in entries:
-        path, flags = Path(entry["file"]), clang_flags(entry)
-        names = private_names(path)
+        files = [path for path in files_of(entry) if not wanted or path in wanted]
+        if not files:
+            continue
+        flags, names = clang_flags(entry), set().union(*map(private_names, files))
         fitting = (
             batch
             for batch in batches
-            if batch.flags == flags and len(batch.files) < BATCH_FILES and not batch.names & names
+            if batch.flags == flags and len(files) == 1 and not batch.names & names
         )
         if (batch := next(fitting, None)) is None:
             batches.append(batch := Batch(flags))
-        batch.files.append(path)
+        batch.files += files
         batch.names |= names
-    return batches
-
-
-def parts_of(entry: dict[str, str]) -> list[dict[str, str]]:
-    """The files of a unity build's source, each with its command."""
-    if Path(entry["file"]).parent.name != "Unity":
-        return [entry]
-    included = re.findall(r'#include "(.*)"', Path(entry["file"]).read_text())
-    return [entry | {"file": file} for file in included]
-
-
-def is_ours(path: Path) -> bool:
-    return path.relative_to(ROOT).parts[0] in FOLDERS if path.is_relative_to(ROOT) else False
+    return sorted(batches, key=lambda batch: -len(batch.files))
 
 
 def main() -> int:
     build, *named = sys.argv[1:]
     entries = json.loads((Path(build) / "compile_commands.json").read_text())
-    entries = [part for entry in entries for part in parts_of(entry)]
-    entries = [entry for entry in entries if is_ours(Path(entry["file"]).resolve())]
-    if named:
-        wanted = {Path(name).resolve() for name in named}
-        entries = [entry for entry in entries if Path(entry["file"]).resolve() in wanted]
+    batches = batches_of(entries, {Path(name).resolve() for name in named})
+    count = sum(len(batch.files) for batch in batches)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        clean = sum(pool.map(Batch.count_clean, batches_of(entries)))
-    print(f"clang-tidy: {clean} of {len(entries)} files are clean")
-    return 0 if entries and clean == len(entries) else 1
+        clean = sum(pool.map(Batch.count_clean, batches))
+    print(f"clang-tidy: {clean} of {count} files are known to be clean")
+    return 0 if 0 < count == clean else 1
 
 
 if __name__ == "__main__":

@@ -142,7 +142,10 @@ def test_a_report_that_cannot_be_written_stops_the_command_at_once(cpu, graph, t
 
 
 def test_a_name_stays_text(hostile_page):
-    script = "return [document.title, document.querySelector('h1').textContent, document.scripts.length, document.images.length]"
+    script = """
+      const heading = document.querySelector('h1').textContent;
+      return [document.title, heading, document.scripts.length, document.images.length];
+    """
     title, heading, scripts, images = in_chromium(hostile_page, script)
     assert title == heading
     assert HOSTILE in heading
@@ -151,15 +154,16 @@ def test_a_name_stays_text(hostile_page):
 
 def test_the_page_sorts_its_table_and_explains_a_dot(hostile_page):
     script = """
-      const names = () => [...document.querySelectorAll('#ops tbody tr')].map(row => row.cells[0].textContent);
-      const click = text => [...document.querySelectorAll('th button')].find(b => b.textContent === text).click();
+      const all = part => [...document.querySelectorAll(part)];
+      const names = () => all('#ops tbody tr').map(row => row.cells[0].textContent);
+      const click = text => all('th button').find(each => each.textContent === text).click();
       click('FLOPs'); const falling = names();
       click('FLOPs'); const rising = names();
       const dot = document.querySelector('circle');
       dot.dispatchEvent(new PointerEvent('pointermove', {bubbles: true, clientX: 50, clientY: 50}));
-      const shown = document.getElementById('tip');
+      const tip = document.getElementById('tip');
       const fetched = performance.getEntriesByType('resource').length;
-      return [falling, rising, Number(dot.dataset.row), shown.hidden ? '' : shown.textContent, fetched];
+      return [falling, rising, Number(dot.dataset.row), tip.hidden ? '' : tip.textContent, fetched];
     """
     falling, rising, place, tip, fetched = in_chromium(hostile_page, script)
     rows = report_of(hostile_page)["ops"]

@@ -44,6 +44,19 @@ TEST_P(Training, EveryModelLearnsPlantedClassesInEveryPrecision) {
   }
 }
 
+TEST_P(Training, EveryModelsFirstLossIsAboutTheSameInEveryPrecision) {
+  const Dataset data = small_dataset();
+  for (int kind = 0; kind <= static_cast<int>(ModelKind::appnp); ++kind) {
+    TrainOptions options = recipe_for({.kind = static_cast<ModelKind>(kind), .dropout = 0.1F});
+    const float exact = Trainer(context(), data, options).run_epoch().loss;
+    for (const Precision precision : {Precision::tf32, Precision::bf16, Precision::fp16}) {
+      options.precision = precision;
+      EXPECT_NEAR(Trainer(context(), data, options).run_epoch().loss, exact, 0.02 * exact)
+          << name_of(options.model.kind) << " in " << name_of(precision);
+    }
+  }
+}
+
 TEST_P(Training, WithoutDropoutTheFeaturesAreAggregatedOnce) {
   for (const ModelKind kind :
        {ModelKind::gcn, ModelKind::sage, ModelKind::gin, ModelKind::sgc, ModelKind::tag}) {

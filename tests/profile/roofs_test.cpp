@@ -1,8 +1,8 @@
 #include <cmath>
-#include <random>
 
 #include <gtest/gtest.h>
 
+#include "vicinal/core/random.hpp"
 #include "vicinal/profile/profile.hpp"
 
 namespace vicinal::profiling {
@@ -69,9 +69,9 @@ TEST(Roofs, ACostThatCannotBeTrueIsNamedAndNotDrawn) {
 }
 
 TEST(Roofs, NoOpStandsAboveOneWhateverItsCounts) {
-  std::mt19937 random(7);
+  Index draws = 0;
   const auto any_amount = [&] {
-    return static_cast<Index>(std::pow(10, std::uniform_real_distribution(2.0, 4.5)(random)));
+    return static_cast<Index>(std::pow(10, 2 + 2.5 * RandomKey(7)[draws++].uniform()));
   };
   Findings findings;
   for (int i = 0; i < 500; ++i) {

@@ -23,8 +23,9 @@ Tensor read_tensor(const MappedFile& file, std::string_view data, const std::str
         fmt::format("tensor {} is of type {}; save it as float32", quote(name), quote(dtype)));
   }
   Shape shape;
-  for (const json& extent : entry.at("shape").get_ref<const json::array_t&>())
+  for (const json& extent : entry.at("shape").get_ref<const json::array_t&>()) {
     shape.push_back(count_in(extent));
+  }
   const Index begin = count_in(entry.at("data_offsets").at(0));
   const Index end = count_in(entry.at("data_offsets").at(1));
   // In floating point, since a damaged shape may overflow any integer.

@@ -55,8 +55,9 @@ double fma_rate(Context& context) {
 #pragma GCC unroll 2
       for (int turn = 0; turn < turns; ++turn) {
 #pragma GCC unroll 12
-        for (int i = 0; i < chains; ++i)
+        for (int i = 0; i < chains; ++i) {
           sums[i].all = sums[i].all * sums[chains].all + sums[chains].all;
+        }
       }
       start = sums;
       touch(start.data());
@@ -97,8 +98,9 @@ double bandwidth(Context& context, Index size) {
     return best_rate(
         context, static_cast<double>((writes ? 2 : 1) * sweeps * size * thread_count()), [&] {
           on_all_threads(context.simd(), [&](int thread, auto bytes) {
-            for (Index i = 0; i < sweeps; ++i)
+            for (Index i = 0; i < sweeps; ++i) {
               sweep<decltype(writes)::value, bytes>(memory.get() + thread * size, size);
+            }
           });
         });
   };
@@ -132,8 +134,9 @@ Amounts probe_cpu(Context& context) {
   // Two threads may share a core and its caches.
   rates[Resource::l1] = bandwidth(context, std::max<Index>(l1, 32 << 10) * 3 / 8);
   rates[Resource::l2] = bandwidth(context, l2 * 3 / 8);
-  if (l3 > 0)
+  if (l3 > 0) {
     rates[Resource::l3] = bandwidth(context, std::clamp(l3 / threads / 2, 3 * l2 / 2, 3 * l2));
+  }
   const Index past_caches = std::max(4 * (l3 + threads * l2), std::max<Index>(threads, 4) << 26);
   rates[Resource::dram] =
       bandwidth(context, std::min(past_caches, available_host_bytes() / 4) / threads);

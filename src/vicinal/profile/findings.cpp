@@ -87,8 +87,9 @@ class Adder {
     if (span.parent != no_span) calls_[span.parent].apart += length;
     if (span.kind != SpanKind::wait) return;
     findings_.wait_seconds[span.rank] += seconds_of(length);
-    for (Index up = span.parent; up != no_span; up = log_.spans[up].parent)
+    for (Index up = span.parent; up != no_span; up = log_.spans[up].parent) {
       calls_[up].waited += length;
+    }
   }
 
   void keep_sample(const LoggedSpan& span, const Pieces& pieces) {
@@ -101,8 +102,9 @@ class Adder {
     }
     // No counter sees what a kernel reads over a link.
     const Amounts stated = amounts_of(span.cost, true);
-    for (const Resource link : {Resource::host_link, Resource::peer_link})
+    for (const Resource link : {Resource::host_link, Resource::peer_link}) {
       sum[link] = std::max(sum[link], stated[link]);
+    }
     if (has_kernel) samples_[likeness_of(span)] = sum;
   }
 
@@ -135,8 +137,9 @@ class Adder {
     }
     if (kinds == std::set{Counts::counters}) return {Counts::counters, sum};
     const Counted stated = from_cost(region, region.on_gpu && (!log_.sees_gpu || !pieces.empty()));
-    if (stated.counts != Counts::none || kinds.contains(Counts::none) || sum == Amounts())
+    if (stated.counts != Counts::none || kinds.contains(Counts::none) || sum == Amounts()) {
       return stated;
+    }
     return {Counts::costs, sum};
   }
 

@@ -74,8 +74,9 @@ std::string to_json(const Profile& profile) {
                    {"notes", profile.notes},
                    {"waits", Json::array()},
                    {"ops", Json::array()}});
-  for (const auto& [rank, seconds] : profile.wait_seconds)
+  for (const auto& [rank, seconds] : profile.wait_seconds) {
     json["waits"].push_back({{"rank", rank}, {"ms", 1000 * seconds}});
+  }
   for (const ProfileRow& row : profile.rows) json["ops"].push_back(json_of(row));
   return text_of(json, 2) + "\n";
 }
@@ -88,8 +89,9 @@ Amounts parse_rates(std::string_view json) {
     const auto* resource =
         std::ranges::find(resources, name, [](Resource each) { return name_of(each); });
     const auto value = ceiling.at("value").get<double>();
-    if (resource == resources.end() || value < 1e-6 || value > 1e12)
+    if (resource == resources.end() || value < 1e-6 || value > 1e12) {
       throw Error("a ceiling is damaged");
+    }
     rates[*resource] = giga * value;
   }
   if (rates[Resource::dram] == 0 || rates[Resource::fp32] == 0) throw Error("a ceiling is missing");

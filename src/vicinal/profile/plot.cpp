@@ -52,8 +52,9 @@ std::vector<Dot> dots_of(const Profile& profile) {
     for (const Resource level : resources) {
       // A faster level with the same traffic would only hide the slower one's dot.
       if (!is_memory(level) || flops == 0 || row.shares[level] == 0 ||
-          row.amounts[level] == last_bytes)
+          row.amounts[level] == last_bytes) {
         continue;
+      }
       last_bytes = row.amounts[level];
       dots.push_back({place, level, {flops / last_bytes, flops / row.seconds}});
     }
@@ -138,8 +139,9 @@ class Plot {
     for (int power = static_cast<int>(low_.y); power <= high_.y; ++power) {
       const double y = place({1, std::pow(10, power)}).y;
       std::string label = format_amount(std::pow(10, power), "");
-      if (const auto point = label.find('.'); point != std::string::npos)
+      if (const auto point = label.find('.'); point != std::string::npos) {
         label.erase(point, label.find(' ') - point);
+      }
       svg += line_between({top_left.x, y}, {bottom_right.x, y}, "stroke='#e6e6e6'") +
              text_at(top_left.x - 8, y + 4, "text-anchor='end'", label);
     }
@@ -203,7 +205,7 @@ class Plot {
            7 * std::sqrt(profile_.rows[dot.row].seconds / profile_.rows[dots_.front().row].seconds);
   }
 
-  /// The top rows are numbered at their first dots, and named in the corner that no roof leaves.
+  /// The top rows are numbered at their first dots, and named in the corner that is emptiest.
   std::string draw_numbers() const {
     std::string svg;
     std::vector<Point> taken;
@@ -213,18 +215,19 @@ class Plot {
       const std::string label = std::to_string(number++);
       const auto dot =
           std::ranges::find(dots_, static_cast<std::size_t>(row - profile_.rows.data()), &Dot::row);
+      line += text_height;
+      svg += text_at(bottom_right.x - 150, line, "font-weight='bold'", label) +
+             text_at(bottom_right.x - 136, line, "",
+                     shortened(row->name) + (dot == dots_.end() ? " (no dot)" : ""));
       if (dot == dots_.end()) continue;
       Point at = place(dot->at);
       at.x += radius_of(*dot) + 2;
       const auto covers = [&](Point other) {
         return std::hypot(other.x - at.x, other.y - at.y) < 10;
       };
-      while (std::ranges::any_of(taken, covers)) at.x += 10;
+      while (std::ranges::any_of(taken, covers)) at.x += 2;
       taken.push_back(at);
-      line += text_height;
-      svg += text_at(at.x, at.y + 4, "font-weight='bold' pointer-events='none'", label) +
-             text_at(bottom_right.x - 150, line, "font-weight='bold'", label) +
-             text_at(bottom_right.x - 136, line, "", shortened(row->name));
+      svg += text_at(at.x, at.y + 4, "font-weight='bold' pointer-events='none'", label);
     }
     return svg;
   }

@@ -18,8 +18,9 @@ constexpr double launch_seconds = 10e-6;
 
 /// 0 where there is no telling.
 double share_of(const Total& total, const Ceilings& ceilings, Resource resource) {
-  if (total.on_gpu != ceilings.on_gpu || total.seconds <= 0 || ceilings.rates[resource] <= 0)
+  if (total.on_gpu != ceilings.on_gpu || total.seconds <= 0 || ceilings.rates[resource] <= 0) {
     return 0;
+  }
   return total.amounts[resource] / total.seconds / ceilings.rates[resource];
 }
 
@@ -84,8 +85,9 @@ std::string why_it_passes(const ProfileRow& row, Resource passed, double share) 
 }
 
 std::string why_no_roof(const ProfileRow& row, const Ceilings& ceilings) {
-  if (row.counts == Counts::none)
+  if (row.counts == Counts::none) {
     return "Its FLOPs and bytes are not known: that takes a cost, or counters.";
+  }
   return row.on_gpu == ceilings.on_gpu ? "No roof was measured for its work."
                                        : "It ran on another device than the roofs are for.";
 }
@@ -128,9 +130,10 @@ Counts Profile::counts() const {
 }
 
 std::string Profile::source() const {
-  if (counts() == Counts::costs)
+  if (counts() == Counts::costs) {
     return "FLOPs and bytes come from each op's cost, the least that it must do; they are not "
            "measured.";
+  }
   return "FLOPs and bytes are measured by the GPU's counters, except in rows marked *, which have "
          "costs.";
 }
@@ -144,8 +147,9 @@ std::vector<const ProfileRow*> Profile::top_rows() const {
   std::vector<const ProfileRow*> top;
   for (const ProfileRow& row : rows) {
     const bool only_holds_others = row.kind == SpanKind::region && !row.roof && rows.size() > 1;
-    if (top.size() < most && !only_holds_others && row.rank == rows.front().rank)
+    if (top.size() < most && !only_holds_others && row.rank == rows.front().rank) {
       top.push_back(&row);
+    }
   }
   return top;
 }

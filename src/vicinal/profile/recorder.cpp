@@ -67,8 +67,9 @@ Work Recorder::open(const SpanLabel& label, Device device, int rank, void* strea
   std::vector<Index>& stack = open_spans_[this_thread()];
   const Index parent = stack.empty() ? no_span : stack.back();
   if (label.kind == SpanKind::op && parent != no_span &&
-      log_.spans[parent].kind != SpanKind::region)
+      log_.spans[parent].kind != SpanKind::region) {
     return {};
+  }
   LoggedSpan span{.kind = label.kind,
                   .name = label.width > 0 ? log_.span_names.keep(fmt::format(
                                                 "{}, width {}", label.name, label.width))
@@ -84,8 +85,9 @@ Work Recorder::open(const SpanLabel& label, Device device, int rank, void* strea
   } else if (counters_ && span.kind != SpanKind::wait) {
     span.is_counted = counted_.insert(likeness_of(span)).second;
   }
-  if constexpr (cuda_built)
-    push_range(span.name.data());  // NOLINT(*-stringview-data-usage): pooled
+  if constexpr (cuda_built) {
+    push_range(span.name.data());
+  }  // NOLINT(*-stringview-data-usage): pooled
   if (span.on_gpu) gpus_.insert(device.index);
   span.time.begin = now();
   log_.spans.push_back(span);
@@ -125,10 +127,12 @@ Log Recorder::log() const {
   for (LoggedSpan& span : log.spans) {
     if (span.time.end == 0) span.time.end = now();
   }
-  if (counters_ && !counters_->failure().empty())
+  if (counters_ && !counters_->failure().empty()) {
     log.notes.push_back(without_counters(counters_->failure()));
-  if (activity_)
+  }
+  if (activity_) {
     activity_->collect(log, counters_ ? counters_->samples() : std::vector<KernelSample>());
+  }
   return log;
 }
 

@@ -28,16 +28,18 @@ std::string format_columns(const std::vector<TableColumn>& columns, std::size_t 
     std::vector<std::string> texts{column.heading};
     for (std::size_t row = 0; row < rows; ++row) texts.push_back(shortened(column.cells[row].text));
     Index width = 0;
-    for (const std::string& text : texts)
+    for (const std::string& text : texts) {
       width = std::max(width, std::ranges::count_if(text, starts_letter));
+    }
     for (std::size_t i = 0; i <= rows; ++i) {
       lines[i] += column.holds_numbers ? fmt::format("{:>{}}  ", texts[i], width)
                                        : fmt::format("{:<{}}  ", texts[i], width);
     }
   }
   std::string text;
-  for (const std::string& line : lines)
+  for (const std::string& line : lines) {
     text += line.substr(0, line.find_last_not_of(' ') + 1) + "\n";
+  }
   return text;
 }
 
@@ -68,8 +70,9 @@ std::vector<TableColumn> table_columns(const Profile& profile) {
     return TableCell{std::string(name_of(row.kind)) +
                      (marks_costs && row.counts == Counts::costs ? "*" : "")};
   });
-  if (profile.has_ranks())
+  if (profile.has_ranks()) {
     add("rank", true, [&](const ProfileRow& row) { return whole(row.rank); });
+  }
   add("calls", true, [&](const ProfileRow& row) { return whole(row.calls); });
   add("time", true, [](const ProfileRow& row) { return amount_cell(true, row.seconds, "s"); });
   if (!profile.wait_seconds.empty()) {
@@ -118,8 +121,9 @@ std::string to_text(const Ceilings& ceilings) {
 std::string to_text(const Profile& profile) {
   const std::size_t shown = std::min(profile.rows.size(), most_text_rows);
   std::string text = format_columns(table_columns(profile), shown);
-  if (shown < profile.rows.size())
+  if (shown < profile.rows.size()) {
     text += fmt::format("... and {} shorter ones\n", profile.rows.size() - shown);
+  }
   text += profile.source() + "\n";
   if (!profile.wait_seconds.empty()) text += describe_waits(profile) + "\n";
   for (const std::string& note : profile.notes) text += note + "\n";

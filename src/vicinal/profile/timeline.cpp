@@ -66,9 +66,10 @@ void add_timeline(Findings& findings, const Log& log, const Owners& owners) {
   Time end = std::numeric_limits<Time>::max();
   if (std::ssize(log.spans) > most_spans) end = log.spans[most_spans].time.begin;
   if (std::ssize(log.work) > 2 * most_spans) end = std::min(end, log.work[2 * most_spans].launched);
-  if (end != std::numeric_limits<Time>::max())
+  if (end != std::numeric_limits<Time>::max()) {
     findings.notes.emplace_back(
         "The trace shows only the start of this long run; the table has all of it.");
+  }
 
   Timeline timeline(findings.events, log.start);
   for (const LoggedSpan& span : log.spans) {

@@ -90,8 +90,9 @@ std::string describe(const Node& node) {
 /// The op's own, and the reading of a gate that was fused into it.
 Cost cost_of(const Node& node) {
   Cost cost = node.op.cost;
-  if (const Value gate = node.finish.gate)
+  if (const Value gate = node.finish.gate) {
     cost.bytes += gate.rows() * gate.columns() * size_of(gate.dtype());
+  }
   return cost;
 }
 

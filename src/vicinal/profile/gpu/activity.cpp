@@ -135,15 +135,17 @@ class CuptiActivity final : public ActivityWatch {
  public:
   CuptiActivity() {
     const std::scoped_lock lock(records_mutex);
-    if (open_records != nullptr)
+    if (open_records != nullptr) {
       throw Error("another profile is open in this process; end it first");
+    }
     open_records = &records_;
   }
 
   ~CuptiActivity() override {
     attempt([] {
-      for (const CUpti_ActivityKind kind : activity_kinds)
+      for (const CUpti_ActivityKind kind : activity_kinds) {
         VICINAL_CUPTI(cuptiActivityDisable)(kind);
+      }
       flush();
     });
     const std::scoped_lock lock(records_mutex);
@@ -157,16 +159,18 @@ class CuptiActivity final : public ActivityWatch {
     check(VICINAL_CUPTI(cuptiActivityRegisterTimestampCallback)(
               [] { return static_cast<std::uint64_t>(now()); }),
           action);
-    for (const CUpti_ActivityKind kind : activity_kinds)
+    for (const CUpti_ActivityKind kind : activity_kinds) {
       check(VICINAL_CUPTI(cuptiActivityEnable)(kind), action);
+    }
   }
 
   void collect(Log& log, const std::vector<KernelSample>& samples) const override {
     flush();
     std::size_t dropped = 0;
     VICINAL_CUPTI(cuptiActivityGetNumDroppedRecords)(nullptr, 0, &dropped);
-    if (dropped > 0)
+    if (dropped > 0) {
       log.notes.push_back(fmt::format("CUPTI lost {} records, so some work is missing.", dropped));
+    }
     const std::scoped_lock lock(records_mutex);
     records_.collect(log, samples);
   }

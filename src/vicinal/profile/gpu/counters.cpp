@@ -82,12 +82,14 @@ class CuptiCounters final : public CounterWatch {
   Handling enter(const CUpti_CallbackData& call) {
     const std::string_view name = call.functionName;
     if (!name.starts_with("cuLaunch") || !mentions(name, "Kernel") || captures_ > 0 ||
-        !failure_.empty())
+        !failure_.empty()) {
       return Handling::held;
+    }
     // These wait for other processes, which would not run them again.
     const std::string_view symbol = call.symbolName != nullptr ? call.symbolName : "";
-    if (mentions(symbol, "nccl") || mentions(symbol, "nvshmem") || !is_wanted_())
+    if (mentions(symbol, "nccl") || mentions(symbol, "nvshmem") || !is_wanted_()) {
       return Handling::held;
+    }
     return succeeds([&] { counter_of(call.context).start(); }) ? Handling::counted : Handling::held;
   }
 
@@ -97,8 +99,9 @@ class CuptiCounters final : public CounterWatch {
     if (mentions(call.functionName, "EndCapture") && captures_ > 0) --captures_;
     if (handling != Handling::counted) return;
     succeeds([&] {
-      if (auto sample = counter_of(call.context).stop(call.correlationId))
+      if (auto sample = counter_of(call.context).stop(call.correlationId)) {
         samples_.push_back(*sample);
+      }
     });
   }
 

@@ -17,6 +17,7 @@ constexpr int fma_turns = 1 << 14;
 template <Resource Level>
 __device__ unsigned load_bits(const uint4* place) {
   uint4 v;
+  // NOLINTBEGIN(bugprone-branch-clone): it does not read assembly
   if constexpr (Level == Resource::shared_memory) {
     asm volatile("ld.volatile.shared.v4.u32 {%0, %1, %2, %3}, [%4];"
                  : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
@@ -30,6 +31,7 @@ __device__ unsigned load_bits(const uint4* place) {
                  : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
                  : "l"(place));
   }
+  // NOLINTEND(bugprone-branch-clone)
   return v.x ^ v.y ^ v.z ^ v.w;
 }
 
@@ -47,18 +49,20 @@ __global__ void read_tiles(uint4* zeros, unsigned mask, int turns) {
     const uint4* tile =
         (is_shared ? shared : zeros) + Index{(blockIdx.x + turn) & mask} * tile_vectors;
 #pragma unroll
-    for (int i = 0; i < loads; ++i)
+    for (int i = 0; i < loads; ++i) {
       bits ^= load_bits<Level>(tile + threadIdx.x + Index{i} * probe_threads);
+    }
   }
   if (bits != 0) zeros->x = bits;
 }
 
-__device__ __half2 fma(__half2 a, __half2 b, __half2 c) {
+__device__ __half2 fma(const __half2& a, const __half2& b, const __half2& c) {
   return __hfma2(a, b, c);
 }
 
 // Each thread has chains that do not wait for each other.
 template <class Number>
+// NOLINTNEXTLINE(performance-unnecessary-value-param): a kernel takes no reference
 __global__ void chain_fmas(Number* zeros, Number factor, Number term) {
   using ::fma;
   using profiling::fma;

@@ -130,12 +130,14 @@ std::optional<KernelSample> RangeCounter::stop(std::uint32_t launch) {
   VICINAL_CUPTI_CALL(cuptiProfilerHostEvaluateToGpuValues,
                      CUpti_Profiler_Host_EvaluateToGpuValues_Params, host_.get(), counts_.data(),
                      counts_.size(), 0, names_.data(), names_.size(), values.data());
-  if (!std::ranges::all_of(values, [](double value) { return std::isfinite(value); }))
+  if (!std::ranges::all_of(values, [](double value) { return std::isfinite(value); })) {
     return std::nullopt;
+  }
   const Time end = now();
   KernelSample sample{launch, {end - static_cast<Time>(values.back()), end}, {}};
-  for (std::size_t i = 0; i < metrics_.size(); ++i)
+  for (std::size_t i = 0; i < metrics_.size(); ++i) {
     sample.amounts[metrics_[i].resource] += metrics_[i].worth * values[i];
+  }
   return sample;
 }
 
