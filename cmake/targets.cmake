@@ -26,7 +26,7 @@ if(VICINAL_SANITIZE)
   add_link_options(${sanitizers})
 endif()
 if(VICINAL_FUZZ)
-  add_compile_options(-fsanitize=fuzzer-no-link -Wno-deprecated-declarations)
+  add_compile_options(-fsanitize=fuzzer-no-link -Wno-deprecated-declarations -Wno-pass-failed)
   add_compile_definitions(FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
 endif()
 

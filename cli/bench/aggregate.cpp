@@ -14,6 +14,7 @@
 #include "cli/wording.hpp"
 #include "vicinal/core/error.hpp"
 #include "vicinal/core/stopwatch.hpp"
+#include "vicinal/core/trace.hpp"
 #include "vicinal/ops/aggregate/tuner.hpp"
 #include "vicinal/ops/pointwise/pointwise.hpp"
 
@@ -49,8 +50,9 @@ double largest_error(const Graph& graph, ConstAnyMatrix result, ConstMatrix expe
 
 class GraphBench {
  public:
-  GraphBench(Context& context, const Graph& graph, DType dtype)
-      : context_(&context),
+  GraphBench(Context& context, const Graph& graph, DType dtype, std::string label)
+      : label_(std::move(label)),
+        context_(&context),
         graph_(graph),
         dtype_(dtype),
         plan_(context, graph, {.backward = false}) {
@@ -96,6 +98,7 @@ class GraphBench {
 
  private:
   double time_sums(const Tensor& input, const Tensor& output) const {
+    trace_case(*context_, fmt::format("{}, {}", label_, name_of(input.dtype())));
     const Storage workspace =
         context_->allocate(plan_.forward_workspace_bytes(input.columns(), input.dtype()));
     const Aggregate sum{input.view(), output.view()};
@@ -118,6 +121,7 @@ class GraphBench {
   }
 
   Stopwatch since_start_;
+  std::string label_;
   Context* context_;
   Graph graph_;
   DType dtype_;
@@ -171,7 +175,7 @@ Report run(const BenchAggregateCommand& command, Session& session) {
     fmt::print(stderr, "Measuring {}\n", benchmark_label(name));
     const Graph graph = load_benchmark(name, command.scale, session.reading(Needs::graph)).graph;
     if (graph.edges() == 0) fail_in(name, "it has no edges, so there is nothing to time");
-    const GraphBench bench(context, graph, dtype);
+    const GraphBench bench(context, graph, dtype, benchmark_label(name));
     for (const Index width : command.widths) {
       Json row{{"graph", benchmark_label(name)}};
       row.update(bench.measure(width));

@@ -13,6 +13,7 @@
 #include "vicinal/core/error.hpp"
 #include "vicinal/core/host_memory.hpp"
 #include "vicinal/core/stopwatch.hpp"
+#include "vicinal/core/trace.hpp"
 #include "vicinal/io/text.hpp"
 #include "vicinal/ops/aggregate/tuner.hpp"
 
@@ -100,12 +101,14 @@ struct EpochTime {
 };
 
 /// As rank 0 sees it. Each measurement has contexts of its own, for the peak of memory.
-EpochTime time_epoch(const Session& session, const Dataset& data, const std::string& model,
-                     bool with_steps) {
+EpochTime time_epoch(const Session& session, const Dataset& data, const std::string& name,
+                     const std::string& model, bool with_steps) {
   EpochTime time;
   const Stopwatch planning;
   session.on_shares(data, [&](DatasetShare& share) {
     Communicator& communicator = share.graph.communicator();
+    trace_case(communicator.context(), fmt::format("{}, {}, {}", benchmark_label(name), model,
+                                                   counted(communicator.size(), "rank")));
     TrainOptions options = parse_model(model);
     options.precision = session.options().precision;
     options.tuning = session.tuning(
@@ -165,7 +168,7 @@ Report run(const BenchEpochCommand& command, Session& session) {
   for (const std::string& name : command.graphs) {
     const Dataset data = load_for_training(name, command.scale, session);
     for (const std::string& model : command.models) {
-      auto [row, ran_on, steps] = time_epoch(session, data, model, command.steps);
+      auto [row, ran_on, steps] = time_epoch(session, data, name, model, command.steps);
       if (!session.speaks()) continue;
       row["graph"] = benchmark_label(name);
       devices = ran_on;
@@ -193,7 +196,7 @@ Report run(const BenchScalingCommand& command, Session& session) {
     for (const std::string& model : command.models) {
       std::optional<double> alone_ms;
       for (const int ranks : counts) {
-        auto [row, ran_on, steps] = time_epoch(session.with_ranks(ranks), data, model, false);
+        auto [row, ran_on, steps] = time_epoch(session.with_ranks(ranks), data, name, model, false);
         if (!session.speaks()) continue;
         const double epoch_ms = row["epoch_ms"];
         if (ranks == 1) alone_ms = epoch_ms;

@@ -8,6 +8,7 @@
 #include "cli/saved_tuning.hpp"
 #include "cli/wording.hpp"
 #include "vicinal/core/error.hpp"
+#include "vicinal/core/trace.hpp"
 #include "vicinal/ops/aggregate/tuner.hpp"
 
 namespace vicinal::cli {
@@ -63,6 +64,7 @@ Report run(const BenchExchangeCommand& command, Session& session) {
     session.on_shares({.graph = whole.graph, .line = whole.line}, [&](DatasetShare& share) {
       const Communicator& communicator = share.graph.communicator();
       for (const auto& [tuning, note] : variants_for(communicator)) {
+        trace_case(communicator.context(), fmt::format("{}, {}", label, as_options(tuning)));
         const Trial trial = run_trial(share.graph, {.tuning = tuning, .width = command.width});
         if (communicator.rank() != 0) continue;
         devices = report_devices(communicator);

@@ -8,6 +8,7 @@
 #include "cli/commands.hpp"
 #include "cli/wording.hpp"
 #include "vicinal/core/error.hpp"
+#include "vicinal/core/trace.hpp"
 #include "vicinal/ops/aggregate/tuner.hpp"
 
 namespace vicinal::cli {
@@ -30,6 +31,11 @@ class SlowLink {
     const Index width = on_device_.columns();
     AggregateOptions options{.backward = false, .tuning = tuning_, .width = width, .omit = omit};
     options.tuning.strategy = strategy;
+    const auto set_case = [&](const char* place) {
+      trace_case(context, fmt::format("{} edges, {}, {}", graph_->incoming().matrix.entries(),
+                                      name_of(strategy), place));
+    };
+    set_case("from the host");
     const AggregatePlan plan(*graph_, options);
     const Storage workspace = context.allocate(plan.forward_workspace_bytes(width));
     const auto sum_into = [&](const Tensor& output) {
@@ -47,6 +53,7 @@ class SlowLink {
         5);
 
     const Tensor expected = context.zeros(DType::float32, on_device_.shape());
+    set_case("on the GPU");
     sum_into(expected);
     if (communicator.rank() == 0 && omit == Omit::nothing) {
       require_equal(context.download(output), context.download(expected));

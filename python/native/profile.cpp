@@ -6,7 +6,6 @@
 #include <nanobind/stl/string.h>
 
 #include "python/native/runtime.hpp"
-#include "vicinal/core/error.hpp"
 #include "vicinal/profile/profiler.hpp"
 
 namespace vicinal::python {
@@ -41,44 +40,36 @@ const std::shared_ptr<Switchboard>& switchboard() {
   return board;
 }
 
+/// Other threads may still open regions on one that has ended.
 class OpenProfile {
  public:
-  OpenProfile(const std::string& device, bool counters) {
-    // Left to itself, a Profiler takes the caller's current GPU.
-    const bool on_gpu = choose_device(device).is_gpu();
-    profiler_ = std::make_unique<Profiler>(
-        ProfileOptions{on_gpu ? std::nullopt : std::optional(Device::cpu()), counters});
-    switchboard()->connect(profiler_->trace());
-  }
-  OpenProfile(const OpenProfile&) = delete;
-  OpenProfile& operator=(const OpenProfile&) = delete;
-  ~OpenProfile() { abandon(); }
-
-  Profiler& profiler() const {
-    if (!profiler_) throw InputError("this profile has ended; start another");
-    return *profiler_;
+  // Left to itself, a Profiler takes the caller's current GPU.
+  OpenProfile(const std::string& device, bool counters, const std::string& name)
+      : profiler_(
+            {.device = choose_device(device).is_gpu() ? std::nullopt : std::optional(Device::cpu()),
+             .counters = counters,
+             .region = name}) {
+    switchboard()->connect(profiler_.trace());
   }
 
-  Profile finish(const std::string& title) {
-    Profile profile = profiler().finish(title);
-    abandon();
-    return profile;
-  }
+  const Profiler& profiler() const { return profiler_; }
+  void note(const std::string& sentence) const { profiler_.note(sentence); }
+  Profile finish(const std::string& title) { return profiler_.finish(title); }
 
-  void abandon() {
-    if (profiler_) switchboard()->connect(nullptr);
-    profiler_.reset();
+  void close() {
+    switchboard()->connect(nullptr);
+    profiler_.stop();
   }
 
  private:
-  std::unique_ptr<Profiler> profiler_;
+  Profiler profiler_;
 };
 
 class OpenRegion {
  public:
-  OpenRegion(const OpenProfile& profile, const nb::bytes& name, Index flops, Index bytes,
+  OpenRegion(const OpenProfile& profile, const std::string& name, Index flops, Index bytes,
              int arithmetic) {
-    region_.emplace(profile.profiler(), std::string_view(name.c_str(), name.size()),
+    region_.emplace(profile.profiler(), name,
                     Cost{flops, bytes, static_cast<Arithmetic>(arithmetic)});
   }
 
@@ -101,11 +92,12 @@ void bind_profile(nb::module_& module) {
       .def("text", [](const Profile& profile) { return to_text(profile); })
       .def("save", save_report, released);
   nb::class_<OpenProfile>(module, "Profiler")
-      .def(nb::init<const std::string&, bool>())
+      .def(nb::init<const std::string&, bool, const std::string&>())
+      .def("note", &OpenProfile::note)
       .def("finish", &OpenProfile::finish, released)
-      .def("abandon", &OpenProfile::abandon, released);
+      .def("close", &OpenProfile::close, released);
   nb::class_<OpenRegion>(module, "Region")
-      .def(nb::init<const OpenProfile&, const nb::bytes&, Index, Index, int>())
+      .def(nb::init<const OpenProfile&, const std::string&, Index, Index, int>())
       .def("end", &OpenRegion::end);
   module.def("check_report_files", check_report_files);
 }

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 import threading
 import warnings
 from collections.abc import Iterator
@@ -72,16 +73,18 @@ def profile(
         _native.check_report_files(out, overwrite)
     if not _one_at_a_time.acquire(blocking=False):
         raise InputError("a profile is open already; mark a part of it with vicinal.region")
-    result = Profile()
+    result, profiler = Profile(), None
     try:
-        _open = _native.Profiler(device, counters)
-        with region(name):
-            yield result
-        result._found = _open.finish(name.encode(errors="replace").decode())
+        refuses = counters and _has_other_processes()
+        _open = profiler = _native.Profiler(device, counters and not refuses, _text_of(name))
+        if refuses:
+            profiler.note("Counters need a job of one process, so counts come from costs.")
+        yield result
+        result._found = profiler.finish(_text_of(name))
     finally:
-        if _open is not None:
-            _open.abandon()
         _open = None
+        if profiler is not None:
+            profiler.close()
         _one_at_a_time.release()
     if out is not None:
         result._found.save(out)
@@ -99,8 +102,7 @@ def region(
     `flops` and `bytes` are those of one pass through it, and serve where there are no counters.
     """
     kinds = get_args(Arithmetic)
-    if not isinstance(name, str):
-        raise TypeError(f"a region's name must be a str, not {type(name).__name__}")
+    name = _text_of(name)
     if arithmetic not in kinds:
         raise InputError(f"there is no arithmetic {arithmetic!r}; choose {', '.join(kinds)}")
     if not (0 <= flops < 2**63 and 0 <= bytes < 2**63):
@@ -108,9 +110,22 @@ def region(
     if (profiler := _open) is None:
         yield
         return
-    text = name.encode(errors="replace")
-    opened = _native.Region(profiler, text, int(flops), int(bytes), kinds.index(arithmetic))
+    opened = _native.Region(profiler, name, int(flops), int(bytes), kinds.index(arithmetic))
     try:
         yield
     finally:
         opened.end()
+
+
+def _text_of(name: str) -> str:
+    if not isinstance(name, str):
+        raise TypeError(f"a region's name must be a str, not {type(name).__name__}")
+    return name.encode(errors="replace").decode()
+
+
+def _has_other_processes() -> bool:
+    """Counting a kernel puts the GPU's memory back, with what other processes wrote meanwhile."""
+    group = sys.modules.get("torch.distributed")
+    if group is not None and group.is_available() and group.is_initialized():
+        return bool(group.get_world_size() > 1)
+    return any(os.getenv(name, "1") != "1" for name in ("WORLD_SIZE", "OMPI_COMM_WORLD_SIZE"))

@@ -109,6 +109,8 @@ def test_every_command_that_computes_takes_a_profile(cpu, graph, tmp_path):
     for command in commands:
         done = cpu(*command, "--profile", tmp_path / "page.html", "--overwrite")
         assert rows_named(done["profile"], "aggregate"), command
+    variants = {row["name"] for row in rows_named(done["profile"], "aggregate")}
+    assert len(variants) >= len({row["options"] for row in done["results"]})
 
 
 def test_the_terminal_shows_a_table_and_where_its_counts_are_from(cpu, graph, tmp_path):

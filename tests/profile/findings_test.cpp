@@ -91,7 +91,7 @@ TEST(Findings, TheCountsOfOneCallStandForThoseLikeIt) {
   }
 }
 
-TEST(Findings, ARegionTakesInThreadsThatHaveNoneOfTheirOwn) {
+TEST(Findings, ARegionTakesInThreadsThatAreInNoneOfTheirOwn) {
   Log log{.sees_gpu = true,
           .spans = {gpu_span(SpanKind::region, "mine", {0, 50}),
                     gpu_span(SpanKind::region, "theirs", {1, 50})},
@@ -104,6 +104,8 @@ TEST(Findings, ARegionTakesInThreadsThatHaveNoneOfTheirOwn) {
   EXPECT_EQ(total_named(findings, "mine").counts, Counts::none);
   EXPECT_DOUBLE_EQ(total_named(findings, "theirs").seconds, 110 * nanosecond);
   EXPECT_EQ(total_named(findings, "theirs").amounts.flops(), 9);
+  log.spans[0].is_whole = true;
+  EXPECT_DOUBLE_EQ(total_named(add_up(log), "mine").seconds, 111 * nanosecond);
 }
 
 TEST(Findings, TheyReachAnotherProcessWhole) {

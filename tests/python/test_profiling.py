@@ -1,3 +1,6 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
@@ -148,3 +151,39 @@ def test_pytorchs_gpu_profiler_works_before_and_after_ours(cuda):
         with vicinal.profile() as ours:
             x.cos_()
         assert any("cos_kernel" in row["name"] for row in ours.ops), ours.report["notes"]
+
+
+def test_counters_are_refused_beside_other_processes(monkeypatch):
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    with pytest.warns(UserWarning, match="one process"), vicinal.profile(counters=True):
+        pass
+
+
+def test_another_threads_regions_do_not_notice_profiles_ending():
+    is_done = threading.Event()
+
+    def load():
+        while not is_done.wait(1e-4):
+            with vicinal.region("load"):
+                pass
+
+    with ThreadPoolExecutor() as pool:
+        loading = pool.submit(load)
+        for _ in range(10):
+            with vicinal.profile(device="cpu"):
+                is_done.wait(0.002)
+        is_done.set()
+        loading.result()
+
+
+def test_a_region_counts_once_inside_itself_and_gets_no_roof_that_is_not_its_own():
+    work = {"flops": 1e15, "bytes": 1e3, "arithmetic": "fp16"}
+    with (
+        vicinal.profile(device="cpu") as found,
+        vicinal.region("half", **work),
+        vicinal.region("half", **work),
+    ):
+        pass
+    [row] = rows_named(found.report, "half")
+    assert (row["calls"], row["roof"]) == (1, None)
+    assert "No roof was measured" in row["verdict"]

@@ -36,10 +36,16 @@ class Trace {
   virtual bool is_recording() const = 0;
   /// From any thread. The result ends the span without throwing, or is empty if none began.
   virtual Work begin(const Context& context, const SpanLabel& label) = 0;
+  /// Keeps this rank's later ops apart from those of the same name, as a benchmark's cases must be.
+  virtual void set_case(const Context& /*context*/, std::string_view /*name*/) {}
 };
 
 inline bool is_traced(const Context& context) {
   return context.trace() != nullptr && context.trace()->is_recording();
+}
+
+inline void trace_case(const Context& context, std::string_view name) {
+  if (is_traced(context)) context.trace()->set_case(context, name);
 }
 
 /// Names the work that this thread does or queues while it lives.

@@ -137,7 +137,11 @@ void Exchange::trade_messages(ConstMatrix mine, const Storage& workspace,
     arrivals[p] = communicator.post(mail);
   };
   const auto use = [&](Index p) {
-    arrivals[p]();
+    {
+      const Span span(communicator.context(),
+                      {.name = "exchange's arrival", .kind = SpanKind::exchange});
+      arrivals[p]();
+    }
     consumer.use(p, rows_of(halo, pieces_[p].first, pieces_[p].count));
   };
   pipeline_.run({std::ssize(pieces_), send, consumer.meanwhile, use});

@@ -12,10 +12,10 @@ namespace {
 
 constexpr double chart_width = 480;
 constexpr double chart_height = 360;
-constexpr double left = 64;
-constexpr double right = chart_width - 24;
-constexpr double top = 56;
-constexpr double bottom = chart_height - 48;
+constexpr double plot_left = 64;
+constexpr double plot_right = chart_width - 24;
+constexpr double plot_top = 56;
+constexpr double plot_bottom = chart_height - 48;
 /// Okabe and Ito's, which stay apart for the colour-blind.
 constexpr std::array colours{"#0072b2", "#d55e00", "#009e73"};
 
@@ -58,25 +58,27 @@ class Axis {
 std::string draw(const Chart& chart) {
   const Axis xs(chart, &Point::x, 1);
   const Axis ys(chart, &Point::y, 1e-30);
-  const auto x_of = [&](double x) { return left + xs.share(x) * (right - left); };
-  const auto y_of = [&](double y) { return bottom - ys.share(y) * (bottom - top); };
-  std::string svg = text_at(left, 28, "font-size='16' font-weight='bold'", chart.title) +
-                    text_at((left + right) / 2, bottom + 38, "text-anchor='middle'", chart.x_name);
+  const auto x_of = [&](double x) { return plot_left + xs.share(x) * (plot_right - plot_left); };
+  const auto y_of = [&](double y) { return plot_bottom - ys.share(y) * (plot_bottom - plot_top); };
+  std::string svg =
+      text_at(plot_left, 28, "font-size='16' font-weight='bold'", chart.title) +
+      text_at((plot_left + plot_right) / 2, plot_bottom + 38, "text-anchor='middle'", chart.x_name);
   for (int i = 0; i <= ys.steps(); ++i) {
     const double y = y_of(ys.tick(i));
-    svg += line_between({left, y}, {right, y}, "stroke='#ddd'") +
-           text_at(left - 8, y + 4, "text-anchor='end'", fmt::format("{:.5g}", ys.tick(i)));
+    svg += line_between({plot_left, y}, {plot_right, y}, "stroke='#ddd'") +
+           text_at(plot_left - 8, y + 4, "text-anchor='end'", fmt::format("{:.5g}", ys.tick(i)));
   }
   for (int i = 0; i <= xs.steps(); ++i) {
-    svg += text_at(x_of(xs.tick(i)), bottom + 18, "text-anchor='middle'",
+    svg += text_at(x_of(xs.tick(i)), plot_bottom + 18, "text-anchor='middle'",
                    fmt::format("{:.0f}", xs.tick(i)));
   }
   const double mark = x_of(chart.mark.x);
-  svg +=
-      line_between({mark, top - 4}, {mark, bottom}, "stroke='#555' stroke-dasharray='4 3'") +
-      text_at(mark, top - 8, mark > (left + right) / 2 ? "text-anchor='end'" : "", chart.mark.text);
+  svg += line_between({mark, plot_top - 4}, {mark, plot_bottom},
+                      "stroke='#555' stroke-dasharray='4 3'") +
+         text_at(mark, plot_top - 8, mark > (plot_left + plot_right) / 2 ? "text-anchor='end'" : "",
+                 chart.mark.text);
 
-  double legend = right;
+  double legend = plot_right;
   for (std::size_t i = chart.curves.size(); i-- > 0;) {
     const Curve& curve = chart.curves[i];
     std::string points;

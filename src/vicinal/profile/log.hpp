@@ -37,6 +37,7 @@ struct LoggedSpan {
   int rank = 0;
   bool on_gpu = false;
   bool is_counted = false;  ///< the counters ran for this call, and stand for those like it
+  bool is_whole = false;    ///< a region that has all threads' work
   ThreadId thread = 0;
   Index parent = no_span;  ///< on the same thread
   Interval time = {};      ///< on the host

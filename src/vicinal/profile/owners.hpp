@@ -15,17 +15,14 @@ class Owners {
   /// The innermost op or exchange, or `no_span`.
   Index span_of(const GpuWork& work) const;
   int rank_of(ThreadId thread) const;
-  /// A region takes in the threads that have none of their own, such as PyTorch's for gradients.
+  /// A region takes in threads that are in none of their own, such as PyTorch's for gradients.
   bool is_in(const GpuWork& work, const LoggedSpan& region) const;
 
  private:
-  struct Thread {
-    std::vector<Index> spans;
-    bool has_regions = false;
-  };
+  Index innermost(const GpuWork& work, bool of_regions) const;
 
   const Log* log_;
-  std::map<ThreadId, Thread> threads_;
+  std::map<ThreadId, std::vector<Index>> spans_;
 };
 
 }  // namespace vicinal::profiling

@@ -18,6 +18,9 @@ constexpr double launch_seconds = 10e-6;
 
 /// 0 where there is no telling.
 double share_of(const Total& total, const Ceilings& ceilings, Resource resource) {
+  for (const Resource each : resources) {
+    if (is_arithmetic(each) && total.amounts[each] > 0 && ceilings.rates[each] == 0) return 0;
+  }
   if (total.on_gpu != ceilings.on_gpu || total.seconds <= 0 || ceilings.rates[resource] <= 0) {
     return 0;
   }
@@ -46,7 +49,7 @@ void lift_roofs(Profile& profile) {
 std::string what_else_limits(const ProfileRow& row) {
   const double each = row.seconds / static_cast<double>(row.calls);
   if (each < launch_seconds) {
-    return fmt::format("at {} a call it is too short to fill the device", format_amount(each, "s"));
+    return fmt::format("a call of {} is too short to fill the device", format_amount(each, "s"));
   }
   if (row.kind == SpanKind::copy && row.roof == Resource::host_link) {
     return "a copy fills the link only if it is large and its host memory is pinned";
@@ -62,7 +65,7 @@ std::string what_limits(const ProfileRow& row, Resource roof) {
                        name_of(roof), is_arithmetic(roof) ? "arithmetic" : "bandwidth", rate, share,
                        is_arithmetic(roof) ? "less or narrower arithmetic" : "moving fewer bytes");
   }
-  return fmt::format("It reaches {} of its nearest roof, {} ({}): {}.", share, name_of(roof), rate,
+  return fmt::format("At {} it reaches {} of its nearest roof, {}: {}.", rate, share, name_of(roof),
                      what_else_limits(row));
 }
 
@@ -88,7 +91,7 @@ std::string why_no_roof(const ProfileRow& row, const Ceilings& ceilings) {
   if (row.counts == Counts::none) {
     return "Its FLOPs and bytes are not known: that takes a cost, or counters.";
   }
-  return row.on_gpu == ceilings.on_gpu ? "No roof was measured for its work."
+  return row.on_gpu == ceilings.on_gpu ? "No roof was measured for its kind of work."
                                        : "It ran on another device than the roofs are for.";
 }
 

@@ -26,9 +26,15 @@ Device profiled_device(const ProfileOptions& options) {
 Profiler::Profiler(const ProfileOptions& options)
     : device_(profiled_device(options)),
       rank_(options.rank),
-      recorder_(std::make_shared<profiling::Recorder>(device_, options.rank, options.counters)) {}
+      recorder_(std::make_shared<profiling::Recorder>(device_, options.rank, options.counters)) {
+  if (!options.region.empty()) recorder_->begin_whole(options.region);
+}
 
 Profiler::~Profiler() {
+  stop();
+}
+
+void Profiler::stop() {
   recorder_->stop();
 }
 
@@ -48,7 +54,7 @@ profiling::Findings Profiler::findings() const {
 Profile Profiler::finish(std::string_view title, const profiling::Findings& others) {
   profiling::Findings all = findings();
   all += others;
-  recorder_->stop();
+  stop();
   const bool only_cpu =
       !all.totals.empty() && std::ranges::none_of(all.totals, &profiling::Total::on_gpu);
   const Device device = only_cpu ? Device::cpu() : device_;

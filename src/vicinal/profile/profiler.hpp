@@ -24,7 +24,8 @@ struct ProfileOptions {
   std::optional<Device> device = {};
   /// Measure FLOPs and bytes on a GPU. Each kernel that is counted takes tens of milliseconds more.
   bool counters = false;
-  int rank = 0;  ///< of this process
+  int rank = 0;             ///< of this process
+  std::string region = {};  ///< the name of one around the whole profile, if it is wanted
 };
 
 /// Records from its making until `finish`: regions, the ops of the contexts that it watches, and
@@ -47,6 +48,8 @@ class Profiler {
   /// The device's ceilings are measured now, unless the cache has them.
   Profile finish(std::string_view title = "Vicinal profile",
                  const profiling::Findings& others = {});
+  /// Ends it without a report. Regions do nothing from then on.
+  void stop();
 
  private:
   friend class Region;

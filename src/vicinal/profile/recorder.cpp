@@ -1,6 +1,7 @@
 #include "vicinal/profile/recorder.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -49,6 +50,34 @@ Work Recorder::begin(const Context& context, const SpanLabel& label) {
   return open(label, context.device(), context.traced_rank(), context.backend().stream());
 }
 
+void Recorder::set_case(const Context& context, std::string_view name) {
+  const std::scoped_lock lock(mutex_);
+  cases_[context.traced_rank()] = name;
+}
+
+void Recorder::begin_whole(std::string_view name) {
+  end_whole_ = begin_region(name, {});
+  log_.spans.front().is_whole = true;
+}
+
+std::string_view Recorder::name_for(const SpanLabel& label, int rank) {
+  const auto in_case = label.kind == SpanKind::wait ? cases_.end() : cases_.find(rank);
+  if (label.width == 0 && in_case == cases_.end()) return log_.span_names.keep(label.name);
+  std::string name(label.name);
+  if (label.width > 0) name += fmt::format(", width {}", label.width);
+  if (in_case != cases_.end()) name += fmt::format(" ({})", in_case->second);
+  return log_.span_names.keep(name);
+}
+
+/// An op inside an op, or a region inside itself, would be counted twice.
+bool Recorder::is_part_of(const SpanLabel& label, std::string_view name, Index parent) const {
+  for (Index up = parent; up != no_span; up = log_.spans[up].parent) {
+    const LoggedSpan& outer = log_.spans[up];
+    if (label.kind == outer.kind && (label.kind == SpanKind::op || name == outer.name)) return true;
+  }
+  return false;
+}
+
 Work Recorder::begin_region(std::string_view name, const Cost& cost) {
   return open({.name = name, .cost = cost, .kind = SpanKind::region}, device_, log_.rank, nullptr);
 }
@@ -66,14 +95,10 @@ Work Recorder::open(const SpanLabel& label, Device device, int rank, void* strea
   const std::scoped_lock lock(mutex_);
   std::vector<Index>& stack = open_spans_[this_thread()];
   const Index parent = stack.empty() ? no_span : stack.back();
-  if (label.kind == SpanKind::op && parent != no_span &&
-      log_.spans[parent].kind != SpanKind::region) {
-    return {};
-  }
+  const std::string_view name = name_for(label, rank);
+  if (is_part_of(label, name, parent)) return {};
   LoggedSpan span{.kind = label.kind,
-                  .name = label.width > 0 ? log_.span_names.keep(fmt::format(
-                                                "{}, width {}", label.name, label.width))
-                                          : log_.span_names.keep(label.name),
+                  .name = name,
                   .cost = label.cost,
                   .rank = rank,
                   .on_gpu = device.is_gpu(),
@@ -85,9 +110,7 @@ Work Recorder::open(const SpanLabel& label, Device device, int rank, void* strea
   } else if (counters_ && span.kind != SpanKind::wait) {
     span.is_counted = counted_.insert(likeness_of(span)).second;
   }
-  if constexpr (cuda_built) {
-    push_range(span.name.data());
-  }  // NOLINT(*-stringview-data-usage): pooled
+  if constexpr (cuda_built) push_range(std::string(name).c_str());
   if (span.on_gpu) gpus_.insert(device.index);
   span.time.begin = now();
   log_.spans.push_back(span);
@@ -138,6 +161,7 @@ Log Recorder::log() const {
 
 void Recorder::stop() {
   is_recording_ = false;
+  if (end_whole_) std::exchange(end_whole_, {})();
   std::unique_lock lock(mutex_);
   // They end after the lock is given back: a launch that they wait for may be waiting for it.
   const auto activity = std::move(activity_);

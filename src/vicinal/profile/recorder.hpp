@@ -27,7 +27,10 @@ class Recorder final : public Trace, public std::enable_shared_from_this<Recorde
 
   bool is_recording() const override { return is_recording_; }
   Work begin(const Context& context, const SpanLabel& label) override;
+  void set_case(const Context& context, std::string_view name) override;
   Work begin_region(std::string_view name, const Cost& cost);
+  /// Before any other span: a region with all threads' work, which lasts to the end.
+  void begin_whole(std::string_view name);
   void note(std::string sentence);
 
   /// Waits for the GPUs. Spans that are still open end here.
@@ -37,6 +40,8 @@ class Recorder final : public Trace, public std::enable_shared_from_this<Recorde
  private:
   void watch_gpu(bool counts);
   Work open(const SpanLabel& label, Device device, int rank, void* stream);
+  std::string_view name_for(const SpanLabel& label, int rank);
+  bool is_part_of(const SpanLabel& label, std::string_view name, Index parent) const;
   void close(Index place);
   bool wants_counts() const;
 
@@ -47,7 +52,9 @@ class Recorder final : public Trace, public std::enable_shared_from_this<Recorde
   std::map<ThreadId, std::vector<Index>> open_spans_;
   Index open_regions_ = 0;
   std::set<Likeness> counted_;
+  std::map<int, std::string> cases_;  ///< by rank
   std::set<int> gpus_;
+  Work end_whole_;
   std::unique_ptr<ActivityWatch> activity_;
   std::unique_ptr<CounterWatch> counters_;
 };

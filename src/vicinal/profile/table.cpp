@@ -46,12 +46,15 @@ std::string format_columns(const std::vector<TableColumn>& columns, std::size_t 
 }  // namespace
 
 std::string shortened(std::string_view text) {
-  if (std::ranges::count_if(text, starts_letter) <= Index{longest_text}) return std::string(text);
-  std::size_t end = 0;
-  for (std::size_t letters = 0; letters < longest_text - 3 || !starts_letter(text[end]); ++end) {
-    letters += starts_letter(text[end]) ? 1 : 0;
+  std::vector<std::size_t> starts;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (starts_letter(text[i])) starts.push_back(i);
   }
-  return std::string(text.substr(0, end)) + "...";
+  if (starts.size() <= longest_text) return std::string(text);
+  // Both ends tell rows apart.
+  const std::size_t half = (longest_text - 3) / 2;
+  return fmt::format("{}...{}", text.substr(0, starts[half]),
+                     text.substr(starts[starts.size() - half]));
 }
 
 std::vector<TableColumn> table_columns(const Profile& profile) {
