@@ -4,18 +4,23 @@ PYTHON = .venv/bin/python
 # More for CMake, as in: make CMAKE_FLAGS=-DVICINAL_CUDA=OFF
 CMAKE_FLAGS ?=
 
+# Where there is no GPU, a first demo does not wait for the CUDA kernels. Any other target adds them.
+CUDA_CHOICE = -UVICINAL_CUDA
+demo: CUDA_CHOICE = \
+  $(if $(wildcard build/CMakeCache.txt)$(shell nvidia-smi -L 2>/dev/null | grep ^GPU),,-DVICINAL_CUDA=OFF)
+
 .PHONY: all cluster demo python tests test test-install test-sanitize test-gpu-sanitize fuzz lint format clean
 .NOTPARALLEL:
 
 all:
 	@scripts/setup.sh build
-	cmake --preset release $(CMAKE_FLAGS)
+	cmake --preset release $(CUDA_CHOICE) $(CMAKE_FLAGS)
 	cmake --build --preset release --target vicinal
 
 # The same, with MPI and, given CUDA, NCCL and NVSHMEM.
 cluster:
 	@scripts/setup.sh build cluster
-	cmake --preset release -DVICINAL_REQUIRE_TRANSPORTS=ON $(CMAKE_FLAGS)
+	cmake --preset release $(CUDA_CHOICE) -DVICINAL_REQUIRE_TRANSPORTS=ON $(CMAKE_FLAGS)
 	cmake --build --preset release --target vicinal
 
 demo: all
@@ -25,13 +30,13 @@ demo: all
 
 python:
 	@scripts/setup.sh build python pytest
-	cmake --preset python $(CMAKE_FLAGS)
+	cmake --preset python $(CUDA_CHOICE) $(CMAKE_FLAGS)
 	cmake --build --preset release --target vicinal _native
 	scripts/install-in-venv.sh
 
 tests:
 	@scripts/setup.sh build gtest python pytest cluster
-	cmake --preset python -DVICINAL_TESTS=ON $(CMAKE_FLAGS)
+	cmake --preset python $(CUDA_CHOICE) -DVICINAL_TESTS=ON $(CMAKE_FLAGS)
 	cmake --build --preset release
 	scripts/install-in-venv.sh
 
