@@ -16,7 +16,7 @@ if(NOT CLI11_FOUND)
 endif()
 
 add_executable(vicinal
-  aggregate.cpp convert.cpp generate.cpp info.cpp main.cpp roofline.cpp
+  aggregate.cpp convert.cpp generate.cpp info.cpp main.cpp roofline.cpp run.cpp
   bench/aggregate.cpp bench/epoch.cpp bench/exchange.cpp bench/inputs.cpp bench/overlap.cpp)
 add_dependencies(vicinal transports)
 target_link_libraries(vicinal PRIVATE vicinal_commands CLI11::CLI11)

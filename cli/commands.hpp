@@ -64,6 +64,14 @@ struct GenerateCommand {
   bool overwrite = false;
 };
 
+struct RunCommand {
+  std::string model;
+  std::vector<std::string> inputs;  ///< each NAME=FILE
+  std::string out;
+  Index repeat = 0;
+  bool overwrite = false;
+};
+
 struct RooflineCommand {
   std::string out;
   bool refresh = false;
@@ -103,11 +111,15 @@ Report run(const AggregateCommand& command, Session& session);
 Report run(const InfoCommand& command, Session& session);
 Report run(const ConvertCommand& command, Session& session);
 Report run(const GenerateCommand& command, Session& session);
+Report run(const RunCommand& command, Session& session);
 Report run(const RooflineCommand& command, Session& session);
 Report run(const BenchAggregateCommand& command, Session& session);
 Report run(const BenchEpochCommand& command, Session& session);
 Report run(const BenchScalingCommand& command, Session& session);
 Report run(const BenchExchangeCommand& command, Session& session);
 Report run(const BenchOverlapCommand& command, Session& session);
+
+/// `info` on an ONNX file.
+Report describe_exported(const Path& path);
 
 }  // namespace vicinal::cli

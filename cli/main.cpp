@@ -27,6 +27,7 @@ class CommandLine {
     add_info();
     add_convert();
     add_generate();
+    add_run();
     add_roofline();
     add_bench();
   }
@@ -87,7 +88,8 @@ class CommandLine {
         ->transform(whole_number(0, 4096))
         ->group(group);
     parser.add_flag("--json", shared_.json, "Print the report as one JSON object")->group(group);
-    if constexpr (!std::is_same_v<Command, RooflineCommand>) {
+    if constexpr (!std::is_same_v<Command, RooflineCommand> &&
+                  !std::is_same_v<Command, RunCommand>) {
       parser
           .add_flag("--undirected", shared_.undirected,
                     "Add each edge's reverse, and merge repeats")
@@ -162,8 +164,8 @@ class CommandLine {
   }
 
   void add_info() {
-    auto [parser, info] = add<InfoCommand>(app_, "info", "Describe a graph or a data set");
-    parser.add_option("PATH", info.path, "A graph's file, or a data set");
+    auto [parser, info] = add<InfoCommand>(app_, "info", "Describe a graph, a data set or a model");
+    parser.add_option("PATH", info.path, "A graph's file, a data set, or an .onnx file");
     add_partition_options(parser, shared_);
     add_task(parser, shared_);
     add_model_options(parser, info.model);
@@ -190,6 +192,18 @@ class CommandLine {
     add_overwrite(parser, generate.overwrite);
     parser.add_option("--scale", generate.scale, "Times the shape's nodes and edges");
     parser.add_option("--seed", generate.seed, "For all that is drawn")->transform(any_seed());
+  }
+
+  void add_run() {
+    auto [parser, run] = add<RunCommand>(app_, "run", "Run a model that was exported to ONNX");
+    parser.add_option("MODEL", run.model, "An .onnx file")->required();
+    parser.add_option("--input", run.inputs, "NAME=FILE.npy, for each of its inputs")
+        ->default_str("");
+    parser.add_option("--out", run.out, "A folder for a .npy of each output");
+    add_overwrite(parser, run.overwrite);
+    parser.add_option("--repeat", run.repeat, "Time this many more runs")
+        ->transform(whole_number(0, 1 << 24));
+    add_profile(parser, shared_.profile);
   }
 
   void add_roofline() {

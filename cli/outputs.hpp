@@ -13,6 +13,8 @@ class Outputs {
  public:
   /// The inputs are a data set's files.
   Outputs(const Path& dataset, const ReadOptions& options, bool overwrites);
+  Outputs(std::vector<Path> inputs, bool overwrites)
+      : inputs_(std::move(inputs)), overwrites_(overwrites) {}
   explicit Outputs(bool overwrites) : overwrites_(overwrites) {}
 
   void check_file(const Path& out) const;

@@ -1,6 +1,5 @@
 #include "python/native/arrays.hpp"
 
-#include <array>
 #include <optional>
 #include <utility>
 
@@ -9,20 +8,16 @@ namespace {
 
 using Code = nb::dlpack::dtype_code;
 
-constexpr std::array<std::pair<DType, Code>, 6> codes{{{DType::int8, Code::Int},
-                                                       {DType::int32, Code::Int},
-                                                       {DType::int64, Code::Int},
-                                                       {DType::float32, Code::Float},
-                                                       {DType::float16, Code::Float},
-                                                       {DType::bfloat16, Code::Bfloat}}};
-
 nb::dlpack::dtype to_dlpack(DType dtype) {
-  const Code code = std::ranges::find(codes, dtype, &std::pair<DType, Code>::first)->second;
+  const Code whole = dtype == DType::boolean ? Code::Bool
+                     : is_unsigned(dtype)    ? Code::UInt
+                                             : Code::Int;
+  const Code code = dtype == DType::bfloat16 ? Code::Bfloat : is_real(dtype) ? Code::Float : whole;
   return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
 }
 
 std::optional<DType> dtype_from(nb::dlpack::dtype given) {
-  for (const auto& [dtype, code] : codes) {
+  for (const DType dtype : all_dtypes) {
     if (to_dlpack(dtype) == given) return dtype;
   }
   return std::nullopt;

@@ -45,5 +45,6 @@ NB_MODULE(_native, module) {
   bind_graph(module);
   bind_listed(module);
   bind_learning(module);
+  bind_models(module);
   bind_profile(module);
 }

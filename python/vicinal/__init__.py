@@ -7,6 +7,7 @@ for PyTorch are in `vicinal.torch`.
 from vicinal import _native
 from vicinal.aggregation import aggregate
 from vicinal.errors import InputError, NodeIdError, VicinalError
+from vicinal.exported import CompiledModel, compile_model
 from vicinal.files import Files
 from vicinal.graph import Graph
 from vicinal.learning import predict, train
@@ -16,6 +17,7 @@ from vicinal.profiling import Profile, profile, region
 __version__: str = _native.version
 
 __all__ = [
+    "CompiledModel",
     "Epoch",
     "Files",
     "Graph",
@@ -25,6 +27,7 @@ __all__ = [
     "Profile",
     "VicinalError",
     "aggregate",
+    "compile_model",
     "gpu_available",
     "predict",
     "profile",

@@ -58,16 +58,18 @@ vicinal_library(ops
           aggregate/tuner.cpp
           attention/attention.cpp attention/reference.cpp
           edges/edges.cpp edges/reference.cpp
+          formula/cuda_source.cpp formula/expr.cpp formula/formula.cpp
           listed/edge_list.cpp listed/fingerprint.cpp listed/listed.cpp
           loss/loss.cpp loss/reference.cpp
           matmul/matmul.cpp matmul/reference.cpp matmul/streamed_matrix.cpp
           pointwise/pointwise.cpp pointwise/reference.cpp
           reduce/reduce.cpp reduce/reference.cpp
-  KERNELS adam/cpu.cpp aggregate/cpu.cpp attention/cpu.cpp edges/cpu.cpp listed/cpu.cpp loss/cpu.cpp
-          matmul/cpu.cpp pointwise/cpu.cpp reduce/cpu.cpp
+          sort/sort.cpp
+  KERNELS adam/cpu.cpp aggregate/cpu.cpp attention/cpu.cpp edges/cpu.cpp formula/cpu.cpp
+          listed/cpu.cpp loss/cpu.cpp matmul/cpu.cpp pointwise/cpu.cpp reduce/cpu.cpp
   CUDA_SOURCES adam/cuda.cu aggregate/cuda.cu aggregate/direct_cuda.cu attention/cuda.cu
-               edges/cuda.cu listed/cuda.cu loss/cuda.cu matmul/cuda.cpp pointwise/cuda.cu
-               reduce/cuda.cu
+               edges/cuda.cu formula/cuda.cpp listed/cuda.cu loss/cuda.cu matmul/cuda.cpp
+               pointwise/cuda.cu reduce/cuda.cu sort/cuda.cu
   PUBLIC vicinal::graph
   PRIVATE ${VICINAL_CBLAS_LIBRARY})
 target_include_directories(vicinal_ops SYSTEM PRIVATE ${VICINAL_CBLAS_INCLUDE_DIR})
@@ -86,6 +88,13 @@ vicinal_library(gnn
   PUBLIC vicinal::program
   PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
+vicinal_library(import
+  SOURCES algorithms.cpp array.cpp call.cpp compiled_model.cpp lower.cpp network.cpp product.cpp
+          stage.cpp views.cpp onnx/read.cpp onnx/tensors.cpp
+          rules/elementwise.cpp rules/indices.cpp rules/recurrent.cpp rules/reductions.cpp
+          rules/resize.cpp rules/shapes.cpp rules/windows.cpp
+  PUBLIC vicinal::program)
+
 vicinal_library(profile
   SOURCES ceilings.cpp findings.cpp json.cpp log.cpp owners.cpp page.cpp plot.cpp profile.cpp
           profiler.cpp recorder.cpp resource.cpp table.cpp timeline.cpp
@@ -101,10 +110,13 @@ if(VICINAL_CUPTI_INCLUDE_DIR)
   target_include_directories(vicinal_profile SYSTEM PRIVATE ${VICINAL_CUPTI_INCLUDE_DIR})
 endif()
 
+# It only plans, and takes half as long to compile this way.
+target_compile_options(vicinal_import PRIVATE $<$<CONFIG:Release>:-O1>)
+
 add_library(vicinal_all INTERFACE)
 add_library(vicinal::vicinal ALIAS vicinal_all)
 set_target_properties(vicinal_all PROPERTIES EXPORT_NAME vicinal)
-target_link_libraries(vicinal_all INTERFACE vicinal::gnn vicinal::profile)
+target_link_libraries(vicinal_all INTERFACE vicinal::gnn vicinal::import vicinal::profile)
 install(TARGETS vicinal_all EXPORT vicinal COMPONENT development)
 
 add_subdirectory(transports)

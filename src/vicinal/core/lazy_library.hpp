@@ -16,3 +16,5 @@ void* find_function(const char* library, int major, const char* name);
         ::vicinal::find_function(library, major, #function));          \
     return found;                                                      \
   }()
+
+#define VICINAL_DRIVER(function) VICINAL_LAZY("cuda", 1, function)

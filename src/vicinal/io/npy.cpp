@@ -26,8 +26,8 @@ static_assert(std::endian::native == std::endian::little, "stored arrays are lit
 constexpr std::string_view damaged = "the .npy header is damaged; save the array again";
 
 char kind_of(DType dtype) {
-  if (is_narrow(dtype)) throw InputError("narrow floats are read and written as float32");
-  return dtype == DType::float32 ? 'f' : 'i';
+  if (dtype == DType::bfloat16) throw InputError("a .npy file cannot hold bfloat16");
+  return is_real(dtype) ? 'f' : dtype == DType::boolean ? 'b' : is_unsigned(dtype) ? 'u' : 'i';
 }
 
 /// What follows `'key':` in the header's dictionary, or nothing.
@@ -212,10 +212,25 @@ Tensor NpyFile::read(DType dtype) const {
     case DType::int64:
       convert<std::int64_t>(tensor);
       break;
-    default:
+    case DType::float32:
       convert<float>(tensor);
       break;
+    default:
+      fail(fmt::format("it cannot be read as {}", name_of(dtype)));
   }
+  return tensor;
+}
+
+Tensor NpyFile::read_as_stored() const {
+  const auto* dtype = std::ranges::find_if(all_dtypes, [&](DType each) {
+    return each != DType::bfloat16 && kind_of(each) == kind_ && size_of(each) == item_bytes_;
+  });
+  if (dtype == all_dtypes.end()) fail("it holds text or long doubles; save plain numbers");
+  Tensor tensor = Tensor::host(*dtype, shape_);
+  parallel_for(size_, 1 << 16, [&](Index i) {
+    const std::uint64_t word = bits(i);
+    std::memcpy(tensor.storage().data.get() + i * item_bytes_, &word, item_bytes_);
+  });
   return tensor;
 }
 

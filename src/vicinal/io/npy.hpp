@@ -23,6 +23,8 @@ class NpyFile {
   /// The array as a contiguous host tensor; mapped, not copied, where the file already is that.
   /// A value that an integer `dtype` cannot hold exactly is an error.
   Tensor read(DType dtype) const;
+  /// A copy in its own type.
+  Tensor read_as_stored() const;
 
   double real(Index position) const;
   /// An error unless it is a whole number.

@@ -10,7 +10,6 @@
 #include "vicinal/core/lazy_library.hpp"
 
 #define VICINAL_CUPTI(function) VICINAL_LAZY("cupti", CUDA_VERSION / 1000, function)
-#define VICINAL_DRIVER(function) VICINAL_LAZY("cuda", 1, function)
 
 namespace vicinal::profiling {
 

@@ -1,0 +1,200 @@
+#include "vicinal/import/algorithms.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+
+#include "vicinal/ops/sort/sort.hpp"
+
+namespace vicinal::imported {
+namespace {
+
+const char* name_of(Join join) {
+  return std::array{"copy", "sum", "product", "max", "min"}.at(static_cast<std::size_t>(join));
+}
+
+/// A formula's own is that of a wider type, which would wrap in a narrow integer.
+Expr identity_of(Kernel& kernel, Join join, DType dtype) {
+  const Number type = formula::number_for(dtype);
+  if ((join == Join::max || join == Join::min) && !is_real(dtype) && size_of(dtype) < 8) {
+    const Index values = dtype == DType::boolean ? 2 : Index{1} << (8 * size_of(dtype));
+    const Index least = is_unsigned(dtype) ? 0 : -values / 2;
+    return kernel.whole(join == Join::max ? least : least + values - 1);
+  }
+  return kernel.add({.code = Code::constant, .type = type, .bits = identity_bits(join, type)});
+}
+
+Array order_of_keys(const Array& keys) {
+  const Index count = keys.size();
+  return add_op({keys.buffer()}, DType::int64, {count}, [&](Stage& stage) {
+    Context& context = stage.graph().context();
+    Op op{.name = "sort",
+          .cost = {.bytes = 2 * count * Index{sizeof(Index)}},
+          .workspace_bytes = sort_workspace_bytes(context, count)};
+    op.plan = [&context, count](const Operands& at) {
+      const KeySort sort{at.inputs[0].data<Index>(), at.outputs[0].data<Index>(), count};
+      return [&context, sort, workspace = at.workspace] { run(context, sort, workspace); };
+    };
+    return op;
+  });
+}
+
+Array pick(const Array& vector, const Array& places) {
+  return {vector.dtype(), places.shape(),
+          [=](const Place& place) { return vector.at(place.of({places.at(place)})); }};
+}
+
+/// For each of 0 to before `count`, how many of the sorted values are less.
+Array count_less(const Array& sorted, Index count) {
+  sorted.store();
+  const Index size = sorted.size();
+  const auto search = [=](const Place& place) {
+    Expr passed = place.whole(0);
+    for (auto leap = static_cast<Index>(std::bit_floor<std::uint64_t>(size)); leap > 0; leap /= 2) {
+      const Expr last = passed + (leap - 1);
+      passed = passed + ((last < size) & (sorted.at(place.of({last})) < place[0])) * leap;
+    }
+    return passed;
+  };
+  return Array(DType::int64, {count}, search, "search").store();
+}
+
+}  // namespace
+
+Array reduce(const Array& array, const Axes& axes, Join join) {
+  Shape shape = array.shape();
+  Shape inner(shape.size(), 1);
+  for (const Index axis : axes) std::swap(shape.at(axis), inner[axis]);
+  const Index steps = count_of(inner);
+  const DType dtype = array.dtype();
+  if (steps == 1) return array;
+  if (steps == 0)
+    return {dtype, shape,
+            [=](const Place& place) { return identity_of(*place.kernel, join, dtype); }};
+
+  const auto term = [&](const Place& place, Expr step) {
+    Place own = place.of(place.kernel->unflatten(step, inner));
+    for (Index axis = 0; axis < array.rank(); ++axis) own.axes[axis] = own[axis] + place[axis];
+    return array.at(own);
+  };
+  const auto innermost = std::find_if(array.shape().rbegin(), array.shape().rend(),
+                                      [](Index extent) { return extent > 1; });
+  const bool are_adjacent = inner.rbegin()[innermost - array.shape().rbegin()] > 1;
+  // In two rounds a long one fills the device, and a sum keeps its accuracy.
+  constexpr Index chunk = 2048;
+  if (steps <= 4 * chunk)
+    return fold(name_of(join), dtype, shape, {join, steps, are_adjacent}, term);
+  const Array parts =
+      fold(name_of(join), is_narrow(dtype) ? DType::float32 : dtype,
+           joined({ceil_div(steps, chunk)}, shape), {join, chunk, are_adjacent},
+           [&](const Place& place, Expr step) {
+             const Expr whole_step = place[0] * chunk + step;
+             return select(whole_step < steps,
+                           term(place.part(1, array.rank() + 1), smaller(whole_step, steps - 1)),
+                           identity_of(*place.kernel, join, dtype));
+           });
+  return cast(reduce(parts, {0}, join), dtype).reshape(shape);
+}
+
+Array mean(const Array& array, const Axes& axes) {
+  const Array sums = reduce(widened(array), axes, Join::sum);
+  const Index count = array.size() / std::max<Index>(sums.size(), 1);
+  return map(sums, [count](Expr sum) { return sum / count; });
+}
+
+Array place_of_extreme(const Array& array, Index axis, Join join, bool takes_last) {
+  const Index extent = array.shape()[axis];
+  if (extent == 0) throw InputError("an axis without entries has no extreme");
+  const Array extremes = reduce(array.store(), {axis}, join);
+  const Array places = map({array, extremes, counting(array.shape(), axis)}, DType::int64,
+                           [=](std::span<const Expr> of) {
+                             const Expr is_extreme =
+                                 equal(of[0], of[1]) | (equal(of[0], of[0]) ^ 1);
+                             return select(is_extreme, of[2], takes_last ? 0 : extent - 1);
+                           });
+  return reduce(places, {axis}, takes_last ? Join::max : Join::min);
+}
+
+// Within chunks each element joins those before it, and the chunks' totals are scanned in turn.
+Array scan(const Array& array, Index axis, Join join, bool is_exclusive) {
+  constexpr Index chunk = 32;
+  const Array terms = widened(array).make_cheap();
+  const Index extent = array.shape()[axis];
+  const auto own = [&](const Place& place) {
+    return modulo(place[axis], chunk) + (is_exclusive ? 0 : 1);
+  };
+  const Array within =
+      fold("scan", terms.dtype(), array.shape(), {.join = join, .count = chunk / 2, .own = own},
+           [&](const Place& place, Expr step) {
+             return terms.at(place.with(
+                 axis, smaller(quotient(place[axis], chunk) * chunk + step, extent - 1)));
+           });
+  if (extent <= chunk) return cast(within, array.dtype());
+  const Array totals =
+      fold("scan", terms.dtype(), resized(array.shape(), axis, ceil_div(extent, chunk)),
+           {join, chunk}, [&](const Place& place, Expr step) {
+             // The last chunk's total is never used.
+             return terms.at(place.with(axis, smaller(place[axis] * chunk + step, extent - 1)));
+           });
+  const Array before = scan(totals, axis, join, true);
+  const auto both = [=](const Place& place) {
+    const Expr value = apply(
+        code_of(join), before.at(place.with(axis, quotient(place[axis], chunk))), within.at(place));
+    return fit(value, array.dtype());
+  };
+  return {array.dtype(), array.shape(), both, "scan"};
+}
+
+Array sorted_order(const Array& array, bool descends) {
+  const Array keys = map({array}, DType::int64, [=](std::span<const Expr> of) {
+    Expr key = is_real(of[0].type()) ? apply(Code::rank, of[0]) : convert(of[0], Number::i64);
+    if (of[0].type() == Number::u64) key = key ^ std::numeric_limits<Index>::min();
+    return descends ? key ^ -1 : key;
+  });
+  const Index width = array.shape().back();
+  const Array order = order_of_keys(keys);
+  if (width == array.size()) return order.reshape(array.shape());
+  const Array by_row = pick(
+      order, order_of_keys(map(order, [=](Expr position) { return quotient(position, width); })));
+  return map(by_row, [=](Expr position) { return modulo(position, width); }).reshape(array.shape());
+}
+
+Array true_positions(const Array& array) {
+  if (array.size() == 0) return counting({0}, 0);
+  const Array marks = cast(cast(array, DType::boolean), DType::int64).reshape({array.size()});
+  const Array seen = scan(marks.store(), 0, Join::sum).store();
+  const Index count = integers_of(slice(seen, 0, array.size() - 1, 1)).front();
+  return slice(count_less(seen, count + 1), 0, 1, count);
+}
+
+// Sorting the updates by target gives each row its own run of them, so nothing needs an atomic.
+Array scatter_rows(const Array& data, const Array& targets, const Array& updates, Join join) {
+  if (targets.size() == 0) return data;
+  if (data.dtype() != updates.dtype())
+    throw InputError("its data and updates are of different types");
+  const Index rows = data.shape()[0];
+  const Array order = order_of_keys(targets);
+  const Array starts = count_less(pick(targets, order), rows + 1);
+  const auto start = [starts](const Place& place, Index later) {
+    return starts.at(place.of({place[0] + later}));
+  };
+  const auto update = [=](const Place& place, Expr position) {
+    return updates.at(place.with(0, order.at(place.of({position}))));
+  };
+  if (join == Join::none) {
+    return {data.dtype(), data.shape(),
+            [=](const Place& place) {
+              return select(start(place, 1) > start(place, 0), update(place, start(place, 1) - 1),
+                            data.at(place));
+            },
+            "scatter"};
+  }
+  const auto own = [&](const Place& place) { return start(place, 1) - start(place, 0) + 1; };
+  return fold("scatter", data.dtype(), data.shape(),
+              {.join = join, .count = 1 + targets.size() / std::max<Index>(rows, 1), .own = own},
+              [&](const Place& place, Expr step) {
+                return select(step > 0, update(place, start(place, 0) + step - 1), data.at(place));
+              });
+}
+
+}  // namespace vicinal::imported

@@ -1,0 +1,122 @@
+// Goes through a network's layers, and decides which of their results to store.
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "vicinal/import/rules.hpp"
+#include "vicinal/io/text.hpp"
+
+namespace vicinal::imported {
+namespace {
+
+const Rule* find_rule(std::string_view type) {
+  for (const auto& [family, rules] : rule_families()) {
+    if (const auto found = rules.find(type); found != rules.end()) return &found->second;
+  }
+  return nullptr;
+}
+
+/// Those that read elements, and not only a shape.
+std::map<std::string, int> count_readers(const Network& network) {
+  std::map<std::string, int> readers;
+  for (const Port& output : network.outputs) ++readers[output.name];
+  for (const Layer& layer : network.layers) {
+    if (layer.type == "Shape" || layer.type == "Size") continue;
+    const std::vector<std::string> names = layer.reads();
+    for (const std::string& name : std::set(names.begin(), names.end())) ++readers[name];
+  }
+  return readers;
+}
+
+void store_if_it_pays(const Array& array, int readers) {
+  constexpr Index small_constant = 1 << 12;
+  if (array.is_stored()) return;
+  const Array::Effort effort = array.effort();
+  const bool is_repeated = effort.has_arithmetic && (readers > 1 || effort.is_constant);
+  if (effort.is_large || is_repeated || (effort.is_constant && array.size() <= small_constant))
+    array.store();
+}
+
+class Scope {
+ public:
+  Scope(int opset, const Scope* outer) : opset_(opset), outer_(outer) {}
+
+  Arrays run(const Network& network, const Arrays& inputs) {
+    require(inputs.size() == network.inputs.size(), "its subgraph has the wrong number of inputs");
+    for (std::size_t i = 0; i < inputs.size(); ++i) values_[network.inputs[i].name] = inputs[i];
+    for (const auto& [name, weight] : network.weights) values_[name] = Array(weight);
+    std::map<std::string, int> readers = count_readers(network);
+    for (const Layer& layer : network.layers) {
+      try {
+        run_layer(layer, readers);
+      } catch (const RangeError&) {
+        throw;  // which names its layer
+      } catch (const InputError& error) {
+        throw InputError(fmt::format("{}: {}", layer.title(), error.what()));
+      }
+    }
+    Arrays outputs;
+    for (const Port& output : network.outputs) outputs.push_back(find(output.name));
+    return outputs;
+  }
+
+ private:
+  const Array& find(const std::string& name) const {
+    const auto found = values_.find(name);
+    if (found != values_.end()) return found->second;
+    if (outer_ == nullptr)
+      throw InputError(fmt::format("the value {} is not defined", quote(name)));
+    return outer_->find(name);
+  }
+
+  void run_layer(const Layer& layer, std::map<std::string, int>& readers) {
+    Call call{layer, {}, opset_, [this](const Network& subgraph) {
+                return Scope(opset_, this).run(subgraph, {});
+              }};
+    for (const std::string& name : layer.inputs)
+      call.inputs.push_back(name.empty() ? Array() : find(name));
+    const Rule* rule = find_rule(layer.type);
+    if (rule == nullptr) throw InputError("Vicinal lacks this op");
+    const Arrays results = rule->lower(call).arrays;
+    for (std::size_t i = 0; i < layer.outputs.size(); ++i) {
+      if (!call.wants(i)) continue;
+      require(i < results.size(), fmt::format("Vicinal lacks its output {}", i + 1));
+      store_if_it_pays(results[i], readers[layer.outputs[i]]);
+      values_[layer.outputs[i]] = results[i];
+    }
+  }
+
+  int opset_;
+  const Scope* outer_;
+  std::map<std::string, Array> values_;
+};
+
+}  // namespace
+
+const std::vector<std::pair<std::string_view, Rules>>& rule_families() {
+  static const std::vector<std::pair<std::string_view, Rules>> families{
+      {"elementwise", elementwise_rules()}, {"shapes and control", shape_rules()},
+      {"indices", index_rules()},           {"reductions, norms and products", reduction_rules()},
+      {"windows", window_rules()},          {"resizing", resize_rules()},
+      {"recurrent", recurrent_rules()}};
+  return families;
+}
+
+void note_lacks(const Layer& layer, std::set<std::string>& lacks) {
+  const Rule* rule = find_rule(layer.type);
+  if (rule == nullptr) {
+    lacks.insert(printable(layer.type));
+    return;
+  }
+  const std::string known = fmt::format(" {} ", rule->attributes);
+  for (const auto& [name, attribute] : layer.attributes) {
+    if (known.find(fmt::format(" {} ", name)) == std::string::npos)
+      lacks.insert(fmt::format("{} with {}", layer.type, printable(name)));
+  }
+}
+
+Arrays lower(const ModelFile& model, const Arrays& inputs) {
+  return Scope(model.opset, nullptr).run(model.network, inputs);
+}
+
+}  // namespace vicinal::imported

@@ -1,0 +1,250 @@
+// Convolution and pooling, as products and reductions over a view of all windows.
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "vicinal/import/rules.hpp"
+
+namespace vicinal::imported {
+namespace {
+
+/// Along one axis.
+struct Slide {
+  Index input;
+  Index size;
+  Index stride;
+  Index dilation;
+  Index before;
+  Index after;
+  Index output = 0;
+
+  Index reach() const { return (size - 1) * dilation + 1; }
+};
+
+using Slides = std::vector<Slide>;
+
+std::vector<Index> setting(const Call& call, const char* name, std::size_t count, Index fallback) {
+  const std::vector<Index> values = call.integers(name, std::vector<Index>(count, fallback));
+  const auto is_sound = [&](Index value) { return value >= fallback && value < 1 << 24; };
+  require(values.size() == count && std::ranges::all_of(values, is_sound),
+          fmt::format("its {} {} do not fit its input", name, to_string(values)));
+  return values;
+}
+
+std::string_view padding_of(const Call& call) {
+  return call.choice("auto_pad", {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"});
+}
+
+/// As the attributes state them, without their outputs.
+Slides stated_slides(const Call& call, const Shape& window) {
+  const Shape image = part_of(call[0].shape(), 2, call[0].rank());
+  const std::size_t axes = image.size();
+  require(window.size() == axes &&
+              std::ranges::all_of(window, [](Index size) { return size > 0 && size < 1 << 24; }),
+          fmt::format("a window of {} does not fit an input of shape {}", to_string(window),
+                      to_string(call[0].shape())));
+  const auto strides = setting(call, "strides", axes, 1);
+  const auto dilations = setting(call, "dilations", axes, 1);
+  const auto pads =
+      padding_of(call) == "NOTSET" ? setting(call, "pads", 2 * axes, 0) : Shape(2 * axes);
+  Slides slides;
+  for (std::size_t i = 0; i < axes; ++i)
+    slides.push_back({image[i], window[i], strides[i], dilations[i], pads[i], pads[axes + i]});
+  return slides;
+}
+
+Slides forward_slides(const Call& call, const Shape& window) {
+  Slides slides = stated_slides(call, window);
+  for (Slide& slide : slides) {
+    if (padding_of(call).starts_with("SAME")) {
+      const Index total = std::max<Index>(
+          (ceil_div(slide.input, slide.stride) - 1) * slide.stride + slide.reach() - slide.input,
+          0);
+      slide.before = padding_of(call) == "SAME_UPPER" ? total / 2 : total - total / 2;
+      slide.after = total - slide.before;
+    }
+    const bool rounds_up = call.flag("ceil_mode") && padding_of(call) == "NOTSET";
+    const Index room = slide.input + slide.before + slide.after - slide.reach() +
+                       (rounds_up ? slide.stride - 1 : 0);
+    require(room >= 0, fmt::format("its window is larger than its input of shape {}",
+                                   to_string(call[0].shape())));
+    slide.output = room / slide.stride + 1;
+    if (rounds_up && (slide.output - 1) * slide.stride >= slide.input + slide.before)
+      --slide.output;
+  }
+  return slides;
+}
+
+Slides transposed_slides(const Call& call, const Shape& window) {
+  Slides slides = stated_slides(call, window);
+  const auto extra = setting(call, "output_padding", slides.size(), 0);
+  Shape wanted = call.integers("output_shape");
+  if (wanted.size() > slides.size())
+    wanted.erase(wanted.begin(), wanted.end() - std::ssize(slides));
+  require(wanted.empty() || (wanted.size() == slides.size() && count_of(wanted) >= 0),
+          "its output_shape does not fit its input");
+  for (std::size_t i = 0; Slide& slide : slides) {
+    const Index whole =
+        count_of({slide.input, slide.stride}) - slide.stride + extra[i] + slide.reach();
+    slide.output = whole - slide.before - slide.after;
+    if (!wanted.empty() || padding_of(call).starts_with("SAME")) {
+      slide.output = wanted.empty() ? slide.input * slide.stride : wanted[i];
+      const Index total = std::max<Index>(whole - slide.output, 0);
+      slide.before = padding_of(call) == "SAME_UPPER" ? total / 2 : total - total / 2;
+    }
+    ++i;
+  }
+  return slides;
+}
+
+Shape shape_of(const Slides& slides, Index Slide::* part) {
+  Shape shape;
+  for (const Slide& slide : slides) shape.push_back(slide.*part);
+  return shape;
+}
+
+/// [batch, channel, place in the window ..., place in the output ...].
+Array windows_of(const Array& x, const Slides& slides, double outside, bool is_transposed = false) {
+  x.make_cheap();
+  const Index axes = std::ssize(slides);
+  const Shape shape = joined(joined(part_of(x.shape(), 0, 2), shape_of(slides, &Slide::size)),
+                             shape_of(slides, &Slide::output));
+  return {x.dtype(), shape,
+          [=](const Place& place) {
+            Place own = place.part(0, 2);
+            Expr is_inside = place.whole(1);
+            for (Index i = 0; const Slide& slide : slides) {
+              const Expr offset = place[2 + i] * slide.dilation - slide.before;
+              const Expr output = place[2 + axes + i++];
+              const Expr source = is_transposed ? quotient(larger(output - offset, 0), slide.stride)
+                                                : output * slide.stride + offset;
+              if (is_transposed)
+                is_inside = is_inside & equal(source * slide.stride, output - offset);
+              const bool stays_inside =
+                  !is_transposed && slide.before == 0 &&
+                  (slide.output - 1) * slide.stride + slide.reach() <= slide.input;
+              if (!stays_inside) is_inside = is_inside & is_within(source, slide.input);
+              own.axes.push_back(stays_inside ? source : clamped(source, slide.input));
+            }
+            return select(is_inside, x.at(own), outside);
+          },
+          "windows"};
+}
+
+Array convolve(const Call& call) {
+  const Array& x = call[0];
+  Array weights = call[1];
+  const bool is_transposed = call.layer.type == "ConvTranspose";
+  const Index groups = call.integer("group", 1);
+  const Shape window = part_of(weights.shape(), 2, weights.rank());
+  const Slides slides = (is_transposed ? transposed_slides : forward_slides)(call, window);
+  const Index channels = x.shape()[1];
+  require(
+      groups > 0 && channels % groups == 0 && weights.shape()[0] % groups == 0 &&
+          weights.shape()[is_transposed ? 0 : 1] == (is_transposed ? channels : channels / groups),
+      fmt::format("weights of shape {} in {} groups do not fit an input of shape {}",
+                  to_string(weights.shape()), groups, to_string(x.shape())));
+  weights =
+      weights.reshape({groups, weights.shape()[0] / groups, weights.shape()[1], count_of(window)});
+  if (is_transposed) weights = transpose(weights, {0, 2, 1, 3});
+
+  const Index filters = weights.shape()[1];
+  const Index depth = count_of({channels / groups, count_of(window)});
+  const Shape image = shape_of(slides, &Slide::output);
+  const Array columns = windows_of(x, slides, 0, is_transposed)
+                            .reshape({x.shape()[0], groups, depth, count_of(image)});
+  const Array y = product(weights.reshape({groups, filters, depth}), columns)
+                      .reshape(joined({x.shape()[0], groups * filters}, image));
+  return call.has(2) ? y + broadcast(along(call[2], 1, y.rank()), y.shape()) : y;
+}
+
+/// Joins each window of `windows_of`.
+Array join_windows(const Array& windows, const Slides& slides, Join join) {
+  const Array joins = reduce(windows, axes_from(2, 2 + std::ssize(slides)), join);
+  return joins.reshape(joined(part_of(windows.shape(), 0, 2), shape_of(slides, &Slide::output)));
+}
+
+Arrays max_pool(const Call& call) {
+  const Array& x = call[0];
+  const Slides slides = forward_slides(call, call.integers("kernel_shape"));
+  const Array windows = windows_of(x, slides, -HUGE_VAL);
+  const Array peaks = join_windows(windows, slides, Join::max);
+  if (!call.wants(1)) return {peaks};
+
+  // The first peak of each window is found by rows, whichever order its place is then given in.
+  const Array numbers = windows_of(counting({x.size()}, 0).reshape(x.shape()), slides, 0x1p62);
+  const Array spread = peaks.reshape(joined(
+      joined(part_of(x.shape(), 0, 2), Shape(slides.size(), 1)), shape_of(slides, &Slide::output)));
+  const Array first =
+      join_windows(map({windows, spread, numbers}, DType::int64,
+                       [](auto of) { return select(of[0] < of[1], Index{1} << 62, of[2]); }),
+                   slides, Join::min);
+  if (!call.flag("storage_order")) return {peaks, first};
+  return {peaks, map(first, [shape = x.shape()](Expr position) {
+            Shape reversed = shape;
+            std::vector<Expr> place = position.builder->unflatten(position, shape);
+            std::reverse(place.begin() + 2, place.end());
+            std::reverse(reversed.begin() + 2, reversed.end());
+            return position.builder->flatten(place, reversed);
+          })};
+}
+
+Array average_pool(const Call& call) {
+  const Slides slides = forward_slides(call, call.integers("kernel_shape"));
+  const Array x = widened(call[0]);
+  Slides counted = slides;
+  for (Slide& slide : counted) {
+    if (call.flag("count_include_pad")) slide.input += std::exchange(slide.before, 0) + slide.after;
+  }
+  const Array ones = filled(x.dtype(), joined({1, 1}, shape_of(counted, &Slide::input)), 1);
+  return cast(join_windows(windows_of(x, slides, 0), slides, Join::sum) /
+                  join_windows(windows_of(ones, counted, 0), counted, Join::sum),
+              call[0].dtype());
+}
+
+Array global_pool(const Call& call) {
+  const Axes image = axes_from(2, call[0].rank());
+  return call.layer.type == "GlobalMaxPool" ? reduce(call[0], image, Join::max)
+                                            : cast(mean(call[0], image), call[0].dtype());
+}
+
+Array local_response_norm(const Call& call) {
+  const Array x = widened(call[0]).make_cheap();
+  const Index size = call.integer("size");
+  const Index channels = part_of(x.shape(), 0, 2).back();
+  require(size > 0 && size < 1 << 24, "its size is out of range");
+  const Array squares =
+      fold("sum", x.dtype(), x.shape(), {Join::sum, size}, [&](const Place& place, Expr step) {
+        const Expr channel = place[1] + step - (size - 1) / 2;
+        const Expr value = x.at(place.with(1, clamped(channel, channels)));
+        return select(is_within(channel, channels), value * value, 0);
+      });
+  const double scale = call.real("alpha", 1e-4) / static_cast<double>(size);
+  return cast(map(x, squares,
+                  [scale, beta = call.real("beta", 0.75), bias = call.real("bias", 1)](Expr value,
+                                                                                       Expr sum) {
+                    return value / apply(Code::power, sum * scale + bias, like(sum, beta));
+                  }),
+              call[0].dtype());
+}
+
+}  // namespace
+
+Rules window_rules() {
+  return {
+      {"AveragePool",
+       {"auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides", average_pool}},
+      {"Conv", {"auto_pad dilations group kernel_shape pads strides", convolve}},
+      {"ConvTranspose",
+       {"auto_pad dilations group kernel_shape output_padding output_shape pads strides",
+        convolve}},
+      {"GlobalAveragePool", {"", global_pool}},
+      {"GlobalMaxPool", {"", global_pool}},
+      {"LRN", {"alpha beta bias size", local_response_norm}},
+      {"MaxPool",
+       {"auto_pad ceil_mode dilations kernel_shape pads storage_order strides", max_pool}}};
+}
+
+}  // namespace vicinal::imported

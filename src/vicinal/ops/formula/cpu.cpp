@@ -1,0 +1,331 @@
+// Each instruction runs on a few hundred lanes at once, so that choosing it costs next to nothing.
+// The lanes are items, or the steps of one item where those are many.
+#include <algorithm>
+#include <atomic>
+#include <bit>
+#include <cmath>
+#include <limits>
+
+#include "vicinal/core/narrow.hpp"
+#include "vicinal/ops/formula/formula.hpp"
+
+namespace vicinal::formula {
+namespace {
+
+constexpr Index most_lanes = 256;
+
+using U = std::uint64_t;
+
+template <class Body>
+void with_number(Number number, const Body& body) {
+  if (number == Number::f32) return body(float{});
+  if (number == Number::f64) return body(double{});
+  if (number == Number::i64) return body(Index{});
+  body(U{});
+}
+
+/// Calls `body` with a stored element, and what widens that and narrows it again.
+template <class Body>
+void with_dtype(DType dtype, const Body& body) {
+  const auto as = [&]<class Stored, class T>(Stored stored, T) {
+    body(
+        stored, [](Stored value) { return static_cast<T>(value); },  // NOLINT(*-signed-char-misuse)
+        [](T value) { return static_cast<Stored>(value); });
+  };
+  switch (dtype) {
+    case DType::float16:
+      return body(
+          std::uint16_t{}, [](std::uint16_t bits) { return from_float16(bits); },
+          [](float value) { return to_float16(value); });
+    case DType::bfloat16:
+      return body(
+          std::uint16_t{}, [](std::uint16_t bits) { return from_bfloat16(bits); },
+          [](float value) { return to_bfloat16(value); });
+    case DType::boolean:
+      return body(
+          std::uint8_t{}, [](std::uint8_t byte) { return Index{byte != 0}; },
+          [](Index value) { return static_cast<std::uint8_t>(value > 0); });
+    case DType::float32:
+      return as(float{}, float{});
+    case DType::float64:
+      return as(double{}, double{});
+    case DType::int8:
+      return as(std::int8_t{}, Index{});
+    case DType::uint8:
+      return as(std::uint8_t{}, Index{});
+    case DType::int16:
+      return as(std::int16_t{}, Index{});
+    case DType::uint16:
+      return as(std::uint16_t{}, Index{});
+    case DType::int32:
+      return as(std::int32_t{}, Index{});
+    case DType::uint32:
+      return as(std::uint32_t{}, Index{});
+    case DType::int64:
+      return as(Index{}, Index{});
+    case DType::uint64:
+      return as(U{}, U{});
+  }
+}
+
+template <class T>
+T constant_of(U bits) {
+  if constexpr (std::is_floating_point_v<T>) return static_cast<T>(std::bit_cast<double>(bits));
+  return static_cast<T>(bits);
+}
+
+/// As a GPU does it: what an integer cannot hold becomes the nearest that it can.
+template <class To, class From>
+To converted(From value) {
+  if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
+    using Limits = std::numeric_limits<To>;
+    if (value >= static_cast<From>(Limits::max())) return Limits::max();
+    if (!(value > static_cast<From>(Limits::min()))) return Limits::min();
+  }
+  return static_cast<To>(value);
+}
+
+#define VICINAL_APPLY(name, ...)             \
+  case Code::name:                           \
+    for (Index i = 0; i < lanes; ++i) {      \
+      const T a = left[i];                   \
+      [[maybe_unused]] const T b = right[i]; \
+      result[i] = __VA_ARGS__;               \
+    }                                        \
+    break;
+
+// NOLINTBEGIN(misc-redundant-expression): a != a finds NaN
+template <class T>
+[[gnu::noinline]] void apply(Code code, const T* left, const T* right, T* result, Index lanes) {
+  using namespace std;  // NOLINT(*-using-namespace): the codes name no namespace
+  if constexpr (std::is_floating_point_v<T>) {
+    switch (code) {
+      VICINAL_CODES_OF_ANY_NUMBER(VICINAL_APPLY)
+      VICINAL_CODES_OF_REALS(VICINAL_APPLY)
+      default:
+        break;
+    }
+  } else {
+    switch (code) {
+      VICINAL_CODES_OF_ANY_NUMBER(VICINAL_APPLY)
+      VICINAL_CODES_OF_WHOLES(VICINAL_APPLY)
+      default:
+        break;
+    }
+  }
+}
+// NOLINTEND(misc-redundant-expression)
+
+struct Script {
+  Formula formula;
+  Buffers buffers;
+  std::vector<int> once;  ///< the instructions for an item, and those for each of its steps
+  std::vector<int> each_step;
+};
+
+/// One thread's registers.
+class Machine {
+ public:
+  explicit Machine(const Script& script)
+      : script_(script),
+        formula_(script.formula),
+        registers_((formula_.code.size() + 1) * most_lanes * sizeof(U)) {
+    for (int place = 0; const Instruction& each : formula_.code) {
+      with_number(each.type, [&]<class T>(T) {
+        if (each.code == Code::constant)
+          std::fill_n(lanes_of<T>(place), most_lanes, constant_of<T>(each.bits));
+      });
+      ++place;
+    }
+  }
+
+  /// A lane to each item.
+  template <class T>
+  void run_items(Index first, Index lanes) {
+    item_ = {first, 1};
+    run(script_.once, lanes);
+    if (formula_.join == Join::none) return store(lanes_of<T>(formula_.result), first, lanes);
+    const Index* counts =
+        formula_.own_steps == no_operand ? nullptr : lanes_of<Index>(formula_.own_steps);
+    const Index steps =
+        counts == nullptr ? formula_.steps : *std::max_element(counts, counts + lanes);
+    T* totals = fresh_totals<T>();
+    T* terms = lanes_of<T>(formula_.result);
+    std::array<T, most_lanes> kept{};
+    for (Index step = 0; step < steps; ++step) {
+      step_ = {step, 0};
+      run(script_.each_step, lanes);
+      for (Index i = 0; counts != nullptr && i < lanes; ++i)
+        kept[i] = step < counts[i] ? terms[i] : identity<T>();
+      apply(code_of(formula_.join), totals, counts == nullptr ? terms : kept.data(), totals, lanes);
+    }
+    store(totals, first, lanes);
+  }
+
+  /// A lane to each step.
+  template <class T>
+  void run_steps(Index item) {
+    item_ = {item, 0};
+    run(script_.once, std::min(most_lanes, formula_.steps));
+    T* totals = fresh_totals<T>();
+    for (Index first = 0; first < formula_.steps; first += most_lanes) {
+      const Index lanes = std::min(most_lanes, formula_.steps - first);
+      step_ = {first, 1};
+      run(script_.each_step, lanes);
+      apply(code_of(formula_.join), totals, lanes_of<T>(formula_.result), totals, lanes);
+    }
+    for (Index half = most_lanes / 2; half > 0; half /= 2)
+      apply(code_of(formula_.join), totals, totals + half, totals, half);
+    store(totals, item, 1);
+  }
+
+ private:
+  /// A value for each lane.
+  struct Ramp {
+    Index first;
+    Index slope;
+  };
+
+  template <class T>
+  T* lanes_of(std::size_t place) {
+    return reinterpret_cast<T*>(registers_.data() + place * most_lanes * sizeof(U));
+  }
+
+  template <class T>
+  T identity() const {
+    return constant_of<T>(identity_bits(formula_.join, formula_.code[formula_.result].type));
+  }
+
+  template <class T>
+  T* fresh_totals() {
+    T* totals = lanes_of<T>(formula_.code.size());
+    std::fill_n(totals, most_lanes, identity<T>());
+    return totals;
+  }
+
+  template <class T>
+  void store(const T* values, Index first, Index lanes) {
+    with_dtype(formula_.output.dtype, [&]<class Stored>(Stored stored, auto widen, auto narrow) {
+      if constexpr (std::is_same_v<decltype(widen(stored)), T>) {
+        std::transform(values, values + lanes,
+                       reinterpret_cast<Stored*>(script_.buffers.output) + first, narrow);
+      }
+    });
+  }
+
+  void run(const std::vector<int>& places, Index lanes) {
+    for (const int place : places) {
+      const Instruction& each = formula_.code[place];
+      if (each.code == Code::load) {
+        load(each, place, lanes);
+      } else if (each.code <= Code::quotient || each.code == Code::rank) {
+        find_places(each, lanes_of<Index>(place), lanes);
+      } else {
+        with_number(each.type, [&]<class T>(T) { compute(each, lanes_of<T>(place), lanes); });
+      }
+    }
+  }
+
+  void load(const Instruction& each, int place, Index lanes) {
+    const Operand& input = formula_.inputs[each.bits];
+    const U* offsets = lanes_of<U>(each.a);
+    const U last = input.size - 1;
+    with_dtype(input.dtype, [&]<class Stored>(Stored stored, auto widen, auto /*narrow*/) {
+      const auto* values = reinterpret_cast<const Stored*>(script_.buffers.inputs[each.bits]);
+      auto* result = lanes_of<decltype(widen(stored))>(place);
+      for (Index i = 0; i < lanes; ++i) result[i] = widen(values[std::min(offsets[i], last)]);
+    });
+  }
+
+  void find_places(const Instruction& each, Index* result, Index lanes) {
+    if (each.code == Code::item || each.code == Code::step) {
+      const Ramp ramp = each.code == Code::item ? item_ : step_;
+      for (Index i = 0; i < lanes; ++i) result[i] = ramp.first + i * ramp.slope;
+    } else if (each.code == Code::quotient) {
+      // Many times quicker than dividing integers, and exact in this range.
+      const auto divisor = static_cast<double>(*lanes_of<Index>(each.b));
+      const Index* places = lanes_of<Index>(each.a);
+      for (Index i = 0; i < lanes; ++i)
+        result[i] = static_cast<Index>(static_cast<double>(places[i]) / divisor);
+    } else if (each.code == Code::rank) {
+      std::transform(lanes_of<double>(each.a), lanes_of<double>(each.a) + lanes, result, rank_of);
+    } else {
+      const U* places = lanes_of<U>(each.a);
+      const U* limits = lanes_of<U>(each.b);
+      for (Index i = 0; i < lanes; ++i)
+        result[i] = places[i] < limits[i] ? static_cast<Index>(places[i]) : raise(each);
+    }
+  }
+
+  static Index rank_of(double value) {
+    constexpr Index highest = std::numeric_limits<Index>::max();
+    const auto bits = std::bit_cast<Index>(value);
+    return std::isnan(value) ? highest : bits < 0 ? -(bits & highest) : bits;
+  }
+
+  Index raise(const Instruction& check) const {
+    const std::atomic_ref fault(*script_.buffers.fault);
+    const auto number = static_cast<Index>(check.bits);
+    for (Index seen = fault; seen < number && !fault.compare_exchange_weak(seen, number);) {
+    }
+    return 0;
+  }
+
+  template <class T>
+  void compute(const Instruction& each, T* result, Index lanes) {
+    if (each.code == Code::convert) {
+      with_number(formula_.code[each.a].type, [&]<class From>(From) {
+        std::transform(lanes_of<From>(each.a), lanes_of<From>(each.a) + lanes, result,
+                       converted<T, From>);
+      });
+    } else if (each.code == Code::select) {
+      const Index* conditions = lanes_of<Index>(each.a);
+      const T* yes = lanes_of<T>(each.b);
+      const T* no = lanes_of<T>(each.c);
+      for (Index i = 0; i < lanes; ++i) result[i] = conditions[i] != 0 ? yes[i] : no[i];
+    } else {
+      apply(each.code, lanes_of<T>(each.a), lanes_of<T>(each.b == no_operand ? each.a : each.b),
+            result, lanes);
+    }
+  }
+
+  const Script& script_;
+  const Formula& formula_;
+  std::vector<std::byte> registers_;
+  Ramp item_{};
+  Ramp step_{};
+};
+
+template <class T>
+void run_block(Machine& machine, const Formula& formula, Index begin, Index end) {
+  const bool by_steps = formula.own_steps == no_operand && formula.steps >= 64 &&
+                        (formula.steps_are_adjacent || formula.output.size < 64);
+  for (Index item = begin; item < end; item += by_steps ? 1 : most_lanes) {
+    if (by_steps) {
+      machine.run_steps<T>(item);
+    } else {
+      machine.run_items<T>(item, std::min(most_lanes, end - item));
+    }
+  }
+}
+
+}  // namespace
+
+Work plan_on_cpu(Context& /*context*/, const Formula& formula, const Buffers& buffers) {
+  const auto script = std::make_shared<Script>(Script{formula, buffers, {}, {}});
+  const std::vector<bool> varies = formula.varies();
+  for (int place = 0; place < std::ssize(formula.code); ++place) {
+    if (formula.code[place].code != Code::constant)
+      (varies[place] ? script->each_step : script->once).push_back(place);
+  }
+  const Index block = most_lanes * std::max<Index>(1, 64 / std::max<Index>(formula.steps, 1));
+  return [script, block] {
+    parallel_attempts(script->formula.output.size, block, [&](Index begin, Index end) {
+      Machine machine(*script);
+      with_number(number_for(script->formula.output.dtype),
+                  [&]<class T>(T) { run_block<T>(machine, script->formula, begin, end); });
+    });
+  };
+}
+
+}  // namespace vicinal::formula

@@ -1,0 +1,67 @@
+#include "vicinal/ops/formula/formula.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
+
+namespace vicinal::formula {
+
+std::vector<bool> Formula::varies() const {
+  std::vector<bool> all;
+  const auto does = [&](int operand) { return operand != no_operand && all[operand]; };
+  for (const Instruction& each : code) {
+    all.push_back(each.code == Code::step || does(each.a) || does(each.b) || does(each.c));
+  }
+  return all;
+}
+
+std::uint64_t identity_bits(Join join, Number type) {
+  const bool is_extreme = join == Join::max || join == Join::min;
+  const int plain = join == Join::product ? 1 : 0;
+  if (is_real(type)) {
+    return std::bit_cast<std::uint64_t>(is_extreme ? (join == Join::max ? -HUGE_VAL : HUGE_VAL)
+                                                   : plain);
+  }
+  if (!is_extreme) return plain;
+  const std::uint64_t least = type == Number::u64 ? 0 : std::uint64_t{1} << 63;
+  return join == Join::max ? least : ~least;
+}
+
+Code code_of(Join join) {
+  if (join == Join::max || join == Join::min) return join == Join::max ? Code::max : Code::min;
+  return join == Join::sum ? Code::add : Code::multiply;
+}
+
+Cost cost_of(const Formula& formula) {
+  const std::vector<bool> varies = formula.varies();
+  const Index items = formula.output.size;
+  const Number type = formula.code[formula.result].type;
+  Cost cost{.flops = formula.join != Join::none && is_real(type) ? items * formula.steps : 0,
+            .bytes = items * size_of(formula.output.dtype),
+            .arithmetic = type == Number::f64 ? Arithmetic::fp64 : Arithmetic::fp32};
+  std::vector<Index> reads(formula.inputs.size());
+  for (std::size_t i = 0; const Instruction& each : formula.code) {
+    const Index times = items * (varies[i++] ? formula.steps : 1);
+    if (each.code == Code::load) reads[each.bits] += times;
+    if (each.code > Code::rank && is_real(each.type)) cost.flops += times;
+  }
+  for (std::size_t i = 0; const Operand& input : formula.inputs) {
+    const Index distinct = std::min(reads[i], input.size);
+    cost.bytes += distinct * size_of(input.dtype);
+    // A row of weights that all items read stays in registers or the nearest cache.
+    if (input.size > items) cost.reread_bytes += (reads[i] - distinct) * size_of(input.dtype);
+    ++i;
+  }
+  return cost;
+}
+
+Work plan(Context& context, const Formula& formula, const Buffers& buffers) {
+  if (formula.output.size == 0) return [] {};
+  if constexpr (cuda_built) {
+    if (context.on_gpu()) return plan_on_gpu(context, formula, buffers);
+  }
+  return plan_on_cpu(context, formula, buffers);
+}
+
+}  // namespace vicinal::formula

@@ -1,0 +1,137 @@
+// A kernel that is written at run time: each element of its output is a formula of that element's
+// number, or joins such a formula over some steps. The CPU interprets it, and a GPU compiles it.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "vicinal/core/context.hpp"
+#include "vicinal/core/cost.hpp"
+
+// What each code does to `a` and `b` of type T, in words that C++ and CUDA both take. U is uint64.
+// clang-format off
+#define VICINAL_CODES_OF_ANY_NUMBER(X) \
+  X(max, a > b || a != a ? a : b)      \
+  X(min, a < b || a != a ? a : b)      \
+  X(less, T(a < b))                    \
+  X(equal, T(a == b))
+
+#define VICINAL_CODES_OF_REALS(X)                                                               \
+  X(add, a + b) X(subtract, a - b) X(multiply, a * b) X(divide, a / b) X(remainder, fmod(a, b)) \
+  X(power, pow(a, b)) X(with_sign, copysign(a, b))                                              \
+  X(exp, exp(a)) X(expm1, expm1(a)) X(log, log(a)) X(log1p, log1p(a)) X(sqrt, sqrt(a))          \
+  X(sin, sin(a)) X(cos, cos(a)) X(tan, tan(a)) X(asin, asin(a)) X(acos, acos(a))                \
+  X(atan, atan(a)) X(sinh, sinh(a)) X(cosh, cosh(a)) X(tanh, tanh(a)) X(asinh, asinh(a))        \
+  X(acosh, acosh(a)) X(atanh, atanh(a)) X(erf, erf(a))                                          \
+  X(floor, floor(a)) X(ceil, ceil(a)) X(round, rint(a))                                         \
+  X(as_float16, T(from_float16(to_float16(float(a)))))                                          \
+  X(as_bfloat16, T(from_bfloat16(to_bfloat16(float(a)))))
+
+// Nothing is undefined: sums wrap, a division by zero gives zero, and a long shift leaves the sign.
+#define VICINAL_CODES_OF_WHOLES(X)                                                              \
+  X(add, T(U(a) + U(b))) X(subtract, T(U(a) - U(b))) X(multiply, T(U(a) * U(b)))                \
+  X(divide, b == 0 ? T(0) : b == T(-1) && T(-1) < 1 ? T(0 - U(a)) : a / b)                      \
+  X(remainder, b == 0 || (b == T(-1) && T(-1) < 1) ? T(0) : a % b)                              \
+  X(bit_and, a & b) X(bit_or, a | b) X(bit_xor, a ^ b)                                          \
+  X(shift_left, U(b) < 64 ? T(U(a) << b) : T(0))                                                \
+  X(shift_right, U(b) < 64 ? a >> b : a >> 63 >> 1)
+// clang-format on
+
+namespace vicinal::formula {
+
+/// What values are held as. Narrower types widen as they are loaded.
+enum class Number : std::uint8_t { f32, f64, i64, u64 };
+
+constexpr Number number_for(DType dtype) {
+  if (is_real(dtype)) return dtype == DType::float64 ? Number::f64 : Number::f32;
+  return dtype == DType::uint64 ? Number::u64 : Number::i64;
+}
+
+constexpr bool is_real(Number number) {
+  return number <= Number::f64;
+}
+
+#define VICINAL_NAME_OF_CODE(name, ...) name,
+enum class Code : std::uint8_t {
+  constant,  ///< `bits` are those of a double or an integer
+  item,
+  step,
+  load,      ///< element a of input `bits`, or its last if there is none
+  check,     ///< a if it is from 0 to under b; or else 0, and fault `bits` is raised
+  quotient,  ///< of a place a, from 0 to under 2^52, and the constant b
+  select,    ///< a ? b : c
+  convert,
+  rank,  ///< an integer that sorts as the double a does, with NaN last
+  VICINAL_CODES_OF_ANY_NUMBER(VICINAL_NAME_OF_CODE) VICINAL_CODES_OF_REALS(VICINAL_NAME_OF_CODE)
+      bit_and,
+  bit_or,
+  bit_xor,
+  shift_left,
+  shift_right,
+};
+#undef VICINAL_NAME_OF_CODE
+
+inline constexpr int no_operand = -1;
+
+/// Its operands are the places of earlier ones.
+struct Instruction {
+  Code code;
+  Number type;
+  int a = no_operand;
+  int b = no_operand;
+  int c = no_operand;
+  std::uint64_t bits = 0;
+
+  auto operator<=>(const Instruction&) const = default;
+};
+
+enum class Join : std::uint8_t { none, sum, product, max, min };
+
+/// A contiguous array.
+struct Operand {
+  DType dtype;
+  Index size;
+};
+
+struct Formula {
+  std::vector<Instruction> code;
+  int result = no_operand;
+  std::vector<Operand> inputs = {};
+  Operand output = {};
+  Join join = Join::none;
+  Index steps = 1;                  ///< of each item; on average, where they differ
+  int own_steps = no_operand;       ///< the instruction that says so, where they differ
+  bool steps_are_adjacent = false;  ///< in the memory that they read
+
+  /// For each instruction, whether it depends on the step.
+  std::vector<bool> varies() const;
+};
+
+/// What a join starts from, as a constant's bits.
+std::uint64_t identity_bits(Join join, Number type);
+Code code_of(Join join);
+
+Cost cost_of(const Formula& formula);
+
+struct Buffers {
+  std::vector<const std::byte*> inputs;
+  std::byte* output;
+  Index* fault;  ///< is raised to the highest fault that occurs
+};
+
+Work plan(Context& context, const Formula& formula, const Buffers& buffers);
+
+Work plan_on_cpu(Context& context, const Formula& formula, const Buffers& buffers);
+Work plan_on_gpu(Context& context, const Formula& formula, const Buffers& buffers);
+
+inline constexpr int block_threads = 256;
+
+/// The threads that share each item on a GPU: one, or a warp.
+int lanes_for(const Formula& formula);
+/// Of a kernel named `formula`, whose arguments are the inputs, the output and the fault.
+std::string cuda_source(const Formula& formula);
+/// NVRTC's code for a GPU such as 90, through the user's cache. It needs no GPU.
+std::string compile_for_gpu(const std::string& source, int architecture);
+
+}  // namespace vicinal::formula
