@@ -9,8 +9,8 @@ add_executable(vicinal_tests
   comm/job_test.cpp
   halo/exchange_test.cpp
   graph/dataset_test.cpp graph/generate_test.cpp graph/graph_test.cpp graph/partitioners_test.cpp
-  ops/aggregate_test.cpp ops/attention_test.cpp ops/dense_test.cpp ops/large_test.cpp
-  ops/listed_test.cpp ops/precision_test.cpp ops/ranks_test.cpp
+  ops/aggregate_test.cpp ops/attention_test.cpp ops/dense_test.cpp ops/formula_test.cpp
+  ops/large_test.cpp ops/listed_test.cpp ops/precision_test.cpp ops/ranks_test.cpp
   program/memory_plan_test.cpp program/program_test.cpp
   gnn/ranks_test.cpp gnn/trainer_test.cpp
   profile/findings_test.cpp profile/profiler_test.cpp profile/roofs_test.cpp)
@@ -39,4 +39,4 @@ else()
   add_library(vicinal_fuzzer OBJECT fuzz/fuzzer.cpp)
 endif()
 target_include_directories(vicinal_fuzzer PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(vicinal_fuzzer PRIVATE vicinal::gnn)
+target_link_libraries(vicinal_fuzzer PRIVATE vicinal::gnn vicinal::import)

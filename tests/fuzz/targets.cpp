@@ -10,6 +10,7 @@
 #include "vicinal/graph/formats/read_nodes.hpp"
 #include "vicinal/graph/formats/write_graph.hpp"
 #include "vicinal/graph/read_dataset.hpp"
+#include "vicinal/import/onnx/read.hpp"
 
 namespace vicinal::test {
 namespace {
@@ -122,6 +123,11 @@ bool safetensors(std::string_view bytes, const Path& folder) {
   return accepts([&] { read_run(path); }) || accepts([&] { read_checkpoint(path); });
 }
 
+bool onnx(std::string_view bytes, const Path& folder) {
+  written(folder / "weights", "0123456789abcdef");
+  return accepts([&] { imported::read_onnx(written(folder / "model.onnx", bytes)); });
+}
+
 }  // namespace
 
 std::span<const FuzzTarget> fuzz_targets() {
@@ -132,6 +138,7 @@ std::span<const FuzzTarget> fuzz_targets() {
                                                          {"npy", array},
                                                          {"npz", array},
                                                          {"mgg", mgg},
+                                                         {"onnx", onnx},
                                                          {"safetensors", safetensors}});
   return all;
 }

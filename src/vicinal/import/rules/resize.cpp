@@ -28,12 +28,13 @@ double source_of(Index place, const Stretch& along, std::string_view transformat
   const auto x = static_cast<double>(place);
   const auto last = static_cast<double>(along.input - 1);
   const double length = along.scale * static_cast<double>(along.input);
+  const auto gaps = static_cast<double>(along.output - 1);
   const bool is_single = along.output == 1;
   if (transformation == "asymmetric") return x / along.scale;
   if (transformation == "tf_half_pixel_for_nn") return (x + 0.5) / along.scale;
-  if (transformation == "align_corners") return is_single ? 0 : x * last / (length - 1);
+  if (transformation == "align_corners") return is_single ? 0 : x * last / gaps;
   if (transformation == "tf_crop_and_resize")
-    return last * std::lerp(along.from, along.to, is_single ? 0.5 : x / (length - 1));
+    return last * std::lerp(along.from, along.to, is_single ? 0.5 : x / gaps);
   if (transformation == "pytorch_half_pixel" && is_single) return 0;
   const double offset = (last + 1) / 2 * (1 - static_cast<double>(along.output) / length);
   return (x + 0.5) / along.scale - 0.5 + (transformation == "half_pixel_symmetric" ? offset : 0);

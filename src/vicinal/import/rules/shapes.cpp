@@ -155,12 +155,15 @@ Array pad_axis(Array x, Index axis, Index before, Index after, std::string_view 
                const Array& filler) {
   require(std::max(before, after) < most_extent && std::min(before, after) > -most_extent,
           "its pads are too large");
-  const Index cut = std::max<Index>(-before, 0);
-  x = slice(x, axis, cut, x.shape()[axis] - cut + std::min<Index>(after, 0));
-  before = std::max<Index>(before, 0);
+  const Index padded = x.shape()[axis] + before + after;
+  // What is cut off is not repeated.
+  if (mode != "constant") {
+    const Index cut = std::max<Index>(-before, 0);
+    x = slice(x, axis, cut, x.shape()[axis] - cut + std::min<Index>(after, 0));
+    before += cut;
+  }
   const Index extent = x.shape()[axis];
-  const Index padded = extent + before + std::max<Index>(after, 0);
-  if (padded == extent) return x;
+  if (padded == extent && before == 0) return x;
   require(extent > 0 || mode == "constant", "an axis without entries has none to repeat");
   const Index period = std::max<Index>(mode == "wrap" ? extent : 2 * extent - 2, 1);
   return {x.dtype(), resized(x.shape(), axis, padded),

@@ -196,6 +196,11 @@ Array average_pool(const Call& call) {
   const Array x = widened(call[0]);
   Slides counted = slides;
   for (Slide& slide : counted) {
+    const bool overhangs = (slide.output - 1) * slide.stride + slide.reach() >
+                           slide.input + slide.before + slide.after;
+    require(!overhangs || slide.dilation == 1 || !call.flag("count_include_pad"),
+            "Vicinal lacks dilations with ceil_mode and count_include_pad, on which ONNX and its "
+            "runtime disagree");
     if (call.flag("count_include_pad")) slide.input += std::exchange(slide.before, 0) + slide.after;
   }
   const Array ones = filled(x.dtype(), joined({1, 1}, shape_of(counted, &Slide::input)), 1);

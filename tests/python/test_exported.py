@@ -1,0 +1,180 @@
+"""Whole models, and ops at sizes that ONNX's own tests do not reach, against onnxruntime."""
+
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+from onnx.helper import make_node
+from support.onnx_models import assert_as_in_onnxruntime, save_model
+from support.scripts import ROOT
+from torch import nn
+from torch_geometric.nn import models
+
+import vicinal
+
+RANDOM = np.random.default_rng(0)
+
+
+def normal(*shape):
+    return RANDOM.standard_normal(shape, np.float32)
+
+
+def export(path, module, inputs, free):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        arguments = tuple(map(torch.from_numpy, inputs.values()))
+        options = {"input_names": list(inputs), "dynamic_axes": free, "opset_version": 18}
+        torch.onnx.export(module.eval(), arguments, path, dynamo=False, **options)
+    return path
+
+
+def graph_of(nodes, edges):
+    return {"x": normal(nodes, 8), "edge_index": RANDOM.integers(0, nodes, (2, edges))}
+
+
+@pytest.mark.parametrize("kind", ["GCN", "GraphSAGE", "GIN", "GAT"])
+def test_a_pyg_export_runs_on_graphs_of_other_sizes(device, tmp_path, kind):
+    torch.manual_seed(0)
+    free = {"x": {0: "nodes"}, "edge_index": {1: "edges"}}
+    path = export(tmp_path / "gnn.onnx", getattr(models, kind)(8, 16, 2, 4), graph_of(30, 90), free)
+    model = vicinal.compile_model(path, device=device.type)
+    for nodes, edges in (30, 90), (30, 90), (700, 20_000), (5, 1):
+        assert_as_in_onnxruntime(model, path, graph_of(nodes, edges))
+
+
+class Residual(nn.Sequential):
+    def forward(self, x):
+        return x + super().forward(x)
+
+
+class Recurrent(nn.Module):
+    def __init__(self, kind):
+        super().__init__()
+        self.layers = kind(6, 10, num_layers=2, bidirectional=True)
+
+    def forward(self, x):
+        return self.layers(x)[0]
+
+
+def vision():
+    depthwise = Residual(
+        nn.Conv2d(16, 16, 3, padding=1, groups=16), nn.ReLU6(), nn.Conv2d(16, 16, 1)
+    )
+    stem = nn.Conv2d(3, 16, 7, 2, 3), nn.BatchNorm2d(16), nn.ReLU(), nn.MaxPool2d(3, 2, 1)
+    wider = (
+        nn.ConvTranspose2d(16, 8, 3, 2, groups=2),
+        nn.Upsample(scale_factor=1.5, mode="bilinear"),
+    )
+    head = nn.GroupNorm(2, 8), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(8, 5)
+    return nn.Sequential(*stem, depthwise, *wider, *head)
+
+
+DENSE = {
+    "vision": (vision, (3, 40, 36)),
+    "transformer": (
+        lambda: nn.TransformerEncoderLayer(32, 4, 64, activation="gelu", batch_first=True),
+        (50, 32),
+    ),
+    "lstm": (lambda: Recurrent(nn.LSTM), (3, 6)),
+    "gru": (lambda: Recurrent(nn.GRU), (3, 6)),
+}
+
+
+@pytest.mark.parametrize("kind", DENSE)
+def test_a_torch_export_runs_at_any_length_of_its_first_axis(device, tmp_path, kind):
+    torch.manual_seed(0)
+    make, shape = DENSE[kind]
+    path = export(tmp_path / "net.onnx", make(), {"x": normal(2, *shape)}, {"x": {0: "count"}})
+    model = vicinal.compile_model(path, device=device.type)
+    for count in 2, 9, 2:
+        assert_as_in_onnxruntime(model, path, {"x": normal(count, *shape)})
+    assert model.plans_made == 2
+
+
+def scatter(reduction):
+    updates = {"x": normal(7, 5), "i": RANDOM.integers(-7, 7, (3000, 5)), "u": normal(3000, 5)}
+    return "ScatterElements", updates, {"reduction": reduction}
+
+
+LARGE = {
+    "long sum": ("ReduceSum", {"x": normal(3, 70_001), "axes": np.array([1])}, {}),
+    "long max of columns": ("ReduceMax", {"x": normal(20_001, 3), "axes": np.array([0])}, {}),
+    "argmin": ("ArgMin", {"x": normal(4, 9001)}, {"axis": 1}),
+    "softmax": ("Softmax", {"x": 30 * normal(3, 700, 5)}, {"axis": 1}),
+    "scan": (
+        "CumSum",
+        {"x": RANDOM.integers(-9, 9, (2, 40_003)), "axis": np.array(1)},
+        {"reverse": 1},
+    ),
+    "non-zero": ("NonZero", {"x": RANDOM.random((37, 5, 61)) < 0.3}, {}),
+    "top k with ties": (
+        "TopK",
+        {"x": normal(5, 999, 3).round(1), "k": np.array([400])},
+        {"axis": 1},
+    ),
+    "batched product": ("MatMul", {"a": normal(2, 1, 33, 65), "b": normal(3, 65, 17)}, {}),
+    "scatter add": scatter("add"),
+    "scatter max": scatter("max"),
+    "scatter": scatter("none"),
+}
+
+
+@pytest.mark.parametrize("case", LARGE)
+def test_an_op_at_size(device, tmp_path, case):
+    op, inputs, attributes = LARGE[case]
+    outputs = ["y", "places"] if op == "TopK" else ["y"]
+    path = save_model(
+        tmp_path / "op.onnx", [make_node(op, inputs, outputs, **attributes)], inputs, outputs
+    )
+    assert_as_in_onnxruntime(vicinal.compile_model(path, device=device.type), path, inputs)
+
+
+@pytest.mark.parametrize("op", ["Gather", "GatherElements", "ScatterElements"])
+def test_an_index_out_of_range_is_an_error_and_the_model_goes_on(device, tmp_path, op):
+    inputs = {"x": normal(4), "i": np.array([3, -4])}
+    inputs |= {"u": normal(2)} if op == "ScatterElements" else {}
+    path = save_model(tmp_path / "op.onnx", [make_node(op, inputs, ["y"], name="pick")], inputs)
+    model = vicinal.compile_model(path, device=device.type)
+    for wrong in 4, -5, 2**62:
+        with pytest.raises(vicinal.NodeIdError, match=f"{op} 'pick'.*4 entries"):
+            model(inputs | {"i": np.array([0, wrong])})
+        assert_as_in_onnxruntime(model, path, inputs)
+
+
+def test_inputs_go_by_place_or_name_from_any_thread(device, tmp_path):
+    a, b = normal(3, 2), normal(2, 3).T
+    path = save_model(tmp_path / "op.onnx", [make_node("Sub", "ab", ["y"])], {"a": a, "b": b})
+    model = vicinal.compile_model(path, device=device.type)
+    assert model.inputs == {"a": "float32 [?, ?]", "b": "float32 [?, ?]"}
+    np.testing.assert_array_equal(
+        model(torch.from_numpy(a).to(device), b=b.astype(">f4"))["y"], a - b
+    )
+    with ThreadPoolExecutor(3) as pool:
+        for i, result in enumerate(pool.map(lambda i: model(a * i, b)["y"], range(20))):
+            np.testing.assert_array_equal(result, a * i - b)
+    for arguments, cause in [
+        ({"a": a}, "'b' is missing"),
+        ({"a": a, "b": b, "c": b}, "no input 'c'; its inputs are 'a', 'b'"),
+        ({"a": a, "b": b.astype(float)}, r"'b' is float64 \[3, 2\], but must be float32"),
+        ({"a": a, "b": b[0]}, r"is float32 \[2\], but must be"),
+        ({"a": a, "b": b.T}, r"Sub 'y': the shapes \[3, 2\] and \[2, 3\] do not broadcast"),
+    ]:
+        with pytest.raises(vicinal.InputError, match=cause):
+            model(**arguments)
+
+
+def test_messages_are_never_stored(device, tmp_path):
+    torch.manual_seed(0)
+    free = {"x": {0: "nodes"}, "edge_index": {1: "edges"}}
+    path = export(tmp_path / "sage.onnx", models.GraphSAGE(8, 64, 2, 4), graph_of(30, 90), free)
+    with vicinal.profile(device=device.type) as found:
+        vicinal.compile_model(path, device=device.type)(graph_of(100, 5000))
+    names = [row["name"] for row in found.ops if row["kind"] == "op"]
+    assert "scatter [100, 64]" in names
+    assert not [name for name in names if "5000, " in name and "5000, 1]" not in name]
+
+
+def test_the_manual_lists_the_ops_that_there_are():
+    assert vicinal._native.describe_ops() in (ROOT / "docs" / "run.md").read_text()
