@@ -74,7 +74,9 @@ def vision():
 DENSE = {
     "vision": (vision, (3, 40, 36)),
     "transformer": (
-        lambda: nn.TransformerEncoderLayer(32, 4, 64, activation="gelu", batch_first=True),
+        lambda: nn.Sequential(
+            nn.TransformerEncoderLayer(32, 4, 64, activation="gelu", batch_first=True)
+        ),
         (50, 32),
     ),
     "lstm": (lambda: Recurrent(nn.LSTM), (3, 6)),
@@ -171,9 +173,9 @@ def test_messages_are_never_stored(device, tmp_path):
     path = export(tmp_path / "sage.onnx", models.GraphSAGE(8, 64, 2, 4), graph_of(30, 90), free)
     with vicinal.profile(device=device.type) as found:
         vicinal.compile_model(path, device=device.type)(graph_of(100, 5000))
-    names = [row["name"] for row in found.ops if row["kind"] == "op"]
-    assert "scatter [100, 64]" in names
-    assert not [name for name in names if "5000, " in name and "5000, 1]" not in name]
+    traffic = {row["name"]: row["bytes"] / row["calls"] for row in found.ops if row["kind"] == "op"}
+    assert "scatter [100, 64]" in traffic
+    assert max(traffic.values()) < 5000 * 64 * 4 / 4
 
 
 def test_the_manual_lists_the_ops_that_there_are():
