@@ -112,6 +112,7 @@ endif()
 
 # It only plans, and takes half as long to compile this way.
 target_compile_options(vicinal_import PRIVATE $<$<CONFIG:Release>:-O1>)
+set_target_properties(vicinal_import PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
 
 add_library(vicinal_all INTERFACE)
 add_library(vicinal::vicinal ALIAS vicinal_all)

@@ -97,6 +97,7 @@ def test_a_damaged_model_is_refused_with_the_cause(cpu, tmp_path, x):
     [
         ("location", "../weights", "outside the model's folder"),
         ("location", "{}/weights", "outside the model's folder"),
+        ("location", "link", "outside the model's folder"),
         ("location", "gone", "gone"),
         ("offset", "4", "which has 48"),
         ("offset", "-4", "which has 48"),
@@ -106,6 +107,7 @@ def test_a_damaged_model_is_refused_with_the_cause(cpu, tmp_path, x):
 def test_external_data_must_lie_in_its_file_and_folder(cpu, tmp_path, x, key, value, cause):
     (tmp_path / "inner").mkdir()
     product(tmp_path / "outer.onnx", **EXTERNAL)
+    (tmp_path / "inner" / "link").symlink_to(tmp_path / "weights")
     path = product(tmp_path / "inner" / "m.onnx", **EXTERNAL)
     model = onnx.load(path, load_external_data=False)
     [entry] = [each for each in model.graph.initializer[0].external_data if each.key == key]

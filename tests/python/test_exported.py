@@ -167,6 +167,15 @@ def test_inputs_go_by_place_or_name_from_any_thread(device, tmp_path):
             model(**arguments)
 
 
+def test_a_model_outlives_its_file(tmp_path):
+    x, nodes = normal(5000), [make_node("Add", "xw", "y")]
+    model = vicinal.compile_model(
+        save_model(tmp_path / "m.onnx", nodes, {"x": x}, weights={"w": x})
+    )
+    (tmp_path / "m.onnx").write_bytes(b"")
+    np.testing.assert_array_equal(model(x)["y"], 2 * x)
+
+
 def test_messages_are_never_stored(device, tmp_path):
     torch.manual_seed(0)
     free = {"x": {0: "nodes"}, "edge_index": {1: "edges"}}

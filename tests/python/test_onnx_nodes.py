@@ -1,6 +1,7 @@
 """ONNX's own tests of each op."""
 
 import os
+import re
 import warnings
 
 import numpy as np
@@ -14,6 +15,16 @@ import vicinal
 PART, PARTS = map(int, os.getenv("VICINAL_NODE_TESTS", "0/1").split("/"))
 
 
+def is_mistaken(case):
+    """Its expected values are not those of its graph."""
+    # The graph takes the logarithm of a sum that has rounded to 1.
+    if re.fullmatch("test_logsoftmax_small_log_probability_.*_expanded(_ver18)?", case.name):
+        return True
+    # ONNX 1.24 corrected these two.
+    is_older = tuple(map(int, onnx.__version__.split(".")[:2])) < (1, 24)
+    return is_older and re.fullmatch("test_resize_downsample_scales_.*_align_corners", case.name)
+
+
 def as_array(value):
     array = onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
     array = np.asarray(array)
@@ -21,13 +32,11 @@ def as_array(value):
 
 
 def tolerance(case, output):
-    """The expected values of narrow floats were rounded after every step, and ours are not."""
-    types = {port.type.tensor_type.elem_type for port in (*case.model.graph.input, output)}
-    if onnx.TensorProto.BFLOAT16 in types:
-        return {"rtol": 2**-6, "atol": 2**-8}
-    if onnx.TensorProto.FLOAT16 in types:
-        return {"rtol": 2**-9, "atol": 2**-11}
-    return {"rtol": case.rtol, "atol": max(case.atol, 1e-6)}
+    """The case's own; for bfloat16, as ONNX's runner widens it."""
+    if case.name.endswith("fp16_expanded"):  # its values are from one op, which rounds elsewhere
+        return {"rtol": 2**-9, "atol": case.atol}
+    is_brain_float = output.type.tensor_type.elem_type == onnx.TensorProto.BFLOAT16
+    return {"rtol": max(case.rtol, 2**-6 if is_brain_float else 0), "atol": case.atol}
 
 
 def check(case, path, device):
@@ -48,7 +57,7 @@ def check(case, path, device):
 def cases():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return collect_testcases(None)[PART::PARTS]
+        return [case for case in collect_testcases(None)[PART::PARTS] if not is_mistaken(case)]
 
 
 def test_each_passes_or_is_refused_by_name(cases, device, tmp_path):

@@ -28,6 +28,14 @@ std::map<std::string, int> count_readers(const Network& network) {
   return readers;
 }
 
+/// So that a result is the same whether it is stored or fused into its readers.
+Array rounded(const Array& array) {
+  if (!is_narrow(array.dtype()) || array.is_stored() || !array.effort().has_arithmetic)
+    return array;
+  return map(array, [dtype = array.dtype()](Expr value) { return fit(value, dtype); })
+      .named(array.name());
+}
+
 void store_if_it_pays(const Array& array, int readers) {
   constexpr Index small_constant = 1 << 12;
   if (array.is_stored()) return;
@@ -81,8 +89,8 @@ class Scope {
     for (std::size_t i = 0; i < layer.outputs.size(); ++i) {
       if (!call.wants(i)) continue;
       require(i < results.size(), fmt::format("Vicinal lacks its output {}", i + 1));
-      store_if_it_pays(results[i], readers[layer.outputs[i]]);
-      values_[layer.outputs[i]] = results[i];
+      const Array& result = values_[layer.outputs[i]] = rounded(results[i]);
+      store_if_it_pays(result, readers[layer.outputs[i]]);
     }
   }
 

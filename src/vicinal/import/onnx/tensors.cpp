@@ -98,13 +98,25 @@ Tensor tensor_of_list(const TensorFields& fields, DType dtype) {
   return tensor;
 }
 
-/// In place, if it lies where its type may.
+/// A copy, since the user may export to the same file again while this model is in use.
 Tensor tensor_at(const Storage& bytes, DType dtype, const Shape& shape) {
-  if (reinterpret_cast<std::uintptr_t>(bytes.data.get()) % size_of(dtype) == 0)
-    return {bytes, Layout::contiguous(dtype, shape)};
   Tensor tensor = Tensor::host(dtype, shape);
   std::copy_n(bytes.data.get(), tensor.size() * size_of(dtype), tensor.storage().data.get());
   return tensor;
+}
+
+/// Also through links. A hub's cache links both the model and its data into one other folder.
+bool lies_beside(const Path& file, const Path& model) {
+  const auto resolved = [](const Path& path) {
+    std::error_code ignored;
+    return std::filesystem::weakly_canonical(std::filesystem::absolute(path), ignored);
+  };
+  const auto is_under = [&](const Path& folder) {
+    const Path way = resolved(file).lexically_relative(folder);
+    return !way.empty() && *way.begin() != "..";
+  };
+  return is_under(resolved(std::filesystem::absolute(model).parent_path())) ||
+         is_under(resolved(model).parent_path());
 }
 
 }  // namespace
@@ -147,15 +159,14 @@ Storage TensorReader::external(const std::string& name,
     return entries.contains(key) ? entries.at(key) : fallback;
   };
   const std::string_view written = entry("location", "");
-  const Path location = Path(written).lexically_normal();
-  if (location.empty() || location.is_absolute() || *location.begin() == ".." ||
-      written.find('\0') != std::string_view::npos) {
+  const Path path = model_->path().parent_path() / written;
+  if (Path(written).is_absolute() || written.find('\0') != std::string_view::npos ||
+      !lies_beside(path, model_->path())) {
     throw InputError(
         fmt::format("the weight {} is said to be in {}, which is outside the model's folder; "
                     "export it with its data beside it",
                     quote(name), quote(written)));
   }
-  const Path path = model_->path().parent_path() / location;
   const MappedFile& file = files_.try_emplace(path, path).first->second;
   const Index offset = parse_integer(entry("offset", "0")).value_or(-1);
   const Index length = parse_integer(entry("length", std::to_string(bytes))).value_or(-1);

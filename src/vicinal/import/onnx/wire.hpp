@@ -1,5 +1,4 @@
-// The wire format of Protocol Buffers, read in place: a model's weights are never copied, and may
-// pass 2 GB.
+// The wire format of Protocol Buffers, read in place.
 #pragma once
 
 #include <cstdint>

@@ -108,12 +108,8 @@ Rule of_code(Code code) {
 
 Rule comparison(const OfTwo& function) {
   return {"", [=](const Call& call) {
-            // Narrow floats that were fused carry more digits than their type has.
-            const DType dtype = call[0].dtype();
-            return map({call[0], call[1]}, DType::boolean, [=](std::span<const Expr> of) {
-              return is_narrow(dtype) ? function(fit(of[0], dtype), fit(of[1], dtype))
-                                      : function(of[0], of[1]);
-            });
+            return map({call[0], call[1]}, DType::boolean,
+                       [=](auto of) { return function(of[0], of[1]); });
           }};
 }
 
@@ -140,9 +136,9 @@ Array cast_to(const Call& call) {
 
 Array is_infinite(const Call& call) {
   return map({call[0]}, DType::boolean,
-             [up = call.flag("detect_positive", true), down = call.flag("detect_negative", true),
-              dtype = call[0].dtype()](auto of) {
-               const Expr x = fit(of[0], dtype);
+             [up = call.flag("detect_positive", true),
+              down = call.flag("detect_negative", true)](auto of) {
+               const Expr x = of[0];
                return (equal(x, HUGE_VAL) & up) | (equal(x, -HUGE_VAL) & down);
              });
 }

@@ -91,9 +91,13 @@ Array softmax(const Call& call) {
   }
   const Array lowered = x - reduce(x, {axis}, Join::max);
   const Array powers = applied_to(Code::exp, lowered);
-  const Array total = sum_of(powers, {axis});
-  return finished(call.layer.type == "Softmax" ? powers / total
-                                               : lowered - applied_to(Code::log, total));
+  if (call.layer.type == "Softmax") return finished(powers / sum_of(powers, {axis}));
+  // Without the 1 of the largest, so that a probability near 1 keeps its logarithm's digits.
+  const Array is_peak =
+      map(lowered, [](Expr value) { return convert(equal(value, 0), value.type()); });
+  const Array rest =
+      sum_of(powers - is_peak, {axis}) + (sum_of(is_peak, {axis}) - filled(x.dtype(), {}, 1));
+  return finished(lowered - applied_to(Code::log1p, rest));
 }
 
 Array inverse_root(const Array& x, const Call& call) {
