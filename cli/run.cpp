@@ -27,8 +27,9 @@ std::pair<std::string, Path> split_input(const std::string& given, const Compile
   }
   if (model.inputs().size() == 1 && is_there(given)) return {model.inputs().front().name, given};
   const std::size_t sign = given.find('=');
-  if (sign == std::string::npos)
+  if (sign == std::string::npos) {
     throw InputError(fmt::format("--input {} is not NAME=FILE.npy", quote(given)));
+  }
   return {given.substr(0, sign), given.substr(sign + 1)};
 }
 
@@ -44,8 +45,9 @@ NamedArrays read_inputs(const RunCommand& command, const CompiledModel& model,
         tensor.dtype() == DType::float32) {
       tensor = cast_on_host(tensor, DType::bfloat16);
     }
-    if (!inputs.emplace(name, tensor).second)
+    if (!inputs.emplace(name, tensor).second) {
       throw InputError(fmt::format("--input gives {} twice", quote(name)));
+    }
   }
   return inputs;
 }
@@ -57,8 +59,9 @@ std::vector<Path> output_files(const Path& folder, const std::vector<imported::P
     std::string stem = printable(port.name.size() > 200 ? "output" : port.name);
     std::ranges::replace(stem, '/', '_');
     Path file = folder / (stem + ".npy");
-    for (int copy = 2; std::ranges::count(files, file) > 0; ++copy)
+    for (int copy = 2; std::ranges::count(files, file) > 0; ++copy) {
       file = folder / fmt::format("{}-{}.npy", stem, copy);
+    }
     files.push_back(file);
   }
   return files;
@@ -92,18 +95,21 @@ Report time_runs(CompiledModel& model, const NamedArrays& inputs, Index count) {
                                       duration(median(times)), counted(count, "run"), rate))};
 }
 
+Json json_of(const imported::Port& port) {
+  Json json = Json::object({{"name", port.name}, {"type", nullptr}, {"shape", nullptr}});
+  if (port.dtype) json["type"] = name_of(*port.dtype);
+  if (!port.shape) return json;
+  json["shape"] = Json::array();
+  for (const auto& [size, name] : *port.shape) {
+    json["shape"].push_back(size ? Json(size.value_or(0)) : name.empty() ? Json() : Json(name));
+  }
+  return json;
+}
+
 Report report_ports(const char* key, const char* label, const std::vector<imported::Port>& ports) {
   Report report{{{key, Json::array()}}};
   for (const imported::Port& port : ports) {
-    Json shape = port.shape ? Json::array() : Json();
-    for (const imported::Extent& extent : port.shape.value_or(std::vector<imported::Extent>())) {
-      shape.push_back(extent.size           ? Json(*extent.size)
-                      : extent.name.empty() ? Json()
-                                            : Json(extent.name));
-    }
-    report.json[key].push_back({{"name", port.name},
-                                {"type", port.dtype ? Json(name_of(*port.dtype)) : Json()},
-                                {"shape", shape}});
+    report.json[key].push_back(json_of(port));
     report.text += line(label, fmt::format("{}: {}", printable(port.name), port.form()));
   }
   return report;

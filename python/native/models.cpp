@@ -38,8 +38,9 @@ std::vector<Tensor> run_model(CompiledModel& model, NamedArrays inputs) {
     if (tensor.dtype() == from) tensor = cast(imported::Array(tensor), to).values();
   };
   for (const imported::Port& port : model.inputs()) {
-    if (port.dtype == DType::bfloat16 && inputs.contains(port.name))
+    if (port.dtype == DType::bfloat16 && inputs.contains(port.name)) {
       recast(inputs[port.name], DType::float32, DType::bfloat16);
+    }
   }
   std::vector<Tensor> outputs = model.run(inputs);
   for (Tensor& output : outputs) recast(output, DType::bfloat16, DType::float32);

@@ -25,10 +25,10 @@ class CompiledModel:
         """One for each new set of shapes. Making one is slow, and the last sixteen are kept."""
         return self._native.plans_made
 
-    def __call__(self, *arrays: Any, **named: Any) -> dict[str, NDArray[Any]]:
+    def __call__(self, /, *arrays: Any, **named: Any) -> dict[str, NDArray[Any]]:
         """Run it on arrays in the order of `inputs`, or by name, or on one dict of them."""
         if len(arrays) == 1 and isinstance(arrays[0], Mapping):
-            arrays, named = (), {**arrays[0], **named}
+            return self(**{**arrays[0], **named})
         if len(arrays) > len(self.inputs):
             raise InputError(f"the model has {len(self.inputs)} inputs, not {len(arrays)}")
         given = dict(zip(self.inputs, arrays, strict=False))

@@ -68,9 +68,10 @@ Array reduce(const Array& array, const Axes& axes, Join join) {
   const Index steps = count_of(inner);
   const DType dtype = array.dtype();
   if (steps == 1) return array;
-  if (steps == 0)
+  if (steps == 0) {
     return {dtype, shape,
             [=](const Place& place) { return identity_of(*place.kernel, join, dtype); }};
+  }
 
   const auto term = [&](const Place& place, Expr step) {
     Place own = place.of(place.kernel->unflatten(step, inner));
@@ -82,8 +83,9 @@ Array reduce(const Array& array, const Axes& axes, Join join) {
   const bool are_adjacent = inner.rbegin()[innermost - array.shape().rbegin()] > 1;
   // In two rounds a long one fills the device, and a sum keeps its accuracy.
   constexpr Index chunk = 2048;
-  if (steps <= 4 * chunk)
+  if (steps <= 4 * chunk) {
     return fold(name_of(join), dtype, shape, {join, steps, are_adjacent}, term);
+  }
   const Array parts =
       fold(name_of(join), is_narrow(dtype) ? DType::float32 : dtype,
            joined({ceil_div(steps, chunk)}, shape), {join, chunk, are_adjacent},
@@ -170,8 +172,9 @@ Array true_positions(const Array& array) {
 // Sorting the updates by target gives each row its own run of them, so nothing needs an atomic.
 Array scatter_rows(const Array& data, const Array& targets, const Array& updates, Join join) {
   if (targets.size() == 0) return data;
-  if (data.dtype() != updates.dtype())
+  if (data.dtype() != updates.dtype()) {
     throw InputError("its data and updates are of different types");
+  }
   const Index rows = data.shape()[0];
   const Array order = order_of_keys(targets);
   const Array starts = count_less(pick(targets, order), rows + 1);

@@ -62,8 +62,9 @@ Array run_formula(const Kernel& kernel, formula::Formula made, const std::string
 }
 
 Expr as_element(Expr value, DType dtype) {
-  if (value.type() != formula::number_for(dtype))
+  if (value.type() != formula::number_for(dtype)) {
     throw InputError("its inputs are of different types");
+  }
   return value;
 }
 
@@ -90,8 +91,9 @@ Index count_of(const Shape& shape) {
   Index count = 1;
   for (const Index extent : shape) {
     if (extent < 0) throw InputError(fmt::format("{} is not a shape", to_string(shape)));
-    if (extent > most / count)
+    if (extent > most / count) {
       throw InputError(fmt::format("an array of shape {} fits in no memory", to_string(shape)));
+    }
     count *= std::max<Index>(extent, 1);
   }
   return std::ranges::count(shape, 0) > 0 ? 0 : count;
@@ -122,8 +124,9 @@ Array Array::named(std::string name) const {
 Expr Array::at(const Place& place) const {
   Kernel& kernel = *place.kernel;
   ++kernel.visits;
-  if (std::ssize(place.axes) != rank())
+  if (std::ssize(place.axes) != rank()) {
     throw InputError("its inputs have the wrong numbers of axes");
+  }
   if (size() == 0) return kernel.whole(0, formula::number_for(dtype()));
   if (!is_stored()) return as_element(state_->element(place), dtype());
   return load(kernel, state_->buffer, {dtype(), size()}, kernel.flatten(place.axes, shape()));
@@ -163,7 +166,7 @@ const Array& Array::make_cheap() const {
   return each.has_arithmetic || each.is_large ? store() : *this;
 }
 
-Array Array::reshape(Shape new_shape) const {
+Array Array::reshape(const Shape& new_shape) const {
   if (count_of(new_shape) != size()) {
     throw InputError(fmt::format("an array of shape {} cannot take the shape {}",
                                  to_string(shape()), to_string(new_shape)));
@@ -188,8 +191,9 @@ Array add_op(const std::vector<Buffer>& inputs, DType dtype, const Shape& shape,
   if (count_of(shape) == 0) return Array(Tensor::host(dtype, shape));
   const auto add_to = [&](Stage& stage) {
     Node node{make(stage), {}};
-    for (const Buffer& input : inputs)
+    for (const Buffer& input : inputs) {
       node.inputs.push_back(input.constant ? stage.constant(input.constant) : input.value);
+    }
     return stage.graph()
         .add(std::move(node), {Layout::contiguous(dtype, shape.empty() ? Shape{1} : shape)})
         .front();

@@ -88,7 +88,7 @@ class Array {
   const Array& make_cheap() const;
   const Buffer& buffer() const { return *store().state_->buffer; }
   /// Of the same size.
-  Array reshape(Shape shape) const;
+  Array reshape(const Shape& shape) const;
 
   /// Its values now, on the host. Unless it is a constant, the plan then depends on them.
   Tensor values() const;

@@ -18,8 +18,9 @@ const Array& Call::operator[](std::size_t input) const {
 
 const Attribute& Call::attribute(std::string_view name) const {
   const auto found = layer.attributes.find(name);
-  if (found == layer.attributes.end())
+  if (found == layer.attributes.end()) {
     throw InputError(fmt::format("its attribute {} is missing", name));
+  }
   return found->second;
 }
 
@@ -37,8 +38,8 @@ double Call::real(std::string_view name, double fallback) const {
   return values.front();
 }
 
-std::vector<Index> Call::integers(std::string_view name, std::vector<Index> fallback) const {
-  return has(name) ? attribute(name).integers : std::move(fallback);
+std::vector<Index> Call::integers(std::string_view name, const std::vector<Index>& fallback) const {
+  return has(name) ? attribute(name).integers : fallback;
 }
 
 std::vector<Index> Call::integers(std::size_t input, std::string_view name) const {

@@ -21,8 +21,9 @@ std::string listed(const auto& all, const auto& text_of) {
 
 imported::ModelFile read_runnable(const Path& path) {
   imported::ModelFile model = imported::read_onnx(path);
-  if (!model.lacks.empty())
+  if (!model.lacks.empty()) {
     fail_in(path, "it needs what Vicinal lacks: " + listed(model.lacks, std::identity()));
+  }
   return model;
 }
 
@@ -71,8 +72,10 @@ class CompiledModel::Plan {
     program_->run();
     stage_.throw_any_fault();
     std::vector<Tensor> outputs;
-    for (const Shape& shape : shapes_)
+    outputs.reserve(shapes_.size());
+    for (const Shape& shape : shapes_) {
       outputs.push_back(context_->download(program_->result(std::ssize(outputs))).reshape(shape));
+    }
     return outputs;
   }
 
@@ -122,8 +125,9 @@ std::vector<Tensor> CompiledModel::in_order(const NamedArrays& given) const {
                                    name_of(tensor.dtype()), to_string(tensor.shape()),
                                    port.form()));
     }
-    if (!tensor.is_contiguous())
+    if (!tensor.is_contiguous()) {
       throw InputError(fmt::format("the input {} must be contiguous", quote(port.name)));
+    }
   }
   return ordered;
 }

@@ -30,8 +30,9 @@ std::map<std::string, int> count_readers(const Network& network) {
 
 /// So that a result is the same whether it is stored or fused into its readers.
 Array rounded(const Array& array) {
-  if (!is_narrow(array.dtype()) || array.is_stored() || !array.effort().has_arithmetic)
+  if (!is_narrow(array.dtype()) || array.is_stored() || !array.effort().has_arithmetic) {
     return array;
+  }
   return map(array, [dtype = array.dtype()](Expr value) { return fit(value, dtype); })
       .named(array.name());
 }
@@ -41,8 +42,9 @@ void store_if_it_pays(const Array& array, int readers) {
   if (array.is_stored()) return;
   const Array::Effort effort = array.effort();
   const bool is_repeated = effort.has_arithmetic && (readers > 1 || effort.is_constant);
-  if (effort.is_large || is_repeated || (effort.is_constant && array.size() <= small_constant))
+  if (effort.is_large || is_repeated || (effort.is_constant && array.size() <= small_constant)) {
     array.store();
+  }
 }
 
 class Scope {
@@ -72,8 +74,9 @@ class Scope {
   const Array& find(const std::string& name) const {
     const auto found = values_.find(name);
     if (found != values_.end()) return found->second;
-    if (outer_ == nullptr)
+    if (outer_ == nullptr) {
       throw InputError(fmt::format("the value {} is not defined", quote(name)));
+    }
     return outer_->find(name);
   }
 
@@ -81,8 +84,9 @@ class Scope {
     Call call{layer, {}, opset_, [this](const Network& subgraph) {
                 return Scope(opset_, this).run(subgraph, {});
               }};
-    for (const std::string& name : layer.inputs)
+    for (const std::string& name : layer.inputs) {
       call.inputs.push_back(name.empty() ? Array() : find(name));
+    }
     const Rule* rule = find_rule(layer.type);
     if (rule == nullptr) throw InputError("Vicinal lacks this op");
     const Arrays results = rule->lower(call).arrays;
@@ -118,8 +122,9 @@ void note_lacks(const Layer& layer, std::set<std::string>& lacks) {
   }
   const std::string known = fmt::format(" {} ", rule->attributes);
   for (const auto& [name, attribute] : layer.attributes) {
-    if (known.find(fmt::format(" {} ", name)) == std::string::npos)
+    if (known.find(fmt::format(" {} ", name)) == std::string::npos) {
       lacks.insert(fmt::format("{} with {}", layer.type, printable(name)));
+    }
   }
 }
 

@@ -69,8 +69,9 @@ Array product(const Array& left, const Array& right) {
   if (right.rank() == 1) return product(left, right.reshape({depth, 1})).reshape(leading);
   const Index columns = right.shape().back();
   const Shape right_batches = part_of(right.shape(), 0, right.rank() - 2);
-  if (left.rank() == 1)
+  if (left.rank() == 1) {
     return product(left.reshape({1, depth}), right).reshape(joined(right_batches, {columns}));
+  }
   if (right.rank() == 2 && left.rank() > 2) {
     return product(left.reshape({count_of(leading), depth}), right)
         .reshape(joined(leading, {columns}));

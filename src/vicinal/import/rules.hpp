@@ -28,7 +28,7 @@ struct Call {
     return integer(name, fallback ? 1 : 0) != 0;
   }
   double real(std::string_view name, double fallback) const;
-  std::vector<Index> integers(std::string_view name, std::vector<Index> fallback = {}) const;
+  std::vector<Index> integers(std::string_view name, const std::vector<Index>& fallback = {}) const;
   /// From an input, or in older opsets an attribute; empty if there is neither.
   std::vector<Index> integers(std::size_t input, std::string_view name) const;
   /// The one value of an input.

@@ -30,15 +30,17 @@ std::vector<double> reals_of(const Array& array) {
 }
 
 Index axis_in(Index axis, Index rank) {
-  if (axis < -rank || axis >= rank)
+  if (axis < -rank || axis >= rank) {
     throw InputError(fmt::format("there is no axis {} in an array with {}", axis, rank));
+  }
   return axis < 0 ? axis + rank : axis;
 }
 
 Axes axes_in(Axes axes, Index rank) {
   for (Index& axis : axes) axis = axis_in(axis, rank);
-  if (std::set(axes.begin(), axes.end()).size() != axes.size())
+  if (std::set(axes.begin(), axes.end()).size() != axes.size()) {
     throw InputError(fmt::format("the axes {} repeat", to_string(axes)));
+  }
   return axes;
 }
 
@@ -49,8 +51,9 @@ Axes axes_from(Index first, Index end) {
 }
 
 Shape part_of(const Shape& shape, Index first, Index end) {
-  if (first < 0 || end < first || end > std::ssize(shape))
+  if (first < 0 || end < first || end > std::ssize(shape)) {
     throw InputError(fmt::format("an input of shape {} has too few axes", to_string(shape)));
+  }
   return {shape.begin() + first, shape.begin() + end};
 }
 
@@ -97,8 +100,9 @@ Array broadcast(const Array& array, const Shape& shape) {
 }
 
 Array transpose(const Array& array, const Axes& order) {
-  if (std::ssize(order) != array.rank())
+  if (std::ssize(order) != array.rank()) {
     throw InputError(fmt::format("{} is no order of {} axes", to_string(order), array.rank()));
+  }
   const Axes axes = axes_in(order, array.rank());
   Shape shape;
   Axes moved;

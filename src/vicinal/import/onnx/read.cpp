@@ -65,16 +65,18 @@ class OnnxReader {
   }
 
   Network read_graph(std::string_view message, int depth) {
-    if (depth > deepest_subgraph)
+    if (depth > deepest_subgraph) {
       throw InputError(fmt::format("its subgraphs nest more than {} deep", deepest_subgraph));
+    }
     Network network;
     for (Fields field(message); field.next();) {
       if (field.number() == 1) network.layers.push_back(read_layer(field.bytes(), depth));
       if (field.number() == 5) network.weights.insert(tensors_.read(field.bytes()));
       if (field.number() == 11) network.inputs.push_back(read_port(field.bytes()));
       if (field.number() == 12) network.outputs.push_back(read_port(field.bytes()));
-      if (field.number() == 15)
+      if (field.number() == 15) {
         throw InputError("it has sparse weights; export it with dense ones");
+      }
     }
     // Older exporters list the weights among the inputs.
     std::erase_if(network.inputs,
@@ -110,8 +112,9 @@ class OnnxReader {
       if (number == 3 || number == 8) field.append_to(attribute.integers);
       if (number == 4 || number == 9) attribute.texts.emplace_back(field.bytes());
       if (number == 5) attribute.tensor = tensors_.read(field.bytes()).second;
-      if (number == 6)
+      if (number == 6) {
         attribute.graph = std::make_shared<Network>(read_graph(field.bytes(), depth + 1));
+      }
       if (number == 20) type = field.integer();
     }
     // A writer may leave out a single value that is zero or empty.
@@ -128,8 +131,9 @@ class OnnxReader {
       if (field.number() != 2) continue;
       for (Fields type(field.bytes()); type.next();) {
         if (type.number() == 1) read_tensor_type(type.bytes(), port);
-        if (type.number() != 1 && type.number() != 6)
+        if (type.number() != 1 && type.number() != 6) {
           model_.lacks.insert("values that are not dense tensors");
+        }
       }
     }
     return port;

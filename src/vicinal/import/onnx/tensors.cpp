@@ -60,8 +60,9 @@ TensorFields tensor_fields(std::string_view message) {
         break;
       case 13: {
         std::array<std::string_view, 2> entry;
-        for (Fields part(field.bytes()); part.next();)
+        for (Fields part(field.bytes()); part.next();) {
           entry.at(part.number() == 1 ? 0 : 1) = part.bytes();
+        }
         tensor.external[entry[0]] = entry[1];
         break;
       }
@@ -87,9 +88,10 @@ Tensor tensor_of_list(const TensorFields& fields, DType dtype) {
   require_count(fields, has_reals ? fields.reals.size() : fields.integers.size(),
                 count_of(fields.shape), "values");
   Tensor tensor = Tensor::host(dtype, fields.shape);
-  if (dtype == DType::float32)
+  if (dtype == DType::float32) {
     std::ranges::transform(fields.reals, tensor.data<float>(),
                            [](double value) { return static_cast<float>(value); });
+  }
   if (dtype == DType::float64) std::ranges::copy(fields.reals, tensor.data<double>());
   for (Index i = 0; !has_reals && i < tensor.size(); ++i) {
     std::memcpy(tensor.storage().data.get() + i * size_of(dtype), &fields.integers[i],
@@ -143,9 +145,10 @@ std::pair<std::string, Tensor> TensorReader::read(std::string_view message) {
   }
   const Index bytes = count_of(fields.shape) * size_of(*dtype);
   if (bytes == 0) return {fields.name, Tensor::host(*dtype, fields.shape)};
-  if (fields.is_external)
+  if (fields.is_external) {
     return {fields.name,
             tensor_at(external(fields.name, fields.external, bytes), *dtype, fields.shape)};
+  }
   if (!fields.raw) return {fields.name, tensor_of_list(fields, *dtype)};
   require_count(fields, fields.raw->size(), bytes, "bytes");
   return {fields.name, tensor_at(model_->storage().from(fields.raw->data() - model_->text().data()),

@@ -51,8 +51,9 @@ class Fields {
 
   void append_to(std::vector<Index>& list) const {
     if (wire_ == Wire::varint) return list.push_back(integer());
-    for (std::string_view rest = bytes(); !rest.empty();)
+    for (std::string_view rest = bytes(); !rest.empty();) {
       list.push_back(static_cast<Index>(take_varint(rest)));
+    }
   }
 
   template <class Real>

@@ -49,8 +49,9 @@ Expr whole_power(Expr base, Expr exponent) {
   const Expr bits = select(times > 63, 64 + (times & 1), times);
   Expr result = like(base, 1);
   Expr square = base;
-  for (Index bit = 1; bit <= 64; bit *= 2, square = square * square)
+  for (Index bit = 1; bit <= 64; bit *= 2, square = square * square) {
     result = select(is_true(bits & bit), result * square, result);
+  }
   return select(times < 0, select(equal(magnitude(base), 1), select(times & 1, base, 1), 0),
                 result);
 }
@@ -240,8 +241,9 @@ Rules elementwise_rules() {
       {"Asin", Code::asin}, {"Acos", Code::acos},   {"Atan", Code::atan},   {"Sinh", Code::sinh},
       {"Cosh", Code::cosh}, {"Asinh", Code::asinh}, {"Acosh", Code::acosh}, {"Atanh", Code::atanh},
       {"Erf", Code::erf},   {"Floor", Code::floor}, {"Ceil", Code::ceil},   {"Round", Code::round}};
-  for (const auto& [type, code] : functions)
+  for (const auto& [type, code] : functions) {
     rules[type] = of_one([chosen = code](Expr x) { return apply(chosen, x); });
+  }
   const std::map<std::string_view, Code> operators{
       {"Add", Code::add},           {"Sub", Code::subtract},       {"Mul", Code::multiply},
       {"Div", Code::divide},        {"And", Code::bit_and},        {"Or", Code::bit_or},

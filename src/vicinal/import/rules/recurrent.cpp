@@ -120,8 +120,9 @@ std::vector<Function> functions_of(const Call& call, Index directions) {
   if (call.layer.type == "RNN") usual.erase(usual.begin());
   std::vector<std::string> names =
       call.has("activations") ? call.attribute("activations").texts : usual;
-  if (names.size() == usual.size() && directions == 2)
+  if (names.size() == usual.size() && directions == 2) {
     names.insert(names.end(), usual.begin(), usual.end());
+  }
   require(names.size() >= directions * usual.size(), "it names too few activations");
   names.resize(directions * usual.size());
   std::map<std::string_view, std::size_t> taken;

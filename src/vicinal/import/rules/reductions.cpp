@@ -43,8 +43,9 @@ Array log_sum_exp(const Array& given, const Axes& axes) {
 Array without_axes(const Call& call, const Array& reduced, const Axes& axes) {
   Shape shape;
   for (Index axis = 0; const Index extent : reduced.shape()) {
-    if (std::ranges::count(axes, axis++) == 0 || call.flag("keepdims", true))
+    if (std::ranges::count(axes, axis++) == 0 || call.flag("keepdims", true)) {
       shape.push_back(extent);
+    }
   }
   return reduced.reshape(shape);
 }
@@ -52,8 +53,9 @@ Array without_axes(const Call& call, const Array& reduced, const Axes& axes) {
 Rule reduction(const Reduction& function) {
   return {"axes keepdims noop_with_empty_axes", [=](const Call& call) {
             Axes axes = axes_in(call.integers(1, "axes"), call[0].rank());
-            if (axes.empty() && !call.flag("noop_with_empty_axes"))
+            if (axes.empty() && !call.flag("noop_with_empty_axes")) {
               axes = axes_from(0, call[0].rank());
+            }
             return without_axes(call, cast(function(widened(call[0]), axes), call[0].dtype()),
                                 axes);
           }};

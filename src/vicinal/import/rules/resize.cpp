@@ -33,8 +33,9 @@ double source_of(Index place, const Stretch& along, std::string_view transformat
   if (transformation == "asymmetric") return x / along.scale;
   if (transformation == "tf_half_pixel_for_nn") return (x + 0.5) / along.scale;
   if (transformation == "align_corners") return is_single ? 0 : x * last / gaps;
-  if (transformation == "tf_crop_and_resize")
+  if (transformation == "tf_crop_and_resize") {
     return last * std::lerp(along.from, along.to, is_single ? 0.5 : x / gaps);
+  }
   if (transformation == "pytorch_half_pixel" && is_single) return 0;
   const double offset = (last + 1) / 2 * (1 - static_cast<double>(along.output) / length);
   return (x + 0.5) / along.scale - 0.5 + (transformation == "half_pixel_symmetric" ? offset : 0);
@@ -57,9 +58,11 @@ Array nearest_along(const Call& call, const Array& x, const Stretch& along,
   const std::string_view rounding =
       call.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
   std::vector<Index> places;
-  for (const double source : sources)
+  places.reserve(sources.size());
+  for (const double source : sources) {
     places.push_back(
         std::clamp<Index>(std::llround(nearest_to(source, rounding)), 0, along.input - 1));
+  }
   return {x.dtype(), resized(x.shape(), along.axis, along.output),
           [x, axis = along.axis, table = Array(Tensor::of(places))](const Place& place) {
             return x.at(place.with(axis, table.at(place.of({place[axis]}))));
@@ -118,8 +121,9 @@ std::vector<Stretch> stretches_of(const Call& call) {
     const auto length = static_cast<double>(input);
     stretches.push_back({axes[i], input, output_for(has_sizes ? wanted[i] : wanted[i] * length),
                          has_sizes ? wanted[i] / length : wanted[i]});
-    if (!region.empty())
+    if (!region.empty()) {
       std::tie(stretches[i].from, stretches[i].to) = std::pair(region[i], region[axes.size() + i]);
+    }
   }
   const std::string_view policy =
       call.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
@@ -140,8 +144,9 @@ Array resize(const Call& call) {
   Array is_inside = filled(DType::int64, {}, 1);
   for (const Stretch& along : stretches_of(call)) {
     if (along.output == along.input && (along.scale == 1 || along.input == 0) && along.from == 0 &&
-        along.to == 1)
+        along.to == 1) {
       continue;
+    }
     require(along.input > 0 && along.output > 0, "it cannot resize an axis to or from nothing");
     require_host_bytes(along.output * 128);
     std::vector<double> sources;

@@ -42,8 +42,9 @@ Array shape_layer(const Call& call) {
 Array reshape_layer(const Call& call) {
   Shape shape = integers_of(call[1]);
   for (std::size_t axis = 0; axis < shape.size() && !call.flag("allowzero"); ++axis) {
-    if (shape[axis] == 0)
+    if (shape[axis] == 0) {
       shape[axis] = call[0].shape()[axis_in(static_cast<Index>(axis), call[0].rank())];
+    }
   }
   if (const auto free = std::ranges::find(shape, -1); free != shape.end()) {
     *free = 1;
@@ -189,8 +190,9 @@ Array pad(const Call& call) {
   const Array filler =
       call.has(2) && call[2].size() > 0 ? call[2].reshape({}) : filled(x.dtype(), {}, 0);
   const std::string_view mode = call.choice("mode", {"constant", "reflect", "edge", "wrap"});
-  for (std::size_t i = 0; i < axes.size(); ++i)
+  for (std::size_t i = 0; i < axes.size(); ++i) {
     x = pad_axis(x, axes[i], pads[i], pads[axes.size() + i], mode, filler);
+  }
   return x;
 }
 

@@ -50,8 +50,9 @@ Slides stated_slides(const Call& call, const Shape& window) {
   const auto pads =
       padding_of(call) == "NOTSET" ? setting(call, "pads", 2 * axes, 0) : Shape(2 * axes);
   Slides slides;
-  for (std::size_t i = 0; i < axes; ++i)
+  for (std::size_t i = 0; i < axes; ++i) {
     slides.push_back({image[i], window[i], strides[i], dilations[i], pads[i], pads[axes + i]});
+  }
   return slides;
 }
 
@@ -71,8 +72,9 @@ Slides forward_slides(const Call& call, const Shape& window) {
     require(room >= 0, fmt::format("its window is larger than its input of shape {}",
                                    to_string(call[0].shape())));
     slide.output = room / slide.stride + 1;
-    if (rounds_up && (slide.output - 1) * slide.stride >= slide.input + slide.before)
+    if (rounds_up && (slide.output - 1) * slide.stride >= slide.input + slide.before) {
       --slide.output;
+    }
   }
   return slides;
 }
@@ -81,8 +83,9 @@ Slides transposed_slides(const Call& call, const Shape& window) {
   Slides slides = stated_slides(call, window);
   const auto extra = setting(call, "output_padding", slides.size(), 0);
   Shape wanted = call.integers("output_shape");
-  if (wanted.size() > slides.size())
+  if (wanted.size() > slides.size()) {
     wanted.erase(wanted.begin(), wanted.end() - std::ssize(slides));
+  }
   require(wanted.empty() || (wanted.size() == slides.size() && count_of(wanted) >= 0),
           "its output_shape does not fit its input");
   for (std::size_t i = 0; Slide& slide : slides) {
@@ -120,8 +123,9 @@ Array windows_of(const Array& x, const Slides& slides, double outside, bool is_t
               const Expr output = place[2 + axes + i++];
               const Expr source = is_transposed ? quotient(larger(output - offset, 0), slide.stride)
                                                 : output * slide.stride + offset;
-              if (is_transposed)
+              if (is_transposed) {
                 is_inside = is_inside & equal(source * slide.stride, output - offset);
+              }
               const bool stays_inside =
                   !is_transposed && slide.before == 0 &&
                   (slide.output - 1) * slide.stride + slide.reach() <= slide.input;

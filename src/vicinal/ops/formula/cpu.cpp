@@ -132,8 +132,9 @@ class Machine {
         registers_((formula_.code.size() + 1) * most_lanes * sizeof(U)) {
     for (int place = 0; const Instruction& each : formula_.code) {
       with_number(each.type, [&]<class T>(T) {
-        if (each.code == Code::constant)
+        if (each.code == Code::constant) {
           std::fill_n(lanes_of<T>(place), most_lanes, constant_of<T>(each.bits));
+        }
       });
       ++place;
     }
@@ -155,8 +156,9 @@ class Machine {
     for (Index step = 0; step < steps; ++step) {
       step_ = {step, 0};
       run(script_.each_step, lanes);
-      for (Index i = 0; counts != nullptr && i < lanes; ++i)
+      for (Index i = 0; counts != nullptr && i < lanes; ++i) {
         kept[i] = step < counts[i] ? terms[i] : identity<T>();
+      }
       apply(code_of(formula_.join), totals, counts == nullptr ? terms : kept.data(), totals, lanes);
     }
     store(totals, first, lanes);
@@ -174,8 +176,9 @@ class Machine {
       run(script_.each_step, lanes);
       apply(code_of(formula_.join), totals, lanes_of<T>(formula_.result), totals, lanes);
     }
-    for (Index half = most_lanes / 2; half > 0; half /= 2)
+    for (Index half = most_lanes / 2; half > 0; half /= 2) {
       apply(code_of(formula_.join), totals, totals + half, totals, half);
+    }
     store(totals, item, 1);
   }
 
@@ -245,15 +248,17 @@ class Machine {
       // Many times quicker than dividing integers, and exact in this range.
       const auto divisor = static_cast<double>(*lanes_of<Index>(each.b));
       const Index* places = lanes_of<Index>(each.a);
-      for (Index i = 0; i < lanes; ++i)
+      for (Index i = 0; i < lanes; ++i) {
         result[i] = static_cast<Index>(static_cast<double>(places[i]) / divisor);
+      }
     } else if (each.code == Code::rank) {
       std::transform(lanes_of<double>(each.a), lanes_of<double>(each.a) + lanes, result, rank_of);
     } else {
       const U* places = lanes_of<U>(each.a);
       const U* limits = lanes_of<U>(each.b);
-      for (Index i = 0; i < lanes; ++i)
+      for (Index i = 0; i < lanes; ++i) {
         result[i] = places[i] < limits[i] ? static_cast<Index>(places[i]) : raise(each);
+      }
     }
   }
 
@@ -315,8 +320,9 @@ Work plan_on_cpu(Context& /*context*/, const Formula& formula, const Buffers& bu
   const auto script = std::make_shared<Script>(Script{formula, buffers, {}, {}});
   const std::vector<bool> varies = formula.varies();
   for (int place = 0; place < std::ssize(formula.code); ++place) {
-    if (formula.code[place].code != Code::constant)
+    if (formula.code[place].code != Code::constant) {
       (varies[place] ? script->each_step : script->once).push_back(place);
+    }
   }
   const Index block = most_lanes * std::max<Index>(1, 64 / std::max<Index>(formula.steps, 1));
   return [script, block] {

@@ -103,9 +103,10 @@ std::string lines_of(const Formula& formula, bool varying) {
   std::string text;
   for (std::size_t place = 0; place < varies.size(); ++place) {
     const Instruction& each = formula.code[place];
-    if (varies[place] == varying)
+    if (varies[place] == varying) {
       text += fmt::format("  const {} r{} = {};\n", type_name(each.type), place,
                           value_text(formula, each));
+    }
   }
   return text;
 }

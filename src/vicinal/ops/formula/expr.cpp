@@ -85,8 +85,9 @@ std::vector<Expr> Builder::unflatten(Expr position, const Shape& shape) {
 }
 
 Expr Builder::flatten(const std::vector<Expr>& coordinates, const Shape& shape) {
-  if (const auto known = positions_.find(key_of(coordinates, shape)); known != positions_.end())
+  if (const auto known = positions_.find(key_of(coordinates, shape)); known != positions_.end()) {
     return known->second;
+  }
   Expr position = whole(0);
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] != 1) position = position * shape[axis] + coordinates[axis];
@@ -144,8 +145,9 @@ Expr is_true(Expr value) {
 Expr fit(Expr value, DType dtype) {
   if (dtype == DType::boolean) return is_true(value);
   value = convert(value, number_for(dtype));
-  if (is_narrow(dtype))
+  if (is_narrow(dtype)) {
     return apply(dtype == DType::float16 ? Code::as_float16 : Code::as_bfloat16, value);
+  }
   if (is_real(value.type()) || size_of(dtype) == 8) return value;
   const Index values = Index{1} << (8 * size_of(dtype));
   return is_unsigned(dtype) ? value & (values - 1)
