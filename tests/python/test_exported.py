@@ -1,4 +1,4 @@
-"""Whole models, and ops at sizes that ONNX's own tests do not reach, against onnxruntime."""
+"""Whole models, and ops in cases that ONNX's own tests do not reach, against onnxruntime."""
 
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -100,7 +100,16 @@ def scatter(reduction):
     return "ScatterElements", updates, {"reduction": reduction}
 
 
-LARGE = {
+def resize(scales):
+    inputs = {"x": normal(10, 10), "roi": normal(0), "scales": np.array(scales, np.float32)}
+    return (
+        "Resize",
+        inputs,
+        {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"},
+    )
+
+
+CASES = {
     "long sum": ("ReduceSum", {"x": normal(3, 70_001), "axes": np.array([1])}, {}),
     "long max of columns": ("ReduceMax", {"x": normal(20_001, 3), "axes": np.array([0])}, {}),
     "argmin": ("ArgMin", {"x": normal(4, 9001)}, {"axis": 1}),
@@ -120,12 +129,23 @@ LARGE = {
     "scatter add": scatter("add"),
     "scatter max": scatter("max"),
     "scatter": scatter("none"),
+    "scales that floats round down": resize([0.7, 1.2]),
+    "mean of large integers": ("ReduceMean", {"x": np.full(2, 2e9, np.int32)}, {}),
+    "wide range": (
+        "Range",
+        {
+            name: np.array(value, np.int32)
+            for name, value in zip("abc", (-2e9, 2e9, 1e9), strict=True)
+        },
+        {},
+    ),
+    "odd power": ("Pow", {"x": np.full(1, -1, np.float32), "n": np.array([2**24 + 1])}, {}),
 }
 
 
-@pytest.mark.parametrize("case", LARGE)
-def test_an_op_at_size(device, tmp_path, case):
-    op, inputs, attributes = LARGE[case]
+@pytest.mark.parametrize("case", CASES)
+def test_an_op_at_size_or_at_an_edge(device, tmp_path, case):
+    op, inputs, attributes = CASES[case]
     outputs = ["y", "places"] if op == "TopK" else ["y"]
     path = save_model(
         tmp_path / "op.onnx", [make_node(op, inputs, outputs, **attributes)], inputs, outputs
@@ -143,6 +163,27 @@ def test_an_index_out_of_range_is_an_error_and_the_model_goes_on(device, tmp_pat
         with pytest.raises(vicinal.NodeIdError, match=f"{op} 'pick'.*4 entries"):
             model(inputs | {"i": np.array([0, wrong])})
         assert_as_in_onnxruntime(model, path, inputs)
+
+
+def test_an_index_is_checked_on_an_axis_of_one_entry(device, tmp_path):
+    inputs = {"x": normal(1, 3), "i": np.array([5])}
+    path = save_model(tmp_path / "op.onnx", [make_node("Gather", inputs, ["y"])], inputs)
+    with pytest.raises(vicinal.NodeIdError):
+        vicinal.compile_model(path, device=device.type)(inputs)
+
+
+def test_sequences_may_be_shorter_than_their_batch_but_no_longer(device, tmp_path):
+    weights = {"w": normal(2, 16, 5), "r": normal(2, 16, 4), "b": normal(2, 32)}
+    inputs = {"x": normal(3, 3, 5), "lengths": np.array([0, 2, 3], np.int32), "h": normal(2, 3, 4)}
+    outputs = ["y", "hidden", "cell"]
+    layer = make_node(
+        "LSTM", ["x", *weights, "lengths", "h"], outputs, hidden_size=4, direction="bidirectional"
+    )
+    path = save_model(tmp_path / "lstm.onnx", [layer], inputs, outputs, weights)
+    model = vicinal.compile_model(path, device=device.type)
+    assert_as_in_onnxruntime(model, path, inputs)
+    with pytest.raises(vicinal.InputError, match="a sequence's length"):
+        model(inputs | {"lengths": np.array([0, 2, 4], np.int32)})
 
 
 def test_inputs_go_by_place_or_name_from_any_thread(device, tmp_path):

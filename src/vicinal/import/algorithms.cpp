@@ -99,7 +99,7 @@ Array reduce(const Array& array, const Axes& axes, Join join) {
 }
 
 Array mean(const Array& array, const Axes& axes) {
-  const Array sums = reduce(widened(array), axes, Join::sum);
+  const Array sums = reduce(widest(array), axes, Join::sum);
   const Index count = array.size() / std::max<Index>(sums.size(), 1);
   return map(sums, [count](Expr sum) { return sum / count; });
 }

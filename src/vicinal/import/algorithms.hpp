@@ -7,7 +7,7 @@ namespace vicinal::imported {
 
 /// The axes stay, with one entry each.
 Array reduce(const Array& array, const Axes& axes, Join join);
-/// Of narrow floats it is float32.
+/// In the type of `widest`.
 Array mean(const Array& array, const Axes& axes);
 /// The place of the first or last extreme along an axis, which stays.
 Array place_of_extreme(const Array& array, Index axis, Join join, bool takes_last = false);

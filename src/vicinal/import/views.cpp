@@ -213,6 +213,11 @@ Array widened(const Array& array) {
   return is_narrow(array.dtype()) ? cast(array, DType::float32) : array;
 }
 
+Array widest(const Array& array) {
+  return is_real(array.dtype()) || size_of(array.dtype()) == 8 ? widened(array)
+                                                               : cast(array, DType::int64);
+}
+
 Array operator+(const Array& x, const Array& y) {
   return map(x, y, [](Expr a, Expr b) { return a + b; });
 }

@@ -46,6 +46,8 @@ Array map(const Array& x, const Array& y, const std::function<Expr(Expr, Expr)>&
 Array cast(const Array& array, DType dtype);
 /// In float32, if it is of a narrow float.
 Array widened(const Array& array);
+/// The same, and in int64 if it is of a narrower integer.
+Array widest(const Array& array);
 
 Array operator+(const Array& x, const Array& y);
 Array operator-(const Array& x, const Array& y);

@@ -57,9 +57,11 @@ Expr whole_power(Expr base, Expr exponent) {
 }
 
 Expr power(Expr base, Expr exponent) {
-  if (is_real(base.type())) return apply(Code::power, base, convert(exponent, base.type()));
-  if (!is_real(exponent.type())) return whole_power(base, exponent);
-  return apply(Code::power, convert(base, Number::f64), convert(exponent, Number::f64));
+  if (is_real(base.type()) && is_real(exponent.type()))
+    return apply(Code::power, base, convert(exponent, base.type()));
+  if (!is_real(base.type()) && !is_real(exponent.type())) return whole_power(base, exponent);
+  return convert(apply(Code::power, convert(base, Number::f64), convert(exponent, Number::f64)),
+                 base.type());
 }
 
 struct Activation {

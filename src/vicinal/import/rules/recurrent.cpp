@@ -33,21 +33,34 @@ class Direction {
       const Index time = is_reversed ? steps - 1 - i : i;
       const CellState next =
           step(slice(terms, 0, time, 1).reshape(part_of(terms.shape(), 1, 3)), state);
-      const auto while_it_lasts = [&](const Array& now, const Array& otherwise) {
-        if (!call_.has(4)) return now.store();
-        return map({along(call_[4], 0, 2), now, otherwise}, now.dtype(),
-                   [time](auto of) { return select(of[0] > time, of[1], of[2]); })
-            .store();
-      };
-      if (next.cell) state.cell = while_it_lasts(next.cell, state.cell);
-      state.hidden = while_it_lasts(next.hidden, state.hidden);
-      all[time] = while_it_lasts(state.hidden, filled(x.dtype(), {}, 0))
+      if (next.cell) state.cell = while_it_lasts(time, next.cell, state.cell);
+      state.hidden = while_it_lasts(time, next.hidden, state.hidden);
+      all[time] = while_it_lasts(time, state.hidden, filled(x.dtype(), {}, 0))
                       .reshape(joined({1}, state.hidden.shape()));
     }
-    return {concatenate(all, 0), state};
+    const Array nothing = filled(x.dtype(), {}, 0);
+    return {concatenate(all, 0),
+            {while_it_lasts(0, state.hidden, nothing), while_it_lasts(0, state.cell, nothing)}};
   }
 
  private:
+  /// `now` for each sequence that reaches that time.
+  Array while_it_lasts(Index time, const Array& now, const Array& otherwise) const {
+    if (!call_.has(4)) return now.store();
+    const Array lengths = along(call_[4], 0, 2);
+    const Index choices = call_[0].shape()[call_.flag("layout") ? 1 : 0] + 1;
+    const auto lasts = [=,
+                        fault = call_.layer.title() +
+                                ": a sequence's length is negative, or more than the steps given"](
+                           const Place& place) {
+      const Expr length = lengths.at(place);
+      return checked(place, select(length < 0, choices, length), choices, fault) > time;
+    };
+    return map({Array(DType::boolean, lengths.shape(), lasts), now, otherwise}, now.dtype(),
+               [](auto of) { return select(of[0], of[1], of[2]); })
+        .store();
+  }
+
   Array own(std::size_t input) const {
     const Array& both = call_[input];
     return slice(both, axis_in(0, both.rank()), which_, 1)
@@ -142,13 +155,16 @@ std::vector<Function> functions_of(const Call& call, Index directions) {
 }
 
 Arrays recur(const Call& call) {
-  require(call[0].rank() == 3 && call[1].rank() == 3 && call[2].rank() == 3 && call[0].size() > 0,
+  require(call[0].rank() == 3 && call[1].rank() == 3 && call[2].rank() == 3 &&
+              call[0].shape()[call.flag("layout") ? 1 : 0] > 0,
           "its input and weights need three axes, and at least one step");
   const bool is_batch_first = call.flag("layout");
   const auto by_time = [&](const Array& x) { return is_batch_first ? transpose(x, {1, 0, 2}) : x; };
   const Array x = by_time(call[0]);
   const std::string_view way = call.choice("direction", {"forward", "reverse", "bidirectional"});
   const Index directions = way == "bidirectional" ? 2 : 1;
+  require(call[1].shape()[0] == directions && call[2].shape()[0] == directions,
+          "its weights are for another number of directions");
   const std::vector<Function> functions = functions_of(call, directions);
   const Index each = std::ssize(functions) / directions;
   const Shape state{x.shape()[1], call[2].shape().back()};

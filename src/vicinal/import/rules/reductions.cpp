@@ -25,7 +25,7 @@ Array l1_norm(const Array& x, const Axes& axes) {
 }
 
 Array l2_norm(const Array& x, const Axes& axes) {
-  return applied_to(Code::sqrt, sum_of(squared(x), axes));
+  return applied_to(Code::sqrt, sum_of(squared(widest(x)), axes));
 }
 
 /// The largest if it is finite: what to take off before exp, so that it cannot overflow.

@@ -24,21 +24,27 @@ std::string_view transformation_of(const Call& call) {
                       "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"});
 }
 
+/// A scale of 0.7 is a little less as a float, and only a float's rounding makes 7 of ten times it.
+double as_float(double value) {
+  return std::abs(value) < 0x1p24 ? static_cast<float>(value) : value;
+}
+
 double source_of(Index place, const Stretch& along, std::string_view transformation) {
   const auto x = static_cast<double>(place);
   const auto last = static_cast<double>(along.input - 1);
   const double length = along.scale * static_cast<double>(along.input);
   const auto gaps = static_cast<double>(along.output - 1);
   const bool is_single = along.output == 1;
-  if (transformation == "asymmetric") return x / along.scale;
-  if (transformation == "tf_half_pixel_for_nn") return (x + 0.5) / along.scale;
+  if (transformation == "asymmetric") return as_float(x / along.scale);
+  if (transformation == "tf_half_pixel_for_nn") return as_float((x + 0.5) / along.scale);
   if (transformation == "align_corners") return is_single ? 0 : x * last / gaps;
   if (transformation == "tf_crop_and_resize") {
     return last * std::lerp(along.from, along.to, is_single ? 0.5 : x / gaps);
   }
   if (transformation == "pytorch_half_pixel" && is_single) return 0;
   const double offset = (last + 1) / 2 * (1 - static_cast<double>(along.output) / length);
-  return (x + 0.5) / along.scale - 0.5 + (transformation == "half_pixel_symmetric" ? offset : 0);
+  return as_float((x + 0.5) / along.scale) - 0.5 +
+         (transformation == "half_pixel_symmetric" ? offset : 0);
 }
 
 double nearest_to(double source, std::string_view rounding) {
@@ -119,7 +125,8 @@ std::vector<Stretch> stretches_of(const Call& call) {
   for (std::size_t i = 0; i < axes.size(); ++i) {
     const Index input = x.shape()[axes[i]];
     const auto length = static_cast<double>(input);
-    stretches.push_back({axes[i], input, output_for(has_sizes ? wanted[i] : wanted[i] * length),
+    stretches.push_back({axes[i], input,
+                         output_for(has_sizes ? wanted[i] : as_float(wanted[i] * length)),
                          has_sizes ? wanted[i] / length : wanted[i]});
     if (!region.empty()) {
       std::tie(stretches[i].from, stretches[i].to) = std::pair(region[i], region[axes.size() + i]);

@@ -200,11 +200,11 @@ Array range(const Call& call) {
   const Array start = call[0].reshape({});
   const Array delta = call[2].reshape({});
   // Only the count is a matter for the plan.
-  const Array span = widened(call[1].reshape({})) - widened(start);
-  const double steps =
-      std::ceil(reals_of(cast(span, is_real(span.dtype()) ? span.dtype() : DType::float64) /
-                         cast(delta, is_real(span.dtype()) ? span.dtype() : DType::float64))
-                    .front());
+  const auto exact = [](const Array& x) {
+    return is_real(x.dtype()) ? cast(x, DType::float64) : widest(x);
+  };
+  const Array span = cast(exact(call[1].reshape({})) - exact(start), DType::float64);
+  const double steps = std::ceil(reals_of(span / cast(delta, DType::float64)).front());
   require(std::isfinite(steps) && steps < most_extent, "its range has no end");
   const Array numbers = counting({static_cast<Index>(std::max(steps, 0.0))}, 0);
   return map({start, delta, numbers}, start.dtype(),

@@ -102,6 +102,7 @@ Formula Builder::finish(Expr result, std::optional<Expr> own_steps) const {
   needed[result.place + 1] = needed[own_steps.value_or(result).place + 1] = true;
   for (std::size_t place = code_.size(); place > 0; --place) {
     const Instruction& each = code_[place - 1];
+    if (each.code == Code::check) needed[place] = true;
     if (needed[place]) needed[each.a + 1] = needed[each.b + 1] = needed[each.c + 1] = true;
   }
   Formula formula;

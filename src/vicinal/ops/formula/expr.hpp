@@ -37,7 +37,7 @@ class Builder {
   std::vector<Expr> unflatten(Expr position, const Shape& shape);
   Expr flatten(const std::vector<Expr>& coordinates, const Shape& shape);
 
-  /// The instructions that `result` and `own_steps` need.
+  /// The instructions that `result` and `own_steps` need, and every check.
   Formula finish(Expr result, std::optional<Expr> own_steps = {}) const;
 
  private:
