@@ -57,8 +57,9 @@ Expr whole_power(Expr base, Expr exponent) {
 }
 
 Expr power(Expr base, Expr exponent) {
-  if (is_real(base.type()) && is_real(exponent.type()))
+  if (is_real(base.type()) && is_real(exponent.type())) {
     return apply(Code::power, base, convert(exponent, base.type()));
+  }
   if (!is_real(base.type()) && !is_real(exponent.type())) return whole_power(base, exponent);
   return convert(apply(Code::power, convert(base, Number::f64), convert(exponent, Number::f64)),
                  base.type());
