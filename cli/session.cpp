@@ -121,9 +121,12 @@ void Session::warn_of_unread_weights(const Graph& graph, ModelKind kind) const {
 
 int Session::fail(int status, std::string_view message) const {
   if (!job_ || !job_->has_processes()) return report_failure(status, message);
-  // Where all meet the same fault, rank 0 ends the job before the others repeat it.
-  if (!speaks()) std::this_thread::sleep_for(std::chrono::seconds(2));
-  report_failure(status, fmt::format("rank {}: {}", job_->process(), message));
+  if (job_->echoes_first(message)) {
+    // Ending the job from here might cut rank 0's sentence short.
+    std::this_thread::sleep_for(std::chrono::seconds(10));
+  } else {
+    report_failure(status, fmt::format("rank {}: {}", job_->process(), message));
+  }
   job_->abort(status);
   return status;
 }

@@ -189,7 +189,8 @@ def test_a_bad_option_for_ranks_is_named(cpu, dataset, options):
 
 
 def test_a_fault_that_all_processes_meet_is_told_once(cpu, tmp_path):
-    assert "no such file or folder" in cpu.on(3, "mpi").refuses("train", tmp_path / "gone")
+    slow_to_end = cpu.on(3, "mpi").under("env", "OMPI_MCA_odls_base_sigkill_timeout=3")
+    assert "no such file or folder" in slow_to_end.refuses("train", tmp_path / "gone")
 
 
 def test_processes_that_disagree_are_refused(cpu, dataset, tmp_path):

@@ -101,6 +101,10 @@ std::vector<std::string> Job::gather(std::string_view mine) const {
   return Communicator(context, cluster_).gather(mine);
 }
 
+bool Job::echoes_first(std::string_view failure) const {
+  return cluster_ && cluster_->echoes_first(std::hash<std::string_view>()(failure));
+}
+
 void Job::abort(int status) const {
   if (cluster_) cluster_->abort(status);
 }

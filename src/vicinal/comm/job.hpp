@@ -54,6 +54,8 @@ class Job {
   /// Between runs: the first process gets every process's bytes.
   std::vector<std::string> gather(std::string_view mine) const;
 
+  /// After a failure: whether the first process has just met the same one, and will report it.
+  bool echoes_first(std::string_view failure) const;
   /// After a failure: ends the other processes, which may be waiting for this one, and this one.
   void abort(int status) const;
 

@@ -19,6 +19,9 @@ class Cluster : public Postbox {
   virtual int local_size() const = 0;
   /// For CPU ranks that are all on one machine.
   virtual std::unique_ptr<Window> make_shared_window(Communicator& communicator) = 0;
+  /// After a failure. The first process tells the others its `fault`, a hash; they wait a little,
+  /// and give whether theirs is the same.
+  virtual bool echoes_first(std::uint64_t fault) = 0;
   /// Ends every process of the job.
   virtual void abort(int status) = 0;
 };

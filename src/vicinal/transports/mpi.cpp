@@ -92,6 +92,25 @@ class MpiCluster final : public Cluster {
   int local_size() const override { return local_size_; }
   void abort(int status) override { MPI_Abort(MPI_COMM_WORLD, status); }
 
+  // Any peer may be gone, so nothing is checked, and the wait is short.
+  bool echoes_first(std::uint64_t fault) override {
+    constexpr int tag = 1;
+    constexpr double seconds = 3;
+    first_fault_ = fault;
+    for (int peer = 1; rank_ == 0 && peer < size_; ++peer) {
+      MPI_Isend(&first_fault_, 1, MPI_UINT64_T, peer, tag, MPI_COMM_WORLD, &told_.emplace_back());
+    }
+    int done = 0;
+    if (rank_ != 0) {
+      MPI_Irecv(&first_fault_, 1, MPI_UINT64_T, 0, tag, MPI_COMM_WORLD, &told_.emplace_back());
+    }
+    for (const Stopwatch waited; done == 0 && waited.seconds() < seconds;) {
+      MPI_Testall(static_cast<int>(told_.size()), told_.data(), &done, MPI_STATUSES_IGNORE);
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+    return rank_ != 0 && done != 0 && first_fault_ == fault;
+  }
+
   std::unique_ptr<Window> make_shared_window(Communicator& communicator) override {
     return std::make_unique<SharedWindow>(communicator, patience_);
   }
@@ -144,6 +163,8 @@ class MpiCluster final : public Cluster {
   int size_ = 0;
   int local_rank_ = 0;
   int local_size_ = 0;
+  std::uint64_t first_fault_ = 0;
+  std::vector<MPI_Request> told_;
 };
 
 std::unique_ptr<Cluster> open(const Patience& patience) {
