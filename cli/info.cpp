@@ -104,7 +104,8 @@ Report describe_shares(const Dataset& data, const Partition& partition, const Wo
 }  // namespace
 
 Report run(const InfoCommand& command, Session& session) {
-  if (extension_of(command.path) == ".onnx") return describe_exported(command.path);
+  const std::string extension = extension_of(command.path);
+  if (extension == ".onnx" || extension == ".xml") return describe_exported(command.path);
   const TrainOptions recipe = recipe_for(command.model);
   DatasetOptions reading = session.reading(Needs::graph);
   reading.files.allows_infinite_weights = true;

@@ -8,7 +8,7 @@
 #include "cli/wording.hpp"
 #include "vicinal/core/stopwatch.hpp"
 #include "vicinal/import/compiled_model.hpp"
-#include "vicinal/import/onnx/read.hpp"
+#include "vicinal/import/read.hpp"
 #include "vicinal/import/views.hpp"
 #include "vicinal/io/npy.hpp"
 #include "vicinal/io/text.hpp"
@@ -152,7 +152,7 @@ Report run(const RunCommand& command, Session& session) {
 }
 
 Report describe_exported(const Path& path) {
-  const imported::ModelFile model = imported::read_onnx(path);
+  const imported::ModelFile model = imported::read_model(path);
   Report report = report_ports("inputs", "input", model.network.inputs);
   report += report_ports("outputs", "output", model.network.outputs);
   Index weights = 0;

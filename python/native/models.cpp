@@ -9,6 +9,7 @@
 
 #include "python/native/runtime.hpp"
 #include "vicinal/import/compiled_model.hpp"
+#include "vicinal/import/openvino/rules.hpp"
 #include "vicinal/import/views.hpp"
 
 namespace vicinal::python {
@@ -58,6 +59,7 @@ void bind_models(nb::module_& module) {
       .def("run", run_model, released);
   module.def("compile_model", compile_model, released);
   module.def("describe_ops", describe_ops);
+  module.def("describe_ir_ops", imported::openvino::describe_ir_ops);
 }
 
 }  // namespace vicinal::python

@@ -93,6 +93,11 @@ vicinal_library(import
           stage.cpp views.cpp onnx/read.cpp onnx/tensors.cpp
           rules/elementwise.cpp rules/indices.cpp rules/recurrent.cpp rules/reductions.cpp
           rules/resize.cpp rules/shapes.cpp rules/windows.cpp
+          read.cpp rules.cpp openvino/bodies.cpp openvino/read.cpp openvino/rules.cpp
+          openvino/values.cpp openvino/wiring.cpp openvino/xml.cpp openvino/rules/detection.cpp
+          openvino/rules/elementwise.cpp openvino/rules/images.cpp openvino/rules/indices.cpp
+          openvino/rules/recurrent.cpp openvino/rules/reductions.cpp openvino/rules/shapes.cpp
+          openvino/rules/windows.cpp
   PUBLIC vicinal::program)
 
 vicinal_library(profile

@@ -4,7 +4,7 @@
 
 #include <fmt/format.h>
 
-#include "vicinal/import/onnx/read.hpp"
+#include "vicinal/import/read.hpp"
 #include "vicinal/import/rules.hpp"
 #include "vicinal/io/text.hpp"
 
@@ -20,7 +20,7 @@ std::string listed(const auto& all, const auto& text_of) {
 }
 
 imported::ModelFile read_runnable(const Path& path) {
-  imported::ModelFile model = imported::read_onnx(path);
+  imported::ModelFile model = imported::read_model(path);
   if (!model.lacks.empty()) {
     fail_in(path, "it needs what Vicinal lacks: " + listed(model.lacks, std::identity()));
   }
@@ -159,12 +159,7 @@ std::vector<Tensor> CompiledModel::run(const NamedArrays& inputs) {
 }
 
 std::string describe_ops() {
-  std::string table = "| family | ops |\n| --- | --- |\n";
-  for (const auto& [family, rules] : imported::rule_families()) {
-    table += fmt::format("| {} | {} |\n", family,
-                         listed(rules, [](const auto& rule) { return rule.first; }));
-  }
-  return table;
+  return table_of(imported::rule_families());
 }
 
 }  // namespace vicinal

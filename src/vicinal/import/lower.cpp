@@ -9,11 +9,8 @@
 namespace vicinal::imported {
 namespace {
 
-const Rule* find_rule(std::string_view type) {
-  for (const auto& [family, rules] : rule_families()) {
-    if (const auto found = rules.find(type); found != rules.end()) return &found->second;
-  }
-  return nullptr;
+const Rule* find_rule(const Layer& layer) {
+  return layer.rule != nullptr ? layer.rule : rule_in(rule_families(), layer.type);
 }
 
 /// Those that read elements, and not only a shape.
@@ -81,13 +78,13 @@ class Scope {
   }
 
   void run_layer(const Layer& layer, std::map<std::string, int>& readers) {
-    Call call{layer, {}, opset_, [this](const Network& subgraph) {
-                return Scope(opset_, this).run(subgraph, {});
+    Call call{layer, {}, opset_, [this](const Network& subgraph, const Arrays& inputs) {
+                return Scope(opset_, this).run(subgraph, inputs);
               }};
     for (const std::string& name : layer.inputs) {
       call.inputs.push_back(name.empty() ? Array() : find(name));
     }
-    const Rule* rule = find_rule(layer.type);
+    const Rule* rule = find_rule(layer);
     if (rule == nullptr) throw InputError("Vicinal lacks this op");
     const Arrays results = rule->lower(call).arrays;
     for (std::size_t i = 0; i < layer.outputs.size(); ++i) {
@@ -115,7 +112,7 @@ const std::vector<std::pair<std::string_view, Rules>>& rule_families() {
 }
 
 void note_lacks(const Layer& layer, std::set<std::string>& lacks) {
-  const Rule* rule = find_rule(layer.type);
+  const Rule* rule = find_rule(layer);
   if (rule == nullptr) {
     lacks.insert(printable(layer.type));
     return;

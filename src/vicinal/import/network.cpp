@@ -29,7 +29,7 @@ std::map<std::string, std::size_t> producers_in(const Network& network) {
 
 std::string Layer::title() const {
   const std::string& known_as = name.empty() && !outputs.empty() ? outputs.front() : name;
-  return fmt::format("{} '{}'", printable(type), printable(known_as));
+  return fmt::format("{} '{}'", printable(spelling.empty() ? type : spelling), printable(known_as));
 }
 
 std::vector<std::string> Layer::reads() const {

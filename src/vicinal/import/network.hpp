@@ -1,4 +1,4 @@
-// A trained model as its file describes it, with ONNX's ops.
+// A trained model as its file describes it, with ONNX's ops or rules that call them.
 #pragma once
 
 #include <map>
@@ -13,6 +13,7 @@
 namespace vicinal::imported {
 
 struct Network;
+struct Rule;
 
 /// One number or text is a list of one.
 struct Attribute {
@@ -30,6 +31,8 @@ struct Layer {
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
   std::map<std::string, Attribute, std::less<>> attributes;
+  std::string spelling = {};   ///< of its type in the file, if that is not ONNX
+  const Rule* rule = nullptr;  ///< if its type is none of ONNX's
 
   /// "Gather 'embedding'", for messages.
   std::string title() const;
@@ -67,6 +70,9 @@ struct ModelFile {
   int opset = 0;
   /// Ops, attributes and types that it uses and Vicinal lacks.
   std::set<std::string> lacks;
+  /// What it keeps from run to run. Their old values are the network's last inputs, each an empty
+  /// Array until it is first assigned, and their new ones its last outputs.
+  std::vector<std::string> variables;
 };
 
 /// Puts each layer after those that it reads, and drops those that no output needs. Throws an

@@ -13,7 +13,7 @@ struct Call {
   const Layer& layer;
   Arrays inputs;
   int opset;
-  std::function<Arrays(const Network&)> run_subgraph;
+  std::function<Arrays(const Network&, const Arrays& inputs)> run_subgraph;
 
   const Array& operator[](std::size_t input) const;
   bool has(std::size_t input) const { return input < inputs.size() && inputs[input]; }
@@ -70,7 +70,12 @@ Rules resize_rules();
 Rules recurrent_rules();
 
 /// By the name of their family, for the manual.
-const std::vector<std::pair<std::string_view, Rules>>& rule_families();
+using Families = std::vector<std::pair<std::string_view, Rules>>;
+const Families& rule_families();
+/// Null if there is none.
+const Rule* rule_in(const Families& families, std::string_view type);
+/// In Markdown.
+std::string table_of(const Families& families);
 
 /// Adds its type, or its attributes, if no rule knows them.
 void note_lacks(const Layer& layer, std::set<std::string>& lacks);

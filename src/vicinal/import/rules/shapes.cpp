@@ -254,7 +254,7 @@ Array move_blocks(const Call& call) {
 Arrays branch(const Call& call) {
   const Attribute& chosen = call.attribute(call.integer(0) != 0 ? "then_branch" : "else_branch");
   require(chosen.graph != nullptr, "its branch is no graph");
-  return call.run_subgraph(*chosen.graph);
+  return call.run_subgraph(*chosen.graph, {});
 }
 
 }  // namespace
