@@ -56,6 +56,7 @@ void bind_models(nb::module_& module) {
       .def_prop_ro("inputs", [](const CompiledModel& model) { return forms_of(model.inputs()); })
       .def_prop_ro("outputs", [](const CompiledModel& model) { return forms_of(model.outputs()); })
       .def_prop_ro("plans_made", &CompiledModel::plans_made)
+      .def("reset_state", &CompiledModel::reset_state, released)
       .def("run", run_model, released);
   module.def("compile_model", compile_model, released);
   module.def("describe_ops", describe_ops);

@@ -25,6 +25,10 @@ class CompiledModel:
         """One for each new set of shapes. Making one is slow, and the last sixteen are kept."""
         return self._native.plans_made
 
+    def reset_state(self) -> None:
+        """Give the variables of a model with state their initial values again."""
+        self._native.reset_state()
+
     def __call__(self, /, *arrays: Any, **named: Any) -> dict[str, NDArray[Any]]:
         """Run it on arrays in the order of `inputs`, or by name, or on one dict of them."""
         if len(arrays) == 1 and isinstance(arrays[0], Mapping):

@@ -48,6 +48,7 @@ class CompiledModel::Plan {
           inputs_.emplace_back(context_->empty(Layout::contiguous(input.dtype(), input.shape())));
       arrays.emplace_back(stage_, stage_.graph().input(held.reshape({held.size()})), held.shape());
     }
+    arrays.resize(owner.model_.network.inputs.size());
     upload(inputs);
     std::vector<Value> results;
     for (const imported::Array& output : lower(owner.model_, arrays)) {
@@ -92,7 +93,10 @@ class CompiledModel::Plan {
 };
 
 CompiledModel::CompiledModel(const Path& path, Device device)
-    : model_(read_runnable(path)), context_(device) {}
+    : model_(read_runnable(path)), context_(device) {
+  inputs_.resize(inputs_.size() - model_.variables.size());
+  outputs_.resize(outputs_.size() - model_.variables.size());
+}
 
 CompiledModel::~CompiledModel() {
   attempt([&] {
@@ -152,10 +156,19 @@ const CompiledModel::Plan& CompiledModel::plan_for(const std::vector<Tensor>& in
 }
 
 std::vector<Tensor> CompiledModel::run(const NamedArrays& inputs) {
-  const std::vector<Tensor> ordered = in_order(inputs);
+  std::vector<Tensor> ordered = in_order(inputs);
   const std::scoped_lock lock(mutex_);
   const OnStream here(context_, context_.backend().stream());
-  return plan_for(ordered).run();
+  ordered.insert(ordered.end(), state_.begin(), state_.end());
+  std::vector<Tensor> results = plan_for(ordered).run();
+  state_.assign(results.begin() + std::ssize(outputs_), results.end());
+  results.resize(outputs_.size());
+  return results;
+}
+
+void CompiledModel::reset_state() {
+  const std::scoped_lock lock(mutex_);
+  state_.clear();
 }
 
 std::string describe_ops() {

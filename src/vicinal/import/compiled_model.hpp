@@ -21,8 +21,8 @@ class CompiledModel {
   CompiledModel& operator=(const CompiledModel&) = delete;
   ~CompiledModel();
 
-  const std::vector<imported::Port>& inputs() const { return model_.network.inputs; }
-  const std::vector<imported::Port>& outputs() const { return model_.network.outputs; }
+  const std::vector<imported::Port>& inputs() const { return inputs_; }
+  const std::vector<imported::Port>& outputs() const { return outputs_; }
   Context& context() { return context_; }
   /// How many have been made so far: one for each new set of shapes.
   Index plans_made() const { return plans_made_; }
@@ -30,6 +30,8 @@ class CompiledModel {
   /// From contiguous tensors to tensors in host memory, in the order of `outputs`. After an
   /// InputError the model is as usable as before.
   std::vector<Tensor> run(const NamedArrays& inputs);
+  /// Its variables take their initial values again.
+  void reset_state();
 
  private:
   class Plan;
@@ -38,6 +40,9 @@ class CompiledModel {
   const Plan& plan_for(const std::vector<Tensor>& inputs);
 
   imported::ModelFile model_;
+  std::vector<imported::Port> inputs_ = model_.network.inputs;
+  std::vector<imported::Port> outputs_ = model_.network.outputs;
+  std::vector<Tensor> state_;  ///< is empty before the first run
   Context context_;
   imported::DeviceWeights weights_;
   std::list<Plan> plans_;  ///< the last one used first
