@@ -4,7 +4,7 @@
 
 #include <fmt/format.h>
 
-#include "vicinal/import/onnx/read.hpp"
+#include "vicinal/import/read.hpp"
 #include "vicinal/import/rules.hpp"
 #include "vicinal/io/text.hpp"
 
@@ -20,7 +20,7 @@ std::string listed(const auto& all, const auto& text_of) {
 }
 
 imported::ModelFile read_runnable(const Path& path) {
-  imported::ModelFile model = imported::read_onnx(path);
+  imported::ModelFile model = imported::read_model(path);
   if (!model.lacks.empty()) {
     fail_in(path, "it needs what Vicinal lacks: " + listed(model.lacks, std::identity()));
   }
@@ -48,6 +48,7 @@ class CompiledModel::Plan {
           inputs_.emplace_back(context_->empty(Layout::contiguous(input.dtype(), input.shape())));
       arrays.emplace_back(stage_, stage_.graph().input(held.reshape({held.size()})), held.shape());
     }
+    arrays.resize(owner.model_.network.inputs.size());
     upload(inputs);
     std::vector<Value> results;
     for (const imported::Array& output : lower(owner.model_, arrays)) {
@@ -92,7 +93,10 @@ class CompiledModel::Plan {
 };
 
 CompiledModel::CompiledModel(const Path& path, Device device)
-    : model_(read_runnable(path)), context_(device) {}
+    : model_(read_runnable(path)), context_(device) {
+  inputs_.resize(inputs_.size() - model_.variables.size());
+  outputs_.resize(outputs_.size() - model_.variables.size());
+}
 
 CompiledModel::~CompiledModel() {
   attempt([&] {
@@ -152,19 +156,23 @@ const CompiledModel::Plan& CompiledModel::plan_for(const std::vector<Tensor>& in
 }
 
 std::vector<Tensor> CompiledModel::run(const NamedArrays& inputs) {
-  const std::vector<Tensor> ordered = in_order(inputs);
+  std::vector<Tensor> ordered = in_order(inputs);
   const std::scoped_lock lock(mutex_);
   const OnStream here(context_, context_.backend().stream());
-  return plan_for(ordered).run();
+  ordered.insert(ordered.end(), state_.begin(), state_.end());
+  std::vector<Tensor> results = plan_for(ordered).run();
+  state_.assign(results.begin() + std::ssize(outputs_), results.end());
+  results.resize(outputs_.size());
+  return results;
+}
+
+void CompiledModel::reset_state() {
+  const std::scoped_lock lock(mutex_);
+  state_.clear();
 }
 
 std::string describe_ops() {
-  std::string table = "| family | ops |\n| --- | --- |\n";
-  for (const auto& [family, rules] : imported::rule_families()) {
-    table += fmt::format("| {} | {} |\n", family,
-                         listed(rules, [](const auto& rule) { return rule.first; }));
-  }
-  return table;
+  return table_of(imported::rule_families());
 }
 
 }  // namespace vicinal
