@@ -69,6 +69,9 @@ struct RunCommand {
   std::vector<std::string> inputs;  ///< each NAME=FILE
   std::string out;
   Index repeat = 0;
+  std::string mode = "latency";
+  int streams = 0;
+  bool tune = false;
   bool overwrite = false;
 };
 

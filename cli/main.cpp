@@ -195,14 +195,20 @@ class CommandLine {
   }
 
   void add_run() {
-    auto [parser, run] = add<RunCommand>(app_, "run", "Run a model that was exported to ONNX");
-    parser.add_option("MODEL", run.model, "An .onnx file")->required();
+    auto [parser, run] = add<RunCommand>(app_, "run", "Run an ONNX or OpenVINO model");
+    parser.add_option("MODEL", run.model, "An .onnx file, or the .xml of an IR")->required();
     parser.add_option("--input", run.inputs, "NAME=FILE.npy, for each of its inputs")
         ->default_str("");
     parser.add_option("--out", run.out, "A folder for a .npy of each output");
     add_overwrite(parser, run.overwrite);
     parser.add_option("--repeat", run.repeat, "Time this many more runs")
         ->transform(whole_number(0, 1 << 24));
+    parser.add_option("--mode", run.mode, "latency, or throughput: several requests at once");
+    parser.add_option("--streams", run.streams, "Requests at once, in place of the mode's choice")
+        ->transform(whole_number(1, 64))
+        ->default_str("");
+    parser.add_flag("--tune", run.tune, "Time cuDNN's algorithms, and keep the choices");
+    add_precision(parser, shared_);
     add_profile(parser, shared_.profile);
   }
 

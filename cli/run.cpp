@@ -1,5 +1,6 @@
 // The commands on an exported model: `run`, and `info`.
 #include <algorithm>
+#include <list>
 
 #include <fmt/format.h>
 
@@ -9,16 +10,11 @@
 #include "vicinal/core/stopwatch.hpp"
 #include "vicinal/import/compiled_model.hpp"
 #include "vicinal/import/read.hpp"
-#include "vicinal/import/views.hpp"
 #include "vicinal/io/npy.hpp"
 #include "vicinal/io/text.hpp"
 
 namespace vicinal::cli {
 namespace {
-
-Tensor cast_on_host(const Tensor& tensor, DType dtype) {
-  return cast(imported::Array(tensor), dtype).values();
-}
 
 /// A model of one input needs no NAME=, and a name may itself hold an equals sign.
 std::pair<std::string, Path> split_input(const std::string& given, const CompiledModel& model) {
@@ -38,13 +34,7 @@ NamedArrays read_inputs(const RunCommand& command, const CompiledModel& model,
   NamedArrays inputs;
   for (const std::string& given : command.inputs) {
     const auto [name, path] = split_input(given, model);
-    Tensor tensor = NpyFile(paths.emplace_back(path)).read_as_stored();
-    // A .npy file cannot hold bfloat16.
-    const auto port = std::ranges::find(model.inputs(), name, &imported::Port::name);
-    if (port != model.inputs().end() && port->dtype == DType::bfloat16 &&
-        tensor.dtype() == DType::float32) {
-      tensor = cast_on_host(tensor, DType::bfloat16);
-    }
+    const Tensor tensor = NpyFile(paths.emplace_back(path)).read_as_stored();
     if (!inputs.emplace(name, tensor).second) {
       throw InputError(fmt::format("--input gives {} twice", quote(name)));
     }
@@ -70,9 +60,7 @@ std::vector<Path> output_files(const Path& folder, const std::vector<imported::P
 void write_outputs(const std::vector<Path>& paths, const std::vector<Tensor>& outputs) {
   std::list<OutputFile> files;
   for (std::size_t i = 0; i < paths.size(); ++i) {
-    const Tensor tensor = outputs[i].dtype() == DType::bfloat16
-                              ? cast_on_host(outputs[i], DType::float32)
-                              : outputs[i];
+    const Tensor& tensor = outputs[i];
     OutputFile& file = files.emplace_back(paths[i]);
     write_npy_header(file, tensor.dtype(), tensor.shape());
     file.write(tensor);
@@ -81,18 +69,36 @@ void write_outputs(const std::vector<Path>& paths, const std::vector<Tensor>& ou
   for (OutputFile& file : files) file.commit();
 }
 
-Report time_runs(CompiledModel& model, const NamedArrays& inputs, Index count) {
+/// As many callers as the model has streams, each of which waits for its own request.
+std::vector<double> times_of_runs(CompiledModel& model, const NamedArrays& inputs, Index count) {
   std::vector<double> times(count);
+  std::atomic<Index> next = 0;
+  const auto call = [&, threads = thread_count()] {
+    set_thread_count(threads);
+    for (Index run = next++; run < count; run = next++) {
+      const Stopwatch one;
+      model.run(inputs);
+      times[run] = one.milliseconds();
+    }
+  };
+  std::vector<std::future<void>> others(model.streams() - 1);
+  for (std::future<void>& other : others) other = std::async(std::launch::async, call);
+  call();
+  for (std::future<void>& other : others) other.get();
+  return times;
+}
+
+Report time_runs(CompiledModel& model, const NamedArrays& inputs, Index count) {
+  // So that each stream has its plan.
+  if (model.streams() > 1) times_of_runs(model, inputs, Index{2} * model.streams());
   const Stopwatch all;
-  for (double& time : times) {
-    const Stopwatch one;
-    model.run(inputs);
-    time = one.milliseconds();
-  }
+  const double latency = median(times_of_runs(model, inputs, count));
   const double rate = static_cast<double>(count) / all.seconds();
-  return {{{"latency_ms", median(times)}, {"runs_per_second", rate}},
-          line("latency", fmt::format("{}, the median of {}; {:.4g} a second",
-                                      duration(median(times)), counted(count, "run"), rate))};
+  return {{{"latency_ms", latency}, {"runs_per_second", rate}, {"streams", model.streams()}},
+          line("latency",
+               fmt::format("{}, the median of {}", duration(latency), counted(count, "run"))) +
+              line("throughput", fmt::format("{:.4g} runs a second, on {}", rate,
+                                             counted(model.streams(), "stream")))};
 }
 
 Json json_of(const imported::Port& port) {
@@ -122,8 +128,13 @@ Report run(const RunCommand& command, Session& session) {
   const Device device = choose_device(session.options().device);
   const std::shared_ptr<Trace> trace = session.start_trace(device);
   const Stopwatch loading;
-  CompiledModel model(command.model, device);
-  model.context().set_trace(trace);
+  CompiledModel model(command.model, device,
+                      {.precision = session.options().precision,
+                       .mode = parse_choice<Mode>("--mode", command.mode, mode_names),
+                       .streams = command.streams,
+                       .tunes = command.tune,
+                       .widens_bfloat16 = true,  // which .npy cannot hold
+                       .trace = trace});
   std::vector<Path> read{command.model};
   const NamedArrays inputs = read_inputs(command, model, read);
   const std::vector<Path> files =

@@ -8,6 +8,7 @@
 
 #include "cli/report.hpp"
 #include "vicinal/core/error.hpp"
+#include "vicinal/io/cache.hpp"
 #include "vicinal/io/output_file.hpp"
 #include "vicinal/ops/aggregate/tuner.hpp"
 

@@ -49,7 +49,14 @@ set(extras ${CUDAToolkit_BIN_DIR}/../extras/CUPTI)
 find_path(VICINAL_CUPTI_INCLUDE_DIR cupti_range_profiler.h
           PATHS ${CUDAToolkit_INCLUDE_DIRS} ${extras}/include NO_DEFAULT_PATH)
 
+# cuDNN 9 is optional, and speeds up exported models alone.
+find_path(VICINAL_CUDNN_INCLUDE_DIR cudnn_graph.h
+          HINTS ENV CUDNN_HOME ${CUDAToolkit_INCLUDE_DIRS} PATH_SUFFIXES include)
+
 # Of the libraries that are opened at their first call.
 file(GLOB VICINAL_CUDA_FOLDERS ${extras}/lib64)
+if(DEFINED ENV{CUDNN_HOME})
+  list(APPEND VICINAL_CUDA_FOLDERS $ENV{CUDNN_HOME}/lib)
+endif()
 list(PREPEND VICINAL_CUDA_FOLDERS ${CUDAToolkit_LIBRARY_DIR})
 list(APPEND CMAKE_BUILD_RPATH ${VICINAL_CUDA_FOLDERS})

@@ -1,5 +1,3 @@
-#include <future>
-
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/pair.h>
@@ -10,7 +8,6 @@
 #include "python/native/runtime.hpp"
 #include "vicinal/import/compiled_model.hpp"
 #include "vicinal/import/openvino/rules.hpp"
-#include "vicinal/import/views.hpp"
 
 namespace vicinal::python {
 namespace {
@@ -23,29 +20,36 @@ std::vector<std::pair<std::string, std::string>> forms_of(
   return forms;
 }
 
-std::unique_ptr<CompiledModel> compile_model(const Path& path, const std::string& device, int gpu) {
+std::unique_ptr<CompiledModel> compile_model(const Path& path, const std::string& device, int gpu,
+                                             const std::string& precision, const std::string& mode,
+                                             int streams, bool tunes) {
   const Device chosen = choose_device(device).is_gpu() ? Device::cuda(gpu) : Device::cpu();
-  // On another thread, so that this one's current GPU stays.
-  auto model = std::async(std::launch::async, [&] {
-                 return std::make_unique<CompiledModel>(path, chosen);
-               }).get();
-  model->context().set_trace(shared_trace());
-  return model;
+  const ModelOptions options{
+      .precision = parse_choice<Precision>("precision", precision, precision_names),
+      .mode = parse_choice<Mode>("mode", mode, mode_names),
+      .streams = streams,
+      .tunes = tunes,
+      .widens_bfloat16 = true,  // which NumPy lacks
+      .trace = shared_trace()};
+  return on_another_thread([&] { return std::make_unique<CompiledModel>(path, chosen, options); });
 }
 
-/// NumPy has no bfloat16, so float32 stands for it both ways.
-std::vector<Tensor> run_model(CompiledModel& model, NamedArrays inputs) {
-  const auto recast = [](Tensor& tensor, DType from, DType to) {
-    if (tensor.dtype() == from) tensor = cast(imported::Array(tensor), to).values();
-  };
-  for (const imported::Port& port : model.inputs()) {
-    if (port.dtype == DType::bfloat16 && inputs.contains(port.name)) {
-      recast(inputs[port.name], DType::float32, DType::bfloat16);
-    }
-  }
-  std::vector<Tensor> outputs = model.run(inputs);
-  for (Tensor& output : outputs) recast(output, DType::bfloat16, DType::float32);
-  return outputs;
+std::optional<int> gpu_of(CompiledModel& model) {
+  const Device device = model.context().device();
+  return device.is_gpu() ? std::optional(device.index) : std::nullopt;
+}
+
+std::vector<Tensor> run_model(CompiledModel& model, const NamedArrays& inputs, bool on_device) {
+  return model.run(inputs, on_device ? model.on_device() : OutputMaker());
+}
+
+/// `make(shape, type)` gives each output's memory.
+void run_into(CompiledModel& model, const NamedArrays& inputs, const nb::callable& make) {
+  const nb::gil_scoped_release released;
+  model.run(inputs, [&](const Layout& layout) {
+    const nb::gil_scoped_acquire held;
+    return nb::cast<Tensor>(make(layout.shape, std::string(name_of(layout.dtype))));
+  });
 }
 
 }  // namespace
@@ -55,9 +59,13 @@ void bind_models(nb::module_& module) {
   nb::class_<CompiledModel>(module, "CompiledModel")
       .def_prop_ro("inputs", [](const CompiledModel& model) { return forms_of(model.inputs()); })
       .def_prop_ro("outputs", [](const CompiledModel& model) { return forms_of(model.outputs()); })
-      .def_prop_ro("plans_made", &CompiledModel::plans_made)
+      .def_prop_ro("gpu", gpu_of)
+      .def_prop_ro("streams", &CompiledModel::streams)
+      .def("plans_made", &CompiledModel::plans_made, released)
+      .def("weight_bytes", &CompiledModel::weight_bytes, released)
       .def("reset_state", &CompiledModel::reset_state, released)
-      .def("run", run_model, released);
+      .def("run", run_model, released)
+      .def("run_into", run_into);
   module.def("compile_model", compile_model, released);
   module.def("describe_ops", describe_ops);
   module.def("describe_ir_ops", imported::openvino::describe_ir_ops);

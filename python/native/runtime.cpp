@@ -1,6 +1,5 @@
 #include "python/native/runtime.hpp"
 
-#include <future>
 #include <utility>
 
 #include <fmt/format.h>
@@ -12,10 +11,8 @@
 namespace vicinal::python {
 
 Runtime::Runtime(std::optional<int> gpu, std::optional<nb::callable> allocate) {
-  // On another thread, so that this one's current GPU stays.
   const Device device = gpu ? Device::cuda(*gpu) : Device::cpu();
-  context_ =
-      std::async(std::launch::async, [=] { return std::make_unique<Context>(device); }).get();
+  context_ = on_another_thread([=] { return std::make_unique<Context>(device); });
   context_->set_trace(shared_trace());
   if (!allocate) return;
   context_->use_allocator([this, function = *std::move(allocate)](Index bytes) {

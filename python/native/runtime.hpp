@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <future>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -15,6 +16,17 @@ namespace vicinal::python {
 
 /// A cudaStream_t, as Python's frameworks give it.
 using Stream = std::uintptr_t;
+
+/// For making a Context, so that this thread's current GPU stays.
+template <class Make>
+auto on_another_thread(const Make& make) {
+  return std::async(std::launch::async,
+                    [&, threads = thread_count()] {
+                      set_thread_count(threads);
+                      return make();
+                    })
+      .get();
+}
 
 /// A Context that any Python thread may use, with a framework's memory and streams.
 class Runtime {

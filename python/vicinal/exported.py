@@ -1,14 +1,15 @@
-"""Models that were trained elsewhere, and exported to ONNX."""
+"""Models that were trained elsewhere, and exported to ONNX or OpenVINO's IR."""
 
 import os
-from collections.abc import Mapping
+import sys
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from vicinal import _native
-from vicinal._arrays import existing_path, packed, to_numpy
+from vicinal._arrays import existing_path, gpu_of, is_cupy, is_jax, is_torch, packed, to_numpy
 from vicinal.errors import InputError
 
 
@@ -17,39 +18,110 @@ class CompiledModel:
 
     def __init__(self, native: _native.CompiledModel) -> None:
         self._native = native
+        self._output_names = [name for name, _ in native.outputs]
+        self._workers = ThreadPoolExecutor(native.streams)
         self.inputs = dict(native.inputs)
         self.outputs = dict(native.outputs)
 
     @property
+    def streams(self) -> int:
+        """How many requests run at once."""
+        return self._native.streams
+
+    @property
     def plans_made(self) -> int:
-        """One for each new set of shapes. Making one is slow, and the last sixteen are kept."""
-        return self._native.plans_made
+        """One on each stream for each new set of shapes or edges. Making one is slow."""
+        return self._native.plans_made()
+
+    @property
+    def weight_bytes(self) -> int:
+        """What all its plans and streams now share on the device."""
+        return self._native.weight_bytes()
 
     def reset_state(self) -> None:
-        """Give the variables of a model with state their initial values again."""
-        self._native.reset_state()
+        """Give its variables their initial values again, after all that has been submitted."""
+        self._workers.submit(self._native.reset_state).result()
 
-    def __call__(self, /, *arrays: Any, **named: Any) -> dict[str, NDArray[Any]]:
-        """Run it on arrays in the order of `inputs`, or by name, or on one dict of them."""
+    def __call__(self, /, *arrays: Any, **named: Any) -> dict[str, Any]:
+        """Run it on arrays in the order of `inputs`, or by name, or on one dict of them.
+
+        Inputs on the model's GPU are read there, and the outputs then stay there, in the first
+        one's library. Otherwise they are NumPy arrays.
+        """
+        return self._request(arrays, named)()
+
+    def submit(self, /, *arrays: Any, **named: Any) -> "Future[dict[str, Any]]":
+        """The same without waiting. Requests start in order; leave their inputs alone till done."""
+        return self._workers.submit(self._request(arrays, named))
+
+    def _request(
+        self, arrays: tuple[Any, ...], named: dict[str, Any]
+    ) -> Callable[[], dict[str, Any]]:
         if len(arrays) == 1 and isinstance(arrays[0], Mapping):
-            return self(**{**arrays[0], **named})
+            arrays, named = (), {**arrays[0], **named}
         if len(arrays) > len(self.inputs):
             raise InputError(f"the model has {len(self.inputs)} inputs, not {len(arrays)}")
         given = dict(zip(self.inputs, arrays, strict=False))
         for name in given.keys() & named.keys():
             raise InputError(f"the input {name!r} is given twice")
-        on_host = {name: _plain(value, name) for name, value in (given | named).items()}
-        names = (name for name, _ in self._native.outputs)
-        return dict(zip(names, self._native.run(on_host), strict=True))
+        inputs, like = {}, None
+        for name, value in (given | named).items():
+            if self._native.gpu is not None and gpu_of(value) == self._native.gpu:
+                inputs[name] = _complete_on_gpu(value)
+                like = value if like is None else like
+            else:
+                array = to_numpy(value, f"the input {name!r}")
+                inputs[name] = packed(array, np.dtype(array.dtype.name).type)
+        return lambda: dict(zip(self._output_names, self._run(inputs, like), strict=True))
+
+    def _run(self, inputs: dict[str, Any], like: Any) -> list[Any]:
+        if not (is_torch(like) or is_cupy(like)):
+            outputs = self._native.run(inputs, like is not None)
+            from_dlpack = sys.modules["jax"].numpy.from_dlpack if is_jax(like) else None
+            return list(map(from_dlpack, outputs)) if from_dlpack else outputs
+        made = []
+
+        def make(shape: list[int], dtype: str) -> Any:
+            if is_torch(like):
+                made.append(like.new_empty(shape, dtype=getattr(sys.modules["torch"], dtype)))
+            else:
+                with like.device:
+                    made.append(sys.modules["cupy"].empty(shape, dtype))
+            # Its library may have taken the memory from work that is still queued.
+            return _complete_on_gpu(made[-1])
+
+        self._native.run_into(inputs, make)
+        return made
 
 
 def compile_model(
-    path: str | os.PathLike[str], *, device: Literal["auto", "cpu", "cuda"] = "auto", gpu: int = 0
+    path: str | os.PathLike[str],
+    *,
+    device: Literal["auto", "cpu", "cuda"] = "auto",
+    gpu: int = 0,
+    precision: Literal["fp32", "tf32", "bf16", "fp16"] = "fp32",
+    mode: Literal["latency", "throughput"] = "latency",
+    streams: int | None = None,
+    tune: bool = False,
 ) -> CompiledModel:
-    """Load an ONNX model. If it needs what Vicinal lacks, the InputError lists all of that."""
-    return CompiledModel(_native.compile_model(existing_path(path), device, gpu))
+    """Load an ONNX or IR model. If it needs what Vicinal lacks, the InputError lists all of that.
+
+    In throughput mode several requests run at once, or as many as `streams`. `tune` times cuDNN's
+    algorithms, and keeps the choices for later loads.
+    """
+    options = device, gpu, precision, mode, streams or 0, tune
+    return CompiledModel(_native.compile_model(existing_path(path), *options))
 
 
-def _plain(value: Any, name: str) -> NDArray[Any]:
-    array = to_numpy(value, f"the input {name!r}")
-    return packed(array, np.dtype(array.dtype.name).type)
+def _complete_on_gpu(array: Any) -> Any:
+    """Contiguous, and with nothing still queued that writes it. The model has its own streams."""
+    if is_torch(array):
+        array = array.detach().contiguous()
+        sys.modules["torch"].cuda.current_stream(array.device).synchronize()
+    elif is_cupy(array):
+        with array.device:
+            array = array if array.flags.c_contiguous else array.copy()
+            sys.modules["cupy"].cuda.get_current_stream().synchronize()
+    elif is_jax(array):
+        array.block_until_ready()
+    return array

@@ -19,7 +19,7 @@ if(VICINAL_WITH_CUDA)
 endif()
 
 vicinal_library(io
-  SOURCES byte_stream.cpp chart.cpp choices.cpp csv.cpp decoder.cpp entries.cpp entry_pool.cpp
+  SOURCES byte_stream.cpp cache.cpp chart.cpp choices.cpp csv.cpp decoder.cpp entries.cpp entry_pool.cpp
           file_kind.cpp heading.cpp lock.cpp mapped_file.cpp markup.cpp matrix_market.cpp names.cpp
           npy.cpp npz.cpp output_file.cpp output_folder.cpp row.cpp safetensors.cpp sample.cpp
           table.cpp text.cpp text_stream.cpp zip.cpp
@@ -58,21 +58,28 @@ vicinal_library(ops
           aggregate/tuner.cpp
           attention/attention.cpp attention/reference.cpp
           edges/edges.cpp edges/reference.cpp
-          formula/cuda_source.cpp formula/expr.cpp formula/formula.cpp
+          formula/cuda_source.cpp formula/expr.cpp formula/formula.cpp formula/places.cpp
+          formula/unrolled.cpp
           listed/edge_list.cpp listed/fingerprint.cpp listed/listed.cpp
           loss/loss.cpp loss/reference.cpp
           matmul/matmul.cpp matmul/reference.cpp matmul/streamed_matrix.cpp
           pointwise/pointwise.cpp pointwise/reference.cpp
           reduce/reduce.cpp reduce/reference.cpp
           sort/sort.cpp
-  KERNELS adam/cpu.cpp aggregate/cpu.cpp attention/cpu.cpp edges/cpu.cpp formula/cpu.cpp
-          listed/cpu.cpp loss/cpu.cpp matmul/cpu.cpp pointwise/cpu.cpp reduce/cpu.cpp
+  KERNELS adam/cpu.cpp aggregate/cpu.cpp attention/cpu.cpp dense_attention/cpu.cpp edges/cpu.cpp
+          formula/cpu.cpp listed/cpu.cpp loss/cpu.cpp matmul/cpu.cpp pointwise/cpu.cpp reduce/cpu.cpp
   CUDA_SOURCES adam/cuda.cu aggregate/cuda.cu aggregate/direct_cuda.cu attention/cuda.cu
                edges/cuda.cu formula/cuda.cpp listed/cuda.cu loss/cuda.cu matmul/cuda.cpp
                pointwise/cuda.cu reduce/cuda.cu sort/cuda.cu
   PUBLIC vicinal::graph
   PRIVATE ${VICINAL_CBLAS_LIBRARY})
 target_include_directories(vicinal_ops SYSTEM PRIVATE ${VICINAL_CBLAS_INCLUDE_DIR})
+target_compile_definitions(vicinal_ops
+  PUBLIC VICINAL_WITH_CUDNN=$<BOOL:${VICINAL_CUDNN_INCLUDE_DIR}>)
+if(VICINAL_CUDNN_INCLUDE_DIR)
+  target_sources(vicinal_ops PRIVATE ops/dnn/descriptor.cpp ops/dnn/engines.cpp ops/dnn/graphs.cpp)
+  target_include_directories(vicinal_ops SYSTEM PRIVATE ${VICINAL_CUDNN_INCLUDE_DIR})
+endif()
 set_source_files_properties(ops/matmul/cpu.cpp PROPERTIES
   COMPILE_DEFINITIONS "${VICINAL_CBLAS_DEFINITIONS}")
 
@@ -89,8 +96,10 @@ vicinal_library(gnn
   PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 vicinal_library(import
-  SOURCES algorithms.cpp array.cpp call.cpp compiled_model.cpp lower.cpp network.cpp product.cpp
-          stage.cpp views.cpp onnx/read.cpp onnx/tensors.cpp
+  SOURCES algorithms.cpp array.cpp attention.cpp call.cpp compiled_model.cpp convolution.cpp
+          folds.cpp graph_ops.cpp kernel.cpp lower.cpp messages.cpp network.cpp plan.cpp product.cpp
+          runner.cpp sketch.cpp stage.cpp tail.cpp views.cpp weights.cpp
+          onnx/read.cpp onnx/tensors.cpp
           rules/elementwise.cpp rules/indices.cpp rules/recurrent.cpp rules/reductions.cpp
           rules/resize.cpp rules/shapes.cpp rules/windows.cpp
           read.cpp rules.cpp openvino/bodies.cpp openvino/read.cpp openvino/rules.cpp

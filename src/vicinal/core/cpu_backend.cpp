@@ -31,7 +31,10 @@ Index l2_bytes() {
 
 class CpuBackend final : public Backend {
  public:
-  DeviceInfo info() const override { return {.name = processor_name(), .cache_bytes = l2_bytes()}; }
+  DeviceInfo info() const override {
+    static const DeviceInfo known{.name = processor_name(), .cache_bytes = l2_bytes()};
+    return known;
+  }
 
   std::shared_ptr<std::byte> allocate(Index bytes) override { return allocate_host(bytes); }
 

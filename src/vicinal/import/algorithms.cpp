@@ -4,30 +4,16 @@
 #include <bit>
 #include <limits>
 
+#include "vicinal/import/messages.hpp"
 #include "vicinal/ops/sort/sort.hpp"
 
 namespace vicinal::imported {
 namespace {
 
-const char* name_of(Join join) {
-  return std::array{"copy", "sum", "product", "max", "min"}.at(static_cast<std::size_t>(join));
-}
-
-/// A formula's own is that of a wider type, which would wrap in a narrow integer.
-Expr identity_of(Kernel& kernel, Join join, DType dtype) {
-  const Number type = formula::number_for(dtype);
-  if ((join == Join::max || join == Join::min) && !is_real(dtype) && size_of(dtype) < 8) {
-    const Index values = dtype == DType::boolean ? 2 : Index{1} << (8 * size_of(dtype));
-    const Index least = is_unsigned(dtype) ? 0 : -values / 2;
-    return kernel.whole(join == Join::max ? least : least + values - 1);
-  }
-  return kernel.add({.code = Code::constant, .type = type, .bits = identity_bits(join, type)});
-}
-
 Array order_of_keys(const Array& keys) {
   const Index count = keys.size();
-  return add_op({keys.buffer()}, DType::int64, {count}, [&](Stage& stage) {
-    Context& context = stage.graph().context();
+  const auto make = [&](Stage& stage) {
+    Context& context = stage.context();
     Op op{.name = "sort",
           .cost = {.bytes = 2 * count * Index{sizeof(Index)}},
           .workspace_bytes = sort_workspace_bytes(context, count)};
@@ -36,12 +22,8 @@ Array order_of_keys(const Array& keys) {
       return [&context, sort, workspace = at.workspace] { run(context, sort, workspace); };
     };
     return op;
-  });
-}
-
-Array pick(const Array& vector, const Array& places) {
-  return {vector.dtype(), places.shape(),
-          [=](const Place& place) { return vector.at(place.of({places.at(place)})); }};
+  };
+  return {add_op({keys.buffer()}, DType::int64, {count}, make), {count}};
 }
 
 /// For each of 0 to before `count`, how many of the sorted values are less.
@@ -60,49 +42,6 @@ Array count_less(const Array& sorted, Index count) {
 }
 
 }  // namespace
-
-Array reduce(const Array& array, const Axes& axes, Join join) {
-  Shape shape = array.shape();
-  Shape inner(shape.size(), 1);
-  for (const Index axis : axes) std::swap(shape.at(axis), inner[axis]);
-  const Index steps = count_of(inner);
-  const DType dtype = array.dtype();
-  if (steps == 1) return array;
-  if (steps == 0) {
-    return {dtype, shape,
-            [=](const Place& place) { return identity_of(*place.kernel, join, dtype); }};
-  }
-
-  const auto term = [&](const Place& place, Expr step) {
-    Place own = place.of(place.kernel->unflatten(step, inner));
-    for (Index axis = 0; axis < array.rank(); ++axis) own.axes[axis] = own[axis] + place[axis];
-    return array.at(own);
-  };
-  const auto innermost = std::find_if(array.shape().rbegin(), array.shape().rend(),
-                                      [](Index extent) { return extent > 1; });
-  const bool are_adjacent = inner.rbegin()[innermost - array.shape().rbegin()] > 1;
-  // In two rounds a long one fills the device, and a sum keeps its accuracy.
-  constexpr Index chunk = 2048;
-  if (steps <= 4 * chunk) {
-    return fold(name_of(join), dtype, shape, {join, steps, are_adjacent}, term);
-  }
-  const Array parts =
-      fold(name_of(join), is_narrow(dtype) ? DType::float32 : dtype,
-           joined({ceil_div(steps, chunk)}, shape), {join, chunk, are_adjacent},
-           [&](const Place& place, Expr step) {
-             const Expr whole_step = place[0] * chunk + step;
-             return select(whole_step < steps,
-                           term(place.part(1, array.rank() + 1), smaller(whole_step, steps - 1)),
-                           identity_of(*place.kernel, join, dtype));
-           });
-  return cast(reduce(parts, {0}, join), dtype).reshape(shape);
-}
-
-Array mean(const Array& array, const Axes& axes) {
-  const Array sums = reduce(widest(array), axes, Join::sum);
-  const Index count = array.size() / std::max<Index>(sums.size(), 1);
-  return map(sums, [count](Expr sum) { return sum / count; });
-}
 
 Array place_of_extreme(const Array& array, Index axis, Join join, bool takes_last) {
   const Index extent = array.shape()[axis];
@@ -170,11 +109,15 @@ Array true_positions(const Array& array) {
 }
 
 // Sorting the updates by target gives each row its own run of them, so nothing needs an atomic.
-Array scatter_rows(const Array& data, const Array& targets, const Array& updates, Join join) {
+Array scatter_rows(const Scatter& scatter) {
+  const Array& data = scatter.data;
+  const Array& targets = scatter.targets;
+  const Join join = scatter.join;
   if (targets.size() == 0) return data;
-  if (data.dtype() != updates.dtype()) {
+  if (data.dtype() != scatter.updates.dtype()) {
     throw InputError("its data and updates are of different types");
   }
+  if (Array passed = as_message_passing(scatter)) return passed;
   const Index rows = data.shape()[0];
   const Array order = order_of_keys(targets);
   const Array starts = count_less(pick(targets, order), rows + 1);
@@ -182,7 +125,7 @@ Array scatter_rows(const Array& data, const Array& targets, const Array& updates
     return starts.at(place.of({place[0] + later}));
   };
   const auto update = [=](const Place& place, Expr position) {
-    return updates.at(place.with(0, order.at(place.of({position}))));
+    return scatter.updates.at(place.with(0, order.at(place.of({position}))));
   };
   if (join == Join::none) {
     return {data.dtype(), data.shape(),
@@ -193,11 +136,16 @@ Array scatter_rows(const Array& data, const Array& targets, const Array& updates
             "scatter"};
   }
   const auto own = [&](const Place& place) { return start(place, 1) - start(place, 0) + 1; };
-  return fold("scatter", data.dtype(), data.shape(),
-              {.join = join, .count = 1 + targets.size() / std::max<Index>(rows, 1), .own = own},
-              [&](const Place& place, Expr step) {
-                return select(step > 0, update(place, start(place, 0) + step - 1), data.at(place));
-              });
+  const Array joined =
+      fold("scatter", data.dtype(), data.shape(),
+           {.join = join, .count = 1 + targets.size() / std::max<Index>(rows, 1), .own = own},
+           [&](const Place& place, Expr step) {
+             return select(step > 0, update(place, start(place, 0) + step - 1), data.at(place));
+           });
+  if (const Buffer& made = joined.buffer(); made.stage != nullptr) {
+    made.stage->set_origin(made.value, scatter);
+  }
+  return joined;
 }
 
 }  // namespace vicinal::imported

@@ -1,14 +1,10 @@
 // What looks at many elements for each one that it gives.
 #pragma once
 
-#include "vicinal/import/views.hpp"
+#include "vicinal/import/folds.hpp"
 
 namespace vicinal::imported {
 
-/// The axes stay, with one entry each.
-Array reduce(const Array& array, const Axes& axes, Join join);
-/// In the type of `widest`.
-Array mean(const Array& array, const Axes& axes);
 /// The place of the first or last extreme along an axis, which stays.
 Array place_of_extreme(const Array& array, Index axis, Join join, bool takes_last = false);
 /// Each element joined with those before it.
@@ -19,11 +15,21 @@ Array sorted_order(const Array& array, bool descends = false);
 /// The positions of the elements that are not zero. The plan depends on their number.
 Array true_positions(const Array& array);
 
-/// Row e of `updates` is joined into row `targets[e]` of `data`, in the order of e. Under
-/// Join::none the last replaces it. Both are matrices, and the targets have been checked.
-Array scatter_rows(const Array& data, const Array& targets, const Array& updates, Join join);
+/// Row e of `updates` is joined into row `targets[e]` of `data`, in a fixed order. Under Join::none
+/// the last replaces it. Both are matrices, and reading a target checks it.
+struct Scatter {
+  Array data;
+  Array targets;
+  Array updates;
+  Join join;
+};
+
+Array scatter_rows(const Scatter& scatter);
 
 /// As NumPy's matmul.
 Array product(const Array& left, const Array& right);
+Array softmax(const Array& scores, Index axis);
+/// Over the last axis, as an op that a product after it can turn into attention.
+Array softmax_of_rows(const Array& scores);
 
 }  // namespace vicinal::imported

@@ -4,71 +4,10 @@
 
 #include <fmt/format.h>
 
+#include "vicinal/import/sketch.hpp"
+#include "vicinal/import/views.hpp"
+
 namespace vicinal::imported {
-namespace {
-
-/// Past these a kernel is slow to compile, and its formula deep to write.
-constexpr std::size_t most_instructions = 160;
-constexpr int most_visits = 200;
-
-Expr load(Kernel& kernel, const std::shared_ptr<const Buffer>& buffer, formula::Operand operand,
-          Expr position) {
-  const Number type = formula::number_for(operand.dtype);
-  if (operand.size == 0) return kernel.whole(0, type);
-  if (operand.size == 1 && buffer->constant) {
-    if (operand.dtype == DType::int64) return kernel.whole(*buffer->constant.data<Index>());
-    if (is_float(operand.dtype)) return kernel.real(buffer->constant.view().row(0)[0], type);
-  }
-  const auto place =
-      static_cast<std::size_t>(std::ranges::find(kernel.buffers, buffer) - kernel.buffers.begin());
-  if (place == kernel.buffers.size()) {
-    kernel.buffers.push_back(buffer);
-    kernel.operands.push_back(operand);
-  }
-  return kernel.add({.code = Code::load, .type = type, .a = position.place, .bits = place});
-}
-
-Place place_of_item(Kernel& kernel, const Shape& shape) {
-  return {&kernel, kernel.unflatten(kernel.add({Code::item, Number::i64}), shape)};
-}
-
-Array run_formula(const Kernel& kernel, formula::Formula made, const std::string& name, DType dtype,
-                  const Shape& shape) {
-  made.output = {dtype, count_of(shape)};
-  std::vector<Buffer> inputs;
-  std::map<std::uint64_t, std::size_t> places;
-  for (formula::Instruction& each : made.code) {
-    if (each.code != Code::load) continue;
-    const auto [place, is_new] = places.try_emplace(each.bits, inputs.size());
-    if (is_new) {
-      inputs.push_back(*kernel.buffers[each.bits]);
-      made.inputs.push_back(kernel.operands[each.bits]);
-    }
-    each.bits = place->second;
-  }
-  return add_op(inputs, dtype, shape, [&](Stage& stage) {
-    for (formula::Instruction& each : made.code) {
-      if (each.code == Code::check) each.bits = stage.add_fault(kernel.faults[each.bits]);
-    }
-    Op op{.name = name, .cost = cost_of(made)};
-    op.plan = [made, &context = stage.graph().context(),
-               fault = stage.fault()](const Operands& at) {
-      formula::Buffers buffers{{}, at.outputs.front().storage().data.get(), fault};
-      for (const Tensor& input : at.inputs) buffers.inputs.push_back(input.storage().data.get());
-      return plan(context, made, buffers);
-    };
-    return op;
-  });
-}
-
-Expr as_element(Expr value, DType dtype) {
-  if (value.type() != formula::number_for(dtype)) {
-    throw InputError("its inputs are of different types");
-  }
-  return value;
-}
-
-}  // namespace
 
 Place Place::with(Index axis, Expr coordinate) const {
   Place other = *this;
@@ -99,16 +38,15 @@ Index count_of(const Shape& shape) {
   return std::ranges::count(shape, 0) > 0 ? 0 : count;
 }
 
-Array::Array(const Tensor& tensor)
-    : state_(std::make_shared<State>(State{
-          tensor.dtype(), tensor.shape(), "copy", {}, std::make_shared<Buffer>(Buffer{tensor})})) {}
+Array::Array(const Tensor& tensor) : Array(Buffer{tensor}, tensor.shape()) {}
 
-Array::Array(Stage& stage, Value value, Shape shape)
-    : state_(std::make_shared<State>(State{value.dtype(),
-                                           std::move(shape),
-                                           "copy",
-                                           {},
-                                           std::make_shared<Buffer>(Buffer{{}, &stage, value})})) {}
+Array::Array(const Buffer& buffer, const Shape& shape) {
+  const DType dtype = buffer.constant ? buffer.constant.dtype() : buffer.value.dtype();
+  *this = {std::make_shared<Memory>(Memory{{dtype, count_of(shape)}, buffer}), dtype, shape};
+}
+
+Array::Array(const SharedMemory& memory, DType dtype, Shape shape)
+    : state_(std::make_shared<State>(State{dtype, std::move(shape), "copy", {}, memory})) {}
 
 Array::Array(DType dtype, Shape shape, Element element, std::string name)
     : state_(std::make_shared<State>(
@@ -117,7 +55,7 @@ Array::Array(DType dtype, Shape shape, Element element, std::string name)
 }
 
 Array Array::named(std::string name) const {
-  if (!is_stored()) state_->name = std::move(name);
+  if (!state_->memory) state_->name = std::move(name);
   return *this;
 }
 
@@ -128,42 +66,71 @@ Expr Array::at(const Place& place) const {
     throw InputError("its inputs have the wrong numbers of axes");
   }
   if (size() == 0) return kernel.whole(0, formula::number_for(dtype()));
-  if (!is_stored()) return as_element(state_->element(place), dtype());
-  return load(kernel, state_->buffer, {dtype(), size()}, kernel.flatten(place.axes, shape()));
+  if (state_->memory) return kernel.load(state_->memory, kernel.flatten(place.axes, shape()));
+  const Expr value = state_->element(place);
+  if (value.type() != formula::number_for(dtype())) {
+    throw InputError("its inputs are of different types");
+  }
+  return value;
 }
 
-Array::Effort Array::effort() const {
-  Kernel kernel;
-  Place place{&kernel, {}};
-  for (std::uint64_t axis = 0; axis < shape().size(); ++axis) {
-    place.axes.push_back(kernel.add({.code = Code::item, .type = Number::i64, .bits = axis}));
+const Array& Array::absorb() const {
+  if (state_->memory) return *this;
+  const Sketch sketch(*this);
+  for (const Expr load : sketch.loads()) {
+    const Memory& read = *sketch.memory_of(load);
+    if (!read.pending || read.form.size != size() || sketch.is_load(sketch.value())) continue;
+    if (const Array view = read.pending->absorb(sketch, load)) {
+      become(view);
+      break;
+    }
   }
-  const formula::Formula made = kernel.finish(at(place));
-  Effort effort{.is_large = made.code.size() > most_instructions || kernel.visits > most_visits,
-                .varies_along = std::vector<bool>(rank())};
-  for (const formula::Instruction& each : made.code) {
-    if (each.code == Code::load && !kernel.buffers[each.bits]->constant) effort.is_constant = false;
-    if (each.code == Code::item) effort.varies_along[each.bits] = true;
-    effort.has_arithmetic |= each.code > Code::rank && is_real(each.type);
-  }
-  return effort;
+  return *this;
 }
 
 const Array& Array::store() const {
-  if (is_stored()) return *this;
-  Kernel kernel;
-  const Expr value = at(place_of_item(kernel, shape()));
-  state_->buffer =
-      run_formula(kernel, kernel.finish(value), name(), dtype(), shape()).state_->buffer;
-  state_->element = {};
-  state_->name = "copy";
+  if (absorb().state_->memory) {
+    state_->memory->buffer();
+    return *this;
+  }
+  const Sketch sketch(*this);
+  if (const std::optional<View> view = sketch.view(); view && view->scale == 1) {
+    view->memory->buffer();
+    become(view->array(dtype(), shape()));
+    return *this;
+  }
+  const Axes order = sketch.memory_order();
+  // A copy of this handle's state, which is about to change.
+  const Array moved = transpose(Array(dtype(), shape(), state_->element, name()), order);
+  const SharedMemory held = cast(moved, sketch.storage_type()).memory();
+  held->buffer();
+  become(transpose(Array(held, dtype(), moved.shape()), inverse_of(order)));
   return *this;
 }
 
 const Array& Array::make_cheap() const {
-  if (is_stored()) return *this;
-  const Effort each = effort();
-  return each.has_arithmetic || each.is_large ? store() : *this;
+  if (state_->memory) return *this;
+  const Sketch sketch(*this);
+  return sketch.has_arithmetic() || sketch.is_large() ? store() : *this;
+}
+
+const SharedMemory& Array::memory() const {
+  if (state_->memory && state_->memory->form.dtype == dtype()) return state_->memory;
+  const std::optional<View> view = Sketch(absorb()).view();
+  if (view && view->is_whole(shape()) && view->memory->form.dtype == dtype()) {
+    become({view->memory, dtype(), shape()});
+    return state_->memory;
+  }
+  Kernel kernel;
+  const Expr value = at({&kernel, kernel.unflatten(kernel.counter(Code::item, size()), shape())});
+  const Buffer made = kernel.run(value, name(), dtype(), shape());
+  if (made.stage != nullptr) {
+    Array origin;
+    origin.state_ = std::make_shared<State>(*state_);
+    made.stage->set_origin(made.value, origin);
+  }
+  become({made, shape()});
+  return state_->memory;
 }
 
 Array Array::reshape(const Shape& new_shape) const {
@@ -172,13 +139,14 @@ Array Array::reshape(const Shape& new_shape) const {
                                  to_string(shape()), to_string(new_shape)));
   }
   if (new_shape == shape()) return *this;
-  const auto element = [old = *this, new_shape](const Place& place) {
-    return old.at(place.of(
-        place.kernel->unflatten(place.kernel->flatten(place.axes, new_shape), old.shape())));
-  };
-  Array view(dtype(), new_shape, is_stored() ? Element() : element, name());
-  view.state_->buffer = state_->buffer;
-  return view;
+  if (state_->memory) return {state_->memory, dtype(), new_shape};
+  return {dtype(), new_shape,
+          [old = *this, new_shape](const Place& place) {
+            Kernel& kernel = *place.kernel;
+            return old.at(
+                place.of(kernel.unflatten(kernel.flatten(place.axes, new_shape), old.shape())));
+          },
+          name()};
 }
 
 Tensor Array::values() const {
@@ -186,52 +154,9 @@ Tensor Array::values() const {
   return (held.constant ? held.constant : held.stage->evaluate(held.value)).reshape(shape());
 }
 
-Array add_op(const std::vector<Buffer>& inputs, DType dtype, const Shape& shape,
-             const std::function<Op(Stage&)>& make) {
-  if (count_of(shape) == 0) return Array(Tensor::host(dtype, shape));
-  const auto add_to = [&](Stage& stage) {
-    Node node{make(stage), {}};
-    for (const Buffer& input : inputs) {
-      node.inputs.push_back(input.constant ? stage.constant(input.constant) : input.value);
-    }
-    return stage.graph()
-        .add(std::move(node), {Layout::contiguous(dtype, shape.empty() ? Shape{1} : shape)})
-        .front();
-  };
-  for (const Buffer& input : inputs) {
-    if (input.stage != nullptr) return {*input.stage, add_to(*input.stage), shape};
-  }
-  Context host(Device::cpu());
-  DeviceWeights none;
-  Stage now(host, none);
-  return Array(now.evaluate(add_to(now)).reshape(shape));
-}
-
-Array fold(const std::string& name, DType dtype, const Shape& shape, const Steps& steps,
-           const std::function<Expr(const Place&, Expr)>& term) {
-  Kernel kernel;
-  const Place place = place_of_item(kernel, shape);
-  const Expr value = as_element(term(place, kernel.add({Code::step, Number::i64})), dtype);
-  formula::Formula made =
-      kernel.finish(value, steps.own ? std::optional(steps.own(place)) : std::nullopt);
-  made.join = steps.join;
-  made.steps = steps.count;
-  made.steps_are_adjacent = steps.are_adjacent;
-  return run_formula(kernel, std::move(made), name, dtype, shape);
-}
-
 Expr checked(const Place& place, Expr index, Index extent, const std::string& fault) {
   if (index.type() != Number::i64) throw InputError("its indices must be signed integers");
-  Kernel& kernel = *place.kernel;
-  const auto number =
-      static_cast<std::size_t>(std::ranges::find(kernel.faults, fault) - kernel.faults.begin());
-  if (number == kernel.faults.size()) kernel.faults.push_back(fault);
-  const Expr from_start = select(index < 0, index + extent, index);
-  return kernel.add({.code = Code::check,
-                     .type = Number::i64,
-                     .a = from_start.place,
-                     .b = place.whole(extent).place,
-                     .bits = number});
+  return place.kernel->check(select(index < 0, index + extent, index), place.whole(extent), fault);
 }
 
 }  // namespace vicinal::imported

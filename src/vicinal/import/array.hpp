@@ -8,30 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "vicinal/import/stage.hpp"
-#include "vicinal/ops/formula/expr.hpp"
+#include "vicinal/import/kernel.hpp"
 
 namespace vicinal::imported {
-
-using formula::Code;
-using formula::Expr;
-using formula::Join;
-using formula::Number;
-
-/// Contiguous elements: a constant on the host, or a value of a stage.
-struct Buffer {
-  Tensor constant = {};
-  Stage* stage = nullptr;
-  Value value = {};
-};
-
-/// A formula that is being written, with what it reads.
-struct Kernel : formula::Builder {
-  std::vector<std::shared_ptr<const Buffer>> buffers;
-  std::vector<formula::Operand> operands;
-  std::vector<std::string> faults;
-  int visits = 0;  ///< to arrays
-};
 
 /// An element's coordinates.
 struct Place {
@@ -57,7 +36,9 @@ class Array {
   Array() = default;
   /// A constant.
   explicit Array(const Tensor& tensor);
-  Array(Stage& stage, Value value, Shape shape);
+  Array(const Buffer& buffer, const Shape& shape);
+  /// The memory may be of a narrower type.
+  Array(const SharedMemory& memory, DType dtype, Shape shape);
   /// `name` is what a profile calls its kernel.
   Array(DType dtype, Shape shape, Element element, std::string name = "copy");
 
@@ -68,28 +49,25 @@ class Array {
   Index size() const { return count_of(shape()); }
   const std::string& name() const { return state_->name; }
   Array named(std::string name) const;
-  bool is_stored() const { return state_->buffer != nullptr; }
 
   /// Outside the array this is any value, but never a fault.
   Expr at(const Place& place) const;
 
-  /// What it takes to compute one element.
-  struct Effort {
-    bool is_constant = true;
-    bool has_arithmetic = false;
-    bool is_large = false;
-    std::vector<bool> varies_along;
-  };
-  Effort effort() const;
+  // These change how it is held, for this handle and all others.
 
-  /// Puts it in memory, for this handle and all others.
+  /// Leaves its arithmetic to a pending op that it reads, if that op can do it.
+  const Array& absorb() const;
+  /// Puts it in memory, unless it is a view of some. Its axes lie there as those of what it reads
+  /// do, and in the type that the precision allows.
   const Array& store() const;
   /// The same, if reading an element twice would repeat arithmetic.
   const Array& make_cheap() const;
-  const Buffer& buffer() const { return *store().state_->buffer; }
+  /// In its own order and type.
+  const SharedMemory& memory() const;
+  const Buffer& buffer() const { return memory()->buffer(); }
+
   /// Of the same size.
   Array reshape(const Shape& shape) const;
-
   /// Its values now, on the host. Unless it is a constant, the plan then depends on them.
   Tensor values() const;
 
@@ -99,27 +77,16 @@ class Array {
     Shape shape;
     std::string name;
     Element element = {};
-    std::shared_ptr<const Buffer> buffer = {};
+    SharedMemory memory = {};  ///< in place of the element
   };
+
+  void become(const Array& equal) const { *state_ = *equal.state_; }
 
   std::shared_ptr<State> state_;
 };
 
-/// Adds an op to the stage of its inputs; or, if they are all constants, runs it now. Its tensors
-/// are contiguous, but of any shape.
-Array add_op(const std::vector<Buffer>& inputs, DType dtype, const Shape& shape,
-             const std::function<Op(Stage&)>& make);
-
-struct Steps {
-  Join join;
-  Index count;  ///< for each element, or on average if `own` is given
-  bool are_adjacent = false;
-  Element own = {};
-};
-
-/// Each element joins `term` over its steps. It is stored at once.
-Array fold(const std::string& name, DType dtype, const Shape& shape, const Steps& steps,
-           const std::function<Expr(const Place&, Expr step)>& term);
+using Arrays = std::vector<Array>;
+using Axes = std::vector<Index>;
 
 /// An index that may count from the end, as one from the start. One outside fails the run.
 Expr checked(const Place& place, Expr index, Index extent, const std::string& fault);

@@ -3,172 +3,192 @@
 #include <algorithm>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
+#include "vicinal/core/workers.hpp"
 #include "vicinal/import/read.hpp"
 #include "vicinal/import/rules.hpp"
+#include "vicinal/import/runner.hpp"
 #include "vicinal/io/text.hpp"
 
 namespace vicinal {
 namespace {
 
-constexpr std::size_t most_plans = 16;
-
-std::string listed(const auto& all, const auto& text_of) {
-  std::string text;
-  for (const auto& each : all) text += (text.empty() ? "" : ", ") + std::string(text_of(each));
-  return text;
-}
+using imported::Port;
+using imported::Runner;
 
 imported::ModelFile read_runnable(const Path& path) {
   imported::ModelFile model = imported::read_model(path);
   if (!model.lacks.empty()) {
-    fail_in(path, "it needs what Vicinal lacks: " + listed(model.lacks, std::identity()));
+    fail_in(path, fmt::format("it needs what Vicinal lacks: {}", fmt::join(model.lacks, ", ")));
   }
   return model;
 }
 
-bool fits(const imported::Port& port, const Tensor& tensor) {
+int streams_for(const imported::ModelFile& model, Device device, const ModelOptions& options) {
+  constexpr int most = 64;
+  constexpr int usual = 4;
+  if (options.streams < 0 || options.streams > most) {
+    throw InputError(fmt::format("streams is {}, but must be from 1 to {}", options.streams, most));
+  }
+  if (!model.variables.empty()) {
+    if (options.streams <= 1) return 1;
+    throw InputError("a model with state runs its requests in order; leave out streams");
+  }
+  if (options.streams > 0 || options.mode == Mode::latency) return std::max(options.streams, 1);
+  return device.is_gpu() ? usual : std::min(usual, thread_count());
+}
+
+void require_fit(const Port& port, const Tensor& tensor, Device device) {
   const auto agrees = [](const imported::Extent& extent, Index size) {
     return extent.size.value_or(size) == size;
   };
-  return port.dtype.value_or(tensor.dtype()) == tensor.dtype() &&
-         (!port.shape || std::ranges::equal(*port.shape, tensor.shape(), agrees));
+  const DType dtype = port.dtype.value_or(tensor.dtype());
+  const bool stands_in = dtype == DType::bfloat16 && tensor.dtype() == DType::float32;
+  if ((dtype != tensor.dtype() && !stands_in) ||
+      (port.shape && !std::ranges::equal(*port.shape, tensor.shape(), agrees))) {
+    throw InputError(fmt::format("the input {} is {} {}, but must be {}", quote(port.name),
+                                 name_of(tensor.dtype()), to_string(tensor.shape()), port.form()));
+  }
+  if (!tensor.is_contiguous()) {
+    throw InputError(fmt::format("the input {} must be contiguous", quote(port.name)));
+  }
+  if (tensor.device().is_gpu() && tensor.device() != device) {
+    throw InputError(fmt::format("the input {} is on GPU {}, where the model is not; move it",
+                                 quote(port.name), tensor.device().index));
+  }
 }
 
-}  // namespace
-
-/// For inputs of one set of shapes, and of the values that decide other shapes.
-class CompiledModel::Plan {
- public:
-  Plan(CompiledModel& owner, const std::vector<Tensor>& inputs)
-      : context_(&owner.context_), stage_(owner.context_, owner.weights_) {
-    imported::Arrays arrays;
-    for (const Tensor& input : inputs) {
-      const Tensor& held =
-          inputs_.emplace_back(context_->empty(Layout::contiguous(input.dtype(), input.shape())));
-      arrays.emplace_back(stage_, stage_.graph().input(held.reshape({held.size()})), held.shape());
-    }
-    arrays.resize(owner.model_.network.inputs.size());
-    upload(inputs);
-    std::vector<Value> results;
-    for (const imported::Array& output : lower(owner.model_, arrays)) {
-      const imported::Buffer& buffer = output.buffer();
-      results.push_back(buffer.constant ? stage_.constant(buffer.constant) : buffer.value);
-      shapes_.push_back(output.shape());
-    }
-    program_ = std::make_unique<Program>(stage_.graph(), results);
-  }
-
-  /// If so, it now holds them.
-  bool takes(const std::vector<Tensor>& inputs) const {
-    const auto is_alike = [](const Tensor& a, const Tensor& b) {
-      return a.dtype() == b.dtype() && a.shape() == b.shape();
-    };
-    if (!std::ranges::equal(inputs, inputs_, is_alike)) return false;
-    upload(inputs);
-    return stage_.guards_hold();
-  }
-
-  std::vector<Tensor> run() const {
-    program_->run();
-    stage_.throw_any_fault();
-    std::vector<Tensor> outputs;
-    outputs.reserve(shapes_.size());
-    for (const Shape& shape : shapes_) {
-      outputs.push_back(context_->download(program_->result(std::ssize(outputs))).reshape(shape));
-    }
-    return outputs;
-  }
-
- private:
-  void upload(const std::vector<Tensor>& inputs) const {
-    for (std::size_t i = 0; i < inputs.size(); ++i) context_->copy(inputs_[i], inputs[i]);
-  }
-
-  Context* context_;
-  imported::Stage stage_;
-  std::vector<Tensor> inputs_;
-  std::vector<Shape> shapes_;
-  std::unique_ptr<Program> program_;
-};
-
-CompiledModel::CompiledModel(const Path& path, Device device)
-    : model_(read_runnable(path)), context_(device) {
-  inputs_.resize(inputs_.size() - model_.variables.size());
-  outputs_.resize(outputs_.size() - model_.variables.size());
-}
-
-CompiledModel::~CompiledModel() {
-  attempt([&] {
-    const OnStream here(context_, context_.backend().stream());
-    plans_.clear();
-  });
-}
-
-std::vector<Tensor> CompiledModel::in_order(const NamedArrays& given) const {
-  const auto names = [&] {
-    return inputs().empty()
-               ? "none"
-               : listed(inputs(), [](const imported::Port& port) { return quote(port.name); });
-  };
+std::vector<Tensor> in_order(const std::vector<Port>& ports, const NamedArrays& given,
+                             Device device) {
   for (const auto& [name, tensor] : given) {
-    if (std::ranges::count(inputs(), name, &imported::Port::name) > 0) continue;
-    throw InputError(
-        fmt::format("the model has no input {}; its inputs are {}", quote(name), names()));
+    if (std::ranges::count(ports, name, &Port::name) > 0) continue;
+    std::vector<std::string> names(ports.size());
+    std::ranges::transform(ports, names.begin(), [](const Port& port) { return quote(port.name); });
+    if (names.empty()) names = {"none"};
+    throw InputError(fmt::format("the model has no input {}; its inputs are {}", quote(name),
+                                 fmt::join(names, ", ")));
   }
   std::vector<Tensor> ordered;
-  for (const imported::Port& port : inputs()) {
+  for (const Port& port : ports) {
     const auto found = given.find(port.name);
     if (found == given.end() || !found->second) {
       throw InputError(
           fmt::format("the input {} is missing; give it as {}", quote(port.name), port.form()));
     }
-    const Tensor& tensor = ordered.emplace_back(found->second);
-    if (!fits(port, tensor)) {
-      throw InputError(fmt::format("the input {} is {} {}, but must be {}", quote(port.name),
-                                   name_of(tensor.dtype()), to_string(tensor.shape()),
-                                   port.form()));
-    }
-    if (!tensor.is_contiguous()) {
-      throw InputError(fmt::format("the input {} must be contiguous", quote(port.name)));
-    }
+    require_fit(port, ordered.emplace_back(found->second), device);
   }
   return ordered;
 }
 
-const CompiledModel::Plan& CompiledModel::plan_for(const std::vector<Tensor>& inputs) {
-  const auto known =
-      std::ranges::find_if(plans_, [&](const Plan& plan) { return plan.takes(inputs); });
-  if (known != plans_.end()) {
-    plans_.splice(plans_.begin(), plans_, known);
-    return plans_.front();
+}  // namespace
+
+struct CompiledModel::State {
+  State(const Path& path, Device device, const ModelOptions& options)
+      : model{read_runnable(path), options.precision, options.tunes, options.widens_bfloat16},
+        workers(streams_for(model.file, device, options)) {
+    for (std::vector<Port>* ports : {&inputs, &outputs}) {
+      ports->resize(ports->size() - model.file.variables.size());
+    }
+    for (int stream = streams_for(model.file, device, options); stream > 0; --stream) {
+      Runner& runner = runners.emplace_front(model, device);
+      runner.context().set_trace(options.trace);
+      idle.push_back(&runner);
+    }
+    threads_each = std::max<int>(thread_count() / static_cast<int>(runners.size()), 1);
   }
-  if (plans_.size() == most_plans) plans_.pop_back();
-  try {
-    plans_.emplace_front(*this, inputs);
-  } catch (const MemoryError&) {
-    if (plans_.empty()) throw;
-    plans_.clear();
-    plans_.emplace_front(*this, inputs);
+
+  /// Calls `body` with a runner of its own. The last one used is taken, since it has the plans.
+  void with_runner(const std::function<void(Runner&)>& body) {
+    std::unique_lock lock(mutex);
+    freed.wait(lock, [&] { return !idle.empty(); });
+    Runner* runner = idle.back();
+    idle.pop_back();
+    lock.unlock();
+    const int threads = thread_count();
+    if (runners.size() > 1) set_thread_count(threads_each);
+    const std::exception_ptr error = attempt([&] { body(*runner); });
+    set_thread_count(threads);
+    lock.lock();
+    idle.push_back(runner);
+    freed.notify_one();
+    if (error) std::rethrow_exception(error);
   }
-  ++plans_made_;
-  return plans_.front();
+
+  std::vector<Tensor> run(const std::vector<Tensor>& given, const OutputMaker& make) {
+    std::vector<Tensor> results;
+    with_runner([&](Runner& runner) { results = runner.run(given, make); });
+    return results;
+  }
+
+  imported::SharedModel model;
+  std::vector<Port> inputs = model.file.network.inputs;
+  std::vector<Port> outputs = model.file.network.outputs;
+  std::list<Runner> runners;
+  int threads_each = 1;
+  std::mutex mutex;
+  std::condition_variable freed;
+  std::vector<Runner*> idle;
+  Workers workers;  ///< last, so that they end first
+};
+
+CompiledModel::CompiledModel(const Path& path, Device device, const ModelOptions& options)
+    : state_(std::make_unique<State>(path, device, options)) {}
+
+CompiledModel::~CompiledModel() = default;
+
+const std::vector<Port>& CompiledModel::inputs() const {
+  return state_->inputs;
 }
 
-std::vector<Tensor> CompiledModel::run(const NamedArrays& inputs) {
-  std::vector<Tensor> ordered = in_order(inputs);
-  const std::scoped_lock lock(mutex_);
-  const OnStream here(context_, context_.backend().stream());
-  ordered.insert(ordered.end(), state_.begin(), state_.end());
-  std::vector<Tensor> results = plan_for(ordered).run();
-  state_.assign(results.begin() + std::ssize(outputs_), results.end());
-  results.resize(outputs_.size());
-  return results;
+const std::vector<Port>& CompiledModel::outputs() const {
+  return state_->outputs;
+}
+
+Context& CompiledModel::context() {
+  return state_->runners.front().context();
+}
+
+int CompiledModel::streams() const {
+  return static_cast<int>(state_->runners.size());
+}
+
+Index CompiledModel::plans_made() const {
+  const std::scoped_lock lock(state_->model.planning);
+  return state_->model.plans_made;
+}
+
+Index CompiledModel::weight_bytes() const {
+  const std::scoped_lock lock(state_->model.planning);
+  return state_->model.weights.bytes();
+}
+
+OutputMaker CompiledModel::on_device() {
+  // Not counted by a context, since any thread may free it.
+  return [&backend = context().backend(), device = context().device()](const Layout& layout) {
+    return Tensor({backend.allocate(layout.bytes()), layout.bytes(), device}, layout);
+  };
+}
+
+std::vector<Tensor> CompiledModel::run(const NamedArrays& inputs, const OutputMaker& make) {
+  return state_->run(in_order(state_->inputs, inputs, context().device()), make);
+}
+
+std::future<std::vector<Tensor>> CompiledModel::submit(const NamedArrays& inputs,
+                                                       const OutputMaker& make) {
+  const auto task = std::make_shared<std::packaged_task<std::vector<Tensor>()>>(
+      [state = state_.get(), given = in_order(state_->inputs, inputs, context().device()), make,
+       threads = thread_count()] {
+        set_thread_count(threads);
+        return state->run(given, make);
+      });
+  std::future<std::vector<Tensor>> result = task->get_future();
+  state_->workers.add([task] { (*task)(); });
+  return result;
 }
 
 void CompiledModel::reset_state() {
-  const std::scoped_lock lock(mutex_);
-  state_.clear();
+  state_->with_runner([](Runner& runner) { runner.reset_state(); });
 }
 
 std::string describe_ops() {

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include "vicinal/import/rules.hpp"
+#include "vicinal/import/sketch.hpp"
 #include "vicinal/io/text.hpp"
 
 namespace vicinal::imported {
@@ -27,7 +28,7 @@ std::map<std::string, int> count_readers(const Network& network) {
 
 /// So that a result is the same whether it is stored or fused into its readers.
 Array rounded(const Array& array) {
-  if (!is_narrow(array.dtype()) || array.is_stored() || !array.effort().has_arithmetic) {
+  if (!is_narrow(array.dtype()) || !Sketch(array).has_arithmetic()) {
     return array;
   }
   return map(array, [dtype = array.dtype()](Expr value) { return fit(value, dtype); })
@@ -36,11 +37,16 @@ Array rounded(const Array& array) {
 
 void store_if_it_pays(const Array& array, int readers) {
   constexpr Index small_constant = 1 << 12;
-  if (array.is_stored()) return;
-  const Array::Effort effort = array.effort();
-  const bool is_repeated = effort.has_arithmetic && (readers > 1 || effort.is_constant);
-  if (effort.is_large || is_repeated || (effort.is_constant && array.size() <= small_constant)) {
+  const Sketch sketch(array.absorb());
+  const Expr value = sketch.value();
+  if (value.made().code == Code::constant) return;
+  const bool is_constant = sketch.is_constant(value);
+  const bool is_repeated = sketch.has_arithmetic() && (readers > 1 || is_constant);
+  if (sketch.is_large() || is_repeated || (is_constant && array.size() <= small_constant)) {
     array.store();
+  } else if (readers > 1) {
+    // No one reader may take a pending op for itself.
+    for (const Expr load : sketch.loads()) sketch.memory_of(load)->buffer();
   }
 }
 

@@ -1,47 +1,117 @@
+// Matrix products, which read their factors where they lie.
 #include <algorithm>
 
 #include <fmt/format.h>
 
 #include "vicinal/import/algorithms.hpp"
+#include "vicinal/import/attention.hpp"
+#include "vicinal/import/tail.hpp"
 #include "vicinal/ops/matmul/matmul.hpp"
 
 namespace vicinal::imported {
 namespace {
 
-/// For each matrix of the result, which of the factor's it takes.
-std::vector<Index> matrices_taken(const Array& factor, const Shape& batches) {
-  const Shape own = part_of(factor.shape(), 0, factor.rank() - 2);
-  return integers_of(broadcast(counting({count_of(own)}, 0).reshape(own), batches));
-}
+/// [batch, rows, columns], as BLAS takes it.
+class Factor {
+ public:
+  Factor(const Array& array, DType dtype)
+      : rows_(array.shape()[1]),
+        columns_(array.shape()[2]),
+        view_(view_in(array, dtype,
+                      [&](const View& view) { return lies(view, 1) || lies(view, 2); })) {
+    view_.memory->buffer();
+  }
 
-Array library_product(const Array& left, const Array& right, const Shape& batches,
-                      MatmulSize size) {
-  const Shape shape = joined(batches, {size.rows, size.columns});
-  return add_op({left.buffer(), right.buffer()}, left.dtype(), shape, [&](Stage& stage) {
-    Context& context = stage.graph().context();
-    Op op{.name = "matmul",
-          .cost = matmul_cost(context, size, left.dtype(), false),
+  const View& view() const { return view_; }
+  bool is_transposed() const { return !lies(view_, 2); }
+
+  AnyMatrix in(const Tensor& all) const {
+    const auto [height, width] =
+        is_transposed() ? std::pair(columns_, rows_) : std::pair(rows_, columns_);
+    const Index stride = std::max(view_.strides[is_transposed() ? 2 : 1], width);
+    return Tensor(all.storage().from(view_.offset * size_of(all.dtype())),
+                  {all.dtype(), {height, width}, {stride, 1}})
+        .view();
+  }
+
+ private:
+  /// Whether that axis is the adjacent one.
+  bool lies(const View& view, int axis) const {
+    const auto [along, across] =
+        axis == 2 ? std::pair(columns_, rows_) : std::pair(rows_, columns_);
+    return (along == 1 || view.strides[axis] == 1) &&
+           (across == 1 || view.strides[3 - axis] >= along);
+  }
+
+  Index rows_;
+  Index columns_;
+  View view_;
+};
+
+Buffer multiply(const Factor& left, const Factor& right, const Shape& shape, MatmulSize size,
+                Tail tail) {
+  const DType dtype = left.view().memory->form.dtype;
+  const std::string name = "matmul" + tail.name();
+  if (tail.relu && !tail.bias) tail.bias = filled(DType::float32, {size.columns}, 0);
+  std::vector<Buffer> inputs{left.view().memory->buffer(), right.view().memory->buffer()};
+  if (tail.bias) inputs.insert(inputs.end(), {tail.bias.buffer(), cast(tail.bias, dtype).buffer()});
+  if (tail.addend) inputs.push_back(tail.addend->buffer());
+  const Batch batch{count_of(shape) / (size.rows * size.columns), left.view().strides[0],
+                    right.view().strides[0]};
+  return add_op(inputs, dtype, shape, [&](Stage& stage) {
+    Context& context = stage.context();
+    const Matmul form{
+        .transposes = {left.is_transposed(), right.is_transposed()},
+        .epilogue = {.relu = tail.relu},
+        .tf32 = stage.graph().allows_tf32(),
+        .scale = static_cast<float>(tail.scale * left.view().scale * right.view().scale),
+        .batch = batch};
+    Op op{.name = name,
+          .cost = matmul_cost(context, size, dtype, form.tf32),
           .workspace_bytes = matmul_workspace_bytes(context, size)};
-    op.cost.flops *= count_of(batches);
-    op.cost.bytes = (left.size() + right.size() + count_of(shape)) * size_of(left.dtype());
-    op.plan = [&context, size, lefts = matrices_taken(left, batches),
-               rights = matrices_taken(right, batches)](const Operands& at) {
-      const auto matrix = [](const Tensor& all, Index i, Index rows, Index columns) {
-        return all.reshape({all.size() / columns, columns}).slice(0, i * rows, rows).view();
+    op.cost.flops *= batch.count;
+    op.cost.bytes =
+        op.cost.bytes * batch.count + (tail.addend ? count_of(shape) : 0) * size_of(dtype);
+    op.plan = [&context, form, size, left, right, has_bias = static_cast<bool>(tail.bias),
+               has_addend = static_cast<bool>(tail.addend)](const Operands& at) {
+      const auto first_matrix = [&](const Tensor& all) {
+        return rows_of(all.reshape({all.size() / size.columns, size.columns}).view(), 0, size.rows);
       };
-      std::vector<Work> works;
-      for (Index i = 0; i < std::ssize(lefts); ++i) {
-        const Matmul one{matrix(at.inputs[0], lefts[i], size.rows, size.depth),
-                         matrix(at.inputs[1], rights[i], size.depth, size.columns),
-                         matrix(at.outputs[0], i, size.rows, size.columns)};
-        works.push_back(plan(context, one, at.workspace));
-      }
-      return [works] {
-        for (const Work& work : works) work();
-      };
+      Matmul whole = form;
+      whole.left = left.in(at.inputs[0]);
+      whole.right = right.in(at.inputs[1]);
+      whole.output = first_matrix(at.outputs[0]);
+      if (has_bias) whole.epilogue.bias = at.inputs[2].matrix();
+      if (has_bias) whole.narrow_bias = at.inputs[3].view();
+      if (has_addend) whole.addend = first_matrix(at.inputs.back());
+      return plan(context, whole, at.workspace);
     };
     return op;
   });
+}
+
+/// Of factors with the same batch axes.
+Array library_product(const Array& left, const Array& right, MatmulSize size) {
+  const Shape batches = part_of(left.shape(), 0, left.rank() - 2);
+  const Shape shape = joined(batches, {size.rows, size.columns});
+  const Index count = count_of(batches);
+  Stage* const weights_stage = Sketch(right).stage();
+  Stage* const stage = weights_stage != nullptr ? weights_stage : Sketch(left).stage();
+  const DType dtype = stage != nullptr ? stage->storage_for(left.dtype()) : left.dtype();
+  const Array columns = right.reshape({count, size.depth, size.columns});
+  const Factor first(left.reshape({count, size.rows, size.depth}), dtype);
+
+  const bool is_plain = batches.empty();
+  LinearOp op{size.columns, {true, is_plain && weights_stage == nullptr, is_plain, is_plain}};
+  if (!is_plain) op.operands = {left, right};
+  // Constant weights wait for a norm that may be folded into them.
+  const auto second = op.takes.factors ? std::nullopt : std::optional(Factor(columns, dtype));
+  op.run = [=](const Tail& tail) {
+    const Array weights = tail.factors ? widened(columns) * tail.factors : columns;
+    return multiply(first, second ? *second : Factor(weights, dtype), shape, size, tail);
+  };
+  return {defer(stage, {dtype, count_of(shape)}, std::make_shared<PendingLinear>(op, Tail())),
+          left.dtype(), shape};
 }
 
 Array formula_product(const Array& left, const Array& right, const Shape& batches,
@@ -53,6 +123,29 @@ Array formula_product(const Array& left, const Array& right, const Shape& batche
               {Join::sum, size.depth}, [&](const Place& place, Expr step) {
                 return rows.at(place.with(last, step)) * columns.at(place.with(last - 1, step));
               });
+}
+
+/// If `left` is the rows of some memory in another order, they are multiplied as they lie, and the
+/// result is viewed in that order. Otherwise this is empty.
+Array product_of_moved_rows(const Array& left, const Array& right) {
+  const Sketch sketch(left.absorb());
+  const Index depth = left.shape().back();
+  const Expr load = sketch.value();
+  if (!Sketch::is_load(load) || sketch.has_checks() || depth < 2 ||
+      sketch.memory_of(load)->form.size != left.size()) {
+    return {};
+  }
+  const Expr row = quotient(load.a(), depth);
+  const Array rows(sketch.memory_of(load), left.dtype(), {left.size() / depth, depth});
+  if (modulo(load.a(), depth) != sketch.place().axes.back() || sketch.axes_of(row).back() ||
+      (left.rank() == 2 && row == sketch.place()[0])) {
+    return {};
+  }
+  const Shape shape = resized(left.shape(), left.rank() - 1, right.shape().back());
+  return {left.dtype(), shape,
+          [y = product(rows, right), places = sketch.array(row, DType::int64)](const Place& place) {
+            return y.at(place.of({places.at(place), place.axes.back()}));
+          }};
 }
 
 }  // namespace
@@ -72,20 +165,26 @@ Array product(const Array& left, const Array& right) {
   if (left.rank() == 1) {
     return product(left.reshape({1, depth}), right).reshape(joined(right_batches, {columns}));
   }
-  if (right.rank() == 2 && left.rank() > 2) {
-    return product(left.reshape({count_of(leading), depth}), right)
-        .reshape(joined(leading, {columns}));
+  if (right.rank() == 2) {
+    if (Array moved = product_of_moved_rows(left, right)) return moved;
+    if (left.rank() > 2) {
+      return product(as_matrix(left, left.rank() - 1), right).reshape(joined(leading, {columns}));
+    }
   }
 
   const Shape batches = broadcast_shape(part_of(leading, 0, left.rank() - 2), right_batches);
   const MatmulSize size{leading.back(), columns, depth};
-  // A call for each matrix pays only if each has much to do.
-  const bool is_worth_calls =
-      count_of(batches) == 1 ||
-      (std::min(size.rows, columns) >= 4 &&
-       count_of({size.rows, columns}) >= ceil_div(1 << 14, std::max<Index>(depth, 1)));
-  const bool takes_library = is_float(left.dtype()) && depth > 0 && is_worth_calls;
-  return (takes_library ? library_product : formula_product)(left, right, batches, size);
+  // A library is slow on many tiny matrices.
+  constexpr Index least_work = 1 << 9;
+  const Index work = count_of({size.rows, columns, depth});
+  if (!is_float(left.dtype()) || work == 0 || count_of(batches) == 0 ||
+      (count_of(batches) > 1 && work < least_work)) {
+    return formula_product(left, right, batches, size);
+  }
+  const Array rows = broadcast(left, joined(batches, {size.rows, depth}));
+  const Array values = broadcast(right, joined(batches, {depth, columns}));
+  if (Array attended = as_attention(rows, values)) return attended;
+  return library_product(rows, values, size);
 }
 
 }  // namespace vicinal::imported

@@ -50,6 +50,12 @@ Axes axes_from(Index first, Index end) {
   return axes;
 }
 
+Axes inverse_of(const Axes& order) {
+  Axes inverse(order.size());
+  for (Index place = 0; const Index axis : order) inverse.at(axis) = place++;
+  return inverse;
+}
+
 Shape part_of(const Shape& shape, Index first, Index end) {
   if (first < 0 || end < first || end > std::ssize(shape)) {
     throw InputError(fmt::format("an input of shape {} has too few axes", to_string(shape)));
@@ -173,6 +179,23 @@ Array concatenate(const Arrays& parts, Index axis) {
             }
             return value.value_or(Expr());
           }};
+}
+
+Array with_zeros(const Array& array, Index extent) {
+  const Index axis = array.rank() - 1;
+  const Index more = extent - array.shape().back();
+  if (more == 0) return array;
+  return concatenate({array, filled(array.dtype(), resized(array.shape(), axis, more), 0)}, axis);
+}
+
+Array pick(const Array& vector, const Array& places) {
+  return {vector.dtype(), places.shape(),
+          [=](const Place& place) { return vector.at(place.of({places.at(place)})); }, "gather"};
+}
+
+Array as_matrix(const Array& array, Index axes) {
+  return array.reshape({count_of(part_of(array.shape(), 0, axes)),
+                        count_of(part_of(array.shape(), axes, array.rank()))});
 }
 
 Array along(const Array& vector, Index axis, Index rank) {

@@ -7,9 +7,6 @@
 
 namespace vicinal::imported {
 
-using Arrays = std::vector<Array>;
-using Axes = std::vector<Index>;
-
 Array filled(DType dtype, const Shape& shape, double value);
 /// 0, 1, 2 ... along that axis.
 Array counting(const Shape& shape, Index axis);
@@ -22,6 +19,8 @@ Index axis_in(Index axis, Index rank);
 Axes axes_in(Axes axes, Index rank);
 /// From `first` to before `end`.
 Axes axes_from(Index first, Index end);
+/// The order that undoes it.
+Axes inverse_of(const Axes& order);
 Shape part_of(const Shape& shape, Index first, Index end);
 Shape joined(Shape first, const Shape& second);
 Shape resized(Shape shape, Index axis, Index extent);
@@ -35,6 +34,12 @@ Array transpose(const Array& array, const Axes& order);
 Array transpose(const Array& array);
 Array slice(const Array& array, Index axis, Index first, Index count, Index step = 1);
 Array concatenate(const Arrays& parts, Index axis);
+/// Its last axis is filled up to `extent` entries.
+Array with_zeros(const Array& array, Index extent);
+/// The vector's element at each place.
+Array pick(const Array& vector, const Array& places);
+/// With the first `axes` as its rows.
+Array as_matrix(const Array& array, Index axes);
 /// A vector as one that runs along `axis` of an array of this rank.
 Array along(const Array& vector, Index axis, Index rank);
 

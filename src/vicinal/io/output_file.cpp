@@ -70,13 +70,6 @@ Path partial_path(const Path& path) {
   return path.parent_path() / fmt::format(".{}.partial", path.filename().string().substr(0, 240));
 }
 
-Path cache_folder() {
-  const char* cache = std::getenv("XDG_CACHE_HOME");
-  if (cache != nullptr && *cache != 0) return Path(cache) / "vicinal";
-  const char* home = std::getenv("HOME");
-  return home != nullptr && *home != 0 ? Path(home) / ".cache/vicinal" : Path();
-}
-
 void sync_folder(const Path& folder) {
   // Not every file system can, and the output is whole either way.
   const int descriptor = open(folder.empty() ? "." : folder.c_str(), O_RDONLY | O_CLOEXEC);

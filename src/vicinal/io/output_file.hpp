@@ -39,9 +39,6 @@ class OutputFile {
 /// Where an output lies until it is whole. The next writer takes over what a killed one left.
 Path partial_path(const Path& path);
 
-/// Where what can be measured again is kept between runs. Empty if the user has no home.
-Path cache_folder();
-
 /// Makes a change to the names in a folder outlast a power cut.
 void sync_folder(const Path& folder);
 

@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "vicinal/io/cache.hpp"
 #include "vicinal/io/output_file.hpp"
 #include "vicinal/profile/json.hpp"
 #include "vicinal/profile/probes.hpp"

@@ -132,6 +132,9 @@ class OpGraph {
   Value input(std::shared_ptr<Constant> constant);
   Value input(std::shared_ptr<const ConstantFactor> matrix, Dropout dropout = {});
 
+  /// From now on the value is this tensor, and the node that gave it is not run.
+  void hold(Value value, const Tensor& tensor) { values_[value.id()].tensor = tensor; }
+
   /// Appends a node, and gives it a new output for each layout.
   const std::vector<Value>& add(Node node, const std::vector<Layout>& outputs);
   /// The same for a node whose one output is a matrix.

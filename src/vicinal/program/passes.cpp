@@ -13,7 +13,7 @@ std::vector<Node> needed_nodes(const OpGraph& graph, const std::vector<Value>& o
   for (const Value output : outputs) needed[output.id()] = true;
   std::vector<Node> nodes;
   for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
-    const auto is_needed = [&](Value value) { return needed[value.id()]; };
+    const auto is_needed = [&](Value value) { return needed[value.id()] && !value.info().tensor; };
     if (!node->op.has_effect && std::ranges::none_of(node->outputs, is_needed)) continue;
     for (const Value value : node->reads()) needed[value.id()] = true;
     nodes.push_back(*node);

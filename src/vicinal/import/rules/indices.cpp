@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "vicinal/import/rules.hpp"
+#include "vicinal/import/sketch.hpp"
 
 namespace vicinal::imported {
 namespace {
@@ -10,6 +11,9 @@ namespace {
 /// Each from 0 on. Reading one that lies outside the axis fails the run.
 Array checked_indices(const Call& call, const Array& indices, Index extent) {
   require(extent > 0 || indices.size() == 0, "an index lies outside an axis of 0 entries");
+  // Stored now, or what they gather would be stored later for its long formula.
+  constexpr Index most_instructions = 24;
+  if (Sketch(indices).instructions() > most_instructions) indices.store();
   return {DType::int64, indices.shape(),
           [=, fault = call.outside(extent)](const Place& place) {
             return checked(place, indices.at(place), extent, fault);
@@ -84,11 +88,6 @@ Array merged(const Array& array, Index axes) {
                               part_of(array.shape(), axes, array.rank())));
 }
 
-Array as_matrix(const Array& array, Index axes) {
-  return array.reshape({count_of(part_of(array.shape(), 0, axes)),
-                        count_of(part_of(array.shape(), axes, array.rank()))});
-}
-
 Array gather_tuples(const Call& call) {
   const Index batches = call.integer("batch_dims", 0);
   require(batches >= 0 && batches < call[1].rank(), "its batch_dims leave no axis of indices");
@@ -104,7 +103,7 @@ Array scatter_as_asked(const Call& call, const Array& data, const Array& targets
                                                {"mul", Join::product},
                                                {"max", Join::max},
                                                {"min", Join::min}};
-  return scatter_rows(data, targets.reshape({targets.size()}).store(), updates, joins.at(name))
+  return scatter_rows({data, targets.reshape({targets.size()}), updates, joins.at(name)})
       .reshape(call[0].shape());
 }
 
@@ -118,7 +117,7 @@ Array scatter_elements(const Call& call) {
 
   // Along the last axes the indices are often only repeated, as PyG's are. Whole rows then move,
   // and neither the indices nor the updates are ever stored at their full size.
-  const std::vector<bool> varies = indices.effort().varies_along;
+  const std::vector<bool> varies = Sketch(indices).axes_of();
   Index leading = data.rank();
   for (; leading > axis + 1 && !varies[leading - 1] &&
          indices.shape()[leading - 1] == data.shape()[leading - 1];

@@ -74,32 +74,35 @@ Rule extreme_place(Join join) {
 }
 
 /// Before opset 13 these act on all axes from `axis` on.
-Array softmax(const Call& call) {
+Array softmax_layer(const Call& call) {
   const Shape& shape = call[0].shape();
   const Index axis = call.axis(call.opset < 13 ? 1 : -1);
-  const Array x =
-      widened(call.opset >= 13
-                  ? call[0]
-                  : call[0].reshape(joined(part_of(shape, 0, axis),
-                                           {count_of(part_of(shape, axis, call[0].rank()))})))
-          .make_cheap();
+  const Array given =
+      call.opset >= 13 ? call[0]
+                       : call[0].reshape(joined(part_of(shape, 0, axis),
+                                                {count_of(part_of(shape, axis, call[0].rank()))}));
   const auto finished = [&](const Array& y) {
     return cast(y, call[0].dtype()).reshape(shape).named("softmax");
   };
-  if (x.size() == 0) return call[0];
+  if (given.size() == 0) return call[0];
+  if (call.layer.type == "Softmax") {
+    return finished(axis == given.rank() - 1 ? softmax_of_rows(given)
+                                             : softmax(given.make_cheap(), axis));
+  }
+  const Array x = widened(given).make_cheap();
   if (call.layer.type == "Hardmax") {
     return finished(map(place_of_extreme(x, axis, Join::max), counting(x.shape(), axis),
                         [](Expr a, Expr b) { return equal(a, b); }));
   }
-  const Array lowered = x - reduce(x, {axis}, Join::max);
-  const Array powers = applied_to(Code::exp, lowered);
-  if (call.layer.type == "Softmax") return finished(powers / sum_of(powers, {axis}));
-  // Without the 1 of the largest, so that a probability near 1 keeps its logarithm's digits.
-  const Array is_peak =
-      map(lowered, [](Expr value) { return convert(equal(value, 0), value.type()); });
-  const Array rest =
-      sum_of(powers - is_peak, {axis}) + (sum_of(is_peak, {axis}) - filled(x.dtype(), {}, 1));
-  return finished(lowered - applied_to(Code::log1p, rest));
+  return finished(normalize("softmax", x, {axis}, [&](const Reducer& over) {
+    const Array lowered = x - over(x, Join::max);
+    // Without the 1 of the largest, so that a probability near 1 keeps its logarithm's digits.
+    const Array is_peak =
+        map(lowered, [](Expr value) { return convert(equal(value, 0), value.type()); });
+    const Array rest = over(applied_to(Code::exp, lowered) - is_peak, Join::sum) +
+                       (over(is_peak, Join::sum) - filled(x.dtype(), {}, 1));
+    return lowered - applied_to(Code::log1p, rest);
+  }));
 }
 
 Array inverse_root(const Array& x, const Call& call) {
@@ -108,17 +111,25 @@ Array inverse_root(const Array& x, const Call& call) {
   });
 }
 
-struct Standardized {
-  Array values;
-  Array mean;
-  Array inverse_deviation;
-};
-
-Standardized standardize(const Array& given, const Axes& axes, const Call& call) {
+/// `finish` of x less its mean, if it `centres`, and the mean square of that.
+Array standardize(const Array& given, const Axes& axes, bool centres,
+                  const std::function<Array(const Array&, const Array&)>& finish) {
   const Array x = widened(given).make_cheap();
-  const Array centre = mean(x, axes);
-  const Array inverse = inverse_root(mean(squared(x - centre), axes), call);
-  return {(x - centre) * inverse, centre, inverse};
+  Index count = 1;
+  for (const Index axis : axes) count *= x.shape()[axis];
+  return normalize("norm", x, axes, [&](const Reducer& over) {
+    const auto mean_of = [&](const Array& terms) {
+      return map(over(terms, Join::sum), [count](Expr sum) { return sum / count; });
+    };
+    const Array centred = centres ? x - mean_of(x) : x;
+    return finish(centred, mean_of(squared(centred)));
+  });
+}
+
+Array standardize(const Array& x, const Axes& axes, const Call& call, bool centres = true) {
+  return standardize(x, axes, centres, [&](const Array& centred, const Array& variance) {
+    return centred * inverse_root(variance, call);
+  });
 }
 
 /// Times input 1 and plus input 2, each placed by `spread`, and back in the first input's type.
@@ -130,15 +141,17 @@ Array scaled_and_shifted(const Call& call, const Array& values,
 }
 
 Arrays layer_norm(const Call& call) {
-  const auto [values, centre, inverse] =
-      standardize(call[0], axes_from(call.axis(-1), call[0].rank()), call);
-  return {scaled_and_shifted(call, values, std::identity()), cast(centre, DType::float32),
-          cast(inverse, DType::float32)};
+  const Axes axes = axes_from(call.axis(-1), call[0].rank());
+  const Array y = scaled_and_shifted(call, standardize(call[0], axes, call), std::identity());
+  if (!call.wants(1) && !call.wants(2)) return {y};
+  const Array centre = mean(call[0], axes);
+  const Array inverse = inverse_root(mean(squared(widened(call[0]) - centre), axes), call);
+  return {y, cast(centre, DType::float32), cast(inverse, DType::float32)};
 }
 
 Array rms_norm(const Call& call) {
-  const Array x = widened(call[0]).make_cheap();
-  const Array values = x * inverse_root(mean(squared(x), axes_from(call.axis(-1), x.rank())), call);
+  const Array values =
+      standardize(call[0], axes_from(call.axis(-1), call[0].rank()), call, /*centres=*/false);
   return cast(scaled_and_shifted(call, values, std::identity()), call[1].dtype());
 }
 
@@ -152,7 +165,7 @@ Array group_norm(const Call& call) {
       {shape[0], groups, channels / groups * count_of(part_of(shape, 2, call[0].rank()))});
   // Opset 18 has a scale for each group.
   return scaled_and_shifted(
-      call, standardize(grouped, {2}, call).values.reshape(shape), [&](const Array& factors) {
+      call, standardize(grouped, {2}, call).reshape(shape), [&](const Array& factors) {
         const Index count = std::max<Index>(factors.size(), 1);
         return along(broadcast(factors.reshape({count, 1}), {count, channels / count}), 1,
                      call[0].rank());
@@ -180,13 +193,13 @@ Array lp_norm(const Call& call) {
 }
 
 Array variance_norm(const Call& call) {
-  const Array x = widened(call[0]).make_cheap();
-  Axes axes = axes_in(call.integers("axes", {0, 2, 3}), x.rank());
-  if (axes.empty()) axes = axes_from(0, x.rank());
-  const Array centred = x - mean(x, axes);
-  const Array deviation = applied_to(Code::sqrt, mean(squared(centred), axes));
-  return cast(centred / (deviation + filled(x.dtype(), {}, call.real("epsilon", 1e-9))),
-              call[0].dtype());
+  Axes axes = axes_in(call.integers("axes", {0, 2, 3}), call[0].rank());
+  if (axes.empty()) axes = axes_from(0, call[0].rank());
+  const auto finish = [&](const Array& centred, const Array& variance) {
+    return centred / (applied_to(Code::sqrt, variance) +
+                      filled(centred.dtype(), {}, call.real("epsilon", 1e-9)));
+  };
+  return cast(standardize(call[0], axes, /*centres=*/true, finish), call[0].dtype());
 }
 
 Array gemm(const Call& call) {
@@ -211,10 +224,10 @@ Rules reduction_rules() {
           {"BatchNormalization", {"epsilon momentum training_mode", batch_norm}},
           {"Gemm", {"alpha beta transA transB", gemm}},
           {"GroupNormalization", {"epsilon num_groups stash_type", group_norm}},
-          {"Hardmax", {"axis", softmax}},
+          {"Hardmax", {"axis", softmax_layer}},
           {"InstanceNormalization", {"epsilon", group_norm}},
           {"LayerNormalization", {"axis epsilon stash_type", layer_norm}},
-          {"LogSoftmax", {"axis", softmax}},
+          {"LogSoftmax", {"axis", softmax_layer}},
           {"LpNormalization", {"axis p", lp_norm}},
           {"MatMul", {"", [](const Call& call) { return product(call[0], call[1]); }}},
           {"MeanVarianceNormalization", {"axes epsilon", variance_norm}},
@@ -232,7 +245,7 @@ Rules reduction_rules() {
           {"ReduceSum", joining(Join::sum)},
           {"ReduceSumSquare",
            reduction([](const Array& x, const Axes& axes) { return sum_of(squared(x), axes); })},
-          {"Softmax", {"axis", softmax}}};
+          {"Softmax", {"axis", softmax_layer}}};
 }
 
 }  // namespace vicinal::imported

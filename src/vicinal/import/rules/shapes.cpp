@@ -56,8 +56,7 @@ Array reshape_layer(const Call& call) {
 Array flatten_layer(const Call& call) {
   const Array& x = call[0];
   const Index axis = call.integer("axis", 1) == x.rank() ? x.rank() : call.axis(1);
-  return x.reshape(
-      {count_of(part_of(x.shape(), 0, axis)), count_of(part_of(x.shape(), axis, x.rank()))});
+  return as_matrix(x, axis);
 }
 
 Array squeeze(const Call& call) {

@@ -1,29 +1,15 @@
-// Convolution and pooling, as products and reductions over a view of all windows.
+// Convolution and pooling: their attributes, and pooling as reductions over a view of all windows.
 #include <algorithm>
 #include <cmath>
 #include <utility>
 
 #include <fmt/format.h>
 
+#include "vicinal/import/convolution.hpp"
 #include "vicinal/import/rules.hpp"
 
 namespace vicinal::imported {
 namespace {
-
-/// Along one axis.
-struct Slide {
-  Index input;
-  Index size;
-  Index stride;
-  Index dilation;
-  Index before;
-  Index after;
-  Index output = 0;
-
-  Index reach() const { return (size - 1) * dilation + 1; }
-};
-
-using Slides = std::vector<Slide>;
 
 std::vector<Index> setting(const Call& call, const char* name, std::size_t count, Index fallback) {
   const std::vector<Index> values = call.integers(name, std::vector<Index>(count, fallback));
@@ -102,41 +88,6 @@ Slides transposed_slides(const Call& call, const Shape& window) {
   return slides;
 }
 
-Shape shape_of(const Slides& slides, Index Slide::* part) {
-  Shape shape;
-  for (const Slide& slide : slides) shape.push_back(slide.*part);
-  return shape;
-}
-
-/// [batch, channel, place in the window ..., place in the output ...].
-Array windows_of(const Array& x, const Slides& slides, double outside, bool is_transposed = false) {
-  x.make_cheap();
-  const Index axes = std::ssize(slides);
-  const Shape shape = joined(joined(part_of(x.shape(), 0, 2), shape_of(slides, &Slide::size)),
-                             shape_of(slides, &Slide::output));
-  return {x.dtype(), shape,
-          [=](const Place& place) {
-            Place own = place.part(0, 2);
-            Expr is_inside = place.whole(1);
-            for (Index i = 0; const Slide& slide : slides) {
-              const Expr offset = place[2 + i] * slide.dilation - slide.before;
-              const Expr output = place[2 + axes + i++];
-              const Expr source = is_transposed ? quotient(larger(output - offset, 0), slide.stride)
-                                                : output * slide.stride + offset;
-              if (is_transposed) {
-                is_inside = is_inside & equal(source * slide.stride, output - offset);
-              }
-              const bool stays_inside =
-                  !is_transposed && slide.before == 0 &&
-                  (slide.output - 1) * slide.stride + slide.reach() <= slide.input;
-              if (!stays_inside) is_inside = is_inside & is_within(source, slide.input);
-              own.axes.push_back(stays_inside ? source : clamped(source, slide.input));
-            }
-            return select(is_inside, x.at(own), outside);
-          },
-          "windows"};
-}
-
 Array convolve(const Call& call) {
   const Array& x = call[0];
   Array weights = call[1];
@@ -150,17 +101,11 @@ Array convolve(const Call& call) {
           weights.shape()[is_transposed ? 0 : 1] == (is_transposed ? channels : channels / groups),
       fmt::format("weights of shape {} in {} groups do not fit an input of shape {}",
                   to_string(weights.shape()), groups, to_string(x.shape())));
+  require(weights.dtype() == x.dtype(), "its input and weights are of different types");
   weights =
-      weights.reshape({groups, weights.shape()[0] / groups, weights.shape()[1], count_of(window)});
-  if (is_transposed) weights = transpose(weights, {0, 2, 1, 3});
-
-  const Index filters = weights.shape()[1];
-  const Index depth = count_of({channels / groups, count_of(window)});
-  const Shape image = shape_of(slides, &Slide::output);
-  const Array columns = windows_of(x, slides, 0, is_transposed)
-                            .reshape({x.shape()[0], groups, depth, count_of(image)});
-  const Array y = product(weights.reshape({groups, filters, depth}), columns)
-                      .reshape(joined({x.shape()[0], groups * filters}, image));
+      weights.reshape(joined({groups, weights.shape()[0] / groups, weights.shape()[1]}, window));
+  if (is_transposed) weights = transpose(weights, joined({0, 2, 1}, axes_from(3, weights.rank())));
+  const Array y = convolution(x, weights, slides, is_transposed);
   return call.has(2) ? y + broadcast(along(call[2], 1, y.rank()), y.shape()) : y;
 }
 

@@ -5,6 +5,7 @@
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <map>
 
 #include "vicinal/core/narrow.hpp"
 #include "vicinal/ops/formula/formula.hpp"
@@ -119,17 +120,16 @@ template <class T>
 struct Script {
   Formula formula;
   Buffers buffers;
-  std::vector<int> once;  ///< the instructions for an item, and those for each of its steps
-  std::vector<int> each_step;
+  std::vector<int> once;                      ///< the instructions for an item
+  std::map<int, std::vector<int>> each_step;  ///< those for each total, and for a written result
+  bool by_steps;
 };
 
 /// One thread's registers.
 class Machine {
  public:
-  explicit Machine(const Script& script)
-      : script_(script),
-        formula_(script.formula),
-        registers_((formula_.code.size() + 1) * most_lanes * sizeof(U)) {
+  Machine(const Script& script, std::byte* registers)
+      : script_(script), formula_(script.formula), registers_(registers) {
     for (int place = 0; const Instruction& each : formula_.code) {
       with_number(each.type, [&]<class T>(T) {
         if (each.code == Code::constant) {
@@ -141,45 +141,19 @@ class Machine {
   }
 
   /// A lane to each item.
-  template <class T>
   void run_items(Index first, Index lanes) {
     item_ = {first, 1};
     run(script_.once, lanes);
-    if (formula_.join == Join::none) return store(lanes_of<T>(formula_.result), first, lanes);
-    const Index* counts =
-        formula_.own_steps == no_operand ? nullptr : lanes_of<Index>(formula_.own_steps);
-    const Index steps =
-        counts == nullptr ? formula_.steps : *std::max_element(counts, counts + lanes);
-    T* totals = fresh_totals<T>();
-    T* terms = lanes_of<T>(formula_.result);
-    std::array<T, most_lanes> kept{};
-    for (Index step = 0; step < steps; ++step) {
-      step_ = {step, 0};
-      run(script_.each_step, lanes);
-      for (Index i = 0; counts != nullptr && i < lanes; ++i) {
-        kept[i] = step < counts[i] ? terms[i] : identity<T>();
-      }
-      apply(code_of(formula_.join), totals, counts == nullptr ? terms : kept.data(), totals, lanes);
-    }
-    store(totals, first, lanes);
+    store(first, lanes);
   }
 
   /// A lane to each step.
-  template <class T>
   void run_steps(Index item) {
     item_ = {item, 0};
-    run(script_.once, std::min(most_lanes, formula_.steps));
-    T* totals = fresh_totals<T>();
-    for (Index first = 0; first < formula_.steps; first += most_lanes) {
-      const Index lanes = std::min(most_lanes, formula_.steps - first);
-      step_ = {first, 1};
-      run(script_.each_step, lanes);
-      apply(code_of(formula_.join), totals, lanes_of<T>(formula_.result), totals, lanes);
-    }
-    for (Index half = most_lanes / 2; half > 0; half /= 2) {
-      apply(code_of(formula_.join), totals, totals + half, totals, half);
-    }
-    store(totals, item, 1);
+    run(script_.once, std::min(most_lanes, formula_.loop.steps));
+    if (!formula_.loop.is_written) return store(item, 1);
+    over_steps(no_operand,
+               [&](Index first, Index lanes) { store(item * formula_.loop.steps + first, lanes); });
   }
 
  private:
@@ -191,29 +165,54 @@ class Machine {
 
   template <class T>
   T* lanes_of(std::size_t place) {
-    return reinterpret_cast<T*>(registers_.data() + place * most_lanes * sizeof(U));
+    return reinterpret_cast<T*>(registers_ + place * most_lanes * sizeof(U));
   }
 
-  template <class T>
-  T identity() const {
-    return constant_of<T>(identity_bits(formula_.join, formula_.code[formula_.result].type));
-  }
-
-  template <class T>
-  T* fresh_totals() {
-    T* totals = lanes_of<T>(formula_.code.size());
-    std::fill_n(totals, most_lanes, identity<T>());
-    return totals;
-  }
-
-  template <class T>
-  void store(const T* values, Index first, Index lanes) {
+  void store(Index first, Index lanes) {
     with_dtype(formula_.output.dtype, [&]<class Stored>(Stored stored, auto widen, auto narrow) {
-      if constexpr (std::is_same_v<decltype(widen(stored)), T>) {
-        std::transform(values, values + lanes,
-                       reinterpret_cast<Stored*>(script_.buffers.output) + first, narrow);
-      }
+      const auto* values = lanes_of<decltype(widen(stored))>(formula_.results.front());
+      std::transform(values, values + lanes,
+                     reinterpret_cast<Stored*>(script_.buffers.output) + first, narrow);
     });
+  }
+
+  template <class Use>
+  void over_steps(int total, const Use& use) {
+    for (Index first = 0; first < formula_.loop.steps; first += most_lanes) {
+      const Index lanes = std::min(most_lanes, formula_.loop.steps - first);
+      step_ = {first, 1};
+      run(script_.each_step.at(total), lanes);
+      use(first, lanes);
+    }
+  }
+
+  template <class T>
+  void join_steps(const Instruction& each, int place, Index lanes) {
+    const Code join = code_of(static_cast<Join>(each.bits));
+    const T identity = constant_of<T>(identity_bits(static_cast<Join>(each.bits), each.type));
+    const T* terms = lanes_of<T>(each.a);
+    T* totals = lanes_of<T>(place);
+    std::fill_n(totals, most_lanes, identity);
+    if (script_.by_steps) {
+      over_steps(place, [&](Index, Index count) { apply(join, totals, terms, totals, count); });
+      for (Index half = most_lanes / 2; half > 0; half /= 2) {
+        apply(join, totals, totals + half, totals, half);
+      }
+      std::fill_n(totals + 1, lanes - 1, totals[0]);
+      return;
+    }
+    const Index* counts = each.b == no_operand ? nullptr : lanes_of<Index>(each.b);
+    const Index steps =
+        counts == nullptr ? formula_.loop.steps : *std::max_element(counts, counts + lanes);
+    std::array<T, most_lanes> kept{};
+    for (Index step = 0; step < steps; ++step) {
+      step_ = {step, 0};
+      run(script_.each_step.at(place), lanes);
+      for (Index i = 0; counts != nullptr && i < lanes; ++i) {
+        kept[i] = step < counts[i] ? terms[i] : identity;
+      }
+      apply(join, totals, counts == nullptr ? terms : kept.data(), totals, lanes);
+    }
   }
 
   void run(const std::vector<int>& places, Index lanes) {
@@ -221,8 +220,10 @@ class Machine {
       const Instruction& each = formula_.code[place];
       if (each.code == Code::load) {
         load(each, place, lanes);
-      } else if (each.code <= Code::quotient || each.code == Code::rank) {
+      } else if (each.code <= Code::modulo || each.code == Code::rank) {
         find_places(each, lanes_of<Index>(place), lanes);
+      } else if (each.code == Code::total) {
+        with_number(each.type, [&]<class T>(T) { join_steps<T>(each, place, lanes); });
       } else {
         with_number(each.type, [&]<class T>(T) { compute(each, lanes_of<T>(place), lanes); });
       }
@@ -244,12 +245,16 @@ class Machine {
     if (each.code == Code::item || each.code == Code::step) {
       const Ramp ramp = each.code == Code::item ? item_ : step_;
       for (Index i = 0; i < lanes; ++i) result[i] = ramp.first + i * ramp.slope;
-    } else if (each.code == Code::quotient) {
+    } else if (each.code == Code::quotient || each.code == Code::modulo) {
       // Many times quicker than dividing integers, and exact in this range.
-      const auto divisor = static_cast<double>(*lanes_of<Index>(each.b));
+      const U divisor = *lanes_of<U>(each.b);
       const Index* places = lanes_of<Index>(each.a);
       for (Index i = 0; i < lanes; ++i) {
-        result[i] = static_cast<Index>(static_cast<double>(places[i]) / divisor);
+        result[i] =
+            static_cast<Index>(static_cast<double>(places[i]) / static_cast<double>(divisor));
+      }
+      for (Index i = 0; each.code == Code::modulo && i < lanes; ++i) {
+        result[i] = static_cast<Index>(places[i] - result[i] * divisor);
       }
     } else if (each.code == Code::rank) {
       std::transform(lanes_of<double>(each.a), lanes_of<double>(each.a) + lanes, result, rank_of);
@@ -296,40 +301,46 @@ class Machine {
 
   const Script& script_;
   const Formula& formula_;
-  std::vector<std::byte> registers_;
+  std::byte* registers_;
   Ramp item_{};
   Ramp step_{};
 };
 
-template <class T>
-void run_block(Machine& machine, const Formula& formula, Index begin, Index end) {
-  const bool by_steps = formula.own_steps == no_operand && formula.steps >= 64 &&
-                        (formula.steps_are_adjacent || formula.output.size < 64);
-  for (Index item = begin; item < end; item += by_steps ? 1 : most_lanes) {
-    if (by_steps) {
-      machine.run_steps<T>(item);
-    } else {
-      machine.run_items<T>(item, std::min(most_lanes, end - item));
-    }
+Script script_of(const Formula& formula, const Buffers& buffers) {
+  const Loop& loop = formula.loop;
+  const bool by_steps = loop.is_written || (!formula.has_own_counts() && loop.steps >= 64 &&
+                                            (loop.is_adjacent || formula.items() < 64));
+  Script script{formula, buffers, {}, {}, by_steps};
+  const std::vector<bool> varies = formula.varies();
+  for (int place = 0; place < std::ssize(formula.code); ++place) {
+    const Instruction& each = formula.code[place];
+    if (each.code != Code::constant && !varies[place]) script.once.push_back(place);
+    if (each.code == Code::total) script.each_step[place] = formula.each_step({each.a}, place);
   }
+  script.each_step[no_operand] = formula.each_step(formula.results, formula.code.size());
+  return script;
 }
 
 }  // namespace
 
 Work plan_on_cpu(Context& /*context*/, const Formula& formula, const Buffers& buffers) {
-  const auto script = std::make_shared<Script>(Script{formula, buffers, {}, {}});
-  const std::vector<bool> varies = formula.varies();
-  for (int place = 0; place < std::ssize(formula.code); ++place) {
-    if (formula.code[place].code != Code::constant) {
-      (varies[place] ? script->each_step : script->once).push_back(place);
-    }
-  }
-  const Index block = most_lanes * std::max<Index>(1, 64 / std::max<Index>(formula.steps, 1));
+  const auto script = std::make_shared<const Script>(script_of(formula, buffers));
+  const Index steps = std::max<Index>(formula.loop.steps, 1);
+  const Index block = script->by_steps ? ceil_div(64 * most_lanes, steps)
+                                       : most_lanes * std::max<Index>(1, 64 / steps);
   return [script, block] {
-    parallel_attempts(script->formula.output.size, block, [&](Index begin, Index end) {
-      Machine machine(*script);
-      with_number(number_for(script->formula.output.dtype),
-                  [&]<class T>(T) { run_block<T>(machine, script->formula, begin, end); });
+    parallel_attempts(script->formula.items(), block, [&](Index begin, Index end) {
+      // It grows to what the longest formula needs, and later runs allocate nothing.
+      thread_local std::vector<U> registers;
+      registers.resize(std::max(registers.size(), script->formula.code.size() * most_lanes));
+      Machine machine(*script, reinterpret_cast<std::byte*>(registers.data()));
+      for (Index item = begin; item < end; item += script->by_steps ? 1 : most_lanes) {
+        if (script->by_steps) {
+          machine.run_steps(item);
+        } else {
+          machine.run_items(item, std::min(most_lanes, end - item));
+        }
+      }
     });
   };
 }

@@ -1,5 +1,6 @@
 #include "vicinal/core/cuda.hpp"
 
+#include <algorithm>
 #include <array>
 
 #include <cuda.h>
@@ -7,7 +8,7 @@
 #include <nvrtc.h>
 
 #include "vicinal/core/lazy_library.hpp"
-#include "vicinal/io/output_file.hpp"
+#include "vicinal/io/cache.hpp"
 #include "vicinal/ops/formula/formula.hpp"
 
 #define VICINAL_NVRTC(function) VICINAL_LAZY("nvrtc", CUDA_VERSION / 1000, function)
@@ -46,32 +47,15 @@ std::string compile(const std::string& source, int architecture) {
   return code;
 }
 
-std::string seal_of(std::string_view code) {
-  return fmt::format("{:016x}", std::hash<std::string_view>()(code));
+bool is_aligned(const std::byte* data) {
+  return reinterpret_cast<std::uintptr_t>(data) % 16 == 0;
 }
 
 }  // namespace
 
-// A file holds the source, the code and its hash. Any that does not is only compiled again.
 std::string compile_for_gpu(const std::string& source, int architecture) {
-  if (cache_folder().empty()) return compile(source, architecture);
-  const Path path = cache_folder() / "kernels" /
-                    fmt::format("{}-{}-{}", CUDA_VERSION, architecture, seal_of(source));
-  std::string code;
-  attempt([&] {
-    const MappedFile file(path);
-    const std::string_view rest = file.text().substr(source.size());
-    const std::string_view held = rest.substr(0, rest.size() - seal_of({}).size());
-    if (file.text().starts_with(source) && rest.ends_with(seal_of(held))) code = held;
-  });
-  if (!code.empty()) return code;
-  code = compile(source, architecture);
-  attempt([&] {
-    OutputFile file(path);
-    file.write(source + code + seal_of(code));
-    file.commit();
-  });
-  return code;
+  return cached(fmt::format("{}\nNVRTC {}, sm_{}", source, CUDA_VERSION, architecture),
+                [&] { return compile(source, architecture); });
 }
 
 Work plan_on_gpu(Context& context, const Formula& formula, const Buffers& buffers) {
@@ -81,9 +65,13 @@ Work plan_on_gpu(Context& context, const Formula& formula, const Buffers& buffer
                 "reading the GPU's kind");
     return value;
   };
-  const std::string code =
-      compile_for_gpu(cuda_source(formula), 10 * capability(cudaDevAttrComputeCapabilityMajor) +
-                                                capability(cudaDevAttrComputeCapabilityMinor));
+  Launch launch = launch_for(formula);
+  if (!is_aligned(buffers.output) || !std::ranges::all_of(buffers.inputs, is_aligned)) {
+    launch.width = 1;
+  }
+  const std::string code = compile_for_gpu(cuda_source(formula, launch),
+                                           10 * capability(cudaDevAttrComputeCapabilityMajor) +
+                                               capability(cudaDevAttrComputeCapabilityMinor));
   CUmodule loaded = nullptr;
   check_driver(VICINAL_DRIVER(cuModuleLoadData)(&loaded, code.data()), "loading a kernel");
   const cuda::SharedHandle<CUmodule> module(loaded, VICINAL_DRIVER(cuModuleUnload));
@@ -95,7 +83,9 @@ Work plan_on_gpu(Context& context, const Formula& formula, const Buffers& buffer
   pointers->insert(pointers->end(), {buffers.output, buffers.fault});
   std::vector<void*> arguments;
   for (const void*& pointer : *pointers) arguments.push_back(static_cast<void*>(&pointer));
-  const unsigned blocks = cuda::blocks_for(formula.output.size * lanes_for(formula), block_threads);
+  const unsigned blocks = cuda::blocks_for(
+      launch.lanes == 1 ? formula.items() / launch.width : formula.items() * launch.lanes,
+      block_threads);
   return [&context, module, kernel, pointers, arguments, blocks]() mutable {
     check_driver(VICINAL_DRIVER(cuLaunchKernel)(kernel, blocks, 1, 1, block_threads, 1, 1, 0,
                                                 cuda::stream(context), arguments.data(), nullptr),

@@ -1,4 +1,6 @@
-// A thread to each item; or a warp, whose lanes take the steps in turn and join in a fixed order.
+// A thread to a few neighbouring items; or a warp to each, whose lanes take the steps in turn and
+// join in a fixed order. An integer that is known to fit 32 bits is held in 32.
+#include <algorithm>
 #include <array>
 
 #include <fmt/format.h>
@@ -11,6 +13,7 @@ namespace {
 constexpr std::string_view prelude = R"(typedef long long I;
 typedef unsigned long long U;
 typedef unsigned short Bits;
+template <class T, int N> struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack { T part[N]; };
 float from_float16(Bits a) { float v; asm("cvt.f32.f16 %0, %1;" : "=f"(v) : "h"(a)); return v; }
 Bits to_float16(float a) { Bits v; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(v) : "f"(a)); return v; }
 float from_bfloat16(Bits a) { return __uint_as_float(unsigned(a) << 16); }
@@ -59,99 +62,185 @@ std::string_view text_of(Code code, Number type) {
   return {};
 }
 
-std::string applied(Code code, Number type, std::string_view a, std::string_view b) {
-  return fmt::format("[]({0} a, {0} b) {{ typedef {0} T; return T({1}); }}({2}, {3})",
-                     type_name(type), text_of(code, type), a, b);
+std::string applied(Code code, Number type, const char* held, std::string_view a,
+                    std::string_view b) {
+  return fmt::format("[]({0} a, {0} b) {{ typedef {0} T; return T({1}); }}({2}, {3})", held,
+                     text_of(code, type), a, b);
 }
 
-std::string load_text(const Formula& formula, const Instruction& load) {
-  const Operand& input = formula.inputs[load.bits];
-  const std::string element =
-      fmt::format("in{}[min(U(r{}), {}ULL)]", load.bits, load.a, input.size - 1);
-  if (is_narrow(input.dtype)) return fmt::format("from_{}({})", name_of(input.dtype), element);
-  return input.dtype == DType::boolean ? element + " != 0" : element;
+std::string widened_text(DType dtype, const std::string& element) {
+  if (is_narrow(dtype)) return fmt::format("from_{}({})", name_of(dtype), element);
+  return dtype == DType::boolean ? element + " != 0" : element;
 }
 
-std::string value_text(const Formula& formula, const Instruction& each) {
-  switch (each.code) {
-    case Code::constant:
-      return constant_text(each.type, each.bits);
-    case Code::item:
-      return "item";
-    case Code::step:
-      return "step";
-    case Code::load:
-      return load_text(formula, each);
-    case Code::check:
-      return fmt::format("checked(r{}, r{}, fault, {})", each.a, each.b, each.bits);
-    case Code::quotient:
-      return fmt::format("U(r{}) / U(r{})", each.a, each.b);
-    case Code::select:
-      return fmt::format("r{} ? r{} : r{}", each.a, each.b, each.c);
-    case Code::convert:
-      return fmt::format("r{}", each.a);
-    case Code::rank:
-      return fmt::format("rank_of(r{})", each.a);
-    default:
-      return applied(each.code, each.type, fmt::format("r{}", each.a),
-                     fmt::format("r{}", each.b == no_operand ? each.a : each.b));
+std::string narrowed_text(DType dtype, int place) {
+  if (is_narrow(dtype)) return fmt::format("to_{}(r{})", name_of(dtype), place);
+  return fmt::format("({})(r{}{})", stored_name(dtype), place, dtype == DType::boolean ? ">0" : "");
+}
+
+class Printer {
+ public:
+  Printer(const Formula& given, Launch launch)
+      : formula_(unrolled(given, launch)),
+        lanes_(launch.lanes),
+        items_(given.items() / (launch.lanes == 1 ? launch.width : 1)) {}
+
+  std::string kernel() const {
+    std::string parameters;
+    for (std::size_t i = 0; const Operand& input : formula_.inputs) {
+      parameters += fmt::format("const {}* __restrict__ in{}, ", stored_name(input.dtype), i++);
+    }
+    return fmt::format(
+        "extern \"C\" __global__ void formula({0}Pack<{1}, {2}>* __restrict__ out, U* fault) {{\n"
+        "  const I item = (I(blockIdx.x) * {3} + threadIdx.x) / {4};\n"
+        "  if (item >= {5}LL) return;\n{6}{7}}}\n",
+        parameters, stored_name(formula_.output.dtype), formula_.results.size(), block_threads,
+        lanes_, items_, once(), writing());
   }
-}
 
-std::string lines_of(const Formula& formula, bool varying) {
-  const std::vector<bool> varies = formula.varies();
-  std::string text;
-  for (std::size_t place = 0; place < varies.size(); ++place) {
-    const Instruction& each = formula.code[place];
-    if (varies[place] == varying) {
-      text += fmt::format("  const {} r{} = {};\n", type_name(each.type), place,
-                          value_text(formula, each));
+ private:
+  bool is_short(int place) const {
+    return place == no_operand || formula_.code[place].range.lies_in(range_of(DType::int32));
+  }
+
+  const char* held_as(Number type, std::initializer_list<int> places) const {
+    return std::ranges::all_of(places, [&](int place) { return is_short(place); })
+               ? "int"
+               : type_name(type);
+  }
+
+  std::string address(const Instruction& load, Index count) const {
+    const Index last = formula_.inputs[load.bits].size - count;
+    return formula_.code[load.a].range.lies_in({0, last})
+               ? fmt::format("(in{} + r{})", load.bits, load.a)
+               : fmt::format("(in{} + min(U(r{}), {}ULL))", load.bits, load.a, last);
+  }
+
+  std::string value(int place) const {
+    const Instruction& each = formula_.code[place];
+    switch (each.code) {
+      case Code::constant:
+        return constant_text(each.type, each.bits);
+      case Code::item:
+        return "item";
+      case Code::step:
+        return "step";
+      case Code::load:
+        return widened_text(formula_.inputs[each.bits].dtype, address(each, 1) + "[0]");
+      case Code::pack: {
+        const auto count = static_cast<Index>(formula_.code[each.b].bits);
+        return fmt::format("*(const Pack<{}, {}>*){}",
+                           stored_name(formula_.inputs[each.bits].dtype), count,
+                           address(each, count));
+      }
+      case Code::part:
+        return widened_text(formula_.inputs[formula_.code[each.a].bits].dtype,
+                            fmt::format("r{}.part[{}]", each.a, each.bits));
+      case Code::check:
+        return fmt::format("checked(r{}, r{}, fault, {})", each.a, each.b, each.bits);
+      case Code::quotient:
+      case Code::modulo:
+        return fmt::format("{0}(r{1}) {2} {0}(r{3})",
+                           is_short(each.a) && is_short(each.b) ? "unsigned" : "U", each.a,
+                           each.code == Code::modulo ? '%' : '/', each.b);
+      case Code::select:
+        return fmt::format("r{} ? r{} : r{}", each.a, each.b, each.c);
+      case Code::convert:
+        return fmt::format("r{}", each.a);
+      case Code::rank:
+        return fmt::format("rank_of(r{})", each.a);
+      default:
+        return applied(each.code, each.type, held_as(each.type, {place, each.a, each.b}),
+                       fmt::format("r{}", each.a),
+                       fmt::format("r{}", each.b == no_operand ? each.a : each.b));
     }
   }
-  return text;
-}
 
-std::string joining_text(const Formula& formula) {
-  const Number type = formula.code[formula.result].type;
-  const std::string term = fmt::format("r{}", formula.result);
-  if (formula.join == Join::none) return fmt::format("  const auto total = {};\n", term);
-  const Code join = code_of(formula.join);
-  return fmt::format(
-      "  auto total = {0};\n"
-      "  for (I step = threadIdx.x % {1}; step < {2}; step += {1}) {{\n{3}  total = {4};\n  }}\n"
-      "  for (int apart = {1} / 2; apart > 0; apart /= 2) total = {5};\n",
-      constant_text(type, identity_bits(formula.join, type)), lanes_for(formula),
-      formula.own_steps == no_operand ? fmt::format("{}LL", formula.steps)
-                                      : fmt::format("r{}", formula.own_steps),
-      lines_of(formula, true), applied(join, type, "total", term),
-      applied(join, type, "total", "__shfl_down_sync(~0U, total, apart)"));
-}
+  std::string line(int place) const {
+    const Instruction& each = formula_.code[place];
+    return fmt::format("  const {} r{} = {};\n",
+                       each.code == Code::pack ? "auto" : held_as(each.type, {place}), place,
+                       value(place));
+  }
+
+  /// Runs `body` at each step, after what the values need.
+  std::string loop(const std::vector<int>& values, std::size_t end, int count,
+                   const std::string& body) const {
+    const Index steps = formula_.loop.steps;
+    const bool is_counted = count != no_operand;
+    std::string text = fmt::format(
+        "#pragma unroll {0}\n  for ({1} step = threadIdx.x % {2}; step < {3}; step += {2}) {{\n",
+        !is_counted && lanes_ == 1 && steps <= 25 ? steps : 4,
+        !is_counted && steps < 1 << 30 ? "int" : "I", lanes_,
+        is_counted ? fmt::format("r{}", count) : fmt::format("{}LL", steps));
+    for (const int place : formula_.each_step(values, end)) text += line(place);
+    return text + body + "  }\n";
+  }
+
+  /// Those from `first` to before `end` share one loop.
+  std::string totals(int first, int end) const {
+    std::vector<int> terms;
+    std::string before;
+    std::string body;
+    std::string after;
+    for (int place = first; place < end; ++place) {
+      const Instruction& each = formula_.code[place];
+      const auto join = static_cast<Join>(each.bits);
+      const std::string name = fmt::format("r{}", place);
+      const auto joined = [&](const std::string& term) {
+        return fmt::format("  {} = {};\n", name,
+                           applied(code_of(join), each.type, type_name(each.type), name, term));
+      };
+      terms.push_back(each.a);
+      before += fmt::format("  auto {} = {};\n", name,
+                            constant_text(each.type, identity_bits(join, each.type)));
+      body += joined(fmt::format("r{}", each.a));
+      for (int apart = lanes_ / 2; apart > 0; apart /= 2) {
+        after += joined(fmt::format("__shfl_xor_sync(~0U, {}, {})", name, apart));
+      }
+    }
+    return before + loop(terms, first, formula_.code[first].b, body) + after;
+  }
+
+  std::string once() const {
+    const std::vector<bool> varies = formula_.varies();
+    std::string text;
+    for (int place = 0, end = 1; place < std::ssize(varies); place = end++) {
+      const Instruction& each = formula_.code[place];
+      if (each.code != Code::total) {
+        if (!varies[place]) text += line(place);
+        continue;
+      }
+      while (end < std::ssize(varies) && formula_.code[end].code == Code::total &&
+             formula_.code[end].a < place && formula_.code[end].b == each.b) {
+        ++end;
+      }
+      text += totals(place, end);
+    }
+    return text;
+  }
+
+  std::string writing() const {
+    std::string parts;
+    for (const int result : formula_.results) {
+      parts += narrowed_text(formula_.output.dtype, result) + ", ";
+    }
+    if (!formula_.loop.is_written) {
+      return fmt::format("  if (threadIdx.x % {} == 0) out[item] = {{{{{}}}}};\n", lanes_, parts);
+    }
+    return loop(formula_.results, formula_.code.size(), no_operand,
+                fmt::format("  out[item * {} + step] = {{{{{}}}}};\n", formula_.loop.steps, parts));
+  }
+
+  Formula formula_;
+  int lanes_;
+  Index items_;
+};
 
 }  // namespace
 
-int lanes_for(const Formula& formula) {
-  const bool is_few = formula.output.size < 1 << 14;
-  return formula.join != Join::none && formula.steps >= 32 && (formula.steps_are_adjacent || is_few)
-             ? 32
-             : 1;
-}
-
-std::string cuda_source(const Formula& formula) {
-  std::string parameters;
-  for (std::size_t i = 0; const Operand& input : formula.inputs) {
-    parameters += fmt::format("const {}* __restrict__ in{}, ", stored_name(input.dtype), i++);
-  }
-  const DType dtype = formula.output.dtype;
-  const std::string stored = is_narrow(dtype)          ? fmt::format("to_{}(total)", name_of(dtype))
-                             : dtype == DType::boolean ? "total > 0"
-                                                       : "total";
-  return fmt::format(
-      "{0}extern \"C\" __global__ void formula({1}{2}* __restrict__ out, U* fault) {{\n"
-      "  const I item = (I(blockIdx.x) * {3} + threadIdx.x) / {4};\n"
-      "  if (item >= {5}LL) return;\n{6}{7}"
-      "  if (threadIdx.x % {4} == 0) out[item] = {8};\n}}\n",
-      prelude, parameters, stored_name(dtype), block_threads, lanes_for(formula),
-      formula.output.size, lines_of(formula, false), joining_text(formula), stored);
+std::string cuda_source(const Formula& formula, Launch launch) {
+  return std::string(prelude) + Printer(formula, launch).kernel();
 }
 
 }  // namespace vicinal::formula

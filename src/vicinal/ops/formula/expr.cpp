@@ -8,48 +8,63 @@
 namespace vicinal::formula {
 namespace {
 
-/// Axes of one entry do not count.
-std::vector<Index> key_of(const std::vector<Expr>& coordinates, const Shape& shape) {
-  std::vector<Index> key;
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] != 1) key.insert(key.end(), {coordinates[axis].place, shape[axis]});
-  }
-  return key;
-}
-
 void require_alike(Expr a, Expr b) {
   if (a.type() != b.type()) throw InputError("its inputs are of different types");
 }
 
-/// Most arithmetic on places has a constant in it.
+/// Most arithmetic on places has a constant in it, or an outcome that their ranges decide.
 std::optional<Expr> simplified(Code code, Expr a, Expr b) {
-  const auto x = a.known();
-  const auto y = b.known();
-  if (x && y && (code == Code::add || code == Code::subtract || code == Code::multiply)) {
-    const auto left = static_cast<std::uint64_t>(*x);
-    const auto right = static_cast<std::uint64_t>(*y);
-    return like(a, static_cast<Index>(code == Code::add        ? left + right
-                                      : code == Code::subtract ? left - right
-                                                               : left * right));
+  const Range x = a.range();
+  const Range y = b.range();
+  const auto is_mask_of = [](Expr mask, Range value) {
+    const Index bits = mask.known().value_or(-1);
+    return bits >= 0 && std::has_single_bit(static_cast<std::uint64_t>(bits) + 1) &&
+           value.lies_in({0, bits});
+  };
+  switch (code) {
+    case Code::add:
+    case Code::subtract:
+      return Sum::of(a).add(Sum::of(b), code == Code::add ? 1 : -1).written(*a.builder);
+    case Code::multiply:
+      if (const auto times = a.known()) return Sum().add(Sum::of(b), *times).written(*a.builder);
+      if (const auto times = b.known()) return Sum().add(Sum::of(a), *times).written(*a.builder);
+      break;
+    case Code::max:
+    case Code::min:
+      if (x.least >= y.most) return code == Code::max ? a : b;
+      if (y.least >= x.most) return code == Code::max ? b : a;
+      break;
+    case Code::less:
+      if (x.most < y.least || x.least >= y.most) return like(a, x.most < y.least);
+      break;
+    case Code::bit_and:
+      if (is_mask_of(b, x)) return a;
+      if (is_mask_of(a, y)) return b;
+      break;
+    default:
+      break;
   }
-  if ((code == Code::add || code == Code::subtract) && y == 0) return a;
-  if (code == Code::add && x == 0) return b;
-  if (code == Code::multiply && (x == 0 || y == 1)) return a;
-  if (code == Code::multiply && (y == 0 || x == 1)) return b;
-  if (code == Code::subtract && a.place == b.place && !is_real(a.type())) return like(a, 0);
   return std::nullopt;
 }
 
 }  // namespace
 
+const Instruction& Expr::made() const {
+  return builder->code()[place];
+}
+
 Number Expr::type() const {
-  return builder->instruction(*this).type;
+  return made().type;
 }
 
 std::optional<Index> Expr::known() const {
-  const Instruction& made = builder->instruction(*this);
-  if (made.code != Code::constant || is_real(made.type)) return std::nullopt;
-  return static_cast<Index>(made.bits);
+  if (made().code != Code::constant || is_real(type())) return std::nullopt;
+  return static_cast<Index>(made().bits);
+}
+
+std::optional<double> Expr::known_real() const {
+  if (made().code != Code::constant || !is_real(type())) return std::nullopt;
+  return std::bit_cast<double>(made().bits);
 }
 
 Expr Builder::whole(Index value, Number type) {
@@ -64,10 +79,23 @@ Expr Builder::real(double value, Number type) {
   return convert(exact, type);
 }
 
-Expr Builder::add(const Instruction& instruction) {
+Expr Builder::counter(Code code, Index count, std::uint64_t id) {
+  return add({.code = code, .type = Number::i64, .bits = id, .range = {0, count - 1}});
+}
+
+Expr Builder::add(Instruction instruction) {
+  if (instruction.range == Range()) instruction.range = range_from_operands(*this, instruction);
   const auto [known, is_new] = places_.try_emplace(instruction, static_cast<int>(code_.size()));
   if (is_new) code_.push_back(instruction);
   return {this, known->second};
+}
+
+Expr Builder::remake(const Instruction& each, Expr a, Expr b, Expr c) {
+  if (each.code == Code::quotient) return quotient(a, b.known().value_or(1));
+  if (each.code == Code::modulo) return modulo(a, b.known().value_or(1));
+  if (each.code == Code::select) return select_between(a, b, c);
+  if (each.code > Code::rank && each.b != no_operand) return apply(each.code, a, b);
+  return add({each.code, each.type, a.place, b.place, c.place, each.bits, each.range});
 }
 
 std::vector<Expr> Builder::unflatten(Expr position, const Shape& shape) {
@@ -78,28 +106,24 @@ std::vector<Expr> Builder::unflatten(Expr position, const Shape& shape) {
   for (Index axis = std::ssize(shape) - 1; axis >= outermost; --axis) {
     const Index extent = std::max<Index>(shape[axis], 1);
     coordinates[axis] = axis == outermost ? rest : modulo(rest, extent);
-    rest = quotient(rest, extent);
+    if (axis > outermost) rest = quotient(rest, extent);
   }
-  if (outermost < std::ssize(shape)) positions_.emplace(key_of(coordinates, shape), position);
   return coordinates;
 }
 
 Expr Builder::flatten(const std::vector<Expr>& coordinates, const Shape& shape) {
-  if (const auto known = positions_.find(key_of(coordinates, shape)); known != positions_.end()) {
-    return known->second;
-  }
-  Expr position = whole(0);
+  Sum position;
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] != 1) position = position * shape[axis] + coordinates[axis];
+    if (shape[axis] != 1) position = Sum::of(coordinates[axis]).add(position, shape[axis]);
   }
-  return position;
+  return position.written(*this);
 }
 
-Formula Builder::finish(Expr result, std::optional<Expr> own_steps) const {
+Formula Builder::finish(const std::vector<Expr>& results) const {
   // One more than its place, so that no_operand has a slot too.
   std::vector<int> moved(code_.size() + 1, no_operand);
   std::vector<bool> needed(moved.size());
-  needed[result.place + 1] = needed[own_steps.value_or(result).place + 1] = true;
+  for (const Expr result : results) needed[result.place + 1] = true;
   for (std::size_t place = code_.size(); place > 0; --place) {
     const Instruction& each = code_[place - 1];
     if (each.code == Code::check) needed[place] = true;
@@ -108,13 +132,11 @@ Formula Builder::finish(Expr result, std::optional<Expr> own_steps) const {
   Formula formula;
   for (std::size_t place = 1; place < moved.size(); ++place) {
     if (!needed[place]) continue;
-    const Instruction& each = code_[place - 1];
     moved[place] = static_cast<int>(formula.code.size());
-    formula.code.push_back(
-        {each.code, each.type, moved[each.a + 1], moved[each.b + 1], moved[each.c + 1], each.bits});
+    Instruction& each = formula.code.emplace_back(code_[place - 1]);
+    for (int* operand : {&each.a, &each.b, &each.c}) *operand = moved[*operand + 1];
   }
-  formula.result = moved[result.place + 1];
-  if (own_steps) formula.own_steps = moved[own_steps->place + 1];
+  for (const Expr result : results) formula.results.push_back(moved[result.place + 1]);
   return formula;
 }
 
@@ -130,7 +152,8 @@ Expr apply(Code code, Expr a, Expr b) {
     throw InputError(is_real(a.type()) ? "it is not defined for floats"
                                        : "it is not defined for integers");
   }
-  if (const auto simple = simplified(code, a, b)) return *simple;
+  const auto simple = a.type() == Number::i64 ? simplified(code, a, b) : std::nullopt;
+  if (simple) return *simple;
   return a.builder->add({code, a.type(), a.place, b.place});
 }
 
@@ -150,9 +173,8 @@ Expr fit(Expr value, DType dtype) {
     return apply(dtype == DType::float16 ? Code::as_float16 : Code::as_bfloat16, value);
   }
   if (is_real(value.type()) || size_of(dtype) == 8) return value;
-  const Index values = Index{1} << (8 * size_of(dtype));
-  return is_unsigned(dtype) ? value & (values - 1)
-                            : ((value + values / 2) & (values - 1)) - values / 2;
+  const auto [least, most] = range_of(dtype);
+  return ((value - least) & (most - least)) + least;
 }
 
 Expr select_between(Expr condition, Expr yes, Expr no) {
@@ -162,10 +184,12 @@ Expr select_between(Expr condition, Expr yes, Expr no) {
   return condition.builder->add({Code::select, yes.type(), condition.place, yes.place, no.place});
 }
 
-Expr quotient(Expr place, Index divisor) {
-  if (divisor <= 1) return place;
-  if (const auto known = place.known()) return like(place, *known / divisor);
-  return place.builder->add({Code::quotient, Number::i64, place.place, like(place, divisor).place});
+Expr total(Join join, Expr term, std::optional<Expr> count) {
+  return term.builder->add({.code = Code::total,
+                            .type = term.type(),
+                            .a = term.place,
+                            .b = count.value_or(Expr()).place,
+                            .bits = static_cast<std::uint64_t>(join)});
 }
 
 }  // namespace vicinal::formula

@@ -1,6 +1,7 @@
 // Writes a Formula with the operators of C++. What is written twice is computed once.
 #pragma once
 
+#include <deque>
 #include <map>
 #include <optional>
 #include <type_traits>
@@ -17,8 +18,15 @@ struct Expr {
   int place = no_operand;
 
   Number type() const;
-  /// Its value, if it is a constant integer.
+  const Instruction& made() const;
+  Expr operand(int which) const { return {builder, which}; }
+  Expr a() const { return operand(made().a); }
+  Expr b() const { return operand(made().b); }
+  Range range() const { return made().range; }
+  /// Its value, if it is a constant integer; and if it is a constant float.
   std::optional<Index> known() const;
+  std::optional<double> known_real() const;
+  bool operator==(const Expr&) const = default;
 };
 
 class Builder {
@@ -30,21 +38,38 @@ class Builder {
 
   Expr whole(Index value, Number type = Number::i64);
   Expr real(double value, Number type);
-  Expr add(const Instruction& instruction);
-  const Instruction& instruction(Expr value) const { return code_[value.place]; }
+  /// An item or a step, from 0 to under `count`. Those of different ids differ.
+  Expr counter(Code code, Index count, std::uint64_t id = 0);
+  Expr add(Instruction instruction);
+  /// Another builder's instruction on operands of this one, simplified anew.
+  Expr remake(const Instruction& each, Expr a, Expr b, Expr c);
+  const std::deque<Instruction>& code() const { return code_; }
 
   /// A position in a contiguous array to its coordinates, and back. A round trip costs nothing.
   std::vector<Expr> unflatten(Expr position, const Shape& shape);
   Expr flatten(const std::vector<Expr>& coordinates, const Shape& shape);
 
-  /// The instructions that `result` and `own_steps` need, and every check.
-  Formula finish(Expr result, std::optional<Expr> own_steps = {}) const;
+  /// The instructions that the results need, and every check.
+  Formula finish(const std::vector<Expr>& results) const;
 
  private:
-  std::vector<Instruction> code_;
+  std::deque<Instruction> code_;
   std::map<Instruction, int> places_;
-  std::map<std::vector<Index>, Expr> positions_;
 };
+
+/// An i64 as a constant plus multiples of others. All sums are kept in this form, so that equal
+/// ones are one value, and views of views come out as strides.
+struct Sum {
+  std::map<int, Index> terms;  ///< the factor of each place
+  Index constant = 0;
+
+  static Sum of(Expr value);
+  Sum& add(const Sum& other, Index times = 1);
+  Expr written(Builder& builder) const;
+};
+
+/// Where nothing is known, any i64.
+Range range_from_operands(const Builder& builder, const Instruction& each);
 
 /// These throw an InputError if the types differ, or the code is not for them.
 Expr apply(Code code, Expr a);
@@ -55,7 +80,11 @@ Expr is_true(Expr value);
 /// The value that an element of `dtype` would hold.
 Expr fit(Expr value, DType dtype);
 Expr select_between(Expr condition, Expr yes, Expr no);
+/// Of a place, which is not negative.
 Expr quotient(Expr place, Index divisor);
+Expr modulo(Expr place, Index divisor);
+/// Over all steps, or the first `count`.
+Expr total(Join join, Expr term, std::optional<Expr> count = {});
 
 /// A number beside an Expr takes its type.
 inline Expr like(Expr /*model*/, Expr value) {
@@ -118,17 +147,13 @@ Expr select(Expr condition, A yes, B no) {
   return select_between(condition, first, like(first, no));
 }
 
-inline Expr modulo(Expr place, Index divisor) {
-  return place - quotient(place, divisor) * divisor;
-}
-
 /// The nearest place from 0 to under `extent`.
 inline Expr clamped(Expr place, Index extent) {
   return larger(smaller(place, extent - 1), 0);
 }
 
 inline Expr is_within(Expr place, Index extent) {
-  return convert(place, Number::u64) < extent;
+  return (place > -1) & (place < extent);
 }
 
 }  // namespace vicinal::formula

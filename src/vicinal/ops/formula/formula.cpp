@@ -7,13 +7,43 @@
 
 namespace vicinal::formula {
 
+Range range_of(DType dtype) {
+  if (size_of(dtype) == 8) return {};
+  const Index values = dtype == DType::boolean ? 2 : Index{1} << (8 * size_of(dtype));
+  const Index least = is_unsigned(dtype) ? 0 : -values / 2;
+  return {least, least + values - 1};
+}
+
+bool Formula::has_own_counts() const {
+  return std::ranges::any_of(code, [](const Instruction& each) {
+    return each.code == Code::total && each.b != no_operand;
+  });
+}
+
 std::vector<bool> Formula::varies() const {
   std::vector<bool> all;
   const auto does = [&](int operand) { return operand != no_operand && all[operand]; };
   for (const Instruction& each : code) {
-    all.push_back(each.code == Code::step || does(each.a) || does(each.b) || does(each.c));
+    all.push_back(each.code == Code::step ||
+                  (each.code != Code::total && (does(each.a) || does(each.b) || does(each.c))));
   }
   return all;
+}
+
+std::vector<int> Formula::each_step(const std::vector<int>& values, std::size_t end) const {
+  const std::vector<bool> varying = varies();
+  // One more than its place, so that no_operand has a slot too.
+  std::vector<bool> needed(code.size() + 1);
+  for (const int value : values) needed[value + 1] = true;
+  std::vector<int> places;
+  for (int place = static_cast<int>(end) - 1; place >= 0; --place) {
+    const Instruction& each = code[place];
+    if (!varying[place] || !(needed[place + 1] || each.code == Code::check)) continue;
+    needed[each.a + 1] = needed[each.b + 1] = needed[each.c + 1] = true;
+    places.push_back(place);
+  }
+  std::ranges::reverse(places);
+  return places;
 }
 
 std::uint64_t identity_bits(Join join, Number type) {
@@ -36,15 +66,15 @@ Code code_of(Join join) {
 Cost cost_of(const Formula& formula) {
   const std::vector<bool> varies = formula.varies();
   const Index items = formula.output.size;
-  const Number type = formula.code[formula.result].type;
-  Cost cost{.flops = formula.join != Join::none && is_real(type) ? items * formula.steps : 0,
-            .bytes = items * size_of(formula.output.dtype),
-            .arithmetic = type == Number::f64 ? Arithmetic::fp64 : Arithmetic::fp32};
+  Cost cost{
+      .bytes = items * size_of(formula.output.dtype),
+      .arithmetic = formula.output.dtype == DType::float64 ? Arithmetic::fp64 : Arithmetic::fp32};
   std::vector<Index> reads(formula.inputs.size());
   for (std::size_t i = 0; const Instruction& each : formula.code) {
-    const Index times = items * (varies[i++] ? formula.steps : 1);
+    const bool is_total = each.code == Code::total;
+    const Index times = formula.items() * (varies[i++] || is_total ? formula.loop.steps : 1);
     if (each.code == Code::load) reads[each.bits] += times;
-    if (each.code > Code::rank && is_real(each.type)) cost.flops += times;
+    if ((each.code > Code::rank || is_total) && is_real(each.type)) cost.flops += times;
   }
   for (std::size_t i = 0; const Operand& input : formula.inputs) {
     const Index distinct = std::min(reads[i], input.size);

@@ -1,8 +1,9 @@
-// A kernel that is written at run time: each element of its output is a formula of that element's
-// number, or joins such a formula over some steps. The CPU interprets it, and a GPU compiles it.
+// A kernel that is written at run time. Each item of its output is a formula of that item's number,
+// and of totals over the item's steps. The CPU interprets it, and a GPU compiles it.
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <string>
 #include <vector>
 
@@ -60,9 +61,13 @@ enum class Code : std::uint8_t {
   load,      ///< element a of input `bits`, or its last if there is none
   check,     ///< a if it is from 0 to under b; or else 0, and fault `bits` is raised
   quotient,  ///< of a place a, from 0 to under 2^52, and the constant b
+  modulo,    ///< likewise
   select,    ///< a ? b : c
   convert,
-  rank,  ///< an integer that sorts as the double a does, with NaN last
+  total,  ///< a over all steps, or over the first b, joined by the Join `bits`
+  pack,   ///< on a GPU: the b elements of input `bits` from a on, which b divides
+  part,   ///< element `bits` of the pack a
+  rank,   ///< an integer that sorts as the double a does, with NaN last
   VICINAL_CODES_OF_ANY_NUMBER(VICINAL_NAME_OF_CODE) VICINAL_CODES_OF_REALS(VICINAL_NAME_OF_CODE)
       bit_and,
   bit_or,
@@ -74,6 +79,18 @@ enum class Code : std::uint8_t {
 
 inline constexpr int no_operand = -1;
 
+/// What an i64 is known to lie in.
+struct Range {
+  Index least = std::numeric_limits<Index>::min();
+  Index most = std::numeric_limits<Index>::max();
+
+  bool lies_in(Range outer) const { return least >= outer.least && most <= outer.most; }
+  auto operator<=>(const Range&) const = default;
+};
+
+/// Of a type of integer or bool.
+Range range_of(DType dtype);
+
 /// Its operands are the places of earlier ones.
 struct Instruction {
   Code code;
@@ -82,6 +99,7 @@ struct Instruction {
   int b = no_operand;
   int c = no_operand;
   std::uint64_t bits = 0;
+  Range range = {};
 
   auto operator<=>(const Instruction&) const = default;
 };
@@ -94,18 +112,26 @@ struct Operand {
   Index size;
 };
 
+/// What each item of a formula goes over.
+struct Loop {
+  Index steps = 1;           ///< on average, where a total has its own count
+  bool is_adjacent = false;  ///< in the memory that it reads
+  bool is_written = false;   ///< the output has an element for each step, and not for each item
+};
+
 struct Formula {
   std::vector<Instruction> code;
-  int result = no_operand;
+  std::vector<int> results;  ///< one; or, if it is unrolled, those of neighbouring elements
   std::vector<Operand> inputs = {};
   Operand output = {};
-  Join join = Join::none;
-  Index steps = 1;                  ///< of each item; on average, where they differ
-  int own_steps = no_operand;       ///< the instruction that says so, where they differ
-  bool steps_are_adjacent = false;  ///< in the memory that they read
+  Loop loop = {};
 
+  Index items() const { return loop.is_written ? output.size / loop.steps : output.size; }
+  bool has_own_counts() const;
   /// For each instruction, whether it depends on the step.
   std::vector<bool> varies() const;
+  /// What must run at each step for these values, and for the checks before `end`.
+  std::vector<int> each_step(const std::vector<int>& values, std::size_t end) const;
 };
 
 /// What a join starts from, as a constant's bits.
@@ -127,10 +153,17 @@ Work plan_on_gpu(Context& context, const Formula& formula, const Buffers& buffer
 
 inline constexpr int block_threads = 256;
 
-/// The threads that share each item on a GPU: one, or a warp.
-int lanes_for(const Formula& formula);
+/// How a formula lies on a GPU's threads.
+struct Launch {
+  int lanes = 1;  ///< that share each item: one, or a warp
+  int width = 1;  ///< neighbouring items that a thread takes at once; or steps, if they share one
+};
+
+Launch launch_for(const Formula& formula);
+/// With an item, or a step, for each `launch.width` of the given one's, and packs for its loads.
+Formula unrolled(const Formula& formula, Launch launch);
 /// Of a kernel named `formula`, whose arguments are the inputs, the output and the fault.
-std::string cuda_source(const Formula& formula);
+std::string cuda_source(const Formula& formula, Launch launch);
 /// NVRTC's code for a GPU such as 90, through the user's cache. It needs no GPU.
 std::string compile_for_gpu(const std::string& source, int architecture);
 

@@ -21,26 +21,6 @@ Index parts_of(MatmulSize size) {
   return std::max<Index>(1, std::min(wanted, size.depth / least_part_depth));
 }
 
-/// Keeps an OpenBLAS with its own thread pool on the calling thread while it lives.
-class SerialBlas {
- public:
-  SerialBlas(const SerialBlas&) = delete;
-  SerialBlas& operator=(const SerialBlas&) = delete;
-#ifdef OPENBLAS_THREAD
-  SerialBlas() { set(1); }
-  ~SerialBlas() { set(threads_); }
-
- private:
-  static void set(int threads) {
-    if (openblas_get_parallel() == OPENBLAS_THREAD) openblas_set_num_threads(threads);
-  }
-
-  int threads_ = openblas_get_num_threads();
-#else
-  SerialBlas() = default;
-#endif
-};
-
 /// Writes rows [first_row, end_row) of the product, summed over [first, end) of the depth.
 struct Block {
   Index first_row;
@@ -49,13 +29,15 @@ struct Block {
   Index end;
 };
 
-/// Adds left * right to `kept` times what `to` holds.
-void gemm(Transposes transposes, ConstMatrix left, ConstMatrix right, Matrix to, float kept) {
+/// Adds the scaled left * right to `kept` times what `to` holds.
+void gemm(const Matmul& op, ConstMatrix left, ConstMatrix right, Matrix to, float kept) {
+  const Transposes transposes = op.transposes;
   const auto blas = [](Index count) { return static_cast<int>(count); };
   const auto order = [](bool transposed) { return transposed ? CblasTrans : CblasNoTrans; };
   cblas_sgemm(CblasRowMajor, order(transposes.left), order(transposes.right), blas(to.rows),
-              blas(to.columns), blas(transposes.left ? left.rows : left.columns), 1, left.data,
-              blas(left.stride), right.data, blas(right.stride), kept, to.data, blas(to.stride));
+              blas(to.columns), blas(transposes.left ? left.rows : left.columns), op.scale,
+              left.data, blas(left.stride), right.data, blas(right.stride), kept, to.data,
+              blas(to.stride));
 }
 
 struct Run {
@@ -102,8 +84,7 @@ void multiply_narrow(const Matmul& op, Block block, AnyMatrix to) {
       const Run columns = run(column, to.columns);
       const Matrix sums = product.matrix(rows.count, columns.count);
       for (Index k = block.first; k < block.end; k += Tile::side) {
-        gemm(op.transposes,
-             left.widened(part_of(op.left, op.transposes.left, rows, run(k, block.end))),
+        gemm(op, left.widened(part_of(op.left, op.transposes.left, rows, run(k, block.end))),
              right.widened(part_of(op.right, op.transposes.right, run(k, block.end), columns)),
              sums, k == block.first ? 0 : 1);
       }
@@ -118,12 +99,16 @@ void multiply(const Matmul& op, Block block, AnyMatrix to) {
   if (is_narrow(op.left.dtype)) return multiply_narrow(op, block, to);
   const Run rows{block.first_row, block.end_row - block.first_row};
   const Run depth{block.first, block.end - block.first};
-  gemm(op.transposes, part_of(op.left, op.transposes.left, rows, depth).words(),
+  gemm(op, part_of(op.left, op.transposes.left, rows, depth).words(),
        part_of(op.right, op.transposes.right, depth, {0, to.columns}).words(),
        rows_of(to, rows.first, rows.count).words(), 0);
 }
 
 void finish(Simd simd, const Matmul& op, Index begin, Index end) {
+  for (Index row = begin; op.addend && row < end; ++row) {
+    const AnyRow sums = op.output.row(row);
+    for (Index i = 0; i < op.output.columns; ++i) sums.set(i, sums[i] + op.addend.row(row)[i]);
+  }
   if (op.epilogue.empty()) return;
   run_rows(simd, {.input = op.output, .output = op.output, .epilogue = op.epilogue}, begin, end);
 }
@@ -152,7 +137,29 @@ void multiply_in_parts(Simd simd, const Matmul& op, Index parts, float* workspac
   });
 }
 
+void set_blas_threads([[maybe_unused]] int threads) {
+#ifdef OPENBLAS_THREAD
+  if (openblas_get_parallel() == OPENBLAS_THREAD) openblas_set_num_threads(threads);
+#endif
+}
+
 }  // namespace
+
+SerialBlas::SerialBlas() {
+#ifdef OPENBLAS_THREAD
+  threads_ = openblas_get_num_threads();
+#endif
+  set_blas_threads(1);
+}
+
+SerialBlas::~SerialBlas() {
+  set_blas_threads(threads_);
+}
+
+void SerialBlas::multiply(Simd simd, const Matmul& op) {
+  cpu::multiply(op, {0, op.output.rows, 0, op.size().depth}, op.output);
+  finish(simd, op, 0, op.output.rows);
+}
 
 Index matmul_workspace_bytes(MatmulSize size) {
   const Index parts = parts_of(size);
@@ -163,6 +170,10 @@ Work plan(Context& context, const Matmul& op, const Storage& workspace) {
   return [simd = context.simd(), op, workspace] {
     const SerialBlas serial;
     const MatmulSize size = op.size();
+    if (op.batch.count > 1) {
+      return parallel_for(op.batch.count, rows_per_block(size.rows * size.columns),
+                          [&](Index i) { SerialBlas::multiply(simd, op.one(i)); });
+    }
     if (const Index parts = parts_of(size); parts > 1) {
       return multiply_in_parts(simd, op, parts, reinterpret_cast<float*>(workspace.data.get()));
     }

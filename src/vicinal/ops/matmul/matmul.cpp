@@ -10,6 +10,16 @@
 
 namespace vicinal {
 
+Matmul Matmul::one(Index i) const {
+  Matmul op = *this;
+  op.batch = {};
+  op.left.data += i * batch.left_step * size_of(left.dtype);
+  op.right.data += i * batch.right_step * size_of(right.dtype);
+  op.output = rows_of(output, i * output.rows, output.rows);
+  if (addend) op.addend = rows_of(addend, i * output.rows, output.rows);
+  return op;
+}
+
 Index gpu_matmul_workspace_bytes(MatmulSize size) {
   // Room to split a deep product many ways; a shallow one has no use for it.
   constexpr Index least = Index{1} << 20;
@@ -50,7 +60,9 @@ Work plan(Context& context, const Matmul& op, const Storage& workspace) {
   validate("matmul", op.epilogue, op.output);
   require_workspace("matmul", context, workspace, matmul_workspace_bytes(context, size));
   if (size.rows == 0 || size.columns == 0) return [] {};
+  if (op.addend) require_shape("matmul", "addend", op.addend, size.rows, size.columns);
   if (size.depth == 0) {
+    if (op.addend || op.batch.count > 1) throw InputError("matmul: its factors are empty");
     // An empty sum, as in the weight's gradient on a rank without nodes.
     return [&context, op] {
       for (Index row = 0; row < op.output.rows; ++row) {

@@ -19,8 +19,16 @@ struct MatmulSize {
   Index depth;
 };
 
-/// output = epilogue(left * right), with either factor transposed first. The factors are of one
-/// type, and the output of that or float32.
+/// Products of one size, with the elements from one's factors to the next's. Their outputs and
+/// addends follow each other.
+struct Batch {
+  Index count = 1;
+  Index left_step = 0;
+  Index right_step = 0;
+};
+
+/// output = epilogue(scale * left * right + addend), with either factor transposed first. The
+/// factors are of one type, and the output of that or float32.
 struct Matmul {
   ConstAnyMatrix left;
   ConstAnyMatrix right;
@@ -28,7 +36,14 @@ struct Matmul {
   Transposes transposes = {};
   Epilogue epilogue = {};
   bool tf32 = false;  ///< a GPU may round float32 factors for its tensor cores
+  float scale = 1;
+  ConstAnyMatrix addend = {};  ///< laid out as the output
+  /// The epilogue's bias in a narrow output's type, which lets a GPU add it in the same pass.
+  ConstAnyMatrix narrow_bias = {};
+  Batch batch = {};
 
+  /// Product `i` of the batch.
+  Matmul one(Index i) const;
   MatmulSize size() const {
     return {output.rows, output.columns, transposes.left ? left.rows : left.columns};
   }
@@ -44,6 +59,21 @@ Index gpu_matmul_workspace_bytes(MatmulSize size);
 Work plan(Context& context, const Matmul& op, const Storage& workspace);
 
 namespace cpu {
+/// While it lives, BLAS stays on the thread that calls it.
+class SerialBlas {
+ public:
+  SerialBlas();
+  SerialBlas(const SerialBlas&) = delete;
+  SerialBlas& operator=(const SerialBlas&) = delete;
+  ~SerialBlas();
+
+  /// One product, on this thread.
+  static void multiply(Simd simd, const Matmul& op);
+
+ private:
+  int threads_ = 1;
+};
+
 Index matmul_workspace_bytes(MatmulSize size);
 Work plan(Context& context, const Matmul& op, const Storage& workspace);
 }  // namespace cpu

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "vicinal/import/openvino/rules.hpp"
+#include "vicinal/import/sketch.hpp"
 #include "vicinal/io/text.hpp"
 
 namespace vicinal::imported::openvino {
@@ -69,7 +70,7 @@ Settings settings_of(const Call& call) {
 /// Converters give lengths even where all sequences are whole, and then no step need look at them.
 Array lengths_that_matter(const Array& lengths, Index steps) {
   const auto is_whole = [&](Index length) { return length == steps; };
-  return lengths.effort().is_constant && std::ranges::all_of(integers_of(lengths), is_whole)
+  return Sketch(lengths).stage() == nullptr && std::ranges::all_of(integers_of(lengths), is_whole)
              ? Array()
              : lengths;
 }

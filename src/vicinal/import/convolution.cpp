@@ -1,0 +1,176 @@
+// A convolution is a formula if each channel has its own filter, cuDNN's on a GPU, and otherwise a
+// product over its windows, which for a window of one element copies nothing.
+#include "vicinal/import/convolution.hpp"
+
+#include "vicinal/import/algorithms.hpp"
+#include "vicinal/import/tail.hpp"
+#include "vicinal/ops/matmul/matmul.hpp"
+
+namespace vicinal::imported {
+namespace {
+
+Array channels_last(const Array& array, Index channel_axis) {
+  return transpose(
+      array, joined(joined(axes_from(0, channel_axis), axes_from(channel_axis + 1, array.rank())),
+                    {channel_axis}));
+}
+
+/// Each of its results is [pixel, filter].
+class Convolver {
+ public:
+  Convolver(Array x, Array weights, Slides slides, bool is_transposed)
+      : x_(std::move(x)),
+        weights_(std::move(weights)),
+        slides_(std::move(slides)),
+        is_transposed_(is_transposed),
+        groups_(weights_.shape()[0]),
+        filters_(groups_ * weights_.shape()[1]),
+        taps_(count_of(shape_of(slides_, &Slide::size))),
+        pixels_(count_of(joined({x_.shape()[0]}, shape_of(slides_, &Slide::output)))) {}
+
+  Array result() const {
+    Stage* stage = Sketch(x_).stage();
+    const DType held = stage != nullptr ? stage->storage_for(x_.dtype()) : x_.dtype();
+    if (groups_ > 1 && weights_.shape()[2] == 1) return depthwise(held);
+    const bool copies_nothing = std::ranges::all_of(slides_, [](const Slide& slide) {
+      return slide.size == 1 && slide.stride == 1 && slide.before == 0 && slide.after == 0;
+    });
+    const bool suits_cudnn = stage != nullptr && stage->context().on_gpu() && is_float(held) &&
+                             !is_transposed_ && !slides_.empty() && slides_.size() <= 3 &&
+                             x_.size() > 0 && weights_.size() > 0;
+    return suits_cudnn && (!copies_nothing || groups_ > 1) ? by_cudnn(*stage, held) : by_product();
+  }
+
+ private:
+  /// [pixel, tap, channel].
+  Array patches() const {
+    const Index axes = std::ssize(slides_);
+    const Axes order =
+        joined(joined({0}, axes_from(2 + axes, 2 + 2 * axes)), joined(axes_from(2, 2 + axes), {1}));
+    return transpose(windows_of(x_, slides_, 0, is_transposed_), order)
+        .reshape({pixels_, taps_, x_.shape()[1]});
+  }
+
+  Array depthwise(DType held) const {
+    const Array values = patches();
+    const Array by_tap = transpose(weights_.reshape({filters_, taps_}));
+    const Array factors(cast(by_tap, held).memory(), x_.dtype(), by_tap.shape());
+    return fold("depthwise", x_.dtype(), {pixels_, filters_},
+                {.join = Join::sum, .count = taps_, .held = held},
+                [&](const Place& place, Expr tap) {
+                  const Expr channel = quotient(place[1], filters_ / groups_);
+                  return values.at(place.of({place[0], tap, channel})) *
+                         factors.at(place.of({tap, place[1]}));
+                });
+  }
+
+  Array by_product() const {
+    const Index channels = weights_.shape()[2];
+    const Index depth = count_of({taps_, channels});
+    const Array rows =
+        transpose(patches().reshape({pixels_, taps_, groups_, channels}), {2, 0, 1, 3});
+    const Array filters = channels_last(weights_, 2);
+    if (groups_ == 1) {
+      return product(rows.reshape({pixels_, depth}), transpose(filters.reshape({filters_, depth})));
+    }
+    const Array y = product(rows.reshape({groups_, pixels_, depth}),
+                            transpose(filters.reshape({groups_, filters_ / groups_, depth})));
+    return transpose(y, {1, 0, 2}).reshape({pixels_, filters_});
+  }
+
+  Array by_cudnn(Stage& stage, DType held) const {
+    // Tensor cores read a pixel's channels 8 or 16 bytes at a time.
+    const Index own = x_.shape()[1];
+    const Index channels = groups_ == 1 && is_narrow(held) ? round_up(own, own <= 4 ? 4 : 8) : own;
+    const dnn::Convolution form{held, x_.shape()[0], channels, filters_, groups_, slides_};
+    const View image = packed(with_zeros(channels_last(x_, 1), channels), held);
+    image.memory->buffer();
+    const bool has_constant_weights = Sketch(weights_).stage() == nullptr;
+    const LinearOp op{filters_,
+                      {.factors = has_constant_weights, .addend = true, .bias = true},
+                      [whole = *this, &stage, form, image](const Tail& tail) {
+                        return whole.with_tail(stage, form, image, tail);
+                      }};
+    return {defer(&stage, {held, pixels_ * filters_}, std::make_shared<PendingLinear>(op, Tail())),
+            x_.dtype(),
+            {pixels_, filters_}};
+  }
+
+  static View packed(const Array& array, DType held) {
+    return view_in(array, held, [&](const View& view) { return view.is_whole(array.shape()); });
+  }
+
+  Buffer with_tail(Stage& stage, dnn::Convolution form, const View& image, const Tail& tail) const {
+    const Shape shape{pixels_, filters_};
+    Convolver scaled = *this;
+    if (tail.factors) {
+      const Array rows = widened(as_matrix(weights_, 2)) * along(tail.factors, 0, 2);
+      scaled.weights_ = cast(rows, x_.dtype()).reshape(weights_.shape());
+    }
+    form.has_addend = static_cast<bool>(tail.addend);
+    form.has_bias = static_cast<bool>(tail.bias);
+    form.relu = tail.relu;
+    const std::optional<dnn::Planned> planned = stage.plan_with_cudnn(form);
+    if (!planned) {
+      const Array plain = tail.name().empty()
+                              ? cast(scaled.by_product(), form.dtype)
+                              : Array(scaled.with_tail(stage, form, image, {}), shape);
+      return tail.applied_to(plain).buffer();
+    }
+    const Index channels = form.channels / groups_;
+    std::vector<View> views{
+        image, packed(with_zeros(channels_last(scaled.weights_, 2), channels), form.dtype)};
+    if (tail.addend) views.push_back({tail.addend, 0, {}});
+    if (tail.bias) views.push_back(packed(tail.bias, form.dtype));
+    Cost cost = matmul_cost(stage.context(), {pixels_, filters_, taps_ * weights_.shape()[2]},
+                            form.dtype, stage.graph().allows_tf32());
+    cost.bytes = count_of(shape) * size_of(form.dtype);
+    for (const View& view : views) cost.bytes += view.memory->form.size * size_of(form.dtype);
+    return add_planned("convolution" + tail.name(), cost, *planned, views, shape);
+  }
+
+  Array x_;
+  Array weights_;
+  Slides slides_;
+  bool is_transposed_;
+  Index groups_;
+  Index filters_;
+  Index taps_;
+  Index pixels_;
+};
+
+}  // namespace
+
+Array windows_of(const Array& x, const Slides& slides, double outside, bool is_transposed) {
+  x.make_cheap();
+  const Index axes = std::ssize(slides);
+  const Shape shape = joined(joined(part_of(x.shape(), 0, 2), shape_of(slides, &Slide::size)),
+                             shape_of(slides, &Slide::output));
+  return {x.dtype(), shape,
+          [=](const Place& place) {
+            Place own = place.part(0, 2);
+            Expr is_inside = place.whole(1);
+            for (Index i = 0; const Slide& slide : slides) {
+              const Expr offset = place[2 + i] * slide.dilation - slide.before;
+              const Expr output = place[2 + axes + i++];
+              const Expr source = is_transposed ? quotient(larger(output - offset, 0), slide.stride)
+                                                : output * slide.stride + offset;
+              if (is_transposed) {
+                is_inside = is_inside & equal(source * slide.stride, output - offset);
+              }
+              is_inside = is_inside & is_within(source, slide.input);
+              own.axes.push_back(clamped(source, slide.input));
+            }
+            return select(is_inside, x.at(own), outside);
+          },
+          "windows"};
+}
+
+Array convolution(const Array& x, const Array& weights, const Slides& slides, bool is_transposed) {
+  const Array y = Convolver(x, weights, slides, is_transposed).result();
+  const Shape shape =
+      joined(joined({x.shape()[0]}, shape_of(slides, &Slide::output)), {y.shape().back()});
+  return transpose(y.reshape(shape), joined({0, x.rank() - 1}, axes_from(1, x.rank() - 1)));
+}
+
+}  // namespace vicinal::imported

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "vicinal/import/array.hpp"
+
+namespace vicinal::imported {
+
+using dnn::Slide;
+using Slides = std::vector<Slide>;
+
+/// [batch, channel, place in the window ..., place in the output ...].
+Array windows_of(const Array& x, const Slides& slides, double outside, bool is_transposed = false);
+
+/// The weights are [group, filter, channel, place in the window ...]. The result has its channels
+/// second, as x does, but lies in memory with them last; so does all that is made from it.
+Array convolution(const Array& x, const Array& weights, const Slides& slides, bool is_transposed);
+
+}  // namespace vicinal::imported

@@ -1,0 +1,33 @@
+// Kernels in which each element, or each row, joins many values.
+#pragma once
+
+#include "vicinal/import/views.hpp"
+
+namespace vicinal::imported {
+
+struct Steps {
+  Join join;
+  Index count;  ///< for each element, or on average if `own` is given
+  bool are_adjacent = false;
+  Element own = {};
+  DType held = DType::float32;  ///< what a result of float32 is stored as
+};
+
+/// Each element joins `term` over its steps. The functions are called before it returns.
+Array fold(const std::string& name, DType dtype, const Shape& shape, const Steps& steps,
+           const std::function<Expr(const Place&, Expr step)>& term);
+
+/// The axes stay, with one entry each.
+Array reduce(const Array& array, const Axes& axes, Join join);
+/// In the type of `widest`.
+Array mean(const Array& array, const Axes& axes);
+
+/// Joins over the axes that were given to `normalize`, into what broadcasts to the whole.
+using Reducer = std::function<Array(const Array&, Join)>;
+
+/// What `make` builds elementwise from `x` and its reductions, in x's shape. If the axes are the
+/// last ones, it is all one kernel.
+Array normalize(const std::string& name, const Array& x, const Axes& axes,
+                const std::function<Array(const Reducer&)>& make);
+
+}  // namespace vicinal::imported

@@ -1,0 +1,35 @@
+// Our own aggregation and attention, on edges that a plan keeps.
+#pragma once
+
+#include <optional>
+
+#include "vicinal/import/array.hpp"
+
+namespace vicinal::imported {
+
+struct KeptGraph {
+  Stage* stage;
+  std::shared_ptr<const ListedPlan> plan;
+};
+
+/// Plans the edges now, and ties the stage to the inputs that they follow from. Absent if it cannot
+/// be tied to those.
+std::optional<KeptGraph> keep_graph(Stage& stage, const Array& sources, const Array& targets,
+                                    Index source_count, Index target_count);
+
+/// As a column.
+Array in_degrees(const KeptGraph& graph);
+
+/// `weights` has one for each edge, or is empty. A node without in-edges gets 0.
+Array aggregate(const KeptGraph& graph, const Array& rows, const Array& weights, Join join);
+
+/// An edge's score in each head is leaky_relu(of_sources[source] + of_targets[target]).
+struct AdditiveScores {
+  Array of_sources;
+  Array of_targets;
+  double slope;
+};
+
+Array attend(const KeptGraph& graph, const Array& rows, const AdditiveScores& scores);
+
+}  // namespace vicinal::imported

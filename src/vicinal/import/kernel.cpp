@@ -1,0 +1,149 @@
+#include "vicinal/import/kernel.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "vicinal/import/array.hpp"
+
+namespace vicinal::imported {
+namespace {
+
+template <class T>
+std::uint64_t number_in(std::vector<T>& all, const T& one) {
+  const auto number = static_cast<std::size_t>(std::ranges::find(all, one) - all.begin());
+  if (number == all.size()) all.push_back(one);
+  return number;
+}
+
+std::optional<Expr> known_element(Kernel& kernel, const Tensor& constant, Expr position) {
+  const Index place = position.known().value_or(-1);
+  if (!constant || place < 0 || place >= constant.size()) return std::nullopt;
+  if (constant.dtype() == DType::int64) return kernel.whole(constant.data<Index>()[place]);
+  if (constant.dtype() == DType::int32) return kernel.whole(constant.data<std::int32_t>()[place]);
+  if (!is_float(constant.dtype())) return std::nullopt;
+  return kernel.real(constant.view().row(0)[place], Number::f32);
+}
+
+}  // namespace
+
+Array Pending::absorb(const Sketch& /*reader*/, Expr /*load*/) const {
+  return {};
+}
+
+const Buffer& Memory::buffer() {
+  if (pending) held = std::exchange(pending, {})->run();
+  return held;
+}
+
+bool Memory::may_hold(DType dtype) const {
+  return form.dtype == dtype || (stage() != nullptr && form.dtype == stage()->storage_for(dtype));
+}
+
+SharedMemory defer(Stage* stage, formula::Operand form, std::shared_ptr<const Pending> pending) {
+  auto memory = std::make_shared<Memory>(Memory{form, {.stage = stage}, std::move(pending)});
+  if (stage == nullptr) memory->buffer();
+  return memory;
+}
+
+Buffer add_op(const std::vector<Buffer>& inputs, DType dtype, const Shape& shape,
+              const std::function<Op(Stage&)>& make) {
+  if (count_of(shape) == 0) return {Tensor::host(dtype, shape)};
+  const auto add_to = [&](Stage& stage) {
+    Node node{make(stage), {}};
+    for (const Buffer& input : inputs) {
+      node.inputs.push_back(input.constant ? stage.constant(input.constant) : input.value);
+    }
+    return stage.add(std::move(node), Layout::contiguous(dtype, shape.empty() ? Shape{1} : shape));
+  };
+  for (const Buffer& input : inputs) {
+    if (input.stage != nullptr) return {{}, input.stage, add_to(*input.stage)};
+  }
+  Context host(Device::cpu());
+  Stage now(host, {});
+  return {now.compute({add_to(now)}).front()};
+}
+
+Expr Kernel::load(const SharedMemory& memory, Expr position) {
+  const auto [dtype, size] = memory->form;
+  const Number type = formula::number_for(dtype);
+  if (size == 1) position = whole(0);
+  if (const auto known = known_element(*this, memory->held.constant, position)) return *known;
+  constexpr int most_visits = 2000;
+  if (sees_through && memory->held.value && visits < most_visits) {
+    if (const auto* made = memory->stage()->origin<Array>(memory->held.value)) {
+      return made->at({this, unflatten(position, made->shape())});
+    }
+  }
+  return add({.code = Code::load,
+              .type = type,
+              .a = position.place,
+              .bits = number_in(memories, memory),
+              .range = type == Number::i64 ? formula::range_of(dtype) : formula::Range()});
+}
+
+Expr Kernel::check(Expr index, Expr extent, const std::string& fault) {
+  if (index.range().lies_in({0, extent.range().least - 1})) return index;
+  return add({.code = Code::check,
+              .type = Number::i64,
+              .a = index.place,
+              .b = extent.place,
+              .bits = number_in(faults, sees_through && !faults.empty() ? faults.front() : fault)});
+}
+
+Stage* Kernel::stage() const {
+  for (const SharedMemory& memory : memories) {
+    if (memory->stage() != nullptr) return memory->stage();
+  }
+  return nullptr;
+}
+
+Expr Kernel::copy(Expr value, Bindings& bound) {
+  if (value.place == formula::no_operand) return value;
+  if (const auto known = bound.find(value.place); known != bound.end()) return known->second;
+  const formula::Instruction& each = value.made();
+  const Expr a = copy(value.a(), bound);
+  const Expr b = copy(value.b(), bound);
+  const Expr c = copy(value.operand(each.c), bound);
+  const Kernel& from = kernel_of(value);
+  return bound[value.place] = each.code == Code::load    ? load(from.memory_of(value), a)
+                              : each.code == Code::check ? check(a, b, from.faults[each.bits])
+                                                         : remake(each, a, b, c);
+}
+
+Expr Kernel::copy_with_checks(Expr value, Bindings bound) {
+  for (int place = 0; place < std::ssize(value.builder->code()); ++place) {
+    if (value.operand(place).made().code == Code::check) copy(value.operand(place), bound);
+  }
+  return copy(value, bound);
+}
+
+Buffer Kernel::run(Expr value, const std::string& name, DType dtype, const Shape& shape,
+                   formula::Loop loop) const {
+  formula::Formula made = finish({value});
+  made.output = {dtype, count_of(shape)};
+  made.loop = loop;
+  std::vector<SharedMemory> read;
+  for (formula::Instruction& each : made.code) {
+    if (each.code == Code::load) each.bits = number_in(read, memories[each.bits]);
+  }
+  std::vector<Buffer> inputs;
+  for (const SharedMemory& memory : read) {
+    inputs.push_back(memory->buffer());
+    made.inputs.push_back(memory->form);
+  }
+  return add_op(inputs, dtype, shape, [&](Stage& stage) {
+    for (formula::Instruction& each : made.code) {
+      if (each.code == Code::check) each.bits = stage.faults().add(faults[each.bits]);
+    }
+    Op op{.name = name, .cost = cost_of(made)};
+    op.plan = [made, &context = stage.context(),
+               fault = stage.faults().flag()](const Operands& at) {
+      formula::Buffers buffers{{}, at.outputs.front().storage().data.get(), fault};
+      for (const Tensor& input : at.inputs) buffers.inputs.push_back(input.storage().data.get());
+      return plan(context, made, buffers);
+    };
+    return op;
+  });
+}
+
+}  // namespace vicinal::imported

@@ -1,0 +1,63 @@
+#pragma once
+
+#include "vicinal/import/compiled_model.hpp"
+#include "vicinal/import/stage.hpp"
+
+namespace vicinal::imported {
+
+/// One run's inputs, and then its variables if they have been assigned.
+class Request {
+ public:
+  /// `host` reads those that are not on the context's GPU.
+  Request(std::vector<Tensor> inputs, Context& context, Context& host)
+      : inputs_(std::move(inputs)), context_(&context), host_(&host) {}
+
+  const std::vector<Tensor>& inputs() const { return inputs_; }
+  /// Of an input's values, taken once and where it lies.
+  std::uint64_t fingerprint(Index input) const;
+
+ private:
+  std::vector<Tensor> inputs_;
+  Context* context_;
+  Context* host_;
+  mutable std::map<Index, std::uint64_t> fingerprints_;
+};
+
+struct PlanOptions {
+  StageOptions stage;
+  bool widens_bfloat16 = false;
+};
+
+/// A model made ready for inputs of one set of shapes, for the values that decide other shapes, and
+/// for one graph's edges.
+class Plan {
+ public:
+  Plan(Context& context, const ModelFile& model, const Request& request,
+       const PlanOptions& options);
+
+  bool has_shapes_of(const Request& request) const;
+  bool keeps_a_graph() const { return !settled_.empty(); }
+  Index runs() const { return runs_; }
+
+  /// If so, it now holds the inputs.
+  bool takes(const Request& request) const;
+  /// Unless it throws, it leaves the variables' new values in `variables`, on the device.
+  std::vector<Tensor> run(const OutputMaker& make, std::vector<Tensor>& variables);
+
+ private:
+  void upload(const Request& request) const;
+  Tensor result(std::size_t output) const;
+
+  Context* context_;
+  std::vector<Layout> input_layouts_;
+  std::vector<Tensor> inputs_;  ///< a settled one is absent
+  std::map<Index, std::uint64_t> settled_;
+  std::vector<Shape> output_shapes_;
+  std::size_t shown_;  ///< the outputs before the variables
+  Faults faults_;
+  std::vector<Guard> guards_;
+  std::unique_ptr<Program> program_;
+  Index runs_ = 0;
+};
+
+}  // namespace vicinal::imported

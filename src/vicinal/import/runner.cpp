@@ -1,0 +1,74 @@
+#include "vicinal/import/runner.hpp"
+
+#include <algorithm>
+
+namespace vicinal::imported {
+
+Runner::Runner(SharedModel& model, Device device) : model_(&model), context_(device) {}
+
+Runner::~Runner() {
+  attempt([&] {
+    const OnStream here(context_, context_.backend().stream());
+    plans_.clear();
+    cudnn_.reset();
+  });
+}
+
+const dnn::Library* Runner::cudnn() {
+  if constexpr (dnn::is_built) {
+    if (!std::exchange(has_sought_cudnn_, true)) {
+      cudnn_ = dnn::Library::open(context_, {model_->precision == Precision::tf32, model_->tunes});
+    }
+  }
+  return cudnn_ ? &*cudnn_ : nullptr;
+}
+
+Plan& Runner::plan_for(const Request& request) {
+  const auto known =
+      std::ranges::find_if(plans_, [&](const Plan& plan) { return plan.takes(request); });
+  if (known != plans_.end()) {
+    plans_.splice(plans_.begin(), plans_, known);
+    return plans_.front();
+  }
+
+  // Indices that are new in every run are no graph, and sorting them costs less than a plan.
+  constexpr Index most_wasted = 4;
+  const Index wasted = std::ranges::count_if(plans_, [&](const Plan& plan) {
+    return plan.keeps_a_graph() && plan.runs() <= 1 && plan.has_shapes_of(request);
+  });
+  const PlanOptions options{
+      {&model_->weights, model_->precision, [this] { return cudnn(); }, wasted < most_wasted},
+      model_->widens_bfloat16};
+
+  const std::scoped_lock lock(model_->planning);
+  constexpr std::size_t most_plans = 16;
+  // Old plans may not hold more memory than is left for others.
+  while (plans_.size() >= most_plans ||
+         (!plans_.empty() && context_.memory().bytes > context_.available_bytes())) {
+    plans_.pop_back();
+  }
+  try {
+    plans_.emplace_front(context_, model_->file, request, options);
+  } catch (const MemoryError&) {
+    if (plans_.empty()) throw;
+    plans_.clear();
+    plans_.emplace_front(context_, model_->file, request, options);
+  }
+  ++model_->plans_made;
+  return plans_.front();
+}
+
+std::vector<Tensor> Runner::run(std::vector<Tensor> inputs, const OutputMaker& make) {
+  inputs.insert(inputs.end(), variables_.begin(), variables_.end());
+  const OnStream here(context_, context_.backend().stream());
+  const Request request(std::move(inputs), context_, host_);
+  try {
+    return plan_for(request).run(make, variables_);
+  } catch (...) {
+    // Copies from the caller's memory may still be queued.
+    attempt([&] { context_.synchronize(); });
+    throw;
+  }
+}
+
+}  // namespace vicinal::imported

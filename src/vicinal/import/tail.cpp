@@ -1,0 +1,158 @@
+#include "vicinal/import/tail.hpp"
+
+#include <algorithm>
+
+#include "vicinal/import/views.hpp"
+
+namespace vicinal::imported {
+namespace {
+
+bool is_made_from(Expr value, Expr part) {
+  return std::ranges::count(Sketch::parts_of(value), part) > 0;
+}
+
+/// Without a rounding to the type of the load's memory, which its op does anyway.
+Expr beneath_rounding(Expr value, Expr load) {
+  const DType held = kernel_of(load).memory_of(load)->form.dtype;
+  const Code own = held == DType::float16 ? Code::as_float16 : Code::as_bfloat16;
+  while (is_narrow(held) && value.made().code == own) value = value.a();
+  return value;
+}
+
+/// Of `inner` and a value that does not read the load.
+Affine combined(Code code, Affine inner, Expr other) {
+  const auto both = [&](Expr part) { return apply(code, part, other); };
+  if (code == Code::add || code == Code::subtract) {
+    inner.shift = inner.shift ? both(*inner.shift) : code == Code::add ? other : -other;
+    return inner;
+  }
+  inner.factor = inner.factor ? both(*inner.factor) : code == Code::divide ? 1 / other : other;
+  if (inner.shift) inner.shift = both(*inner.shift);
+  return inner;
+}
+
+/// Reads the reader's formula for what goes into one tail.
+class TailReader {
+ public:
+  TailReader(const Sketch& reader, Expr load, const LinearOp& op, Tail tail)
+      : reader_(reader), load_(load), op_(op), tail_(std::move(tail)) {}
+
+  std::optional<Tail> read() {
+    if (tail_.relu) return std::nullopt;
+    Expr value = beneath_rounding(reader_.value(), load_);
+    if (value.made().code == Code::max && value.b().known_real() == 0 && op_.takes.bias) {
+      tail_.relu = true;
+      value = value.a();
+    }
+    const std::optional<Affine> form = affine_in(value, load_);
+    if (!form || (form->factor && !take_factor(*form->factor)) ||
+        (form->shift && !take_shift(*form->shift))) {
+      return std::nullopt;
+    }
+    return tail_;
+  }
+
+ private:
+  /// Empty unless it is a constant for each column.
+  Array by_column(Expr value) const {
+    const Expr column = modulo(load_.a(), op_.columns);
+    const bool is_axis = column.made().code == Code::item || op_.columns == 1;
+    if (!is_axis || !reader_.is_constant(value) ||
+        std::ranges::count(reader_.axes_of(value, column), true) > 0) {
+      return {};
+    }
+    return reader_.array(value, DType::float32, {op_.columns}, {column}).store();
+  }
+
+  bool take_factor(Expr factor) {
+    // 0 is never taken: BLAS would not pass on a NaN.
+    const double scale = op_.takes.scale ? scalar_of(reader_, factor).value_or(0) : 0;
+    const Array factors = scale != 0 ? filled(DType::float32, {}, scale) : by_column(factor);
+    if (tail_.addend || (scale == 0 && !(op_.takes.factors && factors))) return false;
+    if (scale != 0) {
+      tail_.scale *= scale;
+    } else {
+      tail_.factors = tail_.factors ? tail_.factors * factors : factors;
+    }
+    if (tail_.bias) tail_.bias = (tail_.bias * factors).store();
+    return true;
+  }
+
+  bool take_shift(Expr shift) {
+    if (const Array bias = op_.takes.bias ? by_column(shift) : Array()) {
+      tail_.bias = tail_.bias ? (tail_.bias + bias).store() : bias;
+      return true;
+    }
+    const Expr other = beneath_rounding(shift, load_);
+    if (!op_.takes.addend || tail_.addend || !Sketch::is_load(other) || other.a() != load_.a()) {
+      return false;
+    }
+    const Memory& own = *reader_.memory_of(load_);
+    tail_.addend = reader_.memory_of(other);
+    if (tail_.addend->form.dtype != own.form.dtype || tail_.addend->form.size != own.form.size) {
+      return false;
+    }
+    tail_.addend->buffer();
+    return true;
+  }
+
+  const Sketch& reader_;
+  Expr load_;
+  const LinearOp& op_;
+  Tail tail_;
+};
+
+}  // namespace
+
+std::string Tail::name() const {
+  return std::string(addend ? " + residual" : "") + (bias ? " + bias" : "") +
+         (relu ? " + relu" : "");
+}
+
+Array Tail::applied_to(const Array& y) const {
+  Array sums = widened(y);
+  if (addend) sums = sums + Array(addend, DType::float32, y.shape());
+  if (bias) sums = sums + bias;
+  if (relu) sums = map(sums, [](Expr value) { return larger(value, 0); });
+  return cast(sums, y.dtype());
+}
+
+std::optional<Affine> affine_in(Expr value, Expr load) {
+  value = beneath_rounding(value, load);
+  if (value == load) return Affine();
+  const Code code = value.made().code;
+  if (code < Code::add || code > Code::divide || value.type() != Number::f32) return std::nullopt;
+  const bool is_first = is_made_from(value.a(), load);
+  const bool commutes = code == Code::add || code == Code::multiply;
+  if (is_first == is_made_from(value.b(), load) || !(is_first || commutes)) return std::nullopt;
+  const std::optional<Affine> inner = affine_in(is_first ? value.a() : value.b(), load);
+  if (!inner) return std::nullopt;
+  return combined(code, *inner, is_first ? value.b() : value.a());
+}
+
+std::optional<double> scalar_of(const Sketch& sketch, Expr value) {
+  if (!sketch.is_constant(value) || std::ranges::count(sketch.axes_of(value), true) > 0) {
+    return std::nullopt;
+  }
+  return reals_of(sketch.array(value, DType::float32)).front();
+}
+
+Array PendingLinear::absorb(const Sketch& reader, Expr load) const {
+  const Memory& own = *reader.memory_of(load);
+  if (!own.may_hold(reader.dtype()) || reader.has_checks() ||
+      beneath_rounding(reader.value(), load) == load) {
+    return {};
+  }
+  const std::optional<Tail> tail = TailReader(reader, load, op_, tail_).read();
+  if (!tail) return {};
+  const SharedMemory both =
+      defer(own.stage(), own.form, std::make_shared<PendingLinear>(op_, *tail));
+  if (std::optional<View> view = reader.view_at(load)) {
+    view->memory = both;
+    return view->array(reader.dtype(), reader.shape());
+  }
+  return pick({both, reader.dtype(), {own.form.size}},
+              reader.array(load.a(), DType::int64, reader.shape(), reader.place().axes));
+}
+
+}  // namespace vicinal::imported

@@ -1,0 +1,44 @@
+// A transformer's attention, softmax(scale * Q K' + mask) V, whose scores are never stored. The CPU
+// has it for float32, and a GPU from cuDNN.
+#pragma once
+
+#include <array>
+
+#include "vicinal/core/context.hpp"
+
+namespace vicinal {
+
+/// Elements from one batch, head and row to the next. A row's own are adjacent.
+using HeadStrides = std::array<Index, 3>;
+
+struct DenseAttention {
+  DType dtype;
+  Index batches;
+  Index heads;
+  Index queries;
+  Index keys;
+  Index depth;  ///< of a query or key
+  Index width;  ///< of a value
+  float scale;
+  HeadStrides of_queries = {};
+  HeadStrides of_keys = {};
+  HeadStrides of_values = {};
+  HeadStrides of_mask = {};
+
+  /// The heads of a query lie together, as the product after it wants them.
+  HeadStrides of_output() const { return {queries * heads * width, width, heads * width}; }
+};
+
+struct DenseAttentionData {
+  const float* queries;
+  const float* keys;
+  const float* values;
+  const float* mask;  ///< or null
+  float* output;
+};
+
+namespace cpu {
+void run(Context& context, const DenseAttention& op, const DenseAttentionData& data);
+}  // namespace cpu
+
+}  // namespace vicinal
