@@ -165,7 +165,7 @@ class CommandLine {
 
   void add_info() {
     auto [parser, info] = add<InfoCommand>(app_, "info", "Describe a graph, a data set or a model");
-    parser.add_option("PATH", info.path, "A graph's file, a data set, or an .onnx file");
+    parser.add_option("PATH", info.path, "A graph's file, a data set, or an .onnx or .xml model");
     add_partition_options(parser, shared_);
     add_task(parser, shared_);
     add_model_options(parser, info.model);
@@ -195,8 +195,9 @@ class CommandLine {
   }
 
   void add_run() {
-    auto [parser, run] = add<RunCommand>(app_, "run", "Run a model that was exported to ONNX");
-    parser.add_option("MODEL", run.model, "An .onnx file")->required();
+    auto [parser, run] =
+        add<RunCommand>(app_, "run", "Run a model that was exported to ONNX or OpenVINO");
+    parser.add_option("MODEL", run.model, "An .onnx or .xml file")->required();
     parser.add_option("--input", run.inputs, "NAME=FILE.npy, for each of its inputs")
         ->default_str("");
     parser.add_option("--out", run.out, "A folder for a .npy of each output");

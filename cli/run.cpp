@@ -152,7 +152,10 @@ Report run(const RunCommand& command, Session& session) {
 }
 
 Report describe_exported(const Path& path) {
-  const imported::ModelFile model = imported::read_model(path);
+  imported::ModelFile model = imported::read_model(path);
+  for (auto* ports : {&model.network.inputs, &model.network.outputs}) {
+    ports->resize(ports->size() - model.variables.size());
+  }
   Report report = report_ports("inputs", "input", model.network.inputs);
   report += report_ports("outputs", "output", model.network.outputs);
   Index weights = 0;

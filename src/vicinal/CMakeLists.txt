@@ -93,11 +93,12 @@ vicinal_library(import
           stage.cpp views.cpp onnx/read.cpp onnx/tensors.cpp
           rules/elementwise.cpp rules/indices.cpp rules/recurrent.cpp rules/reductions.cpp
           rules/resize.cpp rules/shapes.cpp rules/windows.cpp
+          onnx/functions.cpp rules/einsum.cpp rules/quantize.cpp
           read.cpp rules.cpp openvino/bodies.cpp openvino/read.cpp openvino/rules.cpp
           openvino/values.cpp openvino/wiring.cpp openvino/xml.cpp openvino/rules/detection.cpp
           openvino/rules/elementwise.cpp openvino/rules/images.cpp openvino/rules/indices.cpp
-          openvino/rules/recurrent.cpp openvino/rules/reductions.cpp openvino/rules/shapes.cpp
-          openvino/rules/windows.cpp
+          openvino/rules/priors.cpp openvino/rules/recurrent.cpp openvino/rules/reductions.cpp
+          openvino/rules/shapes.cpp openvino/rules/windows.cpp
   PUBLIC vicinal::program)
 
 vicinal_library(profile

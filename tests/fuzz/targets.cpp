@@ -11,6 +11,7 @@
 #include "vicinal/graph/formats/write_graph.hpp"
 #include "vicinal/graph/read_dataset.hpp"
 #include "vicinal/import/onnx/read.hpp"
+#include "vicinal/import/read.hpp"
 
 namespace vicinal::test {
 namespace {
@@ -128,6 +129,11 @@ bool onnx(std::string_view bytes, const Path& folder) {
   return accepts([&] { imported::read_onnx(written(folder / "model.onnx", bytes)); });
 }
 
+bool openvino(std::string_view bytes, const Path& folder) {
+  written(folder / "model.bin", "0123456789abcdef");
+  return accepts([&] { imported::read_model(written(folder / "model.xml", bytes)); });
+}
+
 }  // namespace
 
 std::span<const FuzzTarget> fuzz_targets() {
@@ -139,6 +145,7 @@ std::span<const FuzzTarget> fuzz_targets() {
                                                          {"npz", array},
                                                          {"mgg", mgg},
                                                          {"onnx", onnx},
+                                                         {"openvino", openvino},
                                                          {"safetensors", safetensors}});
   return all;
 }

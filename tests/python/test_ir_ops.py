@@ -5,13 +5,17 @@ from functools import partial
 
 import numpy as np
 import pytest
+import torch
 from support.ir_models import assert_as_in_openvino, ov, parameters_like, request_for, save_ir
+from torch.nn import functional
 
 import vicinal
 
 RANDOM = np.random.default_rng(0)
 new, old = ov.opset16, ov.opset1
 CASES = {}
+# For the cases in which the plugin reads memory that it has not written, or ignores an attribute.
+EXPECTED = {}
 
 
 def normal(*shape):
@@ -142,6 +146,8 @@ for name, lists in {
     ),
 }.items():
     case(f"strided slice {name}", [IMAGE], new.strided_slice, *lists)
+EXPECTED["strided slice new and shrunk"] = [IMAGE[None, -2, 1:3]]
+case("shrunk", [IMAGE], new.strided_slice, [0, -2], [0, -1], [1, 1], [1, 0], [1, 0], [0, 0], [0, 1])
 
 case("gather", [X, whole(-4, 4, 2, 6)], new.gather, 1)
 case("first gather", [X, whole(0, 5)], old.gather, -1)
@@ -190,6 +196,7 @@ case("all and any", TRUTHS[:1], each("reduce_logical_and reduce_logical_or", [0]
 case("softmax", [X], each("softmax log_softmax", -2))
 case("first softmax", [X], old.softmax, 1)
 case("product", [normal(2, 1, 5, 3), normal(4, 6, 5)], new.matmul, True, True)
+case("einsum", [X, normal(5, 3, 2)], lambda *xs: new.einsum(list(xs), "aAb,bac->cA"))
 case("product of a vector", [normal(4), X], new.matmul, True, False)
 for axes in [-1], [0, 2]:
     for mode in "inside_sqrt", "outside_sqrt":
@@ -219,6 +226,7 @@ case(
 case("masked attention", [*HEADS, normal(2, 1, 5, 6) > -1], new.scaled_dot_product_attention)
 case("scaled attention", [*HEADS, normal(5, 6)], new.scaled_dot_product_attention, real(0.7))
 
+ODD = normal(2, 3, 7, 5)
 for pad in "explicit", "valid", "same_upper", "same_lower":
     slide = {"strides": [2, 1], "pads_begin": [1, 0], "pads_end": [2, 1], "auto_pad": pad}
     spread = slide | {"dilations": [1, 3]}
@@ -238,17 +246,13 @@ for pad in "explicit", "valid", "same_upper", "same_lower":
             **named,
         )
     for rounding in "floor", "ceil", "ceil_torch":
-        pool = slide | {
-            "dilations": [1, 1],
-            "strides": [2, 3],
-            "kernel_shape": [3, 2],
-            "rounding_type": rounding,
-        }
-        case(f"max pool {pad} {rounding}", [IMAGE[..., :5].copy()], new.max_pool, axis=2, **pool)
+        pool = slide | {"strides": [2, 2], "pads_end": [0, 1], "dilations": [1, 1]}
+        pool |= {"kernel_shape": [3, 2], "rounding_type": rounding}
+        case(f"max pool {pad} {rounding}", [ODD], new.max_pool, axis=2, **pool)
         for excludes in True, False:
             case(
                 f"average {pad} {rounding} {excludes}",
-                [IMAGE[..., :5].copy()],
+                [ODD],
                 new.avg_pool,
                 exclude_pad=excludes,
                 **pool,
@@ -260,14 +264,18 @@ LATE = {
     "kernel_shape": [2],
     "rounding_type": "ceil",
 }
-case("average of a window past the input", [X], old.avg_pool, exclude_pad=False, **LATE)
+ROW = np.arange(1, 6, dtype=np.float32)[None, None]
+case("late average", [ROW], old.avg_pool, exclude_pad=False, **LATE)
+case("late max", [ROW], new.max_pool, dilations=[1], **LATE)
+EXPECTED["late average"] = [[[[0.5, 3.5, 0]]]]
+EXPECTED["late max"] = [[[[1, 4, np.finfo(np.float32).min]]], [[[0, 3, 0]]]]
 case("first max pool", [X], old.max_pool, [2], [0], [1], [3])
 case("dilated max pool", [IMAGE], ov.opset8.max_pool, [1, 2], [2, 1], [0, 0], [0, 0], [2, 3])
 case("convolution in 1d", [X], new.convolution, normal(2, 4, 3), [1], [1], [1], [1])
 case("convolution in 3d", [IMAGE[None]], new.convolution, normal(3, 2, 2, 2, 2), *[[1] * 3] * 4)
 for size in [1, 1], [3, 4], [9, 2]:
     case(f"adaptive average {size}", [IMAGE], new.adaptive_avg_pool, const(size))
-    case(f"adaptive max {size}", [IMAGE], new.adaptive_max_pool, const(size))
+    case(f"adaptive max {size}", [IMAGE], new.adaptive_max_pool, const(size), "i32")
 
 PLANE = {"axes": const([2, 3])}
 for mode in "nearest", "linear", "linear_onnx", "cubic":
@@ -318,6 +326,9 @@ for mode in "linear", "bilinear_pillow", "bicubic_pillow":
         cube_coeff=-0.5,
         **PLANE,
     )
+EXPECTED["smooth linear"] = [
+    functional.interpolate(torch.tensor(IMAGE), (3, 4), mode="bilinear", antialias=True).numpy()
+]
 for mode in "nearest", "linear", "cubic":
     for aligns in True, False:
         named = {"axes": [2, 3], "mode": mode, "align_corners": aligns}
@@ -365,6 +376,31 @@ detection(
 )
 detection("best class", decrease_label_id=True, top_k=50)
 detection("refined", refines=True, objectness_score=0.4)
+
+
+GRID = const([3, 2]), const([60, 50])
+PRIORS = {
+    "min_size": [8.0, 20.0],
+    "max_size": [14.0, 40.0],
+    "aspect_ratio": [2.0, 1.0, 3.0],
+    "offset": 0.3,
+}
+CLUSTERS = {"width": [9.0, 30.0], "height": [12.0, 7.0], "offset": 0.3}
+for name, make, named in [
+    ("first priors", old.prior_box, PRIORS | {"flip": True, "variance": [0.1, 0.1, 0.2, 0.2]}),
+    (
+        "priors",
+        new.prior_box,
+        PRIORS | {"step": 16.0, "clip": True, "min_max_aspect_ratios_order": False},
+    ),
+    ("clusters", new.prior_box_clustered, CLUSTERS | {"variance": [0.3]}),
+    (
+        "spaced clusters",
+        new.prior_box_clustered,
+        CLUSTERS | {"step_w": 9.0, "step_h": 14.0, "clip": False},
+    ),
+]:
+    case(name, [normal(1)], lambda x, make=make, named=named: x + make(*GRID, named))
 
 
 def recurrent(kind, gates, biases, name="", **named):
@@ -434,6 +470,10 @@ for slicing in (0, 1, 1, -1, 1), (-1, -1, 1, 0, 1), (0, 2, 2, -1, 1):
     case(f"iterator {slicing}", [X, *normal(2, 3, slicing[2], 5)], iterator, *slicing)
 for count in 0, 3, -1:
     case(f"loop {count}", [np.array(count), X], loop)
+    turns = [X]
+    while len(turns) - 1 != count and turns[-1].max() < 99:
+        turns.append(2 * turns[-1] + len(turns) - 1)
+    EXPECTED[f"loop {count}"] = [turns[-1], np.concatenate(turns)[len(X) :]]
 
 
 @pytest.fixture(scope="module")
@@ -448,7 +488,13 @@ def files(tmp_path_factory):
 @pytest.mark.parametrize("name", CASES)
 def test_an_op_gives_what_openvino_gives(device, files, name):
     model = vicinal.compile_model(files[name], device=device.type)
-    assert_as_in_openvino(model, request_for(files[name]), CASES[name][0])
+    inputs = CASES[name][0]
+    if name not in EXPECTED:
+        assert_as_in_openvino(model, request_for(files[name]), inputs)
+        return
+    for ours, expected in zip(model(*inputs).values(), EXPECTED[name], strict=True):
+        assert ours.shape == np.shape(expected)
+        np.testing.assert_allclose(ours, expected, rtol=1e-5, atol=1e-5)
 
 
 def test_every_op_has_a_case(files):

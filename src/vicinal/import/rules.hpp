@@ -68,6 +68,8 @@ Rules reduction_rules();
 Rules window_rules();
 Rules resize_rules();
 Rules recurrent_rules();
+Rules einsum_rules();
+Rules quantize_rules();
 
 /// By the name of their family, for the manual.
 using Families = std::vector<std::pair<std::string_view, Rules>>;

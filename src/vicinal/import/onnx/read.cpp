@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include "vicinal/import/onnx/functions.hpp"
 #include "vicinal/import/onnx/tensors.hpp"
 #include "vicinal/import/onnx/wire.hpp"
 #include "vicinal/import/rules.hpp"
@@ -11,11 +12,11 @@
 namespace vicinal::imported {
 namespace {
 
-constexpr int deepest_subgraph = 16;
+constexpr int deepest_subgraph = 32;
+/// Beyond the file's own size: functions that call each other can be far longer than that.
+constexpr Index most_called_bytes = Index{1} << 24;
 
-bool is_standard(std::string_view domain) {
-  return domain.empty() || domain == "ai.onnx";
-}
+using Attributes = decltype(Layer::attributes);
 
 Extent read_extent(std::string_view message) {
   Extent extent;
@@ -32,10 +33,15 @@ class OnnxReader {
   explicit OnnxReader(const MappedFile& file) : tensors_(file, model_.lacks) {}
 
   ModelFile read_model(std::string_view message) {
+    bytes_left_to_call_ += std::ssize(message);
     std::optional<std::string_view> graph;
     for (Fields field(message); field.next();) {
       if (field.number() == 7) graph = field.bytes();
       if (field.number() == 8) read_opset(field.bytes());
+      if (field.number() == 25) {
+        const LocalFunction function = read_function(field.bytes());
+        functions_.emplace(function.type, function);
+      }
     }
     if (!graph || !has_opsets_) Fields::fail();
     model_.network = read_graph(*graph, 0);
@@ -65,9 +71,6 @@ class OnnxReader {
   }
 
   Network read_graph(std::string_view message, int depth) {
-    if (depth > deepest_subgraph) {
-      throw InputError(fmt::format("its subgraphs nest more than {} deep", deepest_subgraph));
-    }
     Network network;
     for (Fields field(message); field.next();) {
       if (field.number() == 1) network.layers.push_back(read_layer(field.bytes(), depth));
@@ -81,28 +84,65 @@ class OnnxReader {
     // Older exporters list the weights among the inputs.
     std::erase_if(network.inputs,
                   [&](const Port& input) { return network.weights.contains(input.name); });
-    sort_layers(network);
-    for (const Layer& layer : network.layers) note_lacks(layer, model_.lacks);
+    finish(network, depth);
     return network;
   }
 
+  void finish(Network& network, int depth) {
+    sort_layers(network);
+    for (Layer& layer : network.layers) {
+      if (const auto function = functions_.find(layer.type); function != functions_.end()) {
+        make_call(layer, read_body(function->second, layer.attributes, depth + 1));
+      }
+      note_lacks(layer, model_.lacks);
+    }
+  }
+
+  Network read_body(const LocalFunction& function, Attributes given, int depth) {
+    bytes_left_to_call_ -= function.bytes;
+    if (bytes_left_to_call_ < 0) {
+      throw InputError("its functions are called too often; export it without functions");
+    }
+    // ONNX asks that its ops mean the same in its opset as in the model's, if that has one.
+    for (const std::string_view opset : function.opsets) {
+      if (model_.opset == 0) read_opset(opset);
+    }
+    for (const std::string_view fallback : function.defaults)
+      read_attribute(fallback, depth, given);
+    std::swap(given, of_call_);
+    Network body{function.inputs, function.outputs, {}, {}};
+    for (const std::string_view layer : function.layers)
+      body.layers.push_back(read_layer(layer, depth));
+    std::swap(given, of_call_);
+    finish(body, depth);
+    return body;
+  }
+
   Layer read_layer(std::string_view message, int depth) {
+    if (depth > deepest_subgraph) {
+      throw InputError(
+          fmt::format("its subgraphs or functions nest more than {} deep", deepest_subgraph));
+    }
     Layer layer;
     std::string_view domain;
+    std::string_view overload;
     for (Fields field(message); field.next();) {
       if (field.number() == 1) layer.inputs.emplace_back(field.bytes());
       if (field.number() == 2) layer.outputs.emplace_back(field.bytes());
       if (field.number() == 3) layer.name = field.bytes();
       if (field.number() == 4) layer.type = field.bytes();
-      if (field.number() == 5) layer.attributes.insert(read_attribute(field.bytes(), depth));
+      if (field.number() == 5) read_attribute(field.bytes(), depth, layer.attributes);
       if (field.number() == 7) domain = field.bytes();
+      if (field.number() == 8) overload = field.bytes();
     }
-    if (!is_standard(domain)) layer.type = fmt::format("{}.{}", domain, layer.type);
+    layer.type = full_type(domain, layer.type, overload);
     return layer;
   }
 
-  std::pair<std::string, Attribute> read_attribute(std::string_view message, int depth) {
+  /// Adds it, unless there is one of its name already.
+  void read_attribute(std::string_view message, int depth, Attributes& all) {
     std::string name;
+    std::string_view reference;
     Attribute attribute;
     Index type = 0;
     for (Fields field(message); field.next();) {
@@ -116,12 +156,18 @@ class OnnxReader {
         attribute.graph = std::make_shared<Network>(read_graph(field.bytes(), depth + 1));
       }
       if (number == 20) type = field.integer();
+      if (number == 21) reference = field.bytes();
+    }
+    if (!reference.empty()) {
+      if (const auto given = of_call_.find(reference); given != of_call_.end())
+        all.emplace(name, given->second);
+      return;
     }
     // A writer may leave out a single value that is zero or empty.
     if (type == 1) attribute.reals.resize(1);
     if (type == 2) attribute.integers.resize(1);
     if (type == 3) attribute.texts.resize(1);
-    return {name, attribute};
+    all.emplace(name, attribute);
   }
 
   Port read_port(std::string_view message) {
@@ -154,6 +200,9 @@ class OnnxReader {
   ModelFile model_;
   TensorReader tensors_;
   bool has_opsets_ = false;
+  std::map<std::string, LocalFunction> functions_;
+  Attributes of_call_;  ///< whose function is being read
+  Index bytes_left_to_call_ = most_called_bytes;
 };
 
 }  // namespace

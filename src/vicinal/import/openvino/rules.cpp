@@ -11,15 +11,12 @@ namespace vicinal::imported::openvino {
 namespace {
 
 const Families& ir_families() {
-  static const Families families{{"elementwise", elementwise_ops()},
-                                 {"shapes", shape_ops()},
-                                 {"indices", index_ops()},
-                                 {"reductions, norms and products", reduction_ops()},
-                                 {"windows", window_ops()},
-                                 {"images", image_ops()},
-                                 {"detection", detection_ops()},
-                                 {"recurrent", recurrent_ops()},
-                                 {"control and state", control_ops()}};
+  static const Families families{
+      {"elementwise", elementwise_ops()}, {"shapes", shape_ops()},
+      {"indices", index_ops()},           {"reductions, norms and products", reduction_ops()},
+      {"windows", window_ops()},          {"images", image_ops()},
+      {"prior boxes", prior_ops()},       {"detection", detection_ops()},
+      {"recurrent", recurrent_ops()},     {"control and state", control_ops()}};
   return families;
 }
 

@@ -51,6 +51,7 @@ Rules index_ops();
 Rules reduction_ops();
 Rules window_ops();
 Rules image_ops();
+Rules prior_ops();
 Rules detection_ops();
 Rules recurrent_ops();
 Rules control_ops();

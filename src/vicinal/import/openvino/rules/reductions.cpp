@@ -125,6 +125,11 @@ Array attention(const Call& call) {
 Rules reduction_ops() {
   return {
       {"BatchNormInference", {"epsilon", batch_norm}},
+      {"Einsum",
+       {"equation",
+        [](const Call& call) {
+          return onnx(call, "Einsum", call.inputs, {{"equation", call.attribute("equation")}});
+        }}},
       {"GroupNormalization", {"epsilon num_groups", group_norm}},
       {"LRN", {"alpha beta bias size", local_response_norm}},
       {"LogSoftmax", along_axis("LogSoftmax")},

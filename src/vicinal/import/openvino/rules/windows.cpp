@@ -18,6 +18,10 @@ struct Window {
   std::string_view padding;  ///< in ONNX's words
 
   Index reach(std::size_t axis) const { return (sizes[axis] - 1) * dilations[axis] + 1; }
+  /// How far it can slide.
+  Index room(std::size_t axis) const {
+    return image[axis] + before[axis] + after[axis] - reach(axis);
+  }
   Settings settings() const {
     return {{"auto_pad", padding},
             {"dilations", dilations},
@@ -108,8 +112,8 @@ std::string_view rounding_of(const Call& call) {
   return call.choice("rounding_type", {"floor", "ceil", "ceil_torch"});
 }
 
-Settings pool_settings(const Call& call) {
-  Settings settings = window_of(call, list_in(call, "kernel")).settings();
+Settings pool_settings(const Call& call, const Window& window) {
+  Settings settings = window.settings();
   settings.emplace_back("ceil_mode", rounding_of(call) != "floor");
   return settings;
 }
@@ -120,8 +124,7 @@ Array with_empty_windows(const Call& call, const Array& pooled, const Array& val
   if (rounding_of(call) != "ceil" || window.padding != "NOTSET") return pooled;
   Shape pads(pooled.rank() + 2, 0);
   for (std::size_t i = 0; i < window.image.size(); ++i) {
-    const Index room = window.image[i] + window.before[i] + window.after[i] - window.reach(i);
-    pads.push_back(ceil_div(room, window.strides[i]) + 1 - pooled.shape()[2 + i]);
+    pads.push_back(ceil_div(window.room(i), window.strides[i]) + 1 - pooled.shape()[2 + i]);
   }
   return onnx(call, "Pad", {pooled, list_of(pads), value});
 }
@@ -134,8 +137,8 @@ Array places_from(const Call& call, const Array& places, Index first) {
 }
 
 Arrays max_pool(const Call& call) {
-  Arrays results =
-      onnx_outputs(call, "MaxPool", {call[0]}, pool_settings(call), call.wants(1) ? 2 : 1);
+  const Settings settings = pool_settings(call, window_of(call, list_in(call, "kernel")));
+  Arrays results = onnx_outputs(call, "MaxPool", {call[0]}, settings, call.wants(1) ? 2 : 1);
   const Array lowest = map(extreme_of_nothing(call[0].dtype(), Join::max), [](Expr x) {
     return is_real(x.type()) ? like(x, std::numeric_limits<float>::lowest()) : x;
   });
@@ -147,7 +150,14 @@ Arrays max_pool(const Call& call) {
 
 Array average_pool(const Call& call) {
   const bool counts_pads = !call.flag("exclude-pad") && !call.flag("exclude_pad");
-  Settings settings = pool_settings(call);
+  Window window = window_of(call, list_in(call, "kernel"));
+  // Where pads count and there are any, so does what rounding up lets a window reach beyond them.
+  const bool is_padded = std::ranges::any_of(joined(window.before, window.after), std::identity());
+  const bool pads_more = counts_pads && is_padded && rounding_of(call) != "floor";
+  for (std::size_t i = 0; pads_more && i < window.image.size(); ++i) {
+    window.after[i] += round_up(window.room(i), window.strides[i]) - window.room(i);
+  }
+  Settings settings = pool_settings(call, window);
   settings.emplace_back("count_include_pad", counts_pads);
   return with_empty_windows(call, onnx(call, "AveragePool", {call[0]}, settings),
                             filled(call[0].dtype(), {}, counts_pads ? 0 : NAN));
