@@ -9,7 +9,7 @@ CUDA_CHOICE = -UVICINAL_CUDA
 demo: CUDA_CHOICE = \
   $(if $(wildcard build/CMakeCache.txt)$(shell nvidia-smi -L 2>/dev/null | grep ^GPU),,-DVICINAL_CUDA=OFF)
 
-.PHONY: all cluster demo python tests test test-install test-sanitize test-gpu-sanitize fuzz lint format clean
+.PHONY: all cluster demo python tests test test-install test-models test-sanitize test-gpu-sanitize fuzz lint format clean
 .NOTPARALLEL:
 
 all:
@@ -47,6 +47,11 @@ test: tests
 # Builds everything once more, as pip does for a user.
 test-install: tests
 	$(PYTHON) -m pytest tests/install/check_cmake.py tests/install/check_pip.py
+
+# Downloads all-MiniLM-L6-v2.
+test-models: python
+	@scripts/setup.sh models
+	$(PYTHON) -m pytest tests/models/check_public.py
 
 test-sanitize:
 	@scripts/setup.sh build gtest python pytest

@@ -7,6 +7,7 @@
 #include "cli/commands.hpp"
 #include "cli/outputs.hpp"
 #include "cli/wording.hpp"
+#include "vicinal/core/host_memory.hpp"
 #include "vicinal/core/stopwatch.hpp"
 #include "vicinal/import/compiled_model.hpp"
 #include "vicinal/import/read.hpp"
@@ -158,6 +159,10 @@ Report run(const RunCommand& command, Session& session) {
   if (command.out.empty()) report.text += line("saved", "no; give --out to keep the outputs");
   report.text +=
       line("first run", duration(report.json["first_run_ms"]) + ", with loading and planning");
+  const Index peak = model.context().memory().peak_bytes;
+  report += {{{"weight_bytes", model.weight_bytes()}, {"peak_bytes", peak}},
+             line("memory", fmt::format("{} of weights, and at most {} besides",
+                                        format_bytes(model.weight_bytes()), format_bytes(peak)))};
   if (command.repeat > 0) report += time_runs(model, inputs, command.repeat);
   return report += report_devices(Communicator(model.context()));
 }

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Installs what is missing for each purpose named: build, cluster, python, gtest, pytest, namespaces,
-# browser, fuzz, lint. System packages are installed on Debian and Ubuntu, and named elsewhere. Python's
-# go into .venv.
+# Installs what is missing for each purpose named: build, cluster, python, gtest, pytest, models,
+# namespaces, browser, fuzz, lint. System packages are installed on Debian and Ubuntu, and named
+# elsewhere. Python's go into .venv.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -110,6 +110,7 @@ for purpose in "$@"; do
     namespaces) need_command ip iproute2 ;;
     gtest) need_header libgtest-dev gtest/gtest.h ;;
     pytest) need_requirements tests/requirements.txt ;;
+    models) need_requirements tests/models/requirements.txt ;;
     lint) need_requirements scripts/lint-requirements.txt ;;
     *)
       echo "There is no purpose '$purpose'; the top of $0 lists them." >&2

@@ -12,6 +12,7 @@ add_executable(vicinal_tests
   ops/aggregate_test.cpp ops/attention_test.cpp ops/dense_test.cpp ops/formula_test.cpp
   ops/large_test.cpp ops/listed_test.cpp ops/precision_test.cpp ops/ranks_test.cpp
   program/memory_plan_test.cpp program/program_test.cpp
+  import/compiled_model_test.cpp
   gnn/ranks_test.cpp gnn/trainer_test.cpp
   profile/findings_test.cpp profile/profiler_test.cpp profile/roofs_test.cpp)
 target_include_directories(vicinal_tests PRIVATE ${PROJECT_SOURCE_DIR})

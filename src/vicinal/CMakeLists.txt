@@ -98,12 +98,12 @@ vicinal_library(gnn
 vicinal_library(import
   SOURCES algorithms.cpp array.cpp attention.cpp call.cpp compiled_model.cpp convolution.cpp
           folds.cpp graph_ops.cpp kernel.cpp lower.cpp messages.cpp network.cpp plan.cpp product.cpp
-          runner.cpp sketch.cpp stage.cpp tail.cpp views.cpp weights.cpp
-          onnx/read.cpp onnx/tensors.cpp
-          rules/elementwise.cpp rules/indices.cpp rules/recurrent.cpp rules/reductions.cpp
-          rules/resize.cpp rules/shapes.cpp rules/windows.cpp
-          onnx/functions.cpp rules/einsum.cpp rules/quantize.cpp
-          read.cpp rules.cpp openvino/bodies.cpp openvino/read.cpp openvino/rules.cpp
+          read.cpp rules.cpp runner.cpp sketch.cpp stage.cpp tail.cpp views.cpp weights.cpp
+          onnx/functions.cpp onnx/read.cpp onnx/tensors.cpp
+          rules/attention.cpp rules/einsum.cpp rules/elementwise.cpp rules/indices.cpp
+          rules/quantize.cpp rules/recurrent.cpp rules/reductions.cpp rules/resize.cpp
+          rules/shapes.cpp rules/windows.cpp
+          openvino/bodies.cpp openvino/read.cpp openvino/rules.cpp
           openvino/values.cpp openvino/wiring.cpp openvino/xml.cpp openvino/rules/detection.cpp
           openvino/rules/elementwise.cpp openvino/rules/images.cpp openvino/rules/indices.cpp
           openvino/rules/priors.cpp openvino/rules/recurrent.cpp openvino/rules/reductions.cpp

@@ -1,8 +1,10 @@
 import numpy as np
 import onnx
 import pytest
+import torch
 from onnx.helper import make_node
-from support.onnx_models import save_model
+from support.onnx_models import ANY_GRAPH, export, graph_of, save_model
+from torch_geometric.nn import models
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 WEIGHTS = {"w": np.arange(12, dtype=np.float32).reshape(3, 4)}
@@ -114,3 +116,29 @@ def test_external_data_must_lie_in_its_file_and_folder(cpu, tmp_path, x, key, va
     entry.value = value.format(tmp_path)
     path.write_bytes(model.SerializeToString())
     assert cause in cpu.refuses("run", path, "--input", x)
+
+
+def test_two_million_edges_take_memory_of_the_order_of_their_input(vicinal, tmp_path):
+    torch.manual_seed(0)
+    module = models.GraphSAGE(64, 64, 1)
+    path = export(tmp_path / "sage.onnx", module, graph_of(30, 90, 64), ANY_GRAPH)
+    inputs = graph_of(100_000, 2_000_000, 64)
+    words = []
+    for name, array in inputs.items():
+        np.save(tmp_path / f"{name}.npy", array)
+        words += ["--input", f"{name}={tmp_path / name}.npy"]
+    report = vicinal("run", path, *words, "--out", tmp_path / "out")
+    assert report["peak_bytes"] < 4 * sum(array.nbytes for array in inputs.values())
+    with torch.no_grad():
+        expected = module(*map(torch.from_numpy, inputs.values()))
+    np.testing.assert_allclose(np.load(report["outputs"][0]["file"]), expected, atol=1e-5)
+
+
+def test_throughput_mode_runs_several_requests_in_a_narrow_precision(vicinal, tmp_path, x):
+    run = "run", product(tmp_path / "m.onnx"), "--input", x, "--repeat", 9
+    done = vicinal(*run, "--streams", 3, "--precision", "fp16", "--tune", "--out", tmp_path / "out")
+    np.testing.assert_array_equal(
+        np.load(tmp_path / "out" / "y.npy"), X @ WEIGHTS["w"], strict=True
+    )
+    assert (done["streams"], done["weight_bytes"]) == (3, WEIGHTS["w"].nbytes / 2)
+    assert "latency, throughput" in vicinal.refuses(*run, "--mode", "fast")

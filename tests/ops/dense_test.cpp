@@ -59,6 +59,28 @@ TEST_P(DenseOps, ProductsMatchInEveryOrientation) {
   }
 }
 
+TEST_P(DenseOps, ABatchOfScaledProductsTakesItsAddends) {
+  constexpr MatmulSize size{9, 24, 16};
+  constexpr Index count = 3;
+  const std::array host{
+      random_matrix(count * size.rows, size.depth, 1), random_matrix(size.depth, size.columns, 2),
+      blank(count * size.rows, size.columns), random_matrix(count * size.rows, size.columns, 3)};
+  const auto products = [&](const std::array<Tensor, 4>& at) {
+    const auto first = [&](int i) { return rows_of(at[i].view(), 0, size.rows); };
+    return Matmul{.left = first(0),
+                  .right = at[1].view(),
+                  .output = first(2),
+                  .scale = -0.5,
+                  .addend = first(3),
+                  .batch = {count, size.rows * at[0].row_stride(), 0}};
+  };
+  std::array<Tensor, 4> here;
+  std::ranges::transform(host, here.begin(), [&](auto& matrix) { return upload(matrix); });
+  reference::run(products(host));
+  plan(context(), products(here), context().allocate(matmul_workspace_bytes(context(), size)))();
+  EXPECT_TRUE(close(download(here[2]), host[2]));
+}
+
 TEST_P(DenseOps, PointwiseMatchesInPlace) {
   const Tensor step = Tensor::of(std::vector<Index>{2});
   const auto op = [](const std::array<Tensor, 4>& at) {

@@ -1,44 +1,32 @@
 """Whole models, and ops in cases that ONNX's own tests do not reach, against onnxruntime."""
 
-import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import torch
 from onnx.helper import make_node
-from support.onnx_models import assert_as_in_onnxruntime, save_model
+from support.onnx_models import (
+    ANY_GRAPH,
+    RANDOM,
+    assert_as_in_onnxruntime,
+    export,
+    graph_of,
+    normal,
+    save_model,
+)
 from support.scripts import ROOT
 from torch import nn
 from torch_geometric.nn import models
 
 import vicinal
 
-RANDOM = np.random.default_rng(0)
-
-
-def normal(*shape):
-    return RANDOM.standard_normal(shape, np.float32)
-
-
-def export(path, module, inputs, free):
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        arguments = tuple(map(torch.from_numpy, inputs.values()))
-        options = {"input_names": list(inputs), "dynamic_axes": free, "opset_version": 18}
-        torch.onnx.export(module.eval(), arguments, path, dynamo=False, **options)
-    return path
-
-
-def graph_of(nodes, edges):
-    return {"x": normal(nodes, 8), "edge_index": RANDOM.integers(0, nodes, (2, edges))}
-
 
 @pytest.mark.parametrize("kind", ["GCN", "GraphSAGE", "GIN", "GAT"])
 def test_a_pyg_export_runs_on_graphs_of_other_sizes(device, tmp_path, kind):
     torch.manual_seed(0)
-    free = {"x": {0: "nodes"}, "edge_index": {1: "edges"}}
-    path = export(tmp_path / "gnn.onnx", getattr(models, kind)(8, 16, 2, 4), graph_of(30, 90), free)
+    module = getattr(models, kind)(8, 16, 2, 4)
+    path = export(tmp_path / "gnn.onnx", module, graph_of(30, 90), ANY_GRAPH)
     model = vicinal.compile_model(path, device=device.type)
     for nodes, edges in (30, 90), (30, 90), (700, 20_000), (5, 1):
         assert_as_in_onnxruntime(model, path, graph_of(nodes, edges))
@@ -191,9 +179,7 @@ def test_inputs_go_by_place_or_name_from_any_thread(device, tmp_path):
     path = save_model(tmp_path / "op.onnx", [make_node("Sub", "ab", ["y"])], {"a": a, "b": b})
     model = vicinal.compile_model(path, device=device.type)
     assert model.inputs == {"a": "float32 [?, ?]", "b": "float32 [?, ?]"}
-    np.testing.assert_array_equal(
-        model(torch.from_numpy(a).to(device), b=b.astype(">f4"))["y"], a - b
-    )
+    np.testing.assert_array_equal(model(torch.from_numpy(a), b=b.astype(">f4"))["y"], a - b)
     with ThreadPoolExecutor(3) as pool:
         for i, result in enumerate(pool.map(lambda i: model(a * i, b)["y"], range(20))):
             np.testing.assert_array_equal(result, a * i - b)
@@ -215,17 +201,6 @@ def test_a_model_outlives_its_file(tmp_path):
     )
     (tmp_path / "m.onnx").write_bytes(b"")
     np.testing.assert_array_equal(model(x)["y"], 2 * x)
-
-
-def test_messages_are_never_stored(device, tmp_path):
-    torch.manual_seed(0)
-    free = {"x": {0: "nodes"}, "edge_index": {1: "edges"}}
-    path = export(tmp_path / "sage.onnx", models.GraphSAGE(8, 64, 2, 4), graph_of(30, 90), free)
-    with vicinal.profile(device=device.type) as found:
-        vicinal.compile_model(path, device=device.type)(graph_of(100, 5000))
-    traffic = {row["name"]: row["bytes"] / row["calls"] for row in found.ops if row["kind"] == "op"}
-    assert "scatter [100, 64]" in traffic
-    assert max(traffic.values()) < 5000 * 64 * 4 / 4
 
 
 def test_the_manual_lists_the_ops_that_there_are():

@@ -113,8 +113,8 @@ const std::vector<std::pair<std::string_view, Rules>>& rule_families() {
       {"elementwise", elementwise_rules()}, {"shapes and control", shape_rules()},
       {"indices", index_rules()},           {"reductions, norms and products", reduction_rules()},
       {"windows", window_rules()},          {"resizing", resize_rules()},
-      {"recurrent", recurrent_rules()},     {"contraction", einsum_rules()},
-      {"quantization", quantize_rules()}};
+      {"recurrent", recurrent_rules()},     {"attention", attention_rules()},
+      {"contraction", einsum_rules()},      {"quantization", quantize_rules()}};
   return families;
 }
 

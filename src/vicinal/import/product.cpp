@@ -12,9 +12,9 @@ namespace vicinal::imported {
 namespace {
 
 /// [batch, rows, columns], as BLAS takes it.
-class Factor {
+class BlasFactor {
  public:
-  Factor(const Array& array, DType dtype)
+  BlasFactor(const Array& array, DType dtype)
       : rows_(array.shape()[1]),
         columns_(array.shape()[2]),
         view_(view_in(array, dtype,
@@ -48,8 +48,8 @@ class Factor {
   View view_;
 };
 
-Buffer multiply(const Factor& left, const Factor& right, const Shape& shape, MatmulSize size,
-                Tail tail) {
+Buffer multiply(const BlasFactor& left, const BlasFactor& right, const Shape& shape,
+                MatmulSize size, Tail tail) {
   const DType dtype = left.view().memory->form.dtype;
   const std::string name = "matmul" + tail.name();
   if (tail.relu && !tail.bias) tail.bias = filled(DType::float32, {size.columns}, 0);
@@ -99,16 +99,16 @@ Array library_product(const Array& left, const Array& right, MatmulSize size) {
   Stage* const stage = weights_stage != nullptr ? weights_stage : Sketch(left).stage();
   const DType dtype = stage != nullptr ? stage->storage_for(left.dtype()) : left.dtype();
   const Array columns = right.reshape({count, size.depth, size.columns});
-  const Factor first(left.reshape({count, size.rows, size.depth}), dtype);
+  const BlasFactor first(left.reshape({count, size.rows, size.depth}), dtype);
 
   const bool is_plain = batches.empty();
   LinearOp op{size.columns, {true, is_plain && weights_stage == nullptr, is_plain, is_plain}};
   if (!is_plain) op.operands = {left, right};
   // Constant weights wait for a norm that may be folded into them.
-  const auto second = op.takes.factors ? std::nullopt : std::optional(Factor(columns, dtype));
+  const auto second = op.takes.factors ? std::nullopt : std::optional(BlasFactor(columns, dtype));
   op.run = [=](const Tail& tail) {
     const Array weights = tail.factors ? widened(columns) * tail.factors : columns;
-    return multiply(first, second ? *second : Factor(weights, dtype), shape, size, tail);
+    return multiply(first, second ? *second : BlasFactor(weights, dtype), shape, size, tail);
   };
   return {defer(stage, {dtype, count_of(shape)}, std::make_shared<PendingLinear>(op, Tail())),
           left.dtype(), shape};

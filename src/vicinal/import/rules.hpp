@@ -68,6 +68,7 @@ Rules reduction_rules();
 Rules window_rules();
 Rules resize_rules();
 Rules recurrent_rules();
+Rules attention_rules();
 Rules einsum_rules();
 Rules quantize_rules();
 
