@@ -107,12 +107,14 @@ class OnnxReader {
     for (const std::string_view opset : function.opsets) {
       if (model_.opset == 0) read_opset(opset);
     }
-    for (const std::string_view fallback : function.defaults)
+    for (const std::string_view fallback : function.defaults) {
       read_attribute(fallback, depth, given);
+    }
     std::swap(given, of_call_);
     Network body{function.inputs, function.outputs, {}, {}};
-    for (const std::string_view layer : function.layers)
+    for (const std::string_view layer : function.layers) {
       body.layers.push_back(read_layer(layer, depth));
+    }
     std::swap(given, of_call_);
     finish(body, depth);
     return body;
@@ -139,6 +141,11 @@ class OnnxReader {
     return layer;
   }
 
+  void take_from_call(std::string_view reference, const std::string& name, Attributes& all) const {
+    const auto given = of_call_.find(reference);
+    if (given != of_call_.end()) all.emplace(name, given->second);
+  }
+
   /// Adds it, unless there is one of its name already.
   void read_attribute(std::string_view message, int depth, Attributes& all) {
     std::string name;
@@ -158,11 +165,7 @@ class OnnxReader {
       if (number == 20) type = field.integer();
       if (number == 21) reference = field.bytes();
     }
-    if (!reference.empty()) {
-      if (const auto given = of_call_.find(reference); given != of_call_.end())
-        all.emplace(name, given->second);
-      return;
-    }
+    if (!reference.empty()) return take_from_call(reference, name, all);
     // A writer may leave out a single value that is zero or empty.
     if (type == 1) attribute.reals.resize(1);
     if (type == 2) attribute.integers.resize(1);

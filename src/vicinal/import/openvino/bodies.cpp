@@ -98,8 +98,9 @@ Arrays choose_branch(const Call& call) {
   for (const Link& link : links_of(call, prefix + "inputs")) inputs.push_back(call[link.outer]);
   const Arrays results = call.run_subgraph(*call.attribute(prefix + "body").graph, inputs);
   Arrays outputs;
-  for (const Link& link : links_of(call, prefix + "outputs"))
+  for (const Link& link : links_of(call, prefix + "outputs")) {
     outputs.push_back(results[link.inner]);
+  }
   return outputs;
 }
 

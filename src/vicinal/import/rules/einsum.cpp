@@ -87,8 +87,9 @@ class Contraction {
     Factor total = spread(0);
     for (std::size_t i = 1; i < given_.size(); ++i) {
       Labels needed = output;
-      for (std::size_t later = i + 1; later < given_.size(); ++later)
+      for (std::size_t later = i + 1; later < given_.size(); ++later) {
         needed = joined(needed, distinct_[later]);
+      }
       total = multiply(total, spread(i), needed);
     }
     return arranged(total, output);
@@ -109,8 +110,9 @@ class Contraction {
     if (own == all) return {full, own};
     const auto diagonal = [=](const Place& place) {
       Place whole = place.of({});
-      for (const Index label : all)
+      for (const Index label : all) {
         whole.axes.push_back(place[std::ranges::find(own, label) - own.begin()]);
+      }
       return full.at(whole);
     };
     return {{full.dtype(), shape_for(own), diagonal}, own};

@@ -15,8 +15,9 @@ using Box = std::array<Expr, 4>;
 /// Of an array whose last axis holds the sides.
 Box box_at(const Array& boxes, const Place& place) {
   Box box;
-  for (Index side = 0; side < 4; ++side)
+  for (Index side = 0; side < 4; ++side) {
     box.at(side) = boxes.at(place + place.of({place.whole(side)}));
+  }
   return box;
 }
 

@@ -57,8 +57,9 @@ Array nearest(const Call& call, const Array& x, const Target& target) {
       opset_of(call) < 4 ? "simple"
                          : call.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil",
                                                         "floor", "ceil", "simple"});
-  if (rounding != "simple")
+  if (rounding != "simple") {
     return resized_to(call, x, target, {transformation, {"nearest_mode", rounding}});
+  }
   Target shrinking{{}, {}, target.has_scales};
   Target growing = shrinking;
   for (std::size_t i = 0; const Index axis : target.axes) {

@@ -30,7 +30,7 @@ Array gather(const Call& call) {
 /// Before opset 8 the batches become one axis.
 Array gather_tuples(const Call& call) {
   const Index batches = call.integer("batch_dims", 0);
-  const Array y = onnx(call, "GatherND", call.inputs, {{"batch_dims", batches}});
+  Array y = onnx(call, "GatherND", call.inputs, {{"batch_dims", batches}});
   if (opset_of(call) >= 8 || batches < 2) return y;
   return y.reshape(
       joined({count_of(part_of(y.shape(), 0, batches))}, part_of(y.shape(), batches, y.rank())));
@@ -38,8 +38,9 @@ Array gather_tuples(const Call& call) {
 
 /// What leaves any other value as it is.
 Array neutral_of(std::string_view reduction, DType dtype, const Shape& shape) {
-  if (reduction != "max" && reduction != "min")
+  if (reduction != "max" && reduction != "min") {
     return filled(dtype, shape, reduction == "mul" ? 1 : 0);
+  }
   return broadcast(extreme_of_nothing(dtype, reduction == "max" ? Join::max : Join::min), shape);
 }
 
@@ -59,8 +60,9 @@ Array scatter_elements(const Call& call) {
   };
   const bool counts_data = call.flag("use_init_val", true) || reduction == "none";
   Array data = call[0];
-  if (!counts_data)
+  if (!counts_data) {
     data = scatter(data, neutral_of(reduction, data.dtype(), call[2].shape()), "none");
+  }
   if (stated != "mean") return scatter(data, call[2], reduction);
 
   const Array sums = scatter(widest(data), widest(call[2]), reduction);

@@ -26,11 +26,13 @@ Array lay_out(const Call& call, const std::vector<Pair>& sizes, Pair steps, doub
   const Shape cells = integers_of(call[0]);
   const std::vector<double> image = reals_of(call[1]);
   require(cells.size() == 2 && image.size() == 2, "its inputs must each be a height and a width");
-  if (steps == Pair{})
+  if (steps == Pair{}) {
     steps = {image[1] / static_cast<double>(cells[1]), image[0] / static_cast<double>(cells[0])};
+  }
   std::vector<double> reaches;
-  for (const auto& [across, down] : sizes)
+  for (const auto& [across, down] : sizes) {
     reaches.insert(reaches.end(), {-across / 2, -down / 2, across / 2, down / 2});
+  }
   const Shape shape = joined(cells, {std::ssize(sizes), 4});
   const auto side = [=, reach = Array(Tensor::of(reaches)).reshape(part_of(shape, 2, 4)),
                      clips = call.flag("clip")](const Place& place) {
@@ -73,8 +75,9 @@ Array prior_boxes(const Call& call) {
   for (std::size_t i = 0; const double least : reals_in(call, "min_size")) {
     sizes.push_back({least, least});
     const Index second = std::ssize(sizes);
-    for (const double ratio : aspect_ratios(call))
+    for (const double ratio : aspect_ratios(call)) {
       sizes.push_back({least * std::sqrt(ratio), least / std::sqrt(ratio)});
+    }
     if (i == largest.size()) continue;
     const double middle = std::sqrt(least * largest[i++]);
     sizes.insert(

@@ -37,8 +37,9 @@ Array both_biases(const Call& call, const Kind& kind, const Array& bias) {
     return filled(bias.dtype(), resized(bias.shape(), 1, count), 0);
   };
   const Index extent = bias.shape()[axis_in(1, bias.rank())];
-  if (!call.flag("linear_before_reset"))
+  if (!call.flag("linear_before_reset")) {
     return concatenate({in_onnx_order(call, kind, bias), zeros(extent)}, 1);
+  }
   const Index width = extent / 4;
   return concatenate(
       {slice(bias, 1, 0, 3 * width), zeros(2 * width), slice(bias, 1, 3 * width, width)}, 1);

@@ -43,8 +43,9 @@ Array variance_norm(const Call& call) {
   const Axes axes = normalized_axes(call);
   const Setting epsilon("epsilon", call.real("eps", 0));
   const bool is_inside = call.choice("eps_mode", {"inside_sqrt", "outside_sqrt"}) == "inside_sqrt";
-  if (!call.flag("normalize_variance") || axes.empty())
+  if (!call.flag("normalize_variance") || axes.empty()) {
     return x - reduced(call, "ReduceMean", x, axes);
+  }
   if (!is_inside) return onnx(call, "MeanVarianceNormalization", {x}, {{"axes", axes}, epsilon});
 
   Axes order = axes_from(0, x.rank());

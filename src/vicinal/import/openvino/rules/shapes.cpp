@@ -66,6 +66,29 @@ Array scatter_slice(const Call& call) {
       .reshape(call[0].shape());
 }
 
+bool is_set(const Call& call, const char* name, std::size_t item) {
+  const std::vector<Index> mask = list_in(call, name);
+  return item < mask.size() && mask[item] != 0;
+}
+
+struct Stride {
+  Index begin;
+  Index end;
+  Index step;
+};
+
+/// A mask leaves an end open.
+Array sliced_by_item(const Call& call, const Array& x, Index axis, std::size_t item,
+                     Stride stride) {
+  constexpr Index far = std::numeric_limits<Index>::max();
+  const Index onward = stride.step > 0 ? far : -far;
+  if (is_set(call, "begin_mask", item)) stride.begin = -onward;
+  if (is_set(call, "end_mask", item)) stride.end = onward;
+  return onnx(
+      call, "Slice",
+      {x, list_of({stride.begin}), list_of({stride.end}), list_of({axis}), list_of({stride.step})});
+}
+
 /// Each entry of its lists is one item between the brackets of NumPy's indexing.
 Array strided_slice(const Call& call) {
   const std::vector<Index> begins = integers_of(call[1]);
@@ -73,36 +96,27 @@ Array strided_slice(const Call& call) {
   const std::vector<Index> steps = call.has(3) ? integers_of(call[3]) : Shape(begins.size(), 1);
   require(ends.size() == begins.size() && steps.size() == begins.size(),
           "its begins, ends and strides differ in length");
-  const auto is_set = [&](const char* name, std::size_t item) {
-    const std::vector<Index> mask = list_in(call, name);
-    return item < mask.size() && mask[item] != 0;
-  };
   Index spanned = call[0].rank();
   for (std::size_t i = 0; i < begins.size(); ++i) {
-    if (!is_set("ellipsis_mask", i) && !is_set("new_axis_mask", i)) --spanned;
+    if (!is_set(call, "ellipsis_mask", i) && !is_set(call, "new_axis_mask", i)) --spanned;
   }
   require(spanned >= 0, "it slices more axes than its input has");
 
-  constexpr Index far = std::numeric_limits<Index>::max();
   Array x = call[0];
   Shape shape;
   Index axis = 0;
   for (std::size_t i = 0; i < begins.size(); ++i) {
-    if (is_set("ellipsis_mask", i)) {
+    if (is_set(call, "ellipsis_mask", i)) {
       shape = joined(shape, part_of(x.shape(), axis, axis + spanned));
       axis += std::exchange(spanned, 0);
-    } else if (is_set("new_axis_mask", i)) {
+    } else if (is_set(call, "new_axis_mask", i)) {
       shape.push_back(1);
-    } else if (is_set("shrink_axis_mask", i)) {
-      const Index place = is_set("begin_mask", i) ? 0 : begins[i];
+    } else if (is_set(call, "shrink_axis_mask", i)) {
+      const Index place = is_set(call, "begin_mask", i) ? 0 : begins[i];
       x = slice(x, axis, place < 0 ? place + x.shape()[axis] : place, 1);
       ++axis;
     } else {
-      const Index onward = steps[i] > 0 ? far : -far;
-      x = onnx(call, "Slice",
-               {x, list_of({is_set("begin_mask", i) ? -onward : begins[i]}),
-                list_of({is_set("end_mask", i) ? onward : ends[i]}), list_of({axis}),
-                list_of({steps[i]})});
+      x = sliced_by_item(call, x, axis, i, {begins[i], ends[i], steps[i]});
       shape.push_back(x.shape()[axis++]);
     }
   }

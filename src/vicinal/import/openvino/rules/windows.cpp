@@ -143,8 +143,9 @@ Arrays max_pool(const Call& call) {
     return is_real(x.type()) ? like(x, std::numeric_limits<float>::lowest()) : x;
   });
   results[0] = with_empty_windows(call, results[0], lowest);
-  if (call.wants(1))
+  if (call.wants(1)) {
     results[1] = with_empty_windows(call, places_from(call, results[1], call.axis(0)), {});
+  }
   return results;
 }
 
