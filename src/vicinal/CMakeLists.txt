@@ -77,7 +77,8 @@ target_include_directories(vicinal_ops SYSTEM PRIVATE ${VICINAL_CBLAS_INCLUDE_DI
 target_compile_definitions(vicinal_ops
   PUBLIC VICINAL_WITH_CUDNN=$<BOOL:${VICINAL_CUDNN_INCLUDE_DIR}>)
 if(VICINAL_CUDNN_INCLUDE_DIR)
-  target_sources(vicinal_ops PRIVATE ops/dnn/descriptor.cpp ops/dnn/engines.cpp ops/dnn/graphs.cpp)
+  target_sources(vicinal_ops PRIVATE ops/dnn/attention.cpp ops/dnn/convolution.cpp
+                 ops/dnn/descriptor.cpp ops/dnn/engines.cpp ops/dnn/graph.cpp)
   target_include_directories(vicinal_ops SYSTEM PRIVATE ${VICINAL_CUDNN_INCLUDE_DIR})
 endif()
 set_source_files_properties(ops/matmul/cpu.cpp PROPERTIES

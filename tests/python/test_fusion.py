@@ -19,6 +19,10 @@ def checked_kernels(path, inputs, device, precision="fp32", **options):
     return kernels_of(model, inputs, device)
 
 
+def fuses_attention(device, precision):
+    return (precision == "fp16") == (device.type == "cuda")
+
+
 def with_norm(convolution):
     norm = nn.BatchNorm2d(convolution.out_channels)
     for values in norm.weight, norm.bias, norm.running_mean, norm.running_var:
@@ -68,16 +72,16 @@ def test_a_transformer_layer_copies_nothing(device, tmp_path, precision):
     kernels = checked_kernels(
         export(tmp_path / "layer.onnx", nn.Sequential(layer), inputs), inputs, device, precision
     )
-    is_fused = (precision == "fp16") == (device.type == "cuda")
+    is_fused = fuses_attention(device, precision)
     assert (kernels["attention"], kernels["softmax"]) == ((1, 0) if is_fused else (0, 1))
     assert kernels["norm"] == 2
     if is_fused and precision == "fp32":
         assert kernels.total() == 8, kernels
 
 
-@pytest.mark.parametrize("mask", [(2, 1, 1, 40), (2, 3, 70, 40), (70, 40), (3, 70, 1)])
+@pytest.mark.parametrize("mask", [(2, 1, 1, 43), (2, 3, 70, 43), (70, 43), (3, 70, 1)])
 def test_attention_takes_any_mask(device, tmp_path, mask):
-    inputs = {"q": normal(2, 3, 70, 8), "k": normal(2, 3, 8, 40), "v": normal(2, 3, 40, 5)}
+    inputs = {"q": normal(2, 3, 70, 8), "k": normal(2, 3, 8, 43), "v": normal(2, 3, 43, 16)}
     inputs["m"] = normal(*mask)
     inputs["m"][..., 1::3] = -np.inf
     nodes = [
@@ -88,7 +92,9 @@ def test_attention_takes_any_mask(device, tmp_path, mask):
         make_node("MatMul", "pv", "y"),
     ]
     path = save_model(tmp_path / "m.onnx", nodes, inputs, weights={"r": np.float32(3)})
-    assert checked_kernels(path, inputs, device)["attention"] == (device.type == "cpu")
+    for precision in "fp32", "fp16":
+        kernels = checked_kernels(path, inputs, device, precision)
+        assert kernels["attention"] == fuses_attention(device, precision)
 
 
 class RandomNetwork:

@@ -53,8 +53,7 @@ std::optional<Scores> scores_in(const Array& array) {
 /// Of [batch, head, row, column].
 View heads_in(const Array& array, DType dtype) {
   const Shape& shape = array.shape();
-  // cuDNN reads 16 bytes at a time.
-  const Index unit = is_narrow(dtype) ? 8 : 1;
+  const Index unit = is_narrow(dtype) ? dnn::pack : 1;
   View view = view_in(array, dtype, [&](const View& found) {
     const auto is_aligned = [&](Index step) { return step % unit == 0; };
     return (shape[3] == 1 || found.strides[3] == 1) &&
@@ -71,21 +70,28 @@ HeadStrides head_strides(const View& view) {
   return {view.strides[0], view.strides[1], view.strides[2]};
 }
 
-/// It has one entry along the axes that it does not vary along.
-View mask_in(const Array& mask, const Shape& scores, const Shape& heads) {
-  const Array rows = broadcast(mask, resized(mask.shape(), mask.rank() - 1, scores.back()));
-  const Array spread = broadcast(Array(rows.memory(), DType::float32, rows.shape()), scores);
-  return view_in(spread.reshape(heads), DType::float32,
+/// Its stride is 0 along the axes that it does not vary along.
+View mask_in(const Array& mask, Shape scores, Shape heads, DType dtype) {
+  Array rows = broadcast(mask, resized(mask.shape(), mask.rank() - 1, scores.back()));
+  if (is_narrow(dtype)) {
+    // A row of masked keys stays finite, as it does under float32's lowest value.
+    constexpr double lowest_float16 = -65504;
+    scores.back() = heads.back() = round_up(scores.back(), dnn::pack);
+    rows = with_zeros(map(rows, [](Expr value) { return larger(value, lowest_float16); }),
+                      scores.back());
+  }
+  const Array held(cast(rows, dtype).memory(), dtype, rows.shape());
+  return view_in(broadcast(held, scores).reshape(heads), dtype,
                  [](const View& view) { return view.strides[3] == 1 && view.scale == 1; });
 }
 
-std::optional<dnn::Planned> plan_on(Stage& stage, const DenseAttention& op, bool has_mask) {
+std::optional<dnn::Planned> plan_on(Stage& stage, const DenseAttention& op) {
   Context& context = stage.context();
-  if (context.on_gpu()) return has_mask ? std::nullopt : stage.plan_with_cudnn(op);
-  return dnn::Planned{0, [&context, op, has_mask](std::vector<void*> data, const Storage&) -> Work {
+  if (context.on_gpu()) return stage.plan_with_cudnn(op);
+  return dnn::Planned{0, [&context, op](std::vector<void*> data, const Storage&) -> Work {
                         const auto at = [&](std::size_t i) { return static_cast<float*>(data[i]); };
                         const DenseAttentionData all{
-                            at(0), at(1), at(2), has_mask ? at(3) : nullptr, at(data.size() - 1)};
+                            at(0), at(1), at(2), op.has_mask ? at(3) : nullptr, at(data.size() - 1)};
                         return [&context, op, all] { cpu::run(context, op, all); };
                       }};
 }
@@ -151,10 +157,12 @@ Array as_attention(const Array& weights, const Array& values) {
   op.of_keys = head_strides(views[1]);
   op.of_values = head_strides(views[2]);
   if (scores->mask) {
-    views.push_back(mask_in(scores->mask, made->scores.shape(), in_heads(op.queries, op.keys)));
+    views.push_back(
+        mask_in(scores->mask, made->scores.shape(), in_heads(op.queries, op.keys), op.dtype));
+    op.has_mask = true;
     op.of_mask = head_strides(views.back());
   }
-  const auto planned = plan_on(stage, op, static_cast<bool>(scores->mask));
+  const auto planned = plan_on(stage, op);
   if (!planned || views[2].scale != 1) return {};
 
   const Shape held{op.batches, op.queries, heads, op.width};

@@ -23,7 +23,8 @@ struct DenseAttention {
   HeadStrides of_queries = {};
   HeadStrides of_keys = {};
   HeadStrides of_values = {};
-  HeadStrides of_mask = {};
+  bool has_mask = false;
+  HeadStrides of_mask = {};  ///< 0 along an axis that it does not vary along
 
   /// The heads of a query lie together, as the product after it wants them.
   HeadStrides of_output() const { return {queries * heads * width, width, heads * width}; }

@@ -70,19 +70,4 @@ class Descriptor {
   std::shared_ptr<State> state_;
 };
 
-struct Graph {
-  std::vector<Descriptor> ops = {};
-  /// Of each tensor in memory, whose id is its place here.
-  std::vector<Index> bytes = {};
-  /// A tensor that is passed by value, whose id follows theirs.
-  std::optional<float> scalar = {};
-  bool allows_tensor_cores = true;
-};
-
-// These throw a Refusal if cuDNN does not take it.
-
-Graph graph_of(const Convolution& op, Options options);
-Graph graph_of(const DenseAttention& op);
-Planned choose_engine(const Library& library, const Graph& graph);
-
 }  // namespace vicinal::dnn

@@ -10,6 +10,9 @@ namespace vicinal::dnn {
 
 inline constexpr bool is_built = VICINAL_WITH_CUDNN != 0;
 
+/// The narrow floats that it reads at a time. Attention's rows must start on a multiple.
+inline constexpr Index pack = 8;
+
 /// A window's way along one axis.
 struct Slide {
   Index input;
@@ -63,7 +66,6 @@ class Library {
   // These are absent if cuDNN has no way that keeps the type's accuracy and the same bits each run.
 
   std::optional<Planned> plan(const Convolution& op) const;
-  /// Without a mask.
   std::optional<Planned> plan(const DenseAttention& op) const;
 
   Context* context;

@@ -6,7 +6,7 @@
 
 #include "vicinal/core/cuda.hpp"
 #include "vicinal/io/cache.hpp"
-#include "vicinal/ops/dnn/descriptor.hpp"
+#include "vicinal/ops/dnn/graph.hpp"
 
 namespace vicinal::dnn {
 namespace {
