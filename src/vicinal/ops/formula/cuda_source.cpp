@@ -21,6 +21,13 @@ Bits to_bfloat16(float a) {
   const unsigned bits = __float_as_uint(a);
   return a != a ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
+#if __CUDA_ARCH__ >= 800
+float larger(float a, float b) { asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }
+float smaller(float a, float b) { asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }
+#else
+float larger(float a, float b) { return a > b || a != a ? a : b; }
+float smaller(float a, float b) { return a < b || a != a ? a : b; }
+#endif
 I rank_of(double a) {
   const I highest = ~0ULL >> 1, bits = __double_as_longlong(a);
   return a != a ? highest : bits < 0 ? -(bits & highest) : bits;
@@ -54,6 +61,9 @@ std::string constant_text(Number type, std::uint64_t bits) {
   if (code == Code::name) return #__VA_ARGS__;
 
 std::string_view text_of(Code code, Number type) {
+  // One instruction in place of three, which counts where each tap of a window is clipped.
+  if (type == Number::f32 && code == Code::max) return "larger(a, b)";
+  if (type == Number::f32 && code == Code::min) return "smaller(a, b)";
   VICINAL_CODES_OF_ANY_NUMBER(VICINAL_TEXT)
   if (is_real(type)) {
     VICINAL_CODES_OF_REALS(VICINAL_TEXT)
