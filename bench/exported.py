@@ -154,10 +154,14 @@ def main() -> None:
         vision = [name for name in options.models if name in VISION]
         if speedups := [each for name in vision for each in race_vision(name, folder, options)]:
             mean = statistics.geometric_mean(speedups)
-            print(f"vision: {mean:.2f} times PyTorch (geometric mean), at least {min(speedups):.2f}")
+            print(
+                f"vision: {mean:.2f} times PyTorch (geometric mean), at least {min(speedups):.2f}"
+            )
         if gnns := [name for name in options.models if name in GNNS]:
             folder /= "graph"
-            run_vicinal(options.command, "generate", options.shape, folder, "--scale", options.scale)
+            run_vicinal(
+                options.command, "generate", options.shape, folder, "--scale", options.scale
+            )
             for name in gnns:
                 race_gnn(name, folder, options)
 

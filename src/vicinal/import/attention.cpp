@@ -90,8 +90,9 @@ std::optional<dnn::Planned> plan_on(Stage& stage, const DenseAttention& op) {
   if (context.on_gpu()) return stage.plan_with_cudnn(op);
   return dnn::Planned{0, [&context, op](std::vector<void*> data, const Storage&) -> Work {
                         const auto at = [&](std::size_t i) { return static_cast<float*>(data[i]); };
-                        const DenseAttentionData all{
-                            at(0), at(1), at(2), op.has_mask ? at(3) : nullptr, at(data.size() - 1)};
+                        const DenseAttentionData all{at(0), at(1), at(2),
+                                                     op.has_mask ? at(3) : nullptr,
+                                                     at(data.size() - 1)};
                         return [&context, op, all] { cpu::run(context, op, all); };
                       }};
 }

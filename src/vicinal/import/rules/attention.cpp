@@ -93,7 +93,8 @@ Arrays attention_layer(const Call& call) {
     return map(x, cast(reduce(bias, {bias.rank() - 1}, Join::max), x.dtype()),
                [](Expr value, Expr most) { return select(equal(most, -HUGE_VAL), 0, value); });
   };
-  Array y = unless_blind(product(stages[3], for_each_head(cast(values, stages[3].dtype()), shape[1])));
+  Array y =
+      unless_blind(product(stages[3], for_each_head(cast(values, stages[3].dtype()), shape[1])));
   if (call[0].rank() == 3) {
     y = transpose(y, {0, 2, 1, 3}).reshape({shape[0], shape[2], shape[1] * y.shape()[3]});
   }

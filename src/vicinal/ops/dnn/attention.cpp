@@ -85,7 +85,8 @@ Graph graph_of(const DenseAttention& op) {
   if (op.has_mask) mask = graph.in_memory(mask_of(op));
   const Descriptor output = graph.in_memory(heads(op.queries, op.width, op.of_output()));
 
-  const Layout all = Layout::contiguous(DType::float32, {op.batches, op.heads, op.queries, op.keys});
+  const Layout all =
+      Layout::contiguous(DType::float32, {op.batches, op.heads, op.queries, op.keys});
   Descriptor scores = graph.passing(all);
   add_product(graph, queries, keys, scores);
   scores = mapped(graph, CUDNN_POINTWISE_MUL, {scores, graph.by_value(op.scale)}, all);
