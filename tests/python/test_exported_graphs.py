@@ -3,7 +3,7 @@
 import pytest
 import torch
 from onnx.helper import make_node
-from support.kernels import kernels_of
+from support.kernels import assert_passes_messages, kernels_of
 from support.onnx_models import (
     ANY_GRAPH,
     RANDOM,
@@ -41,9 +41,7 @@ def test_a_planned_run_does_nothing_for_each_edge_but_pass_its_message(
     path, inputs = exported(tmp_path, kind, **options), graph_of(300, 9000)
     model = vicinal.compile_model(path, device=device.type, precision=precision)
     assert_as_in_onnxruntime(model, path, inputs, tolerance)
-    names = [name.split(" + ")[0] for name in kernels_of(model, inputs, device).elements()]
-    assert names.count(op) == 2
-    assert set(names) <= {op, "matmul", "elementwise", "sum", "copy", "gather"}
+    assert_passes_messages(model, inputs, device, op)
 
 
 def test_attention_that_we_lack_still_runs(device, tmp_path):

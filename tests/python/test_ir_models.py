@@ -5,23 +5,21 @@ import warnings
 import numpy as np
 import pytest
 import torch
+from support import onnx_models
 from support.ir_models import assert_as_in_openvino, ov, request_for, save_ir
+from support.kernels import assert_passes_messages
+from support.onnx_models import normal
 from support.scripts import ROOT
 from torch import nn
 from torch_geometric.nn import models
 
 import vicinal
 
-RANDOM = np.random.default_rng(0)
 ops = ov.opset16
 
 
-def normal(*shape):
-    return RANDOM.standard_normal(shape, np.float32)
-
-
 def graph_of(nodes, edges):
-    return normal(nodes, 8), RANDOM.integers(0, nodes, (2, edges))
+    return tuple(onnx_models.graph_of(nodes, edges).values())
 
 
 def convert(path, module, inputs):
@@ -36,8 +34,10 @@ def convert(path, module, inputs):
 @pytest.fixture(scope="module", params=["GCN", "GraphSAGE", "GIN", "GAT"])
 def gnn(request, tmp_path_factory):
     torch.manual_seed(0)
-    module = getattr(models, request.param)(8, 64, 2, 4)
-    return convert(tmp_path_factory.mktemp("ir") / "gnn.xml", module, graph_of(30, 90))
+    options = {"heads": 2} if request.param == "GAT" else {}
+    module = getattr(models, request.param)(8, 64, 2, 4, **options)
+    path = tmp_path_factory.mktemp("ir") / f"{request.param}.xml"
+    return convert(path, module, graph_of(30, 90))
 
 
 def test_a_pyg_model_runs_on_graphs_of_other_sizes(device, gnn):
@@ -47,11 +47,10 @@ def test_a_pyg_model_runs_on_graphs_of_other_sizes(device, gnn):
         assert_as_in_openvino(model, request, graph_of(nodes, edges))
 
 
-def test_messages_are_never_stored(device, gnn):
-    with vicinal.profile(device=device.type) as found:
-        vicinal.compile_model(gnn, device=device.type)(*graph_of(100, 5000))
-    traffic = [row["bytes"] / row["calls"] for row in found.ops if row["kind"] == "op"]
-    assert max(traffic) < 5000 * 64 * 4 / 4
+def test_a_planned_run_does_nothing_for_each_edge_but_pass_its_message(device, gnn):
+    model = vicinal.compile_model(gnn, device=device.type)
+    op = "graph attention" if gnn.stem == "GAT" else "aggregate"
+    assert_passes_messages(model, onnx_models.graph_of(300, 9000), device, op)
 
 
 def test_an_edge_to_no_node_is_an_error_and_the_model_goes_on(device, gnn):

@@ -14,3 +14,10 @@ def kernels_of(model, inputs, device):
         if row["kind"] == "op":
             kernels[re.sub(r" \[.*", "", row["name"])] += row["calls"]
     return kernels
+
+
+def assert_passes_messages(model, inputs, device, op):
+    """A GNN of two layers runs `op` for each, and nothing else that goes over its edges."""
+    names = [name.split(" + ")[0] for name in kernels_of(model, inputs, device).elements()]
+    assert names.count(op) == 2
+    assert set(names) <= {op, "matmul", "elementwise", "sum", "copy", "gather"}

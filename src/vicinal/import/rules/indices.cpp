@@ -8,12 +8,36 @@
 namespace vicinal::imported {
 namespace {
 
+/// Converters narrow a scatter's indices to int32, and not the gather's that are the same. One that
+/// this would wrap round is out of range too.
+Expr unnarrowed(Expr index) {
+  const auto [least, most] = formula::range_of(DType::int32);
+  const Expr masked = index - least;
+  const bool is_narrowed = masked.made().code == Code::bit_and && masked.b().known() == most - least;
+  return is_narrowed ? masked.a() + least : index;
+}
+
+/// With one entry along each axis that it only repeats along.
+Array without_repeats(Array array) {
+  for (Index axis = 0; const bool varies : Sketch(array).axes_of()) {
+    if (!varies && array.shape()[axis] > 1) array = slice(array, axis, 0, 1);
+    ++axis;
+  }
+  return array;
+}
+
 /// Each from 0 on. Reading one that lies outside the axis fails the run.
-Array checked_indices(const Call& call, const Array& indices, Index extent) {
-  require(extent > 0 || indices.size() == 0, "an index lies outside an axis of 0 entries");
+Array checked_indices(const Call& call, const Array& given, Index extent) {
+  require(extent > 0 || given.size() == 0, "an index lies outside an axis of 0 entries");
+  Array indices = given;
+  if (given.dtype() == DType::int32) {
+    indices = map({given}, DType::int64, [](auto of) { return unnarrowed(of[0]); });
+  }
   // Stored now, or what they gather would be stored later for its long formula.
   constexpr Index most_instructions = 24;
-  if (Sketch(indices).instructions() > most_instructions) indices.store();
+  if (Sketch(indices).instructions() > most_instructions) {
+    indices = broadcast(without_repeats(indices).store(), given.shape());
+  }
   return {DType::int64, indices.shape(),
           [=, fault = call.outside(extent)](const Place& place) {
             return checked(place, indices.at(place), extent, fault);
