@@ -79,19 +79,28 @@ def test_a_transformer_layer_copies_nothing(device, tmp_path, precision):
         assert kernels.total() == 8, kernels
 
 
+MASKING = {
+    "added": [make_node("Add", "mt", "u")],
+    "filled": [make_node("Where", "blt", "u")],
+    "both": [
+        make_node("Not", "b", "n"),
+        make_node("Where", "ntl", "w"),
+        make_node("Add", "wm", "u"),
+    ],
+}
+
+
+@pytest.mark.parametrize("masking", MASKING)
 @pytest.mark.parametrize("mask", [(2, 1, 1, 43), (2, 3, 70, 43), (70, 43), (3, 70, 1)])
-def test_attention_takes_any_mask(device, tmp_path, mask):
+def test_attention_takes_any_mask(device, tmp_path, mask, masking):
     inputs = {"q": normal(2, 3, 70, 8), "k": normal(2, 3, 8, 43), "v": normal(2, 3, 43, 16)}
-    inputs["m"] = normal(*mask)
+    inputs |= {"m": normal(*mask), "b": normal(*mask) > 0}
     inputs["m"][..., 1::3] = -np.inf
-    nodes = [
-        make_node("MatMul", "qk", "s"),
-        make_node("Div", "sr", "t"),
-        make_node("Add", "mt", "u"),
-        make_node("Softmax", "u", "p"),
-        make_node("MatMul", "pv", "y"),
-    ]
-    path = save_model(tmp_path / "m.onnx", nodes, inputs, weights={"r": np.float32(3)})
+    inputs["b"][..., 0] = False
+    nodes = [make_node("MatMul", "qk", "s"), make_node("Div", "sr", "t"), *MASKING[masking]]
+    nodes += [make_node("Softmax", "u", "p"), make_node("MatMul", "pv", "y")]
+    weights = {"r": np.float32(3), "l": np.finfo(np.float32).min}
+    path = save_model(tmp_path / "m.onnx", nodes, inputs, weights=weights)
     for precision in "fp32", "fp16":
         kernels = checked_kernels(path, inputs, device, precision)
         assert kernels["attention"] == fuses_attention(device, precision)

@@ -40,7 +40,7 @@ std::optional<Scores> scores_in(const Array& array) {
         memory.form.size != array.size() || sketch.has_checks()) {
       continue;
     }
-    const std::optional<Affine> form = affine_in(sketch.value(), load);
+    const std::optional<Affine> form = affine_in(sketch.value(), load, /*adds_fills=*/true);
     if (!form) continue;
     const std::optional<double> scale = form->factor ? scalar_of(sketch, *form->factor) : 1;
     if (!scale) continue;

@@ -31,6 +31,19 @@ Affine combined(Code code, Affine inner, Expr other) {
   return inner;
 }
 
+/// Of a choice between an affine value and a constant so low that it swallows whatever is added.
+std::optional<Affine> with_fill_added(Expr choice, Expr load) {
+  const auto is_fill = [](Expr value) { return value.known_real().value_or(0) <= -1e30; };
+  const Expr yes = choice.b();
+  const Expr no = choice.operand(choice.made().c);
+  if (is_fill(yes) == is_fill(no) || is_made_from(choice.a(), load)) return std::nullopt;
+  std::optional<Affine> form = affine_in(is_fill(yes) ? no : yes, load, /*adds_fills=*/true);
+  if (!form) return std::nullopt;
+  const Expr shift = form->shift.value_or(like(choice, 0));
+  form->shift = is_fill(yes) ? select(choice.a(), yes, shift) : select(choice.a(), shift, no);
+  return form;
+}
+
 /// Reads the reader's formula for what goes into one tail.
 class TailReader {
  public:
@@ -117,15 +130,16 @@ Array Tail::applied_to(const Array& y) const {
   return cast(sums, y.dtype());
 }
 
-std::optional<Affine> affine_in(Expr value, Expr load) {
+std::optional<Affine> affine_in(Expr value, Expr load, bool adds_fills) {
   value = beneath_rounding(value, load);
   if (value == load) return Affine();
   const Code code = value.made().code;
+  if (code == Code::select && adds_fills) return with_fill_added(value, load);
   if (code < Code::add || code > Code::divide || value.type() != Number::f32) return std::nullopt;
   const bool is_first = is_made_from(value.a(), load);
   const bool commutes = code == Code::add || code == Code::multiply;
   if (is_first == is_made_from(value.b(), load) || !(is_first || commutes)) return std::nullopt;
-  const std::optional<Affine> inner = affine_in(is_first ? value.a() : value.b(), load);
+  const std::optional<Affine> inner = affine_in(is_first ? value.a() : value.b(), load, adds_fills);
   if (!inner) return std::nullopt;
   return combined(code, *inner, is_first ? value.b() : value.a());
 }

@@ -56,7 +56,9 @@ struct Affine {
   std::optional<Expr> shift = {};
 };
 
-std::optional<Affine> affine_in(Expr value, Expr load);
+/// With `adds_fills`, a mask that puts minus infinity or the like in a value's place is a shift
+/// too.
+std::optional<Affine> affine_in(Expr value, Expr load, bool adds_fills = false);
 /// Its one value, if it is a constant that varies along no axis.
 std::optional<double> scalar_of(const Sketch& sketch, Expr value);
 

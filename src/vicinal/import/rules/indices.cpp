@@ -13,7 +13,8 @@ namespace {
 Expr unnarrowed(Expr index) {
   const auto [least, most] = formula::range_of(DType::int32);
   const Expr masked = index - least;
-  const bool is_narrowed = masked.made().code == Code::bit_and && masked.b().known() == most - least;
+  const bool is_narrowed =
+      masked.made().code == Code::bit_and && masked.b().known() == most - least;
   return is_narrowed ? masked.a() + least : index;
 }
 
