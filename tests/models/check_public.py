@@ -64,8 +64,10 @@ def test_as_ir(case, device, tmp_path):
         assert_as_in_openvino(model, request, inputs.values())
 
     def count_kernels(file):
+        """But for products: the converter splits that of queries, keys and values into three."""
         compiled = vicinal.compile_model(file, device=device.type)
         inputs = dict(zip(compiled.inputs, samples[1].values(), strict=True))
-        return kernels_of(compiled, inputs, device).total()
+        kernels = kernels_of(compiled, inputs, device).elements()
+        return sum(not name.startswith("matmul") for name in kernels)
 
     assert count_kernels(path) <= count_kernels(source) + 2
