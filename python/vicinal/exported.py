@@ -57,8 +57,8 @@ class CompiledModel:
     def _request(
         self, arrays: tuple[Any, ...], named: dict[str, Any]
     ) -> Callable[[], dict[str, Any]]:
-        if len(arrays) == 1 and isinstance(arrays[0], Mapping):
-            arrays, named = (), {**arrays[0], **named}
+        if len(arrays) == 1 and isinstance(first := arrays[0], Mapping):
+            arrays, named = (), {**first, **named}
         if len(arrays) > len(self.inputs):
             raise InputError(f"the model has {len(self.inputs)} inputs, not {len(arrays)}")
         given = dict(zip(self.inputs, arrays, strict=False))

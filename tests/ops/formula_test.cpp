@@ -37,8 +37,9 @@ TEST(Formula, EveryCodeCompilesForAGpuInEveryType) {
       EXPECT_GT(formula.code.size(), 18U);
       const std::string source = cuda_source(formula, {32, 2});
       EXPECT_NE(source.find("*(const Pack<"), std::string::npos);
-      for (const int gpu : {75, 90})
+      for (const int gpu : {75, 90}) {
         EXPECT_NO_THROW(compile_for_gpu(source, gpu)) << name_of(dtype);
+      }
     }
   } else {
     GTEST_SKIP() << "this build has no CUDA";

@@ -126,8 +126,8 @@ class SoftmaxReader {
       return std::nullopt;
     }
     for (const auto& [first, second] : {std::pair(sum.a(), sum.b()), std::pair(sum.b(), sum.a())}) {
-      const AdditiveScores scores{factors_.of_nodes(first, source, DType::float32, 1),
-                                  factors_.of_nodes(second, target_, DType::float32, 1), slope};
+      AdditiveScores scores{factors_.of_nodes(first, source, DType::float32, 1),
+                            factors_.of_nodes(second, target_, DType::float32, 1), slope};
       if (scores.of_sources && scores.of_targets) return scores;
     }
     return std::nullopt;

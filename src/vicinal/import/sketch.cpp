@@ -243,6 +243,7 @@ Buffer add_planned(const std::string& name, Cost cost, const dnn::Planned& plann
     Op op{.name = name, .cost = cost, .workspace_bytes = planned.workspace_bytes};
     op.plan = [planned, offsets](const Operands& at) {
       std::vector<void*> data;
+      data.reserve(offsets.size() + 1);
       for (const Tensor& input : at.inputs) {
         data.push_back(input.storage().data.get() + offsets[data.size()]);
       }

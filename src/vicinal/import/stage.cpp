@@ -44,8 +44,9 @@ Value Stage::constant(const Tensor& tensor) {
 
 Value Stage::add(Node node, const Layout& output) {
   std::set<Index> inputs;
-  for (const Value read : node.inputs)
+  for (const Value read : node.inputs) {
     inputs.insert(inputs_of(read).begin(), inputs_of(read).end());
+  }
   const Value value = graph_.add(std::move(node), {output}).front();
   inputs_of_[value.id()] = std::move(inputs);
   return value;

@@ -38,7 +38,7 @@ std::vector<int> Formula::each_step(const std::vector<int>& values, std::size_t 
   std::vector<int> places;
   for (int place = static_cast<int>(end) - 1; place >= 0; --place) {
     const Instruction& each = code[place];
-    if (!varying[place] || !(needed[place + 1] || each.code == Code::check)) continue;
+    if (!varying[place] || (!needed[place + 1] && each.code != Code::check)) continue;
     needed[each.a + 1] = needed[each.b + 1] = needed[each.c + 1] = true;
     places.push_back(place);
   }
