@@ -17,4 +17,5 @@ clang-format --dry-run --Werror "${sources[@]}"
 ruff format --check
 ruff check
 mypy
+python3 scripts/includes.py
 python3 scripts/tidy.py build

@@ -128,4 +128,5 @@ def _has_other_processes() -> bool:
     group = sys.modules.get("torch.distributed")
     if group is not None and group.is_available() and group.is_initialized():
         return bool(group.get_world_size() > 1)
-    return any(os.getenv(name, "1") != "1" for name in ("WORLD_SIZE", "OMPI_COMM_WORLD_SIZE"))
+    sizes = "WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"
+    return any(os.getenv(name, "1") != "1" for name in sizes)

@@ -153,8 +153,9 @@ def test_pytorchs_gpu_profiler_works_before_and_after_ours(cuda):
         assert any("cos_kernel" in row["name"] for row in ours.ops), ours.report["notes"]
 
 
-def test_counters_are_refused_beside_other_processes(monkeypatch):
-    monkeypatch.setenv("WORLD_SIZE", "2")
+@pytest.mark.parametrize("size", ["WORLD_SIZE", "SLURM_STEP_NUM_TASKS"])
+def test_counters_are_refused_beside_other_processes(monkeypatch, size):
+    monkeypatch.setenv(size, "2")
     with pytest.warns(UserWarning, match="one process"), vicinal.profile(counters=True):
         pass
 
