@@ -44,11 +44,13 @@ def test_a_planned_run_does_nothing_for_each_edge_but_pass_its_message(
     assert_passes_messages(model, inputs, device, op)
 
 
-def test_attention_that_we_lack_still_runs(device, tmp_path):
-    path = exported(tmp_path, "GAT", heads=2, v2=True)
-    assert_as_in_onnxruntime(
-        vicinal.compile_model(path, device=device.type), path, graph_of(50, 400)
-    )
+def test_attention_that_we_lack_still_runs_and_sorts_its_edges_once(device, tmp_path):
+    path, inputs = exported(tmp_path, "GAT", heads=2, v2=True), graph_of(50, 400)
+    model = vicinal.compile_model(path, device=device.type)
+    assert_as_in_onnxruntime(model, path, inputs)
+    kernels = kernels_of(model, inputs, device)
+    assert kernels["scatter"] > 0
+    assert kernels["sort"] == 0
 
 
 def test_the_plan_is_kept_only_while_the_edges_stay_the_same(device, tmp_path):

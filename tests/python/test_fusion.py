@@ -106,6 +106,21 @@ def test_attention_takes_any_mask(device, tmp_path, mask, masking):
         assert kernels["attention"] == fuses_attention(device, precision)
 
 
+def test_a_row_that_is_all_masked_stays_finite_in_fp16(device, tmp_path):
+    inputs = {"x": normal(20, 16), "b": normal(20, 32) > 0}
+    inputs["b"][3] = True
+    nodes = [
+        make_node("MatMul", "xw", "s"),
+        make_node("Tanh", "s", "r"),
+        make_node("Where", "blr", "t"),
+    ]
+    weights = {"w": normal(16, 32) / 4, "l": np.finfo(np.float32).min}
+    path = save_model(
+        tmp_path / "m.onnx", [*nodes, make_node("Softmax", "t", "y")], inputs, weights=weights
+    )
+    checked_kernels(path, inputs, device, "fp16")
+
+
 class RandomNetwork:
     """Layers that the passes rewrite, in any order, each on one of the last few values."""
 

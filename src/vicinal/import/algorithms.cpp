@@ -120,6 +120,11 @@ Array scatter_rows(const Scatter& scatter) {
   if (Array passed = as_message_passing(scatter)) return passed;
   const Index rows = data.shape()[0];
   const Array order = order_of_keys(targets);
+  // Messages of any other form, whose edges then need no sorting in later runs.
+  if (const Buffer& sorted = order.buffer();
+      sorted.stage != nullptr && join != Join::none && targets.size() > rows) {
+    sorted.stage->settle({sorted.value});
+  }
   const Array starts = count_less(pick(targets, order), rows + 1);
   const auto start = [starts](const Place& place, Index later) {
     return starts.at(place.of({place[0] + later}));

@@ -75,9 +75,8 @@ View mask_in(const Array& mask, Shape scores, Shape heads, DType dtype) {
   Array rows = broadcast(mask, resized(mask.shape(), mask.rank() - 1, scores.back()));
   if (is_narrow(dtype)) {
     // A row of masked keys stays finite, as it does under float32's lowest value.
-    constexpr double lowest_float16 = -65504;
     scores.back() = heads.back() = round_up(scores.back(), dnn::pack);
-    rows = with_zeros(map(rows, [](Expr value) { return larger(value, lowest_float16); }),
+    rows = with_zeros(map(rows, [](Expr value) { return larger(value, -largest_float16); }),
                       scores.back());
   }
   const Array held(cast(rows, dtype).memory(), dtype, rows.shape());

@@ -1,6 +1,7 @@
 #include "vicinal/import/sketch.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "vicinal/import/views.hpp"
 
@@ -183,6 +184,12 @@ Axes Sketch::memory_order() const {
 }
 
 DType Sketch::storage_type() const {
+  // Such as a mask's lowest float, which must not become infinite.
+  const auto is_huge = [](Expr part) {
+    const double size = std::abs(part.known_real().value_or(0));
+    return size > largest_float16 && std::isfinite(size);
+  };
+  if (std::ranges::any_of(parts_of(value_), is_huge)) return dtype_;
   for (const Expr load : loads()) {
     const Memory& memory = *memory_of(load);
     // Half, so that what is joined from two parts stays narrow.

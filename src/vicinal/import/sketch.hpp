@@ -8,6 +8,8 @@
 
 namespace vicinal::imported {
 
+inline constexpr double largest_float16 = 65504;
+
 /// A multiple of strided elements.
 struct View {
   SharedMemory memory;

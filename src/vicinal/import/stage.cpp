@@ -43,10 +43,7 @@ Value Stage::constant(const Tensor& tensor) {
 }
 
 Value Stage::add(Node node, const Layout& output) {
-  std::set<Index> inputs;
-  for (const Value read : node.inputs) {
-    inputs.insert(inputs_of(read).begin(), inputs_of(read).end());
-  }
+  std::set<Index> inputs = inputs_of(node.inputs);
   const Value value = graph_.add(std::move(node), {output}).front();
   inputs_of_[value.id()] = std::move(inputs);
   return value;
@@ -73,16 +70,16 @@ Tensor Stage::evaluate(Value value) {
   return evaluated_.emplace_back(value, context().download(compute({value}).front())).second;
 }
 
+bool Stage::settle(const std::vector<Value>& values) {
+  std::set<Index> inputs = inputs_of(values);
+  if (!options_.keeps_graphs || !std::ranges::includes(integer_inputs_, inputs)) return false;
+  settled_.merge(inputs);
+  return true;
+}
+
 std::shared_ptr<const ListedPlan> Stage::keep_graph(Value sources, Value targets,
                                                     Index source_count, Index target_count) {
-  for (const Value ends : {sources, targets}) {
-    if (!options_.keeps_graphs || !std::ranges::includes(integer_inputs_, inputs_of(ends))) {
-      return nullptr;
-    }
-  }
-  for (const Value ends : {sources, targets}) {
-    settled_.insert(inputs_of(ends).begin(), inputs_of(ends).end());
-  }
+  if (!settle({sources, targets})) return nullptr;
   const std::vector<Tensor> ends = compute({sources, targets});
   // Each layer of a GNN lists the same edges again.
   auto& plan =
@@ -97,8 +94,17 @@ std::shared_ptr<const ListedPlan> Stage::keep_graph(Value sources, Value targets
   return plan;
 }
 
+std::set<Index> Stage::inputs_of(const std::vector<Value>& values) {
+  std::set<Index> inputs;
+  for (const Value value : values) {
+    const std::set<Index>& own = inputs_of_[value.id()];
+    inputs.insert(own.begin(), own.end());
+  }
+  return inputs;
+}
+
 bool Stage::is_settled(Value value) {
-  return std::ranges::includes(settled_, inputs_of(value));
+  return std::ranges::includes(settled_, inputs_of({value}));
 }
 
 Stage::Finished Stage::finish(const std::vector<Value>& outputs) {

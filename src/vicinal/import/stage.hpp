@@ -86,8 +86,10 @@ class Stage {
   std::vector<Tensor> compute(const std::vector<Value>& values);
   /// The same into host memory, and guards the plan with the result.
   Tensor evaluate(Value value);
-  /// A plan of these edges, if they follow from integer inputs alone; or else null. Those inputs
-  /// are then settled: the whole plan holds only while they stay the same.
+  /// Whether they follow from integer inputs alone. Those are then settled: the whole plan holds
+  /// only while they stay the same.
+  bool settle(const std::vector<Value>& values);
+  /// A plan of these edges, if they can be settled; or else null.
   std::shared_ptr<const ListedPlan> keep_graph(Value sources, Value targets, Index source_count,
                                                Index target_count);
 
@@ -100,7 +102,7 @@ class Stage {
   Finished finish(const std::vector<Value>& outputs);
 
  private:
-  const std::set<Index>& inputs_of(Value value) { return inputs_of_[value.id()]; }
+  std::set<Index> inputs_of(const std::vector<Value>& values);
   bool is_settled(Value value);
 
   StageOptions options_;
