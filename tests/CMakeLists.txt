@@ -13,6 +13,8 @@ add_executable(vicinal_tests
   ops/large_test.cpp ops/listed_test.cpp ops/precision_test.cpp ops/ranks_test.cpp
   program/memory_plan_test.cpp program/program_test.cpp
   gnn/ranks_test.cpp gnn/trainer_test.cpp
+  fdtd/emulator.cpp fdtd/kernels_test.cpp fdtd/physics_test.cpp fdtd/problems.cpp
+  fdtd/refusals_test.cpp
   profile/findings_test.cpp profile/profiler_test.cpp profile/roofs_test.cpp)
 target_include_directories(vicinal_tests PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(vicinal_tests PRIVATE vicinal::vicinal GTest::gtest_main)

@@ -21,8 +21,8 @@ endif()
 vicinal_library(io
   SOURCES byte_stream.cpp chart.cpp choices.cpp csv.cpp decoder.cpp entries.cpp entry_pool.cpp
           file_kind.cpp heading.cpp lock.cpp mapped_file.cpp markup.cpp matrix_market.cpp names.cpp
-          npy.cpp npz.cpp output_file.cpp output_folder.cpp row.cpp safetensors.cpp sample.cpp
-          table.cpp text.cpp text_stream.cpp zip.cpp
+          npy.cpp npz.cpp output_file.cpp output_folder.cpp png.cpp row.cpp safetensors.cpp
+          sample.cpp table.cpp text.cpp text_stream.cpp zip.cpp
   PUBLIC vicinal::core
   PRIVATE ZLIB::ZLIB $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 target_compile_definitions(vicinal_io PRIVATE ZLIB_CONST)
@@ -95,6 +95,18 @@ vicinal_library(import
           rules/resize.cpp rules/shapes.cpp rules/windows.cpp
   PUBLIC vicinal::program)
 
+vicinal_library(fdtd
+  SOURCES fdtdz.cpp ghosts.cpp layout.cpp problem.cpp recorder.cpp reference.cpp slab.cpp solve.cpp
+          tables.cpp kernels/tiling.cpp
+          scene/build.cpp scene/entry.cpp scene/mesh.cpp scene/pictures.cpp scene/read.cpp
+          scene/read_solids.cpp scene/results.cpp scene/simulate.cpp scene/structure.cpp
+  KERNELS kernels/cpu.cpp
+  CUDA_SOURCES kernels/cuda.cu
+  PUBLIC vicinal::halo
+  PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+# Its vectors pass only between functions that are inlined.
+set_source_files_properties(fdtd/kernels/cpu.cpp PROPERTIES COMPILE_OPTIONS -Wno-psabi)
+
 vicinal_library(profile
   SOURCES ceilings.cpp findings.cpp json.cpp log.cpp owners.cpp page.cpp plot.cpp profile.cpp
           profiler.cpp recorder.cpp resource.cpp table.cpp timeline.cpp
@@ -117,7 +129,8 @@ set_target_properties(vicinal_import PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
 add_library(vicinal_all INTERFACE)
 add_library(vicinal::vicinal ALIAS vicinal_all)
 set_target_properties(vicinal_all PROPERTIES EXPORT_NAME vicinal)
-target_link_libraries(vicinal_all INTERFACE vicinal::gnn vicinal::import vicinal::profile)
+target_link_libraries(vicinal_all INTERFACE vicinal::gnn vicinal::import vicinal::fdtd
+                                            vicinal::profile)
 install(TARGETS vicinal_all EXPORT vicinal COMPONENT development)
 
 add_subdirectory(transports)

@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "vicinal/core/error.hpp"
-#include "vicinal/core/trace.hpp"
 #include "vicinal/halo/fetch.hpp"
 
 namespace vicinal {
@@ -13,7 +12,8 @@ Parcel parcel_of_rows(int peer, Matrix rows) {
   return parcel_of(peer, std::span(rows.data, rows.rows * rows.stride));
 }
 
-/// Of rows that cross the link. A network has no ceiling to set them against.
+}  // namespace
+
 SpanLabel exchange_label(Link link, Index rows, Index words) {
   const Index bytes = rows * words * Index{sizeof(float)};
   return {.name = "exchange",
@@ -22,8 +22,6 @@ SpanLabel exchange_label(Link link, Index rows, Index words) {
                    .peer_bytes = link == Link::peer ? bytes : 0},
           .kind = SpanKind::exchange};
 }
-
-}  // namespace
 
 void require_exchangeable(const Context& context, ConstMatrix rows) {
   if (!context.on_gpu() || rows.aligned) return;

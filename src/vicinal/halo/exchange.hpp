@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "vicinal/core/pipeline.hpp"
+#include "vicinal/core/trace.hpp"
 #include "vicinal/halo/halo_plan.hpp"
 
 namespace vicinal {
@@ -55,5 +56,8 @@ void require_exchangeable(const Context& context, ConstMatrix rows);
 
 /// Rows of any type as the words in which they travel.
 ConstMatrix exchanged_words(ConstAnyMatrix rows);
+
+/// Of rows that cross the link. A network has no ceiling to set them against.
+SpanLabel exchange_label(Link link, Index rows, Index words);
 
 }  // namespace vicinal

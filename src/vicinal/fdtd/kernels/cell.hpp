@@ -1,0 +1,74 @@
+// The arithmetic of a pack of cells, which every kernel on every device shares.
+#pragma once
+
+#include "vicinal/fdtd/kernels/grid.hpp"
+
+namespace vicinal::fdtd {
+
+template <class Pack>
+using Triple = std::array<Pack, 3>;
+
+/// Along axis a: the differences of the components a + 1 and a + 2.
+template <class Pack>
+using Across = std::array<Pack, 2>;
+
+/// Advances the CPML's memory of two differences, and adds it to them.
+template <class Pack>
+VICINAL_HOST_DEVICE void absorb(Across<Pack>& differences, Across<Pack>& psi,
+                                const PackStretch<Pack>& stretch) {
+  for (int k = 0; k < 2; ++k) {
+    psi[k] = Pack::mad(stretch.keep, psi[k], stretch.take * differences[k]);
+    differences[k] = differences[k] + psi[k];
+  }
+}
+
+template <class Pack>
+VICINAL_HOST_DEVICE Triple<Pack> curl_of(const Triple<Across<Pack>>& along,
+                                         const Triple<Pack>& metrics) {
+  const auto component = [&](int next, int last) {
+    return Pack::mad(metrics[next], along[next][0], -(metrics[last] * along[last][1]));
+  };
+  return {component(1, 2), component(2, 0), component(0, 1)};
+}
+
+/// The loss is kept, not 1 − loss, which float16 could not tell from 1 where it is small.
+template <class Pack>
+VICINAL_HOST_DEVICE void advance_e(Triple<Pack>& e, const Triple<Pack>& curl,
+                                   const Triple<Pack>& gains, const Triple<Pack>& losses) {
+  for (int c = 0; c < 3; ++c) {
+    const Pack gain = c == 0 ? gains[c].magnitude() : gains[c];
+    e[c] = Pack::mad(gain, curl[c], Pack::mad(-losses[c], e[c], e[c]));
+  }
+}
+
+template <class Pack>
+VICINAL_HOST_DEVICE void advance_h(Triple<Pack>& h, const Triple<Pack>& curl) {
+  for (int c = 0; c < 3; ++c) h[c] = h[c] - curl[c];
+}
+
+/// Adds the sources of a pack whose gain is marked.
+template <class Pack>
+VICINAL_HOST_DEVICE void inject(Triple<Pack>& e, const Grid& grid, int plane, int row, int column,
+                                Index step) {
+  if (step >= grid.waveform_steps) return;
+  const Index* starts = grid.row_injections + Index{plane} * grid.rows + row;
+  const Injection* injection = grid.injections + starts[0];
+  const Injection* end = grid.injections + starts[1];
+  const int first = column * Pack::cells;
+  for (int count = static_cast<int>(end - injection); count > 0; count /= 2) {
+    if (injection[count / 2].cell >= first) continue;
+    injection += count / 2 + 1;
+    --count;
+  }
+  const float* waveforms = grid.waveforms + step * grid.waveform_count;
+  for (; injection != end && injection->cell < first + Pack::cells; ++injection) {
+    const Injection source = *injection;
+    const float value = source.strength * waveforms[source.waveform];
+    // Indexing by the component would take E out of the registers.
+    for (int c = 0; c < 3; ++c) {
+      e[c] = e[c] + Pack::only(source.cell - first, c == source.component ? value : 0);
+    }
+  }
+}
+
+}  // namespace vicinal::fdtd

@@ -1,0 +1,160 @@
+// The launches. What the threads do is in march.hpp, plain.hpp and watch.hpp, where the host can
+// run it too.
+#include <algorithm>
+
+#include <cuda_pipeline_primitives.h>
+
+#include "vicinal/core/cuda.hpp"
+#include "vicinal/fdtd/kernels/kernels.hpp"
+#include "vicinal/fdtd/kernels/march.hpp"
+#include "vicinal/fdtd/kernels/pack.hpp"
+#include "vicinal/fdtd/kernels/plain.hpp"
+
+namespace vicinal::fdtd {
+namespace {
+
+constexpr int block_threads = 256;
+constexpr int most_grid_rows = 65535;
+
+template <class Memory>
+struct BlockTeam {
+  TileLane<Memory> lane;
+
+  template <class Body>
+  __device__ void each(const Body& body) {
+    body(lane);
+  }
+  __device__ void meet() { __syncthreads(); }
+  /// From Ampere on this passes by the registers, and does not wait.
+  template <class Pack>
+  __device__ void fetch(Pack& to, const Pack& from) {
+    __pipeline_memcpy_async(&to, &from, sizeof(Pack));
+  }
+  __device__ void await_fetches() {
+    __pipeline_commit();
+    __pipeline_wait_prior(0);
+  }
+};
+
+// Neighbouring blocks take neighbouring tiles of one run, so that they find their rims in L2.
+template <class Memory>
+__global__ void __launch_bounds__(Memory::threads)
+    march_tiles(const __grid_constant__ March march) {
+  extern __shared__ uint4 tile_bytes[];
+  typename TileLane<Memory>::Carried carried;
+  const int block = static_cast<int>(blockIdx.x);
+  BlockTeam<Memory> team{{march, *reinterpret_cast<Memory*>(tile_bytes), carried,
+                          block % march.tiling.tiles(), static_cast<int>(threadIdx.x)}};
+  march_run<Memory>(team, march, block / march.tiling.tiles());
+}
+
+__device__ Index thread_number() {
+  return Index{blockIdx.x} * blockDim.x + threadIdx.x;
+}
+
+// A thread to a pack, and a row of blocks to a plane.
+template <class Pack, int Side>
+__global__ void update_packs(const __grid_constant__ Grid grid, void* state, HalfStep half) {
+  const Index place = thread_number();
+  if (place >= grid.place(grid.rows, 0)) return;
+  const auto row = static_cast<int>(place / grid.columns);
+  for (Index plane = half.begin + blockIdx.y; plane < half.end; plane += gridDim.y) {
+    const RowUpdate<Pack, Side> update(grid, state, static_cast<int>(plane), row, half.step);
+    update(static_cast<int>(place - grid.place(row, 0)));
+  }
+}
+
+// A thread to each frequency of each item, so that a point's spectrum is no long loop.
+__global__ void take_sample(const __grid_constant__ Sampling sampling, Index per_item) {
+  const Index item = thread_number() / per_item;
+  const Index frequency = thread_number() % per_item;
+  if (item < sampling.items) sampling.take(item, frequency, frequency + 1);
+}
+
+__global__ void find_largest(const __grid_constant__ FieldView fields, int begin, int end,
+                             unsigned* most) {
+  unsigned bits = 0;
+  for (Index plane = begin + blockIdx.y; plane < end; plane += gridDim.y) {
+    const Index threads = Index{gridDim.x} * blockDim.x;
+    for (Index value = thread_number(); value < fields.plane_values(); value += threads) {
+      bits = max(bits, fields.magnitude_bits(plane, value));
+    }
+  }
+  for (int distance = cuda::warp_size / 2; distance > 0; distance /= 2) {
+    bits = max(bits, __shfl_xor_sync(cuda::whole_warp, bits, distance));
+  }
+  if (threadIdx.x % cuda::warp_size == 0) atomicMax(most, bits);
+}
+
+dim3 blocks_over_planes(Index items, Index per_block, int planes) {
+  return {cuda::blocks_for(items, per_block),
+          static_cast<unsigned>(std::min(planes, most_grid_rows))};
+}
+
+template <class Memory>
+BlockedKernel blocked_kernel(Context& context, int shared_bytes) {
+  cuda::check(cudaFuncSetAttribute(march_tiles<Memory>, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                   shared_bytes),
+              "reserving shared memory");
+  int resident = 0;
+  cuda::check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, march_tiles<Memory>,
+                                                            Memory::threads, sizeof(Memory)),
+              "counting resident blocks");
+  const BlockLimits limits =
+      Memory::limits(shared_bytes, std::max(resident, 1) * context.info().processors);
+  return {limits, [limits, &context](const March& march) {
+            march_tiles<Memory><<<cuda::blocks_for(march.blocks(), 1), march.tiling.threads(),
+                                  limits.bytes_for(march.tiling), cuda::stream(context)>>>(march);
+            cuda::check_launch("the blocked FDTD kernel");
+          }};
+}
+
+template <class Word>
+Kernels kernels_of(Context& context, DType storage) {
+  using Pack = WordPair<Word>;
+  Kernels kernels{.storage = storage, .pack_cells = Pack::cells};
+  kernels.sweep = [&context](const Grid& grid, void* state, const Trapezoid& whole) {
+    whole.by_half_steps([&](const HalfStep& half) {
+      const auto kernel =
+          half.side == electric ? update_packs<Pack, electric> : update_packs<Pack, magnetic>;
+      const dim3 blocks =
+          blocks_over_planes(grid.place(grid.rows, 0), block_threads, half.end - half.begin);
+      kernel<<<blocks, block_threads, 0, cuda::stream(context)>>>(grid, state, half);
+      cuda::check_launch("the plain FDTD kernel");
+    });
+  };
+  int shared_bytes = 0;
+  cuda::check(cudaDeviceGetAttribute(&shared_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin,
+                                     context.device().index),
+              "reading the size of shared memory");
+  kernels.blocked = shared_bytes > Index{sizeof(LargeTile<Word>)}
+                        ? blocked_kernel<LargeTile<Word>>(context, shared_bytes)
+                        : blocked_kernel<SmallTile<Word>>(context, shared_bytes);
+  return kernels;
+}
+
+}  // namespace
+
+Kernels cuda_kernels(Context& context, DType storage) {
+  Kernels kernels = storage == DType::float16 ? kernels_of<Halves>(context, storage)
+                                              : kernels_of<Single>(context, storage);
+  kernels.sample = [&context](const Sampling& sampling) {
+    const Index per_item = std::max<Index>(sampling.frequencies, 1);
+    take_sample<<<cuda::blocks_for(sampling.items * per_item, block_threads), block_threads, 0,
+                  cuda::stream(context)>>>(sampling, per_item);
+    cuda::check_launch("sampling the fields");
+  };
+  const Tensor most = context.zeros(DType::float32, {1});
+  kernels.largest = [&context, most](const FieldView& fields, int begin, int end) {
+    context.fill(most.storage(), std::byte{0});
+    const dim3 blocks =
+        blocks_over_planes(fields.plane_values(), Index{64} * block_threads, end - begin);
+    find_largest<<<blocks, block_threads, 0, cuda::stream(context)>>>(
+        fields, begin, end, reinterpret_cast<unsigned*>(most.data<float>()));
+    cuda::check_launch("finding the largest field");
+    return *context.download(most).data<float>();
+  };
+  return kernels;
+}
+
+}  // namespace vicinal::fdtd

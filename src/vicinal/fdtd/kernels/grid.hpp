@@ -1,0 +1,91 @@
+// One rank's slab, as kernels see it.
+//
+// Its axes are planes, rows and columns: the problem's x, y and z, or a cyclic turn of them. A
+// column is a pack, a few neighbouring cells that are loaded as one, and all offsets count packs.
+//
+// Rows and columns always wrap round. A wall is only a gain of zero: E along it stays zero at
+// index 0, which is also what lies beyond the last cell.
+//
+// All the state of a plane lies together, so that a halo is one run of bytes: the six fields, then
+// the CPML's ψ for the columns and rows in a layer, and for the whole plane if it is in one.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "vicinal/core/base.hpp"
+
+namespace vicinal::fdtd {
+
+/// The two halves of a step.
+inline constexpr int electric = 0;
+inline constexpr int magnetic = 1;
+
+/// A source at one cell.
+struct alignas(16) Injection {
+  std::int32_t cell;  ///< along its row
+  std::int32_t component;
+  std::int32_t waveform;
+  float strength;
+};
+
+/// A `Stretch` for a pack. H's metric includes the time step.
+template <class Pack>
+struct PackStretch {
+  Pack metric;
+  Pack take;
+  Pack keep;
+};
+
+struct Grid {
+  int planes = 0;  ///< with the ghosts on either side
+  int rows = 0;
+  int columns = 0;
+  int row_cells = 0;  ///< without the padding of the last pack
+
+  const Index* plane_starts = nullptr;
+  Index field_stride = 0;
+  /// Each axis has four ψ: for E's two differences, and for H's.
+  std::array<Index, 3> psi_start = {};
+  std::array<Index, 3> psi_stride = {};
+  int psi_columns = 0;
+  /// For each plane, row and column, its place among those in a layer, or -1.
+  std::array<const std::int32_t*, 3> slots = {};
+  std::array<const void*, 3> stretches = {};  ///< [index][side]
+
+  /// [plane][component], each as long as a field. The sign of a pack's first gain is no part of
+  /// it, but marks a pack with sources, so that looking for them costs no memory traffic.
+  const void* gains = nullptr;
+  /// The same; or, where the loss is even along every row, one pack for each.
+  const void* losses = nullptr;
+  Index loss_stride = 0;
+  int loss_columns = 0;
+
+  const Index* row_injections = nullptr;  ///< where each row's start, in the order of their cells
+  const Injection* injections = nullptr;
+  const float* waveforms = nullptr;  ///< [step][waveform]
+  int waveform_count = 0;
+  Index waveform_steps = 0;
+
+  VICINAL_HOST_DEVICE Index place(int row, int column) const {
+    return Index{row} * columns + column;
+  }
+
+  VICINAL_HOST_DEVICE Index loss_place(int row, int column) const {
+    return Index{row} * loss_columns + (loss_columns > 1 ? column : 0);
+  }
+
+  /// Within a plane, of the first of a pack's two ψ for this axis and side.
+  VICINAL_HOST_DEVICE Index psi_place(int axis, int side, int slot, int row, int column) const {
+    const Index within =
+        axis == 2 ? Index{row} * psi_columns + slot : place(axis == 1 ? slot : row, column);
+    return psi_start[axis] + psi_stride[axis] * 2 * side + within;
+  }
+
+  template <class Pack>
+  VICINAL_HOST_DEVICE const PackStretch<Pack>& stretch(int axis, int index, int side) const {
+    return static_cast<const PackStretch<Pack>*>(stretches[axis])[2 * index + side];
+  }
+};
+
+}  // namespace vicinal::fdtd

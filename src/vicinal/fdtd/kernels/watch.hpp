@@ -1,0 +1,61 @@
+// What reads the fields between passes: monitors, and the search for the largest field.
+#pragma once
+
+#include "vicinal/core/narrow.hpp"
+#include "vicinal/fdtd/kernels/grid.hpp"
+#include "vicinal/fdtd/problem.hpp"
+
+namespace vicinal::fdtd {
+
+struct FieldView {
+  Grid grid;
+  const void* state = nullptr;
+  DType storage = DType::float32;
+  int pack_cells = 0;
+
+  /// The cells of a plane's six fields, which lie together.
+  VICINAL_HOST_DEVICE Index plane_values() const { return 6 * grid.field_stride * pack_cells; }
+
+  VICINAL_HOST_DEVICE float at(Index plane, Index value) const {
+    const Index place = grid.plane_starts[plane] * pack_cells + value;
+    if (storage == DType::float32) return static_cast<const float*>(state)[place];
+    return from_float16(static_cast<const std::uint16_t*>(state)[place]);
+  }
+
+  /// These order as the magnitudes do, with NaN above all.
+  VICINAL_HOST_DEVICE std::uint32_t magnitude_bits(Index plane, Index value) const {
+    return std::bit_cast<std::uint32_t>(at(plane, value)) & 0x7fffffffU;
+  }
+};
+
+/// One sample of a monitor. Its items are [component][cell].
+struct Sampling {
+  FieldView fields;
+  Box box;  ///< along the problem's axes, but counting planes as the slab does
+  int turn = 0;
+  std::array<int, 6> components = {};
+  Index items = 0;
+  float scale = 1;
+  Index frequencies = 0;
+  const float* phasors = nullptr;  ///< [side][frequency][2]
+  float* out = nullptr;            ///< [item], or [item][frequency][2] to add to
+
+  VICINAL_HOST_DEVICE void take(Index item, Index first_frequency, Index end_frequency) const {
+    const int component = components[item / box.cells()];
+    const int side = component / 3;
+    const Cell cell = box.cell(item % box.cells());
+    const Index pack = (3 * side + (component + 3 - turn) % 3) * fields.grid.field_stride +
+                       cell[(turn + 1) % 3] * fields.grid.columns;
+    const float value =
+        scale * fields.at(cell[turn], pack * fields.pack_cells + cell[(turn + 2) % 3]);
+    if (frequencies == 0) {
+      out[item] = value;
+      return;
+    }
+    for (Index i = 2 * first_frequency; i < 2 * end_frequency; ++i) {
+      out[2 * item * frequencies + i] += value * phasors[frequencies * 2 * side + i];
+    }
+  }
+};
+
+}  // namespace vicinal::fdtd

@@ -1,0 +1,134 @@
+// Maxwell's equations on a Yee grid, in units where c, ε₀ and μ are 1.
+//
+// Component a of E lies half a cell along axis a from its cell's corner, and that of H half a cell
+// along the other two. Step n takes E to the time (n + 1) dt, and then H to half a step later.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <string_view>
+#include <vector>
+
+#include "vicinal/core/tensor.hpp"
+
+namespace vicinal::fdtd {
+
+using Cell = std::array<Index, 3>;
+
+struct Box {
+  Cell first = {};
+  Cell size = {1, 1, 1};
+
+  VICINAL_HOST_DEVICE Index cells() const { return size[0] * size[1] * size[2]; }
+  /// Its cells in order, with z running fastest.
+  VICINAL_HOST_DEVICE Cell cell(Index place) const {
+    return {first[0] + place / (size[1] * size[2]), first[1] + place / size[2] % size[1],
+            first[2] + place % size[2]};
+  }
+};
+
+/// Components are numbered in this order.
+inline constexpr std::array<std::string_view, 6> component_names{"ex", "ey", "ez",
+                                                                 "hx", "hy", "hz"};
+
+/// What an axis is like at one point.
+struct Grade {
+  double spacing = 1;  ///< which is also the CPML's κ
+  double sigma = 0;    ///< the CPML's
+  double alpha = 0;
+  double absorption = 0;  ///< added to the medium's loss
+};
+
+enum class Boundary : std::uint8_t { pml, absorber, periodic, conductor };
+
+struct Axis {
+  /// For each cell, at its corner and at its middle: where E and where H take their differences.
+  std::vector<std::array<Grade, 2>> grades;
+  /// Otherwise it lies between perfect conductors.
+  bool periodic = false;
+
+  Index cells() const { return std::ssize(grades); }
+};
+
+/// Cells of these widths, of which `layer` at each end absorb if the boundary does.
+Axis make_axis(const std::vector<double>& widths, Boundary boundary, Index layer = 0);
+
+struct Medium {
+  double epsilon = 1;  ///< infinite in a perfect conductor
+  double loss = 0;     ///< conductivity over ε
+};
+
+/// After each update of E, adds its amplitude times its waveform's value for that step.
+struct Source {
+  int component = 0;  ///< of E
+  Box box = {};
+  std::function<double(const Cell&)> amplitude = [](const Cell&) { return 1.0; };
+  Index waveform = 0;
+  bool is_current = false;  ///< and so is scaled as the curl of H is, and subtracted
+};
+
+/// Samples a box after the steps `first`, `first + every`, and so on.
+struct Monitor {
+  Box box = {};
+  std::vector<int> components = {0, 1, 2};
+  Index first = 0;
+  Index every = 1;
+  Index count = 0;  ///< of samples; 0 goes on to the end
+  /// With these it keeps, in place of the samples, the integral of the field times exp(2πi f t).
+  std::vector<double> frequencies = {};
+
+  /// How many it has taken when `steps` steps are done.
+  Index samples_in(Index steps) const;
+  /// Of what it then holds: [sample, component, x, y, z], or [frequency, component, x, y, z, 2].
+  Shape shape(Index steps) const;
+};
+
+struct Problem {
+  std::array<Axis, 3> axes;
+  double dt = 0.5;
+  Index steps = 0;
+  /// If positive, the run ends once the waveforms and the counted monitors have ended, and the
+  /// largest field is this share of what it has been.
+  double decay = 0;
+  /// At a component of E. It is called from many threads.
+  std::function<Medium(int component, const Cell&)> medium = [](int, const Cell&) {
+    return Medium();
+  };
+  std::vector<std::vector<float>> waveforms = {};  ///< a value for each step; zero after its end
+  std::vector<Source> sources = {};
+  std::vector<Monitor> monitors = {};
+  Cell origin = {};  ///< the cell that messages call (0, 0, 0)
+
+  Cell size() const { return {axes[0].cells(), axes[1].cells(), axes[2].cells()}; }
+};
+
+/// Throws an InputError for all that is wrong but the medium and the Courant limit.
+void validate(const Problem& problem);
+
+/// The longest stable step where no ε is below `least_epsilon`.
+double courant_limit(const std::array<Axis, 3>& axes, double least_epsilon);
+
+/// E ← E − loss·E + gain·curl H. A gain of zero makes a conductor, and so a wall.
+struct Response {
+  double gain;
+  double loss;
+  double epsilon;
+};
+
+/// Throws an InputError for a medium that is not physical.
+Response response_at(const Problem& problem, int component, const Cell& cell);
+
+/// For a difference d along an axis: ψ ← keep·ψ + take·d, and the derivative is metric·(d + ψ).
+struct Stretch {
+  double metric;
+  double take;
+  double keep;
+};
+
+Stretch stretch_of(const Grade& grade, double dt);
+
+/// What a source adds at a cell for each unit of its waveform.
+double strength_at(const Problem& problem, const Source& source, const Cell& cell);
+
+}  // namespace vicinal::fdtd

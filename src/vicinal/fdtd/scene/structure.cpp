@@ -1,0 +1,188 @@
+#include "vicinal/fdtd/scene/structure.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace vicinal::fdtd {
+namespace {
+
+/// Along each axis of a cell that an interface cuts. Within a part, the interface counts as flat.
+constexpr int parts_per_axis = 4;
+
+double length_of(const Vector& v) {
+  return std::sqrt(v[0] * v[0] + v[1] * v[1] + v[2] * v[2]);
+}
+
+double polygon_distance(const std::vector<std::array<double, 2>>& vertices, const Vector& point) {
+  double least = endless;
+  bool is_inside = false;
+  auto from = vertices.back();
+  for (const auto& to : vertices) {
+    const double dx = to[0] - from[0];
+    const double dy = to[1] - from[1];
+    const double x = point[0] - from[0];
+    const double y = point[1] - from[1];
+    const double square = dx * dx + dy * dy;
+    const double along = square > 0 ? std::clamp((x * dx + y * dy) / square, 0.0, 1.0) : 0;
+    least = std::min(least, std::pow(x - along * dx, 2) + std::pow(y - along * dy, 2));
+    if ((from[1] > point[1]) != (to[1] > point[1]) && x < dx * y / dy) is_inside = !is_inside;
+    from = to;
+  }
+  return is_inside ? -std::sqrt(least) : std::sqrt(least);
+}
+
+/// To the surface, and negative inside. Outside an edge it is less than the true distance.
+double distance_to(const Solid& solid, const Vector& point, double far_enough = endless) {
+  Vector from_center;
+  double distance = -endless;
+  for (int a = 0; a < 3; ++a) {
+    from_center[a] = point[a] - solid.bounds.center[a];
+    distance = std::max(distance, std::abs(from_center[a]) - solid.bounds.size[a] / 2);
+  }
+  if (distance > far_enough) return distance;
+  if (solid.kind == Solid::Kind::polygon)
+    return std::max(distance, polygon_distance(solid.vertices, point));
+  if (solid.kind == Solid::Kind::cylinder) {
+    from_center[solid.axis] = 0;
+  } else if (solid.kind != Solid::Kind::sphere) {
+    return distance;
+  }
+  return std::max(distance, length_of(from_center) - solid.bounds.size[(solid.axis + 1) % 3] / 2);
+}
+
+Material material_at(const Solid& solid, const Vector& point) {
+  if (!solid.epsilons) return solid.material;
+  Index place = 0;
+  for (int a = 0; a < 3; ++a) {
+    const Index count = solid.epsilons.shape()[a];
+    const double share =
+        std::clamp((point[a] - solid.bounds.center[a]) / solid.bounds.size[a] + 0.5, 0.0, 1.0);
+    place =
+        place * count + std::min(count - 1, static_cast<Index>(share * static_cast<double>(count)));
+  }
+  return {solid.epsilons.data<float>()[place], solid.material.conductivity};
+}
+
+struct Cover {
+  double share;
+  Vector rise = {};  ///< of the distance, across the part
+};
+
+Cover cover_of(const Solid& solid, const Region& part) {
+  const double radius = length_of(part.size) / 2;
+  const double distance = distance_to(solid, part.center, radius);
+  if (std::abs(distance) >= radius) return {distance < 0 ? 1.0 : 0.0};
+  Vector rise{};
+  for (int a = 0; a < 3; ++a) {
+    Vector beside = part.center;
+    beside[a] += 1e-3 * part.size[a];
+    rise[a] = 1e3 * (distance_to(solid, beside) - distance);
+  }
+  return {std::clamp(0.5 - distance / std::max(length_of(rise), 1e-12), 0.0, 1.0), rise};
+}
+
+}  // namespace
+
+struct Structure::Blend {
+  double epsilon = 0;
+  double inverse = 0;
+  double conductivity = 0;
+
+  void add(const Material& material, double share) {
+    epsilon += share * material.epsilon;
+    inverse += share / material.epsilon;
+    conductivity += share * material.conductivity;
+  }
+};
+
+Region Structure::brought_inside(Region part) const {
+  for (int a = 0; a < 3; ++a) {
+    const Ruler& ruler = (*mesh_)[a];
+    double& center = part.center[a];
+    if (!ruler.is_periodic()) {
+      const double most = std::max(ruler.size() - part.size[a], 0.0) / 2;
+      center = std::clamp(center, -most, most);
+    } else if (center < -ruler.size() / 2) {
+      center += ruler.size();
+    }
+  }
+  return part;
+}
+
+Structure::Blend Structure::blend(const std::vector<const Solid*>& cutting, const Material& behind,
+                                  const Region& part) const {
+  Blend blend;
+  Cover covered{0};
+  for (const Solid* solid : cutting) {
+    const Cover cover = cover_of(*solid, part);
+    double facing = 0;
+    for (int a = 0; a < 3; ++a) facing += cover.rise[a] * covered.rise[a];
+    // Surfaces that face each other share the part. Of two that face alike, the upper hides the
+    // other.
+    const double shown = facing < 0 ? std::min(cover.share, 1 - covered.share)
+                                    : std::max(cover.share - covered.share, 0.0);
+    if (shown == 0) continue;
+    blend.add(material_at(*solid, part.center), shown);
+    covered = {covered.share + shown, cover.rise};
+  }
+  blend.add(behind, 1 - covered.share);
+  return blend;
+}
+
+Material Structure::average(int component, const std::vector<const Solid*>& cutting,
+                            const Material& behind, const Region& cell) const {
+  Box parts;
+  for (int a = 0; a < 3; ++a) parts.size[a] = cell.size[a] > 0 ? parts_per_axis : 1;
+  Blend sum;
+  std::array<double, std::size_t{parts_per_axis} * parts_per_axis * parts_per_axis> epsilons{};
+  Vector change{};  // the squares of ε's gradient, which point along the normal
+  for (Index i = 0; i < parts.cells(); ++i) {
+    const Cell place = parts.cell(i);
+    Region part;
+    for (int a = 0; a < 3; ++a) {
+      part.size[a] = cell.size[a] / parts_per_axis;
+      part.center[a] =
+          cell.center[a] - cell.size[a] / 2 + (static_cast<double>(place[a]) + 0.5) * part.size[a];
+    }
+    const Blend here = blend(cutting, behind, brought_inside(part));
+    sum = {sum.epsilon + here.epsilon, sum.inverse + here.inverse,
+           sum.conductivity + here.conductivity};
+    epsilons[i] = here.epsilon;
+    for (Index a = 2, stride = 1; a >= 0; stride *= parts.size[a--]) {
+      if (place[a] > 0)
+        change[a] += std::pow((here.epsilon - epsilons[i - stride]) / part.size[a], 2);
+    }
+  }
+  const auto count = static_cast<double>(parts.cells());
+  const double across =
+      change[component] > 0 ? change[component] / (change[0] + change[1] + change[2]) : 0;
+  return {1 / (across * sum.inverse / count + (1 - across) * count / sum.epsilon),
+          sum.conductivity / count};
+}
+
+Material Structure::at(int component, const Cell& cell) const {
+  Region region;
+  bool wraps = false;
+  for (int a = 0; a < 3; ++a) {
+    const Ruler& ruler = (*mesh_)[a];
+    const auto [low, high] = ruler.reach(cell[a], a == component);
+    region.center[a] = (low + high) / 2;
+    region.size[a] = high - low;
+    wraps |= ruler.is_periodic() && !ruler.is_flat() && cell[a] == 0 && a != component;
+  }
+  const Vector center = brought_inside(region).center;
+  const double radius = length_of(region.size) / 2;
+  std::vector<const Solid*> cutting;
+  Material behind = background_;
+  for (auto solid = solids_->rbegin(); solid != solids_->rend(); ++solid) {
+    const double distance = wraps ? 0 : distance_to(*solid, center, radius);
+    if (distance <= -radius && !solid->epsilons) {
+      behind = solid->material;
+      break;
+    }
+    if (distance < radius) cutting.push_back(&*solid);
+  }
+  return cutting.empty() ? behind : average(component, cutting, behind, region);
+}
+
+}  // namespace vicinal::fdtd

@@ -1,0 +1,34 @@
+// A scene's shapes, averaged over each cell.
+//
+// Across an interface it is D that is continuous, and along it E. So a component normal to it sees
+// the harmonic mean of ε, and one along it the plain mean. That keeps the error of second order.
+#pragma once
+
+#include "vicinal/fdtd/scene/mesh.hpp"
+
+namespace vicinal::fdtd {
+
+/// It refers to its arguments. At the domain's ends it goes on unchanged, or wraps round.
+class Structure {
+ public:
+  Structure(const Mesh& mesh, const std::vector<Solid>& solids, Material background)
+      : mesh_(&mesh), solids_(&solids), background_(background) {}
+
+  /// What a component of E sees.
+  Material at(int component, const Cell& cell) const;
+
+ private:
+  struct Blend;
+
+  Blend blend(const std::vector<const Solid*>& cutting, const Material& behind,
+              const Region& part) const;
+  Material average(int component, const std::vector<const Solid*>& cutting, const Material& behind,
+                   const Region& cell) const;
+  Region brought_inside(Region part) const;
+
+  const Mesh* mesh_;
+  const std::vector<Solid>* solids_;
+  Material background_;
+};
+
+}  // namespace vicinal::fdtd

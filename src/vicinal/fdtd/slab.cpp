@@ -1,0 +1,128 @@
+#include "vicinal/fdtd/slab.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "vicinal/core/error.hpp"
+#include "vicinal/core/host_memory.hpp"
+
+namespace vicinal::fdtd {
+namespace {
+
+void require_room(const Problem& problem, double needed, Index free, const char* where) {
+  if (needed <= static_cast<double>(free)) return;
+  throw MemoryError(fmt::format(
+      "a domain of {} cells and its monitors need {} of {} memory, but only {} is free; lower the "
+      "resolution, record less, or spread it over more devices",
+      fmt::join(problem.size(), " x "), format_bytes(static_cast<Index>(std::min(needed, 9e18))),
+      where, format_bytes(free)));
+}
+
+}  // namespace
+
+Slab::Slab(Communicator& communicator, const Problem& problem, const Kernels& kernels,
+           double field_scale, double more_bytes)
+    : communicator_(&communicator),
+      kernels_(&kernels),
+      layout_(problem, kernels.pack_cells, communicator.rank(), communicator.size()),
+      blocking_(choose_blocking()),
+      tables_(make_tables(problem, field_scale, more_bytes)),
+      exchange_(communicator, layout_, pack_bytes()) {
+  const double least_epsilon = communicator.min(tables_.least_epsilon());
+  const double limit = courant_limit(problem.axes, least_epsilon);
+  if (problem.dt > limit) {
+    throw InputError(fmt::format(
+        "the time step is {:.4g} times the Courant limit of this grid, whose least epsilon is "
+        "{:g}, so the fields would grow without bound; shorten it",
+        problem.dt / limit, least_epsilon));
+  }
+  const auto zeros = [&] {
+    Storage state = communicator.context().allocate(layout_.state_packs() * pack_bytes());
+    communicator.context().fill(state, std::byte{0});
+    return state;
+  };
+  state_ = zeros();
+  if (blocking_) next_state_ = zeros();
+}
+
+std::optional<Slab::Blocking> Slab::choose_blocking() const {
+  const Grid& grid = layout_.grid();
+  const int pack = kernels_->pack_cells;
+  if (!kernels_->blocked || (layout_.axis(2).periodic && grid.row_cells % pack != 0)) return {};
+  const BlockLimits& limits = kernels_->blocked->limits;
+  const std::optional<Tiling> tiling = choose_tiling(grid, layout_.slots(2).data(), pack, limits);
+  if (!tiling) return {};
+  return Blocking{*kernels_->blocked, *tiling,
+                  choose_run_planes(layout_.end() - layout_.begin(), *tiling, limits)};
+}
+
+Tables Slab::make_tables(const Problem& problem, double field_scale, double more_bytes) const {
+  Context& context = communicator_->context();
+  const auto bytes = [&](Index packs) {
+    return static_cast<double>(packs) * static_cast<double>(pack_bytes());
+  };
+  const double responses = 2 * bytes(layout_.response_packs());
+  const double all = bytes(layout_.state_packs()) * (blocking_ ? 2 : 1) + responses + more_bytes;
+  const Index free = context.available_bytes(communicator_->topology().sharers);
+  require_room(problem, all, free, context.on_gpu() ? "GPU" : "host");
+  if (context.on_gpu())
+    require_room(problem, responses + more_bytes, available_host_bytes(), "host");
+  // Ranks that share a device must all have looked before any takes its part.
+  communicator_->barrier();
+  return {context, problem, layout_, kernels_->storage, field_scale};
+}
+
+int Slab::most_steps() const {
+  return std::min(layout_.ghosts(),
+                  kernels_->blocked ? kernels_->blocked->limits.depth : deepest_pass);
+}
+
+FieldView Slab::fields() const {
+  return {tables_.grid(), state_.data.get(), kernels_->storage, kernels_->pack_cells};
+}
+
+void Slab::update(int begin, int end, const Trapezoid& in_place) const {
+  const Grid& grid = tables_.grid();
+  // A cell takes 42 sums and products a step. A pass reads its state and gains, and writes the
+  // state.
+  const Index cells = Index{end - begin} * grid.rows * grid.row_cells;
+  const Index packs = 2 * (layout_.plane_starts()[end] - layout_.plane_starts()[begin]) +
+                      (grid.field_stride + grid.loss_stride) * 3 * (end - begin);
+  const bool is_half = kernels_->storage == DType::float16;
+  const Span span(communicator_->context(),
+                  {.name = "fdtd steps",
+                   .cost = {.flops = 42 * cells * in_place.steps,
+                            .bytes = packs * pack_bytes(),
+                            .arithmetic = is_half ? Arithmetic::fp16 : Arithmetic::fp32}});
+  if (!blocking_) return kernels_->sweep(grid, state_.data.get(), in_place);
+  blocking_->kernel.launch({grid, blocking_->tiling, state_.data.get(), next_state_.data.get(),
+                            begin, end, blocking_->run_planes, in_place.step, in_place.steps});
+}
+
+void Slab::advance(Index step, int steps) {
+  const int begin = layout_.begin();
+  const int end = layout_.end();
+  if (exchange_.has_neighbours()) {
+    // Each step spoils one more ghost plane, so the work starts out wider than the slab.
+    const Trapezoid all{begin - steps + 1, 1, end + steps, -1, step, steps};
+    const int low = begin + layout_.ghosts();
+    const int high = end - layout_.ghosts();
+    const bool has_interior = high - low >= 2 * steps;
+    const auto interior = [&] {
+      if (has_interior) update(low, high, {low, 1, high, -1, step, steps});
+    };
+    exchange_.run(state_.data.get(), interior, [&] {
+      if (!has_interior) return update(begin, end, all);
+      update(begin, low, {all.begin, 1, low, 1, step, steps});
+      update(high, end, {high, -1, all.end, -1, step, steps});
+    });
+  } else {
+    update(begin, end, {begin, 0, end, 0, step, steps});
+  }
+  if (blocking_) std::swap(state_, next_state_);
+}
+
+}  // namespace vicinal::fdtd

@@ -1,0 +1,164 @@
+#include "vicinal/fdtd/solve.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include <fmt/format.h>
+
+#include "vicinal/core/error.hpp"
+#include "vicinal/core/stopwatch.hpp"
+#include "vicinal/fdtd/recorder.hpp"
+
+namespace vicinal::fdtd {
+namespace {
+
+/// A look at the fields costs about as much as two steps.
+constexpr Index steps_between_looks = 256;
+
+/// A power of two that makes the strongest source add about 4 in a step. That leaves float16 four
+/// decades above for a resonance, and as many below before it loses digits.
+double scale_for_float16(const Problem& problem) {
+  double most = 0;
+  for (const Source& source : problem.sources) {
+    double peak = 0;
+    for (const float value : problem.waveforms[source.waveform]) {
+      peak = std::max<double>(peak, std::abs(value));
+    }
+    for (Index i = 0; i < source.box.cells(); ++i) {
+      most = std::max(most, peak * std::abs(strength_at(problem, source, source.box.cell(i))));
+    }
+  }
+  return most > 0 ? std::exp2(std::clamp(2 - std::ilogb(most), -100, 100)) : 1;
+}
+
+double recording_bytes(const Problem& problem) {
+  double all = 0;
+  for (const Monitor& monitor : problem.monitors) {
+    double bytes = sizeof(float);
+    for (const Index size : monitor.shape(problem.steps)) bytes *= static_cast<double>(size);
+    all += bytes;
+  }
+  return all;
+}
+
+/// Before which the run goes on, however faint the fields.
+Index least_steps(const Problem& problem) {
+  Index steps = 0;
+  for (const auto& waveform : problem.waveforms) steps = std::max(steps, std::ssize(waveform));
+  for (const Monitor& monitor : problem.monitors) {
+    if (monitor.count > 0) {
+      steps = std::max(steps, monitor.first + (monitor.count - 1) * monitor.every + 1);
+    }
+  }
+  return steps;
+}
+
+class Solver {
+ public:
+  Solver(Communicator& communicator, const Problem& problem, const Kernels& kernels)
+      : communicator_(&communicator),
+        problem_(&problem),
+        kernels_(&kernels),
+        scale_(kernels.storage == DType::float16 ? scale_for_float16(problem) : 1),
+        slab_(communicator, problem, kernels, scale_,
+              recording_bytes(problem) / communicator.size()) {
+    for (const Monitor& monitor : problem.monitors) {
+      recorders_.emplace_back(communicator, problem, monitor, slab_.layout(), scale_);
+    }
+  }
+
+  Solution run(const std::function<void(const Status&)>& on_progress) {
+    Solution solution{.status = {.cells = Box{.size = problem_->size()}.cells()},
+                      .was_blocked = slab_.is_blocked(),
+                      .storage = kernels_->storage};
+    Status& status = solution.status;
+    communicator_->context().synchronize();
+    communicator_->barrier();
+    const Stopwatch watch;
+    double peak = 0;
+    while (status.steps < problem_->steps && !solution.has_decayed) {
+      // Early looks come sooner, to see the peak of a short pulse and to show progress at once.
+      const Index more = std::clamp<Index>(status.steps, 16, steps_between_looks);
+      advance(status.steps, std::min(status.steps + more, problem_->steps));
+      const double largest = look(status.steps);
+      peak = std::max(peak, largest);
+      status.level = peak > 0 ? largest / peak : 0;
+      status.seconds = watch.seconds();
+      solution.has_decayed =
+          status.level < problem_->decay && status.steps >= least_steps(*problem_);
+      if (on_progress && communicator_->rank() == 0) on_progress(status);
+    }
+    for (MonitorRecorder& recorder : recorders_) {
+      solution.recordings.push_back(recorder.collect(status.steps));
+    }
+    return solution;
+  }
+
+ private:
+  /// Monitors read the fields between passes, so a pass ends where one is due.
+  void advance(Index& done, Index until) {
+    while (done < until) {
+      Index next = std::min(done + slab_.most_steps(), until);
+      for (const MonitorRecorder& recorder : recorders_) next = std::min(next, recorder.next_due());
+      slab_.advance(done, static_cast<int>(next - done));
+      done = next;
+      for (MonitorRecorder& recorder : recorders_) {
+        if (recorder.next_due() == done) recorder.sample(*kernels_, slab_.fields());
+      }
+    }
+  }
+
+  double largest_here() const {
+    const SlabLayout& layout = slab_.layout();
+    const FieldView fields = slab_.fields();
+    const Index values = fields.plane_values() * (layout.end() - layout.begin());
+    const Span span(communicator_->context(),
+                    {.name = "fdtd largest", .cost = {.bytes = values * size_of(fields.storage)}});
+    const double largest = kernels_->largest(fields, layout.begin(), layout.end());
+    return std::isnan(largest) ? std::numeric_limits<double>::infinity() : largest;
+  }
+
+  double look(Index steps) const {
+    const double largest = communicator_->max(largest_here());
+    if (std::isfinite(largest)) return largest;
+    const bool is_half = kernels_->storage == DType::float16;
+    throw Error(fmt::format("the fields overflowed {} within {} steps; {}",
+                            name_of(kernels_->storage), steps,
+                            is_half ? "use fp32, which has more range" : "weaken the sources"));
+  }
+
+  Communicator* communicator_;
+  const Problem* problem_;
+  const Kernels* kernels_;
+  double scale_;
+  Slab slab_;
+  std::vector<MonitorRecorder> recorders_;
+};
+
+Kernels kernels_for(Context& context, [[maybe_unused]] DType storage) {
+  if constexpr (cuda_built) {
+    if (context.on_gpu()) return cuda_kernels(context, storage);
+  }
+  return cpu_kernels(context);
+}
+
+}  // namespace
+
+Solution solve_with(Communicator& communicator, const Problem& problem, const Kernels& kernels,
+                    const std::function<void(const Status&)>& on_progress) {
+  validate(problem);
+  return Solver(communicator, problem, kernels).run(on_progress);
+}
+
+Solution solve(Communicator& communicator, const Problem& problem, const SolveOptions& options) {
+  if (options.storage != DType::float32 && options.storage != DType::float16) {
+    throw InputError(
+        fmt::format("fields cannot be kept as {}; choose fp32 or fp16", name_of(options.storage)));
+  }
+  Kernels kernels = kernels_for(communicator.context(), options.storage);
+  if (!options.blocked) kernels.blocked.reset();
+  return solve_with(communicator, problem, kernels, options.on_progress);
+}
+
+}  // namespace vicinal::fdtd

@@ -1,0 +1,181 @@
+#include "vicinal/fdtd/tables.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <limits>
+#include <numeric>
+
+#include "vicinal/core/narrow.hpp"
+#include "vicinal/core/parallel.hpp"
+
+namespace vicinal::fdtd {
+namespace {
+
+Tensor zeroed(DType dtype, Index count) {
+  Tensor tensor = Tensor::host(dtype, {count});
+  std::memset(tensor.storage().data.get(), 0, tensor.storage().bytes);
+  return tensor;
+}
+
+/// Of float32 or float16.
+void put(const Tensor& tensor, Index place, double value) {
+  void* data = tensor.storage().data.get();
+  if (tensor.dtype() == DType::float32) {
+    static_cast<float*>(data)[place] = static_cast<float>(value);
+  } else {
+    static_cast<std::uint16_t*>(data)[place] = to_float16(static_cast<float>(value));
+  }
+}
+
+void set_sign(const Tensor& tensor, Index place) {
+  tensor.storage().data.get()[(place + 1) * size_of(tensor.dtype()) - 1] |= std::byte{0x80};
+}
+
+struct PlacedInjection {
+  Index row;  ///< among all the slab's
+  Injection injection;
+};
+
+void list_injections(const Problem& problem, const SlabLayout& layout, const Source& source,
+                     double scale, std::vector<PlacedInjection>& list) {
+  const int turn = layout.turn();
+  for (int plane = 0; plane < layout.grid().planes; ++plane) {
+    const Index index = layout.plane_index(plane);
+    Box part = source.box;
+    if (index < part.first[turn] || index >= part.first[turn] + part.size[turn]) continue;
+    part.first[turn] = index;
+    part.size[turn] = 1;
+    for (Index i = 0; i < part.cells(); ++i) {
+      const Cell cell = part.cell(i);
+      const auto strength = static_cast<float>(scale * strength_at(problem, source, cell));
+      if (strength == 0) continue;
+      list.push_back({Index{plane} * layout.grid().rows + cell[(turn + 1) % 3],
+                      {static_cast<int>(cell[(turn + 2) % 3]), (source.component + 3 - turn) % 3,
+                       static_cast<int>(source.waveform), strength}});
+    }
+  }
+}
+
+}  // namespace
+
+Tables::Tables(Context& context, const Problem& problem, const SlabLayout& layout, DType storage,
+               double field_scale)
+    : context_(&context),
+      problem_(&problem),
+      layout_(&layout),
+      storage_(storage),
+      grid_(layout.grid()) {
+  grid_.plane_starts = static_cast<const Index*>(keep(Tensor::of(layout.plane_starts())));
+  for (int a = 0; a < 3; ++a) {
+    grid_.slots[a] = static_cast<const std::int32_t*>(keep(Tensor::of(layout.slots(a))));
+    add_stretches(a);
+  }
+  const Tensor gains = zeroed(storage, layout.response_packs() * layout.pack_cells());
+  add_responses(gains);
+  add_sources(gains, field_scale);
+  add_waveforms();
+  grid_.gains = keep(gains);
+}
+
+const void* Tables::keep(const Tensor& host) {
+  return kept_.emplace_back(context_->to_device(host)).storage().data.get();
+}
+
+// Padding and what is behind a wall get a metric of zero, which keeps H zero there.
+void Tables::add_stretches(int a) {
+  const Index pack = layout_->pack_cells();
+  const Axis& axis = layout_->axis(a);
+  const Index cells = std::ssize(layout_->slots(a)) * pack;
+  const Tensor table = zeroed(storage_, 6 * cells);
+  for (Index i = 0; i < cells; ++i) {
+    const Index index = a == 2   ? i
+                        : a == 1 ? i / pack
+                                 : layout_->plane_index(static_cast<int>(i / pack));
+    if (index < 0 || index >= axis.cells()) continue;
+    for (const int side : {electric, magnetic}) {
+      const Stretch stretch = stretch_of(axis.grades[index][side], problem_->dt);
+      const Index place = (i / pack * 2 + side) * 3 * pack + i % pack;
+      put(table, place, stretch.metric * (side == magnetic ? problem_->dt : 1));
+      put(table, place + pack, stretch.take);
+      put(table, place + 2 * pack, stretch.keep);
+    }
+  }
+  grid_.stretches[a] = keep(table);
+}
+
+void Tables::add_responses(const Tensor& gains) {
+  const Index pack = layout_->pack_cells();
+  const Index lines = Index{3} * grid_.planes * grid_.rows;
+  const Tensor losses = zeroed(storage_, gains.size());
+  const Tensor row_losses = zeroed(storage_, lines * pack);
+  std::vector<double> least(lines, std::numeric_limits<double>::infinity());
+  std::vector<char> is_uneven(lines);
+
+  const auto fill_line = [&](Index line) {
+    const Index field = line / grid_.rows;
+    const auto row = static_cast<int>(line % grid_.rows);
+    const Index index = layout_->plane_index(static_cast<int>(field / 3));
+    const Index start = (field * grid_.field_stride + grid_.place(row, 0)) * pack;
+    const auto component = static_cast<int>((field + layout_->turn()) % 3);
+    double row_loss = -1;
+    for (Index i = 0; index >= 0 && i < grid_.row_cells; ++i) {
+      const Response response = response_at(*problem_, component, layout_->cell(index, row, i));
+      least[line] = std::min(least[line], response.epsilon);
+      if (response.gain == 0) continue;
+      put(gains, start + i, response.gain);
+      put(losses, start + i, response.loss);
+      if (row_loss >= 0 && row_loss != response.loss) is_uneven[line] = 1;
+      row_loss = response.loss;
+    }
+    for (Index i = 0; i < pack; ++i) put(row_losses, line * pack + i, std::max(row_loss, 0.0));
+  };
+  parallel_attempts(lines, rows_per_block(grid_.row_cells), [&](Index begin, Index end) {
+    for (Index line = begin; line < end; ++line) fill_line(line);
+  });
+
+  least_epsilon_ = std::ranges::min(least);
+  const bool by_cell = std::ranges::max(is_uneven) != 0;
+  grid_.losses = keep(by_cell ? losses : row_losses);
+  grid_.loss_stride = by_cell ? grid_.field_stride : grid_.rows;
+  grid_.loss_columns = by_cell ? grid_.columns : 1;
+}
+
+void Tables::add_sources(const Tensor& gains, double field_scale) {
+  std::vector<PlacedInjection> list;
+  for (const Source& source : problem_->sources) {
+    list_injections(*problem_, *layout_, source, field_scale, list);
+  }
+  std::ranges::stable_sort(list, {}, [](const PlacedInjection& placed) {
+    return std::pair(placed.row, placed.injection.cell);
+  });
+  std::vector<Index> starts(Index{grid_.planes} * grid_.rows + 1);
+  std::vector<Injection> injections;
+  const int pack = layout_->pack_cells();
+  for (const auto& [row, injection] : list) {
+    ++starts[row + 1];
+    injections.push_back(injection);
+    set_sign(gains,
+             pack * (row / grid_.rows * 3 * grid_.field_stride +
+                     grid_.place(static_cast<int>(row % grid_.rows), injection.cell / pack)));
+  }
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  grid_.row_injections = static_cast<const Index*>(keep(Tensor::of(starts)));
+  grid_.injections = static_cast<const Injection*>(keep(Tensor::of_records(injections)));
+}
+
+void Tables::add_waveforms() {
+  const Index count = std::ssize(problem_->waveforms);
+  for (const auto& waveform : problem_->waveforms) {
+    grid_.waveform_steps = std::max(grid_.waveform_steps, std::ssize(waveform));
+  }
+  const Tensor table = zeroed(DType::float32, grid_.waveform_steps * count);
+  for (Index w = 0; w < count; ++w) {
+    for (Index step = 0; const float value : problem_->waveforms[w]) {
+      put(table, count * step++ + w, value);
+    }
+  }
+  grid_.waveform_count = static_cast<int>(count);
+  grid_.waveforms = static_cast<const float*>(keep(table));
+}
+
+}  // namespace vicinal::fdtd

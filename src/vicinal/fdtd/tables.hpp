@@ -1,0 +1,34 @@
+// What the kernels read and never write: responses, stretches and sources, on the device.
+#pragma once
+
+#include "vicinal/core/context.hpp"
+#include "vicinal/fdtd/layout.hpp"
+
+namespace vicinal::fdtd {
+
+class Tables {
+ public:
+  Tables(Context& context, const Problem& problem, const SlabLayout& layout, DType storage,
+         double field_scale);
+
+  /// It points into this object.
+  const Grid& grid() const { return grid_; }
+  double least_epsilon() const { return least_epsilon_; }
+
+ private:
+  const void* keep(const Tensor& host);
+  void add_stretches(int a);
+  void add_responses(const Tensor& gains);
+  void add_sources(const Tensor& gains, double field_scale);
+  void add_waveforms();
+
+  Context* context_;
+  const Problem* problem_;
+  const SlabLayout* layout_;
+  DType storage_;
+  Grid grid_;
+  double least_epsilon_ = 0;
+  std::vector<Tensor> kept_;
+};
+
+}  // namespace vicinal::fdtd

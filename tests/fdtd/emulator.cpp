@@ -1,0 +1,123 @@
+#include "tests/fdtd/emulator.hpp"
+
+#include <cstring>
+#include <vector>
+
+#include <gtest/gtest.h>
+
+#include "vicinal/fdtd/kernels/march.hpp"
+#include "vicinal/fdtd/kernels/plain.hpp"
+
+namespace vicinal::test {
+namespace {
+
+/// As unkind as a GPU may be. Each thread runs alone from one barrier to the next, in an order that
+/// turns round, memory starts as NaN, and a fetch is NaN until it is awaited.
+template <class Memory>
+class HostTeam {
+ public:
+  using Lane = fdtd::TileLane<Memory>;
+  using Pack = typename Memory::Pack;
+
+  HostTeam(const fdtd::March& march, int tile, Index shared_bytes)
+      : shared_(shared_bytes, 0xff),
+        carried_(march.tiling.threads()),
+        fetches_(march.tiling.threads()),
+        backwards_(tile % 2 == 1) {
+    std::memset(carried_.data(), 0xff, carried_.size() * sizeof(carried_[0]));
+    for (int thread = 0; thread < march.tiling.threads(); ++thread) {
+      lanes_.emplace_back(march, *reinterpret_cast<Memory*>(shared_.data()), carried_[thread], tile,
+                          thread);
+    }
+  }
+
+  void each(std::function<void(Lane&)> body) { queued_.push_back(std::move(body)); }
+
+  void meet() {
+    for (std::size_t i = 0; i < lanes_.size(); ++i) {
+      thread_ = backwards_ ? lanes_.size() - 1 - i : i;
+      for (const auto& body : queued_) body(lanes_[thread_]);
+    }
+    queued_.clear();
+    backwards_ = !backwards_;
+  }
+
+  void fetch(Pack& to, const Pack& from) {
+    if (reinterpret_cast<unsigned char*>(&to + 1) > shared_.data() + shared_.size()) {
+      throw Error("a fetch goes beyond the block's shared memory");
+    }
+    std::memset(&to, 0xff, sizeof(Pack));
+    fetches_[thread_].emplace_back(&to, from);
+  }
+
+  void await_fetches() {
+    each([this](Lane&) {
+      for (const auto& [to, value] : fetches_[thread_]) *to = value;
+      fetches_[thread_].clear();
+    });
+  }
+
+ private:
+  std::vector<unsigned char> shared_;
+  std::vector<typename Lane::Carried> carried_;
+  std::vector<Lane> lanes_;
+  std::vector<std::function<void(Lane&)>> queued_;
+  std::vector<std::vector<std::pair<Pack*, Pack>>> fetches_;
+  std::size_t thread_ = 0;
+  bool backwards_;
+};
+
+template <class Memory>
+fdtd::BlockedKernel emulate_blocks(Index shared_bytes) {
+  const fdtd::BlockLimits limits = Memory::limits(shared_bytes, 8);
+  return {limits, [limits](const fdtd::March& march) {
+            ASSERT_LE(march.tiling.threads(), Memory::threads);
+            ASSERT_LE(limits.bytes_for(march.tiling), limits.shared_bytes);
+            for (int block = 0; block < march.blocks(); ++block) {
+              HostTeam<Memory> team(march, block % march.tiling.tiles(),
+                                    limits.bytes_for(march.tiling));
+              fdtd::march_run<Memory>(team, march, block / march.tiling.tiles());
+              team.meet();
+            }
+          }};
+}
+
+template <class Pack, int Side>
+void emulate_half_step(const fdtd::Grid& grid, void* state, const fdtd::HalfStep& half) {
+  for (int plane = half.begin; plane < half.end; ++plane) {
+    for (int row = 0; row < grid.rows; ++row) {
+      const fdtd::RowUpdate<Pack, Side> update(grid, state, plane, row, half.step);
+      for (int column = 0; column < grid.columns; ++column) update(column);
+    }
+  }
+}
+
+template <class Word>
+void emulate(fdtd::Kernels& kernels, Emulated kind) {
+  using Pack = fdtd::WordPair<Word>;
+  kernels.pack_cells = Pack::cells;
+  kernels.sweep = [](const fdtd::Grid& grid, void* state, const fdtd::Trapezoid& whole) {
+    whole.by_half_steps([&](const fdtd::HalfStep& half) {
+      if (half.side == fdtd::electric) return emulate_half_step<Pack, 0>(grid, state, half);
+      emulate_half_step<Pack, 1>(grid, state, half);
+    });
+  };
+  if (kind == Emulated::plain) return;
+  kernels.blocked = kind == Emulated::large_tiles ? emulate_blocks<fdtd::LargeTile<Word>>(227 << 10)
+                                                  : emulate_blocks<fdtd::SmallTile<Word>>(64 << 10);
+}
+
+}  // namespace
+
+fdtd::Kernels emulated_kernels(Context& context, DType storage, Emulated kind) {
+  fdtd::Kernels kernels = fdtd::cpu_kernels(context);
+  kernels.storage = storage;
+  if (storage == DType::float16) {
+    emulate<fdtd::Halves>(kernels, kind);
+  } else {
+    emulate<fdtd::Single>(kernels, kind);
+  }
+  return kernels;
+}
+
+}  // namespace vicinal::test

@@ -1,0 +1,196 @@
+#include <random>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "tests/fdtd/emulator.hpp"
+#include "tests/fdtd/problems.hpp"
+#include "tests/support/ranks.hpp"
+#include "vicinal/fdtd/kernels/march.hpp"
+#include "vicinal/fdtd/layout.hpp"
+#include "vicinal/fdtd/reference.hpp"
+
+namespace vicinal::test {
+namespace {
+
+using fdtd::Boundary;
+
+constexpr Boundaries all_pml{Boundary::pml, Boundary::pml, Boundary::pml};
+constexpr Boundaries all_periodic{Boundary::periodic, Boundary::periodic, Boundary::periodic};
+
+double rounding_of(DType storage) {
+  return storage == DType::float16 ? 8e-3 : 2e-6;
+}
+
+/// Sizes and boundaries of every kind, and then some that take several tiles along each axis.
+std::vector<fdtd::Problem> odd_problems(unsigned count) {
+  std::vector<fdtd::Problem> problems;
+  for (unsigned seed = 0; seed < count; ++seed) {
+    std::mt19937 random(seed);
+    fdtd::Cell size;
+    Boundaries boundaries;
+    for (int a = 0; a < 3; ++a) {
+      size[a] = random() % 5 == 0 ? 1 : 2 + static_cast<Index>(random() % 19);
+      boundaries[a] = size[a] == 1 ? Boundary::periodic : static_cast<Boundary>(random() % 4);
+    }
+    problems.push_back(tangle(size, boundaries, 15, seed));
+  }
+  problems.push_back(tangle({9, 27, 77}, all_pml, 11, 100));
+  problems.push_back(
+      tangle({6, 25, 56}, {Boundary::absorber, Boundary::periodic, Boundary::periodic}, 11, 101));
+  problems.push_back(
+      tangle({1101, 9, 1}, {Boundary::pml, Boundary::pml, Boundary::periodic}, 11, 102));
+  return problems;
+}
+
+const std::vector<std::pair<fdtd::Problem, std::vector<Tensor>>>& solved_problems() {
+  static const auto solved = [] {
+    std::vector<std::pair<fdtd::Problem, std::vector<Tensor>>> all;
+    for (const fdtd::Problem& problem : odd_problems(16)) {
+      all.emplace_back(problem, fdtd::solve_reference(problem));
+    }
+    return all;
+  }();
+  return solved;
+}
+
+std::string name_of_size(const fdtd::Problem& problem) {
+  return fmt::format("{}", fmt::join(problem.size(), " x "));
+}
+
+class GridKernels : public OnRanks {
+ protected:
+  std::vector<fdtd::SolveOptions> variants() {
+    if (!context().on_gpu()) return {{}};
+    return {{DType::float32, true},
+            {DType::float16, true},
+            {DType::float32, false},
+            {DType::float16, false}};
+  }
+};
+
+TEST_P(GridKernels, EqualTheReferenceOnOddSizes) {
+  Communicator alone(context());
+  for (const auto& [problem, expected] : solved_problems()) {
+    for (const fdtd::SolveOptions& options : variants()) {
+      EXPECT_LT(deviation(solve(alone, problem, options).recordings, expected),
+                rounding_of(options.storage))
+          << name_of_size(problem) << ", " << name_of(options.storage) << ", " << options.blocked;
+    }
+  }
+}
+
+VICINAL_ON_EVERY_TARGET(GridKernels);
+
+using GridRanks = GridKernels;
+
+TEST_P(GridRanks, GiveTheFieldsOfOne) {
+  for (const fdtd::Problem& problem :
+       {tangle({61, 9, 22}, all_pml, 23, 1), tangle({50, 7, 12}, all_periodic, 23, 2),
+        tangle({7, 5, 6}, all_pml, 23, 3), tangle({1, 1, 5}, all_periodic, 23, 4)}) {
+    for (const fdtd::SolveOptions& options : variants()) {
+      std::vector<Tensor> expected;
+      for (const int ranks : {1, 2, 3}) {
+        on_ranks(ranks, [&](const SharedCommunicator& communicator) {
+          const fdtd::Solution actual = solve(*communicator, problem, options);
+          if (communicator->rank() > 0) return;
+          if (ranks == 1) {
+            expected = actual.recordings;
+            return;
+          }
+          EXPECT_EQ(deviation(actual.recordings, expected), 0) << name_of_size(problem);
+        });
+      }
+    }
+  }
+}
+
+VICINAL_ON_CPU_AND_GPU(GridRanks);
+
+TEST(GridThreads, DoNotChangeABit) {
+  Context context(Device::cpu());
+  Communicator alone(context);
+  const int threads = thread_count();
+  // The first is cut into trapezoids. The second has too few planes, and is cut into rows.
+  for (const fdtd::Cell& size : {fdtd::Cell{67, 50, 61}, fdtd::Cell{15, 110, 125}}) {
+    const fdtd::Problem problem = tangle(size, all_pml, 11, 5);
+    set_thread_count(1);
+    const std::vector<Tensor> expected = solve(alone, problem).recordings;
+    set_thread_count(3);
+    EXPECT_EQ(deviation(solve(alone, problem).recordings, expected), 0) << name_of_size(problem);
+  }
+  set_thread_count(threads);
+}
+
+class GpuKernelsOnHost : public testing::TestWithParam<DType> {
+ protected:
+  static fdtd::Solution run(Communicator& communicator, const fdtd::Problem& problem,
+                            Emulated kind) {
+    return solve_with(communicator, problem,
+                      emulated_kernels(communicator.context(), GetParam(), kind));
+  }
+
+  Context context_{Device::cpu()};
+  Communicator alone_{context_};
+};
+
+TEST_P(GpuKernelsOnHost, EqualTheReferenceAndEachOther) {
+  std::size_t blocked = 0;
+  for (const auto& [problem, expected] : solved_problems()) {
+    const std::vector<Tensor> plain = run(alone_, problem, Emulated::plain).recordings;
+    EXPECT_LT(deviation(plain, expected), rounding_of(GetParam())) << name_of_size(problem);
+    for (const Emulated kind : {Emulated::small_tiles, Emulated::large_tiles}) {
+      const fdtd::Solution solution = run(alone_, problem, kind);
+      EXPECT_EQ(deviation(solution.recordings, plain), 0) << name_of_size(problem);
+      blocked += solution.was_blocked ? 1 : 0;
+    }
+  }
+  EXPECT_GT(blocked, 3 * solved_problems().size() / 2);
+}
+
+TEST_P(GpuKernelsOnHost, GiveTheSameFieldsOnThreeRanks) {
+  for (const Boundaries& boundaries : {all_pml, all_periodic}) {
+    const fdtd::Problem problem = tangle({53, 6, 12}, boundaries, 14, 6);
+    const std::vector<Tensor> expected = run(alone_, problem, Emulated::plain).recordings;
+    Job({.ranks = 3}).run([&](const SharedCommunicator& communicator) {
+      const fdtd::Solution solution = run(*communicator, problem, Emulated::large_tiles);
+      EXPECT_TRUE(solution.was_blocked);
+      if (communicator->rank() > 0) return;
+      EXPECT_EQ(deviation(solution.recordings, expected), 0);
+    });
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, GpuKernelsOnHost, testing::Values(DType::float32, DType::float16),
+                         [](const auto& each) { return std::string(name_of(each.param)); });
+
+TEST(GridTiles, OwnEveryPackOnceAndFitTheirBlock) {
+  std::mt19937 random(7);
+  const auto draw = [&](int most) { return 1 + static_cast<Index>(random() % most); };
+  for (int trial = 0; trial < 100; ++trial) {
+    const fdtd::Problem problem = vacuum({600, draw(700), draw(700)}, all_pml, draw(40), 1);
+    const int pack = trial % 2 == 0 ? 2 : 4;
+    const fdtd::SlabLayout layout(problem, pack, 0, 1);
+    const fdtd::BlockLimits limits = trial < 50
+                                         ? fdtd::LargeTile<fdtd::Single>::limits(227 << 10, 132)
+                                         : fdtd::SmallTile<fdtd::Single>::limits(64 << 10, 40);
+    const fdtd::Grid& grid = layout.grid();
+    const auto found = choose_tiling(grid, layout.slots(2).data(), pack, limits);
+    ASSERT_TRUE(found) << name_of_size(problem);
+    const fdtd::Tiling tiling = found.value_or(fdtd::Tiling());
+    EXPECT_LE(tiling.threads(), limits.threads);
+    EXPECT_LE(limits.bytes_for(tiling), limits.shared_bytes);
+    for (const auto& [cut, length] :
+         {std::pair(tiling.rows, grid.rows), {tiling.columns, grid.columns}}) {
+      std::vector<int> owners(length);
+      for (int i = 0; i < cut.tiles * cut.width; ++i) {
+        const auto [tile, place] = std::div(i, cut.width);
+        owners.at(cut.index(tile, place, length)) += cut.owns(tile, place, length) ? 1 : 0;
+      }
+      EXPECT_EQ(owners, std::vector<int>(length, 1));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace vicinal::test
