@@ -72,6 +72,12 @@ struct RunCommand {
   bool overwrite = false;
 };
 
+struct FdtdCommand {
+  std::string scene;
+  std::string out;
+  bool overwrite = false;
+};
+
 struct RooflineCommand {
   std::string out;
   bool refresh = false;
@@ -105,6 +111,13 @@ struct BenchExchangeCommand {
 
 struct BenchOverlapCommand : BenchExchangeCommand {};
 
+struct BenchFdtdCommand {
+  std::vector<std::string> works{"fdtdz", "cube"};
+  double scale = 1;
+  std::vector<Index> steps{2000, 10000};
+  bool plain = false;
+};
+
 Report run(const TrainCommand& command, Session& session);
 Report run(const PredictCommand& command, Session& session);
 Report run(const AggregateCommand& command, Session& session);
@@ -112,12 +125,17 @@ Report run(const InfoCommand& command, Session& session);
 Report run(const ConvertCommand& command, Session& session);
 Report run(const GenerateCommand& command, Session& session);
 Report run(const RunCommand& command, Session& session);
+Report run(const FdtdCommand& command, Session& session);
 Report run(const RooflineCommand& command, Session& session);
 Report run(const BenchAggregateCommand& command, Session& session);
 Report run(const BenchEpochCommand& command, Session& session);
 Report run(const BenchScalingCommand& command, Session& session);
 Report run(const BenchExchangeCommand& command, Session& session);
 Report run(const BenchOverlapCommand& command, Session& session);
+Report run(const BenchFdtdCommand& command, Session& session);
+
+/// What --precision means for a grid's fields, once the job has started.
+DType field_storage(const Session& session);
 
 /// `info` on an ONNX file.
 Report describe_exported(const Path& path);

@@ -28,6 +28,7 @@ class CommandLine {
     add_convert();
     add_generate();
     add_run();
+    add_fdtd();
     add_roofline();
     add_bench();
   }
@@ -89,7 +90,8 @@ class CommandLine {
         ->group(group);
     parser.add_flag("--json", shared_.json, "Print the report as one JSON object")->group(group);
     if constexpr (!std::is_same_v<Command, RooflineCommand> &&
-                  !std::is_same_v<Command, RunCommand>) {
+                  !std::is_same_v<Command, RunCommand> && !std::is_same_v<Command, FdtdCommand> &&
+                  !std::is_same_v<Command, BenchFdtdCommand>) {
       parser
           .add_flag("--undirected", shared_.undirected,
                     "Add each edge's reverse, and merge repeats")
@@ -206,6 +208,14 @@ class CommandLine {
     add_profile(parser, shared_.profile);
   }
 
+  void add_fdtd() {
+    auto [parser, fdtd] = add<FdtdCommand>(app_, "fdtd", "Simulate light on a grid");
+    parser.add_option("SCENE", fdtd.scene, "A .json of shapes, sources and monitors")->required();
+    parser.add_option("--out", fdtd.out, "A folder for arrays, spectra and pictures");
+    add_overwrite(parser, fdtd.overwrite);
+    add_grid_options(parser, shared_);
+  }
+
   void add_roofline() {
     auto [parser, roofline] =
         add<RooflineCommand>(app_, "roofline", "Measure the machine's ceilings");
@@ -255,6 +265,15 @@ class CommandLine {
                                            "Sweep the ways to exchange rows between ranks"));
     add_exchange(add<BenchOverlapCommand>(
         bench, "overlap", "Time one GPU rank whose peers' rows lie in host memory"));
+
+    auto [grids, fdtd] = add<BenchFdtdCommand>(bench, "fdtd", "Time the steps of a grid");
+    grids.add_option("WORKS", fdtd.works, "fdtdz, 1000 cells wide; or cube, 512");
+    grids.add_option("--scale", fdtd.scale, "Times that width");
+    grids.add_option("--steps", fdtd.steps, "Of each run")
+        ->delimiter(',')
+        ->transform(whole_number(1, 1 << 24));
+    grids.add_flag("--plain", fdtd.plain, "On a GPU, go to memory for every half step");
+    add_grid_options(grids, shared_);
   }
 
   /// A profile that cannot be written does not take the command's own results with it.

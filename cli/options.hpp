@@ -72,31 +72,38 @@ inline void add_model_options(CLI::App& parser, ModelRequest& model) {
   add_optional(parser, "--dropout", model.dropout, "Share dropped before each layer")->group(group);
 }
 
-inline void add_partition_options(CLI::App& parser, SharedOptions& shared) {
-  const char* group = "Ranks";
-  parser
-      .add_option("--ranks", shared.ranks, "Threads to spread the graph over; mpirun sets its own")
+inline void add_rank_count(CLI::App& parser, SharedOptions& shared, const char* description) {
+  parser.add_option("--ranks", shared.ranks, description)
       ->transform(whole_number(1, 1 << 16))
       ->default_str("1")
-      ->group(group);
+      ->group("Ranks");
+}
+
+inline void add_partition_options(CLI::App& parser, SharedOptions& shared) {
+  add_rank_count(parser, shared, "Threads to spread the graph over; mpirun sets its own");
   parser
       .add_option("--partition", shared.partition,
                   "communities, ranges, or a file of each node's rank")
-      ->group(group);
+      ->group("Ranks");
 }
 
-inline void add_rank_options(CLI::App& parser, SharedOptions& shared) {
-  add_partition_options(parser, shared);
+inline void add_transport_options(CLI::App& parser, SharedOptions& shared) {
   const auto option = [&](const char* name, auto& value, const char* description) {
     return parser.add_option(name, value, description)->group("Ranks");
   };
-  option("--exchange", shared.exchange, "auto, direct, pipelined or bulk");
   option("--transport", shared.transport, "auto, threads, mpi, nccl, nvshmem or nvshmem-get");
   option("--timeout", shared.timeout, "Seconds that a rank may keep the others waiting")
       ->transform(whole_number(1));
   option("--gpu-memory", shared.gpu_memory, "The most that a rank may hold, such as 20GB")
       ->transform(CLI::AsSizeValue(true))
       ->default_str("");
+}
+
+inline void add_rank_options(CLI::App& parser, SharedOptions& shared) {
+  add_partition_options(parser, shared);
+  parser.add_option("--exchange", shared.exchange, "auto, direct, pipelined or bulk")
+      ->group("Ranks");
+  add_transport_options(parser, shared);
 
   const auto knob = [&](const char* name, auto& value, Index least, Index most,
                         const char* description) {
@@ -168,6 +175,14 @@ inline void add_profile(CLI::App& parser, ProfileRequest& profile) {
   if (parser.get_option_no_throw("--overwrite") == nullptr) {
     add_overwrite(parser, profile.overwrites);
   }
+}
+
+inline void add_grid_options(CLI::App& parser, SharedOptions& shared) {
+  add_precision(parser, shared);
+  parser.get_option("--precision")->description("fp32, or on a GPU fp16");
+  add_rank_count(parser, shared, "Threads to spread the slabs over; mpirun sets its own");
+  add_transport_options(parser, shared);
+  add_profile(parser, shared.profile);
 }
 
 }  // namespace vicinal::cli

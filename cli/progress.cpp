@@ -18,7 +18,8 @@ Index terminal_columns() {
   return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 
-/// The status behind a bar that takes the room left. A line that wrapped could not be redrawn.
+}  // namespace
+
 std::string with_bar(const std::string& status, Index done, Index total) {
   const Index room = terminal_columns() - 1;
   const Index width = std::min<Index>(30, room - std::ssize(status) - 3);
@@ -27,8 +28,6 @@ std::string with_bar(const std::string& status, Index done, Index total) {
   return fmt::format("[{}{}] {}", std::string(filled, '#'), std::string(width - filled, '.'),
                      status);
 }
-
-}  // namespace
 
 Progress::Progress(Index done, Index epochs, Metric metric)
     : done_(done), epochs_(epochs), metric_(metric), on_terminal_(isatty(STDERR_FILENO) != 0) {}

@@ -5,6 +5,9 @@
 
 namespace vicinal::cli {
 
+/// The status behind a bar that takes the room left. A line that wrapped could not be redrawn.
+std::string with_bar(const std::string& status, Index done, Index total);
+
 /// Training's progress on standard error: a bar on a terminal, and plain lines elsewhere.
 class Progress {
  public:

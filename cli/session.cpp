@@ -153,17 +153,23 @@ Partition Session::partition(const Dataset& data, int ranks) const {
   return cut_evenly(data.graph, community_line(context, data.graph), ranks);
 }
 
+void Session::on_ranks(const RankBody& body) const {
+  job().run([&](const SharedCommunicator& communicator) {
+    communicator->require_same("its arguments", options_.arguments);
+    body(communicator);
+  });
+  if (profile_) profile_->gather(job());
+}
+
 void Session::on_shares(const Dataset& data, const std::function<void(DatasetShare&)>& body) const {
   std::optional<Partition> owners;
   if (job().ranks() > 1) owners = partition(data, job().ranks());
-  job().run([&](const SharedCommunicator& communicator) {
-    communicator->require_same("its arguments", options_.arguments);
+  on_ranks([&](const SharedCommunicator& communicator) {
     DatasetShare share = share_of(owners ? share_graph(communicator, data, *owners)
                                          : GraphShare(communicator->context(), data.graph),
                                   data);
     body(share);
   });
-  if (profile_) profile_->gather(job());
 }
 
 Tuning Session::tuning(const GraphShare& graph, AggregateOptions options) const {

@@ -82,7 +82,9 @@ class Session {
 
   DatasetOptions reading(Needs needs) const;
   Partition partition(const Dataset& data, int ranks) const;
-  /// Calls `body` on each of this process's ranks, with that rank's share.
+  /// Calls `body` on each of this process's ranks.
+  void on_ranks(const RankBody& body) const;
+  /// The same, with that rank's share.
   void on_shares(const Dataset& data, const std::function<void(DatasetShare&)>& body) const;
   /// The options' tuning, completed by trials under --tune. All ranks call it together.
   Tuning tuning(const GraphShare& graph, AggregateOptions options) const;

@@ -6,8 +6,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind 3 CONFIG REQUIRED)
 
 nanobind_add_module(_native NB_DOMAIN vicinal NB_SUPPRESS_WARNINGS
-  native/arrays.cpp native/graph.cpp native/learning.cpp native/listed.cpp native/models.cpp
-  native/module.cpp native/profile.cpp native/runtime.cpp)
+  native/arrays.cpp native/fdtd.cpp native/graph.cpp native/learning.cpp native/listed.cpp
+  native/models.cpp native/module.cpp native/profile.cpp native/runtime.cpp)
 target_compile_options(nanobind-static PRIVATE -w)
 target_link_libraries(_native PRIVATE vicinal_commands)
 # Another package may hold another release of CUDA's runtime, or of Vicinal itself.

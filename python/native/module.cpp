@@ -46,5 +46,6 @@ NB_MODULE(_native, module) {
   bind_listed(module);
   bind_learning(module);
   bind_models(module);
+  bind_fdtd(module);
   bind_profile(module);
 }

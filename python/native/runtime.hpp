@@ -58,6 +58,7 @@ void bind_graph(nb::module_& module);
 void bind_listed(nb::module_& module);
 void bind_learning(nb::module_& module);
 void bind_models(nb::module_& module);
+void bind_fdtd(nb::module_& module);
 void bind_profile(nb::module_& module);
 
 }  // namespace vicinal::python

@@ -1,10 +1,10 @@
 """Graph neural networks on the whole graph, exactly, on one GPU or many.
 
 `Graph`, `aggregate`, `train` and `predict` take NumPy, PyTorch, CuPy and JAX arrays. The layers
-for PyTorch are in `vicinal.torch`.
+for PyTorch are in `vicinal.torch`, and the solver for light on a grid in `vicinal.fdtd`.
 """
 
-from vicinal import _native
+from vicinal import _native, fdtd
 from vicinal.aggregation import aggregate
 from vicinal.errors import InputError, NodeIdError, VicinalError
 from vicinal.exported import CompiledModel, compile_model
@@ -28,6 +28,7 @@ __all__ = [
     "VicinalError",
     "aggregate",
     "compile_model",
+    "fdtd",
     "gpu_available",
     "predict",
     "profile",
