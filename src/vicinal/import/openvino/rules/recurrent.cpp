@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "vicinal/import/openvino/rules.hpp"
+#include "vicinal/import/sketch.hpp"
 #include "vicinal/io/text.hpp"
 
 namespace vicinal::imported::openvino {
@@ -37,8 +38,9 @@ Array both_biases(const Call& call, const Kind& kind, const Array& bias) {
     return filled(bias.dtype(), resized(bias.shape(), 1, count), 0);
   };
   const Index extent = bias.shape()[axis_in(1, bias.rank())];
-  if (!call.flag("linear_before_reset"))
+  if (!call.flag("linear_before_reset")) {
     return concatenate({in_onnx_order(call, kind, bias), zeros(extent)}, 1);
+  }
   const Index width = extent / 4;
   return concatenate(
       {slice(bias, 1, 0, 3 * width), zeros(2 * width), slice(bias, 1, 3 * width, width)}, 1);
@@ -69,7 +71,7 @@ Settings settings_of(const Call& call) {
 /// Converters give lengths even where all sequences are whole, and then no step need look at them.
 Array lengths_that_matter(const Array& lengths, Index steps) {
   const auto is_whole = [&](Index length) { return length == steps; };
-  return lengths.effort().is_constant && std::ranges::all_of(integers_of(lengths), is_whole)
+  return Sketch(lengths).stage() == nullptr && std::ranges::all_of(integers_of(lengths), is_whole)
              ? Array()
              : lengths;
 }

@@ -43,8 +43,9 @@ Array variance_norm(const Call& call) {
   const Axes axes = normalized_axes(call);
   const Setting epsilon("epsilon", call.real("eps", 0));
   const bool is_inside = call.choice("eps_mode", {"inside_sqrt", "outside_sqrt"}) == "inside_sqrt";
-  if (!call.flag("normalize_variance") || axes.empty())
+  if (!call.flag("normalize_variance") || axes.empty()) {
     return x - reduced(call, "ReduceMean", x, axes);
+  }
   if (!is_inside) return onnx(call, "MeanVarianceNormalization", {x}, {{"axes", axes}, epsilon});
 
   Axes order = axes_from(0, x.rank());
@@ -125,6 +126,11 @@ Array attention(const Call& call) {
 Rules reduction_ops() {
   return {
       {"BatchNormInference", {"epsilon", batch_norm}},
+      {"Einsum",
+       {"equation",
+        [](const Call& call) {
+          return onnx(call, "Einsum", call.inputs, {{"equation", call.attribute("equation")}});
+        }}},
       {"GroupNormalization", {"epsilon num_groups", group_norm}},
       {"LRN", {"alpha beta bias size", local_response_norm}},
       {"LogSoftmax", along_axis("LogSoftmax")},
