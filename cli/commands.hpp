@@ -114,11 +114,13 @@ struct BenchExchangeCommand {
 
 struct BenchOverlapCommand : BenchExchangeCommand {};
 
+/// What is empty follows from the device.
 struct BenchFdtdCommand {
-  std::vector<std::string> works{"fdtdz", "cube"};
+  std::vector<std::string> works;
   double scale = 1;
-  std::vector<Index> steps{2000, 10000};
-  bool plain = false;
+  std::vector<Index> steps;
+  bool has_precision = false;
+  bool sweep = false;
 };
 
 Report run(const TrainCommand& command, Session& session);

@@ -15,6 +15,11 @@
 namespace vicinal::cli {
 namespace {
 
+template <class Command>
+constexpr bool reads_graphs =
+    !std::is_same_v<Command, RooflineCommand> && !std::is_same_v<Command, RunCommand> &&
+    !std::is_same_v<Command, FdtdCommand> && !std::is_same_v<Command, BenchFdtdCommand>;
+
 class CommandLine {
  public:
   CommandLine() {
@@ -89,9 +94,7 @@ class CommandLine {
         ->transform(whole_number(0, 4096))
         ->group(group);
     parser.add_flag("--json", shared_.json, "Print the report as one JSON object")->group(group);
-    if constexpr (!std::is_same_v<Command, RooflineCommand> &&
-                  !std::is_same_v<Command, RunCommand> && !std::is_same_v<Command, FdtdCommand> &&
-                  !std::is_same_v<Command, BenchFdtdCommand>) {
+    if constexpr (reads_graphs<Command>) {
       parser
           .add_flag("--undirected", shared_.undirected,
                     "Add each edge's reverse, and merge repeats")
@@ -273,13 +276,21 @@ class CommandLine {
         bench, "overlap", "Time one GPU rank whose peers' rows lie in host memory"));
 
     auto [grids, fdtd] = add<BenchFdtdCommand>(bench, "fdtd", "Time the steps of a grid");
-    grids.add_option("WORKS", fdtd.works, "fdtdz, 1000 cells wide; or cube, 512");
-    grids.add_option("--scale", fdtd.scale, "Times that width");
-    grids.add_option("--steps", fdtd.steps, "Of each run")
+    grids
+        .add_option("WORKS", fdtd.works,
+                    "fdtdz, cube, rounding or fdtdz-z; by default the first three")
+        ->default_str("");
+    grids.add_option("--scale", fdtd.scale, "Times their widths");
+    grids.add_option("--steps", fdtd.steps, "Of each run; on a GPU 2000,10000, and otherwise 100")
         ->delimiter(',')
-        ->transform(whole_number(1, 1 << 24));
-    grids.add_flag("--plain", fdtd.plain, "On a GPU, go to memory for every half step");
+        ->transform(whole_number(1, 1 << 24))
+        ->default_str("");
+    grids.add_flag("--sweep", fdtd.sweep, "On a GPU, time many shapes of tiles");
     add_grid_options(grids, shared_);
+    grids.get_option("--precision")
+        ->description("fp32 or fp16; by default a GPU runs both")
+        ->default_str("")
+        ->each([&given = fdtd.has_precision](const std::string&) { given = true; });
   }
 
   /// A profile that cannot be written does not take the command's own results with it.

@@ -103,8 +103,9 @@ void emulate(fdtd::Kernels& kernels, Emulated kind) {
     });
   };
   if (kind == Emulated::plain) return;
-  kernels.blocked = kind == Emulated::large_tiles ? emulate_blocks<fdtd::LargeTile<Word>>(227 << 10)
-                                                  : emulate_blocks<fdtd::SmallTile<Word>>(64 << 10);
+  kernels.blocked = {kind == Emulated::large_tiles
+                         ? emulate_blocks<fdtd::LargeTile<Word>>(227 << 10)
+                         : emulate_blocks<fdtd::SmallTile<Word>>(64 << 10)};
 }
 
 }  // namespace

@@ -1,3 +1,4 @@
+#include <map>
 #include <random>
 
 #include <fmt/format.h>
@@ -62,10 +63,12 @@ class GridKernels : public OnRanks {
  protected:
   std::vector<fdtd::SolveOptions> variants() {
     if (!context().on_gpu()) return {{}};
-    return {{DType::float32, true},
-            {DType::float16, true},
-            {DType::float32, false},
-            {DType::float16, false}};
+    std::vector<fdtd::SolveOptions> all;
+    for (const DType storage : {DType::float32, DType::float16}) {
+      all.push_back({.storage = storage, .blocked = false});
+      for (const int depth : {2, 4}) all.push_back({.storage = storage, .tiles = {.depth = depth}});
+    }
+    return all;
   }
 };
 
@@ -75,7 +78,8 @@ TEST_P(GridKernels, EqualTheReferenceOnOddSizes) {
     for (const fdtd::SolveOptions& options : variants()) {
       EXPECT_LT(deviation(solve(alone, problem, options).recordings, expected),
                 rounding_of(options.storage))
-          << name_of_size(problem) << ", " << name_of(options.storage) << ", " << options.blocked;
+          << name_of_size(problem) << ", " << name_of(options.storage) << ", " << options.blocked
+          << ", " << options.tiles.depth;
     }
   }
 }
@@ -135,17 +139,18 @@ class GpuKernelsOnHost : public testing::TestWithParam<DType> {
 };
 
 TEST_P(GpuKernelsOnHost, EqualTheReferenceAndEachOther) {
-  std::size_t blocked = 0;
+  std::map<Emulated, std::size_t> tiled;
   for (const auto& [problem, expected] : solved_problems()) {
     const std::vector<Tensor> plain = run(alone_, problem, Emulated::plain).recordings;
     EXPECT_LT(deviation(plain, expected), rounding_of(GetParam())) << name_of_size(problem);
     for (const Emulated kind : {Emulated::small_tiles, Emulated::large_tiles}) {
       const fdtd::Solution solution = run(alone_, problem, kind);
       EXPECT_EQ(deviation(solution.recordings, plain), 0) << name_of_size(problem);
-      blocked += solution.was_blocked ? 1 : 0;
+      tiled[kind] += solution.tiles ? 1 : 0;
     }
   }
-  EXPECT_GT(blocked, 3 * solved_problems().size() / 2);
+  // Large tiles take no flat grid, and neither kind a row that wraps round within a pack.
+  for (const auto& [kind, count] : tiled) EXPECT_GT(2 * count, solved_problems().size());
 }
 
 TEST_P(GpuKernelsOnHost, GiveTheSameFieldsOnThreeRanks) {
@@ -154,10 +159,27 @@ TEST_P(GpuKernelsOnHost, GiveTheSameFieldsOnThreeRanks) {
     const std::vector<Tensor> expected = run(alone_, problem, Emulated::plain).recordings;
     Job({.ranks = 3}).run([&](const SharedCommunicator& communicator) {
       const fdtd::Solution solution = run(*communicator, problem, Emulated::large_tiles);
-      EXPECT_TRUE(solution.was_blocked);
+      EXPECT_TRUE(solution.tiles);
       if (communicator->rank() > 0) return;
       EXPECT_EQ(deviation(solution.recordings, expected), 0);
     });
+  }
+}
+
+// The first problem's loss varies along its rows, and the second's does not.
+TEST_P(GpuKernelsOnHost, GiveTheSameFieldsInTilesOfAnyShape) {
+  const fdtd::Kernels kernels = emulated_kernels(context_, GetParam(), Emulated::large_tiles);
+  for (const unsigned seed : {8, 9}) {
+    const fdtd::Problem problem = tangle({7, 34 + seed, 44}, all_pml, 11, seed);
+    const std::vector<Tensor> expected = run(alone_, problem, Emulated::plain).recordings;
+    for (const fdtd::TileShape wish :
+         {fdtd::TileShape{.columns = 7}, {.columns = 22, .planes = 2}}) {
+      const fdtd::Solution solution = solve_with(alone_, problem, kernels, {.tiles = wish});
+      const fdtd::TileShape used = solution.tiles.value_or(fdtd::TileShape());
+      EXPECT_EQ(used.depth, 4);
+      EXPECT_LE(used.columns, wish.columns);
+      EXPECT_EQ(deviation(solution.recordings, expected), 0) << seed << ", " << wish.columns;
+    }
   }
 }
 
@@ -174,11 +196,13 @@ TEST(GridTiles, OwnEveryPackOnceAndFitTheirBlock) {
     const fdtd::BlockLimits limits = trial < 50
                                          ? fdtd::LargeTile<fdtd::Single>::limits(227 << 10, 132)
                                          : fdtd::SmallTile<fdtd::Single>::limits(64 << 10, 40);
-    const fdtd::Grid& grid = layout.grid();
+    fdtd::Grid grid = layout.grid();
+    grid.loss_columns = trial % 3 == 0 ? grid.columns : 1;
     const auto found = choose_tiling(grid, layout.slots(2).data(), pack, limits);
     ASSERT_TRUE(found) << name_of_size(problem);
     const fdtd::Tiling tiling = found.value_or(fdtd::Tiling());
     EXPECT_LE(tiling.threads(), limits.threads);
+    EXPECT_EQ(tiling.rows.width % limits.lane_rows, 0);
     EXPECT_LE(limits.bytes_for(tiling), limits.shared_bytes);
     for (const auto& [cut, length] :
          {std::pair(tiling.rows, grid.rows), {tiling.columns, grid.columns}}) {
@@ -189,6 +213,19 @@ TEST(GridTiles, OwnEveryPackOnceAndFitTheirBlock) {
       }
       EXPECT_EQ(owners, std::vector<int>(length, 1));
     }
+  }
+}
+
+TEST(GridTiles, WasteUnderAThirdOfTheirWorkOnAWideSlab) {
+  for (const auto& [height, pack] : {std::pair(112, 4), {56, 2}}) {
+    const fdtd::Problem problem =
+        vacuum({1001, 1001, height}, {Boundary::absorber, Boundary::absorber, Boundary::pml},
+               2 * Index{pack}, 1);
+    const fdtd::SlabLayout layout(problem, pack, 0, 1);
+    const fdtd::Tiling tiling = choose_tiling(layout.grid(), layout.slots(2).data(), pack,
+                                              fdtd::LargeTile<fdtd::Single>::limits(227 << 10, 132))
+                                    .value_or(fdtd::Tiling());
+    EXPECT_GT(3 * tiling.rows.owned() * tiling.columns.owned(), 2 * 256 * 3);
   }
 }
 

@@ -90,9 +90,7 @@ std::vector<Source> fdtdz_sources(const FdtdzArguments& given, const Cell& size)
     for (int k = 0; k < 2; ++k) {
       const Index layer = axis == 2 ? 2 * channel + k : k;
       const auto amplitude = [field = given.source_field, box, layer](const Cell& cell) {
-        Index place = layer;
-        for (int a = 0; a < 3; ++a) place = place * box.size[a] + cell[a] - box.first[a];
-        return field.data<float>()[place];
+        return field.data<float>()[layer * box.cells() + box.place(cell)];
       };
       sources.push_back({k < axis ? k : k + 1, box, amplitude, channel});
     }

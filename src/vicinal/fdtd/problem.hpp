@@ -26,6 +26,9 @@ struct Box {
     return {first[0] + place / (size[1] * size[2]), first[1] + place / size[2] % size[1],
             first[2] + place % size[2]};
   }
+  Index place(const Cell& cell) const {
+    return ((cell[0] - first[0]) * size[1] + cell[1] - first[1]) * size[2] + cell[2] - first[2];
+  }
 };
 
 /// Components are numbered in this order.

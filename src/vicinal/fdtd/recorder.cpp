@@ -22,8 +22,7 @@ void place_part(const float* values, const Box& part, const Monitor& monitor, co
   parallel_for(layers * components * rows, rows_per_block(part.size[2]), [&](Index line) {
     const Index field = line / rows;
     const Cell cell = part.cell(line % rows * part.size[2]);
-    Index to = field;
-    for (int a = 0; a < 3; ++a) to = to * box.size[a] + cell[a] - box.first[a];
+    const Index to = field * box.cells() + box.place(cell);
     if (monitor.frequencies.empty()) {
       std::memcpy(out + to, values + line * part.size[2], part.size[2] * sizeof(float));
       return;

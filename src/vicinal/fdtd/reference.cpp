@@ -25,7 +25,7 @@ class Reference {
       if (!problem_->axes[a].periodic) return 0;
       cell[a] = (cell[a] + all_.size[a]) % all_.size[a];
     }
-    return fields_[component][place(cell)];
+    return fields_[component][all_.place(cell)];
   }
 
   void step(Index step) {
@@ -39,7 +39,7 @@ class Reference {
       const std::vector<float>& waveform = problem_->waveforms[source.waveform];
       for (Index i = 0; step < std::ssize(waveform) && i < source.box.cells(); ++i) {
         const Cell cell = source.box.cell(i);
-        fields_[source.component][place(cell)] +=
+        fields_[source.component][all_.place(cell)] +=
             waveform[step] * strength_at(*problem_, source, cell);
       }
     }
@@ -51,10 +51,6 @@ class Reference {
   }
 
  private:
-  Index place(const Cell& cell) const {
-    return (cell[0] * all_.size[1] + cell[1]) * all_.size[2] + cell[2];
-  }
-
   /// Of the other field, where this component lies.
   double curl(int component, const Cell& cell) {
     const int next = (component + 1) % 3;
@@ -71,7 +67,7 @@ class Reference {
     --low[axis];
     const double difference = at(component, high) - at(component, low);
     const Stretch stretch = stretch_of(problem_->axes[axis].grades[cell[axis]][side], problem_->dt);
-    double& psi = psi_[target][axis][place(cell)];
+    double& psi = psi_[target][axis][all_.place(cell)];
     psi = stretch.keep * psi + stretch.take * difference;
     return stretch.metric * (difference + psi);
   }

@@ -24,12 +24,15 @@ void require_room(const Problem& problem, double needed, Index free, const char*
 }  // namespace
 
 Slab::Slab(Communicator& communicator, const Problem& problem, const Kernels& kernels,
-           double field_scale, double more_bytes)
+           const TileShape& wish, double more_bytes)
     : communicator_(&communicator),
       kernels_(&kernels),
       layout_(problem, kernels.pack_cells, communicator.rank(), communicator.size()),
-      blocking_(choose_blocking()),
-      tables_(make_tables(problem, field_scale, more_bytes)),
+      tables_(make_tables(problem, more_bytes)),
+      blocking_(choose_blocking(wish)),
+      // Ranks whose losses differ may have chosen different kernels.
+      most_steps_(static_cast<int>(communicator.min(
+          std::min(layout_.ghosts(), blocking_ ? blocking_->kernel.limits.depth : deepest_pass)))),
       exchange_(communicator, layout_, pack_bytes()) {
   const double least_epsilon = communicator.min(tables_.least_epsilon());
   const double limit = courant_limit(problem.axes, least_epsilon);
@@ -48,36 +51,52 @@ Slab::Slab(Communicator& communicator, const Problem& problem, const Kernels& ke
   if (blocking_) next_state_ = zeros();
 }
 
-std::optional<Slab::Blocking> Slab::choose_blocking() const {
-  const Grid& grid = layout_.grid();
-  const int pack = kernels_->pack_cells;
-  if (!kernels_->blocked || (layout_.axis(2).periodic && grid.row_cells % pack != 0)) return {};
-  const BlockLimits& limits = kernels_->blocked->limits;
-  const std::optional<Tiling> tiling = choose_tiling(grid, layout_.slots(2).data(), pack, limits);
-  if (!tiling) return {};
-  return Blocking{*kernels_->blocked, *tiling,
-                  choose_run_planes(layout_.end() - layout_.begin(), *tiling, limits)};
+bool Slab::may_block() const {
+  const bool wraps_within_pack =
+      layout_.axis(2).periodic && layout_.grid().row_cells % kernels_->pack_cells != 0;
+  return !kernels_->blocked.empty() && !wraps_within_pack;
 }
 
-Tables Slab::make_tables(const Problem& problem, double field_scale, double more_bytes) const {
+std::optional<Slab::Blocking> Slab::choose_blocking(const TileShape& wish) const {
+  if (!may_block()) return {};
+  std::optional<Blocking> best;
+  for (const BlockedKernel& kernel : kernels_->blocked) {
+    const BlockLimits& limits = kernel.limits;
+    if (wish.depth > 0 && wish.depth != limits.depth) continue;
+    const std::optional<Tiling> tiling = choose_tiling(tables_.grid(), layout_.slots(2).data(),
+                                                       kernels_->pack_cells, limits, wish.columns);
+    if (!tiling) continue;
+    if (best && cost_of(best->tiling, best->kernel.limits) <= cost_of(*tiling, limits)) continue;
+    const int planes = layout_.end() - layout_.begin();
+    best = {kernel, *tiling,
+            wish.planes > 0 ? std::min(wish.planes, planes)
+                            : choose_run_planes(planes, *tiling, limits)};
+  }
+  return best;
+}
+
+std::optional<TileShape> Slab::tiles() const {
+  if (!blocking_) return {};
+  const auto& [kernel, tiling, run_planes] = *blocking_;
+  return TileShape{kernel.limits.depth, tiling.rows.width, tiling.columns.width, run_planes};
+}
+
+Tables Slab::make_tables(const Problem& problem, double more_bytes) const {
   Context& context = communicator_->context();
   const auto bytes = [&](Index packs) {
     return static_cast<double>(packs) * static_cast<double>(pack_bytes());
   };
-  const double responses = 2 * bytes(layout_.response_packs());
-  const double all = bytes(layout_.state_packs()) * (blocking_ ? 2 : 1) + responses + more_bytes;
+  // Gains and losses, and for each three of them the place of a first source.
+  const double responses = 2 * bytes(layout_.response_packs()) +
+                           static_cast<double>(layout_.response_packs()) * sizeof(std::int32_t) / 3;
+  const double all = bytes(layout_.state_packs()) * (may_block() ? 2 : 1) + responses + more_bytes;
   const Index free = context.available_bytes(communicator_->topology().sharers);
   require_room(problem, all, free, context.on_gpu() ? "GPU" : "host");
   if (context.on_gpu())
     require_room(problem, responses + more_bytes, available_host_bytes(), "host");
   // Ranks that share a device must all have looked before any takes its part.
   communicator_->barrier();
-  return {context, problem, layout_, kernels_->storage, field_scale};
-}
-
-int Slab::most_steps() const {
-  return std::min(layout_.ghosts(),
-                  kernels_->blocked ? kernels_->blocked->limits.depth : deepest_pass);
+  return {context, problem, layout_, kernels_->storage};
 }
 
 FieldView Slab::fields() const {

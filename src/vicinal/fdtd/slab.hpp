@@ -11,15 +11,17 @@ namespace vicinal::fdtd {
 
 class Slab {
  public:
-  /// All ranks make one together. The fields are kept times `field_scale`. Throws a MemoryError,
-  /// before taking any, unless there is room for the slab and for `more_bytes`.
+  /// All ranks make one together. Throws a MemoryError, before taking any, unless there is room for
+  /// the slab and for `more_bytes`.
   Slab(Communicator& communicator, const Problem& problem, const Kernels& kernels,
-       double field_scale, double more_bytes);
+       const TileShape& wish, double more_bytes);
 
   const SlabLayout& layout() const { return layout_; }
-  bool is_blocked() const { return blocking_.has_value(); }
-  int most_steps() const;
+  /// If a blocked kernel runs.
+  std::optional<TileShape> tiles() const;
+  int most_steps() const { return most_steps_; }
   FieldView fields() const;
+  double field_scale() const { return tables_.field_scale(); }
 
   /// Queues one pass, of at most `most_steps`.
   void advance(Index step, int steps);
@@ -31,8 +33,9 @@ class Slab {
     int run_planes;
   };
 
-  std::optional<Blocking> choose_blocking() const;
-  Tables make_tables(const Problem& problem, double field_scale, double more_bytes) const;
+  bool may_block() const;
+  std::optional<Blocking> choose_blocking(const TileShape& wish) const;
+  Tables make_tables(const Problem& problem, double more_bytes) const;
   Index pack_bytes() const { return kernels_->pack_cells * size_of(kernels_->storage); }
   /// `begin` and `end` are the planes that are to make all the steps.
   void update(int begin, int end, const Trapezoid& in_place) const;
@@ -40,8 +43,9 @@ class Slab {
   Communicator* communicator_;
   const Kernels* kernels_;
   SlabLayout layout_;
-  std::optional<Blocking> blocking_;
   Tables tables_;
+  std::optional<Blocking> blocking_;
+  int most_steps_;
   GhostExchange exchange_;
   Storage state_;
   Storage next_state_;  ///< of the blocked kernel, whose tiles read each other's rims

@@ -16,22 +16,6 @@ namespace {
 /// A look at the fields costs about as much as two steps.
 constexpr Index steps_between_looks = 256;
 
-/// A power of two that makes the strongest source add about 4 in a step. That leaves float16 four
-/// decades above for a resonance, and as many below before it loses digits.
-double scale_for_float16(const Problem& problem) {
-  double most = 0;
-  for (const Source& source : problem.sources) {
-    double peak = 0;
-    for (const float value : problem.waveforms[source.waveform]) {
-      peak = std::max<double>(peak, std::abs(value));
-    }
-    for (Index i = 0; i < source.box.cells(); ++i) {
-      most = std::max(most, peak * std::abs(strength_at(problem, source, source.box.cell(i))));
-    }
-  }
-  return most > 0 ? std::exp2(std::clamp(2 - std::ilogb(most), -100, 100)) : 1;
-}
-
 double recording_bytes(const Problem& problem) {
   double all = 0;
   for (const Monitor& monitor : problem.monitors) {
@@ -62,21 +46,21 @@ double share_done(const Problem& problem, const Status& status) {
 
 class Solver {
  public:
-  Solver(Communicator& communicator, const Problem& problem, const Kernels& kernels)
+  Solver(Communicator& communicator, const Problem& problem, const Kernels& kernels,
+         const TileShape& wish)
       : communicator_(&communicator),
         problem_(&problem),
         kernels_(&kernels),
-        scale_(kernels.storage == DType::float16 ? scale_for_float16(problem) : 1),
-        slab_(communicator, problem, kernels, scale_,
+        slab_(communicator, problem, kernels, wish,
               recording_bytes(problem) / communicator.size()) {
     for (const Monitor& monitor : problem.monitors) {
-      recorders_.emplace_back(communicator, problem, monitor, slab_.layout(), scale_);
+      recorders_.emplace_back(communicator, problem, monitor, slab_.layout(), slab_.field_scale());
     }
   }
 
   Solution run(const std::function<void(const Status&)>& on_progress) {
     Solution solution{.status = {.cells = Box{.size = problem_->size()}.cells()},
-                      .was_blocked = slab_.is_blocked(),
+                      .tiles = slab_.tiles(),
                       .storage = kernels_->storage};
     Status& status = solution.status;
     communicator_->context().synchronize();
@@ -138,7 +122,6 @@ class Solver {
   Communicator* communicator_;
   const Problem* problem_;
   const Kernels* kernels_;
-  double scale_;
   Slab slab_;
   std::vector<MonitorRecorder> recorders_;
 };
@@ -153,9 +136,9 @@ Kernels kernels_for(Context& context, [[maybe_unused]] DType storage) {
 }  // namespace
 
 Solution solve_with(Communicator& communicator, const Problem& problem, const Kernels& kernels,
-                    const std::function<void(const Status&)>& on_progress) {
+                    const SolveOptions& options) {
   validate(problem);
-  return Solver(communicator, problem, kernels).run(on_progress);
+  return Solver(communicator, problem, kernels, options.tiles).run(options.on_progress);
 }
 
 Solution solve(Communicator& communicator, const Problem& problem, const SolveOptions& options) {
@@ -164,8 +147,8 @@ Solution solve(Communicator& communicator, const Problem& problem, const SolveOp
         fmt::format("fields cannot be kept as {}; choose fp32 or fp16", name_of(options.storage)));
   }
   Kernels kernels = kernels_for(communicator.context(), options.storage);
-  if (!options.blocked) kernels.blocked.reset();
-  return solve_with(communicator, problem, kernels, options.on_progress);
+  if (!options.blocked) kernels.blocked.clear();
+  return solve_with(communicator, problem, kernels, options);
 }
 
 }  // namespace vicinal::fdtd

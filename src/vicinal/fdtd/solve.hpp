@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "vicinal/comm/communicator.hpp"
+#include "vicinal/fdtd/kernels/tiling.hpp"
 #include "vicinal/fdtd/problem.hpp"
 
 namespace vicinal::fdtd {
@@ -24,9 +25,14 @@ struct Status {
   }
 };
 
+inline std::string_view precision_name(DType storage) {
+  return storage == DType::float16 ? "fp16" : "fp32";
+}
+
 struct SolveOptions {
   DType storage = DType::float32;  ///< or float16, which only a GPU heeds
   bool blocked = true;             ///< otherwise a GPU goes to memory for every half step
+  TileShape tiles = {};
   /// On rank 0, now and then. It may throw to end the run.
   std::function<void(const Status&)> on_progress = {};
 };
@@ -34,7 +40,7 @@ struct SolveOptions {
 struct Solution {
   Status status;
   bool has_decayed = false;
-  bool was_blocked = false;  ///< whether a GPU's blocked kernel ran
+  std::optional<TileShape> tiles;  ///< if a GPU's blocked kernel ran
   DType storage = DType::float32;
   std::vector<Tensor> recordings;  ///< on rank 0: float32, for each monitor in its shape
 };
@@ -45,6 +51,6 @@ Solution solve(Communicator& communicator, const Problem& problem,
 
 /// The same with given kernels, in place of the device's own.
 Solution solve_with(Communicator& communicator, const Problem& problem, const Kernels& kernels,
-                    const std::function<void(const Status&)>& on_progress = {});
+                    const SolveOptions& options = {});
 
 }  // namespace vicinal::fdtd

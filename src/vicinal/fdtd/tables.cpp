@@ -1,9 +1,10 @@
 #include "vicinal/fdtd/tables.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <limits>
-#include <numeric>
+#include <tuple>
 
 #include "vicinal/core/narrow.hpp"
 #include "vicinal/core/parallel.hpp"
@@ -13,7 +14,9 @@ namespace {
 
 Tensor zeroed(DType dtype, Index count) {
   Tensor tensor = Tensor::host(dtype, {count});
-  std::memset(tensor.storage().data.get(), 0, tensor.storage().bytes);
+  std::byte* data = tensor.storage().data.get();
+  parallel_blocks(tensor.storage().bytes, 1 << 22,
+                  [&](Index begin, Index end) { std::memset(data + begin, 0, end - begin); });
   return tensor;
 }
 
@@ -31,9 +34,30 @@ void set_sign(const Tensor& tensor, Index place) {
   tensor.storage().data.get()[(place + 1) * size_of(tensor.dtype()) - 1] |= std::byte{0x80};
 }
 
+/// A power of two that makes the strongest source add about 4 in a step. That leaves float16 four
+/// decades above for a resonance, and as many below before it loses digits.
+double scale_for_float16(const Problem& problem) {
+  double most = 0;
+  for (const Source& source : problem.sources) {
+    double peak = 0;
+    for (const float value : problem.waveforms[source.waveform]) {
+      peak = std::max<double>(peak, std::abs(value));
+    }
+    for (Index i = 0; i < source.box.cells(); ++i) {
+      most = std::max(most, peak * std::abs(strength_at(problem, source, source.box.cell(i))));
+    }
+  }
+  return most > 0 ? std::exp2(std::clamp(2 - std::ilogb(most), -100, 100)) : 1;
+}
+
 struct PlacedInjection {
-  Index row;  ///< among all the slab's
-  Injection injection;
+  Index pack;  ///< among all the slab's planes
+  int component;
+  int waveform;
+  int cell;  ///< of the pack
+  float strength;
+
+  auto key() const { return std::tuple(pack, component, waveform); }
 };
 
 void list_injections(const Problem& problem, const SlabLayout& layout, const Source& source,
@@ -49,22 +73,24 @@ void list_injections(const Problem& problem, const SlabLayout& layout, const Sou
       const Cell cell = part.cell(i);
       const auto strength = static_cast<float>(scale * strength_at(problem, source, cell));
       if (strength == 0) continue;
-      list.push_back({Index{plane} * layout.grid().rows + cell[(turn + 1) % 3],
-                      {static_cast<int>(cell[(turn + 2) % 3]), (source.component + 3 - turn) % 3,
-                       static_cast<int>(source.waveform), strength}});
+      const auto [column, within] =
+          std::div(static_cast<int>(cell[(turn + 2) % 3]), layout.pack_cells());
+      const Index place = layout.grid().place(static_cast<int>(cell[(turn + 1) % 3]), column);
+      list.push_back({plane * layout.grid().field_stride + place, (source.component + 3 - turn) % 3,
+                      static_cast<int>(source.waveform), within, strength});
     }
   }
 }
 
 }  // namespace
 
-Tables::Tables(Context& context, const Problem& problem, const SlabLayout& layout, DType storage,
-               double field_scale)
+Tables::Tables(Context& context, const Problem& problem, const SlabLayout& layout, DType storage)
     : context_(&context),
       problem_(&problem),
       layout_(&layout),
       storage_(storage),
-      grid_(layout.grid()) {
+      grid_(layout.grid()),
+      field_scale_(storage == DType::float16 ? scale_for_float16(problem) : 1) {
   grid_.plane_starts = static_cast<const Index*>(keep(Tensor::of(layout.plane_starts())));
   for (int a = 0; a < 3; ++a) {
     grid_.slots[a] = static_cast<const std::int32_t*>(keep(Tensor::of(layout.slots(a))));
@@ -72,7 +98,7 @@ Tables::Tables(Context& context, const Problem& problem, const SlabLayout& layou
   }
   const Tensor gains = zeroed(storage, layout.response_packs() * layout.pack_cells());
   add_responses(gains);
-  add_sources(gains, field_scale);
+  add_sources(gains);
   add_waveforms();
   grid_.gains = keep(gains);
 }
@@ -140,27 +166,36 @@ void Tables::add_responses(const Tensor& gains) {
   grid_.loss_columns = by_cell ? grid_.columns : 1;
 }
 
-void Tables::add_sources(const Tensor& gains, double field_scale) {
+void Tables::add_sources(const Tensor& gains) {
   std::vector<PlacedInjection> list;
   for (const Source& source : problem_->sources) {
-    list_injections(*problem_, *layout_, source, field_scale, list);
+    list_injections(*problem_, *layout_, source, field_scale_, list);
   }
-  std::ranges::stable_sort(list, {}, [](const PlacedInjection& placed) {
-    return std::pair(placed.row, placed.injection.cell);
-  });
-  std::vector<Index> starts(Index{grid_.planes} * grid_.rows + 1);
+  if (list.size() > std::numeric_limits<std::int32_t>::max()) {
+    throw MemoryError("the sources cover more than 2^31 cells of one rank; use more ranks");
+  }
+  std::ranges::stable_sort(list, {}, &PlacedInjection::key);
+  const Tensor firsts = zeroed(DType::int32, grid_.planes * grid_.field_stride);
   std::vector<Injection> injections;
-  const int pack = layout_->pack_cells();
-  for (const auto& [row, injection] : list) {
-    ++starts[row + 1];
-    injections.push_back(injection);
-    set_sign(gains,
-             pack * (row / grid_.rows * 3 * grid_.field_stride +
-                     grid_.place(static_cast<int>(row % grid_.rows), injection.cell / pack)));
+  std::vector<float> strengths;
+  const Index cells = layout_->pack_cells();
+  for (std::size_t i = 0; i < list.size(); ++i) {
+    const PlacedInjection& next = list[i];
+    if (i == 0 || list[i - 1].pack != next.pack) {
+      firsts.data<std::int32_t>()[next.pack] = static_cast<std::int32_t>(injections.size());
+      const Index plane = next.pack / grid_.field_stride;
+      set_sign(gains, cells * (next.pack + 2 * plane * grid_.field_stride));
+    }
+    if (i == 0 || list[i - 1].key() != next.key()) {
+      injections.push_back({next.waveform, static_cast<std::int16_t>(next.component)});
+      strengths.resize(strengths.size() + cells);
+    }
+    strengths[strengths.size() - cells + next.cell] += next.strength;
+    injections.back().is_last = i + 1 == list.size() || list[i + 1].pack != next.pack;
   }
-  std::partial_sum(starts.begin(), starts.end(), starts.begin());
-  grid_.row_injections = static_cast<const Index*>(keep(Tensor::of(starts)));
+  grid_.first_injections = static_cast<const std::int32_t*>(keep(firsts));
   grid_.injections = static_cast<const Injection*>(keep(Tensor::of_records(injections)));
+  grid_.strengths = static_cast<const float*>(keep(Tensor::of(strengths)));
 }
 
 void Tables::add_waveforms() {

@@ -8,18 +8,19 @@ namespace vicinal::fdtd {
 
 class Tables {
  public:
-  Tables(Context& context, const Problem& problem, const SlabLayout& layout, DType storage,
-         double field_scale);
+  Tables(Context& context, const Problem& problem, const SlabLayout& layout, DType storage);
 
   /// It points into this object.
   const Grid& grid() const { return grid_; }
+  /// The sources, and so the fields, are kept times this.
+  double field_scale() const { return field_scale_; }
   double least_epsilon() const { return least_epsilon_; }
 
  private:
   const void* keep(const Tensor& host);
   void add_stretches(int a);
   void add_responses(const Tensor& gains);
-  void add_sources(const Tensor& gains, double field_scale);
+  void add_sources(const Tensor& gains);
   void add_waveforms();
 
   Context* context_;
@@ -27,6 +28,7 @@ class Tables {
   const SlabLayout* layout_;
   DType storage_;
   Grid grid_;
+  double field_scale_;
   double least_epsilon_ = 0;
   std::vector<Tensor> kept_;
 };

@@ -48,26 +48,18 @@ VICINAL_HOST_DEVICE void advance_h(Triple<Pack>& h, const Triple<Pack>& curl) {
 
 /// Adds the sources of a pack whose gain is marked.
 template <class Pack>
-VICINAL_HOST_DEVICE void inject(Triple<Pack>& e, const Grid& grid, int plane, int row, int column,
+VICINAL_HOST_DEVICE void inject(Triple<Pack>& e, const Grid& grid, int plane, Index place,
                                 Index step) {
   if (step >= grid.waveform_steps) return;
-  const Index* starts = grid.row_injections + Index{plane} * grid.rows + row;
-  const Injection* injection = grid.injections + starts[0];
-  const Injection* end = grid.injections + starts[1];
-  const int first = column * Pack::cells;
-  for (int count = static_cast<int>(end - injection); count > 0; count /= 2) {
-    if (injection[count / 2].cell >= first) continue;
-    injection += count / 2 + 1;
-    --count;
-  }
   const float* waveforms = grid.waveforms + step * grid.waveform_count;
-  for (; injection != end && injection->cell < first + Pack::cells; ++injection) {
-    const Injection source = *injection;
-    const float value = source.strength * waveforms[source.waveform];
+  for (Index i = grid.first_injections[plane * grid.field_stride + place];; ++i) {
+    const Injection source = grid.injections[i];
+    const Pack value = Pack::scaled(grid.strengths + i * Pack::cells, waveforms[source.waveform]);
     // Indexing by the component would take E out of the registers.
     for (int c = 0; c < 3; ++c) {
-      e[c] = e[c] + Pack::only(source.cell - first, c == source.component ? value : 0);
+      if (c == source.component) e[c] = e[c] + value;
     }
+    if (source.is_last) return;
   }
 }
 

@@ -23,7 +23,12 @@ struct Floats {
 
   Vector v;
 
-  static Floats only(int cell, float value) { return Floats{}.with(cell, value); }
+  static Floats scaled(const float* values, float by) {
+    Floats given;
+    std::memcpy(&given.v, values, sizeof(Vector));
+    return {given.v * by};
+  }
+
   Floats with(int cell, float value) const { return {lanes == cell ? Vector{} + value : v}; }
 
   /// At a row's ends this reads one value of another row, and replaces it.

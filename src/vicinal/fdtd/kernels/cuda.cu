@@ -127,9 +127,10 @@ Kernels kernels_of(Context& context, DType storage) {
   cuda::check(cudaDeviceGetAttribute(&shared_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin,
                                      context.device().index),
               "reading the size of shared memory");
-  kernels.blocked = shared_bytes > Index{sizeof(LargeTile<Word>)}
-                        ? blocked_kernel<LargeTile<Word>>(context, shared_bytes)
-                        : blocked_kernel<SmallTile<Word>>(context, shared_bytes);
+  kernels.blocked.push_back(blocked_kernel<SmallTile<Word>>(context, shared_bytes));
+  if (shared_bytes > Index{sizeof(LargeTile<Word>)}) {
+    kernels.blocked.push_back(blocked_kernel<LargeTile<Word>>(context, shared_bytes));
+  }
   return kernels;
 }
 

@@ -21,12 +21,11 @@ namespace vicinal::fdtd {
 inline constexpr int electric = 0;
 inline constexpr int magnetic = 1;
 
-/// A source at one cell.
-struct alignas(16) Injection {
-  std::int32_t cell;  ///< along its row
-  std::int32_t component;
+/// What one waveform adds to one component of a pack.
+struct alignas(8) Injection {
   std::int32_t waveform;
-  float strength;
+  std::int16_t component;
+  bool is_last;  ///< of its pack's
 };
 
 /// A `Stretch` for a pack. H's metric includes the time step.
@@ -61,8 +60,9 @@ struct Grid {
   Index loss_stride = 0;
   int loss_columns = 0;
 
-  const Index* row_injections = nullptr;  ///< where each row's start, in the order of their cells
+  const std::int32_t* first_injections = nullptr;  ///< [plane][place], for the marked packs
   const Injection* injections = nullptr;
+  const float* strengths = nullptr;  ///< [injection][cell]
   const float* waveforms = nullptr;  ///< [step][waveform]
   int waveform_count = 0;
   Index waveform_steps = 0;

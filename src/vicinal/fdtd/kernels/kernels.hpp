@@ -2,7 +2,7 @@
 #pragma once
 
 #include <functional>
-#include <optional>
+#include <vector>
 
 #include "vicinal/core/context.hpp"
 #include "vicinal/fdtd/kernels/tiling.hpp"
@@ -51,9 +51,9 @@ struct BlockedKernel {
 struct Kernels {
   DType storage = DType::float32;
   int pack_cells = 0;
-  /// In place. It serves where the blocked kernel is absent, or cannot.
+  /// In place. It serves where no blocked kernel can.
   std::function<void(const Grid&, void* state, const Trapezoid&)> sweep;
-  std::optional<BlockedKernel> blocked;
+  std::vector<BlockedKernel> blocked;
   std::function<void(const Sampling&)> sample;
   /// The magnitude over these planes, which is not finite if any field is not.
   std::function<float(const FieldView&, int begin, int end)> largest;

@@ -1,6 +1,6 @@
 // The blocked kernel: several steps for each trip to memory.
 //
-// A block takes a tile of rows and columns, a thread to a pack, and marches it through a run of
+// A block takes a tile of rows and columns, and marches it through a run of
 // planes. Its registers are a pipeline with a stage for each step. A plane enters the first stage,
 // which updates its E; that completes the H of the plane before, which moves on to the next stage.
 // So neighbours along the planes are the thread's own registers, and those in the tile pass through
@@ -11,60 +11,60 @@
 #pragma once
 
 #include "vicinal/fdtd/kernels/lane.hpp"
-#include "vicinal/fdtd/kernels/pack.hpp"
 
 namespace vicinal::fdtd {
 
-/// For 227 kB of shared memory, as on Hopper. Four stages fill the registers of 512 threads.
+/// For 227 kB of shared memory, as on Hopper. The rims are wasted work, so a tile must be large.
+/// Three rows make fields 180 of a thread's 255 registers, where one would make them 60 of 128.
 template <class Word>
-using LargeTile = TileMemory<WordPair<Word>, 4, 512>;
+using LargeTile = TileMemory<WordPair<Word>, 4, 256, 3>;
 
-/// For the 64 kB of Turing. GPUs with more hold several such blocks at once.
+/// For the 64 kB of Turing, and for flat grids. GPUs with more hold several such blocks at once.
 template <class Word>
-using SmallTile = TileMemory<WordPair<Word>, 2, 192>;
+using SmallTile = TileMemory<WordPair<Word>, 2, 192, 1>;
 
-/// Runs the stages from `Number` on, for the `turn`th plane of a run. True if a plane came out.
+/// Runs the stages from `Number` on. One that has nothing to do still passes its plane on: were
+/// there several ways through, the compiler would shuffle all the registers where they meet.
 template <class Memory, int Number, class Team>
-VICINAL_HOST_DEVICE bool run_stages(Team& team, const March& march, Stage stage, int turn) {
-  stage.number = Number;
-  team.each([=](auto& lane) { lane.publish(stage); });
+VICINAL_HOST_DEVICE void run_stages(Team& team, const March& march, const Stage& first) {
+  const int slot = first.slot - Number + (first.slot < Number ? Memory::ring : 0);
+  const Stage stage{Number, first.plane - Number, slot, first.begin, first.end};
+  // Each step that is still to come needs one more plane at either end of the run.
+  const int reach = march.steps - Number;
+  const bool has_e =
+      reach > 0 && stage.plane > stage.begin - reach && stage.plane < stage.end + reach;
+  const bool has_h = has_e && stage.plane > stage.begin - reach + 1;
+  if (has_e) team.each([=](auto& lane) { lane.publish(stage); });
   team.meet();
-  if (Number == 0 && stage.plane + 1 < stage.end + march.steps) {
-    const int next = stage.slot + 1 < Memory::ring ? stage.slot + 1 : 0;
-    team.each([=, &team](auto& lane) { lane.fetch(team, stage.plane + 1, next); });
+  // A row of the next plane in each stage, since what is on its way must fit in the L1 cache.
+  if (Number < Memory::lane_rows && first.plane + 1 < first.end + march.steps) {
+    const int next = first.slot + 1 < Memory::ring ? first.slot + 1 : 0;
+    team.each([=, &team](auto& lane) { lane.fetch(team, first.plane + 1, next, Number); });
   }
-  // While the pipeline fills, a stage's first two planes only give it their neighbours.
-  const bool is_full = turn >= 2 * Number + 2;
   team.each([=](auto& lane) {
-    lane.update_e(stage);
-    if (is_full) lane.update_h(stage);
+    if (has_e) lane.template update<electric>(stage);
+    if (has_h) lane.template update<magnetic>(stage);
     lane.pass_on(stage);
   });
   if constexpr (Number + 1 < Memory::depth) {
-    if (is_full && Number + 1 < march.steps) {
-      --stage.plane;
-      stage.slot = (stage.slot > 0 ? stage.slot : Memory::ring) - 1;
-      return run_stages<Memory, Number + 1>(team, march, stage, turn);
-    }
+    run_stages<Memory, Number + 1>(team, march, first);
+  } else {
+    team.each([=](auto& lane) { lane.store(stage); });
   }
-  // The next plane's first stage would write the faces that this one reads.
-  if (Number % 2 == 0) team.meet();
-  return is_full;
 }
 
 template <class Memory, class Team>
 VICINAL_HOST_DEVICE void march_run(Team& team, const March& march, int run) {
+  static_assert((Memory::depth == 2 || Memory::depth == 4) && Memory::lane_rows <= Memory::depth);
   const int begin = march.begin + run * march.run_planes;
   const int end = begin + march.run_planes < march.end ? begin + march.run_planes : march.end;
-  const int first = begin - march.steps;
-  team.each([=, &team](auto& lane) { lane.fetch(team, first, 0); });
-  for (int plane = first, slot = 0; plane < end + march.steps; ++plane) {
+  // The first turn only fetches.
+  Stage first{0, begin - march.steps - 1, 0, begin, end};
+  for (; first.plane < end + Memory::depth; ++first.plane) {
     team.await_fetches();
     team.each([](auto& lane) { lane.receive(); });
-    if (run_stages<Memory, 0>(team, march, {0, plane, slot, begin, end}, plane - first)) {
-      team.each([done = plane - march.steps](auto& lane) { lane.store(done); });
-    }
-    slot = slot + 1 < Memory::ring ? slot + 1 : 0;
+    run_stages<Memory, 0>(team, march, first);
+    first.slot = first.slot + 1 < Memory::ring ? first.slot + 1 : 0;
   }
 }
 

@@ -23,7 +23,7 @@ struct Single {
   float value;
 
   VICINAL_HOST_DEVICE static Single of(const Scalar* cells) { return {cells[0]}; }
-  VICINAL_HOST_DEVICE static Single only(int cell, float value) { return {cell == 0 ? value : 0}; }
+  VICINAL_HOST_DEVICE static Single scaled(const float* cells, float by) { return {cells[0] * by}; }
   /// The word one cell before `high`, and that one cell after `low`, where they are neighbours.
   VICINAL_HOST_DEVICE static Single before(Single low, Single /*high*/) { return low; }
   VICINAL_HOST_DEVICE static Single after(Single /*low*/, Single high) { return high; }
@@ -32,6 +32,7 @@ struct Single {
     return {fmaf(a.value, b.value, c.value)};
   }
   VICINAL_HOST_DEVICE Single operator+(Single other) const { return {value + other.value}; }
+  VICINAL_HOST_DEVICE Single operator-(Single other) const { return {value - other.value}; }
   VICINAL_HOST_DEVICE Single operator*(Single other) const { return {value * other.value}; }
   VICINAL_HOST_DEVICE Single operator-() const { return {-value}; }
   VICINAL_HOST_DEVICE Single magnitude() const { return {fabsf(value)}; }
@@ -48,9 +49,8 @@ struct Halves {
   VICINAL_HOST_DEVICE static Halves of(const Scalar* cells) {
     return {cells[0] | std::uint32_t{cells[1]} << 16};
   }
-  VICINAL_HOST_DEVICE static Halves only(int cell, float value) {
-    const std::uint32_t half = to_float16(value);
-    return {cell == 0 ? half : cell == 1 ? half << 16 : 0};
+  VICINAL_HOST_DEVICE static Halves scaled(const float* cells, float by) {
+    return {to_float16(cells[0] * by) | std::uint32_t{to_float16(cells[1] * by)} << 16};
   }
   VICINAL_HOST_DEVICE static Halves before(Halves low, Halves high) {
     return {low.bits >> 16 | high.bits << 16};
@@ -67,6 +67,7 @@ struct Halves {
     return from(__hfma2(a.native(), b.native(), c.native()));
   }
   __device__ Halves operator+(Halves b) const { return from(__hadd2_rn(native(), b.native())); }
+  __device__ Halves operator-(Halves b) const { return from(__hsub2_rn(native(), b.native())); }
   __device__ Halves operator*(Halves b) const { return from(__hmul2_rn(native(), b.native())); }
   __device__ Halves operator-() const { return from(__hneg2(native())); }
   __device__ Halves magnitude() const { return from(__habs2(native())); }
@@ -79,6 +80,7 @@ struct Halves {
     return {half(0) | half(16) << 16};
   }
   VICINAL_HOST_DEVICE Halves operator+(Halves b) const { return mad(*this, {0x3c003c00}, b); }
+  VICINAL_HOST_DEVICE Halves operator-(Halves b) const { return *this + -b; }
   VICINAL_HOST_DEVICE Halves operator*(Halves b) const { return mad(*this, b, {0x80008000}); }
   VICINAL_HOST_DEVICE Halves operator-() const { return {bits ^ 0x80008000}; }
   VICINAL_HOST_DEVICE Halves magnitude() const { return {bits & 0x7fff7fff}; }
@@ -94,9 +96,8 @@ struct alignas(8) WordPair {
   Word low;
   Word high;
 
-  /// Zero but in one cell.
-  VICINAL_HOST_DEVICE static WordPair only(int cell, float value) {
-    return {Word::only(cell, value), Word::only(cell - Word::cells, value)};
+  VICINAL_HOST_DEVICE static WordPair scaled(const float* values, float by) {
+    return {Word::scaled(values, by), Word::scaled(values + Word::cells, by)};
   }
 
   /// The cells that lie `Step` from those of a column, in a row that wraps round.
@@ -123,11 +124,27 @@ struct alignas(8) WordPair {
     return {Word::mad(a.low, b.low, c.low), Word::mad(a.high, b.high, c.high)};
   }
   VICINAL_HOST_DEVICE WordPair operator+(WordPair b) const { return {low + b.low, high + b.high}; }
-  VICINAL_HOST_DEVICE WordPair operator-(WordPair b) const { return *this + -b; }
+  VICINAL_HOST_DEVICE WordPair operator-(WordPair b) const { return {low - b.low, high - b.high}; }
   VICINAL_HOST_DEVICE WordPair operator*(WordPair b) const { return {low * b.low, high * b.high}; }
   VICINAL_HOST_DEVICE WordPair operator-() const { return {-low, -high}; }
   VICINAL_HOST_DEVICE WordPair magnitude() const { return {low.magnitude(), high.magnitude()}; }
   VICINAL_HOST_DEVICE bool is_marked() const { return low.is_marked(); }
 };
+
+/// A swap that nvcc must make where it is written. Left to itself, it puts off the swaps of a whole
+/// loop to one place, where it then needs registers for two copies.
+template <class Word>
+VICINAL_HOST_DEVICE void trade(WordPair<Word>& a, WordPair<Word>& b) {
+  const auto copy = [](Word word) {
+    auto bits = std::bit_cast<std::uint32_t>(word);
+#ifdef __CUDA_ARCH__
+    asm volatile("mov.b32 %0, %1;" : "=r"(bits) : "r"(bits));
+#endif
+    return std::bit_cast<Word>(bits);
+  };
+  const WordPair<Word> first{copy(a.low), copy(a.high)};
+  a = {copy(b.low), copy(b.high)};
+  b = first;
+}
 
 }  // namespace vicinal::fdtd

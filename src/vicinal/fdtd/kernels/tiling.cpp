@@ -6,12 +6,14 @@
 namespace vicinal::fdtd {
 namespace {
 
-/// Into the fewest tiles of at most this width, and those as narrow as they can be.
-std::optional<Cut> cut_axis(int length, int most, int rim) {
-  if (length <= most) return Cut{.tiles = 1, .width = length, .rim = 0};
-  if (most <= 2 * rim) return std::nullopt;
+/// Into the fewest tiles of at most this width, and those as narrow as they can be. Widths are
+/// multiples of `unit`.
+std::optional<Cut> cut_axis(int length, int most, int rim, int unit) {
+  if (length <= most && length % unit == 0) return Cut{.tiles = 1, .width = length, .rim = 0};
+  if (most <= 2 * rim || length < std::max(rim, unit)) return std::nullopt;
   const auto tiles = static_cast<int>(ceil_div(length, most - 2 * rim));
-  return Cut{tiles, static_cast<int>(ceil_div(length, tiles)) + 2 * rim, rim};
+  return Cut{tiles, static_cast<int>(round_up(ceil_div(length, tiles) + Index{2} * rim, unit)),
+             rim};
 }
 
 int most_psi_columns(const Cut& cut, const std::int32_t* slots, int columns) {
@@ -28,29 +30,34 @@ int most_psi_columns(const Cut& cut, const std::int32_t* slots, int columns) {
 
 }  // namespace
 
+double cost_of(const Tiling& tiling, const BlockLimits& limits) {
+  // A block's barriers cost the same however few its threads, and each row of a tile wastes about
+  // a sector of memory at its ends. A trip to memory takes as long as the arithmetic of four steps.
+  const int packs =
+      limits.threads * limits.lane_rows / 2 + tiling.rows.width * (tiling.columns.width + 4);
+  return (1 + 4.0 / limits.depth) * packs * tiling.tiles();
+}
+
 std::optional<Tiling> choose_tiling(const Grid& grid, const std::int32_t* column_slots,
-                                    int pack_cells, const BlockLimits& limits) {
+                                    int pack_cells, const BlockLimits& limits, int columns) {
   std::optional<Tiling> best;
-  Index least = std::numeric_limits<Index>::max();
   const auto column_rim = static_cast<int>(ceil_div(limits.depth, pack_cells));
-  for (int width = 1; width <= std::min(grid.columns, limits.threads); ++width) {
-    const std::optional<Cut> columns = cut_axis(grid.columns, width, column_rim);
-    if (!columns || columns->width != width) continue;
-    const int psi_columns = most_psi_columns(*columns, column_slots, grid.columns);
-    Index most_rows = limits.threads / width;
-    if (psi_columns > 0) {
-      const Index room = limits.shared_bytes - limits.fixed_bytes;
-      most_rows = std::min(most_rows, room / (limits.psi_lane_bytes * psi_columns));
-    }
-    const std::optional<Cut> rows = cut_axis(grid.rows, static_cast<int>(most_rows), limits.depth);
+  const int widest = std::min({grid.columns, limits.threads, columns > 0 ? columns : grid.columns});
+  for (int width = columns > 0 ? widest : 1; width <= widest; ++width) {
+    const std::optional<Cut> cut = cut_axis(grid.columns, width, column_rim, 1);
+    if (!cut) continue;
+    Tiling tiling{.columns = *cut,
+                  .lane_rows = limits.lane_rows,
+                  .psi_columns = most_psi_columns(*cut, column_slots, grid.columns),
+                  .loss_columns = grid.loss_columns > 1 ? cut->width : 1};
+    const auto thread_rows = static_cast<int>(std::min<Index>(
+        limits.threads / cut->width,
+        (limits.shared_bytes - limits.fixed_bytes) / limits.bytes_for_thread_row(tiling)));
+    const std::optional<Cut> rows =
+        cut_axis(grid.rows, thread_rows * limits.lane_rows, limits.depth, limits.lane_rows);
     if (!rows) continue;
-    const Tiling tiling{*rows, *columns, psi_columns};
-    // A block's barriers cost the same however few its threads, and each row of a tile wastes
-    // about a sector of memory at its ends.
-    const Index work =
-        Index{tiling.tiles()} * (limits.threads / 2 + Index{rows->width} * (width + 4));
-    if (work < least) best = tiling;
-    least = std::min(least, work);
+    tiling.rows = *rows;
+    if (!best || cost_of(tiling, limits) < cost_of(*best, limits)) best = tiling;
   }
   return best;
 }

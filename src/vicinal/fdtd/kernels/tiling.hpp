@@ -7,6 +7,14 @@
 
 namespace vicinal::fdtd {
 
+/// A launch in a user's words. As a wish, what is zero is left to the solver.
+struct TileShape {
+  int depth = 0;  ///< steps in one pass
+  int rows = 0;   ///< with the rims. It follows from the rest, and cannot be wished for.
+  int columns = 0;
+  int planes = 0;
+};
+
 /// Tiles along rows or along columns. Each step spoils one more cell at a tile's cut edges, so a
 /// tile overlaps its neighbours by a rim. One that holds the whole axis wraps round, and has none.
 struct Cut {
@@ -27,9 +35,12 @@ struct Cut {
 struct Tiling {
   Cut rows;
   Cut columns;
-  int psi_columns = 0;  ///< the most that one tile has in a CPML
+  int lane_rows = 1;     ///< that one thread takes
+  int psi_columns = 0;   ///< the most that one tile has in a CPML
+  int loss_columns = 1;  ///< all of a tile's, unless the loss is even along rows
 
-  VICINAL_HOST_DEVICE int threads() const { return rows.width * columns.width; }
+  VICINAL_HOST_DEVICE int thread_rows() const { return rows.width / lane_rows; }
+  VICINAL_HOST_DEVICE int threads() const { return thread_rows() * columns.width; }
   VICINAL_HOST_DEVICE int tiles() const { return rows.tiles * columns.tiles; }
 };
 
@@ -37,13 +48,18 @@ struct Tiling {
 struct BlockLimits {
   int depth = 0;  ///< steps in one pass
   int threads = 0;
-  Index fixed_bytes = 0;     ///< of shared memory that any block needs
-  Index psi_lane_bytes = 0;  ///< and more for each thread whose column is in a CPML
-  Index shared_bytes = 0;    ///< that a block may have
-  int resident_blocks = 1;   ///< on the whole device
+  int lane_rows = 1;
+  Index fixed_bytes = 0;       ///< of shared memory that any block needs
+  Index layer_lane_bytes = 0;  ///< and more for each thread whose column is in a CPML
+  Index loss_lane_bytes = 0;   ///< and for each that has losses of its own
+  Index shared_bytes = 0;      ///< that a block may have
+  int resident_blocks = 1;     ///< on the whole device
 
+  Index bytes_for_thread_row(const Tiling& tiling) const {
+    return layer_lane_bytes * tiling.psi_columns + loss_lane_bytes * tiling.loss_columns;
+  }
   Index bytes_for(const Tiling& tiling) const {
-    return fixed_bytes + psi_lane_bytes * tiling.rows.width * tiling.psi_columns;
+    return fixed_bytes + tiling.thread_rows() * bytes_for_thread_row(tiling);
   }
 };
 
@@ -62,9 +78,13 @@ struct March {
   Index blocks() const { return tiling.tiles() * ceil_div(end - begin, run_planes); }
 };
 
-/// The tiling with the least work that fits, if any does. `column_slots` is in host memory.
+/// For comparing tilings: about the time of a plane's step.
+double cost_of(const Tiling& tiling, const BlockLimits& limits);
+
+/// The cheapest tiling that fits, if any does. `column_slots` is in host memory. A tile is about
+/// `columns` wide, if that is not zero.
 std::optional<Tiling> choose_tiling(const Grid& grid, const std::int32_t* column_slots,
-                                    int pack_cells, const BlockLimits& limits);
+                                    int pack_cells, const BlockLimits& limits, int columns = 0);
 
 /// Long runs waste less on their ends, and short ones less on the last wave of blocks.
 int choose_run_planes(int planes, const Tiling& tiling, const BlockLimits& limits);

@@ -103,8 +103,7 @@ Image draw_field(const Mesh& mesh, const Structure& structure, const Reading& re
   double most = -1;
   for (Index component = 0; component < shape[1]; ++component) {
     std::vector<double> field = canvas.read([&](const Cell& cell) {
-      Index place = layer * shape[1] + component;
-      for (int a = 0; a < 3; ++a) place = place * box.size[a] + cell[a] - box.first[a];
+      const Index place = (layer * shape[1] + component) * box.cells() + box.place(cell);
       return reading.values.data<float>()[is_spectrum ? 2 * place : place];
     });
     double power = 0;

@@ -105,7 +105,7 @@ std::string summarize(const Outcome& outcome) {
                   {"time", outcome.time_step * static_cast<double>(status.steps)},
                   {"decayed", solution.has_decayed},
                   {"level", status.level},
-                  {"precision", solution.storage == DType::float16 ? "fp16" : "fp32"},
+                  {"precision", precision_name(solution.storage)},
                   {"seconds", status.seconds},
                   {"gcells_per_second", status.gcells_per_second()},
                   {"warnings", outcome.warnings},

@@ -9,6 +9,23 @@ namespace {
 /// Along each axis of a cell that an interface cuts. Within a part, the interface counts as flat.
 constexpr int parts_per_axis = 4;
 
+constexpr Index most_bins_per_axis = 48;
+
+Index bin_of(const Ruler& ruler, Index bins, double position) {
+  if (ruler.is_flat()) return 0;
+  const auto count = static_cast<double>(bins);
+  return static_cast<Index>(std::clamp((position / ruler.size() + 0.5) * count, 0.0, count - 1));
+}
+
+double widest_cell(const Ruler& ruler) {
+  double widest = 0;
+  for (Index cell = 0; cell < ruler.cells(); ++cell) {
+    const auto [low, high] = ruler.reach(cell, true);
+    widest = std::max(widest, high - low);
+  }
+  return widest;
+}
+
 double length_of(const Vector& v) {
   return std::sqrt(v[0] * v[0] + v[1] * v[1] + v[2] * v[2]);
 }
@@ -95,6 +112,31 @@ struct Structure::Blend {
   }
 };
 
+Structure::Structure(const Mesh& mesh, const std::vector<Solid>& solids, Material background)
+    : mesh_(&mesh), background_(background) {
+  Vector widest;
+  for (int a = 0; a < 3; ++a) {
+    widest[a] = widest_cell(mesh[a]);
+    bins_.size[a] = std::clamp<Index>(mesh[a].cells() / 8, 1, most_bins_per_axis);
+  }
+  nearby_.resize(bins_.cells());
+  const double margin = length_of(widest);
+  for (auto solid = solids.rbegin(); solid != solids.rend(); ++solid) {
+    Box covered;
+    for (int a = 0; a < 3; ++a) {
+      const double center = solid->bounds.center[a];
+      const double reach = solid->bounds.size[a] / 2 + margin;
+      // A periodic axis's first cell reaches round to the other end.
+      const bool wraps = mesh[a].is_periodic() && center + reach > mesh[a].size() / 2;
+      covered.first[a] = wraps ? 0 : bin_of(mesh[a], bins_.size[a], center - reach);
+      covered.size[a] = bin_of(mesh[a], bins_.size[a], center + reach) + 1 - covered.first[a];
+    }
+    for (Index i = 0; i < covered.cells(); ++i) {
+      nearby_[bins_.place(covered.cell(i))].push_back(&*solid);
+    }
+  }
+}
+
 Region Structure::brought_inside(Region part) const {
   for (int a = 0; a < 3; ++a) {
     const Ruler& ruler = (*mesh_)[a];
@@ -174,13 +216,15 @@ Material Structure::at(int component, const Cell& cell) const {
   const double radius = length_of(region.size) / 2;
   std::vector<const Solid*> cutting;
   Material behind = background_;
-  for (auto solid = solids_->rbegin(); solid != solids_->rend(); ++solid) {
+  Cell bin;
+  for (int a = 0; a < 3; ++a) bin[a] = bin_of((*mesh_)[a], bins_.size[a], center[a]);
+  for (const Solid* solid : nearby_[bins_.place(bin)]) {
     const double distance = wraps ? 0 : distance_to(*solid, center, radius);
     if (distance <= -radius && !solid->epsilons) {
       behind = solid->material;
       break;
     }
-    if (distance < radius) cutting.push_back(&*solid);
+    if (distance < radius) cutting.push_back(solid);
   }
   return cutting.empty() ? behind : average(component, cutting, behind, region);
 }

@@ -11,8 +11,7 @@ namespace vicinal::fdtd {
 /// It refers to its arguments. At the domain's ends it goes on unchanged, or wraps round.
 class Structure {
  public:
-  Structure(const Mesh& mesh, const std::vector<Solid>& solids, Material background)
-      : mesh_(&mesh), solids_(&solids), background_(background) {}
+  Structure(const Mesh& mesh, const std::vector<Solid>& solids, Material background);
 
   /// What a component of E sees.
   Material at(int component, const Cell& cell) const;
@@ -27,8 +26,10 @@ class Structure {
   Region brought_inside(Region part) const;
 
   const Mesh* mesh_;
-  const std::vector<Solid>* solids_;
   Material background_;
+  /// The domain is cut into these, so that a cell need not ask each of a crystal's many holes.
+  Box bins_;
+  std::vector<std::vector<const Solid*>> nearby_;  ///< for each bin, from the uppermost down
 };
 
 }  // namespace vicinal::fdtd
