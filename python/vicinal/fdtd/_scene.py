@@ -144,6 +144,8 @@ def _as_json(value: Any, place: str, arrays: dict[str, NDArray[Any]]) -> Any:
     if array.ndim > 0 and place.endswith((".epsilon", ".values")):
         arrays[place] = packed(array, np.float32)
         return place
+    if array.dtype == np.bool_:
+        return array.tolist()
     if np.isnan(array).any():
         raise InputError(f"{place} is not a number")
     # JSON has no infinity, and a size this large is as good.

@@ -141,8 +141,11 @@ class CpuSweep {
 };
 
 void sample_on_cpu(const Sampling& sampling) {
-  parallel_for(sampling.items, rows_per_block(4 + sampling.frequencies / 8),
-               [&](Index item) { sampling.take(item, 0, sampling.frequencies); });
+  parallel_blocks(sampling.items, rows_per_block(4 + sampling.frequencies / 8),
+                  [&](Index begin, Index end) {
+                    const Sampling own = sampling;  // so that no store can be thought to change it
+                    own.take(begin, end, 0, own.frequencies);
+                  });
 }
 
 float largest_on_cpu(Simd simd, const FieldView& fields, int first, int end) {

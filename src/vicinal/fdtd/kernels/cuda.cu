@@ -68,7 +68,8 @@ __global__ void update_packs(const __grid_constant__ Grid grid, void* state, Hal
 __global__ void take_sample(const __grid_constant__ Sampling sampling, Index per_item) {
   const Index item = thread_number() / per_item;
   const Index frequency = thread_number() % per_item;
-  if (item < sampling.items) sampling.take(item, frequency, frequency + 1);
+  if (item >= sampling.items) return;
+  sampling.take(item, item + 1, frequency, sampling.frequencies > 0 ? frequency + 1 : 0);
 }
 
 __global__ void find_largest(const __grid_constant__ FieldView fields, int begin, int end,

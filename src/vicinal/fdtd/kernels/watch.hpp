@@ -40,20 +40,28 @@ struct Sampling {
   const float* phasors = nullptr;  ///< [side][frequency][2]
   float* out = nullptr;            ///< [item], or [item][frequency][2] to add to
 
-  VICINAL_HOST_DEVICE void take(Index item, Index first_frequency, Index end_frequency) const {
-    const int component = components[item / box.cells()];
-    const int side = component / 3;
-    const Cell cell = box.cell(item % box.cells());
-    const Index pack = (3 * side + (component + 3 - turn) % 3) * fields.grid.field_stride +
+  VICINAL_HOST_DEVICE float value_at(int component, const Cell& cell) const {
+    const Index pack = (component / 3 * 3 + (component + 3 - turn) % 3) * fields.grid.field_stride +
                        cell[(turn + 1) % 3] * fields.grid.columns;
-    const float value =
-        scale * fields.at(cell[turn], pack * fields.pack_cells + cell[(turn + 2) % 3]);
-    if (frequencies == 0) {
-      out[item] = value;
-      return;
-    }
-    for (Index i = 2 * first_frequency; i < 2 * end_frequency; ++i) {
-      out[2 * item * frequencies + i] += value * phasors[frequencies * 2 * side + i];
+    return scale * fields.at(cell[turn], pack * fields.pack_cells + cell[(turn + 2) % 3]);
+  }
+
+  /// Of some items, and of some of their frequencies.
+  VICINAL_HOST_DEVICE void take(Index begin, Index end, Index first_frequency,
+                                Index end_frequency) const {
+    Index number = begin / box.cells();
+    Cell cell = box.cell(begin % box.cells());
+    for (Index item = begin; item < end; ++item) {
+      const float value = value_at(components[number], cell);
+      if (frequencies == 0) out[item] = value;
+      const float* turns = phasors + frequencies * 2 * (components[number] / 3);
+      for (Index i = 2 * first_frequency; i < 2 * end_frequency; ++i) {
+        out[2 * item * frequencies + i] += value * turns[i];
+      }
+      // Counting on spares the divisions, which would take longer than all the rest.
+      int a = 2;
+      for (; a >= 0 && ++cell[a] == box.first[a] + box.size[a]; --a) cell[a] = box.first[a];
+      if (a < 0) ++number;
     }
   }
 };

@@ -11,81 +11,97 @@ namespace {
 constexpr double longer_side = 800;
 constexpr double least_side = 40;
 
+struct PictureSide {
+  std::vector<Index> cells;   ///< that show in it
+  std::vector<Index> pixels;  ///< for each, its place among those cells
+};
+
+double length_along(const Mesh& mesh, const Box& box, int a) {
+  return mesh[a].position(box.first[a] + box.size[a], false) -
+         mesh[a].position(box.first[a], false);
+}
+
+PictureSide side_along(const Mesh& mesh, const Box& box, int a, double pixels_per_length) {
+  const double length = length_along(mesh, box, a);
+  const auto pixels =
+      static_cast<int>(std::max(least_side, std::round(pixels_per_length * length)));
+  const double start = mesh[a].position(box.first[a], false);
+  const Index last = box.first[a] + box.size[a] - 1;
+  PictureSide side;
+  Index cell = box.first[a];
+  for (int i = 0; i < pixels; ++i) {
+    const double position = start + length * (i + 0.5) / pixels;
+    while (cell < last && mesh[a].position(cell + 1, false) < position) ++cell;
+    if (side.cells.empty() || side.cells.back() != cell) side.cells.push_back(cell);
+    side.pixels.push_back(std::ssize(side.cells) - 1);
+  }
+  return side;
+}
+
+/// `value` runs from -1, which is blue, to 1, which is red.
+Rgb colour_of(double value, double shade) {
+  const Rgb full = value > 0 ? Rgb{190, 20, 30} : Rgb{20, 70, 180};
+  // The root lets a weak wave show beside its source.
+  const double strength = std::sqrt(std::abs(value));
+  Rgb colour;
+  for (int c = 0; c < 3; ++c) {
+    colour[c] = static_cast<std::uint8_t>(shade * std::lerp(255.0, full[c], strength));
+  }
+  return colour;
+}
+
 /// The middle of a box along `normal`, to scale, with the first other axis running to the right.
 class Canvas {
  public:
-  Canvas(const Mesh& mesh, const Box& box, int normal) {
-    const std::array axes{normal == 0 ? 1 : 0, normal == 2 ? 1 : 2};
-    const auto end = [&](int a, double side) {
-      return mesh[a].position(box.first[a] + (side > 0 ? box.size[a] : 0), false);
-    };
-    const auto length = [&](int a) { return end(a, 1) - end(a, 0); };
-    const double scale = longer_side / std::max({length(axes[0]), length(axes[1]), 1e-30});
-    std::array<std::vector<Index>, 2> lines;
-    for (int k = 0; k < 2; ++k) {
-      const int a = axes[k];
-      const auto pixels = static_cast<int>(std::max(least_side, std::round(scale * length(a))));
-      Index cell = box.first[a];
-      for (int i = 0; i < pixels; ++i) {
-        const double position = end(a, 0) + length(a) * (i + 0.5) / pixels;
-        while (cell + 1 < box.first[a] + box.size[a] &&
-               mesh[a].position(cell + 1, false) < position)
-          ++cell;
-        lines[k].push_back(cell);
-      }
-    }
-    width_ = std::ssize(lines[0]);
-    Cell cell;
-    cell[normal] = box.first[normal] + box.size[normal] / 2;
-    for (auto y = lines[1].rbegin(); y != lines[1].rend(); ++y) {
-      cell[axes[1]] = *y;
-      for (const Index x : lines[0]) {
-        cell[axes[0]] = x;
-        cells_.push_back(cell);
-      }
-    }
+  Canvas(const Mesh& mesh, const Box& box, int normal)
+      : axes_{normal == 0 ? 1 : 0, normal == 2 ? 1 : 2} {
+    const double longest =
+        std::max({length_along(mesh, box, axes_[0]), length_along(mesh, box, axes_[1]), 1e-30});
+    across_ = side_along(mesh, box, axes_[0], longer_side / longest);
+    up_ = side_along(mesh, box, axes_[1], longer_side / longest);
+    middle_.fill(box.first[normal] + box.size[normal] / 2);
   }
 
-  /// For each pixel.
+  /// For each cell that shows.
   template <class Value>
   std::vector<double> read(const Value& value) const {
-    std::vector<double> values(cells_.size());
-    parallel_blocks(std::ssize(cells_), 16 * width_, [&](Index begin, Index end) {
-      for (Index i = begin; i < end; ++i) {
-        const bool as_left = i > begin && cells_[i] == cells_[i - 1];
-        const bool as_above = i - width_ >= begin && cells_[i] == cells_[i - width_];
-        values[i] = as_left ? values[i - 1] : as_above ? values[i - width_] : value(cells_[i]);
-      }
+    const Index width = std::ssize(across_.cells);
+    std::vector<double> values(width * up_.cells.size());
+    parallel_for(std::ssize(values), 1 << 12, [&](Index i) {
+      Cell cell = middle_;
+      cell[axes_[0]] = across_.cells[i % width];
+      cell[axes_[1]] = up_.cells[i / width];
+      values[i] = value(cell);
     });
     return values;
   }
 
-  /// Denser is darker. A field, if any, is red where it is positive and blue where negative.
+  /// Denser is darker. `field` may be empty.
   Image paint(const Structure& structure, const std::vector<double>& field) const {
     const auto indices =
         read([&](const Cell& cell) { return std::sqrt(structure.at(2, cell).epsilon); });
     const auto [least, most] = std::ranges::minmax(indices);
     double peak = std::numeric_limits<double>::min();
     for (const double value : field) peak = std::max(peak, std::abs(value));
-    Image image{width_};
+    std::vector<Rgb> colours;
     for (std::size_t i = 0; i < indices.size(); ++i) {
       const double density = (indices[i] - least) / std::max(most - least, 1e-6);
-      const double shade = 1 - (field.empty() ? 0.75 : 0.2) * density;
       const double value = field.empty() || !std::isfinite(field[i]) ? 0 : field[i] / peak;
-      const Rgb full = value > 0 ? Rgb{190, 20, 30} : Rgb{20, 70, 180};
-      Rgb& pixel = image.pixels.emplace_back();
-      for (int c = 0; c < 3; ++c) {
-        // The root lets a weak wave show beside its source.
-        pixel[c] = static_cast<std::uint8_t>(shade *
-                                             std::lerp(255.0, full[c], std::sqrt(std::abs(value))));
-      }
+      colours.push_back(colour_of(value, 1 - (field.empty() ? 0.75 : 0.2) * density));
+    }
+    Image image{std::ssize(across_.pixels)};
+    for (auto y = up_.pixels.rbegin(); y != up_.pixels.rend(); ++y) {
+      for (const Index x : across_.pixels)
+        image.pixels.push_back(colours[*y * across_.cells.size() + x]);
     }
     return image;
   }
 
  private:
-  Index width_;
-  std::vector<Cell> cells_;
+  std::array<int, 2> axes_;
+  PictureSide across_;
+  PictureSide up_;
+  Cell middle_ = {};
 };
 
 int thinnest_axis(const Box& box) {

@@ -67,17 +67,42 @@ double distance_to(const Solid& solid, const Vector& point, double far_enough = 
   return std::max(distance, length_of(from_center) - solid.bounds.size[(solid.axis + 1) % 3] / 2);
 }
 
+/// Of an array, the nearest to a point.
+Cell element_at(const Solid& solid, const Vector& point) {
+  Cell element;
+  for (int a = 0; a < 3; ++a) {
+    const auto count = static_cast<double>(solid.epsilons.shape()[a]);
+    const double share = (point[a] - solid.bounds.center[a]) / solid.bounds.size[a] + 0.5;
+    element[a] = static_cast<Index>(std::clamp(share * count, 0.0, count - 1));
+  }
+  return element;
+}
+
+float epsilon_of(const Solid& solid, const Cell& element) {
+  const Shape& shape = solid.epsilons.shape();
+  return solid.epsilons.data<float>()[Box{.size = {shape[0], shape[1], shape[2]}}.place(element)];
+}
+
 Material material_at(const Solid& solid, const Vector& point) {
   if (!solid.epsilons) return solid.material;
-  Index place = 0;
-  for (int a = 0; a < 3; ++a) {
-    const Index count = solid.epsilons.shape()[a];
-    const double share =
-        std::clamp((point[a] - solid.bounds.center[a]) / solid.bounds.size[a] + 0.5, 0.0, 1.0);
-    place =
-        place * count + std::min(count - 1, static_cast<Index>(share * static_cast<double>(count)));
+  return {epsilon_of(solid, element_at(solid, point)), solid.material.conductivity};
+}
+
+/// Whether a solid is of one material throughout a region that lies within it.
+bool is_even(const Solid& solid, const Region& region) {
+  if (!solid.epsilons) return true;
+  const auto corner = [&](double side) {
+    Vector point = region.center;
+    for (int a = 0; a < 3; ++a) point[a] += side * region.size[a] / 2;
+    return element_at(solid, point);
+  };
+  Box elements{corner(-1), corner(1)};
+  for (int a = 0; a < 3; ++a) elements.size[a] += 1 - elements.first[a];
+  const float first = epsilon_of(solid, elements.first);
+  for (Index i = 1; i < elements.cells(); ++i) {
+    if (epsilon_of(solid, elements.cell(i)) != first) return false;
   }
-  return {solid.epsilons.data<float>()[place], solid.material.conductivity};
+  return true;
 }
 
 struct Cover {
@@ -220,8 +245,8 @@ Material Structure::at(int component, const Cell& cell) const {
   for (int a = 0; a < 3; ++a) bin[a] = bin_of((*mesh_)[a], bins_.size[a], center[a]);
   for (const Solid* solid : nearby_[bins_.place(bin)]) {
     const double distance = wraps ? 0 : distance_to(*solid, center, radius);
-    if (distance <= -radius && !solid->epsilons) {
-      behind = solid->material;
+    if (distance <= -radius && is_even(*solid, {center, region.size})) {
+      behind = material_at(*solid, center);
       break;
     }
     if (distance < radius) cutting.push_back(solid);

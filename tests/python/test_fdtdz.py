@@ -1,0 +1,164 @@
+import jax
+import numpy as np
+import pytest
+
+import vicinal
+from vicinal.fdtd import fdtdz
+
+STATIC = ("dt", "source_position", "pml_widths", "output_steps", "use_reduced_precision", "offset")
+
+
+def arguments(axis=1, size=(13, 11, 21), position=4, **changes):
+    """In fdtdz's order. Nothing is even, so that no mistake can hide in a symmetry."""
+    random = np.random.default_rng(axis)
+
+    def draw(low, high, *shape):
+        return random.uniform(low, high, shape).astype(np.float32)
+
+    xx, yy, zz = size
+    in_pml = ((np.arange(zz) < 3) | (np.arange(zz) >= zz - 5))[:, None]
+    return {
+        "epsilon": draw(1, 6, 3, xx - 3, yy - 4, zz - 5),
+        "dt": 0.45,
+        "source_field": draw(-1, 1, *[(2, 1, yy, zz), (2, xx, 1, zz), (2, 2, xx, yy, 1)][axis]),
+        "source_waveform": draw(-1, 1, 38, 2),
+        "source_position": position,
+        "absorption_mask": draw(0, 0.2, 3, xx, yy),
+        "pml_kappa": draw(0.9, 1.5, zz, 2),
+        "pml_sigma": draw(0, 1, zz, 2) * in_pml,
+        "pml_alpha": draw(0, 0.1, zz, 2) * in_pml,
+        "pml_widths": (3, 5),
+        "output_steps": (9, 40, 7),
+        "use_reduced_precision": False,
+        "launch_params": None,
+        "offset": (1, 3, 2),
+    } | changes
+
+
+def by_the_equations(given):
+    """In float64, with nothing of the engine. The grid has two more cells in x and y, where E = 0."""
+    dt, steps = given["dt"], range(*given["output_steps"])
+    kappa, sigma, alpha = (np.float64(given[f"pml_{name}"]) for name in ("kappa", "sigma", "alpha"))
+    mask = np.float64(given["absorption_mask"])[..., None]
+    size, inner = (*mask.shape[1:3], len(kappa)), given["epsilon"].shape[1:]
+    margins = [(at, n - at - m) for at, n, m in zip(given["offset"], size, inner, strict=True)]
+    epsilon = np.pad(given["epsilon"], [(0, 0), *margins], mode="edge")
+    b = np.exp(-(sigma / kappa + alpha) * dt)
+    with np.errstate(invalid="ignore"):
+        a = np.nan_to_num((b - 1) * sigma / (sigma * kappa + alpha * kappa**2))
+
+    e, h = np.zeros((2, 3, size[0] + 2, size[1] + 2, size[2]))
+    inside = e[:, 1:-1, 1:-1]
+    psi = np.zeros((2, 2, *e.shape[1:]))
+
+    def curl(field, column):
+        def along(axis, c):
+            if column == 0:
+                return field[c] - np.roll(field[c], 1, axis)
+            return np.roll(field[c], -1, axis) - field[c]
+
+        dz = np.array([along(2, 0), along(2, 1)])
+        psi[column] = b[:, column] * psi[column] + a[:, column] * dz
+        dz = dz / kappa[:, column] + psi[column]
+        return np.array([along(1, 2) - dz[1], dz[0] - along(0, 2), along(0, 1) - along(1, 0)])
+
+    source, at, frames = given["source_field"], given["source_position"], []
+    for step in range(steps[-1] + 1):
+        inside *= (1 / dt - mask / 2) / (1 / dt + mask / 2)
+        inside += curl(h, 0)[:, 1:-1, 1:-1] / (epsilon * (1 / dt + mask / 2))
+        for i, value in enumerate(given["source_waveform"][step]):
+            if source.ndim == 5:
+                inside[:2, :, :, at] += value * source[i, ..., 0]
+            elif at >= i and source.shape[1] == 1:
+                inside[1:, at - i] += value * source[:, 0]
+            elif at >= i:
+                inside[::2, :, at - i] += value * source[:, :, 0]
+        h -= dt * curl(e, 1)
+        if step in steps:
+            box = (slice(at, at + n) for at, n in zip(given["offset"], inner, strict=True))
+            frames.append(inside[(slice(None), *box)].copy())
+    return np.array(frames)
+
+
+def assert_follows_the_equations(actual, given, share=3e-6):
+    expected = by_the_equations(given)
+    assert actual.dtype == np.float32
+    assert actual.shape == expected.shape
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=share * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("axis", range(3))
+@pytest.mark.parametrize(
+    ("size", "position"), [((13, 11, 21), 4), ((9, 30, 56), 0), ((7, 7, 132), 6)]
+)
+def test_it_follows_fdtdzs_equations_at_any_height(device, axis, size, position):
+    given = arguments(axis, size, position)
+    assert_follows_the_equations(fdtdz(*given.values(), device=device.type), given)
+
+
+def test_reduced_precision_stays_within_fp16s_rounding(cuda):
+    given = arguments(size=(30, 41, 112), use_reduced_precision=True)
+    actual = fdtdz(**given, device="cuda")
+    assert_follows_the_equations(actual, given, 1e-2)
+    assert not np.array_equal(actual, fdtdz(**given | {"use_reduced_precision": False}))
+
+
+def test_an_endless_kappa_cuts_the_domain_along_z(device):
+    given = arguments()
+    given["pml_kappa"][-1] = np.inf
+    assert_follows_the_equations(fdtdz(**given, device=device.type), given)
+
+
+def test_three_ranks_give_the_bits_of_one(device):
+    given = arguments(size=(40, 9, 12), device=device.type)
+    np.testing.assert_array_equal(fdtdz(**given, ranks=3), fdtdz(**given))
+
+
+def test_the_result_is_of_the_arguments_library(convert):
+    given = arguments(launch_params=((2, 4), (8, 5), 2, (7, 5)))
+    theirs = {k: convert(v) if isinstance(v, np.ndarray) else v for k, v in given.items()}
+    result = fdtdz(**theirs)
+    assert type(result) is type(theirs["epsilon"])
+    assert result.device == theirs["epsilon"].device
+    assert_follows_the_equations(np.float32(result.tolist()), given)
+
+
+def test_it_works_inside_jit_and_vmap():
+    given = arguments()
+    assert_follows_the_equations(jax.jit(fdtdz, static_argnames=STATIC)(**given), given)
+
+    def doubled(scale):
+        return 2 * fdtdz(**given | {"source_field": scale * given["source_field"]})
+
+    halved, negated = jax.jit(jax.vmap(doubled))(np.float32([0.5, -0.5]))
+    assert_follows_the_equations(halved, given)
+    assert_follows_the_equations(-negated, given)
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"dt": 0.9}, "times the Courant limit"),
+        ({"epsilon": np.zeros((3, 1, 1, 1))}, r"of the cell \(0, 0, 0\) has epsilon 0"),
+        ({"epsilon": np.ones((13, 11, 21))}, r"epsilon has the shape \[13, 11, 21\]"),
+        ({"offset": (4, 0, 0)}, "does not fit in the domain of 13 x 11 x 21"),
+        ({"source_position": 11}, "source_position 11 is outside the domain"),
+        ({"source_field": np.ones((2, 13, 1, 20))}, r"must have .* \[2, 13, 1, 21\]"),
+        ({"source_waveform": np.ones((37, 2))}, r"must have \[38, 2\]"),
+        ({"source_waveform": np.full((38, 2), np.nan)}, "a waveform is nan at step 0"),
+        ({"pml_sigma": np.ones((20, 2))}, "that of pml_kappa"),
+        ({"pml_kappa": np.zeros((21, 2))}, "spacing"),
+        ({"pml_widths": (20, 4)}, "do not fit in 21 cells"),
+        ({"output_steps": (9, 9, 1)}, "name no steps"),
+        ({"output_steps": (9, 40)}, "output_steps must be 3 integers"),
+    ],
+)
+def test_a_faulty_argument_is_named(changes, cause):
+    with pytest.raises(vicinal.InputError, match=cause):
+        fdtdz(**arguments(**changes))
+
+
+def test_fields_that_overflow_stop_the_run(device):
+    given = arguments(source_waveform=np.full((38, 2), 3e38))
+    with pytest.raises(vicinal.VicinalError, match="overflowed float32"):
+        fdtdz(**given, device=device.type)
