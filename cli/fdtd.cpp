@@ -81,10 +81,15 @@ Report run(const FdtdCommand& command, Session& session) {
   fdtd::Outcome outcome;
   Report devices;
   session.on_ranks([&](const SharedCommunicator& communicator) {
+    for (const Path& input : inputs) {
+      if (!communicator->topology().processes) break;
+      communicator->require_same("the scene", MappedFile(input).text());
+    }
     StepProgress progress;
     fdtd::SolveOptions options{.storage = storage};
-    if (!session.options().quiet)
+    if (!session.options().quiet) {
       options.on_progress = [&](const fdtd::Status& now) { progress.show(now); };
+    }
     try {
       fdtd::Outcome seen = simulate(*communicator, scene, options);
       if (communicator->rank() > 0) return;

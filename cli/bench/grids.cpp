@@ -66,15 +66,16 @@ GridWork cube_work(Index side, Index steps) {
                         .monitors = {{.box = middle, .first = 15, .every = 16}}};
   problem.axes.fill(
       make_axis(std::vector<double>(side, 1), fdtd::Boundary::pml, std::min<Index>(12, side / 3)));
-  for (Index step = 0; step < steps; ++step)
+  for (Index step = 0; step < steps; ++step) {
     problem.waveforms[0][step] = static_cast<float>(ramped_sine(step));
+  }
   return {problem.size(), problem};
 }
 
 }  // namespace
 
 GridWork make_grid_work(GridKind kind, double scale, DType storage, Index steps) {
-  if (!(scale > 0 && scale <= 10)) throw InputError("--scale must be above 0, and at most 10");
+  if (!(scale > 0) || scale > 10) throw InputError("--scale must be above 0, and at most 10");
   const auto side = [&](double full) { return std::max<Index>(8, std::llround(full * scale)); };
   if (kind == GridKind::cube) return cube_work(side(512), steps);
   const bool is_tall = kind == GridKind::rounding || storage == DType::float16;

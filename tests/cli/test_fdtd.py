@@ -5,6 +5,7 @@ import re
 import struct
 import subprocess
 import zlib
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -110,6 +111,17 @@ def test_three_ranks_give_the_files_of_one(vicinal, transport, write, tmp_path):
         assert (tmp_path / "one" / name).read_bytes() == (tmp_path / "three" / name).read_bytes()
 
 
+def test_processes_that_read_different_scenes_are_stopped(cpu, tmp_path):
+    for rank in range(2):
+        (tmp_path / str(rank)).mkdir()
+        (tmp_path / str(rank) / "scene.json").write_text(json.dumps(speck(time=12 + rank)))
+    pair = cpu.on(2, "mpi")
+    own_folder = ("sh", "-c", f'cd "{tmp_path}/$OMPI_COMM_WORLD_RANK" && exec "$@"', "sh")
+    done = replace(pair, launcher=pair.launcher + own_folder).run("fdtd", "scene.json")
+    assert done.returncode == 2
+    assert "the scene" in done.stderr
+
+
 def test_arrays_are_found_beside_the_scene(cpu, write, tmp_path):
     np.save(tmp_path / "steps.npy", np.array([[2.0], [5.0]]))
     np.save(tmp_path / "kick.npy", np.array([1, -1]))
@@ -124,7 +136,10 @@ def test_arrays_are_found_beside_the_scene(cpu, write, tmp_path):
 LOUD = DIPOLE | {"waveform": {"kind": "samples", "values": [1e30]}, "amplitude": 1e30}
 FAULTS = {
     "courant": (speck(time_step=0.06), "1.039 times the Courant limit"),
-    "epsilon": (speck(background={"epsilon": -1}), "background.epsilon is -1, but must be positive"),
+    "epsilon": (
+        speck(background={"epsilon": -1}),
+        "background.epsilon is -1, but must be positive",
+    ),
     "outside": (
         speck(sources=[DIPOLE | {"center": [0, 0.5, 0]}]),
         "sources[0] is at y = 0.5, outside the domain",

@@ -187,9 +187,9 @@ INSTANTIATE_TEST_SUITE_P(, GpuKernelsOnHost, testing::Values(DType::float32, DTy
                          [](const auto& each) { return std::string(name_of(each.param)); });
 
 TEST(GridTiles, OwnEveryPackOnceAndFitTheirBlock) {
-  std::mt19937 random(7);
-  const auto draw = [&](int most) { return 1 + static_cast<Index>(random() % most); };
   for (int trial = 0; trial < 100; ++trial) {
+    std::mt19937 random(trial);
+    const auto draw = [&](int most) { return 1 + static_cast<Index>(random() % most); };
     const fdtd::Problem problem = vacuum({600, draw(700), draw(700)}, all_pml, draw(40), 1);
     const int pack = trial % 2 == 0 ? 2 : 4;
     const fdtd::SlabLayout layout(problem, pack, 0, 1);

@@ -170,8 +170,9 @@ TEST_P(GridPhysics, FieldsAreExactlyZeroWhereNoSignalCanHaveArrived) {
   Index reach = 0;
   for (Index i = 0; const float value : field.span<const float>()) {
     const fdtd::Cell cell = all.cell(i++);
-    for (int a = 0; value != 0 && a < 3; ++a)
+    for (int a = 0; value != 0 && a < 3; ++a) {
       reach = std::max(reach, std::abs(cell[a] - source[a]));
+    }
   }
   EXPECT_EQ(reach, steps - 1);
 }

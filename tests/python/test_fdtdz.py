@@ -36,7 +36,7 @@ def arguments(axis=1, size=(13, 11, 21), position=4, **changes):
 
 
 def by_the_equations(given):
-    """In float64, with nothing of the engine. The grid has two more cells in x and y, where E = 0."""
+    """In float64, with nothing of the engine. A frame of cells in x and y keeps E at 0."""
     dt, steps = given["dt"], range(*given["output_steps"])
     kappa, sigma, alpha = (np.float64(given[f"pml_{name}"]) for name in ("kappa", "sigma", "alpha"))
     mask = np.float64(given["absorption_mask"])[..., None]

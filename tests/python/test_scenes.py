@@ -44,7 +44,9 @@ def test_conductivity_is_in_siemens_per_metre(simulate):
 
 def ring_frequencies(simulate, resolution):
     probe = example("ring")["monitors"][:1]
-    reading = simulate(example("ring", resolution=resolution, monitors=probe, size=[6, 6]))["ringing"]
+    reading = simulate(example("ring", resolution=resolution, monitors=probe, size=[6, 6]))[
+        "ringing"
+    ]
     samples = reading.values.ravel()[reading.times > 100]
     height = np.abs(np.fft.rfft(samples * np.hanning(len(samples)), 1 << 20))
     frequencies = np.fft.rfftfreq(1 << 20, reading.times[1] - reading.times[0])
@@ -86,11 +88,19 @@ def test_a_sphere_scatters_as_mie_found(simulate):
         "boundaries": {"kind": "pml", "thickness": 0.25},
         "sources": [plane | {"waveform": PULSE | {"wavelengths": [0.45, 1]}}],
         "monitors": [
-            {"kind": "dft", "name": "all", "components": components, "wavelengths": 0.6328, "every": 12}
+            {
+                "kind": "dft",
+                "name": "all",
+                "components": components,
+                "wavelengths": 0.6328,
+                "every": 12,
+            }
         ],
         "decay": 0.003,
     }
-    whole = simulate(scene | {"shapes": [{"kind": "sphere", "radius": 0.525, "index": 1.55}]})["all"]
+    whole = simulate(scene | {"shapes": [{"kind": "sphere", "radius": 0.525, "index": 1.55}]})[
+        "all"
+    ]
     scattered = (whole.values - simulate(scene)["all"].values)[0]
     # Through the faces of the cube from cell 3 to cell 39, whose edges count by half.
     middles, corners = np.pad(np.ones(36), 3), np.pad([0.5, *[1] * 35, 0.5], (3, 2))
@@ -130,7 +140,11 @@ def medium_of(*shapes, size=(2, 2, 2), **changes):
         ({"kind": "sphere", "radius": 0.63}, 4 / 3 * np.pi * 0.63**3),
         ({"kind": "cylinder", "radius": 0.42, "height": 1.13, "axis": "y"}, np.pi * 0.42**2 * 1.13),
         (
-            {"kind": "polygon", "vertices": [[-0.7, 0], [0.8, -0.5], [0, 0], [0.8, 0.5]], "height": 1},
+            {
+                "kind": "polygon",
+                "vertices": [[-0.7, 0], [0.8, -0.5], [0, 0], [0.8, 0.5]],
+                "height": 1,
+            },
             0.35,
         ),
     ],

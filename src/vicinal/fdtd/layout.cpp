@@ -64,8 +64,9 @@ SlabLayout::SlabLayout(const Problem& problem, int pack_cells, int rank, int ran
   grid_.psi_stride = {grid_.field_stride, padded(grid_.place(psi_rows, 0)),
                       padded(Index{grid_.rows} * grid_.psi_columns)};
   grid_.psi_start[2] = 6 * grid_.field_stride;
-  for (const int a : {1, 0})
+  for (const int a : {1, 0}) {
     grid_.psi_start[a] = grid_.psi_start[a + 1] + 4 * grid_.psi_stride[a + 1];
+  }
 
   plane_starts_.push_back(0);
   for (const std::int32_t slot : slots_[0]) {

@@ -92,8 +92,9 @@ Tables Slab::make_tables(const Problem& problem, double more_bytes) const {
   const double all = bytes(layout_.state_packs()) * (may_block() ? 2 : 1) + responses + more_bytes;
   const Index free = context.available_bytes(communicator_->topology().sharers);
   require_room(problem, all, free, context.on_gpu() ? "GPU" : "host");
-  if (context.on_gpu())
+  if (context.on_gpu()) {
     require_room(problem, responses + more_bytes, available_host_bytes(), "host");
+  }
   // Ranks that share a device must all have looked before any takes its part.
   communicator_->barrier();
   return {context, problem, layout_, kernels_->storage};

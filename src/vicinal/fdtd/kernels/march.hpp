@@ -1,10 +1,10 @@
 // The blocked kernel: several steps for each trip to memory.
 //
-// A block takes a tile of rows and columns, and marches it through a run of
-// planes. Its registers are a pipeline with a stage for each step. A plane enters the first stage,
-// which updates its E; that completes the H of the plane before, which moves on to the next stage.
-// So neighbours along the planes are the thread's own registers, and those in the tile pass through
-// shared memory, behind one barrier for each stage. Blocks never wait for each other.
+// A block takes a tile of rows and columns, and marches it through a run of planes. Its registers
+// are a pipeline with a stage for each step. A plane enters the first stage, which updates its E;
+// that completes the H of the plane before, which moves on to the next stage. So neighbours along
+// the planes, and most of those along the rows, are a thread's own registers. The others pass
+// through shared memory, behind one barrier for each stage. Blocks never wait for each other.
 //
 // It is written for a `Team`: a block on a GPU, or in the tests one that keeps what it is given
 // until a barrier, and runs it thread by thread.

@@ -100,8 +100,9 @@ Source source_of(const Emitter& emitter, const Mesh& mesh, double resolution) {
 /// Four samples to the shortest period, in whole passes of the solver if that is possible.
 Index default_interval(const Scene& scene, const Detector& detector, double dt) {
   double top = 0;
-  for (const Emitter& emitter : scene.emitters)
+  for (const Emitter& emitter : scene.emitters) {
     top = std::max(top, top_frequency(emitter.waveform));
+  }
   for (const double wavelength : detector.wavelengths) top = std::max(top, 1 / wavelength);
   const auto steps = static_cast<Index>(std::clamp(1 / (4 * top * dt), 1.0, 16.0));
   return steps >= 4 ? steps / 4 * 4 : std::min<Index>(steps, 2);

@@ -101,8 +101,9 @@ Entry Entry::operator[](std::string_view key) const {
 std::vector<Entry> Entry::items() const {
   if (!value_->is_array()) must_be("a list");
   std::vector<Entry> all;
-  for (const auto& item : *value_)
+  for (const auto& item : *value_) {
     all.emplace_back(item, fmt::format("{}[{}]", place_, all.size()));
+  }
   return all;
 }
 
@@ -140,14 +141,16 @@ std::string Entry::text() const {
 
 int Entry::choice(std::span<const std::string_view> names) const {
   const auto found = std::ranges::find(names, lower_case(text()));
-  if (found == names.end())
+  if (found == names.end()) {
     fail(fmt::format("cannot be {}; {}", quote(text()), way_out(text(), names)));
+  }
   return static_cast<int>(found - names.begin());
 }
 
 Vector Entry::vector(double z) const {
-  if (!value_->is_array() || value_->size() < 2 || value_->size() > 3)
+  if (!value_->is_array() || value_->size() < 2 || value_->size() > 3) {
     must_be("[x, y, z] or [x, y]");
+  }
   const std::vector<Entry> parts = items();
   return {parts[0].number(), parts[1].number(), parts.size() == 3 ? parts[2].number() : z};
 }

@@ -91,8 +91,9 @@ class Canvas {
     }
     Image image{std::ssize(across_.pixels)};
     for (auto y = up_.pixels.rbegin(); y != up_.pixels.rend(); ++y) {
-      for (const Index x : across_.pixels)
+      for (const Index x : across_.pixels) {
         image.pixels.push_back(colours[*y * across_.cells.size() + x]);
+      }
     }
     return image;
   }

@@ -89,8 +89,9 @@ Region read_place(const Entry& entry, const Vector& domain) {
 
 int read_normal(const Entry& entry, const Vector& domain, Region& region) {
   const int normal = entry["normal"].choice(axis_names);
-  if (domain[normal] == 0)
+  if (domain[normal] == 0) {
     entry["normal"].fail("is an axis along which the domain is flat; choose another");
+  }
   region.size[normal] = 0;
   return normal;
 }
@@ -153,8 +154,9 @@ Detector read_detector(const Entry& entry, const Scene& scene) {
   Detector detector{kind, read_name(entry["name"], scene.detectors), read_place(entry, scene.size)};
   for (const Entry& component : entry.items("components")) {
     const int chosen = component.choice(component_names);
-    if (std::ranges::count(detector.components, chosen) > 0)
+    if (std::ranges::count(detector.components, chosen) > 0) {
       component.fail("is given twice; keep one");
+    }
     detector.components.push_back(chosen);
   }
   if (detector.components.empty()) detector.components = {0, 1, 2};
@@ -192,8 +194,9 @@ Scene parse_scene(std::string_view json, const ArrayFinder& find_array) {
     scene.background = read_material(*background);
   }
   scene.solids = read_solids(root.items("shapes"), scene.size, find_array);
-  if (root.find("reference"))
+  if (root.find("reference")) {
     scene.reference = read_solids(root.items("reference"), scene.size, find_array);
+  }
   if (const auto time = root.find("time")) scene.time = time->positive();
   if (const auto step = root.find("time_step")) scene.time_step = step->positive();
   if (const auto decay = root.find("decay")) {
@@ -210,8 +213,9 @@ Scene parse_scene(std::string_view json, const ArrayFinder& find_array) {
   const std::vector<Entry> monitors = root.items("monitors");
   for (const Entry& entry : monitors) scene.detectors.push_back(read_detector(entry, scene));
   for (std::size_t i = 0; i < monitors.size(); ++i) {
-    if (const auto other = monitors[i].find("relative_to"))
+    if (const auto other = monitors[i].find("relative_to")) {
       check_relative(*other, scene.detectors[i], scene);
+    }
   }
   return scene;
 }

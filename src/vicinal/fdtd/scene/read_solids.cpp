@@ -54,8 +54,9 @@ void read_epsilons(const Entry& entry, const Vector& domain, const ArrayFinder& 
     }
     solid.material.epsilon = std::min<double>(solid.material.epsilon, value);
   }
-  if (const auto given = entry.find("conductivity"))
+  if (const auto given = entry.find("conductivity")) {
     solid.material.conductivity = given->not_negative();
+  }
   for (int a = 0; a < 3; ++a) {
     if (std::isinf(solid.bounds.size[a]) && domain[a] > 0) solid.bounds.size[a] = domain[a];
   }
@@ -80,8 +81,9 @@ Solid read_solid(const Entry& entry, const Vector& domain, const ArrayFinder& fi
     read_round(entry, solid);
   } else {
     solid.bounds = read_region(entry, domain);
-    if (std::ranges::min(solid.bounds.size) == 0)
+    if (std::ranges::min(solid.bounds.size) == 0) {
       entry["size"].fail("has a side of 0; make it positive");
+    }
   }
   if (solid.kind == Kind::array) {
     read_epsilons(entry, domain, find_array, solid);

@@ -27,8 +27,9 @@ bool is_table(const Reading& reading) {
 std::string table_heading(const Reading& reading) {
   const bool is_spectrum = !reading.detector.wavelengths.empty();
   std::string heading = is_spectrum ? "wavelength,frequency" : "time";
-  if (!reading.values)
+  if (!reading.values) {
     return heading + (reading.reference.empty() ? ",flux\n" : ",flux,reference,ratio\n");
+  }
   for (const int component : reading.detector.components) {
     const std::string_view name = component_names.at(component);
     heading += is_spectrum ? fmt::format(",{0}_real,{0}_imag", name) : fmt::format(",{}", name);
@@ -46,8 +47,9 @@ void write_table(const Path& path, const Reading& reading) {
     text += wavelengths.empty()
                 ? fmt::format("{:.9g}", reading.times[row])
                 : fmt::format("{:.9g},{:.9g}", wavelengths[row], 1 / wavelengths[row]);
-    for (Index i = 0; i < columns; ++i)
+    for (Index i = 0; i < columns; ++i) {
       text += fmt::format(",{}", reading.values.data<float>()[row * columns + i]);
+    }
     if (!reading.values) text += fmt::format(",{:.7g}", reading.flux[row]);
     if (!reading.reference.empty()) {
       text += fmt::format(",{:.7g},{:.7g}", reading.reference[row],
@@ -69,8 +71,9 @@ Summary summary_of(const Reading& reading) {
     return summary;
   }
   summary["shape"] = reading.values.shape();
-  for (const int component : detector.components)
+  for (const int component : detector.components) {
     summary["components"].push_back(component_names.at(component));
+  }
   for (int a = 0; a < 3; ++a) summary[std::string(1, "xyz"[a])] = reading.corners[a];
   return summary;
 }
@@ -86,8 +89,9 @@ std::vector<std::string> files_of(const Outcome& outcome) {
 }
 
 bool is_listed(const Summary& summary, const Path& file) {
-  if (!summary.is_object() || !summary.contains("time_step") || !summary.contains("files"))
+  if (!summary.is_object() || !summary.contains("time_step") || !summary.contains("files")) {
     return false;
+  }
   const Summary& files = summary["files"];
   return !is_folder(file) &&
          std::find(files.begin(), files.end(), file.filename().string()) != files.end();
@@ -111,8 +115,9 @@ std::string summarize(const Outcome& outcome) {
                   {"warnings", outcome.warnings},
                   {"files", files_of(outcome)},
                   {"monitors", Summary::object()}};
-  for (const Reading& reading : outcome.readings)
+  for (const Reading& reading : outcome.readings) {
     summary["monitors"][reading.detector.name] = summary_of(reading);
+  }
   return summary.dump(2) + "\n";
 }
 

@@ -39,8 +39,9 @@ Index divide_by_source(const Tensor& spectra, const Problem& problem, const Moni
     }
     is_weak[f] = std::abs(source) <= 1e-3 * most ? 1 : 0;
     const auto factor = std::complex<float>(1.0 / source);
-    for (std::complex<float>& value : as_complex(spectra).subspan(f * items, items))
+    for (std::complex<float>& value : as_complex(spectra).subspan(f * items, items)) {
       value *= factor;
+    }
   });
   const auto weak = std::ranges::find(is_weak, 1);
   return weak == is_weak.end() ? -1 : weak - is_weak.begin();
@@ -173,8 +174,9 @@ Outcome simulate(Communicator& communicator, const Scene& scene, const SolveOpti
   const Mesh mesh = make_mesh(scene);
   const SceneRun main(scene, mesh, scene.solids);
   Outcome outcome = main.run(communicator, options);
-  if (communicator.rank() == 0)
+  if (communicator.rank() == 0) {
     outcome.pictures = draw_pictures(mesh, main.structure(), outcome.readings);
+  }
 
   Scene fluxes = scene;
   std::erase_if(fluxes.detectors,

@@ -57,8 +57,9 @@ double distance_to(const Solid& solid, const Vector& point, double far_enough = 
     distance = std::max(distance, std::abs(from_center[a]) - solid.bounds.size[a] / 2);
   }
   if (distance > far_enough) return distance;
-  if (solid.kind == Solid::Kind::polygon)
+  if (solid.kind == Solid::Kind::polygon) {
     return std::max(distance, polygon_distance(solid.vertices, point));
+  }
   if (solid.kind == Solid::Kind::cylinder) {
     from_center[solid.axis] = 0;
   } else if (solid.kind != Solid::Kind::sphere) {
@@ -216,8 +217,9 @@ Material Structure::average(int component, const std::vector<const Solid*>& cutt
            sum.conductivity + here.conductivity};
     epsilons[i] = here.epsilon;
     for (Index a = 2, stride = 1; a >= 0; stride *= parts.size[a--]) {
-      if (place[a] > 0)
+      if (place[a] > 0) {
         change[a] += std::pow((here.epsilon - epsilons[i - stride]) / part.size[a], 2);
+      }
     }
   }
   const auto count = static_cast<double>(parts.cells());
