@@ -8,6 +8,7 @@
 #include "cli/bench/grids.hpp"
 #include "cli/commands.hpp"
 #include "cli/wording.hpp"
+#include "vicinal/core/stopwatch.hpp"
 #include "vicinal/fdtd/solve.hpp"
 
 namespace vicinal::cli {
