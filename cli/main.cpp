@@ -15,6 +15,11 @@
 namespace vicinal::cli {
 namespace {
 
+template <class Command>
+constexpr bool reads_graphs =
+    !std::is_same_v<Command, RooflineCommand> && !std::is_same_v<Command, RunCommand> &&
+    !std::is_same_v<Command, FdtdCommand> && !std::is_same_v<Command, BenchFdtdCommand>;
+
 class CommandLine {
  public:
   CommandLine() {
@@ -28,6 +33,7 @@ class CommandLine {
     add_convert();
     add_generate();
     add_run();
+    add_fdtd();
     add_roofline();
     add_bench();
   }
@@ -88,8 +94,7 @@ class CommandLine {
         ->transform(whole_number(0, 4096))
         ->group(group);
     parser.add_flag("--json", shared_.json, "Print the report as one JSON object")->group(group);
-    if constexpr (!std::is_same_v<Command, RooflineCommand> &&
-                  !std::is_same_v<Command, RunCommand>) {
+    if constexpr (reads_graphs<Command>) {
       parser
           .add_flag("--undirected", shared_.undirected,
                     "Add each edge's reverse, and merge repeats")
@@ -212,6 +217,14 @@ class CommandLine {
     add_profile(parser, shared_.profile);
   }
 
+  void add_fdtd() {
+    auto [parser, fdtd] = add<FdtdCommand>(app_, "fdtd", "Simulate light on a grid");
+    parser.add_option("SCENE", fdtd.scene, "A .json of shapes, sources and monitors")->required();
+    parser.add_option("--out", fdtd.out, "A folder for arrays, spectra and pictures");
+    add_overwrite(parser, fdtd.overwrite);
+    add_grid_options(parser, shared_);
+  }
+
   void add_roofline() {
     auto [parser, roofline] =
         add<RooflineCommand>(app_, "roofline", "Measure the machine's ceilings");
@@ -261,6 +274,23 @@ class CommandLine {
                                            "Sweep the ways to exchange rows between ranks"));
     add_exchange(add<BenchOverlapCommand>(
         bench, "overlap", "Time one GPU rank whose peers' rows lie in host memory"));
+
+    auto [grids, fdtd] = add<BenchFdtdCommand>(bench, "fdtd", "Time the steps of a grid");
+    grids
+        .add_option("WORKS", fdtd.works,
+                    "fdtdz, cube, rounding or fdtdz-z; by default the first three")
+        ->default_str("");
+    grids.add_option("--scale", fdtd.scale, "Times their widths");
+    grids.add_option("--steps", fdtd.steps, "Of each run; on a GPU 2000,10000, and otherwise 100")
+        ->delimiter(',')
+        ->transform(whole_number(1, 1 << 24))
+        ->default_str("");
+    grids.add_flag("--sweep", fdtd.sweep, "On a GPU, time many shapes of tiles");
+    add_grid_options(grids, shared_);
+    grids.get_option("--precision")
+        ->description("fp32 or fp16; by default a GPU runs both")
+        ->default_str("")
+        ->each([&given = fdtd.has_precision](const std::string&) { given = true; });
   }
 
   /// A profile that cannot be written does not take the command's own results with it.
