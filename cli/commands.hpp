@@ -142,7 +142,7 @@ Report run(const BenchFdtdCommand& command, Session& session);
 /// What --precision means for a grid's fields, once the job has started.
 DType field_storage(const Session& session);
 
-/// `info` on an ONNX file.
+/// `info` on an ONNX file or an IR.
 Report describe_exported(const Path& path);
 
 }  // namespace vicinal::cli

@@ -170,7 +170,7 @@ class CommandLine {
 
   void add_info() {
     auto [parser, info] = add<InfoCommand>(app_, "info", "Describe a graph, a data set or a model");
-    parser.add_option("PATH", info.path, "A graph's file, a data set, or an .onnx file");
+    parser.add_option("PATH", info.path, "A graph's file, a data set, an .onnx file or an IR's .xml");
     add_partition_options(parser, shared_);
     add_task(parser, shared_);
     add_model_options(parser, info.model);
