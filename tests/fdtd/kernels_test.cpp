@@ -1,4 +1,4 @@
-#include <map>
+#include <algorithm>
 #include <random>
 
 #include <fmt/format.h>
@@ -139,18 +139,17 @@ class GpuKernelsOnHost : public testing::TestWithParam<DType> {
 };
 
 TEST_P(GpuKernelsOnHost, EqualTheReferenceAndEachOther) {
-  std::map<Emulated, std::size_t> tiled;
   for (const auto& [problem, expected] : solved_problems()) {
     const std::vector<Tensor> plain = run(alone_, problem, Emulated::plain).recordings;
     EXPECT_LT(deviation(plain, expected), rounding_of(GetParam())) << name_of_size(problem);
     for (const Emulated kind : {Emulated::small_tiles, Emulated::large_tiles}) {
       const fdtd::Solution solution = run(alone_, problem, kind);
       EXPECT_EQ(deviation(solution.recordings, plain), 0) << name_of_size(problem);
-      tiled[kind] += solution.tiles ? 1 : 0;
+      // A flat grid may have too few rows for a tile, or rows that wrap round within a pack.
+      const bool is_flat = std::ranges::min(problem.size()) == 1;
+      EXPECT_TRUE(solution.tiles || is_flat) << name_of_size(problem);
     }
   }
-  // Large tiles take no flat grid, and neither kind a row that wraps round within a pack.
-  for (const auto& [kind, count] : tiled) EXPECT_GT(2 * count, solved_problems().size());
 }
 
 TEST_P(GpuKernelsOnHost, GiveTheSameFieldsOnThreeRanks) {

@@ -45,7 +45,7 @@ class Reading:
         """A flux over its reference."""
         if self.reference.size == 0:
             raise InputError('only a flux has a ratio, and only in a scene with a "reference"')
-        return self.values / self.reference
+        return np.asarray(self.values / self.reference)
 
 
 class Result(Mapping[str, Reading]):
