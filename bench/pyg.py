@@ -144,7 +144,7 @@ def compare(shape: str, options: argparse.Namespace) -> dict[str, float]:
         folder = Path(temporary)
         run_vicinal(options.command, "generate", shape, folder, "--scale", options.scale)
         shared = ["--device", options.device, "--threads", torch.get_num_threads()]
-        models = ["--models", ",".join(options.models)]
+        models = ["--models", ",".join(options.models), "--precision", options.precision]
         report = run_vicinal(options.command, "bench", "epoch", folder, *models, *shared)
         for ours in report["results"]:
             timings = time_forms(folder, ours["model"], options.forms, torch.device(options.device))
@@ -171,6 +171,7 @@ def main() -> None:
     parser.add_argument("shapes", nargs="*", default=["arxiv", "reddit", "products"])
     parser.add_argument("--models", nargs="+", default=list(MODELS), choices=MODELS)
     parser.add_argument("--forms", nargs="+", default=["csr"], choices=["csr", "edge_index"])
+    parser.add_argument("--precision", default="fp32", help="Vicinal's; PyG keeps fp32")
     parser.add_argument("--scale", type=float, default=1)
     parser.add_argument("--device", default="cuda", choices=["cpu", "cuda"])
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())

@@ -56,6 +56,9 @@ struct ConvertCommand {
   bool overwrite = false;
 };
 
+inline constexpr const char* shape_choices =
+    "reddit, proteins, products, orkut, arxiv, papers, rmat, uniform or mesh";
+
 struct GenerateCommand {
   std::string shape;
   std::string out;
@@ -106,6 +109,11 @@ struct BenchScalingCommand {
   std::vector<std::string> models{"gcn-3x256"};
 };
 
+struct BenchProjectionCommand : BenchScalingCommand {
+  std::vector<int> ranks{8, 64};
+  int per_machine = 8;
+};
+
 struct BenchExchangeCommand {
   std::vector<std::string> graphs{"reddit", "products"};
   double scale = 1;
@@ -135,6 +143,7 @@ Report run(const RooflineCommand& command, Session& session);
 Report run(const BenchAggregateCommand& command, Session& session);
 Report run(const BenchEpochCommand& command, Session& session);
 Report run(const BenchScalingCommand& command, Session& session);
+Report run(const BenchProjectionCommand& command, Session& session);
 Report run(const BenchExchangeCommand& command, Session& session);
 Report run(const BenchOverlapCommand& command, Session& session);
 Report run(const BenchFdtdCommand& command, Session& session);

@@ -15,9 +15,7 @@ Report run(const GenerateCommand& command, Session& /*session*/) {
   const GraphShape* shape = find_shape(command.shape);
   if (shape == nullptr) {
     throw InputError(
-        fmt::format("there is no shape {}; choose reddit, proteins, products, orkut, "
-                    "arxiv or rmat",
-                    quote(command.shape)));
+        fmt::format("there is no shape {}; choose {}", quote(command.shape), shape_choices));
   }
   require_one_process("generate");
   Outputs(command.overwrite).check_folder(command.out);

@@ -170,7 +170,8 @@ class CommandLine {
 
   void add_info() {
     auto [parser, info] = add<InfoCommand>(app_, "info", "Describe a graph, a data set or a model");
-    parser.add_option("PATH", info.path, "A graph's file, a data set, an .onnx file or an IR's .xml");
+    parser.add_option("PATH", info.path,
+                      "A graph's file, a data set, an .onnx file or an IR's .xml");
     add_partition_options(parser, shared_);
     add_task(parser, shared_);
     add_model_options(parser, info.model);
@@ -191,8 +192,7 @@ class CommandLine {
 
   void add_generate() {
     auto [parser, generate] = add<GenerateCommand>(app_, "generate", "Make a synthetic data set");
-    parser.add_option("SHAPE", generate.shape, "reddit, proteins, products, orkut, arxiv or rmat")
-        ->required();
+    parser.add_option("SHAPE", generate.shape, shape_choices)->required();
     parser.add_option("OUT", generate.out, "A new or empty folder")->required();
     add_overwrite(parser, generate.overwrite);
     parser.add_option("--scale", generate.scale, "Times the shape's nodes and edges");
@@ -263,6 +263,17 @@ class CommandLine {
     growth.add_option("--models", scaling.models, presets)->delimiter(',');
     add_precision(growth, shared_);
     add_rank_options(growth, shared_);
+
+    auto [guess, projection] = add<BenchProjectionCommand>(
+        bench, "projection", "Time epochs on one device, and project them to more");
+    add_graphs(guess, projection);
+    guess.add_option("--models", projection.models, presets)->delimiter(',');
+    guess.add_option("--ranks", projection.ranks, "Devices to project to")
+        ->delimiter(',')
+        ->transform(whole_number(2, 1 << 16));
+    guess.add_option("--per-machine", projection.per_machine, "Devices that need no network")
+        ->transform(whole_number(1));
+    add_precision(guess, shared_);
 
     const auto add_exchange = [&](auto added) {
       add_graphs(added.parser, added.command);

@@ -1,6 +1,6 @@
 // Times sums over neighbours. Every result is checked: on a GPU against cuSPARSE, which is timed
-// too, and on the CPU against the float64 reference. Narrow sums are checked and timed against
-// our own in float32.
+// too, and on the CPU against the float64 reference. Narrow sums are also timed
+// against our own in float32.
 #include <algorithm>
 #include <cmath>
 #include <optional>
@@ -59,7 +59,7 @@ class GraphBench {
     context.synchronize();
     plan_ms_ = since_start_.milliseconds();
     if constexpr (cuda_built) {
-      if (context.on_gpu() && !is_narrow(dtype)) baseline_.emplace(context, graph);
+      if (context.on_gpu()) baseline_.emplace(context, graph);
     }
   }
 
@@ -71,19 +71,21 @@ class GraphBench {
     Json row{
         {"edges", graph_.edges()}, {"width", width}, {"plan_ms", plan_ms_}, {"ms", milliseconds}};
 
+    const Tensor wide = cast(input, DType::float32);
     const Tensor expected = poisoned(floats);
     if (is_narrow(dtype_)) {
-      const double wide_ms = time_sums(cast(input, DType::float32), expected);
+      const double wide_ms = time_sums(wide, expected);
       row.update(Json{{"fp32_ms", wide_ms}, {"speedup", wide_ms / milliseconds}});
     } else if (!baseline_) {
       reference::run(graph_, Reduce::sum, Aggregate{input.matrix(), expected.matrix()});
     }
     if constexpr (cuda_built) {
       if (baseline_) {
-        const BaselineTime best = baseline_->fastest(input.matrix(), expected.matrix());
+        const BaselineTime best = baseline_->fastest(wide.matrix(), expected.matrix());
         row.update(Json{{"cusparse_ms", best.milliseconds},
                         {"cusparse_algorithm", best.algorithm},
-                        {"speedup", best.milliseconds / milliseconds}});
+                        {"cusparse_speedup", best.milliseconds / milliseconds}});
+        if (!is_narrow(dtype_)) row["speedup"] = row["cusparse_speedup"];
       }
     }
     const double error = largest_error(graph_, context_->download(output).view(),
@@ -141,20 +143,21 @@ std::string format_row(const Json& row) {
   }
   if (row.contains("cusparse_ms")) {
     text += fmt::format(" {:>12.3f} {:<9} {:>7.2f}", row["cusparse_ms"].get<double>(),
-                        row["cusparse_algorithm"].get<std::string>(), row["speedup"].get<double>());
+                        row["cusparse_algorithm"].get<std::string>(),
+                        row["cusparse_speedup"].get<double>());
   }
   return text + "\n";
 }
 
-void summarize_speedups(Report& report, std::string_view baseline) {
+void summarize_speedups(Report& report, const std::string& key, std::string_view baseline) {
   double logarithms = 0;
   double lowest = INFINITY;
   for (const Json& row : report.json["results"]) {
-    logarithms += std::log(row["speedup"].get<double>());
-    lowest = std::min(lowest, row["speedup"].get<double>());
+    logarithms += std::log(row[key].get<double>());
+    lowest = std::min(lowest, row[key].get<double>());
   }
   const double mean = std::exp(logarithms / static_cast<double>(report.json["results"].size()));
-  report.json.update(Json{{"mean_speedup", mean}, {"lowest_speedup", lowest}});
+  report.json.update(Json{{"mean_" + key, mean}, {"lowest_" + key, lowest}});
   report.text +=
       fmt::format("{:.2f} times {} (geometric mean); at least {:.2f}\n", mean, baseline, lowest);
 }
@@ -169,8 +172,8 @@ Report run(const BenchAggregateCommand& command, Session& session) {
   Report report = report_devices(Communicator(context));
   report.json["precision"] = name_of(session.options().precision);
   report.text +=
-      fmt::format("{:<16} {:>12} {:>8} {:>6} {:>9} {:>8}{}\n", "graph", "edges", "plan ms", "width",
-                  "ms", "error", is_narrow(dtype) ? "   fp32 ms speedup" : compared);
+      fmt::format("{:<16} {:>12} {:>8} {:>6} {:>9} {:>8}{}{}\n", "graph", "edges", "plan ms",
+                  "width", "ms", "error", is_narrow(dtype) ? "   fp32 ms speedup" : "", compared);
   for (const std::string& name : command.graphs) {
     fmt::print(stderr, "Measuring {}\n", benchmark_label(name));
     const Graph graph = load_benchmark(name, command.scale, session.reading(Needs::graph)).graph;
@@ -184,7 +187,10 @@ Report run(const BenchAggregateCommand& command, Session& session) {
     }
   }
   if (is_narrow(dtype) || context.on_gpu()) {
-    summarize_speedups(report, is_narrow(dtype) ? "fp32" : "cuSPARSE's best");
+    summarize_speedups(report, "speedup", is_narrow(dtype) ? "fp32" : "cuSPARSE's best");
+  }
+  if (is_narrow(dtype) && context.on_gpu()) {
+    summarize_speedups(report, "cusparse_speedup", "cuSPARSE's best in fp32");
   }
   return report;
 }

@@ -1,5 +1,5 @@
-// Times an epoch as bench/pyg.py does PyG's: forward, the loss on every labelled node, backward and
-// Adam, without dropout.
+#include "cli/bench/epoch.hpp"
+
 #include <algorithm>
 #include <cctype>
 #include <optional>
@@ -49,12 +49,6 @@ ModelRequest parse_request(std::string_view name) {
   return request;
 }
 
-TrainOptions parse_model(std::string_view name) {
-  ModelRequest request = parse_request(name);
-  request.dropout = 0;
-  return recipe_for(request);
-}
-
 Tensor train_on_all(const Tensor& labels) {
   std::vector<Part> split(labels.shape().front());
   for (Index node = 0; Part& part : split) {
@@ -77,11 +71,43 @@ Report time_steps(Context& context, const Program& program) {
     const double milliseconds = median(times[i]);
     report.json.push_back({{"name", steps[i].name},
                            {"ms", milliseconds},
+                           {"width", steps[i].width},
                            {"flops", steps[i].cost.flops},
                            {"bytes", steps[i].cost.bytes}});
     report.text += fmt::format("{:>37.3f}  {}\n", milliseconds, steps[i].name);
   }
   return report;
+}
+
+/// 1, 2, 4 ... and the most; under mpirun, only the job's own size.
+std::vector<int> rank_counts(const Session& session) {
+  const Job& job = session.job();
+  if (job.has_processes()) return {job.ranks()};
+  const int most = session.options().ranks > 0 ? job.ranks()
+                   : job.device().is_gpu()     ? gpu_count()
+                                               : 1;
+  std::vector<int> counts;
+  for (int ranks = 1; ranks < most; ranks *= 2) counts.push_back(ranks);
+  counts.push_back(most);
+  return counts;
+}
+
+std::string format_scaling(const Json& row) {
+  const Json& speedup = row["speedup"];
+  return fmt::format("{:<16} {:<10} {:>5} {:>9.3f} {:>8} {:<10} {:>12} {:>10}\n",
+                     row["graph"].get<std::string>(), row["model"].get<std::string>(),
+                     row["ranks"].get<int>(), row["epoch_ms"].get<double>(),
+                     speedup.is_null() ? "-" : fmt::format("{:.2f}", speedup.get<double>()),
+                     row["exchange"].is_null() ? "" : row["exchange"].get<std::string>(),
+                     grouped(row["rows_moved"]), format_bytes(row["peak_bytes"]));
+}
+
+}  // namespace
+
+TrainOptions parse_model(std::string_view name) {
+  ModelRequest request = parse_request(name);
+  request.dropout = 0;
+  return recipe_for(request);
 }
 
 Dataset load_for_training(const std::string& name, double scale, const Session& session) {
@@ -94,13 +120,6 @@ Dataset load_for_training(const std::string& name, double scale, const Session& 
   return data;
 }
 
-struct EpochTime {
-  Json row;
-  Report devices;
-  std::string steps;
-};
-
-/// As rank 0 sees it. Each measurement has contexts of its own, for the peak of memory.
 EpochTime time_epoch(const Session& session, const Dataset& data, const std::string& name,
                      const std::string& model, bool with_steps) {
   EpochTime time;
@@ -133,31 +152,6 @@ EpochTime time_epoch(const Session& session, const Dataset& data, const std::str
   });
   return time;
 }
-
-/// 1, 2, 4 ... and the most; under mpirun, only the job's own size.
-std::vector<int> rank_counts(const Session& session) {
-  const Job& job = session.job();
-  if (job.has_processes()) return {job.ranks()};
-  const int most = session.options().ranks > 0 ? job.ranks()
-                   : job.device().is_gpu()     ? gpu_count()
-                                               : 1;
-  std::vector<int> counts;
-  for (int ranks = 1; ranks < most; ranks *= 2) counts.push_back(ranks);
-  counts.push_back(most);
-  return counts;
-}
-
-std::string format_scaling(const Json& row) {
-  const Json& speedup = row["speedup"];
-  return fmt::format("{:<16} {:<10} {:>5} {:>9.3f} {:>8} {:<10} {:>12} {:>10}\n",
-                     row["graph"].get<std::string>(), row["model"].get<std::string>(),
-                     row["ranks"].get<int>(), row["epoch_ms"].get<double>(),
-                     speedup.is_null() ? "-" : fmt::format("{:.2f}", speedup.get<double>()),
-                     row["exchange"].is_null() ? "" : row["exchange"].get<std::string>(),
-                     grouped(row["rows_moved"]), format_bytes(row["peak_bytes"]));
-}
-
-}  // namespace
 
 Report run(const BenchEpochCommand& command, Session& session) {
   for (const std::string& model : command.models) parse_model(model);

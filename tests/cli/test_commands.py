@@ -116,32 +116,3 @@ def test_every_generated_shape_can_be_learnt(cpu, tmp_path, shape):
     by_guessing = np.bincount(labels).max() / len(labels)
     trained = cpu("train", tmp_path / "data", "--hidden", 64, "--epochs", 80, "--dropout", 0)
     assert trained["test_accuracy"] > by_guessing + (1 - by_guessing) / 4
-
-
-def test_bench_checks_its_sums_and_times_the_baseline_on_a_gpu(vicinal):
-    report = vicinal("bench", "aggregate", "arxiv", "rmat", "--scale", 0.002, "--widths", "1,41")
-    assert [(row["graph"], row["width"]) for row in report["results"]] == [
-        (graph, width) for graph in ("arxiv-shaped", "rmat-shaped") for width in (1, 41)
-    ]
-    assert all(row["error"] < 1e-4 for row in report["results"])
-    assert ("mean_speedup" in report) == (vicinal.device == "cuda")
-
-
-def test_bench_checks_narrow_sums_against_fp32(vicinal):
-    report = vicinal(
-        "bench", "aggregate", "arxiv", "--scale", 0.01, "--widths", 41, "--precision", "bf16"
-    )
-    [row] = report["results"]
-    assert row["speedup"] == pytest.approx(row["fp32_ms"] / row["ms"])
-    assert row["error"] < 1e-4
-
-
-def test_bench_epochs_really_train(vicinal, dataset):
-    rows = vicinal("bench", "epoch", dataset, "--models", "2x8,mgg-gin,gat-2x2x4", "--steps")[
-        "results"
-    ]
-    for row, step in zip(
-        rows, ["aggregate gradient [20, 2]", "matmul [64, 64]", "attention [20, 8]"], strict=True
-    ):
-        assert row["last_loss"] < row["first_loss"]
-        assert step in [step["name"] for step in row["steps"]]

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 #include "tests/support/checks.hpp"
 #include "tests/support/devices.hpp"
@@ -33,6 +34,38 @@ TEST(Generate, TheSeedDecidesTheGraphAndTheThreadsDoNot) {
   };
   EXPECT_EQ(edges(1, 1), edges(1, 3));
   EXPECT_NE(edges(1, 1), edges(2, 1));
+}
+
+TEST(Generate, AMeshJoinsEachCellToThe26AroundIt) {
+  const Graph mesh = generate_graph(scaled(*find_shape("mesh"), 1.0 / 512), 0);
+  ASSERT_EQ(mesh.nodes(), 16 * 16 * 16);
+  const CsrView rows = view_of(mesh.incoming());
+  const auto around = [&](Index node) {
+    return std::span(rows.indices + rows.offsets[node], rows.length(node));
+  };
+  for (Index node = 0; node < mesh.nodes(); node += 37) {
+    EXPECT_EQ(rows.length(node), 26);
+    std::set<NodeId> two_away;
+    for (const NodeId next : around(node)) {
+      two_away.insert(around(next).begin(), around(next).end());
+    }
+    EXPECT_EQ(two_away.size(), 5 * 5 * 5);
+  }
+}
+
+TEST(Generate, AUniformGraphHasNoHubs) {
+  const Graph graph = generate_graph(scaled(*find_shape("uniform"), 0.002), 0);
+  EXPECT_GT(graph.edges(), 31 * graph.nodes());
+  EXPECT_LT(statistics(graph).max_in_degree, 64);
+}
+
+TEST(Generate, OnlyTheLabelledShareOfNodesHasClasses) {
+  GraphShape shape = scaled(*find_shape("papers"), 2e-4);
+  shape.classes = 2;
+  const Dataset data = generate_dataset(shape, 0);
+  const auto labelled = std::ranges::count_if(data.labels.span<const std::int32_t>(),
+                                              [](std::int32_t label) { return label >= 0; });
+  EXPECT_NEAR(static_cast<double>(labelled) / static_cast<double>(shape.nodes), 0.014, 0.003);
 }
 
 using Communities = OnDevice;

@@ -20,7 +20,7 @@ namespace {
 
 using Pair = std::pair<Index, Index>;
 
-enum class Draw : std::uint8_t { degrees, pairs, ids, features, centres };
+enum class Draw : std::uint8_t { degrees, pairs, ids, features, centres, labelled };
 
 RandomKey key_for(std::uint64_t seed, Draw draw) {
   return random_key(seed, RandomUse::generator)[static_cast<Index>(draw)];
@@ -42,7 +42,7 @@ class BlockModel {
     }
   }
 
-  Pair operator()(RandomKey key) const {
+  Pair operator()(Index /*number*/, RandomKey key) const {
     const Index u = draw(0, shape_.nodes, key[0]);
     if (key[1].uniform() >= shape_.share_inside) return {u, draw(0, shape_.nodes, key[2])};
     const Index first = u / shape_.community_size * shape_.community_size;
@@ -82,6 +82,14 @@ Pair draw_rmat(Index nodes, RandomKey key) {
   }
 }
 
+/// A cube of cells, each joined to the 26 around it. Rows run on into the next row, so any number
+/// of nodes will do.
+Pair mesh_pair(Index nodes, Index side, Index number) {
+  const Index u = number / 13 % nodes;
+  const Index way = 14 + number % 13;  // the later half of a cell's 3 × 3 × 3
+  return {u, (u + way % 3 - 1 + side * (way / 3 % 3 - 1 + side * (way / 9 - 1))) % nodes};
+}
+
 std::vector<NodeId> shuffled_ids(Index nodes, std::uint64_t seed) {
   const RandomKey key = key_for(seed, Draw::ids);
   std::vector<NodeId> ids(nodes);
@@ -98,7 +106,7 @@ Graph draw_graph(const GraphShape& shape, std::uint64_t seed, const DrawPair& dr
   const Tensor array = Tensor::host(DType::int32, {2, pairs});
   const auto ends = array.span<NodeId>();
   parallel_for(pairs, 1 << 14, [&](Index e) {
-    const auto [u, v] = draw_pair(key[e]);
+    const auto [u, v] = draw_pair(e, key[e]);
     ends[e] = ids[u];
     ends[pairs + e] = ids[v];
   });
@@ -169,6 +177,15 @@ void teach_classes(const Graph& graph, ConstMatrix centres, ConstMatrix features
   });
 }
 
+/// A small graph keeps enough of them to learn each class from.
+void drop_labels(const GraphShape& shape, RandomKey key, std::span<std::int32_t> labels) {
+  const double share = std::max(shape.share_labelled, 100 * static_cast<double>(shape.classes) /
+                                                          static_cast<double>(shape.nodes));
+  parallel_for(shape.nodes, rows_per_block(1), [&](Index node) {
+    if (key[node].uniform() >= share) labels[node] = unlabelled;
+  });
+}
+
 }  // namespace
 
 const GraphShape* find_shape(std::string_view name) {
@@ -201,7 +218,13 @@ Graph generate_graph(const GraphShape& shape, std::uint64_t seed) {
   if (shape.community_size > 0) {
     return draw_graph(shape, seed, BlockModel(shape, key_for(seed, Draw::degrees)));
   }
-  return draw_graph(shape, seed, [&](RandomKey key) { return draw_rmat(shape.nodes, key); });
+  const Index nodes = shape.nodes;
+  const Index side = std::max<Index>(2, std::llround(std::cbrt(nodes)));
+  return draw_graph(shape, seed, [&](Index number, RandomKey key) -> Pair {
+    if (shape.wiring == Wiring::mesh) return mesh_pair(nodes, side, number);
+    if (shape.wiring == Wiring::uniform) return {key[0].below(nodes), key[1].below(nodes)};
+    return draw_rmat(nodes, key);
+  });
 }
 
 Dataset generate_dataset(const GraphShape& shape, std::uint64_t seed) {
@@ -219,6 +242,7 @@ Dataset generate_dataset(const GraphShape& shape, std::uint64_t seed) {
   } else {
     teach_classes(dataset.graph, centres.matrix(), features.matrix(), labels);
   }
+  drop_labels(shape, key_for(seed, Draw::labelled), labels);
   dataset.features = Features(features);
   dataset.split = stratified_split({dataset.labels, dataset.task}, seed);
   return dataset;

@@ -9,7 +9,10 @@
 
 namespace vicinal {
 
-/// A block model with power-law degrees, or an R-MAT graph where there are no communities.
+/// How a graph without communities is joined.
+enum class Wiring : std::uint8_t { rmat, uniform, mesh };
+
+/// A block model with power-law degrees, unless there are no communities.
 struct GraphShape {
   std::string_view name;
   Index nodes;
@@ -18,15 +21,20 @@ struct GraphShape {
   double share_inside;  ///< of the edges, inside a community
   Index features;
   Index classes;
+  Wiring wiring = Wiring::rmat;
+  double share_labelled = 1;  ///< of the nodes
 };
 
-inline constexpr std::array<GraphShape, 6> graph_shapes{{
+inline constexpr std::array<GraphShape, 9> graph_shapes{{
     {"reddit", 232'965, 114'615'892, 5'700, 0.76, 602, 41},
     {"proteins", 132'534, 79'122'504, 16'500, 0.65, 8, 112},
     {"products", 2'449'029, 123'718'280, 4'000, 0.80, 100, 47},
     {"orkut", 3'072'441, 234'370'166, 2'000, 0.50, 128, 32},
     {"arxiv", 169'343, 2'315'598, 1'000, 0.65, 128, 40},
     {"rmat", 2'097'152, 67'108'864, 0, 0.0, 128, 32},
+    {"uniform", 2'097'152, 67'108'864, 0, 0.0, 128, 32, Wiring::uniform},
+    {"mesh", 2'097'152, 54'525'952, 0, 0.0, 128, 32, Wiring::mesh},
+    {"papers", 111'059'956, 1'615'685'872, 4'000, 0.80, 128, 172, {}, 0.014},
 }};
 
 /// Null if no shape has that name.

@@ -87,6 +87,11 @@ std::string describe(const Node& node) {
   return node.outputs.empty() ? name : name + " " + to_string(node.outputs.front().shape());
 }
 
+Index width_of(const Node& node) {
+  if (node.outputs.empty() || node.outputs.front().shape().empty()) return 0;
+  return node.outputs.front().shape().back();
+}
+
 /// The op's own, and the reading of a gate that was fused into it.
 Cost cost_of(const Node& node) {
   Cost cost = node.op.cost;
@@ -126,7 +131,8 @@ Program::Program(const OpGraph& graph, const std::vector<Value>& outputs, const 
                               .epilogue = {tensor(finish.bias).matrix(), finish.relu,
                                            tensor(finish.gate).view(), finish.dropout},
                               .workspace = placement.workspace(arena_, std::ssize(steps_))});
-    steps_.push_back({describe(node), cost_of(node), std::move(work), node.op.communicates});
+    steps_.push_back(
+        {describe(node), cost_of(node), std::move(work), node.op.communicates, width_of(node)});
     for (const Value value : node.reads()) {
       if (value.info().tensor) inputs_.push_back(value.info().tensor);
     }

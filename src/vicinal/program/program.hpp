@@ -17,6 +17,7 @@ class Program {
     Cost cost;
     Work work;
     bool communicates;
+    Index width = 0;  ///< of its result's rows
   };
 
   /// Programs that never run at once can share an arena: `spare` is used if it is large enough.

@@ -23,7 +23,10 @@ constexpr Rates cpu_rates{.gather = 4e10, .memory = 2e10, .launch = 2e-5, .direc
 /// The order of what one proxy thread posts; it was not measured.
 constexpr Index gets_a_second = 2'000'000;
 
-double bandwidth_of(Link link, const Rates& rates) {
+}  // namespace
+
+double nominal_bandwidth(Link link, bool on_gpu) {
+  const Rates& rates = on_gpu ? gpu_rates : cpu_rates;
   switch (link) {
     case Link::memory:
       return rates.memory / 2;
@@ -37,8 +40,6 @@ double bandwidth_of(Link link, const Rates& rates) {
   return 0;
 }
 
-}  // namespace
-
 double predict_seconds(const ExchangeProblem& problem, const Tuning& tuning) {
   const Rates& rates = problem.on_gpu ? gpu_rates : cpu_rates;
   const ShareSize& size = problem.size;
@@ -46,8 +47,8 @@ double predict_seconds(const ExchangeProblem& problem, const Tuning& tuning) {
     return static_cast<double>(4 * rows * scratch_stride(problem.width));
   };
   const bool row_by_row = problem.gets_cross_network && tuning.strategy != Strategy::bulk;
-  const double bandwidth =
-      std::min(bandwidth_of(problem.link, rates), row_by_row ? bytes(gets_a_second) : INFINITY);
+  const double bandwidth = std::min(nominal_bandwidth(problem.link, problem.on_gpu),
+                                    row_by_row ? bytes(gets_a_second) : INFINITY);
   const double compute = bytes(size.edges) / rates.gather;
   const bool shares_memory = problem.link == Link::memory;
   if (tuning.strategy == Strategy::direct) {

@@ -16,6 +16,9 @@ struct ExchangeProblem {
   bool gets_cross_network = false;  ///< then each row read is a message of its own
 };
 
+/// The bytes a second that the model takes a link to carry.
+double nominal_bandwidth(Link link, bool on_gpu);
+
 /// For a tuning that names its strategy, and its pieces if that has any.
 double predict_seconds(const ExchangeProblem& problem, const Tuning& tuning);
 

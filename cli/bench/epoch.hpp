@@ -1,0 +1,28 @@
+// Times an epoch as bench/pyg.py does PyG's: forward, the loss on every labelled node, backward and
+// Adam, without dropout.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "cli/session.hpp"
+#include "vicinal/gnn/recipe.hpp"
+
+namespace vicinal::cli {
+
+/// One of --models.
+TrainOptions parse_model(std::string_view name);
+
+Dataset load_for_training(const std::string& name, double scale, const Session& session);
+
+struct EpochTime {
+  Json row;
+  Report devices;
+  std::string steps;
+};
+
+/// As rank 0 sees it. Each measurement has contexts of its own, for the peak of memory.
+EpochTime time_epoch(const Session& session, const Dataset& data, const std::string& name,
+                     const std::string& model, bool with_steps);
+
+}  // namespace vicinal::cli

@@ -1,0 +1,121 @@
+// Times an epoch on one device, and projects it to more by the cost model and the graph's real
+// cuts.
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "cli/bench/epoch.hpp"
+#include "cli/bench/inputs.hpp"
+#include "cli/commands.hpp"
+#include "cli/wording.hpp"
+#include "vicinal/core/error.hpp"
+#include "vicinal/ops/aggregate/cost_model.hpp"
+
+namespace vicinal::cli {
+namespace {
+
+ShareSize largest_share(const Graph& graph, const Partition& partition) {
+  ShareSize most;
+  for (int rank = 0; rank < partition.ranks(); ++rank) {
+    const ShareSize size = size_of_share(graph, partition, rank);
+    most = {std::max(most.nodes, size.nodes), std::max(most.edges, size.edges),
+            std::max(most.cut_edges, size.cut_edges), std::max(most.halo_rows, size.halo_rows)};
+  }
+  return most;
+}
+
+double part_of_whole(Index part, Index whole) {
+  return static_cast<double>(part) / static_cast<double>(std::max<Index>(whole, 1));
+}
+
+/// `measured` is one device's row, with its steps.
+double projected_ms(const Json& measured, const Graph& graph, ExchangeProblem problem,
+                    DType dtype) {
+  double steps_ms = 0;
+  for (const Json& step : measured["steps"]) steps_ms += step["ms"].get<double>();
+  double total = 0;
+  for (const Json& step : measured["steps"]) {
+    // Timed alone, each op also pays for a launch.
+    const double alone = step["ms"].get<double>() * measured["epoch_ms"].get<double>() / steps_ms;
+    if (!step["name"].get<std::string>().starts_with("aggregate")) {
+      total += alone * part_of_whole(problem.size.nodes, graph.nodes());
+      continue;
+    }
+    problem.width = words_for(step["width"].get<Index>(), dtype);
+    total += std::max(alone * part_of_whole(problem.size.edges, graph.edges()),
+                      1000 * predict_seconds(problem, choose_exchange(problem, {})));
+  }
+  return total;
+}
+
+std::string assumptions(int per_machine, bool on_gpu) {
+  return fmt::format(
+      "Only the time on 1 rank is measured. The others are projections, which assume that:\n"
+      "- up to {} devices are joined at {:g} GB/s each, and more at {:g} GB/s each;\n"
+      "- an aggregation takes the cost model's time for the largest share, or that share's part of "
+      "the measured time if that is longer;\n"
+      "- other ops shrink with the largest share's nodes;\n"
+      "- launches, meetings of ranks and the sum of their gradients take no time.\n",
+      per_machine, nominal_bandwidth(Link::peer, on_gpu) / 1e9,
+      nominal_bandwidth(Link::network, on_gpu) / 1e9);
+}
+
+void require_projectable(const std::string& model) {
+  if (!attends(parse_model(model).model.kind)) return;
+  throw InputError(fmt::format(
+      "--models: the cost model does not cover the attention of {}; choose another", model));
+}
+
+template <class... Cells>
+std::string projection_line(const Cells&... cells) {
+  return fmt::format("{:<16} {:<10} {:>5} {:>12} {:>9} {:>8} {}\n", cells...);
+}
+
+}  // namespace
+
+Report run(const BenchProjectionCommand& command, Session& session) {
+  for (const std::string& model : command.models) require_projectable(model);
+  require_one_process("bench projection");
+  session.start_job();
+  const bool on_gpu = session.job().device().is_gpu();
+  const DType dtype = storage_of(session.options().precision);
+  Report devices;
+  Report table{.text = projection_line("graph", "model", "ranks", "halo rows", "epoch ms",
+                                       "speed-up", "source")};
+  for (const std::string& name : command.graphs) {
+    const Dataset data = load_for_training(name, command.scale, session);
+    const std::string label = benchmark_label(name);
+    std::vector<ExchangeProblem> problems;
+    problems.reserve(command.ranks.size());
+    for (const int ranks : command.ranks) {
+      problems.push_back({.size = largest_share(data.graph, session.partition(data, ranks)),
+                          .on_gpu = on_gpu,
+                          .link = ranks <= command.per_machine ? Link::peer : Link::network});
+    }
+    for (const std::string& model : command.models) {
+      const EpochTime alone = time_epoch(session, data, name, model, true);
+      devices = alone.devices;
+      const double alone_ms = alone.row["epoch_ms"];
+      const auto add = [&](int ranks, Index halo_rows, double milliseconds) {
+        table.json["results"].push_back({{"graph", label},
+                                         {"model", model},
+                                         {"ranks", ranks},
+                                         {"halo_rows", halo_rows},
+                                         {ranks > 1 ? "projected_ms" : "epoch_ms", milliseconds}});
+        table.text += projection_line(
+            label, model, ranks, grouped(halo_rows), fmt::format("{:.3f}", milliseconds),
+            fmt::format("{:.2f}", alone_ms / milliseconds), ranks > 1 ? "projected" : "measured");
+      };
+      add(1, 0, alone_ms);
+      for (std::size_t i = 0; i < problems.size(); ++i) {
+        add(command.ranks[i], problems[i].size.halo_rows,
+            projected_ms(alone.row, data.graph, problems[i], dtype));
+      }
+    }
+  }
+  const std::string assumed = assumptions(command.per_machine, on_gpu);
+  table += {{{"assumptions", assumed}}, assumed};
+  return devices += table;
+}
+
+}  // namespace vicinal::cli

@@ -1,0 +1,50 @@
+import pytest
+
+
+def test_bench_checks_its_sums_and_times_the_baseline_on_a_gpu(vicinal):
+    report = vicinal("bench", "aggregate", "arxiv", "rmat", "--scale", 0.002, "--widths", "1,41")
+    assert [(row["graph"], row["width"]) for row in report["results"]] == [
+        (graph, width) for graph in ("arxiv-shaped", "rmat-shaped") for width in (1, 41)
+    ]
+    assert all(row["error"] < 1e-4 for row in report["results"])
+    assert ("mean_speedup" in report) == (vicinal.device == "cuda")
+
+
+def test_bench_checks_narrow_sums_against_fp32(vicinal):
+    report = vicinal(
+        "bench", "aggregate", "arxiv", "--scale", 0.01, "--widths", 41, "--precision", "bf16"
+    )
+    [row] = report["results"]
+    assert row["speedup"] == pytest.approx(row["fp32_ms"] / row["ms"])
+    assert ("mean_cusparse_speedup" in report) == (vicinal.device == "cuda")
+    assert row["error"] < 1e-4
+
+
+def test_bench_epochs_really_train(vicinal, dataset):
+    rows = vicinal("bench", "epoch", dataset, "--models", "2x8,mgg-gin,gat-2x2x4", "--steps")[
+        "results"
+    ]
+    for row, step in zip(
+        rows, ["aggregate gradient [20, 2]", "matmul [64, 64]", "attention [20, 8]"], strict=True
+    ):
+        assert row["last_loss"] < row["first_loss"]
+        assert step in [step["name"] for step in row["steps"]]
+
+
+def test_a_projection_is_never_called_a_measurement(vicinal):
+    words = ("bench", "projection", "arxiv", "--scale", 0.02, "--models", "2x8", "--ranks", "2,8")
+    alone, two, eight = vicinal(*words)["results"]
+    assert ["epoch_ms" in row for row in (alone, two, eight)] == [True, False, False]
+    assert two["projected_ms"] >= alone["epoch_ms"] / 2
+    assert eight["projected_ms"] >= alone["epoch_ms"] / 8
+    lines = vicinal.run(*words).stdout.splitlines()
+    sources = [line.split()[-1] for line in lines if line.startswith("arxiv-shaped")]
+    assert sources == ["measured", "projected", "projected"]
+
+
+def test_a_projection_uses_the_cuts_that_ranks_would_make(cpu, tmp_path):
+    cpu("generate", "arxiv", tmp_path / "data", "--scale", 0.02)
+    shares = cpu("info", tmp_path / "data", "--ranks", 4)["shares"]
+    report = cpu("bench", "projection", tmp_path / "data", "--models", "2x8", "--ranks", 4)
+    assert report["results"][1]["halo_rows"] == max(share["halo_rows"] for share in shares)
+    assert "attention of gat" in cpu.refuses("bench", "projection", "--models", "gat")
