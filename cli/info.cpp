@@ -40,11 +40,15 @@ Report describe_ids(const Nodes& nodes) {
 
 /// Without features or labels, the model is as wide as its hidden layers throughout.
 Workload workload_of(const Dataset& data, const TrainOptions& recipe, Precision precision) {
+  const Index nodes = data.graph.nodes();
+  const Index in_split = data.split ? nodes - count_part(data.split, Part::none) : nodes;
+  const bool picks = nodes > 0 && scores_split_alone(in_split, nodes);
   return {.model = architecture_of(recipe, data.features ? data.features->columns() : recipe.hidden,
                                    data.labels ? data.classes : recipe.hidden),
           .trains = true,
           .drops = recipe.dropout > 0,
-          .dtype = storage_of(precision)};
+          .dtype = storage_of(precision),
+          .share_scored = picks ? static_cast<double>(in_split) / static_cast<double>(nodes) : 1};
 }
 
 Report describe_shares(const Dataset& data, const Partition& partition, const Workload& workload) {

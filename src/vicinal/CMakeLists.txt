@@ -38,7 +38,7 @@ vicinal_library(halo
 
 vicinal_library(graph
   SOURCES build_csr.cpp communities.cpp csr.cpp features.cpp generate.cpp graph.cpp labels.cpp
-          partitioners.cpp read_dataset.cpp share.cpp split.cpp stored.cpp
+          partitioners.cpp read_dataset.cpp rows.cpp share.cpp split.cpp stored.cpp
           formats/edge_array.cpp formats/edge_columns.cpp formats/edge_table.cpp formats/files.cpp
           formats/ids.cpp formats/metis.cpp formats/mgg.cpp formats/node_table.cpp
           formats/npz_layout.cpp formats/options.cpp formats/read_features.cpp
@@ -86,13 +86,13 @@ set_source_files_properties(ops/matmul/cpu.cpp PROPERTIES
 
 vicinal_library(program
   SOURCES edge_ops.cpp gradients.cpp linear_ops.cpp memory_plan.cpp op_graph.cpp passes.cpp
-          pointwise_ops.cpp program.cpp training_ops.cpp
+          pick_rows.cpp pointwise_ops.cpp program.cpp training_ops.cpp
   PUBLIC vicinal::ops)
 
 vicinal_library(gnn
   SOURCES architecture.cpp checkpoint.cpp device_features.cpp history.cpp layers.cpp
           memory_estimate.cpp metrics.cpp model.cpp objective.cpp predict.cpp propagation.cpp
-          readout.cpp recipe.cpp resume.cpp trainer.cpp
+          readout.cpp recipe.cpp resume.cpp scored_nodes.cpp trainer.cpp
   PUBLIC vicinal::program
   PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 

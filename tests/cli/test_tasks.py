@@ -85,6 +85,19 @@ def test_regression_answers_in_the_targets_own_units(vicinal, tmp_path, data, ra
     assert_close(torch.from_numpy(values), scores * scales + means)
 
 
+@pytest.mark.parametrize("ranks", [1, 3])
+@pytest.mark.parametrize("task", ["class", "multilabel", "regression"])
+def test_a_split_of_few_nodes_is_rated_as_predict_rates_it(vicinal, tmp_path, data, task, ranks):
+    np.save(tmp_path / "split.npy", np.where(np.arange(NODES) % 5 == 0, PARTS, -1))
+    noisy = (data.x[:, :3] + torch.randn(NODES, 3)).numpy()
+    labels = {"class": noisy[:, :2].argmax(1), "multilabel": noisy > 0, "regression": noisy}[task]
+    trained, predicted, _ = run(vicinal.on(ranks), tmp_path, labels)
+    assert trained["train_nodes"] + trained["valid_nodes"] + trained["test_nodes"] == 45
+    for metric in ["rmse"] if task == "regression" else ["accuracy", "f1", "roc_auc"]:
+        for key in (f"valid_{metric}", f"test_{metric}"):
+            assert trained[key] == pytest.approx(predicted[key], rel=1e-4)
+
+
 @pytest.mark.parametrize("task", ["multilabel", "regression"])
 def test_the_loss_and_its_steps_are_torchs(vicinal, tmp_path, data, task):
     labels = (data.x[:, :3] > 0).float()

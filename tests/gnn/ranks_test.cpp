@@ -18,6 +18,15 @@ Dataset directed_dataset(Index nodes, bool sparse = false) {
   return data;
 }
 
+/// Of more classes than a layer is wide, with every ninth node training.
+Dataset with_few_training_nodes(Part others) {
+  Dataset data = generate_dataset({"few", 300, 3000, 10, 0.8, 24, 30}, 0);
+  for (Index node = 0; Part& part : data.split.span<Part>()) {
+    part = node++ % 9 == 0 ? Part::train : others;
+  }
+  return data;
+}
+
 struct Outcome {
   Tensor losses = blank(1, 8);
   Weights weights;
@@ -81,6 +90,47 @@ TEST_P(SpreadTraining, TheLossCurveIsTheSameOnSparseFeatures) {
 
 TEST_P(SpreadTraining, TheLossCurveIsTheSameWithEmptyShares) {
   expect_same_on_any_ranks(directed_dataset(5));
+}
+
+// Nodes in the test part change no weight, but with enough of them every node is scored.
+TEST_P(SpreadTraining, ScoringOnlyAFewLabelledNodesChangesNothing) {
+  const Dataset all = with_few_training_nodes(Part::test);
+  const Dataset few = with_few_training_nodes(Part::none);
+  for (int kind = 0; kind <= static_cast<int>(ModelKind::appnp); ++kind) {
+    const TrainOptions options = recipe_for({.kind = static_cast<ModelKind>(kind)});
+    SCOPED_TRACE(name_of(options.model.kind));
+    const Outcome expected = train(all, 1, options);
+    for (const int ranks : {1, 3}) expect_same(train(few, ranks, options), expected);
+  }
+  for (const Precision precision : {Precision::bf16, Precision::fp16}) {
+    EXPECT_TRUE(
+        close(train(few, 2, {.precision = precision}).losses, train(all, 1, {}).losses, 0.01));
+  }
+}
+
+TEST_P(SpreadTraining, RanksThatHaveNoLabelledNodeTakePart) {
+  const Dataset data = directed_dataset(40);
+  std::ranges::fill(data.split.span<Part>(), Part::none);
+  data.split.span<Part>()[7] = Part::train;
+  for (const int ranks : {3, 8}) expect_same(train(data, ranks, {}), train(data, 1, {}));
+}
+
+TEST_P(SpreadTraining, NodesOutsideTheSplitTakeNoMemoryForScores) {
+  const Dataset data = generate_dataset({"sparse", 20'000, 100'000, 100, 0.8, 16, 200}, 0);
+  for (Index node = 0; Part& part : data.split.span<Part>()) {
+    part = node++ % 50 == 0 ? Part::train : Part::none;
+  }
+  for (const ModelKind kind : {ModelKind::gcn, ModelKind::sage, ModelKind::gin, ModelKind::tag}) {
+    const TrainOptions options = recipe_for({.kind = kind});
+    const Workload workload{.model = architecture_of(options, 16, 200),
+                            .trains = true,
+                            .drops = true,
+                            .share_scored = 0.02};
+    const MemoryEstimate estimate =
+        estimate_memory({.nodes = 20'000, .edges = data.graph.edges()}, true, workload);
+    EXPECT_LT(estimate.activations, scratch_bytes(20'000, 200) / 2);
+    EXPECT_LT(train(data, 1, options).peak_bytes, estimate.total() / 10 * 11) << name_of(kind);
+  }
 }
 
 TEST_P(SpreadTraining, AttentionDropsTheSameEdgesOnAnyRanks) {

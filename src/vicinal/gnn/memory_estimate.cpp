@@ -24,6 +24,12 @@ Index in_flight(const Architecture& model) {
   return has_heads(model.kind) || adds ? 3 : 1;
 }
 
+/// Whether the last layer widens its rows after they have passed along the edges.
+bool ends_in_product(const Architecture& model) {
+  return !has_heads(model.kind) && model.kind != ModelKind::appnp &&
+         model.widths.at(model.layers() - 1) < model.widths.back();
+}
+
 Index weights_to_a_layer(const Architecture& model) {
   if (model.kind == ModelKind::tag) return model.hops + 1;
   return model.kind == ModelKind::sage || model.kind == ModelKind::gatv2 ? 2 : 1;
@@ -57,11 +63,16 @@ MemoryEstimate estimate_memory(const ShareSize& share, bool symmetric, const Wor
     estimate.halo += scratch_bytes(share.nodes, message);
   }
 
+  const auto scored = static_cast<Index>(workload.share_scored * static_cast<double>(share.nodes));
   Index kept = 0;
   Index widest = 0;
   for (std::size_t i = 1; i < widths.size(); ++i) {
-    kept += kept_by_layer(model) * matrix(widths[i]);
-    widest = std::max(widest, matrix(widths[i]));
+    const bool is_picked = i + 1 == widths.size() && ends_in_product(model);
+    const Index output = !is_picked ? matrix(widths[i])
+                                    : std::max(matrix(widths[i - 1]),
+                                               scratch_bytes(scored, widths[i], workload.dtype));
+    kept += kept_by_layer(model) * output;
+    widest = std::max(widest, output);
     estimate.workspace = std::max(
         estimate.workspace, gpu_matmul_workspace_bytes({widths[i - 1], widths[i], share.nodes}));
     // Training adds a gradient, two moments and two copies of the best so far.
@@ -70,7 +81,7 @@ MemoryEstimate estimate_memory(const ShareSize& share, bool symmetric, const Wor
   }
   estimate.activations = workload.trains ? kept + in_flight(model) * matrix(message)
                                          : (in_flight(model) > 1 ? 3 : 2) * widest;
-  if (is_narrow(workload.dtype)) estimate.activations += scratch_bytes(share.nodes, widths.back());
+  if (is_narrow(workload.dtype)) estimate.activations += scratch_bytes(scored, widths.back());
   return estimate;
 }
 

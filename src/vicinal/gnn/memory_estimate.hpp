@@ -10,6 +10,7 @@ struct Workload {
   bool trains = false;
   bool drops = false;  ///< dropout makes a copy of dense features
   DType dtype = DType::float32;
+  double share_scored = 1;  ///< of the nodes: see ScoredNodes
 };
 
 struct MemoryEstimate {

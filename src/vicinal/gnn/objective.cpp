@@ -85,14 +85,15 @@ Tensor standardized(const Tensor& labels, const Readout& readout) {
 
 }  // namespace
 
-Objective::Objective(const DatasetShare& data)
+Objective::Objective(const DatasetShare& data, ScoredNodes scored)
     : graph_(data.graph),
-      host_labels_(data.labels),
-      host_split_(data.split),
+      scored_(std::move(scored)),
       part_sizes_(count_parts(data)),
+      host_labels_(scored_.pick(data.labels)),
+      host_split_(scored_.pick(data.split)),
       readout_(readout_of(data, size_of(Part::train))),
-      labels_(graph_.context().to_device(standardized(data.labels, readout_))),
-      split_(graph_.context().to_device(data.split)) {
+      labels_(graph_.context().to_device(standardized(host_labels_, readout_))),
+      split_(graph_.context().to_device(host_split_)) {
   if (data.task == Task::classes) return;
   std::vector<float> units = readout_.scales;
   units.resize(data.classes, 1);
@@ -155,8 +156,8 @@ std::vector<Rating> Objective::rate(const std::vector<Metric>& metrics,
       continue;
     }
     if (!answers) {
-      answers = {readout_, graph_.collect(graph_.context().download(program.result(0))),
-                 graph_.collect(host_labels_), graph_.collect(host_split_)};
+      answers = {readout_, scored_.collect(graph_.context().download(program.result(0))),
+                 scored_.collect(host_labels_), scored_.collect(host_split_)};
     }
     Communicator& communicator = graph_.communicator();
     ratings.push_back(

@@ -5,6 +5,7 @@
 
 #include "vicinal/gnn/metrics.hpp"
 #include "vicinal/gnn/readout.hpp"
+#include "vicinal/gnn/scored_nodes.hpp"
 #include "vicinal/program/operations.hpp"
 #include "vicinal/program/program.hpp"
 
@@ -15,8 +16,11 @@ namespace vicinal {
 class Objective {
  public:
   /// Throws an InputError unless some nodes train, and each node in the split has fitting labels.
-  explicit Objective(const DatasetShare& data);
+  explicit Objective(const DatasetShare& data) : Objective(data, ScoredNodes(data.graph)) {}
+  /// For scores that have a row for these nodes alone.
+  Objective(const DatasetShare& data, ScoredNodes scored);
 
+  const ScoredNodes& scored() const { return scored_; }
   const Readout& readout() const { return readout_; }
   /// On all ranks together.
   Index size_of(Part part) const { return part_sizes_.at(static_cast<std::size_t>(part)); }
@@ -33,9 +37,10 @@ class Objective {
   Quality usual_quality(const Program& program) const;
 
   GraphShare graph_;
+  ScoredNodes scored_;
+  std::array<Index, part_count> part_sizes_;
   Tensor host_labels_;
   Tensor host_split_;
-  std::array<Index, part_count> part_sizes_;
   Readout readout_;
   Tensor labels_;
   Tensor split_;

@@ -56,7 +56,7 @@ double median_of(const std::vector<Epoch>& history, double Epoch::* time) {
 Trainer::Trainer(const DatasetShare& data, const TrainOptions& options)
     : context_(&data.graph.context()),
       options_(validate(options)),
-      objective_(data),
+      objective_(data, {data, storage_of(options.precision)}),
       metric_(metric_for(options, objective_)),
       model_(*context_, architecture_of(options, features_of(data).columns(), data.classes),
              options.seed),
@@ -64,7 +64,8 @@ Trainer::Trainer(const DatasetShare& data, const TrainOptions& options)
                 {.model = model_.architecture(),
                  .trains = true,
                  .drops = options.dropout > 0,
-                 .dtype = storage_of(options.precision)},
+                 .dtype = storage_of(options.precision),
+                 .share_scored = objective_.scored().share()},
                 options.stream_features),
       propagation_(data.graph, model_.architecture(), options.tuning, true),
       ids_(context_->to_device(data.graph.ids())),
@@ -94,10 +95,11 @@ Program Trainer::build_training() {
                      .ids = ids_.data<NodeId>()};
   const Model::Outputs outputs = model_.forward(propagation_, features_.input_to(graph),
                                                 Noise{mask, options_.attention_dropout});
-  Loss loss = objective_.loss(outputs.scores);
+  const Value scores = objective_.scored().pick(outputs.scores);
+  Loss loss = objective_.loss(scores);
   if (loss_scale_) loss.gradient = multiply(loss.gradient, graph.input(loss_scale_.slice(1, 0, 1)));
 
-  std::vector<Value> sums = gradients(outputs.scores, loss.gradient, outputs.trained);
+  std::vector<Value> sums = gradients(scores, loss.gradient, outputs.trained);
   sums.push_back(loss.mean);
   sums = all_reduce(propagation_.communicator, sums);
   const Value total_loss = sums.back();
@@ -119,7 +121,7 @@ Program Trainer::build_training() {
 Program Trainer::build_scoring() {
   OpGraph graph(*context_, options_.precision);
   const Value scores = model_.forward(propagation_, features_.input_to(graph)).scores;
-  return {graph, objective_.evidence(scores), training_.arena()};
+  return {graph, objective_.evidence(objective_.scored().pick(scores)), training_.arena()};
 }
 
 LossScale Trainer::read_loss_scale() const {

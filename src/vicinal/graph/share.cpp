@@ -9,6 +9,7 @@
 #include <fmt/format.h>
 
 #include "vicinal/core/error.hpp"
+#include "vicinal/graph/rows.hpp"
 
 namespace vicinal {
 namespace {
@@ -93,19 +94,6 @@ ShareEdges share_edges(const SharedCommunicator& communicator, const Csr& whole,
   return {rows, std::make_shared<const HaloPlan>(communicator, rows.rows, std::move(needed))};
 }
 
-Index row_bytes(const Tensor& tensor) {
-  if (tensor.device().is_gpu() || !tensor.is_contiguous()) {
-    throw InputError("rows are shared out and collected in contiguous host memory");
-  }
-  return (tensor.rank() == 1 ? 1 : tensor.columns()) * size_of(tensor.dtype());
-}
-
-Tensor with_rows(const Tensor& like, Index rows) {
-  Shape shape = like.shape();
-  shape.front() = rows;
-  return Tensor::host(like.dtype(), shape);
-}
-
 std::byte* bytes_of(const Tensor& tensor) {
   return tensor.storage().data.get();
 }
@@ -162,14 +150,7 @@ Tensor GraphShare::take(const Tensor& whole) const {
     throw InputError(fmt::format("an array of shape {} lacks a row for each of {} nodes",
                                  to_string(whole.shape()), all_nodes()));
   }
-  if (!ids_) return whole;
-  const Index bytes = row_bytes(whole);
-  Tensor rows = with_rows(whole, nodes());
-  const auto* ids = ids_.data<NodeId>();
-  parallel_for(nodes(), rows_per_block(bytes), [&](Index row) {
-    std::memcpy(bytes_of(rows) + row * bytes, bytes_of(whole) + ids[row] * bytes, bytes);
-  });
-  return rows;
+  return ids_ ? take_rows(whole, ids_) : whole;
 }
 
 Tensor GraphShare::collect(const Tensor& rows) const {

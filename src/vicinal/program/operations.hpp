@@ -22,6 +22,10 @@ namespace vicinal {
 Value matmul(Value left, Value right, Transposes transposes = {});
 Value aggregate(const std::shared_ptr<const AggregatePlan>& plan, Value input);
 
+/// The product with a ConstantFactor that has a single 1 in each row. It moves ahead of the casts,
+/// biases, sums and products that gave the input.
+Value pick_rows(Value picker, Value input);
+
 /// The scalars and the vector are float32.
 Value attend(const std::shared_ptr<const AttentionPlan>& plan, const AttentionForm& form,
              const AttentionOperands<Value, Value>& inputs);

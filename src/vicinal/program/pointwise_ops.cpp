@@ -70,6 +70,7 @@ Value apply(const std::string& name, Formula formula, Value x, Value y,
   require_matrix(name, "first operand", x);
   if (y) require_broadcast(name, "second operand", y, x);
   Node node = formula_node(name, formula, x, y, layout_like(x));
+  node.op.attributes = formula;
   node.op.gradient = std::move(gradient);
   return add_node(std::move(node), layout_like(x));
 }
