@@ -36,8 +36,9 @@ def assert_under_the_roofs(page):
 
     picture = ElementTree.fromstring(re.search(r"<svg.*</svg>", page.read_text(), re.S)[0])
     lines = {
-        path.get("data-roof"): [float(number) for number in re.findall(r"-?[\d.]+", path.get("d"))]
+        name: [float(number) for number in re.findall(r"-?[\d.]+", path.get("d"))]
         for path in picture.iterfind(f"{SVG}path[@data-roof]")
+        for name in path.get("data-roof").split(",")
     }
     dots = picture.findall(f"{SVG}circle")
     for dot in dots:

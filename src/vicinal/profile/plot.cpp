@@ -64,7 +64,8 @@ std::vector<Dot> dots_of(const Profile& profile) {
 
 /// Roofs of one kind that lie too near to tell apart share a label.
 struct RoofGroup {
-  std::string names;
+  std::string names;  ///< with commas between
+  std::string label;
   Resource first;
   double rate;
 };
@@ -74,12 +75,14 @@ std::vector<RoofGroup> roof_groups(const Ceilings& ceilings, bool (*is_kind)(Res
   for (const Resource resource : resources) {
     const double rate = ceilings.rates[resource];
     if (!is_kind(resource) || rate <= 0) continue;
+    const std::string name(name_of(resource));
+    const std::string label = name + " " + format_rate(rate, resource);
     if (is_memory(resource) && !groups.empty() && std::abs(rate / groups.back().rate - 1) < 0.15) {
-      groups.back().names += fmt::format(", {} {}", name_of(resource), format_rate(rate, resource));
+      groups.back().names += "," + name;
+      groups.back().label += ", " + label;
       groups.back().rate = std::max(groups.back().rate, rate);
     } else {
-      groups.push_back(
-          {fmt::format("{} {}", name_of(resource), format_rate(rate, resource)), resource, rate});
+      groups.push_back({name, label, resource, rate});
     }
   }
   std::ranges::sort(groups, std::greater(), &RoofGroup::rate);
@@ -159,11 +162,11 @@ class Plot {
       const double degrees = std::atan2(to.y - from.y, to.x - from.x) * 180 / std::numbers::pi;
       svg += line_between(from, to,
                           fmt::format("class='roof' data-roof='{}' stroke='{}' stroke-width='2'",
-                                      name_of(roof.first), colour)) +
+                                      roof.names, colour)) +
              text_at(from.x + 12, from.y - 4,
                      fmt::format("fill='{}' transform='rotate({:.1f} {:.1f} {:.1f})'", colour,
                                  degrees, from.x, from.y),
-                     roof.names);
+                     roof.label);
     }
     return svg;
   }
@@ -177,9 +180,9 @@ class Plot {
       svg +=
           line_between(from, {bottom_right.x, from.y},
                        fmt::format("class='roof' data-roof='{}' stroke='#444' stroke-width='1.3'",
-                                   name_of(roof.first))) +
+                                   roof.names)) +
           line_between({bottom_right.x, from.y}, {bottom_right.x + 14, label_y}, "stroke='#aaa'") +
-          text_at(bottom_right.x + 17, label_y + 4, "", roof.names);
+          text_at(bottom_right.x + 17, label_y + 4, "", roof.label);
     }
     return svg;
   }
