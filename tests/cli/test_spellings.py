@@ -204,6 +204,21 @@ def test_names_stay_text_in_a_spreadsheet_and_come_back_the_same(cpu, tmp_path):
     assert set(again.labels.values()) <= {"=SUM(0)", "=SUM(1)"}
 
 
+def test_names_that_look_like_whole_numbers_come_back_the_same(cpu, tmp_path):
+    guarded = ["3.0", "3.00", "-3.0", "1,200", "1.200", "1e+05", "1.23457E+11", "'3.0"]
+    plain = ["3", "0,5", "2101.00001"]
+    names = guarded + plain
+    np.save(tmp_path / "edges.npy", [names, names[::-1]])
+    cpu("convert", tmp_path / "edges.npy", tmp_path / "stored")
+    cpu("convert", tmp_path / "stored", tmp_path / "once.csv")
+    cpu("convert", tmp_path / "once.csv", tmp_path / "twice.csv")
+
+    cells = [f"'{name}" for name in guarded] + plain
+    for table in ("once.csv", "twice.csv"):
+        edges = sorted(map(tuple, rows_of(tmp_path / table)[1:]))
+        assert edges == sorted(zip(cells, cells[::-1], strict=True))
+
+
 def test_nodes_may_have_the_names_of_columns(cpu, tmp_path):
     sources, targets = ["go", "node", "source"], ["to", "go", "node"]
     write(tmp_path, edges_csv="from,to\n" + "".join(map("{},{}\n".format, sources, targets)))

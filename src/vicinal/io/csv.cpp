@@ -4,21 +4,23 @@
 #include <vector>
 
 #include "vicinal/core/parallel.hpp"
+#include "vicinal/io/sample.hpp"
 
 namespace vicinal {
 namespace {
 
 /// Past any apostrophes, since text that looks guarded must be guarded too.
-bool starts_formula(std::string_view text) {
+bool needs_guard(std::string_view text) {
   const auto first = text.find_first_not_of('\'');
-  return first != std::string_view::npos &&
-         std::string_view("=+-@\t\r\n").find(text[first]) != std::string_view::npos;
+  if (first == std::string_view::npos) return false;
+  return std::string_view("=+-@\t\r\n").find(text[first]) != std::string_view::npos ||
+         may_spell_whole_number(text.substr(first));
 }
 
 }  // namespace
 
 std::string csv_field(std::string_view text) {
-  const bool is_guarded = starts_formula(text);
+  const bool is_guarded = needs_guard(text);
   if (!is_guarded && !text.empty() && text.find_first_of("\",;|#%{ \t\r\n") == std::string::npos) {
     return std::string(text);
   }
@@ -28,7 +30,7 @@ std::string csv_field(std::string_view text) {
 }
 
 std::string_view unguarded(std::string_view text) {
-  return text.starts_with('\'') && starts_formula(text) ? text.substr(1) : text;
+  return text.starts_with('\'') && needs_guard(text) ? text.substr(1) : text;
 }
 
 void write_lines(OutputFile& file, Index count, Index size,

@@ -10,7 +10,7 @@
 namespace vicinal {
 
 /// Users' text as a field that reads back the same under any delimiter. What a spreadsheet would
-/// take for a formula is guarded by an apostrophe.
+/// take for a formula, or a reader of ids for a whole number, is guarded by an apostrophe.
 std::string csv_field(std::string_view text);
 
 /// Without that apostrophe.

@@ -83,6 +83,15 @@ Kind kind_of(std::string_view cell) {
              : Kind::word;
 }
 
+bool may_spell_whole_number(std::string_view cell) {
+  constexpr auto nowhere = std::string_view::npos;
+  const std::size_t sign = cell.starts_with('-') ? 1 : 0;
+  const std::size_t mark = cell.find_first_not_of("0123456789", sign);
+  if (mark == sign || mark == nowhere || kind_of(cell) != Kind::number) return false;
+  return cell.find("e+") != nowhere || cell.find("E+") != nowhere || is_grouped(cell, ',') ||
+         is_grouped(cell, '.') || cell.find_first_not_of('0', mark + 1) == nowhere;
+}
+
 std::vector<SampleRow> sample_of(const TextBlock& block, const Dialect& dialect) {
   const Path nameless;
   std::vector<SampleRow> rows;

@@ -20,6 +20,9 @@ enum class Kind : std::uint8_t {
 
 Kind kind_of(std::string_view cell);
 
+/// Whether it may stand for an id of digits alone, as 3.0, 1,200 and 1e+05 do.
+bool may_spell_whole_number(std::string_view cell);
+
 struct SampleRow {
   std::vector<std::string> cells;
   std::vector<Kind> kinds;

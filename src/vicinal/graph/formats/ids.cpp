@@ -11,8 +11,6 @@
 namespace vicinal {
 namespace {
 
-constexpr std::string_view all_digits = "0123456789";
-
 std::string range_complaint(const Nodes& nodes, Index id) {
   const Index last = nodes.first + nodes.count.value_or(most_nodes) - 1;
   const char* otherwise = "or give the features a column of ids";
@@ -48,10 +46,10 @@ std::string_view read_id(const Row& row, Index column, std::string_view what, st
   const std::string_view text = row.text(column, what, spare);
   if (row.digits(column) >= 0) return text;
   if (text.empty()) row.reject(column, what, "an id");
-  const std::size_t sign = text.starts_with('-') ? 1 : 0;
-  const std::size_t mark = text.find_first_not_of(all_digits, sign);
-  if (mark == sign || mark == std::string_view::npos || kind_of(text) != Kind::number) return text;
+  // The field as it stands, since one that is guarded is text.
+  if (!may_spell_whole_number(row.field(column))) return text;
 
+  const std::size_t sign = text.starts_with('-') ? 1 : 0;
   const std::size_t exponent = std::min(text.find("e+"), text.find("E+"));
   if (exponent != std::string_view::npos) {
     // The digits that were written must be all that the id had.
@@ -62,13 +60,9 @@ std::string_view read_id(const Row& row, Index column, std::string_view what, st
     row.fail(fmt::format("{} is {}, which has lost digits, as in a spreadsheet; save ids as text",
                          what, quote(text)));
   }
+  if (const auto whole = row.whole(column)) return spare = std::to_string(*whole);
   const bool has_thousands = is_grouped(text, ',') || is_grouped(text, '.');
-  if (!has_thousands && text.find_first_not_of('0', mark + 1) != std::string_view::npos) {
-    return text;
-  }
-  const auto whole = row.whole(column);
-  if (whole) return spare = std::to_string(*whole);
-  return has_thousands ? text : text.substr(0, mark);
+  return has_thousands ? text : text.substr(0, text.find_first_not_of("0123456789", sign));
 }
 
 bool are_scattered(Index highest, Index edges) {
