@@ -1,6 +1,7 @@
 """However a table was saved, it reads the same."""
 
 import gzip
+import itertools
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -217,6 +218,14 @@ def test_names_that_look_like_whole_numbers_come_back_the_same(cpu, tmp_path):
     for table in ("once.csv", "twice.csv"):
         edges = sorted(map(tuple, rows_of(tmp_path / table)[1:]))
         assert edges == sorted(zip(cells, cells[::-1], strict=True))
+
+
+@pytest.mark.parametrize(("outer", "inner"), list(itertools.permutations(",;\t|", 2)))
+def test_a_delimiter_within_quotes_divides_nothing(cpu, tmp_path, outer, inner):
+    sources, targets = ["a", "b"], [inner.join("x12y"), inner.join("x34y")]
+    rows = "".join(f'{u}{outer}"{v}"\n' for u, v in zip(sources, targets, strict=True))
+    write(tmp_path, edges_csv=f"source{outer}target\n{rows}")
+    assert read(cpu, tmp_path).edges == edges_of(sources, targets)
 
 
 def test_nodes_may_have_the_names_of_columns(cpu, tmp_path):

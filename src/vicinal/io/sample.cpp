@@ -28,6 +28,7 @@ struct Fit {
   Index numbers = 0;
   Index words = 0;
   Index empty = 0;
+  Index quoted = 0;
   Index decimal_rows = 0;  ///< that have commas, and only within numbers
 
   Fit(const TextBlock& block, Dialect dialect, char tried) : delimiter(tried) {
@@ -42,6 +43,7 @@ struct Fit {
       ++alike;
       numbers += row.numbers();
       words += row.count(Kind::word);
+      quoted += row.quoted;
       empty += std::ranges::count(row.cells, "");
       const auto commas = std::ranges::count_if(row.cells, has_comma);
       const auto is_decimal = [](const std::string& cell) { return has_decimal(cell, ','); };
@@ -55,6 +57,8 @@ struct Fit {
   bool has_decimal_commas() const { return 2 * decimal_rows >= divided && decimal_rows > 0; }
 
   bool beats(const Fit& other) const {
+    // A wrong delimiter may find numbers by cutting a quoted name apart.
+    if (alike >= other.alike && quoted != other.quoted) return quoted > other.quoted;
     return alike >= other.alike && numbers >= other.numbers &&
            (alike > other.alike || numbers > other.numbers || empty < other.empty);
   }
@@ -105,6 +109,7 @@ std::vector<SampleRow> sample_of(const TextBlock& block, const Dialect& dialect)
       for (Index i = 0; i < row.size(); ++i) {
         kept.cells.emplace_back(row.field(i));
         kept.kinds.push_back(kind_of(row.field(i)));
+        kept.quoted += row.is_quoted(i) ? 1 : 0;
       }
     }
   } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): the delimiter may be a wrong guess

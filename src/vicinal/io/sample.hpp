@@ -27,6 +27,7 @@ struct SampleRow {
   std::vector<std::string> cells;
   std::vector<Kind> kinds;
   Index filled = 0;
+  Index quoted = 0;  ///< how many of its cells were
   bool starts_quoted = false;
   Index line = 0;
   Index begin = 0;  ///< in bytes
