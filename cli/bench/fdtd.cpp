@@ -17,10 +17,10 @@ namespace {
 /// The solver's own choice comes first.
 std::vector<fdtd::SolveOptions> launches_to_sweep() {
   std::vector<fdtd::SolveOptions> all{{}, {.blocked = false}, {.tiles = {.depth = 2}}};
-  for (const int columns : {10, 16, 22, 32}) {
+  for (const int columns : {6, 10, 14, 20}) {
     all.push_back({.tiles = {.depth = 4, .columns = columns}});
   }
-  for (const int planes : {32, 64, 128, 256}) {
+  for (const int planes : {32, 64, 128, 240}) {
     all.push_back({.tiles = {.depth = 4, .planes = planes}});
   }
   return all;

@@ -13,20 +13,26 @@ namespace {
 
 /// As unkind as a GPU may be. Each thread runs alone from one barrier to the next, in an order that
 /// turns round, memory starts as NaN, and a fetch is NaN until it is awaited.
-template <class Memory>
+template <class Memory, bool IsRegular>
 class HostTeam {
  public:
-  using Lane = fdtd::TileLane<Memory>;
+  using Lane = fdtd::TileLane<Memory, IsRegular>;
   using Pack = typename Memory::Pack;
 
-  HostTeam(const fdtd::March& march, int tile, Index shared_bytes)
+  static void march(const fdtd::Run& run, Index shared_bytes) {
+    HostTeam team(run, shared_bytes);
+    fdtd::march_run<Memory, IsRegular>(team, run);
+    team.meet();
+  }
+
+  HostTeam(const fdtd::Run& run, Index shared_bytes)
       : shared_(shared_bytes, 0xff),
-        carried_(march.tiling.threads()),
-        fetches_(march.tiling.threads()),
-        backwards_(tile % 2 == 1) {
+        carried_(run.march->tiling.threads()),
+        fetches_(carried_.size()),
+        backwards_((run.row_tile + run.column_tile) % 2 == 1) {
     std::memset(carried_.data(), 0xff, carried_.size() * sizeof(carried_[0]));
-    for (int thread = 0; thread < march.tiling.threads(); ++thread) {
-      lanes_.emplace_back(march, *reinterpret_cast<Memory*>(shared_.data()), carried_[thread], tile,
+    for (int thread = 0; thread < std::ssize(carried_); ++thread) {
+      lanes_.emplace_back(run, *reinterpret_cast<Memory*>(shared_.data()), carried_[thread],
                           thread);
     }
   }
@@ -59,7 +65,7 @@ class HostTeam {
 
  private:
   std::vector<unsigned char> shared_;
-  std::vector<typename Lane::Carried> carried_;
+  std::vector<fdtd::Carried<Memory>> carried_;
   std::vector<Lane> lanes_;
   std::vector<std::function<void(Lane&)>> queued_;
   std::vector<std::vector<std::pair<Pack*, Pack>>> fetches_;
@@ -72,12 +78,13 @@ fdtd::BlockedKernel emulate_blocks(Index shared_bytes) {
   const fdtd::BlockLimits limits = Memory::limits(shared_bytes, 8);
   return {limits, [limits](const fdtd::March& march) {
             ASSERT_LE(march.tiling.threads(), Memory::threads);
+            ASSERT_LE(march.run_planes, limits.planes);
             ASSERT_LE(limits.bytes_for(march.tiling), limits.shared_bytes);
             for (int block = 0; block < march.blocks(); ++block) {
-              HostTeam<Memory> team(march, block % march.tiling.tiles(),
-                                    limits.bytes_for(march.tiling));
-              fdtd::march_run<Memory>(team, march, block / march.tiling.tiles());
-              team.meet();
+              const fdtd::Run run(march, block);
+              const auto emulate = run.is_regular(Memory::depth) ? HostTeam<Memory, true>::march
+                                                                 : HostTeam<Memory, false>::march;
+              emulate(run, limits.bytes_for(march.tiling));
             }
           }};
 }
@@ -94,7 +101,7 @@ void emulate_half_step(const fdtd::Grid& grid, void* state, const fdtd::HalfStep
 
 template <class Word>
 void emulate(fdtd::Kernels& kernels, Emulated kind) {
-  using Pack = fdtd::WordPair<Word>;
+  using Pack = fdtd::WordQuad<Word>;
   kernels.pack_cells = Pack::cells;
   kernels.sweep = [](const fdtd::Grid& grid, void* state, const fdtd::Trapezoid& whole) {
     whole.by_half_steps([&](const fdtd::HalfStep& half) {
@@ -103,9 +110,9 @@ void emulate(fdtd::Kernels& kernels, Emulated kind) {
     });
   };
   if (kind == Emulated::plain) return;
-  kernels.blocked = {kind == Emulated::large_tiles
-                         ? emulate_blocks<fdtd::LargeTile<Word>>(227 << 10)
-                         : emulate_blocks<fdtd::SmallTile<Word>>(64 << 10)};
+  kernels.blocked = {kind == Emulated::deep_tiles
+                         ? emulate_blocks<fdtd::DeepTile<Word>>(227 << 10)
+                         : emulate_blocks<fdtd::ShallowTile<Word>>(64 << 10)};
 }
 
 }  // namespace

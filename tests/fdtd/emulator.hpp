@@ -7,7 +7,7 @@
 
 namespace vicinal::test {
 
-enum class Emulated : std::uint8_t { plain, small_tiles, large_tiles };
+enum class Emulated : std::uint8_t { plain, shallow_tiles, deep_tiles };
 
 fdtd::Kernels emulated_kernels(Context& context, DType storage, Emulated kind);
 

@@ -40,6 +40,8 @@ std::vector<fdtd::Problem> odd_problems(unsigned count) {
   problems.push_back(
       tangle({6, 25, 56}, {Boundary::absorber, Boundary::periodic, Boundary::periodic}, 11, 101));
   problems.push_back(
+      tangle({12, 35, 61}, {Boundary::absorber, Boundary::absorber, Boundary::pml}, 11, 103));
+  problems.push_back(
       tangle({1101, 9, 1}, {Boundary::pml, Boundary::pml, Boundary::periodic}, 11, 102));
   return problems;
 }
@@ -142,12 +144,10 @@ TEST_P(GpuKernelsOnHost, EqualTheReferenceAndEachOther) {
   for (const auto& [problem, expected] : solved_problems()) {
     const std::vector<Tensor> plain = run(alone_, problem, Emulated::plain).recordings;
     EXPECT_LT(deviation(plain, expected), rounding_of(GetParam())) << name_of_size(problem);
-    for (const Emulated kind : {Emulated::small_tiles, Emulated::large_tiles}) {
+    for (const Emulated kind : {Emulated::shallow_tiles, Emulated::deep_tiles}) {
       const fdtd::Solution solution = run(alone_, problem, kind);
       EXPECT_EQ(deviation(solution.recordings, plain), 0) << name_of_size(problem);
-      // A flat grid may have too few rows for a tile, or rows that wrap round within a pack.
-      const bool is_flat = std::ranges::min(problem.size()) == 1;
-      EXPECT_TRUE(solution.tiles || is_flat) << name_of_size(problem);
+      EXPECT_TRUE(solution.tiles) << name_of_size(problem);
     }
   }
 }
@@ -157,7 +157,7 @@ TEST_P(GpuKernelsOnHost, GiveTheSameFieldsOnThreeRanks) {
     const fdtd::Problem problem = tangle({53, 6, 12}, boundaries, 14, 6);
     const std::vector<Tensor> expected = run(alone_, problem, Emulated::plain).recordings;
     Job({.ranks = 3}).run([&](const SharedCommunicator& communicator) {
-      const fdtd::Solution solution = run(*communicator, problem, Emulated::large_tiles);
+      const fdtd::Solution solution = run(*communicator, problem, Emulated::deep_tiles);
       EXPECT_TRUE(solution.tiles);
       if (communicator->rank() > 0) return;
       EXPECT_EQ(deviation(solution.recordings, expected), 0);
@@ -165,19 +165,23 @@ TEST_P(GpuKernelsOnHost, GiveTheSameFieldsOnThreeRanks) {
   }
 }
 
-// The first problem's loss varies along its rows, and the second's does not.
+// The first problem's loss varies along its rows, and the second's does not. The last two have
+// regular blocks, and rows that wrap round within a pack.
 TEST_P(GpuKernelsOnHost, GiveTheSameFieldsInTilesOfAnyShape) {
-  const fdtd::Kernels kernels = emulated_kernels(context_, GetParam(), Emulated::large_tiles);
-  for (const unsigned seed : {8, 9}) {
-    const fdtd::Problem problem = tangle({7, 34 + seed, 44}, all_pml, 11, seed);
+  const fdtd::Kernels kernels = emulated_kernels(context_, GetParam(), Emulated::deep_tiles);
+  for (const fdtd::Problem& problem :
+       {tangle({7, 42, 44}, all_pml, 11, 8), tangle({7, 43, 44}, all_pml, 11, 9),
+        tangle({13, 31, 47}, {Boundary::absorber, Boundary::periodic, Boundary::pml}, 11, 10),
+        tangle({9, 11, 57}, all_periodic, 11, 11)}) {
     const std::vector<Tensor> expected = run(alone_, problem, Emulated::plain).recordings;
     for (const fdtd::TileShape wish :
-         {fdtd::TileShape{.columns = 7}, {.columns = 22, .planes = 2}}) {
+         {fdtd::TileShape{.columns = 5}, {.columns = 22, .planes = 2}}) {
       const fdtd::Solution solution = solve_with(alone_, problem, kernels, {.tiles = wish});
       const fdtd::TileShape used = solution.tiles.value_or(fdtd::TileShape());
       EXPECT_EQ(used.depth, 4);
       EXPECT_LE(used.columns, wish.columns);
-      EXPECT_EQ(deviation(solution.recordings, expected), 0) << seed << ", " << wish.columns;
+      EXPECT_EQ(deviation(solution.recordings, expected), 0)
+          << name_of_size(problem) << ", " << wish.columns;
     }
   }
 }
@@ -190,18 +194,17 @@ TEST(GridTiles, OwnEveryPackOnceAndFitTheirBlock) {
     std::mt19937 random(trial);
     const auto draw = [&](int most) { return 1 + static_cast<Index>(random() % most); };
     const fdtd::Problem problem = vacuum({600, draw(700), draw(700)}, all_pml, draw(40), 1);
-    const int pack = trial % 2 == 0 ? 2 : 4;
+    const int pack = trial % 2 == 0 ? 4 : 8;
     const fdtd::SlabLayout layout(problem, pack, 0, 1);
     const fdtd::BlockLimits limits = trial < 50
-                                         ? fdtd::LargeTile<fdtd::Single>::limits(227 << 10, 132)
-                                         : fdtd::SmallTile<fdtd::Single>::limits(64 << 10, 40);
+                                         ? fdtd::DeepTile<fdtd::Single>::limits(227 << 10, 132)
+                                         : fdtd::ShallowTile<fdtd::Single>::limits(64 << 10, 40);
     fdtd::Grid grid = layout.grid();
     grid.loss_columns = trial % 3 == 0 ? grid.columns : 1;
     const auto found = choose_tiling(grid, layout.slots(2).data(), pack, limits);
     ASSERT_TRUE(found) << name_of_size(problem);
     const fdtd::Tiling tiling = found.value_or(fdtd::Tiling());
     EXPECT_LE(tiling.threads(), limits.threads);
-    EXPECT_EQ(tiling.rows.width % limits.lane_rows, 0);
     EXPECT_LE(limits.bytes_for(tiling), limits.shared_bytes);
     for (const auto& [cut, length] :
          {std::pair(tiling.rows, grid.rows), {tiling.columns, grid.columns}}) {
@@ -216,15 +219,14 @@ TEST(GridTiles, OwnEveryPackOnceAndFitTheirBlock) {
 }
 
 TEST(GridTiles, WasteUnderAThirdOfTheirWorkOnAWideSlab) {
-  for (const auto& [height, pack] : {std::pair(112, 4), {56, 2}}) {
-    const fdtd::Problem problem =
-        vacuum({1001, 1001, height}, {Boundary::absorber, Boundary::absorber, Boundary::pml},
-               2 * Index{pack}, 1);
+  for (const auto& [height, pack] : {std::pair(112, 8), {56, 4}}) {
+    const fdtd::Problem problem = vacuum(
+        {1001, 1001, height}, {Boundary::absorber, Boundary::absorber, Boundary::pml}, pack, 1);
     const fdtd::SlabLayout layout(problem, pack, 0, 1);
     const fdtd::Tiling tiling = choose_tiling(layout.grid(), layout.slots(2).data(), pack,
-                                              fdtd::LargeTile<fdtd::Single>::limits(227 << 10, 132))
+                                              fdtd::DeepTile<fdtd::Single>::limits(227 << 10, 132))
                                     .value_or(fdtd::Tiling());
-    EXPECT_GT(3 * tiling.rows.owned() * tiling.columns.owned(), 2 * 256 * 3);
+    EXPECT_GT(3 * tiling.rows.owned() * tiling.columns.owned(), 2 * 384);
   }
 }
 

@@ -16,13 +16,10 @@ int choose_turn(const Problem& problem, int pack_cells, int ranks) {
   double least = std::numeric_limits<double>::infinity();
   for (int turn = 0; turn < 3; ++turn) {
     const Index planes = problem.axes[turn].cells() / ranks;
-    const Axis& along_rows = problem.axes[(turn + 2) % 3];
     if (planes == 0) continue;
-    const Index cells = along_rows.cells();
+    const Index cells = problem.axes[(turn + 2) % 3].cells();
     double cost = static_cast<double>((round_up(cells, pack_cells) + 8) * (planes + deepest_pass)) /
                   static_cast<double>(cells * planes);
-    // A GPU's blocked kernel wraps whole packs only.
-    if (along_rows.periodic && cells % std::min(pack_cells, 4) != 0) cost *= 2;
     // Unturned, a loss that is the same for all z takes no memory.
     if (turn > 0) cost *= 1.3;
     if (cost < least) best = turn;
@@ -54,6 +51,7 @@ SlabLayout::SlabLayout(const Problem& problem, int pack_cells, int rank, int ran
   grid_.rows = static_cast<int>(axis(1).cells());
   grid_.row_cells = static_cast<int>(axis(2).cells());
   grid_.columns = static_cast<int>(ceil_div(grid_.row_cells, pack_cells));
+  grid_.wraps_within_pack = axis(2).periodic && grid_.row_cells % pack_cells != 0;
 
   number_slots(0, grid_.planes);
   const int psi_rows = number_slots(1, grid_.rows);

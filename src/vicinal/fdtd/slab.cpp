@@ -51,14 +51,7 @@ Slab::Slab(Communicator& communicator, const Problem& problem, const Kernels& ke
   if (blocking_) next_state_ = zeros();
 }
 
-bool Slab::may_block() const {
-  const bool wraps_within_pack =
-      layout_.axis(2).periodic && layout_.grid().row_cells % kernels_->pack_cells != 0;
-  return !kernels_->blocked.empty() && !wraps_within_pack;
-}
-
 std::optional<Slab::Blocking> Slab::choose_blocking(const TileShape& wish) const {
-  if (!may_block()) return {};
   std::optional<Blocking> best;
   for (const BlockedKernel& kernel : kernels_->blocked) {
     const BlockLimits& limits = kernel.limits;
@@ -69,7 +62,7 @@ std::optional<Slab::Blocking> Slab::choose_blocking(const TileShape& wish) const
     if (best && cost_of(best->tiling, best->kernel.limits) <= cost_of(*tiling, limits)) continue;
     const int planes = layout_.end() - layout_.begin();
     best = {kernel, *tiling,
-            wish.planes > 0 ? std::min(wish.planes, planes)
+            wish.planes > 0 ? std::min({wish.planes, planes, limits.planes})
                             : choose_run_planes(planes, *tiling, limits)};
   }
   return best;
@@ -89,7 +82,8 @@ Tables Slab::make_tables(const Problem& problem, double more_bytes) const {
   // Gains and losses, and for each three of them the place of a first source.
   const double responses = 2 * bytes(layout_.response_packs()) +
                            static_cast<double>(layout_.response_packs()) * sizeof(std::int32_t) / 3;
-  const double all = bytes(layout_.state_packs()) * (may_block() ? 2 : 1) + responses + more_bytes;
+  const double all =
+      bytes(layout_.state_packs()) * (kernels_->blocked.empty() ? 1 : 2) + responses + more_bytes;
   const Index free = context.available_bytes(communicator_->topology().sharers);
   require_room(problem, all, free, context.on_gpu() ? "GPU" : "host");
   if (context.on_gpu()) {

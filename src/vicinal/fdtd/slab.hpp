@@ -33,7 +33,6 @@ class Slab {
     int run_planes;
   };
 
-  bool may_block() const;
   std::optional<Blocking> choose_blocking(const TileShape& wish) const;
   Tables make_tables(const Problem& problem, double more_bytes) const;
   Index pack_bytes() const { return kernels_->pack_cells * size_of(kernels_->storage); }

@@ -16,9 +16,9 @@ namespace {
 constexpr int block_threads = 256;
 constexpr int most_grid_rows = 65535;
 
-template <class Memory>
+template <class Lane>
 struct BlockTeam {
-  TileLane<Memory> lane;
+  Lane lane;
 
   template <class Body>
   __device__ void each(const Body& body) {
@@ -36,16 +36,25 @@ struct BlockTeam {
   }
 };
 
-// Neighbouring blocks take neighbouring tiles of one run, so that they find their rims in L2.
+template <class Memory, bool IsRegular>
+__device__ void march_block(const Run& run) {
+  extern __shared__ __align__(128) uint4 tile_bytes[];
+  Carried<Memory> carried;
+  BlockTeam<TileLane<Memory, IsRegular>> team{
+      {run, *reinterpret_cast<Memory*>(tile_bytes), carried, static_cast<int>(threadIdx.x)}};
+  march_run<Memory, IsRegular>(team, run);
+}
+
+// The regular blocks have a loop of their own, which is short enough for the instruction cache.
 template <class Memory>
-__global__ void __launch_bounds__(Memory::threads)
+__global__ void __launch_bounds__(Memory::threads, Memory::depth == 2 ? 2 : 1)
     march_tiles(const __grid_constant__ March march) {
-  extern __shared__ uint4 tile_bytes[];
-  typename TileLane<Memory>::Carried carried;
-  const int block = static_cast<int>(blockIdx.x);
-  BlockTeam<Memory> team{{march, *reinterpret_cast<Memory*>(tile_bytes), carried,
-                          block % march.tiling.tiles(), static_cast<int>(threadIdx.x)}};
-  march_run<Memory>(team, march, block / march.tiling.tiles());
+  const Run run(march, static_cast<int>(blockIdx.x));
+  if (run.is_regular(Memory::depth)) {
+    march_block<Memory, true>(run);
+  } else {
+    march_block<Memory, false>(run);
+  }
 }
 
 __device__ Index thread_number() {
@@ -98,8 +107,10 @@ BlockedKernel blocked_kernel(Context& context, int shared_bytes) {
                                    shared_bytes),
               "reserving shared memory");
   int resident = 0;
-  cuda::check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, march_tiles<Memory>,
-                                                            Memory::threads, sizeof(Memory)),
+  constexpr std::size_t full_bytes = Memory::threads / warp_threads * sizeof(typename Memory::Lane);
+  cuda::check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(
+                  &resident, march_tiles<Memory>, Memory::threads,
+                  std::min<std::size_t>(full_bytes, shared_bytes)),
               "counting resident blocks");
   const BlockLimits limits =
       Memory::limits(shared_bytes, std::max(resident, 1) * context.info().processors);
@@ -112,7 +123,7 @@ BlockedKernel blocked_kernel(Context& context, int shared_bytes) {
 
 template <class Word>
 Kernels kernels_of(Context& context, DType storage) {
-  using Pack = WordPair<Word>;
+  using Pack = WordQuad<Word>;
   Kernels kernels{.storage = storage, .pack_cells = Pack::cells};
   kernels.sweep = [&context](const Grid& grid, void* state, const Trapezoid& whole) {
     whole.by_half_steps([&](const HalfStep& half) {
@@ -128,10 +139,8 @@ Kernels kernels_of(Context& context, DType storage) {
   cuda::check(cudaDeviceGetAttribute(&shared_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin,
                                      context.device().index),
               "reading the size of shared memory");
-  kernels.blocked.push_back(blocked_kernel<SmallTile<Word>>(context, shared_bytes));
-  if (shared_bytes > Index{sizeof(LargeTile<Word>)}) {
-    kernels.blocked.push_back(blocked_kernel<LargeTile<Word>>(context, shared_bytes));
-  }
+  kernels.blocked = {blocked_kernel<ShallowTile<Word>>(context, shared_bytes),
+                     blocked_kernel<DeepTile<Word>>(context, shared_bytes)};
   return kernels;
 }
 

@@ -40,7 +40,8 @@ struct Grid {
   int planes = 0;  ///< with the ghosts on either side
   int rows = 0;
   int columns = 0;
-  int row_cells = 0;  ///< without the padding of the last pack
+  int row_cells = 0;               ///< without the padding of the last pack
+  bool wraps_within_pack = false;  ///< rows have padding, and no wall
 
   const Index* plane_starts = nullptr;
   Index field_stride = 0;

@@ -1,5 +1,5 @@
-// One thread of the blocked kernel: a pack in each of a few neighbouring rows. march.hpp tells how
-// the threads work together.
+// One thread of the blocked kernel, with a pack of each plane. march.hpp tells how the threads work
+// together.
 #pragma once
 
 #include "vicinal/fdtd/kernels/pack.hpp"
@@ -12,310 +12,276 @@ struct Stage {
   int number;
   int plane;  ///< of its E; its H is one behind
   int slot;   ///< of that plane in the rings
-  int begin;  ///< of the planes that the block is to write
-  int end;
-
-  VICINAL_HOST_DEVICE bool writes(int some_plane) const {
-    return some_plane >= begin && some_plane < end;
-  }
 };
 
+/// The ψ of the planes' and the rows' axes between stages, as [side][plane % depth][axis]. Few
+/// threads need it, so it lies apart, in a GPU's local memory.
 template <class Memory>
+using Carried = BySide<std::array<std::array<Across<typename Memory::Pack>, 2>, Memory::depth>>;
+
+/// `IsRegular` is for a block that `Run::is_regular` accepts.
+template <class Memory, bool IsRegular>
 class TileLane {
  public:
   using Pack = typename Memory::Pack;
   using Word = typename Pack::Word;
-  static constexpr int rows = Memory::lane_rows;
-  template <class T>
-  using ByRow = std::array<T, rows>;
-  /// For the planes' axis and the rows'.
-  using Outer = std::array<Across<Pack>, 2>;
-  /// Their ψ between stages, as [side][row][plane % depth]. Few threads need it, so it lies apart,
-  /// in a GPU's local memory.
-  using Carried = std::array<ByRow<std::array<Outer, Memory::depth>>, 2>;
 
-  VICINAL_HOST_DEVICE TileLane(const March& march, Memory& memory, Carried& carried, int tile,
-                               int thread)
-      : march_(&march), memory_(&memory), carried_(&carried), thread_(thread) {
-    const Grid& grid = march.grid;
-    const Tiling& tiling = march.tiling;
+  VICINAL_HOST_DEVICE TileLane(const Run& run, Memory& memory, Carried<Memory>& carried, int thread)
+      : run_(run), memory_(&memory), carried_(&carried), own_(memory.lane(thread)) {
+    const Tiling& tiling = run.march->tiling;
+    const int height = tiling.rows.width;
     const int width = tiling.columns.width;
     const int y = thread / width;
     const int z = thread % width;
-    const int tile_y = tile / tiling.columns.tiles;
-    const int tile_z = tile % tiling.columns.tiles;
-    first_row_ = tiling.rows.index(tile_y, y * rows, grid.rows);
-    column_ = tiling.columns.index(tile_z, z, grid.columns);
-    for (int r = 0; r < rows; ++r) {
-      const bool owns = tiling.rows.owns(tile_y, y * rows + r, grid.rows) &&
-                        tiling.columns.owns(tile_z, z, grid.columns);
-      flags_ |= (owns ? owns_first_row << r : 0) | (grid.slots[1][row(r)] >= 0 ? in_row_layer : 0);
-    }
-    flags_ |= z < tiling.loss_columns ? fetches_losses : 0;
+    row_ = run.row(y);
+    column_ = run.column(z);
+    row_slot_ = grid().slots[1][row_];
+    column_slot_ = grid().slots[2][column_];
+    const auto place_if = [](bool has, Index place) { return has ? static_cast<int>(place) : -1; };
+    const Index place = grid().place(row_, column_);
+    own_->places.value = {place_if(true, place),
+                          place_if(column_slot_ >= 0, psi_place(2, electric, column_slot_)),
+                          place_if(z < tiling.loss_columns, grid().loss_place(row_, column_)),
+                          place_if(run.owns(y, z), place)};
     losses_ = memory.loss_lanes(tiling) + (tiling.loss_columns > 1 ? thread : y);
-    column_slot_ = grid.slots[2][column_];
-    layer_ = memory.layer_lanes() + y * tiling.psi_columns;
-    for (int left = 0; left < z; ++left) {
-      layer_ += grid.slots[2][tiling.columns.index(tile_z, left, grid.columns)] >= 0 ? 1 : 0;
+    layer_ = memory.layer_lanes(tiling) + y * tiling.psi_columns;
+    for (int left = 0; column_slot_ >= 0 && left < z; ++left) {
+      layer_ += grid().slots[2][run.column(left)] >= 0 ? 1 : 0;
     }
+    column_metrics_ = memory.column_metrics(tiling) + z;
     for (int side = 0; side < 2; ++side) {
       const int way = side == electric ? -1 : 1;
-      by_row_[side] = (y + way + tiling.thread_rows()) % tiling.thread_rows() * width + z;
-      by_column_[side] = y * width + (z + way + width) % width;
-      for (int r = 0; r < rows; ++r) {
-        memory.row_metrics[side][r][thread] = grid.stretch<Pack>(1, row(r), side).metric.low;
-      }
-      const PackStretch<Pack>& stretch = grid.stretch<Pack>(2, column_, side);
-      memory.column_metrics[side][thread] = stretch.metric;
-      if (column_slot_ >= 0) layer_->take_and_keep[side] = {{stretch.take, stretch.keep}};
+      by_row_[side] = memory.lane((y + way + height) % height * width + z);
+      by_column_[side] = memory.lane(y * width + (z + way + width) % width);
+      row_metrics_[side] = grid().template stretch<Pack>(1, row_, side).metric.first();
+      const PackStretch<Pack>& stretch = grid().template stretch<Pack>(2, column_, side);
+      if (y == 0) column_metrics_[side * width] = stretch.metric;
+      if (column_slot_ < 0) continue;
+      layer_->take[side] = stretch.take;
+      layer_->keep[side] = stretch.keep;
+    }
+    for (int plane = first_plane() + thread; plane <= run.end + Memory::depth;
+         plane += tiling.threads()) {
+      list_plane(plane);
     }
   }
 
-  /// Starts to bring one row of a plane in. H lags a plane behind, and so does its ψ.
+  // These start to bring a plane in. All at once, their addresses would not fit in the registers.
+
+  /// H lags a plane behind, and so does its ψ.
   template <class Team>
-  VICINAL_HOST_DEVICE void fetch(Team& team, int plane, int slot, int r) {
-    const Grid& grid = march_->grid;
-    const Pack* field = source(plane) + place(r);
-    for (int c = 0; c < 6; ++c, field += grid.field_stride) {
-      team.fetch(memory_->arriving[r][c][thread_], *field);
-    }
+  VICINAL_HOST_DEVICE void fetch_gains_and_psi(Team& team, const Stage& next) {
+    const auto places = own_->places.value;
+    const Index stride = grid().field_stride;
     const Pack* gain =
-        static_cast<const Pack*>(grid.gains) + grid.field_stride * 3 * plane + place(r);
-    for (int c = 0; c < 3; ++c, gain += grid.field_stride) {
-      team.fetch(memory_->gains[slot][r][c][thread_], *gain);
-    }
-    if ((flags_ & fetches_losses) != 0) {
-      const Pack* losses = static_cast<const Pack*>(grid.losses) + grid.loss_stride * 3 * plane +
-                           grid.loss_place(row(r), column_);
-      for (int c = 0; c < 3; ++c) team.fetch((*losses_)[slot][r][c], losses[c * grid.loss_stride]);
-    }
-    if (column_slot_ < 0) return;
-    for (int side = 0; side < 2; ++side) {
-      const Pack* psi = source(plane > 0 ? plane - side : 0) + psi_place(2, side, column_slot_, r);
+        static_cast<const Pack*>(grid().gains) + stride * 3 * next.plane + places.field;
+    for (int c = 0; c < 3; ++c, gain += stride) team.fetch(own_->gains[next.slot][c].value, *gain);
+    for (int side = 0; places.psi >= 0 && side < 2; ++side) {
+      const Pack* psi = source(next.plane - side) + places.psi;
       for (int k = 0; k < 2; ++k) {
-        team.fetch(layer_->psi[slot][side][r].packs[k], psi[k * grid.psi_stride[2]]);
+        team.fetch(layer_->psi[next.slot][side][k], psi[(2 * side + k) * grid().psi_stride[2]]);
       }
     }
+  }
+
+  template <class Team>
+  VICINAL_HOST_DEVICE void fetch_fields(Team& team, const Stage& next) {
+    const Pack* field = source(next.plane) + own_->places.value.field;
+    for (int c = 0; c < 6; ++c, field += grid().field_stride) {
+      team.fetch(own_->arriving[c].value, *field);
+    }
+  }
+
+  template <class Team>
+  VICINAL_HOST_DEVICE void fetch_losses(Team& team, const Stage& next) {
+    const int place = own_->places.value.loss;
+    if (place < 0) return;
+    const Index stride = grid().loss_stride;
+    const Pack* loss = static_cast<const Pack*>(grid().losses) + stride * 3 * next.plane + place;
+    for (int c = 0; c < 3; ++c, loss += stride) team.fetch((*losses_)[next.slot][c], *loss);
   }
 
   VICINAL_HOST_DEVICE void receive() {
-    for (int r = 0; r < rows; ++r) {
-      for (int c = 0; c < 3; ++c) {
-        passing_.e[r][c] = memory_->arriving[r][c][thread_];
-        passing_.h[r][c] = memory_->arriving[r][3 + c][thread_];
-      }
+    for (int c = 0; c < 3; ++c) {
+      passing_.e[c] = own_->arriving[c].value;
+      passing_.h[c] = own_->arriving[3 + c].value;
     }
   }
 
-  /// Shows the neighbours what their differences need in this stage. It reads the planes' tables
-  /// too, since the barrier that follows hides the wait.
+  /// Shows the neighbours what their differences need in this stage.
   VICINAL_HOST_DEVICE void publish(const Stage& stage) {
-    auto& faces = memory_->faces[stage.number % 2];
-    for (int side = 0; side < 2; ++side) {
-      const int plane = stage.plane - side;
-      plane_metrics_[side] = march_->grid.stretch<Pack>(0, plane, side).metric.low;
-      plane_slots_[side] = march_->grid.slots[0][plane];
-      const Field& field = side == electric ? passing_.h : held_[stage.number].e;
-      for (int k = 0; k < 2; ++k) {
-        faces.for_rows[side][k][thread_] = field[side == electric ? rows - 1 : 0][(2 + k) % 3];
-        for (int r = 0; r < rows; ++r) {
-          faces.for_columns[side][r][k][thread_] =
-              side == electric ? field[r][k].high : field[r][k].low;
-        }
-      }
+    auto& faces = own_->faces[stage.number % 2];
+    const Triple<Pack>& e = held_[stage.number].e;
+    const Triple<Pack>& h = passing_.h;
+    typename Memory::BothEnds ends;
+    for (int k = 0; k < 2; ++k) {
+      faces.for_rows[electric][k].value = h[(2 + k) % 3];
+      faces.for_rows[magnetic][k].value = e[(2 + k) % 3];
+      ends.of[electric].words[k] = wraps_within_pack() ? h[k].last_of(used_cells()) : h[k].last();
+      ends.of[magnetic].words[k] = e[k].first();
+    }
+    faces.for_columns.value = ends;
+  }
+
+  /// Of the plane that came.
+  VICINAL_HOST_DEVICE void update_e(const Stage& stage, bool has_sources) {
+    const Triple<Pack> curl = curl_for<electric>(stage, passing_.h, held_[stage.number].h);
+    const auto& gains = own_->gains[stage.slot];
+    const Pack first_gain = gains[0].value;
+    advance_e(passing_.e, curl, {first_gain, gains[1].value, gains[2].value},
+              (*losses_)[stage.slot]);
+    if (has_sources && first_gain.is_marked()) {
+      inject(passing_.e, grid(), stage.plane, own_->places.value.field,
+             run_.march->step + stage.number);
     }
   }
 
-  /// E of the plane that came, or H of the one that the stage holds.
-  template <int Side>
-  VICINAL_HOST_DEVICE void update(const Stage& stage) {
-    const ByRow<Across<Pack>> along_columns = column_differences<Side>(stage);
-    // Two copies leave the common one without a branch, so that its rows' work interleaves.
-    if (plane_slots_[Side] >= 0 || (flags_ & in_row_layer) != 0) {
-      update_rows<Side, true>(stage, along_columns);
-    } else {
-      update_rows<Side, false>(stage, along_columns);
-    }
-    for (int r = 0; Side == electric && r < rows; ++r) {
-      if (!memory_->gains[stage.slot][r][0][thread_].is_marked()) continue;
-      inject(passing_.e[r], march_->grid, stage.plane, place(r), march_->step + stage.number);
-    }
+  /// Of the plane that the stage holds.
+  VICINAL_HOST_DEVICE void update_h(const Stage& stage) {
+    Fields& held = held_[stage.number];
+    advance_h(held.h, curl_for<magnetic>(stage, held.e, passing_.e));
   }
 
   /// The plane that the stage held has made its step, and moves on. The one that came stays.
   VICINAL_HOST_DEVICE void pass_on(const Stage& stage) {
     Fields& held = held_[stage.number];
-    for (int r = 0; r < rows; ++r) {
-      for (int c = 0; c < 3; ++c) {
-        trade(held.e[r][c], passing_.e[r][c]);
-        trade(held.h[r][c], passing_.h[r][c]);
-      }
+    for (int c = 0; c < 3; ++c) {
+      const Pack e = moved(held.e[c]);
+      const Pack h = held.h[c];
+      held.e[c] = moved(passing_.e[c]);
+      held.h[c] = moved(passing_.h[c]);
+      passing_.e[c] = e;
+      passing_.h[c] = h;
     }
   }
 
   /// Writes what has left the last stage.
   VICINAL_HOST_DEVICE void store(const Stage& last) {
-    const Index stride = march_->grid.field_stride;
-    if (last.writes(last.plane - 1)) {
-      Pack* const state = target(last.plane - 1);
-      for (int r = 0; r < rows; ++r) {
-        if (!owns(r)) continue;
-        Pack* field = state + place(r);
-        for (int c = 0; c < 6; ++c, field += stride) {
-          *field = c < 3 ? passing_.e[r][c] : passing_.h[r][c - 3];
-        }
+    const auto places = own_->places.value;
+    if (places.owned < 0) return;
+    if (run_.writes(last.plane - 1)) {
+      Pack* field = target(last.plane - 1) + places.owned;
+      for (int c = 0; c < 6; ++c, field += grid().field_stride) {
+        *field = c < 3 ? passing_.e[c] : passing_.h[c - 3];
       }
     }
-    if (column_slot_ < 0) return;
-    store_column_psi(last, electric);
-    store_column_psi(last, magnetic);
+    for (int side = 0; places.psi >= 0 && side < 2; ++side) {
+      if (!run_.writes(last.plane - side)) continue;
+      Pack* psi = target(last.plane - side) + places.psi;
+      for (int k = 0; k < 2; ++k) {
+        psi[(2 * side + k) * grid().psi_stride[2]] = layer_->psi[last.slot][side][k];
+      }
+    }
   }
 
  private:
-  using Field = ByRow<Triple<Pack>>;
-
   struct Fields {
-    Field e;
-    Field h;
+    Triple<Pack> e;
+    Triple<Pack> h;
   };
 
-  // Registers are scarce, so these share one.
-  static constexpr int in_row_layer = 1;
-  static constexpr int fetches_losses = 2;
-  static constexpr int owns_first_row = 4;
+  VICINAL_HOST_DEVICE const Grid& grid() const { return run_.march->grid; }
+  VICINAL_HOST_DEVICE Index psi_place(int axis, int side, int slot) const {
+    return grid().psi_place(axis, side, slot, row_, column_);
+  }
+  VICINAL_HOST_DEVICE bool wraps_within_pack() const {
+    return !IsRegular && grid().wraps_within_pack;
+  }
+  VICINAL_HOST_DEVICE int used_cells() const {
+    return column_ + 1 < grid().columns ? Pack::cells : grid().row_cells - column_ * Pack::cells;
+  }
 
+  /// The last stage's H, when the first plane comes in.
+  VICINAL_HOST_DEVICE int first_plane() const { return run_.begin - 2 * Memory::depth; }
+  VICINAL_HOST_DEVICE typename Memory::Plane& listed(int plane) const {
+    return memory_->planes[plane - first_plane()];
+  }
+  VICINAL_HOST_DEVICE void list_plane(int plane) {
+    const auto within = [&](int most) { return plane < 0 ? 0 : plane < most ? plane : most; };
+    listed(plane).start = grid().plane_starts[within(grid().planes)];
+    for (int side = 0; side < 2; ++side) {
+      listed(plane).metrics[side] =
+          grid().template stretch<Pack>(0, within(grid().planes - 1), side).metric.first();
+    }
+  }
   VICINAL_HOST_DEVICE const Pack* source(int plane) const {
-    return static_cast<const Pack*>(march_->from) + march_->grid.plane_starts[plane];
+    return static_cast<const Pack*>(run_.march->from) + listed(plane).start;
   }
   VICINAL_HOST_DEVICE Pack* target(int plane) const {
-    return static_cast<Pack*>(march_->to) + march_->grid.plane_starts[plane];
+    return static_cast<Pack*>(run_.march->to) + listed(plane).start;
   }
 
-  VICINAL_HOST_DEVICE bool owns(int r) const { return (flags_ & owns_first_row << r) != 0; }
-  VICINAL_HOST_DEVICE int row(int r) const {
-    return first_row_ + r - (r > 0 && first_row_ + r >= march_->grid.rows ? march_->grid.rows : 0);
-  }
-  VICINAL_HOST_DEVICE Index place(int r) const { return march_->grid.place(row(r), column_); }
-  VICINAL_HOST_DEVICE Index psi_place(int axis, int side, int slot, int r) const {
-    return march_->grid.psi_place(axis, side, slot, row(r), column_);
-  }
-
-  VICINAL_HOST_DEVICE void store_column_psi(const Stage& last, int side) {
-    if (!last.writes(last.plane - side)) return;
-    Pack* const state = target(last.plane - side);
-    for (int r = 0; r < rows; ++r) {
-      if (!owns(r)) continue;
-      const auto psi = layer_->psi[last.slot][side][r];
-      Pack* first = state + psi_place(2, side, column_slot_, r);
-      for (int k = 0; k < 2; ++k) first[k * march_->grid.psi_stride[2]] = psi.packs[k];
-    }
-  }
-
+  /// `beyond` is the same field in the neighbouring plane.
   template <int Side>
-  VICINAL_HOST_DEVICE ByRow<Across<Pack>> column_differences(const Stage& stage) {
-    const Field& field = Side == electric ? passing_.h : held_[stage.number].e;
-    const auto& faces = memory_->faces[stage.number % 2].for_columns[Side];
-    ByRow<Across<Pack>> differences;
-    for (int r = 0; r < rows; ++r) {
-      for (int k = 0; k < 2; ++k) {
-        const Pack here = field[r][k];
-        const Word word = faces[r][k][by_column_[Side]];
-        differences[r][k] = Side == electric ? here - here.before(word) : here.after(word) - here;
-      }
-    }
-    if (column_slot_ < 0) return differences;
-    const auto rates = layer_->take_and_keep[Side];
-    for (int r = 0; r < rows; ++r) {
-      auto psi = layer_->psi[stage.slot][Side][r];
-      absorb(differences[r], psi.packs, {.take = rates.packs[0], .keep = rates.packs[1]});
-      layer_->psi[stage.slot][Side][r] = psi;
-    }
-    return differences;
-  }
-
-  template <int Side>
-  VICINAL_HOST_DEVICE Outer outer_differences(const Stage& stage, int r) const {
-    const Fields& held = held_[stage.number];
-    const Field& field = Side == electric ? passing_.h : held.e;
-    const Field& other_plane = Side == electric ? held.h : passing_.e;
-    const auto& faces = memory_->faces[stage.number % 2].for_rows[Side];
+  VICINAL_HOST_DEVICE Triple<Pack> curl_for(const Stage& stage, const Triple<Pack>& field,
+                                            const Triple<Pack>& beyond) {
+    const int plane = stage.plane - Side;
     const auto difference = [&](int c, Pack there) {
-      return Side == electric ? field[r][c] - there : there - field[r][c];
+      return Side == electric ? field[c] - there : there - field[c];
     };
-    const int beside = Side == electric ? r - 1 : r + 1;
-    Outer differences;
+    Triple<Across<Pack>> along;
+    const auto ends = by_column_[Side]->faces[stage.number % 2].for_columns.value.of[Side];
     for (int k = 0; k < 2; ++k) {
-      const int c = (2 + k) % 3;
-      differences[0][k] = difference(1 + k, other_plane[r][1 + k]);
-      differences[1][k] =
-          difference(c, beside >= 0 && beside < rows ? field[beside][c] : faces[k][by_row_[Side]]);
+      const Word word = ends.words[k];
+      along[2][k] = difference(k, Side == electric      ? field[k].before(word)
+                                  : wraps_within_pack() ? field[k].after_part(used_cells(), word)
+                                                        : field[k].after(word));
     }
-    return differences;
-  }
-
-  template <int Side, bool InLayer>
-  VICINAL_HOST_DEVICE void update_rows(const Stage& stage,
-                                       const ByRow<Across<Pack>>& along_columns) {
-    const Pack by_column = memory_->column_metrics[Side][thread_];
-    for (int r = 0; r < rows; ++r) {
-      Outer outer = outer_differences<Side>(stage, r);
-      if constexpr (InLayer) {
-        absorb_along<0, Side>(outer[0], stage, r, stage.plane - Side, plane_slots_[Side]);
-        absorb_along<1, Side>(outer[1], stage, r, row(r), march_->grid.slots[1][row(r)]);
-      }
-      const Word by_plane = plane_metrics_[Side];
-      const Word by_row = memory_->row_metrics[Side][r][thread_];
-      const Triple<Pack> curl =
-          curl_of<Pack>({outer[0], outer[1], along_columns[r]},
-                        {Pack{by_plane, by_plane}, {by_row, by_row}, by_column});
-      if constexpr (Side == electric) {
-        const auto& gains = memory_->gains[stage.slot][r];
-        advance_e(passing_.e[r], curl, {gains[0][thread_], gains[1][thread_], gains[2][thread_]},
-                  (*losses_)[stage.slot][r]);
-      } else {
-        advance_h(held_[stage.number].h[r], curl);
-      }
+    if (column_slot_ >= 0) {
+      Across<Pack> psi = layer_->psi[stage.slot][Side];
+      absorb(along[2], psi, {.take = layer_->take[Side], .keep = layer_->keep[Side]});
+      layer_->psi[stage.slot][Side] = psi;
     }
+    const auto& rows = by_row_[Side]->faces[stage.number % 2].for_rows[Side];
+    for (int k = 0; k < 2; ++k) along[1][k] = difference((2 + k) % 3, rows[k].value);
+    if (!IsRegular && row_slot_ >= 0) absorb_along<1, Side>(along[1], stage, row_, row_slot_);
+    for (int k = 0; k < 2; ++k) along[0][k] = difference(1 + k, beyond[1 + k]);
+    if (!IsRegular && listed(plane + 1).start - listed(plane).start > grid().psi_start[0]) {
+      absorb_along<0, Side>(along[0], stage, plane, 0);
+    }
+    return curl_of<Pack>(along,
+                         {Pack::all(listed(plane).metrics[Side]), Pack::all(row_metrics_[Side]),
+                          column_metrics_[Side * run_.march->tiling.columns.width]});
   }
 
   template <int Axis, int Side>
-  VICINAL_HOST_DEVICE void absorb_along(Across<Pack>& differences, const Stage& stage, int r,
-                                        int index, int slot) {
-    if (slot < 0) return;
+  VICINAL_HOST_DEVICE void absorb_along(Across<Pack>& differences, const Stage& stage, int index,
+                                        int slot) {
     const int plane = stage.plane - Side;
-    const Index stride = march_->grid.psi_stride[Axis];
-    Across<Pack>& kept = (*carried_)[Side][r][plane & (Memory::depth - 1)][Axis];
+    const Index stride = grid().psi_stride[Axis];
+    Across<Pack>& kept = (*carried_)[Side][plane & (Memory::depth - 1)][Axis];
     Across<Pack> psi;
     if (stage.number == 0) {
-      const Pack* from = source(plane) + psi_place(Axis, Side, slot, r);
+      const Pack* from = source(plane) + psi_place(Axis, Side, slot);
       psi = {from[0], from[stride]};
     } else {
       psi = kept;
     }
-    absorb(differences, psi, march_->grid.stretch<Pack>(Axis, index, Side));
-    if (stage.number + 1 < Memory::depth && stage.number + 1 < march_->steps) {
+    const PackStretch<Pack>& stretch = grid().template stretch<Pack>(Axis, index, Side);
+    absorb(differences, psi,
+           {.take = Pack::all(stretch.take.first()), .keep = Pack::all(stretch.keep.first())});
+    if (stage.number + 1 < Memory::depth && stage.number + 1 < run_.march->steps) {
       kept = psi;
-    } else if (owns(r) && stage.writes(plane)) {
-      Pack* to = target(plane) + psi_place(Axis, Side, slot, r);
+    } else if (own_->places.value.owned >= 0 && run_.writes(plane)) {
+      Pack* to = target(plane) + psi_place(Axis, Side, slot);
       for (int k = 0; k < 2; ++k) to[k * stride] = psi[k];
     }
   }
 
-  const March* march_;
+  Run run_;
   Memory* memory_;
-  Carried* carried_;
+  Carried<Memory>* carried_;
+  typename Memory::Lane* own_;
+  BySide<const typename Memory::Lane*> by_row_;  ///< the neighbours'
+  BySide<const typename Memory::Lane*> by_column_;
   typename Memory::LayerLane* layer_;
   typename Memory::LossLane* losses_;
-  int thread_;
-  int first_row_;
+  Pack* column_metrics_;
+  BySide<Word> row_metrics_;
+  int row_;
   int column_;
+  int row_slot_;
   int column_slot_;
-  int flags_ = 0;
-  // By side.
-  std::array<int, 2> by_row_;  ///< the neighbour's thread
-  std::array<int, 2> by_column_;
-  std::array<int, 2> plane_slots_ = {};
-  std::array<Word, 2> plane_metrics_ = {};
 
   Fields passing_ = {};
   std::array<Fields, Memory::depth> held_ = {};  ///< each stage's new E and old H

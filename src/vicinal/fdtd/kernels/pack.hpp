@@ -1,4 +1,4 @@
-// A GPU's packs: eight bytes of float32 or float16. The host can compute with them too, with the
+// A GPU's packs: sixteen bytes of float32 or float16. The host can compute with them too, with the
 // same roundings, which is how the GPU's kernels are tested where there is none.
 #pragma once
 
@@ -17,12 +17,10 @@ namespace vicinal::fdtd {
 
 /// One cell in a 32-bit word.
 struct Single {
-  using Scalar = float;
   static constexpr int cells = 1;
 
   float value;
 
-  VICINAL_HOST_DEVICE static Single of(const Scalar* cells) { return {cells[0]}; }
   VICINAL_HOST_DEVICE static Single scaled(const float* cells, float by) { return {cells[0] * by}; }
   /// The word one cell before `high`, and that one cell after `low`, where they are neighbours.
   VICINAL_HOST_DEVICE static Single before(Single low, Single /*high*/) { return low; }
@@ -41,14 +39,10 @@ struct Single {
 
 /// Two cells in a word, the first in its low half.
 struct Halves {
-  using Scalar = std::uint16_t;
   static constexpr int cells = 2;
 
   std::uint32_t bits;
 
-  VICINAL_HOST_DEVICE static Halves of(const Scalar* cells) {
-    return {cells[0] | std::uint32_t{cells[1]} << 16};
-  }
   VICINAL_HOST_DEVICE static Halves scaled(const float* cells, float by) {
     return {to_float16(cells[0] * by) | std::uint32_t{to_float16(cells[1] * by)} << 16};
   }
@@ -88,63 +82,89 @@ struct Halves {
 };
 
 template <class WordType>
-struct alignas(8) WordPair {
+struct alignas(16) WordQuad {
   using Word = WordType;
-  using Scalar = typename Word::Scalar;
-  static constexpr int cells = 2 * Word::cells;
+  static constexpr int count = 4;
+  static constexpr int cells = count * Word::cells;
 
-  Word low;
-  Word high;
+  std::array<Word, count> words;
 
-  VICINAL_HOST_DEVICE static WordPair scaled(const float* values, float by) {
-    return {Word::scaled(values, by), Word::scaled(values + Word::cells, by)};
+  template <class Make>
+  VICINAL_HOST_DEVICE static WordQuad of(const Make& make) {
+    return {{make(0), make(1), make(2), make(3)}};
+  }
+  VICINAL_HOST_DEVICE static WordQuad all(Word word) { return {{word, word, word, word}}; }
+  VICINAL_HOST_DEVICE static WordQuad scaled(const float* values, float by) {
+    return of([=](int i) { return Word::scaled(values + Index{i} * Word::cells, by); });
   }
 
   /// The cells that lie `Step` from those of a column, in a row that wraps round.
   template <int Step>
-  VICINAL_HOST_DEVICE static WordPair beside(const WordPair* row, int column, int row_cells) {
-    std::array<Scalar, cells> values{};
-    for (int i = 0; i < cells; ++i) {
-      const int cell = column * cells + i + Step;
-      const int wrapped = cell < 0 ? row_cells - 1 : cell < row_cells ? cell : 0;
-      values[i] = reinterpret_cast<const Scalar*>(row)[wrapped];
+  VICINAL_HOST_DEVICE static WordQuad beside(const WordQuad* row, int column, int row_cells) {
+    const int last = (row_cells - 1) / cells;
+    const int used = row_cells - last * cells;
+    if (Step < 0) {
+      return row[column].before(column > 0 ? row[column - 1].last() : row[last].last_of(used));
     }
-    return {Word::of(&values[0]), Word::of(&values[Word::cells])};
+    return column < last ? row[column].after(row[column + 1].first())
+                         : row[column].after_part(used, row[0].first());
   }
 
-  /// The same, given the nearest word of the neighbouring pack.
-  VICINAL_HOST_DEVICE WordPair before(Word last) const {
-    return {Word::before(last, low), Word::before(low, high)};
+  VICINAL_HOST_DEVICE Word first() const { return words[0]; }
+  VICINAL_HOST_DEVICE Word last() const { return words[count - 1]; }
+
+  /// The cells one before and one after its own, given the nearest word of the neighbouring pack.
+  VICINAL_HOST_DEVICE WordQuad before(Word last) const {
+    return of([&](int i) { return Word::before(i > 0 ? words[i - 1] : last, words[i]); });
   }
-  VICINAL_HOST_DEVICE WordPair after(Word next) const {
-    return {Word::after(low, high), Word::after(high, next)};
+  VICINAL_HOST_DEVICE WordQuad after(Word next) const {
+    return of([&](int i) { return Word::after(words[i], i + 1 < count ? words[i + 1] : next); });
   }
 
-  VICINAL_HOST_DEVICE static WordPair mad(WordPair a, WordPair b, WordPair c) {
-    return {Word::mad(a.low, b.low, c.low), Word::mad(a.high, b.high, c.high)};
+  // These two serve a row's last pack, of which only some cells are `used`. They choose among the
+  // words, since indexing them would take the pack out of the registers.
+
+  VICINAL_HOST_DEVICE Word last_of(int used) const {
+    Word word = first();
+    for (int i = 1; i < count; ++i) word = i * Word::cells < used ? words[i] : word;
+    return used % Word::cells == 0 ? word : Word::before(word, word);
   }
-  VICINAL_HOST_DEVICE WordPair operator+(WordPair b) const { return {low + b.low, high + b.high}; }
-  VICINAL_HOST_DEVICE WordPair operator-(WordPair b) const { return {low - b.low, high - b.high}; }
-  VICINAL_HOST_DEVICE WordPair operator*(WordPair b) const { return {low * b.low, high * b.high}; }
-  VICINAL_HOST_DEVICE WordPair operator-() const { return {-low, -high}; }
-  VICINAL_HOST_DEVICE WordPair magnitude() const { return {low.magnitude(), high.magnitude()}; }
-  VICINAL_HOST_DEVICE bool is_marked() const { return low.is_marked(); }
+  VICINAL_HOST_DEVICE WordQuad after_part(int used, Word next) const {
+    const Word joint = used % Word::cells == 0 ? next : Word::before(last_of(used), next);
+    return of([&](int i) { return i == used / Word::cells ? joint : words[i]; }).after(next);
+  }
+
+  VICINAL_HOST_DEVICE static WordQuad mad(WordQuad a, WordQuad b, WordQuad c) {
+    return of([&](int i) { return Word::mad(a.words[i], b.words[i], c.words[i]); });
+  }
+  VICINAL_HOST_DEVICE WordQuad operator+(WordQuad b) const {
+    return of([&](int i) { return words[i] + b.words[i]; });
+  }
+  VICINAL_HOST_DEVICE WordQuad operator-(WordQuad b) const {
+    return of([&](int i) { return words[i] - b.words[i]; });
+  }
+  VICINAL_HOST_DEVICE WordQuad operator*(WordQuad b) const {
+    return of([&](int i) { return words[i] * b.words[i]; });
+  }
+  VICINAL_HOST_DEVICE WordQuad operator-() const {
+    return of([&](int i) { return -words[i]; });
+  }
+  VICINAL_HOST_DEVICE WordQuad magnitude() const {
+    return of([&](int i) { return words[i].magnitude(); });
+  }
+  VICINAL_HOST_DEVICE bool is_marked() const { return first().is_marked(); }
 };
 
-/// A swap that nvcc must make where it is written. Left to itself, it puts off the swaps of a whole
-/// loop to one place, where it then needs registers for two copies.
+/// A copy that nvcc must make where it is written, as it cannot know that `blockIdx.z` is zero.
+/// Left to itself, it puts off the copies of a whole loop to one place, and runs out of registers.
 template <class Word>
-VICINAL_HOST_DEVICE void trade(WordPair<Word>& a, WordPair<Word>& b) {
-  const auto copy = [](Word word) {
-    auto bits = std::bit_cast<std::uint32_t>(word);
+VICINAL_HOST_DEVICE WordQuad<Word> moved(WordQuad<Word> pack) {
 #ifdef __CUDA_ARCH__
-    asm volatile("mov.b32 %0, %1;" : "=r"(bits) : "r"(bits));
+  for (Word& word : pack.words) {
+    word = std::bit_cast<Word>(std::bit_cast<std::uint32_t>(word) ^ blockIdx.z);
+  }
 #endif
-    return std::bit_cast<Word>(bits);
-  };
-  const WordPair<Word> first{copy(a.low), copy(a.high)};
-  a = {copy(b.low), copy(b.high)};
-  b = first;
+  return pack;
 }
 
 }  // namespace vicinal::fdtd

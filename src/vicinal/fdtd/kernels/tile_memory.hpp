@@ -1,67 +1,108 @@
-// A block's shared memory in the blocked kernel. Only the faces and the losses pass between
-// threads: the rest extends their registers.
+// A block's shared memory in the blocked kernel. Only the faces, the losses and the tables pass
+// between threads: the rest extends their registers.
 #pragma once
+
+#include <cstddef>
 
 #include "vicinal/fdtd/kernels/cell.hpp"
 #include "vicinal/fdtd/kernels/tiling.hpp"
 
 namespace vicinal::fdtd {
 
-template <class PackType, int Depth, int Threads, int LaneRows>
+template <class T>
+using BySide = std::array<T, 2>;
+
+template <class PackType, int Depth, int Threads>
 struct alignas(16) TileMemory {
   using Pack = PackType;
+  using Word = typename Pack::Word;
   static constexpr int depth = Depth;
   static constexpr int threads = Threads;
-  static constexpr int lane_rows = LaneRows;
   /// A plane keeps its place in a ring while it arrives, and then for each stage.
   static constexpr int ring = Depth + 1;
 
   template <class T>
-  using ByThread = std::array<T, Threads>;
-  template <class T>
-  using ByRow = std::array<T, LaneRows>;
-  template <class T>
-  using BySide = std::array<T, 2>;
-  template <class T>
   using Ring = std::array<T, ring>;
 
+  /// One thread's value, and then the room for those of the others in its warp.
+  template <class T>
+  struct Woven {
+    T value;
+    std::array<std::byte, (warp_threads - 1) * sizeof(Pack)> others;
+  };
+
+  struct alignas(2 * sizeof(Word)) Ends {
+    Across<Word> words;
+  };
+  struct alignas(sizeof(Pack)) BothEnds {
+    BySide<Ends> of;
+  };
+
   struct Faces {
-    BySide<Across<ByThread<Pack>>> for_rows;
-    BySide<ByRow<Across<ByThread<typename Pack::Word>>>> for_columns;
+    BySide<Across<Woven<Pack>>> for_rows;
+    Woven<BothEnds> for_columns;
   };
 
-  struct alignas(2 * sizeof(Pack)) Pair {
-    Across<Pack> packs;
+  /// Within a plane, or -1. In registers, nvcc would add the addresses that follow from them.
+  struct alignas(sizeof(Pack)) Places {
+    int field;
+    int psi;
+    int loss;  ///< if the thread fetches one
+    int owned;
   };
 
-  /// For each thread whose column is in a CPML. Its odd number of pairs spreads over the banks.
+  struct Lane {
+    Woven<Places> places;
+    std::array<Woven<Pack>, 6> arriving;
+    Ring<Triple<Woven<Pack>>> gains;
+    std::array<Faces, 2> faces;  ///< stages take turns, so that one barrier serves each
+  };
+
+  /// For each thread whose column is in a CPML. Its odd number of packs spreads over the banks.
   struct LayerLane {
-    Ring<BySide<ByRow<Pair>>> psi;
-    std::array<Pair, 3> take_and_keep;  ///< by side, and one to spare
+    Ring<BySide<Across<Pack>>> psi;
+    BySide<Pack> take;
+    BySide<Pack> keep;
+    Pack spare;
   };
 
   /// For each thread, or for each row of threads where the loss is even along rows.
-  using LossLane = Ring<ByRow<Triple<Pack>>>;
+  using LossLane = Ring<Triple<Pack>>;
 
-  ByRow<std::array<ByThread<Pack>, 6>> arriving;
-  Ring<ByRow<Triple<ByThread<Pack>>>> gains;
-  BySide<ByRow<ByThread<typename Pack::Word>>> row_metrics;
-  BySide<ByThread<Pack>> column_metrics;
-  std::array<Faces, 2> faces;  ///< stages take turns, so that one barrier serves each
+  /// A stage that read these from the device's memory would wait longer than it computes.
+  struct alignas(16) Plane {
+    Index start;
+    BySide<Word> metrics;
+  };
+  std::array<Plane, 256> planes;
 
-  /// These follow, in numbers that the tiling decides.
-  VICINAL_HOST_DEVICE LayerLane* layer_lanes() { return reinterpret_cast<LayerLane*>(this + 1); }
+  // These follow, in numbers that the tiling decides.
+
+  VICINAL_HOST_DEVICE Lane* lane(int thread) {
+    auto* warp = reinterpret_cast<Lane*>(this + 1) + thread / warp_threads;
+    return reinterpret_cast<Lane*>(reinterpret_cast<Pack*>(warp) + thread % warp_threads);
+  }
+  VICINAL_HOST_DEVICE LayerLane* layer_lanes(const Tiling& tiling) {
+    return reinterpret_cast<LayerLane*>(lane(tiling.warps() * warp_threads));
+  }
   VICINAL_HOST_DEVICE LossLane* loss_lanes(const Tiling& tiling) {
-    return reinterpret_cast<LossLane*>(layer_lanes() + tiling.thread_rows() * tiling.psi_columns);
+    return reinterpret_cast<LossLane*>(layer_lanes(tiling) +
+                                       tiling.rows.width * tiling.psi_columns);
+  }
+  /// As [side][column].
+  VICINAL_HOST_DEVICE Pack* column_metrics(const Tiling& tiling) {
+    return reinterpret_cast<Pack*>(loss_lanes(tiling) + tiling.rows.width * tiling.loss_columns);
   }
 
   static BlockLimits limits(Index shared_bytes, int resident_blocks) {
     return {.depth = Depth,
             .threads = Threads,
-            .lane_rows = LaneRows,
+            .planes = static_cast<int>(std::tuple_size_v<decltype(planes)>) - 3 * Depth - 1,
             .fixed_bytes = sizeof(TileMemory),
+            .warp_bytes = sizeof(Lane),
             .layer_lane_bytes = sizeof(LayerLane),
             .loss_lane_bytes = sizeof(LossLane),
+            .column_bytes = sizeof(BySide<Pack>),
             .shared_bytes = shared_bytes,
             .resident_blocks = resident_blocks};
   }

@@ -6,14 +6,12 @@
 namespace vicinal::fdtd {
 namespace {
 
-/// Into the fewest tiles of at most this width, and those as narrow as they can be. Widths are
-/// multiples of `unit`.
-std::optional<Cut> cut_axis(int length, int most, int rim, int unit) {
-  if (length <= most && length % unit == 0) return Cut{.tiles = 1, .width = length, .rim = 0};
-  if (most <= 2 * rim || length < std::max(rim, unit)) return std::nullopt;
+/// Into the fewest tiles of at most this width, and those as narrow as they can be.
+std::optional<Cut> cut_axis(int length, int most, int rim) {
+  if (length <= most) return Cut{.tiles = 1, .width = length, .rim = 0};
+  if (most <= 2 * rim) return std::nullopt;
   const auto tiles = static_cast<int>(ceil_div(length, most - 2 * rim));
-  return Cut{tiles, static_cast<int>(round_up(ceil_div(length, tiles) + Index{2} * rim, unit)),
-             rim};
+  return Cut{tiles, static_cast<int>(ceil_div(length, tiles)) + 2 * rim, rim};
 }
 
 int most_psi_columns(const Cut& cut, const std::int32_t* slots, int columns) {
@@ -33,28 +31,27 @@ int most_psi_columns(const Cut& cut, const std::int32_t* slots, int columns) {
 double cost_of(const Tiling& tiling, const BlockLimits& limits) {
   // A block's barriers cost the same however few its threads, and each row of a tile wastes about
   // a sector of memory at its ends. A trip to memory takes as long as the arithmetic of four steps.
-  const int packs =
-      limits.threads * limits.lane_rows / 2 + tiling.rows.width * (tiling.columns.width + 4);
+  const int packs = limits.threads / 2 + tiling.rows.width * (tiling.columns.width + 2);
   return (1 + 4.0 / limits.depth) * packs * tiling.tiles();
 }
 
 std::optional<Tiling> choose_tiling(const Grid& grid, const std::int32_t* column_slots,
                                     int pack_cells, const BlockLimits& limits, int columns) {
   std::optional<Tiling> best;
-  const auto column_rim = static_cast<int>(ceil_div(limits.depth, pack_cells));
+  const auto column_rim =
+      static_cast<int>(ceil_div(limits.depth, pack_cells)) + (grid.wraps_within_pack ? 1 : 0);
   const int widest = std::min({grid.columns, limits.threads, columns > 0 ? columns : grid.columns});
   for (int width = columns > 0 ? widest : 1; width <= widest; ++width) {
-    const std::optional<Cut> cut = cut_axis(grid.columns, width, column_rim, 1);
+    const std::optional<Cut> cut = cut_axis(grid.columns, width, column_rim);
     if (!cut) continue;
-    Tiling tiling{.columns = *cut,
-                  .lane_rows = limits.lane_rows,
+    Tiling tiling{.rows = {.width = limits.threads / cut->width},
+                  .columns = *cut,
                   .psi_columns = most_psi_columns(*cut, column_slots, grid.columns),
                   .loss_columns = grid.loss_columns > 1 ? cut->width : 1};
-    const auto thread_rows = static_cast<int>(std::min<Index>(
-        limits.threads / cut->width,
-        (limits.shared_bytes - limits.fixed_bytes) / limits.bytes_for_thread_row(tiling)));
-    const std::optional<Cut> rows =
-        cut_axis(grid.rows, thread_rows * limits.lane_rows, limits.depth, limits.lane_rows);
+    while (tiling.rows.width > 0 && limits.bytes_for(tiling) > limits.shared_bytes) {
+      --tiling.rows.width;
+    }
+    const std::optional<Cut> rows = cut_axis(grid.rows, tiling.rows.width, limits.depth);
     if (!rows) continue;
     tiling.rows = *rows;
     if (!best || cost_of(tiling, limits) < cost_of(*best, limits)) best = tiling;
@@ -63,9 +60,10 @@ std::optional<Tiling> choose_tiling(const Grid& grid, const std::int32_t* column
 }
 
 int choose_run_planes(int planes, const Tiling& tiling, const BlockLimits& limits) {
-  int best = planes;
+  int best = 0;
   Index least = std::numeric_limits<Index>::max();
-  for (int runs = 1; runs <= std::min(planes, 4 * limits.resident_blocks); ++runs) {
+  const Index fewest = ceil_div(planes, limits.planes);
+  for (Index runs = fewest; runs <= fewest + Index{4} * limits.resident_blocks; ++runs) {
     const Index length = ceil_div(planes, runs);
     const Index waves = ceil_div(tiling.tiles() * ceil_div(planes, length), limits.resident_blocks);
     // Blocks with sources or a CPML take longer, and one of them may start last.

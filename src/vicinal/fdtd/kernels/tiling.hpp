@@ -32,15 +32,16 @@ struct Cut {
   }
 };
 
+inline constexpr int warp_threads = 32;
+
 struct Tiling {
   Cut rows;
   Cut columns;
-  int lane_rows = 1;     ///< that one thread takes
   int psi_columns = 0;   ///< the most that one tile has in a CPML
   int loss_columns = 1;  ///< all of a tile's, unless the loss is even along rows
 
-  VICINAL_HOST_DEVICE int thread_rows() const { return rows.width / lane_rows; }
-  VICINAL_HOST_DEVICE int threads() const { return thread_rows() * columns.width; }
+  VICINAL_HOST_DEVICE int threads() const { return rows.width * columns.width; }
+  VICINAL_HOST_DEVICE int warps() const { return (threads() + warp_threads - 1) / warp_threads; }
   VICINAL_HOST_DEVICE int tiles() const { return rows.tiles * columns.tiles; }
 };
 
@@ -48,18 +49,19 @@ struct Tiling {
 struct BlockLimits {
   int depth = 0;  ///< steps in one pass
   int threads = 0;
-  int lane_rows = 1;
+  int planes = 0;              ///< in a run
   Index fixed_bytes = 0;       ///< of shared memory that any block needs
-  Index layer_lane_bytes = 0;  ///< and more for each thread whose column is in a CPML
+  Index warp_bytes = 0;        ///< and more for each warp
+  Index layer_lane_bytes = 0;  ///< and for each thread whose column is in a CPML
   Index loss_lane_bytes = 0;   ///< and for each that has losses of its own
-  Index shared_bytes = 0;      ///< that a block may have
-  int resident_blocks = 1;     ///< on the whole device
+  Index column_bytes = 0;
+  Index shared_bytes = 0;   ///< that a block may have
+  int resident_blocks = 1;  ///< on the whole device
 
-  Index bytes_for_thread_row(const Tiling& tiling) const {
-    return layer_lane_bytes * tiling.psi_columns + loss_lane_bytes * tiling.loss_columns;
-  }
   Index bytes_for(const Tiling& tiling) const {
-    return fixed_bytes + tiling.thread_rows() * bytes_for_thread_row(tiling);
+    return fixed_bytes + warp_bytes * tiling.warps() + column_bytes * tiling.columns.width +
+           tiling.rows.width *
+               (layer_lane_bytes * tiling.psi_columns + loss_lane_bytes * tiling.loss_columns);
   }
 };
 
@@ -76,6 +78,46 @@ struct March {
   int steps = 0;
 
   Index blocks() const { return tiling.tiles() * ceil_div(end - begin, run_planes); }
+};
+
+/// One block's part of a launch. Neighbouring blocks take neighbouring tiles of the same planes, so
+/// that they find their rims in L2.
+struct Run {
+  const March* march;
+  int row_tile;
+  int column_tile;
+  int begin;  ///< of the planes that it writes
+  int end;
+
+  VICINAL_HOST_DEVICE Run(const March& whole, int block)
+      : march(&whole),
+        row_tile(block % whole.tiling.tiles() / whole.tiling.columns.tiles),
+        column_tile(block % whole.tiling.columns.tiles),
+        begin(whole.begin + block / whole.tiling.tiles() * whole.run_planes),
+        end(begin + whole.run_planes < whole.end ? begin + whole.run_planes : whole.end) {}
+
+  VICINAL_HOST_DEVICE int row(int y) const {
+    return march->tiling.rows.index(row_tile, y, march->grid.rows);
+  }
+  VICINAL_HOST_DEVICE int column(int z) const {
+    return march->tiling.columns.index(column_tile, z, march->grid.columns);
+  }
+  VICINAL_HOST_DEVICE bool owns(int y, int z) const {
+    return march->tiling.rows.owns(row_tile, y, march->grid.rows) &&
+           march->tiling.columns.owns(column_tile, z, march->grid.columns);
+  }
+  VICINAL_HOST_DEVICE bool writes(int plane) const { return plane >= begin && plane < end; }
+
+  /// It makes all the steps that its kernel can, on whole packs, and meets no CPML but the
+  /// columns'.
+  VICINAL_HOST_DEVICE bool is_regular(int depth) const {
+    const Grid& grid = march->grid;
+    if (march->steps < depth || grid.wraps_within_pack) return false;
+    bool is_clear = grid.plane_starts[end + depth] - grid.plane_starts[begin - depth] ==
+                    grid.psi_start[0] * (end - begin + 2 * depth);
+    for (int y = 0; y < march->tiling.rows.width; ++y) is_clear &= grid.slots[1][row(y)] < 0;
+    return is_clear;
+  }
 };
 
 /// For comparing tilings: about the time of a plane's step.
