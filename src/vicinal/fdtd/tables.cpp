@@ -171,8 +171,8 @@ void Tables::add_sources(const Tensor& gains) {
   for (const Source& source : problem_->sources) {
     list_injections(*problem_, *layout_, source, field_scale_, list);
   }
-  if (list.size() > std::numeric_limits<std::int32_t>::max()) {
-    throw MemoryError("the sources cover more than 2^31 cells of one rank; use more ranks");
+  if (list.size() > std::numeric_limits<std::int32_t>::max() / 2) {
+    throw MemoryError("the sources cover more than 2^30 cells of one rank; use more ranks");
   }
   std::ranges::stable_sort(list, {}, &PlacedInjection::key);
   const Tensor firsts = zeroed(DType::int32, grid_.planes * grid_.field_stride);
@@ -191,7 +191,12 @@ void Tables::add_sources(const Tensor& gains) {
       strengths.resize(strengths.size() + cells);
     }
     strengths[strengths.size() - cells + next.cell] += next.strength;
-    injections.back().is_last = i + 1 == list.size() || list[i + 1].pack != next.pack;
+    if (i + 1 < list.size() && list[i + 1].pack == next.pack) continue;
+    if (injections.size() % 2 == 1) {
+      injections.push_back({.component = -1});
+      strengths.resize(strengths.size() + cells);
+    }
+    injections.back().is_last = 1;
   }
   grid_.first_injections = static_cast<const std::int32_t*>(keep(firsts));
   grid_.injections = static_cast<const Injection*>(keep(Tensor::of_records(injections)));

@@ -46,20 +46,22 @@ VICINAL_HOST_DEVICE void advance_h(Triple<Pack>& h, const Triple<Pack>& curl) {
   for (int c = 0; c < 3; ++c) h[c] = h[c] - curl[c];
 }
 
-/// Adds the sources of a pack whose gain is marked.
+/// Adds the sources of a pack whose gain is marked, two at a time to wait less for memory.
 template <class Pack>
-VICINAL_HOST_DEVICE void inject(Triple<Pack>& e, const Grid& grid, int plane, Index place,
-                                Index step) {
-  if (step >= grid.waveform_steps) return;
-  const float* waveforms = grid.waveforms + step * grid.waveform_count;
-  for (Index i = grid.first_injections[plane * grid.field_stride + place];; ++i) {
-    const Injection source = grid.injections[i];
-    const Pack value = Pack::scaled(grid.strengths + i * Pack::cells, waveforms[source.waveform]);
-    // Indexing by the component would take E out of the registers.
-    for (int c = 0; c < 3; ++c) {
-      if (c == source.component) e[c] = e[c] + value;
+VICINAL_HOST_DEVICE void inject(Triple<Pack>& e, const Grid& grid, Index first,
+                                const float* waveforms) {
+  for (Index i = first;; i += 2) {
+    const std::array<Injection, 2> sources{grid.injections[i], grid.injections[i + 1]};
+    const auto* strengths =
+        static_cast<const float*>(__builtin_assume_aligned(grid.strengths + i * Pack::cells, 16));
+    for (int k = 0; k < 2; ++k) {
+      const Pack value = Pack::scaled(strengths + k * Pack::cells, waveforms[sources[k].waveform]);
+      // Indexing by the component would take E out of the registers.
+      for (int c = 0; c < 3; ++c) {
+        if (c == sources[k].component) e[c] = e[c] + value;
+      }
     }
-    if (source.is_last) return;
+    if (sources[1].is_last) return;
   }
 }
 

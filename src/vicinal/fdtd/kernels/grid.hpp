@@ -21,11 +21,11 @@ namespace vicinal::fdtd {
 inline constexpr int electric = 0;
 inline constexpr int magnetic = 1;
 
-/// What one waveform adds to one component of a pack.
+/// What one waveform adds to one component of a pack. Each pack has an even number of them.
 struct alignas(8) Injection {
   std::int32_t waveform;
   std::int16_t component;
-  bool is_last;  ///< of its pack's
+  std::int16_t is_last;  ///< of its pack's
 };
 
 /// A `Stretch` for a pack. H's metric includes the time step.
@@ -70,6 +70,10 @@ struct Grid {
 
   VICINAL_HOST_DEVICE Index place(int row, int column) const {
     return Index{row} * columns + column;
+  }
+
+  VICINAL_HOST_DEVICE int first_injection(int plane, Index place) const {
+    return first_injections[plane * field_stride + place];
   }
 
   VICINAL_HOST_DEVICE Index loss_place(int row, int column) const {

@@ -44,7 +44,7 @@ VICINAL_HOST_DEVICE void run_stages(Team& team, const Run& run, const Stage& fir
   }
   team.each([=](auto& lane) {
     if (IsRegular || has_e) lane.update_e(stage, has_e);
-    if (IsRegular || has_h) lane.update_h(stage);
+    lane.update_h(stage, IsRegular || has_h);
     lane.pass_on(stage);
   });
   if constexpr (Number + 1 < Memory::depth) {

@@ -55,7 +55,10 @@ class RowUpdate {
       gains += grid.place(row_, column);
       advance_e(field, curl, triple(gains, stride),
                 triple(losses + grid.loss_place(row_, column), grid.loss_stride));
-      if (gains->is_marked()) inject(field, grid, plane_, grid.place(row_, column), step_);
+      if (gains->is_marked() && step_ < grid.waveform_steps) {
+        inject(field, grid, grid.first_injection(plane_, grid.place(row_, column)),
+               grid.waveforms + step_ * grid.waveform_count);
+      }
     } else {
       advance_h(field, curl);
     }

@@ -20,6 +20,8 @@ struct alignas(16) TileMemory {
   static constexpr int threads = Threads;
   /// A plane keeps its place in a ring while it arrives, and then for each stage.
   static constexpr int ring = Depth + 1;
+  /// The stages that keep a pack of H here. What nvcc spills by itself does not stay in L1.
+  static constexpr int parked = 2;
 
   template <class T>
   using Ring = std::array<T, ring>;
@@ -43,38 +45,43 @@ struct alignas(16) TileMemory {
     Woven<BothEnds> for_columns;
   };
 
-  /// Within a plane, or -1. In registers, nvcc would add the addresses that follow from them.
-  struct alignas(sizeof(Pack)) Places {
-    int field;
-    int psi;
-    int loss;  ///< if the thread fetches one
-    int owned;
-  };
-
   struct Lane {
-    Woven<Places> places;
     std::array<Woven<Pack>, 6> arriving;
     Ring<Triple<Woven<Pack>>> gains;
     std::array<Faces, 2> faces;  ///< stages take turns, so that one barrier serves each
+    std::array<Woven<Pack>, parked> first_h;
   };
 
   /// For each thread whose column is in a CPML. Its odd number of packs spreads over the banks.
   struct LayerLane {
     Ring<BySide<Across<Pack>>> psi;
-    BySide<Pack> take;
-    BySide<Pack> keep;
     Pack spare;
   };
 
   /// For each thread, or for each row of threads where the loss is even along rows.
   using LossLane = Ring<Triple<Pack>>;
 
-  /// A stage that read these from the device's memory would wait longer than it computes.
+  // The grid's tables, since a read from the device's memory takes half as long as a stage.
+
+  struct alignas(16) Place {
+    int index;
+    int slot;
+    int is_owned;
+  };
+  struct Row {
+    Place place;
+    BySide<Word> metrics;
+  };
+  struct Column {
+    Place place;
+    BySide<PackStretch<Pack>> stretches;
+  };
   struct alignas(16) Plane {
     Index start;
     BySide<Word> metrics;
   };
-  std::array<Plane, 256> planes;
+  std::array<Plane, 128> planes;
+  std::array<float, 32> waveforms;  ///< of the pass, if they fit
 
   // These follow, in numbers that the tiling decides.
 
@@ -89,9 +96,11 @@ struct alignas(16) TileMemory {
     return reinterpret_cast<LossLane*>(layer_lanes(tiling) +
                                        tiling.rows.width * tiling.psi_columns);
   }
-  /// As [side][column].
-  VICINAL_HOST_DEVICE Pack* column_metrics(const Tiling& tiling) {
-    return reinterpret_cast<Pack*>(loss_lanes(tiling) + tiling.rows.width * tiling.loss_columns);
+  VICINAL_HOST_DEVICE Row* rows(const Tiling& tiling) {
+    return reinterpret_cast<Row*>(loss_lanes(tiling) + tiling.rows.width * tiling.loss_columns);
+  }
+  VICINAL_HOST_DEVICE Column* columns(const Tiling& tiling) {
+    return reinterpret_cast<Column*>(rows(tiling) + tiling.rows.width);
   }
 
   static BlockLimits limits(Index shared_bytes, int resident_blocks) {
@@ -102,7 +111,8 @@ struct alignas(16) TileMemory {
             .warp_bytes = sizeof(Lane),
             .layer_lane_bytes = sizeof(LayerLane),
             .loss_lane_bytes = sizeof(LossLane),
-            .column_bytes = sizeof(BySide<Pack>),
+            .row_bytes = sizeof(Row),
+            .column_bytes = sizeof(Column),
             .shared_bytes = shared_bytes,
             .resident_blocks = resident_blocks};
   }

@@ -54,14 +54,15 @@ struct BlockLimits {
   Index warp_bytes = 0;        ///< and more for each warp
   Index layer_lane_bytes = 0;  ///< and for each thread whose column is in a CPML
   Index loss_lane_bytes = 0;   ///< and for each that has losses of its own
+  Index row_bytes = 0;
   Index column_bytes = 0;
   Index shared_bytes = 0;   ///< that a block may have
   int resident_blocks = 1;  ///< on the whole device
 
   Index bytes_for(const Tiling& tiling) const {
     return fixed_bytes + warp_bytes * tiling.warps() + column_bytes * tiling.columns.width +
-           tiling.rows.width *
-               (layer_lane_bytes * tiling.psi_columns + loss_lane_bytes * tiling.loss_columns);
+           tiling.rows.width * (row_bytes + layer_lane_bytes * tiling.psi_columns +
+                                loss_lane_bytes * tiling.loss_columns);
   }
 };
 
@@ -102,9 +103,11 @@ struct Run {
   VICINAL_HOST_DEVICE int column(int z) const {
     return march->tiling.columns.index(column_tile, z, march->grid.columns);
   }
-  VICINAL_HOST_DEVICE bool owns(int y, int z) const {
-    return march->tiling.rows.owns(row_tile, y, march->grid.rows) &&
-           march->tiling.columns.owns(column_tile, z, march->grid.columns);
+  VICINAL_HOST_DEVICE bool owns_row(int y) const {
+    return march->tiling.rows.owns(row_tile, y, march->grid.rows);
+  }
+  VICINAL_HOST_DEVICE bool owns_column(int z) const {
+    return march->tiling.columns.owns(column_tile, z, march->grid.columns);
   }
   VICINAL_HOST_DEVICE bool writes(int plane) const { return plane >= begin && plane < end; }
 
