@@ -9,7 +9,8 @@ add_executable(vicinal_tests
   comm/job_test.cpp
   halo/exchange_test.cpp
   graph/dataset_test.cpp graph/generate_test.cpp graph/graph_test.cpp graph/partitioners_test.cpp
-  ops/aggregate_test.cpp ops/attention_test.cpp ops/dense_test.cpp ops/formula_test.cpp
+  ops/aggregate_test.cpp ops/attention_test.cpp ops/dense_blocks_test.cpp ops/dense_test.cpp
+  ops/formula_test.cpp
   ops/large_test.cpp ops/listed_test.cpp ops/precision_test.cpp ops/ranks_test.cpp
   program/memory_plan_test.cpp program/program_test.cpp
   import/compiled_model_test.cpp

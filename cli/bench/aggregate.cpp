@@ -50,12 +50,12 @@ double largest_error(const Graph& graph, ConstAnyMatrix result, ConstMatrix expe
 
 class GraphBench {
  public:
-  GraphBench(Context& context, const Graph& graph, DType dtype, std::string label)
+  GraphBench(Context& context, const Graph& graph, DType dtype, Blocks blocks, std::string label)
       : label_(std::move(label)),
         context_(&context),
         graph_(graph),
         dtype_(dtype),
-        plan_(context, graph, {.backward = false}) {
+        plan_(context, graph, {.backward = false, .tuning = {.blocks = blocks}}) {
     context.synchronize();
     plan_ms_ = since_start_.milliseconds();
     if constexpr (cuda_built) {
@@ -68,8 +68,11 @@ class GraphBench {
     const Tensor input = cast(floats, dtype_);
     const Tensor output = poisoned(input);
     const double milliseconds = time_sums(input, output);
-    Json row{
-        {"edges", graph_.edges()}, {"width", width}, {"plan_ms", plan_ms_}, {"ms", milliseconds}};
+    Json row{{"edges", graph_.edges()},
+             {"dense_edges", plan_.dense_edges()},
+             {"width", width},
+             {"plan_ms", plan_ms_},
+             {"ms", milliseconds}};
 
     const Tensor wide = cast(input, DType::float32);
     const Tensor expected = poisoned(floats);
@@ -178,7 +181,9 @@ Report run(const BenchAggregateCommand& command, Session& session) {
     fmt::print(stderr, "Measuring {}\n", benchmark_label(name));
     const Graph graph = load_benchmark(name, command.scale, session.reading(Needs::graph)).graph;
     if (graph.edges() == 0) fail_in(name, "it has no edges, so there is nothing to time");
-    const GraphBench bench(context, graph, dtype, benchmark_label(name));
+    const GraphBench bench(context, graph, dtype,
+                           command.without_blocks ? Blocks::never : Blocks::automatic,
+                           benchmark_label(name));
     for (const Index width : command.widths) {
       Json row{{"graph", benchmark_label(name)}};
       row.update(bench.measure(width));

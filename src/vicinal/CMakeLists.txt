@@ -51,7 +51,8 @@ vicinal_library(graph
 vicinal_library(ops
   SOURCES operands.cpp precision.cpp
           adam/adam.cpp adam/reference.cpp
-          aggregate/aggregate.cpp aggregate/cost_model.cpp aggregate/direct.cpp
+          aggregate/aggregate.cpp aggregate/cost_model.cpp aggregate/dense_blocks.cpp
+          aggregate/dense_gather.cpp aggregate/direct.cpp
           aggregate/extreme_gradient.cpp aggregate/gather_plan.cpp aggregate/gatherer.cpp
           aggregate/halo_gather.cpp aggregate/normalization.cpp aggregate/reference.cpp
           aggregate/schedule.cpp aggregate/sparse_product.cpp aggregate/streamed.cpp
@@ -68,9 +69,9 @@ vicinal_library(ops
           sort/sort.cpp
   KERNELS adam/cpu.cpp aggregate/cpu.cpp attention/cpu.cpp dense_attention/cpu.cpp edges/cpu.cpp
           formula/cpu.cpp listed/cpu.cpp loss/cpu.cpp matmul/cpu.cpp pointwise/cpu.cpp reduce/cpu.cpp
-  CUDA_SOURCES adam/cuda.cu aggregate/cuda.cu aggregate/direct_cuda.cu attention/cuda.cu
-               edges/cuda.cu formula/cuda.cpp listed/cuda.cu loss/cuda.cu matmul/cuda.cpp
-               pointwise/cuda.cu reduce/cuda.cu sort/cuda.cu
+  CUDA_SOURCES adam/cuda.cu aggregate/cuda.cu aggregate/dense_cuda.cu aggregate/direct_cuda.cu
+               attention/cuda.cu edges/cuda.cu formula/cuda.cpp listed/cuda.cu loss/cuda.cu
+               matmul/cuda.cpp pointwise/cuda.cu reduce/cuda.cu sort/cuda.cu
   PUBLIC vicinal::graph
   PRIVATE ${VICINAL_CBLAS_LIBRARY})
 target_include_directories(vicinal_ops SYSTEM PRIVATE ${VICINAL_CBLAS_INCLUDE_DIR})
@@ -81,6 +82,9 @@ if(VICINAL_CUDNN_INCLUDE_DIR)
                  ops/dnn/descriptor.cpp ops/dnn/engines.cpp ops/dnn/graph.cpp)
   target_include_directories(vicinal_ops SYSTEM PRIVATE ${VICINAL_CUDNN_INCLUDE_DIR})
 endif()
+# Hopper prefers this code to any other, which lacks its products.
+set_source_files_properties(ops/aggregate/dense_cuda.cu PROPERTIES
+  COMPILE_OPTIONS -gencode=arch=compute_90a,code=sm_90a)
 set_source_files_properties(ops/matmul/cpu.cpp PROPERTIES
   COMPILE_DEFINITIONS "${VICINAL_CBLAS_DEFINITIONS}")
 

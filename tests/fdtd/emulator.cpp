@@ -78,7 +78,7 @@ fdtd::BlockedKernel emulate_blocks(Index shared_bytes) {
   const fdtd::BlockLimits limits = Memory::limits(shared_bytes, 8);
   return {limits, [limits](const fdtd::March& march) {
             ASSERT_LE(march.tiling.threads(), Memory::threads);
-            ASSERT_LE(march.run_planes, limits.planes);
+            ASSERT_LE(march.runs.start(1), limits.planes);
             ASSERT_LE(limits.bytes_for(march.tiling), limits.shared_bytes);
             for (int block = 0; block < march.blocks(); ++block) {
               const fdtd::Run run(march, block);

@@ -61,17 +61,17 @@ std::optional<Slab::Blocking> Slab::choose_blocking(const TileShape& wish) const
     if (!tiling) continue;
     if (best && cost_of(best->tiling, best->kernel.limits) <= cost_of(*tiling, limits)) continue;
     const int planes = layout_.end() - layout_.begin();
+    const int wished = std::min({wish.planes, planes, limits.planes});
     best = {kernel, *tiling,
-            wish.planes > 0 ? std::min({wish.planes, planes, limits.planes})
-                            : choose_run_planes(planes, *tiling, limits)};
+            wished > 0 ? Runs{wished, 0, wished} : choose_runs(planes, *tiling, limits)};
   }
   return best;
 }
 
 std::optional<TileShape> Slab::tiles() const {
   if (!blocking_) return {};
-  const auto& [kernel, tiling, run_planes] = *blocking_;
-  return TileShape{kernel.limits.depth, tiling.rows.width, tiling.columns.width, run_planes};
+  const auto& [kernel, tiling, runs] = *blocking_;
+  return TileShape{kernel.limits.depth, tiling.rows.width, tiling.columns.width, runs.start(1)};
 }
 
 Tables Slab::make_tables(const Problem& problem, double more_bytes) const {
@@ -113,7 +113,7 @@ void Slab::update(int begin, int end, const Trapezoid& in_place) const {
                             .arithmetic = is_half ? Arithmetic::fp16 : Arithmetic::fp32}});
   if (!blocking_) return kernels_->sweep(grid, state_.data.get(), in_place);
   blocking_->kernel.launch({grid, blocking_->tiling, state_.data.get(), next_state_.data.get(),
-                            begin, end, blocking_->run_planes, in_place.step, in_place.steps});
+                            begin, end, blocking_->runs, in_place.step, in_place.steps});
 }
 
 void Slab::advance(Index step, int steps) {

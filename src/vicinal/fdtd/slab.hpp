@@ -30,7 +30,7 @@ class Slab {
   struct Blocking {
     BlockedKernel kernel;
     Tiling tiling;
-    int run_planes;
+    Runs runs;
   };
 
   std::optional<Blocking> choose_blocking(const TileShape& wish) const;

@@ -107,7 +107,7 @@ BlockedKernel blocked_kernel(Context& context, int shared_bytes) {
                                    shared_bytes),
               "reserving shared memory");
   int resident = 0;
-  constexpr std::size_t full_bytes = Memory::threads / warp_threads * sizeof(typename Memory::Lane);
+  constexpr std::size_t full_bytes = Memory::threads / warp_threads * sizeof(typename Memory::Warp);
   cuda::check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(
                   &resident, march_tiles<Memory>, Memory::threads,
                   std::min<std::size_t>(full_bytes, shared_bytes)),

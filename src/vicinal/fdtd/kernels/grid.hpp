@@ -73,7 +73,7 @@ struct Grid {
   }
 
   VICINAL_HOST_DEVICE int first_injection(int plane, Index place) const {
-    return first_injections[plane * field_stride + place];
+    return (first_injections + plane * field_stride)[place];
   }
 
   VICINAL_HOST_DEVICE Index loss_place(int row, int column) const {

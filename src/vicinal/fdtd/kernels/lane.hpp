@@ -27,30 +27,31 @@ class TileLane {
   using Word = typename Pack::Word;
 
   VICINAL_HOST_DEVICE TileLane(const Run& run, Memory& memory, Carried<Memory>& carried, int thread)
-      : run_(run), memory_(&memory), carried_(&carried), own_(memory.lane(thread)) {
+      : run_(run), memory_(&memory), carried_(&carried) {
     tables().fill(thread);
     const Tiling& tiling = run.march->tiling;
     const int height = tiling.rows.width;
     const int width = tiling.columns.width;
     const int y = thread / width;
     const int z = thread % width;
-    row_ = memory.rows(tiling) + y;
-    column_ = memory.columns(tiling) + z;
+    int layer = y * tiling.psi_columns;
+    for (int left = 0; left < z; ++left) layer += grid().slots[2][run.column(left)] >= 0 ? 1 : 0;
     in_column_layer_ = grid().slots[2][run.column(z)] >= 0;
     fetches_losses_ = z < tiling.loss_columns;
-    losses_ = memory.loss_lanes(tiling) + (tiling.loss_columns > 1 ? thread : y);
-    layer_ = memory.layer_lanes(tiling) + y * tiling.psi_columns;
-    for (int left = 0; in_column_layer_ && left < z; ++left) {
-      layer_ += grid().slots[2][run.column(left)] >= 0 ? 1 : 0;
-    }
+    own_ = memory.settled(memory.lane(thread));
+    own_ends_ = memory.settled(memory.ends(thread));
+    row_ = memory.settled(memory.rows(tiling) + y);
+    column_ = memory.settled(memory.columns(tiling) + z);
+    layer_ = memory.settled(memory.layer_lanes(tiling) + layer);
+    losses_ = memory.settled(memory.loss_lanes(tiling) + (tiling.loss_columns > 1 ? thread : y));
     for (int side = 0; side < 2; ++side) {
       const int way = side == electric ? -1 : 1;
-      by_row_[side] = memory.lane((y + way + height) % height * width + z);
-      by_column_[side] = memory.lane(y * width + (z + way + width) % width);
+      by_row_[side] = memory.settled(memory.lane((y + way + height) % height * width + z));
+      by_column_[side] = memory.settled(memory.ends(y * width + (z + way + width) % width));
     }
   }
 
-  // These start to bring a plane in. All at once, their addresses would not fit in the registers.
+  // These start to bring a plane in. What is on its way must fit in L1, so they take turns.
 
   /// H lags a plane behind, and so does its ψ.
   template <class Team>
@@ -69,10 +70,11 @@ class TileLane {
   }
 
   template <class Team>
-  VICINAL_HOST_DEVICE void fetch_fields(Team& team, const Stage& next) {
-    const Pack* field = source(next.plane) + place();
-    for (int c = 0; c < 6; ++c, field += grid().field_stride) {
-      team.fetch(own_->arriving[c].value, *field);
+  VICINAL_HOST_DEVICE void fetch_field(Team& team, const Stage& next, int side) {
+    const Index stride = grid().field_stride;
+    const Pack* field = source(next.plane) + stride * 3 * side + place();
+    for (int c = 0; c < 3; ++c, field += stride) {
+      team.fetch(own_->arriving[3 * side + c].value, *field);
     }
   }
 
@@ -95,16 +97,15 @@ class TileLane {
   /// Shows the neighbours what their differences need in this stage.
   VICINAL_HOST_DEVICE void publish(const Stage& stage) {
     auto& faces = own_->faces[stage.number % 2];
+    auto& ends = (*own_ends_)[stage.number % 2];
     const Triple<Pack>& e = held_[stage.number].e;
     const Triple<Pack>& h = passing_.h;
-    typename Memory::BothEnds ends;
     for (int k = 0; k < 2; ++k) {
-      faces.for_rows[electric][k].value = h[(2 + k) % 3];
-      faces.for_rows[magnetic][k].value = e[(2 + k) % 3];
-      ends.of[electric].words[k] = wraps_within_pack() ? h[k].last_of(used_cells()) : h[k].last();
-      ends.of[magnetic].words[k] = e[k].first();
+      faces[electric][k].value = h[(2 + k) % 3];
+      faces[magnetic][k].value = e[(2 + k) % 3];
+      ends[electric][k].value = wraps_within_pack() ? h[k].last_of(used_cells()) : h[k].last();
+      ends[magnetic][k].value = e[k].first();
     }
-    faces.for_columns.value = ends;
   }
 
   /// Of the plane that came.
@@ -173,9 +174,7 @@ class TileLane {
   VICINAL_HOST_DEVICE bool owns() const {
     return (row_->place.is_owned & column_->place.is_owned) != 0;
   }
-  VICINAL_HOST_DEVICE Index place() const {
-    return grid().place(row_->place.index, column_->place.index);
-  }
+  VICINAL_HOST_DEVICE int place() const { return row_->start + column_->place.index; }
   VICINAL_HOST_DEVICE Index psi_place(int axis, int side, int slot) const {
     return grid().psi_place(axis, side, slot, row_->place.index, column_->place.index);
   }
@@ -203,9 +202,9 @@ class TileLane {
       return Side == electric ? field[c] - there : there - field[c];
     };
     Triple<Across<Pack>> along;
-    const auto ends = by_column_[Side]->faces[stage.number % 2].for_columns.value.of[Side];
+    const auto& ends = (*by_column_[Side])[stage.number % 2][Side];
     for (int k = 0; k < 2; ++k) {
-      const Word word = ends.words[k];
+      const Word word = ends[k].value;
       along[2][k] = difference(k, Side == electric      ? field[k].before(word)
                                   : wraps_within_pack() ? field[k].after_part(used_cells(), word)
                                                         : field[k].after(word));
@@ -215,7 +214,7 @@ class TileLane {
       absorb(along[2], psi, column_->stretches[Side]);
       layer_->psi[stage.slot][Side] = psi;
     }
-    const auto& rows = by_row_[Side]->faces[stage.number % 2].for_rows[Side];
+    const auto& rows = by_row_[Side]->faces[stage.number % 2][Side];
     for (int k = 0; k < 2; ++k) along[1][k] = difference((2 + k) % 3, rows[k].value);
     if (!IsRegular && row_->place.slot >= 0) {
       absorb_along<1, Side>(along[1], stage, row_->place.index, row_->place.slot);
@@ -256,8 +255,9 @@ class TileLane {
   Memory* memory_;
   Carried<Memory>* carried_;
   typename Memory::Lane* own_;
+  typename Memory::Ends* own_ends_;
   BySide<const typename Memory::Lane*> by_row_;  ///< the neighbours'
-  BySide<const typename Memory::Lane*> by_column_;
+  BySide<const typename Memory::Ends*> by_column_;
   typename Memory::LayerLane* layer_;
   typename Memory::LossLane* losses_;
   const typename Memory::Row* row_;

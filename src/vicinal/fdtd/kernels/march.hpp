@@ -12,6 +12,10 @@
 
 #include "vicinal/fdtd/kernels/lane.hpp"
 
+#define FG 0
+#define FE 1
+#define FH 2
+#define FL 1
 namespace vicinal::fdtd {
 
 /// The rims are wasted work, so a tile must be large. This one's fields take 120 of a thread's 168
@@ -37,9 +41,13 @@ VICINAL_HOST_DEVICE void run_stages(Team& team, const Run& run, const Stage& fir
   const bool has_h = has_e && stage.plane > run.begin - reach + 1;
   team.each([=](auto& lane) { lane.publish(stage); });
   team.meet();
-  if (Number < 2 && next.plane < run.end + steps) {
+  if (next.plane < run.end + steps) {
     team.each([=, &team](auto& lane) {
-      Number == 0 ? lane.fetch_fields(team, next) : lane.fetch_losses(team, next);
+      constexpr int last = Memory::depth - 1;
+      if (Number == FG) lane.fetch_gains_and_psi(team, next);
+      if (Number == (FE < last ? FE : last)) lane.fetch_field(team, next, electric);
+      if (Number == (FH < last ? FH : last)) lane.fetch_field(team, next, magnetic);
+      if (Number == (FL < last ? FL : last)) lane.fetch_losses(team, next);
     });
   }
   team.each([=](auto& lane) {
@@ -61,13 +69,14 @@ VICINAL_HOST_DEVICE void march_run(Team& team, const Run& run) {
   team.meet();
   team.each([=, &team](auto& lane) {
     lane.fetch_gains_and_psi(team, first);
-    lane.fetch_fields(team, first);
+    lane.fetch_field(team, first, electric);
+    lane.fetch_field(team, first, magnetic);
     lane.fetch_losses(team, first);
   });
   while (first.plane < run.end + Memory::depth) {
     const Stage next{0, first.plane + 1, first.slot + 1 < Memory::ring ? first.slot + 1 : 0};
     team.await_fetches();
-    if (next.plane < run.end + run.march->steps) {
+    if (FG < 0 && next.plane < run.end + run.march->steps) {
       team.each([=, &team](auto& lane) { lane.fetch_gains_and_psi(team, next); });
     }
     team.each([](auto& lane) { lane.receive(); });

@@ -30,26 +30,24 @@ struct alignas(16) TileMemory {
   template <class T>
   struct Woven {
     T value;
-    std::array<std::byte, (warp_threads - 1) * sizeof(Pack)> others;
+    std::array<std::byte, (warp_threads - 1) * sizeof(T)> others;
   };
 
-  struct alignas(2 * sizeof(Word)) Ends {
-    Across<Word> words;
-  };
-  struct alignas(sizeof(Pack)) BothEnds {
-    BySide<Ends> of;
-  };
-
-  struct Faces {
-    BySide<Across<Woven<Pack>>> for_rows;
-    Woven<BothEnds> for_columns;
-  };
+  /// Stages take turns with what they show their neighbours, so that one barrier serves each.
+  template <class T>
+  using Faces = std::array<BySide<Across<Woven<T>>>, 2>;
 
   struct Lane {
     std::array<Woven<Pack>, 6> arriving;
     Ring<Triple<Woven<Pack>>> gains;
-    std::array<Faces, 2> faces;  ///< stages take turns, so that one barrier serves each
     std::array<Woven<Pack>, parked> first_h;
+    Faces<Pack> faces;  ///< for the neighbouring rows
+  };
+  using Ends = Faces<Word>;  ///< of a pack, for the neighbouring columns
+
+  struct Warp {
+    Lane lane;
+    Ends ends;
   };
 
   /// For each thread whose column is in a CPML. Its odd number of packs spreads over the banks.
@@ -71,6 +69,7 @@ struct alignas(16) TileMemory {
   struct Row {
     Place place;
     BySide<Word> metrics;
+    int start;
   };
   struct Column {
     Place place;
@@ -85,12 +84,17 @@ struct alignas(16) TileMemory {
 
   // These follow, in numbers that the tiling decides.
 
+  VICINAL_HOST_DEVICE Warp* warps() { return reinterpret_cast<Warp*>(this + 1); }
   VICINAL_HOST_DEVICE Lane* lane(int thread) {
-    auto* warp = reinterpret_cast<Lane*>(this + 1) + thread / warp_threads;
-    return reinterpret_cast<Lane*>(reinterpret_cast<Pack*>(warp) + thread % warp_threads);
+    auto* first = reinterpret_cast<Pack*>(&warps()[thread / warp_threads].lane);
+    return reinterpret_cast<Lane*>(first + thread % warp_threads);
+  }
+  VICINAL_HOST_DEVICE Ends* ends(int thread) {
+    auto* first = reinterpret_cast<Word*>(&warps()[thread / warp_threads].ends);
+    return reinterpret_cast<Ends*>(first + thread % warp_threads);
   }
   VICINAL_HOST_DEVICE LayerLane* layer_lanes(const Tiling& tiling) {
-    return reinterpret_cast<LayerLane*>(lane(tiling.warps() * warp_threads));
+    return reinterpret_cast<LayerLane*>(warps() + tiling.warps());
   }
   VICINAL_HOST_DEVICE LossLane* loss_lanes(const Tiling& tiling) {
     return reinterpret_cast<LossLane*>(layer_lanes(tiling) +
@@ -103,12 +107,25 @@ struct alignas(16) TileMemory {
     return reinterpret_cast<Column*>(rows(tiling) + tiling.rows.width);
   }
 
+  /// The same address, as one register. nvcc would keep its terms, and add them at each use.
+  template <class T>
+  VICINAL_HOST_DEVICE T* settled(T* address) {
+#ifdef __CUDA_ARCH__
+    struct alignas(T) Unit {};
+    auto* first = reinterpret_cast<Unit*>(this);
+    const auto offset = static_cast<unsigned>(reinterpret_cast<Unit*>(address) - first);
+    return reinterpret_cast<T*>(first + __shfl_sync(__activemask(), offset, threadIdx.x));
+#else
+    return address;
+#endif
+  }
+
   static BlockLimits limits(Index shared_bytes, int resident_blocks) {
     return {.depth = Depth,
             .threads = Threads,
             .planes = static_cast<int>(std::tuple_size_v<decltype(planes)>) - 3 * Depth - 1,
             .fixed_bytes = sizeof(TileMemory),
-            .warp_bytes = sizeof(Lane),
+            .warp_bytes = sizeof(Warp),
             .layer_lane_bytes = sizeof(LayerLane),
             .loss_lane_bytes = sizeof(LossLane),
             .row_bytes = sizeof(Row),

@@ -56,7 +56,8 @@ struct TileTables {
   VICINAL_HOST_DEVICE void copy_row(int y) const {
     const int row = run->row(y);
     memory->rows(run->march->tiling)[y] = {{row, grid().slots[1][row], run->owns_row(y) ? 1 : 0},
-                                           metrics(1, row)};
+                                           metrics(1, row),
+                                           row * grid().columns};
   }
 
   VICINAL_HOST_DEVICE void copy_column(int z) const {

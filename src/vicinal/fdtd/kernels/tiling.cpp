@@ -1,7 +1,10 @@
 #include "vicinal/fdtd/kernels/tiling.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <limits>
+#include <queue>
+#include <vector>
 
 namespace vicinal::fdtd {
 namespace {
@@ -24,6 +27,25 @@ int most_psi_columns(const Cut& cut, const std::int32_t* slots, int columns) {
     most = std::max(most, count);
   }
   return most;
+}
+
+/// In turns of a block's loop, if each block starts when a place is free.
+double time_of(const Runs& runs, int planes, const Tiling& tiling, const BlockLimits& limits) {
+  std::priority_queue<double, std::vector<double>, std::greater<>> ends(
+      std::greater<>(), std::vector<double>(limits.resident_blocks));
+  double last = 0;
+  for (int run = 0; run < runs.count(planes); ++run) {
+    const int turns =
+        std::min(runs.start(run + 1), planes) - runs.start(run) + 2 * limits.depth + 1;
+    for (int tile = 0; tile < tiling.tiles(); ++tile) {
+      const double start = ends.top();
+      ends.pop();
+      ends.push(start + turns);
+      // Any block may have sources or a CPML, and take longer.
+      last = std::max(last, start + 1.3 * turns);
+    }
+  }
+  return last;
 }
 
 }  // namespace
@@ -59,17 +81,23 @@ std::optional<Tiling> choose_tiling(const Grid& grid, const std::int32_t* column
   return best;
 }
 
-int choose_run_planes(int planes, const Tiling& tiling, const BlockLimits& limits) {
-  int best = 0;
-  Index least = std::numeric_limits<Index>::max();
-  const Index fewest = ceil_div(planes, limits.planes);
-  for (Index runs = fewest; runs <= fewest + Index{4} * limits.resident_blocks; ++runs) {
-    const Index length = ceil_div(planes, runs);
-    const Index waves = ceil_div(tiling.tiles() * ceil_div(planes, length), limits.resident_blocks);
-    // Blocks with sources or a CPML take longer, and one of them may start last.
-    const Index time = (4 * waves + 1) * (length + Index{2} * limits.depth);
-    if (time < least) best = static_cast<int>(length);
-    least = std::min(least, time);
+Runs choose_runs(int planes, const Tiling& tiling, const BlockLimits& limits) {
+  Runs best;
+  double least = std::numeric_limits<double>::infinity();
+  for (int length = std::min(planes, limits.planes); length > 0; length -= 1 + length / 16) {
+    const int most = planes / length;
+    const auto in_a_wave = static_cast<int>(ceil_div(limits.resident_blocks, tiling.tiles()));
+    for (const int long_runs : {most, most - in_a_wave / 2, most - in_a_wave}) {
+      for (const int parts : {1, 2, 3, 4}) {
+        Runs runs{length, std::max(long_runs, 0)};
+        const int rest = planes - runs.start(runs.long_runs);
+        const Index short_runs = std::max<Index>(1, ceil_div(Index{rest} * parts, length));
+        runs.short_planes = static_cast<int>(std::max<Index>(1, ceil_div(rest, short_runs)));
+        const double time = time_of(runs, planes, tiling, limits);
+        if (time < least) best = runs;
+        least = std::min(least, time);
+      }
+    }
   }
   return best;
 }

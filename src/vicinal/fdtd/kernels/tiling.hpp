@@ -1,6 +1,7 @@
 // How the blocked kernel's work is cut: into tiles of rows and columns, and runs of planes.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 
 #include "vicinal/fdtd/kernels/grid.hpp"
@@ -66,6 +67,25 @@ struct BlockLimits {
   }
 };
 
+/// Long runs waste less on their ends, and short ones less on the last wave of blocks. So the long
+/// ones come first.
+struct Runs {
+  int long_planes = 0;
+  int long_runs = 0;
+  int short_planes = 1;
+
+  /// Counted from the launch's first plane.
+  VICINAL_HOST_DEVICE int start(int run) const {
+    return run < long_runs ? run * long_planes
+                           : long_runs * long_planes + (run - long_runs) * short_planes;
+  }
+  Index count(int planes) const {
+    return planes <= start(long_runs)
+               ? ceil_div(planes, long_planes)
+               : long_runs + ceil_div(planes - start(long_runs), short_planes);
+  }
+};
+
 /// One launch: `steps` steps from one copy of the state into the other, for some of the planes.
 struct March {
   Grid grid;
@@ -74,11 +94,11 @@ struct March {
   void* to = nullptr;
   int begin = 0;
   int end = 0;
-  int run_planes = 0;  ///< that one block takes
+  Runs runs;
   Index step = 0;
   int steps = 0;
 
-  Index blocks() const { return tiling.tiles() * ceil_div(end - begin, run_planes); }
+  Index blocks() const { return tiling.tiles() * runs.count(end - begin); }
 };
 
 /// One block's part of a launch. Neighbouring blocks take neighbouring tiles of the same planes, so
@@ -94,8 +114,9 @@ struct Run {
       : march(&whole),
         row_tile(block % whole.tiling.tiles() / whole.tiling.columns.tiles),
         column_tile(block % whole.tiling.columns.tiles),
-        begin(whole.begin + block / whole.tiling.tiles() * whole.run_planes),
-        end(begin + whole.run_planes < whole.end ? begin + whole.run_planes : whole.end) {}
+        begin(whole.begin + whole.runs.start(block / whole.tiling.tiles())),
+        end(std::min(whole.begin + whole.runs.start(block / whole.tiling.tiles() + 1), whole.end)) {
+  }
 
   VICINAL_HOST_DEVICE int row(int y) const {
     return march->tiling.rows.index(row_tile, y, march->grid.rows);
@@ -131,7 +152,6 @@ double cost_of(const Tiling& tiling, const BlockLimits& limits);
 std::optional<Tiling> choose_tiling(const Grid& grid, const std::int32_t* column_slots,
                                     int pack_cells, const BlockLimits& limits, int columns = 0);
 
-/// Long runs waste less on their ends, and short ones less on the last wave of blocks.
-int choose_run_planes(int planes, const Tiling& tiling, const BlockLimits& limits);
+Runs choose_runs(int planes, const Tiling& tiling, const BlockLimits& limits);
 
 }  // namespace vicinal::fdtd

@@ -8,6 +8,7 @@
 #include "vicinal/core/trace.hpp"
 #include "vicinal/io/choices.hpp"
 #include "vicinal/ops/aggregate/cost_model.hpp"
+#include "vicinal/ops/aggregate/dense_gather.hpp"
 #include "vicinal/ops/aggregate/direct.hpp"
 #include "vicinal/ops/aggregate/extreme_gradient.hpp"
 #include "vicinal/ops/aggregate/gather_cost.hpp"
@@ -20,13 +21,29 @@ namespace {
 
 constexpr std::array<std::string_view, 5> reduce_names{"sum", "mean", "max", "min", "gcn"};
 
-std::shared_ptr<const Gatherer> plan_edges(Context& context, const ShareEdges& edges,
-                                           const AggregateOptions& options) {
+struct PlannedEdges {
+  std::shared_ptr<const Gatherer> plan;
+  ShareEdges gathered;  ///< all but those in dense blocks
+  bool has_blocks = false;
+};
+
+PlannedEdges plan_edges(Context& context, const ShareEdges& edges,
+                        const AggregateOptions& options) {
   validate(options.tuning);
-  if (!edges.halo) return std::make_shared<const GatherPlan>(context, edges.matrix, options.tuning);
-  const Tuning tuning = choose_exchange(describe_exchange(edges, options.width), options.tuning);
-  if (tuning.strategy == Strategy::direct) return std::make_shared<const DirectPlan>(edges, tuning);
-  return std::make_shared<const HaloGather>(context, edges, tuning, options.omit);
+  if (edges.halo) {
+    const Tuning tuning = choose_exchange(describe_exchange(edges, options.width), options.tuning);
+    if (tuning.strategy == Strategy::direct)
+      return {std::make_shared<const DirectPlan>(edges, tuning), edges};
+    return {std::make_shared<const HaloGather>(context, edges, tuning, options.omit), edges};
+  }
+  if (is_linear(options.reduce)) {
+    if (const auto blocks = plan_dense_blocks(context, edges.matrix, options.tuning)) {
+      return {std::make_shared<const DenseGather>(context, *blocks, options.tuning),
+              {blocks->rest, nullptr},
+              true};
+    }
+  }
+  return {std::make_shared<const GatherPlan>(context, edges.matrix, options.tuning), edges};
 }
 
 Tensor self_factors(Index nodes, const AggregateOptions& options) {
@@ -62,19 +79,23 @@ AggregatePlan::AggregatePlan(const GraphShare& graph, const AggregateOptions& op
   }
   const Tensor inverses = reduce_ == Reduce::mean ? inverse_degrees(graph) : Tensor();
   row_scale_ = context.to_device(inverses);
-  const auto factors = [&](const ShareEdges& edges) {
-    return context.to_device(norm ? norm->edge_factors(edges) : edges.matrix.values);
+  const auto side_of = [&](const PlannedEdges& edges) -> Side {
+    if (!norm) return {edges.plan, context.to_device(edges.gathered.matrix.values)};
+    const Tensor roots = edges.has_blocks ? context.to_device(norm->inverse_roots()) : Tensor();
+    return {edges.plan, context.to_device(norm->edge_factors(edges.gathered)), roots, roots};
   };
 
-  incoming_ = {plan_edges(context, graph.incoming(), options), factors(graph.incoming())};
+  const PlannedEdges in = plan_edges(context, graph.incoming(), options);
+  dense_edges_ = edges_ - in.gathered.matrix.entries();
+  incoming_ = side_of(in);
   if (!options.backward) return;
 
-  const ShareEdges out = graph.outgoing();
-  outgoing_.plan = graph.symmetric() ? incoming_.plan : plan_edges(context, out, options);
+  const PlannedEdges out = graph.symmetric() ? in : plan_edges(context, graph.outgoing(), options);
   if (reduce_ == Reduce::mean) {
-    outgoing_.factors = context.to_device(scale_columns(out, inverses));
+    outgoing_ = {
+        out.plan, context.to_device(scale_columns(out.gathered, inverses)), {}, row_scale_};
   } else {
-    outgoing_.factors = graph.symmetric() ? incoming_.factors : factors(out);
+    outgoing_ = graph.symmetric() ? incoming_ : side_of(out);
   }
 }
 
@@ -112,7 +133,8 @@ Gather AggregatePlan::gather(const Side& side, ConstAnyMatrix input, AnyMatrix o
           .self_scale = self_scale_.data<float>(),
           .self = self_scale_ ? input : ConstAnyMatrix(),
           .epilogue = epilogue,
-          .output = output};
+          .output = output,
+          .scales = {side.row_factors.data<float>(), side.column_factors.data<float>()}};
 }
 
 void AggregatePlan::forward(const Aggregate& op, const Storage& workspace) const {

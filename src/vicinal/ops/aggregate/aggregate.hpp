@@ -60,6 +60,8 @@ class AggregatePlan {
   Reduce reduce() const { return reduce_; }
   Index nodes() const { return nodes_; }
   Tuning tuning(Index width) const { return incoming_.plan->tuning(width); }
+  /// That a forward pass multiplies in dense blocks.
+  Index dense_edges() const { return dense_edges_; }
   /// That come to this rank in one forward pass.
   Index rows_moved() const { return incoming_.plan->rows_moved(); }
   Cost cost(Index width, DType dtype = DType::float32) const;
@@ -79,6 +81,8 @@ class AggregatePlan {
   struct Side {
     std::shared_ptr<const Gatherer> plan;
     Tensor factors;
+    Tensor row_factors = {};  ///< the same as products, if the plan has dense blocks
+    Tensor column_factors = {};
   };
 
   const Side& outgoing() const;
@@ -90,6 +94,7 @@ class AggregatePlan {
   Index nodes_;
   Index columns_;  ///< the nodes and the halo
   Index edges_;
+  Index dense_edges_ = 0;
   bool is_whole_;  ///< or else a part of each run is omitted, to time the rest
   Side incoming_;
   Side outgoing_;

@@ -12,6 +12,15 @@ namespace vicinal {
 
 enum class Fold : std::uint8_t { sum, extreme, count_ties, route_gradient };
 
+/// Weights that are a factor of the entry's row times one of its column. Null stands for ones.
+struct Scales {
+  const float* rows = nullptr;
+  const float* columns = nullptr;
+
+  VICINAL_HOST_DEVICE float of_row(Index i) const { return rows != nullptr ? rows[i] : 1; }
+  VICINAL_HOST_DEVICE float of_column(Index i) const { return columns != nullptr ? columns[i] : 1; }
+};
+
 struct Gather {
   Fold fold = Fold::sum;
   float sign = 1;                  ///< of an extreme: 1 for the largest, -1 for the smallest
@@ -28,6 +37,7 @@ struct Gather {
   ConstAnyMatrix self = {};
   Epilogue epilogue = {};
   AnyMatrix output = {};
+  Scales scales = {};  ///< the weights again, for the entries of dense blocks
 
   /// How far an input row is read.
   Index extent() const { return beside + input.columns; }

@@ -4,6 +4,8 @@
 #include <bit>
 #include <vector>
 
+#include "vicinal/core/parallel.hpp"
+#include "vicinal/core/random.hpp"
 #include "vicinal/graph/communities.hpp"
 #include "vicinal/ops/operands.hpp"
 
@@ -14,6 +16,7 @@ namespace {
 constexpr Index cache_reach = 1 << 14;
 /// The share of edges that an order must bring within reach to be worth scattering the output.
 constexpr double least_gain = 0.1;
+constexpr Index line_bytes = 128;
 
 /// The entries of a share among its own nodes.
 Csr own_part(const Csr& matrix) {
@@ -36,15 +39,34 @@ Index entries_in(const Csr& matrix, ColumnRange columns) {
   return entries;
 }
 
-Index choose_slice_columns(const Context& context, Index input_rows, RowSize size) {
+/// Whether most entries name rows of which L2 can hold a line each, as hubs make them do.
+bool names_few_rows(const Context& context, const Csr& matrix) {
+  if (!context.on_gpu() || matrix.entries() == 0) return false;
+  const Index held = context.info().cache_bytes / line_bytes / 2;
+  if (matrix.columns <= 2 * held) return true;
+  std::vector<NodeId> sample(held);
+  parallel_for(held, 1 << 12, [&](Index i) {
+    sample[i] = matrix.indices.data<NodeId>()[RandomKey(i).bits() % matrix.entries()];
+  });
+  // The first half stands for the cache, and the second for what is asked of it.
+  std::vector<bool> is_held(matrix.columns);
+  for (Index i = 0; i < held / 2; ++i) is_held[sample[i]] = true;
+  const auto hits = std::count_if(sample.begin() + held / 2, sample.end(),
+                                  [&](NodeId row) { return is_held[row]; });
+  return 2 * hits > held / 2;
+}
+
+Index choose_slice_columns(const Context& context, Index input_rows, bool names_few, RowSize size) {
   if (!context.on_gpu()) return size.width;
-  constexpr Index line_bytes = 128;
   const Index line_columns = line_bytes / size_of(size.dtype);
   // Narrow slices of rows that do not start on cache lines would fetch each line twice.
   if (4 * scratch_stride(size.words()) % line_bytes != 0) return 4 * line_columns;
   // Where even one line of each row overflows L2, fewer passes over the indices count for more.
-  return input_rows * line_bytes <= context.info().cache_bytes ? line_columns : 2 * line_columns;
+  const bool fits = names_few || input_rows * line_bytes <= context.info().cache_bytes;
+  return fits ? line_columns : 2 * line_columns;
 }
+
+}  // namespace
 
 Tuning with_defaults(Tuning tuning, const Tuning& defaults) {
   if (tuning.chunk_length == 0) tuning.chunk_length = defaults.chunk_length;
@@ -52,8 +74,6 @@ Tuning with_defaults(Tuning tuning, const Tuning& defaults) {
   if (tuning.block_threads == 0) tuning.block_threads = defaults.block_threads;
   return tuning;
 }
-
-}  // namespace
 
 // A GPU's were measured on an H100.
 Tuning default_tuning(const Context& context, Index rows, Index entries) {
@@ -89,7 +109,10 @@ GatherPlan::GatherPlan(Context& context, const Csr& matrix, Tuning tuning)
 
 GatherPlan::GatherPlan(Context& context, const Csr& matrix, Tuning tuning,
                        const std::vector<Index>& pass_ends)
-    : context_(&context), rows_(matrix.rows), indices_(context.to_device(matrix.indices)) {
+    : context_(&context),
+      rows_(matrix.rows),
+      indices_(context.to_device(matrix.indices)),
+      names_few_rows_(names_few_rows(context, matrix)) {
   validate(tuning);
   if (pass_ends.front() != rows_) tuning.order = VisitOrder::as_given;
   const std::vector<NodeId> order = choose_order(context, matrix, indices_, tuning.order);
@@ -118,8 +141,8 @@ GatherPlan::GatherPlan(Context& context, const ScheduledMatrix& matrix)
 Tuning GatherPlan::tuning_of(const Pass& pass, RowSize size) const {
   Tuning tuning = pass.tuning;
   if (tuning.slice_columns == 0) {
-    tuning.slice_columns =
-        choose_slice_columns(*context_, pass.columns.end - pass.columns.first, size);
+    tuning.slice_columns = choose_slice_columns(*context_, pass.columns.end - pass.columns.first,
+                                                names_few_rows_, size);
   }
   return tuning;
 }

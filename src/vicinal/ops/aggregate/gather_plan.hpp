@@ -19,6 +19,7 @@ struct ScheduledMatrix {
 
 /// What a plan takes where the caller leaves the choice.
 Tuning default_tuning(const Context& context, Index rows, Index entries);
+Tuning with_defaults(Tuning tuning, const Tuning& defaults);
 
 /// A sparse matrix's pattern on the device, with all that is decided once about walking it.
 class GatherPlan final : public Gatherer {
@@ -68,6 +69,7 @@ class GatherPlan final : public Gatherer {
   Context* context_;
   Index rows_;
   Tensor indices_;
+  bool names_few_rows_ = false;
   std::vector<Pass> passes_;
   Index slots_ = 0;
 };

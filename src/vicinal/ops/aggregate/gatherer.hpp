@@ -15,6 +15,14 @@ enum class VisitOrder : std::uint8_t {
   community,
 };
 
+/// Whether a sum over edges without weights takes its dense blocks to the tensor cores. Only
+/// Hopper's can, and only for a rank that is alone.
+enum class Blocks : std::uint8_t {
+  automatic,  ///< where the plan may choose its visit order, and finds enough of them
+  never,
+  always,
+};
+
 /// How a rank gets at other ranks' rows.
 enum class Strategy : std::uint8_t {
   automatic,  ///< by the cost model
@@ -31,8 +39,8 @@ Granularity parse_granularity(std::string_view name);
 std::string_view name_of(Strategy strategy);
 std::string_view name_of(Granularity granularity);
 
-/// A zero leaves the choice to the plan. The strategy, the chunk length, the pieces and the
-/// distance set the order of a sum, and so can change its last bits.
+/// A zero leaves the choice to the plan. The strategy, the chunk length, the pieces, the distance
+/// and the blocks set the order of a sum, and so can change its last bits.
 struct Tuning {
   static constexpr int most_pieces = 64;
   static constexpr int no_interleaving = -1;
@@ -46,6 +54,7 @@ struct Tuning {
   int pieces = 0;    ///< pipelined: of the halo
   int distance = 0;  ///< direct: local entries summed while a batch of remote rows is on its way
   Granularity granularity = Granularity::warp;
+  Blocks blocks = Blocks::automatic;
 };
 
 /// Throws an InputError unless it can run.

@@ -22,6 +22,8 @@ class GcnNorm {
   /// Throws an InputError if a degree is negative.
   GcnNorm(const GraphShare& graph, bool adds_self_loops);
 
+  /// Of the degrees.
+  const Tensor& inverse_roots() const { return inverse_roots_; }
   /// Each node's self loop.
   const Tensor& self_factors() const { return self_factors_; }
   /// Each entry of the graph's incoming or outgoing matrix; 0 for self loops, counted above.

@@ -62,7 +62,7 @@ Schedule make_schedule(const Csr& matrix, const std::vector<NodeId>& order,
                                          : entries_in(view, row, options.columns);
     const Index length = entries.size();
     if (length == 0 && !first_pass) continue;
-    const RowPart part = part_of(view, row, entries, first_pass);
+    const RowPart part = part_of(view, row, entries, first_pass && !options.resumes);
     if (length <= limit) {
       schedule.chunks.push_back(Chunk::of(entries.first, length, row, Chunk::whole_row(part)));
       continue;

@@ -72,6 +72,7 @@ struct ScheduleOptions {
   Index sort_window = 1;
   /// A pass that does not start at column 0 visits only the rows that have entries in it.
   ColumnRange columns;
+  bool resumes = false;  ///< another kernel has begun every row's total
 };
 
 /// Cuts the rows into chunks, in `order`; an empty order is 0, 1, 2, ...

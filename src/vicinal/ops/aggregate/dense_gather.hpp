@@ -1,0 +1,55 @@
+// A sum whose dense blocks go to Hopper's tensor cores, and whose other entries are gathered.
+#pragma once
+
+#include <memory>
+
+#include "vicinal/ops/aggregate/dense_blocks.hpp"
+#include "vicinal/ops/aggregate/gather_plan.hpp"
+
+namespace vicinal {
+
+/// The blocks' part of a sum, for a band of its columns.
+struct BlockProduct {
+  const NodeId* order;
+  const Panel* panels;
+  Index panel_count;
+  const DenseBlock* blocks;
+  Scales scales;
+  ConstAnyMatrix input;
+  Matrix totals;
+  std::uint16_t* split;  ///< room for the input's values, each as a sum of bfloat16 parts
+
+  static constexpr int most_parts = 3;
+  /// The columns that a block of threads takes.
+  static Index slice_for(Index width) { return width <= 16 ? 16 : 64; }
+};
+
+/// The blocks for a square matrix without values, if this device and tuning can use them.
+std::optional<DenseBlocks> plan_dense_blocks(Context& context, const Csr& matrix,
+                                             const Tuning& tuning);
+
+/// A Gather's `weights` are those of the rest's entries, and its `scales` those of the blocks'.
+class DenseGather final : public Gatherer {
+ public:
+  DenseGather(Context& context, const DenseBlocks& host, const Tuning& tuning);
+
+  Tuning tuning(Index width) const override { return rest_.tuning(width); }
+  Index workspace_bytes(RowSize size) const override;
+  void run(const Gather& gather, const Storage& workspace) const override;
+
+ private:
+  Index split_bytes(Index width) const;
+
+  Context* context_;
+  Tensor order_;
+  Tensor panels_;
+  Tensor blocks_;
+  GatherPlan rest_;
+};
+
+namespace cuda {
+bool multiplies_blocks(const Context& context);
+void run(Context& context, const BlockProduct& product);
+}  // namespace cuda
+
+}  // namespace vicinal
