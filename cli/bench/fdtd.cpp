@@ -20,7 +20,7 @@ std::vector<fdtd::SolveOptions> launches_to_sweep() {
   for (const int columns : {6, 10, 14, 20}) {
     all.push_back({.tiles = {.depth = 4, .columns = columns}});
   }
-  for (const int planes : {32, 64, 128, 240}) {
+  for (const int planes : {32, 64, 96}) {
     all.push_back({.tiles = {.depth = 4, .planes = planes}});
   }
   return all;

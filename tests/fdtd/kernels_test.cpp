@@ -218,6 +218,21 @@ TEST(GridTiles, OwnEveryPackOnceAndFitTheirBlock) {
   }
 }
 
+TEST(GridTiles, RunThroughEveryPlaneInRunsThatFit) {
+  const fdtd::BlockLimits limits = fdtd::DeepTile<fdtd::Single>::limits(227 << 10, 132);
+  for (int trial = 0; trial < 100; ++trial) {
+    std::mt19937 random(trial);
+    const auto planes = static_cast<int>(1 + random() % (trial < 50 ? 20 : 3000));
+    const fdtd::Tiling tiling{.rows = {.tiles = static_cast<int>(1 + random() % 200)}};
+    const fdtd::Runs runs = choose_runs(planes, tiling, limits);
+    const auto count = static_cast<int>(runs.count(planes));
+    EXPECT_LT(runs.start(count - 1), planes);
+    EXPECT_GE(runs.start(count), planes);
+    for (int run = 0; run < count; ++run)
+      EXPECT_LE(runs.start(run + 1) - runs.start(run), limits.planes);
+  }
+}
+
 TEST(GridTiles, WasteUnderAThirdOfTheirWorkOnAWideSlab) {
   for (const auto& [height, pack] : {std::pair(112, 8), {56, 4}}) {
     const fdtd::Problem problem = vacuum(

@@ -56,6 +56,11 @@ Graph five_hubs(NodeId nodes) {
   return graph_of(nodes, sources, targets);
 }
 
+DenseBlocks as_one_community(const Graph& graph) {
+  const Tensor labels = Tensor::of(std::vector<NodeId>(graph.nodes()));
+  return find_dense_blocks(graph.incoming(), labels, false).value_or(DenseBlocks());
+}
+
 TEST(DenseBlocks, AndTheRestHoldEveryEntryOnceOnAnyThreads) {
   const int threads = thread_count();
   for (int seed = 0; seed < 20; ++seed) {
@@ -76,9 +81,7 @@ TEST(DenseBlocks, AndTheRestHoldEveryEntryOnceOnAnyThreads) {
 
 TEST(DenseBlocks, OfHubsTakeNoMoreThanAPanelMay) {
   const Graph graph = five_hubs(17'000);
-  const Tensor labels = Tensor::of(std::vector<NodeId>(graph.nodes()));
-  const DenseBlocks dense =
-      find_dense_blocks(graph.incoming(), labels, false).value_or(DenseBlocks());
+  const DenseBlocks dense = as_one_community(graph);
   EXPECT_EQ(dense.panels.records<Panel>().front().blocks * DenseBlock::columns, 1 << 14);
   expect_whole(graph.incoming(), dense);
 }
@@ -151,14 +154,16 @@ TEST_P(DenseSums, MatchTheReferenceInEveryTypeAndWidth) {
 
 TEST_P(DenseSums, OfManyPositiveValuesKeepTheAccuracyOfFloat32) {
   const Graph graph = five_hubs(17'000);
-  const AggregatePlan plan(context(), graph, {.tuning = tuning});
-  EXPECT_GT(plan.dense_edges(), graph.edges() / 2);
+  const DenseGather plan(context(), as_one_community(graph), tuning);
   for (const Index width : {8, 64}) {
     const Tensor input = random_matrix(graph.nodes(), width, 2);
     for (float& value : input.span<float>()) value = std::abs(value);
     const Tensor expected = blank(graph.nodes(), width);
     reference::run(graph, Reduce::sum, Aggregate{input.view(), expected.view()});
-    EXPECT_TRUE(close(sums(plan, upload(input)), expected, 1e-5));
+    const std::array here{upload(input), poisoned(graph.nodes(), width)};
+    plan.run({.input = here[0].view(), .output = here[1].view()},
+             context().allocate(plan.workspace_bytes({width})));
+    EXPECT_TRUE(close(download(here[1]), expected, 1e-5));
   }
 }
 

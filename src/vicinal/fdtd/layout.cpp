@@ -53,9 +53,10 @@ SlabLayout::SlabLayout(const Problem& problem, int pack_cells, int rank, int ran
   grid_.columns = static_cast<int>(ceil_div(grid_.row_cells, pack_cells));
   grid_.wraps_within_pack = axis(2).periodic && grid_.row_cells % pack_cells != 0;
 
-  number_slots(0, grid_.planes);
+  const int psi_planes = number_slots(0, grid_.planes);
   const int psi_rows = number_slots(1, grid_.rows);
   grid_.psi_columns = number_slots(2, grid_.columns);
+  grid_.has_outer_layers = psi_planes + psi_rows > 0;
   // Fields start on whole sectors. Were they a power of two apart, they would share a cache's sets.
   const auto padded = [](Index packs) { return round_up(packs, 4) + (packs >= 128 ? 4 : 0); };
   grid_.field_stride = padded(grid_.place(grid_.rows, 0));

@@ -46,15 +46,15 @@ __device__ void march_block(const Run& run) {
 }
 
 // The regular blocks have a loop of their own, which is short enough for the instruction cache.
-template <class Memory>
+// With no other loop beside it, nvcc also keeps all of it in registers.
+template <class Memory, bool AreAllRegular>
 __global__ void __launch_bounds__(Memory::threads, Memory::depth == 2 ? 2 : 1)
     march_tiles(const __grid_constant__ March march) {
   const Run run(march, static_cast<int>(blockIdx.x));
-  if (run.is_regular(Memory::depth)) {
-    march_block<Memory, true>(run);
-  } else {
-    march_block<Memory, false>(run);
+  if constexpr (!AreAllRegular) {
+    if (!run.is_regular(Memory::depth)) return march_block<Memory, false>(run);
   }
+  march_block<Memory, true>(run);
 }
 
 __device__ Index thread_number() {
@@ -103,20 +103,26 @@ dim3 blocks_over_planes(Index items, Index per_block, int planes) {
 
 template <class Memory>
 BlockedKernel blocked_kernel(Context& context, int shared_bytes) {
-  cuda::check(cudaFuncSetAttribute(march_tiles<Memory>, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                   shared_bytes),
-              "reserving shared memory");
+  const auto mixed = march_tiles<Memory, false>;
+  const auto regular = march_tiles<Memory, (Memory::depth > 2)>;
+  for (const auto kernel : {mixed, regular}) {
+    cuda::check(
+        cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes),
+        "reserving shared memory");
+  }
   int resident = 0;
   constexpr std::size_t full_bytes = Memory::threads / warp_threads * sizeof(typename Memory::Warp);
-  cuda::check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(
-                  &resident, march_tiles<Memory>, Memory::threads,
-                  std::min<std::size_t>(full_bytes, shared_bytes)),
-              "counting resident blocks");
+  cuda::check(
+      cudaOccupancyMaxActiveBlocksPerMultiprocessor(
+          &resident, mixed, Memory::threads, std::min<std::size_t>(full_bytes, shared_bytes)),
+      "counting resident blocks");
   const BlockLimits limits =
       Memory::limits(shared_bytes, std::max(resident, 1) * context.info().processors);
-  return {limits, [limits, &context](const March& march) {
-            march_tiles<Memory><<<cuda::blocks_for(march.blocks(), 1), march.tiling.threads(),
-                                  limits.bytes_for(march.tiling), cuda::stream(context)>>>(march);
+  return {limits, [=, &context](const March& march) {
+            const bool is_regular = march.is_whole(Memory::depth) && !march.grid.has_outer_layers;
+            const auto kernel = is_regular ? regular : mixed;
+            kernel<<<cuda::blocks_for(march.blocks(), 1), march.tiling.threads(),
+                     limits.bytes_for(march.tiling), cuda::stream(context)>>>(march);
             cuda::check_launch("the blocked FDTD kernel");
           }};
 }

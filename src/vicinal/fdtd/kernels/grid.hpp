@@ -49,6 +49,7 @@ struct Grid {
   std::array<Index, 3> psi_start = {};
   std::array<Index, 3> psi_stride = {};
   int psi_columns = 0;
+  bool has_outer_layers = false;  ///< some plane or row is in one
   /// For each plane, row and column, its place among those in a layer, or -1.
   std::array<const std::int32_t*, 3> slots = {};
   std::array<const void*, 3> stretches = {};  ///< [index][side]

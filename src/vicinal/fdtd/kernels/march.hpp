@@ -12,10 +12,6 @@
 
 #include "vicinal/fdtd/kernels/lane.hpp"
 
-#define FG 0
-#define FE 1
-#define FH 2
-#define FL 1
 namespace vicinal::fdtd {
 
 /// The rims are wasted work, so a tile must be large. This one's fields take 120 of a thread's 168
@@ -43,11 +39,10 @@ VICINAL_HOST_DEVICE void run_stages(Team& team, const Run& run, const Stage& fir
   team.meet();
   if (next.plane < run.end + steps) {
     team.each([=, &team](auto& lane) {
-      constexpr int last = Memory::depth - 1;
-      if (Number == FG) lane.fetch_gains_and_psi(team, next);
-      if (Number == (FE < last ? FE : last)) lane.fetch_field(team, next, electric);
-      if (Number == (FH < last ? FH : last)) lane.fetch_field(team, next, magnetic);
-      if (Number == (FL < last ? FL : last)) lane.fetch_losses(team, next);
+      if (Number == 0) lane.fetch_gains_and_psi(team, next);
+      if (Number == 1) lane.fetch_field(team, next, electric);
+      if (Number == 1) lane.fetch_losses(team, next);
+      if (Number == Memory::depth / 2) lane.fetch_field(team, next, magnetic);
     });
   }
   team.each([=](auto& lane) {
@@ -76,9 +71,6 @@ VICINAL_HOST_DEVICE void march_run(Team& team, const Run& run) {
   while (first.plane < run.end + Memory::depth) {
     const Stage next{0, first.plane + 1, first.slot + 1 < Memory::ring ? first.slot + 1 : 0};
     team.await_fetches();
-    if (FG < 0 && next.plane < run.end + run.march->steps) {
-      team.each([=, &team](auto& lane) { lane.fetch_gains_and_psi(team, next); });
-    }
     team.each([](auto& lane) { lane.receive(); });
     run_stages<Memory, IsRegular, 0>(team, run, first, next);
     first = next;

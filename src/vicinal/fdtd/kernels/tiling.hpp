@@ -99,6 +99,10 @@ struct March {
   int steps = 0;
 
   Index blocks() const { return tiling.tiles() * runs.count(end - begin); }
+  /// It makes all the steps that its kernel can, on whole packs.
+  VICINAL_HOST_DEVICE bool is_whole(int depth) const {
+    return steps == depth && !grid.wraps_within_pack;
+  }
 };
 
 /// One block's part of a launch. Neighbouring blocks take neighbouring tiles of the same planes, so
@@ -132,11 +136,10 @@ struct Run {
   }
   VICINAL_HOST_DEVICE bool writes(int plane) const { return plane >= begin && plane < end; }
 
-  /// It makes all the steps that its kernel can, on whole packs, and meets no CPML but the
-  /// columns'.
+  /// It is part of a whole launch, and meets no CPML but the columns'.
   VICINAL_HOST_DEVICE bool is_regular(int depth) const {
     const Grid& grid = march->grid;
-    if (march->steps < depth || grid.wraps_within_pack) return false;
+    if (!march->is_whole(depth)) return false;
     bool is_clear = grid.plane_starts[end + depth] - grid.plane_starts[begin - depth] ==
                     grid.psi_start[0] * (end - begin + 2 * depth);
     for (int y = 0; y < march->tiling.rows.width; ++y) is_clear &= grid.slots[1][row(y)] < 0;
