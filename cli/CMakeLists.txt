@@ -18,7 +18,8 @@ endif()
 add_executable(vicinal
   aggregate.cpp command_line.cpp convert.cpp fdtd.cpp generate.cpp info.cpp main.cpp roofline.cpp
   run.cpp bench/aggregate.cpp bench/command_line.cpp bench/epoch.cpp bench/exchange.cpp
-  bench/fdtd.cpp bench/grids.cpp bench/inputs.cpp bench/overlap.cpp bench/projection.cpp)
+  bench/fdtd.cpp bench/grids.cpp bench/inputs.cpp bench/overlap.cpp bench/projection.cpp
+  bench/sum_errors.cpp)
 add_dependencies(vicinal transports)
 target_link_libraries(vicinal PRIVATE vicinal_commands CLI11::CLI11)
 # The precompiled headers were made for a library.

@@ -95,6 +95,7 @@ struct BenchAggregateCommand {
   double scale = 1;
   std::vector<Index> widths{16, 64, 128, 256};
   bool without_blocks = false;
+  bool samples = false;
 };
 
 struct BenchEpochCommand {

@@ -39,8 +39,8 @@ function(vicinal_precompile target)
 endfunction()
 
 # vicinal_library(NAME SOURCES ... [KERNELS ...] [CUDA_SOURCES ...] [PUBLIC ...] [PRIVATE ...]) makes
-# the target vicinal::NAME from files in the folder NAME. KERNELS are always compiled one by one, so
-# that no other file bears on their code.
+# the target vicinal::NAME from files in the folder NAME. KERNELS are always compiled one by one and
+# fully optimised, so that nothing else bears on their code.
 function(vicinal_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;KERNELS;CUDA_SOURCES;PUBLIC;PRIVATE")
   list(APPEND arg_SOURCES ${arg_KERNELS})
@@ -52,6 +52,7 @@ function(vicinal_library name)
   set(alone ${arg_SOURCES})
   list(FILTER alone INCLUDE REGEX "[.]cu$")
   set_source_files_properties(${alone} ${arg_KERNELS} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  set_property(SOURCE ${arg_KERNELS} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
   add_library(vicinal_${name} STATIC ${arg_SOURCES})
   add_library(vicinal::${name} ALIAS vicinal_${name})
   target_link_libraries(vicinal_${name} PUBLIC ${arg_PUBLIC} PRIVATE fmt::fmt ${arg_PRIVATE})

@@ -3,6 +3,7 @@
 // against our own in float32.
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <optional>
 #include <vector>
 
@@ -10,6 +11,7 @@
 
 #include "cli/bench/cusparse.hpp"
 #include "cli/bench/inputs.hpp"
+#include "cli/bench/sum_errors.hpp"
 #include "cli/commands.hpp"
 #include "cli/wording.hpp"
 #include "vicinal/core/error.hpp"
@@ -24,42 +26,22 @@ namespace {
 /// Rounding in a float32 sum of a million terms stays under this, and a lost edge does not.
 constexpr double tolerance = 2e-4;
 
-/// The largest difference, relative to the size that the sum in its row can be expected to have.
-/// The one rounding of a narrow result does not count.
-double largest_error(const Graph& graph, ConstAnyMatrix result, ConstMatrix expected) {
-  const double rounding = !is_narrow(result.dtype)         ? 0
-                          : result.dtype == DType::float16 ? 0x1p-11
-                                                           : 0x1p-8;
-  const CsrView edges = view_of(graph.incoming());
-  std::vector<double> errors(result.rows + 1);
-  parallel_for(result.rows, rows_per_block(result.columns), [&](Index row) {
-    double squares = 1;
-    for (Index e = edges.offsets[row]; e < edges.offsets[row + 1]; ++e) {
-      squares += edges.value(e) * edges.value(e);
-    }
-    double worst = 0;
-    for (Index column = 0; column < result.columns; ++column) {
-      const double wanted = expected.row(row)[column];
-      const double error = std::abs(result.row(row)[column] - wanted) - rounding * std::abs(wanted);
-      worst = std::isnan(error) ? INFINITY : std::max(worst, error);
-    }
-    errors[row] = worst / std::sqrt(squares);
-  });
-  return std::ranges::max(errors);
-}
-
 class GraphBench {
  public:
-  GraphBench(Context& context, const Graph& graph, DType dtype, Blocks blocks, std::string label)
+  GraphBench(Context& context, const Graph& graph, const BenchAggregateCommand& command,
+             DType dtype, std::string label)
       : label_(std::move(label)),
         context_(&context),
         graph_(graph),
         dtype_(dtype),
-        plan_(context, graph, {.backward = false, .tuning = {.blocks = blocks}}) {
+        samples_(command.samples || graph.edges() > std::numeric_limits<NodeId>::max()),
+        plan_(context, graph,
+              {.backward = false,
+               .tuning = {.blocks = command.without_blocks ? Blocks::never : Blocks::automatic}}) {
     context.synchronize();
     plan_ms_ = since_start_.milliseconds();
     if constexpr (cuda_built) {
-      if (context.on_gpu()) baseline_.emplace(context, graph);
+      if (context.on_gpu() && !samples_) baseline_.emplace(context, graph);
     }
   }
 
@@ -79,7 +61,7 @@ class GraphBench {
     if (is_narrow(dtype_)) {
       const double wide_ms = time_sums(wide, expected);
       row.update(Json{{"fp32_ms", wide_ms}, {"speedup", wide_ms / milliseconds}});
-    } else if (!baseline_) {
+    } else if (!baseline_ && !samples_) {
       reference::run(graph_, Reduce::sum, Aggregate{input.matrix(), expected.matrix()});
     }
     if constexpr (cuda_built) {
@@ -91,8 +73,11 @@ class GraphBench {
         if (!is_narrow(dtype_)) row["speedup"] = row["cusparse_speedup"];
       }
     }
-    const double error = largest_error(graph_, context_->download(output).view(),
-                                       context_->download(expected).matrix());
+    const Tensor result = context_->download(output);
+    const double error =
+        samples_ ? sampled_error(graph_.incoming(), result.view(), context_->download(input).view())
+                 : largest_error(graph_.incoming(), result.view(),
+                                 context_->download(expected).matrix());
     if (error > tolerance) {
       throw Error(fmt::format("the sums at width {} are wrong by {:.2g}; please report this", width,
                               error));
@@ -130,6 +115,7 @@ class GraphBench {
   Context* context_;
   Graph graph_;
   DType dtype_;
+  bool samples_;  ///< cuSPARSE and the reference cannot take every graph
   AggregatePlan plan_;
   double plan_ms_ = 0;
   std::optional<CusparseSum> baseline_;
@@ -153,6 +139,8 @@ std::string format_row(const Json& row) {
 }
 
 void summarize_speedups(Report& report, const std::string& key, std::string_view baseline) {
+  const auto has_key = [&](const Json& row) { return row.contains(key); };
+  if (!std::all_of(report.json["results"].begin(), report.json["results"].end(), has_key)) return;
   double logarithms = 0;
   double lowest = INFINITY;
   for (const Json& row : report.json["results"]) {
@@ -181,9 +169,7 @@ Report run(const BenchAggregateCommand& command, Session& session) {
     fmt::print(stderr, "Measuring {}\n", benchmark_label(name));
     const Graph graph = load_benchmark(name, command.scale, session.reading(Needs::graph)).graph;
     if (graph.edges() == 0) fail_in(name, "it has no edges, so there is nothing to time");
-    const GraphBench bench(context, graph, dtype,
-                           command.without_blocks ? Blocks::never : Blocks::automatic,
-                           benchmark_label(name));
+    const GraphBench bench(context, graph, command, dtype, benchmark_label(name));
     for (const Index width : command.widths) {
       Json row{{"graph", benchmark_label(name)}};
       row.update(bench.measure(width));
@@ -191,12 +177,8 @@ Report run(const BenchAggregateCommand& command, Session& session) {
       report.json["results"].push_back(row);
     }
   }
-  if (is_narrow(dtype) || context.on_gpu()) {
-    summarize_speedups(report, "speedup", is_narrow(dtype) ? "fp32" : "cuSPARSE's best");
-  }
-  if (is_narrow(dtype) && context.on_gpu()) {
-    summarize_speedups(report, "cusparse_speedup", "cuSPARSE's best in fp32");
-  }
+  summarize_speedups(report, "speedup", is_narrow(dtype) ? "fp32" : "cuSPARSE's best");
+  if (is_narrow(dtype)) summarize_speedups(report, "cusparse_speedup", "cuSPARSE's best in fp32");
   return report;
 }
 

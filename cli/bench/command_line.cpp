@@ -18,6 +18,7 @@ void add_bench(CommandLine& commands) {
       ->delimiter(',')
       ->transform(whole_number(1));
   sums.add_flag("--no-blocks", aggregate.without_blocks, "Gather the edges of dense blocks too");
+  sums.add_flag("--sample", aggregate.samples, "Check a sample of the rows, and time no baseline");
 
   const char* presets = "Such as sage-3x128, gat-2x8x8, mgg-gcn or mgg-gin";
   auto [epochs, epoch] = commands.add<BenchEpochCommand>(bench, "epoch", "Time training epochs");

@@ -125,7 +125,7 @@ vicinal_library(fdtd
   PUBLIC vicinal::halo
   PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 # Its vectors pass only between functions that are inlined.
-set_source_files_properties(fdtd/kernels/cpu.cpp PROPERTIES COMPILE_OPTIONS -Wno-psabi)
+set_property(SOURCE fdtd/kernels/cpu.cpp APPEND PROPERTY COMPILE_OPTIONS -Wno-psabi)
 
 vicinal_library(profile
   SOURCES ceilings.cpp findings.cpp json.cpp log.cpp owners.cpp page.cpp plot.cpp profile.cpp
@@ -142,8 +142,13 @@ if(VICINAL_CUPTI_INCLUDE_DIR)
   target_include_directories(vicinal_profile SYSTEM PRIVATE ${VICINAL_CUPTI_INCLUDE_DIR})
 endif()
 
-# It only plans, and takes half as long to compile this way.
-target_compile_options(vicinal_import PRIVATE $<$<CONFIG:Release>:-O1>)
+# These only plan and report, and compile far sooner this way.
+foreach(name import profile)
+  target_compile_options(vicinal_${name} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:$<$<CONFIG:Release>:-O1>>)
+endforeach()
+foreach(name fdtd gnn)
+  target_compile_options(vicinal_${name} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:$<$<CONFIG:Release>:-O2>>)
+endforeach()
 set_target_properties(vicinal_import PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
 
 add_library(vicinal_all INTERFACE)

@@ -20,6 +20,15 @@ def test_bench_checks_narrow_sums_against_fp32(vicinal):
     assert row["error"] < 1e-4
 
 
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_bench_can_check_a_sample_without_a_baseline(vicinal, precision):
+    words = ("arxiv", "--scale", 0.01, "--widths", 41, "--precision", precision, "--sample")
+    [row] = vicinal("bench", "aggregate", *words)["results"]
+    assert "cusparse_ms" not in row
+    assert row["error"] < 1e-4
+    assert row["error"] > 0 or precision == "bf16"
+
+
 def test_bench_epochs_really_train(vicinal, dataset):
     rows = vicinal("bench", "epoch", dataset, "--models", "2x8,mgg-gin,gat-2x2x4", "--steps")[
         "results"

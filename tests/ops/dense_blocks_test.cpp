@@ -163,7 +163,7 @@ TEST_P(DenseSums, OfManyPositiveValuesKeepTheAccuracyOfFloat32) {
     const std::array here{upload(input), poisoned(graph.nodes(), width)};
     plan.run({.input = here[0].view(), .output = here[1].view()},
              context().allocate(plan.workspace_bytes({width})));
-    EXPECT_TRUE(close(download(here[1]), expected, 1e-5));
+    EXPECT_TRUE(close(download(here[1]), expected, 3e-6));
   }
 }
 

@@ -59,6 +59,13 @@ TEST_P(DenseOps, ProductsMatchInEveryOrientation) {
   }
 }
 
+TEST_P(DenseOps, AWeightsGradientSumsOverEveryNode) {
+  for (int variant = 0; variant < 4; ++variant) {
+    expect_product({5 + 9 * Index{variant}, 47, 32'768 + 1001 * Index{variant}}, {.left = true},
+                   variant);
+  }
+}
+
 TEST_P(DenseOps, ABatchOfScaledProductsTakesItsAddends) {
   constexpr MatmulSize size{9, 24, 16};
   constexpr Index count = 3;

@@ -12,6 +12,8 @@ namespace {
 
 constexpr int panel_threads = 2 * DenseBlock::rows;
 constexpr int stages = 4;
+/// Tensor cores cut their sums off, and do not round. So after this many blocks a sum starts anew.
+constexpr int stretch_blocks = 64;
 
 /// The split values lie as [row][slice][part][column].
 template <int Columns, int Parts>
@@ -77,18 +79,31 @@ __device__ __noinline__ float sum_plainly(const BlockProduct& op, Panel panel, i
 template <class Shape>
 class PanelProduct {
  public:
-  __device__ PanelProduct(const BlockProduct& op, int slices, typename Shape::Memory& memory)
+  __device__ PanelProduct(const BlockProduct& op, ConstAnyMatrix parts, int slices,
+                          typename Shape::Memory& memory)
       : op_(&op),
         memory_(&memory),
         panel_(op.panels[blockIdx.x / slices]),
         blocks_(op.blocks + panel_.first_block),
         slice_(static_cast<int>(blockIdx.x % slices)),
-        stride_(slices * Shape::bytes),
-        values_(reinterpret_cast<const std::byte*>(op.split) + Index{slice_} * Shape::bytes) {}
+        parts_(parts) {
+    parts_.data += Index{slice_} * Shape::bytes;
+    parts_.columns = std::min<Index>(parts.columns - slice_ * Shape::bytes / 2, Shape::bytes / 2);
+  }
 
-  __device__ void multiply() {
+  __device__ void run() {
     for (int i = 0; i < stages - 1; ++i) fetch(i, blocks_ + i);
-    for (int i = 0; i < panel_.blocks; ++i) {
+    for (int begin = 0; begin == 0 || begin < panel_.blocks; begin += stretch_blocks) {
+      const int end = min(begin + stretch_blocks, panel_.blocks);
+      totals_ = {};
+      multiply(begin, end);
+      store({panel_.first_block + begin, end - begin, panel_.first_place}, begin > 0);
+    }
+  }
+
+ private:
+  __device__ void multiply(int begin, int end) {
+    for (int i = begin; i < end; ++i) {
       __pipeline_wait_prior(stages - 2);
       wgmma::publish();
       __syncthreads();
@@ -113,7 +128,7 @@ class PanelProduct {
   }
 
   /// A thread has two neighbouring columns out of each eight, in two rows.
-  __device__ void store() const {
+  __device__ void store(Panel stretch, bool adds) const {
     const auto thread = static_cast<int>(threadIdx.x);
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
@@ -122,17 +137,24 @@ class PanelProduct {
       const NodeId row = op_->order[panel_.first_place + place];
       const float scale = op_->scales.of_row(row);
 #pragma unroll
-      for (int i = 0; i < Shape::columns / 4; ++i) {
-        const int column = slice_ * Shape::columns + i / 2 * 8 + thread % 4 * 2 + i % 2;
-        if (column >= op_->totals.columns) continue;
-        const float total = joined(i / 2 * 4 + half * 2 + i % 2) / 2;
-        op_->totals.row(row)[column] =
-            scale * (isfinite(total) ? total : sum_plainly(*op_, panel_, place, column));
+      for (int eight = 0; eight < Shape::columns / 8; ++eight) {
+        const int column = slice_ * Shape::columns + eight * 8 + thread % 4 * 2;
+        float* to = op_->totals.row(row) + column;
+        const auto total = [&](int i) {
+          float sum = joined(eight * 4 + half * 2 + i) / 2;
+          if (!isfinite(sum)) sum = sum_plainly(*op_, stretch, place, column + i);
+          return scale * sum + (adds ? to[i] : 0);
+        };
+        if (op_->totals.aligned && column + 1 < op_->totals.columns) {
+          *reinterpret_cast<float2*>(to) = {total(0), total(1)};
+          continue;
+        }
+        if (column < op_->totals.columns) to[0] = total(0);
+        if (column + 1 < op_->totals.columns) to[1] = total(1);
       }
     }
   }
 
- private:
   /// Two is the one ordinary number that has a single bit set, so this takes a shift and a mask.
   __device__ static std::array<std::uint32_t, 16> twos_of(std::uint32_t bits) {
     std::array<std::uint32_t, 16> twos{};
@@ -151,8 +173,8 @@ class PanelProduct {
     const bool exists = number < panel_.blocks;
 #pragma unroll
     for (int row = thread / 8; row < DenseBlock::columns; row += panel_threads / 8) {
-      if (!exists || 16 * piece >= Shape::bytes) break;
-      const std::byte* from = values_ + Index{list->sources[row]} * stride_ + 16 * piece;
+      if (!exists || 8 * piece >= parts_.columns) break;
+      const std::byte* from = parts_.row(list->sources[row]).data + 16 * piece;
       for (int tile = 0; tile < Shape::tiles; ++tile, from += wgmma::row_bytes) {
         __pipeline_memcpy_async(
             &memory_->values[number % stages][tile][wgmma::place_of(row, piece)], from, 16);
@@ -178,10 +200,9 @@ class PanelProduct {
   Panel panel_;
   const DenseBlock* blocks_;
   int slice_;
-  int stride_;
-  const std::byte* values_;
-  /// Tensor cores cut their sums off, and do not round. The first parts have so few bits that
-  /// theirs are mostly exact, as long as the others are kept apart.
+  ConstAnyMatrix parts_;  ///< of the slice
+  /// The first parts have so few bits that their sums are mostly exact, if the others are kept
+  /// apart.
   std::array<typename Shape::Totals, (Shape::tiles > 1 ? 2 : 1)> totals_{};
 };
 
@@ -189,27 +210,32 @@ class PanelProduct {
 // values pass through a ring in shared memory, while the tensor cores work on those before.
 template <class Shape>
 __global__ __launch_bounds__(panel_threads, Shape::tiles > 1 ? 2 : 3) void multiply_panels(
-    const __grid_constant__ BlockProduct op, int slices) {
+    const __grid_constant__ BlockProduct op, const ConstAnyMatrix parts, int slices) {
   extern __shared__ std::byte panel_bytes[];
   std::byte* aligned = panel_bytes + -__cvta_generic_to_shared(panel_bytes) % wgmma::alignment;
-  PanelProduct<Shape> product(op, slices, *reinterpret_cast<typename Shape::Memory*>(aligned));
-  product.multiply();
-  product.store();
+  PanelProduct<Shape> product(op, parts, slices,
+                              *reinterpret_cast<typename Shape::Memory*>(aligned));
+  product.run();
 }
 
 template <class Shape>
 void launch(Context& context, const BlockProduct& op) {
   const auto slices = static_cast<int>(ceil_div(op.input.columns, Shape::columns));
-  constexpr int threads = 256;
-  split_values<Shape><<<blocks_for(op.input.rows * slices * Shape::columns / 4, threads), threads,
-                        0, stream(context)>>>(op, slices);
+  ConstAnyMatrix parts = op.input;
+  if (Shape::parts > 1 || !op.input.aligned) {
+    constexpr int threads = 256;
+    const unsigned blocks = blocks_for(op.input.rows * slices * Shape::columns / 4, threads);
+    split_values<Shape><<<blocks, threads, 0, stream(context)>>>(op, slices);
+    parts.data = reinterpret_cast<const std::byte*>(op.split);
+    parts.stride_bytes = Index{slices} * Shape::bytes;
+    parts.columns = parts.stride_bytes / 2;
+  }
+  const auto kernel = multiply_panels<Shape>;
   constexpr int bytes = sizeof(typename Shape::Memory) + wgmma::alignment;
-  check(cudaFuncSetAttribute(multiply_panels<Shape>, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                             bytes),
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes),
         "reserving shared memory");
-  multiply_panels<Shape>
-      <<<blocks_for(op.panel_count * slices, 1), panel_threads, bytes, stream(context)>>>(op,
-                                                                                          slices);
+  const unsigned blocks = blocks_for(op.panel_count * slices, 1);
+  kernel<<<blocks, panel_threads, bytes, stream(context)>>>(op, parts, slices);
   check_launch("multiplying dense blocks");
 }
 
@@ -234,8 +260,9 @@ bool multiplies_blocks(const Context& context) {
 }
 
 void run(Context& context, const BlockProduct& product) {
-  if (BlockProduct::slice_for(product.input.columns) == 16)
+  if (BlockProduct::slice_for(product.input.columns) == 16) {
     return launch_slices<16>(context, product);
+  }
   launch_slices<64>(context, product);
 }
 

@@ -205,7 +205,10 @@ template <class FoldType, class Columns>
 VICINAL_HOST_DEVICE void finish_split_row(const Gather& gather, const Walk& walk, SplitRow split,
                                           const Columns& columns) {
   Pack<Columns::count> totals = columns.load(walk.partials.row(split.first_slot));
-  for (Index slot = 1; slot < split.slots; ++slot) {
+#ifdef __CUDA_ARCH__
+#pragma unroll 16  // a hub has hundreds, and one thread waits for them all
+#endif
+  for (int slot = 1; slot < split.slots; ++slot) {
     const Pack<Columns::count> partial = columns.load(walk.partials.row(split.first_slot + slot));
     VICINAL_EACH_COLUMN
     for (int i = 0; i < Columns::count; ++i) totals[i] = FoldType::merge(totals[i], partial[i]);

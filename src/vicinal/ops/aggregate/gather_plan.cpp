@@ -76,17 +76,19 @@ Tuning with_defaults(Tuning tuning, const Tuning& defaults) {
 }
 
 // A GPU's were measured on an H100.
-Tuning default_tuning(const Context& context, Index rows, Index entries) {
+Tuning default_tuning(const Context& context, Index rows, Index entries, bool names_few) {
   if (!context.on_gpu()) return {.chunk_length = 1024, .sort_window = 1};
   // Long rows that are visited together name the same neighbours, so one large block of them finds
   // many in L1. Short rows do better in small blocks, which wait less for their last warp.
   const bool long_rows = entries >= 128 * rows;
   // A chunk is summed one entry after another, so the longest must be a small part of the whole.
   const auto small_part = std::bit_floor(static_cast<std::uint64_t>(entries >> 15));
-  return {
-      .chunk_length = std::clamp<Index>(static_cast<Index>(small_part), 32, long_rows ? 256 : 128),
-      .sort_window = long_rows ? 8192 : 2048,
-      .block_threads = long_rows ? 1024 : 256};
+  return {.chunk_length = std::clamp<Index>(static_cast<Index>(small_part), 32,
+                                            long_rows || names_few ? 256 : 128),
+          .sort_window = long_rows ? 8192 : 2048,
+          .block_threads = long_rows          ? 1024
+                           : small_part < 128 ? 128
+                                              : 256};
 }
 
 std::vector<NodeId> choose_order(Context& context, const Csr& matrix, const Tensor& device_indices,
@@ -121,8 +123,8 @@ GatherPlan::GatherPlan(Context& context, const Csr& matrix, Tuning tuning,
   ColumnRange columns{0, 0};
   for (const Index end : pass_ends) {
     columns = {columns.end, end};
-    const Tuning chosen =
-        with_defaults(tuning, default_tuning(context, rows_, entries_in(matrix, columns)));
+    const Tuning chosen = with_defaults(
+        tuning, default_tuning(context, rows_, entries_in(matrix, columns), names_few_rows_));
     const Schedule schedule =
         make_schedule(matrix, order, {chosen.chunk_length, chosen.sort_window, columns});
     passes_.push_back({columns, chosen, context.to_device(Tensor::of_records(schedule.chunks)),

@@ -17,8 +17,9 @@ struct ScheduledMatrix {
   Index slots = 0;
 };
 
-/// What a plan takes where the caller leaves the choice.
-Tuning default_tuning(const Context& context, Index rows, Index entries);
+/// What a plan takes where the caller leaves the choice. `names_few` says that most entries name
+/// rows that stay in L2.
+Tuning default_tuning(const Context& context, Index rows, Index entries, bool names_few = false);
 Tuning with_defaults(Tuning tuning, const Tuning& defaults);
 
 /// A sparse matrix's pattern on the device, with all that is decided once about walking it.

@@ -9,6 +9,7 @@
 #include "vicinal/core/error.hpp"
 #include "vicinal/ops/matmul/matmul.hpp"
 #include "vicinal/ops/pointwise/pointwise.hpp"
+#include "vicinal/ops/reduce/reduce.hpp"
 
 namespace vicinal::cuda {
 namespace {
@@ -48,11 +49,11 @@ std::uint32_t alignment_of(ConstAnyMatrix matrix, Index step = 0) {
 
 class Product {
  public:
-  Product(Context& context, const Matmul& op, const Storage& workspace)
+  Product(Context& context, const Matmul& op, const Storage& workspace, Index workspace_bytes)
       : context_(&context),
         op_(op),
         workspace_(workspace.data.get()),
-        workspace_bytes_(gpu_matmul_workspace_bytes(op.size())),
+        workspace_bytes_(workspace_bytes),
         description_(create_blas(planning, VICINAL_BLAS(cublasLtMatmulDescCreate),
                                  VICINAL_BLAS(cublasLtMatmulDescDestroy), arithmetic_of(op),
                                  CUDA_R_32F)),
@@ -146,12 +147,59 @@ class Product {
   cublasLtMatmulAlgo_t algorithm_{};
 };
 
+Work plan_whole(Context& context, const Matmul& op, const Storage& workspace, Index bytes) {
+  return [product = std::make_shared<const Product>(context, op, workspace, bytes), workspace] {
+    product->run();
+  };
+}
+
+/// The gradient of a small weight sums over all nodes, and in float32 cuBLASLt then leaves most of
+/// the GPU idle.
+bool wants_slabs(const Matmul& op) {
+  const MatmulSize size = op.size();
+  return !is_narrow(op.left.dtype) && !op.tf32 && op.transposes.left && !op.transposes.right &&
+         op.batch.count == 1 && !op.addend && size.rows * scratch_stride(size.columns) <= 1 << 14 &&
+         size.depth >= 1 << 15;
+}
+
+/// A batch of products over slabs of the depth, one more over what is left, and their sum.
+Work plan_slabs(Context& context, const Matmul& op, const Storage& workspace) {
+  const MatmulSize size = op.size();
+  constexpr Index most_slabs = 500;  // the workspace has room for 512
+  const Index slab = round_up(ceil_div(size.depth, most_slabs), 32);
+  const Index whole_slabs = size.depth / slab;
+  const Index slabs = ceil_div(size.depth, slab);
+  const Matrix terms = scratch_matrix(workspace, (slabs + 1) * size.rows, size.columns);
+  const auto part = [&](Index first, Index count, Index depth) {
+    const auto step = [&](ConstAnyMatrix factor) {
+      return slab * factor.stride_bytes / size_of(factor.dtype);
+    };
+    return plan_whole(context,
+                      {.left = rows_of(op.left, first * slab, depth),
+                       .right = rows_of(op.right, first * slab, depth),
+                       .output = rows_of(terms, first * size.rows, size.rows),
+                       .transposes = op.transposes,
+                       .tf32 = op.tf32,
+                       .batch = {count, step(op.left), step(op.right)}},
+                      {}, 0);
+  };
+  std::vector<Work> parts{part(0, whole_slabs, slab)};
+  if (slabs > whole_slabs) parts.push_back(part(whole_slabs, 1, size.depth % slab));
+  const Index cells = size.rows * terms.stride;
+  const Matrix total = rows_of(terms, slabs * size.rows, size.rows);
+  const ColumnSum sum{{ConstMatrix{terms.data, slabs, cells, cells}}, total.data, op.scale};
+  return [=, &context] {
+    for (const Work& work : parts) work();
+    cuda::run(context, sum, Matrix{nullptr, 1, cells});
+    cuda::run(context, {.input = total, .output = op.output, .epilogue = op.epilogue});
+  };
+}
+
 }  // namespace
 
 Work plan(Context& context, const Matmul& op, const Storage& workspace) {
-  return [product = std::make_shared<const Product>(context, op, workspace), workspace] {
-    product->run();
-  };
+  if (wants_slabs(op)) return [work = plan_slabs(context, op, workspace), workspace] { work(); };
+  return plan_whole(context, op, workspace, gpu_matmul_workspace_bytes(op.size()));
 }
 
 }  // namespace vicinal::cuda

@@ -25,7 +25,8 @@ Index gpu_matmul_workspace_bytes(MatmulSize size) {
   constexpr Index least = Index{1} << 20;
   constexpr Index most = Index{32} << 20;
   if (size.depth < 1024) return least;
-  return std::clamp(512 * size.rows * size.columns * Index{sizeof(float)}, least, most);
+  return std::clamp(512 * size.rows * scratch_stride(size.columns) * Index{sizeof(float)}, least,
+                    most);
 }
 
 Cost matmul_cost(const Context& context, MatmulSize size, DType factors, bool tf32) {
