@@ -228,8 +228,9 @@ TEST(GridTiles, RunThroughEveryPlaneInRunsThatFit) {
     const auto count = static_cast<int>(runs.count(planes));
     EXPECT_LT(runs.start(count - 1), planes);
     EXPECT_GE(runs.start(count), planes);
-    for (int run = 0; run < count; ++run)
+    for (int run = 0; run < count; ++run) {
       EXPECT_LE(runs.start(run + 1) - runs.start(run), limits.planes);
+    }
   }
 }
 

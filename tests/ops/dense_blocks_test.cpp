@@ -171,8 +171,9 @@ TEST_P(DenseSums, CarryWhatIsNotFiniteAlongTheEdgesOnly) {
   const Graph graph = random_graph({.nodes = 300, .edges = 9000}, 3);
   const Tensor input = random_matrix(300, 20, 4);
   const std::array odd{INFINITY, -INFINITY, NAN, std::numeric_limits<float>::max() / 1.5F};
-  for (Index column = 0; column < 20; ++column)
+  for (Index column = 0; column < 20; ++column) {
     input.matrix().row(column)[column] = odd.at(column % 4);
+  }
   const std::vector<float> actual =
       values_of(sums({context(), graph, {.tuning = tuning}}, upload(input)));
   const std::vector<float> expected = values_of(sums({context(), graph}, upload(input)));

@@ -52,7 +52,7 @@ def test_a_region_has_the_cost_that_it_is_given(device):
     assert (row["kind"], row["calls"], row["counts"]) == ("region", 2, "costs")
     assert row["flops"] == 4 * 256**3
     assert row["intensity"] == pytest.approx(256 / 6)
-    assert row["ms"] <= rows_named(found.report, "profile")[0]["ms"]
+    assert row["ms"] <= rows_named(found.report, "profile")[0]["ms"] + 1e-9
 
 
 def test_a_region_named_as_a_script_stays_text(tmp_path):

@@ -17,6 +17,20 @@ struct LanePlace {
   Index width;
 };
 
+__device__ inline std::uint32_t narrow_pair(float low, float high, DType dtype) {
+#if __CUDA_ARCH__ >= 800
+  std::uint32_t word = 0;
+  if (dtype == DType::float16) {
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+  } else {
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+  }
+  return word;
+#else
+  return narrow(low, dtype) | std::uint32_t{narrow(high, dtype)} << 16;
+#endif
+}
+
 /// Narrow values as they were loaded, two to a word.
 template <int Count>
 struct alignas(2 * Count) Halves {
@@ -25,9 +39,8 @@ struct alignas(2 * Count) Halves {
   __device__ static Halves of(const Pack<Count>& pack, DType dtype) {
     Halves halves{};
 #pragma unroll
-    for (int i = 0; i < Count; ++i) {
-      halves.words[i / 2] |= std::uint32_t{narrow(pack[i], dtype)} << 16 * (i % 2);
-    }
+    for (int i = 0; i < Count; i += 2)
+      halves.words[i / 2] = narrow_pair(pack[i], pack[i + 1], dtype);
     return halves;
   }
 

@@ -32,8 +32,9 @@ PlannedEdges plan_edges(Context& context, const ShareEdges& edges,
   validate(options.tuning);
   if (edges.halo) {
     const Tuning tuning = choose_exchange(describe_exchange(edges, options.width), options.tuning);
-    if (tuning.strategy == Strategy::direct)
+    if (tuning.strategy == Strategy::direct) {
       return {std::make_shared<const DirectPlan>(edges, tuning), edges};
+    }
     return {std::make_shared<const HaloGather>(context, edges, tuning, options.omit), edges};
   }
   if (is_linear(options.reduce)) {

@@ -59,8 +59,9 @@ class PanelReader {
   template <class InBlock, class InRest>
   void deal(Index panel, const std::vector<NodeId>& sources, const InBlock& in_block,
             const InRest& in_rest) {
-    for (std::uint16_t count = 0; const NodeId source : sources)
+    for (std::uint16_t count = 0; const NodeId source : sources) {
       marks_[source] = {.number = ++count};
+    }
     for_entries(panel, [&](int place, NodeId row, NodeId column, bool is_new) {
       const int number = marks_[column].number;
       if (number > 0 && is_new) return in_block(place, number - 1);

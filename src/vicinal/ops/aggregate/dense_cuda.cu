@@ -12,7 +12,8 @@ namespace {
 
 constexpr int panel_threads = 2 * DenseBlock::rows;
 constexpr int stages = 4;
-/// Tensor cores cut their sums off, and do not round. So after this many blocks a sum starts anew.
+/// Tensor cores cut their sums off, and do not round. So a float32 sum starts anew after
+/// this many blocks.
 constexpr int stretch_blocks = 64;
 
 /// The split values lie as [row][slice][part][column].
@@ -26,9 +27,8 @@ struct SliceShape {
   using Totals = std::array<float, bytes == 32 ? 8 : 32>;
 
   struct alignas(wgmma::alignment) Memory {
-    std::array<std::array<std::array<std::byte, DenseBlock::columns * wgmma::row_bytes>, tiles>,
-               stages>
-        values;
+    using Tile = std::array<std::byte, std::size_t{DenseBlock::columns} * wgmma::row_bytes>;
+    std::array<std::array<Tile, tiles>, stages> values;
     /// A block's bits, and the sources of the block to fetch while they are used.
     std::array<DenseBlock, stages> lists;
   };
@@ -62,17 +62,23 @@ __global__ void split_values(const BlockProduct op, int slices) {
 }
 
 /// Zero times infinity is NaN, so a total that is not finite may owe that to a source which its row
-/// does not name.
-__device__ __noinline__ float sum_plainly(const BlockProduct& op, Panel panel, int row,
-                                          Index column) {
-  float total = 0;
-  for (int i = 0; i < panel.blocks * DenseBlock::columns && !isnan(total); ++i) {
-    const DenseBlock& block = op.blocks[panel.first_block + i / DenseBlock::columns];
-    if (!block.has(row, i % DenseBlock::columns)) continue;
-    const NodeId source = block.sources[i % DenseBlock::columns];
-    total += op.scales.of_column(source) * op.input.row(source)[column];
+/// does not name. The threads of a block sum those again, along their edges alone.
+__device__ __noinline__ void mend(const BlockProduct& op, Panel panel, int first, int columns) {
+  const int place = static_cast<int>(threadIdx.x) / 2;
+  if (Index{panel.first_place} + place >= op.totals.rows) return;
+  const NodeId row = op.order[panel.first_place + place];
+  for (int column = first + static_cast<int>(threadIdx.x) % 2; column < first + columns;
+       column += 2) {
+    if (column >= op.totals.columns || isfinite(op.totals.row(row)[column])) continue;
+    float total = 0;
+    for (int i = 0; i < panel.blocks * DenseBlock::columns && !isnan(total); ++i) {
+      const DenseBlock& block = op.blocks[panel.first_block + i / DenseBlock::columns];
+      if (!block.has(place, i % DenseBlock::columns)) continue;
+      const NodeId source = block.sources[i % DenseBlock::columns];
+      total += op.scales.of_column(source) * op.input.row(source)[column];
+    }
+    op.totals.row(row)[column] = op.scales.of_row(row) * total;
   }
-  return total;
 }
 
 /// One thread's part in a panel's product with a slice.
@@ -93,12 +99,16 @@ class PanelProduct {
 
   __device__ void run() {
     for (int i = 0; i < stages - 1; ++i) fetch(i, blocks_ + i);
-    for (int begin = 0; begin == 0 || begin < panel_.blocks; begin += stretch_blocks) {
-      const int end = min(begin + stretch_blocks, panel_.blocks);
+    bool are_finite = true;
+    for (int begin = 0;; begin += stretch_blocks) {
+      const bool is_last = Shape::parts < 3 || panel_.blocks - begin <= stretch_blocks;
       totals_ = {};
-      multiply(begin, end);
-      store({panel_.first_block + begin, end - begin, panel_.first_place}, begin > 0);
+      multiply(begin, is_last ? panel_.blocks : begin + stretch_blocks);
+      are_finite &= store(begin > 0);
+      if (is_last) break;
     }
+    if (__syncthreads_and(are_finite ? 1 : 0) == 0)
+      mend(*op_, panel_, slice_ * Shape::columns, Shape::columns);
   }
 
  private:
@@ -127,8 +137,10 @@ class PanelProduct {
     }
   }
 
-  /// A thread has two neighbouring columns out of each eight, in two rows.
-  __device__ void store(Panel stretch, bool adds) const {
+  /// A thread has two neighbouring columns out of each eight, in two rows. It tells whether their
+  /// totals are finite.
+  __device__ bool store(bool adds) const {
+    bool are_finite = true;
     const auto thread = static_cast<int>(threadIdx.x);
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
@@ -141,8 +153,8 @@ class PanelProduct {
         const int column = slice_ * Shape::columns + eight * 8 + thread % 4 * 2;
         float* to = op_->totals.row(row) + column;
         const auto total = [&](int i) {
-          float sum = joined(eight * 4 + half * 2 + i) / 2;
-          if (!isfinite(sum)) sum = sum_plainly(*op_, stretch, place, column + i);
+          const float sum = joined(eight * 4 + half * 2 + i) / 2;
+          are_finite &= isfinite(sum);
           return scale * sum + (adds ? to[i] : 0);
         };
         if (op_->totals.aligned && column + 1 < op_->totals.columns) {
@@ -153,6 +165,7 @@ class PanelProduct {
         if (column + 1 < op_->totals.columns) to[1] = total(1);
       }
     }
+    return are_finite;
   }
 
   /// Two is the one ordinary number that has a single bit set, so this takes a shift and a mask.
@@ -173,8 +186,8 @@ class PanelProduct {
     const bool exists = number < panel_.blocks;
 #pragma unroll
     for (int row = thread / 8; row < DenseBlock::columns; row += panel_threads / 8) {
-      if (!exists || 8 * piece >= parts_.columns) break;
-      const std::byte* from = parts_.row(list->sources[row]).data + 16 * piece;
+      if (!exists || Index{8} * piece >= parts_.columns) break;
+      const std::byte* from = parts_.row(list->sources[row]).data + Index{16} * piece;
       for (int tile = 0; tile < Shape::tiles; ++tile, from += wgmma::row_bytes) {
         __pipeline_memcpy_async(
             &memory_->values[number % stages][tile][wgmma::place_of(row, piece)], from, 16);

@@ -40,6 +40,7 @@ __device__ inline void begin() {
   VICINAL_WGMMA("wgmma.fence.sync.aligned;" :: : "memory");
 }
 
+// NOLINTBEGIN(misc-unused-parameters): other GPUs have no use for them
 __device__ inline void add(std::array<float, 8>& totals, const std::uint32_t* a, std::uint64_t b) {
   VICINAL_WGMMA(
       "wgmma.mma_async.sync.aligned.m64n16k16.f32.bf16.bf16 {%0, %1, %2, %3, %4, %5, %6, %7}, "
@@ -55,6 +56,7 @@ __device__ inline void add(std::array<float, 32>& totals, const std::uint32_t* a
       VICINAL_EIGHT(totals, 8), VICINAL_EIGHT(totals, 16), VICINAL_EIGHT(totals, 24) : "r"(a[0]),
       "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b) : "memory");
 }
+// NOLINTEND(misc-unused-parameters)
 
 __device__ inline void commit() {
   VICINAL_WGMMA("wgmma.commit_group.sync.aligned;" :: : "memory");
