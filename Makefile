@@ -63,12 +63,12 @@ test-sanitize:
 
 # The test of running out of memory makes a CUDA call fail on purpose. racecheck must see cuBLAS's
 # kernels too: on Hopper, its narrow products fault if they are filtered out. It is too slow for 675
-# epochs of every model, whose kernels another test runs once.
+# epochs of every model and for the grids' physics, whose kernels other tests run briefly.
 SANITIZED = --error-exitcode 1 build/bin/vicinal_tests --gtest_brief=1 \
   --gtest_filter=*/cuda-Large.*:*TooMuchMemory*
 test-gpu-sanitize: tests
 	VICINAL_REQUIRE_GPU=1 compute-sanitizer --tool memcheck $(SANITIZED)
-	VICINAL_REQUIRE_GPU=1 compute-sanitizer --tool racecheck $(SANITIZED):*EveryModelLearns*
+	VICINAL_REQUIRE_GPU=1 compute-sanitizer --tool racecheck $(SANITIZED):*EveryModelLearns*:GridPhysics.*
 
 fuzz:
 	@scripts/setup.sh build gtest fuzz
