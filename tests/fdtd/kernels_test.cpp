@@ -43,6 +43,10 @@ std::vector<fdtd::Problem> odd_problems(unsigned count) {
       tangle({12, 35, 61}, {Boundary::absorber, Boundary::absorber, Boundary::pml}, 11, 103));
   problems.push_back(
       tangle({1101, 9, 1}, {Boundary::pml, Boundary::pml, Boundary::periodic}, 11, 102));
+  // More waveforms than a block keeps in shared memory.
+  fdtd::Problem& many = problems.emplace_back(tangle({7, 9, 13}, all_periodic, 11, 104));
+  many.waveforms.resize(12, many.waveforms[0]);
+  many.sources[1].waveform = 11;
   return problems;
 }
 
