@@ -39,8 +39,9 @@ struct alignas(2 * Count) Halves {
   __device__ static Halves of(const Pack<Count>& pack, DType dtype) {
     Halves halves{};
 #pragma unroll
-    for (int i = 0; i < Count; i += 2)
+    for (int i = 0; i < Count; i += 2) {
       halves.words[i / 2] = narrow_pair(pack[i], pack[i + 1], dtype);
+    }
     return halves;
   }
 

@@ -107,8 +107,9 @@ class PanelProduct {
       are_finite &= store(begin > 0);
       if (is_last) break;
     }
-    if (__syncthreads_and(are_finite ? 1 : 0) == 0)
+    if (__syncthreads_and(are_finite ? 1 : 0) == 0) {
       mend(*op_, panel_, slice_ * Shape::columns, Shape::columns);
+    }
   }
 
  private:
