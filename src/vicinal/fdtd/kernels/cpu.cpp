@@ -23,6 +23,15 @@ struct Floats {
 
   Vector v;
 
+  Floats() = default;
+  Floats(const Vector& vector) : v(vector) {}
+  // For AVX2, GCC would copy the struct in halves, and the next load of the whole would stall.
+  Floats(const Floats& other) : v(other.v) {}
+  Floats& operator=(const Floats& other) {  // NOLINT(bugprone-unhandled-self-assignment)
+    v = other.v;
+    return *this;
+  }
+
   static Floats scaled(const float* values, float by) {
     Floats given;
     std::memcpy(&given.v, values, sizeof(Vector));
