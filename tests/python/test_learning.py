@@ -112,12 +112,8 @@ def test_ctrl_c_saves_a_run_that_can_be_resumed(arrays, tmp_path, ranks):
             os.kill(os.getpid(), signal.SIGINT)
 
     options = {"ranks": ranks, "device": "cpu"}
-    usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has none
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            vicinal.train(*arrays, epochs=10**5, on_epoch=interrupt, out=tmp_path, **options)
-    finally:
-        signal.signal(signal.SIGINT, usual)
+    with pytest.raises(KeyboardInterrupt):
+        vicinal.train(*arrays, epochs=10**5, on_epoch=interrupt, out=tmp_path, **options)
     options["epochs"] = len(seen) + 2
     resumed = vicinal.train(*arrays, out=tmp_path, resume=True, **options)
     assert [epoch.number for epoch in resumed.history] == [len(seen) + 1, len(seen) + 2]

@@ -30,7 +30,7 @@ class RowUpdate {
     const Grid& grid = *grid_;
     const Index stride = grid.field_stride;
     const Triple<Pack> here = triple(other_ + column, stride);
-    const auto difference = [&](int c, Pack there) {
+    const auto difference = [&](int c, const Pack& there) {
       return Side == electric ? here[c] - there : there - here[c];
     };
     const auto from = [&](const Pack* row, int c) {
