@@ -19,10 +19,10 @@ if(VICINAL_WITH_CUDA)
 endif()
 
 vicinal_library(io
-  SOURCES byte_stream.cpp cache.cpp chart.cpp choices.cpp csv.cpp decoder.cpp entries.cpp entry_pool.cpp
-          file_kind.cpp heading.cpp lock.cpp mapped_file.cpp markup.cpp matrix_market.cpp names.cpp
-          npy.cpp npz.cpp output_file.cpp output_folder.cpp png.cpp row.cpp safetensors.cpp
-          sample.cpp table.cpp text.cpp text_stream.cpp zip.cpp
+  SOURCES byte_stream.cpp cache.cpp cell.cpp chart.cpp choices.cpp csv.cpp decoder.cpp entries.cpp
+          entry_pool.cpp file_kind.cpp heading.cpp lock.cpp mapped_file.cpp markup.cpp
+          matrix_market.cpp names.cpp npy.cpp npz.cpp output_file.cpp output_folder.cpp png.cpp
+          row.cpp row_values.cpp safetensors.cpp sample.cpp table.cpp text.cpp text_stream.cpp zip.cpp
   PUBLIC vicinal::core
   PRIVATE ZLIB::ZLIB $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 target_compile_definitions(vicinal_io PRIVATE ZLIB_CONST)

@@ -9,11 +9,10 @@
 #include <vector>
 
 #include "vicinal/core/error.hpp"
+#include "vicinal/io/cell.hpp"
 #include "vicinal/io/text_stream.hpp"
 
 namespace vicinal {
-
-enum class Decimal : std::uint8_t { point, comma };
 
 /// What becomes of a line that starts with # or %.
 enum class Comments : std::uint8_t {
@@ -112,13 +111,6 @@ class Row {
 };
 
 [[noreturn]] void fail_at(const Path& path, Index line, std::string_view cause);
-
-/// Whether a cell says that there is no value: empty, NaN, NA and the like.
-bool is_missing(std::string_view cell);
-/// Whether it is a number such as -0,5, with that mark and not the other.
-bool has_decimal(std::string_view cell, char mark);
-/// Whether it reads as thousands too, such as 1,234.
-bool is_grouped(std::string_view cell, char mark);
 
 /// Walks the rest of a file on all threads: see `TextStream::each_block`.
 void each_block_of_rows(TextStream& stream, const Dialect& dialect,
