@@ -13,7 +13,7 @@ import time
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 from typing import Any
 
@@ -137,32 +137,37 @@ def time_forms(folder: Path, model: str, forms: list[str], device: torch.device)
     return timings
 
 
-def compare(shape: str, options: argparse.Namespace) -> dict[str, float]:
-    """Print a line for each model and form, and give each model's speed-up over the best form."""
+def line_of(shape: str, ours: dict[str, Any], theirs: Timing | None) -> str:
+    cells = [f"{shape + '-shaped':<16} {ours['model']:<10} {ours['precision']:<9}"]
+    cells.append(f"{ours['epoch_ms']:>10.2f} {ours['peak_bytes'] / 1e9:>6.2f}")
+    if theirs is not None:
+        speedup = theirs.epoch_ms / ours["epoch_ms"]
+        cells.append(f"{theirs.form:<10} {speedup:>8.2f} {theirs.epoch_ms:>9.2f}")
+        if theirs.peak_bytes is not None:
+            cells.append(f"{theirs.peak_bytes / 1e9:>6.2f}")
+    return " ".join(cells)
+
+
+def compare(shape: str, options: argparse.Namespace) -> dict[tuple[str, str], float]:
+    """Print the times, and give the speed-up over PyG's best form by model and precision."""
     speedups = {}
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         run_vicinal(options.command, "generate", shape, folder, "--scale", options.scale)
-        shared = ["--device", options.device, "--threads", torch.get_num_threads()]
-        models = ["--models", ",".join(options.models), "--precision", options.precision]
-        report = run_vicinal(options.command, "bench", "epoch", folder, *models, *shared)
-        for ours in report["results"]:
-            timings = time_forms(folder, ours["model"], options.forms, torch.device(options.device))
-            for theirs in timings:
-                line = (
-                    f"{shape + '-shaped':<16} {ours['model']:<10} {theirs.form:<11}"
-                    f"{theirs.epoch_ms:>10.2f} {ours['epoch_ms']:>11.2f}"
-                    f"{theirs.epoch_ms / ours['epoch_ms']:>9.2f}"
-                )
-                if theirs.peak_bytes is not None:
-                    line += f"{theirs.peak_bytes / 1e9:>8.2f} {ours['peak_bytes'] / 1e9:>11.2f}"
-                print(line, flush=True)
-            if timings:
-                speedups[ours["model"]] = min(one.epoch_ms for one in timings) / ours["epoch_ms"]
-            else:
-                print(
-                    f"Vicinal took {ours['epoch_ms']:.2f} ms and {ours['peak_bytes'] / 1e9:.2f} GB"
-                )
+        bench = ["bench", "epoch", folder, "--models", ",".join(options.models)]
+        bench += ["--device", options.device, "--threads", torch.get_num_threads()]
+        reports = [
+            run_vicinal(options.command, *bench, "--precision", precision)["results"]
+            for precision in options.precisions
+        ]
+        for model, rows in zip(options.models, zip(*reports, strict=True), strict=True):
+            timings = time_forms(folder, model, options.forms, torch.device(options.device))
+            for ours in rows:
+                lines = [line_of(shape, ours, theirs) for theirs in timings]
+                print("\n".join(lines) or line_of(shape, ours, None), flush=True)
+                if timings:
+                    best_ms = min(one.epoch_ms for one in timings)
+                    speedups[model, ours["precision"]] = best_ms / ours["epoch_ms"]
     return speedups
 
 
@@ -171,7 +176,7 @@ def main() -> None:
     parser.add_argument("shapes", nargs="*", default=["arxiv", "reddit", "products"])
     parser.add_argument("--models", nargs="+", default=list(MODELS), choices=MODELS)
     parser.add_argument("--forms", nargs="+", default=["csr"], choices=["csr", "edge_index"])
-    parser.add_argument("--precision", default="fp32", help="Vicinal's; PyG keeps fp32")
+    parser.add_argument("--precisions", nargs="+", default=["fp32"], help="PyG keeps fp32")
     parser.add_argument("--scale", type=float, default=1)
     parser.add_argument("--device", default="cuda", choices=["cpu", "cuda"])
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
@@ -180,13 +185,13 @@ def main() -> None:
     torch.set_num_threads(options.threads)
     warnings.filterwarnings("ignore", message="Sparse")
 
-    header = f"{'graph':<16} {'model':<10} {'PyG form':<11}    PyG ms  Vicinal ms speed-up"
-    print(header + ("  PyG GB  Vicinal GB" if options.device == "cuda" else ""))
+    header = f"{'graph':<16} {'model':<10} precision Vicinal ms     GB PyG form   speed-up"
+    print(header + "    PyG ms" + ("     GB" if options.device == "cuda" else ""))
     by_shape = [compare(shape, options) for shape in options.shapes]
-    for model in options.models:
-        if speedups := [found[model] for found in by_shape if model in found]:
-            mean = statistics.geometric_mean(speedups)
-            print(f"{model}: {mean:.2f} times PyG's best (geometric mean of {len(speedups)})")
+    for case in product(options.models, options.precisions):
+        if speedups := [found[case] for found in by_shape if case in found]:
+            mean, name = statistics.geometric_mean(speedups), " in ".join(case)
+            print(f"{name}: {mean:.2f} times PyG's best (geometric mean of {len(speedups)})")
 
 
 if __name__ == "__main__":
