@@ -8,6 +8,7 @@
 #include "tests/support/samples.hpp"
 #include "vicinal/ops/adam/adam.hpp"
 #include "vicinal/ops/aggregate/aggregate.hpp"
+#include "vicinal/ops/loss/loss.hpp"
 #include "vicinal/ops/matmul/matmul.hpp"
 
 namespace vicinal::test {
@@ -134,6 +135,45 @@ TEST_P(Narrowly, ProductsMatchInEveryOrientation) {
       plan(context(), product(here), context().allocate(matmul_workspace_bytes(context(), size)))();
       EXPECT_TRUE(close(download(here[3]), host[3], 2 * tolerance_of(result))) << turn;
     }
+  }
+}
+
+TEST_P(Narrowly, ClassesAreCountedAndScoredWithoutWidening) {
+  constexpr Index rows = 70;
+  for (const Index classes : {1, 7, 47, 200}) {
+    std::vector<std::int32_t> labels(rows);
+    std::vector<Part> split(rows);
+    for (Index row = 0; row < rows; ++row) {
+      labels[row] = static_cast<std::int32_t>(row % classes);
+      split[row] = row % 3 == 0 ? Part::valid : Part::train;
+    }
+    const std::array host{rounded(random_matrix(rows, classes, 1), DType::bfloat16),
+                          Tensor::of(labels), Tensor::of(split),
+                          Tensor::of(std::vector<float>(rows))};
+    const std::array here{upload(convert(host[0], DType::bfloat16)), upload(host[1]),
+                          upload(host[2]), upload(host[3])};
+    const auto loss = [](const std::array<Tensor, 4>& at) {
+      return CrossEntropy{at[0].view(), at[1].data<std::int32_t>(), at[2].data<Part>(),
+                          0.1F,         at[3].data<float>(),        at[0].view()};
+    };
+    const auto counted = [](const std::array<Tensor, 4>& at, const Tensor& counts) {
+      return CountCorrect{at[0].view(), at[1].data<std::int32_t>(), at[2].data<Part>(),
+                          counts.data<Index>()};
+    };
+    const Tensor expected = Tensor::of(std::vector<Index>(part_count));
+    const Tensor counts = context().zeros(DType::int64, {part_count});
+    reference::run(counted(host, expected));
+    run(context(), counted(here, counts));
+    EXPECT_EQ(values_of<Index>(download(counts)), values_of<Index>(expected)) << classes;
+
+    reference::run(loss(host));
+    run(context(), loss(here));
+    EXPECT_TRUE(close(download(here[0]), host[0], tolerance_of(DType::bfloat16))) << classes;
+    EXPECT_TRUE(close(download(here[3]), host[3])) << classes;
+
+    CrossEntropy mixed = loss(here);
+    mixed.gradient.dtype = DType::float16;
+    EXPECT_TRUE(refuses([&] { run(context(), mixed); }, "or both bfloat16"));
   }
 }
 

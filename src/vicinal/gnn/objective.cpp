@@ -107,6 +107,13 @@ Targets Objective::targets_in(OpGraph& graph) const {
   return {graph.input(labels_), graph.input(split_)};
 }
 
+Value Objective::pick(Value scores) const {
+  const Value wide = scored_.pick(scores);
+  // A float16 gradient must be scaled before it is rounded.
+  const Value stored = before_cast(wide);
+  return readout_.task == Task::classes && stored.dtype() == DType::bfloat16 ? stored : wide;
+}
+
 Loss Objective::loss(Value scores) const {
   const Targets targets = targets_in(scores.graph());
   const Index rows = size_of(Part::train);
@@ -156,7 +163,8 @@ std::vector<Rating> Objective::rate(const std::vector<Metric>& metrics,
       continue;
     }
     if (!answers) {
-      answers = {readout_, scored_.collect(graph_.context().download(program.result(0))),
+      const Tensor scores = graph_.context().download(program.result(0));
+      answers = {readout_, scored_.collect(convert(scores, DType::float32)),
                  scored_.collect(host_labels_), scored_.collect(host_split_)};
     }
     Communicator& communicator = graph_.communicator();

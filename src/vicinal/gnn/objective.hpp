@@ -25,6 +25,9 @@ class Objective {
   /// On all ranks together.
   Index size_of(Part part) const { return part_sizes_.at(static_cast<std::size_t>(part)); }
 
+  /// Of a model's scores, what `loss` and `evidence` read: the scored rows, widened only if need
+  /// be.
+  Value pick(Value scores) const;
   Loss loss(Value scores) const;
   /// The outputs of a program that `rate` can read.
   std::vector<Value> evidence(Value scores) const;

@@ -95,7 +95,7 @@ Program Trainer::build_training() {
                      .ids = ids_.data<NodeId>()};
   const Model::Outputs outputs = model_.forward(propagation_, features_.input_to(graph),
                                                 Noise{mask, options_.attention_dropout});
-  const Value scores = objective_.scored().pick(outputs.scores);
+  const Value scores = objective_.pick(outputs.scores);
   Loss loss = objective_.loss(scores);
   if (loss_scale_) loss.gradient = multiply(loss.gradient, graph.input(loss_scale_.slice(1, 0, 1)));
 
@@ -121,7 +121,7 @@ Program Trainer::build_training() {
 Program Trainer::build_scoring() {
   OpGraph graph(*context_, options_.precision);
   const Value scores = model_.forward(propagation_, features_.input_to(graph)).scores;
-  return {graph, objective_.evidence(objective_.scored().pick(scores)), training_.arena()};
+  return {graph, objective_.evidence(objective_.pick(scores)), training_.arena()};
 }
 
 LossScale Trainer::read_loss_scale() const {

@@ -27,7 +27,7 @@ bool is_plain(Transposes transposes) {
 
 /// A weight was rounded only to be multiplied, and its gradient sums over all nodes.
 DType gradient_type(Value factor) {
-  return is_cast(factor) ? input_behind(factor, 0).dtype() : factor.dtype();
+  return before_cast(factor).dtype();
 }
 
 Value constant_product(Value factor, Value dense, bool transposed, DType result) {

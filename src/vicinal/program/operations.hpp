@@ -54,6 +54,8 @@ Value pointwise(Value input, const Finish& finish);
 /// Whether the node is a `pointwise`, which the op before it may be able to do on its way out.
 bool is_pointwise(const Node& node);
 bool is_cast(Value value);
+/// What a cast was given; any other value itself.
+Value before_cast(Value value);
 
 // Sums are float32. They are of the input, times a factor that may broadcast, times `scale`.
 
@@ -79,7 +81,7 @@ struct Loss {
 };
 
 // Losses are over the training part, which has `training_rows` rows on all ranks together. The mean
-// is this rank's term of it. Scores are float32.
+// is this rank's term of it. Scores are float32; those of classes may be bfloat16.
 
 Loss cross_entropy(Value scores, const Targets& targets, Index training_rows);
 Loss value_loss(Penalty penalty, Value scores, const Targets& targets, Index training_rows);

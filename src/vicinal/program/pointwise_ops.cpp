@@ -123,6 +123,10 @@ bool is_cast(Value value) {
   return producer != nullptr && producer->op.attributes.type() == typeid(OnlyCasts);
 }
 
+Value before_cast(Value value) {
+  return is_cast(value) ? value.info().producer->inputs.front() : value;
+}
+
 Value add(Value left, Value right, float left_factor, float right_factor) {
   return apply("add", {Kind::sum, left_factor, right_factor}, left, right,
                [=](const Node& node, int which, Value gradient) {

@@ -11,7 +11,8 @@ namespace {
 
 std::vector<Value> scoring_inputs(std::string_view op, Value scores, const Targets& targets,
                                   bool by_class) {
-  require_shape(op, "matrix of scores", scores, {scores.rows(), scores.columns()});
+  require_shape(op, "matrix of scores", scores, {scores.rows(), scores.columns()},
+                by_class && scores.dtype() == DType::bfloat16 ? DType::bfloat16 : DType::float32);
   require_shape(op, "labels", targets.labels, by_class ? Shape{scores.rows()} : scores.shape(),
                 by_class ? DType::int32 : DType::float32);
   require_shape(op, "split", targets.split, {scores.rows()}, dtype_of<Part>());
@@ -26,9 +27,9 @@ float scale_of_mean(std::string_view op, Index terms) {
 /// The node gives the gradient, and each row's loss.
 Loss add_loss(Node node, float scale) {
   const Value scores = node.inputs.front();
-  const std::vector<Value> outputs =
-      scores.graph().add(std::move(node), {Layout::padded(DType::float32, scores.shape()),
-                                           Layout::contiguous(DType::float32, {scores.rows(), 1})});
+  const std::vector<Value> outputs = scores.graph().add(
+      std::move(node),
+      {layout_like(scores), Layout::contiguous(DType::float32, {scores.rows(), 1})});
   return {.mean = column_sum(outputs[1], {}, scale), .gradient = outputs[0]};
 }
 
@@ -51,12 +52,12 @@ Loss cross_entropy(Value scores, const Targets& targets, Index training_rows) {
   const float scale = scale_of_mean("cross-entropy", training_rows);
   Op op{.name = "cross-entropy", .cost = elementwise_cost(scores, 4, 2), .in_place = true};
   op.plan = [&context = scores.graph().context(), scale](const Operands& at) {
-    const CrossEntropy loss{.scores = at.inputs[0].matrix(),
+    const CrossEntropy loss{.scores = at.input(0),
                             .labels = at.inputs[1].data<std::int32_t>(),
                             .split = at.inputs[2].data<Part>(),
                             .scale = scale,
                             .losses = at.outputs[1].data<float>(),
-                            .gradient = at.outputs[0].matrix()};
+                            .gradient = at.output()};
     return [&context, loss] { run(context, loss); };
   };
   return add_loss({std::move(op), scoring_inputs("cross-entropy", scores, targets, true)}, scale);
@@ -100,7 +101,7 @@ Value count_correct(Value scores, const Targets& targets) {
   OpGraph& graph = scores.graph();
   Op op{.name = "count correct", .cost = elementwise_cost(scores, 1, 1)};
   op.plan = [&context = graph.context()](const Operands& at) {
-    const CountCorrect count{.scores = at.inputs[0].matrix(),
+    const CountCorrect count{.scores = at.input(0),
                              .labels = at.inputs[1].data<std::int32_t>(),
                              .split = at.inputs[2].data<Part>(),
                              .counts = at.outputs[0].data<Index>()};

@@ -25,13 +25,14 @@ __device__ Value across_row(Value value, Join join) {
   return value;
 }
 
+template <DType dtype>
 __global__ void cross_entropy(const CrossEntropy op) {
   const Index row = Index{blockIdx.x} * block_rows + threadIdx.y;
   const bool exists = row < op.scores.rows;
   const bool trains = exists && op.split[row] == Part::train;
   const Index scored = trains ? op.scores.columns : 0;
   const Index label = trains ? op.labels[row] : -1;
-  const float* scores = op.scores.row(exists ? row : 0);
+  const ConstAnyRow scores{op.scores.row(exists ? row : 0).data, dtype};
 
   float top = -INFINITY;
   for (Index c = threadIdx.x; c < scored; c += lanes) top = fmaxf(top, scores[c]);
@@ -42,12 +43,13 @@ __global__ void cross_entropy(const CrossEntropy op) {
   if (!exists) return;
 
   if (!trains && threadIdx.x == 0) op.losses[row] = 0;
+  const AnyRow gradient{op.gradient.row(row).data, dtype};
   const float factor = op.scale / total;
   for (Index c = threadIdx.x; c < op.scores.columns; c += lanes) {
     // Only this lane reads this score, so the gradient may overwrite it.
     const float below_top = trains ? scores[c] - top : 0;
     if (c == label) op.losses[row] = logf(total) - below_top;
-    op.gradient.row(row)[c] = trains ? expf(below_top) * factor - (c == label ? op.scale : 0) : 0;
+    gradient.set(c, trains ? expf(below_top) * factor - (c == label ? op.scale : 0) : 0);
   }
 }
 
@@ -60,10 +62,11 @@ __global__ void count_correct(const CountCorrect op) {
     const Part part = row < op.scores.rows ? op.split[row] : Part::none;
     int beaten = 0;
     if (part != Part::none) {
-      const float* scores = op.scores.row(row);
+      const ConstAnyRow scores = op.scores.row(row);
       const Index label = op.labels[row];
+      const float own = scores[label];
       for (Index c = threadIdx.x; c < op.scores.columns; c += lanes) {
-        const bool loses = c < label ? scores[c] < scores[label] : scores[c] <= scores[label];
+        const bool loses = c < label ? scores[c] < own : scores[c] <= own;
         beaten |= loses ? 0 : 1;
       }
     }
@@ -83,7 +86,9 @@ __global__ void count_correct(const CountCorrect op) {
 
 void run(Context& context, const CrossEntropy& op) {
   const unsigned blocks = blocks_for(op.scores.rows, block_rows);
-  cross_entropy<<<blocks, dim3(lanes, block_rows), 0, stream(context)>>>(op);
+  const auto kernel =
+      is_narrow(op.scores.dtype) ? cross_entropy<DType::bfloat16> : cross_entropy<DType::float32>;
+  kernel<<<blocks, dim3(lanes, block_rows), 0, stream(context)>>>(op);
   check_launch("cross-entropy");
 }
 

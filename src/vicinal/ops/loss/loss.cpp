@@ -1,5 +1,6 @@
 #include "vicinal/ops/loss/loss.hpp"
 
+#include "vicinal/core/error.hpp"
 #include "vicinal/ops/loss/value_loss.hpp"
 #include "vicinal/ops/operands.hpp"
 #include "vicinal/ops/reduce/along_rows.hpp"
@@ -31,6 +32,9 @@ void run(Context& context, const Tally& op) {
 
 void run(Context& context, const CrossEntropy& op) {
   require_shape("cross-entropy", "gradient", op.gradient, op.scores.rows, op.scores.columns);
+  if (op.scores.dtype == DType::float16 || op.gradient.dtype != op.scores.dtype) {
+    throw InputError("cross-entropy: scores and gradient must both be float32, or both bfloat16");
+  }
   if (op.scores.rows == 0) return;
   if constexpr (cuda_built) {
     if (context.on_gpu()) return cuda::run(context, op);

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include "vicinal/core/any_matrix.hpp"
 #include "vicinal/core/context.hpp"
 #include "vicinal/graph/split.hpp"
 
@@ -11,17 +12,17 @@ namespace vicinal {
 
 /// Softmax cross-entropy of the training rows, and its gradient, in one pass.
 struct CrossEntropy {
-  ConstMatrix scores;
+  ConstAnyMatrix scores;  ///< float32 or bfloat16
   const std::int32_t* labels;
   const Part* split;
-  float scale;      ///< of the gradient: one over the number of training rows, for their mean
-  float* losses;    ///< for each row; 0 outside the training part
-  Matrix gradient;  ///< may be `scores`
+  float scale;         ///< of the gradient: one over the number of training rows, for their mean
+  float* losses;       ///< for each row; 0 outside the training part
+  AnyMatrix gradient;  ///< of the same type, and may be `scores`
 };
 
 /// Counts, for each part of the split, the rows whose first highest score is at their label.
 struct CountCorrect {
-  ConstMatrix scores;
+  ConstAnyMatrix scores;
   const std::int32_t* labels;
   const Part* split;
   Index* counts;  ///< `part_count` of them

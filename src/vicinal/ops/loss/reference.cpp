@@ -10,9 +10,12 @@ namespace vicinal::reference {
 void run(const CrossEntropy& op) {
   const Index classes = op.scores.columns;
   for (Index row = 0; row < op.scores.rows; ++row) {
-    const std::vector<double> scores(op.scores.row(row), op.scores.row(row) + classes);
+    std::vector<double> scores(classes);
+    for (Index c = 0; c < classes; ++c) {
+      scores[c] = op.scores.row(row)[c];
+      op.gradient.row(row).set(c, 0);
+    }
     op.losses[row] = 0;
-    std::fill_n(op.gradient.row(row), classes, 0.0F);
     if (op.split[row] != Part::train) continue;
     const double top = std::ranges::max(scores);
     double total = 0;
@@ -20,7 +23,7 @@ void run(const CrossEntropy& op) {
     op.losses[row] = static_cast<float>(std::log(total) + top - scores[op.labels[row]]);
     for (Index c = 0; c < classes; ++c) {
       const double error = std::exp(scores[c] - top) / total - (c == op.labels[row] ? 1 : 0);
-      op.gradient.row(row)[c] = static_cast<float>(op.scale * error);
+      op.gradient.row(row).set(c, static_cast<float>(op.scale * error));
     }
   }
 }
@@ -44,8 +47,9 @@ void run(const ValueLoss& op) {
 void run(const CountCorrect& op) {
   std::fill_n(op.counts, part_count, 0);
   for (Index row = 0; row < op.scores.rows; ++row) {
-    const float* scores = op.scores.row(row);
-    const Index predicted = std::max_element(scores, scores + op.scores.columns) - scores;
+    std::vector<float> scores(op.scores.columns);
+    read_floats(op.scores.row(row), op.scores.columns, scores.data());
+    const Index predicted = std::ranges::max_element(scores) - scores.begin();
     if (op.split[row] != Part::none && predicted == op.labels[row]) {
       ++op.counts[static_cast<std::size_t>(op.split[row])];
     }
