@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -114,6 +115,8 @@ struct BenchScalingCommand {
 struct BenchProjectionCommand : BenchScalingCommand {
   std::vector<int> ranks{8, 64};
   int per_machine = 8;
+  std::optional<double> peer_bandwidth = {};  ///< GB/s
+  std::optional<double> network_bandwidth = {};
 };
 
 struct BenchExchangeCommand {

@@ -44,6 +44,9 @@ void add_bench(CommandLine& commands) {
       ->transform(whole_number(2, 1 << 16));
   guess.add_option("--per-machine", projection.per_machine, "Devices that need no network")
       ->transform(whole_number(1));
+  guess.add_option("--peer-bandwidth", projection.peer_bandwidth, "GB/s into each, in a machine");
+  guess.add_option("--network-bandwidth", projection.network_bandwidth,
+                   "The same, between machines");
   add_precision(guess, commands.shared);
 
   const auto add_exchange = [&](auto added) {

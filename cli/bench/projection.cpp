@@ -1,6 +1,8 @@
 // Times an epoch on one device, and projects it to more by the cost model and the graph's real
 // cuts.
 #include <algorithm>
+#include <cmath>
+#include <optional>
 
 #include <fmt/format.h>
 
@@ -48,7 +50,19 @@ double projected_ms(const Json& measured, const Graph& graph, ExchangeProblem pr
   return total;
 }
 
-std::string assumptions(int per_machine, bool on_gpu) {
+/// In bytes a second.
+double bandwidth_of(const BenchProjectionCommand& command, Link link, bool on_gpu) {
+  const bool is_peer = link == Link::peer;
+  const std::optional<double> given = is_peer ? command.peer_bandwidth : command.network_bandwidth;
+  if (!given) return nominal_bandwidth(link, on_gpu);
+  if (!std::isfinite(*given) || *given <= 0) {
+    throw InputError(fmt::format("--{}-bandwidth is {:g}; give a positive number of GB/s",
+                                 is_peer ? "peer" : "network", *given));
+  }
+  return *given * 1e9;
+}
+
+std::string assumptions(const BenchProjectionCommand& command, bool on_gpu) {
   return fmt::format(
       "Only the time on 1 rank is measured. The others are projections, which assume that:\n"
       "- up to {} devices are joined at {:g} GB/s each, and more at {:g} GB/s each;\n"
@@ -56,8 +70,8 @@ std::string assumptions(int per_machine, bool on_gpu) {
       "the measured time if that is longer;\n"
       "- other ops shrink with the largest share's nodes;\n"
       "- launches, meetings of ranks and the sum of their gradients take no time.\n",
-      per_machine, nominal_bandwidth(Link::peer, on_gpu) / 1e9,
-      nominal_bandwidth(Link::network, on_gpu) / 1e9);
+      command.per_machine, bandwidth_of(command, Link::peer, on_gpu) / 1e9,
+      bandwidth_of(command, Link::network, on_gpu) / 1e9);
 }
 
 void require_projectable(const std::string& model) {
@@ -79,6 +93,7 @@ Report run(const BenchProjectionCommand& command, Session& session) {
   session.start_job();
   const bool on_gpu = session.job().device().is_gpu();
   const DType dtype = storage_of(session.options().precision);
+  const std::string assumed = assumptions(command, on_gpu);
   Report devices;
   Report table{.text = projection_line("graph", "model", "ranks", "halo rows", "epoch ms",
                                        "speed-up", "source")};
@@ -88,9 +103,11 @@ Report run(const BenchProjectionCommand& command, Session& session) {
     std::vector<ExchangeProblem> problems;
     problems.reserve(command.ranks.size());
     for (const int ranks : command.ranks) {
+      const Link link = ranks <= command.per_machine ? Link::peer : Link::network;
       problems.push_back({.size = largest_share(data.graph, session.partition(data, ranks)),
                           .on_gpu = on_gpu,
-                          .link = ranks <= command.per_machine ? Link::peer : Link::network});
+                          .link = link,
+                          .bandwidth = bandwidth_of(command, link, on_gpu)});
     }
     for (const std::string& model : command.models) {
       const EpochTime alone = time_epoch(session, data, name, model, true);
@@ -113,7 +130,6 @@ Report run(const BenchProjectionCommand& command, Session& session) {
       }
     }
   }
-  const std::string assumed = assumptions(command.per_machine, on_gpu);
   table += {{{"assumptions", assumed}}, assumed};
   return devices += table;
 }

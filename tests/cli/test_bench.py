@@ -51,6 +51,17 @@ def test_a_projection_is_never_called_a_measurement(vicinal):
     assert sources == ["measured", "projected", "projected"]
 
 
+def test_a_projection_takes_each_link_at_its_stated_speed(cpu):
+    words = "bench", "projection", "arxiv", "--scale", 0.02, "--models", "2x8", "--ranks", "2,16"
+    slow = cpu(*words, "--peer-bandwidth", 1e-6)
+    assert "joined at 1e-06 GB/s" in slow["assumptions"]
+    _, peers, network = slow["results"]
+    # Two sums fetch each row of the halo, of eight floats, at 1,000 bytes a second.
+    assert peers["projected_ms"] == pytest.approx(2 * 32 * peers["halo_rows"], rel=0.05)
+    assert network["projected_ms"] < peers["projected_ms"] / 10
+    assert "--network-bandwidth is 0" in cpu.refuses(*words, "--network-bandwidth", 0)
+
+
 def test_a_projection_uses_the_cuts_that_ranks_would_make(cpu, tmp_path):
     cpu("generate", "arxiv", tmp_path / "data", "--scale", 0.02)
     shares = cpu("info", tmp_path / "data", "--ranks", 4)["shares"]

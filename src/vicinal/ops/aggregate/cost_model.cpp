@@ -47,8 +47,9 @@ double predict_seconds(const ExchangeProblem& problem, const Tuning& tuning) {
     return static_cast<double>(4 * rows * scratch_stride(problem.width));
   };
   const bool row_by_row = problem.gets_cross_network && tuning.strategy != Strategy::bulk;
-  const double bandwidth = std::min(nominal_bandwidth(problem.link, problem.on_gpu),
-                                    row_by_row ? bytes(gets_a_second) : INFINITY);
+  const double link =
+      problem.bandwidth > 0 ? problem.bandwidth : nominal_bandwidth(problem.link, problem.on_gpu);
+  const double bandwidth = std::min(link, row_by_row ? bytes(gets_a_second) : INFINITY);
   const double compute = bytes(size.edges) / rates.gather;
   const bool shares_memory = problem.link == Link::memory;
   if (tuning.strategy == Strategy::direct) {

@@ -14,6 +14,7 @@ struct ExchangeProblem {
   bool one_sided;                   ///< whether the direct strategy may be chosen
   Index memory_bytes;               ///< of a GPU, for each rank on it
   bool gets_cross_network = false;  ///< then each row read is a message of its own
+  double bandwidth = 0;             ///< of the link, in bytes a second; 0 for its nominal one
 };
 
 /// The bytes a second that the model takes a link to carry.
