@@ -48,7 +48,8 @@ Workload workload_of(const Dataset& data, const TrainOptions& recipe, Precision 
           .trains = true,
           .drops = recipe.dropout > 0,
           .dtype = storage_of(precision),
-          .share_scored = picks ? static_cast<double>(in_split) / static_cast<double>(nodes) : 1};
+          .share_scored = picks ? static_cast<double>(in_split) / static_cast<double>(nodes) : 1,
+          .task = data.task};
 }
 
 Report describe_shares(const Dataset& data, const Partition& partition, const Workload& workload) {

@@ -133,6 +133,19 @@ TEST_P(SpreadTraining, NodesOutsideTheSplitTakeNoMemoryForScores) {
   }
 }
 
+TEST_P(SpreadTraining, ScoresInBfloat16TakeNoFloat32Copy) {
+  const Dataset data = generate_dataset({"classes", 20'000, 100'000, 100, 0.8, 16, 200}, 0);
+  const TrainOptions options{.precision = Precision::bf16};
+  const Workload workload{.model = architecture_of(options, 16, 200),
+                          .trains = true,
+                          .drops = true,
+                          .dtype = DType::bfloat16};
+  const MemoryEstimate estimate =
+      estimate_memory({.nodes = 20'000, .edges = data.graph.edges()}, true, workload);
+  EXPECT_LT(estimate.activations, scratch_bytes(20'000, 200));
+  EXPECT_LT(train(data, 1, options).peak_bytes, estimate.total() / 10 * 11);
+}
+
 TEST_P(SpreadTraining, AttentionDropsTheSameEdgesOnAnyRanks) {
   const Dataset data = directed_dataset(100);
   for (const ModelKind kind : {ModelKind::gat, ModelKind::gatv2}) {

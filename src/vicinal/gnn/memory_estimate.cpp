@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "vicinal/gnn/readout.hpp"
 #include "vicinal/ops/aggregate/schedule.hpp"
 #include "vicinal/ops/matmul/matmul.hpp"
 
@@ -81,7 +82,10 @@ MemoryEstimate estimate_memory(const ShareSize& share, bool symmetric, const Wor
   }
   estimate.activations = workload.trains ? kept + in_flight(model) * matrix(message)
                                          : (in_flight(model) > 1 ? 3 : 2) * widest;
-  if (is_narrow(workload.dtype)) estimate.activations += scratch_bytes(scored, widths.back());
+  const bool skips_copy = workload.trains && scores_as_stored(workload.task, workload.dtype);
+  if (is_narrow(workload.dtype) && !skips_copy) {
+    estimate.activations += scratch_bytes(scored, widths.back());
+  }
   return estimate;
 }
 

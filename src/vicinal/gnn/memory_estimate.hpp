@@ -2,6 +2,7 @@
 #pragma once
 
 #include "vicinal/gnn/architecture.hpp"
+#include "vicinal/graph/labels.hpp"
 
 namespace vicinal {
 
@@ -11,6 +12,7 @@ struct Workload {
   bool drops = false;  ///< dropout makes a copy of dense features
   DType dtype = DType::float32;
   double share_scored = 1;  ///< of the nodes: see ScoredNodes
+  Task task = Task::classes;
 };
 
 struct MemoryEstimate {

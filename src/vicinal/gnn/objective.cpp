@@ -109,9 +109,8 @@ Targets Objective::targets_in(OpGraph& graph) const {
 
 Value Objective::pick(Value scores) const {
   const Value wide = scored_.pick(scores);
-  // A float16 gradient must be scaled before it is rounded.
   const Value stored = before_cast(wide);
-  return readout_.task == Task::classes && stored.dtype() == DType::bfloat16 ? stored : wide;
+  return scores_as_stored(readout_.task, stored.dtype()) ? stored : wide;
 }
 
 Loss Objective::loss(Value scores) const {

@@ -20,4 +20,10 @@ struct Readout {
   void apply(const Tensor& scores) const;
 };
 
+/// Whether a loss reads narrow scores with no float32 copy. A float16 gradient must be scaled
+/// before it is rounded.
+inline bool scores_as_stored(Task task, DType dtype) {
+  return task == Task::classes && dtype == DType::bfloat16;
+}
+
 }  // namespace vicinal
