@@ -26,7 +26,7 @@ Report run(const AggregateCommand& command, Session& session) {
   const Reduce reduce = parse_reduce(command.reduce);
   session.start_job();
   DatasetOptions reading = session.reading(Needs::features);
-  reading.reads_labels = false;
+  reading.labels = LabelUse::unread;
   if (session.speaks()) {
     Outputs(command.graph, reading.files, command.overwrite).check_table(command.out, {".npy"});
   }

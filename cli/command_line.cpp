@@ -10,7 +10,11 @@ void add_train(CommandLine& commands) {
                     "A folder of edges, features, labels and a split, or a .npz");
   add_task(parser, commands.shared);
   add_choice(parser, "--metric", train.metric, parse_metric,
-             "Picks the best epoch: accuracy, f1, roc-auc or rmse");
+             "Picks the best epoch: accuracy, f1, roc-auc, pr-auc or rmse");
+  add_optional(parser, "--positive-class", train.positive_class,
+               "The class that F1 and the AUCs are of; by default the rarer of two");
+  add_optional(parser, "--class-weights", train.class_weights,
+               "In the loss: balanced, or such as 1,10 or fraud=10");
   add_optional(parser, "--epochs", train.epochs, "Passes over the graph")
       ->transform(whole_number(1))
       ->default_str(std::to_string(TrainOptions().epochs));
@@ -25,6 +29,9 @@ void add_train(CommandLine& commands) {
       ->transform(any_seed());
   parser.add_flag("--normalize-features", train.normalize_features,
                   "Scale each node's features to sum to 1");
+  add_choice(parser, "--scale-features", train.scale_features, parse_scaling,
+             "Standardise columns: yes, no, or auto for those that are far from 1")
+      ->default_str("auto");
   parser.add_option("--out", train.out, "A folder for the model, its metrics and checkpoints");
   parser.add_flag("--resume", train.resume, "Go on from the last checkpoint there");
   add_overwrite(parser, train.overwrite);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cli/session.hpp"
+#include "vicinal/gnn/feature_scale.hpp"
 #include "vicinal/gnn/trainer.hpp"
 #include "vicinal/graph/formats/write_graph.hpp"
 
@@ -21,8 +22,11 @@ struct TrainCommand {
   std::optional<Index> epochs;  ///< by default these two are as the resumed run had them
   std::optional<Index> patience;
   std::optional<Metric> metric;
+  std::optional<std::string> positive_class;
+  std::optional<std::string> class_weights;
   std::uint64_t seed = 0;
   bool normalize_features = false;
+  Scaling scale_features = Scaling::automatic;
   std::string out;
   bool overwrite = false;
   bool resume = false;

@@ -35,7 +35,10 @@ std::optional<SavedRun> run_now(const Trainer& trainer, SavedRun run) {
 void save_if_due(const Trainer& trainer, const RunContext& context, Index epoch) {
   if (!context.folder->is_due(epoch)) return;
   if (const auto run = run_now(trainer, context.run)) {
-    context.folder->write_checkpoint(*run, context.model, trainer.metric());
+    const TrainState& state = run->state;
+    context.folder->write_checkpoint(
+        *run, context.model_with(state.waiting_epoch > 0 ? state.waiting : state.best),
+        trainer.metric());
   }
 }
 

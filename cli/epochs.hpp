@@ -10,9 +10,9 @@ namespace vicinal::cli {
 
 struct RunContext {
   const Session& session;
-  RunFolder* folder;        ///< null without --out
-  const SavedRun& run;      ///< without its state
-  const Checkpoint& model;  ///< without its weights
+  RunFolder* folder;    ///< null without --out
+  const SavedRun& run;  ///< without its state
+  const std::function<Checkpoint(const Weights&)>& model_with;
   const std::function<void(const Epoch&)>& on_epoch;
 };
 

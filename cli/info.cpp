@@ -5,6 +5,7 @@
 #include "cli/commands.hpp"
 #include "cli/wording.hpp"
 #include "vicinal/core/host_memory.hpp"
+#include "vicinal/graph/formats/listed_graph.hpp"
 
 namespace vicinal::cli {
 namespace {
@@ -36,6 +37,24 @@ Report describe_ids(const Nodes& nodes) {
           .text = line("ids", nodes.names && nodes.count > 0
                                   ? "names, such as " + describe_node(nodes, 0)
                                   : "from 1")};
+}
+
+Report describe_columns(const std::vector<FeatureColumn>& columns) {
+  constexpr std::size_t most_shown = 8;
+  Json names;
+  std::string text;
+  for (const FeatureColumn& column : columns) {
+    names.push_back(column.name);
+    if (names.size() > most_shown) continue;
+    text += (text.empty() ? "" : ", ") + column.describe();
+    if (!column.categories.empty()) {
+      text += fmt::format(" ({})", counted(column.width, "category", "categories"));
+    } else if (column.width > 1) {
+      text += fmt::format(" ({} numbers)", column.width);
+    }
+  }
+  if (columns.size() > most_shown) text += fmt::format(" and {} more", columns.size() - most_shown);
+  return {.json = {{"feature_columns", names}}, .text = line("columns", text)};
 }
 
 /// Without features or labels, the model is as wide as its hidden layers throughout.
@@ -110,7 +129,8 @@ Report describe_shares(const Dataset& data, const Partition& partition, const Wo
 
 Report run(const InfoCommand& command, Session& session) {
   const std::string extension = extension_of(command.path);
-  if (extension == ".onnx" || extension == ".xml") return describe_exported(command.path);
+  if (extension == ".onnx" || (extension == ".xml" && !is_graphml(command.path)))
+    return describe_exported(command.path);
   const TrainOptions recipe = recipe_for(command.model);
   DatasetOptions reading = session.reading(Needs::graph);
   reading.files.allows_infinite_weights = true;
@@ -123,6 +143,7 @@ Report run(const InfoCommand& command, Session& session) {
     report.text +=
         line("features", fmt::format("{}, {} of them not zero", grouped(data.features->columns()),
                                      percent(density)));
+    if (data.schema.names_features()) report += describe_columns(data.schema.features);
   }
   if (data.labels) {
     Index labelled = 0;

@@ -145,10 +145,15 @@ inline void add_task(CLI::App& parser, SharedOptions& shared) {
 inline void add_read_options(CLI::App& parser, SharedOptions& shared) {
   const char* group = "Files";
   for (const ReadOption& option : read_options()) {
-    const auto set = [&](const std::string& value) { option.set(shared.files, value); };
+    const auto set = [&](const std::string& value) { set_option(shared.files, option, value); };
     parser.add_option_function<std::string>(std::string("--") + option.name, set, option.help)
         ->group(group);
   }
+  parser
+      .add_flag("--directed", shared.files.directed,
+                "Take edges as listed, where a format's custom or a model would mirror them")
+      ->excludes("--undirected")
+      ->group("Shared options");
   parser.add_flag("--mgg-weights", shared.files.mgg_weights, "Read the weights of MGG's binaries")
       ->group(group);
 }

@@ -6,7 +6,7 @@
 #include "cli/outputs.hpp"
 #include "cli/wording.hpp"
 #include "vicinal/core/error.hpp"
-#include "vicinal/gnn/checkpoint.hpp"
+#include "vicinal/gnn/balance.hpp"
 #include "vicinal/graph/formats/write_nodes.hpp"
 
 namespace vicinal::cli {
@@ -17,15 +17,16 @@ void write_outputs(const PredictCommand& command, const Checkpoint& model, const
   if (extension_of(command.out) == ".npy") return write_rows(command.out, outputs, nodes);
   OutputFile file(command.out);
   const Task task = model.readout.task;
-  if (command.embeddings) return write_values(file, nodes, outputs, "embedding");
+  if (command.embeddings)
+    return write_values(file, nodes, outputs, numbered("embedding", outputs.columns()));
   if (task == Task::classes) return write_classes_csv(file, nodes, outputs, model.class_names);
   if (task == Task::multilabel) return write_labels_csv(file, nodes, outputs);
-  write_values(file, nodes, outputs, "value");
+  write_values(file, nodes, outputs, numbered("value", outputs.columns()));
 }
 
 /// Another graph may lack some of the classes, and so number the rest differently.
 void number_classes_as(const std::vector<std::string>& names, Dataset& data) {
-  if (!data.labels || data.class_names.empty() || data.class_names == names) return;
+  if (data.class_names.empty() || data.class_names == names) return;
   std::vector<std::int32_t> numbers;
   for (const std::string& name : data.class_names) {
     const auto found = std::ranges::lower_bound(names, name);
@@ -40,6 +41,20 @@ void number_classes_as(const std::vector<std::string>& names, Dataset& data) {
   data.classes = std::ssize(names);
 }
 
+/// A converted data set may hold the same columns of labels in another order.
+void order_labels_as(const std::vector<std::string>& names, Dataset& data) {
+  const std::vector<std::string>& own = data.schema.labels;
+  if (data.task == Task::classes || std::ssize(own) != data.classes ||
+      !std::ranges::is_permutation(names, own)) {
+    return;
+  }
+  std::vector<NodeId> order(names.size());
+  std::ranges::transform(names, order.begin(), [&](const std::string& name) {
+    return static_cast<NodeId>(std::ranges::find(own, name) - own.begin());
+  });
+  data.labels = Features(data.labels).take_columns(order).dense();
+}
+
 Report report_outputs(const PredictCommand& command, Task task, const Tensor& outputs) {
   const Index columns = outputs.columns();
   const std::string what = command.embeddings ? fmt::format("embeddings of width {}", columns)
@@ -50,32 +65,36 @@ Report report_outputs(const PredictCommand& command, Task task, const Tensor& ou
 }
 
 /// Labels that cannot judge the scores are no reason to withhold those.
-Report report_quality(Dataset data, const Path& path, const Checkpoint& model, const Tensor& scores,
+Report report_quality(Dataset data, const Checkpoint& model, const Tensor& scores,
                       const Session& session) {
-  const Readout& readout = model.readout;
+  Readout readout = model.readout;
   const Task task = readout.task;
   try {
-    DatasetOptions reading = session.reading(Needs::features);
-    reading.task = task;
-    read_labels_into(data, path, reading);
+    if (!data.why_no_labels.empty()) throw InputError(data.why_no_labels);
+    if (!data.labels || !data.split) return {};
     number_classes_as(model.class_names, data);
+    if (const auto& schema = model.preparation.schema) order_labels_as(schema->labels, data);
   } catch (const InputError& error) {
     session.say(fmt::format("Nothing is scored, since the labels do not suit the model ({}).",
                             error.what()));
     return {};
   }
-  if (!data.split) return {};
   if (task == Task::classes ? data.classes > scores.columns() : data.classes != scores.columns()) {
     session.say(fmt::format("Nothing is scored, since the data set has {} and the model {}.",
                             count_outputs(data.classes, task),
                             count_outputs(scores.columns(), task)));
     return {};
   }
+  if (task == Task::classes && !model.preparation.schema) {
+    readout.positive_class = usual_positive_class(
+        count_training_classes(task, scores.columns(), data.labels, data.split),
+        !model.class_names.empty());
+  }
   std::vector<Rating> ratings;
-  for (const Metric metric : fitting_metrics(task, scores.columns(), usual_metric(task))) {
+  for (const Metric metric : fitting_metrics(readout, usual_metric(task))) {
     ratings.push_back({metric, rate(metric, {readout, scores, data.labels, data.split})});
   }
-  return report_ratings(ratings);
+  return report_ratings(ratings, readout, model.class_names);
 }
 
 }  // namespace
@@ -88,15 +107,18 @@ Predicted predict(const PredictCommand& command, const Session& session,
                   const Checkpoint& checkpoint, const DatasetSource& source) {
   const Preparation& trained = checkpoint.preparation;
 
-  DatasetOptions reading = session.reading(Needs::features);
-  if (trained.direction == Direction::undirected) reading.files.direction = trained.direction;
-  reading.reads_labels = false;
-  const Dataset data = source(reading);
+  DatasetOptions reading = reading_as_trained(session.reading(Needs::features), trained);
+  reading.labels = LabelUse::optional;
+  reading.task = checkpoint.readout.task;
+  reading.has_class_names = !checkpoint.class_names.empty();
+  Dataset data = source(reading);
+  conform(data, trained, checkpoint.architecture.kind, reading.files);
   session.warn_of_unread_weights(data.graph, checkpoint.architecture.kind);
 
   Prediction prediction{};
   Report devices;
   session.on_shares(data, [&](DatasetShare& share) {
+    scale_features(share, trained.scale);
     if (trained.normalize_features || command.normalize_features) normalize_features(share);
     for (const auto& [name, tensor] : checkpoint.weights) {
       share.graph.communicator().require_same("the model", tensor);
@@ -130,9 +152,10 @@ Report run(const PredictCommand& command, Session& session) {
   const Task task = checkpoint.readout.task;
 
   Report report = report_model(checkpoint.architecture, task, session.options().precision);
+  report += report_edges(data);
   report += report_outputs(command, task, prediction.outputs);
   if (!command.embeddings) {
-    report += report_quality(data, command.dataset, checkpoint, prediction.outputs, session);
+    report += report_quality(data, checkpoint, prediction.outputs, session);
     checkpoint.readout.apply(prediction.outputs);
   }
   write_outputs(command, checkpoint, data.nodes, prediction.outputs);

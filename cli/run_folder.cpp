@@ -15,12 +15,39 @@ constexpr const char* run_file = "resume.safetensors";
 constexpr const char* metrics_file = "metrics.csv";
 constexpr const char* curves_file = "curves.svg";
 constexpr std::array all_files{model_file, run_file, metrics_file, curves_file};
+constexpr const char* replaced_folder = "replaced-run";
 
 // Checkpoints then take at most a fiftieth of the time.
 constexpr double least_seconds = 5;
 constexpr double training_to_writing = 50;
 
+bool holds_run(const Path& folder) {
+  return std::ranges::any_of(all_files, [&](const char* name) { return is_there(folder / name); });
+}
+
+void move_run(const Path& from, const Path& to) {
+  make_folder(to, to);
+  for (const char* name : all_files) {
+    if (is_there(from / name)) std::filesystem::rename(from / name, to / name);
+  }
+  sync_folder(to);
+}
+
+void remove_run(const Path& folder) {
+  for (const char* name : all_files) std::filesystem::remove(folder / name);
+}
+
+void remove_if_empty(const Path& folder) {
+  std::error_code ignored;
+  std::filesystem::remove(folder, ignored);
+}
+
 }  // namespace
+
+std::optional<SavedRun> RunFolder::find_saved(const TrainCommand& command) {
+  const Path path = Path(command.out) / run_file;
+  return command.resume && is_there(path) ? std::optional(read_run(path)) : std::nullopt;
+}
 
 void RunFolder::check(const TrainCommand& command) {
   if (command.out.empty()) {
@@ -50,7 +77,7 @@ RunFolder::RunFolder(const TrainCommand& command, const Session& session)
     }
   }
   if (!command.resume) return;
-  if (is_there(run_path())) saved_ = read_run(run_path());
+  saved_ = find_saved(command);
   replaces_ = !saved_;
   session.say(saved_ ? fmt::format("Resuming after epoch {}.", saved_->state.history.size())
                      : fmt::format("{} holds no run yet, so this one starts anew.", command.out));
@@ -66,42 +93,35 @@ bool RunFolder::is_due(Index epoch) const {
          std::max(least_seconds, training_to_writing * writing_seconds_);
 }
 
-std::exception_ptr RunFolder::write(const std::vector<Writer>& writers) {
-  std::exception_ptr first;
-  for (const Writer& writer : writers) {
-    const std::exception_ptr error = attempt([&] {
-      OutputFile file(folder_ / writer.first);
-      writer.second(file);
-      if (!std::exchange(replaces_, false)) return;
-      for (const char* name : all_files) {
-        if (std::string_view(name) != writer.first) std::filesystem::remove(folder_ / name);
-      }
-    });
-    if (!first) first = error;
+void RunFolder::write(const std::vector<Writer>& writers) {
+  OutputSet files;
+  for (const auto& [name, writer] : writers) writer(files.add(folder_ / name));
+  if (std::exchange(replaces_, false) && holds_run(folder_)) {
+    has_replaced_ = true;
+    // One that is waiting already is the last to have ended.
+    if (replaced_run().empty()) move_run(folder_, folder_ / replaced_folder);
+    remove_run(folder_);
   }
-  return first;
+  files.commit();
 }
 
-void RunFolder::write_checkpoint(const SavedRun& run, Checkpoint model, Metric metric) {
+void RunFolder::write_checkpoint(const SavedRun& run, const Checkpoint& model, Metric metric) {
   const Stopwatch writing;
-  const TrainState& state = run.state;
-  model.weights = state.waiting_epoch > 0 ? state.waiting : state.best;
-  // The run goes first: with it there, --resume makes the rest again.
-  std::exception_ptr error = write({{run_file, [&](OutputFile& file) { write_run(file, run); }}});
-  if (!error) {
-    error = write({{model_file, [&](OutputFile& file) { vicinal::write_checkpoint(file, model); }},
-                   {metrics_file,
-                    [&](OutputFile& file) { write_history_csv(file, state.history, metric); }}});
+  const std::vector<Epoch>& history = run.state.history;
+  try {
+    // The run goes first: with it there, --resume makes the rest again.
+    write({{run_file, [&](OutputFile& file) { write_run(file, run); }},
+           {model_file, [&](OutputFile& file) { vicinal::write_checkpoint(file, model); }},
+           {metrics_file, [&](OutputFile& file) { write_history_csv(file, history, metric); }}});
+    has_warned_ = false;
+  } catch (const Error& cause) {
+    if (!std::exchange(has_warned_, true)) {
+      session_.warn(fmt::format("Training goes on without the checkpoint of epoch {} ({}).",
+                                history.size(), cause.what()));
+    }
   }
   writing_seconds_ = writing.seconds();
   since_written_ = {};
-  try {
-    if (error && !has_warned_) std::rethrow_exception(error);
-  } catch (const Error& cause) {
-    session_.warn(fmt::format("Training goes on without the checkpoint of epoch {} ({}).",
-                              state.history.size(), cause.what()));
-  }
-  has_warned_ = error != nullptr;
 }
 
 void RunFolder::write_last(const std::optional<SavedRun>& run, const Checkpoint& model,
@@ -114,7 +134,36 @@ void RunFolder::write_last(const std::optional<SavedRun>& run, const Checkpoint&
   if (run) {
     writers.insert(writers.begin(), {run_file, [&](OutputFile& file) { write_run(file, *run); }});
   }
-  if (const std::exception_ptr error = write(writers)) std::rethrow_exception(error);
+  try {
+    write(writers);
+  } catch (const Error&) {
+    // With nothing to lose there, the model alone may still fit.
+    if (!holds_run(folder_)) write({writers.at(run ? 1 : 0)});
+    throw;
+  }
+}
+
+Path RunFolder::replaced_run() const {
+  return holds_run(folder_ / replaced_folder) ? folder_ / replaced_folder : Path();
+}
+
+void RunFolder::drop_replaced_run() const {
+  if (replaced_run().empty()) return;
+  remove_run(folder_ / replaced_folder);
+  remove_if_empty(folder_ / replaced_folder);
+}
+
+void RunFolder::restore_replaced_run() {
+  if (!std::exchange(has_replaced_, false)) return;
+  Path aside = folder_ / "failed-run";
+  for (int number = 2; is_there(aside); ++number)
+    aside = folder_ / fmt::format("failed-run-{}", number);
+  move_run(folder_, aside);
+  move_run(folder_ / replaced_folder, folder_);
+  remove_if_empty(folder_ / replaced_folder);
+  session_.warn(fmt::format("{} keeps the earlier run, and what this one saved is in {}.",
+                            folder_.string(), aside.string()));
+  folder_ = aside;
 }
 
 bool is_finite(const TrainState& state) {

@@ -9,11 +9,16 @@
 
 namespace vicinal::cli {
 
-/// The folder that `train` writes. Every process reads it, and the one that speaks writes it.
+/// The folder that `train` writes. Every process reads it, and the one that speaks writes it. Its
+/// files change all together or not at all, and a run that --overwrite replaces waits in a folder
+/// within it until the new one has ended well.
 class RunFolder {
  public:
   /// Refuses, before any work, an --out whose files would be lost.
   static void check(const TrainCommand& command);
+
+  /// What --resume would find.
+  static std::optional<SavedRun> find_saved(const TrainCommand& command);
 
   RunFolder(const TrainCommand& command, const Session& session);
 
@@ -27,16 +32,22 @@ class RunFolder {
   bool is_due(Index epoch) const;
   /// The run, and the best model so far with its metrics. A failure is only a warning, since room
   /// may be made before the end; the last checkpoint stays.
-  void write_checkpoint(const SavedRun& run, Checkpoint model, Metric metric);
-  /// Throws if any of it cannot be written, after writing what can.
+  void write_checkpoint(const SavedRun& run, const Checkpoint& model, Metric metric);
+  /// Throws if any of it cannot be written.
   void write_last(const std::optional<SavedRun>& run, const Checkpoint& model,
                   const TrainResult& result);
+
+  /// Where the run that this one replaces is waiting, or an empty path.
+  Path replaced_run() const;
+  /// Once this one has ended well.
+  void drop_replaced_run() const;
+  /// Once it has failed: the replaced run takes its place again, and it moves to a folder within.
+  void restore_replaced_run();
 
  private:
   using Writer = std::pair<const char*, std::function<void(OutputFile&)>>;
 
-  /// Gives the first error.
-  std::exception_ptr write(const std::vector<Writer>& writers);
+  void write(const std::vector<Writer>& writers);
 
   const Session& session_;
   Path folder_;
@@ -45,7 +56,8 @@ class RunFolder {
   std::optional<SavedRun> saved_;
   Stopwatch since_written_;
   double writing_seconds_ = 0;
-  bool replaces_ = true;  ///< an earlier run, whose files go once the first new one is there
+  bool replaces_ = true;  ///< any earlier run, whose files are still in their place
+  bool has_replaced_ = false;
   bool has_warned_ = false;
 };
 

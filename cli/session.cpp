@@ -13,6 +13,8 @@
 #include "vicinal/core/error.hpp"
 #include "vicinal/gnn/propagation.hpp"
 #include "vicinal/graph/partitioners.hpp"
+#include "vicinal/graph/renumber.hpp"
+#include "vicinal/graph/rows.hpp"
 
 namespace vicinal::cli {
 namespace {
@@ -145,7 +147,10 @@ DatasetOptions Session::reading(Needs needs) const {
 Partition Session::partition(const Dataset& data, int ranks) const {
   if (options_.partition == "ranges") return cut_evenly(data.graph, {}, ranks);
   if (options_.partition != "communities") {
-    return read_partition(options_.partition, data.graph.nodes(), ranks);
+    const Partition listed = read_partition(options_.partition, data.graph.nodes(), ranks);
+    if (!data.rows_as_read) return listed;
+    const auto rows = places_in(data.rows_as_read.span<const NodeId>(), data.graph.nodes());
+    return {take_rows(Tensor::of(rows), listed.line()), listed.starts()};
   }
   if (data.line) return cut_evenly(data.graph, data.line, ranks);
   Context context(job_ ? job_->device() : choose_device(options_.device));

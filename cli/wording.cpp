@@ -127,7 +127,21 @@ Report report_split(const Tensor& split, std::string_view remark) {
                                             grouped(valid), grouped(test), remark))};
 }
 
-Report report_ratings(const std::vector<Rating>& ratings) {
+Report report_edges(const Dataset& data) {
+  const Graph& graph = data.graph;
+  std::string text = graph.symmetric() ? "undirected" : "directed, as listed";
+  if (graph.weighted()) {
+    text += data.schema.weight ? ", weighted by " + data.schema.weight.describe() : ", weighted";
+  }
+  if (!graph.symmetric()) text += "; --undirected adds the reverses";
+  return {.json = {{"direction", graph.symmetric() ? "undirected" : "directed"},
+                   {"edges", graph.edges()},
+                   {"weighted", graph.weighted()}},
+          .text = line("edges", text)};
+}
+
+Report report_ratings(const std::vector<Rating>& ratings, const Readout& readout,
+                      const std::vector<std::string>& class_names) {
   Report report;
   const auto add_keys = [&](Metric metric, const Quality& quality) {
     for (const auto& [part, value] :
@@ -142,6 +156,13 @@ Report report_ratings(const std::vector<Rating>& ratings) {
         line(title_of(metric),
              fmt::format("train {}, validation {}, test {}", figure(quality.train, metric),
                          figure(quality.valid, metric), figure(quality.test, metric)));
+  }
+  if (const auto positive = readout.positive_class) {
+    const bool is_named = !class_names.empty();
+    report.json["positive_class"] = is_named ? Json(class_names.at(*positive)) : Json(*positive);
+    report.text += line("positive", fmt::format("class {}, for F1 and the AUCs",
+                                                is_named ? quote(class_names.at(*positive))
+                                                         : std::to_string(*positive)));
   }
   return report;
 }

@@ -42,6 +42,9 @@ Report report_features(FeatureForm form);
 Report report_model(const Architecture& model, Task task, Precision precision);
 Report report_split(const Tensor& split, std::string_view remark = {});
 /// Keys such as `test_f1`, null for an empty part. Those of accuracy are always there.
-Report report_ratings(const std::vector<Rating>& ratings);
+Report report_ratings(const std::vector<Rating>& ratings, const Readout& readout,
+                      const std::vector<std::string>& class_names);
+/// Which way the messages go, and the weights that they take.
+Report report_edges(const Dataset& data);
 
 }  // namespace vicinal::cli

@@ -32,16 +32,29 @@ def make_layer(
     return layer
 
 
+class Standardize(torch.nn.Module):
+    """What training did to columns of features that were far from 1 in size."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.mean = torch.nn.Buffer(torch.zeros(width))
+        self.scale = torch.nn.Buffer(torch.ones(width))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x - self.mean) / self.scale
+
+
 class Network(torch.nn.Module):
     """Made from a checkpoint's metadata. It has no dropout."""
 
-    def __init__(self, settings: Mapping[str, str]) -> None:
+    def __init__(self, settings: Mapping[str, str], scales_features: bool = False) -> None:
         super().__init__()
         self.kind = settings["model"]
         self.residual = settings["residual"] == "true"
         widths = [int(width) for width in settings["widths"].split(",")]
         hops = int(settings["hops"])
         self.depth = len(widths) - 1
+        self.features = Standardize(widths[0]) if scales_features else torch.nn.Identity()
         self.lins, self.convs, self.norms = (torch.nn.ModuleList() for _ in range(3))
         for number, (inputs, outputs) in enumerate(pairwise(widths), 1):
             if self.kind in ("agnn", "appnp"):
@@ -66,6 +79,7 @@ class Network(torch.nn.Module):
     def hidden(self, x: Tensor, edges: Tensor, weights: Tensor | None = None) -> Tensor:
         """What the last layer reads."""
         activation = torch.nn.ELU() if self.kind in ("gat", "gatv2") else torch.nn.ReLU()
+        x = self.features(x)
         for number in range(self.depth - 1):
             y = self.lins[number](x) if self.lins else self.along_edges(number, x, edges, weights)
             y = activation(self.norms[number](y) if self.norms else y)
@@ -82,7 +96,8 @@ class Network(torch.nn.Module):
 
 
 def load(path: Path | str) -> Network:
+    weights = load_file(path)
     with safe_open(path, "pt") as file:
-        network = Network(file.metadata())
-    network.load_state_dict(load_file(path))
+        network = Network(file.metadata(), "features.scale" in weights)
+    network.load_state_dict(weights)
     return network.eval()

@@ -1,5 +1,6 @@
 // Graphs in host memory, and aggregation over them.
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
@@ -25,19 +26,22 @@ Graph make_graph(Index nodes, const Tensor& sources, const Tensor& targets, cons
 }
 
 void make_files(Files* files, const Path& path,
-                const std::vector<std::tuple<std::string, nb::bytes>>& given, bool mgg_weights) {
-  ReadOptions options{.mgg_weights = mgg_weights};
+                const std::vector<std::tuple<std::string, nb::bytes>>& given, bool directed,
+                bool mgg_weights) {
+  ReadOptions options{.directed = directed, .mgg_weights = mgg_weights};
   for (const auto& [name, value] : given) {
     for (const ReadOption& option : read_options()) {
-      if (option.name == name) option.set(options, {value.c_str(), value.size()});
+      if (option.name == name) set_option(options, option, {value.c_str(), value.size()});
     }
   }
   new (files) Files{path, options};
 }
 
 /// The graph, and its nodes' names or else the id of its first row.
-std::tuple<Graph, std::vector<std::string>, Index> read(const Files& files, bool undirected) {
-  DatasetOptions options{.files = files.options, .reads_labels = false};
+std::tuple<Graph, std::vector<std::string>, Index> read(const Files& files, bool undirected,
+                                                        std::optional<Index> nodes) {
+  DatasetOptions options{
+      .files = files.options, .reads_features = false, .labels = LabelUse::unread, .nodes = nodes};
   options.files.direction = direction_of(undirected);
   options.files.text.observer.on_note = warn;
   const Dataset data = read_dataset(files.path, options);
@@ -101,7 +105,7 @@ void bind_graph(nb::module_& module) {
   nb::class_<Graph>(module, "Graph")
       .def_static("of", make_graph, "nodes"_a, "sources"_a, "targets"_a, "weights"_a.none(),
                   "undirected"_a, released)
-      .def_static("read", read, released)
+      .def_static("read", read, "files"_a, "undirected"_a, "nodes"_a.none(), released)
       .def_prop_ro("nodes", &Graph::nodes)
       .def_prop_ro("edges", &Graph::edges)
       .def_prop_ro("weighted", &Graph::weighted)

@@ -14,14 +14,17 @@
 
 #include "python/native/files.hpp"
 #include "python/native/runtime.hpp"
+#include "vicinal/graph/formats/ids.hpp"
 
 namespace vicinal::python {
 namespace {
 
 /// Offsets, indices, values and the number of columns.
 using SparseRows = std::tuple<Tensor, Tensor, Tensor, Index>;
+/// For nodes without features: their names, or none if they are numbered from 0.
+using Names = std::vector<std::string>;
 /// A graph, its features, and perhaps labels and a split.
-using Arrays = std::tuple<Graph, std::variant<SparseRows, Tensor>, Tensor, Tensor>;
+using Arrays = std::tuple<Graph, std::variant<SparseRows, Tensor, Names>, Tensor, Tensor>;
 using Data = std::variant<Arrays, Files>;
 
 /// Python's keyword arguments, of which None leaves a setting as it is.
@@ -65,6 +68,7 @@ cli::SharedOptions shared_options(const Options& given, const Data& data) {
   given.set(options.gpu, "gpu");
   given.set(options.threads, "threads");
   given.set(options.undirected, "undirected");
+  options.files.directed = options.files.directed || given.get<bool>("directed").value_or(false);
   given.set(options.precision, "precision", parse_precision);
   given.set(options.task, "task", parse_task);
   given.set(options.ranks, "ranks");
@@ -95,6 +99,9 @@ cli::TrainCommand train_command(const Options& given) {
   given.set(command.epochs, "epochs");
   given.set(command.patience, "patience");
   given.set(command.metric, "metric", parse_metric);
+  given.set(command.positive_class, "positive_class");
+  given.set(command.class_weights, "class_weights");
+  given.set(command.scale_features, "scale_features", parse_scaling);
   given.set(command.seed, "seed");
   given.set(command.normalize_features, "normalize_features");
   command.out = given.get<Path>("out").value_or("");
@@ -104,7 +111,8 @@ cli::TrainCommand train_command(const Options& given) {
   return command;
 }
 
-Features features_from(const std::variant<SparseRows, Tensor>& given) {
+std::optional<Features> features_from(const std::variant<SparseRows, Tensor, Names>& given) {
+  if (std::holds_alternative<Names>(given)) return std::nullopt;
   if (const auto* sparse = std::get_if<SparseRows>(&given)) {
     const auto& [offsets, indices, values, columns] = *sparse;
     return Features(Csr{offsets.size() - 1, columns, offsets, indices, values});
@@ -121,7 +129,14 @@ Dataset dataset_from(const Data& data, const DatasetOptions& options) {
   const auto& [graph, features, values, split] = std::get<Arrays>(data);
   Dataset dataset{.graph = graph.in_direction(options.files.direction),
                   .features = features_from(features),
+                  .nodes = {graph.nodes()},
                   .direction = options.files.direction};
+  if (const auto* listed = std::get_if<Names>(&features); listed != nullptr && !listed->empty()) {
+    NameIndex names;
+    for (const std::string& name : *listed) names.add(name);
+    if (names.size() != graph.nodes()) throw InputError("two nodes have the same name; rename one");
+    dataset.nodes = nodes_called(std::move(names), Nodes::Order::listed);
+  }
   if (!values) return dataset;
   const Labels labels = labels_of(values, options.task);
   dataset.labels = labels.values;
@@ -184,10 +199,13 @@ void bind_learning(nb::module_& module) {
   nb::class_<Checkpoint>(module, "Checkpoint")
       .def_static("read", cli::read_model, released)
       .def("save", save, released)
-      .def_ro("weights", &Checkpoint::weights)
+      .def_prop_ro("weights", state_dict)
       .def_ro("class_names", &Checkpoint::class_names)
-      .def_prop_ro("normalizes_features", [](const Checkpoint& checkpoint) {
-        return checkpoint.preparation.normalize_features;
+      .def_prop_ro(
+          "normalizes_features",
+          [](const Checkpoint& checkpoint) { return checkpoint.preparation.normalize_features; })
+      .def_prop_ro("embeds_nodes", [](const Checkpoint& checkpoint) {
+        return checkpoint.preparation.embedded.has_value();
       });
   module.def("train", train);
   module.def("predict", predict);

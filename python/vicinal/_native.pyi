@@ -24,7 +24,12 @@ class Runtime:
 
 class Files:
     def __init__(
-        self, path: str | PathLike[str], options: list[tuple[str, bytes]], mgg_weights: bool, /
+        self,
+        path: str | PathLike[str],
+        options: list[tuple[str, bytes]],
+        directed: bool,
+        mgg_weights: bool,
+        /,
     ) -> None: ...
 
 class Graph:
@@ -36,7 +41,7 @@ class Graph:
         nodes: int, sources: Array, targets: Array, weights: Array, undirected: bool
     ) -> Graph: ...
     @staticmethod
-    def read(files: Files, undirected: bool, /) -> tuple[Graph, list[str], int]: ...
+    def read(files: Files, undirected: bool, nodes: int | None) -> tuple[Graph, list[str], int]: ...
     def edge_list(self) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any] | None]: ...
 
 def owners(
@@ -113,6 +118,7 @@ class Checkpoint:
     weights: dict[str, NDArray[Any]]
     class_names: list[str]
     normalizes_features: bool
+    embeds_nodes: bool
     @staticmethod
     def read(path: PathLike[str], /) -> Checkpoint: ...
     def save(self, path: PathLike[str], /) -> None: ...

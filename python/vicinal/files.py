@@ -24,8 +24,11 @@ class Files:
 
     Attributes:
         path: A data set or a graph's file. It may be left out if `edges` is given.
-        edges: This and the next four name loose files, in place of the data set's own.
+        edges: This and the next four name loose files, in place of the data set's own. The
+            features and the split may be "none".
         header: The tables that have one, where that is in doubt; and `no_header` those without.
+        unlabelled: The labels that mean no label, such as ["NA", -1]; or [] for none.
+        directed: Take edges as listed, where a format's custom or a model would mirror them.
     """
 
     path: FilePath | None = None
@@ -35,8 +38,9 @@ class Files:
     labels: FilePath | None = None
     split: FilePath | None = None
     names: FilePath | None = None
-    format: Literal["edges", "mtx", "metis"] | None = None
+    format: Literal["edges", "mtx", "metis", "pajek", "dimacs", "gml", "graphml"] | None = None
     ids: Literal["rows", "from-1", "names"] | None = None
+    row_order: Literal["ids", "table"] | None = None
     edge_array: Literal["2xE", "Ex2"] | None = None
     split_index: int | None = None
     source_column: Column | None = None
@@ -44,12 +48,15 @@ class Files:
     weight_column: Column | None = None
     id_column: Column | None = None
     feature_columns: Sequence[Column] | None = None
+    ignore_columns: Sequence[Column] | None = None
     label_columns: Sequence[Column] | None = None
     split_column: Column | None = None
+    unlabelled: Sequence[str | int] | None = None
     header: Sequence[Table] | None = None
     no_header: Sequence[Table] | None = None
     decimal: Literal["point", "comma"] | None = None
     comments: bool | None = None
+    directed: bool = False
     mgg_weights: bool = False
 
 
@@ -59,16 +66,18 @@ def is_files(data: Any) -> bool:
 
 def native_files(data: FilePath | Files) -> _native.Files:
     given = dict(vars(data if isinstance(data, Files) else Files(data)))
-    path, mgg_weights = given.pop("path"), given.pop("mgg_weights")
+    path, *flags = map(given.pop, ("path", "directed", "mgg_weights"))
     options = [
         (
             name.replace("_", "-"),
-            os.fsencode(existing_path(value) if name in PATHS else spelt(value)),
+            os.fsencode(
+                existing_path(value) if name in PATHS and value != "none" else spelt(value)
+            ),
         )
         for name, value in given.items()
         if value is not None
     ]
-    return _native.Files("" if path is None else existing_path(path), options, mgg_weights)
+    return _native.Files("" if path is None else existing_path(path), options, *flags)
 
 
 def spelt(value: Any) -> str:
@@ -77,5 +86,7 @@ def spelt(value: Any) -> str:
         return "yes" if value else "no"
     if isinstance(value, str) or not isinstance(value, Sequence):
         return str(value)
+    if not value:
+        return "none"
     csv.writer(line := io.StringIO(), lineterminator="").writerow(value)
     return line.getvalue()

@@ -34,7 +34,8 @@ class Graph:
             - A NetworkX graph, with its `weight`s. An undirected one has each edge both ways.
             - A PyG `Data`, with its `edge_weight`; or with its `adj_t`, whose rows are targets.
             - The path of a graph's file or of a data set, or `Files`.
-        num_nodes: By default what `edges` says, or else the highest id plus one.
+        num_nodes: By default what `edges` says; or else in a file the ids that occur, and in an
+            `edge_index` the highest id plus one.
         edge_weight: A weight for each edge of an `edge_index`.
         undirected: Add each edge's reverse, and merge repeats.
 
@@ -56,14 +57,18 @@ class Graph:
         self._key = next(keys)
         self._plans: dict[Hashable, Any] = {}
         by_key[self._key] = self
-        is_path = is_files(edges)
-        if is_path and num_nodes is None and edge_weight is None:
-            rows, names, first = _native.Graph.read(native_files(edges), undirected)
+        if is_files(edges):
+            rows, names, first = _native.Graph.read(
+                native_files(edges), undirected and edge_weight is None, checked_count(num_nodes)
+            )
             self._names = names or (range(first, first + rows.nodes) if first else None)
             self._adopt(rows)
-            return
+            if edge_weight is None and num_nodes in (None, rows.nodes):
+                return
+            edges = self
 
-        index, known_nodes, known_weights = self._unpack(Graph(edges) if is_path else edges)
+        index, known_nodes, known_weights = self._unpack(edges)
+        vars(self).pop("_rows", None)
         if edge_weight is not None and known_weights is not None:
             raise InputError("these edges have weights of their own; leave out edge_weight")
         index, self._nodes = checked_index(index, known_nodes if num_nodes is None else num_nodes)
@@ -168,6 +173,12 @@ def graph_for(edges: Any, nodes: int) -> Graph:
     return graph
 
 
+def checked_count(nodes: int | None) -> int | None:
+    if nodes is not None and not 0 <= operator.index(nodes) <= MOST_NODES:
+        raise InputError(f"num_nodes is {nodes}, but must be from 0 to {MOST_NODES}")
+    return None if nodes is None else operator.index(nodes)
+
+
 def checked_index(edges: Any, nodes: int | None) -> tuple[NDArray[np.int32], int]:
     """A copy, so that the graph cannot change."""
     index = to_numpy(edges, "edge_index", "iu")
@@ -175,9 +186,8 @@ def checked_index(edges: Any, nodes: int | None) -> tuple[NDArray[np.int32], int
         advice = "; transpose it" if index.shape[1:] == (2,) else ""
         raise InputError(f"edge_index must be [2, edges], not {list(index.shape)}{advice}")
     least, most = (int(index.min()), int(index.max())) if index.size > 0 else (0, -1)
-    count = min(max(most + 1, 0), MOST_NODES) if nodes is None else operator.index(nodes)
-    if not 0 <= count <= MOST_NODES:
-        raise InputError(f"num_nodes is {count}, but must be from 0 to {MOST_NODES}")
+    given = checked_count(nodes)
+    count = min(max(most + 1, 0), MOST_NODES) if given is None else given
     if least < 0 or most >= count:
         stray = least if least < 0 else most
         edge = np.flatnonzero((index == stray).any(axis=0))[0]

@@ -3,15 +3,15 @@
 import json
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, wait
 from typing import Any, Literal, TypeVar
 
 from vicinal import _dataset, _native
 from vicinal._arrays import gpu_of, like
 from vicinal.errors import InputError
-from vicinal.files import is_files, native_files
-from vicinal.graph import graph_for
+from vicinal.files import is_files, native_files, spelt
+from vicinal.graph import Graph, graph_for
 from vicinal.model import Epoch, Model
 
 Result = TypeVar("Result")
@@ -46,10 +46,14 @@ def train(
     epochs: int | None = None,
     patience: int | None = None,
     task: Literal["class", "multilabel", "regression"] | None = None,
-    metric: Literal["accuracy", "f1", "roc-auc", "rmse"] | None = None,
+    metric: Literal["accuracy", "f1", "roc-auc", "pr-auc", "rmse"] | None = None,
+    positive_class: str | int | None = None,
+    class_weights: Literal["balanced"] | Sequence[float] | Mapping[Any, float] | None = None,
     seed: int = 0,
     normalize_features: bool = False,
+    scale_features: bool | None = None,
     undirected: bool = False,
+    directed: bool = False,
     out: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
     resume: bool = False,
@@ -71,13 +75,17 @@ def train(
 
     Args:
         data: A data set's path or `Files`, a PyG `Data`, or a graph in a form that `Graph` takes.
-        features: A row for each node, dense or sparse. By default `data.x`.
+        features: A row for each node, dense or sparse. By default `data.x`; without any, each node
+            gets a learned embedding.
         labels: A class for each node, -1 for none; or a row of 0s and 1s, or of numbers. By default
             `data.y`.
         split: For each node 0 (train), 1 (valid), 2 (test) or -1; or a mapping from "train",
             "valid" and "test" to masks or node ids. By default `data`'s masks, or else a stratified
             split dealt by `seed`.
         epochs: 200 by default, or as many as the resumed run was to have.
+        positive_class: The class that F1 and the AUCs are of; by default the rarer of two.
+        class_weights: In the loss: "balanced", one for each class, or a mapping from some classes.
+        scale_features: Whether to standardise the columns; by default those that are far from 1.
         out: A folder for the model, its metrics and checkpoints. A run that is cut short is saved.
         resume: Go on from the last checkpoint there.
         device: "auto", "cpu", "cuda", "cuda:N" or a `torch.device`.
@@ -87,20 +95,30 @@ def train(
         on_epoch: Called after each epoch, on another thread. What it raises ends the run.
     """
     options = checked(dict(locals()))
+    if isinstance(class_weights, Mapping):
+        options["class_weights"] = [f"{name}={weight}" for name, weight in class_weights.items()]
+    elif class_weights is not None and not isinstance(class_weights, str):
+        options["class_weights"] = [float(weight) for weight in class_weights]
+    for name in "positive_class", "class_weights", "scale_features":
+        options[name] = None if options[name] is None else spelt(options[name])
+    if isinstance(positive_class, bool):
+        options["positive_class"] = str(positive_class)
+
     if is_files(data) and features is None:
         if labels is not None or split is not None:
             raise InputError("a data set's folder has its own labels and split; give features too")
         source: _native.Data = native_files(data)
     else:
-        features = features_of(data, features)
+        features = getattr(data, "x", None) if features is None else features
         labels = getattr(data, "y", None) if labels is None else labels
         split = _dataset.split_of_data(data) if split is None else split
         if labels is None:
-            raise InputError("there are no labels beside these features; give labels")
-        nodes = _dataset.count_rows(features)
+            raise InputError("there are no labels beside this graph; give labels")
+        nodes = len(labels) if features is None else _dataset.count_rows(features)
+        graph = graph_for(data, nodes)
         source = (
-            graph_for(data, nodes)._rows,
-            placed(features, options),
+            graph._rows,
+            names_of(graph) if features is None else placed(features, options),
             _dataset.host_labels(labels, nodes),
             None if split is None else _dataset.host_split(split, nodes),
         )
@@ -127,6 +145,7 @@ def predict(
     embeddings: bool = False,
     normalize_features: bool = False,
     undirected: bool = False,
+    directed: bool = False,
     device: Any = "auto",
     precision: Precision = "fp32",
     threads: int | None = None,
@@ -152,18 +171,23 @@ def predict(
     options["normalize_features"] = normalize_features or model._checkpoint.normalizes_features
     if is_files(data) and features is None:
         source: _native.Data = native_files(data)
+    elif model._checkpoint.embeds_nodes:
+        if features is not None:
+            raise InputError("this model has an embedding for each node; leave out the features")
+        graph = data if isinstance(data, Graph) else Graph(data)
+        source = graph._rows, names_of(graph), None, None
     else:
-        features = features_of(data, features)
+        features = getattr(data, "x", None) if features is None else features
+        if features is None:
+            raise InputError("the graph has no features; give features, a row for each node")
         graph = graph_for(data, _dataset.count_rows(features))
         source = graph._rows, placed(features, options), None, None
     return like(features, aside(lambda: _native.predict(source, model._checkpoint, options)))
 
 
-def features_of(data: Any, given: Any) -> Any:
-    features = getattr(data, "x", None) if given is None else given
-    if features is None:
-        raise InputError("the graph has no features; give features, a row for each node")
-    return features
+def names_of(graph: Graph) -> list[str]:
+    """By which an embedding finds its node again. Rows from 0 need none."""
+    return [str(name) for name in graph._names or ()]
 
 
 def checked(options: dict[str, Any]) -> dict[str, Any]:
@@ -175,6 +199,8 @@ def checked(options: dict[str, Any]) -> dict[str, Any]:
         options["device"] != "cuda" or not number.isdecimal() or options["ranks"] != 1
     ):
         raise InputError("device must be auto, cpu, cuda or, for one rank, cuda:N")
+    if options["undirected"] and options["directed"]:
+        raise InputError("undirected and directed exclude each other; give one")
     options["gpu"] = int(number) if numbered else None
     return options
 

@@ -20,9 +20,10 @@ endif()
 
 vicinal_library(io
   SOURCES byte_stream.cpp cache.cpp cell.cpp chart.cpp choices.cpp csv.cpp decoder.cpp entries.cpp
-          entry_pool.cpp file_kind.cpp heading.cpp lock.cpp mapped_file.cpp markup.cpp
+          entry_pool.cpp file_kind.cpp foreign_formats.cpp heading.cpp lock.cpp mapped_file.cpp markup.cpp
           matrix_market.cpp names.cpp npy.cpp npz.cpp output_file.cpp output_folder.cpp png.cpp
-          row.cpp row_values.cpp safetensors.cpp sample.cpp table.cpp text.cpp text_stream.cpp zip.cpp
+          row.cpp row_values.cpp safetensors.cpp sample.cpp table.cpp text.cpp text_stream.cpp
+          xml.cpp zip.cpp
   PUBLIC vicinal::core
   PRIVATE ZLIB::ZLIB $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 target_compile_definitions(vicinal_io PRIVATE ZLIB_CONST)
@@ -37,13 +38,18 @@ vicinal_library(halo
   PUBLIC vicinal::comm)
 
 vicinal_library(graph
-  SOURCES build_csr.cpp communities.cpp csr.cpp features.cpp generate.cpp graph.cpp labels.cpp
-          partitioners.cpp read_dataset.cpp rows.cpp share.cpp split.cpp stored.cpp
-          formats/edge_array.cpp formats/edge_columns.cpp formats/edge_table.cpp formats/files.cpp
-          formats/ids.cpp formats/metis.cpp formats/mgg.cpp formats/node_table.cpp
-          formats/npz_layout.cpp formats/options.cpp formats/read_features.cpp
-          formats/read_graph.cpp formats/read_labels.cpp formats/read_nodes.cpp
-          formats/read_split.cpp formats/write_graph.cpp formats/write_nodes.cpp
+  SOURCES build_csr.cpp communities.cpp csr.cpp feature_columns.cpp features.cpp generate.cpp
+          graph.cpp labels.cpp leaks.cpp partitioners.cpp read_dataset.cpp renumber.cpp rows.cpp
+          schema.cpp share.cpp split.cpp stored.cpp
+          formats/column_survey.cpp formats/count_line.cpp formats/cross_checks.cpp
+          formats/dimacs.cpp formats/edge_array.cpp formats/edge_columns.cpp
+          formats/edge_comments.cpp formats/edge_table.cpp formats/feature_table.cpp
+          formats/files.cpp formats/gml.cpp formats/graphml.cpp formats/ids.cpp
+          formats/listed_graph.cpp formats/metis.cpp formats/mgg.cpp formats/node_keys.cpp
+          formats/node_table.cpp formats/npz_layout.cpp formats/options.cpp formats/pajek.cpp
+          formats/read_features.cpp formats/read_graph.cpp formats/read_labels.cpp
+          formats/read_nodes.cpp formats/read_split.cpp formats/write_graph.cpp
+          formats/write_nodes.cpp
   CUDA_SOURCES ballot.cu
   PUBLIC vicinal::halo
   PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
@@ -94,9 +100,10 @@ vicinal_library(program
   PUBLIC vicinal::ops)
 
 vicinal_library(gnn
-  SOURCES architecture.cpp checkpoint.cpp device_features.cpp history.cpp layers.cpp
-          memory_estimate.cpp metrics.cpp model.cpp objective.cpp predict.cpp propagation.cpp
-          readout.cpp recipe.cpp resume.cpp scored_nodes.cpp trainer.cpp
+  SOURCES architecture.cpp balance.cpp checkpoint.cpp device_features.cpp feature_scale.cpp
+          history.cpp layers.cpp memory_estimate.cpp metrics.cpp model.cpp name_order.cpp
+          objective.cpp predict.cpp preparation.cpp propagation.cpp readout.cpp recipe.cpp resume.cpp
+          scored_nodes.cpp trainer.cpp
   PUBLIC vicinal::program
   PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
@@ -109,7 +116,7 @@ vicinal_library(import
           rules/quantize.cpp rules/recurrent.cpp rules/reductions.cpp rules/resize.cpp
           rules/shapes.cpp rules/windows.cpp
           openvino/bodies.cpp openvino/read.cpp openvino/rules.cpp
-          openvino/values.cpp openvino/wiring.cpp openvino/xml.cpp openvino/rules/detection.cpp
+          openvino/values.cpp openvino/wiring.cpp openvino/rules/detection.cpp
           openvino/rules/elementwise.cpp openvino/rules/images.cpp openvino/rules/indices.cpp
           openvino/rules/priors.cpp openvino/rules/recurrent.cpp openvino/rules/reductions.cpp
           openvino/rules/shapes.cpp openvino/rules/windows.cpp

@@ -100,7 +100,7 @@ def test_an_option_that_does_not_fit_the_model(cpu, dataset, options, words):
         ("hops", "1e99", "'hops' is '1e99'"),
         ("model", "sage", "no tensor 'convs.0.lin_l.weight'"),
         ("task", "regression", "lacks 'target_means'"),
-        ("vicinal_format", "2", "upgrade Vicinal"),
+        ("vicinal_format", "3", "upgrade Vicinal"),
     ],
 )
 def test_a_checkpoint_whose_metadata_does_not_fit(cpu, dataset, tmp_path, key, value, words):

@@ -105,7 +105,10 @@ ARCHIVES = {
 @pytest.mark.parametrize("layout", ARCHIVES)
 def test_a_data_set_in_one_archive(cpu, tmp_path, layout):
     np.savez_compressed(tmp_path / "data.npz", **ARCHIVES[layout])
-    found = read(cpu, tmp_path / "data.npz", "--split-index", 1)
+    found = read(cpu, tmp_path / "data.npz", "--split-index", 1, "--directed")
+    assert read(cpu, tmp_path / "data.npz", "--split-index", 1).edges == edges_of(
+        *(np.c_[ENDS, ENDS[::-1]] if layout == "heterophilous" else ENDS)
+    )
     assert found[1:] == (edges_of(*ENDS), by_node(X), by_node(Y), PARTS)
     assert "0 to 1" in cpu.refuses("info", tmp_path / "data.npz", "--split-index", 2)
 
@@ -175,7 +178,7 @@ def test_what_convert_writes_reads_back_the_same(cpu, to, data, words, named, we
     if weighted := weighted and to != "npy":
         arrays["edge_weight"] = edges[2]
     ending = {"snap": ".txt", "metis": ".graph", "mgg": "_beg_pos.bin"}.get(to, f".{to}")
-    again = ["--edge-array", "2xE", *["--mgg-weights"] * weighted]
+    again = ["--edge-array", "2xE"]
     with tempfile.TemporaryDirectory() as place:
         folder = write(Path(place), in_npz=saved(np.savez, **arrays), names_npy=np.array(nodes))
         given = [folder / "in.npz", *["--undirected"] * (to == "metis")]
@@ -188,7 +191,7 @@ def test_what_convert_writes_reads_back_the_same(cpu, to, data, words, named, we
         cpu("convert", *given, folder / "whole", "--to", to)
         expected = read(cpu, *given)
         assert read(cpu, file, *again)[:2] == expected[:2]
-        assert read(cpu, folder / "whole", *again) == expected
+        assert read(cpu, folder / "whole") == expected
 
 
 def test_what_convert_writes_is_read_by_others(cpu, tmp_path):

@@ -9,15 +9,15 @@ SIZES = {
     "cora": (2708, 10556),
     "citeseer": (3327, 9104),
     "citeseer-gnn-benchmark.npz": (3312, 4715),
-    "tolokers.npz": (11758, 519000),
-    "wiki-Vote.txt": (8298, 103689),
+    "tolokers.npz": (11758, 2 * 519000),
+    "wiki-Vote.txt": (7115, 103689),
     "formats/mtx/karate.mtx": (34, 156),
     "formats/mtx/comments_cover.mtx": (7, 12),
     "formats/mtx/west0067_jumbled.mtx": (67, 294),
     "formats/mtx/skew_fp32.mtx": (6, 20),
     "formats/mtx/nist_ex1_more_freeformat.mtx": (5, 8),
     "formats/mtx/windows_newlines.mtx": (3, 3),
-    "formats/snap/as20graph.txt": (65106, 26467),
+    "formats/snap/as20graph.txt": (6474, 26467),
     "formats/snap/C-elegans-frontal.txt": (131, 764),
     "formats/snap/sample_bfsdfs_unpower.txt": (50, 112),
     "formats/metis/example.graph": (4, 4),
@@ -53,7 +53,7 @@ def test_matrices_as_features_and_as_graphs(cpu, public_data, tmp_path):
 
 
 def test_tolokers_is_learnt(vicinal, public_data):
-    options = "--undirected", "--model", "sage", "--hidden", 64, "--metric", "roc-auc"
-    report = vicinal("train", public_data / "tolokers.npz", *options)
+    report = vicinal("train", public_data / "tolokers.npz", "--model", "sage", "--hidden", 64)
+    assert (report["direction"], report["metric"]) == ("undirected", "roc_auc")
     assert (report["split"], report["train_nodes"]) == ("given", 5879)
     assert report["test_roc_auc"] > 0.7

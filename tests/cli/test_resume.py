@@ -1,49 +1,23 @@
 """A run that is stopped, killed or out of room loses nothing."""
 
-import contextlib
-import json
 import os
 import random
 import shutil
 import signal
 import subprocess
 import time
-from pathlib import Path
 
 import numpy as np
 import pytest
-from safetensors import safe_open
 from safetensors.numpy import load_file
-from support.datasets import read, read_stored, rows_of
-
-FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format-1"
-FILES = ["curves.svg", "metrics.csv", "model.safetensors", "resume.safetensors"]
+from support.datasets import rows_of
+from support.runs import FILES, epochs_in, running, wait_for_epoch
 
 
 def outcome(folder):
     """All but the times."""
     state = {name: array.tobytes() for name, array in load_file(folder / FILES[3]).items()}
     return (folder / FILES[2]).read_bytes(), [row[:-1] for row in rows_of(folder / FILES[1])], state
-
-
-def epochs_in(folder):
-    if not (folder / FILES[3]).exists():
-        return 0
-    with safe_open(folder / FILES[3], "np") as file:
-        return len(json.loads(file.metadata()["history"]))
-
-
-@contextlib.contextmanager
-def running(command, *arguments):
-    """From its first epoch on."""
-    with subprocess.Popen(
-        command.words(*arguments), stderr=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True
-    ) as process:
-        try:
-            assert any(line.startswith("epoch") for line in process.stderr)
-            yield process
-        finally:
-            process.kill()
 
 
 @pytest.mark.parametrize(
@@ -180,30 +154,5 @@ def test_overwriting_leaves_nothing_of_the_earlier_run(cpu, dataset, tmp_path):
     cpu("train", dataset, "--epochs", 2, "--out", out := tmp_path / "run")
     options = "--epochs", 10**8, "--checkpoint-every", 3, "--out", out, "--overwrite"
     with running(cpu, "train", dataset, *options):
-        deadline = time.monotonic() + 60
-        while epochs_in(out) < 6 and time.monotonic() < deadline:
-            time.sleep(0.01)
-    assert epochs_in(out) >= 6
+        wait_for_epoch(out, 6)
     assert not (out / "curves.svg").exists()
-
-
-def test_what_format_1_stored_still_opens(vicinal, tmp_path):
-    data, text = FORMAT_1 / "dataset", FORMAT_1 / "text"
-    assert read(vicinal, data) == read_stored(data) == read(vicinal, text)
-    assert (
-        read(vicinal, FORMAT_1 / "generated").features["0"]
-        == np.load(FORMAT_1 / "generated" / "features.npy")[0].tolist()
-    )
-
-    vicinal("predict", data, "--checkpoint", FORMAT_1 / "run", "--out", tmp_path / "p.csv")
-    for found, kept in zip(
-        rows_of(tmp_path / "p.csv")[1:], rows_of(FORMAT_1 / "predicted.csv")[1:], strict=True
-    ):
-        assert (*found[:2], float(found[2])) == (*kept[:2], pytest.approx(float(kept[2]), abs=1e-4))
-
-    shutil.copytree(FORMAT_1 / "run", tmp_path / "run")
-    options = "--hidden", 4, "--norm", "batch", "--epochs", 12, "--resume"
-    report = vicinal("train", data, "--out", tmp_path / "run", *options)
-    assert report["train_loss"] == pytest.approx(
-        float(rows_of(FORMAT_1 / "unbroken.csv")[12][1]), rel=1e-3
-    )

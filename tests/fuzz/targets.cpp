@@ -61,17 +61,26 @@ bool reads_graph(const Path& path, const ReadOptions& options = {}) {
 }
 
 bool reads_nodes(const Path& path) {
-  Nodes nodes;
+  Reading reading;
   const bool has_features = accepts([&] {
-    const Features features = read_features(path, nodes);
-    require(features.rows() == nodes.count, "the features are not the nodes'");
+    const Features features = read_features(path, reading);
+    require(features.rows() == reading.nodes.count, "the features are not the nodes'");
   });
-  if (!has_features || nodes.count > 1000) nodes = {.count = 3};
-  const Tensor labels = Tensor::of(std::vector<std::int32_t>(nodes.count.value_or(0)));
-  const std::array results{has_features, accepts([&] { read_labels(path, nodes); }),
-                           accepts([&] { read_split(path, nodes, labels); })};
+  if (!has_features || reading.nodes.count > 1000) reading = {.nodes = {.count = 3}};
+  const Tensor labels = Tensor::of(std::vector<std::int32_t>(reading.nodes.count.value_or(0)));
+  const std::array results{has_features, accepts([&] { read_labels(path, reading); }),
+                           accepts([&] { read_split(path, reading, labels); })};
   accepts([&] { read_names(path); });
+  accepts([&] {
+    read_dataset(
+        {}, {{.edges = written(path.parent_path() / "e.csv", "0,1\n1,2\n"), .features = path}});
+  });
   return std::ranges::count(results, true) > 0;
+}
+
+/// Pajek, DIMACS, GML or GraphML, which are known by their first words.
+bool listed_graph(std::string_view bytes, const Path& folder) {
+  return reads_graph(written(folder / "graph", bytes));
 }
 
 bool edge_table(std::string_view bytes, const Path& folder) {
@@ -141,6 +150,7 @@ std::span<const FuzzTarget> fuzz_targets() {
                                                          {"node_table", node_table},
                                                          {"matrix_market", matrix_market},
                                                          {"metis", metis},
+                                                         {"listed_graph", listed_graph},
                                                          {"npy", array},
                                                          {"npz", array},
                                                          {"mgg", mgg},

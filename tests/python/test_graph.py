@@ -8,7 +8,7 @@ import scipy.sparse
 import torch
 from torch_geometric.data import Data
 
-from vicinal import Graph, InputError, NodeIdError
+from vicinal import Files, Graph, InputError, NodeIdError
 
 pytestmark = pytest.mark.filterwarnings("ignore:Sparse")
 
@@ -108,3 +108,16 @@ def test_the_rows_of_a_datas_adj_t_are_targets():
 def test_weights_that_take_a_gradient_are_not_frozen_silently():
     with pytest.raises(InputError, match="take a gradient"):
         Graph([[0], [1]], edge_weight=torch.ones(1, requires_grad=True))
+
+
+def test_a_files_nodes_are_the_ids_that_occur_unless_they_are_counted(tmp_path):
+    (path := tmp_path / "edges.csv").write_text("source,target\n0,5\n5,2\n")
+    assert Graph(path).node_names == ("0", "2", "5")
+    for graph in Graph(path, 7), Graph(path, 7, [1, 2]):
+        assert (graph.num_nodes, sorted(graph.edge_index.T.tolist())) == (7, [[0, 5], [5, 2]])
+    assert Graph(Files(path, ids="rows")).num_nodes == 6
+    with pytest.raises(NodeIdError):
+        Graph(path, 5)
+    path.write_text("source,target\n1,2\n")
+    with pytest.raises(InputError, match="from-1"):
+        Graph(path, 3)

@@ -6,6 +6,7 @@ import signal
 import sys
 import threading
 
+import networkx as nx
 import numpy as np
 import pytest
 import scipy.sparse
@@ -196,7 +197,6 @@ def test_bad_input_is_refused(arrays, tmp_path):
         (ValueError, "89 rows for 90 nodes", {"features": x[1:]}),
         (ValueError, "feature 0 of node 0 is NaN", {"features": x * np.nan}),
         (TypeError, "numbers", {"features": x.astype(str)}),
-        (ValueError, "no features", {"features": None}),
         (ValueError, "no labels", {"labels": None}),
         (ValueError, "row for each of 90", {"labels": labels[1:]}),
         (ValueError, "node 0 is -7", {"labels": labels - 7}),
@@ -220,3 +220,46 @@ def test_bad_input_is_refused(arrays, tmp_path):
 def test_asking_for_a_missing_device_never_falls_back(arrays):
     with pytest.raises(vicinal.VicinalError, match=r"GPU|cuda"):
         vicinal.train(*arrays, device="cuda:99")
+
+
+def test_a_graph_without_features_gets_embeddings_that_follow_its_names():
+    club = nx.relabel_nodes(nx.karate_club_graph(), "member {}".format)
+    labels = [int(side == "Officer") for _, side in club.nodes(data="club")]
+    model = vicinal.train(club, labels=labels, device="cpu")
+    assert (model.learned_embeddings, model.test_accuracy > 0.8) == (True, True)
+    turned = nx.Graph()
+    turned.add_nodes_from(reversed(list(club)))
+    turned.add_edges_from(club.edges(data=True))
+    twin = pickle.loads(pickle.dumps(model))
+    np.testing.assert_allclose(
+        vicinal.predict(turned, twin)[::-1], vicinal.predict(club, model), atol=1e-5
+    )
+    with pytest.raises(vicinal.InputError, match="leave out the features"):
+        vicinal.predict(club, model, np.ones((34, 34)))
+
+
+def test_a_large_column_is_scaled_wherever_the_features_lie(convert, arrays):
+    graph, x, *rest = arrays
+    x = np.c_[x[:, :11], 5e4 + 1e4 * x[:, 11]]
+    model, wanted = (vicinal.train(graph, given, *rest, epochs=5) for given in (convert(x), x))
+    assert model.scaled_features == 1
+    assert np.array_equal(model.weights["features.scale"], wanted.weights["features.scale"])
+    found = on_host(vicinal.predict(graph, model, convert(x)))
+    assert_close(found, torch.tensor(vicinal.predict(graph, wanted, x)), 1e-4)
+    assert vicinal.train(graph, x, *rest, epochs=1, scale_features=False).scaled_features == 0
+
+
+def test_classes_are_weighed_and_chosen_by_keywords(arrays):
+    classes = arrays[2].max() + 1
+    listed, mapped, plain = (
+        vicinal.train(*arrays, epochs=3, class_weights=weights, positive_class=1)
+        for weights in (np.r_[4, np.ones(classes - 1)], {0: 4}, None)
+    )
+    assert listed.train_loss == mapped.train_loss != plain.train_loss
+    assert (listed.positive_class, 0 <= listed.test_pr_auc <= 1) == (1, True)
+
+
+def test_a_model_that_read_edge_weights_misses_them(data, arrays):
+    model = vicinal.train(*arrays, epochs=1)
+    with pytest.raises(vicinal.InputError, match="the model reads edge weights"):
+        vicinal.predict(data.edge_index, model, data.x)

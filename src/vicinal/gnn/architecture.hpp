@@ -36,6 +36,11 @@ constexpr bool has_hops(ModelKind kind) {
          kind == ModelKind::appnp;
 }
 
+/// The others stack convolutions.
+constexpr bool stacks_linear_maps(ModelKind kind) {
+  return kind == ModelKind::agnn || kind == ModelKind::appnp;
+}
+
 /// As in PyG, the others have no use for edge weights.
 constexpr bool reads_edge_weights(ModelKind kind) {
   return !attends(kind) && kind != ModelKind::sage && kind != ModelKind::gin;

@@ -17,7 +17,8 @@ namespace vicinal {
 namespace {
 
 constexpr const char* version_key = "vicinal_format";
-constexpr const char* version = "1";
+constexpr const char* means_key = "features.mean";
+constexpr const char* scales_key = "features.scale";
 
 using Metadata = std::map<std::string, std::string>;
 
@@ -71,6 +72,23 @@ class MetadataReader {
     return list;
   }
 
+  bool has(const std::string& key) const { return metadata_.contains(key); }
+
+  Index number_below(const std::string& key, Index limit) const {
+    const Index number = numbers<Index>(key, 1).front();
+    if (number < 0 || number >= limit) reject(key);
+    return number;
+  }
+
+  /// Their names as a list, or the first of their numbers.
+  Nodes nodes(const std::string& key, Index count) const {
+    if (!text(key).starts_with('[')) return {count, number_below(key, 2)};
+    NameIndex index;
+    for (const std::string& name : names(key, count)) index.add(name);
+    if (index.size() != count) reject(key);
+    return {count, 0, std::make_shared<const NameIndex>(std::move(index))};
+  }
+
  private:
   [[noreturn]] void reject(const std::string& key) const {
     throw InputError(
@@ -96,8 +114,31 @@ Architecture gcn_of(const Weights& weights) {
       "PyG names one");
 }
 
+std::string json_of_nodes(const Nodes& nodes) {
+  if (!nodes.names) return std::to_string(nodes.first);
+  nlohmann::json names = nlohmann::json::array();
+  for (Index node = 0; node < nodes.count; ++node) names.push_back(nodes.id_of(node));
+  return names.dump();
+}
+
+/// Takes its two tensors out of the weights.
+FeatureScale take_scale(Weights& weights, Index features) {
+  if (!weights.contains(means_key) && !weights.contains(scales_key)) return {};
+  const auto take = [&](const char* name) {
+    const Tensor tensor = weights.contains(name) ? weights.extract(name).mapped() : Tensor();
+    if (!tensor || tensor.shape() != Shape{features} || find_not_finite(tensor)) {
+      throw InputError(
+          fmt::format("'{}' must hold a finite number for each of {} features; train "
+                      "again",
+                      name, features));
+    }
+    return std::vector(tensor.data<float>(), tensor.data<float>() + features);
+  };
+  return {take(means_key), take(scales_key)};
+}
+
 Checkpoint described_by(const MetadataReader& metadata) {
-  if (metadata.text(version_key) != version) {
+  if (metadata.text(version_key) != "1" && metadata.text(version_key) != "2") {
     throw InputError(
         fmt::format("its format is {}, which this release does not know; upgrade Vicinal",
                     quote(metadata.text(version_key))));
@@ -126,17 +167,36 @@ Checkpoint described_by(const MetadataReader& metadata) {
     checkpoint.readout.means = metadata.numbers<float>("target_means", targets);
     checkpoint.readout.scales = metadata.numbers<float>("target_scales", targets);
   }
-  checkpoint.class_names = metadata.names("class_names", checkpoint.architecture.widths.back());
+  const std::vector<Index>& widths = checkpoint.architecture.widths;
+  checkpoint.class_names = metadata.names("class_names", widths.back());
+  if (metadata.has("positive_class")) {
+    checkpoint.readout.positive_class = metadata.number_below("positive_class", widths.back());
+  }
+  Preparation& preparation = checkpoint.preparation;
+  preparation.is_format_1 = metadata.text(version_key) == "1";
+  if (metadata.has("schema")) preparation.schema = parse_schema(metadata.text("schema"));
+  if (metadata.has("embedded_nodes")) {
+    preparation.embedded = metadata.nodes("embedded_nodes", widths.front());
+  }
   return checkpoint;
 }
 
 }  // namespace
 
+Weights state_dict(const Checkpoint& checkpoint) {
+  Weights weights = checkpoint.weights;
+  if (const FeatureScale& scale = checkpoint.preparation.scale; !scale.scales.empty()) {
+    weights[means_key] = Tensor::of(scale.means);
+    weights[scales_key] = Tensor::of(scale.scales);
+  }
+  return weights;
+}
+
 void write_checkpoint(OutputFile& file, const Checkpoint& checkpoint) {
   const Architecture& model = checkpoint.architecture;
   const Preparation& preparation = checkpoint.preparation;
   Metadata metadata{
-      {version_key, version},
+      {version_key, preparation.is_format_1 ? "1" : "2"},
       {"model", std::string(name_of(model.kind))},
       {"widths", listed(model.widths)},
       {"heads", fmt::to_string(model.heads)},
@@ -156,7 +216,12 @@ void write_checkpoint(OutputFile& file, const Checkpoint& checkpoint) {
   if (!checkpoint.class_names.empty()) {
     metadata["class_names"] = nlohmann::json(checkpoint.class_names).dump();
   }
-  write_safetensors(file, {checkpoint.weights, metadata});
+  if (const auto positive = checkpoint.readout.positive_class) {
+    metadata["positive_class"] = std::to_string(*positive);
+  }
+  if (preparation.schema) metadata["schema"] = to_json(*preparation.schema);
+  if (preparation.embedded) metadata["embedded_nodes"] = json_of_nodes(*preparation.embedded);
+  write_safetensors(file, {state_dict(checkpoint), metadata});
 }
 
 Checkpoint read_checkpoint(const Path& path) {
@@ -167,6 +232,8 @@ Checkpoint read_checkpoint(const Path& path) {
                                 ? described_by(MetadataReader(contents.metadata))
                                 : Checkpoint{gcn_of(contents.tensors)};
     checkpoint.weights = std::move(contents.tensors);
+    checkpoint.preparation.scale =
+        take_scale(checkpoint.weights, checkpoint.architecture.widths.front());
     Context host(Device::cpu());
     const Model trial(host, checkpoint.architecture, checkpoint.weights);
     return checkpoint;

@@ -2,17 +2,11 @@
 #pragma once
 
 #include "vicinal/gnn/model.hpp"
+#include "vicinal/gnn/preparation.hpp"
 #include "vicinal/gnn/readout.hpp"
-#include "vicinal/graph/graph.hpp"
 #include "vicinal/io/output_file.hpp"
 
 namespace vicinal {
-
-/// What was done to the data before training, and so must be done before predicting.
-struct Preparation {
-  bool normalize_features = false;
-  Direction direction = Direction::as_given;
-};
 
 struct Checkpoint {
   Architecture architecture;
@@ -21,6 +15,10 @@ struct Checkpoint {
   Preparation preparation = {};
   std::vector<std::string> class_names = {};  ///< empty where classes are numbers
 };
+
+/// The weights, and any scale of the features as `features.mean` and `features.scale`, so that no
+/// framework loads the one without the other.
+Weights state_dict(const Checkpoint& checkpoint);
 
 /// Writes and commits the file.
 void write_checkpoint(OutputFile& file, const Checkpoint& checkpoint);

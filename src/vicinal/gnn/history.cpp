@@ -16,7 +16,7 @@ std::string key_of(Metric metric) {
 }
 
 std::string_view title_of(Metric metric) {
-  constexpr std::array<std::string_view, 4> titles{"accuracy", "F1", "ROC AUC", "RMSE"};
+  constexpr std::array<std::string_view, 5> titles{"accuracy", "F1", "ROC AUC", "RMSE", "PR AUC"};
   return titles.at(static_cast<std::size_t>(metric));
 }
 

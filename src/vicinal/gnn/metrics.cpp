@@ -14,7 +14,8 @@
 namespace vicinal {
 namespace {
 
-constexpr std::array<std::string_view, 4> metric_names{"accuracy", "f1", "roc-auc", "rmse"};
+constexpr auto metric_names =
+    std::to_array<std::string_view>({"accuracy", "f1", "roc-auc", "rmse", "pr-auc"});
 
 using Figure = std::optional<double>;
 
@@ -33,24 +34,73 @@ Figure mean(const std::vector<Figure>& figures) {
   return ratio(total, count);
 }
 
-/// The chance that a positive outranks a negative, ties counting a half.
-Figure area_under_curve(std::vector<std::pair<float, bool>> cases) {
-  if (std::ranges::any_of(cases, [](const auto& one) { return std::isnan(one.first); })) return NAN;
-  std::ranges::sort(cases);
-  double negatives = 0;
-  double tied_negatives = 0;
-  double wins = 0;
-  for (std::size_t i = 0; i < cases.size(); ++i) {
-    if (i > 0 && cases[i].first != cases[i - 1].first) tied_negatives = 0;
-    if (cases[i].second) {
-      wins += negatives - tied_negatives / 2;
-    } else {
-      ++negatives;
-      ++tied_negatives;
+struct Case {
+  float score;
+  bool holds;
+};
+
+/// The cases in falling order of score, in steps: those above the highest positive, those that tie
+/// with it, those between it and the next, and so on. Only the positives are sorted, and those are
+/// usually few.
+class Ranking {
+ public:
+  explicit Ranking(const std::vector<Case>& cases) {
+    std::vector<float> marks;
+    for (const Case& one : cases) {
+      is_defined_ = is_defined_ && !std::isnan(one.score);
+      if (one.holds) marks.push_back(one.score);
+    }
+    if (!is_defined_) return;
+    std::ranges::sort(marks, std::greater());
+    marks.erase(std::ranges::unique(marks).begin(), marks.end());
+    std::vector<Index> places(cases.size());
+    parallel_for(std::ssize(cases), 1 << 14, [&](Index i) {
+      const auto mark = std::ranges::lower_bound(marks, cases[i].score, std::greater());
+      places[i] =
+          2 * (mark - marks.begin()) + (mark != marks.end() && *mark == cases[i].score ? 1 : 0);
+    });
+    steps_.resize(2 * marks.size() + 1);
+    for (std::size_t i = 0; i < cases.size(); ++i) {
+      for (Step* step : {&steps_[places[i]], &all_})
+        ++(cases[i].holds ? step->positives : step->negatives);
     }
   }
-  return ratio(wins, negatives * (static_cast<double>(cases.size()) - negatives));
-}
+
+  /// The chance that a positive outranks a negative, ties counting a half.
+  Figure roc_auc() const {
+    if (!is_defined_) return NAN;
+    double below = all_.negatives;
+    double wins = 0;
+    for (const Step& step : steps_) {
+      below -= step.negatives;
+      wins += step.positives * (below + step.negatives / 2);
+    }
+    return ratio(wins, all_.positives * all_.negatives);
+  }
+
+  /// The mean over the positives of the precision at their score.
+  Figure pr_auc() const {
+    if (!is_defined_) return NAN;
+    Step claimed;
+    double sum = 0;
+    for (const Step& step : steps_) {
+      claimed = {claimed.positives + step.positives, claimed.negatives + step.negatives};
+      if (step.positives == 0) continue;
+      sum += step.positives * claimed.positives / (claimed.positives + claimed.negatives);
+    }
+    return all_.negatives > 0 ? ratio(sum, all_.positives) : Figure();
+  }
+
+ private:
+  struct Step {
+    double positives = 0;
+    double negatives = 0;
+  };
+
+  std::vector<Step> steps_;
+  Step all_;
+  bool is_defined_ = true;
+};
 
 /// Turns a softmax's scores into each class's log-odds against the rest.
 void to_log_odds(std::span<float> scores) {
@@ -93,32 +143,14 @@ class Marker {
   Figure f1() const {
     const std::vector<Counts> columns = count_columns();
     if (classes_ == nullptr) return total(columns).f1();
-    if (columns.size() == 2) return columns[1].f1();
+    if (const auto positive = readout_.positive_class) return columns.at(*positive).f1();
     std::vector<Figure> figures(columns.size());
     std::ranges::transform(columns, figures.begin(), &Counts::f1);
     return mean(figures);
   }
 
-  Figure roc_auc() const {
-    // Probabilities would round to 0 and 1, and tie.
-    std::vector<float> odds(nodes_.size() * scores_.columns);
-    parallel_for(std::ssize(nodes_), rows_per_block(scores_.columns), [&](Index i) {
-      const std::span row(odds.data() + i * scores_.columns, scores_.columns);
-      std::copy_n(scores_.row(nodes_[i]), scores_.columns, row.begin());
-      if (classes_ != nullptr) to_log_odds(row);
-    });
-    std::vector<Figure> areas(scores_.columns);
-    parallel_for(scores_.columns, 1, [&](Index column) {
-      if (classes_ != nullptr && scores_.columns == 2 && column == 0) return;
-      std::vector<std::pair<float, bool>> cases;
-      cases.reserve(nodes_.size());
-      for (Index i = 0; const NodeId node : nodes_) {
-        cases.emplace_back(odds[i++ * scores_.columns + column], holds(node, column));
-      }
-      areas[column] = area_under_curve(std::move(cases));
-    });
-    return mean(areas);
-  }
+  Figure roc_auc() const { return area(&Ranking::roc_auc); }
+  Figure pr_auc() const { return area(&Ranking::pr_auc); }
 
   Figure rmse() const {
     double squares = 0;
@@ -145,6 +177,27 @@ class Marker {
       all = {all.hits + one.hits, all.claims + one.claims, all.truths + one.truths};
     }
     return all;
+  }
+
+  Figure area(Figure (Ranking::*under_curve)() const) const {
+    // Probabilities would round to 0 and 1, and tie.
+    std::vector<float> odds(nodes_.size() * scores_.columns);
+    parallel_for(std::ssize(nodes_), rows_per_block(scores_.columns), [&](Index i) {
+      const std::span row(odds.data() + i * scores_.columns, scores_.columns);
+      std::copy_n(scores_.row(nodes_[i]), scores_.columns, row.begin());
+      if (classes_ != nullptr) to_log_odds(row);
+    });
+    std::vector<Figure> areas(readout_.positive_class ? 1 : scores_.columns);
+    parallel_for(std::ssize(areas), 1, [&](Index place) {
+      const Index column = readout_.positive_class.value_or(place);
+      std::vector<Case> cases;
+      cases.reserve(nodes_.size());
+      for (Index i = 0; const NodeId node : nodes_) {
+        cases.push_back({odds[i++ * scores_.columns + column], holds(node, column)});
+      }
+      areas[place] = (Ranking(cases).*under_curve)();
+    });
+    return mean(areas);
   }
 
   double cells() const { return static_cast<double>(std::ssize(nodes_) * scores_.columns); }
@@ -191,16 +244,17 @@ Metric usual_metric(Task task) {
 
 void require_fit(Metric metric, Task task) {
   if ((metric == Metric::rmse) == (task == Task::regression)) return;
-  throw InputError(fmt::format("--metric {} cannot judge --task {}; use {}", name_of(metric),
-                               name_of(task),
-                               task == Task::regression ? "rmse" : "accuracy, f1 or roc-auc"));
+  throw InputError(
+      fmt::format("--metric {} cannot judge --task {}; use {}", name_of(metric), name_of(task),
+                  task == Task::regression ? "rmse" : "accuracy, f1, roc-auc or pr-auc"));
 }
 
-std::vector<Metric> fitting_metrics(Task task, Index outputs, Metric chosen) {
+std::vector<Metric> fitting_metrics(const Readout& readout, Metric chosen) {
   std::vector metrics{chosen};
-  if (task == Task::regression) return metrics;
-  for (const Metric metric : {Metric::accuracy, Metric::f1, Metric::roc_auc}) {
-    const bool is_telling = metric == Metric::accuracy || task == Task::multilabel || outputs == 2;
+  if (readout.task == Task::regression) return metrics;
+  for (const Metric metric : {Metric::accuracy, Metric::f1, Metric::roc_auc, Metric::pr_auc}) {
+    const bool is_telling =
+        metric == Metric::accuracy || readout.task == Task::multilabel || readout.positive_class;
     if (is_telling && metric != chosen) metrics.push_back(metric);
   }
   return metrics;
@@ -216,7 +270,8 @@ Quality rate(Metric metric, const Answers& answers) {
         fmt::format("rating scores of {} needs labels of {} and a part of the split for each node",
                     to_string(answers.scores.shape()), to_string(labels)));
   }
-  constexpr std::array figures{&Marker::accuracy, &Marker::f1, &Marker::roc_auc, &Marker::rmse};
+  constexpr std::array figures{&Marker::accuracy, &Marker::f1, &Marker::roc_auc, &Marker::rmse,
+                               &Marker::pr_auc};
   return Quality::of([&](Part part) {
     return (Marker(answers, part).*figures.at(static_cast<std::size_t>(metric)))();
   });

@@ -13,20 +13,26 @@ namespace vicinal {
 
 enum class Metric : std::uint8_t {
   accuracy,  ///< of many labels: the share of all that are right
-  f1,        ///< of class 1 of two; the mean over more classes; over all of many labels together
-  roc_auc,   ///< of class 1 of two; else the mean over the columns that hold both answers
+  f1,        ///< of the positive class; else the mean over classes, or of many labels together
+  roc_auc,   ///< of the positive class; else the mean over the columns that hold both answers
   rmse,
+  pr_auc,  ///< average precision, likewise
 };
 
 Metric parse_metric(std::string_view name);
 std::string_view name_of(Metric metric);
 
-/// Accuracy for classes, F1 for many labels, and RMSE for regression.
+/// Accuracy for classes, F1 for many labels, and RMSE for regression: those that a device sums.
 Metric usual_metric(Task task);
 /// Throws an InputError unless the metric can judge the task.
 void require_fit(Metric metric, Task task);
 /// Those that are worth reporting, with `chosen` first.
-std::vector<Metric> fitting_metrics(Task task, Index outputs, Metric chosen);
+std::vector<Metric> fitting_metrics(const Readout& readout, Metric chosen);
+
+/// Whether it judges only the order of the scores.
+constexpr bool is_ranking(Metric metric) {
+  return metric == Metric::roc_auc || metric == Metric::pr_auc;
+}
 
 /// A metric in each part of a split; none where the part has nothing to judge.
 struct Quality {

@@ -2,10 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include <fmt/format.h>
 
-#include "vicinal/core/error.hpp"
+#include "vicinal/gnn/requirements.hpp"
 
 namespace vicinal {
 namespace {
@@ -56,6 +57,35 @@ std::vector<double> training_means(const DatasetShare& data, Index count, const 
   return means;
 }
 
+ClassCounts count_classes_on_all_ranks(const DatasetShare& data) {
+  const ClassCounts mine = count_training_classes(data.task, data.classes, data.labels, data.split);
+  if (mine.empty()) return {};
+  ClassCounts counts(mine.size());
+  for (std::size_t i = 0; const Index count : data.graph.communicator().all_gather(mine)) {
+    counts[i++ % counts.size()] += count;
+  }
+  return counts;
+}
+
+/// Each row's class's weight, over the mean of those in training, so that the loss is torch's.
+Tensor weights_of_rows(const Tensor& labels, const ClassCounts& counts,
+                       const std::vector<float>& weights) {
+  double total = 0;
+  for (std::size_t i = 0; i < counts.size() && weights.size() == counts.size(); ++i) {
+    total += static_cast<double>(counts[i]) * weights[i];
+  }
+  if (labels.dtype() != DType::int32 || !(total > 0)) {
+    throw InputError("--class-weights needs a weight for each class, and one above 0 in training");
+  }
+  const double mean = total / static_cast<double>(std::reduce(counts.begin(), counts.end()));
+  Tensor rows = Tensor::host(DType::float32, {labels.size(), 1});
+  std::ranges::transform(labels.span<const std::int32_t>(), rows.data<float>(), [&](Index label) {
+    return label >= 0 && label < std::ssize(weights) ? static_cast<float>(weights[label] / mean)
+                                                     : 0;
+  });
+  return rows;
+}
+
 Readout readout_of(const DatasetShare& data, Index training_nodes) {
   Readout readout{data.task};
   if (data.task != Task::regression) return readout;
@@ -85,16 +115,29 @@ Tensor standardized(const Tensor& labels, const Readout& readout) {
 
 }  // namespace
 
-Objective::Objective(const DatasetShare& data, ScoredNodes scored)
+Objective::Objective(const DatasetShare& data, ScoredNodes scored, const TrainOptions& options)
     : graph_(data.graph),
       scored_(std::move(scored)),
       part_sizes_(count_parts(data)),
+      class_counts_(count_classes_on_all_ranks(data)),
       host_labels_(scored_.pick(data.labels)),
       host_split_(scored_.pick(data.split)),
       readout_(readout_of(data, size_of(Part::train))),
       labels_(graph_.context().to_device(standardized(host_labels_, readout_))),
       split_(graph_.context().to_device(host_split_)) {
-  if (data.task == Task::classes) return;
+  if (const auto positive = options.positive_class) {
+    require_option(data.task == Task::classes && *positive >= 0 && *positive < data.classes,
+                   "--positive-class", *positive, "one of the classes");
+  }
+  if (!options.class_weights.empty()) {
+    row_weights_ = graph_.context().to_device(
+        weights_of_rows(host_labels_, class_counts_, options.class_weights));
+  }
+  if (data.task == Task::classes) {
+    readout_.positive_class = options.positive_class ? options.positive_class
+                                                     : usual_positive_class(class_counts_, false);
+    return;
+  }
   std::vector<float> units = readout_.scales;
   units.resize(data.classes, 1);
   // Relative to the largest, so that no square leaves the range of a float.
@@ -114,7 +157,8 @@ Value Objective::pick(Value scores) const {
 }
 
 Loss Objective::loss(Value scores) const {
-  const Targets targets = targets_in(scores.graph());
+  Targets targets = targets_in(scores.graph());
+  if (row_weights_) targets.weights = scores.graph().input(row_weights_);
   const Index rows = size_of(Part::train);
   if (readout_.task == Task::classes) return cross_entropy(scores, targets, rows);
   return value_loss(readout_.task == Task::multilabel ? Penalty::logistic : Penalty::squared,

@@ -3,8 +3,8 @@
 #include <array>
 #include <vector>
 
-#include "vicinal/gnn/metrics.hpp"
-#include "vicinal/gnn/readout.hpp"
+#include "vicinal/gnn/balance.hpp"
+#include "vicinal/gnn/recipe.hpp"
 #include "vicinal/gnn/scored_nodes.hpp"
 #include "vicinal/program/operations.hpp"
 #include "vicinal/program/program.hpp"
@@ -16,13 +16,14 @@ namespace vicinal {
 class Objective {
  public:
   /// Throws an InputError unless some nodes train, and each node in the split has fitting labels.
-  explicit Objective(const DatasetShare& data) : Objective(data, ScoredNodes(data.graph)) {}
+  explicit Objective(const DatasetShare& data) : Objective(data, ScoredNodes(data.graph), {}) {}
   /// For scores that have a row for these nodes alone.
-  Objective(const DatasetShare& data, ScoredNodes scored);
+  Objective(const DatasetShare& data, ScoredNodes scored, const TrainOptions& options);
 
   const ScoredNodes& scored() const { return scored_; }
   const Readout& readout() const { return readout_; }
-  /// On all ranks together.
+  // On all ranks together.
+  const ClassCounts& class_counts() const { return class_counts_; }
   Index size_of(Part part) const { return part_sizes_.at(static_cast<std::size_t>(part)); }
 
   /// Of a model's scores, what `loss` and `evidence` read: the scored rows, widened only if need
@@ -42,11 +43,13 @@ class Objective {
   GraphShare graph_;
   ScoredNodes scored_;
   std::array<Index, part_count> part_sizes_;
+  ClassCounts class_counts_;
   Tensor host_labels_;
   Tensor host_split_;
   Readout readout_;
   Tensor labels_;
   Tensor split_;
+  Tensor row_weights_;
   Tensor units_;
   float largest_unit_ = 1;
 };

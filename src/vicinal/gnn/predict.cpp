@@ -56,11 +56,17 @@ Prediction predict(const Model& model, const DatasetShare& data, const PredictOp
 void write_classes_csv(OutputFile& file, const Nodes& nodes, const Tensor& probabilities,
                        const std::vector<std::string>& class_names) {
   const ConstMatrix rows = probabilities.matrix();
-  write_node_table(
-      file, nodes, rows.rows, {"label", "probability"}, [&](Index node, std::string& text) {
-        const Index label = likeliest(rows.row(node), rows.columns);
-        text += fmt::format("{},{:.6f}", class_field(class_names, label), rows.row(node)[label]);
-      });
+  std::vector<std::string> columns{"label", "probability"};
+  for (Index c = 0; c < rows.columns; ++c) {
+    columns.push_back("probability_" + (class_names.empty() ? std::to_string(c) : class_names[c]));
+  }
+  // In full, so that the nodes can be ranked where they are all but certain.
+  write_node_table(file, nodes, rows.rows, columns, [&](Index node, std::string& text) {
+    const std::span row(rows.row(node), rows.columns);
+    const Index label = likeliest(row.data(), rows.columns);
+    text += fmt::format("{},{:.6f},{}", class_field(class_names, label), row[label],
+                        fmt::join(row, ","));
+  });
 }
 
 void write_labels_csv(OutputFile& file, const Nodes& nodes, const Tensor& probabilities) {
@@ -73,7 +79,7 @@ void write_labels_csv(OutputFile& file, const Nodes& nodes, const Tensor& probab
     for (std::size_t label = 0; label < row.size(); ++label) {
       if (row[label] > 0.5F) labels.push_back(label);
     }
-    text += fmt::format("{},{:.6f}", fmt::join(labels, " "), fmt::join(row, ","));
+    text += fmt::format("{},{}", fmt::join(labels, " "), fmt::join(row, ","));
   });
 }
 

@@ -27,7 +27,7 @@ Prediction predict(const Model& model, const DatasetShare& data,
 
 // These write a row for each node, and commit the file.
 
-/// The columns node, label and probability.
+/// The columns node, label, its probability, and probability_CLASS for each class.
 void write_classes_csv(OutputFile& file, const Nodes& nodes, const Tensor& probabilities,
                        const std::vector<std::string>& class_names = {});
 /// The columns node, labels (those more likely than not, between spaces), probability_0 and so on.

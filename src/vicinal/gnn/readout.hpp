@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "vicinal/graph/labels.hpp"
@@ -12,6 +13,8 @@ struct Readout {
   /// Regression learns targets of mean 0 and deviation 1: an output is score * scale + mean.
   std::vector<float> means = {};
   std::vector<float> scales = {};
+  /// The class that F1 and the areas under curves are of. Without one they are means over all.
+  std::optional<Index> positive_class = {};
 
   double in_units(float score, Index column) const {
     return double{score} * scales[column] + means[column];

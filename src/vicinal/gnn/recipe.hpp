@@ -21,8 +21,9 @@ struct TrainOptions {
   AdamOptions adam = {};
   Index epochs = 200;
   Index patience = 0;  ///< epochs without a better one after which to stop; 0 for never
-  std::optional<Metric> metric =
-      {};  ///< that picks the best epoch; by default the task's usual one
+  std::optional<Metric> metric = {};  ///< that picks the best epoch; by default `suited_metric`
+  std::optional<Index> positive_class = {};  ///< by default `usual_positive_class`
+  std::vector<float> class_weights = {};     ///< in the loss, as in torch; empty if all are 1
   std::uint64_t seed = 0;
   Precision precision = Precision::fp32;
   Tuning tuning = {};

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "vicinal/io/json.hpp"
 #include "vicinal/io/safetensors.hpp"
@@ -18,7 +19,6 @@ namespace {
 using nlohmann::json;
 
 constexpr const char* run_version_key = "vicinal_run_format";
-constexpr const char* run_version = "1";
 
 constexpr std::array<std::pair<std::string_view, Weights TrainState::*>, 5> groups{
     {{"weights/", &TrainState::weights},
@@ -45,19 +45,26 @@ std::string fingerprint(const GraphShare& share, const auto& add_row) {
   return fmt::format("{:016x}", share.communicator().sum(total.load()));
 }
 
-std::string fingerprint_of(const GraphShare& share, const Csr& matrix) {
-  return fingerprint(share, [rows = view_of(matrix)](Index node, const auto& add) {
+/// Where each column counts as lying; empty if they count as they stand.
+using ColumnPlaces = std::vector<NodeId>;
+
+std::string fingerprint_of(const GraphShare& share, const Csr& matrix,
+                           const ColumnPlaces& places = {}) {
+  return fingerprint(share, [&, rows = view_of(matrix)](Index node, const auto& add) {
     for (Index e = rows.offsets[node]; e < rows.offsets[node + 1]; ++e) {
-      add(rows.indices[e], rows.value(e));
+      add(places.empty() ? rows.indices[e] : places[rows.indices[e]], rows.value(e));
     }
   });
 }
 
 template <class T>
-std::string fingerprint_of(const GraphShare& share, const Tensor& tensor) {
+std::string fingerprint_of(const GraphShare& share, const Tensor& tensor,
+                           const ColumnPlaces& places = {}) {
   const Index width = tensor.rank() == 1 ? 1 : tensor.columns();
   return fingerprint(share, [&, all = tensor.data<T>()](Index node, const auto& add) {
-    for (Index c = 0; c < width; ++c) add(c, static_cast<float>(all[node * width + c]));
+    for (Index c = 0; c < width; ++c) {
+      add(places.empty() ? c : places[c], static_cast<float>(all[node * width + c]));
+    }
   });
 }
 
@@ -96,11 +103,18 @@ SavedRun run_of(const NamedTensors& contents) {
   SavedRun run{facts.at("settings").get<RunSettings>(),
                count("epochs"),
                count("patience"),
+               {},
                {.draws = count("draws"),
                 .steps = count("steps"),
                 .loss_scale = std::bit_cast<LossScale>(scale),
                 .best_epoch = count("best_epoch"),
                 .waiting_epoch = count("waiting_epoch")}};
+  if (contents.metadata.at(run_version_key) == "1") {
+    run.settings.emplace("--class-weights", "none");
+    run.settings.emplace("--scale-features", "no");
+  } else {
+    run.schema = parse_schema(contents.metadata.at("schema"));
+  }
   for (const json& row : json::parse(contents.metadata.at("history"))) {
     run.state.history.push_back(epoch_of(std::ssize(run.state.history) + 1, row));
   }
@@ -115,7 +129,7 @@ SavedRun run_of(const NamedTensors& contents) {
 }  // namespace
 
 RunSettings settings_of(const TrainOptions& options, const Preparation& preparation,
-                        const Dataset& data, const GraphShare& share) {
+                        const Dataset& data, const GraphShare& share, const ColumnOrder& order) {
   const Architecture& model = options.model;
   RunSettings settings;
   const auto set = [&](const char* name, const auto& value) {
@@ -139,6 +153,16 @@ RunSettings settings_of(const TrainOptions& options, const Preparation& preparat
   set("--precision", name_of(options.precision));
   set("--task", name_of(data.task));
   set("--metric", name_of(options.metric.value_or(usual_metric(data.task))));
+  set("--positive-class", !options.positive_class ? "none"
+                          : data.class_names.empty()
+                              ? std::to_string(*options.positive_class)
+                              : data.class_names.at(*options.positive_class));
+  set("--class-weights", options.class_weights.empty()
+                             ? "none"
+                             : fmt::format("{}", fmt::join(options.class_weights, ",")));
+  set("--scale-features", preparation.scale.scales.empty()
+                              ? "no"
+                              : fmt::format("of {} columns", preparation.scale.scaled_columns()));
   set("--normalize-features", preparation.normalize_features);
   set("--undirected", preparation.direction == Direction::undirected);
 
@@ -147,9 +171,9 @@ RunSettings settings_of(const TrainOptions& options, const Preparation& preparat
                                            : fingerprint_of<float>(share, data.labels));
   set("parts of the split", fingerprint_of<Part>(share, data.split));
   if (const Features& features = features_of(data); features.is_sparse()) {
-    set("features", fingerprint_of(share, features.sparse()));
+    set("features", fingerprint_of(share, features.sparse(), order.feature_places()));
   } else if (!features.dense().device().is_gpu()) {
-    set("features", fingerprint_of<float>(share, features.dense()));
+    set("features", fingerprint_of<float>(share, features.dense(), order.feature_places()));
   }
   return settings;
 }
@@ -166,9 +190,10 @@ void write_run(OutputFile& file, const SavedRun& run) {
                    {"loss_scale", std::bit_cast<std::array<float, 4>>(state.loss_scale)},
                    {"best_epoch", state.best_epoch},
                    {"waiting_epoch", state.waiting_epoch}};
-  NamedTensors contents{.metadata = {{run_version_key, run_version},
+  NamedTensors contents{.metadata = {{run_version_key, run.schema ? "2" : "1"},
                                      {"run", facts.dump()},
                                      {"history", history.dump()}}};
+  if (run.schema) contents.metadata["schema"] = to_json(*run.schema);
   for (const auto& [prefix, group] : groups) {
     for (const auto& [name, tensor] : state.*group) {
       contents.tensors[std::string(prefix) + name] = tensor;
@@ -179,14 +204,15 @@ void write_run(OutputFile& file, const SavedRun& run) {
 
 SavedRun read_run(const Path& path) {
   const NamedTensors contents = read_safetensors(path);
+  const auto version = contents.metadata.find(run_version_key);
+  if (version != contents.metadata.end() && version->second != "1" && version->second != "2") {
+    fail_in(path, fmt::format("its format is {}, which this release does not know; upgrade Vicinal",
+                              quote(version->second)));
+  }
   try {
-    if (const std::string& found = contents.metadata.at(run_version_key); found != run_version) {
-      fail_in(path,
-              fmt::format("its format is {}, which this release does not know; upgrade Vicinal",
-                          quote(found)));
-    }
     return run_of(contents);
   } catch (const std::out_of_range&) {  // NOLINT(bugprone-empty-catch): fails below
+  } catch (const InputError&) {         // NOLINT(bugprone-empty-catch)
   } catch (const json::exception&) {    // NOLINT(bugprone-empty-catch)
   }
   fail_in(path, "it is damaged, or is no saved run; start again with --overwrite");

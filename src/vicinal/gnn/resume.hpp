@@ -4,7 +4,7 @@
 #include <map>
 #include <string>
 
-#include "vicinal/gnn/checkpoint.hpp"
+#include "vicinal/gnn/name_order.hpp"
 #include "vicinal/gnn/trainer.hpp"
 
 namespace vicinal {
@@ -12,14 +12,18 @@ namespace vicinal {
 /// What decides a run's course, by the names of its options. The rank count and device do not.
 using RunSettings = std::map<std::string, std::string>;
 
-/// `share` is this rank's of `data`. All ranks call it together, and each reads only its own rows.
+/// `options` have their metric and positive class. `share` is this rank's of `data`. All ranks call
+/// it together, and each reads only its own rows.
 RunSettings settings_of(const TrainOptions& options, const Preparation& preparation,
-                        const Dataset& data, const GraphShare& share);
+                        const Dataset& data, const GraphShare& share, const ColumnOrder& order);
 
 struct SavedRun {
   RunSettings settings;
   Index epochs = 0;  ///< that it is to run
   Index patience = 0;
+  /// None for a run of format 1. That goes on as it began: on the nodes and columns in their files'
+  /// order, and without scaling them.
+  std::optional<Schema> schema = {};
   TrainState state = {};
 };
 

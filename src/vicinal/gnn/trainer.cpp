@@ -22,7 +22,7 @@ Metric metric_for(const TrainOptions& options, const Objective& objective) {
     throw InputError(
         "--patience watches the validation nodes, but the split has none; mark some as valid");
   }
-  return options.metric.value_or(usual_metric(task));
+  return options.metric.value_or(suited_metric(task, objective.class_counts()));
 }
 
 Tensor tensor_of(const LossScale& scale) {
@@ -56,7 +56,7 @@ double median_of(const std::vector<Epoch>& history, double Epoch::* time) {
 Trainer::Trainer(const DatasetShare& data, const TrainOptions& options)
     : context_(&data.graph.context()),
       options_(validate(options)),
-      objective_(data, {data, storage_of(options.precision)}),
+      objective_(data, {data, storage_of(options.precision)}, options),
       metric_(metric_for(options, objective_)),
       model_(*context_, architecture_of(options, features_of(data).columns(), data.classes),
              options.seed),
@@ -168,8 +168,11 @@ void Trainer::accept_waiting() {
 bool Trainer::is_best(const Epoch& epoch) const {
   const auto held = best_.epoch > 0 ? history_[best_.epoch - 1].quality.valid : std::nullopt;
   const std::optional<double> now = epoch.quality.valid;
-  return !held ||
-         (now && (std::isnan(*held) || (metric_ == Metric::rmse ? *now < *held : *now > *held)));
+  if (!held || !now) return !held;
+  // An order is perfect long before the probabilities are sound, so of two such the later is
+  // better.
+  if (is_ranking(metric_) && *now == 1) return true;
+  return std::isnan(*held) || (metric_ == Metric::rmse ? *now < *held : *now > *held);
 }
 
 void Trainer::advance() {
@@ -185,19 +188,23 @@ void Trainer::advance() {
 }
 
 bool Trainer::is_done() const {
-  const Index stale = std::ssize(history_) - std::max(best_.epoch, waiting_.epoch);
-  return std::ssize(history_) >= options_.epochs ||
-         (options_.patience > 0 && stale >= options_.patience);
+  if (std::ssize(history_) >= options_.epochs) return true;
+  const Index best = std::max(best_.epoch, waiting_.epoch);
+  if (options_.patience == 0 || best == 0) return false;
+  const auto valid_of = [](const Epoch& epoch) { return epoch.quality.valid; };
+  const auto held = valid_of(history_[best - 1]);
+  const auto first_as_good =
+      std::ranges::find(history_.begin(), history_.begin() + best - 1, held, valid_of);
+  return (held ? history_.end() - first_as_good - 1 : std::ssize(history_) - best) >=
+         options_.patience;
 }
 
 TrainResult Trainer::conclude() {
   copy_all(*context_, model_.parameters(), best_.parameters);
   scoring_.run();
-  const auto metrics =
-      fitting_metrics(readout().task, model_.architecture().widths.back(), metric_);
   return {.weights = model_.to_weights(best_.parameters),
           .best = history_.at(best_.epoch - 1),
-          .ratings = objective_.rate(metrics, scoring_),
+          .ratings = objective_.rate(fitting_metrics(readout(), metric_), scoring_),
           .history = history_,
           .epoch_ms = median_of(history_, &Epoch::train_ms),
           .evaluate_ms = median_of(history_, &Epoch::evaluate_ms),

@@ -25,7 +25,8 @@ struct Epoch {
 
 struct TrainResult {
   Weights weights;  ///< after the best epoch
-  /// The first that is best on validation, or the last if nothing is held out for that.
+  /// The first that is best on validation; or the last whose area under a curve is perfect, or the
+  /// last of all if nothing is held out.
   Epoch best;
   std::vector<Rating> ratings;  ///< of that epoch, by the trainer's metric and then the others
   std::vector<Epoch> history;

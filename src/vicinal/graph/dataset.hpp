@@ -6,6 +6,7 @@
 #include "vicinal/graph/features.hpp"
 #include "vicinal/graph/graph.hpp"
 #include "vicinal/graph/labels.hpp"
+#include "vicinal/graph/schema.hpp"
 #include "vicinal/graph/split.hpp"
 
 namespace vicinal {
@@ -22,9 +23,13 @@ struct Dataset {
   std::vector<std::string> class_names = {};  ///< empty where classes are numbers
   Tensor line = {};                           ///< `community_line`, if it was stored
   Direction direction = Direction::as_given;  ///< in which the edges were read, now or for storing
+  Schema schema = {};
+  /// Each node's row as it was read, in int32, where they have been sorted since.
+  Tensor rows_as_read = {};
   /// For errors that are found after reading.
   Path graph_source = {};
   Path features_source = {};
+  std::string why_no_labels = {};  ///< where they were optional, and could not be read
 };
 
 /// Throws an InputError if it has none.

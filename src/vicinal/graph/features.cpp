@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cmath>
 #include <numeric>
+#include <ranges>
 #include <utility>
 
 #include <fmt/format.h>
@@ -102,6 +103,27 @@ Tensor Features::dense() const {
 Csr Features::sparse() const {
   const auto* held = std::get_if<Csr>(&matrix_);
   return held != nullptr ? *held : to_sparse(dense());
+}
+
+Features Features::take_columns(const std::vector<NodeId>& taken) const {
+  if (std::ranges::equal(taken, std::views::iota(Index{0}, columns()))) return *this;
+  if (!is_sparse()) {
+    const Tensor held = dense();
+    const ConstMatrix from = held.matrix();
+    const Tensor result = Tensor::host(DType::float32, {rows(), std::ssize(taken)});
+    const Matrix to = result.matrix();
+    parallel_for(to.rows, rows_per_block(to.columns), [&](Index row) {
+      std::ranges::transform(taken, to.row(row),
+                             [&](NodeId c) { return c < 0 ? 0 : from.row(row)[c]; });
+    });
+    return Features(result);
+  }
+  // As rows of the transpose, which gains an empty one at its end.
+  Csr by_column = sparse();
+  ++by_column.columns;
+  std::vector<NodeId> listed = taken;
+  std::ranges::replace(listed, -1, static_cast<NodeId>(columns()));
+  return Features(transpose(take_rows(transpose(by_column), Tensor::of(listed))));
 }
 
 Features Features::normalized(float least) const {

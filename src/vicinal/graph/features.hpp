@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 #include <variant>
+#include <vector>
 
 #include "vicinal/graph/csr.hpp"
 
@@ -28,6 +29,9 @@ class Features {
   /// Either form, converted if it is not the one held.
   Tensor dense() const;
   Csr sparse() const;
+
+  /// A copy of these columns, of which none is taken twice. -1 gives one of zeros.
+  Features take_columns(const std::vector<NodeId>& columns) const;
 
   /// As PyG's NormalizeFeatures: subtracts the smallest entry, then divides each row by its sum
   /// where that exceeds 1.

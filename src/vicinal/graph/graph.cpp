@@ -82,27 +82,36 @@ Graph Graph::without_weights() const {
   return graph;
 }
 
+bool has_edge(const Graph& graph, NodeId node) {
+  const auto sources = graph.incoming().indices.span<const NodeId>();
+  return view_of(graph.incoming()).length(node) > 0 ||
+         (!graph.symmetric() && std::ranges::find(sources, node) != sources.end());
+}
+
+std::vector<std::uint8_t> nodes_with_edges(const Graph& graph) {
+  const CsrView in = view_of(graph.incoming());
+  std::vector<std::uint8_t> marks(graph.nodes());
+  for (Index node = 0; node < graph.nodes(); ++node) marks[node] = in.length(node) > 0 ? 1 : 0;
+  if (graph.symmetric() || std::ranges::count(marks, 0) == 0) return marks;
+  parallel_for(graph.edges(), 1 << 16, [&](Index e) {
+    const std::atomic_ref mark(marks[in.indices[e]]);
+    if (mark.load(std::memory_order_relaxed) == 0) mark.store(1, std::memory_order_relaxed);
+  });
+  return marks;
+}
+
 GraphStatistics statistics(const Graph& graph) {
   const CsrView in = view_of(graph.incoming());
-  GraphStatistics found;
-  std::vector<std::atomic<bool>> is_lone(graph.nodes());
+  GraphStatistics found{.lone_nodes = std::ranges::count(nodes_with_edges(graph), 0)};
   for (Index node = 0; node < graph.nodes(); ++node) {
     found.max_in_degree = std::max(found.max_in_degree, in.length(node));
-    found.lone_nodes += in.length(node) == 0 ? 1 : 0;
-    is_lone[node].store(in.length(node) == 0, std::memory_order_relaxed);
   }
-  const bool some_only_send = found.lone_nodes > 0 && !graph.symmetric();
   std::atomic<Index> loops = 0;
   parallel_for(graph.nodes(), 4096, [&](Index node) {
     const std::span sources(in.indices + in.offsets[node], in.length(node));
     if (const Index count = std::ranges::count(sources, node); count > 0) loops += count;
-    if (!some_only_send) return;
-    for (const NodeId source : sources) {
-      if (is_lone[source]) is_lone[source] = false;
-    }
   });
   found.self_loops = loops;
-  found.lone_nodes = std::count(is_lone.begin(), is_lone.end(), true);
   return found;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <vector>
 
 #include "vicinal/graph/csr.hpp"
 
@@ -50,6 +51,11 @@ class Graph {
   Csr incoming_;
   Csr outgoing_;
 };
+
+/// In or out.
+bool has_edge(const Graph& graph, NodeId node);
+/// The same of every node.
+std::vector<std::uint8_t> nodes_with_edges(const Graph& graph);
 
 struct GraphStatistics {
   Index self_loops = 0;

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "vicinal/io/names.hpp"
 #include "vicinal/io/text.hpp"
@@ -19,6 +20,8 @@ struct Nodes {
   Index first = 0;                              ///< the id of row 0, where ids are numbers
   std::shared_ptr<const NameIndex> names = {};  ///< null where they are
   Order order = Order::listed;
+  /// Whether only the edges have counted them, so that the labels may add more.
+  bool is_open = false;
 
   std::string id_of(Index node) const {
     return names ? std::string(names->names()[node]) : std::to_string(first + node);

@@ -6,22 +6,29 @@
 
 namespace vicinal {
 
-/// What a command cannot do without.
+/// What a command cannot do without. With labels and no features, the nodes get embeddings.
 enum class Needs : std::uint8_t { graph, features, labels };
+
+/// What becomes of the labels and the split.
+enum class LabelUse : std::uint8_t {
+  read,
+  optional,  ///< if they cannot be read, `why_no_labels` says why
+  unread,    ///< but for what they show of the nodes
+};
 
 struct DatasetOptions {
   ReadOptions files = {};
   Needs needs = Needs::graph;
-  bool reads_labels = true;       ///< and the split
-  std::optional<Task> task = {};  ///< by default as it was stored, or as the labels look
+  bool reads_features = true;  ///< or only what they show of the nodes
+  LabelUse labels = LabelUse::read;
+  std::optional<Task> task = {};    ///< by default as it was stored, or as the labels look
+  bool has_class_names = false;     ///< even if they look like numbers
+  std::optional<Index> nodes = {};  ///< their count, where the caller has a row for each
   /// With `sizes`, what is mapped into memory is left unread, for `GraphShare` and `share_of`.
   Checks checks = Checks::entries;
 };
 
 /// `path` is as for `find_files`.
 Dataset read_dataset(const Path& path, const DatasetOptions& options = {});
-
-/// Adds the labels and the split, where there are any, to what was read without them.
-void read_labels_into(Dataset& dataset, const Path& path, const DatasetOptions& options);
 
 }  // namespace vicinal

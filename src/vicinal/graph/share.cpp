@@ -9,12 +9,11 @@
 #include <fmt/format.h>
 
 #include "vicinal/core/error.hpp"
+#include "vicinal/graph/renumber.hpp"
 #include "vicinal/graph/rows.hpp"
 
 namespace vicinal {
 namespace {
-
-constexpr Index share_block = 256;
 
 /// Numbers the nodes as one rank sees them: its own first, then on round the line.
 class Viewpoint {
@@ -43,31 +42,6 @@ std::vector<NodeId> mark_columns(const Csr& rows, const Viewpoint& seen) {
   return marks;
 }
 
-/// Renumbers the entries, and sorts each row. Repeats keep their order.
-void renumber(const Csr& rows, const auto& column_of) {
-  const auto* offsets = rows.offsets.data<Index>();
-  auto* columns = rows.indices.data<NodeId>();
-  auto* values = rows.values.data<float>();
-  parallel_blocks(rows.rows, share_block, [&](Index begin, Index end) {
-    std::vector<std::pair<NodeId, float>> entries;
-    for (Index row = begin; row < end; ++row) {
-      const Index first = offsets[row];
-      std::transform(columns + first, columns + offsets[row + 1], columns + first, column_of);
-      if (values == nullptr) {
-        std::sort(columns + first, columns + offsets[row + 1]);
-        continue;
-      }
-      entries.clear();
-      for (Index e = first; e < offsets[row + 1]; ++e) entries.emplace_back(columns[e], values[e]);
-      std::ranges::stable_sort(entries, {}, &std::pair<NodeId, float>::first);
-      for (Index e = first; const auto& [column, value] : entries) {
-        columns[e] = column;
-        values[e++] = value;
-      }
-    }
-  });
-}
-
 ShareEdges share_edges(const SharedCommunicator& communicator, const Csr& whole,
                        const Partition& partition) {
   const int me = communicator->rank();
@@ -85,7 +59,7 @@ ShareEdges share_edges(const SharedCommunicator& communicator, const Csr& whole,
       needed.push_back({owner, row});
     }
   }
-  renumber(rows, [&](NodeId node) {
+  renumber_columns(rows, [&](NodeId node) {
     const Index at = seen[node];
     return at < rows.rows ? static_cast<NodeId>(at) : columns[at];
   });

@@ -61,7 +61,8 @@ Tensor checked_split(Tensor split, const Tensor& labels, const Path& path, const
                                 node, static_cast<int>(part)));
     }
     if (part != Part::none && !is_labelled(labels, node)) {
-      fail_in(path, fmt::format("node {} has no label; label it or take it out of the split",
+      fail_in(path, fmt::format("node {} has no label; label it, take it out of the split, or add "
+                                "--unlabelled none if -1 or NA is a class",
                                 describe_node(nodes, node)));
     }
     ++node;

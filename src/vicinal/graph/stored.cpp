@@ -9,6 +9,7 @@
 #include "vicinal/graph/formats/edge_array.hpp"
 #include "vicinal/graph/formats/write_nodes.hpp"
 #include "vicinal/halo/partition.hpp"
+#include "vicinal/io/choices.hpp"
 #include "vicinal/io/json.hpp"
 #include "vicinal/io/limits.hpp"
 #include "vicinal/io/output_folder.hpp"
@@ -16,7 +17,8 @@
 namespace vicinal {
 namespace {
 
-constexpr int format_version = 1;
+constexpr int format_version = 2;
+constexpr std::array<std::string_view, 3> form_names{"edge_list", "rows", "text"};
 
 Path array_path(const Path& folder, std::string_view matrix, std::string_view array) {
   return folder / fmt::format("{}_{}.npy", matrix, array);
@@ -61,12 +63,35 @@ void write_matrix(const OutputFolder& folder, std::string_view name, const Csr& 
   write_array(folder / array_path({}, name, "indices"), matrix.indices);
 }
 
+}  // namespace
+
+Manifest manifest_of(const Dataset& dataset, StoredAs form) {
+  const Graph& graph = dataset.graph;
+  const std::optional<Features>& features = dataset.features;
+  Manifest manifest{.form = form,
+                    .nodes = graph.nodes(),
+                    .classes = dataset.classes,
+                    .task = dataset.labels ? std::optional(dataset.task) : std::nullopt,
+                    .symmetric = graph.symmetric(),
+                    .weighted = graph.weighted(),
+                    .sparse_features = form == StoredAs::rows && features && features->is_sparse()
+                                           ? features->columns()
+                                           : 0,
+                    .undirected = dataset.direction == Direction::undirected,
+                    .named = form != StoredAs::text && dataset.nodes.names != nullptr,
+                    .first_id = dataset.nodes.first,
+                    .class_names = dataset.class_names,
+                    .schema = dataset.schema};
+  manifest.schema.options.clear();
+  return manifest;
+}
+
 void write_manifest(const Path& path, const Manifest& manifest) {
   OutputFile file(path);
   const nlohmann::ordered_json json{
       {"format", "vicinal-dataset"},
       {"format_version", format_version},
-      {"form", manifest.form == StoredAs::rows ? "rows" : "edge_list"},
+      {"form", name_of_choice(manifest.form, form_names)},
       {"nodes", manifest.nodes},
       {"classes", manifest.classes},
       {"task", manifest.task ? nlohmann::ordered_json(name_of(*manifest.task)) : nullptr},
@@ -76,12 +101,11 @@ void write_manifest(const Path& path, const Manifest& manifest) {
       {"undirected", manifest.undirected},
       {"named", manifest.named},
       {"first_id", manifest.first_id},
-      {"class_names", manifest.class_names}};
+      {"class_names", manifest.class_names},
+      {"schema", nlohmann::ordered_json::parse(to_json(manifest.schema))}};
   file.write(json.dump(2) + "\n");
   file.commit();
 }
-
-}  // namespace
 
 std::optional<Manifest> read_manifest(const Path& folder) {
   if (!is_there(folder / manifest_name)) return std::nullopt;
@@ -95,7 +119,6 @@ std::optional<Manifest> read_manifest(const Path& folder) {
     }
     const nlohmann::json task = json.value("task", nlohmann::json());
     Manifest manifest{
-        .form = json.value("form", "") == "rows" ? StoredAs::rows : StoredAs::edge_list,
         .nodes = count_in(json.at("nodes")),
         .classes = count_in(json.at("classes")),
         .symmetric = json.value("symmetric", false),
@@ -105,9 +128,11 @@ std::optional<Manifest> read_manifest(const Path& folder) {
         .named = json.value("named", false),
         .first_id = count_in(json.value("first_id", nlohmann::json(0U))),
         .class_names = json.value("class_names", std::vector<std::string>())};
-    if (!task.is_null()) {
-      blaming(folder / manifest_name, [&] { manifest.task = parse_task(task.get<std::string>()); });
-    }
+    blaming(folder / manifest_name, [&] {
+      manifest.form = parse_choice<StoredAs>("form", json.value("form", "edge_list"), form_names);
+      if (!task.is_null()) manifest.task = parse_task(task.get<std::string>());
+      if (version > 1) manifest.schema = parse_schema(json.at("schema").dump());
+    });
     const auto within = [](Index count, Index most) { return count >= 0 && count <= most; };
     if (version > 0 && within(manifest.nodes, most_nodes) &&
         within(manifest.classes, max_classes) && within(manifest.sparse_features, most_nodes) &&
@@ -160,16 +185,12 @@ void write_dataset(const Path& folder, const Dataset& dataset, StoredAs form) {
     throw InputError("an edge list is stored without weights, and rows with a line of the nodes");
   }
   const std::optional<Features>& features = dataset.features;
-  const Index sparse_width = as_rows && features && features->is_sparse() ? features->columns() : 0;
+  const Manifest manifest = manifest_of(dataset, form);
 
   OutputFolder staged(folder);
-  write_manifest(staged / manifest_name,
-                 {form, graph.nodes(), dataset.classes,
-                  dataset.labels ? std::optional(dataset.task) : std::nullopt, graph.symmetric(),
-                  graph.weighted(), sparse_width, dataset.direction == Direction::undirected,
-                  dataset.nodes.names != nullptr, dataset.nodes.first, dataset.class_names});
+  write_manifest(staged / manifest_name, manifest);
   if (dataset.nodes.names) write_names(staged / "names.csv", dataset.nodes);
-  if (features && sparse_width > 0) {
+  if (features && manifest.sparse_features > 0) {
     Csr matrix = features->sparse();
     matrix.values = entry_values(matrix);
     write_matrix(staged, "feature", matrix);

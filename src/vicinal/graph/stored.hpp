@@ -11,6 +11,7 @@ namespace vicinal {
 enum class StoredAs : std::uint8_t {
   edge_list,  ///< edges.npy, as PyG's edge_index; without weights
   rows,       ///< compressed rows, which are mapped into memory as they are
+  text,       ///< files for other programs, which the user may change
 };
 
 inline constexpr const char* manifest_name = "vicinal.json";
@@ -28,7 +29,11 @@ struct Manifest {
   bool named = false;         ///< whether names.csv has the nodes' names
   Index first_id = 0;
   std::vector<std::string> class_names = {};
+  Schema schema = {};  ///< empty in format 1
 };
+
+Manifest manifest_of(const Dataset& dataset, StoredAs form);
+void write_manifest(const Path& path, const Manifest& manifest);
 
 /// None for a folder of the user's own files.
 std::optional<Manifest> read_manifest(const Path& folder);
@@ -41,7 +46,7 @@ Tensor read_stored_line(const Path& folder, const Manifest& manifest);
 /// Whether `write_dataset` may write a file of this name.
 bool is_stored_file(const Path& name);
 
-/// In place of any folder that is there.
+/// As arrays, in place of any folder that is there.
 void write_dataset(const Path& folder, const Dataset& dataset, StoredAs form = StoredAs::edge_list);
 
 }  // namespace vicinal

@@ -2,7 +2,7 @@
 
 #include "vicinal/import/onnx/read.hpp"
 #include "vicinal/import/openvino/read.hpp"
-#include "vicinal/import/openvino/xml.hpp"
+#include "vicinal/io/xml.hpp"
 
 namespace vicinal::imported {
 
@@ -10,7 +10,7 @@ ModelFile read_model(const Path& path) {
   const MappedFile file(path);
   // The name counts only for a damaged file, so that it gets the error of its own format.
   const bool is_onnx = file.text().starts_with('\x08');
-  if (openvino::begins_as_xml(file.text()) || (extension_of(path) == ".xml" && !is_onnx)) {
+  if (begins_as_xml(file.text()) || (extension_of(path) == ".xml" && !is_onnx)) {
     return openvino::read_ir(file);
   }
   const Path layers = Path(path).replace_extension(".xml");

@@ -29,6 +29,27 @@ double ByteStream::share_read() const {
 }
 
 Index ByteStream::read(char* to, Index count) {
+  const Index got = unpack(to, count);
+  if (is_packed_ && !has_looked_ahead_) look_ahead();
+  return got;
+}
+
+/// Parsing up to the limit would take long, and memory might run out first. So where a stretch is
+/// packed more tightly than the limit allows, the whole file is unpacked to nowhere beforehand.
+void ByteStream::look_ahead() {
+  constexpr Index stretch = Index{1} << 18;
+  if (given_ - given_before_ < stretch) return;
+  const Index taken = gzoffset(file_.get());
+  const Index packed = taken - std::exchange(taken_before_, taken);
+  if (given_ - std::exchange(given_before_, given_) <= most_packing * packed) return;
+  has_looked_ahead_ = true;
+  if (best_deflate_ratio * bytes_on_disk_ <= freely_unpacked_bytes) return;
+  ByteStream ahead(path_);
+  for (std::string piece(stretch, 0); ahead.unpack(piece.data(), stretch) == stretch;) {
+  }
+}
+
+Index ByteStream::unpack(char* to, Index count) {
   const auto got = static_cast<Index>(gzfread(to, 1, count, file_.get()));
   int status = Z_OK;
   gzerror(file_.get(), &status);
@@ -38,10 +59,11 @@ Index ByteStream::read(char* to, Index count) {
                                status == Z_BUF_ERROR ? "cut short" : "damaged"));
   }
   given_ += got;
-  if (given_ > std::max(freely_unpacked_bytes, most_packing * bytes_on_disk_)) {
-    fail_in(path_, fmt::format("its {} unpack to over {}, and the limit is {} times its size; if "
-                               "that is meant, unpack it with gunzip",
-                               format_bytes(bytes_on_disk_), format_bytes(given_), most_packing));
+  if (const Index taken = gzoffset(file_.get());
+      is_packed_ && given_ > std::max(freely_unpacked_bytes, most_packing * taken)) {
+    fail_in(path_, fmt::format("its first {} unpack to {}, and the limit is {} times their size; "
+                               "if that is meant, unpack it with gunzip",
+                               format_bytes(taken), format_bytes(given_), most_packing));
   }
   return got;
 }

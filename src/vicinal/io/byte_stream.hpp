@@ -24,11 +24,17 @@ class ByteStream {
   Index read(char* to, Index count);
 
  private:
+  Index unpack(char* to, Index count);
+  void look_ahead();
+
   Path path_;
   Index bytes_on_disk_;
   std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> file_;
   bool is_packed_ = false;
   Index given_ = 0;
+  Index given_before_ = 0;  ///< when the packing was last measured
+  Index taken_before_ = 0;
+  bool has_looked_ahead_ = false;
 };
 
 /// The first bytes, by which a format is known.

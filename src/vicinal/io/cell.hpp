@@ -3,7 +3,9 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
+#include <vector>
 
 namespace vicinal {
 
@@ -24,5 +26,23 @@ bool is_grouped(std::string_view cell, char mark);
 
 /// The number, given its decimal mark. The other mark groups thousands.
 std::optional<double> parse_with(std::string_view text, Decimal mark);
+
+/// A number as a spreadsheet shows it: $1,200.50, 10%, (3.00) or 39 848,5.
+struct Amount {
+  std::string number;  ///< with its sign, its decimal mark and any commas or points for thousands
+  std::string_view unit;  ///< a currency, %, or empty
+};
+
+/// None for a word, and for a number that has nothing to take off.
+std::optional<Amount> amount_in(std::string_view cell);
+
+/// Several numbers in one cell, such as "0.5, 2" or [1 0 1]; none if it is anything else.
+std::optional<std::vector<float>> parse_vector(std::string_view cell);
+
+/// Of yes and no, or y and n.
+std::optional<bool> parse_answer(std::string_view cell);
+
+/// Whether it heads a row of totals.
+bool is_total(std::string_view cell);
 
 }  // namespace vicinal

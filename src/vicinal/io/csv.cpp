@@ -5,6 +5,7 @@
 
 #include "vicinal/core/parallel.hpp"
 #include "vicinal/io/sample.hpp"
+#include "vicinal/io/text.hpp"
 
 namespace vicinal {
 namespace {
@@ -13,15 +14,18 @@ namespace {
 bool needs_guard(std::string_view text) {
   const auto first = text.find_first_not_of('\'');
   if (first == std::string_view::npos) return false;
-  return std::string_view("=+-@\t\r\n").find(text[first]) != std::string_view::npos ||
-         may_spell_whole_number(text.substr(first));
+  text.remove_prefix(first);
+  const bool is_padded_number = trim(text) != text && kind_of(trim(text)) != Kind::word;
+  return std::string_view("=+-@\t\r\n").find(text.front()) != std::string_view::npos ||
+         may_spell_whole_number(text) || is_padded_number;
 }
 
 }  // namespace
 
 std::string csv_field(std::string_view text) {
   const bool is_guarded = needs_guard(text);
-  if (!is_guarded && !text.empty() && text.find_first_of("\",;|#%{ \t\r\n") == std::string::npos) {
+  if (!is_guarded && !text.empty() && trim(text) == text &&
+      text.find_first_of("\",;|#%{ \t\r\n") == std::string::npos) {
     return std::string(text);
   }
   std::string field = is_guarded ? "\"'" : "\"";

@@ -1,6 +1,7 @@
 #include "vicinal/io/heading.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "vicinal/io/text.hpp"
 
@@ -16,6 +17,21 @@ bool counts_up(const SampleRow& row, Index first) {
     if (row.cell(i) != std::to_string(start + i - first)) return false;
   }
   return row.filled > first;
+}
+
+/// Train Mask, train_mask and trainMask are one name, but _start is not start.
+std::string without_gaps(std::string_view name) {
+  std::string joined;
+  for (const char c : lower_case(name)) {
+    if (joined.empty() || (c != ' ' && c != '_' && c != '-')) joined += c;
+  }
+  return joined;
+}
+
+/// As a header's are, where one of groups above it has gaps or repeats.
+bool has_distinct_cells(const SampleRow& row) {
+  const std::set<std::string_view> cells(row.cells.begin(), row.cells.begin() + row.filled);
+  return std::ssize(cells) == row.filled;
 }
 
 bool any_has(SampleRows rows, Kind kind) {
@@ -129,9 +145,12 @@ class Judge {
   bool is_title(Index i) const {
     const SampleRow& row = rows_[i];
     if (row.count(Kind::word) == 0 || recurs(i) || lacks_first_name(i)) return false;
-    if (row.filled == 1 && size_ > 1) return true;
+    const auto has_several = [](const SampleRow& other) { return other.filled > 1; };
+    if (row.filled == 1 && size_ > 1) return std::ranges::any_of(below(i), has_several);
+    // Under a header, a row of units has words over numbers too.
+    const bool is_whole_header = size_ > 1 && row.filled == size_ && has_distinct_cells(row);
     return (is_prose(row) && row.size() != size_ && row.filled != size_) ||
-           (names_numbers(i) && names_numbers(i + 1));
+           (names_numbers(i) && names_numbers(i + 1) && !is_whole_header);
   }
 
   FirstRow counting_row(Index i) const {
@@ -167,7 +186,15 @@ class Judge {
 }  // namespace
 
 bool fits_name(std::string_view cell, std::string_view known) {
-  if (!known.ends_with('*')) return cell.size() == known.size() && lower_case(cell) == known;
+  // Neo4j's headers give a column's role or type after a colon: user:ID(People), weight:float.
+  if (const std::size_t colon = cell.find(':'); colon != std::string_view::npos) {
+    const std::string type = lower_case(cell.substr(colon, cell.find('(', colon) - colon));
+    if (known.starts_with(':') && type == known) return true;
+    for (const char* number : {":int", ":long", ":float", ":double", ":boolean", ":string"}) {
+      if (type == number && fits_name(cell.substr(0, colon), known)) return true;
+    }
+  }
+  if (!known.ends_with('*')) return !cell.empty() && without_gaps(cell) == without_gaps(known);
   return lower_case(cell.substr(0, known.size() - 1)) == known.substr(0, known.size() - 1);
 }
 

@@ -12,8 +12,9 @@ inline constexpr Index most_nodes = std::numeric_limits<NodeId>::max();
 inline constexpr Index most_line_bytes = Index{256} << 20;
 inline constexpr Index most_fields = Index{1} << 22;
 inline constexpr Index most_name_bytes = 4096;
+inline constexpr Index most_categories = 256;
 
-/// A gzip file may unpack to this much, and beyond that to `most_packing` times its own size.
+/// A gzip file may unpack to this much, and beyond that to `most_packing` times what has been read.
 inline constexpr Index freely_unpacked_bytes = Index{1} << 30;
 inline constexpr Index most_packing = 500;
 /// What deflate cannot exceed.

@@ -67,6 +67,23 @@ void require_fields(const Row& row, Index fields) {
                        row.size(), fields));
 }
 
+/// Network Repository's files give the entries, rows and columns in a comment, and no size line.
+/// This is that line, in the order of the standard; or empty.
+std::string sizes_in_comment(const Path& path) {
+  TextStream stream(path);
+  read_banner(stream);
+  for (SampleRow row : sample_of(stream.peek(0), {.comments = Comments::read})) {
+    if (!row.cell(0).starts_with('%')) break;
+    row.cells.front().erase(0, row.cell(0).find_first_not_of('%'));
+    std::erase(row.cells, "");
+    const auto is_count = [](const std::string& cell) { return kind_of(cell) == Kind::digits; };
+    if (row.size() == 3 && std::ranges::all_of(row.cells, is_count)) {
+      return fmt::format("{} {} {}\n", row.cell(1), row.cell(2), row.cell(0));
+    }
+  }
+  return {};
+}
+
 class MarketReader {
  public:
   MarketReader(const Path& path, const TextOptions& options, bool may_be_infinite)
@@ -75,8 +92,11 @@ class MarketReader {
         dialect_{.decimal = options.decimal},
         may_be_infinite_(may_be_infinite) {}
 
-  Entries read() && {
-    if (!take_row(stream_, dialect_, [&](const Row& row) { read_sizes(row); })) {
+  /// `sizes` stands in for the file's own size line.
+  Entries read(std::string_view sizes = {}) && {
+    if (Row row(stream_.path(), dialect_, {sizes}); row.next()) {
+      read_sizes(row);
+    } else if (!take_row(stream_, dialect_, [&](const Row& line) { read_sizes(line); })) {
       fail_in(stream_.path(), "it ends before its sizes; write it again");
     }
     each_block_of_rows(stream_, dialect_, [&](Row& row) {
@@ -188,7 +208,13 @@ bool is_matrix_market(const Path& path) {
 }
 
 Entries read_matrix_market(const Path& path, const TextOptions& options, bool may_be_infinite) {
-  return MarketReader(path, options, may_be_infinite).read();
+  try {
+    return MarketReader(path, options, may_be_infinite).read();
+  } catch (const InputError&) {
+    const std::string sizes = sizes_in_comment(path);
+    if (sizes.empty()) throw;
+    return MarketReader(path, options, may_be_infinite).read(sizes);
+  }
 }
 
 }  // namespace vicinal

@@ -1,6 +1,8 @@
 #include "vicinal/io/names.hpp"
 
+#include <algorithm>
 #include <functional>
+#include <numeric>
 #include <utility>
 
 #include <fmt/format.h>
@@ -14,6 +16,22 @@ namespace {
 
 std::uint32_t hash_of(std::string_view name) {
   return static_cast<std::uint32_t>(std::hash<std::string_view>()(name));
+}
+
+/// U+0300 to U+033F.
+constexpr char combining_lead = '\xcc';
+
+/// With a question mark for each accented Latin letter, in either of Unicode's forms.
+std::string without_accented_letters(std::string_view name) {
+  std::string plain;
+  for (std::size_t i = 0; i < name.size(); ++i) {
+    const bool is_composed = name[i] >= '\xc3' && name[i] <= '\xc7';
+    if (name[i] == combining_lead && !plain.empty()) plain.pop_back();
+    const bool is_accented = is_composed || name[i] == combining_lead;
+    plain += is_accented ? '?' : name[i];
+    i += is_accented ? 1 : 0;
+  }
+  return plain;
 }
 
 }  // namespace
@@ -64,6 +82,30 @@ void NameIndex::grow() {
     while (slots_[place].number >= 0) place = (place + 1) & mask;
     slots_[place] = slot;
   }
+}
+
+std::vector<NodeId> sorted_order(const StringList& names) {
+  std::vector<NodeId> order(names.size());
+  std::iota(order.begin(), order.end(), 0);
+  const auto name_of = [&](NodeId place) { return names[place]; };
+  if (!std::ranges::is_sorted(order, comes_before, name_of)) {
+    std::ranges::stable_sort(order, comes_before, name_of);
+  }
+  return order;
+}
+
+std::optional<std::string_view> find_twin_by_accents(const StringList& names) {
+  const auto is_decomposed = [&](Index i) {
+    return names[i].find(combining_lead) < names[i].size();
+  };
+  NameIndex decomposed;
+  for (Index i = 0; i < names.size(); ++i) {
+    if (is_decomposed(i)) decomposed.add(without_accented_letters(names[i]));
+  }
+  for (Index i = 0; decomposed.size() > 0 && i < names.size(); ++i) {
+    if (!is_decomposed(i) && decomposed.find(without_accented_letters(names[i]))) return names[i];
+  }
+  return std::nullopt;
 }
 
 }  // namespace vicinal

@@ -51,4 +51,15 @@ class NameIndex {
   std::vector<Slot> slots_ = std::vector<Slot>(16);
 };
 
+/// Shorter names first, so that whole numbers come by their values and f2 before f10.
+inline bool comes_before(std::string_view a, std::string_view b) {
+  return a.size() != b.size() ? a.size() < b.size() : a < b;
+}
+
+/// The places of the names, in that order.
+std::vector<NodeId> sorted_order(const StringList& names);
+
+/// A name that is there twice, with its accents as separate characters and without; or none.
+std::optional<std::string_view> find_twin_by_accents(const StringList& names);
+
 }  // namespace vicinal

@@ -60,9 +60,24 @@ void OutputFile::finish() {
 
 void OutputFile::commit() {
   finish();
+  if (is_held_) return;
   if (std::rename(partial_.c_str(), path_.c_str()) != 0) fail_to_write(path_);
   is_committed_ = true;
   sync_folder(path_.parent_path());
+}
+
+OutputFile& OutputSet::add(const Path& path) {
+  OutputFile& file = files_.emplace_back(path);
+  file.is_held_ = true;
+  return file;
+}
+
+void OutputSet::commit() {
+  for (OutputFile& file : files_) file.finish();
+  for (OutputFile& file : files_) {
+    file.is_held_ = false;
+    file.commit();
+  }
 }
 
 Path partial_path(const Path& path) {

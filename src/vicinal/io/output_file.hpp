@@ -1,5 +1,6 @@
 #pragma once
 
+#include <list>
 #include <memory>
 #include <string_view>
 
@@ -29,11 +30,26 @@ class OutputFile {
   void commit();
 
  private:
+  friend class OutputSet;
+
   Path path_;
   Path partial_;
   WriteLock lock_;
   std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> file_;
+  bool is_held_ = false;  ///< by a set, which commits it
   bool is_committed_ = false;
+};
+
+/// Files that belong together: none takes an old one's place until all are whole.
+class OutputSet {
+ public:
+  /// Its own `commit` only finishes it.
+  OutputFile& add(const Path& path);
+  /// In the order in which they were added.
+  void commit();
+
+ private:
+  std::list<OutputFile> files_;
 };
 
 /// Where an output lies until it is whole. The next writer takes over what a killed one left.

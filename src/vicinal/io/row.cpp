@@ -110,6 +110,10 @@ bool Row::next_of_any_form() {
       skip_comment();
       continue;
     }
+    if (*first != 0 && *first == dialect_->comment_letter && ends_field(first[1])) {
+      leave_line(line_end(first));
+      continue;
+    }
     split();
     const Index count = filled();
     if (dialect_->columns > 0 && count > dialect_->columns) {
@@ -235,6 +239,15 @@ void each_block_of_rows(TextStream& stream, const Dialect& dialect,
         return parse(row);
       },
       whole_rows);
+}
+
+void each_row(TextStream& stream, const Dialect& dialect,
+              const std::function<void(const Row&)>& take) {
+  constexpr Index bytes = 1 << 20;
+  for (TextBlock block = stream.peek(bytes); !block.text.empty(); block = stream.peek(bytes)) {
+    for (Row row(stream.path(), dialect, block); row.next();) take(row);
+    stream.skip(std::ssize(block.text));
+  }
 }
 
 bool take_row(TextStream& stream, const Dialect& dialect,

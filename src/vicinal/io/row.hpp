@@ -28,12 +28,16 @@ struct Dialect {
   char delimiter = blanks;
   Index columns = 0;  ///< the most that a row may fill; 0 for any number
   Comments comments = Comments::skipped;
+  char comment_letter = 0;  ///< that also starts a comment, as a word of its own
   bool keeps_blank_lines = false;
   /// With the mark stated, the other one groups thousands. Without, 1,234 may be an error.
   std::optional<Decimal> decimal = {};
   bool has_decimal_commas = false;  ///< as far as has been seen
   bool has_decimal_points = false;
 };
+
+/// What becomes of the white space just inside a field's quotes.
+enum class Padding : std::uint8_t { trimmed, kept };
 
 /// The error of a quote that is still open where the text ends.
 class OpenQuote : public InputError {
@@ -67,13 +71,16 @@ class Row {
   /// Any number in the file's spelling; true and false are 1 and 0.
   std::optional<double> number(Index i) const;
   std::optional<Index> whole(Index i) const;
+  /// As it was before it was quoted, or guarded by `csv_field`. It may be kept in `spare`.
+  std::string_view unquoted(Index i, std::string& spare, Padding padding = Padding::trimmed) const;
 
   // `what` names the field in errors: "the source".
 
   Index integer(Index i, std::string_view what, Index least, Index most) const;
   float real(Index i, std::string_view what, bool may_be_infinite = false) const;
-  /// As it was before it was quoted, or guarded by `csv_field`. It may be kept in `spare`.
-  std::string_view text(Index i, std::string_view what, std::string& spare) const;
+  /// `unquoted`, if that is fit to be a name.
+  std::string_view text(Index i, std::string_view what, std::string& spare,
+                        Padding padding = Padding::trimmed) const;
 
   /// Throws the InputError "PATH line N: cause".
   [[noreturn]] void fail(std::string_view cause) const;
@@ -96,6 +103,8 @@ class Row {
   const char* add_quoted(const char* start);
   void leave_line(const char* at);
   void skip_comment();
+  std::string_view padded_field(Index i) const;
+  std::optional<double> bare_number(std::string_view text) const;
   std::optional<double> marked_number(std::string_view text) const;
 
   const Path* path_;
@@ -115,6 +124,10 @@ class Row {
 /// Walks the rest of a file on all threads: see `TextStream::each_block`.
 void each_block_of_rows(TextStream& stream, const Dialect& dialect,
                         const std::function<Commit(Row&)>& parse);
+
+/// The same on this thread alone, for formats whose rows depend on those before.
+void each_row(TextStream& stream, const Dialect& dialect,
+              const std::function<void(const Row&)>& take);
 
 /// Calls `take` on the next row, and moves past it. False if there is none.
 bool take_row(TextStream& stream, const Dialect& dialect,

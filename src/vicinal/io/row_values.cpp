@@ -13,14 +13,22 @@ namespace vicinal {
 std::optional<double> Row::number(Index i) const {
   if (const Index value = digits(i); value >= 0) return static_cast<double>(value);
   const std::string_view text = field(i);
-  if (dialect_->decimal != Decimal::comma && !dialect_->has_decimal_commas) {
-    if (const auto value = parse_real(text)) return value;
+  if (const auto value = bare_number(text)) return value;
+  if (const auto amount = amount_in(text)) {
+    const auto value = bare_number(amount->number);
+    return value && amount->unit == "%" ? *value / 100 : value;
   }
-  if (const auto value = marked_number(text)) return value;
   if (text.size() > 5) return std::nullopt;
   const std::string word = lower_case(text);
   if (word == "true" || word == "false") return word == "true" ? 1 : 0;
   return std::nullopt;
+}
+
+std::optional<double> Row::bare_number(std::string_view text) const {
+  if (dialect_->decimal != Decimal::comma && !dialect_->has_decimal_commas) {
+    if (const auto value = parse_real(text)) return value;
+  }
+  return marked_number(text);
 }
 
 std::optional<double> Row::marked_number(std::string_view text) const {
@@ -68,15 +76,30 @@ float Row::real(Index i, std::string_view what, bool may_be_infinite) const {
   return value;
 }
 
-std::string_view Row::text(Index i, std::string_view what, std::string& spare) const {
-  std::string_view text = field(i);
-  if (digits(i) >= 0) return text;
+std::string_view Row::padded_field(Index i) const {
+  const std::string_view text = field(i);
+  if (!is_quoted(i)) return text;
+  const char* begin = text.data();
+  const char* end = begin + text.size();
+  while (begin[-1] != '"') --begin;
+  while (*end != '"') ++end;
+  return {begin, end};
+}
+
+std::string_view Row::unquoted(Index i, std::string& spare, Padding padding) const {
+  std::string_view text = padding == Padding::kept ? padded_field(i) : field(i);
   if (is_quoted(i) && text.find('"') != std::string_view::npos) {
     spare.clear();
     for (std::size_t at = 0; at < text.size(); at += text[at] == '"' ? 2 : 1) spare += text[at];
     text = spare;
   }
-  text = unguarded(text);
+  return unguarded(text);
+}
+
+std::string_view Row::text(Index i, std::string_view what, std::string& spare,
+                           Padding padding) const {
+  if (digits(i) >= 0) return field(i);
+  const std::string_view text = unquoted(i, spare, padding);
   if (std::ssize(text) > most_name_bytes) {
     fail(fmt::format("{} has {} bytes, and the limit is {}; shorten it", what, text.size(),
                      most_name_bytes));

@@ -82,7 +82,7 @@ Kind kind_of(std::string_view cell) {
   if (cell.find_first_not_of("0123456789") == std::string_view::npos) return Kind::digits;
   const std::string word = lower_case(cell);
   return parse_real(cell) || has_decimal(cell, ',') || is_grouped(cell, ',') ||
-                 is_grouped(cell, '.') || word == "true" || word == "false"
+                 is_grouped(cell, '.') || word == "true" || word == "false" || amount_in(cell)
              ? Kind::number
              : Kind::word;
 }
@@ -91,7 +91,9 @@ bool may_spell_whole_number(std::string_view cell) {
   constexpr auto nowhere = std::string_view::npos;
   const std::size_t sign = cell.starts_with('-') ? 1 : 0;
   const std::size_t mark = cell.find_first_not_of("0123456789", sign);
-  if (mark == sign || mark == nowhere || kind_of(cell) != Kind::number) return false;
+  if (mark == sign || mark == nowhere || kind_of(cell) != Kind::number || amount_in(cell)) {
+    return false;
+  }
   return cell.find("e+") != nowhere || cell.find("E+") != nowhere || is_grouped(cell, ',') ||
          is_grouped(cell, '.') || cell.find_first_not_of('0', mark + 1) == nowhere;
 }

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "vicinal/io/csv.hpp"
 #include "vicinal/io/limits.hpp"
 #include "vicinal/io/text.hpp"
 
@@ -30,7 +31,8 @@ std::optional<char> take_stated_delimiter(TextStream& stream) {
 
 bool shows_decimal(SampleRows rows, char mark) {
   const auto shows_it = [&](const std::string& cell) {
-    return has_decimal(cell, mark) && !is_grouped(cell, mark);
+    const std::string number = amount_in(cell).value_or(Amount{cell}).number;
+    return has_decimal(number, mark) && !is_grouped(number, mark);
   };
   return std::ranges::any_of(
       rows, [&](const SampleRow& row) { return std::ranges::any_of(row.cells, shows_it); });
@@ -121,6 +123,10 @@ void Table::read_comments(std::string_view text) {
 
 void Table::take_header() {
   header_ = sample_.front().cells;
+  skip_first_row();
+}
+
+void Table::skip_first_row() {
   body_begin_ = sample_.front().end;
   sample_.erase(sample_.begin());
 }
@@ -152,7 +158,7 @@ void Table::set_columns() {
 }
 
 std::string_view Table::name(Index column) const {
-  return column < std::ssize(header_) ? header_[column] : std::string_view();
+  return column < std::ssize(header_) ? unguarded(header_[column]) : std::string_view();
 }
 
 std::string Table::describe(Index column) const {
@@ -171,12 +177,17 @@ std::optional<Index> Table::find(ColumnNames names) const {
   return std::nullopt;
 }
 
-std::optional<Index> Table::find_chosen(std::string_view choice) const {
-  if (std::ranges::count(header_, choice) == 1) {
-    return std::ranges::find(header_, choice) - header_.begin();
+std::optional<Index> Table::find_named(std::string_view name) const {
+  if (name.empty()) return std::nullopt;
+  if (std::ranges::count(header_, name, unguarded) == 1) {
+    return std::ranges::find(header_, name, unguarded) - header_.begin();
   }
-  const std::string lowered = lower_case(choice);
-  if (const auto column = find(std::array<std::string_view, 1>{lowered})) return column;
+  const std::string lowered = lower_case(name);
+  return find(std::array<std::string_view, 1>{lowered});
+}
+
+std::optional<Index> Table::find_chosen(std::string_view choice) const {
+  if (const auto column = find_named(choice)) return column;
   const Index number = parse_integer(choice).value_or(0);
   return number >= 1 && number <= columns() ? std::optional(number - 1) : std::nullopt;
 }

@@ -41,6 +41,8 @@ class Table {
 
   /// The column of the first of these `TableRole::known` names that the header has.
   std::optional<Index> find(ColumnNames names) const;
+  /// The column of this name, in that letter case or else in any.
+  std::optional<Index> find_named(std::string_view name) const;
   /// The column that a user gave by its name, or by its number from 1.
   std::optional<Index> find_chosen(std::string_view choice) const;
   /// The same, or an error that names the option.
@@ -50,6 +52,8 @@ class Table {
   bool first_row_is_doubtful() const { return is_doubtful_; }
   /// For a reader that has found it to be one, before reading the rows.
   void take_first_row_as_header();
+  /// Likewise, for one that is neither a header nor a row.
+  void skip_first_row();
   [[noreturn]] void ask_about_header() const;
 
   /// Goes through the rows, once: see `TextStream::each_block`.

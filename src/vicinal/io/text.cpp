@@ -38,6 +38,18 @@ std::string lower_case(std::string_view text) {
   return lowered;
 }
 
+std::string with_narrow_letters(std::string_view text) {
+  std::string narrow;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    // U+FF01 to U+FF5E are in the order of ASCII's ! to ~.
+    const std::string_view letter = text.substr(i, 3);
+    const bool is_wide = letter.size() == 3 && letter >= "\uff01" && letter <= "\uff5e";
+    narrow += is_wide ? static_cast<char>(' ' + (letter[1] & 1) * 64 + (letter[2] & 63)) : text[i];
+    i += is_wide ? 2 : 0;
+  }
+  return narrow;
+}
+
 std::string printable(std::string_view text) {
   const bool is_text = is_utf8(text);
   std::string shown(text);

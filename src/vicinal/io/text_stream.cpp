@@ -176,4 +176,18 @@ void TextStream::each_block(const std::function<Commit(const TextBlock&)>& parse
   if (first_error) std::rethrow_exception(first_error);
 }
 
+std::string read_text(const Path& path, const ReadObserver& observer) {
+  std::string text;
+  const auto keep = [&](const TextBlock& block) -> Commit {
+    return [&text, lines = std::string(block.text)] {
+      if (text.size() + lines.size() > text.capacity()) require_host_bytes(2 * std::ssize(text));
+      text += lines;
+    };
+  };
+  TextStream(path, observer).each_block(keep, [](std::string_view lines) {
+    return std::ssize(lines);
+  });
+  return text;
+}
+
 }  // namespace vicinal

@@ -61,6 +61,9 @@ class TextStream {
   double share_done_ = 0;
 };
 
+/// All of a file, for formats that are not made of rows.
+std::string read_text(const Path& path, const ReadObserver& observer = {});
+
 /// How many lines end in the text.
 Index count_lines(std::string_view text);
 

@@ -73,6 +73,7 @@ std::vector<Value> all_reduce(const SharedCommunicator& communicator,
 struct Targets {
   Value labels;
   Value split;
+  Value weights = {};  ///< of each row in a loss, as one float32 column; absent if all are 1
 };
 
 struct Loss {

@@ -25,12 +25,13 @@ float scale_of_mean(std::string_view op, Index terms) {
 }
 
 /// The node gives the gradient, and each row's loss.
-Loss add_loss(Node node, float scale) {
+Loss add_loss(Node node, Value weights, float scale) {
   const Value scores = node.inputs.front();
   const std::vector<Value> outputs = scores.graph().add(
       std::move(node),
       {layout_like(scores), Layout::contiguous(DType::float32, {scores.rows(), 1})});
-  return {.mean = column_sum(outputs[1], {}, scale), .gradient = outputs[0]};
+  return {.mean = column_sum(outputs[1], weights, scale),
+          .gradient = weights ? multiply(outputs[0], weights) : outputs[0]};
 }
 
 LossScale* loss_scale_in(const Operands& at, std::size_t input) {
@@ -60,7 +61,8 @@ Loss cross_entropy(Value scores, const Targets& targets, Index training_rows) {
                             .gradient = at.output()};
     return [&context, loss] { run(context, loss); };
   };
-  return add_loss({std::move(op), scoring_inputs("cross-entropy", scores, targets, true)}, scale);
+  return add_loss({std::move(op), scoring_inputs("cross-entropy", scores, targets, true)},
+                  targets.weights, scale);
 }
 
 Loss value_loss(Penalty penalty, Value scores, const Targets& targets, Index training_rows) {
@@ -77,7 +79,8 @@ Loss value_loss(Penalty penalty, Value scores, const Targets& targets, Index tra
                          .gradient = at.outputs[0].matrix()};
     return [&context, loss] { run(context, loss); };
   };
-  return add_loss({std::move(op), scoring_inputs(name, scores, targets, false)}, scale);
+  return add_loss({std::move(op), scoring_inputs(name, scores, targets, false)}, targets.weights,
+                  scale);
 }
 
 Value tally(Measure measure, Value scores, const Targets& targets, Value units) {

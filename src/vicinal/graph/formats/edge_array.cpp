@@ -47,7 +47,8 @@ class ArrayReader {
         sources_{.file = &arrays.ends, .name = "source"},
         targets_{.file = arrays.targets ? &*arrays.targets : &arrays.ends, .name = "target"} {
     if (!arrays.targets) {
-      const bool in_rows = lies_in_two_rows(arrays.ends, options.edge_array);
+      const bool in_rows =
+          lies_in_two_rows(arrays.ends, options.edge_array ? options.edge_array : arrays.shape);
       targets_.first = in_rows ? count_ : 1;
       sources_.stride = targets_.stride = in_rows ? 1 : 2;
     }
@@ -60,7 +61,10 @@ class ArrayReader {
 
   Graph read(Nodes& nodes) {
     const bool is_text = sources_.file->holds_strings() || targets_.file->holds_strings();
-    if (!nodes.count) count_nodes(nodes, is_text);
+    if (!nodes.count) {
+      count_nodes(nodes, is_text);
+      nodes.is_open = true;
+    }
     // Beside a list of names, numbers are places in it.
     const bool by_name = is_text || (nodes.names && nodes.order != Nodes::Order::listed);
     if (by_name) read_strings();
@@ -153,8 +157,10 @@ class ArrayReader {
 
 }  // namespace
 
-Graph read_edge_arrays(const EdgeArrays& arrays, Nodes& nodes, const ReadOptions& options) {
-  return ArrayReader(arrays, options).read(nodes);
+Graph read_edge_arrays(const EdgeArrays& arrays, Reading& reading) {
+  Graph graph = ArrayReader(arrays, reading.options).read(reading.nodes);
+  if (graph.edges() > 0) reading.saw_ids(arrays.ends.path(), has_edge(graph, 0));
+  return graph;
 }
 
 void write_edge_array(OutputFile& file, const Graph& graph, Index first) {

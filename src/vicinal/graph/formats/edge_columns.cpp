@@ -24,6 +24,7 @@ std::vector<Family> families() {
   return {{{"source", "src", "source_id", "src_id"},
            {"target", "dst", "destination", "target_id", "dst_id", "dest", "tgt"}},
           {{"from"}, {"to"}},
+          {{":start_id", "_start"}, {":end_id", "_end"}},
           {{"head"}, {"tail"}, true},
           {{"u"}, {"v"}, true},
           {{"node1", "node_1", "id1", "id_1"}, {"node2", "node_2", "id2", "id_2"}, true},
@@ -99,16 +100,62 @@ std::optional<Index> unnamed_weight(const Table& table, std::vector<Index> other
     return row.kind(others[0]) == Kind::digits && row.cell(others[0]).size() >= 9;
   });
   if (others.size() == 1 && !are_times) return others[0];
-  fail_in(table.path(), fmt::format("it is not clear whether {} holds weights; add --weight-column "
-                                    "{} or --weight-column none",
-                                    table.describe(others[0]), others[0] + 1));
+  ask_about_weights(table, others[0]);
+}
+
+/// As an index does that was saved without a header.
+bool first_column_counts(SampleRows sample) {
+  const Index first = sample.empty() ? -1 : parse_integer(sample.front().cell(0)).value_or(-1);
+  return sample.size() > 3 && (first == 0 || first == 1) &&
+         std::ranges::all_of(sample, [&](const SampleRow& row) {
+           return parse_integer(row.cell(0)) == first + (&row - sample.data());
+         });
 }
 
 bool could_be_end(const Table& table, const EdgeColumns& ends, Index column) {
   const SampleRows sample = table.sample();
   const bool targets_are_words = holds_words(sample, ends.target);
   if (holds_words(sample, column)) return targets_are_words || holds_words(sample, ends.source);
-  return table.has_header() && holds_whole_numbers(table, column) && !targets_are_words;
+  if (!holds_whole_numbers(table, column)) return false;
+  if (table.has_header()) return !targets_are_words;
+  // Words between two numbers may be the relations of triples.
+  if (targets_are_words) return !holds_words(sample, ends.source);
+  return column == 2 && first_column_counts(sample);
+}
+
+std::optional<Index> direction_column(const Table& table) {
+  const auto column = table.find_named("type");
+  const auto says_it = [&](const SampleRow& row) {
+    return parse_edge_type(row.cell(column.value_or(0))).has_value();
+  };
+  return column && std::ranges::any_of(table.sample(), says_it) ? column : std::nullopt;
+}
+
+/// The options, with the columns that a model was trained on or that a format fixes as if chosen.
+ReadOptions with_known_columns(const Table& table, const EdgeComments& comments,
+                               ReadOptions options) {
+  const auto choose = [&](std::string& choice, std::optional<Index> column) {
+    if (!choice.empty() || !column) return;
+    choice = table.name(*column).empty() ? std::to_string(*column + 1) : table.name(*column);
+  };
+  if (const auto& trained = options.trained) {
+    const Index width = trained->edge_table_width;
+    const auto source = find_again(table, trained->source, width);
+    const auto target = find_again(table, trained->target, width);
+    if (source && target && (options.source_column + options.target_column).empty()) {
+      choose(options.source_column, source);
+      choose(options.target_column, target);
+    }
+    choose(options.weight_column, find_again(table, trained->weight, width));
+    if (!trained->weighted && options.weight_column.empty()) options.weight_column = no_column;
+  }
+  if (comments.is_konect && !table.has_header() && table.columns() > 1) {
+    choose(options.source_column, 0);
+    choose(options.target_column, 1);
+    if (comments.is_weighted && table.columns() > 2) choose(options.weight_column, 2);
+    if (options.weight_column.empty()) options.weight_column = no_column;
+  }
+  return options;
 }
 
 }  // namespace
@@ -122,10 +169,13 @@ TableRole edge_role(const ReadOptions& options) {
     }
   }
   role.expect({options.source_column, options.target_column});
+  if (options.trained) role.expect({options.trained->source.name, options.trained->target.name});
   return role;
 }
 
-EdgeColumns find_edge_columns(const Table& table, const ReadOptions& options) {
+EdgeColumns find_edge_columns(const Table& table, const EdgeComments& comments,
+                              const ReadOptions& given) {
+  const ReadOptions options = with_known_columns(table, comments, given);
   const auto chosen_or = [&](const std::string& choice, const char* option,
                              std::optional<Index> named) {
     return choice.empty() ? named : table.chosen(choice, option);
@@ -148,22 +198,48 @@ EdgeColumns find_edge_columns(const Table& table, const ReadOptions& options) {
     others.erase(others.begin());
   }
   EdgeColumns columns{source.value_or(0), target.value_or(1), weight};
+  columns.direction = options.as_format_1 ? std::nullopt : direction_column(table);
+  std::erase(others, columns.direction);
 
   const SampleRows sample = table.sample();
   const bool has_dictionary = !sample.empty() && sample.front().cell(2).starts_with('{');
   // Ends that were guessed are certain only if no other column could be one.
   const auto is_rival = [&](Index column) { return could_be_end(table, columns, column); };
   if (!is_sure && !has_dictionary && std::ranges::any_of(others, is_rival)) ask_about_ends(table);
-  if (!options.weight_column.empty() || weight) return columns;
-  if (has_dictionary) {
+  if (has_dictionary && options.weight_column != no_column && weight.value_or(2) == 2) {
     columns.weight_is_in_dictionary = std::ranges::any_of(sample, [](const SampleRow& row) {
       return row.cell(2).find("'weight':") != std::string::npos;
     });
     if (columns.weight_is_in_dictionary) columns.weight = 2;
-  } else if (!table.has_header()) {
+  } else if (!table.has_header() && options.weight_column.empty()) {
     columns.weight = unnamed_weight(table, others);
+    columns.weight_is_guessed = columns.weight && !options.as_format_1;
   }
   return columns;
+}
+
+void ask_about_weights(const Table& table, Index column) {
+  fail_in(table.path(),
+          fmt::format("it is not clear whether {} holds weights, or such as times or types; add "
+                      "--weight-column {} or --weight-column none",
+                      table.describe(column), column + 1));
+}
+
+bool is_usual_weight_name(std::string_view name) {
+  return std::ranges::any_of(weight_names, [&](auto known) { return fits_name(name, known); });
+}
+
+std::optional<Direction> parse_edge_type(std::string_view cell) {
+  const std::string word = lower_case(cell);
+  if (word == "directed") return Direction::as_given;
+  if (word == "undirected" || word == "mutual") return Direction::undirected;
+  return std::nullopt;
+}
+
+std::string_view id_space_of(std::string_view name) {
+  const std::size_t open = name.find("_ID(");
+  if (open == std::string_view::npos || !name.ends_with(')')) return {};
+  return name.substr(open + 4, name.size() - open - 5);
 }
 
 }  // namespace vicinal

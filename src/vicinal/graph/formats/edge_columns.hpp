@@ -1,6 +1,7 @@
 // Which columns of a table hold the edges.
 #pragma once
 
+#include "vicinal/graph/formats/edge_comments.hpp"
 #include "vicinal/graph/formats/options.hpp"
 
 namespace vicinal {
@@ -10,11 +11,25 @@ struct EdgeColumns {
   Index target = 1;
   std::optional<Index> weight = {};
   bool weight_is_in_dictionary = false;  ///< as NetworkX writes it
+  bool weight_is_guessed = false;        ///< since it is the third of three without names
+  std::optional<Index> direction = {};   ///< Gephi's type of each edge
 };
 
 TableRole edge_role(const ReadOptions& options);
 
 /// Throws an InputError where that is not certain.
-EdgeColumns find_edge_columns(const Table& table, const ReadOptions& options);
+EdgeColumns find_edge_columns(const Table& table, const EdgeComments& comments,
+                              const ReadOptions& options);
+
+[[noreturn]] void ask_about_weights(const Table& table, Index column);
+
+/// Whether it says no more than that a column holds weights.
+bool is_usual_weight_name(std::string_view name);
+
+/// What Gephi's type of an edge says, if anything.
+std::optional<Direction> parse_edge_type(std::string_view cell);
+
+/// In Neo4j's header :START_ID(People), the name of the set of ids; or empty.
+std::string_view id_space_of(std::string_view name);
 
 }  // namespace vicinal

@@ -8,7 +8,7 @@
 
 #include <fmt/format.h>
 
-#include "vicinal/graph/formats/edge_columns.hpp"
+#include "vicinal/graph/formats/count_line.hpp"
 #include "vicinal/graph/formats/ids.hpp"
 #include "vicinal/io/csv.hpp"
 #include "vicinal/io/entry_pool.hpp"
@@ -23,13 +23,6 @@ class StrangeId : public InputError {
   using InputError::InputError;
 };
 
-/// As SNAP and KONECT say it.
-bool declares_undirected(const std::string& comment) {
-  const std::string words = lower_case(comment) + " ";
-  return words == "undirected " || words.starts_with("undirected graph") ||
-         words.starts_with("undirected network") || words.starts_with("sym ");
-}
-
 /// NetworkX gives an edge without one the weight 1.
 float weight_in_dictionary(const Row& row) {
   constexpr std::string_view key = "'weight':";
@@ -43,11 +36,31 @@ float weight_in_dictionary(const Row& row) {
   return weight;
 }
 
+/// Whole numbers may as well be types, times or ids; and so may large ones, and ones that rise.
+bool look_like_weights(const Entries& edges) {
+  constexpr float largest = 1000;
+  bool are_whole = true;
+  bool rise = true;
+  float least = INFINITY;
+  float most = -INFINITY;
+  for (const EntryBlock& block : edges.blocks) {
+    for (const float value : block.values) {
+      are_whole = are_whole && value == std::floor(value);
+      rise = rise && value >= most;
+      least = std::min(least, value);
+      most = std::max(most, value);
+    }
+  }
+  return least >= most || (!are_whole && !(rise && edges.count >= 16) && most <= largest);
+}
+
 /// One pass over the file.
 class EdgeTable {
  public:
   EdgeTable(const Path& path, const Nodes& nodes, const ReadOptions& options)
-      : options_(options), table_(path, edge_role(options), options.text) {
+      : options_(options),
+        table_(path, edge_role(options), options.text),
+        comments_(read_edge_comments(table_)) {
     if (table_.columns() == 0) {
       fail_in(path, "the file is empty; for a graph without edges write the header source,target");
     }
@@ -60,22 +73,44 @@ class EdgeTable {
         table_.take_first_row_as_header();
       }
     }
-    columns_ = find_edge_columns(table_, options);
+    if (const auto count = comments_.edges ? std::nullopt : nodes_in_count_line(table_, options)) {
+      note(fmt::format("line {} is taken for the counts of nodes and edges",
+                       table_.sample().front().line));
+      table_.skip_first_row();
+      comments_.nodes = count;
+    }
+    columns_ = find_edge_columns(table_, comments_, options);
+    if (comments_.is_bipartite && !comments_.targets) {
+      const EdgeExtent extent = measure_edges(path, options);
+      comments_.nodes = std::clamp<Index>(extent.highest_source, 0, most_nodes);
+      comments_.targets = std::clamp<Index>(extent.highest_target, 0, most_nodes);
+    }
   }
+
+  const Table& table() const { return table_; }
+  const EdgeComments& comments() const { return comments_; }
+  const EdgeColumns& columns() const { return columns_; }
+
+  /// Neo4j's two ends may draw on two sets of ids.
+  bool has_two_id_spaces() const { return id_space(columns_.source) != id_space(columns_.target); }
 
   bool has_names() const {
     return holds_words(table_.sample(), columns_.source) ||
-           holds_words(table_.sample(), columns_.target);
+           holds_words(table_.sample(), columns_.target) || has_two_id_spaces();
   }
 
   /// Gives the highest row.
   Index read_known(const Nodes& nodes) {
+    // While the nodes are not counted, their ids may still turn out to be names.
+    const bool minds_zeros = !nodes.count && !options_.ids;
+    const bool is_plain = !nodes.names && !comments_.is_bipartite;
     Index highest = -1;
     table_.each_block([&](Row& row) -> Commit {
       std::string spare;
       NodeId most = -1;
-      const EntryBuffer edges = read_block(row, [&](Index column, std::string_view what) {
-        auto node = nodes.names ? std::nullopt : row_of(nodes, row.digits(column));
+      const EntryBuffer edges = read_block(row, &nodes, [&](Index column, std::string_view what) {
+        if (minds_zeros && has_leading_zero(row.field(column))) throw StrangeId("");
+        auto node = is_plain ? row_of(nodes, row.digits(column)) : std::nullopt;
         if (!node) node = look_up(nodes, row, column, what, spare);
         most = std::max(most, *node);
         return *node;
@@ -94,12 +129,14 @@ class EdgeTable {
     NameIndex names;
     std::shared_mutex growing;
     Index first_uses = 0;
+    const bool adds_space = has_two_id_spaces();
     table_.each_block([&](Row& row) -> Commit {
       std::string spare;
       StringList waiting;
       const std::shared_lock lock(growing);
-      const EntryBuffer edges = read_block(row, [&](Index column, std::string_view what) {
-        const std::string_view name = read_id(row, column, what, spare);
+      const EntryBuffer edges = read_block(row, nullptr, [&](Index column, std::string_view what) {
+        std::string_view name = read_id(row, column, what, spare);
+        if (adds_space) name = spare = fmt::format("{}:{}", id_space(column), name);
         if (const auto node = names.find(name)) return *node;
         waiting.push_back(name);
         return static_cast<NodeId>(-waiting.size());
@@ -120,26 +157,59 @@ class EdgeTable {
       table_.ask_about_header();
     }
     check_header(names);
+    require_one_spelling(table_.path(), names.names());
     return names;
   }
 
   Index edges() const { return edges_.count; }
 
-  Graph graph(Index nodes) && {
+  /// Once, since it takes the edges.
+  Graph graph(Index nodes) {
+    // Some count an undirected edge once each way.
+    if (const Index declared = comments_.edges.value_or(0);
+        edges() < declared && 2 * edges() != declared) {
+      fail_in(table_.path(), fmt::format("it declares {} edges but holds {}; copy it again, or "
+                                         "correct the comment that counts them",
+                                         declared, edges()));
+    }
+    if (columns_.weight_is_guessed && !look_like_weights(edges_)) {
+      ask_about_weights(table_, columns_.weight.value_or(0));
+    }
     edges_.rows = edges_.columns = nodes;
-    const bool is_undirected = std::ranges::any_of(table_.comments(), declares_undirected);
-    return {std::move(edges_), is_undirected ? Direction::undirected : options_.direction};
+    return {std::move(edges_),
+            comments_.is_undirected ? Direction::undirected : options_.direction};
   }
 
  private:
-  EntryBuffer read_block(Row& row, const auto& node_in) {
-    EntryBuffer edges = pool_.buffer(count_lines(row.rest()), columns_.weight.has_value());
+  void note(const std::string& words) const { options_.text.observer.note(table_.path(), words); }
+
+  std::string_view id_space(Index column) const { return id_space_of(table_.name(column)); }
+
+  /// Where the nodes are `known`, a row of totals is seen to be none of theirs.
+  EntryBuffer read_block(Row& row, const Nodes* known, const auto& node_in) {
+    EntryBuffer edges = pool_.buffer(count_lines(row.rest()) * (columns_.direction ? 2 : 1),
+                                     columns_.weight.has_value());
     while (row.next()) {
+      if (row.digits(0) < 0 && known != nullptr && is_total(row.field(0)) &&
+          !row_of(*known, row.field(0))) {
+        continue;
+      }
       const NodeId source = node_in(columns_.source, "the source");
       const NodeId target = node_in(columns_.target, "the target");
-      edges.add(source, target, columns_.weight ? weight_in(row, *columns_.weight) : 1);
+      const float weight = columns_.weight ? weight_in(row, *columns_.weight) : 1;
+      edges.add(source, target, weight);
+      if (columns_.direction && is_mirrored(row, *columns_.direction)) {
+        edges.add(target, source, weight);
+      }
     }
     return edges;
+  }
+
+  bool is_mirrored(const Row& row, Index column) const {
+    const auto direction = parse_edge_type(row.field(column));
+    if (!direction) row.reject(column, "the type", "Directed or Undirected");
+    return direction == Direction::undirected &&
+           row.field(columns_.source) != row.field(columns_.target);
   }
 
   float weight_in(const Row& row, Index column) const {
@@ -149,7 +219,15 @@ class EdgeTable {
 
   NodeId look_up(const Nodes& nodes, const Row& row, Index column, std::string_view what,
                  std::string& spare) const {
-    const std::string_view id = read_id(row, column, what, spare);
+    std::string_view id = read_id(row, column, what, spare);
+    if (comments_.is_bipartite) {
+      // The second side's numbers follow the first's.
+      const Index sources = comments_.nodes.value_or(0);
+      id = spare = std::to_string(
+          column == columns_.source
+              ? row.integer(column, what, 1, sources)
+              : sources + row.integer(column, what, 1, comments_.targets.value_or(0)));
+    }
     if (const auto node = row_of(nodes, id)) return *node;
     throw StrangeId(fmt::format("{} line {}: {}", table_.path().string(), row.line(),
                                 id_complaint(nodes, what, id)));
@@ -167,6 +245,7 @@ class EdgeTable {
 
   const ReadOptions& options_;
   Table table_;
+  EdgeComments comments_;
   EdgeColumns columns_;
   EntryPool pool_;
   Entries edges_;
@@ -188,14 +267,17 @@ std::optional<std::string_view> find_stray(const StringList& names) {
   return words < many_words ? stray : std::nullopt;
 }
 
-}  // namespace
+void take_konects_nodes(const Path& path, const EdgeComments& comments, Reading& reading) {
+  const bool has_own_ids = reading.knows_first_id;
+  reading.count_from_1();
+  if (!comments.nodes || !comments.edges || (has_own_ids && reading.nodes.count)) return;
+  const Index second_side = comments.is_bipartite ? comments.targets.value_or(0) : 0;
+  count_rows(reading.nodes, path, *comments.nodes + second_side, "nodes");
+}
 
-Graph read_edge_table(const Path& path, Nodes& nodes, const ReadOptions& options) {
-  std::optional<EdgeTable> table(std::in_place, path, nodes, options);
-  if (nodes.count) {
-    table->read_known(nodes);
-    return std::move(*table).graph(*nodes.count);
-  }
+/// Where no other file has counted the nodes.
+Graph read_with_nodes(std::optional<EdgeTable>& table, Nodes& nodes, const ReadOptions& options) {
+  const Path path = table->table().path();
   const bool starts_with_names = options.ids ? options.ids == Ids::names : table->has_names();
   std::string complaint;
   ReadOptions again = options;
@@ -203,9 +285,12 @@ Graph read_edge_table(const Path& path, Nodes& nodes, const ReadOptions& options
   if (!starts_with_names) {
     try {
       const Index highest = table->read_known(nodes);
-      if (options.ids || !are_scattered(highest, table->edges())) {
-        nodes.count = highest + 1;
-        return std::move(*table).graph(highest + 1);
+      // A count that the ids do not fit is of those that occur.
+      const Index declared = table->comments().is_konect ? 0 : table->comments().nodes.value_or(0);
+      nodes.is_open = declared <= highest;
+      if (options.ids || !nodes.is_open || !are_scattered(highest, table->edges())) {
+        nodes.count = std::max(highest + 1, declared);
+        return table->graph(*nodes.count);
       }
     } catch (const StrangeId& error) {
       if (options.ids) throw;
@@ -222,7 +307,43 @@ Graph read_edge_table(const Path& path, Nodes& nodes, const ReadOptions& options
   }
   const Index count = names.size();
   nodes = nodes_called(std::move(names), Nodes::Order::made_up);
-  return std::move(*table).graph(count);
+  nodes.is_open = true;
+  return table->graph(count);
+}
+
+}  // namespace
+
+Graph read_edge_table(const Path& path, Reading& reading) {
+  Nodes& nodes = reading.nodes;
+  std::optional<EdgeTable> table(std::in_place, path, nodes, reading.options);
+  Schema& schema = reading.schema;
+  schema.source = column_of(table->table(), table->columns().source);
+  schema.target = column_of(table->table(), table->columns().target);
+  schema.weight = column_of(table->table(), table->columns().weight);
+  schema.edge_table_width = table->table().columns();
+  if (table->comments().is_konect) take_konects_nodes(path, table->comments(), reading);
+  if (nodes.count && table->has_two_id_spaces()) {
+    fail_in(path,
+            "its ends are of two types of node, and the nodes' table is of one; give all "
+            "nodes ids of one space");
+  }
+  if (nodes.count) table->read_known(nodes);
+  Graph graph =
+      nodes.count ? table->graph(*nodes.count) : read_with_nodes(table, nodes, reading.options);
+  refuse_numbered_header(table->table(), graph, nodes, reading.options);
+  if (graph.edges() > 0 && !reading.knows_first_id) reading.saw_ids(path, has_edge(graph, 0));
+  return graph;
+}
+
+StringList first_ids_in_edge_table(const Path& path, ReadOptions options) {
+  options.text.observer = {};
+  const EdgeTable edges(path, {}, options);
+  StringList ids;
+  for (const SampleRow& row : edges.table().sample()) {
+    ids.push_back(unguarded(row.cell(edges.columns().source)));
+    ids.push_back(unguarded(row.cell(edges.columns().target)));
+  }
+  return ids;
 }
 
 }  // namespace vicinal

@@ -1,7 +1,7 @@
 // Which files make up a data set.
 #pragma once
 
-#include <initializer_list>
+#include <array>
 #include <optional>
 #include <vector>
 
@@ -24,6 +24,9 @@ struct DatasetFiles {
   Source split = {};
   Source names = {};
   Path node_count = {};  ///< OGB's
+  Path folder = {};      ///< the user's own, which may hold more
+  /// Whether its format lists each pair of an undirected graph once, without saying so.
+  bool lists_pairs_once = false;
 
   /// All that will be read, for keeping outputs away from them.
   std::vector<Path> paths() const;
@@ -33,9 +36,11 @@ struct DatasetFiles {
 /// among the options take the place of its own.
 DatasetFiles find_files(const Path& path, const ReadOptions& options = {});
 
-/// The one file in a folder whose name up to the first dot is one of these, in any letter case; or
-/// an empty path.
-Path find_called(const Path& folder, std::initializer_list<std::string_view> stems);
+/// A folder's train, valid and test, of which any may be empty.
+std::array<Path, 3> find_split_lists(const Path& folder);
+
+/// Throws an InputError if the data set lacks a part that one of the folder's other files may hold.
+void refuse_unread_files(const DatasetFiles& files, const ReadOptions& options);
 
 /// Whether a data set's folder would take a file of this name for one of its own.
 bool is_dataset_file(const Path& path);

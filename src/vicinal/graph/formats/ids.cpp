@@ -43,7 +43,9 @@ std::string id_complaint(const Nodes& nodes, std::string_view what, std::string_
 }
 
 std::string_view read_id(const Row& row, Index column, std::string_view what, std::string& spare) {
-  const std::string_view text = row.text(column, what, spare);
+  const bool is_name = row.is_quoted(column) && kind_of(row.field(column)) == Kind::word;
+  const std::string_view text =
+      row.text(column, what, spare, is_name ? Padding::kept : Padding::trimmed);
   if (row.digits(column) >= 0) return text;
   if (text.empty()) row.reject(column, what, "an id");
   // The field as it stands, since one that is guarded is text.
@@ -82,16 +84,28 @@ void count_rows(Nodes& nodes, const Path& path, Index rows, std::string_view nou
   if (nodes.names && nodes.order == Nodes::Order::made_up) {
     fail_in(path,
             "it has no ids, and nothing says in which order the named nodes come; give it a "
-            "column of ids, or list the names in that order with --names");
+            "column of ids, add --row-order table, or list the names in that order with --names");
   }
   if (rows > most_nodes) {
     fail_in(path, fmt::format("it has {} {}, and the limit is {}", rows, noun, most_nodes));
   }
-  if (const Index count = nodes.count.value_or(rows); count != rows) {
-    fail_in(path, fmt::format("it has {} {} for {} nodes; give every file the same nodes", rows,
-                              noun, count));
+  const Index count = nodes.count.value_or(rows);
+  if (nodes.is_open ? rows < count : rows != count) {
+    const bool may_count_from_1 = nodes.is_open && nodes.first == 0 && rows == count - 1;
+    fail_in(path, fmt::format(
+                      "it has {} {} for {} nodes; give every file the same nodes{}", rows, noun,
+                      count, may_count_from_1 ? ", or add --ids from-1 if they count from 1" : ""));
   }
   nodes.count = rows;
+  nodes.is_open = false;
+}
+
+void require_one_spelling(const Path& path, const StringList& names) {
+  const auto twin = find_twin_by_accents(names);
+  if (!twin) return;
+  fail_in(path, fmt::format("{} is written both with accented letters and with separate accents; "
+                            "normalise the text to Unicode's NFC",
+                            quote(*twin)));
 }
 
 }  // namespace vicinal

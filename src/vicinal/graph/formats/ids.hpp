@@ -34,4 +34,12 @@ Nodes nodes_called(NameIndex names, Nodes::Order order);
 /// For a file that has a row for each node and no ids: sets their count, or checks it.
 void count_rows(Nodes& nodes, const Path& path, Index rows, std::string_view noun = "rows");
 
+/// Throws an InputError if two of these distinct names look the same.
+void require_one_spelling(const Path& path, const StringList& names);
+
+/// Whether it is such as 007, which is not the same name as 7.
+inline bool has_leading_zero(std::string_view id) {
+  return id.size() > 1 && id[0] == '0' && is_digit(id[1]);
+}
+
 }  // namespace vicinal

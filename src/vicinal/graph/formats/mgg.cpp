@@ -99,6 +99,10 @@ std::array<Path, 3> mgg_files(const Path& path) {
   return {path, sibling("_csr.bin"), sibling("_weight.bin")};
 }
 
+Path weights_mark_of(const Path& path) {
+  return path.string() + ".weighted";
+}
+
 Graph read_mgg(const Path& path, bool with_weights) {
   const auto [offsets, sources, weights] = mgg_files(path);
   Csr matrix{.offsets = read_offsets(open(offsets))};
@@ -109,7 +113,7 @@ Graph read_mgg(const Path& path, bool with_weights) {
   return Graph(matrix);
 }
 
-void write_mgg(const Path& path, const Graph& graph) {
+void write_mgg(const Path& path, const Graph& graph, const std::function<void()>& before_commit) {
   const auto names = mgg_files(path);
   OutputFile offsets(names[0]);
   OutputFile sources(names[1]);
@@ -119,6 +123,7 @@ void write_mgg(const Path& path, const Graph& graph) {
   write_as<Index>(sources, graph.edges(), [&](Index e) { return rows.indices[e]; });
   write_as<std::int32_t>(weights, graph.edges(), [&](Index e) { return rows.value(e); });
   for (OutputFile* file : {&weights, &sources, &offsets}) file->finish();
+  before_commit();
   // The first goes first and comes last, so that it never stands beside another graph's files.
   std::filesystem::remove(path);
   for (OutputFile* file : {&weights, &sources, &offsets}) file->commit();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 
 #include "vicinal/graph/graph.hpp"
 #include "vicinal/io/mapped_file.hpp"
@@ -14,10 +15,15 @@ inline constexpr std::string_view mgg_ending = "_beg_pos.bin";
 bool is_mgg_file(const Path& path);
 std::array<Path, 3> mgg_files(const Path& path);
 
+/// An empty file beside them, which says that their weights count. MGG's own tools write weights
+/// that do not.
+Path weights_mark_of(const Path& path);
+
 /// Row i lists the sources that are summed into i.
 Graph read_mgg(const Path& path, bool with_weights);
 
-/// The weights must be whole. Without any they are written as ones.
-void write_mgg(const Path& path, const Graph& graph);
+/// The weights must be whole. Without any they are written as ones. `before_commit` runs once all
+/// three are on the disk.
+void write_mgg(const Path& path, const Graph& graph, const std::function<void()>& before_commit);
 
 }  // namespace vicinal

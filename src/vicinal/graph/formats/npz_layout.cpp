@@ -75,21 +75,27 @@ bool has_split(const NpzFile& file) {
   return file.has("split") || member_key(file, {"train"});
 }
 
-Graph graph_in(const NpzFile& file, Nodes& nodes, const ReadOptions& options) {
-  count_stated_nodes(file, nodes);
-  ReadOptions known = options;
-  if (file.has("edge_index")) known.edge_array = options.edge_array.value_or(EdgeArray::two_rows);
+bool lists_pairs_once(const NpzFile& file) {
+  return file.has("edges") && file.has("node_features") && file.has("node_labels");
+}
+
+Graph graph_in(const NpzFile& file, Reading& reading) {
+  const ReadOptions& options = reading.options;
+  count_stated_nodes(file, reading.nodes);
+  // Arrays that come with their features index those.
+  if (file.has("edge_index") || has_features(file)) reading.knows_first_id = true;
   if (auto ends = file.find(edge_keys)) {
-    return read_edge_arrays({*ends, {}, file.find(weight_keys)}, nodes, known);
+    const auto shape = file.has("edge_index") ? std::optional(EdgeArray::two_rows) : std::nullopt;
+    return read_edge_arrays({*ends, {}, file.find(weight_keys), shape}, reading);
   }
   if (auto sources = file.has(target_keys) ? file.find(source_keys) : std::nullopt) {
-    return read_edge_arrays({*sources, file.find(target_keys), file.find(weight_keys)}, nodes,
-                            known);
+    return read_edge_arrays({*sources, file.find(target_keys), file.find(weight_keys)}, reading);
   }
   if (auto matrix = file.find_sparse(adjacency_patterns, options.allows_infinite_weights)) {
-    return graph_of_matrix(file.path(), *std::move(matrix), nodes, options.direction);
+    reading.knows_first_id = true;
+    return graph_of_matrix(file.path(), *std::move(matrix), reading.nodes, options.direction);
   }
-  if (auto ends = file.only_array()) return read_edge_arrays({*ends}, nodes, known);
+  if (auto ends = file.only_array()) return read_edge_arrays({*ends}, reading);
   file.fail_missing("graph", "edge_index");
 }
 

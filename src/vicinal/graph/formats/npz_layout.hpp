@@ -3,8 +3,7 @@
 
 #include <variant>
 
-#include "vicinal/graph/formats/options.hpp"
-#include "vicinal/graph/nodes.hpp"
+#include "vicinal/graph/formats/reading.hpp"
 #include "vicinal/io/npz.hpp"
 
 namespace vicinal {
@@ -16,10 +15,12 @@ using NodeArray = std::variant<NpyFile, Entries>;
 bool has_features(const NpzFile& file);
 bool has_labels(const NpzFile& file);
 bool has_split(const NpzFile& file);
+/// Whether it has the keys of the heterophilous benchmarks, which list each pair of nodes once.
+bool lists_pairs_once(const NpzFile& file);
 
 // These also take an archive of one array or one matrix, whatever its key.
 
-Graph graph_in(const NpzFile& file, Nodes& nodes, const ReadOptions& options);
+Graph graph_in(const NpzFile& file, Reading& reading);
 NodeArray features_in(const NpzFile& file);
 NodeArray labels_in(const NpzFile& file);
 /// A part for each node, if it has the split in that form.

@@ -17,14 +17,6 @@ Choice one_of(std::string_view option, Text value, std::initializer_list<std::st
   return parse_choice<Choice>(option, value, {names.begin(), names.size()});
 }
 
-/// As a row of CSV, so that an item in quotes may hold a comma.
-std::vector<std::string> items_of(Text list) {
-  const std::string line = list + "\n";
-  const auto rows = sample_of({line}, {.delimiter = ',', .comments = Comments::read});
-  if (rows.size() == 1) return rows.front().cells;
-  throw InputError(fmt::format("{} is not a list; put commas between its items", quote(list)));
-}
-
 std::vector<std::string> roles_of(std::string_view option, Text list) {
   std::vector<std::string> roles = items_of(list);
   for (Text role : roles) {
@@ -50,50 +42,106 @@ void assign_list(ReadOptions& options, Text value) {
 
 }  // namespace
 
+std::vector<std::string> items_of(const std::string& list) {
+  const std::string line = list + "\n";
+  const auto rows = sample_of({line}, {.delimiter = ',', .comments = Comments::read});
+  if (rows.size() == 1) return rows.front().cells;
+  throw InputError(fmt::format("{} is not a list; put commas between its items", quote(list)));
+}
+
 std::span<const ReadOption> read_options() {
   using To = ReadOptions;
+  constexpr bool spelling = true;
   static constexpr auto all = std::to_array<ReadOption>({
       {"edges", "A graph's file", assign<&To::edges>},
-      {"features", "A table or an array with a row for each node", assign<&To::features>},
+      {"features", "A table or an array with a row for each node; or none", assign<&To::features>},
       {"labels", "The same, of labels", assign<&To::labels>},
-      {"split", "The same, of train, valid or test; or a folder of three lists",
+      {"split", "The same, of train, valid or test; a folder of three lists; or none",
        assign<&To::split>},
       {"names", "A list of the nodes' names, in the order of the rows", assign<&To::names>},
-      {"format", "Of a graph in text: edges, mtx or metis",
+      {"format", "Of a graph in text: edges, mtx, metis, pajek, dimacs, gml or graphml",
        [](To& to, Text value) {
-         to.format = one_of<TextFormat>("--format", value, {"edges", "mtx", "metis"});
+         to.format = one_of<TextFormat>(
+             "--format", value, {"edges", "mtx", "metis", "pajek", "dimacs", "gml", "graphml"});
        }},
       {"ids", "What ids are: rows (from 0), from-1 or names",
        [](To& to, Text value) {
          to.ids = one_of<Ids>("--ids", value, {"rows", "from-1", "names"});
-       }},
+       },
+       spelling},
+      {"row-order", "What a file without ids follows: ids, or the table that has them",
+       [](To& to, Text value) {
+         to.row_order = one_of<RowOrder>("--row-order", value, {"ids", "table"});
+       },
+       spelling},
       {"edge-array", "Which way an array of two edges lies: 2xE or Ex2",
        [](To& to, Text value) {
          to.edge_array = one_of<EdgeArray>("--edge-array", value, {"2xE", "Ex2"});
-       }},
+       },
+       spelling},
       {"split-index", "Which of several splits, from 0",
-       [](To& to, Text value) { to.split_index = split_index_of(value); }},
+       [](To& to, Text value) { to.split_index = split_index_of(value); }, spelling},
       {"source-column", "By name, or by number from 1", assign<&To::source_column>},
       {"target-column", "Likewise", assign<&To::target_column>},
       {"weight-column", "Likewise, or none", assign<&To::weight_column>},
       {"id-column", "Of features, labels and split; or none", assign<&To::id_column>},
       {"feature-columns", "With commas between them", assign_list<&To::feature_columns>},
+      {"ignore-columns", "Likewise, those that are no features", assign_list<&To::ignored_columns>},
       {"label-columns", "Likewise", assign_list<&To::label_columns>},
-      {"split-column", "By name, or by number from 1", assign<&To::split_column>},
+      {"split-column", "By name, or by number from 1", assign<&To::split_column>, spelling},
+      {"unlabelled", "Labels that mean no label, such as NA,-1; or none",
+       [](To& to, Text value) {
+         to.unlabelled = value == no_column ? std::vector<std::string>() : items_of(value);
+       },
+       spelling},
       {"header", "Tables that have one, such as edges,labels",
-       [](To& to, Text value) { to.text.with_header = roles_of("--header", value); }},
+       [](To& to, Text value) { to.text.with_header = roles_of("--header", value); }, spelling},
       {"no-header", "Tables that have none",
-       [](To& to, Text value) { to.text.without_header = roles_of("--no-header", value); }},
+       [](To& to, Text value) { to.text.without_header = roles_of("--no-header", value); },
+       spelling},
       {"decimal", "The mark in 0.5: point or comma",
        [](To& to, Text value) {
          to.text.decimal = one_of<Decimal>("--decimal", value, {"point", "comma"});
-       }},
+       },
+       spelling},
       {"comments", "Whether lines that start with # or % are comments: yes or no",
        [](To& to, Text value) {
          to.text.comments = one_of<bool>("--comments", value, {"no", "yes"});
-       }},
+       },
+       spelling},
   });
   return all;
+}
+
+void set_option(ReadOptions& options, const ReadOption& option, const std::string& value) {
+  option.set(options, value);
+  if (option.is_spelling) options.spellings[option.name] = value;
+}
+
+void add_trained_spellings(ReadOptions& options) {
+  if (!options.trained) return;
+  std::map<std::string, std::string> remembered = options.trained->options;
+  // The two say one thing between them.
+  if (options.spellings.contains("header")) remembered.erase("no-header");
+  if (options.spellings.contains("no-header")) remembered.erase("header");
+  for (const ReadOption& option : read_options()) {
+    const auto found = remembered.find(option.name);
+    if (option.is_spelling && found != remembered.end() &&
+        !options.spellings.contains(option.name)) {
+      set_option(options, option, found->second);
+    }
+  }
+}
+
+std::optional<Index> find_again(const Table& table, const TableColumn& column, Index width) {
+  if (!column.name.empty()) return table.find_named(column.name);
+  const bool is_alike = column && column.place < width && table.columns() == width &&
+                        table.name(column.place).empty();
+  return is_alike ? std::optional(column.place) : std::nullopt;
+}
+
+TableColumn column_of(const Table& table, std::optional<Index> place) {
+  return place ? TableColumn{std::string(table.name(*place)), *place} : TableColumn();
 }
 
 }  // namespace vicinal

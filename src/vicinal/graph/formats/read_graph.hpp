@@ -1,12 +1,14 @@
 #pragma once
 
-#include "vicinal/graph/formats/options.hpp"
-#include "vicinal/graph/nodes.hpp"
+#include "vicinal/graph/formats/reading.hpp"
 
 namespace vicinal {
 
-/// Reads a graph's file in any format. What is known of the `nodes` must fit, and the file adds the
+/// Reads a graph's file in any format. What is known of the nodes must fit, and the file adds the
 /// rest.
-Graph read_graph(const Path& path, Nodes& nodes, const ReadOptions& options = {});
+Graph read_graph(const Path& path, Reading& reading);
+
+/// Some of the ids that it has, if it is a list of edges.
+StringList first_ids_in_graph(const Path& path, const ReadOptions& options);
 
 }  // namespace vicinal

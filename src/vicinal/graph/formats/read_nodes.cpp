@@ -42,13 +42,15 @@ Nodes read_names(const Path& path, const ReadOptions& options) {
   return nodes_called(std::move(names), Nodes::Order::listed);
 }
 
-std::optional<NodeArray> read_node_array(const Path& path, const ReadOptions& options,
+std::optional<NodeArray> read_node_array(const Path& path, Reading& reading, const char* role,
                                          NodeArray (*in_archive)(const NpzFile&)) {
   const FileKind kind = kind_of_file(path);
-  if (kind == FileKind::npy) return NpyFile(path, options.text.observer);
-  if (kind == FileKind::npz) return in_archive(NpzFile(path, options.text.observer));
-  if (kind == FileKind::matrix_market) return read_matrix_market(path, options.text);
-  return std::nullopt;
+  if (kind == FileKind::text) return std::nullopt;
+  reading.without_ids.push_back({path, role, true});
+  const TextOptions& options = reading.options.text;
+  if (kind == FileKind::npy) return NpyFile(path, options.observer);
+  if (kind == FileKind::npz) return in_archive(NpzFile(path, options.observer));
+  return read_matrix_market(path, options);
 }
 
 Index columns_for_nodes(const NpyFile& file, Nodes& nodes) {

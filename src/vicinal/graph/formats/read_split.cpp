@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -31,9 +32,32 @@ std::array<std::optional<Index>, 3> mask_columns(const Table& table) {
   const auto find = [&](std::initializer_list<std::string_view> names) {
     return table.find({names.begin(), names.size()});
   };
-  return {find({"train_mask", "train"}),
-          find({"val_mask", "valid_mask", "val", "valid", "validation"}),
-          find({"test_mask", "test"})};
+  return {find({"train_mask", "train", "is_train"}),
+          find({"val_mask", "valid_mask", "val", "valid", "validation", "is_val", "is_valid"}),
+          find({"test_mask", "test", "is_test"})};
+}
+
+bool is_named_mask(const Table& table, Index column) {
+  return lower_case(table.name(column)).ends_with("mask");
+}
+
+/// By its name, or else by its words.
+std::optional<Index> column_of_parts(const Table& table) {
+  if (const auto named = table.find(std::span(split_names).first(1))) return named;
+  const SampleRows sample = table.sample();
+  for (Index column = 0; column < table.columns(); ++column) {
+    const auto is_part = [&](const SampleRow& row) {
+      return parse_part(row.cell(column)).has_value();
+    };
+    const auto is_in_one = [&](const SampleRow& row) {
+      return parse_part(row.cell(column)) != Part::none;
+    };
+    if (holds_words(sample, column) && std::ranges::all_of(sample, is_part) &&
+        std::ranges::any_of(sample, is_in_one)) {
+      return column;
+    }
+  }
+  return std::nullopt;
 }
 
 std::string part_complaint(std::string_view word) {
@@ -42,8 +66,11 @@ std::string part_complaint(std::string_view word) {
 
 class SplitReader {
  public:
-  SplitReader(Nodes& nodes, const ReadOptions& options)
-      : nodes_(nodes), options_(options), split_(nodes.count.value_or(0), Part::none) {}
+  explicit SplitReader(Reading& reading)
+      : reading_(reading),
+        nodes_(reading.nodes),
+        options_(reading.options),
+        split_(nodes_.count.value_or(0), Part::none) {}
 
   Tensor read(const Path& path) && {
     if (is_folder(path)) {
@@ -83,6 +110,7 @@ class SplitReader {
       file.fail(
           "a mask does not say which part is which; use 0 for train, 1 for valid and 2 for test");
     }
+    reading_.without_ids.push_back({file.path(), "split", true});
     if (!file.holds_strings()) {
       std::ranges::copy(file.read(DType::int8).span<const Part>(), split_.begin());
       return;
@@ -139,8 +167,7 @@ class SplitReader {
   }
 
   void read_folder(const Path& folder) {
-    const std::array files{find_called(folder, {"train"}), find_called(folder, {"valid", "val"}),
-                           find_called(folder, {"test"})};
+    const std::array files = find_split_lists(folder);
     if (files[0].empty()) {
       fail_in(folder, "it holds no train.csv; give --split a folder with train, valid and test");
     }
@@ -155,10 +182,12 @@ class SplitReader {
   }
 
   void read_list(const Path& path, Part part) {
-    NodeTable rows(path, {"split"}, options_);
-    rows.set_key(rows.key().value_or(0));
-    rows.read({}, Cells::finite, "");
-    rows.place(nodes_);
+    NodeTable rows(path, {"split"}, reading_);
+    // pandas writes its index before a list.
+    const bool follows_index = rows.is_index(0) && rows.table().columns() == 2 && rows.key() == 0;
+    rows.set_key(follows_index ? 1 : rows.key().value_or(0));
+    rows.read(std::vector<Index>(), Cells::finite, "");
+    rows.place();
     for (Index node = 0; node < count(); ++node) {
       if (rows.has_row(node)) add(path, node, part);
     }
@@ -167,11 +196,12 @@ class SplitReader {
   void read_table(const Path& path) {
     TableRole role{"split", {split_names.begin(), split_names.end()}};
     role.expect({options_.split_column});
-    NodeTable rows(path, role, options_);
+    NodeTable rows(path, role, reading_);
     const Table& table = rows.table();
-    const auto named = options_.split_column.empty()
-                           ? table.find(split_names)
-                           : table.chosen(options_.split_column, "--split-column");
+    auto named = options_.split_column.empty()
+                     ? column_of_parts(table)
+                     : table.chosen(options_.split_column, "--split-column");
+    if (!named && !mask_columns(table)[0]) named = table.find(split_names);
     if (!named && mask_columns(table)[0]) return read_masks(rows);
     rows.guess_key(named ? std::vector{*named} : std::vector<Index>());
     const std::vector<Index> columns = named ? std::vector{*named} : rows.other_columns();
@@ -179,7 +209,7 @@ class SplitReader {
       fail_in(path, "it is not clear which column holds the split; name it with --split-column");
     }
     rows.read(columns, Cells::words, "the split");
-    const Tensor codes = rows.place(nodes_);
+    const Tensor codes = rows.place();
     const bool is_coded = std::ranges::count(codes.span<const float>(), 2.0F) > 0;
     for (Index node = 0; const float code : codes.span<const float>()) {
       auto part = parse_part(rows.word(node));
@@ -204,7 +234,7 @@ class SplitReader {
     }
     rows.guess_key(columns);
     rows.read(columns, Cells::numbers, "the mask");
-    const Tensor values = rows.place(nodes_);
+    const Tensor values = rows.place();
     for (Index i = 0; i < values.size(); ++i) {
       const Index node = i / values.columns();
       const float value = values.data<float>()[i];
@@ -215,6 +245,7 @@ class SplitReader {
     }
   }
 
+  Reading& reading_;
   Nodes& nodes_;
   const ReadOptions& options_;
   std::vector<Part> split_;
@@ -224,14 +255,15 @@ class SplitReader {
 }  // namespace
 
 std::vector<Index> split_columns(const Table& table, const ReadOptions& options) {
-  std::vector<std::optional<Index>> found{table.find(std::span(split_names).first(1))};
+  std::vector<std::optional<Index>> found{column_of_parts(table)};
   const bool is_the_split = is_same_file(table.path(), options.split);
-  if (is_the_split) {
-    found.push_back(options.split_column.empty() ? table.find(split_names)
-                                                 : table.find_chosen(options.split_column));
+  if (is_the_split && !options.split_column.empty()) {
+    found.push_back(table.find_chosen(options.split_column));
+  } else if (is_the_split && !found[0] && !mask_columns(table)[0]) {
+    found.push_back(table.find(split_names));
   }
   for (const auto mask : mask_columns(table)) {
-    if (mask && (is_the_split || table.name(*mask).ends_with("_mask"))) found.push_back(mask);
+    if (mask && (is_the_split || is_named_mask(table, *mask))) found.push_back(mask);
   }
   std::vector<Index> columns;
   for (const auto column : found) {
@@ -240,8 +272,28 @@ std::vector<Index> split_columns(const Table& table, const ReadOptions& options)
   return columns;
 }
 
-Tensor read_split(const Path& path, Nodes nodes, const Tensor& labels, const ReadOptions& options) {
-  return checked_split(SplitReader(nodes, options).read(path), labels, path, nodes);
+bool has_split_columns(const Path& path, const ReadOptions& options) try {
+  if (kind_of_file(path) != FileKind::text) return false;
+  Reading reading{options};
+  reading.options.text.observer = {};
+  TableRole role{"features", {label_names.begin(), label_names.end()}};
+  role.expect({"split", options.split_column});
+  const NodeTable rows(path, role, reading);
+  const Table& table = rows.table();
+  if (!options.split_column.empty()) return table.find_chosen(options.split_column).has_value();
+  const auto masks = mask_columns(table);
+  return (table.has_header() && column_of_parts(table)) ||
+         (masks[0] && (masks[2] || is_named_mask(table, masks[0].value_or(0))));
+} catch (const InputError&) {
+  return false;  // for its own reader to tell
+}
+
+Tensor read_split(const Path& path, Reading& reading, const Tensor& labels) {
+  // Only a node that has a label can be in it.
+  const bool was_open = std::exchange(reading.nodes.is_open, false);
+  const Tensor split = SplitReader(reading).read(path);
+  reading.nodes.is_open = was_open;
+  return checked_split(split, labels, path, reading.nodes);
 }
 
 }  // namespace vicinal

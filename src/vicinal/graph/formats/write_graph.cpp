@@ -6,10 +6,11 @@
 #include <iterator>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
+#include "vicinal/graph/feature_columns.hpp"
 #include "vicinal/graph/formats/edge_array.hpp"
 #include "vicinal/graph/formats/files.hpp"
-#include "vicinal/graph/formats/ids.hpp"
 #include "vicinal/graph/formats/metis.hpp"
 #include "vicinal/graph/formats/mgg.hpp"
 #include "vicinal/graph/formats/write_nodes.hpp"
@@ -89,15 +90,9 @@ void write_edges(OutputFile& file, GraphFormat format, const Dataset& data) {
 bool needs_names(GraphFormat format, const Dataset& data) {
   const Graph& graph = data.graph;
   if (data.nodes.names || data.nodes.first != 0) return true;
-  if (format == GraphFormat::mtx || format == GraphFormat::metis || format == GraphFormat::mgg ||
-      graph.nodes() == 0) {
-    return false;
-  }
-  const Index last = graph.nodes() - 1;
-  const bool last_is_lone =
-      view_of(graph.incoming()).length(last) == 0 &&
-      std::ranges::count(graph.incoming().indices.span<const NodeId>(), last) == 0;
-  return last_is_lone || are_scattered(last, graph.edges());
+  const bool counts_nodes =
+      format != GraphFormat::csv && format != GraphFormat::tsv && format != GraphFormat::npy;
+  return !counts_nodes && std::ranges::count(nodes_with_edges(graph), 0) > 0;
 }
 
 /// The names come first, so that a new graph never stands without them.
@@ -109,10 +104,7 @@ void write_with_names(const Path& path, const Path& names, GraphFormat format,
     nodes.count = data.graph.nodes();
     write_names(names, nodes);
   };
-  if (format == GraphFormat::mgg) {
-    write_beside();
-    return write_mgg(path, data.graph);
-  }
+  if (format == GraphFormat::mgg) return write_mgg(path, data.graph, write_beside);
   OutputFile file(path);
   write_edges(file, format, data);
   file.finish();
@@ -120,21 +112,56 @@ void write_with_names(const Path& path, const Path& names, GraphFormat format,
   file.commit();
 }
 
-void write_features(const OutputFolder& folder, const Features& features, const Nodes& nodes) {
+/// Where a category's features are all 0, its cell is empty.
+void append_cell(std::string& text, const FeatureColumn& column, const float* values) {
+  const std::span all(values, column.width);
+  if (!column.categories.empty()) {
+    const auto hot = std::ranges::find(all, 1.0F);
+    if (hot != all.end()) text += csv_field(column.categories[hot - all.begin()]);
+  } else if (column.width > 1) {
+    fmt::format_to(std::back_inserter(text), "\"[{}]\"", fmt::join(all, ", "));
+  } else {
+    fmt::format_to(std::back_inserter(text), "{}", *values);
+  }
+}
+
+void write_features(const OutputFolder& folder, const Dataset& data) {
+  const Features& features = features_of(data);
   OutputFile file(folder / (features.is_sparse() ? "features.mtx" : "features.csv"));
-  if (!features.is_sparse()) return write_values(file, nodes, features.dense(), "feature");
-  write_matrix_market(file, features.sparse());
-  file.commit();
+  if (features.is_sparse()) {
+    write_matrix_market(file, features.sparse());
+    return file.commit();
+  }
+  const std::vector<FeatureColumn> columns = feature_columns_of(data);
+  std::vector<std::string> names = numbered("feature", std::ssize(columns));
+  for (std::size_t i = 0; data.schema.names_features() && i < names.size(); ++i) {
+    if (!columns[i].name.empty()) names[i] = columns[i].name;
+  }
+  const Tensor dense = features.dense();
+  write_node_table(file, data.nodes, dense.rows(), names,
+                   [&, rows = dense.matrix()](Index node, std::string& text) {
+                     for (const float* values = rows.row(node);
+                          const FeatureColumn& column : columns) {
+                       if (&column != columns.data()) text += ',';
+                       append_cell(text, column, values);
+                       values += column.width;
+                     }
+                   });
 }
 
 void write_labels(const Path& path, const Dataset& data) {
   OutputFile file(path);
-  if (data.task != Task::classes) return write_values(file, data.nodes, data.labels, "label");
-  write_node_table(file, data.nodes, data.graph.nodes(), {"label"},
-                   [&](Index node, std::string& text) {
-                     const std::int32_t label = data.labels.data<std::int32_t>()[node];
-                     if (label != unlabelled) text += class_field(data.class_names, label);
-                   });
+  const Index width = data.task == Task::classes ? 1 : data.classes;
+  std::vector<std::string> names = data.schema.labels;
+  if (std::ssize(names) != width) {
+    names =
+        data.task == Task::classes ? std::vector<std::string>{"label"} : numbered("label", width);
+  }
+  if (data.task != Task::classes) return write_values(file, data.nodes, data.labels, names);
+  write_node_table(file, data.nodes, data.graph.nodes(), names, [&](Index node, std::string& text) {
+    const std::int32_t label = data.labels.data<std::int32_t>()[node];
+    if (label != unlabelled) text += class_field(data.class_names, label);
+  });
 }
 
 void write_split(const Path& path, const Dataset& data) {
@@ -167,12 +194,17 @@ std::vector<Path> graph_files(const Path& path, GraphFormat format) {
     fail_in(path, fmt::format("MGG's files need a name that ends in {}", mgg_ending));
   }
   const auto [offsets, sources, weights] = mgg_files(path);
-  return {offsets, sources, weights, names_beside(path)};
+  return {offsets, sources, weights, weights_mark_of(path), names_beside(path)};
 }
 
 void write_graph(const Path& path, GraphFormat format, const Dataset& data) {
   require_fit(path, format, data.graph);
+  const bool is_marked = format == GraphFormat::mgg && data.graph.weighted();
+  std::optional<OutputFile> mark;
+  if (is_marked) mark.emplace(weights_mark_of(path));
   write_with_names(path, graph_files(path, format).back(), format, data);
+  if (mark) mark->commit();
+  if (format == GraphFormat::mgg && !is_marked) std::filesystem::remove(weights_mark_of(path));
 }
 
 bool is_text_dataset_file(const Path& name) {
@@ -187,9 +219,14 @@ void write_text_dataset(const Path& folder, GraphFormat format, const Dataset& d
   OutputFolder staged(folder);
   const Path edges = fmt::format("edges{}", name_of_choice(format, endings));
   write_with_names(staged / edges, staged / "names.csv", format, data);
-  if (data.features) write_features(staged, *data.features, data.nodes);
+  if (data.features) write_features(staged, data);
   if (data.labels) write_labels(staged / "labels.csv", data);
   if (data.split) write_split(staged / "split.csv", data);
+  Manifest manifest = manifest_of(data, StoredAs::text);
+  if (data.features && !data.features->is_sparse() && !data.schema.names_features()) {
+    manifest.schema.features.clear();
+  }
+  write_manifest(staged / manifest_name, manifest);
   staged.commit(edges);
 }
 

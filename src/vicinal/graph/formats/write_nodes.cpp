@@ -4,7 +4,6 @@
 #include <iterator>
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include "vicinal/io/csv.hpp"
 
@@ -32,7 +31,9 @@ void write_node_table(OutputFile& file, const Nodes& nodes, Index rows,
                       const std::vector<std::string>& columns,
                       const std::function<void(Index, std::string&)>& cells) {
   const char* comma = columns.empty() ? "" : ",";
-  file.write(fmt::format("node{}{}\n", comma, fmt::join(columns, ",")));
+  std::string header = "node";
+  for (const std::string& column : columns) (header += ',') += csv_field(column);
+  file.write(header + "\n");
   write_lines(file, rows, std::ssize(columns) + 1, [&](Index node, std::string& text) {
     append_id(text, nodes, node);
     cells(node, text += comma);
@@ -48,18 +49,17 @@ std::vector<std::string> numbered(std::string_view name, Index count) {
 }
 
 void write_values(OutputFile& file, const Nodes& nodes, const Tensor& values,
-                  std::string_view name) {
+                  const std::vector<std::string>& columns) {
   const ConstMatrix rows = values.matrix();
-  write_node_table(file, nodes, rows.rows, numbered(name, rows.columns),
-                   [&](Index node, std::string& text) {
-                     for (Index column = 0; column < rows.columns; ++column) {
-                       if (column > 0) text += ',';
-                       const float value = rows.row(node)[column];
-                       if (!std::isnan(value)) {
-                         fmt::format_to(std::back_inserter(text), "{}", value);
-                       }
-                     }
-                   });
+  write_node_table(file, nodes, rows.rows, columns, [&](Index node, std::string& text) {
+    for (Index column = 0; column < rows.columns; ++column) {
+      if (column > 0) text += ',';
+      const float value = rows.row(node)[column];
+      if (!std::isnan(value)) {
+        fmt::format_to(std::back_inserter(text), "{}", value);
+      }
+    }
+  });
 }
 
 }  // namespace vicinal

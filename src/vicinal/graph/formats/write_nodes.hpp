@@ -27,8 +27,8 @@ void write_node_table(OutputFile& file, const Nodes& nodes, Index rows,
 /// NAME_0, NAME_1 and so on.
 std::vector<std::string> numbered(std::string_view name, Index count);
 
-/// A table of a host matrix, with such columns. NaN is left empty.
+/// A table of a host matrix. NaN is left empty.
 void write_values(OutputFile& file, const Nodes& nodes, const Tensor& values,
-                  std::string_view name);
+                  const std::vector<std::string>& columns);
 
 }  // namespace vicinal

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "vicinal/import/openvino/rules.hpp"
-#include "vicinal/import/openvino/xml.hpp"
+#include "vicinal/io/xml.hpp"
 
 namespace vicinal::imported::openvino {
 

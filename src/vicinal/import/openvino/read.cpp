@@ -232,7 +232,7 @@ ModelFile read_net(const Tag& net, const Path& path) {
 
 ModelFile read_ir(const MappedFile& file) {
   try {
-    return read_net(parse_xml(file.text()), file.path());
+    return read_net(parse_xml(file.text(), "model"), file.path());
   } catch (const InputError& error) {
     file.fail(error.what());
   }

@@ -5,8 +5,8 @@
 #include <tuple>
 
 #include "vicinal/import/network.hpp"
-#include "vicinal/import/openvino/xml.hpp"
 #include "vicinal/io/mapped_file.hpp"
+#include "vicinal/io/xml.hpp"
 
 namespace vicinal::imported::openvino {
 

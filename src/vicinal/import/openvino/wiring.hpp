@@ -1,7 +1,7 @@
 // An IR's layers and edges, and the names of the values that pass along them.
 #pragma once
 
-#include "vicinal/import/openvino/xml.hpp"
+#include "vicinal/io/xml.hpp"
 
 namespace vicinal::imported::openvino {
 

@@ -1,4 +1,4 @@
-#include "vicinal/import/openvino/xml.hpp"
+#include "vicinal/io/xml.hpp"
 
 #include <algorithm>
 #include <charconv>
@@ -8,15 +8,15 @@
 #include "vicinal/core/error.hpp"
 #include "vicinal/io/text.hpp"
 
-namespace vicinal::imported::openvino {
+namespace vicinal {
 namespace {
 
 constexpr int deepest_tag = 64;
-constexpr std::string_view blanks = " \t\r\n";
+constexpr std::string_view xml_blanks = " \t\r\n";
 constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
 
-[[noreturn]] void fail_at(Index line, std::string_view cause) {
-  throw InputError(fmt::format("line {}: {}; copy or convert the model again", line, cause));
+[[noreturn]] void fail_in_line(Index line, std::string_view cause) {
+  throw InputError(fmt::format("line {}: {}; copy or export the file again", line, cause));
 }
 
 std::string utf8_of(std::uint32_t code) {
@@ -27,33 +27,20 @@ std::string utf8_of(std::uint32_t code) {
   return bytes;
 }
 
-/// Of what stands between & and ;. It is empty if that means nothing.
-std::string meaning_of(std::string_view entity) {
-  static const std::map<std::string_view, std::string> named{
-      {"lt", "<"}, {"gt", ">"}, {"amp", "&"}, {"quot", "\""}, {"apos", "'"}};
-  if (named.contains(entity)) return named.at(entity);
-  if (!entity.starts_with('#')) return {};
-  const bool is_hex = entity.starts_with("#x");
-  std::uint32_t code = 0;
-  const auto [stop, error] =
-      std::from_chars(entity.begin() + (is_hex ? 2 : 1), entity.end(), code, is_hex ? 16 : 10);
-  return stop == entity.end() && code > 0 && code <= 0x10ffff ? utf8_of(code) : "";
-}
-
 class XmlParser {
  public:
   explicit XmlParser(std::string_view text) : rest_(text) {}
 
-  Tag document() {
+  Tag document(std::string_view what) {
     if (!is_utf8(rest_) || rest_.find('\0') != std::string_view::npos) {
-      throw InputError("it is not text in UTF-8; save it as that, or convert the model again");
+      throw InputError("it is not text in UTF-8; save it as that");
     }
     accept(byte_order_mark);
     skip_all_asides();
-    if (rest_.starts_with("<!")) fail_at(line_, "an IR has no document type");
+    if (rest_.starts_with("<!")) fail_in_line(line_, "Vicinal reads no document type");
     Tag root = element(0);
     skip_all_asides();
-    if (!rest_.empty()) fail_at(line_, "text follows the model's end");
+    if (!rest_.empty()) fail_in_line(line_, fmt::format("text follows the {}'s end", what));
     return root;
   }
 
@@ -68,7 +55,7 @@ class XmlParser {
   /// Up to a place that a search gave.
   std::string_view take_until(std::size_t place) {
     const std::string_view taken = take(place);
-    if (rest_.empty()) fail_at(line_, "the file is cut short");
+    if (rest_.empty()) fail_in_line(line_, "the file is cut short");
     return taken;
   }
 
@@ -76,13 +63,13 @@ class XmlParser {
     return rest_.starts_with(word) && !take(word.size()).empty();
   }
 
-  void skip_blanks() { take(rest_.find_first_not_of(blanks)); }
+  void skip_blanks() { take(rest_.find_first_not_of(xml_blanks)); }
 
   void expect(std::string_view sign) {
-    take_until(rest_.find_first_not_of(blanks));
+    take_until(rest_.find_first_not_of(xml_blanks));
     if (accept(sign)) return;
-    fail_at(line_,
-            fmt::format("{} should stand before {}", quote(sign), quote(rest_.substr(0, 64))));
+    fail_in_line(line_,
+                 fmt::format("{} should stand before {}", quote(sign), quote(rest_.substr(0, 64))));
   }
 
   std::string_view take_through(std::string_view end) {
@@ -106,7 +93,8 @@ class XmlParser {
 
   std::string name() {
     const std::string_view taken = take_until(rest_.find_first_of(" \t\r\n<>/=\"'"));
-    if (taken.empty()) fail_at(line_, "a name should stand before " + quote(rest_.substr(0, 64)));
+    if (taken.empty())
+      fail_in_line(line_, "a name should stand before " + quote(rest_.substr(0, 64)));
     return std::string(taken);
   }
 
@@ -114,9 +102,9 @@ class XmlParser {
     std::string text;
     for (std::size_t sign = 0; (sign = written.find('&')) != std::string_view::npos;) {
       const std::size_t end = written.find(';', sign);
-      const std::string meaning = meaning_of(written.substr(sign + 1, end - sign - 1));
+      const std::string meaning = meaning_of_entity(written.substr(sign + 1, end - sign - 1));
       if (end == std::string_view::npos || meaning.empty()) {
-        fail_at(line_, quote(written.substr(sign)) + " begins with no entity of XML");
+        fail_in_line(line_, quote(written.substr(sign)) + " begins with no entity of XML");
       }
       text.append(written.substr(0, sign)).append(meaning);
       written.remove_prefix(end + 1);
@@ -131,7 +119,7 @@ class XmlParser {
     const std::string_view mark = rest_.starts_with('\'') ? "'" : "\"";
     expect(mark);
     if (!tag.attributes.emplace(key, unescaped(take_through(mark))).second) {
-      fail_at(line_, fmt::format("the attribute {} is given twice", quote(key)));
+      fail_in_line(line_, fmt::format("the attribute {} is given twice", quote(key)));
     }
   }
 
@@ -146,15 +134,16 @@ class XmlParser {
       }
     }
     if (name() != tag.name) {
-      fail_at(line_, fmt::format("{} of line {} is not closed", quote(tag.name), tag.line));
+      fail_in_line(line_, fmt::format("{} of line {} is not closed", quote(tag.name), tag.line));
     }
     expect(">");
-    tag.text.erase(tag.text.find_last_not_of(blanks) + 1);
-    tag.text.erase(0, tag.text.find_first_not_of(blanks));
+    tag.text.erase(tag.text.find_last_not_of(xml_blanks) + 1);
+    tag.text.erase(0, tag.text.find_first_not_of(xml_blanks));
   }
 
   Tag element(int depth) {
-    if (depth > deepest_tag) fail_at(line_, fmt::format("tags nest over {} deep", deepest_tag));
+    if (depth > deepest_tag)
+      fail_in_line(line_, fmt::format("tags nest over {} deep", deepest_tag));
     expect("<");
     Tag tag{name(), line_};
     for (skip_blanks(); !accept(">"); skip_blanks()) {
@@ -215,16 +204,28 @@ std::vector<const Tag*> Tag::all(std::string_view group, std::string_view each) 
 }
 
 void Tag::fail(std::string_view cause) const {
-  fail_at(line, cause);
+  fail_in_line(line, cause);
+}
+
+std::string meaning_of_entity(std::string_view entity) {
+  static const std::map<std::string_view, std::string> named{
+      {"lt", "<"}, {"gt", ">"}, {"amp", "&"}, {"quot", "\""}, {"apos", "'"}};
+  if (named.contains(entity)) return named.at(entity);
+  if (!entity.starts_with('#')) return {};
+  const bool is_hex = entity.starts_with("#x");
+  std::uint32_t code = 0;
+  const auto [stop, error] =
+      std::from_chars(entity.begin() + (is_hex ? 2 : 1), entity.end(), code, is_hex ? 16 : 10);
+  return stop == entity.end() && code > 0 && code <= 0x10ffff ? utf8_of(code) : "";
 }
 
 bool begins_as_xml(std::string_view text) {
   if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
-  return text.substr(std::min(text.find_first_not_of(blanks), text.size())).starts_with('<');
+  return text.substr(std::min(text.find_first_not_of(xml_blanks), text.size())).starts_with('<');
 }
 
-Tag parse_xml(std::string_view text) {
-  return XmlParser(text).document();
+Tag parse_xml(std::string_view text, std::string_view what) {
+  return XmlParser(text).document(what);
 }
 
-}  // namespace vicinal::imported::openvino
+}  // namespace vicinal

@@ -1,4 +1,5 @@
-// As much of XML as an IR uses: UTF-8, with no document type and so no entities of its own.
+// As much of XML as GraphML and OpenVINO's IR use: UTF-8, with no document type and so no entities
+// of its own.
 #pragma once
 
 #include <map>
@@ -8,7 +9,7 @@
 
 #include "vicinal/core/base.hpp"
 
-namespace vicinal::imported::openvino {
+namespace vicinal {
 
 /// An element. Its functions throw an InputError, with the line, for what is missing or malformed.
 struct Tag {
@@ -33,9 +34,12 @@ struct Tag {
   [[noreturn]] void fail(std::string_view cause) const;
 };
 
+/// What an entity such as &amp; or &#233; stands for, given without those two signs; or empty.
+std::string meaning_of_entity(std::string_view entity);
+
 bool begins_as_xml(std::string_view text);
 
-/// The outermost element.
-Tag parse_xml(std::string_view text);
+/// The outermost element. `what` names it in errors: "model".
+Tag parse_xml(std::string_view text, std::string_view what);
 
-}  // namespace vicinal::imported::openvino
+}  // namespace vicinal

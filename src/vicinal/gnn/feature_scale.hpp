@@ -1,0 +1,29 @@
+// Bringing columns of features to a size near 1, so that none drowns the others.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "vicinal/graph/share.hpp"
+
+namespace vicinal {
+
+enum class Scaling : std::uint8_t { automatic, always, never };
+
+Scaling parse_scaling(std::string_view name);
+std::string_view name_of(Scaling scaling);
+
+/// A model reads (feature - mean) / scale. Both are empty if it takes the features as they are.
+struct FeatureScale {
+  std::vector<float> means = {};
+  std::vector<float> scales = {};
+
+  Index scaled_columns() const;
+};
+
+/// On the training nodes: docs/data.md gives the rule. Sparse features are left as they are.
+FeatureScale fit_feature_scale(const Dataset& data, Scaling scaling);
+
+void scale_features(DatasetShare& share, const FeatureScale& scale);
+
+}  // namespace vicinal
