@@ -63,7 +63,7 @@ vicinal_library(ops
           aggregate/halo_gather.cpp aggregate/normalization.cpp aggregate/reference.cpp
           aggregate/schedule.cpp aggregate/sparse_product.cpp aggregate/streamed.cpp
           aggregate/tuner.cpp
-          attention/attention.cpp attention/reference.cpp
+          attention/attention.cpp attention/reference.cpp attention/repeats.cpp
           edges/edges.cpp edges/reference.cpp
           formula/cuda_source.cpp formula/expr.cpp formula/formula.cpp formula/places.cpp
           formula/unrolled.cpp

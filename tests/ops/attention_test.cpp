@@ -4,6 +4,7 @@
 #include "tests/support/checks.hpp"
 #include "tests/support/ranks.hpp"
 #include "tests/support/samples.hpp"
+#include "vicinal/ops/attention/repeats.hpp"
 #include "vicinal/program/gradients.hpp"
 #include "vicinal/program/operations.hpp"
 #include "vicinal/program/program.hpp"
@@ -163,6 +164,48 @@ TEST_P(Attending, WithoutSelfLoopsANodeWithoutInEdgesGetsZero) {
       ops, {attend(plan, {}, {.values = x, .source_scalars = x, .target_scalars = x})});
   program.run();
   EXPECT_EQ(values_of(download(program.result(0))), (std::vector<float>{0, 2}));
+}
+
+/// What the dropout leaves of each coefficient, summed at each node, where all scores are equal.
+Tensor kept_sums(const GraphShare& share, Index heads, const Tuning& tuning = {}) {
+  Context& context = share.context();
+  const Tensor ones = blank(share.nodes(), heads);
+  std::ranges::fill(ones.span<float>(), 1.0F);
+  const Tensor step = context.to_device(Tensor::of(std::vector<Index>{3}));
+  OpGraph ops(context);
+  const Value x = ops.input(context.to_device(ones));
+  const auto plan = std::make_shared<AttentionPlan>(
+      share, AttentionOptions{.adds_self_loops = false, .tuning = tuning});
+  const AttentionForm form{.heads = heads, .dropout = {0.5F, RandomKey(7), step.data<Index>()}};
+  const Program program(
+      ops, {attend(plan, form, {.values = x, .source_scalars = x, .target_scalars = x})});
+  program.run();
+  return context.download(program.result(0));
+}
+
+TEST_P(Attending, EachRepeatOfAnEdgeIsDroppedByItself) {
+  const Graph graph = graph_of(2, std::vector<NodeId>(4000, 0), std::vector<NodeId>(4000, 1));
+  const Tensor sums = kept_sums({context(), graph}, 8, {.chunk_length = 100});
+  // Dropped together, they would give 0 or 2. The deviation is 0.016.
+  for (Index head = 0; head < 8; ++head) EXPECT_NEAR(sums.matrix().row(1)[head], 1, 0.08);
+}
+
+// Saved runs resume to the bit, so these must never change.
+TEST_P(Attending, AnEdgeWithoutRepeatsKeepsItsMasks) {
+  const Tensor sums = kept_sums({context(), graph_of(3, {1, 2, 0}, {0, 1, 2})}, 16);
+  std::string kept;
+  for (const float sum : values_of(sums)) kept += sum > 0 ? '1' : '0';
+  EXPECT_EQ(kept, "010001111101110101100100001000001011001000000111");
+}
+
+TEST(Repeats, AreNumberedInAnyOrderAndNotStoredWhereThereAreNone) {
+  const Tensor offsets = Tensor::of(std::vector<Index>{0, 5, 5, 7});
+  const auto numbered = [&](const std::vector<NodeId>& columns) {
+    return number_repeats({3, 5, offsets, Tensor::of(columns)});
+  };
+  EXPECT_EQ(values_of<NodeId>(numbered({2, 0, 2, 0, 2, 2, 2})),
+            (std::vector<NodeId>{0, 0, 1, 1, 2, 0, 1}));
+  EXPECT_FALSE(numbered({4, 0, 1, 2, 3, 3, 4}));
 }
 
 TEST_P(Attending, TheWorkspaceDoesNotGrowWithEdgesTimesWidth) {

@@ -2,6 +2,8 @@
 #include "vicinal/ops/listed/listed.hpp"
 
 #include <algorithm>
+#include <map>
+#include <numeric>
 #include <tuple>
 
 #include "tests/support/checks.hpp"
@@ -86,6 +88,30 @@ TEST_P(Listed, EdgesAreSortedByOneEndAndInALargeListByTheOther) {
         for (auto& [row, column, number] : wanted) std::swap(row, column);
       }
     }
+  }
+}
+
+TEST_P(Listed, EachSideNumbersItsRepeatsAndKeepsNothingIfThereAreNone) {
+  for (const Sizes sizes : all_sizes) {
+    const auto sources = ids(sizes.sources, sizes.edges, 1);
+    const auto targets = ids(sizes.targets, sizes.edges, 2);
+    const ListedPlan quick(context(), sort(sources, targets, sizes).front());
+    for (const ListedPlan& plan : {quick, quick.tuned(), quick.transposed()}) {
+      std::map<std::pair<Index, Index>, NodeId> seen;
+      std::vector<NodeId> wanted;
+      for (const auto& [row, column, number] : entries_of(plan.sorted())) {
+        wanted.push_back(seen[{row, column}]++);
+      }
+      ASSERT_EQ(static_cast<bool>(plan.repeats()), sizes.edges > 0);
+      if (sizes.edges == 0) continue;
+      EXPECT_TRUE(values_of<NodeId>(download(plan.repeats())) == wanted);
+    }
+  }
+  for (const Index count : {Index{100}, EdgeList::least_large}) {
+    std::vector<Index> sources(count);
+    std::iota(sources.rbegin(), sources.rend(), 0);
+    const Sizes sizes{count, 3, count};
+    EXPECT_FALSE(ListedPlan(context(), sort(sources, ids(3, count, 1), sizes).front()).repeats());
   }
 }
 

@@ -310,3 +310,38 @@ def test_narrow_floats_by_autocast_or_throughout(device, graph, name, dtype):
     narrow.float().sum().backward()
     assert narrow.dtype == dtype
     assert_close(narrow, wanted, 0.04)
+
+
+@pytest.mark.parametrize("name", ["GATConv", "GATv2Conv"])
+@pytest.mark.parametrize("copies", [5, 140])  # the second makes a list that is planned as large
+def test_repeated_edges_are_dropped_one_by_one_as_in_pyg(device, name, copies):
+    nodes = 1000
+    targets = torch.arange(nodes).repeat(2 * copies)
+    sources = (targets + torch.arange(2 * copies).repeat_interleave(nodes) % 2) % nodes
+    edges, x = torch.stack([sources, targets]).to(device), torch.ones(nodes, 1, device=device)
+    variances = []
+    for module in ours, pyg:
+        torch.manual_seed(0)
+        layer = getattr(module, name)(1, 1, 4, dropout=0.5, add_self_loops=False).to(device)
+        variances.append((layer(x, edges) / layer.eval()(x, edges)).var().item())
+    assert variances == pytest.approx([1 / (2 * copies)] * 2, rel=0.1)
+
+
+@pytest.mark.parametrize("count", [300, 300_000])
+def test_both_passes_drop_the_same_repeats(device, count):
+    """With equal scores the layer is linear, and the backward pass must be its transpose."""
+    torch.manual_seed(0)
+    edges = random_edges(8, 8, count).to(device)
+    edges = torch.cat([edges, edges.flip(0)], 1)
+    layer = ours.GATConv(1, 1, dropout=0.5, bias=False).to(device).requires_grad_(False)
+    layer.att_src.zero_(), layer.att_dst.zero_(), layer.lin.weight.fill_(1)
+    units = torch.eye(8, device=device).unsqueeze(2)
+
+    def dropped(x):
+        torch.manual_seed(1)
+        return layer(x, edges)
+
+    for _ in "quick", "tuned":
+        matrix = torch.cat([dropped(unit) for unit in units], 1)
+        jacobian = torch.autograd.functional.jacobian(dropped, units[0])
+        assert_close(jacobian.view(8, 8), matrix)

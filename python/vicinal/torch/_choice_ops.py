@@ -136,6 +136,8 @@ def attend(
     for GAT's, queries too for AGNN's, and queries with the vector for GATv2's."""
     inputs = values, queries, source_scalars, target_scalars, vector
     structure = plan_of(plan).local.structure
+    if dropout > 0:
+        structure.note_dropout()
     out, log_sums = attend_shapes(*inputs, plan, seed, rows, heads)
     form = heads, slope, dropout, lent(seed)
     structure.side().attend(
@@ -164,6 +166,8 @@ def attend_backward(
 ) -> list[Tensor]:
     """At the inputs that are there."""
     structure = plan_of(plan).local.structure
+    if dropout > 0:
+        structure.note_dropout(transposed=True)
     gradients = like_each(gradient, inputs)
     structure.side().attention_gradient(
         structure.stream(),

@@ -36,6 +36,7 @@ class Structure:
         self._outgoing = others[0] if others else None
         self.edges = self._incoming.edges
         self._is_tuned = False
+        self._sides_dropped: set[bool] = set()
         # A small graph is planned both ways at once, and has nothing to gain.
         self.is_final = bool(others)
 
@@ -50,7 +51,14 @@ class Structure:
             self._is_tuned = self.is_final = True
             if self._outgoing is not None:
                 self._outgoing = self._incoming.transposed(stream).tuned(stream)
+                self._sides_dropped.discard(True)
             self.settle()
+
+    def note_dropout(self, transposed: bool = False) -> None:
+        """A side looks for repeated edges at its first dropout, and waits for the answer."""
+        if transposed not in self._sides_dropped:
+            refuse_in_capture(self.device)
+            self._sides_dropped.add(transposed)
 
     def side(self, transposed: bool = False) -> _native.Side:
         if not transposed:

@@ -8,6 +8,7 @@
 #include "vicinal/core/error.hpp"
 #include "vicinal/core/trace.hpp"
 #include "vicinal/ops/aggregate/normalization.hpp"
+#include "vicinal/ops/attention/repeats.hpp"
 #include "vicinal/ops/attention/sweep.hpp"
 #include "vicinal/ops/operands.hpp"
 #include "vicinal/ops/pointwise/pointwise.hpp"
@@ -120,6 +121,7 @@ AttentionPlan::Side AttentionPlan::plan_side(const GraphShare& graph, ShareEdges
   if (options.adds_self_loops) edges.matrix = with_one_self_loop(edges.matrix);
   const Tuning tuning = choose_halo_exchange("attention", edges, options.width, options.tuning);
   return {std::make_shared<const HaloGather>(context, edges, tuning),
+          context.to_device(number_repeats(edges.matrix)),
           context.to_device(edges.halo ? edges.halo->extend(graph.ids()) : graph.ids())};
 }
 
@@ -176,6 +178,7 @@ void AttentionPlan::run(const Side& side, Sweep sweep, const Storage& workspace)
   const GatherPlan& plan = side.passes->plan();
   const Index kept = 2 * sweep.second_offset();
   sweep.ids = side.ids.data<NodeId>();
+  if (sweep.form.dropout.rate > 0) sweep.repeats = side.repeats.data<std::int32_t>();
   if (!side.passes->has_passes()) return run_pass(context, sweep, plan.walk(0, workspace, kept));
 
   const AttentionSize size{sweep.form.scoring, sweep.form.heads, sweep.width(), sweep.values.dtype};

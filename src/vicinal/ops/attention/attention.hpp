@@ -29,7 +29,7 @@ struct AttentionForm {
   Scoring scoring = Scoring::additive;
   Index heads = 1;     ///< each has an equal run of the columns
   float slope = 0.2F;  ///< of the leaky ReLU
-  /// Of the coefficients. It draws by the ids of an edge's ends, so repeated edges share a mask.
+  /// Of the coefficients. It draws by the ids of an edge's ends, and anew for each repeat of it.
   Dropout dropout = {};
 };
 
@@ -81,14 +81,20 @@ struct Sweep;
 /// One graph, planned for any form and width, as AggregatePlan is. It ignores the edges' weights.
 class AttentionPlan {
  public:
+  /// The edges in one direction.
+  struct Side {
+    std::shared_ptr<const HaloGather> passes;
+    Tensor repeats = {};  ///< see `number_repeats`; only dropout reads them
+    Tensor ids = {};      ///< of its columns in the whole graph; absent where the two are the same
+  };
+
   explicit AttentionPlan(const GraphShare& graph, const AttentionOptions& options = {});
   /// On edges that are already planned, for a rank that is alone. Only the gradient needs
   /// `outgoing`.
-  AttentionPlan(SharedCommunicator communicator, std::shared_ptr<const HaloGather> incoming,
-                std::shared_ptr<const HaloGather> outgoing)
+  AttentionPlan(SharedCommunicator communicator, Side incoming, Side outgoing)
       : communicator_(std::move(communicator)),
-        incoming_{std::move(incoming)},
-        outgoing_{std::move(outgoing)} {}
+        incoming_(std::move(incoming)),
+        outgoing_(std::move(outgoing)) {}
 
   Communicator& communicator() const { return *communicator_; }
   Index nodes() const { return incoming_.passes->plan().rows(); }
@@ -105,11 +111,6 @@ class AttentionPlan {
   void backward(const AttentionGradient& op, const Storage& workspace) const;
 
  private:
-  struct Side {
-    std::shared_ptr<const HaloGather> passes;
-    Tensor ids = {};  ///< of its columns in the whole graph; absent where the two are the same
-  };
-
   static Side plan_side(const GraphShare& graph, ShareEdges edges, const AttentionOptions& options);
   static Index sweep_bytes(const Side& side, Index width, Index gathered_words);
   const Side& outgoing() const;

@@ -93,6 +93,7 @@ class ChunkFolder {
     const Index end = chunk.first() + chunk.length();
     for (Index e = chunk.first(); e < end; ++e) {
       visit(Folder::gathers_targets, walk_.indices[e]);
+      if (sweep_.repeats != nullptr) repeat_ = sweep_.repeats[e];
       for (Index head = 0; head < sweep_.form.heads; ++head) take(head);
     }
     for (Index c = 0; const Folder& head : heads_) {
@@ -128,7 +129,7 @@ class ChunkFolder {
     });
     folder.take({sum_of(pairs), sum_of(overlaps), Folder::source_scalar(sweep_, source_, head),
                  Folder::target_facts(sweep_, target_, head),
-                 sweep_.mask(keys_[head], source_, target_)});
+                 sweep_.mask(keys_[head], source_, target_, repeat_)});
     float* first = results_.data();
     float* second = first + sweep_.second_offset();
     each_column(begin, end, [&](Index c, int) { folder.add(first[c], second[c], at(c)); });
@@ -146,6 +147,7 @@ class ChunkFolder {
   // The edge at hand.
   NodeId source_ = 0;
   NodeId target_ = 0;
+  std::int32_t repeat_ = 0;
   const float* value_ = nullptr;
   const float* query_ = nullptr;
   const float* gradient_ = nullptr;

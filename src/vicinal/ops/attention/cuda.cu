@@ -106,8 +106,9 @@ __device__ __noinline__ float2 sum_other_slices(const Sweep& sweep, Index head, 
   return sums;
 }
 
-/// One lane's way through a chunk, with a batch of rows in flight.
-template <class Folder>
+/// One lane's way through a chunk, with a batch of rows in flight. A test for repeats at run time
+/// would make GAT a seventh slower on every graph.
+template <class Folder, bool HasRepeats>
 class LaneFolder {
  public:
   __device__ LaneFolder(const Sweep& sweep, HeadShape shape, Index head, NodeId row,
@@ -123,14 +124,17 @@ class LaneFolder {
   }
 
   /// All lanes of the warp must call this together.
-  __device__ SweepPart<HeadColumns> fold(const NodeId* indices, int remaining) {
+  __device__ SweepPart<HeadColumns> fold(const NodeId* indices, const std::int32_t* repeats,
+                                         int remaining) {
     std::array<NodeId, batch> nodes = read_nodes(indices, remaining);
     while (__any_sync(whole_warp, remaining > 0)) {
       std::array<End, batch> ends{};
       unrolled<batch>([&](int e) {
         if (e < remaining) ends[e] = fetch(Folder::gathers_targets, nodes[e]);
+        if (HasRepeats && e < remaining) ends[e].repeat = __ldg(repeats + e);
       });
       indices += batch;
+      if (HasRepeats) repeats += batch;
       nodes = read_nodes(indices, remaining - batch);
       __syncwarp();  // keeps the compiler from sinking the loads down to their uses
       unrolled<batch>([&](int e) { take(widened(ends[e]), e < remaining); });
@@ -152,6 +156,7 @@ class LaneFolder {
     HeadColumns::Raw query{};
     HeadColumns::Raw gradient{};
     TargetFacts facts{};
+    std::int32_t repeat = 0;
   };
 
   __device__ static std::array<NodeId, batch> read_nodes(const NodeId* indices, int remaining) {
@@ -204,7 +209,7 @@ class LaneFolder {
       if (!Folder::is_forward) edge.overlap = sum_over_lanes(edge.overlap, shape_.lanes);
     }
     if (!exists) return;
-    edge.mask = sweep_.mask(key_, source.node, target.node);
+    edge.mask = sweep_.mask(key_, source.node, target.node, other.repeat);
     folder_.take(edge);
 #pragma unroll
     for (int i = 0; i < lane_columns; ++i) folder_.add(part_.first[i], part_.second[i], at(i));
@@ -224,7 +229,7 @@ class LaneFolder {
 // A group of lanes, eight columns to each, takes one head of one chunk, so a head of eight needs no
 // shuffles at all. A chunk's heads lie side by side in the warp and read each row together. Groups
 // past the last chunk stay for the shuffles.
-template <class Folder>
+template <class Folder, bool HasRepeats>
 __global__ __launch_bounds__(block_threads,
                              4) void sweep_chunks(const __grid_constant__ Sweep sweep,
                                                   const __grid_constant__ Walk walk,
@@ -238,8 +243,10 @@ __global__ __launch_bounds__(block_threads,
       {head * sweep.span + Index{blockIdx.y} * warp_size * lane_columns,
        static_cast<int>(threadIdx.x) % shape.lanes, shape.lanes, (head + 1) * sweep.span},
       shape.aligned);
-  auto part = LaneFolder<Folder>(sweep, shape, head, chunk.row, columns)
-                  .fold(walk.indices + chunk.first(), has_chunk ? chunk.length() : 0);
+  auto part =
+      LaneFolder<Folder, HasRepeats>(sweep, shape, head, chunk.row, columns)
+          .fold(walk.indices + chunk.first(), HasRepeats ? sweep.repeats + chunk.first() : nullptr,
+                has_chunk ? chunk.length() : 0);
   if (has_chunk && columns.existing() > 0) part.finish_chunk(sweep, walk, chunk, head, columns);
 }
 
@@ -267,7 +274,9 @@ void run(Context& context, const Sweep& sweep, const Walk& walk) {
   const dim3 grid(blocks_for(walk.chunk_count * sweep.form.heads * shape.lanes, block_threads),
                   shape.slices);
   with_folder(sweep, [&]<class Folder>(const Folder&) {
-    sweep_chunks<Folder><<<grid, block_threads, 0, stream(context)>>>(sweep, walk, shape);
+    const auto kernel =
+        sweep.repeats == nullptr ? sweep_chunks<Folder, false> : sweep_chunks<Folder, true>;
+    kernel<<<grid, block_threads, 0, stream(context)>>>(sweep, walk, shape);
   });
   check_launch("attention");
   if (walk.split_row_count == 0) return;

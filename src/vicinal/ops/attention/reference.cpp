@@ -1,6 +1,7 @@
 // Attention as its definition reads: a softmax over each node's list of edges, in float64.
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <vector>
 
 #include "vicinal/ops/attention/sweep.hpp"
@@ -26,9 +27,10 @@ class Inbox {
       if (in.indices[e] != target) edges.push_back({in.indices[e]});
     }
     const Sweep masks{.form = op.form};
+    std::map<NodeId, std::int32_t> seen;
     double top = -HUGE_VAL;
     for (Edge& edge : edges) {
-      edge.mask = masks.mask(masks.mask_key(head), edge.source, target);
+      edge.mask = masks.mask(masks.mask_key(head), edge.source, target, seen[edge.source]++);
       edge.coefficient = score(edge);
       top = std::max(top, edge.coefficient);
     }

@@ -50,6 +50,7 @@ struct Sweep {
   Index span;  ///< columns to a head
   ConstMatrix vector;
   const NodeId* ids = nullptr;
+  const std::int32_t* repeats = nullptr;  ///< of each entry; null without any, or without dropout
 
   // Read at an edge's source.
   ConstAnyMatrix values;
@@ -69,8 +70,10 @@ struct Sweep {
   VICINAL_HOST_DEVICE RandomKey mask_key(Index head) const {
     return form.dropout.rate > 0 ? form.dropout.key[*form.dropout.step][head] : RandomKey();
   }
-  VICINAL_HOST_DEVICE float mask(RandomKey key, NodeId source, NodeId target) const {
+  VICINAL_HOST_DEVICE float mask(RandomKey key, NodeId source, NodeId target,
+                                 std::int32_t repeat) const {
     if (form.dropout.rate == 0) return 1;
+    if (repeat > 0) key = key[repeat];
     if (ids != nullptr) source = ids[source], target = ids[target];
     return form.dropout.apply(1, key, Index{key.word(target)} + source);
   }

@@ -73,6 +73,29 @@ __global__ void write_entries(const EachEntry op) {
   if (const Index e = thread_number(); e < op.count) op.write(e, op.row_of(e));
 }
 
+// A thread to each entry, which searches a sorted row and reads through any other. It writes the
+// entry's number, or if `repeats` is null only that there is a repeat.
+__global__ void find_repeats(const EachEntry entries, bool is_sorted, std::int32_t* repeats,
+                             std::int32_t* has_any) {
+  const Index e = thread_number();
+  if (e >= entries.count) return;
+  const Index first = entries.matrix.offsets[entries.row_of(e)];
+  const NodeId* columns = entries.matrix.indices + first;
+  const Index place = e - first;
+  const NodeId column = columns[place];
+  Index repeat = 0;
+  if (!is_sorted) {
+    for (Index i = 0; i < place; ++i) repeat += columns[i] == column ? 1 : 0;
+  } else if (place > 0 && columns[place - 1] == column) {
+    repeat = place - partition_point(place, [&](Index i) { return columns[i] < column; });
+  }
+  if (repeats != nullptr) {
+    repeats[e] = static_cast<std::int32_t>(repeat);
+  } else if (repeat > 0) {
+    *has_any = 1;
+  }
+}
+
 // The grid strides over the values. Sums of integers do not depend on their order.
 __global__ void sum_hashes(Integers values, Index count, Word* total) {
   Word sum = 0;
@@ -128,6 +151,22 @@ void run(Context& context, const Sort& sort) {
 
 void run(Context& context, const EachEntry& op) {
   launch(context, write_entries, op.count, 1, op);
+}
+
+Tensor number_repeats(Context& context, const SortedEdges& edges) {
+  const Tensor& indices = edges.matrix.indices;
+  const EachEntry entries{.matrix = {edges.offsets.data<Index>(), indices.data<NodeId>()},
+                          .rows = edges.matrix.rows,
+                          .count = indices.size()};
+  const bool is_sorted = edges.count >= EdgeList::least_large;
+  const Tensor has_any = context.zeros(DType::int32, {1});
+  launch(context, find_repeats, entries.count, 1, entries, is_sorted, nullptr,
+         has_any.data<std::int32_t>());
+  if (*context.download(has_any).data<std::int32_t>() == 0) return {};
+  Tensor repeats = context.empty(indices.layout());
+  launch(context, find_repeats, entries.count, 1, entries, is_sorted, repeats.data<std::int32_t>(),
+         nullptr);
+  return repeats;
 }
 
 void add_hashes(Context& context, Integers values, Index count, Index* total) {

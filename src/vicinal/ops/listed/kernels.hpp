@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "vicinal/ops/aggregate/schedule.hpp"
+#include "vicinal/ops/listed/edge_list.hpp"
 #include "vicinal/ops/listed/fingerprint.hpp"
 
 namespace vicinal {
@@ -140,6 +141,8 @@ void run(Context& context, const Sort& sort);
 void run(Context& context, const EachEntry& op);
 
 namespace cuda {
+/// As `vicinal::number_repeats`, of edges on the GPU. The host waits to hear if there are any.
+Tensor number_repeats(Context& context, const SortedEdges& edges);
 void run(Context& context, const Sort& sort);
 void run(Context& context, const EachEntry& op);
 }  // namespace cuda

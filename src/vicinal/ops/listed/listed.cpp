@@ -5,6 +5,7 @@
 #include "vicinal/core/error.hpp"
 #include "vicinal/core/trace.hpp"
 #include "vicinal/ops/aggregate/gather_cost.hpp"
+#include "vicinal/ops/attention/repeats.hpp"
 #include "vicinal/ops/listed/kernels.hpp"
 #include "vicinal/ops/operands.hpp"
 #include "vicinal/ops/pointwise/pointwise.hpp"
@@ -23,9 +24,22 @@ void require_transposes(const ListedSides& sides) {
   }
 }
 
-AttentionPlan attention_on(const ListedPlan& incoming, const ListedPlan* outgoing) {
-  return {std::make_shared<Communicator>(incoming.context()), incoming.passes(),
-          outgoing == nullptr ? nullptr : outgoing->passes()};
+AttentionPlan attention_on(const ListedPlan& incoming, const ListedPlan* outgoing,
+                           const AttentionForm& form) {
+  const bool reads_repeats = form.dropout.rate > 0 && incoming.repeats();
+  const auto side_of = [&](const ListedPlan& plan) {
+    return AttentionPlan::Side{plan.passes(), reads_repeats ? plan.repeats() : Tensor()};
+  };
+  return {std::make_shared<Communicator>(incoming.context()), side_of(incoming),
+          outgoing == nullptr ? AttentionPlan::Side() : side_of(*outgoing)};
+}
+
+Tensor repeats_of(Context& context, const SortedEdges& edges) {
+  if constexpr (cuda_built) {
+    if (context.on_gpu()) return cuda::number_repeats(context, edges);
+  }
+  const ScheduledMatrix& matrix = edges.matrix;
+  return number_repeats({matrix.rows, matrix.columns, edges.offsets, matrix.indices});
 }
 
 Cost cost_on(const ListedPlan& plan, ConstAnyMatrix rows, bool has_values) {
@@ -57,6 +71,7 @@ ListedPlan ListedPlan::tuned() const {
   matrix.chunks = context_->to_device(Tensor::of_records(schedule.chunks));
   matrix.split_rows = context_->to_device(Tensor::of_records(schedule.split_rows));
   ListedPlan plan(*context_, std::move(edges));
+  plan.repeats_ = repeats_;
   plan.is_tuned_ = true;
   return plan;
 }
@@ -73,6 +88,12 @@ ListedPlan ListedPlan::transposed() const {
   ListedPlan plan = *this;
   plan.edges_.numbers = other.numbers;
   return plan;
+}
+
+const Tensor& ListedPlan::repeats() const {
+  const std::scoped_lock lock(repeats_->mutex);
+  std::optional<Tensor>& numbers = repeats_->numbers;
+  return numbers ? *numbers : numbers.emplace(repeats_of(*context_, edges_));
 }
 
 void ListedPlan::to_entries(const float* of_edges, float* of_entries) const {
@@ -160,13 +181,13 @@ void run(const ListedSides& sides, const ExtremeGradient& op) {
 }
 
 void run(const ListedPlan& incoming, const Attention& op) {
-  const AttentionPlan plan = attention_on(incoming, nullptr);
+  const AttentionPlan plan = attention_on(incoming, nullptr, op.form);
   plan.forward(op, workspace_of(incoming.context(), plan.forward_workspace_bytes(size_of(op))));
 }
 
 void run(const ListedSides& sides, const AttentionGradient& op) {
   require_transposes(sides);
-  const AttentionPlan plan = attention_on(sides.incoming, &sides.outgoing);
+  const AttentionPlan plan = attention_on(sides.incoming, &sides.outgoing, op.forward.form);
   const Index bytes = plan.backward_workspace_bytes(size_of(op.forward));
   plan.backward(op, sides.incoming.context().allocate(bytes));
 }

@@ -5,6 +5,8 @@
 
 #include <cstdint>
 #include <memory>
+#include <mutex>
+#include <optional>
 
 #include "vicinal/ops/aggregate/extreme_gradient.hpp"
 #include "vicinal/ops/attention/attention.hpp"
@@ -34,6 +36,9 @@ class ListedPlan {
   const SortedEdges& sorted() const { return edges_; }
   const std::shared_ptr<const HaloGather>& passes() const { return passes_; }
 
+  /// See `number_repeats`. They are found at the first call, which waits for a GPU.
+  const Tensor& repeats() const;
+
   void to_entries(const float* of_edges, float* of_entries) const;
   /// An edge that was left out gets 0.
   void to_edges(const float* of_entries, float* of_edges) const;
@@ -44,11 +49,17 @@ class ListedPlan {
   void run(const EdgeSoftmax& op) const;
 
  private:
+  struct Repeats {
+    std::mutex mutex;
+    std::optional<Tensor> numbers;
+  };
+
   void run_padded(Gather gather) const;
 
   Context* context_;
   SortedEdges edges_;
   std::shared_ptr<const HaloGather> passes_;
+  std::shared_ptr<Repeats> repeats_ = std::make_shared<Repeats>();
   bool is_tuned_ = false;
 };
 
