@@ -6,7 +6,6 @@
 #include <nanobind/stl/vector.h>
 
 #include "vicinal/core/error.hpp"
-#include "vicinal/ops/listed/fingerprint.hpp"
 
 namespace vicinal::python {
 
@@ -56,6 +55,13 @@ float* Runtime::vector(const Tensor& tensor, Index size) const {
 
 void bind_runtime(nb::module_& module) {
   using namespace nb::literals;
+  struct Fingerprint {
+    PendingFingerprint wait;
+  };
+  nb::class_<Fingerprint>(module, "Fingerprint")
+      .def(
+          "wait", [](const Fingerprint& self) { return self.wait(); },
+          nb::call_guard<nb::gil_scoped_release>());
   nb::class_<Runtime>(module, "Runtime")
       .def(nb::init<std::optional<int>, std::optional<nb::callable>>(), "gpu"_a.none(),
            "allocate"_a = nb::none())
@@ -69,9 +75,16 @@ void bind_runtime(nb::module_& module) {
            [](Runtime& self, Stream stream) {
              self.run(stream, [&] { self.context().synchronize(); });
            })
-      .def("fingerprint", [](Runtime& self, Stream stream, const Tensor& tensor) {
-        return self.run(stream, [&] { return fingerprint(self.context(), tensor); });
-      });
+      .def("start_fingerprint",
+           [](Runtime& self, Stream stream, const Tensor& tensor) {
+             return self.run(stream, [&] {
+               return Fingerprint{self.fingerprinter().start(self.context(), tensor)};
+             });
+           })
+      .def("write_fingerprint_terms",
+           [](Runtime& self, Stream stream, const Tensor& tensor, const Tensor& terms) {
+             self.run(stream, [&] { write_fingerprint_terms(self.context(), tensor, terms); });
+           });
 }
 
 }  // namespace vicinal::python

@@ -11,6 +11,7 @@
 
 #include "python/native/arrays.hpp"
 #include "vicinal/core/context.hpp"
+#include "vicinal/ops/listed/fingerprint.hpp"
 
 namespace vicinal::python {
 
@@ -35,6 +36,7 @@ class Runtime {
   Runtime(std::optional<int> gpu, std::optional<nb::callable> allocate);
 
   Context& context() { return *context_; }
+  Fingerprinter& fingerprinter() { return fingerprinter_; }
 
   /// Calls `body` without the GIL. Its work goes to `stream`.
   template <class Body>
@@ -57,6 +59,7 @@ class Runtime {
 
  private:
   std::unique_ptr<Context> context_;
+  Fingerprinter fingerprinter_;
   std::mutex mutex_;
 };
 

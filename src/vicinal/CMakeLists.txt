@@ -76,8 +76,9 @@ vicinal_library(ops
   KERNELS adam/cpu.cpp aggregate/cpu.cpp attention/cpu.cpp dense_attention/cpu.cpp edges/cpu.cpp
           formula/cpu.cpp listed/cpu.cpp loss/cpu.cpp matmul/cpu.cpp pointwise/cpu.cpp reduce/cpu.cpp
   CUDA_SOURCES adam/cuda.cu aggregate/cuda.cu aggregate/dense_cuda.cu aggregate/direct_cuda.cu
-               attention/cuda.cu edges/cuda.cu formula/cuda.cpp listed/cuda.cu loss/cuda.cu
-               matmul/cuda.cpp pointwise/cuda.cu reduce/cuda.cu sort/cuda.cu
+               attention/cuda.cu edges/cuda.cu formula/cuda.cpp listed/cuda.cu
+               listed/fingerprint_cuda.cu loss/cuda.cu matmul/cuda.cpp pointwise/cuda.cu
+               reduce/cuda.cu sort/cuda.cu
   PUBLIC vicinal::graph
   PRIVATE ${VICINAL_CBLAS_LIBRARY})
 target_include_directories(vicinal_ops SYSTEM PRIVATE ${VICINAL_CBLAS_INCLUDE_DIR})

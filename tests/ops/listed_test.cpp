@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <set>
 #include <tuple>
 
 #include "tests/support/checks.hpp"
@@ -166,6 +167,34 @@ TEST_P(Listed, AFingerprintSeesOrderAndIsTheSameOnEveryDevice) {
   EXPECT_EQ(first, fingerprint(cpu, Tensor::of(values)));
   std::swap(values[0], values.back());
   EXPECT_NE(first, fingerprint(context(), upload(Tensor::of(values))));
+}
+
+TEST_P(Listed, AFingerprintSeesEveryByteAtAnyAlignmentAndLength) {
+  Context cpu(Device::cpu());
+  Fingerprinter beside;
+  std::vector<std::int8_t> bytes(100'000);
+  std::set<std::uint64_t> seen;
+  for (const Index first : {0, 3, 16}) {
+    for (const Index count : {1 + first, 32'768 + first, 70'001 + first}) {
+      for (const Index changed : {first, first + count / 2, first + count - 1}) {
+        ++bytes[changed];
+        const Tensor here = upload(Tensor::of(bytes)).slice(0, first, count);
+        const PendingFingerprint pending = beside.start(context(), here);
+        const std::uint64_t wanted = fingerprint(cpu, Tensor::of(bytes).slice(0, first, count));
+        EXPECT_EQ(fingerprint(context(), here), wanted);
+        EXPECT_EQ(pending(), wanted);
+        EXPECT_TRUE(seen.insert(wanted).second);
+      }
+    }
+  }
+}
+
+TEST_P(Listed, AFingerprintSeesZerosAtTheEndAndTheSizeOfAnElement) {
+  const auto of = [&](const auto& values) {
+    return fingerprint(context(), upload(Tensor::of(values)));
+  };
+  EXPECT_NE(of(std::vector<NodeId>{7}), of(std::vector<NodeId>{7, 0}));
+  EXPECT_NE(of(std::vector<NodeId>{7, 0}), of(std::vector<Index>{7}));
 }
 
 }  // namespace

@@ -79,12 +79,13 @@ with pytest.raises(vicinal.InputError, match="train_idx seems to hold ids"):
     ours.distribute(Data(x, edges, train_idx=torch.arange(9)))
 
 changing = weights.clone()
-for _ in range(2):  # only rank 0's weights change
-    found = share.gather(ours.aggregate(share, data.x, "gcn", data.edge_weight))
-    assert_close(found, ours.aggregate(edges, x, "gcn", changing))
+for _ in range(2):  # only rank 0's weights change, and torch does not count that
+    for reduce in "gcn", "sum", "max":
+        found = share.gather(ours.aggregate(share, data.x, reduce, data.edge_weight))
+        assert_close(found, ours.aggregate(edges, x, reduce, changing.clone()))
     changing[edges[1] == 0] *= 2
     if rank == 0:
-        data.edge_weight.copy_(changing[share.edges])
+        data.edge_weight.data.copy_(changing[share.edges])
 
 for name in "gcn", "gat":
     compiled = {

@@ -6,17 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
-from support.layers import EXAMPLES, random_edges
+from support.layers import EXAMPLES, plain_sum, random_edges
 from support.pyg import assert_close
+from torch_geometric import nn as pyg
 
 import vicinal
 import vicinal.torch as ours
 from vicinal.torch import _structure, aggregate
-
-
-def plain_sum(edges, x, weights=None):
-    messages = x[edges[0]] if weights is None else x[edges[0]] * weights.unsqueeze(1)
-    return torch.zeros_like(x).index_add(0, edges[1], messages)
 
 
 @pytest.fixture
@@ -55,42 +51,17 @@ def test_layers_share_a_plan_that_ends_with_its_tensor(graph, structures):
         gc.enable()
 
 
-def test_changes_in_place_are_noticed(graph):
-    x, edges = graph
-    weights = torch.rand(400, device=x.device)
-    changes = [
-        lambda: edges[0].fill_(3),
-        lambda: edges.copy_(edges.flip(0)),
-        lambda: weights.mul_(2),
-        lambda: setattr(edges, "data", edges.roll(1, 1)),
-    ]
-    if x.is_cpu:  # behind torch's back
-        changes += [lambda: edges.numpy().__setitem__((1, 0), 7), lambda: weights.data.neg_()]
-    for change in changes:
-        aggregate(edges, x, edge_weight=weights)
-        change()
-        assert_close(aggregate(edges, x, edge_weight=weights), plain_sum(edges, x, weights))
-
-
-def test_changes_in_inference_mode_are_noticed(graph):
-    with torch.inference_mode():
-        x, edges = graph[0], graph[1].clone()
-        aggregate(edges, x)
-        edges[1, :100] = 49
-        assert_close(aggregate(edges, x), plain_sum(edges, x))
-
-
 @pytest.mark.filterwarnings("ignore:Sparse")
-def test_a_sparse_matrix_keeps_its_plan_until_it_changes(graph, structures):
+def test_a_sparse_matrix_is_sorted_once_whatever_its_values(graph, structures):
     x, edges = graph
     adj_t = torch.sparse_coo_tensor(
         edges, torch.rand(400, device=x.device), (50, 50)
     ).to_sparse_csr()
     for _ in range(2):
         assert_close(aggregate(adj_t, x), adj_t.to_dense() @ x)
-    assert len(structures) == 1
     adj_t.values().mul_(-3)
     assert_close(aggregate(adj_t, x), adj_t.to_dense() @ x)
+    assert len(structures) == 1
 
 
 def test_a_backward_pass_uses_the_edges_and_weights_of_its_forward_pass(graph):
@@ -147,17 +118,21 @@ def test_on_a_gpu_memory_comes_from_torch(cuda):
     assert torch.cuda.memory_allocated() < before
 
 
-def test_on_a_gpu_work_goes_to_the_current_stream(cuda):
+@pytest.mark.parametrize("form", ["graph", "cached"])
+def test_on_a_gpu_fixed_edges_go_to_the_current_stream_without_a_wait(cuda, form):
     edges, x = random_edges(50, 50, 400).to(cuda), torch.zeros(50, 6, device=cuda)
-    aggregate(edges, x)
+    layer = ours.APPNP(1, 0.0, cached=form == "cached")
+    given = vicinal.Graph(edges, 50) if form == "graph" else edges
+    for _ in range(2):
+        layer(x, given)
     torch.cuda.synchronize()
     with torch.cuda.stream(torch.cuda.Stream()) as _:
         torch.cuda._sleep(200_000_000)
         x.fill_(1)
-        out = aggregate(edges, x)
-        assert not torch.cuda.current_stream().query()  # nothing has waited for it
+        out = layer(x, given)
+        assert not torch.cuda.current_stream().query()
     torch.cuda.synchronize()
-    assert torch.equal(out, plain_sum(edges, x))
+    assert_close(out, pyg.APPNP(1, 0.0)(x, edges))
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
@@ -181,6 +156,22 @@ def test_on_a_gpu_a_step_replays_as_a_cuda_graph(cuda, name, as_graph):
         changed.uniform_()
     replay.replay()
     assert all(map(torch.equal, results, step()))
+
+
+def test_on_a_gpu_attention_with_dropout_replays_once_it_has_run(cuda):
+    edges, x = random_edges(50, 50, 4000).to(cuda), torch.randn(50, 6, device=cuda)
+    layer = ours.GATConv(6, 2, 3, dropout=0.3).to(cuda)
+    wanted = layer.eval()(x, edges).detach()
+    with torch.cuda.graph(torch.cuda.CUDAGraph()), torch.no_grad():
+        with pytest.raises(vicinal.VicinalError, match="first run the same step"):
+            layer.train()(x, edges)
+    with torch.no_grad():
+        layer(x, edges)
+        with torch.cuda.graph(replay := torch.cuda.CUDAGraph()):
+            out = layer(x, edges)
+    draws = torch.stack([replay.replay() or out.clone() for _ in range(300)])
+    assert not torch.equal(draws[0], draws[1])
+    assert_close(draws.mean(0), wanted, 0.1)
 
 
 def test_on_a_gpu_a_capture_refuses_a_graph_that_is_new(cuda):

@@ -33,6 +33,11 @@ def random_edges(sources, targets, edges):
     )
 
 
+def plain_sum(edges, x, weights=None):
+    messages = x[edges[0]] if weights is None else x[edges[0]] * weights.unsqueeze(1)
+    return torch.zeros_like(x).index_add(0, edges[1], messages)
+
+
 def without_repeated_loops(edges):
     """PyG gives each loop of a node the gradient of the one whose weight counts."""
     is_loop = edges[0] == edges[1]

@@ -11,8 +11,8 @@ from vicinal.torch import _choice_ops, _norm, _plan_ops, _sum_ops
 from vicinal.torch._library import is_traced
 from vicinal.torch._norm import Weighing
 from vicinal.torch._plan import Request
-from vicinal.torch._planner import find_plan
-from vicinal.torch._sparse import edges_of_matrix
+from vicinal.torch._planner import Lookup
+from vicinal.torch._sparse import ends_of, merged
 from vicinal.torch.distributed import Share
 
 FLOATS = torch.float32, torch.bfloat16, torch.float16
@@ -52,7 +52,7 @@ class HaloRows(NamedTuple):
 class Propagation(NamedTuple):
     """One step along the edges. Call it with a row for each source, in the second last axis."""
 
-    plan: Any  # a Plan, or its token
+    plan: Any  # a Plan, a Guess or a token
     factors: Tensor | None  # on each edge, unless the plan holds them
     reduce: str
     sources: int
@@ -101,9 +101,10 @@ class Edges:
         flipped: bool = False,
     ) -> None:
         self.like, self.flipped = like, flipped
-        self.index: Tensor | None = None
+        self.index: Tensor | None = None  # an edge_index, or a merged sparse matrix
         self.values: Tensor | None = None  # of a sparse matrix
         self.halo: HaloRows | None = None
+        self._lookup: Lookup | None = None
         self.key, self.has_stored_weights = -1, False
         size: tuple[int, int] | None = None
         if isinstance(graph, Tensor):
@@ -113,12 +114,12 @@ class Edges:
                 )
             if graph.layout != torch.strided:
                 size = graph.size(-1), graph.size(0)
-                graph, self.values = edges_of_matrix(graph)
+                graph, self.values = merged(graph)
             elif graph.dtype not in INTEGERS:
                 raise TypeError(f"edge_index must be of integers, not of {graph.dtype}")
             elif graph.dim() != 2 or graph.size(0) != 2:
                 raise InputError(f"edge_index must be [2, edges], not {list(graph.shape)}")
-            self.count = graph.size(1)
+            self.count = graph.size(1) if self.values is None else self.values.size(0)
             self.index = graph
             if hasattr(graph, "sparse_size") and hasattr(graph, "as_tensor"):  # PyG's EdgeIndex
                 self.index, known = graph.as_tensor(), graph.sparse_size()[:: -1 if flipped else 1]
@@ -141,7 +142,7 @@ class Edges:
 
     def ends(self) -> Tensor:
         """Sources above targets, as int64."""
-        index = self._stored()[0] if self.index is None else self.index.long()
+        index = self._stored()[0] if self.index is None else ends_of(self.index).long()
         return index.flip(0) if self.flipped else index
 
     def extend(self, x: Tensor) -> Tensor:
@@ -156,8 +157,9 @@ class Edges:
         stored_weights: bool = False,
         exchanges: bool = False,
         lasting: bool = False,
+        may_guess: bool = True,
     ) -> Any:
-        """A Plan, or its token where that may meet compiled code."""
+        """For the ops: a Plan or a Guess, or a token where that may meet compiled code."""
         sources = self.sources + (0 if self.halo is None or exchanges else self.halo.rows)
         sizes = sources, self.targets, self.flipped, exchanges
         edges = self.like if self.index is None else self.index
@@ -169,7 +171,11 @@ class Edges:
                 edges, self.key, weights, stored_weights, *sizes, *weighing, lasting
             )
         request = Request(*sizes, weighing)
-        plan = find_plan(edges, self.key, weights, stored_weights, request, lasting, False)
+        if self._lookup is None:
+            self._lookup = Lookup(edges, self.key)
+        if may_guess and not lasting:
+            return self._lookup.guess(request, weights, stored_weights)
+        plan = self._lookup.plan(request, weights, stored_weights, lasting)
         return plan.token() if lasting else plan
 
     def propagation(

@@ -1,12 +1,13 @@
 """Registers ops as torch.ops.vicinal.NAME."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any, Generic, ParamSpec, TypeVar
 
 import torch
 from torch import Tensor
 
-from vicinal.torch._plan import Plan
+from vicinal.torch._plan import Guess, Plan
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -44,7 +45,7 @@ def refuse_transforms() -> None:
 class Op(Generic[Arguments, Result]):
     """A custom op that neither changes its arguments nor returns one. A plain call goes round the
     dispatcher, which takes longer than all the rest of a small graph's layer. It may then be
-    given a Plan in place of a token."""
+    given a Plan or a Guess in place of a token."""
 
     def __init__(self, body: Callable[Arguments, Result]) -> None:
         name = body.__name__
@@ -56,14 +57,24 @@ class Op(Generic[Arguments, Result]):
         self._body: Callable[..., Result] = body
         self._recorded: Callable[..., Result] = body
         self._name = name
+        parameters = list(inspect.signature(body).parameters)
+        self._plan_place = parameters.index("plan") if "plan" in parameters else 0
 
     def __call__(self, *arguments: Arguments.args, **named: Arguments.kwargs) -> Result:
         if named or is_traced(arguments[0]):
             refuse_transforms()
             return self._registered(
-                *[it.token() if isinstance(it, Plan) else it for it in arguments], **named
+                *[it.token() if isinstance(it, (Plan, Guess)) else it for it in arguments], **named
             )
-        return (self._recorded if torch.is_grad_enabled() else self._body)(*arguments)
+        run = self._recorded if torch.is_grad_enabled() else self._body
+        if not isinstance(guess := arguments[self._plan_place], Guess):
+            return run(*arguments)
+        before, after = arguments[: self._plan_place], arguments[self._plan_place + 1 :]
+        result = run(*before, likely := guess.plan, *after)
+        if guess.checked() is likely:
+            return result
+        del result, likely
+        return run(*before, guess.plan, *after)
 
     def shapes(self, fake: Callable[..., Result]) -> None:
         torch.library.register_fake(f"vicinal::{self._name}", fake, lib=library)

@@ -14,7 +14,7 @@ def with_loops(
 ) -> tuple[Tensor, Tensor | None]:
     """In PyG's order: the edges that are no loops, and then, unless `fill` is None, a loop at each
     node. A string reduces the attributes of the node's in-edges."""
-    edges.plan()  # refuses an id that indexing would crash on
+    edges.plan(may_guess=False)  # refuses an id that indexing would crash on
     ends = edges.ends()
     if attributes is not None:
         if attributes.dim() > 2 or attributes.size(0) != edges.count:

@@ -61,7 +61,10 @@ def loop_weights(weighing: Weighing, ends: Tensor, weights: Tensor, nodes: int) 
 
 
 def inverse_roots(degrees: Tensor) -> Tensor:
-    if not is_capturing(degrees.device) and (negative := degrees < 0).any():
+    negative = degrees < 0
+    if is_capturing(degrees.device):
+        torch._assert_async(~negative.any(), "vicinal: the edge weights make a GCN degree negative")
+    elif negative.any():
         node = int(negative.nonzero()[0])
         raise InputError(
             f"the edge weights give node {node} a negative degree, {float(degrees[node]):g}, and "

@@ -1,6 +1,6 @@
 """A structure together with what is done to its messages, and the tokens that stand for one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
@@ -12,7 +12,7 @@ from vicinal.errors import VicinalError
 from vicinal.torch import _norm
 from vicinal.torch._halo import Halo
 from vicinal.torch._runtime import is_capturing
-from vicinal.torch._stamp import whole
+from vicinal.torch._sparse import ends_of
 from vicinal.torch._structure import Structure
 
 SIGNS = {"sum": 0, "mean": 0, "max": 1, "min": -1}
@@ -27,8 +27,10 @@ class Request(NamedTuple):
     exchanges: bool  # a share's halo, in place of being given its rows
     weighing: _norm.Weighing
 
-    def oriented(self, ends: Tensor) -> Tensor:
-        return whole(ends.flip(0) if self.flipped else ends)
+    def oriented(self, edges: Tensor) -> Tensor:
+        """Sources above targets, as int32 or int64."""
+        ends = ends_of(edges).flip(0) if self.flipped else ends_of(edges)
+        return ends if ends.element_size() >= 4 else ends.int()
 
 
 class Part:
@@ -59,7 +61,7 @@ class Plan:
         self,
         request: Request,
         structures: Sequence[Structure],
-        ends: Tensor,
+        edges: Tensor,
         weights: Tensor | None,
         halo: Halo | None,
     ) -> None:
@@ -72,7 +74,7 @@ class Plan:
         elif weights is None and halo is None and len(kinds) == 1:
             self._parts = [Part(structures[0], kinds[0])]
         else:
-            self._parts = weighed(request, structures, ends, weights, halo)
+            self._parts = weighed(request, structures, edges, weights, halo)
         self.local = self._parts[-1]
 
     def token(self) -> Tensor:
@@ -119,7 +121,7 @@ class Plan:
 def weighed(
     request: Request,
     structures: Sequence[Structure],
-    ends: Tensor,
+    edges: Tensor,
     weights: Tensor | None,
     halo: Halo | None,
 ) -> list[Part]:
@@ -133,7 +135,7 @@ def weighed(
 
     factors = _norm.factors_of(
         request.weighing,
-        request.oriented(ends),
+        request.oriented(edges),
         None if weights is None else weights.to(torch.float32, copy=True),
         request.targets,
         degrees,
@@ -141,6 +143,23 @@ def weighed(
         halo.extend if halo else lambda rows: rows,
     )
     return list(map(Part, structures, split(factors)))
+
+
+class Guess:
+    """The plan that some tensors had in their last call, while a GPU still hashes them. An op is
+    queued with it before the host waits, so the GPU never idles, and again if it was wrong."""
+
+    def __init__(self, plan: Plan, find: Callable[[], Plan]) -> None:
+        self.plan = plan
+        self._find: Callable[[], Plan] | None = find
+
+    def checked(self) -> Plan:
+        if self._find is not None:
+            self.plan, self._find = self._find(), None
+        return self.plan
+
+    def token(self) -> Tensor:
+        return self.checked().token()
 
 
 class Token(np.ndarray[tuple[int], np.dtype[np.int64]]):

@@ -6,7 +6,7 @@ from torch import Tensor
 from vicinal.torch._library import Op
 from vicinal.torch._norm import Weighing
 from vicinal.torch._plan import Request
-from vicinal.torch._planner import find_plan, graph_on
+from vicinal.torch._planner import Lookup, graph_on
 
 
 @Op
@@ -25,11 +25,11 @@ def plan(
     fill: float,
     lasting: bool,
 ) -> Tensor:
-    """`find_plan`, for code that is traced."""
+    """`Lookup.plan`, for code that is traced."""
     request = Request(
         sources, targets, flipped, exchanges, Weighing(reduce, loops, normalizes, fill)
     )
-    return find_plan(edges, key, weights, stored_weights, request, lasting, True).token()
+    return Lookup(edges, key).plan(request, weights, stored_weights, lasting).token()
 
 
 @plan.shapes

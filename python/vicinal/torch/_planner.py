@@ -1,91 +1,80 @@
 """Finds the plan for a graph, or makes it. Plans live as long as the graph's tensor or Graph."""
 
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
 
 from vicinal.graph import Graph, by_key
+from vicinal.torch._contents import ByContents, Reading, captured
 from vicinal.torch._halo import Halo
-from vicinal.torch._plan import Plan, Request
-from vicinal.torch._runtime import is_capturing
-from vicinal.torch._stamp import ByTensor, Stamp
-from vicinal.torch._structure import Structure, refuse_in_capture
+from vicinal.torch._plan import Guess, Plan, Request
+from vicinal.torch._runtime import is_capturing, refuse_in_capture
+from vicinal.torch._sparse import pattern_of
+from vicinal.torch._structure import Structure
+
+
+class Weights(NamedTuple):
+    values: Tensor | None
+    can_change: bool = False
+    reading: Reading | None = None  # if they can, and a plan with them may be kept
+
+
+NO_WEIGHTS = Weights(None)
 
 
 class Planner:
     """The plans of one list of edges, which it does not hold."""
 
     def __init__(self, halo: Halo | None = None) -> None:
-        self._halo = halo
+        self.halo = halo
         self._structures: dict[tuple[object, ...], list[Structure]] = {}
         self._unweighted: dict[Request, Plan] = {}
-        self._weighted: ByTensor[tuple[Stamp, dict[Request, Plan]]] = ByTensor()
+        self._with_own_weights: dict[Request, Plan] = {}
+        self._weighted: ByContents[dict[Request, Plan]] = ByContents()
 
-    def plan(
-        self,
-        ends: Tensor,
-        weights: Tensor | None,
-        request: Request,
-        lasting: bool,
-        compiled: bool,
-        stored: bool = False,
-    ) -> Plan:
-        structures = self._structures_for(ends, request)
+    def plan(self, edges: Tensor, weights: Weights, request: Request, lasting: bool) -> Plan:
+        structures = self._structures_for(edges, request)
         for structure in structures:
             if not structure.is_final:
                 structure.note_use(lasting)
+        reading = weights.reading
+        plans = self._constant(weights) if reading is None else self._weighted.get(reading, dict)
         capturing = is_capturing(structures[0].device)
-        if weights is None:
-            plans = self._unweighted
-        elif capturing or not (stored or self._may_keep(weights, request)):
-            plans = {}  # weights may change between replays, so a capture does their work anew
-        else:
-            plans = self._plans_with(weights, compiled and not stored)
         if (plan := plans.get(request)) is None:
-            plan = Plan(request, structures, ends, weights, self._halo)
+            plan = Plan(request, structures, edges, weights.values, self.halo)
             if not capturing:
                 plans[request] = plan
         if capturing:
-            captured.add(plan)
+            captured[id(plan)] = plan
         return plan
 
-    def _may_keep(self, weights: Tensor, request: Request) -> bool:
-        """A fused optimiser changes weights without counting. Ranks normalise together, so none may
-        skip that because its own weights are the same."""
-        return not (weights.requires_grad or (self._halo and request.weighing.normalizes))
+    def likely(self, weights: Weights, request: Request) -> Plan | None:
+        reading = weights.reading
+        plans = self._constant(weights) if reading is None else self._weighted.likely(reading)
+        return None if plans is None else plans.get(request)
 
-    def _plans_with(self, weights: Tensor, compiled: bool) -> dict[Request, Plan]:
-        known = self._weighted.get(weights)
-        if known is None or not known[0].fits([weights], compiled):
-            known = self._weighted.put(weights, (Stamp([weights], compiled), {}))
-        return known[1]
+    def _constant(self, weights: Weights) -> dict[Request, Plan]:
+        if weights.can_change:
+            return {}
+        return self._unweighted if weights.values is None else self._with_own_weights
 
-    def _structures_for(self, ends: Tensor, request: Request) -> list[Structure]:
+    def _structures_for(self, edges: Tensor, request: Request) -> list[Structure]:
         key = request[:4], request.weighing.loops != "keep"
         if key not in self._structures:
-            sources, targets, ends = request.sources, request.targets, request.oriented(ends)
+            sources, targets, ends = request.sources, request.targets, request.oriented(edges)
             structures = []
-            if self._halo and request.exchanges:
-                remote, ends = ends.tensor_split([self._halo.remote_edges], dim=1)
+            if self.halo and request.exchanges:
+                remote, ends = ends.tensor_split([self.halo.remote_edges], dim=1)
                 remote = torch.stack([remote[0] - targets, remote[1]])
-                structures.append(Structure(remote, self._halo.rows, targets, False))
+                structures.append(Structure(remote, self.halo.rows, targets, False))
             self._structures[key] = [*structures, Structure(ends, sources, targets, key[1])]
         return self._structures[key]
 
 
-# A replay reads a plan's memory, and nothing tells us when the last one is over.
-captured: set[Plan] = set()
-planners: ByTensor[tuple[Stamp, Planner]] = ByTensor()
+planners: ByContents[Planner] = ByContents()
 halos: WeakKeyDictionary[Graph, Halo] = WeakKeyDictionary()
-
-
-def planner_of(ends: Tensor, compiled: bool) -> Planner:
-    known = planners.get(ends)
-    if known is None or not known[0].fits([ends], compiled):
-        refuse_in_capture(ends.device)
-        known = planners.put(ends, (Stamp([ends], compiled), Planner()))
-    return known[1]
 
 
 class PlacedGraph:
@@ -108,18 +97,48 @@ def graph_on(key: int, device: torch.device) -> PlacedGraph:
     return found
 
 
-def find_plan(
-    edges: Tensor,
-    key: int,
-    weights: Tensor | None,
-    stored_weights: bool,
-    request: Request,
-    lasting: bool,
-    compiled: bool,
-) -> Plan:
-    """Of an edge_index; or of the Graph with `key`, on the device of `edges`, if that is not -1."""
-    if key < 0:
-        return planner_of(edges, compiled).plan(edges, weights, request, lasting, compiled)
-    graph = graph_on(key, edges.device)
-    weights = graph.weights if stored_weights else weights
-    return graph.planner.plan(graph.ends, weights, request, True, compiled, stored_weights)
+class Lookup:
+    """Finds one call's plans, and reads its edges once. They are an edge_index or a merged sparse
+    matrix; or the Graph with `key`, on the device of `edges`, if that is not -1."""
+
+    def __init__(self, edges: Tensor, key: int) -> None:
+        self._planner: Planner | None = None
+        self._own_weights: Tensor | None = None
+        self._is_graph = key >= 0
+        if key < 0:
+            self._edges, self._reading = edges, Reading(edges, pattern_of(edges))
+        else:
+            graph = graph_on(key, edges.device)
+            self._edges, self._own_weights, self._planner = graph.ends, graph.weights, graph.planner
+
+    def plan(self, request: Request, weights: Tensor | None, stored: bool, lasting: bool) -> Plan:
+        return self._checked(request, self._read(request, weights, stored), lasting)
+
+    def guess(self, request: Request, weights: Tensor | None, stored: bool) -> Plan | Guess:
+        """Does not wait for a GPU if these tensors had such a plan before."""
+        given = self._read(request, weights, stored)
+        planner = self._planner or planners.likely(self._reading)
+        reading = self._reading if self._planner is None else given.reading
+        # An op on a share runs on all ranks, so one of them cannot run it again.
+        if planner and not planner.halo and reading and reading.is_under_way:
+            likely = planner.likely(given, request)
+            if likely is not None:
+                return Guess(likely, lambda: self._checked(request, given, False))
+        return self._checked(request, given, False)
+
+    def _checked(self, request: Request, weights: Weights, lasting: bool) -> Plan:
+        if self._planner is None:
+            self._planner = planners.get(self._reading, Planner)
+        return self._planner.plan(self._edges, weights, request, lasting or self._is_graph)
+
+    def _read(self, request: Request, weights: Tensor | None, stored: bool) -> Weights:
+        """A capture plans anew, so that replays follow the weights. So do ranks that normalise,
+        since they do that together, and one's weights may have changed alone."""
+        if stored or weights is None:
+            return Weights(self._own_weights) if stored else NO_WEIGHTS
+        is_share = self._planner is not None and self._planner.halo is not None
+        if is_capturing(weights.device) or (is_share and request.weighing.normalizes):
+            return Weights(weights, True)
+        # A matrix's values are a new tensor in each call.
+        owner = weights if self._edges.layout == torch.strided else self._edges
+        return Weights(weights, True, Reading(owner, [weights]))

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
 from vicinal import _native
+from vicinal.errors import VicinalError
 
 
 @cache
@@ -31,6 +32,14 @@ def stream_of(device: torch.device) -> int:
 
 def is_capturing(device: torch.device) -> bool:
     return device.index is not None and torch.cuda.is_current_stream_capturing()
+
+
+def refuse_in_capture(device: torch.device) -> None:
+    if is_capturing(device):
+        raise VicinalError(
+            "a graph cannot be planned while a CUDA graph is captured; first run the same step, "
+            "backward pass included, on the same edge_index tensor or Graph"
+        )
 
 
 def lent(tensor: Tensor | None) -> Any:

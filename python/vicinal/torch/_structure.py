@@ -4,19 +4,10 @@ import torch
 from torch import Tensor
 
 from vicinal import _native
-from vicinal.errors import VicinalError
-from vicinal.torch._runtime import is_capturing, lent, lent_rows, runtime_of, stream_of
+from vicinal.torch._runtime import is_capturing, lent, lent_rows, refuse_in_capture, runtime_of, stream_of
 
 # No network has so many layers, so these are repeated passes over one graph.
 MOST_QUICK_USES = 64
-
-
-def refuse_in_capture(device: torch.device) -> None:
-    if is_capturing(device):
-        raise VicinalError(
-            "a graph cannot be planned while a CUDA graph is captured; first run the same step, "
-            "backward pass included, on the same edge_index tensor or Graph"
-        )
 
 
 class Structure:

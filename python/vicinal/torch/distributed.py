@@ -201,7 +201,7 @@ def group_device(group: dist.ProcessGroup | None, wanted: torch.device | None) -
 def require_same(graph: Graph, device: torch.device, group: dist.ProcessGroup | None) -> None:
     """A rank with another graph would give wrong sums without a sign."""
     cpu = runtime_of(torch.device("cpu"))
-    prints = [cpu.fingerprint(0, part) for part in graph._list if part is not None]
+    prints = [cpu.start_fingerprint(0, part).wait() for part in graph._list if part is not None]
     mine = torch.tensor([graph.num_nodes, sum(prints) % 2**63], device=device)
     theirs = [torch.empty_like(mine) for _ in range(dist.get_world_size(group))]
     dist.all_gather(theirs, mine, group)

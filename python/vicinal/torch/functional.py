@@ -36,16 +36,19 @@ def aggregate(
     require_floats(x, "x")
     if reduce not in REDUCTIONS:
         raise InputError(f"there is no reduce {reduce!r}; choose {', '.join(REDUCTIONS)}")
-    if isinstance(edge_weight, Tensor) and edge_weight.dim() == 2 and edge_weight.size(1) != 1:
-        if x.dim() < 2 or edge_weight.size(1) != x.size(1):
-            raise InputError(
-                f"edge_weight is {list(edge_weight.shape)}, which gives neither each edge a weight "
-                f"nor each head of an x of {list(x.shape)}"
-            )
-        heads = zip(x.unbind(1), edge_weight.unbind(1), strict=True)
-        return torch.stack([aggregate(graph, rows, reduce, w, num_targets) for rows, w in heads], 1)
-
     edges = Edges(graph, x, x.size(0), num_targets)
+    if not isinstance(edge_weight, Tensor) or edge_weight.dim() != 2 or edge_weight.size(1) == 1:
+        return reduced(edges, x, reduce, edge_weight)
+    if x.dim() < 2 or edge_weight.size(1) != x.size(1):
+        raise InputError(
+            f"edge_weight is {list(edge_weight.shape)}, which gives neither each edge a weight "
+            f"nor each head of an x of {list(x.shape)}"
+        )
+    heads = zip(x.unbind(1), edge_weight.unbind(1), strict=True)
+    return torch.stack([reduced(edges, rows, reduce, weights) for rows, weights in heads], 1)
+
+
+def reduced(edges: Edges, x: Tensor, reduce: str, edge_weight: Tensor | None) -> Tensor:
     is_gcn = reduce == "gcn"
     if is_gcn and edges.sources != edges.targets:
         raise InputError("gcn needs the sources and the targets to be the same nodes")
@@ -72,13 +75,14 @@ def edge_dot(graph: Adjacency, sources: Tensor, targets: Tensor | None = None) -
             f"sources {list(sources.shape)} and targets {list(targets.shape)} must both be "
             "[nodes, width], or both [nodes, heads, width]"
         )
-    if sources.dim() == 3:
-        heads = zip(sources.unbind(1), targets.unbind(1), strict=True)
-        return torch.stack([edge_dot(graph, *pair) for pair in heads], 1)
     edges = Edges(graph, sources, sources.size(0), targets.size(0))
     dtype = torch.promote_types(sources.dtype, targets.dtype)
     sources, targets = autocast(sources.to(dtype)), autocast(targets.to(dtype))
-    return _sum_ops.edge_dot(edges.extend(sources), targets, edges.plan(), edges.count)
+    plan, dot = edges.plan(), _sum_ops.edge_dot
+    if sources.dim() == 2:
+        return dot(edges.extend(sources), targets, plan, edges.count)
+    heads = zip(sources.unbind(1), targets.unbind(1), strict=True)
+    return torch.stack([dot(edges.extend(a), b, plan, edges.count) for a, b in heads], 1)
 
 
 def edge_softmax(

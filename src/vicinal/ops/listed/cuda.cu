@@ -96,18 +96,6 @@ __global__ void find_repeats(const EachEntry entries, bool is_sorted, std::int32
   }
 }
 
-// The grid strides over the values. Sums of integers do not depend on their order.
-__global__ void sum_hashes(Integers values, Index count, Word* total) {
-  Word sum = 0;
-  for (Index i = thread_number(); i < count; i += Index{gridDim.x} * block_threads) {
-    sum += values.hash(i);
-  }
-  for (int distance = warp_size / 2; distance > 0; distance /= 2) {
-    sum += __shfl_xor_sync(whole_warp, sum, distance);
-  }
-  if (threadIdx.x % warp_size == 0) atomicAdd(total, sum);
-}
-
 template <class... Parameters>
 void launch(Context& context, void (*kernel)(Parameters...), Index threads, int sides,
             std::type_identity_t<Parameters>... arguments) {
@@ -167,12 +155,6 @@ Tensor number_repeats(Context& context, const SortedEdges& edges) {
   launch(context, find_repeats, entries.count, 1, entries, is_sorted, repeats.data<std::int32_t>(),
          nullptr);
   return repeats;
-}
-
-void add_hashes(Context& context, Integers values, Index count, Index* total) {
-  const Index resident = Index{2048} * context.info().processors;
-  launch(context, sum_hashes, std::min(count, resident), 1, values, count,
-         reinterpret_cast<Word*>(total));
 }
 
 }  // namespace vicinal::cuda

@@ -6,9 +6,21 @@
 
 #include "vicinal/ops/aggregate/schedule.hpp"
 #include "vicinal/ops/listed/edge_list.hpp"
-#include "vicinal/ops/listed/fingerprint.hpp"
 
 namespace vicinal {
+
+/// Integers of four or eight bytes.
+struct Integers {
+  const void* data;
+  bool wide;
+
+  static Integers of(const Tensor& tensor) {
+    return {tensor.storage().data.get(), size_of(tensor.dtype()) == sizeof(Index)};
+  }
+  VICINAL_HOST_DEVICE Index operator[](Index i) const {
+    return wide ? static_cast<const Index*>(data)[i] : static_cast<const NodeId*>(data)[i];
+  }
+};
 
 /// The first place from which `is_before` no longer holds.
 template <class Predicate>

@@ -6,6 +6,7 @@
 #include "vicinal/core/trace.hpp"
 #include "vicinal/ops/aggregate/gather_cost.hpp"
 #include "vicinal/ops/attention/repeats.hpp"
+#include "vicinal/ops/listed/fingerprint.hpp"
 #include "vicinal/ops/listed/kernels.hpp"
 #include "vicinal/ops/operands.hpp"
 #include "vicinal/ops/pointwise/pointwise.hpp"
