@@ -3,6 +3,7 @@
 import errno
 import os
 import sys
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +42,21 @@ def gpu_of(array: Any) -> int | None:
         return None
     kind, index = array.__dlpack_device__()
     return int(index) if kind == DLPACK_CUDA else None
+
+
+def on_its_device(array: Any) -> AbstractContextManager[Any]:
+    """CuPy works on the current GPU, wherever its operands lie."""
+    return array.device if is_cupy(array) else nullcontext()
+
+
+def capsule_of(array: Any) -> Any:
+    """DLPack's, on any thread and whichever GPU is current. Nothing waits for queued work."""
+    if is_torch(array):  # whose __dlpack__ refuses a GPU that is not the current one
+        return sys.modules["torch"].utils.dlpack.to_dlpack(array.detach())
+    if is_cupy(array):
+        with array.device:
+            return array.__dlpack__(stream=-1)
+    return array.__dlpack__()
 
 
 def dtype_name(array: Any) -> str:

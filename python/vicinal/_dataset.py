@@ -8,12 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._arrays import (
+    capsule_of,
     dtype_name,
     entries_of,
     gpu_of,
     is_cupy,
     is_sparse,
     is_torch,
+    on_its_device,
     packed,
     to_numpy,
 )
@@ -48,18 +50,19 @@ def features_in_place(features: Any) -> Any:
     """A capsule of features that the engine can read where they lie on a GPU, or else None."""
     if gpu_of(features) is None or features.ndim != 2 or dtype_name(features) != "float32":
         return None
-    if is_torch(features):
-        library, features = sys.modules["torch"], features.detach().contiguous()
-    elif is_cupy(features):
-        library = sys.modules["cupy"]
-        features = library.ascontiguousarray(features)
-    else:
-        library = features.__array_namespace__()
-    # Mostly zeros train faster as a sparse matrix, and the host names a value that is not finite.
-    # Reading these numbers also waits for whatever is still writing the features.
-    if 10 * int(library.count_nonzero(features)) <= features.shape[0] * features.shape[1]:
-        return None
-    return features.__dlpack__() if bool(library.isfinite(features).all()) else None
+    with on_its_device(features):
+        if is_torch(features):
+            library, features = sys.modules["torch"], features.detach().contiguous()
+        elif is_cupy(features):
+            library = sys.modules["cupy"]
+            features = library.ascontiguousarray(features)
+        else:
+            library = features.__array_namespace__()
+        # Mostly zeros train faster as a sparse matrix, and the host names a value that is not
+        # finite. Reading these numbers also waits for whatever is still writing the features.
+        if 10 * int(library.count_nonzero(features)) <= features.shape[0] * features.shape[1]:
+            return None
+        return capsule_of(features) if bool(library.isfinite(features).all()) else None
 
 
 def host_labels(labels: Any, nodes: int) -> NDArray[np.float32]:

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from vicinal import _native
-from vicinal._arrays import dtype_name, gpu_of, is_cupy, is_jax, is_of, is_torch
+from vicinal._arrays import capsule_of, dtype_name, gpu_of, is_cupy, is_jax, is_of, is_torch, on_its_device
 from vicinal.errors import InputError
 from vicinal.graph import Graph, graph_for
 
@@ -51,7 +51,6 @@ def aggregate_any(graph: Any, x: Any, reduce: Reduce) -> Any:
         return differentiable(graph if in_place else graph_for(graph, len(x)), x, reduce)
 
     graph = graph_for(graph, len(x))
-    rows = x.reshape(len(x), math.prod(x.shape[1:]))
 
     def run(runtime: _native.Runtime, stream: int, given: Any, result: Any) -> None:
         if (runtime, reduce) not in graph._plans:
@@ -60,7 +59,8 @@ def aggregate_any(graph: Any, x: Any, reduce: Reduce) -> Any:
         graph._plans[runtime, reduce].run(stream, given, result)
 
     library = with_cupy if is_cupy(x) else with_jax if is_jax(x) else with_numpy
-    return library(rows, run).reshape(x.shape)
+    with on_its_device(x):
+        return library(x.reshape(len(x), math.prod(x.shape[1:])), run).reshape(x.shape)
 
 
 def require_features(x: Any) -> None:
@@ -89,11 +89,10 @@ def with_numpy(rows: Any, run: Any) -> Any:
 
 def with_cupy(rows: Any, run: Any) -> Any:
     cupy = sys.modules["cupy"]
-    with rows.device:
-        rows = rows if has_plain_rows(rows) else cupy.ascontiguousarray(rows)
-        result = cupy.empty(rows.shape, rows.dtype)
-        stream = cupy.cuda.get_current_stream().ptr
-        run(cupy_runtime(rows.device.id), stream, unsynchronized(rows), unsynchronized(result))
+    rows = rows if has_plain_rows(rows) else cupy.ascontiguousarray(rows)
+    result = cupy.empty(rows.shape, rows.dtype)
+    stream = cupy.cuda.get_current_stream().ptr
+    run(cupy_runtime(rows.device.id), stream, capsule_of(rows), capsule_of(result))
     return result
 
 
@@ -107,11 +106,6 @@ def with_jax(rows: Any, run: Any) -> Any:
     return sys.modules["jax"].numpy.from_dlpack(result)
 
 
-def unsynchronized(array: Any) -> Any:
-    """For use on the stream that the array's own library is on."""
-    return array.__dlpack__(stream=-1)
-
-
 @cache
 def own_runtime(gpu: int | None) -> _native.Runtime:
     return _native.Runtime(gpu)
@@ -120,4 +114,4 @@ def own_runtime(gpu: int | None) -> _native.Runtime:
 @cache
 def cupy_runtime(gpu: int) -> _native.Runtime:
     cupy = sys.modules["cupy"]
-    return _native.Runtime(gpu, lambda size: unsynchronized(cupy.empty(size, cupy.int8)))
+    return _native.Runtime(gpu, lambda size: capsule_of(cupy.empty(size, cupy.int8)))

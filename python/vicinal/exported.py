@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from vicinal import _native
-from vicinal._arrays import existing_path, gpu_of, is_cupy, is_jax, is_torch, packed, to_numpy
+from vicinal._arrays import capsule_of, existing_path, gpu_of, is_cupy, is_jax, is_torch, packed, to_numpy
 from vicinal.errors import InputError
 
 
@@ -114,7 +114,8 @@ def compile_model(
 
 
 def _complete_on_gpu(array: Any) -> Any:
-    """Contiguous, and with nothing still queued that writes it. The model has its own streams."""
+    """A capsule, contiguous, with nothing still queued that writes it. The model has its own
+    streams."""
     if is_torch(array):
         array = array.detach().contiguous()
         sys.modules["torch"].cuda.current_stream(array.device).synchronize()
@@ -124,4 +125,4 @@ def _complete_on_gpu(array: Any) -> Any:
             sys.modules["cupy"].cuda.get_current_stream().synchronize()
     elif is_jax(array):
         array.block_until_ready()
-    return array
+    return capsule_of(array)
