@@ -47,6 +47,11 @@ class Side {
     return {runtime_, runtime_->run(stream, [&] { return plan_.transposed(); })};
   }
 
+  void write_ends(Stream stream, const Tensor& ends) const {
+    runtime_->require_here(ends);
+    runtime_->run(stream, [&] { plan_.write_ends(ends); });
+  }
+
   void to_entries(Stream stream, const Tensor& from, const Tensor& to) const {
     runtime_->run(stream, [&] { plan_.to_entries(of_edges(from), of_entries(to)); });
   }
@@ -165,6 +170,7 @@ void bind_listed(nb::module_& module) {
       .def_prop_ro("edges", [](const Side& side) { return side.plan().edges(); })
       .def("tuned", &Side::tuned)
       .def("transposed", &Side::transposed)
+      .def("write_ends", &Side::write_ends)
       .def("to_entries", &Side::to_entries)
       .def("to_edges", &Side::to_edges)
       .def("gather", &Side::gather, "stream"_a, "input"_a, "output"_a, "sign"_a, "weights"_a.none(),

@@ -8,7 +8,16 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from vicinal import _native
-from vicinal._arrays import capsule_of, dtype_name, gpu_of, is_cupy, is_jax, is_of, is_torch, on_its_device
+from vicinal._arrays import (
+    capsule_of,
+    dtype_name,
+    gpu_of,
+    is_cupy,
+    is_jax,
+    is_of,
+    is_torch,
+    on_its_device,
+)
 from vicinal.errors import InputError
 from vicinal.graph import Graph, graph_for
 

@@ -9,7 +9,16 @@ from typing import Any, Literal
 import numpy as np
 
 from vicinal import _native
-from vicinal._arrays import capsule_of, existing_path, gpu_of, is_cupy, is_jax, is_torch, packed, to_numpy
+from vicinal._arrays import (
+    capsule_of,
+    existing_path,
+    gpu_of,
+    is_cupy,
+    is_jax,
+    is_torch,
+    packed,
+    to_numpy,
+)
 from vicinal.errors import InputError
 
 

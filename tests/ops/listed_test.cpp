@@ -174,7 +174,7 @@ TEST_P(Listed, AFingerprintSeesEveryByteAtAnyAlignmentAndLength) {
   Fingerprinter beside;
   std::vector<std::int8_t> bytes(100'000);
   std::set<std::uint64_t> seen;
-  for (const Index first : {0, 3, 16}) {
+  for (const Index first : {0, 3, 4, 8}) {
     for (const Index count : {1 + first, 32'768 + first, 70'001 + first}) {
       for (const Index changed : {first, first + count / 2, first + count - 1}) {
         ++bytes[changed];

@@ -75,8 +75,21 @@ share = data.to(device).edge_index
 assert torch.equal(data.y.cpu(), share.nodes)
 assert torch.equal(data.edge_weight, weights[share.edges])
 assert data.num_edges == share.num_edges
-with pytest.raises(vicinal.InputError, match="train_idx seems to hold ids"):
-    ours.distribute(Data(x, edges, train_idx=torch.arange(9)))
+ids = torch.arange(9)
+for name, held in {
+    "train_idx": torch.arange(90),
+    "train_nodes": ids,
+    "seeds": ids.numpy(),
+    "chosen": ids.tolist(),
+    "split": {"train": ids},
+}.items():
+    with pytest.raises(vicinal.InputError, match=f"{name} seems to hold ids"):
+        ours.distribute(Data(x, edges, **{name: held}))
+names, years = [f"node {node}" for node in range(90)], torch.arange(90).numpy()
+mine = ours.distribute(Data(x, edges, names=names, years=years, classes=3, y=ids[:1]))
+assert mine.names == [names[node] for node in mine.edge_index.nodes]
+assert mine.years.tolist() == mine.edge_index.nodes.tolist()
+assert (mine.classes, mine.y.tolist()) == (3, [0])
 
 changing = weights.clone()
 for _ in range(2):  # only rank 0's weights change, and torch does not count that

@@ -1,3 +1,5 @@
+import copy
+
 import pytest
 import torch
 import torch._inductor.config
@@ -48,6 +50,15 @@ def test_graphs_learnt_weights_dropout_and_caches_compile(device):
         outs = function(x), network(x)
         assert_close(*outs)
         assert_close(*(torch.autograd.grad(out.square().sum(), x)[0] for out in outs), 1e-4)
+
+
+def test_a_cache_that_compiled_code_made_can_be_copied_and_compiled(device):
+    layer, x = ours.GCNConv(6, 4, cached=True).to(device), torch.randn(30, 6, device=device)
+    edges = random_edges(30, 30, 200).to(device)
+    wanted = compiled(layer, device, backend="aot_eager")(x, edges)
+    twin = compiled(copy.deepcopy(layer), device, backend="aot_eager")
+    for _ in range(2):
+        assert_close(twin(x, edges[:, :9]), wanted)
 
 
 # Inductor's trials of the C++ compiler take longer than the test.

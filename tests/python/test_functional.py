@@ -81,6 +81,19 @@ def test_a_dense_graph_at_an_odd_width(device, name):
     assert_same(*pair(EXAMPLES[name], device), arguments, device)
 
 
+@pytest.mark.parametrize(("reduce", "sign"), [("max", 1), ("min", -1)])
+def test_the_gradient_of_an_extreme_of_zero_is_its_slope(device, reduce, sign):
+    """torch's scatter_reduce gives half of it to the 0 that its output starts from."""
+    edges = torch.tensor([[0, 1], [2, 2]], device=device)
+    x = torch.tensor([0.0, -sign, 5.0], device=device, requires_grad=True)
+    [gradient] = torch.autograd.grad(aggregate(edges, x, reduce)[2], x)
+    steps = torch.eye(3, device=device) / 8
+    ends = [
+        [plain_aggregate(edges, x + s * way, reduce, None, 3)[2] for s in steps] for way in (1, -1)
+    ]
+    assert gradient.tolist() == [4 * (up - down).item() for up, down in zip(*ends, strict=True)]
+
+
 def test_sums_have_second_gradients(device):
     def penalty(function):
         def of(edges, x, weights):

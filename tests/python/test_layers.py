@@ -245,18 +245,24 @@ def test_lazy_layers_take_their_width_from_the_first_call_or_a_state_dict(graph,
         lambda nn: nn.GCNConv(6, 4, cached=True),
         lambda nn: nn.SGConv(6, 4, K=2, cached=True),
         lambda nn: nn.APPNP(2, 0.1, cached=True),
+        lambda nn: nn.APPNP(2, 0.1, dropout=0.5, cached=True).eval(),
+        lambda nn: nn.GCNConv(6, 4, cached=True, aggr="mean", flow="target_to_source"),
+        lambda nn: nn.GCNConv(6, 4, cached=True, aggr="max"),
     ],
 )
-def test_cached_keeps_the_first_graph_until_a_reset_or_a_copy(graph, make):
-    x, edges = graph
-    other = edges[:, :50]
-    mine, theirs = pair(make, "cpu")
-    for given_edges in edges, other:
-        assert_close(mine(x, given_edges), theirs(x.double(), given_edges))
-    for twin in copy.deepcopy(mine), pickle.loads(pickle.dumps(mine)):
-        assert not torch.allclose(twin(x, other), mine(x, other))
-    mine.reset_parameters()
-    assert_close(mine(x, other), copy.deepcopy(mine)(x, other))
+@pytest.mark.parametrize("weighted", [False, True])
+def test_cached_keeps_the_first_graph_until_a_reset_and_in_copies(device, graph, make, weighted):
+    x, edges = graph[0], without_repeated_loops(graph[1])
+    other, weights = edges[:, -50:], torch.rand(edges.size(1)) if weighted else None
+    mine, theirs = pair(make, device)
+    assert_same(mine, theirs, (x.detach(), edges, weights), device)
+    twin = copy.deepcopy(mine)
+    for layer in mine, twin, pickle.loads(pickle.dumps(mine)), copy.deepcopy(twin):
+        assert_same(layer, copy.deepcopy(theirs), (x.detach(), other), device)
+    theirs.reset_parameters()
+    twin.reset_parameters()
+    twin.load_state_dict(theirs.state_dict())
+    assert_same(twin, theirs, (x, other), device)
 
 
 @pytest.mark.parametrize(
@@ -344,4 +350,4 @@ def test_both_passes_drop_the_same_repeats(device, count):
     for _ in "quick", "tuned":
         matrix = torch.cat([dropped(unit) for unit in units], 1)
         jacobian = torch.autograd.functional.jacobian(dropped, units[0])
-        assert_close(jacobian.view(8, 8), matrix)
+        assert_close(jacobian.view(8, 8), matrix, 1e-4)

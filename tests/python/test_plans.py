@@ -162,9 +162,9 @@ def test_on_a_gpu_attention_with_dropout_replays_once_it_has_run(cuda):
     edges, x = random_edges(50, 50, 4000).to(cuda), torch.randn(50, 6, device=cuda)
     layer = ours.GATConv(6, 2, 3, dropout=0.3).to(cuda)
     wanted = layer.eval()(x, edges).detach()
-    with torch.cuda.graph(torch.cuda.CUDAGraph()), torch.no_grad():
-        with pytest.raises(vicinal.VicinalError, match="first run the same step"):
-            layer.train()(x, edges)
+    refusal = pytest.raises(vicinal.VicinalError, match="first run the same step")
+    with torch.cuda.graph(torch.cuda.CUDAGraph()), torch.no_grad(), refusal:
+        layer.train()(x, edges)
     with torch.no_grad():
         layer(x, edges)
         with torch.cuda.graph(replay := torch.cuda.CUDAGraph()):

@@ -66,6 +66,7 @@ class Plan:
         halo: Halo | None,
     ) -> None:
         weighing = request.weighing
+        self.is_of_share = halo is not None
         self._halo = halo if request.exchanges else None
         self.sign = SIGNS[weighing.reduce]
         kinds = ["gcn"] * weighing.normalizes + ["mean"] * (weighing.reduce == "mean")
@@ -147,7 +148,7 @@ def weighed(
 
 class Guess:
     """The plan that some tensors had in their last call, while a GPU still hashes them. An op is
-    queued with it before the host waits, so the GPU never idles, and again if it was wrong."""
+    queued with it before the host waits, so that the GPU has work, and again if it was wrong."""
 
     def __init__(self, plan: Plan, find: Callable[[], Plan]) -> None:
         self.plan = plan

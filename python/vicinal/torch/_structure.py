@@ -4,7 +4,14 @@ import torch
 from torch import Tensor
 
 from vicinal import _native
-from vicinal.torch._runtime import is_capturing, lent, lent_rows, refuse_in_capture, runtime_of, stream_of
+from vicinal.torch._runtime import (
+    is_capturing,
+    lent,
+    lent_rows,
+    refuse_in_capture,
+    runtime_of,
+    stream_of,
+)
 
 # No network has so many layers, so these are repeated passes over one graph.
 MOST_QUICK_USES = 64
@@ -78,6 +85,12 @@ class Structure:
 
     def _named(self, stream: int) -> torch.cuda.Stream:
         return torch.cuda.get_stream_from_external(stream, self.device)
+
+    def ends(self) -> Tensor:
+        """Sources above targets, in the order of the entries."""
+        ends = torch.empty(2, self._incoming.entries, dtype=torch.int32, device=self.device)
+        self._incoming.write_ends(self.stream(), lent(ends))
+        return ends
 
     def to_entries(self, values: Tensor | str, transposed: bool = False) -> Tensor:
         """A float32 for each edge, or the factors of "mean" or "gcn", as the kernels read them."""

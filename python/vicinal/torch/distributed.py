@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from vicinal import _native
-from vicinal._arrays import is_of, is_sparse, to_numpy
+from vicinal._arrays import is_of, to_numpy
 from vicinal.errors import InputError, VicinalError
 from vicinal.graph import Graph, graph_for
 from vicinal.torch._halo import Halo
 from vicinal.torch._planner import halos
 from vicinal.torch._runtime import runtime_of, stream_of
+from vicinal.torch._shared_data import shared_attribute, taken
 
 
 class Share:
@@ -146,30 +147,13 @@ def distribute(
         whole = graph_for(graph, len(node_values[0])) if node_values else as_graph(graph)
     require_same(whole, home, group)
     share = Share(whole, owners_of(whole, partition, home, group), group, home)
-
-    def take(values: Any, places: Tensor, count: int) -> Tensor:
-        if is_sparse(values) or len(values) != count:
-            raise InputError(f"an array to share out must be dense, with {count} rows")
-        if isinstance(values, Tensor):
-            return values[places].to(device)
-        return torch.from_numpy(np.asarray(values)[places.numpy()]).to(device)
-
-    rows = [take(values, share.nodes, whole.num_nodes) for values in node_values]
+    rows = [taken(values, share.nodes, whole.num_nodes, device) for values in node_values]
     if not is_data:
         return (share, *rows) if rows else share
     data = copy.copy(graph)
-    for name, values in graph:
-        if isinstance(values, Tensor) and name != "edge_index":
-            if name.endswith(("index", "idx")) and not values.is_floating_point():
-                raise InputError(
-                    f"data.{name} seems to hold ids of the whole graph, which a share's rows do "
-                    "not have; make it a mask, or keep it apart from the data"
-                )
-            if graph.is_node_attr(name):
-                values = take(values, share.nodes, whole.num_nodes)
-            elif graph.is_edge_attr(name):
-                values = take(values, share.edges, whole.num_edges)
-            data[name] = values.to(device)
+    for name, _ in graph:
+        if name != "edge_index":
+            data[name] = shared_attribute(graph, name, share.nodes, share.edges, device)
     data.edge_index, data.num_nodes, data.num_edges = share, share.num_nodes, share.num_edges
     return (data, *rows) if rows else data
 

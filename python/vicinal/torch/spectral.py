@@ -1,20 +1,44 @@
 """Layers over the graph as GCN normalises it. They read a `Graph`'s own edge weights."""
 
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from vicinal.errors import InputError
-from vicinal.torch._edges import Adjacency, Propagation
+from vicinal.torch._edges import Adjacency, Edges, Propagation
 from vicinal.torch._layer import Layer, commutes, step_then_map, sums_first
 from vicinal.torch._linear import linear
+from vicinal.torch._plan import plan_of
+
+
+class SavedStep(NamedTuple):
+    """A cached step as plain tensors, since its plan belongs to this process."""
+
+    ends: Tensor
+    factors: Tensor | None
+    reduce: str
+    nodes: int
+
+    @staticmethod
+    def of(step: Propagation) -> "SavedStep | None":
+        plan = plan_of(step.plan)
+        if plan.is_of_share:  # which cannot leave its process group
+            return None
+        structure, given = plan.local.structure, step.factors
+        factors = plan.local.weights() if given is None else structure.to_entries(given.detach())
+        reduce = "sum" if step.is_linear else step.reduce  # the factors make it a mean
+        return SavedStep(structure.ends(), factors, reduce, step.sources)
+
+    def planned(self, x: Tensor, shows_factors: bool) -> Propagation:
+        edges = Edges(self.ends.to(x.device), x, self.nodes, self.nodes)
+        factors = None if self.factors is None else self.factors.to(x.device)
+        return edges.propagation(self.reduce, factors, lasting=True, shows_factors=shows_factors)
 
 
 class CachingLayer(Layer):
-    """With `cached`, as in PyG, the first graph stands for all later ones. A graph's plan is kept
-    without it too."""
+    """With `cached`, as in PyG, the first graph stands for all later ones."""
 
     def __init__(self, cached: bool, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -26,8 +50,8 @@ class CachingLayer(Layer):
         self._cache = None
 
     def __getstate__(self) -> dict[str, Any]:
-        """A plan belongs to this process."""
-        return {**super().__getstate__(), "_cache": None}  # type: ignore[no-untyped-call]
+        cache = SavedStep.of(self._cache) if isinstance(self._cache, Propagation) else self._cache
+        return {**super().__getstate__(), "_cache": cache}  # type: ignore[no-untyped-call]
 
     @property
     def _cached_edge_index(self) -> Any:
@@ -51,9 +75,11 @@ class CachingLayer(Layer):
         improved: bool = False,
         **options: bool,
     ) -> Propagation:
-        step: Propagation | None = self._cache
+        step: Propagation | SavedStep | None = self._cache
         if step is not None:
             self._check(x)
+            if isinstance(step, SavedStep):
+                step = self._cache = step.planned(x, options.get("shows_factors", False))
             return step
         keeps = self.cached and normalizes
         edges = self._edges(x, graph)

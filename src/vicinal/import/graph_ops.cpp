@@ -96,7 +96,7 @@ Array attend(const KeptGraph& graph, const Array& rows, const AdditiveScores& sc
                            graph.stage->storage_for(rows.dtype())};
   const Shape shape{graph.plan->rows(), size.width};
   const auto make = [&](Stage& stage) {
-    const AttentionPlan plan(std::make_shared<Communicator>(stage.context()), 
+    const AttentionPlan plan(std::make_shared<Communicator>(stage.context()),
                              {graph.plan->passes()}, {});
     const Index sums_bytes = scratch_bytes(shape[0], size.heads);
     Op op{.name = "graph attention",

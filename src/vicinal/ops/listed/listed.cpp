@@ -97,6 +97,19 @@ const Tensor& ListedPlan::repeats() const {
   return numbers ? *numbers : numbers.emplace(repeats_of(*context_, edges_));
 }
 
+void ListedPlan::write_ends(const Tensor& ends) const {
+  if (ends.shape() != Shape{2, entries()} || !ends.is_contiguous()) {
+    throw InputError("the ends of a plan's edges need a contiguous matrix of [2, entries]");
+  }
+  if (entries() == 0) return;
+  context_->queue_copy(ends.slice(0, 0, 1).reshape({entries()}), edges_.matrix.indices);
+  vicinal::run(*context_, EachEntry{EachEntry::Kind::row,
+                                    {edges_.offsets.data<Index>()},
+                                    rows(),
+                                    entries(),
+                                    ends.data<NodeId>() + entries()});
+}
+
 void ListedPlan::to_entries(const float* of_edges, float* of_entries) const {
   vicinal::run(*context_, Reorder{entries(), edges_.numbers.data<Index>(), of_edges, of_entries});
 }

@@ -39,6 +39,9 @@ class ListedPlan {
   /// See `number_repeats`. They are found at the first call, which waits for a GPU.
   const Tensor& repeats() const;
 
+  /// Each entry's column, and then each one's row, as a contiguous int32 matrix of two rows.
+  void write_ends(const Tensor& ends) const;
+
   void to_entries(const float* of_edges, float* of_entries) const;
   /// An edge that was left out gets 0.
   void to_edges(const float* of_entries, float* of_edges) const;
