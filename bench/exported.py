@@ -1,30 +1,39 @@
 """Time exported models in Vicinal against the PyTorch modules that they were exported from.
 
-Both sides take inputs that lie on the device and leave their outputs there, and each call is waited
-for. Vision models run in fp16: PyTorch's with channels last, cuDNN's timed algorithms and a CUDA
-graph. GNNs run in fp32, and PyG is given the same edge_index. Every result is checked.
+Both sides take inputs that lie on the device and leave their outputs there, each call is waited
+for, and every result is checked. PyTorch's time is the least of several forms.
+
+Vision models run in fp16. PyTorch's have their batch norms folded, channels last, cuDNN's timed
+algorithms and a CUDA graph, and run as they are, frozen by TorchScript, and under torch.compile.
+GNNs run in fp32. Vicinal is given the edge_index, and PyTorch each form of pyg.py, with the self
+loops and normalisation made beforehand.
 """
 
 import argparse
-import json
+import math
 import statistics
 import tempfile
 import time
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
-from pyg import COMMAND, median_ms, run_vicinal
-from torch_geometric.nn import models
+from command import COMMAND, run_vicinal
+from peers import FORMS, Data, Model, Stack
+from timing import captured, cause_of, finish, median_ms
+from torch import Tensor
+from torch.fx.experimental.optimization import fuse
+from turns import JOBS, WaitTurn, compiled, in_turns
 
 import vicinal
 
 VISION = ["resnet50", "mobilenet_v2", "vit_b_16"]
-GNNS = {"gcn": "GCN", "sage": "GraphSAGE", "gin": "GIN", "gat": "GAT"}
-CALLS = 20  # in each sample of a vision model
+GNNS = ["gcn", "sage", "gin", "gat"]
+Call = Callable[[], Tensor]
 
 
 def vision_model(name: str) -> torch.nn.Module:
@@ -56,85 +65,109 @@ def export(path: Path, module: torch.nn.Module, free: dict[str, int], *example: 
     return path
 
 
-def replayed(work: Callable[[], Any], device: torch.device) -> Callable[[], Any]:
-    if device.type != "cuda":
-        return work
-    with torch.cuda.stream(torch.cuda.Stream()):
-        for _ in range(3):
-            work()
-    torch.cuda.synchronize()
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        result = work()
+def race(
+    title: str, forms: dict[str, Callable[[], Call]], ours: Call, tolerance: float, turn: WaitTurn
+) -> float:
+    """Print the time of each form and ours, and give the speed-up over PyTorch's or PyG's best."""
+    times: dict[str, float] = {}
+    results = {}
 
-    def replay() -> Any:
-        graph.replay()
-        torch.cuda.synchronize()
-        return result
+    def time_of(call: Call, device: torch.device, best_ms: float = math.inf) -> float:
+        return median_ms(lambda: (call(), finish(device)), device, best_ms)
 
-    return replay
-
-
-def race(name: str, theirs: Callable[[], Any], ours: Callable[[], Any], calls: int) -> float:
-    """Print a line, and give the speed-up."""
+    for form, make in forms.items():
+        if form != "compiled":
+            turn()
+        try:
+            call = make()
+            results[form] = call().float()
+            best_ms = math.inf if form == "by-hand" else min(times.values(), default=math.inf)
+            times[form] = time_of(call, results[form].device, best_ms)
+            print(f"{title:<24} {form:<12} {times[form]:>9.3f} ms", flush=True)
+        except RuntimeError as error:
+            print(f"{title:<24} {form:<12} {cause_of(error)}", flush=True)
+    turn()
     start = time.perf_counter()
-    found = torch.as_tensor(next(iter(ours().values())))
+    found = ours()
     first = time.perf_counter() - start
-    expected = theirs().float()
-    error = float((found - expected).abs().max() / expected.abs().max())
-    if not error < 0.03:
-        raise SystemExit(f"{name}: the results differ by {error:.2g} of the largest")
-
-    def time_of(work: Callable[[], Any]) -> float:
-        def often() -> None:
-            for _ in range(calls):
-                work()
-
-        return median_ms(often, found.device) / calls
-
-    slow, fast = time_of(theirs), time_of(ours)
-    print(f"{name:<24}{slow:>11.3f}{fast:>12.3f}{slow / fast:>10.2f}{first:>13.1f}{error:>12.1e}")
-    return slow / fast
+    for form, expected in results.items():
+        difference = float((found - expected).abs().max() / expected.abs().max())
+        if not difference < tolerance:
+            raise SystemExit(f"{title}: {form} differs by {difference:.2g} of the largest value")
+    best = min(times.keys() - {"by-hand"}, key=times.__getitem__)
+    fast = time_of(ours, found.device)
+    verdict = f"{times[best] / fast:.2f} times {best}; first call {first:.1f} s"
+    print(f"{title:<24} {'Vicinal':<12} {fast:>9.3f} ms, {verdict}", flush=True)
+    return times[best] / fast
 
 
-def race_vision(name: str, folder: Path, options: argparse.Namespace) -> list[float]:
-    device = torch.device(options.device)
+def imported(path: Path, inputs: list[Tensor], **options: Any) -> Call:
+    model = vicinal.compile_model(path, **options)
+    return lambda: torch.as_tensor(next(iter(model(*inputs).values())))
+
+
+@torch.no_grad()
+def race_vision(
+    name: str, batch: int, folder: Path, options: argparse.Namespace, turn: WaitTurn
+) -> float:
+    torch.backends.cudnn.benchmark = True
     module = vision_model(name)
-    path = export(folder / f"{name}.onnx", module, {"x": 0}, torch.randn(2, 3, 224, 224))
-    model = vicinal.compile_model(path, device=options.device, precision="fp16", tune=options.tune)
-    form: Any = {"device": device, "dtype": torch.float16, "memory_format": torch.channels_last}
-    module.to(**form)
+    path = export(folder / f"{name}-{batch}.onnx", module, {"x": 0}, torch.randn(2, 3, 224, 224))
+    x = torch.randn(batch, 3, 224, 224, device=options.device)
+    ours = imported(path, [x], device=options.device, precision="fp16", tune=options.tune)
 
-    def at(batch: int) -> float:
-        x = torch.randn(batch, 3, 224, 224, device=device)
-        narrow = x.to(**form)
-        theirs = replayed(lambda: module(narrow), device)
-        calls = CALLS if device.type == "cuda" else 1
-        return race(f"{name}, batch {batch}", theirs, lambda: model(x), calls)
+    if any(isinstance(layer, torch.nn.BatchNorm2d) for layer in module.modules()):
+        module = fuse(module).eval()
+    layout: Any = {"device": x.device, "dtype": torch.float16, "memory_format": torch.channels_last}
+    module.to(**layout)
+    narrow = x.to(**layout)
 
-    return [at(batch) for batch in options.batches]
+    def replayed(function: Callable[[Tensor], Tensor]) -> Call:
+        call = partial(function, narrow)
+        call()
+        return captured(call) if x.is_cuda else call
+
+    def frozen() -> Any:
+        """This joins a convolution with its bias, residual and ReLU, through cuDNN."""
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return torch.jit.optimize_for_inference(
+                torch.jit.trace(module, narrow, check_trace=False)
+            )
+
+    forms = {
+        "compiled": lambda: replayed(compiled(module, turn)),
+        "eager": lambda: replayed(module),
+        "frozen": lambda: replayed(frozen()),
+    }
+    return race(f"{name}, batch {batch}", forms, ours, 0.03, turn)
 
 
-def race_gnn(name: str, folder: Path, options: argparse.Namespace) -> None:
-    x = torch.from_numpy(np.load(folder / "features.npy")).to(options.device)
-    edges = torch.from_numpy(np.load(folder / "edges.npy")).to(options.device).long().contiguous()
-    classes = json.loads((folder / "vicinal.json").read_text())["classes"]
-    torch.manual_seed(0)
-    module = getattr(models, GNNS[name])(x.shape[1], options.hidden, 2, classes).eval()
-    example = torch.randn(30, x.shape[1]), torch.randint(30, (2, 90))
-    path = export(folder / f"{name}.onnx", module, {"x": 0, "edge_index": 1}, *example)
-    model = vicinal.compile_model(path, device=options.device)
-    module.to(options.device)
-    try:
-        title = f"{name}, {options.shape}-shaped"
-        race(title, lambda: module(x, edges), lambda: model(x, edges), 1)
-    except torch.OutOfMemoryError:
-        print(f"PyG ran out of memory on {name}")
-    torch.cuda.empty_cache()
+@torch.no_grad()
+def race_gnn(
+    kind: str, data: Data, prepared: Data, folder: Path, options: argparse.Namespace, turn: WaitTurn
+) -> float:
+    model = Model(kind, (options.hidden,))
+    few = replace(data, features=torch.randn(30, data.features.shape[1]))
+    plain = Stack(model, few, 0, is_plain=True).eval()
+    free = {"x": 0, "edge_index": 1}
+    path = export(folder / f"{kind}.onnx", plain, free, few.features, torch.randint(30, (2, 90)))
+    ours = imported(path, [data.features, data.edges], device=options.device)
+    stack = Stack(model, data, 0).eval()
+    stack.load_state_dict(plain.state_dict())
+
+    def call_of(form: str) -> Call:
+        function = compiled(stack, turn) if form == "compiled" else stack
+        return partial(function, data.features, *prepared.graph(form), is_by_hand=form == "by-hand")
+
+    forms: Any = {form: partial(call_of, form) for form, kinds in FORMS.items() if kind in kinds}
+    return race(f"{kind}, {options.shape}-shaped", forms, ours, 1e-4, turn)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument(
         "--models", nargs="+", default=[*VISION, "gcn", "sage"], choices=[*VISION, *GNNS]
     )
@@ -144,26 +177,30 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1)
     parser.add_argument("--hidden", type=int, default=16)
     parser.add_argument("--device", default="cuda", choices=["cpu", "cuda"])
+    parser.add_argument("--jobs", type=int, default=JOBS, help="cases that compile at once")
     parser.add_argument("--command", type=Path, default=COMMAND, help="generates the graph")
     options = parser.parse_args()
-    torch.backends.cudnn.benchmark = True
 
-    print(f"{'model':<24} PyTorch ms  Vicinal ms  speed-up  first run s  difference")
-    with tempfile.TemporaryDirectory() as temporary, torch.no_grad():
+    with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        vision = [name for name in options.models if name in VISION]
-        if speedups := [each for name in vision for each in race_vision(name, folder, options)]:
-            mean = statistics.geometric_mean(speedups)
-            print(
-                f"vision: {mean:.2f} times PyTorch (geometric mean), at least {min(speedups):.2f}"
-            )
-        if gnns := [name for name in options.models if name in GNNS]:
-            folder /= "graph"
-            run_vicinal(
-                options.command, "generate", options.shape, folder, "--scale", options.scale
-            )
-            for name in gnns:
-                race_gnn(name, folder, options)
+        vision = [
+            partial(race_vision, name, batch, folder, options)
+            for name in options.models
+            if name in VISION
+            for batch in options.batches
+        ]
+        gnns = []
+        if kinds := [name for name in options.models if name in GNNS]:
+            graph = folder / "graph"
+            run_vicinal(options.command, "generate", options.shape, graph, "--scale", options.scale)
+            data = Data.load(graph, torch.device(options.device))
+            for kind in kinds:
+                gnns.append(partial(race_gnn, kind, data, data.prepared(kind), folder, options))
+            torch.cuda.empty_cache()
+        speedups = list(in_turns([*vision, *gnns], options.jobs))[: len(vision)]
+    if speedups:
+        mean, least = statistics.geometric_mean(speedups), min(speedups)
+        print(f"vision: {mean:.2f} times PyTorch's best (geometric mean), and at least {least:.2f}")
 
 
 if __name__ == "__main__":

@@ -1,37 +1,54 @@
-"""Time an epoch in PyG and in Vicinal, on the same graphs, device and threads.
+"""Time an epoch in Vicinal and in PyG at its best, on the same graphs, device and threads.
 
-An epoch is forward, cross-entropy on all nodes, backward and fused Adam, without dropout. PyG's
-normalisation is done beforehand, and its time is that of its fastest way to hold the graph.
+An epoch is forward with dropout before each layer, cross-entropy on all nodes, backward and fused
+Adam. PyG gets its self loops and normalisation beforehand. Its time is the least of these forms:
+
+  compiled        an edge_index, with the model and its loss under torch.compile
+  edge_index      the same, uncompiled
+  csr, csr-int32  a sparse CSR matrix, which torch.compile cannot trace
+
+A short epoch is also timed as a CUDA graph, if it can be captured. Two more forms are not PyG:
+
+  by-hand         PyTorch over cuSPARSE, with the transpose kept and sums at the narrower width
+  drop-in         the script of `edge_index`, with the layers of vicinal.torch
 """
 
 import argparse
-import json
+import math
 import statistics
-import subprocess
 import tempfile
-import time
-import warnings
+from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
-from itertools import pairwise, product
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
+from command import COMMAND, run_vicinal
+from peers import FORMS, MODELS, PYG_FORMS, Data, Stack
+from timing import captured, cause_of, median_ms, waits_for_gpu
+from torch import Tensor
 from torch_geometric import nn as pyg
-from torch_geometric.nn.conv.gcn_conv import gcn_norm
-from torch_geometric.utils import add_remaining_self_loops, to_torch_csr_tensor
+from turns import JOBS, WaitTurn, compiled, in_turns
 
-COMMAND = Path(__file__).resolve().parents[1] / "build" / "bin" / "vicinal"
-SAMPLES = 5
-# Each model's kind of layer, and its hidden widths.
-MODELS = {
-    "gcn-2x16": ("gcn", [16]),
-    "gcn-3x256": ("gcn", [256] * 2),
-    "mgg-gin": ("gin", [64] * 4),
-    "gat-2x8x8": ("gat", [64]),
-}
+import vicinal.torch
+
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+ALL_FORMS = ["compiled", "drop-in", "edge_index", "csr", "csr-int32", "by-hand"]
+# Launches take no part of a longer epoch.
+LONGEST_CAPTURED_MS = 25
+
+
+@dataclass(frozen=True)
+class Case:
+    shape: str
+    model: str
+    precision: str
+
+    def __str__(self) -> str:
+        return f"{self.shape + '-shaped':<16} {self.model:<10} {self.precision}"
 
 
 @dataclass(frozen=True)
@@ -39,159 +56,159 @@ class Timing:
     form: str
     epoch_ms: float
     peak_bytes: int | None  # torch counts memory on a GPU only
+    is_captured: bool = False
+
+    def __str__(self) -> str:
+        name = self.form + (", CUDA graph" if self.is_captured else "")
+        memory = f" {self.peak_bytes / 1e9:>6.2f} GB" if self.peak_bytes else ""
+        return f"{name:<24} {self.epoch_ms:>9.3f} ms{memory}"
 
 
-def run_vicinal(command: Path, *arguments: object) -> Any:
-    words = [str(command), *map(str, arguments), "--json"]
-    done = subprocess.run(words, stdout=subprocess.PIPE, check=False)
-    if done.returncode != 0:
-        raise SystemExit(done.returncode)
-    return json.loads(done.stdout)
+def epoch_of(
+    data: Data, model: str, form: str, dropout: float, wait_turn: WaitTurn
+) -> Callable[[], Tensor]:
+    """Gives its loss. 16-bit features put the model under autocast, with float32 weights."""
+    x, graph = data.features, data.graph(form)
+    stack = Stack(MODELS[model], data, dropout, vicinal.torch if form == "drop-in" else pyg)
+    optimizer = stack.adam()
+    loss_of = compiled(stack.loss, wait_turn) if form == "compiled" else stack.loss
 
-
-def median_ms(work: Callable[[], None], device: torch.device) -> float:
-    def timed() -> float:
-        start = time.perf_counter()
-        work()
-        if device.type == "cuda":
-            torch.cuda.synchronize()
-        return 1000 * (time.perf_counter() - start)
-
-    for _ in range(2):
-        timed()
-    return statistics.median(timed() for _ in range(SAMPLES))
-
-
-def load_graph(
-    folder: Path, nodes: int, kind: str, form: str, device: torch.device
-) -> list[torch.Tensor]:
-    """The arguments that follow the features in a call of a layer."""
-    edges = torch.from_numpy(np.load(folder / "edges.npy")).to(device).long()
-    weights = None
-    if form == "plain":  # as most scripts have it, with all left to the layers
-        return [edges]
-    if kind == "gcn":
-        edges, weights = gcn_norm(edges, num_nodes=nodes)
-    elif kind == "gat":
-        edges = add_remaining_self_loops(edges, num_nodes=nodes)[0]
-    if form == "edge_index":
-        return [edges] if weights is None else [edges, weights]
-    return [to_torch_csr_tensor(edges.flip(0), weights, size=nodes)]
-
-
-class Stack(torch.nn.Module):
-    """The layers that `vicinal bench epoch` trains under this name."""
-
-    def __init__(self, name: str, features: int, classes: int, nn: Any, normalize: bool) -> None:
-        super().__init__()
-        kind, sizes = MODELS[name]
-        self.activation = torch.nn.ELU() if kind == "gat" else torch.nn.ReLU()
-        self.convs = torch.nn.ModuleList()
-        for inputs, outputs in pairwise([features, *sizes, classes]):
-            if kind == "gcn":
-                self.convs.append(nn.GCNConv(inputs, outputs, normalize=normalize))
-            elif kind == "gin":
-                self.convs.append(nn.GINConv(torch.nn.Linear(inputs, outputs), eps=0.5))
-            else:
-                heads = 8 if len(self.convs) < len(sizes) else 1
-                self.convs.append(nn.GATConv(inputs, outputs // heads, heads, add_self_loops=False))
-
-    def forward(self, x: torch.Tensor, *graph: torch.Tensor) -> torch.Tensor:
-        for number, conv in enumerate(self.convs):
-            x = conv(self.activation(x) if number > 0 else x, *graph)
-        return x
-
-
-def time_layers(
-    folder: Path, model_name: str, form: str, device: torch.device, nn: Any = pyg
-) -> Timing:
-    """`nn` is the module that the layers are imported from."""
-    features = torch.from_numpy(np.load(folder / "features.npy")).to(device)
-    labels = torch.from_numpy(np.load(folder / "labels.npy")).to(device).long()
-    classes = json.loads((folder / "vicinal.json").read_text())["classes"]
-    graph = load_graph(folder, len(features), MODELS[model_name][0], form, device)
-    model = Stack(model_name, features.shape[1], classes, nn, normalize=form == "plain").to(device)
-    optimizer = torch.optim.Adam(model.parameters(), lr=0.01, weight_decay=5e-4, fused=True)
-
-    def epoch() -> None:
+    def epoch() -> Tensor:
         optimizer.zero_grad()
-        loss = torch.nn.functional.cross_entropy(model(features, *graph), labels)
+        with torch.autocast(x.device.type, x.dtype, x.dtype != torch.float32, cache_enabled=False):
+            loss = loss_of(x, data.labels, *graph, is_by_hand=form == "by-hand")
         torch.autograd.backward(loss)
         optimizer.step()
+        return loss.detach()
 
+    return epoch
+
+
+def shared_bytes(data: Data, form: str) -> int:
+    """Of the inputs that the form reads from the first process, where torch does not count them."""
+    is_listed = form in ("compiled", "edge_index", "drop-in")
+    graph = data.graph(form) if is_listed else []
+    return sum(tensor.nbytes for tensor in (data.features, data.labels, *graph))
+
+
+def time_form(epoch: Callable[[], Tensor], data: Data, form: str, best_ms: float) -> Timing:
+    device = data.features.device
+    epoch()
     if device.type != "cuda":
-        return Timing(form, median_ms(epoch, device), None)
+        return Timing(form, median_ms(epoch, device, best_ms), None)
     torch.cuda.reset_peak_memory_stats()
-    return Timing(form, median_ms(epoch, device), torch.cuda.max_memory_allocated())
+    epoch_ms = median_ms(epoch, device, best_ms)
+    return Timing(form, epoch_ms, torch.cuda.max_memory_allocated() + shared_bytes(data, form))
 
 
-def time_forms(folder: Path, model: str, forms: list[str], device: torch.device) -> list[Timing]:
-    timings = []
-    # GATConv makes a list of edges of any graph.
-    for form in ["edge_index"] if MODELS[model][0] == "gat" else forms:
+def time_forms(
+    case: Case, data: Data, forms: list[str], dropout: float, wait_turn: WaitTurn
+) -> list[Timing]:
+    timings: list[Timing] = []
+
+    def record(timing: Timing) -> None:
+        timings.append(timing)
+        print(f"{case}  {timing}", flush=True)
+
+    def attempt(form: str) -> None:
+        rivals = [one.epoch_ms for one in timings if {one.form, form} <= PYG_FORMS.keys()]
+        epoch = epoch_of(data, case.model, form, dropout, wait_turn)
+        record(timing := time_form(epoch, data, form, min(rivals, default=math.inf)))
+        is_short = data.features.is_cuda and timing.epoch_ms < LONGEST_CAPTURED_MS
+        if is_short and form != "drop-in" and not waits_for_gpu(epoch):
+            epoch_ms = median_ms(captured(epoch), data.features.device)
+            record(replace(timing, epoch_ms=epoch_ms, is_captured=True))
+
+    for form in ALL_FORMS:
+        if form not in forms or (form in FORMS and MODELS[case.model].kind not in FORMS[form]):
+            continue
+        if form != "compiled":
+            wait_turn()
         try:
-            timings.append(time_layers(folder, model, form, device))
-        except torch.OutOfMemoryError:
-            print(f"PyG with {form} ran out of memory on {model}")
-        torch.cuda.empty_cache()
+            attempt(form)
+        except RuntimeError as error:
+            print(f"{case}  {form:<24} {cause_of(error)}", flush=True)
+        if form == "compiled":
+            torch.compiler.reset()  # which lets go of its tensors
+    wait_turn()
     return timings
 
 
-def line_of(shape: str, ours: dict[str, Any], theirs: Timing | None) -> str:
-    cells = [f"{shape + '-shaped':<16} {ours['model']:<10} {ours['precision']:<9}"]
-    cells.append(f"{ours['epoch_ms']:>10.2f} {ours['peak_bytes'] / 1e9:>6.2f}")
-    if theirs is not None:
-        speedup = theirs.epoch_ms / ours["epoch_ms"]
-        cells.append(f"{theirs.form:<10} {speedup:>8.2f} {theirs.epoch_ms:>9.2f}")
-        if theirs.peak_bytes is not None:
-            cells.append(f"{theirs.peak_bytes / 1e9:>6.2f}")
-    return " ".join(cells)
+def time_vicinal(shape: str, folder: Path, options: argparse.Namespace) -> dict[Case, Timing]:
+    bench = ["bench", "epoch", folder, "--models", ",".join(options.models)]
+    bench += ["--dropout", options.dropout, "--device", options.device]
+    bench += ["--threads", torch.get_num_threads()]
+    timings = {}
+    for precision in options.precisions:
+        for row in run_vicinal(options.command, *bench, "--precision", precision)["results"]:
+            case = Case(shape, row["model"], precision)
+            timings[case] = Timing("Vicinal", row["epoch_ms"], row["peak_bytes"])
+            print(f"{case}  {timings[case]}", flush=True)
+    return timings
 
 
-def compare(shape: str, options: argparse.Namespace) -> dict[tuple[str, str], float]:
-    """Print the times, and give the speed-up over PyG's best form by model and precision."""
-    speedups = {}
-    with tempfile.TemporaryDirectory() as temporary:
-        folder = Path(temporary)
-        run_vicinal(options.command, "generate", shape, folder, "--scale", options.scale)
-        bench = ["bench", "epoch", folder, "--models", ",".join(options.models)]
-        bench += ["--device", options.device, "--threads", torch.get_num_threads()]
-        reports = [
-            run_vicinal(options.command, *bench, "--precision", precision)["results"]
-            for precision in options.precisions
-        ]
-        for model, rows in zip(options.models, zip(*reports, strict=True), strict=True):
-            timings = time_forms(folder, model, options.forms, torch.device(options.device))
-            for ours in rows:
-                lines = [line_of(shape, ours, theirs) for theirs in timings]
-                print("\n".join(lines) or line_of(shape, ours, None), flush=True)
-                if timings:
-                    best_ms = min(one.epoch_ms for one in timings)
-                    speedups[model, ours["precision"]] = best_ms / ours["epoch_ms"]
-    return speedups
+def trials_on(
+    shape: str, data: Data, options: argparse.Namespace
+) -> dict[Case, Callable[[WaitTurn], list[Timing]]]:
+    features = {name: data.features.to(DTYPES[name]) for name in options.precisions}
+    kinds = {MODELS[model].kind for model in options.models}
+    prepared = {kind: data.prepared(kind) for kind in kinds}
+    trials: dict[Case, Any] = {}
+    for model, precision in product(options.models, options.precisions):
+        case = Case(shape, model, precision)
+        own = replace(prepared[MODELS[model].kind], features=features[precision])
+        trials[case] = partial(time_forms, case, own, options.forms, options.dropout)
+    return trials
+
+
+def best_of(theirs: dict[Case, list[Timing]], case: Case, forms: set[str]) -> Timing | None:
+    """A peer that gains nothing from 16 bits may stay in float32."""
+    timings = theirs[case] + theirs.get(replace(case, precision="fp32"), [])
+    allowed = (one for one in timings if one.form in forms)
+    return min(allowed, key=lambda one: one.epoch_ms, default=None)
+
+
+def summarize(ours: dict[Case, Timing], theirs: dict[Case, list[Timing]]) -> None:
+    for peer, forms in ("PyG's best", set(PYG_FORMS)), ("PyTorch by hand", {"by-hand"}):
+        speedups = defaultdict(list)
+        print(f"\nAgainst {peer}:")
+        for case, timing in ours.items():
+            if best := best_of(theirs, case, forms):
+                speedups[case.precision].append(speedup := best.epoch_ms / timing.epoch_ms)
+                print(f"{case} {speedup:>6.2f} times  {best}")
+        for precision, found in speedups.items():
+            mean = statistics.geometric_mean(found)
+            print(f"{precision}: {mean:.2f} times, as the geometric mean of {len(found)}")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("shapes", nargs="*", default=["arxiv", "reddit", "products"])
-    parser.add_argument("--models", nargs="+", default=list(MODELS), choices=MODELS)
-    parser.add_argument("--forms", nargs="+", default=["csr"], choices=["csr", "edge_index"])
-    parser.add_argument("--precisions", nargs="+", default=["fp32"], help="PyG keeps fp32")
+    parser.add_argument("--models", nargs="+", default=list(MODELS)[:4], choices=MODELS)
+    parser.add_argument("--forms", nargs="+", default=ALL_FORMS, choices=ALL_FORMS)
+    parser.add_argument("--precisions", nargs="+", default=["fp32"], choices=DTYPES)
+    parser.add_argument("--dropout", type=float, default=0.5)
     parser.add_argument("--scale", type=float, default=1)
     parser.add_argument("--device", default="cuda", choices=["cpu", "cuda"])
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
+    parser.add_argument("--jobs", type=int, default=JOBS, help="cases that compile at once")
     parser.add_argument("--command", type=Path, default=COMMAND, help="the vicinal to time")
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
-    warnings.filterwarnings("ignore", message="Sparse")
 
-    header = f"{'graph':<16} {'model':<10} precision Vicinal ms     GB PyG form   speed-up"
-    print(header + "    PyG ms" + ("     GB" if options.device == "cuda" else ""))
-    by_shape = [compare(shape, options) for shape in options.shapes]
-    for case in product(options.models, options.precisions):
-        if speedups := [found[case] for found in by_shape if case in found]:
-            mean, name = statistics.geometric_mean(speedups), " in ".join(case)
-            print(f"{name}: {mean:.2f} times PyG's best (geometric mean of {len(speedups)})")
+    ours: dict[Case, Timing] = {}
+    trials = {}
+    for shape in options.shapes:
+        with tempfile.TemporaryDirectory() as temporary:
+            folder = Path(temporary)
+            run_vicinal(options.command, "generate", shape, folder, "--scale", options.scale)
+            ours |= time_vicinal(shape, folder, options)
+            trials |= trials_on(shape, Data.load(folder, torch.device(options.device)), options)
+        torch.cuda.empty_cache()
+    results = in_turns(list(trials.values()), options.jobs)
+    summarize(ours, dict(zip(trials, results, strict=True)))
 
 
 if __name__ == "__main__":

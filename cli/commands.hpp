@@ -106,7 +106,8 @@ struct BenchAggregateCommand {
 struct BenchEpochCommand {
   std::vector<std::string> graphs{"arxiv", "reddit", "products"};
   double scale = 1;
-  std::vector<std::string> models{"gcn-2x16", "gcn-3x256", "mgg-gin", "gat-2x8x8"};
+  std::vector<std::string> models{"gcn-2x16", "gcn-3x256", "sage-3x256", "gat-2x8x8"};
+  float dropout = 0.5F;
   bool steps = false;
 };
 
@@ -114,6 +115,7 @@ struct BenchScalingCommand {
   std::vector<std::string> graphs{"products"};
   double scale = 1;
   std::vector<std::string> models{"gcn-3x256"};
+  float dropout = 0.5F;
 };
 
 struct BenchProjectionCommand : BenchScalingCommand {

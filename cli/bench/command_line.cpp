@@ -20,10 +20,15 @@ void add_bench(CommandLine& commands) {
   sums.add_flag("--no-blocks", aggregate.without_blocks, "Gather the edges of dense blocks too");
   sums.add_flag("--sample", aggregate.samples, "Check a sample of the rows, and time no baseline");
 
-  const char* presets = "Such as sage-3x128, gat-2x8x8, mgg-gcn or mgg-gin";
+  const auto add_models = [](CLI::App& parser, auto& command) {
+    parser
+        .add_option("--models", command.models, "Such as sage-3x128, gat-2x8x8, mgg-gcn or mgg-gin")
+        ->delimiter(',');
+    parser.add_option("--dropout", command.dropout, "Before each layer, and on attention");
+  };
   auto [epochs, epoch] = commands.add<BenchEpochCommand>(bench, "epoch", "Time training epochs");
   add_graphs(epochs, epoch);
-  epochs.add_option("--models", epoch.models, presets)->delimiter(',');
+  add_models(epochs, epoch);
   epochs.add_flag("--steps", epoch.steps, "Time each op too");
   add_precision(epochs, commands.shared);
   add_rank_options(epochs, commands.shared);
@@ -31,14 +36,14 @@ void add_bench(CommandLine& commands) {
   auto [growth, scaling] =
       commands.add<BenchScalingCommand>(bench, "scaling", "Time epochs on 1, 2, 4 ... GPUs");
   add_graphs(growth, scaling);
-  growth.add_option("--models", scaling.models, presets)->delimiter(',');
+  add_models(growth, scaling);
   add_precision(growth, commands.shared);
   add_rank_options(growth, commands.shared);
 
   auto [guess, projection] = commands.add<BenchProjectionCommand>(
       bench, "projection", "Time epochs on one device, and project them to more");
   add_graphs(guess, projection);
-  guess.add_option("--models", projection.models, presets)->delimiter(',');
+  add_models(guess, projection);
   guess.add_option("--ranks", projection.ranks, "Devices to project to")
       ->delimiter(',')
       ->transform(whole_number(2, 1 << 16));

@@ -104,10 +104,14 @@ std::string format_scaling(const Json& row) {
 
 }  // namespace
 
-TrainOptions parse_model(std::string_view name) {
-  ModelRequest request = parse_request(name);
-  request.dropout = 0;
-  return recipe_for(request);
+std::vector<BenchModel> parse_models(const std::vector<std::string>& names, float dropout) {
+  std::vector<BenchModel> models;
+  for (const std::string& name : names) {
+    ModelRequest request = parse_request(name);
+    request.dropout = dropout;
+    models.push_back({name, recipe_for(request)});
+  }
+  return models;
 }
 
 Dataset load_for_training(const std::string& name, double scale, const Session& session) {
@@ -121,19 +125,20 @@ Dataset load_for_training(const std::string& name, double scale, const Session& 
 }
 
 EpochTime time_epoch(const Session& session, const Dataset& data, const std::string& name,
-                     const std::string& model, bool with_steps) {
+                     const BenchModel& model, bool with_steps) {
   EpochTime time;
   const Stopwatch planning;
   session.on_shares(data, [&](DatasetShare& share) {
     Communicator& communicator = share.graph.communicator();
-    trace_case(communicator.context(), fmt::format("{}, {}, {}", benchmark_label(name), model,
+    trace_case(communicator.context(), fmt::format("{}, {}, {}", benchmark_label(name), model.name,
                                                    counted(communicator.size(), "rank")));
-    TrainOptions options = parse_model(model);
+    TrainOptions options = model.options;
     options.precision = session.options().precision;
     options.tuning = session.tuning(
         share.graph, architecture_of(options, features_of(share).columns(), share.classes));
     Trainer trainer(share, options);
-    Json row{{"model", model},
+    Json row{{"model", model.name},
+             {"dropout", options.dropout},
              {"precision", name_of(options.precision)},
              {"plan_ms", planning.milliseconds()}};
     row["first_loss"] = trainer.run_epoch().loss;
@@ -154,14 +159,14 @@ EpochTime time_epoch(const Session& session, const Dataset& data, const std::str
 }
 
 Report run(const BenchEpochCommand& command, Session& session) {
-  for (const std::string& model : command.models) parse_model(model);
+  const std::vector<BenchModel> models = parse_models(command.models, command.dropout);
   session.start_job();
   Report devices;
   Report table{.text = fmt::format("{:<16} {:<10} {:>9} {:>12} {:>8} {:>10}\n", "graph", "model",
                                    "epoch ms", "inference ms", "plan ms", "memory")};
   for (const std::string& name : command.graphs) {
     const Dataset data = load_for_training(name, command.scale, session);
-    for (const std::string& model : command.models) {
+    for (const BenchModel& model : models) {
       auto [row, ran_on, steps] = time_epoch(session, data, name, model, command.steps);
       if (!session.speaks()) continue;
       row["graph"] = benchmark_label(name);
@@ -169,7 +174,7 @@ Report run(const BenchEpochCommand& command, Session& session) {
       table.json["results"].push_back(row);
       table.text +=
           fmt::format("{:<16} {:<10} {:>9.3f} {:>12.3f} {:>8.0f} {:>10}\n{}", benchmark_label(name),
-                      model, row["epoch_ms"].get<double>(), row["inference_ms"].get<double>(),
+                      model.name, row["epoch_ms"].get<double>(), row["inference_ms"].get<double>(),
                       row["plan_ms"].get<double>(), format_bytes(row["peak_bytes"]), steps);
     }
   }
@@ -177,7 +182,7 @@ Report run(const BenchEpochCommand& command, Session& session) {
 }
 
 Report run(const BenchScalingCommand& command, Session& session) {
-  for (const std::string& model : command.models) parse_model(model);
+  const std::vector<BenchModel> models = parse_models(command.models, command.dropout);
   session.start_job();
   const std::vector<int> counts = rank_counts(session);
   Report devices;
@@ -187,7 +192,7 @@ Report run(const BenchScalingCommand& command, Session& session) {
   bool shared_a_device = false;
   for (const std::string& name : command.graphs) {
     const Dataset data = load_for_training(name, command.scale, session);
-    for (const std::string& model : command.models) {
+    for (const BenchModel& model : models) {
       std::optional<double> alone_ms;
       for (const int ranks : counts) {
         auto [row, ran_on, steps] = time_epoch(session.with_ranks(ranks), data, name, model, false);

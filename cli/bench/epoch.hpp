@@ -1,9 +1,9 @@
-// Times an epoch as bench/pyg.py does PyG's: forward, the loss on every labelled node, backward and
-// Adam, without dropout.
+// Times an epoch as bench/pyg.py does PyG's: forward with dropout, the loss on every labelled node,
+// backward and Adam.
 #pragma once
 
 #include <string>
-#include <string_view>
+#include <vector>
 
 #include "cli/session.hpp"
 #include "vicinal/gnn/recipe.hpp"
@@ -11,7 +11,12 @@
 namespace vicinal::cli {
 
 /// One of --models.
-TrainOptions parse_model(std::string_view name);
+struct BenchModel {
+  std::string name;
+  TrainOptions options;
+};
+
+std::vector<BenchModel> parse_models(const std::vector<std::string>& names, float dropout);
 
 Dataset load_for_training(const std::string& name, double scale, const Session& session);
 
@@ -23,6 +28,6 @@ struct EpochTime {
 
 /// As rank 0 sees it. Each measurement has contexts of its own, for the peak of memory.
 EpochTime time_epoch(const Session& session, const Dataset& data, const std::string& name,
-                     const std::string& model, bool with_steps);
+                     const BenchModel& model, bool with_steps);
 
 }  // namespace vicinal::cli

@@ -74,10 +74,10 @@ std::string assumptions(const BenchProjectionCommand& command, bool on_gpu) {
       bandwidth_of(command, Link::network, on_gpu) / 1e9);
 }
 
-void require_projectable(const std::string& model) {
-  if (!attends(parse_model(model).model.kind)) return;
+void require_projectable(const BenchModel& model) {
+  if (!attends(model.options.model.kind)) return;
   throw InputError(fmt::format(
-      "--models: the cost model does not cover the attention of {}; choose another", model));
+      "--models: the cost model does not cover the attention of {}; choose another", model.name));
 }
 
 template <class... Cells>
@@ -88,7 +88,8 @@ std::string projection_line(const Cells&... cells) {
 }  // namespace
 
 Report run(const BenchProjectionCommand& command, Session& session) {
-  for (const std::string& model : command.models) require_projectable(model);
+  const std::vector<BenchModel> models = parse_models(command.models, command.dropout);
+  for (const BenchModel& model : models) require_projectable(model);
   require_one_process("bench projection");
   session.start_job();
   const bool on_gpu = session.job().device().is_gpu();
@@ -109,18 +110,18 @@ Report run(const BenchProjectionCommand& command, Session& session) {
                           .link = link,
                           .bandwidth = bandwidth_of(command, link, on_gpu)});
     }
-    for (const std::string& model : command.models) {
+    for (const BenchModel& model : models) {
       const EpochTime alone = time_epoch(session, data, name, model, true);
       devices = alone.devices;
       const double alone_ms = alone.row["epoch_ms"];
       const auto add = [&](int ranks, Index halo_rows, double milliseconds) {
         table.json["results"].push_back({{"graph", label},
-                                         {"model", model},
+                                         {"model", model.name},
                                          {"ranks", ranks},
                                          {"halo_rows", halo_rows},
                                          {ranks > 1 ? "projected_ms" : "epoch_ms", milliseconds}});
         table.text += projection_line(
-            label, model, ranks, grouped(halo_rows), fmt::format("{:.3f}", milliseconds),
+            label, model.name, ranks, grouped(halo_rows), fmt::format("{:.3f}", milliseconds),
             fmt::format("{:.2f}", alone_ms / milliseconds), ranks > 1 ? "projected" : "measured");
       };
       add(1, 0, alone_ms);
