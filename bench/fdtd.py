@@ -123,6 +123,8 @@ def main() -> None:
             raise SystemExit(f"the grids differ: {meep['cells']} in Meep, {ours['cells']} here")
         theirs, mine = (statistics.median(turn[i]["rate"] for turn in turns) for i in (0, 1))
         likeness = statistics.correlation(meep["trace"], ours["trace"])
+        if not likeness > 0.99:
+            raise SystemExit(f"the traces differ: their correlation is {likeness:.4f}")
         cells = " x ".join(map(str, ours["cells"]))
         print(
             f"| {threads} | {cells} | {theirs:.3f} | {mine:.3f} | {mine / theirs:.1f} "

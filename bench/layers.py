@@ -23,7 +23,7 @@ from turns import JOBS, WaitTurn, compiled, in_turns
 import vicinal
 import vicinal.torch
 
-KINDS = ["gcn", "sage", "gin", "gat"]
+KINDS = ["gcn", "sage", "gat", "gin"]
 DROPOUT = 0.5
 ROUNDS = 3
 
@@ -50,9 +50,9 @@ def stepper(stack: Stack, batches: list[Data], wait_turn: WaitTurn | None) -> Ca
 def compare(title: str, model: Model, batches: list[Data], wait_turn: WaitTurn) -> str:
     first = batches[0]
     prepared = [data.prepared(model.kind) for data in batches]
-    steps = {"PyG compiled": stepper(Stack(model, first, DROPOUT), prepared, wait_turn)}
+    steps = {"PyG compiled": stepper(Stack(model, first, DROPOUT, "compiled"), prepared, wait_turn)}
     for name, nn in ("PyG", pyg), ("Vicinal", vicinal.torch):
-        steps[name] = stepper(Stack(model, first, DROPOUT, nn, is_plain=True), batches, None)
+        steps[name] = stepper(Stack(model, first, DROPOUT, "plain", nn), batches, None)
     # In turns, since the host's speed drifts.
     device = first.features.device
     rounds = [
@@ -83,7 +83,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--small", type=Path, help="a data set's folder, with features.mtx")
     parser.add_argument("--batches", nargs="*", type=int, default=[128], metavar="GRAPHS")
-    parser.add_argument("--kinds", nargs="+", default=KINDS, choices=KINDS)
+    parser.add_argument("--kinds", nargs="+", default=KINDS[:3], choices=KINDS)
     parser.add_argument("--device", type=torch.device, default="cuda")
     parser.add_argument("--jobs", type=int, default=JOBS, help="cases that compile at once")
     options = parser.parse_args()

@@ -113,12 +113,12 @@ def by_hand(conv: Any, x: Tensor, matrix: Tensor, transposed: Tensor) -> Tensor:
 
 
 class Stack(torch.nn.Module):
-    """`nn` is the module that the layers come from. Unless `is_plain`, the data is `prepared`."""
+    """The data is `prepared`, unless the form is "plain": then the layers do that in each call."""
 
-    def __init__(
-        self, model: Model, data: Data, dropout: float, nn: Any = pyg, is_plain: bool = False
-    ) -> None:
+    def __init__(self, model: Model, data: Data, dropout: float, form: str, nn: Any = pyg) -> None:
         super().__init__()
+        is_plain = form == "plain"
+        self.is_by_hand = form == "by-hand"
         self.dropout = dropout
         self.activation = torch.nn.ELU() if model.kind == "gat" else torch.nn.ReLU()
         self.convs = torch.nn.ModuleList()
@@ -136,14 +136,14 @@ class Stack(torch.nn.Module):
             self.convs.append(conv)
         self.to(data.features.device)
 
-    def forward(self, x: Tensor, *graph: Tensor, is_by_hand: bool = False) -> Tensor:
+    def forward(self, x: Tensor, *graph: Tensor) -> Tensor:
         for number, conv in enumerate(self.convs):
             x = F.dropout(self.activation(x) if number > 0 else x, self.dropout, self.training)
-            x = by_hand(conv, x, *graph) if is_by_hand else conv(x, *graph)
+            x = by_hand(conv, x, *graph) if self.is_by_hand else conv(x, *graph)
         return x
 
-    def loss(self, x: Tensor, labels: Tensor, *graph: Tensor, is_by_hand: bool = False) -> Tensor:
-        return F.cross_entropy(self(x, *graph, is_by_hand=is_by_hand), labels)
+    def loss(self, x: Tensor, labels: Tensor, *graph: Tensor) -> Tensor:
+        return F.cross_entropy(self(x, *graph), labels)
 
     def adam(self) -> torch.optim.Optimizer:
         on_gpu = next(self.parameters()).is_cuda

@@ -69,14 +69,14 @@ def epoch_of(
 ) -> Callable[[], Tensor]:
     """Gives its loss. 16-bit features put the model under autocast, with float32 weights."""
     x, graph = data.features, data.graph(form)
-    stack = Stack(MODELS[model], data, dropout, vicinal.torch if form == "drop-in" else pyg)
+    stack = Stack(MODELS[model], data, dropout, form, vicinal.torch if form == "drop-in" else pyg)
     optimizer = stack.adam()
     loss_of = compiled(stack.loss, wait_turn) if form == "compiled" else stack.loss
 
     def epoch() -> Tensor:
         optimizer.zero_grad()
         with torch.autocast(x.device.type, x.dtype, x.dtype != torch.float32, cache_enabled=False):
-            loss = loss_of(x, data.labels, *graph, is_by_hand=form == "by-hand")
+            loss = loss_of(x, data.labels, *graph)
         torch.autograd.backward(loss)
         optimizer.step()
         return loss.detach()
@@ -126,7 +126,7 @@ def time_forms(
             wait_turn()
         try:
             attempt(form)
-        except RuntimeError as error:
+        except Exception as error:
             print(f"{case}  {form:<24} {cause_of(error)}", flush=True)
         if form == "compiled":
             torch.compiler.reset()  # which lets go of its tensors

@@ -30,14 +30,28 @@ def test_bench_can_check_a_sample_without_a_baseline(vicinal, precision):
 
 
 def test_bench_epochs_really_train(vicinal, dataset):
-    rows = vicinal("bench", "epoch", dataset, "--models", "2x8,mgg-gin,gat-2x2x4", "--steps")[
-        "results"
-    ]
+    rows = vicinal(
+        "bench", "epoch", dataset, "--models", "2x8,mgg-gin,gat-2x2x4", "--steps", "--dropout", 0
+    )["results"]
     for row, step in zip(
         rows, ["aggregate gradient [20, 2]", "matmul [64, 64]", "attention [20, 8]"], strict=True
     ):
         assert row["last_loss"] < row["first_loss"]
         assert step in [step["name"] for step in row["steps"]]
+
+
+def test_an_epoch_drops_values_and_so_sums_its_features_each_time(vicinal, dataset):
+    def steps(*options):
+        [row] = vicinal("bench", "epoch", dataset, "--models", "2x8", "--steps", *options)[
+            "results"
+        ]
+        names = [step["name"] for step in row["steps"]]
+        sums = sum(name.startswith("aggregate") for name in names)
+        return row["dropout"], any("dropout" in name for name in names), sums
+
+    assert steps() == (0.5, True, 3)
+    assert steps("--dropout", 0) == (0, False, 2)
+    assert "--dropout" in vicinal.refuses("bench", "epoch", dataset, "--dropout", 1)
 
 
 def test_a_projection_is_never_called_a_measurement(vicinal):
@@ -53,7 +67,7 @@ def test_a_projection_is_never_called_a_measurement(vicinal):
 
 def test_a_projection_takes_each_link_at_its_stated_speed(cpu):
     words = "bench", "projection", "arxiv", "--scale", 0.02, "--models", "2x8", "--ranks", "2,16"
-    slow = cpu(*words, "--peer-bandwidth", 1e-6)
+    slow = cpu(*words, "--peer-bandwidth", 1e-6, "--dropout", 0)
     assert "joined at 1e-06 GB/s" in slow["assumptions"]
     _, peers, network = slow["results"]
     # Two sums fetch each row of the halo, of eight floats, at 1,000 bytes a second.
