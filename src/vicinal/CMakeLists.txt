@@ -127,7 +127,8 @@ vicinal_library(fdtd
   SOURCES fdtdz.cpp ghosts.cpp layout.cpp problem.cpp recorder.cpp reference.cpp slab.cpp solve.cpp
           tables.cpp kernels/tiling.cpp
           scene/build.cpp scene/entry.cpp scene/mesh.cpp scene/pictures.cpp scene/read.cpp
-          scene/read_solids.cpp scene/results.cpp scene/simulate.cpp scene/structure.cpp
+          scene/read_solids.cpp scene/results.cpp scene/simulate.cpp scene/spectra.cpp
+          scene/structure.cpp
   KERNELS kernels/cpu.cpp
   CUDA_SOURCES kernels/cuda.cu
   PUBLIC vicinal::halo

@@ -178,6 +178,24 @@ def test_a_periodic_domains_first_cell_sees_both_its_ends():
     np.testing.assert_allclose(medium.values[2, [-1, 0, 1], 3, 0], [3, 2, 1], rtol=1e-3)
 
 
+def placed(kind, x, y):
+    if kind == "polygon":
+        return {"vertices": np.add([[-0.4, -0.3], [0.5, -0.1], [0, 0.4]], [x, y])}
+    sizes = {"array": {"size": [0.8, 0.6], "epsilon": [[2.0, 3.0], [4.0, 5.0]]}}
+    return {"center": [x, y]} | sizes.get(kind, {"radius": 0.43})
+
+
+@pytest.mark.parametrize("kind", ["cylinder", "sphere", "polygon", "array"])
+def test_a_shape_that_crosses_a_periodic_end_comes_in_at_the_other(kind):
+    def epsilon(*centers):
+        shapes = [{"kind": kind, "epsilon": 3} | placed(kind, *center) for center in centers]
+        return medium_of(*shapes, size=[2, 2], boundaries="periodic").values
+
+    expected = np.roll(epsilon((0, 0)), (9, -8), axis=(1, 2))
+    np.testing.assert_allclose(epsilon((0.9, -0.8)), expected, rtol=1e-3)
+    np.testing.assert_allclose(epsilon((0.9, -0.8), (-1.1, -0.8)), expected, rtol=1e-3)
+
+
 def test_any_librarys_array_may_give_epsilon(convert):
     values = np.random.default_rng(0).uniform(1, 9, (4, 2, 5)).astype(np.float32)
     medium = medium_of({"kind": "array", "epsilon": convert(values)})
@@ -199,19 +217,52 @@ def test_waveforms_reach_a_probe_as_they_were_given(simulate):
     np.testing.assert_allclose(values, np.interp(times, [0, 2, 4, 6], [0, 1, -2, 0]), atol=0.03)
 
 
-def test_a_run_ends_when_the_fields_have_decayed_or_warns(simulate):
+def test_a_run_ends_when_the_fields_have_decayed(simulate):
     reports = []
     summary = simulate(example("slab", reference=None), progress=reports.append).summary
     assert summary["decayed"]
     assert summary["time"] < 30
     assert reports[-1] == (summary["steps"], summary["gcells_per_second"], summary["level"])
-    with pytest.warns(UserWarning, match="The time ran out"):
-        assert not simulate(example("slab", time=8)).summary["decayed"]
 
 
-def test_a_wavelength_that_the_source_lacks_is_warned_of():
+def test_spectra_that_the_time_cuts_short_are_an_error_unless_they_are_asked_for(simulate):
+    with pytest.raises(vicinal.VicinalError, match=r'time ran out.*"decay" to 0'):
+        simulate(example("slab", time=8))
+    assert not simulate(example("slab", time=8, decay=0)).summary["decayed"]
+    assert simulate(example("slab", time=8, monitors=[])).summary["warnings"] == []
+    with pytest.warns(UserWarning, match="spectra may ripple"):
+        assert slab_error(simulate, time=16) < 0.01
+
+
+def test_a_cavity_that_never_decays_has_no_spectrum_by_default(simulate):
+    with pytest.raises(vicinal.VicinalError, match="time ran out"):
+        simulate(example("slab", resolution=10, boundaries="conductor"))
+
+
+def steady_slab(watched=1.3, **changes):
+    scene = example("slab", **changes)
+    scene["sources"][0]["waveform"] = {"kind": "ramp", "wavelength": 1.3}
+    scene["monitors"][0]["wavelengths"] = watched
+    return scene
+
+
+@pytest.mark.parametrize("time", [25, 31.7])
+def test_a_steady_sources_spectrum_leaves_out_the_wait_for_its_light(simulate, time):
+    flux = simulate(steady_slab(time=time))["transmission"]
+    np.testing.assert_allclose(flux.reference, 0.5, rtol=5e-3)
+    np.testing.assert_allclose(flux.ratio, slab_transmission(1.3), rtol=5e-3)
+
+
+def test_a_steady_source_has_a_spectrum_only_at_its_wavelength_and_once_it_has_risen():
+    with pytest.raises(vicinal.InputError, match=r"almost no light at the wavelength 1\.35,"):
+        fdtd.simulate(steady_slab(1.35, time=25))
+    with pytest.raises(vicinal.InputError, match="steady for two periods"):
+        fdtd.simulate(steady_slab(time=8))
+
+
+def test_a_wavelength_that_the_source_lacks_is_refused():
     source = example("slab")["sources"][0] | {"waveform": PULSE | {"wavelengths": [1.5, 1.6]}}
-    with pytest.warns(UserWarning, match="almost no light at the wavelength 1,"):
+    with pytest.raises(vicinal.InputError, match="almost no light at the wavelength 1,"):
         fdtd.simulate(example("slab", sources=[source]))
 
 

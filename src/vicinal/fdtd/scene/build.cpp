@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include "vicinal/core/error.hpp"
+#include "vicinal/fdtd/scene/spectra.hpp"
 #include "vicinal/io/text.hpp"
 
 namespace vicinal::fdtd {
@@ -190,6 +191,7 @@ Problem build_problem(const Scene& scene, const Mesh& mesh, const Structure& str
   for (const Detector& detector : scene.detectors) {
     if (detector.kind == Detector::Kind::epsilon) continue;
     problem.monitors.push_back(monitor_of(scene, mesh, detector, dt, problem.steps));
+    keep_steady_part(scene, detector, problem, problem.monitors.back());
   }
   return problem;
 }

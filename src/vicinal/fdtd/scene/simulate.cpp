@@ -2,14 +2,14 @@
 
 #include <algorithm>
 #include <complex>
-#include <numbers>
 #include <utility>
 
 #include <fmt/format.h>
 
+#include "vicinal/core/error.hpp"
 #include "vicinal/fdtd/scene/build.hpp"
 #include "vicinal/fdtd/scene/pictures.hpp"
-#include "vicinal/io/text.hpp"
+#include "vicinal/fdtd/scene/spectra.hpp"
 
 namespace vicinal::fdtd {
 namespace {
@@ -21,30 +21,14 @@ std::span<std::complex<float>> as_complex(const Tensor& spectra) {
           static_cast<std::size_t>(spectra.size() / 2)};
 }
 
-/// Gives the first frequency at which the waveform is too weak to be divided by, or -1.
-Index divide_by_source(const Tensor& spectra, const Problem& problem, const Monitor& monitor,
-                       Index steps) {
-  const std::vector<float>& waveform = problem.waveforms.front();
-  const Index count = std::ssize(monitor.frequencies);
-  const Index items = spectra.size() / 2 / count;
-  std::vector<char> is_weak(count);
-  parallel_for(count, 16, [&](Index f) {
-    const double turn = 2 * std::numbers::pi * monitor.frequencies[f] * problem.dt;
-    Complex source;
-    double most = 0;
-    for (Index step = 0; step < std::min(steps, std::ssize(waveform)); ++step) {
-      const double value = waveform[step] * problem.dt;
-      source += value * std::polar(1.0, turn * (static_cast<double>(step) + 0.5));
-      most += std::abs(value);
-    }
-    is_weak[f] = std::abs(source) <= 1e-3 * most ? 1 : 0;
-    const auto factor = std::complex<float>(1.0 / source);
+void divide(const Tensor& spectra, const std::vector<Complex>& source) {
+  const Index items = spectra.size() / 2 / std::ssize(source);
+  parallel_for(std::ssize(source), 16, [&](Index f) {
+    const auto factor = std::complex<float>(1.0 / source[f]);
     for (std::complex<float>& value : as_complex(spectra).subspan(f * items, items)) {
       value *= factor;
     }
   });
-  const auto weak = std::ranges::find(is_weak, 1);
-  return weak == is_weak.end() ? -1 : weak - is_weak.begin();
 }
 
 /// The mean power along the normal. E lies in the plane, and H half a cell to either side.
@@ -104,8 +88,14 @@ class SceneRun {
     // Rounding leaves static fields behind, which never decay.
     const bool is_half = communicator.context().on_gpu() && options.storage == DType::float16;
     problem.decay = scene_->decay.value_or(is_half ? 5e-3 : 1e-4);
+    std::vector<std::vector<Complex>> sources;
+    for (const Detector& detector : scene_->detectors) {
+      if (detector.kind == Detector::Kind::epsilon) continue;
+      sources.push_back(source_spectrum(detector, problem, problem.monitors[sources.size()]));
+    }
     Outcome outcome{problem.size(), problem.dt / scene_->resolution,
                     solve(communicator, problem, options)};
+    check_end(problem, outcome);
     const std::vector<Tensor> recordings = std::move(outcome.solution.recordings);
     if (communicator.rank() > 0) return outcome;
     for (std::size_t m = 0; const Detector& detector : scene_->detectors) {
@@ -121,15 +111,15 @@ class SceneRun {
         continue;
       }
       reading.values = recordings[m];
-      interpret(reading, problem, problem.monitors[m++], outcome);
+      interpret(reading, problem.monitors[m], sources[m], outcome);
+      ++m;
     }
-    warn_if_cut_short(problem, outcome);
     return outcome;
   }
 
  private:
-  void interpret(Reading& reading, const Problem& problem, const Monitor& monitor,
-                 Outcome& outcome) const {
+  void interpret(Reading& reading, const Monitor& monitor, const std::vector<Complex>& source,
+                 const Outcome& outcome) const {
     const Detector& detector = reading.detector;
     const Index steps = outcome.solution.status.steps;
     if (detector.wavelengths.empty()) {
@@ -139,28 +129,35 @@ class SceneRun {
       }
       return;
     }
-    if (const Index weak = divide_by_source(reading.values, problem, monitor, steps); weak >= 0) {
-      outcome.warnings.push_back(
-          fmt::format("The first source has almost no light at the wavelength {:g}, so {} is noise "
-                      "there; widen its band.",
-                      detector.wavelengths[weak], quote(detector.name)));
-    }
+    divide(reading.values, source);
     if (detector.kind != Detector::Kind::flux) return;
     reading.flux = flux_of(std::exchange(reading.values, {}), *mesh_, detector, monitor.box);
   }
 
-  void warn_if_cut_short(const Problem& problem, Outcome& outcome) const {
+  /// A `time` that the scene gives may cut off a faint tail. The default one may cut off nothing,
+  /// since a field that rings so long has a spectrum that its peak says nothing of.
+  void check_end(const Problem& problem, Outcome& outcome) const {
+    constexpr double faint = 0.01;
     const auto is_steady = [](const Emitter& each) {
       return each.waveform.kind == Waveform::Kind::ramp;
     };
+    const auto is_spectrum = [](const Monitor& each) { return !each.frequencies.empty(); };
     if (outcome.solution.has_decayed || problem.decay == 0 ||
-        std::ranges::any_of(scene_->emitters, is_steady)) {
+        std::ranges::any_of(scene_->emitters, is_steady) ||
+        std::ranges::none_of(problem.monitors, is_spectrum)) {
       return;
+    }
+    const double level = outcome.solution.status.level;
+    if (!scene_->time || level > std::max(faint, problem.decay)) {
+      throw Error(fmt::format(
+          "the time ran out with the fields at {:.2g} of their peak, so the spectra would be "
+          "wrong; raise \"time\", or set \"decay\" to 0 for the spectra of that time alone",
+          level));
     }
     outcome.warnings.push_back(
         fmt::format("The time ran out with the fields at {:.2g} of their peak, so spectra may "
                     "ripple; raise \"time\".",
-                    outcome.solution.status.level));
+                    level));
   }
 
   const Scene* scene_;

@@ -106,6 +106,36 @@ bool is_even(const Solid& solid, const Region& region) {
   return true;
 }
 
+Solid moved(Solid solid, int axis, double by) {
+  solid.bounds.center[axis] += by;
+  if (axis == 2) return solid;
+  for (auto& vertex : solid.vertices) vertex[axis] += by;
+  return solid;
+}
+
+/// What crosses a periodic end comes in again at the other, beneath the solid itself.
+std::vector<Solid> wrapped(const Mesh& mesh, std::vector<Solid> solids) {
+  for (int a = 0; a < 3; ++a) {
+    if (!mesh[a].is_periodic() || mesh[a].is_flat()) continue;
+    const double period = mesh[a].size();
+    std::vector<Solid> all;
+    for (const Solid& solid : solids) {
+      const auto crosses = [&](double end) {
+        return std::abs(end - solid.bounds.center[a]) < solid.bounds.size[a] / 2 - 1e-9 * period;
+      };
+      const bool is_prism = solid.kind == Solid::Kind::box || solid.kind == Solid::Kind::array ||
+                            (solid.kind != Solid::Kind::sphere && a == solid.axis);
+      const bool fills = is_prism && crosses(-period / 2) && crosses(period / 2);
+      for (const double side : {-1, 1}) {
+        if (!fills && crosses(side * period / 2)) all.push_back(moved(solid, a, -side * period));
+      }
+      all.push_back(solid);
+    }
+    solids = std::move(all);
+  }
+  return solids;
+}
+
 struct Cover {
   double share;
   Vector rise = {};  ///< of the distance, across the part
@@ -139,7 +169,7 @@ struct Structure::Blend {
 };
 
 Structure::Structure(const Mesh& mesh, const std::vector<Solid>& solids, Material background)
-    : mesh_(&mesh), background_(background) {
+    : mesh_(&mesh), solids_(wrapped(mesh, solids)), background_(background) {
   Vector widest;
   for (int a = 0; a < 3; ++a) {
     widest[a] = widest_cell(mesh[a]);
@@ -147,7 +177,7 @@ Structure::Structure(const Mesh& mesh, const std::vector<Solid>& solids, Materia
   }
   nearby_.resize(bins_.cells());
   const double margin = length_of(widest);
-  for (auto solid = solids.rbegin(); solid != solids.rend(); ++solid) {
+  for (auto solid = solids_.rbegin(); solid != solids_.rend(); ++solid) {
     Box covered;
     for (int a = 0; a < 3; ++a) {
       const double center = solid->bounds.center[a];

@@ -8,10 +8,12 @@
 
 namespace vicinal::fdtd {
 
-/// It refers to its arguments. At the domain's ends it goes on unchanged, or wraps round.
+/// It refers to its mesh. At the domain's ends it goes on unchanged, or wraps round.
 class Structure {
  public:
   Structure(const Mesh& mesh, const std::vector<Solid>& solids, Material background);
+  Structure(const Structure&) = delete;
+  Structure& operator=(const Structure&) = delete;
 
   /// What a component of E sees.
   Material at(int component, const Cell& cell) const;
@@ -26,6 +28,7 @@ class Structure {
   Region brought_inside(Region part) const;
 
   const Mesh* mesh_;
+  std::vector<Solid> solids_;
   Material background_;
   /// The domain is cut into these, so that a cell need not ask each of a crystal's many holes.
   Box bins_;
