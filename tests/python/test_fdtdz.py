@@ -1,6 +1,7 @@
 import jax
 import numpy as np
 import pytest
+import torch
 
 import vicinal
 from vicinal.fdtd import fdtdz
@@ -162,3 +163,11 @@ def test_fields_that_overflow_stop_the_run(device):
     given = arguments(source_waveform=np.full((38, 2), 3e38))
     with pytest.raises(vicinal.VicinalError, match="overflowed float32"):
         fdtdz(**given, device=device.type)
+
+
+def test_a_gradient_is_refused_and_not_taken_for_zero():
+    epsilon = torch.tensor(arguments()["epsilon"], requires_grad=True)
+    fields = fdtdz(**arguments(epsilon=epsilon))
+    np.testing.assert_array_equal(fields.detach(), fdtdz(**arguments()))
+    with pytest.raises(vicinal.InputError, match="no gradient"):
+        (fields.sum() + epsilon.sum()).backward()

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal import _native
-from vicinal._arrays import gpu_of, is_of, like, packed, to_numpy
+from vicinal._arrays import gpu_of, is_of, is_torch, like, packed, to_numpy
 from vicinal.errors import InputError
 from vicinal.fdtd._scene import grid_run
 
@@ -36,8 +36,8 @@ def fdtdz(
     """E at `range(*output_steps)`, as (n, 3, xx0, yy0, zz0), in the library of `epsilon`.
 
     The arguments are fdtdz's; docs/fdtd.md lists them. `launch_params` is ignored, and so on a CPU
-    is `use_reduced_precision`. Inside `jax.jit`, all but the arrays must be static. No gradient
-    passes through it.
+    is `use_reduced_precision`. Inside `jax.jit`, all but the arrays must be static. Asking for a
+    gradient through it is an error.
     """
     arrays = {
         "epsilon": epsilon,
@@ -65,7 +65,13 @@ def fdtdz(
         return _native.fdtdz(on_host, *numbers, run)
 
     if not is_traced:
-        return like(epsilon, solve(*arrays.values()))
+        fields = like(epsilon, solve(*arrays.values()))
+        learned = [array for array in arrays.values() if is_torch(array) and array.requires_grad]
+        if not (learned and is_torch(fields)):
+            return fields
+        from vicinal.fdtd._no_gradient import NoGradient
+
+        return NoGradient.apply(fields, *learned)
     jax = sys.modules["jax"]
     shape = (len(range(*steps)), *np.shape(epsilon))
     result = jax.ShapeDtypeStruct(shape, np.float32)
