@@ -102,6 +102,7 @@ case("both ways", [normal(4, 1)], new.broadcast, [2, 1, 3], broadcast_spec="BIDI
 case("placed", [normal(2, 3)], old.broadcast, [2, 4, 3], [0, 2], "EXPLICIT")
 case("concat", [X, normal(3, 2, 5)], lambda *parts: new.concat(list(parts), -2))
 case("reshape", [X], new.reshape, [0, -1, 2], True)
+case("reshape no rows", [normal(0, 2)], new.reshape, [0, -1], True)
 case("reshape nothing", [normal(2, 0)], new.reshape, [0, 7], False)
 case("squeeze", [normal(1, 3, 1)], old.squeeze, [-1])
 case("squeeze all", [normal(1, 3, 1)], new.squeeze)

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -41,14 +42,17 @@ Array shape_layer(const Call& call) {
 
 Array reshape_layer(const Call& call) {
   Shape shape = integers_of(call[1]);
+  // Axes that are copied are left out of both counts, so that an empty one does not decide a -1.
+  Shape from = call[0].shape();
+  Shape to = shape;
   for (std::size_t axis = 0; axis < shape.size() && !call.flag("allowzero"); ++axis) {
-    if (shape[axis] == 0) {
-      shape[axis] = call[0].shape()[axis_in(static_cast<Index>(axis), call[0].rank())];
-    }
+    if (shape[axis] != 0) continue;
+    shape[axis] = std::exchange(from[axis_in(static_cast<Index>(axis), call[0].rank())], 1);
+    to[axis] = 1;
   }
   if (const auto free = std::ranges::find(shape, -1); free != shape.end()) {
-    *free = 1;
-    *free = call[0].size() / std::max<Index>(count_of(shape), 1);
+    to[free - shape.begin()] = 1;
+    *free = count_of(from) / std::max<Index>(count_of(to), 1);
   }
   return call[0].reshape(shape);
 }
