@@ -71,6 +71,14 @@ def profile(
     if out is not None:
         out = Path(out).absolute()  # the block may change the folder
         _native.check_report_files(out, overwrite)
+    torch = sys.modules.get("torch")
+    if (
+        torch
+        and torch.autograd._profiler_enabled()
+        and device != "cpu"
+        and not _native.why_no_gpu()
+    ):
+        raise InputError("torch.profiler is running, and would lose its kernels; use one at a time")
     if not _one_at_a_time.acquire(blocking=False):
         raise InputError("a profile is open already; mark a part of it with vicinal.region")
     result, profiler = Profile(), None

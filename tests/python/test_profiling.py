@@ -153,6 +153,15 @@ def test_pytorchs_gpu_profiler_works_before_and_after_ours(cuda):
         assert any("cos_kernel" in row["name"] for row in ours.ops), ours.report["notes"]
 
 
+def test_nesting_with_pytorchs_gpu_profiler_is_an_error(cuda):
+    x = torch.zeros(1000, device=cuda)
+    ours, theirs = vicinal.profile, torch.profiler.profile
+    with pytest.raises(vicinal.InputError, match="one at a time"), theirs(), ours():
+        x.cos_()
+    with pytest.raises(vicinal.VicinalError, match="one at a time"), ours(), theirs():
+        x.cos_()
+
+
 @pytest.mark.parametrize("size", ["WORLD_SIZE", "SLURM_STEP_NUM_TASKS"])
 def test_counters_are_refused_beside_other_processes(monkeypatch, size):
     monkeypatch.setenv(size, "2")

@@ -27,7 +27,11 @@ void Recorder::watch_gpu(bool counts) {
   gpus_.insert(device_.index);
   try {
     if constexpr (cupti_built) {
-      activity_ = watch_activity();
+      auto watch = watch_activity();
+      if (!watch->still_sees(device_.index)) {
+        throw Error("another profiler, such as Nsight, holds CUPTI; run without it");
+      }
+      activity_ = std::move(watch);
       log_.sees_gpu = true;
       if (counts) counters_ = watch_counters(device_.index, [this] { return wants_counts(); });
     } else {
@@ -154,6 +158,11 @@ Log Recorder::log() const {
     log.notes.push_back(without_counters(counters_->failure()));
   }
   if (activity_) {
+    if (!activity_->still_sees(device_.index)) {
+      throw Error(
+          "another profiler, such as PyTorch's, took CUPTI's records during this profile; use one "
+          "at a time");
+    }
     activity_->collect(log, counters_ ? counters_->samples() : std::vector<KernelSample>());
   }
   return log;

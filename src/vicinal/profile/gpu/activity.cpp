@@ -1,5 +1,6 @@
 // CUPTI hands over buffers of records on a thread of its own. A kernel's record has its times on
 // the GPU, and that of the call which launched it says who did so, and when.
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <map>
@@ -39,6 +40,8 @@ class Records {
       take_call(reinterpret_cast<const CUpti_ActivityAPI&>(record));
     }
   }
+
+  Time last_call() const { return last_call_; }
 
   void collect(Log& log, const std::vector<KernelSample>& samples) const {
     std::unordered_map<std::uint32_t, const KernelSample*> counted;
@@ -85,6 +88,7 @@ class Records {
 
   /// Only the calls that can queue work are kept: a rank that polls makes millions of others.
   void take_call(const CUpti_ActivityAPI& call) {
+    last_call_ = std::max(last_call_, static_cast<Time>(call.end));
     const CUpti_CallbackDomain domain = call.kind == CUPTI_ACTIVITY_KIND_DRIVER
                                             ? CUPTI_CB_DOMAIN_DRIVER_API
                                             : CUPTI_CB_DOMAIN_RUNTIME_API;
@@ -106,6 +110,7 @@ class Records {
   std::unordered_map<std::uint32_t, std::pair<ThreadId, Time>> calls_;
   std::map<std::string, std::string_view> by_symbol_;
   NamePool names_;
+  Time last_call_ = 0;
 };
 
 // CUPTI's callbacks take no argument of ours, and a process has one set of them.
@@ -162,6 +167,14 @@ class CuptiActivity final : public ActivityWatch {
     for (const CUpti_ActivityKind kind : activity_kinds) {
       check(VICINAL_CUPTI(cuptiActivityEnable)(kind), action);
     }
+  }
+
+  bool still_sees(int gpu) const override {
+    const Time before = now();
+    finish_gpu_work(gpu);
+    flush();
+    const std::scoped_lock lock(records_mutex);
+    return records_.last_call() >= before;
   }
 
   void collect(Log& log, const std::vector<KernelSample>& samples) const override {

@@ -48,6 +48,8 @@ class ActivityWatch {
   ActivityWatch& operator=(const ActivityWatch&) = delete;
   virtual ~ActivityWatch() = default;
 
+  /// Waits for a GPU. False if no record of that wait comes, since another profiler has CUPTI.
+  virtual bool still_sees(int gpu) const = 0;
   /// Adds all work that has ended so far.
   virtual void collect(Log& log, const std::vector<KernelSample>& samples) const = 0;
 };
