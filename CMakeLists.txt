@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(vicinal VERSION 0.1.0 LANGUAGES CXX)
 
 set(VICINAL_CUDA AUTO CACHE STRING "Build the CUDA kernels: ON, OFF, or AUTO (if nvcc is found)")
+option(VICINAL_COMMAND "Build the vicinal command, which needs CLI11" ON)
 option(VICINAL_PYTHON "Build the Python package" OFF)
 option(VICINAL_TESTS "Build the tests" OFF)
 option(VICINAL_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)

@@ -10,8 +10,7 @@ target_compile_definitions(vicinal_commands PUBLIC VICINAL_VERSION="${PROJECT_VE
 target_link_libraries(vicinal_commands PUBLIC vicinal::vicinal fmt::fmt nlohmann_json::nlohmann_json)
 vicinal_precompile(vicinal_commands nlohmann/json.hpp)
 
-if(NOT CLI11_FOUND)
-  message(STATUS "CLI11 was not found: building without the command")
+if(NOT VICINAL_COMMAND)
   return()
 endif()
 

@@ -1,10 +1,16 @@
-# scripts/setup.sh installs these on Debian and Ubuntu. A wheel takes them from PyPI.
+# scripts/setup.sh installs these on Debian and Ubuntu. A wheel takes all but CLI11 from PyPI.
 
 if(SKBUILD)
   include(${CMAKE_CURRENT_LIST_DIR}/pypi.cmake)
+endif()
+
+if(VICINAL_COMMAND)
   find_package(CLI11 2 QUIET)
-else()
-  find_package(CLI11 2 REQUIRED)
+  if(NOT CLI11_FOUND)
+    message(FATAL_ERROR "The vicinal command needs CLI11 2, which was not found. Install it "
+                        "(libcli11-dev on Debian, cli11 on conda-forge), or leave the command out "
+                        "with VICINAL_COMMAND=OFF: in pip's environment, or after CMake's -D.")
+  endif()
 endif()
 
 find_package(OpenMP REQUIRED COMPONENTS CXX)

@@ -10,8 +10,8 @@ def main() -> None:
     command = Path(__file__).parent / "bin" / "vicinal"
     if not command.exists():
         sys.exit(
-            "vicinal: this package was built without the command, which needs CLI11; install "
-            "that (libcli11-dev on Debian) and then Vicinal again, or call vicinal.train in Python"
+            "vicinal: this package was built with VICINAL_COMMAND=OFF; install CLI11 (libcli11-dev "
+            "on Debian) and then Vicinal again without that, or call vicinal.train in Python"
         )
     # Python ignores these, and a program inherits that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
