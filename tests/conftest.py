@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 from pathlib import Path
 
@@ -9,6 +10,27 @@ from support.command import Command, skip_unless_built
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=12)
 settings.load_profile("seeded")
+
+
+def with_skip_judged(report):
+    """Under VICINAL_REQUIRE_ALL, only what cannot be installed may be missing."""
+    if not report.skipped or "VICINAL_REQUIRE_ALL" not in os.environ or hasattr(report, "wasxfail"):
+        return report
+    reason = report.longrepr[-1]
+    excuses = "GPU|cuda|VICINAL_TEST_DATA" + ("|root" if os.geteuid() != 0 else "")
+    if not re.search(excuses, reason):
+        report.outcome, report.longrepr = "failed", f"VICINAL_REQUIRE_ALL forbids this. {reason}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return with_skip_judged((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return with_skip_judged((yield))
 
 
 @pytest.fixture(scope="session", autouse=True)

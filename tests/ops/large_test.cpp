@@ -1,6 +1,8 @@
 // Sizes at which 32-bit arithmetic wraps. Inputs are pages of zeros that take no memory until they
 // are written, with a few values at both ends.
 #include <algorithm>
+#include <cstdlib>
+#include <string>
 
 #include <sys/mman.h>
 
@@ -25,6 +27,22 @@ Tensor untouched_zeros(DType dtype, const Shape& shape) {
 
 class Large : public OnDevice {
  protected:
+  /// Only a machine that is known beforehand to be small skips: a MemoryError is a failure.
+  void SetUp() override {
+    OnDevice::SetUp();
+    if (IsSkipped() || HasFatalFailure()) return;
+    // Each test writes one array of under 9 GB. A GPU also holds the input.
+    const Index needed = (context().on_gpu() ? 20 : 10) * Index{1'000'000'000};
+    const Index free = context().available_bytes();
+    if (free >= needed) return;
+    const std::string obstacle =
+        "this needs " + format_bytes(needed) + ", but only " + format_bytes(free) + " is free";
+    if (std::getenv(context().on_gpu() ? "VICINAL_REQUIRE_GPU" : "VICINAL_REQUIRE_ALL")) {
+      FAIL() << obstacle;
+    }
+    GTEST_SKIP() << obstacle;
+  }
+
   Tensor sum(const Graph& graph, const Tensor& features) {
     const AggregatePlan plan(context(), graph, {.backward = false});
     const Tensor input = context().to_device(features);
@@ -36,10 +54,9 @@ class Large : public OnDevice {
   }
 };
 
-TEST_P(Large, MoreThanTwoToThe31Values) try {
+TEST_P(Large, MoreThanTwoToThe31Values) {
   constexpr NodeId nodes = 8'643'286;
   constexpr Index width = 256;
-  if (!context().on_gpu()) require_host_bytes(2 * width * nodes * Index{sizeof(float)});
   const Tensor features = untouched_zeros(DType::float32, {nodes, width});
   const Tensor rows = random_matrix(2, width, 1);
   std::copy_n(rows.matrix().row(0), width, features.matrix().row(1));
@@ -49,11 +66,9 @@ TEST_P(Large, MoreThanTwoToThe31Values) try {
   EXPECT_TRUE(same_bits(download(output.slice(0, nodes - 1, 1)), rows.slice(0, 0, 1)));
   EXPECT_TRUE(same_bits(download(output.slice(0, 0, 1)), rows.slice(0, 1, 1)));
   EXPECT_TRUE(same_bits(download(output.slice(0, 1, 300'000)), blank(300'000, width)));
-} catch (const MemoryError& error) {
-  GTEST_SKIP() << error.what();
 }
 
-TEST_P(Large, MoreThanTwoToThe31Edges) try {
+TEST_P(Large, MoreThanTwoToThe31Edges) {
   constexpr Index nodes = 2050;
   constexpr Index degree = Index{1} << 20;
   const Tensor offsets = Tensor::host(DType::int64, {nodes + 1});
@@ -69,8 +84,6 @@ TEST_P(Large, MoreThanTwoToThe31Edges) try {
   }
   const Graph graph(Csr{.rows = nodes, .columns = nodes, .offsets = offsets, .indices = indices});
   EXPECT_TRUE(same_bits(download(sum(graph, features)), expected));
-} catch (const MemoryError& error) {
-  GTEST_SKIP() << error.what();
 }
 
 VICINAL_ON_CPU_AND_GPU(Large);

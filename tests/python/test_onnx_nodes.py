@@ -1,8 +1,13 @@
-"""ONNX's own tests of each op."""
+"""ONNX's own tests of each op.
+
+onnx_nodes.txt lists those that must pass, on every device. Releases of the suite differ, so a name
+that this one lacks is passed over, and only the release in the list's first line must match it.
+"""
 
 import os
 import re
 import warnings
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -13,6 +18,7 @@ import vicinal
 
 # For running a part of them: "2/8" is the third of eight.
 PART, PARTS = map(int, os.getenv("VICINAL_NODE_TESTS", "0/1").split("/"))
+RELEASE, *LISTED = Path(__file__).with_name("onnx_nodes.txt").read_text().splitlines()
 
 
 def is_mistaken(case):
@@ -57,18 +63,28 @@ def check(case, path, device):
 def cases():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return [case for case in collect_testcases(None)[PART::PARTS] if not is_mistaken(case)]
+        return [case for case in collect_testcases(None) if not is_mistaken(case)]
 
 
-def test_each_passes_or_is_refused_by_name(cases, device, tmp_path):
-    passed, wrong = 0, {}
-    for case in cases:
+def is_listed_release():
+    return onnx.__version__.startswith(RELEASE.removeprefix("# onnx ") + ".")
+
+
+def test_the_list_is_of_this_suite(cases):
+    missing = set(LISTED) - {case.name for case in cases}
+    assert len(missing) <= (0 if is_listed_release() else len(LISTED) // 4), sorted(missing)
+
+
+def test_those_listed_pass_and_the_rest_are_refused_by_name(cases, device, tmp_path):
+    passed, wrong, part = set(), {}, cases[PART::PARTS]
+    for case in part:
         try:
             check(case, tmp_path / f"{case.name}.onnx", device.type)
-            passed += 1
+            passed.add(case.name)
         except (vicinal.InputError, vicinal.VicinalError, AssertionError) as error:
-            if "Vicinal lacks" not in str(error):
+            if case.name in LISTED or "Vicinal lacks" not in str(error):
                 wrong[case.name] = " ".join(str(error).split())[:300]
-    print(f"{passed} of {len(cases)} pass")
+    print(f"{len(passed)} of {len(part)} pass")
     assert not wrong, "\n".join(f"{name}: {cause}" for name, cause in wrong.items())
-    assert passed >= 900 / PARTS
+    unlisted = sorted(passed - set(LISTED)) if is_listed_release() else []
+    assert not unlisted, "\n".join(["add these to onnx_nodes.txt:", *unlisted])
