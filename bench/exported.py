@@ -24,7 +24,7 @@ from typing import Any
 import torch
 from command import COMMAND, run_vicinal
 from peers import FORMS, Data, Model, Stack
-from timing import captured, cause_of, finish, median_ms
+from timing import captured, cause_of, finish, median_ms, release_memory
 from torch import Tensor
 from torch.fx.experimental.optimization import fuse
 from turns import JOBS, WaitTurn, compiled, in_turns
@@ -87,6 +87,7 @@ def race(
         except Exception as error:
             print(f"{title:<24} {form:<12} {cause_of(error)}", flush=True)
     turn()
+    release_memory()
     start = time.perf_counter()
     found = ours()
     first = time.perf_counter() - start
@@ -199,7 +200,7 @@ def main() -> None:
             data = Data.load(graph, torch.device(options.device))
             for kind in kinds:
                 gnns.append(partial(race_gnn, kind, data, data.prepared(kind), folder, options))
-            torch.cuda.empty_cache()
+            release_memory()
         speedups = list(in_turns([*vision, *gnns], options.jobs))[: len(vision)]
     if speedups:
         mean, least = statistics.geometric_mean(speedups), min(speedups)

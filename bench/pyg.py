@@ -28,7 +28,7 @@ from typing import Any
 import torch
 from command import COMMAND, run_vicinal
 from peers import FORMS, MODELS, PYG_FORMS, Data, Stack
-from timing import captured, cause_of, median_ms, waits_for_gpu
+from timing import captured, cause_of, median_ms, release_memory, waits_for_gpu
 from torch import Tensor
 from torch_geometric import nn as pyg
 from turns import JOBS, WaitTurn, compiled, in_turns
@@ -91,16 +91,6 @@ def shared_bytes(data: Data, form: str) -> int:
     return sum(tensor.nbytes for tensor in (data.features, data.labels, *graph))
 
 
-def time_form(epoch: Callable[[], Tensor], data: Data, form: str, best_ms: float) -> Timing:
-    device = data.features.device
-    epoch()
-    if device.type != "cuda":
-        return Timing(form, median_ms(epoch, device, best_ms), None)
-    torch.cuda.reset_peak_memory_stats()
-    epoch_ms = median_ms(epoch, device, best_ms)
-    return Timing(form, epoch_ms, torch.cuda.max_memory_allocated() + shared_bytes(data, form))
-
-
 def time_forms(
     case: Case, data: Data, forms: list[str], dropout: float, wait_turn: WaitTurn
 ) -> list[Timing]:
@@ -112,12 +102,19 @@ def time_forms(
 
     def attempt(form: str) -> None:
         rivals = [one.epoch_ms for one in timings if {one.form, form} <= PYG_FORMS.keys()]
+        best_ms, device = min(rivals, default=math.inf), data.features.device
+        left_over = torch.cuda.memory_allocated()
         epoch = epoch_of(data, case.model, form, dropout, wait_turn)
-        record(timing := time_form(epoch, data, form, min(rivals, default=math.inf)))
-        is_short = data.features.is_cuda and timing.epoch_ms < LONGEST_CAPTURED_MS
-        if is_short and form != "drop-in" and not waits_for_gpu(epoch):
-            epoch_ms = median_ms(captured(epoch), data.features.device)
-            record(replace(timing, epoch_ms=epoch_ms, is_captured=True))
+        epoch()
+        if device.type != "cuda":
+            record(Timing(form, median_ms(epoch, device, best_ms), None))
+            return
+        torch.cuda.reset_peak_memory_stats()
+        epoch_ms = median_ms(epoch, device, best_ms)
+        peak = torch.cuda.max_memory_allocated() - left_over + shared_bytes(data, form)
+        record(Timing(form, epoch_ms, peak))
+        if epoch_ms < LONGEST_CAPTURED_MS and form != "drop-in" and not waits_for_gpu(epoch):
+            record(Timing(form, median_ms(captured(epoch), device), peak, is_captured=True))
 
     for form in ALL_FORMS:
         if form not in forms or (form in FORMS and MODELS[case.model].kind not in FORMS[form]):
@@ -130,6 +127,7 @@ def time_forms(
             print(f"{case}  {form:<24} {cause_of(error)}", flush=True)
         if form == "compiled":
             torch.compiler.reset()  # which lets go of its tensors
+        release_memory()
     wait_turn()
     return timings
 
@@ -151,12 +149,12 @@ def trials_on(
     shape: str, data: Data, options: argparse.Namespace
 ) -> dict[Case, Callable[[WaitTurn], list[Timing]]]:
     features = {name: data.features.to(DTYPES[name]) for name in options.precisions}
-    kinds = {MODELS[model].kind for model in options.models}
-    prepared = {kind: data.prepared(kind) for kind in kinds}
+    looped = data.prepared("gcn")
+    prepared = {"gcn": looped, "gat": replace(looped, weights=None)}
     trials: dict[Case, Any] = {}
     for model, precision in product(options.models, options.precisions):
         case = Case(shape, model, precision)
-        own = replace(prepared[MODELS[model].kind], features=features[precision])
+        own = replace(prepared.get(MODELS[model].kind, data), features=features[precision])
         trials[case] = partial(time_forms, case, own, options.forms, options.dropout)
     return trials
 
@@ -206,9 +204,11 @@ def main() -> None:
             run_vicinal(options.command, "generate", shape, folder, "--scale", options.scale)
             ours |= time_vicinal(shape, folder, options)
             trials |= trials_on(shape, Data.load(folder, torch.device(options.device)), options)
-        torch.cuda.empty_cache()
-    results = in_turns(list(trials.values()), options.jobs)
-    summarize(ours, dict(zip(trials, results, strict=True)))
+        release_memory()
+    # Attention needs the most memory, so it comes when the other trials have ended.
+    cases = sorted(trials, key=lambda case: MODELS[case.model].kind == "gat")
+    results = in_turns([trials[case] for case in cases], options.jobs)
+    summarize(ours, dict(zip(cases, results, strict=True)))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Times PyTorch code, as it is and as a CUDA graph."""
 
+import gc
 import math
 import statistics
 import time
@@ -68,7 +69,14 @@ def captured(work: Callable[[], T]) -> Callable[[], T]:
     return replay
 
 
+def release_memory() -> None:
+    """Gives the GPU back what PyTorch keeps of tensors that are gone."""
+    gc.collect()
+    torch.cuda.empty_cache()
+
+
 def cause_of(error: Exception) -> str:
     if isinstance(error, torch.OutOfMemoryError):
-        return "out of memory"
+        free = torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved()
+        return f"out of memory, with {free / 1e9:.0f} GB to use"
     return f"failed ({' '.join(str(error).split())[:200]})"
