@@ -27,7 +27,7 @@ from peers import FORMS, Data, Model, Stack
 from timing import captured, cause_of, finish, median_ms, release_memory
 from torch import Tensor
 from torch.fx.experimental.optimization import fuse
-from turns import JOBS, WaitTurn, compiled, in_turns
+from turns import Turn, add_turn_options, in_turns
 
 import vicinal
 
@@ -66,18 +66,22 @@ def export(path: Path, module: torch.nn.Module, free: dict[str, int], *example: 
 
 
 def race(
-    title: str, forms: dict[str, Callable[[], Call]], ours: Call, tolerance: float, turn: WaitTurn
+    title: str, forms: dict[str, Callable[[], Call]], ours: Call, tolerance: float, turn: Turn
 ) -> float:
     """Print the time of each form and ours, and give the speed-up over PyTorch's or PyG's best."""
     times: dict[str, float] = {}
     results = {}
 
     def time_of(call: Call, device: torch.device, best_ms: float = math.inf) -> float:
-        return median_ms(lambda: (call(), finish(device)), device, best_ms)
+        def awaited() -> None:
+            call()
+            finish(device)
+
+        return median_ms(awaited, device, best_ms)
 
     for form, make in forms.items():
         if form != "compiled":
-            turn()
+            turn.wait()
         try:
             call = make()
             results[form] = call().float()
@@ -86,7 +90,7 @@ def race(
             print(f"{title:<24} {form:<12} {times[form]:>9.3f} ms", flush=True)
         except Exception as error:
             print(f"{title:<24} {form:<12} {cause_of(error)}", flush=True)
-    turn()
+    turn.wait()
     release_memory()
     start = time.perf_counter()
     found = ours()
@@ -112,7 +116,7 @@ def imported(path: Path, inputs: list[Tensor], **options: Any) -> Call:
 
 @torch.no_grad()
 def race_vision(
-    name: str, batch: int, folder: Path, options: argparse.Namespace, turn: WaitTurn
+    name: str, batch: int, folder: Path, options: argparse.Namespace, turn: Turn
 ) -> float:
     torch.backends.cudnn.benchmark = True
     module = vision_model(name)
@@ -140,7 +144,7 @@ def race_vision(
             )
 
     forms = {
-        "compiled": lambda: replayed(compiled(module, turn)),
+        "compiled": lambda: replayed(turn.compiled(module)),
         "eager": lambda: replayed(module),
         "frozen": lambda: replayed(frozen()),
     }
@@ -149,7 +153,7 @@ def race_vision(
 
 @torch.no_grad()
 def race_gnn(
-    kind: str, data: Data, prepared: Data, folder: Path, options: argparse.Namespace, turn: WaitTurn
+    kind: str, data: Data, prepared: Data, folder: Path, options: argparse.Namespace, turn: Turn
 ) -> float:
     model = Model(kind, (options.hidden,))
     few = replace(data, features=torch.randn(30, data.features.shape[1]))
@@ -161,7 +165,7 @@ def race_gnn(
     def call_of(form: str) -> Call:
         stack = Stack(model, data, 0, form).eval()
         stack.load_state_dict(plain.state_dict())
-        function = compiled(stack, turn) if form == "compiled" else stack
+        function = turn.compiled(stack) if form == "compiled" else stack
         return partial(function, data.features, *prepared.graph(form))
 
     forms: Any = {form: partial(call_of, form) for form, kinds in FORMS.items() if kind in kinds}
@@ -181,7 +185,7 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1)
     parser.add_argument("--hidden", type=int, default=16)
     parser.add_argument("--device", default="cuda", choices=["cpu", "cuda"])
-    parser.add_argument("--jobs", type=int, default=JOBS, help="cases that compile at once")
+    add_turn_options(parser)
     parser.add_argument("--command", type=Path, default=COMMAND, help="generates the graph")
     options = parser.parse_args()
 
@@ -201,7 +205,7 @@ def main() -> None:
             for kind in kinds:
                 gnns.append(partial(race_gnn, kind, data, data.prepared(kind), folder, options))
             release_memory()
-        speedups = list(in_turns([*vision, *gnns], options.jobs))[: len(vision)]
+        speedups = list(in_turns([*vision, *gnns], options))[: len(vision)]
     if speedups:
         mean, least = statistics.geometric_mean(speedups), min(speedups)
         print(f"vision: {mean:.2f} times PyTorch's best (geometric mean), and at least {least:.2f}")

@@ -18,7 +18,7 @@ from peers import Data, Model, Stack
 from scipy.io import mmread
 from timing import median_ms
 from torch_geometric import nn as pyg
-from turns import JOBS, WaitTurn, compiled, in_turns
+from turns import Turn, add_turn_options, in_turns
 
 import vicinal
 import vicinal.torch
@@ -28,10 +28,10 @@ DROPOUT = 0.5
 ROUNDS = 3
 
 
-def stepper(stack: Stack, batches: list[Data], wait_turn: WaitTurn | None) -> Callable[[], None]:
-    """It is compiled if it is given `wait_turn`."""
+def stepper(stack: Stack, batches: list[Data], turn: Turn | None) -> Callable[[], None]:
+    """It is compiled if it is given `turn`."""
     optimizer, stream = stack.adam(), cycle(batches)
-    loss_of = compiled(stack.loss, wait_turn) if wait_turn else stack.loss
+    loss_of = turn.compiled(stack.loss) if turn else stack.loss
 
     def step() -> None:
         data = next(stream)
@@ -47,10 +47,10 @@ def stepper(stack: Stack, batches: list[Data], wait_turn: WaitTurn | None) -> Ca
     return step
 
 
-def compare(title: str, model: Model, batches: list[Data], wait_turn: WaitTurn) -> str:
+def compare(title: str, model: Model, batches: list[Data], turn: Turn) -> str:
     first = batches[0]
     prepared = [data.prepared(model.kind) for data in batches]
-    steps = {"PyG compiled": stepper(Stack(model, first, DROPOUT, "compiled"), prepared, wait_turn)}
+    steps = {"PyG compiled": stepper(Stack(model, first, DROPOUT, "compiled"), prepared, turn)}
     for name, nn in ("PyG", pyg), ("Vicinal", vicinal.torch):
         steps[name] = stepper(Stack(model, first, DROPOUT, "plain", nn), batches, None)
     # In turns, since the host's speed drifts.
@@ -85,7 +85,7 @@ def main() -> None:
     parser.add_argument("--batches", nargs="*", type=int, default=[128], metavar="GRAPHS")
     parser.add_argument("--kinds", nargs="+", default=KINDS[:3], choices=KINDS)
     parser.add_argument("--device", type=torch.device, default="cuda")
-    parser.add_argument("--jobs", type=int, default=JOBS, help="cases that compile at once")
+    add_turn_options(parser)
     options = parser.parse_args()
     torch.manual_seed(0)
     cases: list[tuple[str, tuple[int, ...], list[Data]]] = []
@@ -99,7 +99,7 @@ def main() -> None:
         for title, hidden, batches in cases
         for kind in options.kinds
     ]
-    for line in in_turns(trials, options.jobs):
+    for line in in_turns(trials, options):
         print(line, flush=True)
 
 

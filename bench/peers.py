@@ -101,12 +101,12 @@ def by_hand(conv: Any, x: Tensor, matrix: Tensor, transposed: Tensor) -> Tensor:
     """A GCNConv or SAGEConv that aggregates at the narrower of its two widths."""
 
     def summed(rows: Tensor) -> Any:
-        return SpMM.apply(rows, matrix, transposed)
+        return SpMM.apply(rows, matrix, transposed)  # type: ignore[no-untyped-call]
 
     is_sage = isinstance(conv, pyg.SAGEConv)
     weight, bias = (conv.lin_l.weight, conv.lin_l.bias) if is_sage else (conv.lin.weight, conv.bias)
     if conv.out_channels < conv.in_channels:
-        result = summed(F.linear(x, weight)) + bias.to(x.dtype)
+        result: Tensor = summed(F.linear(x, weight)) + bias.to(x.dtype)
     else:
         result = F.linear(summed(x), weight, bias)
     return result + F.linear(x, conv.lin_r.weight) if is_sage else result

@@ -31,7 +31,7 @@ from peers import FORMS, MODELS, PYG_FORMS, Data, Stack
 from timing import captured, cause_of, median_ms, release_memory, waits_for_gpu
 from torch import Tensor
 from torch_geometric import nn as pyg
-from turns import JOBS, WaitTurn, compiled, in_turns
+from turns import Turn, add_turn_options, in_turns
 
 import vicinal.torch
 
@@ -64,14 +64,12 @@ class Timing:
         return f"{name:<24} {self.epoch_ms:>9.3f} ms{memory}"
 
 
-def epoch_of(
-    data: Data, model: str, form: str, dropout: float, wait_turn: WaitTurn
-) -> Callable[[], Tensor]:
+def epoch_of(data: Data, model: str, form: str, dropout: float, turn: Turn) -> Callable[[], Tensor]:
     """Gives its loss. 16-bit features put the model under autocast, with float32 weights."""
     x, graph = data.features, data.graph(form)
     stack = Stack(MODELS[model], data, dropout, form, vicinal.torch if form == "drop-in" else pyg)
     optimizer = stack.adam()
-    loss_of = compiled(stack.loss, wait_turn) if form == "compiled" else stack.loss
+    loss_of = turn.compiled(stack.loss) if form == "compiled" else stack.loss
 
     def epoch() -> Tensor:
         optimizer.zero_grad()
@@ -92,7 +90,7 @@ def shared_bytes(data: Data, form: str) -> int:
 
 
 def time_forms(
-    case: Case, data: Data, forms: list[str], dropout: float, wait_turn: WaitTurn
+    case: Case, data: Data, forms: list[str], dropout: float, turn: Turn
 ) -> list[Timing]:
     timings: list[Timing] = []
 
@@ -104,7 +102,7 @@ def time_forms(
         rivals = [one.epoch_ms for one in timings if {one.form, form} <= PYG_FORMS.keys()]
         best_ms, device = min(rivals, default=math.inf), data.features.device
         left_over = torch.cuda.memory_allocated()
-        epoch = epoch_of(data, case.model, form, dropout, wait_turn)
+        epoch = epoch_of(data, case.model, form, dropout, turn)
         epoch()
         if device.type != "cuda":
             record(Timing(form, median_ms(epoch, device, best_ms), None))
@@ -120,7 +118,7 @@ def time_forms(
         if form not in forms or (form in FORMS and MODELS[case.model].kind not in FORMS[form]):
             continue
         if form != "compiled":
-            wait_turn()
+            turn.wait()
         try:
             attempt(form)
         except Exception as error:
@@ -128,7 +126,6 @@ def time_forms(
         if form == "compiled":
             torch.compiler.reset()  # which lets go of its tensors
         release_memory()
-    wait_turn()
     return timings
 
 
@@ -147,7 +144,7 @@ def time_vicinal(shape: str, folder: Path, options: argparse.Namespace) -> dict[
 
 def trials_on(
     shape: str, data: Data, options: argparse.Namespace
-) -> dict[Case, Callable[[WaitTurn], list[Timing]]]:
+) -> dict[Case, Callable[[Turn], list[Timing]]]:
     features = {name: data.features.to(DTYPES[name]) for name in options.precisions}
     looped = data.prepared("gcn")
     prepared = {"gcn": looped, "gat": replace(looped, weights=None)}
@@ -191,13 +188,13 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1)
     parser.add_argument("--device", default="cuda", choices=["cpu", "cuda"])
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
-    parser.add_argument("--jobs", type=int, default=JOBS, help="cases that compile at once")
+    add_turn_options(parser)
     parser.add_argument("--command", type=Path, default=COMMAND, help="the vicinal to time")
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
 
     ours: dict[Case, Timing] = {}
-    trials = {}
+    trials: dict[Case, Callable[[Turn], list[Timing]]] = {}
     for shape in options.shapes:
         with tempfile.TemporaryDirectory() as temporary:
             folder = Path(temporary)
@@ -207,7 +204,7 @@ def main() -> None:
         release_memory()
     # Attention needs the most memory, so it comes when the other trials have ended.
     cases = sorted(trials, key=lambda case: MODELS[case.model].kind == "gat")
-    results = in_turns([trials[case] for case in cases], options.jobs)
+    results = in_turns([trials[case] for case in cases], options)
     summarize(ours, dict(zip(cases, results, strict=True)))
 
 

@@ -47,7 +47,7 @@ def test_a_peers_epoch_learns_and_drops_values(folder):
 
     def losses(dropout):
         torch.manual_seed(0)
-        epoch = epoch_of(data, "gcn-2x16", "csr-int32", dropout, wait_turn=None)
+        epoch = epoch_of(data, "gcn-2x16", "csr-int32", dropout, turn=None)
         return [epoch().item() for _ in range(20)]
 
     dropped, whole = losses(0.5), losses(0)

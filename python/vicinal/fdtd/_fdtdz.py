@@ -71,7 +71,7 @@ def fdtdz(
             return fields
         from vicinal.fdtd._no_gradient import NoGradient
 
-        return NoGradient.apply(fields, *learned)
+        return NoGradient.apply(fields, *learned)  # type: ignore[no-untyped-call]
     jax = sys.modules["jax"]
     shape = (len(range(*steps)), *np.shape(epsilon))
     result = jax.ShapeDtypeStruct(shape, np.float32)
