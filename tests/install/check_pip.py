@@ -6,6 +6,7 @@ VICINAL_FULL_WHEEL=1 it is built as a user's is.
 
 import json
 import os
+import subprocess
 import sys
 
 from support.scripts import ROOT, run
@@ -23,6 +24,23 @@ try:
 except ModuleNotFoundError as error:
     print(error)
 """
+
+
+def test_a_wheel_lacks_the_command_only_if_that_was_asked_for(tmp_path):
+    def build(command):
+        # A target that compiles nothing: the choice is made as CMake configures.
+        options = "-Ccmake.define.CMAKE_DISABLE_FIND_PACKAGE_CLI11=ON", "-Cbuild.targets=help"
+        words = sys.executable, "-m", "pip", "wheel", "-v", "--no-deps", *QUICK, *options, ROOT
+        settings = {"cwd": tmp_path, "env": os.environ | command, "timeout": 600}
+        return subprocess.run(
+            words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **settings
+        )
+
+    refused = build({})
+    assert refused.returncode != 0
+    assert "libcli11-dev" in refused.stdout
+    assert "Generating done" not in refused.stdout
+    assert "Generating done" in build({"VICINAL_COMMAND": "OFF"}).stdout
 
 
 def test_a_wheel_from_the_sdist_trains_with_nothing_but_what_pip_brings(tmp_path, dataset):
