@@ -6,29 +6,30 @@ from dataclasses import dataclass
 from pathlib import Path
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
-TITLE = "Speed of a training epoch, in multiples of PyG's"
-NOTE = "One H100, float32, synthetic graphs. PyG holds the graph as sparse CSR."
-WIDTH, LEFT, LONGEST, TOP, PITCH = 720, 230, 300, 64, 24
+TITLE = "Speed of a training epoch, in multiples of PyG's best"
+NOTE = "One H100, synthetic graphs, dropout 0.5. PyG is compiled or uses CSR, whichever is faster."
+WIDTH, LEFT, LONGEST, TOP, PITCH = 720, 270, 270, 64, 24
 
 
 @dataclass(frozen=True)
 class Epoch:
     graph: str
     model: str
+    precision: str
     ours: str
     theirs: str
     speedup: str
 
 
 def epochs_of(page: str) -> list[Epoch]:
-    """Those of GCN and GIN: PyG has no sparse GAT. A row without a graph has the one above."""
-    section = page.split("\n## Epochs\n")[1].split("\n## ")[0]
-    epochs, graph = [], ""
-    for row in re.findall(r"^\|(.*)\|$", section, re.M)[2:]:
-        named, model, ours, theirs, speedup, *_ = (cell.strip() for cell in row.split("|"))
-        graph = named or graph
-        if model.startswith(("GCN", "GIN")):
-            epochs.append(Epoch(graph, model, ours, theirs, speedup))
+    """Those in which PyG ran. A row without a graph or a model has the one above."""
+    table = page.split("\n### Against PyG\n")[1].split("\n| graph |")[1].split("\n\n")[0]
+    epochs, graph, model = [], "", ""
+    for row in re.findall(r"^\|(.*)\|$", table, re.M)[1:]:
+        cells = [cell.strip() for cell in row.split("|")]
+        graph, model = cells[0] or graph, cells[1] or model
+        if cells[5]:
+            epochs.append(Epoch(graph, model, *cells[2:6]))
     return epochs
 
 
@@ -47,7 +48,7 @@ def draw(epochs: list[Epoch]) -> str:
             parts.append(text(16, y + 14, graph))
         length = unit * float(epoch.speedup)
         parts += [
-            text(LEFT - 8, y + 14, epoch.model, 'text-anchor="end"'),
+            text(LEFT - 8, y + 14, f"{epoch.model}, {epoch.precision}", 'text-anchor="end"'),
             f'<rect x="{LEFT}" y="{y}" width="{length:.1f}" height="18" fill="#1f6feb"/>',
             text(LEFT + length + 6, y + 14, epoch.speedup, 'font-weight="bold"'),
             text(LEFT + length + 36, y + 14, f"{epoch.ours} against {epoch.theirs} ms", faint),
