@@ -205,7 +205,9 @@ def test_processes_that_disagree_are_refused(cpu, dataset, tmp_path):
     )
     for name, text, what in [
         ("edges.csv", "0,5", "the graph"),
+        ("edges.csv", "".join(f"{i},{(i + 1) % 20}\n" for i in range(20)), "the graph"),
         ("labels.csv", "1\n0\n" * 10, "the labels"),
+        ("features.npy", "0.5,0.25,0.5,1.5\n" * 20, "the features"),
     ]:
         for rank in "01":
             shutil.copytree(dataset, tmp_path / rank, dirs_exist_ok=True)

@@ -72,6 +72,26 @@ std::byte* bytes_of(const Tensor& tensor) {
   return tensor.storage().data.get();
 }
 
+/// Compares a large array by a sample, since a rank should read little more of it than its rows.
+void require_alike(Communicator& communicator, std::string_view what, const Tensor& array) {
+  constexpr Index block_bytes = 16 << 10;
+  constexpr Index most_blocks = 1024;
+  const std::string_view all(reinterpret_cast<const char*>(bytes_of(array)),
+                             array.size() * size_of(array.dtype()));
+  const Index step = std::max(block_bytes, std::ssize(all) / most_blocks);
+  std::string sample;
+  for (Index at = 0; communicator.topology().processes && at < std::ssize(all); at += step) {
+    sample += all.substr(at, block_bytes);
+  }
+  communicator.require_same(what, sample);
+}
+
+void require_alike(Communicator& communicator, std::string_view what, const Csr& matrix) {
+  communicator.require_same(what, matrix.offsets);
+  require_alike(communicator, what, matrix.indices);
+  require_alike(communicator, what, matrix.values);
+}
+
 Features take_features(const GraphShare& graph, const Features& features) {
   if (features.is_sparse()) return Features(take_rows(features.sparse(), graph.ids()));
   const Tensor rows = graph.take(features.dense());
@@ -97,7 +117,7 @@ GraphShare::GraphShare(SharedCommunicator communicator, const Graph& graph,
                     partition.items(), partition.ranks(), graph.nodes(), communicator_->size()));
   }
   // Each process read its own copy, and one that differs would give wrong sums without a sign.
-  communicator_->require_same("the graph", graph.incoming().offsets);
+  require_alike(*communicator_, "the graph", graph.incoming());
   communicator_->require_same("the graph's direction", graph.symmetric() ? "both" : "one");
   communicator_->require_same("the partition", partition.line());
   communicator_->require_same("the partition", Tensor::of(partition.starts()));
@@ -172,6 +192,12 @@ DatasetShare share_of(GraphShare graph, const Dataset& dataset) {
                                  features.rows(), share.graph.all_nodes()));
   }
   if (!share.graph.ids()) return share;
+  communicator.require_same("the features", features.is_sparse() ? "sparse" : "dense");
+  if (features.is_sparse()) {
+    require_alike(communicator, "the features", features.sparse());
+  } else {
+    require_alike(communicator, "the features", features.dense());
+  }
   try {
     share.features = take_features(share.graph, features);
   } catch (const InputError& error) {

@@ -82,6 +82,8 @@ Manifest manifest_of(const Dataset& dataset, StoredAs form) {
                     .first_id = dataset.nodes.first,
                     .class_names = dataset.class_names,
                     .schema = dataset.schema};
+  manifest.schema.weighted = graph.weighted();
+  manifest.schema.symmetric = graph.symmetric();
   manifest.schema.options.clear();
   return manifest;
 }
