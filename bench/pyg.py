@@ -7,10 +7,11 @@ Adam. PyG gets its self loops and normalisation beforehand. Its time is the leas
   edge_index      the same, uncompiled
   csr, csr-int32  a sparse CSR matrix, which torch.compile cannot trace
 
-A short epoch is also timed as a CUDA graph, if it can be captured. Two more forms are not PyG:
+A short epoch is also timed as a CUDA graph, if it can be captured. Three more forms are not PyG:
 
   by-hand         PyTorch over cuSPARSE, with the transpose kept and sums at the narrower width
   drop-in         the script of `edge_index`, with the layers of vicinal.torch
+  graph           the same on a vicinal.Graph, whose edges are not hashed in each call
 """
 
 import argparse
@@ -36,7 +37,8 @@ from turns import Turn, add_turn_options, in_turns
 import vicinal.torch
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
-ALL_FORMS = ["compiled", "drop-in", "edge_index", "csr", "csr-int32", "by-hand"]
+OUR_FORMS = ["drop-in", "graph"]
+ALL_FORMS = ["compiled", *OUR_FORMS, "edge_index", "csr", "csr-int32", "by-hand"]
 # Launches take no part of a longer epoch.
 LONGEST_CAPTURED_MS = 25
 
@@ -66,8 +68,11 @@ class Timing:
 
 def epoch_of(data: Data, model: str, form: str, dropout: float, turn: Turn) -> Callable[[], Tensor]:
     """Gives its loss. 16-bit features put the model under autocast, with float32 weights."""
-    x, graph = data.features, data.graph(form)
-    stack = Stack(MODELS[model], data, dropout, form, vicinal.torch if form == "drop-in" else pyg)
+    x = data.features
+    graph: list[Any] = data.graph(form)
+    if form == "graph":
+        graph = [vicinal.Graph(data.edges, len(x), data.weights)]
+    stack = Stack(MODELS[model], data, dropout, form, vicinal.torch if form in OUR_FORMS else pyg)
     optimizer = stack.adam()
     loss_of = turn.compiled(stack.loss) if form == "compiled" else stack.loss
 
@@ -111,7 +116,7 @@ def time_forms(
         epoch_ms = median_ms(epoch, device, best_ms)
         peak = torch.cuda.max_memory_allocated() - left_over + shared_bytes(data, form)
         record(Timing(form, epoch_ms, peak))
-        if epoch_ms < LONGEST_CAPTURED_MS and form != "drop-in" and not waits_for_gpu(epoch):
+        if epoch_ms < LONGEST_CAPTURED_MS and form not in OUR_FORMS and not waits_for_gpu(epoch):
             record(Timing(form, median_ms(captured(epoch), device), peak, is_captured=True))
 
     for form in ALL_FORMS:
