@@ -129,8 +129,9 @@ Report describe_shares(const Dataset& data, const Partition& partition, const Wo
 
 Report run(const InfoCommand& command, Session& session) {
   const std::string extension = extension_of(command.path);
-  if (extension == ".onnx" || (extension == ".xml" && !is_graphml(command.path)))
+  if (extension == ".onnx" || (extension == ".xml" && !is_graphml(command.path))) {
     return describe_exported(command.path);
+  }
   const TrainOptions recipe = recipe_for(command.model);
   DatasetOptions reading = session.reading(Needs::graph);
   reading.files.allows_infinite_weights = true;

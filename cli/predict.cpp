@@ -17,8 +17,9 @@ void write_outputs(const PredictCommand& command, const Checkpoint& model, const
   if (extension_of(command.out) == ".npy") return write_rows(command.out, outputs, nodes);
   OutputFile file(command.out);
   const Task task = model.readout.task;
-  if (command.embeddings)
+  if (command.embeddings) {
     return write_values(file, nodes, outputs, numbered("embedding", outputs.columns()));
+  }
   if (task == Task::classes) return write_classes_csv(file, nodes, outputs, model.class_names);
   if (task == Task::multilabel) return write_labels_csv(file, nodes, outputs);
   write_values(file, nodes, outputs, numbered("value", outputs.columns()));

@@ -156,8 +156,9 @@ void RunFolder::drop_replaced_run() const {
 void RunFolder::restore_replaced_run() {
   if (!std::exchange(has_replaced_, false)) return;
   Path aside = folder_ / "failed-run";
-  for (int number = 2; is_there(aside); ++number)
+  for (int number = 2; is_there(aside); ++number) {
     aside = folder_ / fmt::format("failed-run-{}", number);
+  }
   move_run(folder_, aside);
   move_run(folder_ / replaced_folder, folder_);
   remove_if_empty(folder_ / replaced_folder);

@@ -147,7 +147,7 @@ DatasetOptions Session::reading(Needs needs) const {
 Partition Session::partition(const Dataset& data, int ranks) const {
   if (options_.partition == "ranges") return cut_evenly(data.graph, {}, ranks);
   if (options_.partition != "communities") {
-    const Partition listed = read_partition(options_.partition, data.graph.nodes(), ranks);
+    Partition listed = read_partition(options_.partition, data.graph.nodes(), ranks);
     if (!data.rows_as_read) return listed;
     const auto rows = places_in(data.rows_as_read.span<const NodeId>(), data.graph.nodes());
     return {take_rows(Tensor::of(rows), listed.line()), listed.starts()};

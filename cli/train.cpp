@@ -56,8 +56,9 @@ void suit_to_labels(TrainOptions& options, const TrainCommand& command, const Da
   } else if (data.task == Task::classes) {
     options.positive_class = usual_positive_class(counts, !data.class_names.empty());
   }
-  if (command.class_weights)
+  if (command.class_weights) {
     options.class_weights = parse_class_weights(*command.class_weights, data);
+  }
 }
 
 /// Gives the nodes embeddings if they have no features.
@@ -79,10 +80,12 @@ Report report_inputs(const Preparation& preparation) {
   const Index scaled = preparation.scale.scaled_columns();
   Report report{
       {{"learned_embeddings", preparation.embedded.has_value()}, {"scaled_features", scaled}}};
-  if (preparation.embedded)
+  if (preparation.embedded) {
     report.text = line("features", "none, so each node has a learned embedding");
-  if (scaled > 0)
+  }
+  if (scaled > 0) {
     report.text = line("scaled", counted(scaled, "feature") + ", by the training nodes");
+  }
   return report;
 }
 

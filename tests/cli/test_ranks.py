@@ -88,7 +88,9 @@ def test_info_counts_what_numpy_counts(cpu, arxiv, tmp_path):
 @pytest.mark.parametrize("sparse", [False, True])
 def test_a_converted_data_set_trains_to_the_same_bits(cpu, dataset, tmp_path, sparse):
     edges = (dataset / "edges.csv").read_text().splitlines()[1:]
-    (dataset / "edges.csv").write_text("".join(f"{edge},{i + 1}\n" for i, edge in enumerate(edges)))
+    (dataset / "edges.csv").write_text(
+        "source,target,weight\n" + "".join(f"{edge},{i + 1}\n" for i, edge in enumerate(edges))
+    )
     if sparse:
         (dataset / "features.npy").unlink()
         scipy.io.mmwrite(dataset / "features.mtx", scipy.sparse.eye_array(20, 30))

@@ -93,7 +93,7 @@ void probe(const std::vector<std::string>& words) {
                  .ranks = std::stoi(words.at(2)),
                  .transport = words.at(1)});
   const Path folder = words.at(3);
-  const Dataset data = read_dataset(folder);
+  const Dataset data = read_dataset(folder, {.files = {.ids = Ids::rows}});
   job.run([&](const SharedCommunicator& communicator) {
     Context& context = communicator->context();
     const auto partition = [&] {

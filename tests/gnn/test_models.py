@@ -107,7 +107,7 @@ def test_narrow_precisions_stay_near(vicinal, tmp_path, precision, error):
 def test_a_checkpoint_loads_into_pyg_and_predicts_the_same_on_another_graph(
     vicinal, tmp_path, options
 ):
-    save(random_data(0, 80, 400, 10), tmp_path)
+    save(random_data(0, 80, 400, 10, weighted=True), tmp_path)
     checkpoint = vicinal("train", tmp_path, *options, "--epochs", 8, "--out", tmp_path)[
         "checkpoint"
     ]

@@ -21,8 +21,9 @@ Index class_called(std::string_view option, std::string_view text, const Dataset
   const std::vector<std::string>& names = data.class_names;
   const std::string word = lower_case(text);
   Index number = std::ranges::find(names, text) - names.begin();
-  if (names.empty())
+  if (names.empty()) {
     number = word == "true" ? 1 : word == "false" ? 0 : parse_integer(text).value_or(-1);
+  }
   if (number >= 0 && number < data.classes) return number;
   throw InputError(fmt::format("{} names {}, which is no class; give {}", option, quote(text),
                                names.empty()

@@ -52,8 +52,9 @@ struct ColumnMoments {
     if (filled == 0) return;
     size = std::sqrt(size / filled);
     mean /= count;
-    for (Index row = 0; row < rows.rows; ++row)
+    for (Index row = 0; row < rows.rows; ++row) {
       deviation += std::pow(rows.row(row)[column] - mean, 2);
+    }
     deviation = std::sqrt(deviation / count);
     is_mostly_zero = 2 * filled <= count;
   }
@@ -106,8 +107,9 @@ FeatureScale fit_feature_scale(const Dataset& data, Scaling scaling) {
   FeatureScale fitted{std::vector<float>(columns.size(), 0), std::vector<float>(columns.size(), 1)};
   for (std::size_t c = 0; c < columns.size(); ++c) {
     const ColumnMoments& column = columns[c];
-    if (!(column.size > 0) || (scaling == Scaling::automatic && !column.is_out_of_scale()))
+    if (!(column.size > 0) || (scaling == Scaling::automatic && !column.is_out_of_scale())) {
       continue;
+    }
     // Zeros stay zeros where they are the rule.
     const bool centres = !column.is_mostly_zero;
     const auto scale =

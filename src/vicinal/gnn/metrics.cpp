@@ -61,8 +61,9 @@ class Ranking {
     });
     steps_.resize(2 * marks.size() + 1);
     for (std::size_t i = 0; i < cases.size(); ++i) {
-      for (Step* step : {&steps_[places[i]], &all_})
+      for (Step* step : {&steps_[places[i]], &all_}) {
         ++(cases[i].holds ? step->positives : step->negatives);
+      }
     }
   }
 

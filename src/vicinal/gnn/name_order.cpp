@@ -32,13 +32,15 @@ void sort_nodes_by_name(Dataset& data) {
 
 ColumnOrder::ColumnOrder(const Dataset& data) {
   StringList columns;
-  for (const FeatureColumn& column : data.schema.features)
+  for (const FeatureColumn& column : data.schema.features) {
     columns.push_back(lower_case(column.name));
+  }
   const std::vector<NodeId> starts = starts_of(data.schema.features);
   std::vector<NodeId> features;
   for (const NodeId column : sorted_order(columns)) {
-    for (NodeId place = starts[column]; place < starts[column + 1]; ++place)
+    for (NodeId place = starts[column]; place < starts[column + 1]; ++place) {
       features.push_back(place);
+    }
   }
   feature_places_ = inverse_of(features);
 

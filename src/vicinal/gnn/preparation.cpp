@@ -37,8 +37,9 @@ DatasetOptions reading_as_trained(DatasetOptions options, const Preparation& tra
   ReadOptions& files = options.files;
   files.trained = trained.schema;
   files.as_format_1 = trained.is_format_1;
-  if (trained.direction == Direction::undirected && !files.directed)
+  if (trained.direction == Direction::undirected && !files.directed) {
     files.direction = trained.direction;
+  }
   if (trained.embedded) {
     options.reads_features = false;
     if (options.needs == Needs::features) options.needs = Needs::graph;

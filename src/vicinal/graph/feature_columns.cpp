@@ -95,8 +95,9 @@ void match_feature_columns(Dataset& data, const Schema& trained) {
   if (wanted.empty()) return;
   if (data.schema.features.empty()) {
     // An array has no names. Any other width than the model's is refused with both.
-    if (trained.has_feature_table || features_of(data).columns() != trained.feature_file_width)
+    if (trained.has_feature_table || features_of(data).columns() != trained.feature_file_width) {
       return;
+    }
     std::vector<Index> kept(wanted.size());
     std::ranges::transform(wanted, kept.begin(), &FeatureColumn::place);
     return keep_feature_columns(data, kept);

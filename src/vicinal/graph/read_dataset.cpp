@@ -65,8 +65,9 @@ ReadOptions options_for(const DatasetFiles& files, ReadOptions options) {
     options.edge_array = EdgeArray::two_rows;
     options.mgg_weights = manifest->weighted;
   }
-  if (is_mgg_file(options.edges) && is_there(weights_mark_of(options.edges)))
+  if (is_mgg_file(options.edges) && is_there(weights_mark_of(options.edges))) {
     options.mgg_weights = true;
+  }
   if (extension_of(options.edges) == ".cites") {
     // Each line has the cited paper first.
     options.text.without_header.emplace_back("edges");
@@ -247,8 +248,9 @@ class DatasetReader {
     const std::vector<std::uint8_t> has_edges = nodes_with_edges(data_.graph);
     std::vector<NodeId> rows;
     for (NodeId node = 0; node < data_.graph.nodes(); ++node) {
-      if (has_edges[node] != 0 || (data_.labels && is_labelled(data_.labels, node)))
+      if (has_edges[node] != 0 || (data_.labels && is_labelled(data_.labels, node))) {
         rows.push_back(node);
+      }
     }
     if (std::ssize(rows) < data_.graph.nodes()) take_nodes(data_, rows);
   }

@@ -93,8 +93,9 @@ class XmlParser {
 
   std::string name() {
     const std::string_view taken = take_until(rest_.find_first_of(" \t\r\n<>/=\"'"));
-    if (taken.empty())
+    if (taken.empty()) {
       fail_in_line(line_, "a name should stand before " + quote(rest_.substr(0, 64)));
+    }
     return std::string(taken);
   }
 
@@ -142,8 +143,9 @@ class XmlParser {
   }
 
   Tag element(int depth) {
-    if (depth > deepest_tag)
+    if (depth > deepest_tag) {
       fail_in_line(line_, fmt::format("tags nest over {} deep", deepest_tag));
+    }
     expect("<");
     Tag tag{name(), line_};
     for (skip_blanks(); !accept(">"); skip_blanks()) {

@@ -42,8 +42,9 @@ EdgeExtent measure_edges(const Path& path, const ReadOptions& options, Index fir
 std::optional<Index> nodes_in_count_line(const Table& table, const ReadOptions& options) {
   const SampleRows sample = table.sample();
   if (first_row_is_settled(table, options) || sample.size() < 3 ||
-      sample[0].count(Kind::digits) < 2)
+      sample[0].count(Kind::digits) < 2) {
     return std::nullopt;
+  }
   const auto number = [](const SampleRow& row, Index i) {
     return parse_integer(row.cell(i)).value_or(-1);
   };

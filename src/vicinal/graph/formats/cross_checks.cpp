@@ -43,8 +43,9 @@ class RowsOfFile {
     };
     if (sparse_.offsets) {
       const CsrView rows = view_of(sparse_);
-      for (Index e = rows.offsets[row]; e < rows.offsets[row + 1]; ++e)
+      for (Index e = rows.offsets[row]; e < rows.offsets[row + 1]; ++e) {
         add(rows.indices[e], rows.value(e));
+      }
     } else if (dense_ && dense_.dtype() == DType::int32) {
       add(dense_.data<std::int32_t>()[row], 1);
     } else if (dense_ && dense_.dtype() == DType::float32) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <memory>
 #include <mutex>
 #include <shared_mutex>
 #include <utility>
@@ -51,7 +52,20 @@ bool look_like_weights(const Entries& edges) {
       most = std::max(most, value);
     }
   }
-  return least >= most || (!are_whole && !(rise && edges.count >= 16) && most <= largest);
+  return least >= most || (!are_whole && (!rise || edges.count < 16) && most <= largest);
+}
+
+/// Replaces the negative numbers by those of the waiting names. Gives how many ends are among the
+/// first two nodes.
+Index number_new_names(const EntryBuffer& edges, const StringList& waiting, NameIndex& names) {
+  Index first_uses = 0;
+  for (std::size_t e = 0; e < edges.rows().size(); ++e) {
+    for (NodeId* end : {&edges.rows()[e], &edges.columns()[e]}) {
+      if (*end < 0) *end = names.add(waiting[-*end - 1]);
+      first_uses += *end < 2 ? 1 : 0;
+    }
+  }
+  return first_uses;
 }
 
 /// One pass over the file.
@@ -144,12 +158,7 @@ class EdgeTable {
       return [&, edges, waiting = std::move(waiting)] {
         std::unique_lock adding(growing, std::defer_lock);
         if (waiting.size() > 0) adding.lock();
-        for (std::size_t e = 0; e < edges.rows().size(); ++e) {
-          for (NodeId* end : {&edges.rows()[e], &edges.columns()[e]}) {
-            if (*end < 0) *end = names.add(waiting[-*end - 1]);
-            first_uses += *end < 2 ? 1 : 0;
-          }
-        }
+        first_uses += number_new_names(edges, waiting, names);
         edges_.add(edges.block(), table_.share_done());
       };
     });
@@ -243,7 +252,7 @@ class EdgeTable {
                                        quote(table_.name(columns_.source))));
   }
 
-  const ReadOptions& options_;
+  ReadOptions options_;
   Table table_;
   EdgeComments comments_;
   EdgeColumns columns_;
@@ -276,7 +285,7 @@ void take_konects_nodes(const Path& path, const EdgeComments& comments, Reading&
 }
 
 /// Where no other file has counted the nodes.
-Graph read_with_nodes(std::optional<EdgeTable>& table, Nodes& nodes, const ReadOptions& options) {
+Graph read_with_nodes(std::unique_ptr<EdgeTable>& table, Nodes& nodes, const ReadOptions& options) {
   const Path path = table->table().path();
   const bool starts_with_names = options.ids ? options.ids == Ids::names : table->has_names();
   std::string complaint;
@@ -296,7 +305,8 @@ Graph read_with_nodes(std::optional<EdgeTable>& table, Nodes& nodes, const ReadO
       if (options.ids) throw;
       complaint = error.what();
     }
-    table.emplace(path, nodes, again);
+    table.reset();
+    table = std::make_unique<EdgeTable>(path, nodes, again);
   }
   NameIndex names = table->read_names();
   if (const auto stray = starts_with_names ? std::nullopt : find_stray(names.names())) {
@@ -315,7 +325,7 @@ Graph read_with_nodes(std::optional<EdgeTable>& table, Nodes& nodes, const ReadO
 
 Graph read_edge_table(const Path& path, Reading& reading) {
   Nodes& nodes = reading.nodes;
-  std::optional<EdgeTable> table(std::in_place, path, nodes, reading.options);
+  auto table = std::make_unique<EdgeTable>(path, nodes, reading.options);
   Schema& schema = reading.schema;
   schema.source = column_of(table->table(), table->columns().source);
   schema.target = column_of(table->table(), table->columns().target);

@@ -205,8 +205,11 @@ class FeatureTable {
     }
     if (shuffled) return take_key(*shuffled);
     if (counting && !named) return take_key(*counting);
-    if (named || !surveys_.contains(0) || std::ranges::count(chosen, 0) > 0) return;
-    // The edges may give the nodes by their rows, or have ids that cannot be looked at.
+    if (!named && surveys_.contains(0) && std::ranges::count(chosen, 0) == 0) try_first_column();
+  }
+
+  /// The edges may give the nodes by their rows, or have ids that cannot be looked at.
+  void try_first_column() {
     const ColumnSurvey& first = surveys_.at(0);
     if (holds_words(table_.sample(), 0) && first.is_nearly_distinct() &&
         first.measures < first.rows) {
@@ -301,7 +304,7 @@ class FeatureTable {
                        feature.describe(), found.units[0], found.units[1]));
     }
     const bool is_text = holds_text(column) && found.numbers < found.filled;
-    if (!is_text && !(are_codes && !found.is_nearly_distinct())) return feature;
+    if (!is_text && (!are_codes || found.is_nearly_distinct())) return feature;
     // A few bands of ages are categories, and the days of a year are not.
     constexpr Index most_bands = 24;
     const Index count = std::ssize(found.categories);

@@ -167,6 +167,15 @@ void refuse_many_graphs(const Path& folder) {
   }
 }
 
+/// What other tools call the features and the split.
+void find_other_names(const Path& folder, DatasetFiles& files) {
+  files.folder = folder;
+  if (!files.features) files.features = {find_part(folder, "nodes", {})};
+  if (!files.features) files.features = {find_content(folder)};
+  if (!files.split) files.split = {find_split_folder(folder / "splits")};
+  if (!files.split && !find_split_lists(folder)[0].empty()) files.split = {folder};
+}
+
 DatasetFiles files_of_folder(const Path& folder, const ReadOptions& options) {
   const std::optional<Manifest> manifest = read_manifest(folder);
   // A loose file also settles which of two in the folder is meant.
@@ -187,13 +196,7 @@ DatasetFiles files_of_folder(const Path& folder, const ReadOptions& options) {
   }
   if (!files.edges && options.edges.empty()) files.edges.path = find_other_edges(folder);
   if (!files.split && options.split.empty()) files.split = {find_split_folder(folder / "split")};
-  if (!manifest && !options.as_format_1) {
-    files.folder = folder;
-    if (!files.features) files.features = {find_part(folder, "nodes", {})};
-    if (!files.features) files.features = {find_content(folder)};
-    if (!files.split) files.split = {find_split_folder(folder / "splits")};
-    if (!files.split && !find_split_lists(folder)[0].empty()) files.split = {folder};
-  }
+  if (!manifest && !options.as_format_1) find_other_names(folder, files);
   if (!files.names && files.edges && is_there(names_beside(files.edges.path))) {
     files.names = {names_beside(files.edges.path)};
   }

@@ -62,7 +62,10 @@ class GmlReader {
 
   /// At a part of the text.
   [[noreturn]] void fail(std::string_view at, std::string_view cause) const {
-    fail_at(path_, 1 + count_lines({text_.data(), at.data()}), cause);
+    fail_at(path_,
+            1 + count_lines(std::string_view(text_).substr(
+                    0, at.begin() - std::string_view(text_).begin())),
+            cause);
   }
 
   /// A word, a bracket or a string with its quotes; empty at the end.
@@ -76,8 +79,9 @@ class GmlReader {
       take(rest_.find_first_of("\r\n"));
       take(rest_.find_first_not_of(" \t\r\n"));
     }
-    if (!rest_.starts_with('"'))
+    if (!rest_.starts_with('"')) {
       return take(std::max<std::size_t>(rest_.find_first_of(" \t\r\n[]"), 1));
+    }
     const std::size_t close = rest_.find('"', 1);
     if (close == std::string_view::npos) fail(rest_, "a quote is never closed; close it");
     return take(close + 1);
@@ -112,8 +116,9 @@ class GmlReader {
     for (std::string_view key = value(); key != "]"; key = value()) {
       const std::string_view word = value();
       if (key == "directed") {
-        if (word != "0" && word != "1")
+        if (word != "0" && word != "1") {
           fail(key, "directed is neither 0 nor 1; write one of those");
+        }
         is_directed_ = word == "1";
       } else if (key == "node" && word == "[") {
         add_node(key, read_entry());

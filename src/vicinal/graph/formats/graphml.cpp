@@ -67,8 +67,9 @@ class GraphmlReader {
 
   void add_nodes(const Tag& graph) {
     for (const Tag& node : graph.children) {
-      if (node.name == "hyperedge")
+      if (node.name == "hyperedge") {
         node.fail("an edge must have two ends, and a hyperedge has more");
+      }
       if (node.name != "node") continue;
       const Index place = graph_.ids.size();
       const std::string& id = node["id"];

@@ -160,9 +160,12 @@ void NodeTable::guess_key(const std::vector<Index>& values) {
   }
   const bool is_named = key_ && is_named_like_id(table_.name(*key_));
   if (key_ && holds_nodes(*key_) && (is_named || !counts_its_rows(sample, *key_))) return;
+  look_for_other_key(free, values.empty() && key_ && free.size() == 2 && holds_nodes(*key_));
+}
 
-  // The first column may be no more than an index, or another value.
-  const bool leaves_no_values = values.empty() && key_ && free.size() == 2 && holds_nodes(*key_);
+/// The first column may be no more than an index, or another value.
+void NodeTable::look_for_other_key(const std::vector<Index>& free, bool leaves_no_values) {
+  const SampleRows sample = table_.sample();
   for (const Index column : free) {
     const auto is_same = [&](const SampleRow& row) {
       return key_ && row.cell(*key_) == row.cell(column);

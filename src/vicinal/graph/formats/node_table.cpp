@@ -42,8 +42,9 @@ struct ParsedRows {
     }
     const auto value = static_cast<float>(row.number(column).value_or(NAN));
     if (std::isfinite(value)) return values.push_back(value);
-    if (const auto answer = parse_answer(row.field(column)))
+    if (const auto answer = parse_answer(row.field(column))) {
       return values.push_back(*answer ? 1 : 0);
+    }
     const bool may_lack = cells == Cells::numbers && is_missing(row.field(column));
     values.push_back(may_lack ? NAN : row.real(column, what));
   }
@@ -68,6 +69,19 @@ struct ParsedRows {
     values.resize(values.size() + column.width);
     if (found != places.end()) values[values.size() - column.width + found->second] = 1;
     unknown_categories += found == places.end() && !text.empty() ? 1 : 0;
+  }
+
+  void add_row(const Row& row, const std::vector<FeatureColumn>& columns,
+               const std::vector<CategoryPlaces>& categories, Cells cells, std::string_view what) {
+    for (const FeatureColumn& column : columns) {
+      if (!column.categories.empty()) {
+        add_category(row, column, categories[&column - columns.data()]);
+      } else if (column.width > 1) {
+        add_vector(row, column, cells, what);
+      } else {
+        add_cell(row, column.place, cells, what);
+      }
+    }
   }
 };
 
@@ -129,15 +143,7 @@ void NodeTable::read(const std::vector<FeatureColumn>& columns, Cells cells,
       }
       parsed.lines.push_back(row.line());
       if (key_) parsed.keys.push_back(read_id(row, *key_, "the node", spare));
-      for (const FeatureColumn& column : columns) {
-        if (!column.categories.empty()) {
-          parsed.add_category(row, column, categories[&column - columns.data()]);
-        } else if (column.width > 1) {
-          parsed.add_vector(row, column, cells, what);
-        } else {
-          parsed.add_cell(row, column.place, cells, what);
-        }
-      }
+      parsed.add_row(row, columns, categories, cells, what);
       if (parsed.values.capacity() - parsed.values.size() < static_cast<std::size_t>(width_)) {
         require_host_bytes(12 * std::ssize(parsed.values));
       }

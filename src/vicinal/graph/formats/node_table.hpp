@@ -65,6 +65,7 @@ class NodeTable {
   [[noreturn]] void fail_in_row(Index row, std::string_view cause) const;
 
  private:
+  void look_for_other_key(const std::vector<Index>& free, bool leaves_no_values);
   struct Block {
     Index first_row;
     Index rows;

@@ -68,8 +68,9 @@ class LabelMaker {
   Labels of_numbers(const Tensor& values) const {
     const auto all = values.span<float>();
     for (const std::string& word : unlabelled_.value_or(std::vector<std::string>())) {
-      if (const auto number = parse_real(word))
+      if (const auto number = parse_real(word)) {
         std::ranges::replace(all, static_cast<float>(*number), NAN);
+      }
     }
     const auto is_class = [](float value) {
       return std::isnan(value) || (value == std::floor(value) && std::abs(value) <= 100);
@@ -79,8 +80,9 @@ class LabelMaker {
       if (!unlabelled_) ask_about_signs(all);
       if (unlabelled_ && std::ranges::any_of(all, [](float value) { return value < 0; })) {
         StringList words;
-        for (const float value : all)
+        for (const float value : all) {
           words.push_back(std::isnan(value) ? "" : fmt::to_string(value + 0));
+        }
         return of_words(words.size(), [&](Index node) { return words[node]; });
       }
     }
@@ -142,8 +144,9 @@ std::vector<Index> named_label_columns(const NodeTable& rows, const ReadOptions&
   const Table& table = rows.table();
   if (!options.label_columns.empty()) return rows.chosen(options.label_columns, "--label-columns");
   const auto is_there = [&](const std::string& name) { return table.find_named(name).has_value(); };
-  if (!expected.empty() && std::ranges::all_of(expected, is_there))
+  if (!expected.empty() && std::ranges::all_of(expected, is_there)) {
     return rows.chosen(expected, "");
+  }
   const auto named = is_linqs_content(table.path()) ? table.columns() - 1 : table.find(label_names);
   return named ? std::vector{*named} : std::vector<Index>();
 }
