@@ -180,6 +180,7 @@ def test_features_meet_the_nodes_of_such_a_file_by_id(cpu, tmp_path, save_as, wi
         ("0,1\n" + "".join(f"{5000 + i},7000\n" for i in range(20)), "--header edges"),
         ("0,1,2\n" + "".join(f"{i},0,{i % 3}.5\n" for i in range(20)), "--header edges"),
         ("from,to\nAnn,Bob\nAnn,Cy\nCy,ANN\n", "'ANN' occurs once, and may be a slip for 'Ann'"),
+        ("from,to\nA B,C\nA B,D\nD,A\xa0B\n", "occurs once, and may be a slip for 'A B'"),
         ("from,to,weight\n,,kg\n0,1,2\n", "line 2"),
         ("# Nodes: 3 Edges: 3\n0 1\n", "declares 3 edges but holds 1"),
         ("% sym unweighted\n% 1 2 2\n1 3\n", "the target is 3, out of range"),

@@ -93,9 +93,12 @@ std::vector<std::uint8_t> nodes_with_edges(const Graph& graph) {
   std::vector<std::uint8_t> marks(graph.nodes());
   for (Index node = 0; node < graph.nodes(); ++node) marks[node] = in.length(node) > 0 ? 1 : 0;
   if (graph.symmetric() || std::ranges::count(marks, 0) == 0) return marks;
-  parallel_for(graph.edges(), 1 << 16, [&](Index e) {
-    const std::atomic_ref mark(marks[in.indices[e]]);
-    if (mark.load(std::memory_order_relaxed) == 0) mark.store(1, std::memory_order_relaxed);
+  parallel_blocks(graph.edges(), 1 << 16, [&](Index begin, Index end) {
+    std::uint8_t* all = marks.data();
+    for (const NodeId source : std::span(in.indices + begin, in.indices + end)) {
+      const std::atomic_ref mark(all[source]);
+      if (mark.load(std::memory_order_relaxed) == 0) mark.store(1, std::memory_order_relaxed);
+    }
   });
   return marks;
 }

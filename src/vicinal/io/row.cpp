@@ -180,6 +180,8 @@ const char* Row::add_field(const char* start) {
   const char* at = start;
   // NetworkX writes an edge's attributes as a dictionary, blanks and all.
   if (by_blanks && size() == 2 && *at == '{') at = line_end(at);
+  // The characters of a number neither end a line nor start a comment.
+  while (*at >= '-' && *at <= '9' && *at != dialect_->delimiter) ++at;
   while (!ends_field(*at) && !starts_comment(at)) ++at;
   if (!by_blanks || at != start) add({trim({start, at})});
   return ends_field(*at) ? at : line_end(at);

@@ -1,4 +1,5 @@
 // What a row's fields are worth, in the spelling of their file.
+#include <algorithm>
 #include <cmath>
 
 #include <fmt/format.h>
@@ -9,10 +10,38 @@
 #include "vicinal/io/text.hpp"
 
 namespace vicinal {
+namespace {
+
+/// Most cells are such as -0.25. Up to 15 digits and a power of ten are both exact, so their
+/// quotient is rounded as any parser would round it.
+std::optional<double> short_decimal(std::string_view text) {
+  const bool is_negative = text.starts_with('-');
+  text.remove_prefix(is_negative ? 1 : 0);
+  if (text.empty() || text.size() > 15 || !is_digit(text.back())) return std::nullopt;
+  Index whole = 0;
+  Index divisor = 0;
+  for (const char c : text) {
+    if (is_digit(c)) {
+      whole = 10 * whole + (c - '0');
+      divisor *= 10;
+    } else if (c == '.' && divisor == 0) {
+      divisor = 1;
+    } else {
+      return std::nullopt;
+    }
+  }
+  return (is_negative ? -1.0 : 1.0) * static_cast<double>(whole) /
+         static_cast<double>(std::max<Index>(divisor, 1));
+}
+
+}  // namespace
 
 std::optional<double> Row::number(Index i) const {
   if (const Index value = digits(i); value >= 0) return static_cast<double>(value);
   const std::string_view text = field(i);
+  if (dialect_->decimal != Decimal::comma && !dialect_->has_decimal_commas) {
+    if (const auto value = short_decimal(text)) return value;
+  }
   if (const auto value = bare_number(text)) return value;
   if (const auto amount = amount_in(text)) {
     const auto value = bare_number(amount->number);

@@ -41,6 +41,11 @@ std::string lower_case(std::string_view text) {
 std::string with_narrow_letters(std::string_view text) {
   std::string narrow;
   for (std::size_t i = 0; i < text.size(); ++i) {
+    if (text.substr(i).starts_with("\u00a0")) {
+      narrow += ' ';
+      ++i;
+      continue;
+    }
     // U+FF01 to U+FF5E are in the order of ASCII's ! to ~.
     const std::string_view letter = text.substr(i, 3);
     const bool is_wide = letter.size() == 3 && letter >= "\uff01" && letter <= "\uff5e";

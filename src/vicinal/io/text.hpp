@@ -15,7 +15,7 @@ std::string_view trim(std::string_view text);
 /// Lowers ASCII letters only.
 std::string lower_case(std::string_view text);
 
-/// With ASCII for the full-width forms that East Asian keyboards type.
+/// With ASCII for the full-width forms that East Asian keyboards type, and for the no-break space.
 std::string with_narrow_letters(std::string_view text);
 
 /// In quotes, shortened, and without control characters: fit for a one-line message.

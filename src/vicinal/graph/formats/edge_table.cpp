@@ -13,6 +13,7 @@
 #include "vicinal/graph/formats/ids.hpp"
 #include "vicinal/io/csv.hpp"
 #include "vicinal/io/entry_pool.hpp"
+#include "vicinal/io/limits.hpp"
 #include "vicinal/io/text.hpp"
 
 namespace vicinal {
@@ -23,6 +24,10 @@ class StrangeId : public InputError {
  public:
   using InputError::InputError;
 };
+
+[[noreturn]] void refuse_as_number() {
+  throw StrangeId("");
+}
 
 /// NetworkX gives an edge without one the weight 1.
 float weight_in_dictionary(const Row& row) {
@@ -117,18 +122,23 @@ class EdgeTable {
   Index read_known(const Nodes& nodes) {
     // While the nodes are not counted, their ids may still turn out to be names.
     const bool minds_zeros = !nodes.count && !options_.ids;
-    const bool is_plain = !nodes.names && !comments_.is_bipartite;
+    const Index first = nodes.first;
+    const Index plain_ids =
+        nodes.names || comments_.is_bipartite ? 0 : nodes.count.value_or(most_nodes);
     Index highest = -1;
     table_.each_block([&](Row& row) -> Commit {
       std::string spare;
       NodeId most = -1;
-      const EntryBuffer edges = read_block(row, &nodes, [&](Index column, std::string_view what) {
-        if (minds_zeros && has_leading_zero(row.field(column))) throw StrangeId("");
-        auto node = is_plain ? row_of(nodes, row.digits(column)) : std::nullopt;
-        if (!node) node = look_up(nodes, row, column, what, spare);
-        most = std::max(most, *node);
-        return *node;
-      });
+      const auto node_in = [&](Index column, std::string_view what) __attribute__((always_inline)) {
+        if (minds_zeros && has_leading_zero(row.field(column))) refuse_as_number();
+        const Index place = row.digits(column) - first;
+        const NodeId node = place >= 0 && place < plain_ids
+                                ? static_cast<NodeId>(place)
+                                : look_up(nodes, row, column, what, spare);
+        most = std::max(most, node);
+        return node;
+      };
+      const EntryBuffer edges = read_block(row, &nodes, node_in);
       return [&, most, block = edges.block()] {
         highest = std::max<Index>(highest, most);
         edges_.add(block, table_.share_done());
