@@ -4,9 +4,9 @@
 
 #include "cli/commands.hpp"
 #include "cli/outputs.hpp"
-#include "cli/wording.hpp"
 #include "vicinal/core/error.hpp"
-#include "vicinal/ops/aggregate/streamed.hpp"
+#include "vicinal/gnn/aggregator.hpp"
+#include "vicinal/runs/wording.hpp"
 
 namespace vicinal::cli {
 namespace {
@@ -42,21 +42,21 @@ Report run(const AggregateCommand& command, Session& session) {
       .text = line("aggregated", fmt::format("{} over {} and {} at width {}", command.reduce,
                                              counted(data.graph.nodes(), "node"),
                                              counted(data.graph.edges(), "edge"), width))};
-  session.on_shares(data, [&](DatasetShare& share) {
-    Communicator& communicator = share.graph.communicator();
+  session.on_shards(data, [&](DatasetShard& shard) {
+    Communicator& communicator = shard.graph.communicator();
     const Context& context = communicator.context();
-    AggregateOptions options{.reduce = reduce, .backward = false, .width = width};
-    options.tuning = session.tuning(share.graph, options);
-    options.tuning.order = VisitOrder::as_given;  // one run would not earn back the search
-    const AggregatePlan plan(share.graph, options);
+    Tuning tuning = session.tuning(shard.graph, width);
+    tuning.order = VisitOrder::as_given;  // one run would not earn back the search
+    Aggregator aggregator(shard.graph, reduce, {tuning, width});
+    const SpmmPlan& plan = aggregator.plan();
 
     communicator.barrier();  // what is free is known once every rank on the GPU has planned
     const Index room = context.on_gpu()
-                           ? context.available_bytes(communicator.topology().sharers) / 10 * 9
+                           ? context.available_bytes(communicator.layout().sharers) / 10 * 9
                            : std::numeric_limits<Index>::max();
-    const HostAggregate sums = aggregate_from_host(
-        plan, convert(features_of(share).dense(), storage_of(session.options().precision)), room);
-    const Tensor whole = share.graph.collect(widened(sums.output));
+    const Aggregator::FromHost sums = aggregator.run_from_host(
+        convert(features_of(shard).dense(), storage_of(session.options().precision)), room);
+    const Tensor whole = shard.graph.collect(widened(sums.output));
     const Index rows_moved = communicator.sum(plan.rows_moved());
     if (communicator.rank() != 0) return;
     output = whole;

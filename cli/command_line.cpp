@@ -21,11 +21,12 @@ void add_train(CommandLine& commands) {
   add_optional(parser, "--patience", train.patience,
                "Stop after this many epochs without a better one")
       ->transform(whole_number(1));
-  add_optional(parser, "--rate", train.model.rate, "Adam's learning rate");
-  add_optional(parser, "--weight-decay", train.model.weight_decay, "Adam's weight decay");
-  add_optional(parser, "--attention-dropout", train.model.attention_dropout,
-               "gat, gatv2: share of coefficients dropped; as --dropout by default");
-  parser.add_option("--seed", train.seed, "For weights, dropout and a dealt split")
+  add_optional(parser, "--lr,--rate", train.model.settings.lr, "Adam's learning rate");
+  add_optional(parser, "--weight-decay", train.model.settings.weight_decay, "Adam's weight decay");
+  add_optional(parser, "--attention-dropout", train.model.settings.attention_dropout,
+               for_models_with(&Hyperparameters::heads,
+                               "fraction of coefficients dropped; as --dropout by default"));
+  parser.add_option("--seed", train.seed, "For weights, dropout and a random split")
       ->transform(any_seed());
   parser.add_flag("--normalize-features", train.normalize_features,
                   "Scale each node's features to sum to 1");

@@ -6,39 +6,19 @@
 #include <string>
 #include <vector>
 
-#include "cli/session.hpp"
-#include "vicinal/gnn/feature_scale.hpp"
-#include "vicinal/gnn/trainer.hpp"
 #include "vicinal/graph/formats/write_graph.hpp"
+#include "vicinal/runs/predict.hpp"
 
 namespace vicinal::cli {
 
-/// The checkpoint's name in the folder that `train` writes and `predict` reads.
-inline constexpr const char* model_file = "model.safetensors";
+using namespace runs;  // NOLINT(*-using-namespace): the commands are a thin layer over it
 
-struct TrainCommand {
-  std::string dataset;
-  ModelRequest model;
-  std::optional<Index> epochs;  ///< by default these two are as the resumed run had them
-  std::optional<Index> patience;
-  std::optional<Metric> metric;
-  std::optional<std::string> positive_class;
-  std::optional<std::string> class_weights;
-  std::uint64_t seed = 0;
-  bool normalize_features = false;
-  Scaling scale_features = Scaling::automatic;
-  std::string out;
-  bool overwrite = false;
-  bool resume = false;
-  Index checkpoint_every = 0;  ///< epochs; 0 leaves it to the clock
-};
+using TrainCommand = TrainRequest;
 
-struct PredictCommand {
+struct PredictCommand : PredictRequest {
   std::string dataset;
   std::string checkpoint;
   std::string out;
-  bool normalize_features = false;
-  bool embeddings = false;
   bool overwrite = false;
 };
 
@@ -108,6 +88,7 @@ struct BenchEpochCommand {
   double scale = 1;
   std::vector<std::string> models{"gcn-2x16", "gcn-3x256", "sage-3x256", "gat-2x8x8"};
   float dropout = 0.5F;
+  Index edge_width = 0;
   bool steps = false;
 };
 

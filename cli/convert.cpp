@@ -2,8 +2,8 @@
 
 #include "cli/commands.hpp"
 #include "cli/outputs.hpp"
-#include "cli/wording.hpp"
 #include "vicinal/graph/partitioners.hpp"
+#include "vicinal/runs/wording.hpp"
 
 namespace vicinal::cli {
 
@@ -31,7 +31,16 @@ Report run(const ConvertCommand& command, Session& session) {
   }
 
   reading.files.allows_infinite_weights = format.has_value();
+  reading.reads_edge_features = true;
   Dataset data = read_dataset(in, reading);
+  const bool holds_edge_features = !format || format == GraphFormat::csv ||
+                                   format == GraphFormat::tsv ||
+                                   (format == GraphFormat::npy && !is_file);
+  if (data.edge_features && !holds_edge_features) {
+    session.say("The edges' features are left out. To keep them, convert to csv, tsv or a folder.");
+    data.edge_features = {};
+    data.schema.edge_features.clear();
+  }
   if (is_file) {
     if (data.features || data.labels) {
       session.say(
@@ -45,7 +54,7 @@ Report run(const ConvertCommand& command, Session& session) {
     write_text_dataset(out, *format, data);
   } else {
     Context context(choose_device(session.options().device));
-    data.line = community_line(context, data.graph);
+    data.ordering = community_ordering(context, data.graph);
     write_dataset(out, data, StoredAs::rows);
   }
   const bool has_names = is_file && is_there(names_beside(out));

@@ -1,14 +1,12 @@
-#include <cstdio>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <unistd.h>
 
 #include "cli/commands.hpp"
-#include "cli/progress.hpp"
-#include "cli/wording.hpp"
 #include "vicinal/fdtd/scene/read.hpp"
 #include "vicinal/fdtd/scene/results.hpp"
+#include "vicinal/runs/progress.hpp"
+#include "vicinal/runs/wording.hpp"
 
 namespace vicinal::cli {
 namespace {
@@ -16,11 +14,11 @@ namespace {
 /// A bar on a terminal, and elsewhere a line now and then.
 class StepProgress {
  public:
-  StepProgress() = default;
+  explicit StepProgress(Console console) : console_(std::move(console)) {}
   StepProgress(const StepProgress&) = delete;
   StepProgress& operator=(const StepProgress&) = delete;
   ~StepProgress() {
-    if (on_terminal_ && shown_) std::fputs("\r\x1b[K", stderr);
+    if (on_terminal_ && shown_) console_.write("\r\x1b[K");
   }
 
   void show(const fdtd::Status& status) {
@@ -28,15 +26,16 @@ class StepProgress {
     const std::string text =
         fmt::format("step {}  {:.3g} Gcell/s  fields at {:.1e} of their peak",
                     grouped(status.steps), status.gcells_per_second(), status.level);
-    const auto done = static_cast<Index>(1000 * status.share_done);
-    fmt::print(stderr, "{}",
-               on_terminal_ ? "\r" + with_bar(text, done, 1000) + "\x1b[K" : text + "\n");
+    const auto done = static_cast<Index>(1000 * status.fraction_done);
+    console_.write(on_terminal_ ? "\r" + with_bar(console_, text, done, 1000) + "\x1b[K"
+                                : text + "\n");
     shown_ = true;
     since_shown_ = {};
   }
 
  private:
-  bool on_terminal_ = isatty(STDERR_FILENO) != 0;
+  Console console_;
+  bool on_terminal_ = console_.is_terminal();
   bool shown_ = false;
   Stopwatch since_shown_;
 };
@@ -82,10 +81,10 @@ Report run(const FdtdCommand& command, Session& session) {
   Report devices;
   session.on_ranks([&](const SharedCommunicator& communicator) {
     for (const Path& input : inputs) {
-      if (!communicator->topology().processes) break;
+      if (!communicator->layout().processes) break;
       communicator->require_same("the scene", MappedFile(input).text());
     }
-    StepProgress progress;
+    StepProgress progress(session.options().console);
     fdtd::SolveOptions options{.storage = storage};
     if (!session.options().quiet) {
       options.on_progress = [&](const fdtd::Status& now) { progress.show(now); };

@@ -4,10 +4,10 @@
 
 #include "cli/commands.hpp"
 #include "cli/outputs.hpp"
-#include "cli/wording.hpp"
 #include "vicinal/core/error.hpp"
 #include "vicinal/graph/stored.hpp"
 #include "vicinal/io/text.hpp"
+#include "vicinal/runs/wording.hpp"
 
 namespace vicinal::cli {
 

@@ -3,9 +3,10 @@
 #include <fmt/format.h>
 
 #include "cli/commands.hpp"
-#include "cli/wording.hpp"
 #include "vicinal/core/host_memory.hpp"
+#include "vicinal/gnn/objective.hpp"
 #include "vicinal/graph/formats/listed_graph.hpp"
+#include "vicinal/runs/wording.hpp"
 
 namespace vicinal::cli {
 namespace {
@@ -58,32 +59,34 @@ Report describe_columns(const std::vector<FeatureColumn>& columns) {
 }
 
 /// Without features or labels, the model is as wide as its hidden layers throughout.
-Workload workload_of(const Dataset& data, const TrainOptions& recipe, Precision precision) {
+Workload workload_of(const Dataset& data, const TrainOptions& options, Precision precision) {
   const Index nodes = data.graph.nodes();
   const Index in_split = data.split ? nodes - count_part(data.split, Part::none) : nodes;
-  const bool picks = nodes > 0 && scores_split_alone(in_split, nodes);
-  return {.model = architecture_of(recipe, data.features ? data.features->columns() : recipe.hidden,
-                                   data.labels ? data.classes : recipe.hidden),
-          .trains = true,
-          .drops = recipe.dropout > 0,
-          .dtype = storage_of(precision),
-          .share_scored = picks ? static_cast<double>(in_split) / static_cast<double>(nodes) : 1,
-          .task = data.task};
+  Workload workload{
+      architecture_of(options, data.features ? data.features->columns() : options.hidden,
+                      data.labels ? data.classes : options.hidden,
+                      data.edge_features ? data.edge_features.columns() : 0),
+      storage_of(precision), training_form(options, data.task), in_split};
+  workload.training->picks_rows = nodes > 0 && scores_split_alone(in_split, nodes);
+  workload.has_constant_features = options.dropout == 0;
+  return workload;
 }
 
-Report describe_shares(const Dataset& data, const Partition& partition, const Workload& workload) {
-  const Index width = widest_message(workload.model);
+Report describe_shards(const Dataset& data, const Partition& partition, const Workload& workload) {
+  const Index width = nn::traits_of(workload.model).widest_message;
   const auto row = [](auto... cells) {
     return fmt::format("{:>4} {:>13} {:>15} {:>15} {:>13} {:>10}\n", cells...);
   };
   std::string table = "\n" + row("rank", "nodes", "edges", "cut edges", "halo rows", "memory");
-  Json shares;
-  ShareSize all;
-  ShareSize most;
+  Json shards;
+  ShardSize all;
+  ShardSize most;
   for (int rank = 0; rank < partition.ranks(); ++rank) {
-    const ShareSize size = size_of_share(data.graph, partition, rank);
-    const Index bytes = estimate_memory(size, data.graph.symmetric(), workload).total();
-    shares.push_back({{"nodes", size.nodes},
+    const ShardSize size = size_of_shard(data.graph, partition, rank);
+    Workload own = workload;
+    own.scored_nodes = workload.scored_nodes * size.nodes / std::max<Index>(data.graph.nodes(), 1);
+    const Index bytes = estimate_memory(size, data.graph.symmetric(), own);
+    shards.push_back({{"nodes", size.nodes},
                       {"edges", size.edges},
                       {"cut_edges", size.cut_edges},
                       {"halo_rows", size.halo_rows},
@@ -95,11 +98,11 @@ Report describe_shares(const Dataset& data, const Partition& partition, const Wo
     most.nodes = std::max(most.nodes, size.nodes);
     most.edges = std::max(most.edges, size.edges);
   }
-  const auto share = [](Index part, Index whole) {
+  const auto fraction = [](Index part, Index whole) {
     return static_cast<double>(part) / static_cast<double>(std::max<Index>(whole, 1));
   };
-  const double node_balance = share(most.nodes * partition.ranks(), data.graph.nodes());
-  const double edge_balance = share(most.edges * partition.ranks(), data.graph.edges());
+  const double node_balance = fraction(most.nodes * partition.ranks(), data.graph.nodes());
+  const double edge_balance = fraction(most.edges * partition.ranks(), data.graph.edges());
   const Index bytes =
       all.halo_rows * scratch_stride(words_for(width, workload.dtype)) * Index{sizeof(float)};
   return {
@@ -109,13 +112,13 @@ Report describe_shares(const Dataset& data, const Partition& partition, const Wo
                {"cut_edges", all.cut_edges},
                {"rows_moved", all.halo_rows},
                {"bytes_exchanged", bytes},
-               {"shares", shares}},
+               {"shares", shards}},
       .text = line("balance",
                    fmt::format(
-                       "the largest share has {:.2f} times the mean of nodes, and {:.2f} of edges",
+                       "the largest shard has {:.2f} times the mean of nodes, and {:.2f} of edges",
                        node_balance, edge_balance)) +
               line("cut", fmt::format("{}, {} of all", counted(all.cut_edges, "edge"),
-                                      percent(share(all.cut_edges, data.graph.edges())))) +
+                                      percent(fraction(all.cut_edges, data.graph.edges())))) +
               line("exchanged",
                    fmt::format("{} an aggregation, {} at width {}; under --exchange direct, one "
                                "for each cut edge",
@@ -132,9 +135,10 @@ Report run(const InfoCommand& command, Session& session) {
   if (extension == ".onnx" || (extension == ".xml" && !is_graphml(command.path))) {
     return describe_exported(command.path);
   }
-  const TrainOptions recipe = recipe_for(command.model);
+  const TrainOptions options = options_for(command.model);
   DatasetOptions reading = session.reading(Needs::graph);
   reading.files.allows_infinite_weights = true;
+  reading.reads_edge_features = architecture_of(options, 1, 1, 1).edge_features > 0;
   const Dataset data = read_dataset(command.path, reading);
   Report report = describe_graph(data.graph);
   report += describe_ids(data.nodes);
@@ -159,8 +163,8 @@ Report run(const InfoCommand& command, Session& session) {
   }
   if (data.split) report += report_split(data.split);
   if (const int ranks = session.options().ranks; ranks > 0) {
-    report += describe_shares(data, session.partition(data, ranks),
-                              workload_of(data, recipe, session.options().precision));
+    report += describe_shards(data, session.partition(data, ranks),
+                              workload_of(data, options, session.options().precision));
   }
   return report;
 }

@@ -1,17 +1,42 @@
 // Runs the chosen command, and gives the exit status for each way that it can end.
+#include <chrono>
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 #include <exception>
 #include <new>
 #include <optional>
+#include <thread>
 
 #include <fmt/format.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
 
 #include "cli/command_line.hpp"
+#include "cli/signals.hpp"
 #include "vicinal/core/error.hpp"
 
 namespace vicinal::cli {
 namespace {
+
+constexpr int failure = 1;
+constexpr int bad_input = 2;
+
+int report_failure(int status, std::string_view message) {
+  std::fprintf(stderr, "vicinal: %.*s\n", static_cast<int>(message.size()), message.data());
+  return status;
+}
+
+/// mpirun ends the other processes when it sees this.
+[[noreturn]] void end_stuck_process(const std::string& message) {
+  std::_Exit(report_failure(failure, message));
+}
+
+Index terminal_columns() {
+  if (isatty(STDERR_FILENO) == 0) return 0;
+  winsize size{};
+  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
 
 class Invocation {
  public:
@@ -19,6 +44,10 @@ class Invocation {
   int run(int count, char** arguments) {
     try {
       line_.app.parse(count, arguments);
+      line_.shared.console = {
+          [](std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); },
+          terminal_columns};
+      line_.shared.process = {defer_signals, deferred_signal, end_stuck_process};
       line_.shared.profile.title = "vicinal";
       for (int i = 1; i < count; ++i) {
         line_.shared.arguments.append(arguments[i]).push_back('\n');
@@ -45,8 +74,20 @@ class Invocation {
   }
 
  private:
+  /// Reports the error, and ends any other processes.
   int fail(int status, std::string_view message) const {
-    return session_ ? session_->fail(status, message) : report_failure(status, message);
+    if (!session_ || !session_->has_job() || !session_->job().has_processes()) {
+      return report_failure(status, message);
+    }
+    const Job& job = session_->job();
+    if (job.echoes_first(message)) {
+      // Ending the job from here might cut rank 0's sentence short.
+      std::this_thread::sleep_for(std::chrono::seconds(10));
+    } else {
+      report_failure(status, fmt::format("rank {}: {}", job.process(), message));
+    }
+    job.abort(status);
+    return status;
   }
 
   /// A profile that cannot be written does not take the command's own results with it.

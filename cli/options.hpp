@@ -31,7 +31,7 @@ inline CLI::Validator any_seed() {
 /// An option that leaves its setting alone unless it is given.
 template <class T>
 CLI::Option* add_optional(CLI::App& parser, const char* name, std::optional<T>& setting,
-                          const char* description) {
+                          const std::string& description) {
   return parser.add_option_function<T>(
       name, [&setting](const T& value) { setting = value; }, description);
 }
@@ -39,37 +39,50 @@ CLI::Option* add_optional(CLI::App& parser, const char* name, std::optional<T>& 
 /// An option that names a value of an enumeration.
 template <class Setting, class Parse>
 CLI::Option* add_choice(CLI::App& parser, const char* name, Setting& setting, Parse parse,
-                        const char* description) {
+                        const std::string& description) {
   return parser.add_option_function<std::string>(
       name, [&setting, parse](const std::string& text) { setting = parse(text); }, description);
 }
 
+/// An option's help, after the models that have it.
+template <class T>
+std::string for_models_with(std::optional<T> Hyperparameters::* setting, std::string_view help) {
+  const auto has_it = [&](const ModelType& type) { return (type.defaults.*setting).has_value(); };
+  return fmt::format("{}: {}", names_of_models(has_it), help);
+}
+
 inline void add_model_options(CLI::App& parser, ModelRequest& model) {
-  const char* group = "Model (each kind has its own defaults)";
+  using All = Hyperparameters;
+  All& settings = model.settings;
+  const char* group = "Model (each has its own defaults)";
   const auto count = [&](const char* name, std::optional<Index>& setting,
-                         const CLI::Validator& range, const char* description) {
+                         const CLI::Validator& range, const std::string& description) {
     add_optional(parser, name, setting, description)->transform(range)->group(group);
   };
-  add_choice(parser, "--model", model.kind, parse_model_kind,
-             "gcn, sage, gin, sgc, tag, gat, gatv2, agnn or appnp")
+  const auto number = [&](const char* name, std::optional<float> All::* setting, const char* help) {
+    add_optional(parser, name, settings.*setting, for_models_with(setting, help))->group(group);
+  };
+  add_choice(parser, "--model", model.type, parse_model_type,
+             names_of_models([](const ModelType&) { return true; }, "or"))
       ->default_str("gcn")
       ->group(group);
-  count("--layers", model.layers, whole_number(1, most_layers), "Depth");
-  count("--hidden", model.hidden, whole_number(1), "Width between layers, of each head");
-  count("--heads", model.heads, whole_number(1), "gat, gatv2: heads of each layer but the last");
-  count("--hops", model.hops, whole_number(1, most_layers),
-        "sgc, tag, agnn, appnp: steps along the edges");
-  add_optional(parser, "--epsilon", model.epsilon, "gin: a node's own row counts 1 + this")
-      ->group(group);
-  add_optional(parser, "--alpha", model.alpha, "appnp: share of each hop that returns to the start")
-      ->group(group);
-  add_choice(parser, "--aggregator", model.aggregator, parse_aggregator,
-             "sage: mean, sum, max or min")
+  count("--layers", settings.layers, whole_number(1, most_layers), "Depth");
+  count("--hidden", settings.hidden, whole_number(1), "Width between layers, of each head");
+  count("--heads", settings.heads, whole_number(1),
+        for_models_with(&All::heads, "heads of each layer but the last"));
+  count("--hops", settings.hops, whole_number(1, most_layers),
+        for_models_with(&All::hops, "steps along the edges"));
+  number("--epsilon", &All::epsilon, "a node's own row counts 1 + this");
+  number("--alpha", &All::alpha, "fraction of each hop that returns to the start");
+  number("--theta", &All::theta, "how far the weights are from the identity");
+  add_choice(parser, "--aggregator", settings.aggregator, parse_aggregator,
+             for_models_with(&All::aggregator, "mean, sum, max or min"))
       ->group(group);
   parser.add_flag("--residual", model.residual, "Middle layers add their input")->group(group);
   add_choice(parser, "--norm", model.norm, parse_norm, "Between layers: none, layer or batch")
       ->group(group);
-  add_optional(parser, "--dropout", model.dropout, "Share dropped before each layer")->group(group);
+  add_optional(parser, "--dropout", settings.dropout, "Fraction dropped before each layer")
+      ->group(group);
 }
 
 inline void add_rank_count(CLI::App& parser, SharedOptions& shared, const char* description) {

@@ -2,12 +2,12 @@
 
 #include <fmt/format.h>
 
-#include "cli/learning.hpp"
+#include "cli/commands.hpp"
 #include "cli/outputs.hpp"
-#include "cli/wording.hpp"
 #include "vicinal/core/error.hpp"
 #include "vicinal/gnn/balance.hpp"
 #include "vicinal/graph/formats/write_nodes.hpp"
+#include "vicinal/runs/wording.hpp"
 
 namespace vicinal::cli {
 namespace {
@@ -65,8 +65,8 @@ Report report_outputs(const PredictCommand& command, Task task, const Tensor& ou
       .text = line("predicted", fmt::format("{} for {}", what, counted(outputs.rows(), "node")))};
 }
 
-/// Labels that cannot judge the scores are no reason to withhold those.
-Report report_quality(Dataset data, const Checkpoint& model, const Tensor& scores,
+/// Labels that cannot judge the logits are no reason to withhold those.
+Report report_quality(Dataset data, const Checkpoint& model, const Tensor& logits,
                       const Session& session) {
   Readout readout = model.readout;
   const Task task = readout.task;
@@ -80,62 +80,25 @@ Report report_quality(Dataset data, const Checkpoint& model, const Tensor& score
                             error.what()));
     return {};
   }
-  if (task == Task::classes ? data.classes > scores.columns() : data.classes != scores.columns()) {
+  if (task == Task::classes ? data.classes > logits.columns() : data.classes != logits.columns()) {
     session.say(fmt::format("Nothing is scored, since the data set has {} and the model {}.",
                             count_outputs(data.classes, task),
-                            count_outputs(scores.columns(), task)));
+                            count_outputs(logits.columns(), task)));
     return {};
   }
   if (task == Task::classes && !model.preparation.schema) {
     readout.positive_class = usual_positive_class(
-        count_training_classes(task, scores.columns(), data.labels, data.split),
+        count_training_classes(task, logits.columns(), data.labels, data.split),
         !model.class_names.empty());
   }
   std::vector<Rating> ratings;
   for (const Metric metric : fitting_metrics(readout, usual_metric(task))) {
-    ratings.push_back({metric, rate(metric, {readout, scores, data.labels, data.split})});
+    ratings.push_back({metric, rate(metric, {readout, logits, data.labels, data.split})});
   }
   return report_ratings(ratings, readout, model.class_names);
 }
 
 }  // namespace
-
-Checkpoint read_model(const Path& path) {
-  return read_checkpoint(is_folder(path) ? path / model_file : path);
-}
-
-Predicted predict(const PredictCommand& command, const Session& session,
-                  const Checkpoint& checkpoint, const DatasetSource& source) {
-  const Preparation& trained = checkpoint.preparation;
-
-  DatasetOptions reading = reading_as_trained(session.reading(Needs::features), trained);
-  reading.labels = LabelUse::optional;
-  reading.task = checkpoint.readout.task;
-  reading.has_class_names = !checkpoint.class_names.empty();
-  Dataset data = source(reading);
-  conform(data, trained, checkpoint.architecture.kind, reading.files);
-  session.warn_of_unread_weights(data.graph, checkpoint.architecture.kind);
-
-  Prediction prediction{};
-  Report devices;
-  session.on_shares(data, [&](DatasetShare& share) {
-    scale_features(share, trained.scale);
-    if (trained.normalize_features || command.normalize_features) normalize_features(share);
-    for (const auto& [name, tensor] : checkpoint.weights) {
-      share.graph.communicator().require_same("the model", tensor);
-    }
-    const Model model(share.graph.context(), checkpoint.architecture, checkpoint.weights);
-    const Prediction mine =
-        predict(model, share,
-                {.embeddings = command.embeddings,
-                 .precision = session.options().precision,
-                 .tuning = session.tuning(share.graph, checkpoint.architecture)});
-    if (share.graph.communicator().rank() != 0) return;
-    prediction = mine;
-    devices = report_devices(share.graph.communicator());
-  });
-  return {data, prediction, devices};
-}
 
 Report run(const PredictCommand& command, Session& session) {
   session.start_job();
@@ -147,7 +110,7 @@ Report run(const PredictCommand& command, Session& session) {
   const auto read = [&](const DatasetOptions& options) {
     return read_dataset(command.dataset, options);
   };
-  const auto [data, prediction, devices] = predict(command, session, checkpoint, read);
+  const auto [data, prediction, devices] = runs::predict(command, session, checkpoint, read);
   if (!session.speaks()) return {};
 
   const Task task = checkpoint.readout.task;
@@ -161,8 +124,9 @@ Report run(const PredictCommand& command, Session& session) {
   }
   write_outputs(command, checkpoint, data.nodes, prediction.outputs);
   report += devices;
-  report += report_exchange(session.job().ranks(), prediction.tuning, prediction.rows_moved);
-  report += report_features(prediction.feature_form);
+  report +=
+      report_exchange(session.job().ranks(), prediction.facts.tuning, prediction.facts.rows_moved);
+  report += report_features(prediction.facts.feature_form);
   return report += {{{"out", command.out}}, line("saved", command.out)};
 }
 

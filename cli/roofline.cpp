@@ -1,7 +1,7 @@
 #include "cli/commands.hpp"
 #include "cli/outputs.hpp"
-#include "cli/wording.hpp"
 #include "vicinal/io/output_file.hpp"
+#include "vicinal/runs/wording.hpp"
 
 namespace vicinal::cli {
 

@@ -6,13 +6,14 @@
 
 #include "cli/commands.hpp"
 #include "cli/outputs.hpp"
-#include "cli/wording.hpp"
 #include "vicinal/core/host_memory.hpp"
 #include "vicinal/core/stopwatch.hpp"
 #include "vicinal/import/compiled_model.hpp"
 #include "vicinal/import/read.hpp"
+#include "vicinal/io/choices.hpp"
 #include "vicinal/io/npy.hpp"
 #include "vicinal/io/text.hpp"
+#include "vicinal/runs/wording.hpp"
 
 namespace vicinal::cli {
 namespace {

@@ -49,9 +49,26 @@ set(extras ${CUDAToolkit_BIN_DIR}/../extras/CUPTI)
 find_path(VICINAL_CUPTI_INCLUDE_DIR cupti_range_profiler.h
           PATHS ${CUDAToolkit_INCLUDE_DIRS} ${extras}/include NO_DEFAULT_PATH)
 
+# Where pip puts NVIDIA's wheels: those of a wheel's build, or else those in .venv.
+if(SKBUILD)
+  set(python ${Python_EXECUTABLE})
+endif()
+find_program(python python3 HINTS ${PROJECT_SOURCE_DIR}/.venv/bin NO_CACHE)
+if(python)
+  execute_process(COMMAND ${python} -c "import sys; print(';'.join(filter(None, sys.path)))"
+                  OUTPUT_VARIABLE VICINAL_WHEELS OUTPUT_STRIP_TRAILING_WHITESPACE)
+endif()
+
 # cuDNN 9 is optional, and speeds up exported models alone.
 find_path(VICINAL_CUDNN_INCLUDE_DIR cudnn_graph.h
           HINTS ENV CUDNN_HOME ${CUDAToolkit_INCLUDE_DIRS} PATH_SUFFIXES include)
+find_path(VICINAL_CUDNN_FRONTEND_INCLUDE_DIR cudnn_frontend.h
+          PATHS ${VICINAL_WHEELS} PATH_SUFFIXES include NO_DEFAULT_PATH)
+if(VICINAL_CUDNN_INCLUDE_DIR AND VICINAL_CUDNN_FRONTEND_INCLUDE_DIR)
+  set(VICINAL_WITH_CUDNN ON)
+elseif(VICINAL_CUDNN_INCLUDE_DIR)
+  message(WARNING "cuDNN is left out, since nvidia-cudnn-frontend is missing: see docs/install.md")
+endif()
 
 # Of the libraries that are opened at their first call.
 file(GLOB VICINAL_CUDA_FOLDERS ${extras}/lib64)

@@ -1,4 +1,4 @@
-# scripts/setup.sh installs these on Debian and Ubuntu. A wheel takes all but CLI11 from PyPI.
+# scripts/setup.sh installs these on Debian and Ubuntu. A wheel takes from PyPI those that it has.
 
 if(SKBUILD)
   include(${CMAKE_CURRENT_LIST_DIR}/pypi.cmake)
@@ -19,6 +19,22 @@ find_package(ZLIB 1.2.9 REQUIRED)
 if(NOT TARGET nlohmann_json::nlohmann_json)
   find_package(nlohmann_json 3.10 REQUIRED)
 endif()
+
+# PyPI has neither, so they are optional. A reader that lacks its library says so.
+foreach(name_and_header pugixml:pugixml.hpp zip:zip.h)
+  string(REPLACE ":" ";" parts ${name_and_header})
+  list(POP_FRONT parts name header)
+  string(TOUPPER ${name} NAME)
+  find_library(VICINAL_${NAME}_LIBRARY ${name})
+  find_path(VICINAL_${NAME}_INCLUDE_DIR ${header})
+  if(VICINAL_${NAME}_LIBRARY AND VICINAL_${NAME}_INCLUDE_DIR)
+    list(APPEND VICINAL_READER_LIBRARIES ${VICINAL_${NAME}_LIBRARY})
+    list(APPEND VICINAL_READER_INCLUDE_DIRS ${VICINAL_${NAME}_INCLUDE_DIR})
+    list(APPEND VICINAL_READER_DEFINITIONS VICINAL_WITH_${NAME})
+  else()
+    message(WARNING "lib${name} was not found, so some formats will not be read: see docs/install.md")
+  endif()
+endforeach()
 
 # Any CBLAS will do: name another with VICINAL_CBLAS_LIBRARY and VICINAL_CBLAS_INCLUDE_DIR.
 find_library(VICINAL_CBLAS_LIBRARY NAMES openblas cblas REQUIRED)

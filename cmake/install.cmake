@@ -14,8 +14,20 @@ if(SKBUILD)
 endif()
 
 set(package_folder lib/cmake/vicinal)
-install(DIRECTORY src/vicinal DESTINATION include COMPONENT development
-        FILES_MATCHING PATTERN *.hpp PATTERN transports EXCLUDE REGEX io/json.hpp EXCLUDE)
+# The public headers, which docs/cpp.md describes. What they include is installed with them.
+set(waiting core/cuda.hpp gnn/trainer.hpp graph/read_dataset.hpp import/compiled_model.hpp
+    nn/layer.hpp profile/profiler.hpp)
+set(installed "")
+while(waiting)
+  list(POP_FRONT waiting header)
+  list(APPEND installed ${header})
+  cmake_path(GET header PARENT_PATH folder)
+  install(FILES src/vicinal/${header} DESTINATION include/vicinal/${folder} COMPONENT development)
+  file(STRINGS src/vicinal/${header} included REGEX "^#include \"vicinal/")
+  list(TRANSFORM included REPLACE ".*\"vicinal/(.*)\".*" "\\1")
+  list(APPEND waiting ${included})
+  list(REMOVE_ITEM waiting ${installed})
+endwhile()
 install(EXPORT vicinal NAMESPACE vicinal:: FILE vicinal-targets.cmake
         DESTINATION ${package_folder} COMPONENT development)
 configure_file(cmake/vicinal-config.cmake.in package/vicinal-config.cmake @ONLY)

@@ -72,7 +72,8 @@ function(vicinal_installed_rpath target root)
   set(folders ${VICINAL_CUDA_FOLDERS})
   if(SKBUILD)
     set(packages scipy_openblas32 nvidia/cu${CUDAToolkit_VERSION_MAJOR} nvidia/cublas nvidia/cusparse
-        nvidia/cuda_cupti nvidia/cuda_nvrtc nvidia/cudnn nvidia/nccl nvidia/nvshmem vicinal)
+        nvidia/cuda_cupti nvidia/cuda_nvrtc nvidia/cuda_runtime nvidia/cudnn nvidia/nccl
+        nvidia/nvshmem vicinal)
     list(TRANSFORM packages REPLACE ".+" "$ORIGIN/${root}/../\\0/lib")
     list(PREPEND folders ${packages})
   else()

@@ -6,10 +6,12 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind 3 CONFIG REQUIRED)
 
 nanobind_add_module(_native NB_DOMAIN vicinal NB_SUPPRESS_WARNINGS
-  native/arrays.cpp native/fdtd.cpp native/graph.cpp native/learning.cpp native/listed.cpp
-  native/models.cpp native/module.cpp native/profile.cpp native/runtime.cpp)
+  native/arrays.cpp native/fdtd.cpp native/graph.cpp native/group.cpp native/learning.cpp
+  native/models.cpp native/module.cpp native/profile.cpp native/runtime.cpp native/topology.cpp)
 target_compile_options(nanobind-static PRIVATE -w)
-target_link_libraries(_native PRIVATE vicinal_commands)
+target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR})
+target_compile_definitions(_native PRIVATE VICINAL_VERSION="${PROJECT_VERSION}")
+target_link_libraries(_native PRIVATE vicinal::vicinal fmt::fmt nlohmann_json::nlohmann_json)
 # Another package may hold another release of CUDA's runtime, or of Vicinal itself.
 target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL)
 vicinal_installed_rpath(_native .)

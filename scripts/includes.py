@@ -7,7 +7,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 # Modules are loaded by the library, so none can link the kernels whose headers they instantiate.
-MODULES = {"transports": {"ops"}}
+MODULES = {"transports": {"kernels"}}
 
 
 def links_of(library: Path) -> dict[str, set[str]]:
@@ -28,6 +28,8 @@ def faults_in(library: Path) -> Iterator[str]:
     for path in sorted(library.glob("*/**/*.[ch]*")):
         folder = path.relative_to(library).parts[0]
         for header in re.findall(r'^#\s*include "(.*)"', path.read_text(), re.M):
+            if header.endswith(".inc"):  # written by the build
+                continue
             if not any(header.startswith(f"vicinal/{other}/") for other in links.get(folder, ())):
                 yield f"{path}: {folder} may not include {header}"
 

@@ -74,10 +74,12 @@ need_requirements() {
   need_python "${requirements[@]}"
 }
 
+find_nvcc() { PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin command -v "${CUDACXX:-nvcc}"; }
+
 # NVIDIA's wheels are named after the CUDA release that they were built for.
 need_gpu_transports() {
   local nvcc major
-  nvcc=$(PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin command -v "${CUDACXX:-nvcc}") || return 0
+  nvcc=$(find_nvcc) || return 0
   major=$("$nvcc" --version | sed -n 's/.*release \([0-9]*\).*/\1/p')
   ((major < 12)) || need_python "nvidia-nccl-cu$major" "nvidia-nvshmem-cu$major==3.4.*"
 }
@@ -92,9 +94,14 @@ for purpose in "$@"; do
       need_header libcli11-dev CLI/CLI.hpp
       need_header nlohmann-json3-dev nlohmann/json.hpp
       need_header zlib1g-dev zlib.h
+      need_header libzip-dev zip.h
+      need_header libpugixml-dev pugixml.hpp
       # cblas.h alone may be the slow reference BLAS's.
       [[ ${CMAKE_FLAGS:-} == *VICINAL_CBLAS_LIBRARY* ]] ||
         need_header libopenblas-openmp-dev openblas_config.h openblas/openblas_config.h
+      if find_nvcc >/dev/null; then
+        (need_python nvidia-cudnn-frontend==1.26.0) || echo "Going on without cuDNN" >&2
+      fi
       ;;
     cluster)
       need_command mpirun openmpi-bin

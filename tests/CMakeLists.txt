@@ -3,21 +3,26 @@ find_package(GTest REQUIRED)
 add_compile_options($<$<CONFIG:Release>:-O1> $<$<CONFIG:Sanitize>:-O0>)
 
 add_executable(vicinal_tests
-  support/checks.cpp support/devices.cpp support/samples.cpp
-  core/context_test.cpp core/narrow_test.cpp core/tensor_test.cpp
-  io/formats_test.cpp fuzz/seeds_test.cpp fuzz/targets.cpp
+  support/checks.cpp support/devices.cpp support/exact.cpp support/messages.cpp support/samples.cpp
+  support/workbench.cpp
+  core/context_test.cpp core/half_test.cpp core/tensor_test.cpp
+  io/cache_test.cpp io/formats_test.cpp fuzz/seeds_test.cpp fuzz/targets.cpp
   comm/job_test.cpp
   halo/exchange_test.cpp
   graph/dataset_test.cpp graph/generate_test.cpp graph/graph_test.cpp graph/partitioners_test.cpp
-  ops/aggregate_test.cpp ops/attention_test.cpp ops/dense_blocks_test.cpp ops/dense_test.cpp
-  ops/formula_test.cpp
-  ops/large_test.cpp ops/listed_test.cpp ops/precision_test.cpp ops/ranks_test.cpp
-  program/memory_plan_test.cpp program/program_test.cpp
+  kernels/aggregate_test.cpp kernels/dense_blocks_test.cpp kernels/dense_test.cpp
+  kernels/large_test.cpp kernels/loop_nest_test.cpp kernels/precision_test.cpp
+  kernels/ranks_test.cpp kernels/topology_test.cpp
+  compile/memory_plan_test.cpp compile/program_test.cpp
+  runtime/attention_test.cpp runtime/regions_test.cpp
   import/compiled_model_test.cpp
   gnn/ranks_test.cpp gnn/trainer_test.cpp
   fdtd/emulator.cpp fdtd/kernels_test.cpp fdtd/physics_test.cpp fdtd/problems.cpp
   fdtd/refusals_test.cpp
   profile/findings_test.cpp profile/profiler_test.cpp profile/roofs_test.cpp)
+if(VICINAL_WITH_CUDA)
+  target_sources(vicinal_tests PRIVATE runtime/gpu_source_test.cpp)
+endif()
 target_include_directories(vicinal_tests PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(vicinal_tests PRIVATE vicinal::vicinal GTest::gtest_main)
 set_source_files_properties(fuzz/seeds_test.cpp PROPERTIES
@@ -28,8 +33,10 @@ add_test(NAME vicinal_tests COMMAND vicinal_tests)
 add_executable(vicinal_probe gnn/probe.cpp)
 target_link_libraries(vicinal_probe PRIVATE vicinal::gnn)
 
-add_executable(train_gcn ${PROJECT_SOURCE_DIR}/examples/cpp/train_gcn.cpp)
-target_link_libraries(train_gcn PRIVATE vicinal::vicinal)
+foreach(name train_gcn own_layer)
+  add_executable(${name} ${PROJECT_SOURCE_DIR}/examples/cpp/${name}.cpp)
+  target_link_libraries(${name} PRIVATE vicinal::vicinal)
+endforeach()
 if(VICINAL_WITH_CUDA)
   add_executable(three_precisions ${PROJECT_SOURCE_DIR}/examples/cpp/three_precisions.cu)
   target_link_libraries(three_precisions PRIVATE vicinal::vicinal)

@@ -1,5 +1,5 @@
 // Times sums over neighbours. Every result is checked: on a GPU against cuSPARSE, which is timed
-// too, and on the CPU against the float64 reference. Narrow sums are also timed
+// too, and on the CPU against the float64 reference. 16-bit sums are also timed
 // against our own in float32.
 #include <algorithm>
 #include <cmath>
@@ -13,12 +13,14 @@
 #include "cli/bench/inputs.hpp"
 #include "cli/bench/sum_errors.hpp"
 #include "cli/commands.hpp"
-#include "cli/wording.hpp"
 #include "vicinal/core/error.hpp"
 #include "vicinal/core/stopwatch.hpp"
 #include "vicinal/core/trace.hpp"
-#include "vicinal/ops/aggregate/tuner.hpp"
-#include "vicinal/ops/pointwise/pointwise.hpp"
+#include "vicinal/gnn/aggregator.hpp"
+#include "vicinal/kernels/pointwise/pointwise.hpp"
+#include "vicinal/kernels/topology/reference.hpp"
+#include "vicinal/kernels/topology/tuner.hpp"
+#include "vicinal/runs/wording.hpp"
 
 namespace vicinal::cli {
 namespace {
@@ -35,9 +37,8 @@ class GraphBench {
         graph_(graph),
         dtype_(dtype),
         samples_(command.samples || graph.edges() > std::numeric_limits<NodeId>::max()),
-        plan_(context, graph,
-              {.backward = false,
-               .tuning = {.blocks = command.without_blocks ? Blocks::never : Blocks::automatic}}) {
+        aggregator_({context, graph}, Reduce::sum,
+                    {{.blocks = command.without_blocks ? Blocks::never : Blocks::automatic}}) {
     context.synchronize();
     plan_ms_ = since_start_.milliseconds();
     if constexpr (cuda_built) {
@@ -45,24 +46,24 @@ class GraphBench {
     }
   }
 
-  Json measure(Index width) const {
+  Json measure(Index width) {
     const Tensor floats = context_->to_device(random_features(graph_.nodes(), width));
     const Tensor input = cast(floats, dtype_);
     const Tensor output = poisoned(input);
     const double milliseconds = time_sums(input, output);
     Json row{{"edges", graph_.edges()},
-             {"dense_edges", plan_.dense_edges()},
+             {"dense_edges", graph_.edges() - aggregator_.plan().indices().size()},
              {"width", width},
              {"plan_ms", plan_ms_},
              {"ms", milliseconds}};
 
     const Tensor wide = cast(input, DType::float32);
     const Tensor expected = poisoned(floats);
-    if (is_narrow(dtype_)) {
+    if (is_16_bit(dtype_)) {
       const double wide_ms = time_sums(wide, expected);
       row.update(Json{{"fp32_ms", wide_ms}, {"speedup", wide_ms / milliseconds}});
     } else if (!baseline_ && !samples_) {
-      reference::run(graph_, Reduce::sum, Aggregate{input.matrix(), expected.matrix()});
+      reference::run(graph_, Reduce::sum, reference::Aggregate{input.matrix(), expected.matrix()});
     }
     if constexpr (cuda_built) {
       if (baseline_) {
@@ -70,7 +71,7 @@ class GraphBench {
         row.update(Json{{"cusparse_ms", best.milliseconds},
                         {"cusparse_algorithm", best.algorithm},
                         {"cusparse_speedup", best.milliseconds / milliseconds}});
-        if (!is_narrow(dtype_)) row["speedup"] = row["cusparse_speedup"];
+        if (!is_16_bit(dtype_)) row["speedup"] = row["cusparse_speedup"];
       }
     }
     const Tensor result = context_->download(output);
@@ -87,12 +88,11 @@ class GraphBench {
   }
 
  private:
-  double time_sums(const Tensor& input, const Tensor& output) const {
+  double time_sums(const Tensor& input, const Tensor& output) {
     trace_case(*context_, fmt::format("{}, {}", label_, name_of(input.dtype())));
-    const Storage workspace =
-        context_->allocate(plan_.forward_workspace_bytes(input.columns(), input.dtype()));
-    const Aggregate sum{input.view(), output.view()};
-    return measure_ms(plan_.communicator(), [&] { plan_.forward(sum, workspace); });
+    const Executable sums = aggregator_.bind(input, output);
+    Communicator alone(*context_);
+    return measure_ms(alone, [&] { sums.run_as("aggregate", input.columns()); });
   }
 
   Tensor cast(const Tensor& matrix, DType dtype) const {
@@ -116,7 +116,7 @@ class GraphBench {
   Graph graph_;
   DType dtype_;
   bool samples_;  ///< cuSPARSE and the reference cannot take every graph
-  AggregatePlan plan_;
+  Aggregator aggregator_;
   double plan_ms_ = 0;
   std::optional<CusparseSum> baseline_;
 };
@@ -164,12 +164,12 @@ Report run(const BenchAggregateCommand& command, Session& session) {
   report.json["precision"] = name_of(session.options().precision);
   report.text +=
       fmt::format("{:<16} {:>12} {:>8} {:>6} {:>9} {:>8}{}{}\n", "graph", "edges", "plan ms",
-                  "width", "ms", "error", is_narrow(dtype) ? "   fp32 ms speedup" : "", compared);
+                  "width", "ms", "error", is_16_bit(dtype) ? "   fp32 ms speedup" : "", compared);
   for (const std::string& name : command.graphs) {
     fmt::print(stderr, "Measuring {}\n", benchmark_label(name));
     const Graph graph = load_benchmark(name, command.scale, session.reading(Needs::graph)).graph;
     if (graph.edges() == 0) fail_in(name, "it has no edges, so there is nothing to time");
-    const GraphBench bench(context, graph, command, dtype, benchmark_label(name));
+    GraphBench bench(context, graph, command, dtype, benchmark_label(name));
     for (const Index width : command.widths) {
       Json row{{"graph", benchmark_label(name)}};
       row.update(bench.measure(width));
@@ -177,8 +177,8 @@ Report run(const BenchAggregateCommand& command, Session& session) {
       report.json["results"].push_back(row);
     }
   }
-  summarize_speedups(report, "speedup", is_narrow(dtype) ? "fp32" : "cuSPARSE's best");
-  if (is_narrow(dtype)) summarize_speedups(report, "cusparse_speedup", "cuSPARSE's best in fp32");
+  summarize_speedups(report, "speedup", is_16_bit(dtype) ? "fp32" : "cuSPARSE's best");
+  if (is_16_bit(dtype)) summarize_speedups(report, "cusparse_speedup", "cuSPARSE's best in fp32");
   return report;
 }
 

@@ -12,7 +12,7 @@
 #include "vicinal/core/cuda.hpp"
 #include "vicinal/core/error.hpp"
 #include "vicinal/core/lazy_library.hpp"
-#include "vicinal/ops/aggregate/tuner.hpp"
+#include "vicinal/kernels/topology/tuner.hpp"
 
 #define VICINAL_SPARSE(function) VICINAL_LAZY("cusparse", CUSPARSE_VER_MAJOR, function)
 

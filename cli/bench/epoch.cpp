@@ -9,22 +9,23 @@
 
 #include "cli/bench/inputs.hpp"
 #include "cli/commands.hpp"
-#include "cli/wording.hpp"
 #include "vicinal/core/error.hpp"
 #include "vicinal/core/host_memory.hpp"
 #include "vicinal/core/stopwatch.hpp"
 #include "vicinal/core/trace.hpp"
+#include "vicinal/gnn/learner.hpp"
 #include "vicinal/io/text.hpp"
-#include "vicinal/ops/aggregate/tuner.hpp"
+#include "vicinal/kernels/topology/tuner.hpp"
+#include "vicinal/runs/wording.hpp"
 
 namespace vicinal::cli {
 namespace {
 
-/// KIND, KIND-LAYERSxHIDDEN or KIND-LAYERSxHEADSxHIDDEN; without a kind, a GCN.
+/// MODEL, MODEL-LAYERSxHIDDEN or MODEL-LAYERSxHEADSxHIDDEN; without a model, a GCN.
 ModelRequest parse_request(std::string_view name) {
-  if (name == "mgg-gcn") return {.layers = 2, .hidden = 16};
+  if (name == "mgg-gcn") return {.settings = {.layers = 2, .hidden = 16}};
   if (name == "mgg-gin") {
-    return {.kind = ModelKind::gin, .layers = 5, .hidden = 64, .epsilon = 0.5F};
+    return {parse_model_type("gin"), {.layers = 5, .hidden = 64, .epsilon = 0.5F}};
   }
   ModelRequest request;
   std::string_view rest = name;
@@ -34,18 +35,18 @@ ModelRequest parse_request(std::string_view name) {
     return part;
   };
   if (name.empty() || std::isdigit(static_cast<unsigned char>(name.front())) == 0) {
-    request.kind = parse_model_kind(take_until('-'));
+    request.type = parse_model_type(take_until('-'));
   }
   if (rest.empty()) return request;
   std::vector<Index> sizes;
   while (!rest.empty()) sizes.push_back(parse_integer(take_until('x')).value_or(0));
   if (sizes.size() < 2 || sizes.size() > 3 || std::ranges::min(sizes) < 1) {
     throw InputError(fmt::format(
-        "--models: {} is not a kind with layers by width, such as gcn-2x16", quote(name)));
+        "--models: {} is not a model with layers by width, such as gcn-2x16", quote(name)));
   }
-  request.layers = sizes.front();
-  if (sizes.front() > 1) request.hidden = sizes.back();
-  if (sizes.size() == 3) request.heads = sizes[1];
+  request.settings.layers = sizes.front();
+  if (sizes.front() > 1) request.settings.hidden = sizes.back();
+  if (sizes.size() == 3) request.settings.heads = sizes[1];
   return request;
 }
 
@@ -58,8 +59,8 @@ Tensor train_on_all(const Tensor& labels) {
 }
 
 /// Each op on its own, in the program's order, so that each finds the values it would find.
-Report time_steps(Context& context, const Program& program) {
-  const std::vector<Program::Step>& steps = program.steps();
+Report time_steps(Context& context, const Executable& program) {
+  const std::vector<Executable::Step>& steps = program.steps();
   std::vector<std::vector<double>> times(steps.size());
   for (int round = 0; round < 5; ++round) {
     for (std::size_t i = 0; i < steps.size(); ++i) {
@@ -108,8 +109,8 @@ std::vector<BenchModel> parse_models(const std::vector<std::string>& names, floa
   std::vector<BenchModel> models;
   for (const std::string& name : names) {
     ModelRequest request = parse_request(name);
-    request.dropout = dropout;
-    models.push_back({name, recipe_for(request)});
+    request.settings.dropout = dropout;
+    models.push_back({name, options_for(request)});
   }
   return models;
 }
@@ -117,6 +118,7 @@ std::vector<BenchModel> parse_models(const std::vector<std::string>& names, floa
 Dataset load_for_training(const std::string& name, double scale, const Session& session) {
   session.say("Measuring " + benchmark_label(name));
   DatasetOptions reading = session.reading(Needs::labels);
+  reading.reads_edge_features = true;
   reading.checks = Checks::entries;  // a run on one rank checks nothing later
   Dataset data = load_benchmark(name, scale, reading);
   data.split = train_on_all(data.labels);
@@ -128,30 +130,31 @@ EpochTime time_epoch(const Session& session, const Dataset& data, const std::str
                      const BenchModel& model, bool with_steps) {
   EpochTime time;
   const Stopwatch planning;
-  session.on_shares(data, [&](DatasetShare& share) {
-    Communicator& communicator = share.graph.communicator();
+  session.on_shards(data, [&](DatasetShard& shard) {
+    Communicator& communicator = shard.graph.communicator();
     trace_case(communicator.context(), fmt::format("{}, {}, {}", benchmark_label(name), model.name,
                                                    counted(communicator.size(), "rank")));
     TrainOptions options = model.options;
     options.precision = session.options().precision;
     options.tuning = session.tuning(
-        share.graph, architecture_of(options, features_of(share).columns(), share.classes));
-    Trainer trainer(share, options);
+        shard.graph, architecture_of(options, features_of(shard).columns(), shard.classes));
+    Trainer trainer(shard, options);
+    const Learner& learner = trainer.learner();
     Json row{{"model", model.name},
              {"dropout", options.dropout},
              {"precision", name_of(options.precision)},
              {"plan_ms", planning.milliseconds()}};
     row["first_loss"] = trainer.run_epoch().loss;
-    row["epoch_ms"] = measure_ms(communicator, [&] { trainer.training().run(); });
-    row["inference_ms"] = measure_ms(communicator, [&] { trainer.scoring().run(); });
+    row["epoch_ms"] = measure_ms(communicator, [&] { learner.training().run(); });
+    row["inference_ms"] = measure_ms(communicator, [&] { learner.scoring().run(); });
     row["last_loss"] = trainer.run_epoch().loss;
     row["peak_bytes"] = communicator.max(communicator.context().memory().peak_bytes);
-    row.update(report_exchange(communicator.size(), trainer.propagation().tuning,
-                               trainer.propagation().rows_moved)
-                   .json);
-    row.update(report_features(trainer.feature_form()).json);
+    row.update(
+        report_exchange(communicator.size(), learner.facts().tuning, learner.facts().rows_moved)
+            .json);
+    row.update(report_features(learner.facts().feature_form).json);
     const Report steps =
-        with_steps ? time_steps(communicator.context(), trainer.training()) : Report();
+        with_steps ? time_steps(communicator.context(), learner.training()) : Report();
     if (with_steps) row["steps"] = steps.json;
     if (communicator.rank() == 0) time = {row, report_devices(communicator), steps.text};
   });
@@ -165,7 +168,10 @@ Report run(const BenchEpochCommand& command, Session& session) {
   Report table{.text = fmt::format("{:<16} {:<10} {:>9} {:>12} {:>8} {:>10}\n", "graph", "model",
                                    "epoch ms", "inference ms", "plan ms", "memory")};
   for (const std::string& name : command.graphs) {
-    const Dataset data = load_for_training(name, command.scale, session);
+    Dataset data = load_for_training(name, command.scale, session);
+    if (command.edge_width > 0) {
+      data.edge_features = random_features(data.graph.edges(), command.edge_width);
+    }
     for (const BenchModel& model : models) {
       auto [row, ran_on, steps] = time_epoch(session, data, name, model, command.steps);
       if (!session.speaks()) continue;

@@ -5,8 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/session.hpp"
-#include "vicinal/gnn/recipe.hpp"
+#include "cli/commands.hpp"
 
 namespace vicinal::cli {
 

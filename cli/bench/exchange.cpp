@@ -5,11 +5,11 @@
 
 #include "cli/bench/inputs.hpp"
 #include "cli/commands.hpp"
-#include "cli/saved_tuning.hpp"
-#include "cli/wording.hpp"
 #include "vicinal/core/error.hpp"
 #include "vicinal/core/trace.hpp"
-#include "vicinal/ops/aggregate/tuner.hpp"
+#include "vicinal/kernels/topology/tuner.hpp"
+#include "vicinal/runs/saved_tuning.hpp"
+#include "vicinal/runs/wording.hpp"
 
 namespace vicinal::cli {
 namespace {
@@ -61,11 +61,11 @@ Report run(const BenchExchangeCommand& command, Session& session) {
     const std::string label = benchmark_label(name);
     session.say("Measuring " + label);
     const Dataset whole = load_benchmark(name, command.scale, session.reading(Needs::graph));
-    session.on_shares({.graph = whole.graph, .line = whole.line}, [&](DatasetShare& share) {
-      const Communicator& communicator = share.graph.communicator();
+    session.on_shards({.graph = whole.graph, .ordering = whole.ordering}, [&](DatasetShard& shard) {
+      const Communicator& communicator = shard.graph.communicator();
       for (const auto& [tuning, note] : variants_for(communicator)) {
         trace_case(communicator.context(), fmt::format("{}, {}", label, as_options(tuning)));
-        const Trial trial = run_trial(share.graph, {.tuning = tuning, .width = command.width});
+        const Trial trial = run_trial(shard.graph, {.tuning = tuning, .width = command.width});
         if (communicator.rank() != 0) continue;
         devices = report_devices(communicator);
         table.json["results"].push_back({{"graph", label},

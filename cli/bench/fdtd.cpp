@@ -7,9 +7,10 @@
 
 #include "cli/bench/grids.hpp"
 #include "cli/commands.hpp"
-#include "cli/wording.hpp"
 #include "vicinal/core/stopwatch.hpp"
 #include "vicinal/fdtd/solve.hpp"
+#include "vicinal/io/choices.hpp"
+#include "vicinal/runs/wording.hpp"
 
 namespace vicinal::cli {
 namespace {
@@ -128,9 +129,9 @@ class GridBench {
       error += std::pow(*actual++ - expected, 2);
       size += expected * expected;
     }
-    const double share = std::sqrt(error / size);
-    add(GridKind::rounding, work, {{"fp16_error", share}},
-        fmt::format("fp16 differs from fp32 by {:.2e} of E's norm", share));
+    const double fraction = std::sqrt(error / size);
+    add(GridKind::rounding, work, {{"fp16_error", fraction}},
+        fmt::format("fp16 differs from fp32 by {:.2e} of E's norm", fraction));
   }
 
   const BenchFdtdCommand* command_;

@@ -1,4 +1,4 @@
-// Shows overlap on a real slow link with one GPU: rank 0 sums its share there, while the other
+// Shows overlap on a real slow link with one GPU: rank 0 sums its shard there, while the other
 // ranks only hold their rows in pinned host memory, at the far end of PCIe.
 #include <algorithm>
 
@@ -6,17 +6,18 @@
 
 #include "cli/bench/inputs.hpp"
 #include "cli/commands.hpp"
-#include "cli/wording.hpp"
 #include "vicinal/core/error.hpp"
 #include "vicinal/core/trace.hpp"
-#include "vicinal/ops/aggregate/tuner.hpp"
+#include "vicinal/kernels/spmm/cost.hpp"
+#include "vicinal/kernels/topology/tuner.hpp"
+#include "vicinal/runs/wording.hpp"
 
 namespace vicinal::cli {
 namespace {
 
 class SlowLink {
  public:
-  SlowLink(const GraphShare& graph, Index width, const Tuning& tuning)
+  SlowLink(const GraphShard& graph, Index width, const Tuning& tuning)
       : graph_(&graph),
         tuning_(tuning),
         on_device_(graph.context().to_device(random_features(graph.nodes(), width))),
@@ -29,17 +30,26 @@ class SlowLink {
     Communicator& communicator = graph_->communicator();
     Context& context = graph_->context();
     const Index width = on_device_.columns();
-    AggregateOptions options{.backward = false, .tuning = tuning_, .width = width, .omit = omit};
+    TopologyOptions options{.tuning = tuning_, .width = width, .omit = omit};
     options.tuning.strategy = strategy;
     const auto set_case = [&](const char* place) {
       trace_case(context, fmt::format("{} edges, {}, {}", graph_->incoming().matrix.entries(),
                                       name_of(strategy), place));
     };
     set_case("from the host");
-    const AggregatePlan plan(*graph_, options);
-    const Storage workspace = context.allocate(plan.forward_workspace_bytes(width));
+    const Topology topology(*graph_, options);
+    const SpmmPlan& plan = topology.by(End::target).plan(Reduction::sum);
+    const Storage workspace = context.allocate(plan.workspace_bytes({width}));
+    const Csr& edges = graph_->incoming().matrix;
+    const SpanLabel label =
+        omit == Omit::nothing
+            ? SpanLabel{"aggregate",
+                        spmm_cost({edges.rows, edges.columns, edges.entries(), false}, {width}),
+                        width}
+            : SpanLabel{"part of an aggregate", {}, width};
     const auto sum_into = [&](const Tensor& output) {
-      plan.forward({on_device_.matrix(), output.matrix()}, workspace);
+      const Span span(context, label);
+      plan.run({.input = on_device_.matrix(), .output = output.matrix()}, workspace);
     };
 
     const Tensor output = context.zeros(DType::float32, on_device_.shape());
@@ -69,7 +79,7 @@ class SlowLink {
     throw Error("the sums over the slow link differ from those on the GPU; please report this");
   }
 
-  const GraphShare* graph_;
+  const GraphShard* graph_;
   Tuning tuning_;
   Tensor on_device_;
   Tensor on_host_;
@@ -100,15 +110,15 @@ Report run(const BenchOverlapCommand& command, Session& one_rank) {
     data.labels = data.split = {};
     Json row{{"graph", benchmark_label(name)}};
     const auto on_link = [&](const Session& ranks, const auto& measure) {
-      ranks.on_shares(data, [&](DatasetShare& share) {
-        if (share.graph.communicator().window() == nullptr) {
+      ranks.on_shards(data, [&](DatasetShard& shard) {
+        if (shard.graph.communicator().window() == nullptr) {
           throw Error("the GPUs cannot read each other; make only one visible");
         }
-        const Json times = measure(SlowLink(share.graph, command.width,
-                                            ranks.tuning(share.graph, {.width = command.width})));
-        if (share.graph.communicator().rank() != 0) return;
+        const Json times =
+            measure(SlowLink(shard.graph, command.width, ranks.tuning(shard.graph, command.width)));
+        if (shard.graph.communicator().rank() != 0) return;
         row.update(times);
-        devices = report_devices(share.graph.communicator());
+        devices = report_devices(shard.graph.communicator());
       });
     };
     on_link(session, [](const SlowLink& link) {

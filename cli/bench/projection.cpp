@@ -9,17 +9,17 @@
 #include "cli/bench/epoch.hpp"
 #include "cli/bench/inputs.hpp"
 #include "cli/commands.hpp"
-#include "cli/wording.hpp"
 #include "vicinal/core/error.hpp"
-#include "vicinal/ops/aggregate/cost_model.hpp"
+#include "vicinal/kernels/spmm/cost_model.hpp"
+#include "vicinal/runs/wording.hpp"
 
 namespace vicinal::cli {
 namespace {
 
-ShareSize largest_share(const Graph& graph, const Partition& partition) {
-  ShareSize most;
+ShardSize largest_shard(const Graph& graph, const Partition& partition) {
+  ShardSize most;
   for (int rank = 0; rank < partition.ranks(); ++rank) {
-    const ShareSize size = size_of_share(graph, partition, rank);
+    const ShardSize size = size_of_shard(graph, partition, rank);
     most = {std::max(most.nodes, size.nodes), std::max(most.edges, size.edges),
             std::max(most.cut_edges, size.cut_edges), std::max(most.halo_rows, size.halo_rows)};
   }
@@ -66,18 +66,19 @@ std::string assumptions(const BenchProjectionCommand& command, bool on_gpu) {
   return fmt::format(
       "Only the time on 1 rank is measured. The others are projections, which assume that:\n"
       "- up to {} devices are joined at {:g} GB/s each, and more at {:g} GB/s each;\n"
-      "- an aggregation takes the cost model's time for the largest share, or that share's part of "
+      "- an aggregation takes the cost model's time for the largest shard, or that shard's part of "
       "the measured time if that is longer;\n"
-      "- other ops shrink with the largest share's nodes;\n"
+      "- other ops shrink with the largest shard's nodes;\n"
       "- launches, meetings of ranks and the sum of their gradients take no time.\n",
       command.per_machine, bandwidth_of(command, Link::peer, on_gpu) / 1e9,
       bandwidth_of(command, Link::network, on_gpu) / 1e9);
 }
 
 void require_projectable(const BenchModel& model) {
-  if (!attends(model.options.model.kind)) return;
+  if (!nn::traits_of(architecture_of(model.options, 1, 1)).has_regions) return;
   throw InputError(fmt::format(
-      "--models: the cost model does not cover the attention of {}; choose another", model.name));
+      "--models: the cost model does not cover the message function of {}; choose another",
+      model.name));
 }
 
 template <class... Cells>
@@ -105,7 +106,7 @@ Report run(const BenchProjectionCommand& command, Session& session) {
     problems.reserve(command.ranks.size());
     for (const int ranks : command.ranks) {
       const Link link = ranks <= command.per_machine ? Link::peer : Link::network;
-      problems.push_back({.size = largest_share(data.graph, session.partition(data, ranks)),
+      problems.push_back({.size = largest_shard(data.graph, session.partition(data, ranks)),
                           .on_gpu = on_gpu,
                           .link = link,
                           .bandwidth = bandwidth_of(command, link, on_gpu)});

@@ -12,7 +12,7 @@ namespace {
 /// `wanted` gives the right sum in a column.
 template <class Wanted>
 double error_in_row(const CsrView& edges, ConstAnyMatrix result, Index row, const Wanted& wanted) {
-  const double rounding = !is_narrow(result.dtype)         ? 0
+  const double rounding = !is_16_bit(result.dtype)         ? 0
                           : result.dtype == DType::float16 ? 0x1p-11
                                                            : 0x1p-8;
   double squares = 1;

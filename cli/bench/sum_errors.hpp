@@ -1,5 +1,5 @@
 // How far sums over neighbours are from the right ones, relative to the size that the sum in each
-// row can be expected to have. The one rounding of a narrow result does not count.
+// row can be expected to have. The one rounding of a 16-bit result does not count.
 #pragma once
 
 #include "vicinal/graph/csr.hpp"

@@ -3,8 +3,10 @@ cmake_minimum_required(VERSION 3.22)
 project(vicinal_examples LANGUAGES CXX)
 
 find_package(vicinal REQUIRED)
-add_executable(train_gcn train_gcn.cpp)
-target_link_libraries(train_gcn PRIVATE vicinal::vicinal)
+foreach(name train_gcn own_layer)
+  add_executable(${name} ${name}.cpp)
+  target_link_libraries(${name} PRIVATE vicinal::vicinal)
+endforeach()
 
 # Vicinal's package looks for the toolkit if it was built with CUDA.
 if(CUDAToolkit_FOUND)

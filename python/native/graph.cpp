@@ -7,9 +7,9 @@
 
 #include "python/native/files.hpp"
 #include "python/native/runtime.hpp"
+#include "vicinal/gnn/aggregator.hpp"
 #include "vicinal/graph/partitioners.hpp"
 #include "vicinal/graph/read_dataset.hpp"
-#include "vicinal/ops/aggregate/aggregate.hpp"
 
 namespace vicinal::python {
 namespace {
@@ -57,8 +57,8 @@ std::tuple<Tensor, Tensor, Tensor> edges_of(const Graph& graph) {
 /// Each node's rank.
 Tensor owners(Runtime& runtime, Stream stream, const Graph& graph, int ranks, bool by_community) {
   return runtime.run(stream, [&] {
-    const Tensor line = by_community ? community_line(runtime.context(), graph) : Tensor();
-    const Partition partition = cut_evenly(graph, line, ranks);
+    const Tensor ordering = by_community ? community_ordering(runtime.context(), graph) : Tensor();
+    const Partition partition = cut_evenly(graph, ordering, ranks);
     Tensor found = Tensor::host(DType::int32, {graph.nodes()});
     for (int rank = 0; rank < ranks; ++rank) {
       const Tensor nodes = partition.items_of(rank);
@@ -68,26 +68,24 @@ Tensor owners(Runtime& runtime, Stream stream, const Graph& graph, int ranks, bo
   });
 }
 
-class Aggregator {
+class KeptAggregator {
  public:
-  Aggregator(SharedRuntime runtime, Stream stream, const Graph& graph, const std::string& reduce,
-             bool tuned)
-      : runtime_(std::move(runtime)), plan_(runtime_->run(stream, [&] {
+  KeptAggregator(SharedRuntime runtime, Stream stream, const Graph& graph,
+                 const std::string& reduce, bool tuned)
+      : runtime_(std::move(runtime)), aggregator_(runtime_->run(stream, [&] {
           const Tuning tuning{.order = tuned ? VisitOrder::automatic : VisitOrder::as_given};
-          return AggregatePlan(runtime_->context(), graph, {parse_reduce(reduce), false, tuning});
+          return std::make_shared<Aggregator>(GraphShard(runtime_->context(), graph),
+                                              parse_reduce(reduce), TopologyOptions{tuning});
         })) {}
 
   void run(Stream stream, const Tensor& input, const Tensor& output) const {
-    runtime_->run(stream, [&] {
-      const Index bytes = plan_.forward_workspace_bytes(input.columns(), input.dtype());
-      plan_.forward({runtime_->rows(input), runtime_->rows(output)},
-                    bytes > 0 ? runtime_->context().allocate(bytes) : Storage());
-    });
+    runtime_->run(stream,
+                  [&] { aggregator_->bind(input, output).run_as("aggregate", input.columns()); });
   }
 
  private:
   SharedRuntime runtime_;
-  AggregatePlan plan_;
+  std::shared_ptr<Aggregator> aggregator_;
 };
 
 }  // namespace
@@ -111,9 +109,9 @@ void bind_graph(nb::module_& module) {
       .def_prop_ro("weighted", &Graph::weighted)
       .def("edge_list", edges_of, released);
   module.def("owners", owners);
-  nb::class_<Aggregator>(module, "Aggregator")
+  nb::class_<KeptAggregator>(module, "Aggregator")
       .def(nb::init<SharedRuntime, Stream, const Graph&, const std::string&, bool>())
-      .def("run", &Aggregator::run);
+      .def("run", &KeptAggregator::run);
 }
 
 }  // namespace vicinal::python

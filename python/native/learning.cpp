@@ -1,6 +1,4 @@
 // Training, predicting and checkpoints, with the commands' own options and reports.
-#include "cli/learning.hpp"
-
 #include <variant>
 
 #include <fmt/format.h>
@@ -14,7 +12,9 @@
 
 #include "python/native/files.hpp"
 #include "python/native/runtime.hpp"
+#include "vicinal/graph/edge_features.hpp"
 #include "vicinal/graph/formats/ids.hpp"
+#include "vicinal/runs/predict.hpp"
 
 namespace vicinal::python {
 namespace {
@@ -23,8 +23,11 @@ namespace {
 using SparseRows = std::tuple<Tensor, Tensor, Tensor, Index>;
 /// For nodes without features: their names, or none if they are numbered from 0.
 using Names = std::vector<std::string>;
-/// A graph, its features, and perhaps labels and a split.
-using Arrays = std::tuple<Graph, std::variant<SparseRows, Tensor, Names>, Tensor, Tensor>;
+/// Sources, targets, and a row of features for each of those edges.
+using EdgeRows = std::tuple<Tensor, Tensor, Tensor>;
+/// A graph, its features, and perhaps labels, a split and edge features.
+using Arrays = std::tuple<Graph, std::variant<SparseRows, Tensor, Names>, Tensor, Tensor,
+                          std::optional<EdgeRows>>;
 using Data = std::variant<Arrays, Files>;
 
 /// Python's keyword arguments, of which None leaves a setting as it is.
@@ -60,9 +63,24 @@ class Options {
   nb::dict given_;
 };
 
-cli::SharedOptions shared_options(const Options& given, const Data& data) {
-  cli::SharedOptions options{
-      .on_warning = warn, .owns_process = false, .trace = shared_trace(), .transport = "threads"};
+runs::Console standard_error() {
+  const auto write = [](std::string_view text) {
+    const nb::gil_scoped_acquire held;
+    const nb::object file = nb::module_::import_("sys").attr("stderr");
+    file.attr("write")(nb::steal(PyUnicode_DecodeFSDefault(std::string(text).c_str())));
+    file.attr("flush")();
+  };
+  const bool is_terminal =
+      nb::cast<bool>(nb::module_::import_("sys").attr("stderr").attr("isatty")());
+  const Index columns =
+      is_terminal ? nb::cast<Index>(
+                        nb::module_::import_("shutil").attr("get_terminal_size")().attr("columns"))
+                  : 0;
+  return {write, [columns] { return columns; }};
+}
+
+runs::SharedOptions shared_options(const Options& given, const Data& data) {
+  runs::SharedOptions options{.on_warning = warn, .trace = shared_trace(), .transport = "threads"};
   if (const auto* files = std::get_if<Files>(&data)) options.files = files->options;
   given.set(options.device, "device");
   given.set(options.gpu, "gpu");
@@ -76,39 +94,41 @@ cli::SharedOptions shared_options(const Options& given, const Data& data) {
   given.set(options.exchange, "exchange");
   given.set(options.gpu_memory, "gpu_memory");
   options.quiet = !given.get<bool>("progress").value_or(false);
+  if (!options.quiet) options.console = standard_error();
   return options;
 }
 
-cli::TrainCommand train_command(const Options& given) {
-  cli::TrainCommand command;
-  ModelRequest& model = command.model;
-  given.set(model.kind, "model", parse_model_kind);
-  given.set(model.layers, "layers");
-  given.set(model.hidden, "hidden");
-  given.set(model.heads, "heads");
-  given.set(model.hops, "hops");
-  given.set(model.epsilon, "epsilon");
-  given.set(model.alpha, "alpha");
-  given.set(model.aggregator, "aggregator", parse_aggregator);
+runs::TrainRequest train_request(const Options& given) {
+  runs::TrainRequest request;
+  ModelRequest& model = request.model;
+  given.set(model.type, "model", parse_model_type);
+  given.set(model.settings.layers, "layers");
+  given.set(model.settings.hidden, "hidden");
+  given.set(model.settings.heads, "heads");
+  given.set(model.settings.hops, "hops");
+  given.set(model.settings.epsilon, "epsilon");
+  given.set(model.settings.alpha, "alpha");
+  given.set(model.settings.aggregator, "aggregator", parse_aggregator);
   given.set(model.residual, "residual");
   given.set(model.norm, "norm", parse_norm);
-  given.set(model.dropout, "dropout");
-  given.set(model.attention_dropout, "attention_dropout");
-  given.set(model.rate, "rate");
-  given.set(model.weight_decay, "weight_decay");
-  given.set(command.epochs, "epochs");
-  given.set(command.patience, "patience");
-  given.set(command.metric, "metric", parse_metric);
-  given.set(command.positive_class, "positive_class");
-  given.set(command.class_weights, "class_weights");
-  given.set(command.scale_features, "scale_features", parse_scaling);
-  given.set(command.seed, "seed");
-  given.set(command.normalize_features, "normalize_features");
-  command.out = given.get<Path>("out").value_or("");
-  given.set(command.overwrite, "overwrite");
-  given.set(command.resume, "resume");
-  given.set(command.checkpoint_every, "checkpoint_every");
-  return command;
+  given.set(model.settings.dropout, "dropout");
+  given.set(model.settings.attention_dropout, "attention_dropout");
+  given.set(model.settings.lr, "lr");
+  given.set(model.settings.theta, "theta");
+  given.set(model.settings.weight_decay, "weight_decay");
+  given.set(request.epochs, "epochs");
+  given.set(request.patience, "patience");
+  given.set(request.metric, "metric", parse_metric);
+  given.set(request.positive_class, "positive_class");
+  given.set(request.class_weights, "class_weights");
+  given.set(request.scale_features, "scale_features", parse_scaling);
+  given.set(request.seed, "seed");
+  given.set(request.normalize_features, "normalize_features");
+  request.out = given.get<Path>("out").value_or("");
+  given.set(request.overwrite, "overwrite");
+  given.set(request.resume, "resume");
+  given.set(request.checkpoint_every, "checkpoint_every");
+  return request;
 }
 
 std::optional<Features> features_from(const std::variant<SparseRows, Tensor, Names>& given) {
@@ -126,7 +146,7 @@ std::optional<Features> features_from(const std::variant<SparseRows, Tensor, Nam
 
 Dataset dataset_from(const Data& data, const DatasetOptions& options) {
   if (const auto* files = std::get_if<Files>(&data)) return read_dataset(files->path, options);
-  const auto& [graph, features, values, split] = std::get<Arrays>(data);
+  const auto& [graph, features, values, split, edge_rows] = std::get<Arrays>(data);
   Dataset dataset{.graph = graph.in_direction(options.files.direction),
                   .features = features_from(features),
                   .nodes = {graph.nodes()},
@@ -136,6 +156,11 @@ Dataset dataset_from(const Data& data, const DatasetOptions& options) {
     for (const std::string& name : *listed) names.add(name);
     if (names.size() != graph.nodes()) throw InputError("two nodes have the same name; rename one");
     dataset.nodes = nodes_called(std::move(names), Nodes::Order::listed);
+  }
+  if (edge_rows) {
+    const auto& [sources, targets, rows] = *edge_rows;
+    dataset.edge_features = place_edge_features(
+        dataset.graph, {sources.span<const NodeId>(), targets.span<const NodeId>()}, rows);
   }
   if (!values) return dataset;
   const Labels labels = labels_of(values, options.task);
@@ -154,36 +179,36 @@ using OnEpoch = std::function<void(Index, float, std::optional<double>, std::opt
 std::tuple<std::string, Checkpoint> train(const Data& data, const nb::dict& given,
                                           const OnEpoch& on_epoch) {
   const Options options(given);
-  cli::TrainCommand command = train_command(options);
-  command.dataset =
+  runs::TrainRequest request = train_request(options);
+  request.dataset =
       std::holds_alternative<Files>(data) ? std::get<Files>(data).path : "The data set";
-  const cli::SharedOptions shared = shared_options(options, data);
+  const runs::SharedOptions shared = shared_options(options, data);
 
   const nb::gil_scoped_release released;
-  cli::Session session(shared);
-  const cli::Trained trained = cli::train(
-      command, session, [&](const DatasetOptions& asked) { return dataset_from(data, asked); },
+  runs::Session session(shared);
+  const runs::Trained trained = runs::train(
+      request, session, [&](const DatasetOptions& asked) { return dataset_from(data, asked); },
       [&](const Epoch& epoch) {
         const Quality& quality = epoch.quality;
         on_epoch(epoch.number, epoch.loss, quality.train, quality.valid, quality.test);
       });
-  return {trained.report.json.dump(-1, ' ', false, cli::Json::error_handler_t::replace),
+  return {trained.report.json.dump(-1, ' ', false, runs::Json::error_handler_t::replace),
           trained.checkpoint};
 }
 
 Tensor predict(const Data& data, const Checkpoint& checkpoint, const nb::dict& given) {
   const Options options(given);
-  cli::PredictCommand command;
-  options.set(command.embeddings, "embeddings");
-  options.set(command.normalize_features, "normalize_features");
-  const cli::SharedOptions shared = shared_options(options, data);
+  runs::PredictRequest request;
+  options.set(request.embeddings, "embeddings");
+  options.set(request.normalize_features, "normalize_features");
+  const runs::SharedOptions shared = shared_options(options, data);
 
   const nb::gil_scoped_release released;
-  cli::Session session(shared);
+  runs::Session session(shared);
   session.start_job();
   const auto source = [&](const DatasetOptions& asked) { return dataset_from(data, asked); };
-  Tensor outputs = cli::predict(command, session, checkpoint, source).prediction.outputs;
-  if (!command.embeddings) checkpoint.readout.apply(outputs);
+  Tensor outputs = runs::predict(request, session, checkpoint, source).prediction.outputs;
+  if (!request.embeddings) checkpoint.readout.apply(outputs);
   return outputs;
 }
 
@@ -197,16 +222,23 @@ void save(const Checkpoint& checkpoint, const Path& path) {
 void bind_learning(nb::module_& module) {
   const nb::call_guard<nb::gil_scoped_release> released;
   nb::class_<Checkpoint>(module, "Checkpoint")
-      .def_static("read", cli::read_model, released)
+      .def_static("read", runs::read_model, released)
       .def("save", save, released)
       .def_prop_ro("weights", state_dict)
       .def_ro("class_names", &Checkpoint::class_names)
       .def_prop_ro(
           "normalizes_features",
           [](const Checkpoint& checkpoint) { return checkpoint.preparation.normalize_features; })
+      .def_prop_ro(
+          "reads_edge_features",
+          [](const Checkpoint& checkpoint) { return checkpoint.architecture.edge_features > 0; })
       .def_prop_ro("embeds_nodes", [](const Checkpoint& checkpoint) {
         return checkpoint.preparation.embedded.has_value();
       });
+  module.def("reads_edge_features", [](const nb::dict& given) {
+    return architecture_of(options_for(train_request(Options(given)).model), 1, 1, 1)
+               .edge_features > 0;
+  });
   module.def("train", train);
   module.def("predict", predict);
 }

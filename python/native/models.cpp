@@ -8,6 +8,7 @@
 #include "python/native/runtime.hpp"
 #include "vicinal/import/compiled_model.hpp"
 #include "vicinal/import/openvino/rules.hpp"
+#include "vicinal/io/choices.hpp"
 
 namespace vicinal::python {
 namespace {
@@ -24,13 +25,12 @@ std::unique_ptr<CompiledModel> compile_model(const Path& path, const std::string
                                              const std::string& precision, const std::string& mode,
                                              int streams, bool tunes) {
   const Device chosen = choose_device(device).is_gpu() ? Device::cuda(gpu) : Device::cpu();
-  const ModelOptions options{
-      .precision = parse_choice<Precision>("precision", precision, precision_names),
-      .mode = parse_choice<Mode>("mode", mode, mode_names),
-      .streams = streams,
-      .tunes = tunes,
-      .widens_bfloat16 = true,  // which NumPy lacks
-      .trace = shared_trace()};
+  const ModelOptions options{.precision = parse_precision(precision),
+                             .mode = parse_choice<Mode>("mode", mode, mode_names),
+                             .streams = streams,
+                             .tunes = tunes,
+                             .widens_bfloat16 = true,  // which NumPy lacks
+                             .trace = shared_trace()};
   return on_another_thread([&] { return std::make_unique<CompiledModel>(path, chosen, options); });
 }
 

@@ -9,9 +9,9 @@
 
 namespace vicinal::python {
 
-Runtime::Runtime(std::optional<int> gpu, std::optional<nb::callable> allocate) {
-  const Device device = gpu ? Device::cuda(*gpu) : Device::cpu();
-  context_ = on_another_thread([=] { return std::make_unique<Context>(device); });
+Runtime::Runtime(std::optional<int> gpu, std::optional<nb::callable> allocate)
+    : context_(on_another_thread(
+          [=] { return std::make_unique<Context>(gpu ? Device::cuda(*gpu) : Device::cpu()); })) {
   context_->set_trace(shared_trace());
   if (!allocate) return;
   context_->use_allocator([this, function = *std::move(allocate)](Index bytes) {

@@ -11,7 +11,8 @@
 
 #include "python/native/arrays.hpp"
 #include "vicinal/core/context.hpp"
-#include "vicinal/ops/listed/fingerprint.hpp"
+#include "vicinal/gnn/operator_runner.hpp"
+#include "vicinal/kernels/topology/fingerprint.hpp"
 
 namespace vicinal::python {
 
@@ -36,6 +37,7 @@ class Runtime {
   Runtime(std::optional<int> gpu, std::optional<nb::callable> allocate);
 
   Context& context() { return *context_; }
+  OperatorRunner& operators() { return operators_; }
   Fingerprinter& fingerprinter() { return fingerprinter_; }
 
   /// Calls `body` without the GIL. Its work goes to `stream`.
@@ -59,6 +61,7 @@ class Runtime {
 
  private:
   std::unique_ptr<Context> context_;
+  OperatorRunner operators_{*context_};
   Fingerprinter fingerprinter_;
   std::mutex mutex_;
 };
@@ -70,7 +73,7 @@ std::shared_ptr<Trace> shared_trace();
 
 void bind_runtime(nb::module_& module);
 void bind_graph(nb::module_& module);
-void bind_listed(nb::module_& module);
+void bind_topology(nb::module_& module);
 void bind_learning(nb::module_& module);
 void bind_models(nb::module_& module);
 void bind_fdtd(nb::module_& module);

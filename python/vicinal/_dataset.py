@@ -65,6 +65,19 @@ def features_in_place(features: Any) -> Any:
         return capsule_of(features) if bool(library.isfinite(features).all()) else None
 
 
+def host_edge_rows(ends: NDArray[np.int32], features: Any) -> tuple[Any, Any, Any]:
+    rows, edges = packed(to_numpy(features, "edge_features"), np.float32), ends.shape[1]
+    if rows.ndim not in (1, 2) or len(rows) != edges or 0 in rows.shape[1:]:
+        raise InputError(
+            f"edge_features must have a row for each of {edges} edges: {list(rows.shape)}"
+        )
+    return (
+        packed(ends[0], np.int32),
+        packed(ends[1], np.int32),
+        rows[:, None] if rows.ndim == 1 else rows,
+    )
+
+
 def host_labels(labels: Any, nodes: int) -> NDArray[np.float32]:
     values = packed(to_numpy(labels, "labels"), np.float32)
     if values.ndim not in (1, 2) or len(values) != nodes:

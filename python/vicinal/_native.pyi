@@ -2,6 +2,7 @@
 # address of a CUDA stream.
 
 from collections.abc import Callable, Sequence
+from enum import Enum
 from os import PathLike
 from typing import Any, TypeAlias
 
@@ -9,8 +10,8 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = Any
 Stream: TypeAlias = int
-Form: TypeAlias = tuple[int, float, float, Array]
-Data: TypeAlias = Files | tuple[Graph, Any, Array, Array]
+Form: TypeAlias = tuple[Operator, int, float, float, Array]
+Data: TypeAlias = Files | tuple[Graph, Any, Array, Array, tuple[Array, Array, Array] | None]
 
 version: str
 
@@ -58,9 +59,22 @@ class Aggregator:
     ) -> None: ...
     def run(self, stream: Stream, input: Array, output: Array, /) -> None: ...
 
-class Side:
-    entries: int
+class Operator(Enum):
+    additive_attention = 0
+    dot_attention = 1
+    gatv2_attention = 2
+    max = 3
+    min = 4
+    edge_dot = 5
+    edge_softmax = 6
+    edge_softmax_gradient = 7
+
+Parts: TypeAlias = list[tuple[int, Array]]
+Post: TypeAlias = Callable[[Parts, Parts, Stream], Callable[[], None]]
+
+class Topology:
     edges: int
+    has_transpose: bool
     @staticmethod
     def of(
         runtime: Runtime,
@@ -69,65 +83,54 @@ class Side:
         sources: int,
         targets: int,
         renews_loops: bool,
-        /,
-    ) -> list[Side]: ...
-    def write_factors(
-        self, stream: Stream, side: Side, is_gcn: bool, factors: Array, /
-    ) -> None: ...
-    def tuned(self, stream: Stream, /) -> Side: ...
-    def transposed(self, stream: Stream, /) -> Side: ...
+        halo: tuple[int, int, Post, bool, Array] | None,
+    ) -> Topology: ...
+    def entries(self, transposed: bool, /) -> int: ...
+    def has_blocks(self, stream: Stream, /) -> bool: ...
+    def tuned(self, stream: Stream, with_blocks: bool, /) -> Topology: ...
+    def plan_transpose(self, stream: Stream, /) -> None: ...
     def write_ends(self, stream: Stream, ends: Array, /) -> None: ...
-    def to_entries(self, stream: Stream, of_edges: Array, of_entries: Array, /) -> None: ...
+    def to_entries(
+        self, stream: Stream, transposed: bool, of_edges: Array, of_entries: Array, /
+    ) -> None: ...
     def to_edges(self, stream: Stream, of_entries: Array, of_edges: Array, /) -> None: ...
-    def gather(
+    def write_factors(
+        self, stream: Stream, transposed: bool, is_gcn: bool, factors: Array, /
+    ) -> None: ...
+    def spmm(
         self,
         stream: Stream,
+        transposed: bool,
         input: Array,
         output: Array,
         sign: int,
         weights: Array,
-        own: Array,
+        input_scales: Array,
+        output_scales: Array,
         extra: Array,
         bias: Array,
     ) -> None: ...
-    def extreme_gradient(
+    def apply(
         self,
         stream: Stream,
-        outgoing: Side,
-        weights: Sequence[Array],
-        input: Array,
-        output: Array,
-        output_gradient: Array,
-        input_gradient: Array,
-        /,
-    ) -> None: ...
-    def dot(self, stream: Stream, sources: Array, targets: Array, output: Array, /) -> None: ...
-    def softmax(self, stream: Stream, input: Array, output: Array, gradient: Array) -> None: ...
-    def attend(
-        self, stream: Stream, form: Form, inputs: Sequence[Array], output: Array, log_sums: Array, /
-    ) -> None: ...
-    def attention_gradient(
-        self,
-        stream: Stream,
-        outgoing: Side,
         form: Form,
         inputs: Sequence[Array],
-        output: Array,
-        log_sums: Array,
-        output_gradient: Array,
+        outputs: Sequence[Array],
+        gradient: Array,
         gradients: Sequence[Array],
-        /,
     ) -> None: ...
 
 class Checkpoint:
     weights: dict[str, NDArray[Any]]
     class_names: list[str]
     normalizes_features: bool
+    reads_edge_features: bool
     embeds_nodes: bool
     @staticmethod
     def read(path: PathLike[str], /) -> Checkpoint: ...
     def save(self, path: PathLike[str], /) -> None: ...
 
+def reads_edge_features(options: dict[str, Any], /) -> bool: ...
 def train(
     data: Data, options: dict[str, Any], on_epoch: Callable[..., None], /
 ) -> tuple[str, Checkpoint]: ...

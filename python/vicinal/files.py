@@ -12,8 +12,8 @@ from vicinal._arrays import existing_path
 
 FilePath = str | os.PathLike[str]
 Column = str | int
-Table = Literal["edges", "features", "labels", "split", "names"]
-PATHS = "edges", "features", "labels", "split", "names"
+Table = Literal["edges", "features", "labels", "split", "names", "edge-features"]
+PATHS = "edges", "features", "edge_features", "labels", "split", "names"
 
 
 @dataclass(frozen=True)
@@ -24,9 +24,9 @@ class Files:
 
     Attributes:
         path: A data set or a graph's file. It may be left out if `edges` is given.
-        edges: This and the next four name loose files, in place of the data set's own. The
+        edges: This and the next five name loose files, in place of the data set's own. The
             features and the split may be "none".
-        header: The tables that have one, where that is in doubt; and `no_header` those without.
+        header: The tables that have one, where that is ambiguous; and `no_header` those without.
         unlabelled: The labels that mean no label, such as ["NA", -1]; or [] for none.
         directed: Take edges as listed, where a format's custom or a model would mirror them.
     """
@@ -35,6 +35,7 @@ class Files:
     _: KW_ONLY
     edges: FilePath | None = None
     features: FilePath | None = None
+    edge_features: FilePath | None = None
     labels: FilePath | None = None
     split: FilePath | None = None
     names: FilePath | None = None
@@ -48,6 +49,7 @@ class Files:
     weight_column: Column | None = None
     id_column: Column | None = None
     feature_columns: Sequence[Column] | None = None
+    edge_feature_columns: Sequence[Column] | None = None
     ignore_columns: Sequence[Column] | None = None
     label_columns: Sequence[Column] | None = None
     split_column: Column | None = None

@@ -15,7 +15,6 @@ from vicinal.graph import Graph, graph_for
 from vicinal.model import Epoch, Model
 
 Result = TypeVar("Result")
-Kind = Literal["gcn", "sage", "gin", "sgc", "tag", "gat", "gatv2", "agnn", "appnp"]
 Precision = Literal["fp32", "tf32", "bf16", "fp16"]
 Exchange = Literal["auto", "direct", "pipelined", "bulk"]
 
@@ -29,18 +28,21 @@ def train(
     labels: Any = None,
     split: Any = None,
     *,
-    model: Kind = "gcn",
+    edge_features: Any = None,
+    model: str = "gcn",
     layers: int | None = None,
     hidden: int | None = None,
     heads: int | None = None,
     hops: int | None = None,
     epsilon: float | None = None,
     alpha: float | None = None,
+    theta: float | None = None,
     aggregator: Literal["mean", "sum", "max", "min"] | None = None,
     residual: bool = False,
     norm: Literal["none", "layer", "batch"] = "none",
     dropout: float | None = None,
     attention_dropout: float | None = None,
+    lr: float | None = None,
     rate: float | None = None,
     weight_decay: float | None = None,
     epochs: int | None = None,
@@ -71,7 +73,7 @@ def train(
     """Train a model on a graph's labelled nodes.
 
     Other Python threads run meanwhile, and Ctrl-C ends it after the epoch in hand. The keywords are
-    the options of `vicinal train`, and None leaves one to the model's recipe.
+    the options of `vicinal train`, and None leaves one to the model's defaults.
 
     Args:
         data: A data set's path or `Files`, a PyG `Data`, or a graph in a form that `Graph` takes.
@@ -81,7 +83,11 @@ def train(
             `data.y`.
         split: For each node 0 (train), 1 (valid), 2 (test) or -1; or a mapping from "train",
             "valid" and "test" to masks or node ids. By default `data`'s masks, or else a stratified
-            split dealt by `seed`.
+            split drawn by `seed`.
+        edge_features: A row for each edge, for a model that reads them. By default
+            `data.edge_attr`.
+        model: One of those in `vicinal train --help`, such as "gcn", "gat" or "transformer".
+        lr: The learning rate, which `rate` names too.
         epochs: 200 by default, or as many as the resumed run was to have.
         positive_class: The class that F1 and the AUCs are of; by default the rarer of two.
         class_weights: In the loss: "balanced", one for each class, or a mapping from some classes.
@@ -95,6 +101,10 @@ def train(
         on_epoch: Called after each epoch, on another thread. What it raises ends the run.
     """
     options = checked(dict(locals()))
+    if rate is not None:
+        if lr is not None:
+            raise InputError("lr and rate are the same option; give one")
+        options["lr"] = rate
     if isinstance(class_weights, Mapping):
         options["class_weights"] = [f"{name}={weight}" for name, weight in class_weights.items()]
     elif class_weights is not None and not isinstance(class_weights, str):
@@ -107,6 +117,7 @@ def train(
     if is_files(data) and features is None:
         if labels is not None or split is not None:
             raise InputError("a data set's folder has its own labels and split; give features too")
+        refuse_beside_files(edge_features)
         source: _native.Data = native_files(data)
     else:
         features = getattr(data, "x", None) if features is None else features
@@ -121,6 +132,7 @@ def train(
             names_of(graph) if features is None else placed(features, options),
             _dataset.host_labels(labels, nodes),
             None if split is None else _dataset.host_split(split, nodes),
+            edge_rows(data, graph, edge_features) if _native.reads_edge_features(options) else None,
         )
 
     history: list[Epoch] = []
@@ -142,6 +154,7 @@ def predict(
     checkpoint: Model | str | os.PathLike[str],
     features: Any = None,
     *,
+    edge_features: Any = None,
     embeddings: bool = False,
     normalize_features: bool = False,
     undirected: bool = False,
@@ -157,7 +170,7 @@ def predict(
     """Apply a model to every node of a graph, which need not be the one that it was trained on.
 
     Args:
-        data: As for `train`, and so are `features` and the keywords.
+        data: As for `train`, and so are `features`, `edge_features` and the keywords.
         checkpoint: What `train` gave, or the path of a `model.safetensors` or its folder.
         embeddings: Give what the last layer reads instead.
         normalize_features: For a model from PyG; one of ours remembers.
@@ -169,20 +182,34 @@ def predict(
     options = checked(dict(locals()))
     model = checkpoint if isinstance(checkpoint, Model) else Model.load(checkpoint)
     options["normalize_features"] = normalize_features or model._checkpoint.normalizes_features
+    reads_edges = model._checkpoint.reads_edge_features
     if is_files(data) and features is None:
+        refuse_beside_files(edge_features)
         source: _native.Data = native_files(data)
     elif model._checkpoint.embeds_nodes:
         if features is not None:
             raise InputError("this model has an embedding for each node; leave out the features")
         graph = data if isinstance(data, Graph) else Graph(data)
-        source = graph._rows, names_of(graph), None, None
+        rows = edge_rows(data, graph, edge_features) if reads_edges else None
+        source = graph._rows, names_of(graph), None, None, rows
     else:
         features = getattr(data, "x", None) if features is None else features
         if features is None:
             raise InputError("the graph has no features; give features, a row for each node")
         graph = graph_for(data, _dataset.count_rows(features))
-        source = graph._rows, placed(features, options), None, None
+        rows = edge_rows(data, graph, edge_features) if reads_edges else None
+        source = graph._rows, placed(features, options), None, None, rows
     return like(features, aside(lambda: _native.predict(source, model._checkpoint, options)))
+
+
+def refuse_beside_files(edge_features: Any) -> None:
+    if edge_features is not None:
+        raise InputError("a data set's folder has its own edge features; name others in Files")
+
+
+def edge_rows(data: Any, graph: Graph, given: Any) -> tuple[Any, Any, Any] | None:
+    given = getattr(data, "edge_attr", None) if given is None else given
+    return None if given is None else _dataset.host_edge_rows(graph.edge_index, given)
 
 
 def names_of(graph: Graph) -> list[str]:

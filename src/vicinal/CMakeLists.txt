@@ -25,11 +25,13 @@ vicinal_library(io
           row.cpp row_values.cpp safetensors.cpp sample.cpp table.cpp text.cpp text_stream.cpp
           xml.cpp zip.cpp
   PUBLIC vicinal::core
-  PRIVATE ZLIB::ZLIB $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
-target_compile_definitions(vicinal_io PRIVATE ZLIB_CONST)
+  PRIVATE ZLIB::ZLIB ${VICINAL_READER_LIBRARIES} $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+target_compile_definitions(vicinal_io PRIVATE ZLIB_CONST ${VICINAL_READER_DEFINITIONS})
+target_include_directories(vicinal_io SYSTEM PRIVATE ${VICINAL_READER_INCLUDE_DIRS})
 
 vicinal_library(comm
-  SOURCES communicator.cpp job.cpp modules.cpp patience.cpp processes.cpp thread_team.cpp threads.cpp
+  SOURCES communicator.cpp job.cpp modules.cpp processes.cpp thread_team.cpp threads.cpp
+          timeout.cpp
   PUBLIC vicinal::io)
 
 vicinal_library(halo
@@ -38,80 +40,105 @@ vicinal_library(halo
   PUBLIC vicinal::comm)
 
 vicinal_library(graph
-  SOURCES build_csr.cpp communities.cpp csr.cpp feature_columns.cpp features.cpp generate.cpp
+  SOURCES build_csr.cpp communities.cpp csr.cpp edge_features.cpp feature_columns.cpp features.cpp
+          generate.cpp
           graph.cpp labels.cpp leaks.cpp partitioners.cpp read_dataset.cpp renumber.cpp rows.cpp
-          schema.cpp share.cpp split.cpp stored.cpp
+          schema.cpp shard.cpp split.cpp stored.cpp
           formats/column_survey.cpp formats/count_line.cpp formats/cross_checks.cpp
           formats/dimacs.cpp formats/edge_array.cpp formats/edge_columns.cpp
           formats/edge_comments.cpp formats/edge_table.cpp formats/feature_table.cpp
           formats/files.cpp formats/gml.cpp formats/graphml.cpp formats/ids.cpp
           formats/listed_graph.cpp formats/metis.cpp formats/mgg.cpp formats/node_keys.cpp
           formats/node_table.cpp formats/npz_layout.cpp formats/options.cpp formats/pajek.cpp
+          formats/read_edge_features.cpp
           formats/read_features.cpp formats/read_graph.cpp formats/read_labels.cpp
           formats/read_nodes.cpp formats/read_split.cpp formats/write_graph.cpp
           formats/write_nodes.cpp
-  CUDA_SOURCES ballot.cu
+  CUDA_SOURCES label_round.cu
   PUBLIC vicinal::halo
   PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
-vicinal_library(ops
+vicinal_library(ir
+  SOURCES elementwise.cpp epilogue.cpp expr.cpp function.cpp gradients.cpp linear.cpp places.cpp
+          region.cpp rewrites.cpp scalar.cpp segments.cpp training.cpp
+  PUBLIC vicinal::core)
+
+vicinal_library(compile
+  SOURCES cuda_source.cpp fusion.cpp memory_plan.cpp placement.cpp program.cpp regions.cpp
+  PUBLIC vicinal::ir)
+
+# Each is a file of nn/models.
+set(models gcn sage gin sgc tag gat gatv2 agnn appnp gine transformer gatedgcn pna gcn2)
+list(TRANSFORM models REPLACE ".+" "models/\\0.cpp" OUTPUT_VARIABLE model_files)
+vicinal_library(nn
+  SOURCES architecture.cpp layer.cpp network.cpp operators.cpp training.cpp ${model_files}
+  PUBLIC vicinal::compile vicinal::io)
+list(TRANSFORM models REPLACE ".+" "VICINAL_MODEL(\\0)")
+list(JOIN models "\n" models)
+file(CONFIGURE OUTPUT generated/models.inc CONTENT "${models}\n")
+target_include_directories(vicinal_nn PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+
+vicinal_library(kernels
   SOURCES operands.cpp precision.cpp
           adam/adam.cpp adam/reference.cpp
-          aggregate/aggregate.cpp aggregate/cost_model.cpp aggregate/dense_blocks.cpp
-          aggregate/dense_gather.cpp aggregate/direct.cpp
-          aggregate/extreme_gradient.cpp aggregate/gather_plan.cpp aggregate/gatherer.cpp
-          aggregate/halo_gather.cpp aggregate/normalization.cpp aggregate/reference.cpp
-          aggregate/schedule.cpp aggregate/sparse_product.cpp aggregate/streamed.cpp
-          aggregate/tuner.cpp
-          attention/attention.cpp attention/reference.cpp attention/repeats.cpp
-          edges/edges.cpp edges/reference.cpp
-          formula/cuda_source.cpp formula/expr.cpp formula/formula.cpp formula/places.cpp
-          formula/unrolled.cpp
-          listed/edge_list.cpp listed/fingerprint.cpp listed/listed.cpp
+          loop_nest/cuda_source.cpp loop_nest/loop_nest.cpp loop_nest/unrolled.cpp
           loss/loss.cpp loss/reference.cpp
           matmul/matmul.cpp matmul/reference.cpp matmul/streamed_matrix.cpp
           pointwise/pointwise.cpp pointwise/reference.cpp
           reduce/reduce.cpp reduce/reference.cpp
+          region/kernel.cpp region/script.cpp
           sort/sort.cpp
-  KERNELS adam/cpu.cpp aggregate/cpu.cpp attention/cpu.cpp dense_attention/cpu.cpp edges/cpu.cpp
-          formula/cpu.cpp listed/cpu.cpp loss/cpu.cpp matmul/cpu.cpp pointwise/cpu.cpp reduce/cpu.cpp
-  CUDA_SOURCES adam/cuda.cu aggregate/cuda.cu aggregate/dense_cuda.cu aggregate/direct_cuda.cu
-               attention/cuda.cu edges/cuda.cu formula/cuda.cpp listed/cuda.cu
-               listed/fingerprint_cuda.cu loss/cuda.cu matmul/cuda.cpp pointwise/cuda.cu
-               reduce/cuda.cu sort/cuda.cu
-  PUBLIC vicinal::graph
+          spmm/blocked.cpp spmm/cost_model.cpp spmm/dense_blocks.cpp spmm/direct.cpp spmm/halo.cpp
+          spmm/local.cpp spmm/plan.cpp spmm/schedule.cpp spmm/sparse_product.cpp
+          topology/adjacency.cpp topology/edge_list.cpp topology/fingerprint.cpp
+          topology/framework.cpp topology/loops.cpp topology/reference.cpp topology/repeats.cpp
+          topology/shard_edges.cpp topology/topology.cpp topology/tuner.cpp
+  KERNELS adam/cpu.cpp dense_attention/cpu.cpp loop_nest/cpu.cpp loss/cpu.cpp matmul/cpu.cpp
+          pointwise/cpu.cpp reduce/cpu.cpp region/cpu.cpp spmm/cpu.cpp topology/cpu.cpp
+  CUDA_SOURCES gpu_kernel.cpp adam/cuda.cu loop_nest/cuda.cpp loss/cuda.cu matmul/cuda.cpp
+               pointwise/cuda.cu reduce/cuda.cu region/cuda.cu sort/cuda.cu spmm/cuda.cu
+               spmm/dense_cuda.cu spmm/direct_cuda.cu topology/cuda.cu topology/fingerprint_cuda.cu
+  PUBLIC vicinal::graph vicinal::ir
   PRIVATE ${VICINAL_CBLAS_LIBRARY})
-target_include_directories(vicinal_ops SYSTEM PRIVATE ${VICINAL_CBLAS_INCLUDE_DIR})
-target_compile_definitions(vicinal_ops
-  PUBLIC VICINAL_WITH_CUDNN=$<BOOL:${VICINAL_CUDNN_INCLUDE_DIR}>)
-if(VICINAL_CUDNN_INCLUDE_DIR)
-  target_sources(vicinal_ops PRIVATE ops/dnn/attention.cpp ops/dnn/convolution.cpp
-                 ops/dnn/descriptor.cpp ops/dnn/engines.cpp ops/dnn/graph.cpp)
-  target_include_directories(vicinal_ops SYSTEM PRIVATE ${VICINAL_CUDNN_INCLUDE_DIR})
+target_include_directories(vicinal_kernels SYSTEM PRIVATE ${VICINAL_CBLAS_INCLUDE_DIR})
+target_compile_definitions(vicinal_kernels PUBLIC VICINAL_WITH_CUDNN=$<BOOL:${VICINAL_WITH_CUDNN}>)
+if(VICINAL_WITH_CUDNN)
+  # Its symbols are hidden, since PyTorch has another release of cudnn-frontend.
+  add_library(vicinal_dnn OBJECT kernels/dnn/engines.cpp kernels/dnn/graphs.cpp)
+  set_target_properties(vicinal_dnn PROPERTIES CXX_VISIBILITY_PRESET hidden)
+  target_link_libraries(vicinal_dnn PRIVATE vicinal::core fmt::fmt)
+  target_compile_definitions(vicinal_dnn PRIVATE VICINAL_WITH_CUDNN=1)
+  target_compile_options(vicinal_dnn PRIVATE -O0)
+  target_include_directories(vicinal_dnn SYSTEM
+    PRIVATE ${VICINAL_CUDNN_INCLUDE_DIR} ${VICINAL_CUDNN_FRONTEND_INCLUDE_DIR})
+  target_sources(vicinal_kernels PRIVATE $<TARGET_OBJECTS:vicinal_dnn>)
 endif()
 # Hopper prefers this code to any other, which lacks its products.
-set_source_files_properties(ops/aggregate/dense_cuda.cu PROPERTIES
+set_source_files_properties(kernels/spmm/dense_cuda.cu PROPERTIES
   COMPILE_OPTIONS -gencode=arch=compute_90a,code=sm_90a)
-set_source_files_properties(ops/matmul/cpu.cpp PROPERTIES
+set_source_files_properties(kernels/matmul/cpu.cpp PROPERTIES
   COMPILE_DEFINITIONS "${VICINAL_CBLAS_DEFINITIONS}")
 
-vicinal_library(program
-  SOURCES edge_ops.cpp gradients.cpp linear_ops.cpp memory_plan.cpp op_graph.cpp passes.cpp
-          pick_rows.cpp pointwise_ops.cpp program.cpp training_ops.cpp
-  PUBLIC vicinal::ops)
+vicinal_library(runtime
+  SOURCES bindings.cpp executable.cpp lower.cpp lower_dense.cpp lower_graph.cpp lower_training.cpp
+  CUDA_SOURCES gpu_regions.cpp
+  PUBLIC vicinal::compile vicinal::kernels)
+if(VICINAL_WITH_CUDA)
+  include(${PROJECT_SOURCE_DIR}/cmake/regions.cmake)
+endif()
 
 vicinal_library(gnn
-  SOURCES architecture.cpp balance.cpp checkpoint.cpp device_features.cpp feature_scale.cpp
-          history.cpp layers.cpp memory_estimate.cpp metrics.cpp model.cpp name_order.cpp
-          objective.cpp predict.cpp preparation.cpp propagation.cpp readout.cpp recipe.cpp resume.cpp
-          scored_nodes.cpp trainer.cpp
-  PUBLIC vicinal::program
+  SOURCES aggregator.cpp balance.cpp bound_network.cpp checkpoint.cpp device_features.cpp
+          feature_scale.cpp history.cpp learner.cpp memory_estimate.cpp metrics.cpp model.cpp
+          name_order.cpp objective.cpp operator_runner.cpp options.cpp predict.cpp preparation.cpp
+          readout.cpp resume.cpp trainer.cpp
+  PUBLIC vicinal::nn vicinal::runtime
   PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 vicinal_library(import
   SOURCES algorithms.cpp array.cpp attention.cpp call.cpp compiled_model.cpp convolution.cpp
-          folds.cpp graph_ops.cpp kernel.cpp lower.cpp messages.cpp network.cpp plan.cpp product.cpp
-          read.cpp rules.cpp runner.cpp sketch.cpp stage.cpp tail.cpp views.cpp weights.cpp
+          epilogue.cpp folds.cpp graph_ops.cpp kernel.cpp lower.cpp messages.cpp network.cpp plan.cpp product.cpp
+          read.cpp rules.cpp runner.cpp sketch.cpp stage.cpp views.cpp weights.cpp
           onnx/functions.cpp onnx/read.cpp onnx/tensors.cpp
           rules/attention.cpp rules/einsum.cpp rules/elementwise.cpp rules/indices.cpp
           rules/quantize.cpp rules/recurrent.cpp rules/reductions.cpp rules/resize.cpp
@@ -121,7 +148,7 @@ vicinal_library(import
           openvino/rules/elementwise.cpp openvino/rules/images.cpp openvino/rules/indices.cpp
           openvino/rules/priors.cpp openvino/rules/recurrent.cpp openvino/rules/reductions.cpp
           openvino/rules/shapes.cpp openvino/rules/windows.cpp
-  PUBLIC vicinal::program)
+  PUBLIC vicinal::nn vicinal::runtime)
 
 vicinal_library(fdtd
   SOURCES fdtdz.cpp ghosts.cpp layout.cpp problem.cpp recorder.cpp reference.cpp slab.cpp solve.cpp
@@ -151,11 +178,17 @@ if(VICINAL_CUPTI_INCLUDE_DIR)
   target_include_directories(vicinal_profile SYSTEM PRIVATE ${VICINAL_CUPTI_INCLUDE_DIR})
 endif()
 
+vicinal_library(runs
+  SOURCES epochs.cpp predict.cpp profile.cpp progress.cpp run_folder.cpp saved_tuning.cpp session.cpp
+          train.cpp wording.cpp
+  PUBLIC vicinal::gnn vicinal::profile
+  PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+
 # These only plan and report, and compile far sooner this way.
-foreach(name import profile)
+foreach(name import nn profile runs)
   target_compile_options(vicinal_${name} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:$<$<CONFIG:Release>:-O1>>)
 endforeach()
-foreach(name fdtd gnn)
+foreach(name compile fdtd gnn ir runtime)
   target_compile_options(vicinal_${name} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:$<$<CONFIG:Release>:-O2>>)
 endforeach()
 set_target_properties(vicinal_import PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
@@ -163,8 +196,7 @@ set_target_properties(vicinal_import PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
 add_library(vicinal_all INTERFACE)
 add_library(vicinal::vicinal ALIAS vicinal_all)
 set_target_properties(vicinal_all PROPERTIES EXPORT_NAME vicinal)
-target_link_libraries(vicinal_all INTERFACE vicinal::gnn vicinal::import vicinal::fdtd
-                                            vicinal::profile)
+target_link_libraries(vicinal_all INTERFACE vicinal::runs vicinal::import vicinal::fdtd)
 install(TARGETS vicinal_all EXPORT vicinal COMPONENT development)
 
 add_subdirectory(transports)

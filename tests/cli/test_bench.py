@@ -81,4 +81,4 @@ def test_a_projection_uses_the_cuts_that_ranks_would_make(cpu, tmp_path):
     shares = cpu("info", tmp_path / "data", "--ranks", 4)["shares"]
     report = cpu("bench", "projection", tmp_path / "data", "--models", "2x8", "--ranks", 4)
     assert report["results"][1]["halo_rows"] == max(share["halo_rows"] for share in shares)
-    assert "attention of gat" in cpu.refuses("bench", "projection", "--models", "gat")
+    assert "message function of gat" in cpu.refuses("bench", "projection", "--models", "gat")

@@ -69,7 +69,7 @@ def test_a_bad_option_is_named(cpu, dataset, option):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ("--heads 4", "--heads is for gat and gatv2, not for --model gcn"),
+        ("--heads 4", "--heads is for gat, gatv2 and transformer, not for --model gcn"),
         ("--model gat --hops 2", "--hops is for"),
         ("--model sage --epsilon 1", "--epsilon is for gin"),
         ("--model gin --aggregator max", "--aggregator is for sage"),
@@ -84,7 +84,7 @@ def test_a_bad_option_is_named(cpu, dataset, option):
         ("--metric rmse", "cannot judge --task class"),
         ("--precision fp8", "no --precision 'fp8'"),
         ("--model gat --tune", "--tune is for plain aggregation"),
-        ("--model gat --ranks 2 --exchange direct", "cannot do attention"),
+        ("--model gat --ranks 2 --exchange direct", "which gat does not run"),
     ],
 )
 def test_an_option_that_does_not_fit_the_model(cpu, dataset, options, words):

@@ -101,7 +101,7 @@ def test_class_weights_give_torchs_loss_and_steps(vicinal, tmp_path, option, ran
     def train(*more):
         return vicinal.on(ranks)("train", data, *options, *more, "--out", tmp_path, "--overwrite")
 
-    network = load(train("--epochs", 1, "--rate", 1e-30)["checkpoint"])
+    network = load(train("--epochs", 1, "--lr", 1e-30)["checkpoint"])
     labels = torch.tensor(~is_fraud[PARTS == "train"]).long()
     weights = 1 / labels.bincount() if option == "balanced" else torch.tensor([9.0, 1])
     optimizer = torch.optim.Adam(network.parameters(), lr=0.01, weight_decay=5e-4)

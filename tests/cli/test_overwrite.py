@@ -30,7 +30,7 @@ def test_a_write_that_fails_leaves_the_old_run_whole(cpu, dataset, finished, siz
 
 def test_a_run_that_diverges_leaves_the_old_one_in_its_place(cpu, dataset, finished):
     before = contents(finished)
-    options = "--model", "gat", "--layers", 10, "--rate", 400, "--weight-decay", 0, "--dropout", 0
+    options = "--model", "gat", "--layers", 10, "--rate", 750, "--weight-decay", 0, "--dropout", 0
     message = cpu.refuses("train", dataset, *options, "--out", finished, "--overwrite", status=1)
     assert str(finished / "failed-run" / "model.safetensors") in message
     assert "model.safetensors" in contents(finished / "failed-run")

@@ -159,7 +159,7 @@ def test_features_that_exceed_the_gpu_are_streamed(gpu, tmp_path):
     np.save(data / "features.npy", np.tile(np.load(data / "features.npy"), 20))  # 45 MB
     tight = "--gpu-memory", "40MB"
     roomy, streamed = (
-        gpu("train", data, "--epochs", 3, "--rate", 1e-4, *limit) for limit in [(), tight]
+        gpu("train", data, "--epochs", 3, "--lr", 1e-4, *limit) for limit in [(), tight]
     )
     assert (roomy["features_streamed"], streamed["features_streamed"]) == (False, True)
     assert streamed["train_loss"] == pytest.approx(roomy["train_loss"], rel=1e-4)

@@ -74,9 +74,8 @@ DAMAGE = [
     ('version="10"', 'version="7"', "version 7"),
     ("net", "svg", "no OpenVINO model"),
     ("<net", "<!DOCTYPE net [<!ENTITY a 'b'>]><net", "no document type"),
-    ("&amp;", "&nbsp;", "line 18: '&nbsp; w' begins with no entity"),
-    ("</edges>", "</layers>", "line 30: 'edges' of line 25 is not closed"),
-    ("<edges>", "<a>" * 99, "nest over"),
+    ("</edges>", "</layers>", "line 30: start-end tags mismatch"),
+    ("<edges>", "<a>" * 99 + "</a>" * 99 + "<edges>", "nest over"),
     ("</net>", "</net><net/>", "follows the model's end"),
     (
         'offset="4"',

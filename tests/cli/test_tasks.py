@@ -108,7 +108,7 @@ def test_the_loss_and_its_steps_are_torchs(vicinal, tmp_path, data, task):
     def trained(*more):
         return vicinal("train", tmp_path, *options, *more, "--out", tmp_path)
 
-    network = load(trained("--epochs", 1, "--rate", 1e-30)["checkpoint"]).train()
+    network = load(trained("--epochs", 1, "--lr", 1e-30)["checkpoint"]).train()
     network.norms[0].reset_running_stats()
     labels = labels[PARTS >= 0]
     penalty = torch.nn.BCEWithLogitsLoss()
@@ -252,7 +252,7 @@ def test_a_dealt_split_is_reported(cpu, tmp_path, data, columns, binary):
 
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_a_loss_that_overflows_leaves_the_best_model_so_far(vicinal, tmp_path, data, ranks):
-    options = "--model", "gat", "--layers", 10, "--rate", 400, "--weight-decay", 0, "--dropout", 0
+    options = "--model", "gat", "--layers", 10, "--lr", 400, "--weight-decay", 0, "--dropout", 0
     message = vicinal.on(ranks).refuses("train", tmp_path, *options, "--out", tmp_path, status=1)
     assert "not finite in epoch" in message
     assert "the best model so far" in message

@@ -71,11 +71,11 @@ TEST_P(Jobs, ARankThatLeavesEarlyIsNamed) {
 
 VICINAL_ON_CPU_AND_GPU(Jobs);
 
-TEST(Patience, ARankThatHangsIsNamedWhileItStillHangs) {
+TEST(Timeout, ARankThatHangsIsNamedWhileItStillHangs) {
   std::promise<std::string> told;
   const std::shared_future<std::string> message = told.get_future();
   const Job job(
-      {.ranks = 3, .patience = {1, [&](const std::string& text) { told.set_value(text); }}});
+      {.ranks = 3, .timeout = {1, [&](const std::string& text) { told.set_value(text); }}});
   const auto body = [&](const SharedCommunicator& ranks) {
     if (ranks->rank() == 1) message.wait_for(std::chrono::seconds(60));
     ranks->barrier();
@@ -84,7 +84,7 @@ TEST(Patience, ARankThatHangsIsNamedWhileItStillHangs) {
   EXPECT_EQ(message.wait_for(std::chrono::seconds(0)), std::future_status::ready);
 }
 
-TEST(Patience, AWatchdogSpeaksOnlyIfItsTimeRunsOut) {
+TEST(Timeout, AWatchdogSpeaksOnlyIfItsTimeRunsOut) {
   std::promise<std::string> told;
   const auto tell = [&](const std::string& text) { told.set_value(text); };
   {

@@ -88,6 +88,7 @@ bool edge_table(std::string_view bytes, const Path& folder) {
   reads_graph(
       path, {.ids = Ids::names,
              .text = {.without_header = {"edges"}, .decimal = Decimal::comma, .comments = false}});
+  accepts([&] { read_dataset({}, {.files = {.edges = path}, .reads_edge_features = true}); });
   return reads_graph(path);
 }
 

@@ -9,68 +9,79 @@
 #include <vector>
 
 #include "vicinal/comm/job.hpp"
+#include "vicinal/gnn/bound_network.hpp"
 #include "vicinal/gnn/checkpoint.hpp"
-#include "vicinal/gnn/trainer.hpp"
+#include "vicinal/gnn/objective.hpp"
 #include "vicinal/graph/partitioners.hpp"
 #include "vicinal/graph/read_dataset.hpp"
 #include "vicinal/io/npy.hpp"
 #include "vicinal/io/safetensors.hpp"
-#include "vicinal/program/gradients.hpp"
-#include "vicinal/program/program.hpp"
+#include "vicinal/ir/gradients.hpp"
+#include "vicinal/nn/operators.hpp"
 
 namespace vicinal::test {
 namespace {
 
-Weights probe_model(const DatasetShare& data, const Path& path, const Tuning& tuning,
+Weights probe_model(const DatasetShard& data, const Path& path, const Tuning& tuning,
                     Precision precision) {
   Context& context = data.graph.context();
   const Checkpoint checkpoint = read_checkpoint(path);
   const Model model(context, checkpoint.architecture, checkpoint.weights);
-  const DeviceFeatures features(data,
-                                {.model = model.architecture(), .dtype = storage_of(precision)});
-  const Propagation propagation(data.graph, model.architecture(), tuning, true);
-  OpGraph graph(context, precision);
-  const auto [scores, embeddings, trained, places] =
-      model.forward(propagation, features.input_to(graph), Noise());
-  const Loss loss = Objective(data).loss(scores);
-  std::vector<Value> outputs = gradients(scores, loss.gradient, trained);
-  const Index count = std::ssize(outputs);
-  outputs.push_back(loss.mean);
-  outputs = all_reduce(data.graph.shared_communicator(), outputs);
-  outputs.push_back(scores);
-  const Program program(graph, outputs);
+  const Objective objective(data, {.dropout = 0});
+  const nn::TrainingForm& form = objective.form();
+  BoundNetwork bound(model, data, {.precision = precision, .tuning = tuning, .training = form});
+  const nn::Training training(bound.network(), form);
+  objective.bind(training, bound.bindings());
+  if (training.loss_factor) {
+    bound.bindings().bind(training.loss_factor, context.to_device(Tensor::of(std::vector{1.0F})));
+  }
+  std::vector<ir::Value> outputs{training.epoch.front(),
+                                 cast(bound.network().forward(form.noise).logits, DType::float32)};
+  std::ranges::copy_if(training.gradients, std::back_inserter(outputs),
+                       [](ir::Value value) { return static_cast<bool>(value); });
+  const Executable program = bound.compile(outputs);
   program.run();
 
   std::vector<Tensor> slopes(model.parameters().size());
-  for (Index i = 0; i < count; ++i) slopes[places[i]] = program.result(i);
+  for (Index next = 2; const nn::Parameter& parameter : bound.network().parameters) {
+    if (parameter.is_trained) slopes[model.place_of(parameter)] = program.result(next++);
+  }
   Weights results = model.to_weights(slopes);
-  results["loss"] = context.download(program.result(count));
-  results["scores"] = data.graph.collect(context.download(program.result(count + 1)));
+  results["loss"] = context.download(program.result(0));
+  results["scores"] = data.graph.collect(context.download(program.result(1)));
   return results;
 }
 
-Weights probe_aggregation(const DatasetShare& data, const Path& folder,
-                          const AggregateOptions& options) {
+Weights probe_aggregation(const DatasetShard& data, const Path& folder, Reduce reduce,
+                          const Tuning& tuning) {
   Context& context = data.graph.context();
-  OpGraph graph(context);
-  const Value input = graph.input(context.to_device(features_of(data).dense()));
-  const Value seed = graph.input(
-      context.to_device(data.graph.take(NpyFile(folder / "gradient.npy").read(DType::float32))));
-  const Value output = aggregate(std::make_shared<const AggregatePlan>(data.graph, options), input);
-  const Program program(graph, {output, gradients(output, seed, {input}).front()});
+  ir::Function function({.is_distributed = data.graph.communicator().size() > 1});
+  const ir::Rows nodes = function.rows("nodes");
+  const ir::GraphRef graph = function.graph(nodes, nodes, data.graph.whole().weighted());
+  Bindings bindings(data.graph.shared_communicator());
+  bindings.bind(graph, std::make_shared<const Topology>(data.graph, TopologyOptions{tuning}));
+  const ir::Value input =
+      bindings.input(function, context.to_device(features_of(data).dense()), nodes);
+  const ir::Value seed = bindings.input(
+      function,
+      context.to_device(data.graph.take(NpyFile(folder / "gradient.npy").read(DType::float32))),
+      nodes);
+  const ir::Value output = nn::aggregate(graph, input, reduce);
+  const Executable program(ir::Program({output, gradients(output, seed, {input}).front()}),
+                           bindings);
   program.run();
   return {{"output", data.graph.collect(context.download(program.result(0)))},
           {"gradient", data.graph.collect(context.download(program.result(1)))}};
 }
 
-Weights probe_curve(const DatasetShare& data, const Tuning& tuning) {
+Weights probe_curve(const DatasetShard& data, const Tuning& tuning) {
   Trainer trainer(data, {.tuning = tuning});
   std::vector<float> losses(5);
   for (float& loss : losses) loss = trainer.run_epoch().loss;
   return {{"losses", Tensor::of(losses)}};
 }
 
-Weights run_task(const DatasetShare& data, const Path& folder, const std::string& task) {
+Weights run_task(const DatasetShard& data, const Path& folder, const std::string& task) {
   std::istringstream parts(task);
   const auto next = [&](const char* fallback) {
     std::string part;
@@ -85,7 +96,7 @@ Weights run_task(const DatasetShare& data, const Path& folder, const std::string
     return probe_model(data, folder / what, tuning, parse_precision(next("fp32")));
   }
   if (what == "curve") return probe_curve(data, tuning);
-  return probe_aggregation(data, folder, {.reduce = parse_reduce(what), .tuning = tuning});
+  return probe_aggregation(data, folder, parse_reduce(what), tuning);
 }
 
 void probe(const std::vector<std::string>& words) {
@@ -93,19 +104,20 @@ void probe(const std::vector<std::string>& words) {
                  .ranks = std::stoi(words.at(2)),
                  .transport = words.at(1)});
   const Path folder = words.at(3);
-  const Dataset data = read_dataset(folder, {.files = {.ids = Ids::rows}});
+  const Dataset data =
+      read_dataset(folder, {.files = {.ids = Ids::rows}, .reads_edge_features = true});
   job.run([&](const SharedCommunicator& communicator) {
     Context& context = communicator->context();
     const auto partition = [&] {
-      return cut_evenly(data.graph, community_line(context, data.graph), job.ranks());
+      return cut_evenly(data.graph, community_ordering(context, data.graph), job.ranks());
     };
-    const DatasetShare share =
-        share_of(job.ranks() == 1 ? GraphShare(context, data.graph)
-                                  : GraphShare(communicator, data.graph, partition()),
+    const DatasetShard shard =
+        shard_of(job.ranks() == 1 ? GraphShard(context, data.graph)
+                                  : GraphShard(communicator, data.graph, partition()),
                  data);
-    NamedTensors results{.metadata = {{"transport", communicator->topology().transport}}};
+    NamedTensors results{.metadata = {{"transport", communicator->layout().transport}}};
     for (const std::string& task : std::span(words).subspan(4)) {
-      for (const auto& [name, tensor] : run_task(share, folder, task)) {
+      for (const auto& [name, tensor] : run_task(shard, folder, task)) {
         results.tensors[(Path(task) / name).string()] = tensor;
       }
     }

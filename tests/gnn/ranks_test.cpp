@@ -3,9 +3,10 @@
 
 #include "tests/support/checks.hpp"
 #include "tests/support/samples.hpp"
-#include "vicinal/gnn/trainer.hpp"
+#include "vicinal/gnn/learner.hpp"
 #include "vicinal/graph/generate.hpp"
 #include "vicinal/graph/partitioners.hpp"
+#include "vicinal/kernels/matmul/matmul.hpp"
 
 namespace vicinal::test {
 namespace {
@@ -27,6 +28,11 @@ Dataset with_few_training_nodes(Part others) {
   return data;
 }
 
+Workload workload_of(const TrainOptions& options, Index features, Index classes) {
+  return {architecture_of(options, features, classes), storage_of(options.precision),
+          training_form(options, Task::classes)};
+}
+
 struct Outcome {
   Tensor losses = blank(1, 8);
   Weights weights;
@@ -38,13 +44,13 @@ class SpreadTraining : public OnRanks {
  protected:
   Outcome train(const Dataset& data, int ranks, TrainOptions options) {
     const Partition partition =
-        cut_evenly(data.graph, community_line(context(), data.graph), ranks);
+        cut_evenly(data.graph, community_ordering(context(), data.graph), ranks);
     Outcome run;
     options.epochs = run.losses.size();
     on_ranks(ranks, [&](const SharedCommunicator& communicator) {
       Context& here = communicator->context();
-      Trainer trainer(share_of(ranks == 1 ? GraphShare(here, data.graph)
-                                          : GraphShare(communicator, data.graph, partition),
+      Trainer trainer(shard_of(ranks == 1 ? GraphShard(here, data.graph)
+                                          : GraphShard(communicator, data.graph, partition),
                                data),
                       options);
       const Index allocations = here.memory().allocations;
@@ -56,8 +62,9 @@ class SpreadTraining : public OnRanks {
       EXPECT_EQ(here.memory().allocations, allocations);
       const Index peak_bytes = communicator->max(here.memory().peak_bytes);
       if (communicator->rank() != 0) return;
-      run = {run.losses, trainer.model().to_weights(trainer.model().parameters()), peak_bytes,
-             trainer.feature_form()};
+      run = {run.losses,
+             trainer.learner().model().to_weights(trainer.learner().model().parameters()),
+             peak_bytes, trainer.learner().facts().feature_form};
     });
     return run;
   }
@@ -88,7 +95,7 @@ TEST_P(SpreadTraining, TheLossCurveIsTheSameOnSparseFeatures) {
   expect_same_on_any_ranks(directed_dataset(200, true));
 }
 
-TEST_P(SpreadTraining, TheLossCurveIsTheSameWithEmptyShares) {
+TEST_P(SpreadTraining, TheLossCurveIsTheSameWithEmptyShards) {
   expect_same_on_any_ranks(directed_dataset(5));
 }
 
@@ -96,9 +103,9 @@ TEST_P(SpreadTraining, TheLossCurveIsTheSameWithEmptyShares) {
 TEST_P(SpreadTraining, ScoringOnlyAFewLabelledNodesChangesNothing) {
   const Dataset all = with_few_training_nodes(Part::test);
   const Dataset few = with_few_training_nodes(Part::none);
-  for (int kind = 0; kind <= static_cast<int>(ModelKind::appnp); ++kind) {
-    const TrainOptions options = recipe_for({.kind = static_cast<ModelKind>(kind)});
-    SCOPED_TRACE(name_of(options.model.kind));
+  for (const ModelType* type : built_in_models()) {
+    const TrainOptions options = options_for({type});
+    SCOPED_TRACE(type->name);
     const Outcome expected = train(all, 1, options);
     for (const int ranks : {1, 3}) expect_same(train(few, ranks, options), expected);
   }
@@ -115,46 +122,44 @@ TEST_P(SpreadTraining, RanksThatHaveNoLabelledNodeTakePart) {
   for (const int ranks : {3, 8}) expect_same(train(data, ranks, {}), train(data, 1, {}));
 }
 
-TEST_P(SpreadTraining, NodesOutsideTheSplitTakeNoMemoryForScores) {
+TEST_P(SpreadTraining, NodesOutsideTheSplitTakeNoMemoryForLogits) {
   const Dataset data = generate_dataset({"sparse", 20'000, 100'000, 100, 0.8, 16, 200}, 0);
   for (Index node = 0; Part& part : data.split.span<Part>()) {
     part = node++ % 50 == 0 ? Part::train : Part::none;
   }
-  for (const ModelKind kind : {ModelKind::gcn, ModelKind::sage, ModelKind::gin, ModelKind::tag}) {
-    const TrainOptions options = recipe_for({.kind = kind});
-    const Workload workload{.model = architecture_of(options, 16, 200),
-                            .trains = true,
-                            .drops = true,
-                            .share_scored = 0.02};
-    const MemoryEstimate estimate =
+  for (const char* name : {"gcn", "sage", "gin", "tag"}) {
+    const TrainOptions options = options_for({parse_model_type(name)});
+    Workload workload = workload_of(options, 16, 200);
+    if (workload.training) workload.training->picks_rows = true;
+    workload.scored_nodes = 400;
+    const Index estimate =
         estimate_memory({.nodes = 20'000, .edges = data.graph.edges()}, true, workload);
-    EXPECT_LT(estimate.activations, scratch_bytes(20'000, 200) / 2);
-    EXPECT_LT(train(data, 1, options).peak_bytes, estimate.total() / 10 * 11) << name_of(kind);
+    EXPECT_LT(estimate - gpu_matmul_workspace_bytes({16, 200, 20'000}),
+              scratch_bytes(20'000, 200) / 4 * 3)
+        << name;
+    EXPECT_LT(train(data, 1, options).peak_bytes, estimate / 10 * 11) << name;
   }
 }
 
-TEST_P(SpreadTraining, ScoresInBfloat16TakeNoFloat32Copy) {
+TEST_P(SpreadTraining, LogitsInBfloat16TakeNoFloat32Copy) {
   const Dataset data = generate_dataset({"classes", 20'000, 100'000, 100, 0.8, 16, 200}, 0);
   const TrainOptions options{.precision = Precision::bf16};
-  const Workload workload{.model = architecture_of(options, 16, 200),
-                          .trains = true,
-                          .drops = true,
-                          .dtype = DType::bfloat16};
-  const MemoryEstimate estimate =
-      estimate_memory({.nodes = 20'000, .edges = data.graph.edges()}, true, workload);
-  EXPECT_LT(estimate.activations, scratch_bytes(20'000, 200));
-  EXPECT_LT(train(data, 1, options).peak_bytes, estimate.total() / 10 * 11);
+  const Index peak_bytes = train(data, 1, options).peak_bytes;
+  EXPECT_LT(peak_bytes, train(data, 1, {}).peak_bytes - scratch_bytes(20'000, 200) / 3);
+  EXPECT_LT(peak_bytes, estimate_memory({.nodes = 20'000, .edges = data.graph.edges()}, true,
+                                        workload_of(options, 16, 200)) /
+                            10 * 11);
 }
 
 TEST_P(SpreadTraining, AttentionDropsTheSameEdgesOnAnyRanks) {
   const Dataset data = directed_dataset(100);
-  for (const ModelKind kind : {ModelKind::gat, ModelKind::gatv2}) {
-    const TrainOptions options = recipe_for({.kind = kind, .heads = 2});
+  for (const char* name : {"gat", "gatv2"}) {
+    const TrainOptions options = options_for({parse_model_type(name), {.heads = 2}});
     expect_same(train(data, 3, options), train(data, 1, options));
   }
 }
 
-TEST_P(SpreadTraining, NarrowFeaturesTrainAlikeInEveryForm) {
+TEST_P(SpreadTraining, HalfFeaturesTrainAlikeInEveryForm) {
   for (const bool sparse : {false, true}) {
     const Dataset data = directed_dataset(333, sparse);
     const Tensor losses =
@@ -178,18 +183,15 @@ TEST_P(SpreadTraining, StreamedFeaturesTrainAsResidentOnesDo) {
   }
 }
 
-TEST_P(SpreadTraining, ARankHoldsItsShareItsHaloAndTheWeights) {
+TEST_P(SpreadTraining, ARankHoldsItsShardItsHaloAndTheWeights) {
   const Dataset data = generate_dataset({"blocks", 40'000, 400'000, 500, 0.95, 64, 8}, 0);
   const TrainOptions options{
       .layers = 3, .hidden = 64, .tuning = {.strategy = Strategy::pipelined}};
-  const Partition partition = cut_evenly(data.graph, community_line(context(), data.graph), 4);
+  const Partition partition = cut_evenly(data.graph, community_ordering(context(), data.graph), 4);
   Index allowed = 0;
   for (int rank = 0; rank < 4; ++rank) {
-    const Workload workload{
-        .model = architecture_of(options, 64, 8), .trains = true, .drops = true};
-    allowed = std::max(
-        allowed,
-        estimate_memory(size_of_share(data.graph, partition, rank), true, workload).total());
+    allowed = std::max(allowed, estimate_memory(size_of_shard(data.graph, partition, rank), true,
+                                                workload_of(options, 64, 8)));
   }
   const Index held = train(data, 4, options).peak_bytes;
   EXPECT_LT(held, allowed + allowed / 10);

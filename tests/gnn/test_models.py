@@ -5,7 +5,7 @@ import pytest
 import torch
 from pyg_network import load
 from support.networks import KINDS, random_network
-from support.pyg import assert_close, assert_model, random_data, save
+from support.pyg import assert_close, assert_model, random_data, save, with_edge_features
 from torch_geometric.data import Data
 
 # Layers that widen and that narrow aggregate on different sides of their weights.
@@ -26,6 +26,15 @@ VARIANTS = {
     "gatv2-odd": ("gatv2", [15], {"heads": 5, "norm": "layer"}),
     "agnn": ("agnn", [16], {"hops": 3}),
     "appnp": ("appnp", [9], {"hops": 4, "alpha": 0.3}),
+    "gine": ("gine", [24, 6], {"epsilon": 0.5, "edge_features": 3}),
+    "gine-plain": ("gine", [6], {}),
+    "transformer": ("transformer", [32], {"heads": 4, "edge_features": 3}),
+    "transformer-plain": ("transformer", [15, 15], {"heads": 3, "residual": "true"}),
+    "gatedgcn": ("gatedgcn", [24], {"edge_features": 3}),
+    "gatedgcn-plain": ("gatedgcn", [9], {"norm": "layer"}),
+    "pna": ("pna", [16], {"edge_features": 3}),
+    "pna-plain": ("pna", [7], {}),
+    "gcn2": ("gcn2", [12, 12, 12, 12], {"alpha": 0.2, "theta": 0.7}),
 }
 
 
@@ -47,11 +56,26 @@ GRAPHS = {
 }
 
 
+def tolerance_of(network):
+    # PNA's variance is a difference of two means.
+    return 1e-4 if network.kind == "pna" else 1e-5
+
+
 def probe_variants(command, folder, data, suffix=""):
-    save(data, folder)
+    save(with_edge_features(data), folder)
+    log_degree = (
+        (torch.bincount(data.edge_index[1], minlength=data.num_nodes) + 1)
+        .log()
+        .mean()
+        .clamp(min=1e-12)
+    )
     networks = {
         f"{name}.safetensors{suffix}": random_network(
-            folder / f"{name}.safetensors", kind, [data.x.shape[1], *hidden, 5], **settings
+            folder / f"{name}.safetensors",
+            kind,
+            [data.x.shape[1], *hidden, 5],
+            log_degree,
+            **settings,
         )
         for name, (kind, hidden, settings) in VARIANTS.items()
         if data.num_nodes > 1 or settings.get("norm") != "batch"  # which torch refuses
@@ -64,7 +88,7 @@ def test_outputs_and_gradients_on_awkward_graphs(vicinal, tmp_path, graph):
     data = GRAPHS[graph]()
     networks, ours = probe_variants(vicinal, tmp_path, data)
     for task, network in networks.items():
-        assert_model(ours[task], data, network, name=task)
+        assert_model(ours[task], data, network, task, tolerance_of(network))
 
 
 @pytest.mark.parametrize(
@@ -74,15 +98,15 @@ def test_outputs_and_gradients_on_ranks(vicinal, tmp_path, ranks, graph):
     data = GRAPHS[graph]()
     networks, ours = probe_variants(vicinal.on(ranks), tmp_path, data)
     for task, network in networks.items():
-        assert_model(ours[task], data, network, name=task)
+        assert_model(ours[task], data, network, task, tolerance_of(network))
 
 
 @pytest.mark.parametrize(("precision", "error"), [("tf32", 0.03), ("bf16", 0.1), ("fp16", 0.03)])
-def test_narrow_precisions_stay_near(vicinal, tmp_path, precision, error):
+def test_lower_precisions_stay_near(vicinal, tmp_path, precision, error):
     data = GRAPHS["weighted"]()
     networks, ours = probe_variants(vicinal.on(2), tmp_path, data, f":auto:warp:{precision}")
     for task, network in networks.items():
-        scores = network(data.x, data.edge_index, data.edge_weight)
+        scores = network(data.x, data.edge_index, data.edge_weight, data.edge_attr)
         torch.nn.functional.cross_entropy(
             scores[data.train_mask], data.y[data.train_mask]
         ).backward()
@@ -107,14 +131,14 @@ def test_narrow_precisions_stay_near(vicinal, tmp_path, precision, error):
 def test_a_checkpoint_loads_into_pyg_and_predicts_the_same_on_another_graph(
     vicinal, tmp_path, options
 ):
-    save(random_data(0, 80, 400, 10, weighted=True), tmp_path)
+    save(with_edge_features(random_data(0, 80, 400, 10, weighted=True)), tmp_path)
     checkpoint = vicinal("train", tmp_path, *options, "--epochs", 8, "--out", tmp_path)[
         "checkpoint"
     ]
-    other = random_data(1, 50, 300, 10, weighted=True)
+    other = with_edge_features(random_data(1, 50, 300, 10, weighted=True))
     predict = "predict", save(other, tmp_path), "--checkpoint", checkpoint
     network = load(checkpoint)
-    inputs = other.x, other.edge_index, other.edge_weight
+    inputs = other.x, other.edge_index, other.edge_weight, other.edge_attr
     vicinal(*predict, "--out", tmp_path / "p.npy")
     assert_close(torch.from_numpy(np.load(tmp_path / "p.npy")), network(*inputs).softmax(1))
 
@@ -124,7 +148,7 @@ def test_a_checkpoint_loads_into_pyg_and_predicts_the_same_on_another_graph(
         return
     embeddings = network.hidden(*inputs)
     if network.kind == "appnp":
-        embeddings = network.convs[0](embeddings, *inputs[1:])
+        embeddings = network.convs[0](embeddings, *inputs[1:3])
     vicinal(*embed)
     assert_close(torch.from_numpy(np.load(tmp_path / "e.npy")), embeddings)
 
@@ -133,7 +157,7 @@ def test_a_checkpoint_loads_into_pyg_and_predicts_the_same_on_another_graph(
 def test_weights_start_as_pygs_do(cpu, tmp_path, kind):
     save(random_data(0, 10, 20, 200), tmp_path)
     sizes = ["--layers", 2, "--hidden", 100]
-    options = "--model", kind, *sizes, "--epochs", 1, "--rate", 1e-30, "--out", tmp_path
+    options = "--model", kind, *sizes, "--epochs", 1, "--lr", 1e-30, "--out", tmp_path
     ours = load(cpu("train", tmp_path, *options)["checkpoint"])
     theirs = load(tmp_path / "model.safetensors")
     for module in [*theirs.lins, *theirs.convs]:
@@ -145,7 +169,7 @@ def test_weights_start_as_pygs_do(cpu, tmp_path, kind):
             ), name
 
 
-# PyG's mean test accuracy over ten seeds, in per cent, with the same recipes.
+# PyG's mean test accuracy over ten seeds, in per cent, with the same options.
 PYG_ACCURACY = {
     "gcn": (82.1, 71.1),
     "sage": (81.3, 69.5),

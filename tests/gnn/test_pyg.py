@@ -71,7 +71,7 @@ def test_training_takes_the_steps_of_torch_adam(vicinal, tmp_path):
         return report, load_file(report["checkpoint"])
 
     model = GCN(20, 16, 2, 5)
-    model.load_state_dict(trained("--epochs", 1, "--rate", 1e-30)[1])
+    model.load_state_dict(trained("--epochs", 1, "--lr", 1e-30)[1])
     optimizer = torch.optim.Adam(model.parameters(), lr=0.01, weight_decay=5e-4)
     for _ in range(20):
         optimizer.zero_grad()

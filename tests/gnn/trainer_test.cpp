@@ -5,6 +5,7 @@
 #include "tests/support/checks.hpp"
 #include "tests/support/devices.hpp"
 #include "tests/support/samples.hpp"
+#include "vicinal/gnn/learner.hpp"
 #include "vicinal/gnn/predict.hpp"
 #include "vicinal/graph/generate.hpp"
 
@@ -32,45 +33,45 @@ TEST_P(Training, AGcnOfAnyDepthLearnsPlantedClasses) {
 
 TEST_P(Training, EveryModelLearnsPlantedClassesInEveryPrecision) {
   const Dataset data = small_dataset();
-  for (int kind = 0; kind <= static_cast<int>(ModelKind::appnp); ++kind) {
+  for (const ModelType* type : built_in_models()) {
     for (const Precision precision : {Precision::tf32, Precision::bf16, Precision::fp16}) {
-      TrainOptions options =
-          recipe_for({.kind = static_cast<ModelKind>(kind), .dropout = 0.1F, .rate = 0.03});
+      TrainOptions options = options_for({type, {.dropout = 0.1F, .lr = 0.03}});
+      // Their messages lose half of each feature, or are thirteen times as many. Chance is 0.25.
+      const bool is_slow = type == parse_model_type("gine") || type == parse_model_type("pna");
       options.epochs = 25;
       options.precision = precision;
-      EXPECT_GT(Trainer(context(), data, options).train().best.quality.test, 0.8)
-          << name_of(options.model.kind) << " in " << name_of(precision);
+      EXPECT_GT(Trainer(context(), data, options).train().best.quality.test, is_slow ? 0.65 : 0.8)
+          << type->name << " in " << name_of(precision);
     }
   }
 }
 
 TEST_P(Training, EveryModelsFirstLossIsAboutTheSameInEveryPrecision) {
   const Dataset data = small_dataset();
-  for (int kind = 0; kind <= static_cast<int>(ModelKind::appnp); ++kind) {
-    TrainOptions options = recipe_for({.kind = static_cast<ModelKind>(kind), .dropout = 0.1F});
+  for (const ModelType* type : built_in_models()) {
+    TrainOptions options = options_for({type, {.dropout = 0.1F}});
     const float exact = Trainer(context(), data, options).run_epoch().loss;
     for (const Precision precision : {Precision::tf32, Precision::bf16, Precision::fp16}) {
       options.precision = precision;
       EXPECT_NEAR(Trainer(context(), data, options).run_epoch().loss, exact, 0.02 * exact)
-          << name_of(options.model.kind) << " in " << name_of(precision);
+          << type->name << " in " << name_of(precision);
     }
   }
 }
 
 TEST_P(Training, WithoutDropoutTheFeaturesAreAggregatedOnce) {
-  for (const ModelKind kind :
-       {ModelKind::gcn, ModelKind::sage, ModelKind::gin, ModelKind::sgc, ModelKind::tag}) {
-    TrainOptions options = recipe_for({.kind = kind, .layers = 1, .dropout = 0});
+  for (const char* name : {"gcn", "sage", "gin", "sgc", "tag"}) {
+    TrainOptions options = options_for({parse_model_type(name), {.layers = 1, .dropout = 0}});
     options.epochs = 5;
     Trainer once(context(), small_dataset(), options);
-    for (const Program* program : {&once.training(), &once.scoring()}) {
-      for (const Program::Step& step : program->steps()) {
-        EXPECT_FALSE(step.name.starts_with("aggregate")) << name_of(kind);
+    for (const Executable* program : {&once.learner().training(), &once.learner().scoring()}) {
+      for (const Executable::Step& step : program->steps()) {
+        EXPECT_FALSE(step.name.starts_with("aggregate")) << name;
       }
     }
     options.stream_features = true;
     const float loss = Trainer(context(), small_dataset(), options).train().history.back().loss;
-    EXPECT_NEAR(once.train().history.back().loss, loss, 1e-3 * loss) << name_of(kind);
+    EXPECT_NEAR(once.train().history.back().loss, loss, 1e-3 * loss) << name;
   }
 }
 
@@ -79,7 +80,7 @@ TEST_P(Training, PredictingHoldsTwoLayersAtAnyDepth) {
     Context own(context().device());
     const Dataset data = generate_dataset({"long", 20'000, 60'000, 100, 0.8, 32, 4}, 0);
     predict(Model(own, architecture_of({.layers = layers, .hidden = 32}, 32, 4), 0),
-            share_of({own, data.graph}, data));
+            shard_of({own, data.graph}, data));
     return own.memory().peak_bytes;
   };
   EXPECT_LT(peak(12), peak(3) + scratch_bytes(20'000, 32) / 4);
@@ -110,22 +111,25 @@ TEST_P(Training, EpochsAllocateNothing) {
 }
 
 TEST_P(Training, MostlyZeroFeaturesAreKeptSparse) {
-  EXPECT_EQ(Trainer(context(), small_dataset(), {}).feature_form(), FeatureForm::dense);
-  EXPECT_EQ(Trainer(context(), with_sparse_features(small_dataset()), {}).feature_form(),
-            FeatureForm::sparse);
+  EXPECT_EQ(Trainer(context(), small_dataset(), {}).learner().facts().feature_form,
+            FeatureForm::dense);
+  EXPECT_EQ(
+      Trainer(context(), with_sparse_features(small_dataset()), {}).learner().facts().feature_form,
+      FeatureForm::sparse);
 }
 
 TEST_P(Training, TheWeightsAreThoseOfTheFirstBestEpoch) {
   const Dataset data = with_sparse_features(small_dataset());
   std::vector<std::optional<double>> history;
   const TrainResult result =
-      Trainer(context(), data, {.adam = {.rate = 0.2}, .epochs = 60})
-          .train([&](const Epoch& epoch) { history.push_back(epoch.quality.valid); });
+      Trainer(context(), data, {.adam = {.lr = 0.2}, .epochs = 60}).train([&](const Epoch& epoch) {
+        history.push_back(epoch.quality.valid);
+      });
   EXPECT_EQ(result.best.number, std::ranges::max_element(history) - history.begin() + 1);
   ASSERT_LT(result.best.number, std::ssize(result.history));
 
   const Model model(context(), {.widths = {24, 16, 4}}, result.weights);
-  const Tensor outputs = predict(model, share_of({context(), data.graph}, data)).outputs;
+  const Tensor outputs = predict(model, shard_of({context(), data.graph}, data)).outputs;
   const Quality again = rate(Metric::accuracy, {{}, outputs, data.labels, data.split});
   EXPECT_EQ(again.train, result.best.quality.train);
   EXPECT_EQ(again.valid, result.best.quality.valid);

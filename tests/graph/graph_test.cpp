@@ -20,13 +20,13 @@ TEST(Graph, UndirectedMirrorsEdgesAndKeepsTheHeaviestRepeat) {
 }
 
 TEST(Graph, OnlyASymmetricGraphSharesItsTranspose) {
-  const auto shares = [](const Graph& graph) {
+  const auto shards = [](const Graph& graph) {
     return graph.outgoing().indices.data<NodeId>() == graph.incoming().indices.data<NodeId>();
   };
-  EXPECT_TRUE(shares(graph_of(2, {0, 1}, {1, 0})));
-  EXPECT_FALSE(shares(graph_of(2, {0, 1}, {1, 0}, {1, 2})));
-  EXPECT_FALSE(shares(graph_of(2, {0, 0, 1}, {1, 1, 0})));
-  EXPECT_FALSE(shares(graph_of(3, {0, 1, 2}, {1, 2, 0})));
+  EXPECT_TRUE(shards(graph_of(2, {0, 1}, {1, 0})));
+  EXPECT_FALSE(shards(graph_of(2, {0, 1}, {1, 0}, {1, 2})));
+  EXPECT_FALSE(shards(graph_of(2, {0, 0, 1}, {1, 1, 0})));
+  EXPECT_FALSE(shards(graph_of(3, {0, 1, 2}, {1, 2, 0})));
 }
 
 TEST(Graph, TheTransposeSwapsRowsAndColumns) {

@@ -5,15 +5,15 @@
 #include "tests/support/files.hpp"
 #include "tests/support/samples.hpp"
 #include "vicinal/graph/generate.hpp"
-#include "vicinal/graph/share.hpp"
+#include "vicinal/graph/shard.hpp"
 
 namespace vicinal::test {
 namespace {
 
-double share_cut(const Graph& graph, const Partition& partition) {
+double fraction_cut(const Graph& graph, const Partition& partition) {
   Index cut = 0;
   for (int rank = 0; rank < partition.ranks(); ++rank) {
-    cut += size_of_share(graph, partition, rank).cut_edges;
+    cut += size_of_shard(graph, partition, rank).cut_edges;
   }
   return static_cast<double>(cut) / static_cast<double>(graph.edges());
 }
@@ -37,13 +37,14 @@ using Partitioners = OnDevice;
 
 TEST_P(Partitioners, CommunitiesCutFewEdgesAndStayBalanced) {
   const Graph graph = generate_graph(scaled(*find_shape("products"), 0.01), 0);
-  const Tensor line = community_line(context(), graph);
+  const Tensor ordering = community_ordering(context(), graph);
   for (const int ranks : {2, 3, 8}) {
-    const Partition partition = cut_evenly(graph, line, ranks);
-    EXPECT_LT(share_cut(graph, partition), 0.45 * share_cut(graph, cut_evenly(graph, {}, ranks)))
+    const Partition partition = cut_evenly(graph, ordering, ranks);
+    EXPECT_LT(fraction_cut(graph, partition),
+              0.45 * fraction_cut(graph, cut_evenly(graph, {}, ranks)))
         << ranks;
     for (int rank = 0; rank < ranks; ++rank) {
-      const ShareSize size = size_of_share(graph, partition, rank);
+      const ShardSize size = size_of_shard(graph, partition, rank);
       EXPECT_LT(size.nodes * ranks, graph.nodes() * 11 / 10);
       EXPECT_LT(size.edges * ranks, graph.edges() * 11 / 10);
     }
@@ -53,7 +54,7 @@ TEST_P(Partitioners, CommunitiesCutFewEdgesAndStayBalanced) {
 TEST_P(Partitioners, AMeshIsCutAlongFewEdgesWhateverItsIds) {
   for (const Index scramble : {1, 7919}) {
     const Graph mesh = grid(128, scramble);
-    EXPECT_LT(share_cut(mesh, cut_evenly(mesh, community_line(context(), mesh), 4)), 0.05)
+    EXPECT_LT(fraction_cut(mesh, cut_evenly(mesh, community_ordering(context(), mesh), 4)), 0.05)
         << scramble;
   }
 }
@@ -61,8 +62,8 @@ TEST_P(Partitioners, AMeshIsCutAlongFewEdgesWhateverItsIds) {
 TEST_P(Partitioners, EveryDeviceFindsTheSameLine) {
   const Graph graph = generate_graph(scaled(*find_shape("arxiv"), 0.05), 0);
   Context host(Device::cpu());
-  EXPECT_EQ(values_of<NodeId>(community_line(context(), graph)),
-            values_of<NodeId>(community_line(host, graph)));
+  EXPECT_EQ(values_of<NodeId>(community_ordering(context(), graph)),
+            values_of<NodeId>(community_ordering(host, graph)));
 }
 
 VICINAL_ON_CPU_AND_GPU(Partitioners);

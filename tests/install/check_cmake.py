@@ -1,6 +1,7 @@
 """cmake --install, used from another folder. `make test-install` runs this."""
 
 import json
+import re
 import shutil
 
 from support.command import BIN, MPIRUN
@@ -21,3 +22,13 @@ def test_the_command_the_headers_and_the_package_work_after_a_move(tmp_path, dat
     run("cmake", "-S", source, "-B", source, "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}")
     run("cmake", "--build", source)
     assert figures(run(source / "train_gcn", dataset)) == [1]
+    assert run(source / "own_layer", dataset).startswith("accuracy 1\n")
+
+    headers = {str(path.relative_to(prefix / "include")) for path in prefix.rglob("*.hpp")}
+    public = re.findall(r"^## `<(.*)>`", (ROOT / "docs" / "cpp.md").read_text(), re.M)
+    assert public
+    assert headers >= {*public}
+    assert not any("runtime" in header or "spmm" in header for header in headers)
+    for header in {*public} - {"vicinal/core/cuda.hpp"}:
+        flags = "-std=c++20", "-fsyntax-only", "-DVICINAL_WITH_CUDA=0", "-I", prefix / "include"
+        run("c++", *flags, prefix / "include" / header)

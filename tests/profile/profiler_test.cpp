@@ -4,19 +4,20 @@
 
 #include "tests/support/devices.hpp"
 #include "vicinal/core/error.hpp"
-#include "vicinal/program/operations.hpp"
-#include "vicinal/program/program.hpp"
+#include "vicinal/ir/ops.hpp"
+#include "vicinal/runtime/executable.hpp"
 
 namespace vicinal::test {
 namespace {
 
 class Profiling : public OnDevice {
  protected:
-  Program product_of_zeros() {
-    OpGraph graph(context());
-    return {graph,
-            {matmul(graph.input(context().zeros(DType::float32, {30, 20})),
-                    graph.input(context().zeros(DType::float32, {20, 8})))}};
+  Executable product_of_zeros() {
+    ir::Function function;
+    Bindings bindings(context());
+    const ir::Value left = bindings.input(function, context().zeros(DType::float32, {30, 20}));
+    const ir::Value right = bindings.input(function, context().zeros(DType::float32, {20, 8}));
+    return {ir::Program({matmul(left, right)}), bindings};
   }
 
   static Index calls_of(const Profiler& profiler, std::string_view name) {
@@ -27,7 +28,7 @@ class Profiling : public OnDevice {
 };
 
 TEST_P(Profiling, SeesTheOpsOfAProgramThatWasMadeBeforeIt) {
-  const Program program = product_of_zeros();
+  const Executable program = product_of_zeros();
   program.run();
   const Profiler profiler({context().device()});
   profiler.watch(context());
@@ -43,7 +44,7 @@ TEST_P(Profiling, SeesTheOpsOfAProgramThatWasMadeBeforeIt) {
 TEST_P(Profiling, AProgramThatWasMadeUnderItRunsOnAfterIt) {
   auto profiler = std::make_unique<Profiler>(ProfileOptions{context().device()});
   profiler->watch(context());
-  const Program program = product_of_zeros();
+  const Executable program = product_of_zeros();
   profiler.reset();
   EXPECT_FALSE(is_traced(context()));
   context().fill(program.result(0).storage(), std::byte{0xff});

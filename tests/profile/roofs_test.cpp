@@ -32,10 +32,10 @@ Profile judged(const Cost& cost) {
 }
 
 TEST(Roofs, TheOneThatIsNearestBinds) {
-  const auto expect = [](const Cost& cost, Resource roof, double share) {
+  const auto expect = [](const Cost& cost, Resource roof, double fraction) {
     const ProfileRow row = judged(cost).rows.at(0);
     EXPECT_EQ(row.roof, roof);
-    EXPECT_DOUBLE_EQ(row.share(), share);
+    EXPECT_DOUBLE_EQ(row.fraction(), fraction);
     EXPECT_NE(row.verdict.find(name_of(roof)), std::string::npos) << row.verdict;
   };
   expect({.flops = 2000, .bytes = 800}, Resource::dram, 0.8);
@@ -47,7 +47,7 @@ TEST(Roofs, TheOneThatIsNearestBinds) {
 TEST(Roofs, AnOpThatJustBeatsAProbeLiftsItsRoofAndTheReportSaysSo) {
   const Profile profile = judged({.flops = 1, .bytes = 1050});
   EXPECT_DOUBLE_EQ(profile.ceilings.rates[Resource::dram], 1050);
-  EXPECT_DOUBLE_EQ(profile.rows.at(0).share(), 1);
+  EXPECT_DOUBLE_EQ(profile.rows.at(0).fraction(), 1);
   EXPECT_EQ(
       profile.notes,
       std::vector<std::string>{
@@ -57,14 +57,14 @@ TEST(Roofs, AnOpThatJustBeatsAProbeLiftsItsRoofAndTheReportSaysSo) {
 TEST(Roofs, TrafficThatALevelCouldNotCarryIsPutDownToAFasterOne) {
   const ProfileRow row = judged({.flops = 1, .bytes = 3000}).rows.at(0);
   EXPECT_EQ(row.roof, Resource::l2);
-  EXPECT_EQ(row.shares[Resource::dram], 0);
+  EXPECT_EQ(row.fractions[Resource::dram], 0);
   EXPECT_NE(row.verdict.find("300% of the DRAM roof"), std::string::npos) << row.verdict;
 }
 
 TEST(Roofs, ACostThatCannotBeTrueIsNamedAndNotDrawn) {
   const ProfileRow row = judged({.flops = 40000, .bytes = 10}).rows.at(0);
   EXPECT_FALSE(row.roof);
-  EXPECT_EQ(row.shares, Amounts());
+  EXPECT_EQ(row.fractions, Amounts());
   EXPECT_NE(row.verdict.find("200% of the fp32 FMA roof"), std::string::npos) << row.verdict;
 }
 
@@ -83,7 +83,7 @@ TEST(Roofs, NoOpStandsAboveOneWhateverItsCounts) {
   int drawn = 0;
   for (const ProfileRow& row : profile.rows) {
     for (const Resource resource : resources) {
-      if (row.shares[resource] == 0) continue;
+      if (row.fractions[resource] == 0) continue;
       ++drawn;
       EXPECT_LE(row.amounts[resource] / row.seconds, profile.ceilings.rates[resource] * (1 + 1e-9));
     }

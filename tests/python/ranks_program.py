@@ -62,6 +62,8 @@ for graph, partition in [
         if name != "appnp":  # which has no parameters for DistributedDataParallel
             check(make(ours), x, graph, share)
     check(Own(), x, graph, share)
+    for kind in ours.GATConv, ours.GATv2Conv:
+        check(kind(6, 3, 2, edge_dim=1), x, graph, share, weights[: graph.size(1)])
     check(ours.GCNConv(6, 8, aggr="max"), x, graph, share, weights[: graph.size(1)])
 
 share, rows = ours.distribute(vicinal.Graph(edges, 90, weights), x.cpu().numpy(), device=device)
@@ -69,6 +71,14 @@ assert 0 < share.num_nodes < 90
 for dtype, tolerance in (torch.float32, 1e-5), (torch.bfloat16, 0.03):
     found = share.gather(ours.APPNP(3, 0.1)(rows.to(dtype), share))
     assert_close(found, ours.APPNP(3, 0.1)(x, edges, weights), tolerance)
+for kind in ours.GATConv, ours.GATv2Conv:
+    found = []
+    for graph, features in (share, rows), (edges, x):
+        torch.manual_seed(1)
+        features = features.bfloat16().requires_grad_()
+        kind(6, 3, 2).to(features)(features, graph).square().sum().backward()
+        found.append(features.grad)
+    assert_close(share.gather(found[0]), found[1], 0.05)
 
 data = ours.distribute(Data(x, edges, edge_weight=weights, y=torch.arange(90)), partition="ranges")
 share = data.to(device).edge_index
@@ -105,8 +115,16 @@ for name in "gcn", "gat":
         "wrap": lambda model: model.module.compile(fullgraph=True, backend="aot_eager") or model
     }
     check(EXAMPLES[name](ours), x, edges, share, **compiled)
-arguments = data.x.requires_grad_(), share._local._key, share.num_nodes + share.halo_rows, False
-torch.library.opcheck(torch.ops.vicinal.exchange.default, arguments)
+
+# Each rank's generator differs, yet an edge's dropout must be the same in both passes.
+torch.manual_seed(rank)
+layer = DistributedDataParallel(ours.GATConv(6, 4, 2, dropout=0.5, bias=False).to(device)).module
+torch.nn.init.zeros_(layer.att_src), torch.nn.init.zeros_(layer.att_dst)  # so it is linear
+rows = data.x.clone().requires_grad_()
+out = layer(rows, share)
+gradient = torch.randn_like(out)
+out.backward(gradient)
+assert_close(share.mean((out * gradient).sum()), share.mean((rows * rows.grad).sum()), 1e-4)
 
 with pytest.raises(vicinal.InputError, match="rank 1 has another graph"):
     ours.distribute(edges.roll(rank, 1), x)

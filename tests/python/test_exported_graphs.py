@@ -31,8 +31,8 @@ def exported(folder, kind, **options):
         ("GCN", {}, "aggregate"),
         ("GraphSAGE", {}, "aggregate"),
         ("GIN", {}, "aggregate"),
-        ("GAT", {}, "graph attention"),
-        ("GAT", {"heads": 4}, "graph attention"),
+        ("GAT", {}, "attention"),
+        ("GAT", {"heads": 4}, "attention"),
     ],
 )
 def test_a_planned_run_does_nothing_for_each_edge_but_pass_its_message(

@@ -158,9 +158,9 @@ def test_opcheck_passes_on_every_op(device):
     for (op, _), arguments in calls.first.items():
         has_gradient = not re.match("plan|graph_edges|.*backward", op.__name__)
         torch.library.opcheck(op, [leaf(value, has_gradient) for value in arguments])
-    request = edges, -1, None, False, 12, 12, False, False, "sum", "keep", False, 1.0, False
+    request = edges, -1, None, False, 12, 12, False, "sum", "keep", False, 1.0, False
     checks = "test_schema", "test_autograd_registration", "test_faketensor"
     torch.library.opcheck(torch.ops.vicinal.plan.default, request, test_utils=checks)
 
     checked = {op.__name__.removesuffix(".default") for op, _ in calls.first}
-    assert set(torch.ops.vicinal) - checked == {"exchange"}  # see ranks_program.py
+    assert set(torch.ops.vicinal) == checked

@@ -49,7 +49,7 @@ def test_a_pyg_model_runs_on_graphs_of_other_sizes(device, gnn):
 
 def test_a_planned_run_does_nothing_for_each_edge_but_pass_its_message(device, gnn):
     model = vicinal.compile_model(gnn, device=device.type)
-    op = "graph attention" if gnn.stem == "GAT" else "aggregate"
+    op = "attention" if gnn.stem == "GAT" else "aggregate"
     assert_passes_messages(model, onnx_models.graph_of(300, 9000), device, op)
 
 

@@ -12,7 +12,7 @@ from torch_geometric import nn as pyg
 
 import vicinal
 import vicinal.torch as ours
-from vicinal.torch import _structure, aggregate
+from vicinal.torch import _topology, aggregate
 
 
 @pytest.fixture
@@ -22,37 +22,37 @@ def graph(device):
 
 
 @pytest.fixture
-def structures(monkeypatch):
+def topologies(monkeypatch):
     """Weak references to those that are made."""
-    made, start = [], _structure.Structure.__init__
+    made, start = [], _topology.Topology.__init__
 
     def counted(self, *arguments):
         start(self, *arguments)
         made.append(weakref.ref(self))
 
-    monkeypatch.setattr(_structure.Structure, "__init__", counted)
+    monkeypatch.setattr(_topology.Topology, "__init__", counted)
     return made
 
 
-def test_layers_share_a_plan_that_ends_with_its_tensor(graph, structures):
+def test_layers_share_a_plan_that_ends_with_its_tensor(graph, topologies):
     x, edges = graph[0], graph[1].clone()
     layers = [EXAMPLES[name](ours).to(x.device) for name in ("gcn", "gat", "sg")]
     gc.disable()
     try:
         for layer in layers * 2:
             layer(x, edges).sum().backward()
-        assert len(structures) == 1
+        assert len(topologies) == 1
         out = layers[0](x, edges)
         del edges
         out.sum().backward()
         del out
-        assert structures[0]() is None
+        assert topologies[0]() is None
     finally:
         gc.enable()
 
 
 @pytest.mark.filterwarnings("ignore:Sparse")
-def test_a_sparse_matrix_is_sorted_once_whatever_its_values(graph, structures):
+def test_a_sparse_matrix_is_sorted_once_whatever_its_values(graph, topologies):
     x, edges = graph
     adj_t = torch.sparse_coo_tensor(
         edges, torch.rand(400, device=x.device), (50, 50)
@@ -61,7 +61,7 @@ def test_a_sparse_matrix_is_sorted_once_whatever_its_values(graph, structures):
         assert_close(aggregate(adj_t, x), adj_t.to_dense() @ x)
     adj_t.values().mul_(-3)
     assert_close(aggregate(adj_t, x), adj_t.to_dense() @ x)
-    assert len(structures) == 1
+    assert len(topologies) == 1
 
 
 def test_a_backward_pass_uses_the_edges_and_weights_of_its_forward_pass(graph):
@@ -75,7 +75,7 @@ def test_a_backward_pass_uses_the_edges_and_weights_of_its_forward_pass(graph):
 
 
 @pytest.mark.parametrize("symmetric", [False, True])
-def test_a_graph_is_tuned_in_its_second_step_and_keeps_its_bits(device, structures, symmetric):
+def test_a_graph_is_tuned_in_its_second_step_and_keeps_its_bits(device, topologies, symmetric):
     torch.manual_seed(0)
     groups = torch.randint(100, (300_000,))
     edges = torch.randperm(40_000)[groups * 400 + torch.randint(400, (2, 300_000))]
@@ -91,9 +91,10 @@ def test_a_graph_is_tuned_in_its_second_step_and_keeps_its_bits(device, structur
         return out, *torch.autograd.grad(out.square().sum(), [x, weights])
 
     quick = step()
-    assert not structures[0]()._is_tuned
+    first = topologies[0]()._native
+    assert not topologies[0]().is_final
     assert all(map(torch.equal, step(), quick))
-    assert structures[0]()._is_tuned
+    assert topologies[0]()._native is not first
 
 
 def test_threads_may_share_a_graph(graph):
@@ -180,3 +181,38 @@ def test_on_a_gpu_a_capture_refuses_a_graph_that_is_new(cuda):
         x + 1
         with pytest.raises(vicinal.VicinalError, match="first run the same step"):
             aggregate(edges, x)
+
+
+def assert_sums_as_on_a_list(edges, x):
+    graph = vicinal.Graph(edges, len(x))
+    for reduce in "sum", "mean", "gcn":
+        found, wanted = (aggregate(each, x.requires_grad_(), reduce) for each in (graph, edges))
+        gradient = torch.randn_like(found)
+        assert_close(found, wanted)
+        assert_close(*(torch.autograd.grad(out, x, gradient)[0] for out in (found, wanted)))
+    return graph
+
+
+def test_factors_of_the_ends_give_what_those_of_the_edges_do(device, monkeypatch):
+    tune = _topology.Topology.note_use
+
+    def as_if_with_blocks(self, lasting, is_of_graph):
+        tune(self, lasting, is_of_graph)
+        self.has_blocks = is_of_graph
+
+    monkeypatch.setattr(_topology.Topology, "note_use", as_if_with_blocks)
+    assert_sums_as_on_a_list(
+        random_edges(9000, 9000, 1 << 18).to(device), torch.randn(9000, 5, device=device)
+    )
+
+
+def test_on_hopper_a_graph_with_dense_communities_gets_the_tensor_cores(cuda, topologies):
+    if torch.cuda.get_device_capability(cuda)[0] != 9:
+        pytest.skip("only a Hopper GPU multiplies dense blocks")
+    torch.manual_seed(0)
+    nodes, count = 50_000, 20_000_000
+    sources = torch.randint(nodes, (count,), device=cuda)
+    edges = torch.stack([sources, sources // 2000 * 2000 + torch.randint_like(sources, 2000)])
+    graph = assert_sums_as_on_a_list(edges, torch.randn(nodes, 41, device=cuda))
+    assert graph.num_edges == count
+    assert [topology().has_blocks for topology in topologies] == [True, False, True, False]

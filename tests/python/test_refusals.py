@@ -74,7 +74,7 @@ def test_weights_and_attributes_are_checked(graph):
 
 def test_the_ops_themselves_check_what_they_are_given(graph):
     x, edges = graph
-    request = edges, -1, None, False, 4, 4, False, False, "sum", "keep", False, 1.0, False
+    request = edges, -1, None, False, 4, 4, False, "sum", "keep", False, 1.0, False
     plan = torch.ops.vicinal.plan(*request)
     for rows, weights, bias in (x[:3], None, None), (x, x[0], None), (x, None, x[0, :2]):
         with pytest.raises(InputError):

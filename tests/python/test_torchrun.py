@@ -6,8 +6,8 @@ from support.scripts import ROOT, figures, python
 PROGRAM = Path(__file__).with_name("ranks_program.py")
 
 
-def test_every_layer_on_two_ranks_matches_the_whole_graph(device):
-    assert python(PROGRAM, device, "gloo", ranks=2, device=device).count("agrees") == 2
+def test_every_layer_on_three_ranks_matches_the_whole_graph(device):
+    assert python(PROGRAM, device, "gloo", ranks=3, device=device).count("agrees") == 3
 
 
 def test_on_a_gpu_halos_also_go_by_nccl(cuda):

@@ -22,6 +22,11 @@ def random_data(seed, nodes, edges, width, weighted=False, density=1.0):
     )
 
 
+def with_edge_features(data, width=3):
+    data.edge_attr = torch.randn(data.num_edges, width)
+    return data
+
+
 def save(data, folder):
     columns = data.edge_index.tolist()
     header = "source,target"
@@ -30,6 +35,8 @@ def save(data, folder):
         header += ",weight"
     lines = [",".join(map(repr, edge)) for edge in zip(*columns, strict=True)]
     (folder / "edges.csv").write_text("\n".join([header, *lines]))
+    if data.edge_attr is not None:
+        np.save(folder / "edge_features.npy", data.edge_attr.numpy())
     np.save(folder / "features.npy", data.x.numpy())
     np.save(folder / "labels.npy", data.y.numpy())
     np.save(folder / "split.npy", np.where(data.train_mask, 0, 2))
@@ -48,7 +55,7 @@ def assert_close(ours, theirs, tolerance=1e-5, name="", least_scale=0.0):
 
 
 def training_loss(model, data):
-    scores = model(data.x, data.edge_index, data.edge_weight)
+    scores = model(data.x, data.edge_index, data.edge_weight, data.edge_attr)
     return scores, torch.nn.functional.cross_entropy(
         scores[data.train_mask], data.y[data.train_mask]
     )
@@ -65,18 +72,18 @@ def assert_aggregation(ours, data, reduce, gradient):
     assert_close(ours["gradient"], x.grad)
 
 
-def assert_model(ours, data, model, name=""):
+def assert_model(ours, data, model, name="", tolerance=1e-5):
     """PyG runs in float64, so that all the error is ours."""
     model, data = copy.deepcopy(model).double(), copy.copy(data)
-    data.apply(torch.Tensor.double, "x", "edge_weight")
+    data.apply(torch.Tensor.double, "x", "edge_weight", "edge_attr")
     scores, loss = training_loss(model, data)
     loss.backward()
-    assert_close(ours["scores"], scores, name=name)
+    assert_close(ours["scores"], scores, tolerance, name)
     assert_close(ours["loss"].squeeze(), loss, name=name, least_scale=0.1)
     # Some gradients, such as that of a bias before a batch norm, are sums that cancel.
     largest = max(float(parameter.grad.abs().max()) for parameter in model.parameters())
     for key, parameter in model.named_parameters():
-        assert_close(ours[key], parameter.grad, name=f"{name} {key}", least_scale=largest / 5)
+        assert_close(ours[key], parameter.grad, tolerance, f"{name} {key}", largest / 5)
 
 
 def on_host(array):

@@ -3,7 +3,7 @@
 #include "tests/support/devices.hpp"
 #include "vicinal/comm/job.hpp"
 #include "vicinal/graph/partitioners.hpp"
-#include "vicinal/graph/share.hpp"
+#include "vicinal/graph/shard.hpp"
 
 namespace vicinal::test {
 
@@ -11,13 +11,12 @@ class OnRanks : public OnDevice {
  protected:
   /// Runs `body` on thread ranks of this test's kind of device.
   void on_ranks(int ranks, const RankBody& body) {
-    Job({.device = context().device().kind, .ranks = ranks, .patience = {.seconds = 120}})
-        .run(body);
+    Job({.device = context().device().kind, .ranks = ranks, .timeout = {.seconds = 120}}).run(body);
   }
 
-  void on_shares(const Graph& graph, int ranks,
-                 const std::function<void(const GraphShare&)>& body) {
-    const Partition partition = cut_evenly(graph, community_line(context(), graph), ranks);
+  void on_shards(const Graph& graph, int ranks,
+                 const std::function<void(const GraphShard&)>& body) {
+    const Partition partition = cut_evenly(graph, community_ordering(context(), graph), ranks);
     on_ranks(ranks, [&](const SharedCommunicator& communicator) {
       body({communicator, graph, partition});
     });

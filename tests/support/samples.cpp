@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "vicinal/core/random.hpp"
-#include "vicinal/ops/precision.hpp"
+#include "vicinal/kernels/precision.hpp"
 
 namespace vicinal::test {
 

@@ -5,7 +5,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "vicinal/ops/aggregate/aggregate.hpp"
+#include "vicinal/graph/graph.hpp"
+#include "vicinal/ir/attributes.hpp"
 
 namespace vicinal::test {
 

@@ -3,15 +3,15 @@
 Their gradients have no gradients.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
 
+from vicinal._native import Operator
 from vicinal.torch._library import Op
 from vicinal.torch._plan import plan_of
-from vicinal.torch._runtime import lent, lent_rows
 from vicinal.torch._sum_ops import Gradients
 
 
@@ -36,7 +36,7 @@ def last(gradient: Tensor, *sources: Tensor | None) -> Tensor:
 @Op
 def edge_extreme(x: Tensor, plan: Tensor, rows: int) -> Tensor:
     found = plan_of(plan)
-    return found.local.structure.gather(x, sign=found.sign, weights=found.local.weights())
+    return found.topology.spmm(x, sign=found.sign, weights=found.weights())
 
 
 @edge_extreme.shapes
@@ -46,14 +46,11 @@ def _(x: Tensor, plan: Tensor, rows: int) -> Tensor:
 
 @Op
 def edge_extreme_backward(gradient: Tensor, x: Tensor, out: Tensor, plan: Tensor) -> Tensor:
-    part = plan_of(plan).local
-    structure, of_x = part.structure, x.new_empty(x.shape)
-    structure.side().extreme_gradient(
-        structure.stream(),
-        structure.side(True),
-        [lent(part.weights()), lent(part.weights(True))],
-        *map(lent_rows, (x, out, gradient, of_x)),
-    )
+    found, of_x = plan_of(plan), x.new_empty(x.shape)
+    topology, weights = found.topology, found.weights()
+    inputs = [x] if weights is None else [x, topology.to_edges(weights)]
+    operator = Operator.max if found.sign > 0 else Operator.min
+    topology.apply((operator, 1, 0, 0, None), inputs, [out], gradient, [of_x])
     return of_x
 
 
@@ -77,24 +74,16 @@ def extreme_gradients(ctx: Any, gradient: Tensor) -> Gradients:
 edge_extreme.gradient(extreme_gradients, keep_for_extreme)
 
 
-def over_in_edges(values: Tensor, gradient: Tensor | None, plan: Tensor) -> Tensor:
-    structure = plan_of(plan).local.structure
-    ordered = structure.to_entries(values)
-    slopes = None if gradient is None else structure.to_entries(gradient)
-    out = torch.empty_like(ordered)
-    structure.side().softmax(structure.stream(), lent(ordered), lent(out), lent(slopes))
-    return structure.to_edges(out)
-
-
 @Op
 def edge_softmax(scores: Tensor, plan: Tensor) -> Tensor:
     """Of float32 scores."""
-    return over_in_edges(scores, None, plan)
+    return plan_of(plan).topology.on_edges(Operator.edge_softmax, scores)
 
 
 @Op
 def edge_softmax_backward(gradient: Tensor, out: Tensor, plan: Tensor) -> Tensor:
-    return over_in_edges(out, gradient, plan)
+    topology = plan_of(plan).topology
+    return topology.on_edges(Operator.edge_softmax_gradient, out, gradient)
 
 
 def like_first(first: Tensor, *_: object) -> Tensor:
@@ -118,6 +107,16 @@ edge_softmax_backward.shapes(like_first)
 edge_softmax.gradient(softmax_gradients, keep_for_softmax)
 
 
+def attention_of(inputs: Sequence[Tensor | None]) -> Operator:
+    if inputs[4] is not None:
+        return Operator.gatv2_attention
+    return Operator.additive_attention if inputs[1] is None else Operator.dot_attention
+
+
+def present(inputs: Sequence[Tensor | None]) -> list[Tensor]:
+    return [tensor for tensor in inputs if tensor is not None]
+
+
 @Op
 def attend(
     values: Tensor,
@@ -132,24 +131,22 @@ def attend(
     slope: float,
     dropout: float,
 ) -> tuple[Tensor, Tensor]:
-    """The output, and the log-sum of each softmax. What is given decides the score: the scalars
+    """The output, and what gives each softmax again. What is given decides the logit: the scalars
     for GAT's, queries too for AGNN's, and queries with the vector for GATv2's."""
     inputs = values, queries, source_scalars, target_scalars, vector
-    structure = plan_of(plan).local.structure
+    topology = plan_of(plan).topology
     if dropout > 0:
-        structure.note_dropout()
-    out, log_sums = attend_shapes(*inputs, plan, seed, rows, heads)
-    form = heads, slope, dropout, lent(seed)
-    structure.side().attend(
-        structure.stream(), form, [*map(lent_rows, inputs)], lent(out), lent(log_sums)
-    )
-    return out, log_sums
+        topology.note_dropout()
+    out, statistics = attend_shapes(*inputs, plan, seed, rows, heads)
+    form = attention_of(inputs), heads, slope, dropout, seed
+    topology.apply(form, present(inputs), [out, statistics])
+    return out, statistics
 
 
 def attend_shapes(values: Tensor, *others: Any) -> tuple[Tensor, Tensor]:
     rows, heads = others[6:8]
-    log_sums = values.new_empty(rows, heads, dtype=torch.float32)
-    return values.new_empty(rows, values.size(1)), log_sums
+    statistics = values.new_empty(rows, 2 * heads, dtype=torch.float32)
+    return values.new_empty(rows, values.size(1)), statistics
 
 
 @Op
@@ -157,7 +154,7 @@ def attend_backward(
     gradient: Tensor,
     inputs: list[Tensor | None],
     out: Tensor,
-    log_sums: Tensor,
+    statistics: Tensor,
     plan: Tensor,
     seed: Tensor | None,
     heads: int,
@@ -165,25 +162,17 @@ def attend_backward(
     dropout: float,
 ) -> list[Tensor]:
     """At the inputs that are there."""
-    structure = plan_of(plan).local.structure
+    topology = plan_of(plan).topology
     if dropout > 0:
-        structure.note_dropout(transposed=True)
+        topology.note_dropout(transposed=True)
     gradients = like_each(gradient, inputs)
-    structure.side().attention_gradient(
-        structure.stream(),
-        structure.side(True),
-        (heads, slope, dropout, lent(seed)),
-        [*map(lent_rows, inputs)],
-        lent_rows(out),
-        lent_rows(log_sums),
-        lent_rows(gradient),
-        [*map(lent, in_places(gradients, inputs))],
-    )
+    form = attention_of(inputs), heads, slope, dropout, seed
+    topology.apply(form, present(inputs), [out, statistics], gradient, gradients)
     return gradients
 
 
 def like_each(gradient: Tensor, inputs: list[Tensor | None], *_: object) -> list[Tensor]:
-    return [like_first(tensor) for tensor in inputs if tensor is not None]
+    return [*map(like_first, present(inputs))]
 
 
 def in_places(gradients: list[Tensor], inputs: list[Tensor | None]) -> list[Tensor | None]:
@@ -201,9 +190,9 @@ def keep_for_attention(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, 
 def attention_gradients(ctx: Any, gradient: Tensor | None, _: object) -> Gradients:
     if gradient is None:
         return (None,) * 11
-    out, log_sums, seed, *inputs = ctx.saved_tensors
+    out, statistics, seed, *inputs = ctx.saved_tensors
     with torch.no_grad():
-        found = attend_backward(gradient, inputs, out, log_sums, ctx.plan, seed, *ctx.form)
+        found = attend_backward(gradient, inputs, out, statistics, ctx.plan, seed, *ctx.form)
     gradients = [last(one, gradient, out) for one in found]
     return (*in_places(gradients, inputs), *[None] * 6)
 

@@ -39,16 +39,6 @@ def autocast(x: Tensor) -> Tensor:
     return x.to(torch.get_autocast_dtype(kind)) if torch.is_autocast_enabled(kind) else x
 
 
-class HaloRows(NamedTuple):
-    """A share's, for ops that need its rows at hand."""
-
-    key: int
-    rows: int
-
-    def extend(self, x: Tensor) -> Tensor:
-        return _sum_ops.exchange(x, self.key, x.size(0) + self.rows, False)
-
-
 class Propagation(NamedTuple):
     """One step along the edges. Call it with a row for each source, in the second last axis."""
 
@@ -58,7 +48,6 @@ class Propagation(NamedTuple):
     sources: int
     targets: int
     is_weighted: bool
-    halo: HaloRows | None
 
     @property
     def is_linear(self) -> bool:
@@ -76,8 +65,6 @@ class Propagation(NamedTuple):
             out = torch.unflatten(self(rows.flatten(1), None, extra), 1, rows.shape[1:])
             out = out.movedim(0, -2).contiguous()
             return out if bias is None else out + bias
-        if self.halo is not None:
-            x = self.halo.extend(x)
         if self.is_linear:
             fused = bias if bias is not None and bias.dtype == x.dtype else None
             out = _sum_ops.edge_sum(x, self.plan, self.factors, extra, fused, self.targets, False)
@@ -103,7 +90,7 @@ class Edges:
         self.like, self.flipped = like, flipped
         self.index: Tensor | None = None  # an edge_index, or a merged sparse matrix
         self.values: Tensor | None = None  # of a sparse matrix
-        self.halo: HaloRows | None = None
+        self._copies: Graph | None = None  # of a share
         self._lookup: Lookup | None = None
         self.key, self.has_stored_weights = -1, False
         size: tuple[int, int] | None = None
@@ -128,7 +115,7 @@ class Edges:
         elif isinstance(graph, (Graph, Share)):
             size = graph.num_nodes, graph.num_nodes
             if isinstance(graph, Share):
-                self.halo, graph = HaloRows(graph._local._key, graph.halo_rows), graph._local
+                self._copies, graph = graph._copies, graph._local
             self.key, self.count = graph._key, graph.num_edges
             self.has_stored_weights = graph._weighted
         else:
@@ -136,7 +123,7 @@ class Edges:
                 "a graph must be an edge_index, a torch sparse adj_t, a vicinal.Graph or a Share, "
                 f"not {type(graph).__name__}"
             )
-        if flipped and (self.values is not None or self.halo is not None):
+        if flipped and (self.values is not None or self._copies is not None):
             raise InputError("flow='target_to_source' needs an edge_index or a Graph")
         self.sources, self.targets = settled_size(size, sources, targets)
 
@@ -146,8 +133,12 @@ class Edges:
         return index.flip(0) if self.flipped else index
 
     def extend(self, x: Tensor) -> Tensor:
-        """The sources' matrix as `plan` reads it: with a share's halo."""
-        return x if self.halo is None else self.halo.extend(x)
+        """The sources' matrix as `ends` numbers its rows: with a share's halo."""
+        if self._copies is None:
+            return x
+        copies = Edges(self._copies, x, None, None)
+        copies.sources = self.sources
+        return _sum_ops.edge_sum(x, copies.plan(), None, None, None, copies.targets, False)
 
     def plan(
         self,
@@ -155,21 +146,18 @@ class Edges:
         weights: Tensor | None = None,
         *,
         stored_weights: bool = False,
-        exchanges: bool = False,
         lasting: bool = False,
         may_guess: bool = True,
     ) -> Any:
         """For the ops: a Plan or a Guess, or a token where that may meet compiled code."""
-        sources = self.sources + (0 if self.halo is None or exchanges else self.halo.rows)
-        sizes = sources, self.targets, self.flipped, exchanges
+        sizes = self.sources, self.targets, self.flipped
         edges = self.like if self.index is None else self.index
         if is_traced(self.like):
             if weights is not None and weights.requires_grad:
                 weights = weights.detach()
             edges = edges.detach() if self.index is None else edges
-            return _plan_ops.plan(
-                edges, self.key, weights, stored_weights, *sizes, *weighing, lasting
-            )
+            form: tuple[Any, ...] = *sizes, *weighing, lasting
+            return _plan_ops.plan(edges, self.key, weights, stored_weights, *form)
         request = Request(*sizes, weighing)
         if self._lookup is None:
             self._lookup = Lookup(edges, self.key)
@@ -206,13 +194,9 @@ class Edges:
                 weights = self._stored()[1] if stored else ones
             plan = self.plan(Weighing(loops=loops), lasting=lasting)
             factors = self._factors(plan, weighing, weights.float())
-            return Propagation(plan, factors, reduce, self.sources, self.targets, True, self.halo)
-        exchanges = self.halo is not None and reduce not in EXTREMES
-        plan = self.plan(
-            weighing, weights, stored_weights=stored, exchanges=exchanges, lasting=lasting
-        )
-        halo = None if exchanges else self.halo
-        return Propagation(plan, None, reduce, self.sources, self.targets, is_weighted, halo)
+            return Propagation(plan, factors, reduce, self.sources, self.targets, True)
+        plan = self.plan(weighing, weights, stored_weights=stored, lasting=lasting)
+        return Propagation(plan, None, reduce, self.sources, self.targets, is_weighted)
 
     def _stored(self) -> tuple[Tensor, Tensor]:
         return _plan_ops.graph_edges(self.like.detach(), self.key, self.count)
@@ -235,7 +219,8 @@ class Edges:
     def _factors(self, plan: Any, weighing: Weighing, weights: Tensor) -> Tensor | None:
         if weighing == UNWEIGHED:
             return weights
-        ones = weights.new_ones(self.sources + (0 if self.halo is None else self.halo.rows), 1)
+        ones = weights.new_ones(self.sources, 1)
+        count = self.count + (0 if weighing.loops == "keep" else self.targets)
 
         def degrees(values: Tensor | None) -> Tensor:
             return _sum_ops.edge_sum(ones, plan, values, None, None, self.targets, False).squeeze(1)
@@ -244,10 +229,10 @@ class Edges:
             weighing,
             self.ends(),
             weights,
-            self.targets,
+            (self.sources, self.targets),
             degrees,
             _sum_ops.inverse_roots,
-            self.extend,
+            lambda sources, targets: _sum_ops.edge_dot(sources, targets, plan, count),
         )
 
 

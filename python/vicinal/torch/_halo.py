@@ -1,68 +1,75 @@
-"""Moves the rows that a rank's edges name and other ranks own."""
+"""A rank's halo, and the process group as the transport of the engine's exchange."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple
+
+import numpy as np
 import torch
 import torch.distributed as dist
-from torch import Tensor
+from numpy.typing import NDArray
+from torch.utils.dlpack import from_dlpack
 
-from vicinal.torch._structure import Structure
-
-
-class Transfer:
-    """Rows on their way."""
-
-    def __init__(
-        self, rows: Tensor, sent: list[int], received: list[int], group: dist.ProcessGroup | None
-    ) -> None:
-        self._rows = rows.new_empty(sum(received), rows.size(1))
-        # As bytes, which every back end can move.
-        to, source = (part.contiguous().view(torch.uint8) for part in (self._rows, rows))
-        self._work = dist.all_to_all_single(to, source, received, sent, group, async_op=True)
-
-    def wait(self) -> Tensor:
-        self._work.wait()
-        return self._rows
+from vicinal import _native
 
 
-class Halo:
-    """Its rows lie owner by owner, after the rank's own.
+class Halo(NamedTuple):
+    # Each row's owner, and its row there. The owners go round, starting after this rank.
+    needed: NDArray[np.int32]
+    group: dist.ProcessGroup | None
+    home: torch.device  # that the group can send the host's messages from
 
-    Args:
-        wanted: For each rank, the rows of this one that it needs, in its halo's order.
-        received: For each rank, how many of its rows this one needs.
-        remote_edges: How many edges start in the halo. They come first in the share's list.
-    """
+    def for_engine(self) -> tuple[int, int, "_native.Post", bool, NDArray[np.int8]]:
+        rank, ranks = dist.get_rank(self.group), dist.get_world_size(self.group)
+        sends_from_gpus = "nccl" in dist.get_backend_config(self.group)
+        return rank, ranks, self.post, sends_from_gpus, self.needed.ravel().view(np.int8)
 
-    def __init__(
-        self,
-        own_rows: int,
-        wanted: list[Tensor],
-        received: list[int],
-        remote_edges: int,
-        group: dist.ProcessGroup | None,
-    ) -> None:
-        self.own_rows, self.rows, self.remote_edges = own_rows, sum(received), remote_edges
-        self._wanted = torch.cat(wanted)
-        self._sent, self._received = [len(rows) for rows in wanted], received
-        self._group = group
-        self._packers: dict[torch.device, Structure] = {}
+    def post(
+        self, sends: "_native.Parts", receives: "_native.Parts", stream: int
+    ) -> Callable[[], None]:
+        outgoing, incoming = (
+            [(peer, from_dlpack(part)) for peer, part in parts] for parts in (sends, receives)
+        )
+        gpu = next((part.device for _, part in outgoing + incoming if part.is_cuda), None)
 
-    def fetch(self, x: Tensor) -> Transfer:
-        return Transfer(self._packer(x.device).gather(x), self._sent, self._received, self._group)
+        def on_stream() -> AbstractContextManager[Any]:
+            if gpu is None:
+                return nullcontext()
+            return torch.cuda.stream(torch.cuda.get_stream_from_external(stream, gpu))
 
-    def send_back(self, rows: Tensor) -> Transfer:
-        return Transfer(rows, self._received, self._sent, self._group)
+        rank = dist.get_rank(self.group)
+        own = (part for peer, part in outgoing if peer == rank)
+        staged = [
+            next(own) if peer == rank else part.to(gpu or self.home) for peer, part in incoming
+        ]
+        ops = [
+            self._op(dist.isend, peer, part.to(gpu or self.home))
+            for peer, part in outgoing
+            if peer != rank
+        ]
+        ops += [
+            self._op(dist.irecv, peer, part)
+            for (peer, _), part in zip(incoming, staged, strict=True)
+            if peer != rank
+        ]
+        with on_stream():
+            works = dist.batch_isend_irecv(ops) if ops else []
 
-    def add_returned(self, transfer: Transfer, onto: Tensor) -> Tensor:
-        """Each own row's terms, added in a fixed order."""
-        return self._packer(onto.device).gather(transfer.wait(), True, own=onto)
+        def wait() -> None:
+            with on_stream():
+                for work in works:
+                    work.wait()
+                for (_, part), arrived in zip(incoming, staged, strict=True):
+                    if arrived is not part:
+                        part.copy_(arrived)
 
-    def extend(self, x: Tensor) -> Tensor:
-        return torch.cat([x, self.fetch(x).wait()])
+        return wait
 
-    def _packer(self, device: torch.device) -> Structure:
-        """An edge from each row that is wanted to its place among those that are sent."""
-        if device not in self._packers:
-            places = torch.arange(len(self._wanted), device=device)
-            ends = torch.stack([self._wanted.to(device), places])
-            self._packers[device] = Structure(ends, self.own_rows, len(self._wanted), False)
-        return self._packers[device]
+    def _op(self, move: Callable[..., Any], peer: int, part: torch.Tensor) -> dist.P2POp:
+        return dist.P2POp(move, part, group=self.group, group_peer=peer)
+
+    def first_ranks(self, seed: torch.Tensor) -> torch.Tensor:
+        """An edge's dropout is drawn again at its source's rank, so all need one seed."""
+        shared = seed.to(self.home, copy=True)
+        dist.broadcast(shared, group=self.group, group_src=0)
+        return shared.to(seed.device)

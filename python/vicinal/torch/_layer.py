@@ -90,7 +90,7 @@ class Layer(FusedMessagePassing):
             counts[end] = counts[end] if given is None else given
         flipped = self.flow == "target_to_source"
         if flipped and second is not first:
-            raise NotImplementedError("for two sets of nodes, flip edge_index in place of flow")
+            raise NotImplementedError("for a bipartite graph, flip edge_index in place of flow")
         return first, second, Edges(graph, first, counts[0], counts[1], flipped)
 
 

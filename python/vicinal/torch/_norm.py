@@ -23,31 +23,28 @@ def factors_of(
     weighing: Weighing,
     ends: Tensor,
     weights: Tensor | None,
-    targets: int,
+    size: tuple[int, int],
     degrees: Callable[[Tensor | None], Tensor],
     roots_of: Callable[[Tensor], Tensor],
-    extend: Callable[[Tensor], Tensor],
+    dot: Callable[[Tensor, Tensor], Tensor],
 ) -> Tensor | None:
     """For the edges, and then the loops that are added. None if all are 1.
 
-    `degrees` sums values over each target's in-edges. `extend` gives a matrix of the targets'
-    values the rows of a share's other sources.
+    `degrees` sums values over each target's in-edges, and `dot` is the product of each edge's ends.
     """
-    adds_loops = weighing.loops != "keep"
 
-    def times(of_edges: Tensor, of_loops: Tensor) -> Tensor:
-        scale = torch.cat([of_edges, of_loops]) if adds_loops else of_edges
+    def times(of_sources: Tensor, of_targets: Tensor) -> Tensor:
+        scale = dot(of_sources.unsqueeze(1), of_targets.unsqueeze(1))
         return scale if weights is None else scale * weights
 
-    if weights is not None and adds_loops:
-        weights = torch.cat([weights, loop_weights(weighing, ends, weights, targets)])
+    if weights is not None and weighing.loops != "keep":
+        weights = torch.cat([weights, loop_weights(weighing, ends, weights, size[1])])
     if weighing.normalizes:
         roots = roots_of(degrees(weights))
-        of_sources = extend(roots.unsqueeze(1)).squeeze(1)
-        weights = times(of_sources[ends[0]] * roots[ends[1]], roots * roots)
+        weights = times(roots, roots)
     if weighing.reduce == "mean":
-        shares = degrees(None).clamp(min=1).reciprocal()
-        weights = times(shares[ends[1]], shares)
+        fractions = degrees(None).clamp(min=1).reciprocal()
+        weights = times(fractions.new_ones(size[0]), fractions)
     return weights
 
 

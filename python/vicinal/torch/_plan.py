@@ -1,6 +1,6 @@
-"""A structure together with what is done to its messages, and the tokens that stand for one."""
+"""A topology together with what is done to its messages, and the tokens that stand for one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vicinal._native import Operator
 from vicinal.errors import VicinalError
 from vicinal.torch import _norm
-from vicinal.torch._halo import Halo
 from vicinal.torch._runtime import is_capturing
 from vicinal.torch._sparse import ends_of
-from vicinal.torch._structure import Structure
+from vicinal.torch._topology import Topology
 
 SIGNS = {"sum": 0, "mean": 0, "max": 1, "min": -1}
 
@@ -24,7 +24,6 @@ class Request(NamedTuple):
     sources: int
     targets: int
     flipped: bool
-    exchanges: bool  # a share's halo, in place of being given its rows
     weighing: _norm.Weighing
 
     def oriented(self, edges: Tensor) -> Tensor:
@@ -33,76 +32,42 @@ class Request(NamedTuple):
         return ends if ends.element_size() >= 4 else ends.int()
 
 
-class Part:
-    """A structure with a constant factor on each edge: given, or of degrees ("mean" or "gcn")."""
-
-    def __init__(self, structure: Structure, factors: Tensor | str | None) -> None:
-        self.structure = structure
-        self._factors = factors
-        self._ordered: dict[bool, Tensor] = {}
-
-    def weights(self, transposed: bool = False) -> Tensor | None:
-        if transposed in self._ordered or self._factors is None:
-            return self._ordered.get(transposed)
-        ordered = self.structure.to_entries(self._factors, transposed)
-        if not is_capturing(self.structure.device):  # or it would be filled only by a replay
-            self._ordered[transposed] = ordered
-            self._factors = None if len(self._ordered) == 2 else self._factors
-        return ordered
-
-    def __del__(self) -> None:
-        self.structure.settle()
-
-
 class Plan:
-    """`structures` is one, or under `exchanges` the remote edges and then the local ones."""
+    """A topology with a constant factor on each edge: given, or of degrees ("mean" or "gcn")."""
 
     def __init__(
-        self,
-        request: Request,
-        structures: Sequence[Structure],
-        edges: Tensor,
-        weights: Tensor | None,
-        halo: Halo | None,
+        self, request: Request, topology: Topology, edges: Tensor, weights: Tensor | None
     ) -> None:
         weighing = request.weighing
-        self.is_of_share = halo is not None
-        self._halo = halo if request.exchanges else None
-        self.sign = SIGNS[weighing.reduce]
+        self.topology, self.sign = topology, SIGNS[weighing.reduce]
+        self._factors: Tensor | str | None = None
+        self._ordered: dict[bool, Tensor] = {}
+        self._scales: tuple[Tensor | None, Tensor] | None = None
         kinds = ["gcn"] * weighing.normalizes + ["mean"] * (weighing.reduce == "mean")
-        if weights is None and not kinds:
-            self._parts = [Part(structure, None) for structure in structures]
-        elif weights is None and halo is None and len(kinds) == 1:
-            self._parts = [Part(structures[0], kinds[0])]
-        else:
-            self._parts = weighed(request, structures, edges, weights, halo)
-        self.local = self._parts[-1]
+        if weights is None and topology.halo is None and len(kinds) == 1:
+            self._factors = kinds[0]
+            self._scales = scales_of(topology, kinds[0]) if topology.has_blocks else None
+        elif weights is not None or kinds:
+            self._factors = weighed(request, topology, edges, weights)
+
+    def __del__(self) -> None:
+        self.topology.settle()
 
     def token(self) -> Tensor:
         token = Token((1,), np.int64)
         token[0], token.plan, by_number[id(self)] = id(self), self, self
         return torch.from_numpy(token)
 
+    def weights(self, transposed: bool = False) -> Tensor | None:
+        if transposed in self._ordered or self._factors is None:
+            return self._ordered.get(transposed)
+        ordered = self.topology.to_entries(self._factors, transposed)
+        if not is_capturing(self.topology.device):  # or it would be filled only by a replay
+            self._ordered[transposed] = ordered
+            self._factors = None if len(self._ordered) == 2 else self._factors
+        return ordered
+
     def sum(
-        self, x: Tensor, weights: Tensor | None, extra: Tensor | None, bias: Tensor | None
-    ) -> Tensor:
-        """Weights that come with a call take the place of the plan's. With `extra`, 1 + extra times
-        each node's own row is added."""
-        if self._halo is None:
-            return self._local_sum(x, False, weights, extra, bias)
-        remote, transfer = self._parts[0], self._halo.fetch(x)
-        near = self._local_sum(x, False, weights, extra, bias)
-        return remote.structure.gather(transfer.wait(), weights=remote.weights(), own=near)
-
-    def sum_transposed(self, x: Tensor, weights: Tensor | None, extra: Tensor | None) -> Tensor:
-        if self._halo is None:
-            return self._local_sum(x, True, weights, extra, None)
-        remote = self._parts[0]
-        far = remote.structure.gather(x, True, weights=remote.weights(True))
-        transfer = self._halo.send_back(far)
-        return self._halo.add_returned(transfer, self._local_sum(x, True, weights, extra, None))
-
-    def _local_sum(
         self,
         x: Tensor,
         back: bool,
@@ -110,40 +75,36 @@ class Plan:
         extra: Tensor | None,
         bias: Tensor | None,
     ) -> Tensor:
-        structure = self.local.structure
-        weights = (
-            self.local.weights(back) if weights is None else structure.to_entries(weights, back)
-        )
-        own = None if extra is None else x
-        return structure.gather(x, back, weights=weights, own=own, extra=extra, bias=bias)
+        """Weights that come with a call take the place of the plan's. With `extra`, 1 + extra times
+        each node's own row is added."""
+        if weights is None and self._scales is not None:
+            return self.topology.spmm(x, back, scales=self._scales, extra=extra, bias=bias)
+        weights = self.weights(back) if weights is None else self.topology.to_entries(weights, back)
+        return self.topology.spmm(x, back, weights=weights, extra=extra, bias=bias)
+
+
+def scales_of(topology: Topology, kind: str) -> tuple[Tensor | None, Tensor]:
+    """The same factors as one of the source times one of the target, which dense blocks need."""
+    degrees = topology.degrees(None)
+    if kind == "mean":
+        return None, degrees.clamp(min=1).reciprocal()
+    roots = _norm.inverse_roots(degrees)
+    return roots, roots
 
 
 @torch.no_grad()
 def weighed(
-    request: Request,
-    structures: Sequence[Structure],
-    edges: Tensor,
-    weights: Tensor | None,
-    halo: Halo | None,
-) -> list[Part]:
-    def split(values: Tensor | None) -> Sequence[Tensor | None]:
-        counts = [structure.edges for structure in structures]
-        return [None] * len(counts) if values is None else values.split(counts)
-
-    def degrees(values: Tensor | None) -> Tensor:
-        first, *rest = map(Structure.degrees, structures, split(values))
-        return sum(rest, first)
-
-    factors = _norm.factors_of(
+    request: Request, topology: Topology, edges: Tensor, weights: Tensor | None
+) -> Tensor | None:
+    return _norm.factors_of(
         request.weighing,
         request.oriented(edges),
         None if weights is None else weights.to(torch.float32, copy=True),
-        request.targets,
-        degrees,
+        (request.sources, request.targets),
+        topology.degrees,
         _norm.inverse_roots,
-        halo.extend if halo else lambda rows: rows,
+        lambda sources, targets: topology.on_edges(Operator.edge_dot, sources, targets),
     )
-    return list(map(Part, structures, split(factors)))
 
 
 class Guess:

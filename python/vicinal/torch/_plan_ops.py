@@ -18,7 +18,6 @@ def plan(
     sources: int,
     targets: int,
     flipped: bool,
-    exchanges: bool,
     reduce: str,
     loops: str,
     normalizes: bool,
@@ -26,9 +25,7 @@ def plan(
     lasting: bool,
 ) -> Tensor:
     """`Lookup.plan`, for code that is traced."""
-    request = Request(
-        sources, targets, flipped, exchanges, Weighing(reduce, loops, normalizes, fill)
-    )
+    request = Request(sources, targets, flipped, Weighing(reduce, loops, normalizes, fill))
     return Lookup(edges, key).plan(request, weights, stored_weights, lasting).token()
 
 

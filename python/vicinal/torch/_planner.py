@@ -12,7 +12,7 @@ from vicinal.torch._halo import Halo
 from vicinal.torch._plan import Guess, Plan, Request
 from vicinal.torch._runtime import is_capturing, refuse_in_capture
 from vicinal.torch._sparse import pattern_of
-from vicinal.torch._structure import Structure
+from vicinal.torch._topology import Topology
 
 
 class Weights(NamedTuple):
@@ -27,23 +27,22 @@ NO_WEIGHTS = Weights(None)
 class Planner:
     """The plans of one list of edges, which it does not hold."""
 
-    def __init__(self, halo: Halo | None = None) -> None:
-        self.halo = halo
-        self._structures: dict[tuple[object, ...], list[Structure]] = {}
+    def __init__(self, is_of_graph: bool = False, halo: Halo | None = None) -> None:
+        self._is_of_graph, self.halo = is_of_graph, halo
+        self._topologies: dict[tuple[object, ...], Topology] = {}
         self._unweighted: dict[Request, Plan] = {}
         self._with_own_weights: dict[Request, Plan] = {}
         self._weighted: ByContents[dict[Request, Plan]] = ByContents()
 
     def plan(self, edges: Tensor, weights: Weights, request: Request, lasting: bool) -> Plan:
-        structures = self._structures_for(edges, request)
-        for structure in structures:
-            if not structure.is_final:
-                structure.note_use(lasting)
+        topology = self._topology_for(edges, request)
+        if not topology.is_final:
+            topology.note_use(lasting, self._is_of_graph)
         reading = weights.reading
         plans = self._constant(weights) if reading is None else self._weighted.get(reading, dict)
-        capturing = is_capturing(structures[0].device)
+        capturing = is_capturing(topology.device)
         if (plan := plans.get(request)) is None:
-            plan = Plan(request, structures, edges, weights.values, self.halo)
+            plan = Plan(request, topology, edges, weights.values)
             if not capturing:
                 plans[request] = plan
         if capturing:
@@ -60,17 +59,14 @@ class Planner:
             return {}
         return self._unweighted if weights.values is None else self._with_own_weights
 
-    def _structures_for(self, edges: Tensor, request: Request) -> list[Structure]:
-        key = request[:4], request.weighing.loops != "keep"
-        if key not in self._structures:
-            sources, targets, ends = request.sources, request.targets, request.oriented(edges)
-            structures = []
-            if self.halo and request.exchanges:
-                remote, ends = ends.tensor_split([self.halo.remote_edges], dim=1)
-                remote = torch.stack([remote[0] - targets, remote[1]])
-                structures.append(Structure(remote, self.halo.rows, targets, False))
-            self._structures[key] = [*structures, Structure(ends, sources, targets, key[1])]
-        return self._structures[key]
+    def _topology_for(self, edges: Tensor, request: Request) -> Topology:
+        key = request[:3], request.weighing.loops != "keep"
+        if key not in self._topologies:
+            ends = request.oriented(edges)
+            self._topologies[key] = Topology(
+                ends, request.sources, request.targets, key[1], self.halo
+            )
+        return self._topologies[key]
 
 
 planners: ByContents[Planner] = ByContents()
@@ -86,7 +82,7 @@ class PlacedGraph:
         with torch.inference_mode(False):
             self.ends = torch.from_numpy(index).to(device)
             self.weights = None if weights is None else torch.from_numpy(weights).to(device)
-        self.planner = Planner(halos.get(graph))
+        self.planner = Planner(True, halos.get(graph))
 
 
 def graph_on(key: int, device: torch.device) -> PlacedGraph:
@@ -104,7 +100,6 @@ class Lookup:
     def __init__(self, edges: Tensor, key: int) -> None:
         self._planner: Planner | None = None
         self._own_weights: Tensor | None = None
-        self._is_graph = key >= 0
         if key < 0:
             self._edges, self._reading = edges, Reading(edges, pattern_of(edges))
         else:
@@ -112,11 +107,11 @@ class Lookup:
             self._edges, self._own_weights, self._planner = graph.ends, graph.weights, graph.planner
 
     def plan(self, request: Request, weights: Tensor | None, stored: bool, lasting: bool) -> Plan:
-        return self._checked(request, self._read(request, weights, stored), lasting)
+        return self._checked(request, self._read(weights, stored), lasting)
 
     def guess(self, request: Request, weights: Tensor | None, stored: bool) -> Plan | Guess:
         """Does not wait for a GPU if these tensors had such a plan before."""
-        given = self._read(request, weights, stored)
+        given = self._read(weights, stored)
         planner = self._planner or planners.likely(self._reading)
         reading = self._reading if self._planner is None else given.reading
         # An op on a share runs on all ranks, so one of them cannot run it again.
@@ -129,15 +124,15 @@ class Lookup:
     def _checked(self, request: Request, weights: Weights, lasting: bool) -> Plan:
         if self._planner is None:
             self._planner = planners.get(self._reading, Planner)
-        return self._planner.plan(self._edges, weights, request, lasting or self._is_graph)
+        return self._planner.plan(self._edges, weights, request, lasting)
 
-    def _read(self, request: Request, weights: Tensor | None, stored: bool) -> Weights:
-        """A capture plans anew, so that replays follow the weights. So do ranks that normalise,
-        since they do that together, and one's weights may have changed alone."""
+    def _read(self, weights: Tensor | None, stored: bool) -> Weights:
+        """A capture plans anew, so that replays follow the weights. So do ranks, since they plan
+        together, and one's weights may have changed alone."""
         if stored or weights is None:
             return Weights(self._own_weights) if stored else NO_WEIGHTS
         is_share = self._planner is not None and self._planner.halo is not None
-        if is_capturing(weights.device) or (is_share and request.weighing.normalizes):
+        if is_capturing(weights.device) or is_share:
             return Weights(weights, True)
         # A matrix's values are a new tensor in each call.
         owner = weights if self._edges.layout == torch.strided else self._edges

@@ -5,12 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from vicinal.graph import by_key
+from vicinal._native import Operator
 from vicinal.torch import _norm
 from vicinal.torch._library import Op
 from vicinal.torch._plan import plan_of
-from vicinal.torch._planner import halos
-from vicinal.torch._runtime import lent, lent_rows
 
 Gradients = tuple[Tensor | None, ...]
 
@@ -26,8 +24,7 @@ def edge_sum(
     back: bool,
 ) -> Tensor:
     """At the targets, or if `back` at the sources and without a bias: see Plan.sum."""
-    found = plan_of(plan)
-    return found.sum_transposed(x, weights, extra) if back else found.sum(x, weights, extra, bias)
+    return plan_of(plan).sum(x, back, weights, extra, bias)
 
 
 @edge_sum.shapes
@@ -63,10 +60,7 @@ edge_sum.gradient(sum_gradients, keep_for_sum)
 @Op
 def edge_dot(sources: Tensor, targets: Tensor, plan: Tensor, edges: int) -> Tensor:
     """As float32."""
-    structure = plan_of(plan).local.structure
-    dots = sources.new_empty(structure.side().entries, dtype=torch.float32)
-    structure.side().dot(structure.stream(), lent_rows(sources), lent_rows(targets), lent(dots))
-    return structure.to_edges(dots)
+    return plan_of(plan).topology.on_edges(Operator.edge_dot, sources, targets)
 
 
 @edge_dot.shapes
@@ -90,32 +84,6 @@ def dot_gradients(ctx: Any, gradient: Tensor) -> Gradients:
 
 
 edge_dot.gradient(dot_gradients, keep_for_dot)
-
-
-@Op
-def exchange(x: Tensor, key: int, rows: int, back: bool) -> Tensor:
-    """A share's own rows followed by its halo; or if `back`, the halo added to its owners' rows."""
-    halo = halos[by_key[key]]
-    if back:
-        return halo.add_returned(halo.send_back(x[rows:]), x[:rows])
-    return halo.extend(x).contiguous()
-
-
-@exchange.shapes
-def _(x: Tensor, key: int, rows: int, back: bool) -> Tensor:
-    return x.new_empty(rows, x.size(1))
-
-
-def keep_for_exchange(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    x, ctx.key, _, ctx.back = inputs
-    ctx.rows = x.size(0)
-
-
-def exchange_gradients(ctx: Any, gradient: Tensor) -> Gradients:
-    return exchange(gradient, ctx.key, ctx.rows, not ctx.back), None, None, None
-
-
-exchange.gradient(exchange_gradients, keep_for_exchange)
 
 
 @Op

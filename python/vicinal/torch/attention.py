@@ -181,15 +181,14 @@ class GATConv(HeadedLayer):
             of_targets = self._scalars(keys, self.att_dst)
         else:
             of_targets = self._scalars(values, self.att_dst)
-        values = edges.extend(values)
-        of_sources = self._scalars(values, self.att_src)
 
         if edge_attr is None and not return_attention_weights:
-            inputs = values, None, of_sources, of_targets, None
+            inputs = values, None, self._scalars(values, self.att_src), of_targets, None
             out = self._attend(edges, inputs, self.heads, self.negative_slope, self.dropout)
             return self._finish(out, targets)
         ends, of_edges = self._listed(edges, edge_attr)
-        scores = of_sources[ends[0]] + of_targets[ends[1]]
+        values = edges.extend(values)
+        scores = self._scalars(values, self.att_src)[ends[0]] + of_targets[ends[1]]
         if of_edges is not None and self.att_edge is not None:
             scores = scores + (of_edges * self.att_edge).sum(-1)
         scores = torch.nn.functional.leaky_relu(scores, self.negative_slope)
@@ -244,13 +243,13 @@ class GATv2Conv(HeadedLayer):
             raise InputError("GATv2Conv needs the targets' features too")
         values = self.lin_l(sources)
         queries = values if self.share_weights and targets is sources else self.lin_r(targets)
-        values = edges.extend(values)
 
         if edge_attr is None and not return_attention_weights:
             inputs = values, queries, None, None, self.att.float().flatten(1)
             out = self._attend(edges, inputs, self.heads, self.negative_slope, self.dropout)
             return self._finish(out, targets)
         ends, of_edges = self._listed(edges, edge_attr)
+        values = edges.extend(values)
         pairs = self._by_head(values[ends[0]] + queries[ends[1]])
         pairs = pairs if of_edges is None else pairs + of_edges
         scores = (torch.nn.functional.leaky_relu(pairs, self.negative_slope) * self.att).sum(-1)
@@ -278,10 +277,8 @@ class AGNNConv(AttentionLayer):
 
     def forward(self, x: Tensor, edge_index: Adjacency) -> Tensor:
         edges = self._edges(x, edge_index)
-        queries = autocast(x)
-        values = edges.extend(queries)
-        lengths = torch.linalg.vector_norm(values, dim=1, keepdim=True, dtype=torch.float32)
-        of_sources = lengths.clamp(min=1e-12).reciprocal()
-        of_targets = of_sources[: edges.targets] * self.beta
-        out = self._attend(edges, (values, queries, of_sources, of_targets, None))
+        rows = autocast(x)
+        lengths = torch.linalg.vector_norm(rows, dim=1, keepdim=True, dtype=torch.float32)
+        scales = lengths.clamp(min=1e-12).reciprocal()
+        out = self._attend(edges, (rows, rows, scales, scales * self.beta, None))
         return free_to_change(out.to(x.dtype))

@@ -43,26 +43,25 @@ class Share:
         (sources, targets), weights = graph._list
         is_own = owners == rank
         nodes, edges = np.flatnonzero(is_own), np.flatnonzero(is_own[targets])
-        is_local = is_own[sources[edges]]
-        remote = edges[~is_local]
-        edges = np.concatenate([remote, edges[is_local]])
-
         is_needed = np.zeros_like(is_own)
-        is_needed[sources[remote]] = True
-        halo = np.flatnonzero(is_needed)
-        halo = halo[np.argsort(owners[halo], kind="stable")]
+        is_needed[sources[edges]] = True
+        halo = np.flatnonzero(is_needed & ~is_own)
+        halo = halo[np.argsort((owners[halo] - rank) % ranks, kind="stable")]
         rows = np.empty(len(owners), np.int32)
-        rows[np.concatenate([nodes, halo])] = np.arange(len(nodes) + len(halo))
-
-        received = np.bincount(owners[halo], minlength=ranks).tolist()
-        sent = self._trade(np.array(received), [1] * ranks, [1] * ranks).tolist()
-        wanted = torch.from_numpy(rows[self._trade(halo, received, sent)]).long().split(sent)
+        for owner in range(ranks):
+            rows[owners == owner] = np.arange(np.count_nonzero(owners == owner))
+        needed = np.stack([owners[halo], rows[halo]], 1).astype(np.int32)
+        rows[halo] = len(nodes) + np.arange(len(halo))
         self._local = Graph(
             np.stack([rows[sources[edges]], rows[targets[edges]]]),
             len(nodes) + len(halo),
             None if weights is None else weights[edges],
         )
-        halos[self._local] = Halo(len(nodes), list(wanted), received, len(remote), group)
+        # An edge from each of those rows to its place in one matrix.
+        self._copies = Graph(
+            np.tile(np.arange(len(nodes) + len(halo)), (2, 1)), len(nodes) + len(halo)
+        )
+        halos[self._local] = halos[self._copies] = Halo(needed, group, device)
         self.nodes, self.edges = torch.from_numpy(nodes), torch.from_numpy(edges)
         self.num_nodes, self.num_edges, self.halo_rows = len(nodes), len(edges), len(halo)
 
@@ -104,12 +103,6 @@ class Share:
     def __deepcopy__(self, _: object) -> "Share":
         return self
 
-    def _trade(self, values: NDArray[Any], sent: list[int], received: list[int]) -> NDArray[Any]:
-        mine = torch.from_numpy(values).to(self._device, torch.int64)
-        theirs = mine.new_empty(sum(received))
-        dist.all_to_all_single(theirs, mine, received, sent, self._group)
-        return theirs.cpu().numpy()
-
 
 def distribute(
     graph: Any,
@@ -118,7 +111,7 @@ def distribute(
     device: torch.device | str | None = None,
     group: dist.ProcessGroup | None = None,
 ) -> Any:
-    """Give this rank its share of a graph, and its rows of each array.
+    """Give this rank its shard of a graph, and its rows of each array.
 
         share, x, y = distribute(edge_index, x, y)    # or: data = distribute(data)
 

@@ -80,9 +80,9 @@ def edge_dot(graph: Adjacency, sources: Tensor, targets: Tensor | None = None) -
     sources, targets = autocast(sources.to(dtype)), autocast(targets.to(dtype))
     plan, dot = edges.plan(), _sum_ops.edge_dot
     if sources.dim() == 2:
-        return dot(edges.extend(sources), targets, plan, edges.count)
+        return dot(sources, targets, plan, edges.count)
     heads = zip(sources.unbind(1), targets.unbind(1), strict=True)
-    return torch.stack([dot(edges.extend(a), b, plan, edges.count) for a, b in heads], 1)
+    return torch.stack([dot(a, b, plan, edges.count) for a, b in heads], 1)
 
 
 def edge_softmax(

@@ -24,12 +24,12 @@ class SavedStep(NamedTuple):
     @staticmethod
     def of(step: Propagation) -> "SavedStep | None":
         plan = plan_of(step.plan)
-        if plan.is_of_share:  # which cannot leave its process group
+        if plan.topology.halo:  # which cannot leave its process group
             return None
-        structure, given = plan.local.structure, step.factors
-        factors = plan.local.weights() if given is None else structure.to_entries(given.detach())
+        topology, given = plan.topology, step.factors
+        factors = plan.weights() if given is None else topology.to_entries(given.detach())
         reduce = "sum" if step.is_linear else step.reduce  # the factors make it a mean
-        return SavedStep(structure.ends(), factors, reduce, step.sources)
+        return SavedStep(topology.ends(), factors, reduce, step.sources)
 
     def planned(self, x: Tensor, shows_factors: bool) -> Propagation:
         edges = Edges(self.ends.to(x.device), x, self.nodes, self.nodes)

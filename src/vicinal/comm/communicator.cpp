@@ -11,14 +11,14 @@
 namespace vicinal {
 namespace {
 
-class OwnPostbox final : public Postbox {
+class LoneTransport final : public HostTransport {
  public:
   int rank() const override { return 0; }
   int size() const override { return 1; }
 
-  Work post(const Mail& mail) override {
-    for (std::size_t i = 0; i < mail.sends.size(); ++i) {
-      std::copy_n(mail.sends[i].data, mail.sends[i].bytes, mail.receives.at(i).data);
+  Work post(const Messages& messages) override {
+    for (std::size_t i = 0; i < messages.sends.size(); ++i) {
+      std::copy_n(messages.sends[i].data, messages.sends[i].bytes, messages.receives.at(i).data);
     }
     return [] {};
   }
@@ -32,14 +32,14 @@ void queue_copy(Context& context, void* to, const void* from, Index bytes) {
 }  // namespace
 
 Communicator::Communicator(Context& context)
-    : Communicator(context, std::make_shared<OwnPostbox>()) {}
+    : Communicator(context, std::make_shared<LoneTransport>()) {}
 
-Communicator::Communicator(Context& context, std::shared_ptr<Postbox> postbox)
-    : context_(&context), postbox_(std::move(postbox)) {}
+Communicator::Communicator(Context& context, std::shared_ptr<HostTransport> transport)
+    : context_(&context), transport_(std::move(transport)) {}
 
-void Communicator::attach(Topology topology, std::unique_ptr<Window> window,
+void Communicator::attach(JobLayout layout, std::unique_ptr<Window> window,
                           std::unique_ptr<Channel> channel) {
-  topology_ = std::move(topology);
+  layout_ = std::move(layout);
   window_ = std::move(window);
   channel_ = std::move(channel);
 }
@@ -50,7 +50,7 @@ void Communicator::barrier() {
 }
 
 void Communicator::require_same(std::string_view what, std::string_view bytes) {
-  if (!topology_.processes) return;
+  if (!layout_.processes) return;
   const auto hashes = all_gather(std::vector{std::hash<std::string_view>()(bytes)});
   const auto odd = std::ranges::find_if(hashes, [&](auto hash) { return hash != hashes.front(); });
   if (odd == hashes.end()) return;
@@ -66,34 +66,34 @@ void Communicator::require_same(std::string_view what, const Tensor& tensor) {
 std::vector<std::string> Communicator::gather(std::string_view mine) {
   const std::vector<std::size_t> sizes = all_gather(std::vector{mine.size()});
   std::vector<std::string> all(rank() == 0 ? size() : 0);
-  Mail mail{.sends = {parcel_of(0, std::span(mine))}};
+  Messages messages{.sends = {message_of(0, std::span(mine))}};
   for (int peer = 0; peer < std::ssize(all); ++peer) {
     all[peer].resize(sizes[peer]);
-    mail.receives.push_back(parcel_of(peer, std::span(all[peer])));
+    messages.receives.push_back(message_of(peer, std::span(all[peer])));
   }
-  deliver(mail);
+  deliver(messages);
   return all;
 }
 
-void Communicator::deliver(const Mail& mail) {
-  if (size() == 1) return postbox_->post(mail)();
+void Communicator::deliver(const Messages& messages) {
+  if (size() == 1) return transport_->post(messages)();
   const Span span(*context_, waiting_for_ranks);
-  postbox_->post(mail)();
+  transport_->post(messages)();
 }
 
 // Threads meet as they post, and processes afterwards.
-Work Communicator::post_on_host(const Mail& mail) {
+Work Communicator::post_on_host(const Messages& messages) {
   const Span posting(*context_, waiting_for_ranks);
-  return [this, wait = postbox_->post(mail)] {
+  return [this, wait = transport_->post(messages)] {
     const Span span(*context_, waiting_for_ranks);
     wait();
   };
 }
 
-Work Communicator::post(const Mail& mail) {
-  if (!context_->on_gpu()) return post_on_host(mail);
-  if (!channel_) return post_through_host(mail);
-  channel_->post(mail);
+Work Communicator::post(const Messages& messages) {
+  if (!context_->on_gpu()) return post_on_host(messages);
+  if (!channel_) return post_through_host(messages);
+  channel_->post(messages);
   return [] {};
 }
 
@@ -101,20 +101,23 @@ void Communicator::settle() {
   if (channel_) channel_->settle();
 }
 
-Work Communicator::post_through_host(const Mail& mail) {
+Work Communicator::post_through_host(const Messages& messages) {
   const auto buffers = std::make_shared<std::vector<std::vector<std::byte>>>();
-  Mail staged = mail;
-  for (Parcel& parcel : staged.sends) {
+  Messages staged = messages;
+  for (Message& message : staged.sends) {
     const std::byte* on_device =
-        std::exchange(parcel.data, buffers->emplace_back(parcel.bytes).data());
-    queue_copy(*context_, parcel.data, on_device, parcel.bytes);
+        std::exchange(message.data, buffers->emplace_back(message.bytes).data());
+    queue_copy(*context_, message.data, on_device, message.bytes);
   }
-  for (Parcel& parcel : staged.receives) parcel.data = buffers->emplace_back(parcel.bytes).data();
+  for (Message& message : staged.receives) {
+    message.data = buffers->emplace_back(message.bytes).data();
+  }
   context_->synchronize();
-  return [this, buffers, mail, staged, wait = post_on_host(staged)] {
+  return [this, buffers, messages, staged, wait = post_on_host(staged)] {
     wait();
-    for (std::size_t i = 0; i < mail.receives.size(); ++i) {
-      queue_copy(*context_, mail.receives[i].data, staged.receives[i].data, mail.receives[i].bytes);
+    for (std::size_t i = 0; i < messages.receives.size(); ++i) {
+      queue_copy(*context_, messages.receives[i].data, staged.receives[i].data,
+                 messages.receives[i].bytes);
     }
     context_->synchronize();
   };
@@ -144,15 +147,15 @@ void Communicator::all_reduce_on_host(std::span<float> values) {
   };
   const std::span<float> mine = part(rank());
   terms_.resize(mine.size() * size());
-  Mail terms;
-  Mail sums;
+  Messages terms;
+  Messages sums;
   for (int peer = 0; peer < size(); ++peer) {
-    terms.sends.push_back(parcel_of(peer, part(peer)));
+    terms.sends.push_back(message_of(peer, part(peer)));
     terms.receives.push_back(
-        parcel_of(peer, std::span(terms_).subspan(peer * mine.size(), mine.size())));
+        message_of(peer, std::span(terms_).subspan(peer * mine.size(), mine.size())));
     if (peer == rank()) continue;
-    sums.sends.push_back(parcel_of(peer, mine));
-    sums.receives.push_back(parcel_of(peer, part(peer)));
+    sums.sends.push_back(message_of(peer, mine));
+    sums.receives.push_back(message_of(peer, part(peer)));
   }
   deliver(terms);
   std::ranges::fill(mine, 0.0F);

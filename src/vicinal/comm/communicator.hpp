@@ -20,7 +20,7 @@ enum class Link : std::uint8_t {
   network,
 };
 
-struct Topology {
+struct JobLayout {
   std::string transport = "none";
   Link link = Link::memory;
   bool processes = false;  ///< or else threads
@@ -32,16 +32,16 @@ class Communicator {
  public:
   /// The only rank of its job.
   explicit Communicator(Context& context);
-  Communicator(Context& context, std::shared_ptr<Postbox> postbox);
+  Communicator(Context& context, std::shared_ptr<HostTransport> transport);
 
-  int rank() const { return postbox_->rank(); }
-  int size() const { return postbox_->size(); }
+  int rank() const { return transport_->rank(); }
+  int size() const { return transport_->size(); }
   Context& context() const { return *context_; }
-  const Topology& topology() const { return topology_; }
+  const JobLayout& layout() const { return layout_; }
   /// Null where nothing one-sided exists.
   Window* window() const { return window_.get(); }
 
-  void attach(Topology topology, std::unique_ptr<Window> window, std::unique_ptr<Channel> channel);
+  void attach(JobLayout layout, std::unique_ptr<Window> window, std::unique_ptr<Channel> channel);
 
   // In host memory, and complete on return.
 
@@ -52,20 +52,20 @@ class Communicator {
   void require_same(std::string_view what, const Tensor& tensor);
   /// On rank 0 every rank's bytes, however many each has; elsewhere nothing.
   std::vector<std::string> gather(std::string_view mine);
-  void deliver(const Mail& mail);
+  void deliver(const Messages& messages);
 
   /// Every rank's values, of which each has as many, one rank after another.
   template <class T>
   std::vector<T> all_gather(const std::vector<T>& mine) {
     static_assert(std::is_trivially_copyable_v<T>);
     std::vector<T> all(mine.size() * size());
-    Mail mail;
+    Messages messages;
     for (int peer = 0; peer < size(); ++peer) {
-      mail.sends.push_back(parcel_of(peer, std::span(mine)));
-      mail.receives.push_back(
-          parcel_of(peer, std::span(all).subspan(peer * mine.size(), mine.size())));
+      messages.sends.push_back(message_of(peer, std::span(mine)));
+      messages.receives.push_back(
+          message_of(peer, std::span(all).subspan(peer * mine.size(), mine.size())));
     }
-    deliver(mail);
+    deliver(messages);
     return all;
   }
 
@@ -100,20 +100,20 @@ class Communicator {
   // In the device's memory, in order with the work queued there.
 
   /// Starts a delivery. Work queued after a call of the result sees what was received.
-  Work post(const Mail& mail);
+  Work post(const Messages& messages);
   /// Ends a round of posts: no rank is left waiting on a GPU for one that has gone.
   void settle();
   /// Sums a contiguous float32 tensor over the ranks, in place. All get the same bits.
   void all_reduce(const Tensor& values);
 
  private:
-  Work post_on_host(const Mail& mail);
-  Work post_through_host(const Mail& mail);
+  Work post_on_host(const Messages& messages);
+  Work post_through_host(const Messages& messages);
   void all_reduce_on_host(std::span<float> values);
 
   Context* context_;
-  std::shared_ptr<Postbox> postbox_;
-  Topology topology_;
+  std::shared_ptr<HostTransport> transport_;
+  JobLayout layout_;
   std::unique_ptr<Channel> channel_;
   std::unique_ptr<Window> window_;
   std::vector<float> staged_;

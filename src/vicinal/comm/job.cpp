@@ -66,7 +66,7 @@ Job::Job(JobOptions options) : options_(std::move(options)) {
                                  options_.ranks, PeerRows::most_ranks));
   }
 
-  cluster_ = Module("mpi").entry<OpenMpi>()(options_.patience);
+  cluster_ = Module("mpi").entry<OpenMpi>()(options_.timeout);
   if (cluster_->size() == 1) {
     throw Error(
         "several processes were launched, but MPI does not join them; use the mpirun of the "

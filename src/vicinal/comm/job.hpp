@@ -25,7 +25,7 @@ struct JobOptions {
   std::optional<Index> gpu_memory = {};  ///< the most that one rank may hold
   /// What to plan for, where the data will not lie on the ranks' own devices.
   std::optional<Link> link = {};
-  Patience patience = {};
+  Timeout timeout = {};
   std::shared_ptr<Trace> trace = {};  ///< for every rank of this process
 };
 

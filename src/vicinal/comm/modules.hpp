@@ -7,12 +7,12 @@
 #include <string_view>
 
 #include "vicinal/comm/communicator.hpp"
-#include "vicinal/comm/patience.hpp"
+#include "vicinal/comm/timeout.hpp"
 
 namespace vicinal {
 
 /// The processes that mpirun or srun started.
-class Cluster : public Postbox {
+class Cluster : public HostTransport {
  public:
   /// Among the ranks on this machine.
   virtual int local_rank() const = 0;
@@ -27,9 +27,9 @@ class Cluster : public Postbox {
 };
 
 // What each module exports as `vicinal_open`. All ranks call it together.
-using OpenMpi = std::unique_ptr<Cluster> (*)(const Patience&);
-using OpenNccl = std::unique_ptr<Channel> (*)(Communicator&, const Patience&);
-using OpenNvshmem = std::unique_ptr<Window> (*)(Communicator&, const Patience&, bool only_gets);
+using OpenMpi = std::unique_ptr<Cluster> (*)(const Timeout&);
+using OpenNccl = std::unique_ptr<Channel> (*)(Communicator&, const Timeout&);
+using OpenNvshmem = std::unique_ptr<Window> (*)(Communicator&, const Timeout&, bool only_gets);
 
 class Module {
  public:

@@ -26,35 +26,34 @@ std::unique_ptr<Channel> open_channel(const JobOptions& options, Communicator& c
   if (!can || options.transport == "mpi") return nullptr;
   const Module nccl("nccl");
   if (!asked && !on_all(communicator, static_cast<bool>(nccl))) return nullptr;
-  return nccl.entry<OpenNccl>()(communicator, options.patience);
+  return nccl.entry<OpenNccl>()(communicator, options.timeout);
 }
 
-void join_gpus(const JobOptions& options, Communicator& communicator, Topology topology) {
+void join_gpus(const JobOptions& options, Communicator& communicator, JobLayout layout) {
   const std::uint64_t mine = communicator.context().info().identity;
   const std::vector<std::uint64_t> gpus = communicator.all_gather(std::vector{mine});
-  topology.sharers = communicator.max(static_cast<int>(std::ranges::count(gpus, mine)));
-  if (topology.link == Link::memory && topology.sharers < communicator.size()) {
-    topology.link = Link::peer;
+  layout.sharers = communicator.max(static_cast<int>(std::ranges::count(gpus, mine)));
+  if (layout.link == Link::memory && layout.sharers < communicator.size()) {
+    layout.link = Link::peer;
   }
 
   const std::string& wanted = options.transport;
-  std::unique_ptr<Channel> channel = open_channel(options, communicator, topology.sharers);
-  if (channel) topology.transport = "nccl";
+  std::unique_ptr<Channel> channel = open_channel(options, communicator, layout.sharers);
+  if (channel) layout.transport = "nccl";
   std::unique_ptr<Window> window;
-  const bool mappable = on_all(communicator, topology.link == Link::memory ||
-                                                 (topology.link == Link::peer && gpus_are_peers()));
+  const bool mappable = on_all(
+      communicator, layout.link == Link::memory || (layout.link == Link::peer && gpus_are_peers()));
   const bool pays = mappable || options.needs_one_sided;
   if (wanted == "auto" ? pays : wanted.starts_with("nvshmem")) {
     const Module nvshmem("nvshmem");
     if (wanted != "auto" || on_all(communicator, static_cast<bool>(nvshmem))) {
-      window =
-          nvshmem.entry<OpenNvshmem>()(communicator, options.patience, wanted == "nvshmem-get");
-      topology.transport = std::string(window->getters() == nullptr ? "nvshmem" : "nvshmem-get") +
-                           (channel ? " and nccl" : "");
+      window = nvshmem.entry<OpenNvshmem>()(communicator, options.timeout, wanted == "nvshmem-get");
+      layout.transport = std::string(window->getters() == nullptr ? "nvshmem" : "nvshmem-get") +
+                         (channel ? " and nccl" : "");
     }
   }
-  if (!window && !channel) topology.link = std::max(topology.link, Link::host);
-  communicator.attach(std::move(topology), std::move(window), std::move(channel));
+  if (!window && !channel) layout.link = std::max(layout.link, Link::host);
+  communicator.attach(std::move(layout), std::move(window), std::move(channel));
 }
 
 }  // namespace
@@ -64,18 +63,18 @@ void run_process(const JobOptions& options, const std::shared_ptr<Cluster>& clus
   const auto context = make_context(options, cluster->rank(), cluster->local_rank());
   const auto communicator = std::make_shared<Communicator>(*context, cluster);
   const bool one_machine = cluster->local_size() == cluster->size();
-  const Topology topology{.transport = "mpi",
-                          .link = options.link.value_or(one_machine ? Link::memory : Link::network),
-                          .processes = true,
-                          .sharers = communicator->max(cluster->local_size())};
+  const JobLayout layout{.transport = "mpi",
+                         .link = options.link.value_or(one_machine ? Link::memory : Link::network),
+                         .processes = true,
+                         .sharers = communicator->max(cluster->local_size())};
   if (!on_all(*communicator, context->on_gpu()) && !on_all(*communicator, !context->on_gpu())) {
     throw InputError("only some ranks have a GPU; give each one, or use --device cpu");
   }
   if (context->on_gpu()) {
-    join_gpus(options, *communicator, topology);
+    join_gpus(options, *communicator, layout);
   } else {
-    const bool shares = one_machine && cluster->size() <= PeerRows::most_ranks;
-    communicator->attach(topology, shares ? cluster->make_shared_window(*communicator) : nullptr,
+    const bool fractions = one_machine && cluster->size() <= PeerRows::most_ranks;
+    communicator->attach(layout, fractions ? cluster->make_shared_window(*communicator) : nullptr,
                          nullptr);
   }
   body(communicator);

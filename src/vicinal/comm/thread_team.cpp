@@ -51,8 +51,8 @@ void ThreadTeam::leave(int rank, const std::exception_ptr& failure) {
   stop_working(rank, State::left);
 }
 
-void ThreadTeam::supervise(const Patience& patience) {
-  const std::chrono::duration<double> limit(patience.seconds);
+void ThreadTeam::supervise(const Timeout& timeout) {
+  const std::chrono::duration<double> limit(timeout.seconds);
   std::unique_lock lock(mutex_);
   bool reported = false;
   while (ranks_that_are(State::left).size() < states_.size()) {
@@ -63,10 +63,10 @@ void ThreadTeam::supervise(const Patience& patience) {
       continue;
     }
     reported = true;
-    const std::string message = patience.silence_of(late);
+    const std::string message = timeout.silence_of(late);
     if (!failure_) failure_ = std::make_exception_ptr(Error(message));
     lock.unlock();
-    if (patience.on_stuck) patience.on_stuck(message);
+    if (timeout.on_stuck) timeout.on_stuck(message);
     lock.lock();
   }
 }

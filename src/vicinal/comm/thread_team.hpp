@@ -7,7 +7,7 @@
 #include <mutex>
 #include <vector>
 
-#include "vicinal/comm/patience.hpp"
+#include "vicinal/comm/timeout.hpp"
 
 namespace vicinal {
 
@@ -24,7 +24,7 @@ class ThreadTeam {
 
   /// For the thread that started the ranks: returns when all have left, and meanwhile reports any
   /// that keep the others waiting.
-  void supervise(const Patience& patience);
+  void supervise(const Timeout& timeout);
   /// The first failure, if there was one. It names its rank unless all ranks met it.
   void rethrow() const;
 

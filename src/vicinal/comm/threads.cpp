@@ -12,7 +12,7 @@ namespace {
 
 /// What a rank shows the others from one meeting to the next.
 struct Notice {
-  const Mail* mail = nullptr;
+  const Messages* messages = nullptr;
   ConstMatrix rows;
 };
 
@@ -21,20 +21,20 @@ struct Commons {
   std::vector<Notice> notices;
 };
 
-class ThreadPostbox final : public Postbox {
+class ThreadTransport final : public HostTransport {
  public:
-  ThreadPostbox(Commons& commons, int rank) : commons_(&commons), rank_(rank) {}
+  ThreadTransport(Commons& commons, int rank) : commons_(&commons), rank_(rank) {}
 
   int rank() const override { return rank_; }
   int size() const override { return static_cast<int>(commons_->notices.size()); }
 
-  Work post(const Mail& mail) override {
-    commons_->notices[rank_].mail = &mail;
+  Work post(const Messages& messages) override {
+    commons_->notices[rank_].messages = &messages;
     commons_->team.meet(rank_);
     bool matched = true;
     std::vector<std::size_t> next(size());
-    for (const Parcel& to : mail.receives) {
-      const std::vector<Parcel>& sends = commons_->notices[to.peer].mail->sends;
+    for (const Message& to : messages.receives) {
+      const std::vector<Message>& sends = commons_->notices[to.peer].messages->sends;
       std::size_t& i = next[to.peer];
       while (i < sends.size() && sends[i].peer != rank_) ++i;
       matched = i < sends.size() && sends[i].bytes == to.bytes;
@@ -91,7 +91,7 @@ void run_threads(const JobOptions& options, const RankBody& body) {
   const int devices = options.device == Device::Kind::cpu ? 1 : std::clamp(gpu_count(), 1, ranks);
   const bool connected = connect_gpus(devices);
   const Link between_devices = connected ? Link::peer : Link::host;
-  const Topology topology{
+  const JobLayout layout{
       .transport = "threads",
       .link = options.link.value_or(devices == 1 ? Link::memory : between_devices),
       .sharers = static_cast<int>(ceil_div(ranks, devices))};
@@ -102,9 +102,9 @@ void run_threads(const JobOptions& options, const RankBody& body) {
     set_thread_count(std::max(1, (threads + rank) / ranks));
     const auto context = make_context(options, rank, rank);
     const auto communicator =
-        std::make_shared<Communicator>(*context, std::make_shared<ThreadPostbox>(commons, rank));
+        std::make_shared<Communicator>(*context, std::make_shared<ThreadTransport>(commons, rank));
     communicator->attach(
-        topology, connected ? std::make_unique<ThreadWindow>(commons, rank, *context) : nullptr,
+        layout, connected ? std::make_unique<ThreadWindow>(commons, rank, *context) : nullptr,
         nullptr);
     body(communicator);
     context->synchronize();
@@ -125,7 +125,7 @@ void run_threads(const JobOptions& options, const RankBody& body) {
       commons.team.leave(rank, std::current_exception());
     }
   }
-  commons.team.supervise(options.patience);
+  commons.team.supervise(options.timeout);
   members.clear();
   commons.team.rethrow();
 }

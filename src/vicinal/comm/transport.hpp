@@ -11,39 +11,39 @@
 namespace vicinal {
 
 /// Bytes on their way to or from one rank. Those between two ranks are matched in order.
-struct Parcel {
+struct Message {
   int peer;
   std::byte* data;
   Index bytes;
 };
 
 template <class T>
-Parcel parcel_of(int peer, std::span<T> values) {
+Message message_of(int peer, std::span<T> values) {
   // One type serves both ways; what is sent is only read.
   return {peer, reinterpret_cast<std::byte*>(const_cast<std::remove_const_t<T>*>(values.data())),
           static_cast<Index>(values.size_bytes())};
 }
 
-struct Mail {
-  std::vector<Parcel> sends;
-  std::vector<Parcel> receives;
+struct Messages {
+  std::vector<Message> sends;
+  std::vector<Message> receives;
 };
 
 /// Messages in host memory. All ranks post together, even those with nothing to say.
-class Postbox {
+class HostTransport {
  public:
-  Postbox() = default;
-  Postbox(const Postbox&) = delete;
-  Postbox& operator=(const Postbox&) = delete;
-  virtual ~Postbox() = default;
+  HostTransport() = default;
+  HostTransport(const HostTransport&) = delete;
+  HostTransport& operator=(const HostTransport&) = delete;
+  virtual ~HostTransport() = default;
 
   virtual int rank() const = 0;
   virtual int size() const = 0;
   /// Starts the delivery, and gives the work that waits for it.
-  virtual Work post(const Mail& mail) = 0;
+  virtual Work post(const Messages& messages) = 0;
 };
 
-/// Messages in GPU memory, queued on the context's lane.
+/// Messages in GPU memory, queued on the context's stream.
 class Channel {
  public:
   Channel() = default;
@@ -51,7 +51,7 @@ class Channel {
   Channel& operator=(const Channel&) = delete;
   virtual ~Channel() = default;
 
-  virtual void post(const Mail& mail) = 0;
+  virtual void post(const Messages& messages) = 0;
   virtual void all_reduce(float* values, Index count) = 0;
   /// Waits for all that is queued, but no longer than the time-out.
   virtual void settle() = 0;
@@ -74,12 +74,12 @@ struct WindowSize {
 };
 
 struct RowFetch;
-struct DirectGather;
+struct DirectLaunch;
 
 /// Kernels that read other ranks' rows with a library's get, and so are compiled with it.
 struct Getters {
   void (*fetch)(Context&, const RowFetch&);
-  void (*gather)(Context&, const DirectGather&);
+  void (*spmm)(Context&, const DirectLaunch&);
 };
 
 /// One-sided reads. Work queued between `open` and `close`, which all ranks call together, can read

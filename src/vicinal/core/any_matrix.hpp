@@ -5,8 +5,8 @@
 #include <cstddef>
 #include <type_traits>
 
+#include "vicinal/core/half.hpp"
 #include "vicinal/core/matrix.hpp"
-#include "vicinal/core/narrow.hpp"
 
 namespace vicinal {
 
@@ -92,7 +92,7 @@ struct AnyMatrixView {
   }
   VICINAL_HOST_DEVICE explicit operator bool() const { return data != nullptr; }
 
-  /// The same bytes as floats: the values, if they are float32. Narrow rows must be aligned.
+  /// The same bytes as floats: the values, if they are float32. 16-bit rows must be aligned.
   MatrixView<Float> words() const {
     return {reinterpret_cast<Float*>(data), rows, words_for(columns, dtype),
             stride_bytes / Index{sizeof(float)}, aligned};

@@ -22,11 +22,11 @@ struct DeviceInfo {
   std::uint64_t identity = 0;  ///< of a GPU: the same in every process that uses it
 };
 
-/// A point in one lane's work that the other can wait for.
+/// A point in one stream's work that the other can wait for.
 using Signal = std::shared_ptr<void>;
 
-/// A GPU works through its two lanes at once, and transfers go first.
-enum class Lane : std::uint8_t { compute, transfer };
+/// A GPU works through its two streams at once, and transfers go first.
+enum class StreamKind : std::uint8_t { compute, transfer };
 
 /// `rows` runs of `bytes`, from and to host or device memory.
 struct RowCopy {
@@ -59,15 +59,15 @@ class Backend {
   // The CPU's work is done when a call returns, so it has nothing to order.
 
   /// Where all work is queued from now on.
-  virtual void use_lane(Lane /*lane*/) {}
+  virtual void use_stream(StreamKind /*stream*/) {}
   virtual Signal make_signal() { return {}; }
   virtual void raise(const Signal& /*signal*/) {}
   /// Holds back later work until the signal's last `raise` so far is reached.
   virtual void await(const Signal& /*signal*/) {}
   virtual bool is_idle() const { return true; }
-  /// The lane's cudaStream_t.
+  /// The stream's cudaStream_t.
   virtual void* stream() const { return nullptr; }
-  /// Makes the device current on this thread, and a caller's cudaStream_t the compute lane, until
+  /// Makes the device current on this thread, and a caller's cudaStream_t the compute stream, until
   /// the result is called.
   virtual Work borrow(void* /*stream*/) {
     return [] {};

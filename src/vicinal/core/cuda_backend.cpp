@@ -124,7 +124,7 @@ class CudaBackend final : public Backend {
     return {static_cast<std::byte*>(memory), [](std::byte* data) { cudaFreeHost(data); }};
   }
 
-  void use_lane(Lane lane) override { lane_ = lane; }
+  void use_stream(StreamKind stream) override { stream_kind_ = stream; }
 
   Signal make_signal() override {
     return create<Event>("creating an event", cudaEventCreateWithFlags, cudaEventDisableTiming);
@@ -147,7 +147,8 @@ class CudaBackend final : public Backend {
 
  private:
   cudaStream_t queue() const {
-    return lane_ == Lane::compute ? borrowed_.value_or(compute_.get()) : transfer_.get();
+    return stream_kind_ == StreamKind::compute ? borrowed_.value_or(compute_.get())
+                                               : transfer_.get();
   }
 
   [[noreturn]] void refuse(Index bytes) const {
@@ -175,7 +176,7 @@ class CudaBackend final : public Backend {
   Stream compute_;
   Stream transfer_;
   std::optional<cudaStream_t> borrowed_;
-  Lane lane_ = Lane::compute;
+  StreamKind stream_kind_ = StreamKind::compute;
   Event start_;
   Event stop_;
   cuda::SharedHandle<cublasLtHandle_t> blas_;

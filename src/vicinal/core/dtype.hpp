@@ -26,13 +26,13 @@ enum class DType : std::uint8_t {
   boolean,
 };
 
-VICINAL_HOST_DEVICE constexpr bool is_narrow(DType dtype) {
+VICINAL_HOST_DEVICE constexpr bool is_16_bit(DType dtype) {
   return dtype == DType::bfloat16 || dtype == DType::float16;
 }
 
 /// One of those that kernels read as float32.
 constexpr bool is_float(DType dtype) {
-  return dtype == DType::float32 || is_narrow(dtype);
+  return dtype == DType::float32 || is_16_bit(dtype);
 }
 
 constexpr bool is_real(DType dtype) {

@@ -5,14 +5,14 @@
 namespace vicinal {
 namespace {
 
-class OnTransferLane {
+class OnTransferStream {
  public:
-  explicit OnTransferLane(Backend& backend) : backend_(&backend) {
-    backend.use_lane(Lane::transfer);
+  explicit OnTransferStream(Backend& backend) : backend_(&backend) {
+    backend.use_stream(StreamKind::transfer);
   }
-  OnTransferLane(const OnTransferLane&) = delete;
-  OnTransferLane& operator=(const OnTransferLane&) = delete;
-  ~OnTransferLane() { backend_->use_lane(Lane::compute); }
+  OnTransferStream(const OnTransferStream&) = delete;
+  OnTransferStream& operator=(const OnTransferStream&) = delete;
+  ~OnTransferStream() { backend_->use_stream(StreamKind::compute); }
 
  private:
   Backend* backend_;
@@ -28,7 +28,7 @@ Pipeline::Pipeline(Context& context, Index slots)
 void Pipeline::fetch(const Stages& stages, Index first, Index end) const {
   if (first >= stages.pieces) return;
   backend_->raise(released_);
-  const OnTransferLane lane(*backend_);
+  const OnTransferStream stream(*backend_);
   backend_->await(released_);
   for (Index piece = first; piece < std::min(end, stages.pieces); ++piece) {
     stages.fetch(piece);

@@ -132,7 +132,8 @@ Tensor Tensor::slice(Index axis, Index first, Index count) const {
   }
   Layout layout = layout_;
   layout.shape[axis] = count;
-  const Index offset = count == 0 ? 0 : first * layout.strides[axis] * size_of(dtype());
+  const Index offset =
+      count == 0 || size() == 0 ? 0 : first * layout.strides[axis] * size_of(dtype());
   return {storage_.from(offset), std::move(layout)};
 }
 

@@ -26,13 +26,13 @@ GhostExchange::GhostExchange(Communicator& communicator, const SlabLayout& layou
 SpanLabel GhostExchange::label() const {
   Index bytes = 0;
   for (const Side& side : sides_) bytes += side.ghosts.bytes;
-  return exchange_label(communicator_->topology().link, bytes / 4, 1);
+  return exchange_label(communicator_->layout().link, bytes / 4, 1);
 }
 
 void GhostExchange::run(std::byte* state, const Work& interior, const Work& edges) const {
   // Other windows would first copy the whole state to where it can be read.
   const bool shares_memory =
-      !communicator_->topology().processes && communicator_->window() != nullptr;
+      !communicator_->layout().processes && communicator_->window() != nullptr;
   if (shares_memory || communicator_->size() == 1) return read_peers(state, interior, edges);
   trade_planes(state, interior, edges);
 }
@@ -57,16 +57,16 @@ void GhostExchange::read_peers(std::byte* state, const Work& interior, const Wor
 
 void GhostExchange::trade_planes(std::byte* state, const Work& interior, const Work& edges) const {
   // Two ranks in a ring are each other's neighbour twice, and parcels are matched in order.
-  Mail mail;
+  Messages messages;
   for (const Side& side : sides_) {
-    mail.sends.push_back({side.peer, state + side.edge.start, side.edge.bytes});
-    mail.receives.insert(mail.receives.begin(),
-                         {side.peer, state + side.ghosts.start, side.ghosts.bytes});
+    messages.sends.push_back({side.peer, state + side.edge.start, side.edge.bytes});
+    messages.receives.insert(messages.receives.begin(),
+                             {side.peer, state + side.ghosts.start, side.ghosts.bytes});
   }
   Work arrive;
   const auto send = [&](Index /*piece*/) {
     const Span span(communicator_->context(), label());
-    arrive = communicator_->post(mail);
+    arrive = communicator_->post(messages);
   };
   pipeline_.run({1, send, interior, [&](Index /*piece*/) {
                    arrive();

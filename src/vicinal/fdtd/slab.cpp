@@ -84,7 +84,7 @@ Tables Slab::make_tables(const Problem& problem, double more_bytes) const {
                            static_cast<double>(layout_.response_packs()) * sizeof(std::int32_t) / 3;
   const double all =
       bytes(layout_.state_packs()) * (kernels_->blocked.empty() ? 1 : 2) + responses + more_bytes;
-  const Index free = context.available_bytes(communicator_->topology().sharers);
+  const Index free = context.available_bytes(communicator_->layout().sharers);
   require_room(problem, all, free, context.on_gpu() ? "GPU" : "host");
   if (context.on_gpu()) {
     require_room(problem, responses + more_bytes, available_host_bytes(), "host");

@@ -38,7 +38,7 @@ Index least_steps(const Problem& problem) {
   return steps;
 }
 
-double share_done(const Problem& problem, const Status& status) {
+double fraction_done(const Problem& problem, const Status& status) {
   const double by_steps = static_cast<double>(status.steps) / static_cast<double>(problem.steps);
   if (problem.decay <= 0 || status.steps < least_steps(problem)) return by_steps;
   return std::clamp(std::log(status.level) / std::log(problem.decay), by_steps, 1.0);
@@ -77,7 +77,7 @@ class Solver {
       status.seconds = watch.seconds();
       solution.has_decayed =
           status.level < problem_->decay && status.steps >= least_steps(*problem_);
-      status.share_done = share_done(*problem_, status);
+      status.fraction_done = fraction_done(*problem_, status);
       if (on_progress && communicator_->rank() == 0) on_progress(status);
     }
     for (MonitorRecorder& recorder : recorders_) {

@@ -15,9 +15,9 @@ struct Kernels;
 struct Status {
   Index steps = 0;
   Index cells = 0;
-  double seconds = 0;     ///< of stepping, with the monitors but without setting up
-  double level = 1;       ///< the largest field, over what it has been
-  double share_done = 0;  ///< by the steps or by the decay, whichever is further
+  double seconds = 0;        ///< of stepping, with the monitors but without setting up
+  double level = 1;          ///< the largest field, over what it has been
+  double fraction_done = 0;  ///< by the steps or by the decay, whichever is further
 
   double gcells_per_second() const {
     return seconds > 0 ? static_cast<double>(cells) * static_cast<double>(steps) / seconds / 1e9

@@ -6,7 +6,7 @@
 #include <limits>
 #include <tuple>
 
-#include "vicinal/core/narrow.hpp"
+#include "vicinal/core/half.hpp"
 #include "vicinal/core/parallel.hpp"
 
 namespace vicinal::fdtd {

@@ -17,8 +17,6 @@ namespace vicinal {
 namespace {
 
 constexpr const char* version_key = "vicinal_format";
-constexpr const char* means_key = "features.mean";
-constexpr const char* scales_key = "features.scale";
 
 using Metadata = std::map<std::string, std::string>;
 
@@ -122,9 +120,11 @@ std::string json_of_nodes(const Nodes& nodes) {
 }
 
 /// Takes its two tensors out of the weights.
-FeatureScale take_scale(Weights& weights, Index features) {
+FeatureScale take_scale(Weights& weights, const std::string& prefix, Index features) {
+  const std::string means_key = prefix + ".mean";
+  const std::string scales_key = prefix + ".scale";
   if (!weights.contains(means_key) && !weights.contains(scales_key)) return {};
-  const auto take = [&](const char* name) {
+  const auto take = [&](const std::string& name) {
     const Tensor tensor = weights.contains(name) ? weights.extract(name).mapped() : Tensor();
     if (!tensor || tensor.shape() != Shape{features} || find_not_finite(tensor)) {
       throw InputError(
@@ -144,7 +144,7 @@ Checkpoint described_by(const MetadataReader& metadata) {
                     quote(metadata.text(version_key))));
   }
   Checkpoint checkpoint{
-      .architecture = {.kind = parse_model_kind(metadata.text("model")),
+      .architecture = {.type = parse_model_type(metadata.text("model")),
                        .widths = metadata.numbers<Index>("widths"),
                        .heads = metadata.numbers<Index>("heads", 1).front(),
                        .hops = metadata.numbers<Index>("hops", 1).front(),
@@ -156,6 +156,11 @@ Checkpoint described_by(const MetadataReader& metadata) {
       .readout = {parse_task(metadata.text("task"))},
       .preparation = {metadata.flag("normalize_features"),
                       metadata.flag("undirected") ? Direction::undirected : Direction::as_given}};
+  Architecture& model = checkpoint.architecture;
+  if (metadata.has("theta")) model.theta = metadata.numbers<float>("theta", 1).front();
+  if (metadata.has("edge_features")) {
+    model.edge_features = metadata.numbers<Index>("edge_features", 1).front();
+  }
   try {
     validate(checkpoint.architecture);
   } catch (const InputError& error) {
@@ -185,10 +190,13 @@ Checkpoint described_by(const MetadataReader& metadata) {
 
 Weights state_dict(const Checkpoint& checkpoint) {
   Weights weights = checkpoint.weights;
-  if (const FeatureScale& scale = checkpoint.preparation.scale; !scale.scales.empty()) {
-    weights[means_key] = Tensor::of(scale.means);
-    weights[scales_key] = Tensor::of(scale.scales);
-  }
+  const auto add = [&](const std::string& prefix, const FeatureScale& scale) {
+    if (scale.scales.empty()) return;
+    weights[prefix + ".mean"] = Tensor::of(scale.means);
+    weights[prefix + ".scale"] = Tensor::of(scale.scales);
+  };
+  add("features", checkpoint.preparation.scale);
+  add("edge_features", checkpoint.preparation.edge_scale);
   return weights;
 }
 
@@ -197,7 +205,7 @@ void write_checkpoint(OutputFile& file, const Checkpoint& checkpoint) {
   const Preparation& preparation = checkpoint.preparation;
   Metadata metadata{
       {version_key, preparation.is_format_1 ? "1" : "2"},
-      {"model", std::string(name_of(model.kind))},
+      {"model", model.type->name},
       {"widths", listed(model.widths)},
       {"heads", fmt::to_string(model.heads)},
       {"hops", fmt::to_string(model.hops)},
@@ -209,6 +217,8 @@ void write_checkpoint(OutputFile& file, const Checkpoint& checkpoint) {
       {"task", std::string(name_of(checkpoint.readout.task))},
       {"normalize_features", fmt::format("{}", preparation.normalize_features)},
       {"undirected", fmt::format("{}", preparation.direction == Direction::undirected)}};
+  if (model.type->defaults.theta) metadata["theta"] = fmt::to_string(model.theta);
+  if (model.edge_features > 0) metadata["edge_features"] = fmt::to_string(model.edge_features);
   if (checkpoint.readout.task == Task::regression) {
     metadata["target_means"] = listed(checkpoint.readout.means);
     metadata["target_scales"] = listed(checkpoint.readout.scales);
@@ -233,7 +243,9 @@ Checkpoint read_checkpoint(const Path& path) {
                                 : Checkpoint{gcn_of(contents.tensors)};
     checkpoint.weights = std::move(contents.tensors);
     checkpoint.preparation.scale =
-        take_scale(checkpoint.weights, checkpoint.architecture.widths.front());
+        take_scale(checkpoint.weights, "features", checkpoint.architecture.widths.front());
+    checkpoint.preparation.edge_scale =
+        take_scale(checkpoint.weights, "edge_features", checkpoint.architecture.edge_features);
     Context host(Device::cpu());
     const Model trial(host, checkpoint.architecture, checkpoint.weights);
     return checkpoint;

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
-#include "vicinal/ops/aggregate/sparse_product.hpp"
-#include "vicinal/ops/matmul/streamed_matrix.hpp"
+#include "vicinal/kernels/matmul/streamed_matrix.hpp"
+#include "vicinal/kernels/precision.hpp"
+#include "vicinal/kernels/spmm/sparse_product.hpp"
 
 namespace vicinal {
 namespace {
@@ -13,70 +14,60 @@ constexpr Index least_sparsity = 10;
 /// Large enough to fill the link, and to hide what each tile costs to launch.
 constexpr Index tile_bytes = Index{64} << 20;
 
-/// For the workload on dense features, and `copies` aggregations of those.
-bool lacks_room(const GraphShare& graph, const Workload& workload, Index copies) {
+bool lacks_room(const GraphShard& graph, const Workload& workload, Index widest_message) {
   if (!graph.context().on_gpu()) return false;
   const Csr& edges = graph.incoming().matrix;
-  const ShareSize size{
+  const ShardSize size{
       .nodes = edges.rows, .edges = edges.entries(), .halo_rows = edges.columns - edges.rows};
   Communicator& communicator = graph.communicator();
-  const Index features = workload.model.widths.front();
-  Index needed = estimate_memory(size, graph.symmetric(), workload).total();
-  if (copies > 0) {
-    // Aggregating at the features' width also takes a halo, and float32 totals for the chunks of
-    // long rows and for the rows that wait for that halo.
-    const Index totals = size.edges / 128 + (size.halo_rows > 0 ? size.nodes : 0);
-    needed += scratch_bytes(copies * size.nodes + 2 * size.halo_rows, features, workload.dtype) +
-              scratch_bytes(totals, features);
-  }
+  Index needed = estimate_memory(size, graph.symmetric(), workload);
   if (const Window* window = communicator.window()) {
-    const Index width = std::max(widest_message(workload.model), copies > 0 ? features : 0);
-    needed += window->bytes_for(words_for(width, workload.dtype), {.most_rows = size.nodes});
+    needed +=
+        window->bytes_for(words_for(widest_message, workload.dtype), {.most_rows = size.nodes});
   }
   // A tenth to spare, for what the estimate leaves out.
   return communicator.max(needed + needed / 10 -
-                          graph.context().available_bytes(communicator.topology().sharers)) > 0;
+                          graph.context().available_bytes(communicator.layout().sharers)) > 0;
 }
 
 }  // namespace
 
-DeviceFeatures::DeviceFeatures(const DatasetShare& data, const Workload& workload,
-                               std::optional<bool> stream) {
-  const GraphShare& graph = data.graph;
+DeviceFeatures::DeviceFeatures(const DatasetShard& data, Workload workload,
+                               const nn::ModelTraits& traits, std::optional<bool> stream) {
+  const GraphShard& graph = data.graph;
   Context& context = graph.context();
   const Features& features = features_of(data);
-  const Architecture& model = workload.model;
-  const bool must_be_dense = takes_extremes(model);
+  const bool may_be_factor = traits.takes_sparse_features;
 
   // Without dropout, the first layer aggregates the same features in every epoch.
-  Index hops = workload.trains && !workload.drops ? hops_before_weights(model) : 0;
-  if (hops > 0 && (stream.value_or(false) || lacks_room(graph, workload, hops))) hops = 0;
+  const bool repeats = workload.training && workload.training->noise.dropout.rate == 0;
+  bool& is_constant = workload.has_constant_features;
+  is_constant = repeats && traits.hops_before_weights > 0 && !stream.value_or(false);
+  is_constant = is_constant &&
+                !lacks_room(graph, workload, std::max(traits.widest_message, features.columns()));
   // Sparse features would still be aggregated in every epoch, and narrow ones before the product.
+  const Index hops = is_constant ? traits.hops_before_weights : 0;
   const Index sparse_entries =
       graph.communicator().sum(features.nonzeros() + hops * graph.incoming().matrix.entries());
-  if (!must_be_dense && features.columns() >= model.widths.at(1) &&
+  if (may_be_factor && features.columns() >= workload.model.widths.at(1) &&
       least_sparsity * sparse_entries <= graph.all_nodes() * features.columns()) {
-    form_ = FeatureForm::sparse;
-    factor_ = std::make_shared<const SparseMatrix>(context, features.sparse(), workload.dtype);
+    form = FeatureForm::sparse;
+    kind = ir::InputKind::factor;
+    factor = std::make_shared<const SparseMatrix>(context, features.sparse(), workload.dtype);
     return;
   }
-  const Tensor dense = convert(features.dense(), workload.dtype);
-  if (!must_be_dense && hops == 0 && (stream ? *stream : lacks_room(graph, workload, 0))) {
-    form_ = FeatureForm::streamed;
+  const Tensor rows = convert(features.dense(), workload.dtype);
+  if (may_be_factor && !is_constant &&
+      (stream ? *stream : lacks_room(graph, workload, traits.widest_message))) {
+    form = FeatureForm::streamed;
+    kind = ir::InputKind::factor;
     // In at least sixteen tiles, so that they take little of the room that is short.
-    const Index sixteenth = scratch_bytes(dense.rows(), dense.columns(), workload.dtype) / 16;
-    factor_ =
-        std::make_shared<const StreamedMatrix>(context, dense, std::min(tile_bytes, sixteenth));
-  } else if (hops > 0) {
-    constant_ = std::make_shared<Constant>(Constant{context.to_device(dense)});
-  } else {
-    dense_ = context.to_device(dense);
+    const Index sixteenth = scratch_bytes(rows.rows(), rows.columns(), workload.dtype) / 16;
+    factor = std::make_shared<const StreamedMatrix>(context, rows, std::min(tile_bytes, sixteenth));
+    return;
   }
-}
-
-Value DeviceFeatures::input_to(OpGraph& graph) const {
-  if (constant_) return graph.input(constant_);
-  return factor_ ? graph.input(factor_) : graph.input(dense_);
+  if (is_constant) kind = ir::InputKind::constant;
+  dense = context.to_device(rows);
 }
 
 }  // namespace vicinal

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "vicinal/gnn/memory_estimate.hpp"
-#include "vicinal/program/op_graph.hpp"
+#include "vicinal/kernels/matmul/constant_factor.hpp"
 
 namespace vicinal {
 
@@ -16,24 +16,16 @@ enum class FeatureForm : std::uint8_t {
 };
 
 /// A rank's features, in the form that the first layer runs fastest on and the device has room for.
-class DeviceFeatures {
- public:
+struct DeviceFeatures {
   /// All ranks make theirs together, and take the same form. `stream` overrules the estimate of
   /// room.
-  DeviceFeatures(const DatasetShare& data, const Workload& workload,
-                 std::optional<bool> stream = {});
+  DeviceFeatures(const DatasetShard& data, Workload workload, const nn::ModelTraits& traits,
+                 std::optional<bool> stream);
 
-  FeatureForm form() const { return form_; }
-  /// As a Constant, if the first layer is to aggregate them once for all epochs.
-  Value input_to(OpGraph& graph) const;
-  /// Frees what no Program reads. There can be no more inputs.
-  void release() { constant_.reset(); }
-
- private:
-  FeatureForm form_ = FeatureForm::dense;
-  std::shared_ptr<const ConstantFactor> factor_;
-  std::shared_ptr<Constant> constant_;
-  Tensor dense_;
+  FeatureForm form = FeatureForm::dense;
+  ir::InputKind kind = ir::InputKind::variable;
+  Tensor dense;
+  std::shared_ptr<const ConstantFactor> factor;  ///< in place of that
 };
 
 }  // namespace vicinal

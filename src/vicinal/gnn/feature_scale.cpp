@@ -14,11 +14,11 @@ constexpr std::array<std::string_view, 3> scaling_names{"auto", "yes", "no"};
 
 /// A column is out of scale where two of its measures differ by more than this.
 constexpr double tolerance = 10;
+constexpr Index sampled_rows = 8192;
 
 /// At even steps through the training nodes, so that a mapped file is hardly read.
 Tensor training_sample(const Tensor& features, const Tensor& split) {
-  constexpr Index most_rows = 8192;
-  const Index step = std::max<Index>(ceil_div(count_part(split, Part::train), most_rows), 1);
+  const Index step = std::max<Index>(ceil_div(count_part(split, Part::train), sampled_rows), 1);
   std::vector<NodeId> rows;
   for (NodeId node = 0, seen = 0; node < split.size(); ++node) {
     if (split.data<Part>()[node] == Part::train && seen++ % step == 0) rows.push_back(node);
@@ -74,6 +74,42 @@ bool one_drowns_another(const std::vector<ColumnMoments>& columns) {
          });
 }
 
+FeatureScale fit_scale(const Tensor& sample, Scaling scaling, bool is_table) {
+  std::vector<ColumnMoments> columns(sample.columns());
+  parallel_for(sample.columns(), 16,
+               [&, rows = sample.matrix()](Index c) { columns[c] = {rows, c}; });
+  if (scaling == Scaling::automatic && !is_table && !one_drowns_another(columns)) {
+    return {};
+  }
+  FeatureScale fitted{std::vector<float>(columns.size(), 0), std::vector<float>(columns.size(), 1)};
+  for (std::size_t c = 0; c < columns.size(); ++c) {
+    const ColumnMoments& column = columns[c];
+    if (!(column.size > 0) || (scaling == Scaling::automatic && !column.is_out_of_scale())) {
+      continue;
+    }
+    // Zeros stay zeros where they are the rule.
+    const bool centres = !column.is_mostly_zero;
+    const auto scale =
+        static_cast<float>(centres && column.varies() ? column.deviation : column.size);
+    if (!std::isnormal(scale)) continue;
+    fitted.means[c] = centres ? static_cast<float>(column.mean) : 0;
+    fitted.scales[c] = scale;
+  }
+  return fitted.scaled_columns() > 0 ? fitted : FeatureScale();
+}
+
+Tensor scaled(const Tensor& given, const FeatureScale& scale) {
+  Tensor result = Tensor::host(DType::float32, given.shape());
+  const ConstMatrix from = given.matrix();
+  const Matrix to = result.matrix();
+  parallel_for(to.rows, rows_per_block(to.columns), [&](Index row) {
+    for (Index c = 0; c < to.columns; ++c) {
+      to.row(row)[c] = (from.row(row)[c] - scale.means[c]) / scale.scales[c];
+    }
+  });
+  return result;
+}
+
 }  // namespace
 
 Scaling parse_scaling(std::string_view name) {
@@ -96,45 +132,33 @@ FeatureScale fit_feature_scale(const Dataset& data, Scaling scaling) {
     throw InputError("--scale-features yes is for dense features; leave it out");
   }
   if (scaling == Scaling::never || features.is_sparse() || features.columns() == 0) return {};
-  const Tensor sample = training_sample(features.dense(), data.split);
-  std::vector<ColumnMoments> columns(features.columns());
-  parallel_for(features.columns(), 16,
-               [&, rows = sample.matrix()](Index c) { columns[c] = {rows, c}; });
-  if (scaling == Scaling::automatic && !data.schema.has_feature_table &&
-      !one_drowns_another(columns)) {
-    return {};
-  }
-  FeatureScale fitted{std::vector<float>(columns.size(), 0), std::vector<float>(columns.size(), 1)};
-  for (std::size_t c = 0; c < columns.size(); ++c) {
-    const ColumnMoments& column = columns[c];
-    if (!(column.size > 0) || (scaling == Scaling::automatic && !column.is_out_of_scale())) {
-      continue;
-    }
-    // Zeros stay zeros where they are the rule.
-    const bool centres = !column.is_mostly_zero;
-    const auto scale =
-        static_cast<float>(centres && column.varies() ? column.deviation : column.size);
-    if (!std::isnormal(scale)) continue;
-    fitted.means[c] = centres ? static_cast<float>(column.mean) : 0;
-    fitted.scales[c] = scale;
-  }
-  return fitted.scaled_columns() > 0 ? fitted : FeatureScale();
+  return fit_scale(training_sample(features.dense(), data.split), scaling,
+                   data.schema.has_feature_table);
 }
 
-void scale_features(DatasetShare& share, const FeatureScale& scale) {
+FeatureScale fit_edge_scale(const Dataset& data, Scaling scaling) {
+  if (scaling == Scaling::never || !data.edge_features || data.graph.edges() == 0) return {};
+  const Index step = ceil_div(data.graph.edges(), sampled_rows);
+  const Tensor sample = Tensor::host(
+      DType::float32, {ceil_div(data.graph.edges(), step), data.edge_features.columns()});
+  for (Index row = 0; row < sample.rows(); ++row) {
+    std::copy_n(data.edge_features.matrix().row(row * step), sample.columns(),
+                sample.matrix().row(row));
+  }
+  return fit_scale(sample, scaling, !data.schema.edge_features.empty());
+}
+
+void scale_features(DatasetShard& shard, const FeatureScale& scale) {
   // Another width than the model's is refused with both.
-  if (std::ssize(scale.scales) != features_of(share).columns()) return;
-  Tensor given = features_of(share).dense();
-  if (given.device().is_gpu()) given = share.graph.context().download(given);
-  const Tensor scaled = Tensor::host(DType::float32, given.shape());
-  const ConstMatrix from = given.matrix();
-  const Matrix to = scaled.matrix();
-  parallel_for(to.rows, rows_per_block(to.columns), [&](Index row) {
-    for (Index c = 0; c < to.columns; ++c) {
-      to.row(row)[c] = (from.row(row)[c] - scale.means[c]) / scale.scales[c];
-    }
-  });
-  share.features = Features(scaled);
+  if (std::ssize(scale.scales) != features_of(shard).columns()) return;
+  const Tensor given = features_of(shard).dense();
+  shard.features = Features(
+      scaled(given.device().is_gpu() ? shard.graph.context().download(given) : given, scale));
+}
+
+void scale_edge_features(Dataset& data, const FeatureScale& scale) {
+  if (!data.edge_features || std::ssize(scale.scales) != data.edge_features.columns()) return;
+  data.edge_features = scaled(data.edge_features, scale);
 }
 
 }  // namespace vicinal

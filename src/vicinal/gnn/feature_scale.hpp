@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "vicinal/graph/share.hpp"
+#include "vicinal/graph/shard.hpp"
 
 namespace vicinal {
 
@@ -24,6 +24,10 @@ struct FeatureScale {
 /// On the training nodes: docs/data.md gives the rule. Sparse features are left as they are.
 FeatureScale fit_feature_scale(const Dataset& data, Scaling scaling);
 
-void scale_features(DatasetShare& share, const FeatureScale& scale);
+/// By the same rule, on all edges.
+FeatureScale fit_edge_scale(const Dataset& data, Scaling scaling);
+
+void scale_features(DatasetShard& shard, const FeatureScale& scale);
+void scale_edge_features(Dataset& data, const FeatureScale& scale);
 
 }  // namespace vicinal

@@ -2,91 +2,95 @@
 
 #include <algorithm>
 
-#include "vicinal/gnn/readout.hpp"
-#include "vicinal/ops/aggregate/schedule.hpp"
-#include "vicinal/ops/matmul/matmul.hpp"
+#include "vicinal/compile/placement.hpp"
+#include "vicinal/ir/linear.hpp"
+#include "vicinal/ir/segments.hpp"
+#include "vicinal/kernels/matmul/matmul.hpp"
+#include "vicinal/kernels/region/kernel.hpp"
 
 namespace vicinal {
 namespace {
 
-/// Matrices of a layer's output width that its gradient needs kept.
-Index kept_by_layer(const Architecture& model) {
-  const Index for_norm = model.norm == Norm::layer ? 2 : model.norm == Norm::batch ? 1 : 0;
-  Index own = 1;
-  if (has_heads(model.kind)) own = model.kind == ModelKind::gat ? 4 : 5;
-  if (takes_extremes(model)) own = 2;
-  return own + for_norm + (model.residual ? 1 : 0);
+/// About as many rows of partial results as long rows are cut into.
+Index split_chunks(const ShardSize& shard) {
+  return shard.edges / 128;
 }
 
-/// Matrices of the widest message that are in use at once, besides those.
-Index in_flight(const Architecture& model) {
-  if (model.kind == ModelKind::agnn) return model.hops + 4;
-  const bool adds = model.kind == ModelKind::sage || has_hops(model.kind);
-  return has_heads(model.kind) || adds ? 3 : 1;
+Index workspace_of(const ir::Step& step, const ShardSize& shard, const ir::RowCounts& counts) {
+  const ir::Value output = step.outputs.front();
+  const Index waiting = shard.halo_rows > 0 ? shard.nodes : 0;
+  if (const auto* product = step.as<ir::Matmul>()) {
+    const ir::Value left = step.inputs.front();
+    return gpu_matmul_workspace_bytes(
+        {counts[output.rows()], output.width(),
+         product->transposes.left ? counts[left.rows()] : left.width()});
+  }
+  if (step.as<ir::Spmm>() != nullptr) {
+    return scratch_bytes(shard.halo_rows, output.width(), output.dtype()) +
+           scratch_bytes(split_chunks(shard) + (is_16_bit(output.dtype()) ? waiting : 0),
+                         output.width());
+  }
+  const auto* fused = step.as<ir::Fused>();
+  if (fused == nullptr || !fused->region.is_on_edges) return 0;
+  return scratch_bytes(waiting + shard.halo_rows, travelling_words(fused->region)) +
+         scratch_bytes(waiting + split_chunks(shard), partial_floats(fused->region));
 }
 
-/// Whether the last layer widens its rows after they have passed along the edges.
-bool ends_in_product(const Architecture& model) {
-  return !has_heads(model.kind) && model.kind != ModelKind::appnp &&
-         model.widths.at(model.layers() - 1) < model.widths.back();
-}
-
-Index weights_to_a_layer(const Architecture& model) {
-  if (model.kind == ModelKind::tag) return model.hops + 1;
-  return model.kind == ModelKind::sage || model.kind == ModelKind::gatv2 ? 2 : 1;
+Index program_bytes(const std::vector<ir::Value>& outputs, const ShardSize& shard,
+                    const ir::RowCounts& counts) {
+  const auto is_input = [](ir::Value value) { return ir::made_by<ir::Input>(value) != nullptr; };
+  const ir::Program program(outputs);
+  const ir::NeededSteps needed(program, is_input);
+  const auto arena = [&](const std::vector<const ir::Step*>& steps,
+                         const std::vector<ir::Value>& kept) {
+    std::vector<Index> workspaces(steps.size());
+    std::ranges::transform(steps, workspaces.begin(), [&](const ir::Step* step) {
+      return workspace_of(*step, shard, counts);
+    });
+    return ir::Placement(steps, workspaces, kept, counts, is_input).bytes();
+  };
+  Index constants = 0;
+  for (const ir::Value constant : needed.constants) constants += counts.layout_of(constant).bytes();
+  return std::max(arena(needed.once, needed.constants),
+                  constants + arena(needed.each_run, outputs));
 }
 
 }  // namespace
 
-MemoryEstimate estimate_memory(const ShareSize& share, bool symmetric, const Workload& workload) {
-  const Architecture& model = workload.model;
-  const std::vector<Index>& widths = model.widths;
-  const auto matrix = [&](Index width) {
-    return scratch_bytes(share.nodes, width, workload.dtype);
-  };
-  const Index message = widest_message(model);
-  // An index and a factor for each edge; chunks, factors, ids and labels for each node.
-  const Index directions = workload.trains && !symmetric ? 2 : 1;
-  const Index first_copies =
-      (workload.drops ? 1 : 0) + (widths[0] < widths[1] ? hops_before_weights(model) : 0);
-  MemoryEstimate estimate{
-      .graph =
-          directions * (8 * share.edges + (share.nodes + share.edges / 128) * Index{sizeof(Chunk)} +
-                        share.halo_rows * Index{sizeof(RemoteRow)}) +
-          16 * share.nodes,
-      .features = (1 + first_copies) * matrix(widths.front()),
-      .halo = scratch_bytes(share.halo_rows, message, workload.dtype)};
-  // Attention packs what it sends, and totals that wait for the halo are float32.
-  if (share.halo_rows > 0 && attends(model.kind)) {
-    estimate.halo = 2 * estimate.halo + 4 * scratch_bytes(share.nodes, message);
-  }
-  if (share.halo_rows > 0 && is_narrow(workload.dtype)) {
-    estimate.halo += scratch_bytes(share.nodes, message);
+Index estimate_memory(const ShardSize& shard, bool symmetric, const Workload& workload) {
+  nn::Network network(workload.model,
+                      {.dtype = workload.dtype,
+                       .features = workload.has_constant_features ? ir::InputKind::constant
+                                                                  : ir::InputKind::variable});
+  ir::RowCounts counts;
+  counts.set(network.function, network.graph.targets(), shard.nodes);
+  std::vector<ir::Value> outputs;
+  if (workload.training) {
+    const nn::Training training(network, *workload.training);
+    if (workload.training->picks_rows) {
+      counts.set(network.function, training.picker.targets(), workload.scored_nodes);
+    }
+    outputs = training.epoch;
+  } else {
+    outputs = {network.forward().logits};
   }
 
-  const auto scored = static_cast<Index>(workload.share_scored * static_cast<double>(share.nodes));
-  Index kept = 0;
-  Index widest = 0;
-  for (std::size_t i = 1; i < widths.size(); ++i) {
-    const bool is_picked = i + 1 == widths.size() && ends_in_product(model);
-    const Index output = !is_picked ? matrix(widths[i])
-                                    : std::max(matrix(widths[i - 1]),
-                                               scratch_bytes(scored, widths[i], workload.dtype));
-    kept += kept_by_layer(model) * output;
-    widest = std::max(widest, output);
-    estimate.workspace = std::max(
-        estimate.workspace, gpu_matmul_workspace_bytes({widths[i - 1], widths[i], share.nodes}));
-    // Training adds a gradient, two moments and two copies of the best so far.
-    estimate.weights += (workload.trains ? 6 : 1) * weights_to_a_layer(model) *
-                        scratch_bytes(widths[i - 1] + 1, widths[i]);
+  Index bytes = program_bytes(outputs, shard, counts) + counts.layout_of(network.features).bytes();
+  // Training adds two moments, and two copies of the best so far.
+  for (const nn::Parameter& parameter : network.parameters) {
+    bytes += (workload.training ? 5 : 1) * counts.layout_of(parameter.value).bytes();
   }
-  estimate.activations = workload.trains ? kept + in_flight(model) * matrix(message)
-                                         : (in_flight(model) > 1 ? 3 : 2) * widest;
-  const bool skips_copy = workload.trains && scores_as_stored(workload.task, workload.dtype);
-  if (is_narrow(workload.dtype) && !skips_copy) {
-    estimate.activations += scratch_bytes(scored, widths.back());
+  if (network.edge_features) {
+    const Index rows = shard.edges + (workload.training ? shard.cut_edges : 0);
+    bytes += rows * (network.edge_features.width() * size_of(workload.dtype) +
+                     (workload.training ? 8 : 0));
   }
-  return estimate;
+  // An index and a factor for each edge; chunks, factors, ids and labels for each node.
+  const Index directions = workload.training && !symmetric ? 2 : 1;
+  return bytes + 16 * shard.nodes +
+         directions *
+             (8 * shard.edges + (shard.nodes + split_chunks(shard)) * Index{sizeof(Chunk)} +
+              shard.halo_rows * Index{sizeof(RemoteRow)});
 }
 
 }  // namespace vicinal

@@ -103,17 +103,17 @@ class Ranking {
   bool is_defined_ = true;
 };
 
-/// Turns a softmax's scores into each class's log-odds against the rest.
-void to_log_odds(std::span<float> scores) {
-  if (scores.size() < 2) return;
-  float& first = *std::ranges::max_element(scores);
+/// Turns a softmax's logits into each class's log-odds against the rest.
+void to_log_odds(std::span<float> logits) {
+  if (logits.size() < 2) return;
+  float& first = *std::ranges::max_element(logits);
   const double top = std::exchange(first, -INFINITY);
-  const double second = std::ranges::max(scores);
+  const double second = std::ranges::max(logits);
   double rest = 0;  // relative to the second, and then to the top
-  for (const float score : scores) rest += std::exp(score - second);
+  for (const float score : logits) rest += std::exp(score - second);
   const double top_odds = top - second - std::log(rest);
   rest *= std::exp(second - top);
-  for (float& score : scores) {
+  for (float& score : logits) {
     score = static_cast<float>(score - top - std::log1p(rest - std::exp(score - top)));
   }
   first = static_cast<float>(top_odds);
@@ -124,7 +124,7 @@ class Marker {
  public:
   Marker(const Answers& answers, Part part)
       : readout_(answers.readout),
-        scores_(answers.scores.matrix()),
+        logits_(answers.logits.matrix()),
         classes_(answers.readout.task == Task::classes ? answers.labels.data<std::int32_t>()
                                                        : nullptr),
         values_(answers.readout.task == Task::classes ? ConstMatrix()
@@ -156,8 +156,8 @@ class Marker {
   Figure rmse() const {
     double squares = 0;
     for (const NodeId node : nodes_) {
-      for (Index c = 0; c < scores_.columns; ++c) {
-        squares += std::pow(readout_.in_units(scores_.row(node)[c], c) - values_.row(node)[c], 2);
+      for (Index c = 0; c < logits_.columns; ++c) {
+        squares += std::pow(readout_.in_units(logits_.row(node)[c], c) - values_.row(node)[c], 2);
       }
     }
     return nodes_.empty() ? Figure() : std::sqrt(squares / cells());
@@ -182,37 +182,37 @@ class Marker {
 
   Figure area(Figure (Ranking::*under_curve)() const) const {
     // Probabilities would round to 0 and 1, and tie.
-    std::vector<float> odds(nodes_.size() * scores_.columns);
-    parallel_for(std::ssize(nodes_), rows_per_block(scores_.columns), [&](Index i) {
-      const std::span row(odds.data() + i * scores_.columns, scores_.columns);
-      std::copy_n(scores_.row(nodes_[i]), scores_.columns, row.begin());
+    std::vector<float> odds(nodes_.size() * logits_.columns);
+    parallel_for(std::ssize(nodes_), rows_per_block(logits_.columns), [&](Index i) {
+      const std::span row(odds.data() + i * logits_.columns, logits_.columns);
+      std::copy_n(logits_.row(nodes_[i]), logits_.columns, row.begin());
       if (classes_ != nullptr) to_log_odds(row);
     });
-    std::vector<Figure> areas(readout_.positive_class ? 1 : scores_.columns);
+    std::vector<Figure> areas(readout_.positive_class ? 1 : logits_.columns);
     parallel_for(std::ssize(areas), 1, [&](Index place) {
       const Index column = readout_.positive_class.value_or(place);
       std::vector<Case> cases;
       cases.reserve(nodes_.size());
       for (Index i = 0; const NodeId node : nodes_) {
-        cases.push_back({odds[i++ * scores_.columns + column], holds(node, column)});
+        cases.push_back({odds[i++ * logits_.columns + column], holds(node, column)});
       }
       areas[place] = (Ranking(cases).*under_curve)();
     });
     return mean(areas);
   }
 
-  double cells() const { return static_cast<double>(std::ssize(nodes_) * scores_.columns); }
+  double cells() const { return static_cast<double>(std::ssize(nodes_) * logits_.columns); }
 
   bool holds(NodeId node, Index column) const {
     return classes_ != nullptr ? classes_[node] == column : values_.row(node)[column] > 0;
   }
 
   std::vector<Counts> count_columns() const {
-    std::vector<Counts> columns(scores_.columns);
+    std::vector<Counts> columns(logits_.columns);
     for (const NodeId node : nodes_) {
-      const Index chosen = likeliest(scores_.row(node), scores_.columns);
-      for (Index c = 0; c < scores_.columns; ++c) {
-        const double claim = (classes_ != nullptr ? c == chosen : scores_.row(node)[c] > 0) ? 1 : 0;
+      const Index chosen = likeliest(logits_.row(node), logits_.columns);
+      for (Index c = 0; c < logits_.columns; ++c) {
+        const double claim = (classes_ != nullptr ? c == chosen : logits_.row(node)[c] > 0) ? 1 : 0;
         const double truth = holds(node, c) ? 1 : 0;
         columns[c] = {columns[c].hits + claim * truth, columns[c].claims + claim,
                       columns[c].truths + truth};
@@ -222,7 +222,7 @@ class Marker {
   }
 
   const Readout& readout_;
-  ConstMatrix scores_;
+  ConstMatrix logits_;
   const std::int32_t* classes_;
   ConstMatrix values_;
   std::vector<NodeId> nodes_;
@@ -263,13 +263,13 @@ std::vector<Metric> fitting_metrics(const Readout& readout, Metric chosen) {
 
 Quality rate(Metric metric, const Answers& answers) {
   require_fit(metric, answers.readout.task);
-  const Index nodes = answers.scores.rows();
+  const Index nodes = answers.logits.rows();
   const Shape labels =
-      answers.readout.task == Task::classes ? Shape{nodes} : answers.scores.shape();
+      answers.readout.task == Task::classes ? Shape{nodes} : answers.logits.shape();
   if (answers.labels.shape() != labels || answers.split.size() != nodes) {
     throw InputError(
-        fmt::format("rating scores of {} needs labels of {} and a part of the split for each node",
-                    to_string(answers.scores.shape()), to_string(labels)));
+        fmt::format("rating logits of {} needs labels of {} and a part of the split for each node",
+                    to_string(answers.logits.shape()), to_string(labels)));
   }
   constexpr std::array figures{&Marker::accuracy, &Marker::f1, &Marker::roc_auc, &Marker::rmse,
                                &Marker::pr_auc};

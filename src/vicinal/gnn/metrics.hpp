@@ -1,4 +1,4 @@
-// How good a model's scores are, worked out on the host.
+// How good a model's logits are, worked out on the host.
 #pragma once
 
 #include <array>
@@ -12,7 +12,7 @@
 namespace vicinal {
 
 enum class Metric : std::uint8_t {
-  accuracy,  ///< of many labels: the share of all that are right
+  accuracy,  ///< of many labels: the fraction of all that are right
   f1,        ///< of the positive class; else the mean over classes, or of many labels together
   roc_auc,   ///< of the positive class; else the mean over the columns that hold both answers
   rmse,
@@ -29,7 +29,7 @@ void require_fit(Metric metric, Task task);
 /// Those that are worth reporting, with `chosen` first.
 std::vector<Metric> fitting_metrics(const Readout& readout, Metric chosen);
 
-/// Whether it judges only the order of the scores.
+/// Whether it judges only the order of the logits.
 constexpr bool is_ranking(Metric metric) {
   return metric == Metric::roc_auc || metric == Metric::pr_auc;
 }
@@ -52,10 +52,10 @@ struct Rating {
   Quality quality;
 };
 
-/// A split's labels, beside a model's scores for the same nodes.
+/// A split's labels, beside a model's logits for the same nodes.
 struct Answers {
   Readout readout;
-  Tensor scores;
+  Tensor logits;
   Tensor labels;
   Tensor split;
 };

@@ -1,10 +1,13 @@
 #include "vicinal/gnn/name_order.hpp"
 
-#include <fmt/format.h>
+#include <array>
+#include <numeric>
 
+#include "vicinal/graph/edge_features.hpp"
 #include "vicinal/graph/feature_columns.hpp"
 #include "vicinal/graph/renumber.hpp"
 #include "vicinal/graph/rows.hpp"
+#include "vicinal/io/text.hpp"
 
 namespace vicinal {
 namespace {
@@ -18,6 +21,38 @@ std::vector<NodeId> inverse_of(const std::vector<NodeId>& order) {
 Tensor in_last_axis(const Tensor& tensor, const std::vector<NodeId>& order) {
   const Features rows(tensor.reshape({tensor.rows(), tensor.columns()}));
   return rows.take_columns(order).dense().reshape(tensor.shape());
+}
+
+std::vector<NodeId> places_by_name(const std::vector<std::string>& names) {
+  StringList lowered;
+  for (const std::string& name : names) lowered.push_back(lower_case(name));
+  return inverse_of(sorted_order(lowered));
+}
+
+enum class Side : std::uint8_t { first, last };
+
+/// Reorders every axis of the weights that grows with those columns, as `wider` shows. Such an axis
+/// holds some blocks of all the columns, and perhaps others after or before those.
+void unsort_axes(Checkpoint& model, const Architecture& wider, const std::vector<NodeId>& places,
+                 Side blocks_lie) {
+  const Index width = std::ssize(places);
+  for (const nn::Parameter& grown :
+       places.empty() ? std::vector<nn::Parameter>() : nn::parameters_of(wider)) {
+    Tensor& tensor = model.weights.at(grown.name);
+    for (Index axis = 0; axis < tensor.rank(); ++axis) {
+      const Index size = tensor.shape()[axis];
+      const Index blocks = grown.shape[axis] - size;
+      if (blocks == 0) continue;
+      std::vector<NodeId> order(size);
+      std::iota(order.begin(), order.end(), 0);
+      const Index start = blocks_lie == Side::first ? 0 : size - blocks * width;
+      for (Index i = 0; i < blocks * width; ++i) {
+        order[start + i] = static_cast<NodeId>(start + i / width * width + places[i % width]);
+      }
+      tensor = axis + 1 == tensor.rank() ? in_last_axis(tensor, order)
+                                         : take_rows(tensor, Tensor::of(order));
+    }
+  }
 }
 
 }  // namespace
@@ -43,42 +78,43 @@ ColumnOrder::ColumnOrder(const Dataset& data) {
     }
   }
   feature_places_ = inverse_of(features);
-
-  if (data.task == Task::classes || std::ssize(data.schema.labels) != data.classes) return;
-  StringList labels;
-  for (const std::string& name : data.schema.labels) labels.push_back(lower_case(name));
-  label_places_ = inverse_of(sorted_order(labels));
+  edge_feature_places_ = places_by_name(data.schema.edge_features);
+  if (data.task != Task::classes && std::ssize(data.schema.labels) == data.classes) {
+    label_places_ = places_by_name(data.schema.labels);
+  }
 }
 
-void ColumnOrder::sort_labels(Dataset& data) const {
+void ColumnOrder::sort_columns(Dataset& data) const {
   if (!label_places_.empty()) data.labels = in_last_axis(data.labels, inverse_of(label_places_));
+  if (!edge_feature_places_.empty()) {
+    data.edge_features = in_last_axis(data.edge_features, inverse_of(edge_feature_places_));
+  }
+  sort_repeated_edges(data);
 }
 
-void ColumnOrder::sort_features(DatasetShare& share) const {
+void ColumnOrder::sort_features(DatasetShard& shard) const {
   if (feature_places_.empty()) return;
-  share.features = features_of(share).take_columns(inverse_of(feature_places_));
+  shard.features = features_of(shard).take_columns(inverse_of(feature_places_));
 }
 
 Checkpoint ColumnOrder::unsorted(Checkpoint model) const {
-  const Architecture& architecture = model.architecture;
-  const char* stack = stacks_linear_maps(architecture.kind) ? "lins" : "convs";
-  const std::string first = fmt::format("{}.0.", stack);
-  const std::string last = fmt::format("{}.{}.", stack, architecture.layers() - 1);
-  for (auto& [name, tensor] : model.weights) {
-    if (!feature_places_.empty() && name.starts_with(first) && tensor.rank() == 2) {
-      tensor = in_last_axis(tensor, feature_places_);
+  std::array wider{model.architecture, model.architecture, model.architecture};
+  ++wider[0].widths.front();
+  ++wider[1].widths.back();
+  ++wider[2].edge_features;
+  unsort_axes(model, wider[0], feature_places_, Side::first);
+  unsort_axes(model, wider[1], label_places_, Side::first);
+  unsort_axes(model, wider[2], edge_feature_places_, Side::last);
+  const auto unsort = [](std::vector<float>& values, const std::vector<NodeId>& places) {
+    const std::vector<float> sorted = values;
+    for (std::size_t i = 0; i < sorted.size() && !places.empty(); ++i) {
+      values[i] = sorted[places[i]];
     }
-    if (!label_places_.empty() && name.starts_with(last) && tensor.size() > 1) {
-      tensor = tensor.rank() == 2 ? take_rows(tensor, Tensor::of(label_places_))
-                                  : in_last_axis(tensor, label_places_);
-    }
-  }
-  for (std::vector<float>* values : {&model.readout.means, &model.readout.scales}) {
-    const std::vector<float> sorted = *values;
-    for (std::size_t i = 0; i < sorted.size() && !label_places_.empty(); ++i) {
-      (*values)[i] = sorted[label_places_[i]];
-    }
-  }
+  };
+  unsort(model.readout.means, label_places_);
+  unsort(model.readout.scales, label_places_);
+  unsort(model.preparation.edge_scale.means, edge_feature_places_);
+  unsort(model.preparation.edge_scale.scales, edge_feature_places_);
   return model;
 }
 

@@ -19,13 +19,15 @@ class ColumnOrder {
   /// Where each feature goes; empty if none moves.
   const std::vector<NodeId>& feature_places() const { return feature_places_; }
 
-  void sort_labels(Dataset& data) const;
-  void sort_features(DatasetShare& share) const;
+  /// The labels and the edge features.
+  void sort_columns(Dataset& data) const;
+  void sort_features(DatasetShard& shard) const;
   /// A model that was trained on sorted columns, made to read and give them in the tables' order.
   Checkpoint unsorted(Checkpoint model) const;
 
  private:
   std::vector<NodeId> feature_places_;
+  std::vector<NodeId> edge_feature_places_;
   std::vector<NodeId> label_places_;
 };
 

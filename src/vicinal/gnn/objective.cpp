@@ -6,13 +6,14 @@
 
 #include <fmt/format.h>
 
-#include "vicinal/gnn/requirements.hpp"
+#include "vicinal/graph/rows.hpp"
+#include "vicinal/nn/requirements.hpp"
 
 namespace vicinal {
 namespace {
 
 /// Also checks what the kernels rely on.
-std::array<Index, part_count> count_parts(const DatasetShare& data) {
+std::array<Index, part_count> count_parts(const DatasetShard& data) {
   const Index nodes = data.graph.nodes();
   const Shape wanted = data.task == Task::classes ? Shape{nodes} : Shape{nodes, data.classes};
   if (features_of(data).rows() != nodes || data.labels.shape() != wanted ||
@@ -41,7 +42,7 @@ std::array<Index, part_count> count_parts(const DatasetShare& data) {
 }
 
 /// For each column, the mean of `term(column, label)` over the training nodes of all ranks.
-std::vector<double> training_means(const DatasetShare& data, Index count, const auto& term) {
+std::vector<double> training_means(const DatasetShard& data, Index count, const auto& term) {
   const ConstMatrix labels = data.labels.matrix();
   std::vector<double> sums(labels.columns);
   for (Index node = 0; const Part part : data.split.span<const Part>()) {
@@ -57,7 +58,7 @@ std::vector<double> training_means(const DatasetShare& data, Index count, const 
   return means;
 }
 
-ClassCounts count_classes_on_all_ranks(const DatasetShare& data) {
+ClassCounts count_classes_on_all_ranks(const DatasetShard& data) {
   const ClassCounts mine = count_training_classes(data.task, data.classes, data.labels, data.split);
   if (mine.empty()) return {};
   ClassCounts counts(mine.size());
@@ -78,7 +79,7 @@ Tensor weights_of_rows(const Tensor& labels, const ClassCounts& counts,
     throw InputError("--class-weights needs a weight for each class, and one above 0 in training");
   }
   const double mean = total / static_cast<double>(std::reduce(counts.begin(), counts.end()));
-  Tensor rows = Tensor::host(DType::float32, {labels.size(), 1});
+  Tensor rows = Tensor::host(DType::float32, {labels.size()});
   std::ranges::transform(labels.span<const std::int32_t>(), rows.data<float>(), [&](Index label) {
     return label >= 0 && label < std::ssize(weights) ? static_cast<float>(weights[label] / mean)
                                                      : 0;
@@ -86,7 +87,7 @@ Tensor weights_of_rows(const Tensor& labels, const ClassCounts& counts,
   return rows;
 }
 
-Readout readout_of(const DatasetShare& data, Index training_nodes) {
+Readout readout_of(const DatasetShard& data, Index training_nodes) {
   Readout readout{data.task};
   if (data.task != Task::regression) return readout;
   const auto means =
@@ -113,25 +114,46 @@ Tensor standardized(const Tensor& labels, const Readout& readout) {
   return result;
 }
 
+Tensor rows_in_split(const Tensor& split) {
+  std::vector<NodeId> rows;
+  for (NodeId row = 0; const Part part : split.span<const Part>()) {
+    if (part != Part::none) rows.push_back(row);
+    ++row;
+  }
+  return Tensor::of(rows);
+}
+
 }  // namespace
 
-Objective::Objective(const DatasetShare& data, ScoredNodes scored, const TrainOptions& options)
+nn::TrainingForm training_form(const TrainOptions& options, Task task) {
+  return {.loss = task == Task::classes      ? LossKind::cross_entropy
+                  : task == Task::multilabel ? LossKind::logistic
+                                             : LossKind::squared,
+          .noise = {{options.dropout, random_key(options.seed, RandomUse::dropout)},
+                    options.attention_dropout},
+          .adam = options.adam,
+          .weighs_rows = !options.class_weights.empty()};
+}
+
+Objective::Objective(const DatasetShard& data, const TrainOptions& options)
     : graph_(data.graph),
-      scored_(std::move(scored)),
       part_sizes_(count_parts(data)),
       class_counts_(count_classes_on_all_ranks(data)),
-      host_labels_(scored_.pick(data.labels)),
-      host_split_(scored_.pick(data.split)),
+      form_(training_form(options, data.task)),
       readout_(readout_of(data, size_of(Part::train))),
-      labels_(graph_.context().to_device(standardized(host_labels_, readout_))),
-      split_(graph_.context().to_device(host_split_)) {
+      outputs_(data.classes) {
+  form_.training_rows = size_of(Part::train);
+  form_.picks_rows =
+      scores_split_alone(std::reduce(part_sizes_.begin(), part_sizes_.end()), graph_.all_nodes());
+  if (form_.picks_rows) picked_rows_ = rows_in_split(data.split);
+  labels_ = pick(data.labels);
+  split_ = pick(data.split);
   if (const auto positive = options.positive_class) {
     require_option(data.task == Task::classes && *positive >= 0 && *positive < data.classes,
                    "--positive-class", *positive, "one of the classes");
   }
-  if (!options.class_weights.empty()) {
-    row_weights_ = graph_.context().to_device(
-        weights_of_rows(host_labels_, class_counts_, options.class_weights));
+  if (form_.weighs_rows) {
+    row_weights_ = weights_of_rows(labels_, class_counts_, options.class_weights);
   }
   if (data.task == Task::classes) {
     readout_.positive_class = options.positive_class ? options.positive_class
@@ -143,43 +165,41 @@ Objective::Objective(const DatasetShare& data, ScoredNodes scored, const TrainOp
   // Relative to the largest, so that no square leaves the range of a float.
   largest_unit_ = std::ranges::max(units);
   for (float& unit : units) unit /= largest_unit_;
-  units_ = graph_.context().to_device(Tensor::of(units).reshape({1, data.classes}));
+  units_ = Tensor::of(units).reshape({1, data.classes});
 }
 
-Targets Objective::targets_in(OpGraph& graph) const {
-  return {graph.input(labels_), graph.input(split_)};
+Tensor Objective::pick(const Tensor& rows) const {
+  return form_.picks_rows ? take_rows(rows, picked_rows_) : rows;
 }
 
-Value Objective::pick(Value scores) const {
-  const Value wide = scored_.pick(scores);
-  const Value stored = before_cast(wide);
-  return scores_as_stored(readout_.task, stored.dtype()) ? stored : wide;
+Tensor Objective::collect(const Tensor& picked) const {
+  Communicator& communicator = graph_.communicator();
+  if (!form_.picks_rows || communicator.size() == 1) return graph_.collect(picked);
+  return stack_rows(communicator, picked);
 }
 
-Loss Objective::loss(Value scores) const {
-  Targets targets = targets_in(scores.graph());
-  if (row_weights_) targets.weights = scores.graph().input(row_weights_);
-  const Index rows = size_of(Part::train);
-  if (readout_.task == Task::classes) return cross_entropy(scores, targets, rows);
-  return value_loss(readout_.task == Task::multilabel ? Penalty::logistic : Penalty::squared,
-                    scores, targets, rows);
-}
-
-std::vector<Value> Objective::evidence(Value scores) const {
-  const Targets targets = targets_in(scores.graph());
-  if (readout_.task == Task::classes) return {scores, count_correct(scores, targets)};
-  const auto sum = [&](Measure measure) {
-    return tally(measure, scores, targets, scores.graph().input(units_));
+void Objective::bind(const nn::Training& training, Bindings& bindings) const {
+  Context& context = graph_.context();
+  const auto give = [&](ir::Value input, const Tensor& tensor) {
+    if (input) bindings.bind(input, context.to_device(tensor));
   };
-  if (readout_.task == Task::regression) return {scores, sum(Measure::squared_error)};
-  return {scores, sum(Measure::hits), sum(Measure::claims_and_truths)};
+  give(training.targets.labels, standardized(labels_, readout_));
+  give(training.targets.split, split_);
+  give(training.targets.weights, row_weights_);
+  give(training.units, units_);
+  if (!form_.picks_rows) return;
+  std::vector<NodeId> places(scored_nodes());
+  std::iota(places.begin(), places.end(), 0);
+  const EdgeList picks{context.to_device(picked_rows_), context.to_device(Tensor::of(places)),
+                       graph_.nodes(), scored_nodes()};
+  bindings.bind(training.picker, std::make_shared<const Topology>(context, picks));
 }
 
-Quality Objective::usual_quality(const Program& program) const {
+Quality Objective::usual_quality(const Executable& scoring) const {
   const Task task = readout_.task;
-  const Tensor first = graph_.context().download(program.result(1));
+  const Tensor first = graph_.context().download(scoring.result(1));
   const Tensor second =
-      task == Task::multilabel ? graph_.context().download(program.result(2)) : Tensor();
+      task == Task::multilabel ? graph_.context().download(scoring.result(2)) : Tensor();
   return Quality::of([&](Part part) -> std::optional<double> {
     const auto total = [&](const Tensor& sums) {
       const auto i = static_cast<Index>(part);
@@ -191,24 +211,24 @@ Quality Objective::usual_quality(const Program& program) const {
     if (whole == 0) return std::nullopt;
     const double mean = total(first) / whole;
     return task == Task::regression
-               ? largest_unit_ * std::sqrt(mean / static_cast<double>(labels_.columns()))
+               ? largest_unit_ * std::sqrt(mean / static_cast<double>(outputs_))
                : mean;
   });
 }
 
 std::vector<Rating> Objective::rate(const std::vector<Metric>& metrics,
-                                    const Program& program) const {
+                                    const Executable& scoring) const {
   std::optional<Answers> answers;
   std::vector<Rating> ratings;
   for (const Metric metric : metrics) {
     if (metric == usual_metric(readout_.task)) {
-      ratings.push_back({metric, usual_quality(program)});
+      ratings.push_back({metric, usual_quality(scoring)});
       continue;
     }
     if (!answers) {
-      const Tensor scores = graph_.context().download(program.result(0));
-      answers = {readout_, scored_.collect(convert(scores, DType::float32)),
-                 scored_.collect(host_labels_), scored_.collect(host_split_)};
+      const Tensor logits = graph_.context().download(scoring.result(0));
+      answers = {readout_, collect(convert(logits, DType::float32)), collect(labels_),
+                 collect(split_)};
     }
     Communicator& communicator = graph_.communicator();
     ratings.push_back(

@@ -4,53 +4,58 @@
 #include <vector>
 
 #include "vicinal/gnn/balance.hpp"
-#include "vicinal/gnn/recipe.hpp"
-#include "vicinal/gnn/scored_nodes.hpp"
-#include "vicinal/program/operations.hpp"
-#include "vicinal/program/program.hpp"
+#include "vicinal/gnn/options.hpp"
+#include "vicinal/nn/training.hpp"
+#include "vicinal/runtime/executable.hpp"
 
 namespace vicinal {
 
-/// A data set's labels and split on the device: the loss of a model's scores, and how good they
-/// are. The ranks of a job make all calls together.
+/// Whether so few of the nodes are in the split that the others get no logits.
+constexpr bool scores_split_alone(Index in_split, Index nodes) {
+  return 4 * in_split <= nodes;
+}
+
+/// All but what depends on the split.
+nn::TrainingForm training_form(const TrainOptions& options, Task task);
+
+/// A data set's labels and split: what a model is trained on, and how good its logits are. The
+/// ranks of a job make all calls together.
 class Objective {
  public:
   /// Throws an InputError unless some nodes train, and each node in the split has fitting labels.
-  explicit Objective(const DatasetShare& data) : Objective(data, ScoredNodes(data.graph), {}) {}
-  /// For scores that have a row for these nodes alone.
-  Objective(const DatasetShare& data, ScoredNodes scored, const TrainOptions& options);
+  Objective(const DatasetShard& data, const TrainOptions& options);
 
-  const ScoredNodes& scored() const { return scored_; }
   const Readout& readout() const { return readout_; }
+  const nn::TrainingForm& form() const { return form_; }
+  /// Of this rank: those that get logits.
+  Index scored_nodes() const { return split_.size(); }
   // On all ranks together.
   const ClassCounts& class_counts() const { return class_counts_; }
   Index size_of(Part part) const { return part_sizes_.at(static_cast<std::size_t>(part)); }
 
-  /// Of a model's scores, what `loss` and `evidence` read: the scored rows, widened only if need
-  /// be.
-  Value pick(Value scores) const;
-  Loss loss(Value scores) const;
-  /// The outputs of a program that `rate` can read.
-  std::vector<Value> evidence(Value scores) const;
-  /// After a run of that program. The task's usual metric is summed on the device, and the others
-  /// take all scores to the host.
-  std::vector<Rating> rate(const std::vector<Metric>& metrics, const Program& program) const;
+  /// Puts the targets on the device.
+  void bind(const nn::Training& training, Bindings& bindings) const;
+  /// After a run of the training's `scoring`. The task's usual metric is summed on the device, and
+  /// the others take all logits to the host.
+  std::vector<Rating> rate(const std::vector<Metric>& metrics, const Executable& scoring) const;
 
  private:
-  Targets targets_in(OpGraph& graph) const;
-  Quality usual_quality(const Program& program) const;
+  Tensor pick(const Tensor& rows) const;
+  /// Rank 0 gets what every rank picked, and the others nothing.
+  Tensor collect(const Tensor& picked) const;
+  Quality usual_quality(const Executable& scoring) const;
 
-  GraphShare graph_;
-  ScoredNodes scored_;
+  GraphShard graph_;
   std::array<Index, part_count> part_sizes_;
   ClassCounts class_counts_;
-  Tensor host_labels_;
-  Tensor host_split_;
+  nn::TrainingForm form_;
   Readout readout_;
+  Tensor picked_rows_;  ///< int32; absent for all
   Tensor labels_;
   Tensor split_;
   Tensor row_weights_;
   Tensor units_;
+  Index outputs_;
   float largest_unit_ = 1;
 };
 

@@ -6,36 +6,38 @@
 #include "vicinal/core/error.hpp"
 #include "vicinal/gnn/metrics.hpp"
 #include "vicinal/graph/formats/write_nodes.hpp"
-#include "vicinal/program/program.hpp"
 
 namespace vicinal {
 namespace {
 
-/// With this rank's scores or embeddings as the outputs.
-Prediction run_model(const Model& model, const DatasetShare& data, const PredictOptions& options) {
-  const DeviceFeatures features(
-      data, {.model = model.architecture(), .dtype = storage_of(options.precision)},
-      options.stream_features);
+/// With this rank's logits or embeddings as the outputs.
+Prediction run_model(const Model& model, const DatasetShard& data, const PredictOptions& options) {
   Tuning once = options.tuning;
   once.order = VisitOrder::as_given;
-  const Propagation propagation(data.graph, model.architecture(), once, false);
-  OpGraph ops(data.graph.context(), options.precision);
-  const Model::Outputs outputs = model.forward(propagation, features.input_to(ops));
-  const Program program(ops, {options.embeddings ? outputs.embeddings : outputs.scores});
+  BoundNetwork bound(model, data, {options.precision, once, options.stream_features});
+  const auto [logits, embeddings] = bound.network().forward();
+  const Executable program =
+      bound.compile({options.embeddings ? embeddings : logits}, {.captures = false});
   program.run();
-  return {data.graph.context().download(program.result(0)), features.form(), propagation.tuning,
-          propagation.rows_moved};
+  return {data.graph.context().download(program.result(0)), bound.facts()};
 }
 
 }  // namespace
 
-Prediction predict(const Model& model, const DatasetShare& data, const PredictOptions& options) {
+Prediction predict(const Model& model, const DatasetShard& data, const PredictOptions& options) {
   const Architecture& architecture = model.architecture();
   if (features_of(data).columns() != architecture.widths.front()) {
     throw InputError(
         fmt::format("the model reads {} features for each node, but the data set has "
                     "{}; use the features that it was trained on",
                     architecture.widths.front(), features_of(data).columns()));
+  }
+  const Index edge_features = data.edge_features ? data.edge_features.columns() : 0;
+  if (architecture.edge_features > 0 && edge_features != architecture.edge_features) {
+    throw InputError(
+        fmt::format("the model reads {} features for each edge, but the data set has {}; use the "
+                    "edge features that it was trained on",
+                    architecture.edge_features, edge_features));
   }
   if (options.embeddings && architecture.layers() == 1) {
     throw InputError(
@@ -45,7 +47,7 @@ Prediction predict(const Model& model, const DatasetShare& data, const PredictOp
   Prediction prediction = run_model(model, data, options);
   if (find_not_finite(prediction.outputs)) {
     throw InputError(
-        fmt::format("the scores overflow; scale the features as they were for training{}",
+        fmt::format("the logits overflow; scale the features as they were for training{}",
                     options.precision == Precision::fp16 ? ", or use a wider --precision" : ""));
   }
 

@@ -1,28 +1,25 @@
 #pragma once
 
-#include "vicinal/gnn/device_features.hpp"
-#include "vicinal/gnn/model.hpp"
+#include "vicinal/gnn/bound_network.hpp"
 #include "vicinal/io/output_file.hpp"
 
 namespace vicinal {
 
 struct Prediction {
-  /// In host memory, a float32 row for each node: its scores, or its embedding.
+  /// In host memory, a float32 row for each node: its logits, or its embedding.
   Tensor outputs;
-  FeatureForm feature_form;
-  Tuning tuning;
-  Index rows_moved;  ///< by all ranks, in one aggregation
+  RunFacts facts;
 };
 
 struct PredictOptions {
-  bool embeddings = false;  ///< in place of the scores
+  bool embeddings = false;  ///< in place of the logits
   Precision precision = Precision::fp32;
   Tuning tuning = {};
   std::optional<bool> stream_features = {};  ///< as in TrainOptions
 };
 
 /// All ranks call this together. Rank 0 gets every node's prediction, and the others none.
-Prediction predict(const Model& model, const DatasetShare& data,
+Prediction predict(const Model& model, const DatasetShard& data,
                    const PredictOptions& options = {});
 
 // These write a row for each node, and commit the file.

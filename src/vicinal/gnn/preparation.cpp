@@ -2,8 +2,10 @@
 
 #include <fmt/format.h>
 
+#include "vicinal/graph/edge_features.hpp"
 #include "vicinal/graph/formats/edge_columns.hpp"
 #include "vicinal/graph/formats/ids.hpp"
+#include "vicinal/nn/network.hpp"
 
 namespace vicinal {
 namespace {
@@ -47,19 +49,21 @@ DatasetOptions reading_as_trained(DatasetOptions options, const Preparation& tra
   return options;
 }
 
-void conform(Dataset& data, const Preparation& trained, ModelKind kind,
+void conform(Dataset& data, const Preparation& trained, const Architecture& model,
              const ReadOptions& options) {
   const ReadObserver& observer = options.text.observer;
   const Path source = data.graph_source.empty() ? "The graph" : data.graph_source;
   if (const auto& schema = trained.schema) {
-    if (reads_edge_weights(kind)) require_trained_weights(data, *schema, options);
+    if (nn::traits_of(model).reads_edge_weights) require_trained_weights(data, *schema, options);
     if (schema->symmetric && !data.graph.symmetric() && !options.directed) {
-      data.graph = data.graph.in_direction(Direction::undirected);
+      replace_graph(data, data.graph.in_direction(Direction::undirected));
       observer.note(source,
                     "its edges are mirrored, since the model was trained on an undirected "
                     "graph; --directed takes them as listed");
     }
   }
+  require_finite_edge_features(data);
+  scale_edge_features(data, trained.edge_scale);
   if (!trained.embedded) return;
   data.features = identity_features(data.nodes, *trained.embedded);
   const Index unknown = data.graph.nodes() - data.features->nonzeros();

@@ -3,9 +3,9 @@
 
 #include <optional>
 
-#include "vicinal/gnn/architecture.hpp"
 #include "vicinal/gnn/feature_scale.hpp"
 #include "vicinal/graph/read_dataset.hpp"
+#include "vicinal/nn/architecture.hpp"
 
 namespace vicinal {
 
@@ -15,6 +15,7 @@ struct Preparation {
   std::optional<Schema> schema = {};  ///< none for a model from PyG, or of format 1
   bool is_format_1 = false;
   FeatureScale scale = {};
+  FeatureScale edge_scale = {};
   /// The nodes that the rows of the first weights belong to, where there were no features.
   std::optional<Nodes> embedded = {};
 };
@@ -24,7 +25,8 @@ DatasetOptions reading_as_trained(DatasetOptions options, const Preparation& tra
 
 /// Gives what was read with those `options` the direction and the embeddings that the model knows.
 /// Throws an InputError if it lacks the model's edge weights.
-void conform(Dataset& data, const Preparation& trained, ModelKind kind, const ReadOptions& options);
+void conform(Dataset& data, const Preparation& trained, const Architecture& model,
+             const ReadOptions& options);
 
 /// A feature for each of the `known` nodes, which that node alone has. The first layer's weights
 /// are then the nodes' embeddings. Any other node has no feature.

@@ -21,8 +21,8 @@ void softmax(std::span<float> row) {
 
 }  // namespace
 
-void Readout::apply(const Tensor& scores) const {
-  const Matrix rows = scores.matrix();
+void Readout::apply(const Tensor& logits) const {
+  const Matrix rows = logits.matrix();
   parallel_for(rows.rows, rows_per_block(rows.columns), [&](Index node) {
     const std::span row(rows.row(node), rows.columns);
     if (task == Task::classes) return softmax(row);

@@ -7,7 +7,7 @@
 
 namespace vicinal {
 
-/// How a model's scores become its outputs.
+/// How a model's logits become its outputs.
 struct Readout {
   Task task = Task::classes;
   /// Regression learns targets of mean 0 and deviation 1: an output is score * scale + mean.
@@ -20,13 +20,7 @@ struct Readout {
     return double{score} * scales[column] + means[column];
   }
   /// In place, on a host matrix: softmax, the logistic function, or the targets' own units.
-  void apply(const Tensor& scores) const;
+  void apply(const Tensor& logits) const;
 };
-
-/// Whether a loss reads narrow scores with no float32 copy. A float16 gradient must be scaled
-/// before it is rounded.
-inline bool scores_as_stored(Task task, DType dtype) {
-  return task == Task::classes && dtype == DType::bfloat16;
-}
 
 }  // namespace vicinal

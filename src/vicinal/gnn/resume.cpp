@@ -29,12 +29,12 @@ constexpr std::array<std::pair<std::string_view, Weights TrainState::*>, 5> grou
 
 /// A sum over the nodes, so that it is the same however they are shared out, and over what is not
 /// zero, so that it is the same sparse or dense. Saved runs hold it: it must never change.
-std::string fingerprint(const GraphShare& share, const auto& add_row) {
+std::string fingerprint(const GraphShard& shard, const auto& add_row) {
   std::atomic<std::uint64_t> total = 0;
-  parallel_blocks(share.nodes(), 256, [&](Index begin, Index end) {
+  parallel_blocks(shard.nodes(), 256, [&](Index begin, Index end) {
     std::uint64_t sum = 0;
     for (Index row = begin; row < end; ++row) {
-      const Index node = share.id_of(row);
+      const Index node = shard.id_of(row);
       add_row(node, [&, key = RandomKey(node)](Index column, float value) {
         if (value == 0 || std::isnan(value)) return;
         sum += key[column << 32 | std::bit_cast<std::uint32_t>(value)].bits();
@@ -42,15 +42,15 @@ std::string fingerprint(const GraphShare& share, const auto& add_row) {
     }
     total += sum;
   });
-  return fmt::format("{:016x}", share.communicator().sum(total.load()));
+  return fmt::format("{:016x}", shard.communicator().sum(total.load()));
 }
 
 /// Where each column counts as lying; empty if they count as they stand.
 using ColumnPlaces = std::vector<NodeId>;
 
-std::string fingerprint_of(const GraphShare& share, const Csr& matrix,
+std::string fingerprint_of(const GraphShard& shard, const Csr& matrix,
                            const ColumnPlaces& places = {}) {
-  return fingerprint(share, [&, rows = view_of(matrix)](Index node, const auto& add) {
+  return fingerprint(shard, [&, rows = view_of(matrix)](Index node, const auto& add) {
     for (Index e = rows.offsets[node]; e < rows.offsets[node + 1]; ++e) {
       add(places.empty() ? rows.indices[e] : places[rows.indices[e]], rows.value(e));
     }
@@ -58,12 +58,24 @@ std::string fingerprint_of(const GraphShare& share, const Csr& matrix,
 }
 
 template <class T>
-std::string fingerprint_of(const GraphShare& share, const Tensor& tensor,
+std::string fingerprint_of(const GraphShard& shard, const Tensor& tensor,
                            const ColumnPlaces& places = {}) {
   const Index width = tensor.rank() == 1 ? 1 : tensor.columns();
-  return fingerprint(share, [&, all = tensor.data<T>()](Index node, const auto& add) {
+  return fingerprint(shard, [&, all = tensor.data<T>()](Index node, const auto& add) {
     for (Index c = 0; c < width; ++c) {
       add(places.empty() ? c : places[c], static_cast<float>(all[node * width + c]));
+    }
+  });
+}
+
+std::string fingerprint_of_edges(const GraphShard& shard, const Dataset& data) {
+  if (!data.edge_features) return "none";
+  const ConstMatrix rows = data.edge_features.matrix();
+  return fingerprint(shard, [&, in = view_of(data.graph.incoming())](Index node, const auto& add) {
+    for (Index e = in.offsets[node]; e < in.offsets[node + 1]; ++e) {
+      for (Index c = 0; c < rows.columns; ++c) {
+        add((in.indices[e] * rows.columns + c) & 0x7fffffff, rows.row(e)[c]);
+      }
     }
   });
 }
@@ -99,14 +111,13 @@ SavedRun run_of(const NamedTensors& contents) {
     const Index number = count_in(facts.at(key));
     return number >= 0 ? number : throw std::out_of_range(key);
   };
-  const auto scale = facts.at("loss_scale").get<std::array<float, 4>>();
   SavedRun run{facts.at("settings").get<RunSettings>(),
                count("epochs"),
                count("patience"),
                {},
                {.draws = count("draws"),
                 .steps = count("steps"),
-                .loss_scale = std::bit_cast<LossScale>(scale),
+                .loss_scale = facts.at("loss_scale").get<LossScaleFloats>(),
                 .best_epoch = count("best_epoch"),
                 .waiting_epoch = count("waiting_epoch")}};
   if (contents.metadata.at(run_version_key) == "1") {
@@ -129,25 +140,26 @@ SavedRun run_of(const NamedTensors& contents) {
 }  // namespace
 
 RunSettings settings_of(const TrainOptions& options, const Preparation& preparation,
-                        const Dataset& data, const GraphShare& share, const ColumnOrder& order) {
+                        const Dataset& data, const GraphShard& shard, const ColumnOrder& order) {
   const Architecture& model = options.model;
   RunSettings settings;
   const auto set = [&](const char* name, const auto& value) {
     settings[name] = fmt::to_string(value);
   };
-  set("--model", name_of(model.kind));
+  set("--model", model.type->name);
   set("--layers", options.layers);
   set("--hidden", options.hidden);
   set("--heads", model.heads);
   set("--hops", model.hops);
   set("--epsilon", model.epsilon);
   set("--alpha", model.alpha);
+  set("--theta", model.theta);
   set("--aggregator", name_of(model.aggregator));
   set("--residual", model.residual);
   set("--norm", name_of(model.norm));
   set("--dropout", options.dropout);
   set("--attention-dropout", options.attention_dropout);
-  set("--rate", options.adam.rate);
+  set("--rate", options.adam.lr);
   set("--weight-decay", options.adam.weight_decay);
   set("--seed", options.seed);
   set("--precision", name_of(options.precision));
@@ -166,14 +178,15 @@ RunSettings settings_of(const TrainOptions& options, const Preparation& preparat
   set("--normalize-features", preparation.normalize_features);
   set("--undirected", preparation.direction == Direction::undirected);
 
-  set("edges", fingerprint_of(share, data.graph.incoming()));
-  set("labels", data.task == Task::classes ? fingerprint_of<std::int32_t>(share, data.labels)
-                                           : fingerprint_of<float>(share, data.labels));
-  set("parts of the split", fingerprint_of<Part>(share, data.split));
+  set("edges", fingerprint_of(shard, data.graph.incoming()));
+  set("edge features", fingerprint_of_edges(shard, data));
+  set("labels", data.task == Task::classes ? fingerprint_of<std::int32_t>(shard, data.labels)
+                                           : fingerprint_of<float>(shard, data.labels));
+  set("parts of the split", fingerprint_of<Part>(shard, data.split));
   if (const Features& features = features_of(data); features.is_sparse()) {
-    set("features", fingerprint_of(share, features.sparse(), order.feature_places()));
+    set("features", fingerprint_of(shard, features.sparse(), order.feature_places()));
   } else if (!features.dense().device().is_gpu()) {
-    set("features", fingerprint_of<float>(share, features.dense(), order.feature_places()));
+    set("features", fingerprint_of<float>(shard, features.dense(), order.feature_places()));
   }
   return settings;
 }
@@ -182,14 +195,10 @@ void write_run(OutputFile& file, const SavedRun& run) {
   const TrainState& state = run.state;
   json history = json::array();
   for (const Epoch& epoch : state.history) history.push_back(row_of(epoch));
-  const json facts{{"settings", run.settings},
-                   {"epochs", run.epochs},
-                   {"patience", run.patience},
-                   {"draws", state.draws},
-                   {"steps", state.steps},
-                   {"loss_scale", std::bit_cast<std::array<float, 4>>(state.loss_scale)},
-                   {"best_epoch", state.best_epoch},
-                   {"waiting_epoch", state.waiting_epoch}};
+  const json facts{{"settings", run.settings},       {"epochs", run.epochs},
+                   {"patience", run.patience},       {"draws", state.draws},
+                   {"steps", state.steps},           {"loss_scale", state.loss_scale},
+                   {"best_epoch", state.best_epoch}, {"waiting_epoch", state.waiting_epoch}};
   NamedTensors contents{.metadata = {{run_version_key, run.schema ? "2" : "1"},
                                      {"run", facts.dump()},
                                      {"history", history.dump()}}};
@@ -231,7 +240,7 @@ void require_same_run(const Path& path, const RunSettings& saved, const RunSetti
                               "--overwrite",
                               how));
   };
-  // The kind comes first, since the others follow from its recipe.
+  // The model comes first, since the others follow from its defaults.
   if (saved.contains("--model")) check("--model", saved.at("--model"));
   for (const auto& [name, value] : saved) check(name, value);
 }

@@ -1,19 +1,17 @@
 #include "vicinal/gnn/trainer.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <vector>
 
 #include <fmt/format.h>
 
 #include "vicinal/core/stopwatch.hpp"
-#include "vicinal/program/gradients.hpp"
+#include "vicinal/gnn/learner.hpp"
+#include "vicinal/gnn/predict.hpp"
 
 namespace vicinal {
 namespace {
-
-using ScaleFloats = std::array<float, sizeof(LossScale) / sizeof(float)>;
 
 Metric metric_for(const TrainOptions& options, const Objective& objective) {
   const Task task = objective.readout().task;
@@ -23,16 +21,6 @@ Metric metric_for(const TrainOptions& options, const Objective& objective) {
         "--patience watches the validation nodes, but the split has none; mark some as valid");
   }
   return options.metric.value_or(suited_metric(task, objective.class_counts()));
-}
-
-Tensor tensor_of(const LossScale& scale) {
-  const auto floats = std::bit_cast<ScaleFloats>(scale);
-  return Tensor::of(std::vector(floats.begin(), floats.end())).reshape({1, std::ssize(floats)});
-}
-
-/// The loss is a mean, so this starts each score's gradient at up to 16, whatever the graph's size.
-LossScale first_loss_scale(Index training_nodes) {
-  return {static_cast<float>(16 * std::bit_floor(static_cast<std::uint64_t>(training_nodes)))};
 }
 
 bool all_finite(Context& context, const std::vector<Tensor>& parameters) {
@@ -53,110 +41,55 @@ double median_of(const std::vector<Epoch>& history, double Epoch::* time) {
 
 }  // namespace
 
-Trainer::Trainer(const DatasetShare& data, const TrainOptions& options)
+Trainer::Trainer(const DatasetShard& data, const TrainOptions& options)
     : context_(&data.graph.context()),
       options_(validate(options)),
-      objective_(data, {data, storage_of(options.precision)}, options),
-      metric_(metric_for(options, objective_)),
-      model_(*context_, architecture_of(options, features_of(data).columns(), data.classes),
-             options.seed),
-      features_(data,
-                {.model = model_.architecture(),
-                 .trains = true,
-                 .drops = options.dropout > 0,
-                 .dtype = storage_of(options.precision),
-                 .share_scored = objective_.scored().share(),
-                 .task = data.task},
-                options.stream_features),
-      propagation_(data.graph, model_.architecture(), options.tuning, true),
-      ids_(context_->to_device(data.graph.ids())),
-      loss_scale_(
-          options.precision == Precision::fp16
-              ? context_->to_device(tensor_of(first_loss_scale(objective_.size_of(Part::train))))
-              : Tensor()),
-      draws_(context_->zeros(DType::int64, {1})),
-      steps_(loss_scale_ ? context_->zeros(DType::int64, {1}) : draws_),
-      means_(model_.parameters().size()),
-      variances_(model_.parameters().size()),
-      training_(build_training()),
-      scoring_(build_scoring()) {
-  features_.release();
-  for (const Tensor& parameter : model_.parameters()) {
+      learner_(std::make_shared<Learner>(data, options)),
+      metric_(metric_for(options, learner_->objective())) {
+  for (const Tensor& parameter : learner_->model().parameters()) {
     best_.parameters.push_back(context_->empty(parameter.layout()));
     waiting_.parameters.push_back(context_->empty(parameter.layout()));
   }
 }
 
-Program Trainer::build_training() {
-  OpGraph graph(*context_, options_.precision);
-  increment(graph.input(draws_));
-  const Dropout mask{.rate = options_.dropout,
-                     .key = random_key(options_.seed, RandomUse::dropout),
-                     .step = draws_.data<Index>(),
-                     .ids = ids_.data<NodeId>()};
-  const Model::Outputs outputs = model_.forward(propagation_, features_.input_to(graph),
-                                                Noise{mask, options_.attention_dropout});
-  const Value scores = objective_.pick(outputs.scores);
-  Loss loss = objective_.loss(scores);
-  if (loss_scale_) loss.gradient = multiply(loss.gradient, graph.input(loss_scale_.slice(1, 0, 1)));
+Trainer::Trainer(Context& context, const Dataset& data, const TrainOptions& options)
+    : Trainer(shard_of({context, data.graph}, data), options) {}
 
-  std::vector<Value> sums = gradients(scores, loss.gradient, outputs.trained);
-  sums.push_back(loss.mean);
-  sums = all_reduce(propagation_.communicator, sums);
-  const Value total_loss = sums.back();
-  sums.pop_back();
-
-  // Adam counts only the steps that it takes.
-  const Value steps = graph.input(steps_);
-  const Value scale = loss_scale_ ? graph.input(loss_scale_) : Value();
-  if (scale) increment(steps, scale, sums);
-  for (std::size_t i = 0; i < sums.size(); ++i) {
-    const AdamMoments moments =
-        adam_update(outputs.trained[i], sums[i], steps, options_.adam, scale);
-    means_[outputs.places[i]] = moments.mean;
-    variances_[outputs.places[i]] = moments.variance;
-  }
-  return {graph, {total_loss}};
+Tensor Trainer::predict(const Dataset& data) const {
+  return vicinal::predict(learner_->model(), shard_of({*context_, data.graph}, data),
+                          {.precision = options_.precision})
+      .outputs;
 }
 
-Program Trainer::build_scoring() {
-  OpGraph graph(*context_, options_.precision);
-  const Value scores = model_.forward(propagation_, features_.input_to(graph)).scores;
-  return {graph, objective_.evidence(objective_.pick(scores)), training_.arena()};
-}
-
-LossScale Trainer::read_loss_scale() const {
-  if (!loss_scale_) return {.factor = 1, .inverse = 1};
-  ScaleFloats floats{};
-  std::ranges::copy(context_->download(loss_scale_).span<const float>(), floats.begin());
-  return std::bit_cast<LossScale>(floats);
+const Readout& Trainer::readout() const {
+  return learner_->objective().readout();
 }
 
 std::string Trainer::advice() const {
   return fmt::format(
-      "scale the features down, for instance with --normalize-features, {}or lower --rate",
-      loss_scale_ ? "use --precision bf16, whose range is wider, " : "");
+      "scale the features down, for instance with --normalize-features, {}or lower --lr",
+      learner_->scales_loss() ? "use --precision bf16, whose range is wider, " : "");
 }
 
 Epoch Trainer::run_epoch() {
   Epoch epoch{.number = ++epochs_run_};
   // A step that overflowed is tried again at half the loss scale, so that no epoch is lost.
   for (bool is_taken = false; !is_taken;) {
-    epoch.train_ms += context_->time_ms([&] { training_.run(); });
-    epoch.loss = *context_->download(training_.result(0)).data<float>();
+    epoch.train_ms += context_->time_ms([&] { learner_->training().run(); });
+    epoch.loss = *context_->download(learner_->training().result(0)).data<float>();
     if (!std::isfinite(epoch.loss)) {
       throw Diverged(fmt::format("the loss is not finite in epoch {}; {}", epoch.number, advice()));
     }
-    const LossScale scale = read_loss_scale();
+    const LossScale scale = learner_->loss_scale();
     if (scale.factor < 0x1p-14F) {
       throw Diverged(fmt::format("the gradients overflow fp16 at any scale in epoch {}; {}",
                                  epoch.number, advice()));
     }
     is_taken = scale.inverse != 0;
   }
-  epoch.evaluate_ms = context_->time_ms([&] { scoring_.run(); });
-  epoch.quality = objective_.rate({metric_}, scoring_).front().quality;
-  epoch.train_ms = propagation_.communicator->max(epoch.train_ms);
+  epoch.evaluate_ms = context_->time_ms([&] { learner_->scoring().run(); });
+  epoch.quality = learner_->objective().rate({metric_}, learner_->scoring()).front().quality;
+  epoch.train_ms = learner_->communicator().max(epoch.train_ms);
   return epoch;
 }
 
@@ -169,7 +102,7 @@ bool Trainer::is_best(const Epoch& epoch) const {
   const auto held = best_.epoch > 0 ? history_[best_.epoch - 1].quality.valid : std::nullopt;
   const std::optional<double> now = epoch.quality.valid;
   if (!held || !now) return !held;
-  // An order is perfect long before the probabilities are sound, so of two such the later is
+  // An order is perfect long before the probabilities are valid, so of two such the later is
   // better.
   if (is_ranking(metric_) && *now == 1) return true;
   return std::isnan(*held) || (metric_ == Metric::rmse ? *now < *held : *now > *held);
@@ -179,11 +112,11 @@ void Trainer::advance() {
   const Epoch& epoch = history_.emplace_back(run_epoch());
   accept_waiting();
   if (!is_best(epoch)) return;
-  if (!all_finite(*context_, model_.parameters())) {
+  if (!all_finite(*context_, learner_->model().parameters())) {
     throw Diverged(
         fmt::format("the weights are not finite after epoch {}; {}", epoch.number, advice()));
   }
-  copy_all(*context_, waiting_.parameters, model_.parameters());
+  copy_all(*context_, waiting_.parameters, learner_->model().parameters());
   waiting_.epoch = std::ssize(history_);
 }
 
@@ -200,15 +133,16 @@ bool Trainer::is_done() const {
 }
 
 TrainResult Trainer::conclude() {
-  copy_all(*context_, model_.parameters(), best_.parameters);
-  scoring_.run();
-  return {.weights = model_.to_weights(best_.parameters),
+  copy_all(*context_, learner_->model().parameters(), best_.parameters);
+  learner_->scoring().run();
+  return {.weights = learner_->model().to_weights(best_.parameters),
           .best = history_.at(best_.epoch - 1),
-          .ratings = objective_.rate(fitting_metrics(readout(), metric_), scoring_),
+          .ratings =
+              learner_->objective().rate(fitting_metrics(readout(), metric_), learner_->scoring()),
           .history = history_,
           .epoch_ms = median_of(history_, &Epoch::train_ms),
           .evaluate_ms = median_of(history_, &Epoch::evaluate_ms),
-          .skipped_steps = static_cast<Index>(read_loss_scale().skipped_steps)};
+          .skipped_steps = static_cast<Index>(learner_->loss_scale().skipped_steps)};
 }
 
 TrainResult Trainer::train(const std::function<void(const Epoch&)>& on_epoch) {
@@ -227,19 +161,15 @@ TrainResult Trainer::train(const std::function<void(const Epoch&)>& on_epoch) {
 
 TrainState Trainer::state() const {
   const auto weights_of = [&](const Snapshot& snapshot) {
-    return snapshot.epoch > 0 ? model_.to_weights(snapshot.parameters) : Weights();
+    return snapshot.epoch > 0 ? learner_->model().to_weights(snapshot.parameters) : Weights();
   };
-  return {.weights = model_.to_weights(model_.parameters()),
-          .means = model_.to_weights(means_),
-          .variances = model_.to_weights(variances_),
-          .draws = *context_->download(draws_).data<Index>(),
-          .steps = *context_->download(steps_).data<Index>(),
-          .loss_scale = read_loss_scale(),
-          .best = weights_of(best_),
-          .waiting = weights_of(waiting_),
-          .best_epoch = best_.epoch,
-          .waiting_epoch = waiting_.epoch,
-          .history = history_};
+  TrainState state = learner_->state();
+  state.best = weights_of(best_);
+  state.waiting = weights_of(waiting_);
+  state.best_epoch = best_.epoch;
+  state.waiting_epoch = waiting_.epoch;
+  state.history = history_;
+  return state;
 }
 
 void Trainer::restore(const TrainState& state) {
@@ -247,14 +177,9 @@ void Trainer::restore(const TrainState& state) {
   if (kept < 1 || kept > std::ssize(state.history)) {
     throw InputError("its best epoch is not among those that ran; start again with --overwrite");
   }
-  model_.from_weights(state.weights, model_.parameters());
-  model_.from_weights(state.means, means_);
-  model_.from_weights(state.variances, variances_);
-  if (state.best_epoch > 0) model_.from_weights(state.best, best_.parameters);
-  if (state.waiting_epoch > 0) model_.from_weights(state.waiting, waiting_.parameters);
-  context_->copy(draws_, Tensor::of(std::vector{state.draws}));
-  context_->copy(steps_, Tensor::of(std::vector{state.steps}));
-  if (loss_scale_) context_->copy(loss_scale_, tensor_of(state.loss_scale));
+  learner_->restore(state);
+  if (state.best_epoch > 0) learner_->model().from_weights(state.best, best_.parameters);
+  if (state.waiting_epoch > 0) learner_->model().from_weights(state.waiting, waiting_.parameters);
   best_.epoch = state.best_epoch;
   waiting_.epoch = state.waiting_epoch;
   history_ = state.history;

@@ -1,19 +1,26 @@
 // Learning from labelled nodes, on the whole graph.
 #pragma once
 
+#include <array>
 #include <functional>
+#include <map>
 #include <memory>
-#include <optional>
 #include <string>
 #include <utility>
 
+#include "vicinal/core/context.hpp"
 #include "vicinal/core/error.hpp"
-#include "vicinal/gnn/device_features.hpp"
-#include "vicinal/gnn/model.hpp"
-#include "vicinal/gnn/objective.hpp"
-#include "vicinal/gnn/recipe.hpp"
+#include "vicinal/gnn/options.hpp"
+#include "vicinal/graph/dataset.hpp"
 
 namespace vicinal {
+
+struct DatasetShard;
+class Learner;
+
+/// Host tensors under PyG's names and in its shapes, as in a state_dict.
+using Weights = std::map<std::string, Tensor>;
+using LossScaleFloats = std::array<float, 4>;
 
 struct Epoch {
   Index number;     ///< from 1
@@ -40,10 +47,10 @@ struct TrainState {
   Weights weights = {};
   Weights means = {};  ///< Adam's
   Weights variances = {};
-  Index draws = 0;  ///< of dropout masks: with the seed, the whole random state
-  Index steps = 0;  ///< that Adam took
-  LossScale loss_scale = {};
-  /// Only the next epoch's loss shows that an epoch's weights are sound. Until then a better epoch
+  Index draws = 0;                  ///< of dropout masks: with the seed, the whole random state
+  Index steps = 0;                  ///< that Adam took
+  LossScaleFloats loss_scale = {};  ///< under fp16
+  /// Only the next epoch's loss shows that an epoch's weights are valid. Until then a better epoch
   /// waits. The number of either is 0 if there is none.
   Weights best = {};
   Weights waiting = {};
@@ -58,7 +65,7 @@ class Diverged : public Error {
   explicit Diverged(const std::string& cause, std::shared_ptr<const TrainResult> so_far = {})
       : Error(cause), so_far_(std::move(so_far)) {}
 
-  /// Up to the last sound epoch, or null if there was none.
+  /// Up to the last valid epoch, or null if there was none.
   const TrainResult* so_far() const { return so_far_.get(); }
 
  private:
@@ -70,15 +77,17 @@ class Trainer {
  public:
   /// The data set needs features, labels and a split. The ranks of a job make all calls together,
   /// and hold the same model throughout.
-  Trainer(const DatasetShare& data, const TrainOptions& options);
-  Trainer(Context& context, const Dataset& data, const TrainOptions& options)
-      : Trainer(share_of({context, data.graph}, data), options) {}
+  Trainer(const DatasetShard& data, const TrainOptions& options);
+  Trainer(Context& context, const Dataset& data, const TrainOptions& options);
 
   /// Trains for one epoch and scores the result. Throws Diverged.
   Epoch run_epoch();
   /// Runs the epochs that are left, tells `on_epoch` of each, and leaves the model as after the
   /// best. Throws Diverged.
   TrainResult train(const std::function<void(const Epoch&)>& on_epoch = {});
+
+  /// The model's logits as it is now, on the host: a float32 row for each node of any data set.
+  Tensor predict(const Dataset& data) const;
 
   // For `on_epoch`.
   bool is_done() const;
@@ -90,15 +99,10 @@ class Trainer {
   /// Before `train`. Throws an InputError if the state is of another model.
   void restore(const TrainState& state);
 
-  const Model& model() const { return model_; }
-  const Readout& readout() const { return objective_.readout(); }
+  const Readout& readout() const;
   Metric metric() const { return metric_; }
-  FeatureForm feature_form() const { return features_.form(); }
-  const Propagation& propagation() const { return propagation_; }
-  /// One epoch's training. Its result is the loss.
-  const Program& training() const { return training_; }
-  /// Inference, and the sums of the task's usual metric.
-  const Program& scoring() const { return scoring_; }
+  /// What runs on the device. It is no part of the public interface.
+  const Learner& learner() const { return *learner_; }
 
  private:
   /// A copy of the parameters after an epoch.
@@ -107,9 +111,6 @@ class Trainer {
     Index epoch = 0;
   };
 
-  Program build_training();
-  Program build_scoring();
-  LossScale read_loss_scale() const;
   std::string advice() const;
   void accept_waiting();
   bool is_best(const Epoch& epoch) const;
@@ -118,19 +119,8 @@ class Trainer {
 
   Context* context_;
   TrainOptions options_;
-  Objective objective_;
+  std::shared_ptr<Learner> learner_;
   Metric metric_;
-  Model model_;
-  DeviceFeatures features_;
-  Propagation propagation_;
-  Tensor ids_;
-  Tensor loss_scale_;  ///< a LossScale's floats, under fp16
-  Tensor draws_;
-  Tensor steps_;  ///< the same tensor, unless steps may be skipped
-  std::vector<Tensor> means_;
-  std::vector<Tensor> variances_;
-  Program training_;
-  Program scoring_;
   Index epochs_run_ = 0;
   std::vector<Epoch> history_;
   Snapshot best_;

@@ -1,6 +1,6 @@
-// Entries are dealt into buckets of neighbouring rows, straight into the result's arrays, and each
-// bucket is then sorted in the cache. The blocks are freed as the arrays fill, so the peak is about
-// twice the result.
+// Entries are distributed into buckets of neighbouring rows, straight into the result's arrays, and
+// each bucket is then sorted in the cache. The blocks are freed as the arrays fill, so the peak is
+// about twice the result.
 #include "vicinal/graph/build_csr.hpp"
 
 #include <algorithm>
@@ -84,7 +84,7 @@ class Builder {
     const auto places = allocate_pages(total * Index{sizeof(Place)});
     arrays_ = {reinterpret_cast<Place*>(places.get()), matrix_.indices.data<NodeId>(),
                matrix_.values.data<float>()};
-    deal();
+    distribute();
     *matrix_.offsets.data<Index>() = 0;
     parallel_attempts(buckets_, 1, [&](Index bucket, Index) { sort(bucket); });
     return matrix_;
@@ -116,7 +116,7 @@ class Builder {
   }
 
   /// A few blocks at a time. Each is told where its entries go, so that they keep their order.
-  void deal() {
+  void distribute() {
     std::vector<Index> next = starts_;
     const Index wave = Index{4} * thread_count();
     for (std::span rest(entries_.blocks); !rest.empty();) {
@@ -128,12 +128,13 @@ class Builder {
           cursor[b] = std::exchange(next[b], next[b] + cursor[b]);
         }
       }
-      parallel_for(count, 1, [&](Index i) { deal(std::exchange(rest[i], {}), cursors[i].data()); });
+      parallel_for(count, 1,
+                   [&](Index i) { distribute(std::exchange(rest[i], {}), cursors[i].data()); });
       rest = rest.subspan(count);
     }
   }
 
-  void deal(const EntryBlock& block, Index* cursor) const {
+  void distribute(const EntryBlock& block, Index* cursor) const {
     each_entry(block, [&, to = arrays_, shift = shift_](NodeId row, NodeId column, Index i) {
       const Index at = cursor[row >> shift]++;
       to.places[at] = static_cast<Place>(row & ((1 << shift) - 1));

@@ -7,7 +7,7 @@
 #include <numeric>
 #include <utility>
 
-#include "vicinal/graph/ballot.hpp"
+#include "vicinal/graph/label_round.hpp"
 
 namespace vicinal {
 namespace {
@@ -15,34 +15,34 @@ namespace {
 // Communities of up to tens of thousands of nodes have settled by then.
 constexpr int rounds = 24;
 
-NodeId choose_label(const Ballot& ballot, Index node) {
-  const int voters = ballot.voters(node);
-  if (voters == 0) return ballot.labels[node];
-  std::array<NodeId, Ballot::most_voters> votes{};
+NodeId choose_label(const LabelRound& round, Index node) {
+  const int voters = round.voters(node);
+  if (voters == 0) return round.labels[node];
+  std::array<NodeId, LabelRound::most_voters> votes{};
   votes.fill(-1);
-  for (int voter = 0; voter < voters; ++voter) votes[voter] = ballot.vote(node, voter);
+  for (int voter = 0; voter < voters; ++voter) votes[voter] = round.vote(node, voter);
   Index best = std::numeric_limits<Index>::min();
   for (int voter = 0; voter < voters; ++voter) {
     int count = 0;
 #pragma omp simd reduction(+ : count)
-    for (int other = 0; other < Ballot::most_voters; ++other) {
+    for (int other = 0; other < LabelRound::most_voters; ++other) {
       count += votes[other] == votes[voter] ? 1 : 0;
     }
-    best = std::max(best, ballot.score(node, votes[voter], count, voters));
+    best = std::max(best, round.score(node, votes[voter], count, voters));
   }
-  return Ballot::label_of(best);
+  return LabelRound::label_of(best);
 }
 
-void hold_ballot(Context& context, const Ballot& ballot) {
+void run_round(Context& context, const LabelRound& round) {
   if constexpr (cuda_built) {
-    if (context.on_gpu()) return cuda::hold_ballot(context, ballot);
+    if (context.on_gpu()) return cuda::run_round(context, round);
   }
-  for (Index node = 0; node < ballot.nodes; ++node) {
-    ballot.volumes[ballot.labels[node]] += ballot.graph.length(node);
+  for (Index node = 0; node < round.nodes; ++node) {
+    round.volumes[round.labels[node]] += round.graph.length(node);
   }
-  vectorized_blocks(context.simd(), ballot.nodes, 1024, [&](Index begin, Index end) {
+  vectorized_blocks(context.simd(), round.nodes, 1024, [&](Index begin, Index end) {
     for (Index node = begin; node < end; ++node) {
-      ballot.next_labels[node] = choose_label(ballot, node);
+      round.next_labels[node] = choose_label(round, node);
     }
   });
 }
@@ -61,13 +61,13 @@ Tensor find_communities(Context& context, const Csr& matrix) {
   const Tensor volumes = context.empty(Layout::contiguous(DType::int64, {matrix.rows}));
   for (int round = 0; round < rounds; ++round) {
     context.fill(volumes.storage(), std::byte{0});
-    hold_ballot(context, {.graph = {offsets.data<Index>(), indices.data<NodeId>()},
-                          .nodes = matrix.rows,
-                          .edges = matrix.entries(),
-                          .key = RandomKey(round),
-                          .labels = labels.data<NodeId>(),
-                          .next_labels = next.data<NodeId>(),
-                          .volumes = volumes.data<Index>()});
+    run_round(context, {.graph = {offsets.data<Index>(), indices.data<NodeId>()},
+                        .nodes = matrix.rows,
+                        .edges = matrix.entries(),
+                        .key = RandomKey(round),
+                        .labels = labels.data<NodeId>(),
+                        .next_labels = next.data<NodeId>(),
+                        .volumes = volumes.data<Index>()});
     std::swap(labels, next);
   }
   return context.download(labels);

@@ -14,7 +14,7 @@ Tensor find_communities(Context& context, const Csr& matrix);
 /// The rows, community by community.
 std::vector<NodeId> order_by_community(const Tensor& labels);
 
-/// The share of entries whose row and column lie within `reach` places of each other in `order`
+/// The fraction of entries whose row and column lie within `reach` places of each other in `order`
 /// (an empty one is 0, 1, 2, ...), estimated from a sample. The matrix is on the host.
 double locality(const Csr& matrix, const std::vector<NodeId>& order, Index reach);
 

@@ -53,8 +53,8 @@ Csr group_by_row(Index rows, Index columns, bool with_values, const Scan& scan) 
   Csr matrix = empty_csr(rows, columns);
   Index* offsets = matrix.offsets.data<Index>();
   const auto for_own_entries = [&](const auto& take) {
-    const Index share = std::max(ceil_div(rows, thread_count()), row_block);
-    parallel_blocks(rows, share, [&](Index begin, Index end) {
+    const Index fraction = std::max(ceil_div(rows, thread_count()), row_block);
+    parallel_blocks(rows, fraction, [&](Index begin, Index end) {
       const auto count = static_cast<std::uint64_t>(end - begin);
       scan([&](Index row, NodeId column, float value) {
         if (static_cast<std::uint64_t>(row - begin) < count) take(row, column, value);
@@ -242,6 +242,19 @@ bool is_symmetric(const Csr& matrix) {
     balance += sum;
   });
   return balance == 0;
+}
+
+PlacedEntries sort_entries(Index rows, Index columns, const Coordinates& entries) {
+  // Each place travels as the bits of a value, which must be finite.
+  if (entries.rows.size() >= std::bit_cast<std::uint32_t>(INFINITY)) {
+    throw InputError("values on edges are kept for at most 2,139,095,039 edges; leave them out");
+  }
+  std::vector<float> places(entries.rows.size());
+  for (std::uint32_t e = 0; float& place : places) place = std::bit_cast<float>(e++);
+  Csr sorted = make_csr(rows, columns, {entries.rows, entries.columns, places});
+  const Tensor values = places.empty() ? Tensor::of(places) : sorted.values;
+  sorted.values = {};
+  return {sorted, {values.storage(), Layout::contiguous(DType::int32, values.shape())}};
 }
 
 Tensor entry_rows(const Csr& matrix) {

@@ -56,7 +56,15 @@ Csr make_csr(Index rows, Index columns, const Coordinates& entries, CsrOptions o
 /// The same, of entries that are known to be in range. It frees them as it goes.
 Csr make_csr(Entries entries, CsrOptions options = {});
 
-/// How much of an array is looked at. A rank checks the entries of its own share alone.
+struct PlacedEntries {
+  Csr pattern;
+  Tensor places;  ///< int32: where each entry was in the list
+};
+
+/// As `make_csr`, of entries without values.
+PlacedEntries sort_entries(Index rows, Index columns, const Coordinates& entries);
+
+/// How much of an array is looked at. A rank checks the entries of its own shard alone.
 enum class Checks : std::uint8_t { entries, sizes };
 
 /// Throws an InputError unless the arrays fit the sizes and every entry is in range and finite.

@@ -21,11 +21,13 @@ struct Dataset {
   Task task = Task::classes;
   Nodes nodes = {};
   std::vector<std::string> class_names = {};  ///< empty where classes are numbers
-  Tensor line = {};                           ///< `community_line`, if it was stored
+  Tensor ordering = {};                       ///< `community_ordering`, if it was stored
   Direction direction = Direction::as_given;  ///< in which the edges were read, now or for storing
   Schema schema = {};
   /// Each node's row as it was read, in int32, where they have been sorted since.
   Tensor rows_as_read = {};
+  /// A float32 row for each entry of the graph's incoming matrix.
+  Tensor edge_features = {};
   /// For errors that are found after reading.
   Path graph_source = {};
   Path features_source = {};

@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include "vicinal/io/heading.hpp"
 #include "vicinal/io/text.hpp"
 
 namespace vicinal {

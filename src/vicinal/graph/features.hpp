@@ -23,7 +23,7 @@ class Features {
   Index nonzeros() const;
   /// Infinite if there are no entries.
   float smallest() const;
-  /// The share of entries that are not zero.
+  /// The fraction of entries that are not zero.
   double density() const;
 
   /// Either form, converted if it is not the one held.

@@ -44,7 +44,7 @@ class BlockModel {
 
   Pair operator()(Index /*number*/, RandomKey key) const {
     const Index u = draw(0, shape_.nodes, key[0]);
-    if (key[1].uniform() >= shape_.share_inside) return {u, draw(0, shape_.nodes, key[2])};
+    if (key[1].uniform() >= shape_.fraction_inside) return {u, draw(0, shape_.nodes, key[2])};
     const Index first = u / shape_.community_size * shape_.community_size;
     return {u, draw(first, std::min(first + shape_.community_size, shape_.nodes), key[2])};
   }
@@ -179,10 +179,11 @@ void teach_classes(const Graph& graph, ConstMatrix centres, ConstMatrix features
 
 /// A small graph keeps enough of them to learn each class from.
 void drop_labels(const GraphShape& shape, RandomKey key, std::span<std::int32_t> labels) {
-  const double share = std::max(shape.share_labelled, 100 * static_cast<double>(shape.classes) /
-                                                          static_cast<double>(shape.nodes));
+  const double fraction =
+      std::max(shape.fraction_labelled,
+               100 * static_cast<double>(shape.classes) / static_cast<double>(shape.nodes));
   parallel_for(shape.nodes, rows_per_block(1), [&](Index node) {
-    if (key[node].uniform() >= share) labels[node] = unlabelled;
+    if (key[node].uniform() >= fraction) labels[node] = unlabelled;
   });
 }
 

@@ -18,11 +18,11 @@ struct GraphShape {
   Index nodes;
   Index edges_drawn;  ///< directed; fewer remain once repeats are merged
   Index community_size;
-  double share_inside;  ///< of the edges, inside a community
+  double fraction_inside;  ///< of the edges, inside a community
   Index features;
   Index classes;
   Wiring wiring = Wiring::rmat;
-  double share_labelled = 1;  ///< of the nodes
+  double fraction_labelled = 1;  ///< of the nodes
 };
 
 inline constexpr std::array<GraphShape, 9> graph_shapes{{

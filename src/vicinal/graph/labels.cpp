@@ -40,7 +40,7 @@ bool is_whole(LabelRow row) {
   return row[0] == std::floor(row[0]);
 }
 
-const char* doubt_about_classes(LabelRow labels) {
+const char* ambiguity_of_classes(LabelRow labels) {
   std::vector<bool> occurs(max_classes);
   Index highest = 0;
   for (const float label : labels) {
@@ -67,9 +67,9 @@ bool counts_the_nodes(ConstMatrix labels, Index column) {
 }
 
 /// Why the labels might mean something else than the task that they look like; or null.
-const char* doubt_about(Task task, ConstMatrix labels) {
+const char* ambiguity_of(Task task, ConstMatrix labels) {
   const LabelRow all(labels.data, labels.rows * labels.columns);
-  if (task == Task::classes && labels.columns == 1) return doubt_about_classes(all);
+  if (task == Task::classes && labels.columns == 1) return ambiguity_of_classes(all);
   if (task != Task::regression) return nullptr;
   for (Index column = 0; column < labels.columns; ++column) {
     if (counts_the_nodes(labels, column)) {
@@ -98,7 +98,9 @@ class GivenLabels {
     Task task = all_rows(is_binary) ? Task::multilabel : Task::regression;
     if (values_.columns() == 1) task = all_rows(is_whole) ? Task::classes : Task::regression;
     if (values_.columns() > 1 && all_rows(is_one_hot)) task = Task::classes;
-    if (const char* doubt = doubt_about(task, values_.matrix())) fail_in(source_.path, doubt);
+    if (const char* ambiguity = ambiguity_of(task, values_.matrix())) {
+      fail_in(source_.path, ambiguity);
+    }
     return task;
   }
 

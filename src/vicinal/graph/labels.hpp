@@ -41,7 +41,7 @@ struct LabelSource {
 
 /// Of a contiguous float32 matrix in host memory. Without a `task`: whole numbers in one column, or
 /// one-hot rows, are classes; other rows of zeros and ones are many labels; and all else is
-/// regression. Labels that leave a doubt are an error.
+/// regression. Labels that are ambiguous are an error.
 Labels labels_of(const Tensor& values, std::optional<Task> task = {},
                  const LabelSource& source = {});
 

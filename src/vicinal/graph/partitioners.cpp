@@ -48,7 +48,7 @@ class Clusters {
     volume_[first] += volume_[second];
   }
 
-  std::vector<NodeId> line() const {
+  std::vector<NodeId> ordering() const {
     std::vector<NodeId> nodes;
     nodes.reserve(parent_.size());
     for (NodeId root = 0; root < std::ssize(parent_); ++root) {
@@ -134,41 +134,41 @@ Tensor find_communities_anywhere(Context& context, const Csr& matrix) {
 
 }  // namespace
 
-Tensor community_line(Context& context, const Graph& graph) {
+Tensor community_ordering(Context& context, const Graph& graph) {
   const Csr& matrix = graph.incoming();
   Clusters clusters(matrix, find_communities_anywhere(context, matrix));
   Ties ties(matrix);
   for (ties.update(clusters); !ties.from.empty(); ties.update(clusters)) {
     merge_neighbours(clusters, ties, matrix.rows);
   }
-  std::vector<NodeId> line = clusters.line();
+  std::vector<NodeId> ordering = clusters.ordering();
   // The ids of a mesh, for one, are often as good a line already.
   const Index reach = matrix.rows / 32;
-  if (locality(matrix, {}, reach) >= locality(matrix, line, reach)) {
-    std::iota(line.begin(), line.end(), 0);
+  if (locality(matrix, {}, reach) >= locality(matrix, ordering, reach)) {
+    std::iota(ordering.begin(), ordering.end(), 0);
   }
-  return Tensor::of(line);
+  return Tensor::of(ordering);
 }
 
-Partition cut_evenly(const Graph& graph, const Tensor& line, int ranks) {
+Partition cut_evenly(const Graph& graph, const Tensor& ordering, int ranks) {
   const Index nodes = graph.nodes();
-  const Partition whole(line, {0, nodes});
+  const Partition whole(ordering, {0, nodes});
   const CsrView in = view_of(graph.incoming());
   // All nodes together weigh as much as all edges.
   const double node_cost = std::max(
       1.0, static_cast<double>(graph.edges()) / static_cast<double>(std::max<Index>(nodes, 1)));
-  const double share =
+  const double fraction =
       (static_cast<double>(graph.edges()) + node_cost * static_cast<double>(nodes)) / ranks;
   std::vector<Index> starts(ranks + 1, nodes);
   double before = 0;
   int rank = 0;
-  for (Index place = 0; const NodeId node : whole.line().span<const NodeId>()) {
+  for (Index place = 0; const NodeId node : whole.ordering().span<const NodeId>()) {
     const double cost = static_cast<double>(in.length(node)) + node_cost;
-    while (rank < ranks && before + cost / 2 >= share * rank) starts[rank++] = place;
+    while (rank < ranks && before + cost / 2 >= fraction * rank) starts[rank++] = place;
     before += cost;
     ++place;
   }
-  return {line, std::move(starts)};
+  return {ordering, std::move(starts)};
 }
 
 Partition read_partition(const Path& path, Index nodes, int ranks) {
@@ -197,9 +197,9 @@ Partition read_partition(const Path& path, Index nodes, int ranks) {
   }
   std::partial_sum(starts.begin(), starts.end(), starts.begin());
   std::vector<Index> next = starts;
-  std::vector<NodeId> line(nodes);
-  for (NodeId node = 0; const int owner : owners) line[next[owner]++] = node++;
-  return {Tensor::of(line), std::move(starts)};
+  std::vector<NodeId> ordering(nodes);
+  for (NodeId node = 0; const int owner : owners) ordering[next[owner]++] = node++;
+  return {Tensor::of(ordering), std::move(starts)};
 }
 
 }  // namespace vicinal

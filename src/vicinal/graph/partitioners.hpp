@@ -8,14 +8,13 @@
 
 namespace vicinal {
 
-/// The nodes in one line, as int32: community by community, with well-connected communities side by
-/// side. Any number of equal stretches of it then cut few edges. It runs on the context's device if
-/// the graph fits there, and gives the same line on any device.
-Tensor community_line(Context& context, const Graph& graph);
+/// A node ordering, as int32: community by community, with well-connected communities side by side.
+/// Any number of equal ranges of it then cut few edges. It runs on the context's device if the
+/// graph fits there, and gives the same ordering on any device.
+Tensor community_ordering(Context& context, const Graph& graph);
 
-/// Cuts the line into stretches that are balanced by edges and nodes alike. Without a line, the
-/// stretches are ranges of ids.
-Partition cut_evenly(const Graph& graph, const Tensor& line, int ranks);
+/// Cuts the ordering, or without one the ids, into ranges that balance edges and nodes alike.
+Partition cut_evenly(const Graph& graph, const Tensor& ordering, int ranks);
 
 /// Reads each node's rank, one to a line, as METIS writes them.
 Partition read_partition(const Path& path, Index nodes, int ranks);

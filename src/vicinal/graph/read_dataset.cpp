@@ -11,6 +11,7 @@
 #include "vicinal/graph/formats/files.hpp"
 #include "vicinal/graph/formats/ids.hpp"
 #include "vicinal/graph/formats/mgg.hpp"
+#include "vicinal/graph/formats/read_edge_features.hpp"
 #include "vicinal/graph/formats/read_graph.hpp"
 #include "vicinal/graph/formats/read_nodes.hpp"
 #include "vicinal/graph/leaks.hpp"
@@ -51,6 +52,7 @@ bool is_table(const Source& source) {
 ReadOptions options_for(const DatasetFiles& files, ReadOptions options) {
   options.edges = files.edges.path;
   options.features = files.features.path;
+  if (files.edge_features) options.edge_features = files.edge_features.path;
   options.labels = files.labels.path;
   options.split = files.split.path;
   options.names = files.names.path;
@@ -85,7 +87,11 @@ class DatasetReader {
       : files_(files),
         asked_(options),
         reading_{.options = options_for(files, options.files),
-                 .wants_features = options.reads_features} {}
+                 .wants_features = options.reads_features} {
+    if (options.reads_edge_features && options.files.edge_features != no_column) {
+      reading_.listed.emplace();
+    }
+  }
 
   Dataset read() && {
     read_stated_nodes();
@@ -101,6 +107,7 @@ class DatasetReader {
     if (!options().as_format_1) refuse_node_of_totals(data_);
     if (data_.features) settle_columns();
     settle_weights();
+    if (asked_.reads_edge_features) choose_edge_features(data_, options());
     if (asked_.labels == LabelUse::unread) data_.labels = data_.split = {};
 
     Schema& schema = data_.schema;
@@ -188,16 +195,32 @@ class DatasetReader {
     data_.direction = manifest && manifest->undirected ? Direction::undirected : direction;
     if (manifest && is_folder(source.path)) {
       const Checks checks = direction == Direction::as_given ? asked_.checks : Checks::entries;
-      data_.graph = read_stored_graph(source.path, *manifest, checks).in_direction(direction);
-      data_.line = read_stored_line(source.path, *manifest);
+      const Graph stored = read_stored_graph(source.path, *manifest, checks);
+      data_.graph = stored.in_direction(direction);
+      if (files_.edge_features) list_stored_edges(stored);
+      data_.ordering = read_stored_ordering(source.path, *manifest);
     } else {
       data_.graph = read_graph(source.path, reading_);
     }
+    if (const auto& kept = files_.edge_features.manifest;
+        kept && reading_.listed && files_.edge_features) {
+      if (!reading_.listed->features) reading_.schema.edge_features = kept->schema.edge_features;
+    }
+    if (reading_.listed) read_edge_features(files_.edge_features.path, reading_, data_);
     if (manifest && data_.graph.weighted()) reading_.schema.weight = manifest->schema.weight;
     if (Nodes& nodes = reading_.nodes; asked_.nodes && nodes.is_open && !nodes.names) {
       nodes = {std::max(nodes.count, asked_.nodes), nodes.first};
       reading_.without_ids.push_back({"the features", "features", true});
     }
+  }
+
+  /// Only the features that were stored with them know their order.
+  void list_stored_edges(const Graph& graph) {
+    if (!reading_.listed || !files_.edge_features.manifest) return;
+    const Tensor targets = entry_rows(graph.incoming());
+    const EntryBlock all{graph.incoming().indices.span<const NodeId>(),
+                         targets.span<const NodeId>()};
+    reading_.listed->take({.blocks = {all}});
   }
 
   void read_labels_as_asked() {

@@ -19,12 +19,13 @@ enum class LabelUse : std::uint8_t {
 struct DatasetOptions {
   ReadOptions files = {};
   Needs needs = Needs::graph;
-  bool reads_features = true;  ///< or only what they show of the nodes
+  bool reads_features = true;        ///< or only what they show of the nodes
+  bool reads_edge_features = false;  ///< if it has any
   LabelUse labels = LabelUse::read;
   std::optional<Task> task = {};    ///< by default as it was stored, or as the labels look
   bool has_class_names = false;     ///< even if they look like numbers
   std::optional<Index> nodes = {};  ///< their count, where the caller has a row for each
-  /// With `sizes`, what is mapped into memory is left unread, for `GraphShare` and `share_of`.
+  /// With `sizes`, what is mapped into memory is left unread, for `GraphShard` and `shard_of`.
   Checks checks = Checks::entries;
 };
 

@@ -1,5 +1,6 @@
 #include "vicinal/graph/renumber.hpp"
 
+#include "vicinal/graph/edge_features.hpp"
 #include "vicinal/graph/formats/ids.hpp"
 #include "vicinal/graph/rows.hpp"
 
@@ -57,7 +58,7 @@ void take_nodes(Dataset& data, const std::vector<NodeId>& rows) {
   Csr matrix = std::ranges::is_sorted(rows) ? keep_rows(incoming, rows) : take_rows(incoming, list);
   matrix.columns = matrix.rows;
   renumber_columns(matrix, [&](NodeId node) { return places[node]; });
-  data.graph = like(data.graph, matrix);
+  replace_graph(data, like(data.graph, matrix), places);
 
   if (const auto& features = data.features) {
     data.features = features->is_sparse() ? Features(take_rows(features->sparse(), list))
@@ -66,7 +67,7 @@ void take_nodes(Dataset& data, const std::vector<NodeId>& rows) {
   for (Tensor* values : {&data.labels, &data.split}) {
     if (*values) *values = take_rows(*values, list);
   }
-  if (data.line) data.line = take_rows(Tensor::of(places), data.line);
+  if (data.ordering) data.ordering = take_rows(Tensor::of(places), data.ordering);
   data.nodes = take_ids(data.nodes, rows);
 }
 

@@ -36,17 +36,17 @@ Tensor take_rows(const Tensor& whole, const Tensor& rows) {
 Tensor stack_rows(Communicator& communicator, const Tensor& mine) {
   const Index bytes = row_bytes(mine);
   const std::vector<Index> counts = communicator.all_gather(std::vector{mine.shape().front()});
-  Mail mail;
-  mail.sends.push_back({0, mine.storage().data.get(), mine.shape().front() * bytes});
+  Messages messages;
+  messages.sends.push_back({0, mine.storage().data.get(), mine.shape().front() * bytes});
   Tensor all;
   if (communicator.rank() == 0) {
     all = with_rows(mine, std::accumulate(counts.begin(), counts.end(), Index{0}));
     std::byte* next = all.storage().data.get();
     for (int rank = 0; rank < communicator.size(); next += counts[rank++] * bytes) {
-      mail.receives.push_back({rank, next, counts[rank] * bytes});
+      messages.receives.push_back({rank, next, counts[rank] * bytes});
     }
   }
-  communicator.deliver(mail);
+  communicator.deliver(messages);
   // Whoever waits hears from all, and so can name a silent rank.
   communicator.barrier();
   return all;

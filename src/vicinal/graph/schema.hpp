@@ -37,6 +37,7 @@ struct Schema {
   bool weighted = false;
   bool symmetric = false;
   bool ids_from_0 = false;
+  std::vector<std::string> edge_features = {};  ///< the names of their columns, if they have any
 
   TableColumn id = {};                       ///< of the features' table
   std::vector<FeatureColumn> features = {};  ///< empty for an array that is taken whole

@@ -84,13 +84,13 @@ Tensor stratified_split(const Labels& labels, std::uint64_t seed) {
   std::ranges::sort(shuffled);
 
   // Starting each stratum afresh gives even the rarest one a training node.
-  constexpr std::array deal{Part::train, Part::valid, Part::test, Part::train, Part::train};
+  constexpr std::array cycle{Part::train, Part::valid, Part::test, Part::train, Part::train};
   std::int32_t dealing = 0;
   std::size_t turn = 0;
   for (const auto& [stratum, rank, node] : shuffled) {
     if (stratum != dealing) turn = 0;
     dealing = stratum;
-    split[node] = deal[turn++ % deal.size()];
+    split[node] = cycle[turn++ % cycle.size()];
   }
   return Tensor::of(split);
 }

@@ -161,7 +161,7 @@ Features read_stored_features(const Path& folder, const Manifest& manifest, Chec
       Checks::sizes);
 }
 
-Tensor read_stored_line(const Path& folder, const Manifest& manifest) {
+Tensor read_stored_ordering(const Path& folder, const Manifest& manifest) {
   const Path path = folder / "line.npy";
   Tensor line = NpyFile(path).read(DType::int32);
   blaming(path, [&] { const Partition whole(line, {0, manifest.nodes}); });
@@ -174,7 +174,7 @@ bool is_stored_file(const Path& name) {
       if (name == array_path({}, matrix, array)) return true;
     }
   }
-  for (const char* array : {"edges", "features", "labels", "split", "line"}) {
+  for (const char* array : {"edges", "features", "edge_features", "labels", "split", "line"}) {
     if (name == Path(array).concat(".npy")) return true;
   }
   return name == manifest_name || name == "names.csv";
@@ -183,8 +183,9 @@ bool is_stored_file(const Path& name) {
 void write_dataset(const Path& folder, const Dataset& dataset, StoredAs form) {
   const Graph& graph = dataset.graph;
   const bool as_rows = form == StoredAs::rows;
-  if (as_rows ? !dataset.line : graph.weighted()) {
-    throw InputError("an edge list is stored without weights, and rows with a line of the nodes");
+  if (as_rows ? !dataset.ordering : graph.weighted()) {
+    throw InputError(
+        "an edge list is stored without weights, and rows with an ordering of the nodes");
   }
   const std::optional<Features>& features = dataset.features;
   const Manifest manifest = manifest_of(dataset, form);
@@ -199,10 +200,11 @@ void write_dataset(const Path& folder, const Dataset& dataset, StoredAs form) {
   } else if (features) {
     write_array(staged / "features.npy", features->dense());
   }
+  write_array(staged / "edge_features.npy", dataset.edge_features);
   write_array(staged / "labels.npy", dataset.labels);
   write_array(staged / "split.npy", dataset.split);
   if (as_rows) {
-    write_array(staged / "line.npy", dataset.line);
+    write_array(staged / "line.npy", dataset.ordering);
     if (!graph.symmetric()) write_matrix(staged, "out", graph.outgoing());
     write_matrix(staged, "in", graph.incoming());
   } else {

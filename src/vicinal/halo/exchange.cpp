@@ -8,8 +8,8 @@
 namespace vicinal {
 namespace {
 
-Parcel parcel_of_rows(int peer, Matrix rows) {
-  return parcel_of(peer, std::span(rows.data, rows.rows * rows.stride));
+Message message_of_rows(int peer, Matrix rows) {
+  return message_of(peer, std::span(rows.data, rows.rows * rows.stride));
 }
 
 }  // namespace
@@ -29,8 +29,8 @@ void require_exchangeable(const Context& context, ConstMatrix rows) {
 }
 
 ConstMatrix exchanged_words(ConstAnyMatrix rows) {
-  if (!is_narrow(rows.dtype) || rows.aligned) return rows.words();
-  throw InputError("narrow rows that other ranks read must start on 16 bytes; use Layout::padded");
+  if (!is_16_bit(rows.dtype) || rows.aligned) return rows.words();
+  throw InputError("16-bit rows that other ranks read must start on 16 bytes; use Layout::padded");
 }
 
 Exchange::Exchange(std::shared_ptr<const HaloPlan> halo, ExchangeOptions options)
@@ -96,9 +96,9 @@ void Exchange::read_through_window(ConstMatrix mine, const Storage& workspace,
   const auto fetch = [&](Index p) {
     if (!consumer.moves_rows || pieces_[p].count == 0) return;
     const Span span(communicator.context(),
-                    exchange_label(communicator.topology().link, pieces_[p].count, mine.columns));
+                    exchange_label(communicator.layout().link, pieces_[p].count, mine.columns));
     const RowFetch op{list_.records<RemoteRow>().data() + pieces_[p].first, peers, piece_rows(p),
-                      communicator.topology().link};
+                      communicator.layout().link};
     if (gets != nullptr) return gets->fetch(communicator.context(), op);
     vicinal::run(communicator.context(), op);
   };
@@ -118,21 +118,21 @@ void Exchange::trade_messages(ConstMatrix mine, const Storage& workspace,
   const auto send = [&](Index p) {
     if (!consumer.moves_rows) return;
     const Span span(communicator.context(),
-                    exchange_label(communicator.topology().link, pieces_[p].count, mine.columns));
-    Mail mail;
+                    exchange_label(communicator.layout().link, pieces_[p].count, mine.columns));
+    Messages messages;
     const Index first = sent;
     for (const RowRun& run : pieces_[p].sends) {
-      mail.sends.push_back(parcel_of_rows(run.peer, rows_of(packed, sent, run.count)));
+      messages.sends.push_back(message_of_rows(run.peer, rows_of(packed, sent, run.count)));
       sent += run.count;
     }
     for (const RowRun& run : pieces_[p].receives) {
-      mail.receives.push_back(parcel_of_rows(run.peer, rows_of(halo, run.first, run.count)));
+      messages.receives.push_back(message_of_rows(run.peer, rows_of(halo, run.first, run.count)));
     }
     vicinal::run(communicator.context(), RowFetch{list_.records<RemoteRow>().data() + first,
                                                   {{mine.data}, mine.stride},
                                                   rows_of(packed, first, sent - first),
                                                   Link::memory});
-    arrivals[p] = communicator.post(mail);
+    arrivals[p] = communicator.post(messages);
   };
   const auto use = [&](Index p) {
     {

@@ -1,6 +1,7 @@
 #include "vicinal/halo/halo_plan.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 namespace vicinal {
@@ -19,13 +20,13 @@ HaloPlan::HaloPlan(SharedCommunicator communicator, Index own_rows, std::vector<
   for (int peer = 0; peer < ranks; ++peer) counts[peer] = std::ssize(requests[peer]);
   counts_ = communicator_->all_gather(counts);
 
-  Mail mail;
+  Messages messages;
   for (int peer = 0; peer < ranks; ++peer) {
     wanted_[peer].resize(count(peer, communicator_->rank()));
-    mail.sends.push_back(parcel_of(peer, std::span(requests[peer])));
-    mail.receives.push_back(parcel_of(peer, std::span(wanted_[peer])));
+    messages.sends.push_back(message_of(peer, std::span(requests[peer])));
+    messages.receives.push_back(message_of(peer, std::span(wanted_[peer])));
   }
-  communicator_->deliver(mail);
+  communicator_->deliver(messages);
 }
 
 Index HaloPlan::start(int reader, int owner) const {
@@ -59,26 +60,30 @@ HaloPlan::Piece HaloPlan::piece(Index piece, Index pieces) const {
 }
 
 Tensor HaloPlan::extend(const Tensor& own) const {
-  return own.dtype() == DType::float32 ? extend_as<float>(own) : extend_as<NodeId>(own);
-}
-
-template <class T>
-Tensor HaloPlan::extend_as(const Tensor& own) const {
-  Tensor all = Tensor::host(dtype_of<T>(), {own_rows_ + rows()});
-  const auto values = all.span<T>();
-  std::ranges::copy(own.span<const T>(), values.begin());
+  Shape shape = own.shape();
+  shape.front() = 1;
+  const Index bytes =
+      std::accumulate(shape.begin(), shape.end(), size_of(own.dtype()), std::multiplies());
+  shape.front() = own_rows_ + rows();
+  Tensor all = Tensor::host(own.dtype(), shape);
+  std::byte* data = all.storage().data.get();
+  std::copy_n(own.storage().data.get(), own_rows_ * bytes, data);
 
   const Piece whole = piece(0, 1);
-  std::vector<std::vector<T>> packed(wanted_.size());
-  Mail mail;
+  std::vector<std::vector<std::byte>> packed(wanted_.size());
+  Messages messages;
   for (const RowRun& run : whole.sends) {
-    for (const NodeId row : wanted_[run.peer]) packed[run.peer].push_back(values[row]);
-    mail.sends.push_back(parcel_of(run.peer, std::span(packed[run.peer])));
+    std::vector<std::byte>& to = packed[run.peer];
+    for (const NodeId row : wanted_[run.peer]) {
+      to.insert(to.end(), data + row * bytes, data + (row + 1) * bytes);
+    }
+    messages.sends.push_back(message_of(run.peer, std::span(to)));
   }
   for (const RowRun& run : whole.receives) {
-    mail.receives.push_back(parcel_of(run.peer, values.subspan(own_rows_ + run.first, run.count)));
+    messages.receives.push_back(
+        {run.peer, data + (own_rows_ + run.first) * bytes, run.count * bytes});
   }
-  communicator_->deliver(mail);
+  communicator_->deliver(messages);
   return all;
 }
 

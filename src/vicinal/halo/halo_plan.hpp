@@ -27,6 +27,7 @@ class HaloPlan {
   HaloPlan(SharedCommunicator communicator, Index own_rows, std::vector<RemoteRow> needed);
 
   Communicator& communicator() const { return *communicator_; }
+  const SharedCommunicator& shared_communicator() const { return communicator_; }
   const std::vector<RemoteRow>& needed() const { return needed_; }
   Index rows() const { return std::ssize(needed_); }
   Index own_rows() const { return own_rows_; }
@@ -46,12 +47,10 @@ class HaloPlan {
   /// The rows of this rank that are in that rank's halo.
   const std::vector<NodeId>& wanted_by(int peer) const { return wanted_[peer]; }
 
-  /// A float32 or int32 for each of this rank's rows, followed by those of its halo. On the host.
+  /// This rank's rows of a contiguous host tensor, followed by those of its halo.
   Tensor extend(const Tensor& own) const;
 
  private:
-  template <class T>
-  Tensor extend_as(const Tensor& own) const;
   Index count(int reader, int owner) const { return counts_[reader * wanted_.size() + owner]; }
   /// Where the owner's rows start in the reader's halo. The reader's own place is its end.
   Index start(int reader, int owner) const;

@@ -7,11 +7,11 @@
 
 namespace vicinal {
 
-/// Who owns what. The items stand in one line, of which each rank owns a stretch.
+/// Who owns what: each rank has a contiguous range of one ordering of the items.
 class Partition {
  public:
-  /// `order` is the line, as int32; without it, the line is 0, 1, 2, ... Rank r's stretch runs from
-  /// `starts[r]` to `starts[r + 1]`. Throws an InputError unless each item is there once.
+  /// `order` is int32; without it the ordering is 0, 1, 2, ... Rank r's range runs from `starts[r]`
+  /// to `starts[r + 1]`. Throws an InputError unless each item is there once.
   Partition(Tensor order, std::vector<Index> starts);
 
   int ranks() const { return static_cast<int>(starts_.size()) - 1; }
@@ -19,12 +19,12 @@ class Partition {
   Index start(int rank) const { return starts_[rank]; }
   Index size(int rank) const { return starts_[rank + 1] - starts_[rank]; }
 
-  const Tensor& line() const { return order_; }
+  const Tensor& ordering() const { return order_; }
   const std::vector<Index>& starts() const { return starts_; }
 
   /// The rank's items in its own order, as int32.
   Tensor items_of(int rank) const { return order_.slice(0, start(rank), size(rank)); }
-  /// Each item's place in the line.
+  /// Each item's place in the ordering.
   std::span<const NodeId> places() const { return places_.span<const NodeId>(); }
 
  private:

@@ -5,7 +5,7 @@
 #include <limits>
 
 #include "vicinal/import/messages.hpp"
-#include "vicinal/ops/sort/sort.hpp"
+#include "vicinal/kernels/sort/sort.hpp"
 
 namespace vicinal::imported {
 namespace {

@@ -65,10 +65,10 @@ Expr Array::at(const Place& place) const {
   if (std::ssize(place.axes) != rank()) {
     throw InputError("its inputs have the wrong numbers of axes");
   }
-  if (size() == 0) return kernel.whole(0, formula::number_for(dtype()));
+  if (size() == 0) return kernel.whole(0, ir::number_for(dtype()));
   if (state_->memory) return kernel.load(state_->memory, kernel.flatten(place.axes, shape()));
   const Expr value = state_->element(place);
-  if (value.type() != formula::number_for(dtype())) {
+  if (value.type() != ir::number_for(dtype())) {
     throw InputError("its inputs are of different types");
   }
   return value;

@@ -4,8 +4,8 @@
 #include <algorithm>
 
 #include "vicinal/import/algorithms.hpp"
-#include "vicinal/import/tail.hpp"
-#include "vicinal/ops/matmul/matmul.hpp"
+#include "vicinal/import/epilogue.hpp"
+#include "vicinal/kernels/matmul/matmul.hpp"
 
 namespace vicinal::imported {
 namespace {
@@ -44,7 +44,7 @@ std::optional<Scores> scores_in(const Array& array) {
     if (!form) continue;
     const std::optional<double> scale = form->factor ? scalar_of(sketch, *form->factor) : 1;
     if (!scale) continue;
-    return Scores{made->op().operands[0], made->op().operands[1], made->tail().scale * *scale,
+    return Scores{made->op().operands[0], made->op().operands[1], made->epilogue().scale * *scale,
                   form->shift ? sketch.array(*form->shift, DType::float32) : Array()};
   }
   return std::nullopt;
@@ -53,7 +53,7 @@ std::optional<Scores> scores_in(const Array& array) {
 /// Of [batch, head, row, column].
 View heads_in(const Array& array, DType dtype) {
   const Shape& shape = array.shape();
-  const Index unit = is_narrow(dtype) ? dnn::pack : 1;
+  const Index unit = is_16_bit(dtype) ? dnn::pack : 1;
   View view = view_in(array, dtype, [&](const View& found) {
     const auto is_aligned = [&](Index step) { return step % unit == 0; };
     return (shape[3] == 1 || found.strides[3] == 1) &&
@@ -73,7 +73,7 @@ HeadStrides head_strides(const View& view) {
 /// Its stride is 0 along the axes that it does not vary along.
 View mask_in(const Array& mask, Shape scores, Shape heads, DType dtype) {
   Array rows = broadcast(mask, resized(mask.shape(), mask.rank() - 1, scores.back()));
-  if (is_narrow(dtype)) {
+  if (is_16_bit(dtype)) {
     // A row of masked keys stays finite, as it does under float32's lowest value.
     scores.back() = heads.back() = round_up(scores.back(), dnn::pack);
     rows = with_zeros(map(rows, [](Expr value) { return larger(value, -largest_float16); }),
@@ -139,7 +139,7 @@ Array as_attention(const Array& weights, const Array& values) {
                     .keys = shape.back(),
                     .depth = scores->queries.shape().back(),
                     .width = values.shape().back()};
-  if (is_narrow(op.dtype) != stage.context().on_gpu() ||
+  if (is_16_bit(op.dtype) != stage.context().on_gpu() ||
       scores->queries.shape().rbegin()[1] != op.queries || scores->keys.shape().back() != op.keys ||
       made->scores.shape().back() != op.keys) {
     return {};

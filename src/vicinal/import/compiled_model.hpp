@@ -8,7 +8,7 @@
 #include "vicinal/core/context.hpp"
 #include "vicinal/import/network.hpp"
 #include "vicinal/io/mapped_file.hpp"
-#include "vicinal/ops/precision.hpp"
+#include "vicinal/kernels/precision.hpp"
 
 namespace vicinal {
 

@@ -3,8 +3,8 @@
 #include "vicinal/import/convolution.hpp"
 
 #include "vicinal/import/algorithms.hpp"
-#include "vicinal/import/tail.hpp"
-#include "vicinal/ops/matmul/matmul.hpp"
+#include "vicinal/import/epilogue.hpp"
+#include "vicinal/kernels/matmul/matmul.hpp"
 
 namespace vicinal::imported {
 namespace {
@@ -81,17 +81,18 @@ class Convolver {
   Array by_cudnn(Stage& stage, DType held) const {
     // Tensor cores read a pixel's channels 8 or 16 bytes at a time.
     const Index own = x_.shape()[1];
-    const Index channels = groups_ == 1 && is_narrow(held) ? round_up(own, own <= 4 ? 4 : 8) : own;
+    const Index channels = groups_ == 1 && is_16_bit(held) ? round_up(own, own <= 4 ? 4 : 8) : own;
     const dnn::Convolution form{held, x_.shape()[0], channels, filters_, groups_, slides_};
     const View image = packed(with_zeros(channels_last(x_, 1), channels), held);
     image.memory->buffer();
     const bool has_constant_weights = Sketch(weights_).stage() == nullptr;
     const LinearOp op{filters_,
                       {.factors = has_constant_weights, .addend = true, .bias = true},
-                      [whole = *this, &stage, form, image](const Tail& tail) {
-                        return whole.with_tail(stage, form, image, tail);
+                      [whole = *this, &stage, form, image](const LinearEpilogue& epilogue) {
+                        return whole.with_epilogue(stage, form, image, epilogue);
                       }};
-    return {defer(&stage, {held, pixels_ * filters_}, std::make_shared<PendingLinear>(op, Tail())),
+    return {defer(&stage, {held, pixels_ * filters_},
+                  std::make_shared<PendingLinear>(op, LinearEpilogue())),
             x_.dtype(),
             {pixels_, filters_}};
   }
@@ -100,33 +101,34 @@ class Convolver {
     return view_in(array, held, [&](const View& view) { return view.is_whole(array.shape()); });
   }
 
-  Buffer with_tail(Stage& stage, dnn::Convolution form, const View& image, const Tail& tail) const {
+  Buffer with_epilogue(Stage& stage, dnn::Convolution form, const View& image,
+                       const LinearEpilogue& epilogue) const {
     const Shape shape{pixels_, filters_};
     Convolver scaled = *this;
-    if (tail.factors) {
-      const Array rows = widened(as_matrix(weights_, 2)) * along(tail.factors, 0, 2);
+    if (epilogue.factors) {
+      const Array rows = widened(as_matrix(weights_, 2)) * along(epilogue.factors, 0, 2);
       scaled.weights_ = cast(rows, x_.dtype()).reshape(weights_.shape());
     }
-    form.has_addend = static_cast<bool>(tail.addend);
-    form.has_bias = static_cast<bool>(tail.bias);
-    form.relu = tail.relu;
+    form.has_addend = static_cast<bool>(epilogue.addend);
+    form.has_bias = static_cast<bool>(epilogue.bias);
+    form.relu = epilogue.relu;
     const std::optional<dnn::Planned> planned = stage.plan_with_cudnn(form);
     if (!planned) {
-      const Array plain = tail.name().empty()
+      const Array plain = epilogue.name().empty()
                               ? cast(scaled.by_product(), form.dtype)
-                              : Array(scaled.with_tail(stage, form, image, {}), shape);
-      return tail.applied_to(plain).buffer();
+                              : Array(scaled.with_epilogue(stage, form, image, {}), shape);
+      return epilogue.applied_to(plain).buffer();
     }
     const Index channels = form.channels / groups_;
     std::vector<View> views{
         image, packed(with_zeros(channels_last(scaled.weights_, 2), channels), form.dtype)};
-    if (tail.addend) views.push_back({tail.addend, 0, {}});
-    if (tail.bias) views.push_back(packed(tail.bias, form.dtype));
+    if (epilogue.addend) views.push_back({epilogue.addend, 0, {}});
+    if (epilogue.bias) views.push_back(packed(epilogue.bias, form.dtype));
     Cost cost = matmul_cost(stage.context(), {pixels_, filters_, taps_ * weights_.shape()[2]},
-                            form.dtype, stage.graph().allows_tf32());
+                            form.dtype, stage.allows_tf32());
     cost.bytes = count_of(shape) * size_of(form.dtype);
     for (const View& view : views) cost.bytes += view.memory->form.size * size_of(form.dtype);
-    return add_planned("convolution" + tail.name(), cost, *planned, views, shape);
+    return add_planned("convolution" + epilogue.name(), cost, *planned, views, shape);
   }
 
   Array x_;

@@ -10,7 +10,7 @@ namespace {
 /// A formula with totals. It takes in any elementwise work on its result.
 class PendingFormula final : public Pending {
  public:
-  PendingFormula(std::string name, Shape shape, formula::Loop loop)
+  PendingFormula(std::string name, Shape shape, ir::Loop loop)
       : name_(std::move(name)), shape_(std::move(shape)), loop_(loop) {}
 
   Kernel& kernel() { return kernel_; }
@@ -42,7 +42,7 @@ class PendingFormula final : public Pending {
     }
     const auto both = std::make_shared<PendingFormula>(name_, shape_, loop_);
     const Expr place = both->position();
-    Bindings bound{{load.place, both->kernel_.copy_with_checks(value_, {})}};
+    Substitutions bound{{load.place, both->kernel_.copy_with_checks(value_, {})}};
     for (std::size_t axis = 0; const Index extent : reader.shape()) {
       if (extent > 1) {
         bound[reader.place().axes[axis].place] =
@@ -69,7 +69,7 @@ class PendingFormula final : public Pending {
 
   std::string name_;
   Shape shape_;
-  formula::Loop loop_;
+  ir::Loop loop_;
   Kernel kernel_;
   Expr value_;
   DType held_ = DType::float32;
@@ -81,9 +81,9 @@ const char* name_of(Join join) {
 
 /// A formula's own is that of a wider type, which would wrap in a narrow integer.
 Expr identity_of(Kernel& kernel, Join join, DType dtype) {
-  const Number type = formula::number_for(dtype);
+  const Number type = ir::number_for(dtype);
   if ((join == Join::max || join == Join::min) && type == Number::i64) {
-    const formula::Range range = formula::range_of(dtype);
+    const ir::Range range = ir::range_of(dtype);
     return kernel.whole(join == Join::max ? range.least : range.most);
   }
   return kernel.add({.code = Code::constant, .type = type, .bits = identity_bits(join, type)});
@@ -108,7 +108,7 @@ Array reduce_in_order(const Array& array, const Shape& inner, Steps steps) {
   const Index count = steps.count;
   if (count <= 4 * chunk) return fold(name_of(join), dtype, shape, steps, term);
   const Array parts =
-      fold(name_of(join), is_narrow(dtype) ? DType::float32 : dtype,
+      fold(name_of(join), is_16_bit(dtype) ? DType::float32 : dtype,
            joined({ceil_div(count, chunk)}, shape), {join, chunk, steps.are_adjacent},
            [&](const Place& place, Expr step) {
              const Expr whole_step = place[0] * chunk + step;
@@ -125,13 +125,13 @@ Array fold(const std::string& name, DType dtype, const Shape& shape, const Steps
            const std::function<Expr(const Place&, Expr)>& term) {
   if (count_of(shape) == 0) return Array(Tensor::host(dtype, shape));
   const auto made =
-      std::make_shared<PendingFormula>(name, shape, formula::Loop{steps.count, steps.are_adjacent});
+      std::make_shared<PendingFormula>(name, shape, ir::Loop{steps.count, steps.are_adjacent});
   Kernel& kernel = made->kernel();
   const Place place{&kernel, kernel.unflatten(made->position(), shape)};
   const auto count = steps.own ? std::optional(steps.own(place)) : std::nullopt;
   const Index most_steps = count ? Index{1} << 48 : std::max<Index>(steps.count, 1);
   const Expr each = term(place, kernel.counter(Code::step, most_steps));
-  if (each.type() != formula::number_for(dtype)) {
+  if (each.type() != ir::number_for(dtype)) {
     throw InputError("its inputs are of different types");
   }
   const Expr all = total(steps.join, each, count);
@@ -193,8 +193,7 @@ Array normalize(const std::string& name, const Array& x, const Axes& axes,
               return total(join, terms.at(place.part(0, first) + along));
             }};
   });
-  const auto made =
-      std::make_shared<PendingFormula>(name, x.shape(), formula::Loop{steps, true, true});
+  const auto made = std::make_shared<PendingFormula>(name, x.shape(), ir::Loop{steps, true, true});
   Kernel& kernel = made->kernel();
   const Place rows{&kernel, kernel.unflatten(kernel.counter(Code::item, x.size() / steps),
                                              part_of(x.shape(), 0, first))};

@@ -2,48 +2,38 @@
 
 #include <limits>
 
-#include "vicinal/import/tail.hpp"
+#include "vicinal/import/epilogue.hpp"
 #include "vicinal/import/views.hpp"
-#include "vicinal/ops/aggregate/gather_cost.hpp"
-#include "vicinal/ops/listed/listed.hpp"
+#include "vicinal/ir/elementwise.hpp"
+#include "vicinal/ir/epilogue.hpp"
+#include "vicinal/ir/segments.hpp"
+#include "vicinal/nn/operators.hpp"
 
 namespace vicinal::imported {
 namespace {
 
-Buffer on_stage(Stage& stage, const Buffer& buffer) {
-  return buffer.constant ? Buffer{{}, &stage, stage.constant(buffer.constant)} : buffer;
+Value on_stage(Stage& stage, const Buffer& buffer) {
+  return buffer.constant ? stage.constant(buffer.constant) : buffer.value;
 }
 
-Array held_array(const KeptGraph& graph, const Tensor& tensor) {
-  return {Buffer{{}, graph.stage, graph.stage->graph().input(tensor)}, tensor.shape()};
+Value viewed_as(const KeptGraph& graph, const Buffer& buffer, const ir::Type& type) {
+  return ir::reshape(on_stage(*graph.stage, buffer), type);
+}
+
+Buffer as_buffer(const KeptGraph& graph, Value rows) {
+  return {{},
+          graph.stage,
+          ir::reshape(
+              rows, {.dtype = rows.dtype(), .array = {graph.topology().targets(), rows.width()}})};
 }
 
 /// In the type that the precision gives rows, in order.
-Buffer stored_rows(const KeptGraph& graph, const Array& rows) {
-  const View view = view_in(rows, graph.stage->storage_for(rows.dtype()),
-                            [&](const View& found) { return found.is_whole(rows.shape()); });
-  return on_stage(*graph.stage, view.memory->buffer());
-}
-
-AnyMatrix rows_in(const Tensor& all, Index width) {
-  return all.reshape({all.size() / width, width}).view();
-}
-
-Op aggregation(const std::shared_ptr<const ListedPlan>& plan, RowSize size, Gather form,
-               bool has_weights, const Tail& tail) {
-  Op op{.name = "aggregate" + tail.name(),
-        .cost = gather_cost({plan->rows(), plan->columns(), plan->entries(), has_weights}, size),
-        .workspace_bytes = plan->passes()->workspace_bytes(size)};
-  form.epilogue.relu = tail.relu;
-  op.plan = [=, has_bias = static_cast<bool>(tail.bias)](const Operands& at) {
-    Gather gather = form;
-    gather.input = rows_in(at.inputs[0], size.width);
-    gather.output = at.output();
-    if (has_weights) gather.weights = at.inputs[1].data<float>();
-    if (has_bias) gather.epilogue.bias = at.inputs.back().matrix();
-    return [passes = plan->passes(), gather, room = at.workspace] { passes->run(gather, room); };
-  };
-  return op;
+Value source_rows(const KeptGraph& graph, const Array& rows, Index heads) {
+  const DType held = graph.stage->storage_for(rows.dtype());
+  const View view =
+      view_in(rows, held, [&](const View& found) { return found.is_whole(rows.shape()); });
+  return viewed_as(graph, view.memory->buffer(),
+                   {held, graph.edges.sources(), heads, rows.shape()[1] / heads});
 }
 
 }  // namespace
@@ -53,71 +43,55 @@ std::optional<KeptGraph> keep_graph(Stage& stage, const Array& sources, const Ar
   constexpr Index most_nodes = std::numeric_limits<NodeId>::max() - 1;
   if (std::max(source_count, target_count) > most_nodes) return std::nullopt;
   const auto ends = [&](const Array& nodes) {
-    return on_stage(stage, cast(nodes, DType::int32).buffer()).value;
+    return on_stage(stage, cast(nodes, DType::int32).buffer());
   };
-  const auto plan = stage.keep_graph(ends(sources), ends(targets), source_count, target_count);
-  return plan ? std::optional(KeptGraph{&stage, plan}) : std::nullopt;
+  const auto edges = stage.keep_graph(ends(sources), ends(targets), source_count, target_count);
+  return edges ? std::optional(KeptGraph{&stage, *edges}) : std::nullopt;
 }
 
 Array in_degrees(const KeptGraph& graph) {
-  const Array offsets = held_array(graph, graph.plan->sorted().offsets);
-  const Index nodes = graph.plan->rows();
+  const Tensor& sorted = graph.topology().sorted(End::target).offsets;
+  const Array offsets(Buffer{{}, graph.stage, graph.stage->held(sorted)}, sorted.shape());
+  const Index nodes = graph.topology().targets();
   return (slice(offsets, 0, 1, nodes) - slice(offsets, 0, 0, nodes)).reshape({nodes, 1});
 }
 
 Array aggregate(const KeptGraph& graph, const Array& rows, const Array& weights, Join join) {
-  const ListedPlan& plan = *graph.plan;
+  const Topology& topology = graph.topology();
   const DType held = graph.stage->storage_for(rows.dtype());
   // A GPU reads rows of odd widths at half the speed, so a copy pays if each row is read often.
   const Index own = rows.shape()[1];
-  const bool pads = own > 2 && plan.entries() >= 8 * (plan.rows() + plan.columns());
+  const bool pads = own > 2 && topology.edges() >= 8 * (topology.sources() + topology.targets());
   const Index width = pads ? round_up(own, 16 / size_of(held)) : own;
-  std::vector<Buffer> inputs{stored_rows(graph, with_zeros(rows, width))};
-  if (weights) inputs.push_back(pick(weights, held_array(graph, plan.sorted().numbers)).buffer());
+  const Value sources = source_rows(graph, with_zeros(rows, width), 1);
+  const Value of_edge =
+      weights ? viewed_as(graph, weights.buffer(), ir::Type::scalar(graph.edges.edges())) : Value();
 
-  const Shape shape{plan.rows(), width};
-  const Gather form{.fold = join == Join::sum ? Fold::sum : Fold::extreme,
-                    .sign = join == Join::min ? -1.0F : 1.0F};
-  const auto run = [=](const Tail& tail) {
-    std::vector<Buffer> all = inputs;
-    if (tail.bias) all.push_back(tail.bias.buffer());
-    return add_op(all, held, shape, [&](Stage& /*stage*/) {
-      return aggregation(graph.plan, {width, held}, form, inputs.size() > 1, tail);
-    });
+  const auto run = [=](const LinearEpilogue& epilogue) {
+    const Value bias = epilogue.bias
+                           ? viewed_as(graph, epilogue.bias.buffer(), ir::Type::matrix({}, width))
+                           : Value();
+    const Value joined = ir::spmm(graph.edges, End::target, join, sources, {.of_edge = of_edge});
+    return as_buffer(graph, ir::with_epilogue(joined, {bias, epilogue.relu}));
   };
+  const Shape shape{topology.targets(), width};
   const auto pending =
-      std::make_shared<PendingLinear>(LinearOp{width, {.bias = true}, run}, Tail());
+      std::make_shared<PendingLinear>(LinearOp{width, {.bias = true}, run}, LinearEpilogue());
   return slice({defer(graph.stage, {held, count_of(shape)}, pending), rows.dtype(), shape}, 1, 0,
                own);
 }
 
 Array attend(const KeptGraph& graph, const Array& rows, const AdditiveScores& scores) {
-  const AttentionSize size{Scoring::additive, scores.of_targets.shape()[1], rows.shape()[1],
-                           graph.stage->storage_for(rows.dtype())};
-  const Shape shape{graph.plan->rows(), size.width};
-  const auto make = [&](Stage& stage) {
-    const AttentionPlan plan(std::make_shared<Communicator>(stage.context()),
-                             {graph.plan->passes()}, {});
-    const Index sums_bytes = scratch_bytes(shape[0], size.heads);
-    Op op{.name = "graph attention",
-          .cost = plan.cost(size),
-          .workspace_bytes = sums_bytes + plan.forward_workspace_bytes(size)};
-    op.plan = [=, slope = static_cast<float>(scores.slope)](const Operands& at) {
-      const Attention attention{
-          .form = {size.scoring, size.heads, slope},
-          .inputs = {.values = rows_in(at.inputs[0], size.width),
-                     .source_scalars = rows_in(at.inputs[1], size.heads).words(),
-                     .target_scalars = rows_in(at.inputs[2], size.heads).words()},
-          .output = at.output(),
-          .log_sums = scratch_matrix(at.workspace, shape[0], size.heads)};
-      return [=, room = at.workspace.from(sums_bytes)] { plan.forward(attention, room); };
-    };
-    return op;
-  };
-  const Buffer result =
-      add_op({stored_rows(graph, rows), scores.of_sources.buffer(), scores.of_targets.buffer()},
-             size.dtype, shape, make);
-  return {Array(result, shape).memory(), rows.dtype(), shape};
+  const Index heads = scores.of_targets.shape()[1];
+  const Value values = source_rows(graph, rows, heads);
+  const Value of_sources = viewed_as(graph, scores.of_sources.buffer(),
+                                     ir::Type::per_head(graph.edges.sources(), heads));
+  const Value of_targets = viewed_as(graph, scores.of_targets.buffer(),
+                                     ir::Type::per_head(graph.edges.targets(), heads));
+  const Value sums = nn::additive_attention(graph.edges, values, of_sources, of_targets,
+                                            static_cast<float>(scores.slope));
+  const Shape shape{graph.topology().targets(), rows.shape()[1]};
+  return {Array(as_buffer(graph, sums), shape).memory(), rows.dtype(), shape};
 }
 
 }  // namespace vicinal::imported

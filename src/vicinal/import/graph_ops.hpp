@@ -1,4 +1,4 @@
-// Our own aggregation and attention, on edges that a plan keeps.
+// Aggregation and attention in the IR's own primitives, on edges that a plan keeps.
 #pragma once
 
 #include <optional>
@@ -9,7 +9,9 @@ namespace vicinal::imported {
 
 struct KeptGraph {
   Stage* stage;
-  std::shared_ptr<const ListedPlan> plan;
+  ir::GraphRef edges;
+
+  const Topology& topology() const { return stage->topology(edges); }
 };
 
 /// Plans the edges now, and ties the stage to the inputs that they follow from. Absent if it cannot

@@ -39,7 +39,7 @@ bool Memory::may_hold(DType dtype) const {
   return form.dtype == dtype || (stage() != nullptr && form.dtype == stage()->storage_for(dtype));
 }
 
-SharedMemory defer(Stage* stage, formula::Operand form, std::shared_ptr<const Pending> pending) {
+SharedMemory defer(Stage* stage, ir::Operand form, std::shared_ptr<const Pending> pending) {
   auto memory = std::make_shared<Memory>(Memory{form, {.stage = stage}, std::move(pending)});
   if (stage == nullptr) memory->buffer();
   return memory;
@@ -49,11 +49,13 @@ Buffer add_op(const std::vector<Buffer>& inputs, DType dtype, const Shape& shape
               const std::function<Op(Stage&)>& make) {
   if (count_of(shape) == 0) return {Tensor::host(dtype, shape)};
   const auto add_to = [&](Stage& stage) {
-    Node node{make(stage), {}};
+    Op op = make(stage);
+    std::vector<Value> values;
+    values.reserve(inputs.size());
     for (const Buffer& input : inputs) {
-      node.inputs.push_back(input.constant ? stage.constant(input.constant) : input.value);
+      values.push_back(input.constant ? stage.constant(input.constant) : input.value);
     }
-    return stage.add(std::move(node), Layout::contiguous(dtype, shape.empty() ? Shape{1} : shape));
+    return stage.add(std::move(op), values, dtype, shape.empty() ? Shape{1} : shape);
   };
   for (const Buffer& input : inputs) {
     if (input.stage != nullptr) return {{}, input.stage, add_to(*input.stage)};
@@ -65,7 +67,7 @@ Buffer add_op(const std::vector<Buffer>& inputs, DType dtype, const Shape& shape
 
 Expr Kernel::load(const SharedMemory& memory, Expr position) {
   const auto [dtype, size] = memory->form;
-  const Number type = formula::number_for(dtype);
+  const Number type = ir::number_for(dtype);
   if (size == 1) position = whole(0);
   if (const auto known = known_element(*this, memory->held.constant, position)) return *known;
   constexpr int most_visits = 2000;
@@ -78,7 +80,7 @@ Expr Kernel::load(const SharedMemory& memory, Expr position) {
               .type = type,
               .a = position.place,
               .bits = number_in(memories, memory),
-              .range = type == Number::i64 ? formula::range_of(dtype) : formula::Range()});
+              .range = type == Number::i64 ? ir::range_of(dtype) : ir::Range()});
 }
 
 Expr Kernel::check(Expr index, Expr extent, const std::string& fault) {
@@ -97,10 +99,10 @@ Stage* Kernel::stage() const {
   return nullptr;
 }
 
-Expr Kernel::copy(Expr value, Bindings& bound) {
-  if (value.place == formula::no_operand) return value;
+Expr Kernel::copy(Expr value, Substitutions& bound) {
+  if (value.place == ir::no_operand) return value;
   if (const auto known = bound.find(value.place); known != bound.end()) return known->second;
-  const formula::Instruction& each = value.made();
+  const ir::Instruction& each = value.made();
   const Expr a = copy(value.a(), bound);
   const Expr b = copy(value.b(), bound);
   const Expr c = copy(value.operand(each.c), bound);
@@ -110,7 +112,7 @@ Expr Kernel::copy(Expr value, Bindings& bound) {
                                                          : remake(each, a, b, c);
 }
 
-Expr Kernel::copy_with_checks(Expr value, Bindings bound) {
+Expr Kernel::copy_with_checks(Expr value, Substitutions bound) {
   for (int place = 0; place < std::ssize(value.builder->code()); ++place) {
     if (value.operand(place).made().code == Code::check) copy(value.operand(place), bound);
   }
@@ -118,12 +120,12 @@ Expr Kernel::copy_with_checks(Expr value, Bindings bound) {
 }
 
 Buffer Kernel::run(Expr value, const std::string& name, DType dtype, const Shape& shape,
-                   formula::Loop loop) const {
-  formula::Formula made = finish({value});
+                   ir::Loop loop) const {
+  ir::LoopNest made{finish({value})};
   made.output = {dtype, count_of(shape)};
   made.loop = loop;
   std::vector<SharedMemory> read;
-  for (formula::Instruction& each : made.code) {
+  for (ir::Instruction& each : made.code) {
     if (each.code == Code::load) each.bits = number_in(read, memories[each.bits]);
   }
   std::vector<Buffer> inputs;
@@ -132,13 +134,13 @@ Buffer Kernel::run(Expr value, const std::string& name, DType dtype, const Shape
     made.inputs.push_back(memory->form);
   }
   return add_op(inputs, dtype, shape, [&](Stage& stage) {
-    for (formula::Instruction& each : made.code) {
+    for (ir::Instruction& each : made.code) {
       if (each.code == Code::check) each.bits = stage.faults().add(faults[each.bits]);
     }
     Op op{.name = name, .cost = cost_of(made)};
     op.plan = [made, &context = stage.context(),
                fault = stage.faults().flag()](const Operands& at) {
-      formula::Buffers buffers{{}, at.outputs.front().storage().data.get(), fault};
+      ir::Buffers buffers{{}, at.outputs.front().storage().data.get(), fault};
       for (const Tensor& input : at.inputs) buffers.inputs.push_back(input.storage().data.get());
       return plan(context, made, buffers);
     };

@@ -7,14 +7,15 @@
 #include <vector>
 
 #include "vicinal/import/stage.hpp"
-#include "vicinal/ops/formula/expr.hpp"
+#include "vicinal/ir/expr.hpp"
+#include "vicinal/kernels/loop_nest/loop_nest.hpp"
 
 namespace vicinal::imported {
 
-using formula::Code;
-using formula::Expr;
-using formula::Join;
-using formula::Number;
+using ir::Code;
+using ir::Expr;
+using ir::Join;
+using ir::Number;
 
 class Array;
 class Sketch;
@@ -42,7 +43,7 @@ class Pending {
 
 /// A Buffer, or the promise of one.
 struct Memory {
-  formula::Operand form;
+  ir::Operand form;
   Buffer held;
   std::shared_ptr<const Pending> pending = {};
   std::shared_ptr<Memory> converted = {};  ///< a constant's copy in the type that products take
@@ -57,7 +58,7 @@ struct Memory {
 using SharedMemory = std::shared_ptr<Memory>;
 
 /// Without a stage it reads constants alone, and runs at once.
-SharedMemory defer(Stage* stage, formula::Operand form, std::shared_ptr<const Pending> pending);
+SharedMemory defer(Stage* stage, ir::Operand form, std::shared_ptr<const Pending> pending);
 
 /// Adds an op to the stage of its inputs; or, if they are all constants, runs it now. Its tensors
 /// are contiguous, but of any shape.
@@ -65,9 +66,9 @@ Buffer add_op(const std::vector<Buffer>& inputs, DType dtype, const Shape& shape
               const std::function<Op(Stage&)>& make);
 
 /// What stands in a copy for each of these places.
-using Bindings = std::map<int, Expr>;
+using Substitutions = std::map<int, Expr>;
 
-struct Kernel : formula::Builder {
+struct Kernel : ir::Builder {
   std::vector<SharedMemory> memories;
   std::vector<std::string> faults;
   int visits = 0;  ///< to arrays
@@ -81,13 +82,13 @@ struct Kernel : formula::Builder {
   Stage* stage() const;
 
   /// Another kernel's value, written in this one. `bound` gains all that was copied.
-  Expr copy(Expr value, Bindings& bound);
+  Expr copy(Expr value, Substitutions& bound);
   /// The same, after every check of that kernel.
-  Expr copy_with_checks(Expr value, Bindings bound);
+  Expr copy_with_checks(Expr value, Substitutions bound);
 
   /// Adds the kernel that gives `value` for each element.
   Buffer run(Expr value, const std::string& name, DType dtype, const Shape& shape,
-             formula::Loop loop = {}) const;
+             ir::Loop loop = {}) const;
 };
 
 inline const Kernel& kernel_of(Expr value) {

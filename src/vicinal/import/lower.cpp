@@ -28,7 +28,7 @@ std::map<std::string, int> count_readers(const Network& network) {
 
 /// So that a result is the same whether it is stored or fused into its readers.
 Array rounded(const Array& array) {
-  if (!is_narrow(array.dtype()) || !Sketch(array).has_arithmetic()) {
+  if (!is_16_bit(array.dtype()) || !Sketch(array).has_arithmetic()) {
     return array;
   }
   return map(array, [dtype = array.dtype()](Expr value) { return fit(value, dtype); })

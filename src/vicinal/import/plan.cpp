@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "vicinal/import/rules.hpp"
-#include "vicinal/ops/listed/fingerprint.hpp"
+#include "vicinal/kernels/topology/fingerprint.hpp"
 
 namespace vicinal::imported {
 
@@ -42,7 +42,7 @@ Plan::Plan(Context& context, const ModelFile& model, const Request& request,
     output_shapes_.push_back(output.shape());
   }
   auto [program, guards, settled] = stage.finish(results);
-  program_ = std::make_unique<Program>(std::move(program));
+  program_ = std::make_unique<Executable>(std::move(program));
   guards_ = std::move(guards);
   faults_ = stage.faults();
   for (const Index input : settled) {

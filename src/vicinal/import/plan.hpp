@@ -56,7 +56,7 @@ class Plan {
   std::size_t shown_;  ///< the outputs before the variables
   Faults faults_;
   std::vector<Guard> guards_;
-  std::unique_ptr<Program> program_;
+  std::unique_ptr<Executable> program_;
   Index runs_ = 0;
 };
 

@@ -5,8 +5,8 @@
 
 #include "vicinal/import/algorithms.hpp"
 #include "vicinal/import/attention.hpp"
-#include "vicinal/import/tail.hpp"
-#include "vicinal/ops/matmul/matmul.hpp"
+#include "vicinal/import/epilogue.hpp"
+#include "vicinal/kernels/matmul/matmul.hpp"
 
 namespace vicinal::imported {
 namespace {
@@ -49,31 +49,33 @@ class BlasFactor {
 };
 
 Buffer multiply(const BlasFactor& left, const BlasFactor& right, const Shape& shape,
-                MatmulSize size, Tail tail) {
+                MatmulSize size, LinearEpilogue epilogue) {
   const DType dtype = left.view().memory->form.dtype;
-  const std::string name = "matmul" + tail.name();
-  if (tail.relu && !tail.bias) tail.bias = filled(DType::float32, {size.columns}, 0);
+  const std::string name = "matmul" + epilogue.name();
+  if (epilogue.relu && !epilogue.bias) epilogue.bias = filled(DType::float32, {size.columns}, 0);
   std::vector<Buffer> inputs{left.view().memory->buffer(), right.view().memory->buffer()};
-  if (tail.bias) inputs.insert(inputs.end(), {tail.bias.buffer(), cast(tail.bias, dtype).buffer()});
-  if (tail.addend) inputs.push_back(tail.addend->buffer());
+  if (epilogue.bias) {
+    inputs.insert(inputs.end(), {epilogue.bias.buffer(), cast(epilogue.bias, dtype).buffer()});
+  }
+  if (epilogue.addend) inputs.push_back(epilogue.addend->buffer());
   const Batch batch{count_of(shape) / (size.rows * size.columns), left.view().strides[0],
                     right.view().strides[0]};
   return add_op(inputs, dtype, shape, [&](Stage& stage) {
     Context& context = stage.context();
     const Matmul form{
         .transposes = {left.is_transposed(), right.is_transposed()},
-        .epilogue = {.relu = tail.relu},
-        .tf32 = stage.graph().allows_tf32(),
-        .scale = static_cast<float>(tail.scale * left.view().scale * right.view().scale),
+        .epilogue = {.relu = epilogue.relu},
+        .tf32 = stage.allows_tf32(),
+        .scale = static_cast<float>(epilogue.scale * left.view().scale * right.view().scale),
         .batch = batch};
     Op op{.name = name,
           .cost = matmul_cost(context, size, dtype, form.tf32),
           .workspace_bytes = matmul_workspace_bytes(context, size)};
     op.cost.flops *= batch.count;
     op.cost.bytes =
-        op.cost.bytes * batch.count + (tail.addend ? count_of(shape) : 0) * size_of(dtype);
-    op.plan = [&context, form, size, left, right, has_bias = static_cast<bool>(tail.bias),
-               has_addend = static_cast<bool>(tail.addend)](const Operands& at) {
+        op.cost.bytes * batch.count + (epilogue.addend ? count_of(shape) : 0) * size_of(dtype);
+    op.plan = [&context, form, size, left, right, has_bias = static_cast<bool>(epilogue.bias),
+               has_addend = static_cast<bool>(epilogue.addend)](const Operands& at) {
       const auto first_matrix = [&](const Tensor& all) {
         return rows_of(all.reshape({all.size() / size.columns, size.columns}).view(), 0, size.rows);
       };
@@ -82,7 +84,7 @@ Buffer multiply(const BlasFactor& left, const BlasFactor& right, const Shape& sh
       whole.right = right.in(at.inputs[1]);
       whole.output = first_matrix(at.outputs[0]);
       if (has_bias) whole.epilogue.bias = at.inputs[2].matrix();
-      if (has_bias) whole.narrow_bias = at.inputs[3].view();
+      if (has_bias) whole.bias_in_16_bits = at.inputs[3].view();
       if (has_addend) whole.addend = first_matrix(at.inputs.back());
       return plan(context, whole, at.workspace);
     };
@@ -106,12 +108,13 @@ Array library_product(const Array& left, const Array& right, MatmulSize size) {
   if (!is_plain) op.operands = {left, right};
   // Constant weights wait for a norm that may be folded into them.
   const auto second = op.takes.factors ? std::nullopt : std::optional(BlasFactor(columns, dtype));
-  op.run = [=](const Tail& tail) {
-    const Array weights = tail.factors ? widened(columns) * tail.factors : columns;
-    return multiply(first, second ? *second : BlasFactor(weights, dtype), shape, size, tail);
+  op.run = [=](const LinearEpilogue& epilogue) {
+    const Array weights = epilogue.factors ? widened(columns) * epilogue.factors : columns;
+    return multiply(first, second ? *second : BlasFactor(weights, dtype), shape, size, epilogue);
   };
-  return {defer(stage, {dtype, count_of(shape)}, std::make_shared<PendingLinear>(op, Tail())),
-          left.dtype(), shape};
+  return {
+      defer(stage, {dtype, count_of(shape)}, std::make_shared<PendingLinear>(op, LinearEpilogue())),
+      left.dtype(), shape};
 }
 
 Array formula_product(const Array& left, const Array& right, const Shape& batches,

@@ -8,7 +8,7 @@
 namespace vicinal::imported {
 namespace {
 
-using formula::Sum;
+using ir::Sum;
 
 bool is_rounding(Expr value) {
   return value.made().code == Code::as_float16 || value.made().code == Code::as_bfloat16;
@@ -67,7 +67,7 @@ std::vector<Expr> Sketch::parts_of(Expr value, Expr but) {
   std::vector<Expr> parts;
   for (int place = value.place; place >= 0; --place) {
     if (!needed[place + 1] || place == but.place) continue;
-    const formula::Instruction& each = parts.emplace_back(value.operand(place)).made();
+    const ir::Instruction& each = parts.emplace_back(value.operand(place)).made();
     needed[each.a + 1] = needed[each.b + 1] = needed[each.c + 1] = true;
   }
   return parts;
@@ -95,7 +95,7 @@ std::vector<bool> Sketch::axes_of(Expr value, Expr but) const {
 
 std::vector<bool> Sketch::axes_of() const {
   std::vector<bool> varies(shape_.size());
-  for (const formula::Instruction& each : kernel_->finish({value_}).code) {
+  for (const ir::Instruction& each : kernel_->finish({value_}).code) {
     if (each.code == Code::item) varies.at(each.bits - 1) = true;
   }
   return varies;
@@ -134,7 +134,7 @@ std::optional<Scaled> Sketch::scaled_load() const {
   // Rounding to the memory's own type may be left out.
   const DType held = memory_of(found.value)->form.dtype;
   const Code own = held == DType::float16 ? Code::as_float16 : Code::as_bfloat16;
-  const auto is_own = [&](Code rounding) { return is_narrow(held) && rounding == own; };
+  const auto is_own = [&](Code rounding) { return is_16_bit(held) && rounding == own; };
   if (has_checks() || !std::ranges::all_of(roundings, is_own)) return std::nullopt;
   return found;
 }
@@ -143,7 +143,7 @@ std::optional<View> Sketch::view_at(Expr load) const {
   const Sum position = Sum::of(load.a());
   View view{memory_of(load), position.constant, Shape(shape_.size())};
   for (const auto& [place, stride] : position.terms) {
-    const formula::Instruction& term = kernel_->code()[place];
+    const ir::Instruction& term = kernel_->code()[place];
     if (term.code != Code::item || stride < 0) return std::nullopt;
     view.strides.at(term.bits - 1) = stride;
   }
@@ -192,7 +192,7 @@ DType Sketch::storage_type() const {
   if (std::ranges::any_of(parts_of(value_), is_huge)) return dtype_;
   for (const Expr load : loads()) {
     const Memory& memory = *memory_of(load);
-    // Half, so that what is joined from two parts stays narrow.
+    // Half, so that what is joined from two parts stays 16-bit.
     const bool is_bulk = 2 * memory.form.size >= count_of(shape_);
     if (is_bulk && memory.form.dtype != dtype_ && memory.may_hold(dtype_)) return memory.form.dtype;
   }
@@ -203,7 +203,7 @@ Array Sketch::array(Expr part, DType dtype, const Shape& shape,
                     const std::vector<Expr>& variables) const {
   return {dtype, shape,
           [whole = *this, part, variables](const Place& place) {
-            Bindings bound;
+            Substitutions bound;
             for (const Expr axis : whole.place_.axes) bound[axis.place] = place.whole(0);
             for (Index axis = 0; const Expr variable : variables) {
               if (!variable.known()) bound[variable.place] = place[axis];

@@ -29,7 +29,7 @@ struct Scaled {
   double scale = 1;
 };
 
-/// Without the roundings to a narrow type at its top.
+/// Without the roundings to a 16-bit type at its top.
 Expr unrounded(Expr value);
 
 /// A handle: copies share the formula.

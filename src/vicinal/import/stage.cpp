@@ -2,9 +2,8 @@
 
 #include <algorithm>
 
-#include "vicinal/ops/listed/fingerprint.hpp"
-#include "vicinal/ops/listed/listed.hpp"
-#include "vicinal/program/passes.hpp"
+#include "vicinal/ir/elementwise.hpp"
+#include "vicinal/kernels/topology/fingerprint.hpp"
 
 namespace vicinal::imported {
 
@@ -22,11 +21,14 @@ void Faults::throw_any() const {
 }
 
 Stage::Stage(Context& context, StageOptions options)
-    : options_(std::move(options)), graph_(context, options_.precision), faults_(context) {}
+    : options_(std::move(options)),
+      function_({.pads_rows = false}),
+      bindings_(context),
+      faults_(context) {}
 
 Value Stage::input(Index number, const Tensor& tensor) {
-  const Value value = graph_.input(tensor.reshape({tensor.size()}));
-  inputs_of_[value.id()] = {number};
+  const Value value = held(tensor.reshape({tensor.size()}));
+  input_numbers_[value.id()] = number;
   if (!is_real(tensor.dtype()) && size_of(tensor.dtype()) >= 4) integer_inputs_.insert(number);
   return value;
 }
@@ -35,22 +37,31 @@ Value Stage::constant(const Tensor& tensor) {
   auto& [known, value] = constants_[tensor.storage().data.get()];
   if (!known || known.size() != tensor.size() || known.dtype() != tensor.dtype()) {
     known = tensor;
-    value =
-        graph_.input(options_.weights == nullptr ? tensor.reshape({tensor.size()})
-                                                 : options_.weights->on_device(context(), tensor));
+    value = held(options_.weights == nullptr ? tensor.reshape({tensor.size()})
+                                             : options_.weights->on_device(context(), tensor));
   }
   return value;
 }
 
-Value Stage::add(Node node, const Layout& output) {
-  std::set<Index> inputs = inputs_of(node.inputs);
-  const Value value = graph_.add(std::move(node), {output}).front();
-  inputs_of_[value.id()] = std::move(inputs);
+Value Stage::held(const Tensor& tensor) {
+  const Value value = function_.input({.dtype = tensor.dtype(), .array = tensor.shape()});
+  bindings_.bind(value, tensor);
   return value;
 }
 
+Value Stage::add(Op op, std::vector<Value> inputs, DType dtype, const Shape& shape) {
+  return function_
+      .add({std::make_shared<Opaque>(std::move(op)), std::move(inputs)},
+           {{.dtype = dtype, .array = shape}})
+      .front();
+}
+
+Executable Stage::compile(const std::vector<Value>& outputs, bool captures) {
+  return {ir::Program(outputs), bindings_, {.captures = captures}};
+}
+
 std::vector<Tensor> Stage::compute(const std::vector<Value>& values) {
-  const Program program(graph_, values);
+  const Executable program = compile(values, false);
   program.run();
   std::vector<Tensor> results;
   for (Index i = 0; i < std::ssize(values); ++i) {
@@ -77,30 +88,39 @@ bool Stage::settle(const std::vector<Value>& values) {
   return true;
 }
 
-std::shared_ptr<const ListedPlan> Stage::keep_graph(Value sources, Value targets,
-                                                    Index source_count, Index target_count) {
-  if (!settle({sources, targets})) return nullptr;
+std::optional<ir::GraphRef> Stage::keep_graph(Value sources, Value targets, Index source_count,
+                                              Index target_count) {
+  if (!settle({sources, targets})) return std::nullopt;
   const std::vector<Tensor> ends = compute({sources, targets});
   // Each layer of a GNN lists the same edges again.
-  auto& plan =
+  ir::GraphRef& graph =
       graphs_[{fingerprint(context(), ends[0]), fingerprint(context(), ends[1]),
                static_cast<std::uint64_t>(source_count), static_cast<std::uint64_t>(target_count)}];
-  if (!plan) {
-    const ListedPlan quick(
-        context(), sort_edges(context(), {ends[0], ends[1], source_count, target_count})[0]);
-    plan = std::make_shared<const ListedPlan>(
-        quick.entries() >= EdgeList::least_large ? quick.tuned() : quick);
+  if (graph.function == nullptr) {
+    const auto quick = std::make_shared<const Topology>(
+        context(), EdgeList{ends[0], ends[1], source_count, target_count});
+    const ir::GraphRef made = function_.graph(function_.rows("sources"), function_.rows("targets"));
+    bindings_.bind(made, quick->edges() >= EdgeList::least_large ? quick->tuned() : quick);
+    graph = made;
   }
-  return plan;
+  return graph;
 }
 
 std::set<Index> Stage::inputs_of(const std::vector<Value>& values) {
-  std::set<Index> inputs;
-  for (const Value value : values) {
-    const std::set<Index>& own = inputs_of_[value.id()];
-    inputs.insert(own.begin(), own.end());
+  const auto merged = [&](const std::vector<Value>& all) {
+    std::set<Index> inputs;
+    for (const Value value : all) {
+      inputs.insert(inputs_of_[value.id()].begin(), inputs_of_[value.id()].end());
+    }
+    return inputs;
+  };
+  for (; nodes_seen_ < function_.nodes().size(); ++nodes_seen_) {
+    const ir::Node& node = function_.nodes()[nodes_seen_];
+    const auto own = input_numbers_.find(node.outputs.front().id());
+    inputs_of_.insert(inputs_of_.end(), node.outputs.size(),
+                      own == input_numbers_.end() ? merged(node.inputs) : std::set{own->second});
   }
-  return inputs;
+  return merged(values);
 }
 
 bool Stage::is_settled(Value value) {
@@ -114,23 +134,28 @@ Stage::Finished Stage::finish(const std::vector<Value>& outputs) {
   for (const auto& [value, expected] : evaluated_) wanted.push_back(value);
 
   std::vector<Value> kept;
-  const auto keep = [&](Value value) {
-    if (is_settled(value) && !value.info().tensor && std::ranges::count(kept, value) == 0) {
+  const auto keep = [&](Value view) {
+    const Value value = storage_of(view);
+    const bool can_be_stored = !is_on_edges(value) && ir::made_by<ir::Literal>(value) == nullptr;
+    if (can_be_stored && is_settled(value) && !bindings_.has(value) &&
+        std::ranges::count(kept, value) == 0) {
       kept.push_back(value);
     }
   };
   std::ranges::for_each(wanted, keep);
-  for (const Node& node : needed_nodes(graph_, wanted)) {
-    if (!is_settled(node.outputs.front())) std::ranges::for_each(node.inputs, keep);
+  for (const ir::Node* node : nodes_behind(wanted)) {
+    if (!is_settled(node->outputs.front())) std::ranges::for_each(node->inputs, keep);
   }
   if (!kept.empty()) {
-    for (std::size_t i = 0; const Tensor& tensor : compute(kept)) graph_.hold(kept[i++], tensor);
+    for (std::size_t i = 0; const Tensor& tensor : compute(kept)) bindings_.bind(kept[i++], tensor);
   }
 
   std::vector<Guard> guards;
   guards.reserve(evaluated_.size());
-  for (const auto& [value, expected] : evaluated_) guards.push_back({{graph_, {value}}, expected});
-  return {{graph_, outputs}, std::move(guards), settled_};
+  for (const auto& [value, expected] : evaluated_) {
+    guards.push_back({compile({value}, true), expected});
+  }
+  return {compile(outputs, true), std::move(guards), settled_};
 }
 
 }  // namespace vicinal::imported

@@ -1,4 +1,4 @@
-// The op graph of one plan, while it is being built.
+// The function of one plan, while it is being built.
 #pragma once
 
 #include <any>
@@ -9,14 +9,14 @@
 #include <vector>
 
 #include "vicinal/import/weights.hpp"
-#include "vicinal/ops/dnn/dnn.hpp"
-#include "vicinal/program/program.hpp"
-
-namespace vicinal {
-class ListedPlan;
-}
+#include "vicinal/kernels/dnn/dnn.hpp"
+#include "vicinal/kernels/precision.hpp"
+#include "vicinal/runtime/executable.hpp"
+#include "vicinal/runtime/op.hpp"
 
 namespace vicinal::imported {
+
+using ir::Value;
 
 /// The errors that kernels may raise.
 class Faults {
@@ -37,7 +37,7 @@ class Faults {
 
 /// A plan holds only while a value that it was made from is the same.
 struct Guard {
-  Program program;
+  Executable program;
   Tensor expected;
 };
 
@@ -53,8 +53,8 @@ class Stage {
  public:
   Stage(Context& context, StageOptions options);
 
-  Context& context() const { return graph_.context(); }
-  OpGraph& graph() { return graph_; }
+  Context& context() const { return bindings_.context(); }
+  bool allows_tf32() const { return options_.precision == Precision::tf32; }
   Faults& faults() { return faults_; }
   /// What a product, or what is made from one, holds values of that type in.
   DType storage_for(DType dtype) const {
@@ -72,7 +72,9 @@ class Stage {
   /// The model's input of that number.
   Value input(Index number, const Tensor& tensor);
   Value constant(const Tensor& tensor);
-  Value add(Node node, const Layout& output);
+  /// An array that is on the device already.
+  Value held(const Tensor& tensor);
+  Value add(Op op, std::vector<Value> inputs, DType dtype, const Shape& shape);
 
   /// What a value was made from, for a pass that looks back.
   void set_origin(Value value, std::any origin) { origins_[value.id()] = std::move(origin); }
@@ -89,12 +91,13 @@ class Stage {
   /// Whether they follow from integer inputs alone. Those are then settled: the whole plan holds
   /// only while they stay the same.
   bool settle(const std::vector<Value>& values);
-  /// A plan of these edges, if they can be settled; or else null.
-  std::shared_ptr<const ListedPlan> keep_graph(Value sources, Value targets, Index source_count,
-                                               Index target_count);
+  /// The graph of these edges, if they can be settled.
+  std::optional<ir::GraphRef> keep_graph(Value sources, Value targets, Index source_count,
+                                         Index target_count);
+  const Topology& topology(ir::GraphRef graph) { return *bindings_.topology(graph); }
 
   struct Finished {
-    Program program;
+    Executable program;
     std::vector<Guard> guards;
     std::set<Index> settled;
   };
@@ -104,17 +107,21 @@ class Stage {
  private:
   std::set<Index> inputs_of(const std::vector<Value>& values);
   bool is_settled(Value value);
+  Executable compile(const std::vector<Value>& outputs, bool captures);
 
   StageOptions options_;
-  OpGraph graph_;
+  ir::Function function_;
+  Bindings bindings_;
   Faults faults_;
   std::map<const std::byte*, std::pair<Tensor, Value>> constants_;
   std::map<Index, std::any> origins_;
-  std::map<Index, std::set<Index>> inputs_of_;
+  std::vector<std::set<Index>> inputs_of_;  ///< of the first values, by their ids
+  std::map<Index, Index> input_numbers_;
   std::set<Index> integer_inputs_;
   std::set<Index> settled_;
+  std::size_t nodes_seen_ = 0;  ///< for `inputs_of_`
   std::vector<std::pair<Value, Tensor>> evaluated_;
-  std::map<std::array<std::uint64_t, 4>, std::shared_ptr<const ListedPlan>> graphs_;
+  std::map<std::array<std::uint64_t, 4>, ir::GraphRef> graphs_;
 };
 
 }  // namespace vicinal::imported

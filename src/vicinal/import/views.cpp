@@ -10,9 +10,8 @@
 namespace vicinal::imported {
 
 Array filled(DType dtype, const Shape& shape, double value) {
-  return {dtype, shape, [=](const Place& place) {
-            return place.kernel->real(value, formula::number_for(dtype));
-          }};
+  return {dtype, shape,
+          [=](const Place& place) { return place.kernel->real(value, ir::number_for(dtype)); }};
 }
 
 Array counting(const Shape& shape, Index axis) {
@@ -233,7 +232,7 @@ Array cast(const Array& array, DType dtype) {
 }
 
 Array widened(const Array& array) {
-  return is_narrow(array.dtype()) ? cast(array, DType::float32) : array;
+  return is_16_bit(array.dtype()) ? cast(array, DType::float32) : array;
 }
 
 Array widest(const Array& array) {

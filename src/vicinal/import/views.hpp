@@ -49,7 +49,7 @@ Array map(const Arrays& inputs, DType dtype,
 Array map(const Array& x, const std::function<Expr(Expr)>& function);
 Array map(const Array& x, const Array& y, const std::function<Expr(Expr, Expr)>& function);
 Array cast(const Array& array, DType dtype);
-/// In float32, if it is of a narrow float.
+/// In float32, if it is of a 16-bit float.
 Array widened(const Array& array);
 /// The same, and in int64 if it is of a narrower integer.
 Array widest(const Array& array);

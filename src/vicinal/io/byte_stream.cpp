@@ -23,7 +23,7 @@ ByteStream::ByteStream(Path path)
   is_packed_ = gzdirect(file_.get()) == 0;
 }
 
-double ByteStream::share_read() const {
+double ByteStream::fraction_read() const {
   return std::min(1.0, static_cast<double>(gzoffset(file_.get())) /
                            static_cast<double>(std::max<Index>(bytes_on_disk_, 1)));
 }
@@ -87,7 +87,7 @@ MappedFile unpacked(const Path& path, const ReadObserver& observer) {
         pieces.emplace_back(allocate_pages(piece_bytes, bytes > 0 ? Pages::huge : Pages::small))
             .get();
     bytes += stream.read(reinterpret_cast<char*>(piece), piece_bytes);
-    observer.progress(path, stream.share_read());
+    observer.progress(path, stream.fraction_read());
   }
   const Storage whole{allocate_host(bytes), bytes, Device::cpu()};
   for (Index first = 0; auto& piece : pieces) {

@@ -18,7 +18,7 @@ class ByteStream {
   const Path& path() const { return path_; }
   bool is_packed() const { return is_packed_; }
   Index bytes_on_disk() const { return bytes_on_disk_; }
-  double share_read() const;
+  double fraction_read() const;
 
   /// Gives less than `count` only at the end.
   Index read(char* to, Index count);

@@ -7,9 +7,9 @@
 #include <string_view>
 #include <vector>
 
-namespace vicinal {
+#include "vicinal/io/text_options.hpp"
 
-enum class Decimal : std::uint8_t { point, comma };
+namespace vicinal {
 
 inline bool is_digit(char c) {
   return c >= '0' && c <= '9';

@@ -47,7 +47,7 @@ class Axis {
   int steps() const { return steps_; }
   double tick(int i) const { return (first_ + i) * step_; }
   /// From 0 to 1.
-  double share(double value) const { return (value / step_ - first_) / steps_; }
+  double fraction(double value) const { return (value / step_ - first_) / steps_; }
 
  private:
   double step_;
@@ -58,8 +58,10 @@ class Axis {
 std::string draw(const Chart& chart) {
   const Axis xs(chart, &Point::x, 1);
   const Axis ys(chart, &Point::y, 1e-30);
-  const auto x_of = [&](double x) { return plot_left + xs.share(x) * (plot_right - plot_left); };
-  const auto y_of = [&](double y) { return plot_bottom - ys.share(y) * (plot_bottom - plot_top); };
+  const auto x_of = [&](double x) { return plot_left + xs.fraction(x) * (plot_right - plot_left); };
+  const auto y_of = [&](double y) {
+    return plot_bottom - ys.fraction(y) * (plot_bottom - plot_top);
+  };
   std::string svg =
       text_at(plot_left, 28, "font-size='16' font-weight='bold'", chart.title) +
       text_at((plot_left + plot_right) / 2, plot_bottom + 38, "text-anchor='middle'", chart.x_name);

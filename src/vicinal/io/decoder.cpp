@@ -25,10 +25,10 @@ bool Decoder::decode(std::string_view bytes, std::string& text) {
   text.resize(text.size() + room);
   char* from = waiting_.data();
   char* to = text.data() + text.size() - room;
-  const bool is_sound = iconv(converter_.get(), &from, &left, &to, &room) == 0 || errno == EINVAL;
+  const bool is_valid = iconv(converter_.get(), &from, &left, &to, &room) == 0 || errno == EINVAL;
   text.resize(text.size() - room);
   waiting_.erase(0, waiting_.size() - left);
-  return is_sound;
+  return is_valid;
 }
 
 }  // namespace vicinal

@@ -9,15 +9,15 @@
 
 namespace vicinal {
 
-void require_room(Index bytes, double share_read) {
+void require_room(Index bytes, double fraction_read) {
   // Half of what the lines so far suggest, since later ones may have longer numbers.
-  if (share_read <= 0) return;
-  require_host_bytes(static_cast<Index>(static_cast<double>(bytes) * (1 / share_read - 1) / 2));
+  if (fraction_read <= 0) return;
+  require_host_bytes(static_cast<Index>(static_cast<double>(bytes) * (1 / fraction_read - 1) / 2));
 }
 
-void Entries::add(EntryBlock block, double share_read) {
+void Entries::add(EntryBlock block, double fraction_read) {
   count += block.size();
-  if (blocks.size() % 64 == 0) require_room(count * (block.values.empty() ? 8 : 12), share_read);
+  if (blocks.size() % 64 == 0) require_room(count * (block.values.empty() ? 8 : 12), fraction_read);
   blocks.push_back(std::move(block));
 }
 

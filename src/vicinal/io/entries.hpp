@@ -28,8 +28,8 @@ struct Entries {
   std::vector<EntryBlock> blocks = {};
   Index count = 0;
 
-  /// `share_read` is as for `require_room`.
-  void add(EntryBlock block, double share_read = 1);
+  /// `fraction_read` is as for `require_room`.
+  void add(EntryBlock block, double fraction_read = 1);
   /// Has `fill(begin, end, buffer)` give those of so many entries, on all threads.
   void gather(Index items, bool with_values,
               const std::function<void(Index, Index, EntryBuffer&)>& fill);
@@ -38,6 +38,6 @@ struct Entries {
 
 /// This share of a file has taken so many bytes. Throws a MemoryError as soon as it is clear that
 /// the rest will not fit.
-void require_room(Index bytes, double share_read);
+void require_room(Index bytes, double fraction_read);
 
 }  // namespace vicinal

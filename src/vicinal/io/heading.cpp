@@ -70,7 +70,7 @@ class Judge {
                                  : row.kind(0) == Kind::word && holds_numbers(below(i), 0);
     if (heads_index && row.cell(1) == "0" && counts_up(row, 1)) return FirstRow::header;
     if (counts_up(row, 0)) return counting_row(i);
-    if (role_.doubts_counting && row.filled > 2 && counts_up(row, 1) &&
+    if (role_.is_ambiguous_count && row.filled > 2 && counts_up(row, 1) &&
         !any_has(below(i), Kind::digits) && !below(i).empty()) {
       return FirstRow::counting;
     }
@@ -162,7 +162,7 @@ class Judge {
       of_words += holds_words(body, column) ? 1 : 0;
     }
     if (from_0 && row.filled > 1 && of_words * std::ssize(body) > 1) return FirstRow::counting;
-    if (!role_.doubts_counting || body.empty() ||
+    if (!role_.is_ambiguous_count || body.empty() ||
         std::ranges::count(body, row.cells, &SampleRow::cells) > 0) {
       return FirstRow::data;
     }

@@ -16,7 +16,7 @@ struct TableRole {
   std::vector<std::string> known = {};
   Index least_columns = 1;
   /// Whether a first row of 0, 1, 2 and so on may be the header that pandas gives by default.
-  bool doubts_counting = false;
+  bool is_ambiguous_count = false;
   /// Known names, such as u and v, that nodes are as likely to have.
   std::vector<std::string> weak = {};
 

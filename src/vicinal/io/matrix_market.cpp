@@ -169,7 +169,7 @@ class MarketReader {
         if (value != 0) add(entries, row_, column_, value);
         if (++row_ == matrix_.rows) row_ = top_of(++column_);
       }
-      matrix_.add(entries.block(), stream_.share_done());
+      matrix_.add(entries.block(), stream_.fraction_done());
     };
   }
 

@@ -131,7 +131,7 @@ bool Row::next_of_any_form() {
 void Row::skip_comment() {
   const char* first = after_padding(at_);
   const char* end = line_end(first);
-  if (dialect_->comments == Comments::doubted && first + 1 < end && !is_blank(first[1])) {
+  if (dialect_->comments == Comments::ambiguous && first + 1 < end && !is_blank(first[1])) {
     const Dialect plain{.delimiter = dialect_->delimiter, .comments = Comments::read};
     Row row(*path_, plain, {{first, end + 1}, line_});
     row.split();

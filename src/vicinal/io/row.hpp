@@ -17,8 +17,8 @@ namespace vicinal {
 /// What becomes of a line that starts with # or %.
 enum class Comments : std::uint8_t {
   skipped,
-  read,     ///< as a row
-  doubted,  ///< skipped, but an error if it could be a row
+  read,       ///< as a row
+  ambiguous,  ///< skipped, but an error if it could be a row
 };
 
 struct Dialect {

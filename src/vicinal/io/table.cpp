@@ -69,12 +69,12 @@ Table::Table(Path path, TableRole role, const TextOptions& options)
   set_columns();
   if (!this->has_header()) {
     if (heading.first == FirstRow::counting) ask_about_header();
-    is_doubtful_ = heading.first == FirstRow::words;
+    is_ambiguous_ = heading.first == FirstRow::words;
   }
   dialect_.has_decimal_commas = !options.decimal && shows_decimal(sample_, ',');
   dialect_.has_decimal_points = shows_decimal(sample_, '.');
   if (!options.comments && columns() > 1 && (sample_.empty() || holds_words(sample_, 0))) {
-    dialect_.comments = Comments::doubted;
+    dialect_.comments = Comments::ambiguous;
   }
 }
 
@@ -205,7 +205,7 @@ Index Table::chosen(std::string_view choice, std::string_view option) const {
 void Table::take_first_row_as_header() {
   observer_.note(path(), fmt::format("line {} is taken for a header", sample_.front().line));
   take_header();
-  is_doubtful_ = false;
+  is_ambiguous_ = false;
 }
 
 void Table::ask_about_header() const {

@@ -9,15 +9,6 @@
 
 namespace vicinal {
 
-/// What the user says, where a table leaves a doubt.
-struct TextOptions {
-  std::vector<std::string> with_header = {};  ///< the names of roles
-  std::vector<std::string> without_header = {};
-  std::optional<Decimal> decimal = {};
-  std::optional<bool> comments = {};  ///< whether lines that start with # or % are such
-  ReadObserver observer = {};
-};
-
 using ColumnNames = std::span<const std::string_view>;
 
 /// Delimited text as people save it. Its first rows settle its delimiter, titles and header.
@@ -49,7 +40,7 @@ class Table {
   Index chosen(std::string_view choice, std::string_view option) const;
 
   /// Whether the first row is of words like the others, and still may be a header.
-  bool first_row_is_doubtful() const { return is_doubtful_; }
+  bool first_row_is_ambiguous() const { return is_ambiguous_; }
   /// For a reader that has found it to be one, before reading the rows.
   void take_first_row_as_header();
   /// Likewise, for one that is neither a header nor a row.
@@ -58,7 +49,7 @@ class Table {
 
   /// Goes through the rows, once: see `TextStream::each_block`.
   void each_block(const std::function<Commit(Row&)>& parse);
-  double share_done() const { return stream_.share_done(); }
+  double fraction_done() const { return stream_.fraction_done(); }
 
  private:
   TextBlock read_head();
@@ -75,7 +66,7 @@ class Table {
   std::vector<std::string> comments_;
   std::vector<SampleRow> sample_;
   Index body_begin_ = 0;  ///< in bytes
-  bool is_doubtful_ = false;
+  bool is_ambiguous_ = false;
 };
 
 }  // namespace vicinal

@@ -139,16 +139,16 @@ void TextStream::each_block(const std::function<Commit(const TextBlock&)>& parse
   Index turn = 0;
   std::exception_ptr first_error;
 
-  const auto commit_in_turn = [&](Index number, const Commit& commit, double share,
+  const auto commit_in_turn = [&](Index number, const Commit& commit, double fraction,
                                   const std::exception_ptr& error) {
     std::unique_lock waiting(committing);
     next_turn.wait(waiting, [&] { return turn == number; });
-    share_done_ = share;
+    fraction_done_ = fraction;
     if (!first_error) first_error = error;
     if (!first_error) {
       first_error = attempt([&] {
         commit();
-        observer_.progress(path(), share);
+        observer_.progress(path(), fraction);
       });
     }
     if (first_error) stops = true;
@@ -163,12 +163,12 @@ void TextStream::each_block(const std::function<Commit(const TextBlock&)>& parse
       const Index line = line_;
       std::exception_ptr error = attempt([&] { take(text, cut); });
       if (error || text.empty()) stops = true;
-      const double share = ended_ ? 1 : bytes_.share_read();
+      const double fraction = ended_ ? 1 : bytes_.fraction_read();
       taking.unlock();
 
       Commit commit = [] {};
       if (!error && !text.empty()) error = attempt([&] { commit = parse({text, line}); });
-      commit_in_turn(number, commit, share, error);
+      commit_in_turn(number, commit, fraction, error);
     }
   };
   parallel_for(ended_ ? 1 : std::min<Index>(thread_count(), ceil_div(most_bytes(), block_bytes)), 1,

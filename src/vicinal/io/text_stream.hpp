@@ -44,7 +44,7 @@ class TextStream {
   /// it throws the first in that order.
   void each_block(const std::function<Commit(const TextBlock&)>& parse, const Cut& cut);
   /// Of the file, up to the block that is being committed.
-  double share_done() const { return share_done_; }
+  double fraction_done() const { return fraction_done_; }
 
  private:
   void read_more(Index bytes);
@@ -58,7 +58,7 @@ class TextStream {
   std::string text_;  ///< read, but not yet given out
   Index line_ = 1;
   bool ended_ = false;
-  double share_done_ = 0;
+  double fraction_done_ = 0;
 };
 
 /// All of a file, for formats that are not made of rows.

@@ -1,9 +1,11 @@
 #include "vicinal/io/xml.hpp"
 
 #include <algorithm>
-#include <charconv>
 
 #include <fmt/format.h>
+#if VICINAL_WITH_PUGIXML
+#include <pugixml.hpp>
+#endif
 
 #include "vicinal/core/error.hpp"
 #include "vicinal/io/text.hpp"
@@ -11,7 +13,6 @@
 namespace vicinal {
 namespace {
 
-constexpr int deepest_tag = 64;
 constexpr std::string_view xml_blanks = " \t\r\n";
 constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
 
@@ -19,149 +20,65 @@ constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
   throw InputError(fmt::format("line {}: {}; copy or export the file again", line, cause));
 }
 
-std::string utf8_of(std::uint32_t code) {
-  if (code < 0x80) return {static_cast<char>(code)};
-  const int more = code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  std::string bytes{static_cast<char>((0xff80 >> more) | (code >> (6 * more)))};
-  for (int i = more - 1; i >= 0; --i) bytes += static_cast<char>(0x80 | ((code >> (6 * i)) & 0x3f));
-  return bytes;
-}
-
-class XmlParser {
+#if VICINAL_WITH_PUGIXML
+/// Copies pugixml's tree in the order of the text, and so counts each line once.
+class TagReader {
  public:
-  explicit XmlParser(std::string_view text) : rest_(text) {}
+  explicit TagReader(std::string_view text) : text_(text) {}
 
-  Tag document(std::string_view what) {
-    if (!is_utf8(rest_) || rest_.find('\0') != std::string_view::npos) {
-      throw InputError("it is not text in UTF-8; save it as that");
+  Tag root(std::string_view what) {
+    pugi::xml_document document;
+    const pugi::xml_parse_result parsed = document.load_buffer(
+        text_.data(), text_.size(), pugi::parse_default | pugi::parse_doctype, pugi::encoding_utf8);
+    if (parsed.status == pugi::status_out_of_memory) throw std::bad_alloc();
+    if (!parsed) {
+      const bool is_at_end = text_.find('>', parsed.offset + 1) == std::string_view::npos;
+      fail_in_line(line_at(parsed.offset),
+                   is_at_end ? "the file is cut short" : lower_case(parsed.description()));
     }
-    accept(byte_order_mark);
-    skip_all_asides();
-    if (rest_.starts_with("<!")) fail_in_line(line_, "Vicinal reads no document type");
-    Tag root = element(0);
-    skip_all_asides();
-    if (!rest_.empty()) fail_in_line(line_, fmt::format("text follows the {}'s end", what));
-    return root;
-  }
-
- private:
-  std::string_view take(std::size_t count) {
-    const std::string_view taken = rest_.substr(0, count);
-    line_ += std::ranges::count(taken, '\n');
-    rest_.remove_prefix(taken.size());
-    return taken;
-  }
-
-  /// Up to a place that a search gave.
-  std::string_view take_until(std::size_t place) {
-    const std::string_view taken = take(place);
-    if (rest_.empty()) fail_in_line(line_, "the file is cut short");
-    return taken;
-  }
-
-  bool accept(std::string_view word) {
-    return rest_.starts_with(word) && !take(word.size()).empty();
-  }
-
-  void skip_blanks() { take(rest_.find_first_not_of(xml_blanks)); }
-
-  void expect(std::string_view sign) {
-    take_until(rest_.find_first_not_of(xml_blanks));
-    if (accept(sign)) return;
-    fail_in_line(line_,
-                 fmt::format("{} should stand before {}", quote(sign), quote(rest_.substr(0, 64))));
-  }
-
-  std::string_view take_through(std::string_view end) {
-    const std::string_view taken = take_until(rest_.find(end));
-    take(end.size());
-    return taken;
-  }
-
-  /// A comment or a declaration.
-  bool skip_aside() {
-    const bool is_comment = accept("<!--");
-    if (!is_comment && !accept("<?")) return false;
-    take_through(is_comment ? "-->" : "?>");
-    return true;
-  }
-
-  void skip_all_asides() {
-    skip_blanks();
-    while (skip_aside()) skip_blanks();
-  }
-
-  std::string name() {
-    const std::string_view taken = take_until(rest_.find_first_of(" \t\r\n<>/=\"'"));
-    if (taken.empty()) {
-      fail_in_line(line_, "a name should stand before " + quote(rest_.substr(0, 64)));
-    }
-    return std::string(taken);
-  }
-
-  std::string unescaped(std::string_view written) const {
-    std::string text;
-    for (std::size_t sign = 0; (sign = written.find('&')) != std::string_view::npos;) {
-      const std::size_t end = written.find(';', sign);
-      const std::string meaning = meaning_of_entity(written.substr(sign + 1, end - sign - 1));
-      if (end == std::string_view::npos || meaning.empty()) {
-        fail_in_line(line_, quote(written.substr(sign)) + " begins with no entity of XML");
-      }
-      text.append(written.substr(0, sign)).append(meaning);
-      written.remove_prefix(end + 1);
-    }
-    return text.append(written);
-  }
-
-  void read_attribute(Tag& tag) {
-    const std::string key = name();
-    expect("=");
-    skip_blanks();
-    const std::string_view mark = rest_.starts_with('\'') ? "'" : "\"";
-    expect(mark);
-    if (!tag.attributes.emplace(key, unescaped(take_through(mark))).second) {
-      fail_in_line(line_, fmt::format("the attribute {} is given twice", quote(key)));
-    }
-  }
-
-  void read_content(Tag& tag, int depth) {
-    while (true) {
-      tag.text += unescaped(take_until(rest_.find('<')));
-      if (accept("</")) break;
-      if (accept("<![CDATA[")) {
-        tag.text += take_through("]]>");
-      } else if (!skip_aside()) {
-        tag.children.push_back(element(depth + 1));
+    // Its entities would be left as they are written.
+    for (const pugi::xml_node node : document) {
+      if (node.type() == pugi::node_doctype) {
+        fail_in_line(line_at(node.offset_debug()), "Vicinal reads no document type");
       }
     }
-    if (name() != tag.name) {
-      fail_in_line(line_, fmt::format("{} of line {} is not closed", quote(tag.name), tag.line));
+    Tag tag = read(document.document_element(), 0);
+    if (const pugi::xml_node more = document.document_element().next_sibling()) {
+      fail_in_line(line_at(more.offset_debug()), fmt::format("text follows the {}'s end", what));
     }
-    expect(">");
-    tag.text.erase(tag.text.find_last_not_of(xml_blanks) + 1);
-    tag.text.erase(0, tag.text.find_first_not_of(xml_blanks));
-  }
-
-  Tag element(int depth) {
-    if (depth > deepest_tag) {
-      fail_in_line(line_, fmt::format("tags nest over {} deep", deepest_tag));
-    }
-    expect("<");
-    Tag tag{name(), line_};
-    for (skip_blanks(); !accept(">"); skip_blanks()) {
-      if (accept("/")) {
-        expect(">");
-        return tag;
-      }
-      read_attribute(tag);
-    }
-    read_content(tag, depth);
     return tag;
   }
 
-  std::string_view rest_;
+ private:
+  Index line_at(std::size_t offset) {
+    const std::size_t end = std::clamp(offset, counted_, text_.size());
+    line_ += std::count(text_.begin() + counted_, text_.begin() + end, '\n');
+    counted_ = end;
+    return line_;
+  }
+
+  Tag read(pugi::xml_node element, int depth) {
+    constexpr int deepest = 64;
+    Tag tag{element.name(), line_at(element.offset_debug())};
+    if (depth > deepest) tag.fail(fmt::format("tags nest over {} deep", deepest));
+    for (const pugi::xml_attribute attribute : element.attributes()) {
+      if (tag.attributes.emplace(attribute.name(), attribute.value()).second) continue;
+      tag.fail(fmt::format("the attribute {} is given twice", quote(attribute.name())));
+    }
+    for (const pugi::xml_node child : element) {
+      if (child.type() == pugi::node_element) tag.children.push_back(read(child, depth + 1));
+      tag.text += child.value();
+    }
+    tag.text.erase(tag.text.find_last_not_of(xml_blanks) + 1);
+    tag.text.erase(0, tag.text.find_first_not_of(xml_blanks));
+    return tag;
+  }
+
+  std::string_view text_;
+  std::size_t counted_ = 0;
   Index line_ = 1;
 };
+#endif
 
 }  // namespace
 
@@ -209,25 +126,23 @@ void Tag::fail(std::string_view cause) const {
   fail_in_line(line, cause);
 }
 
-std::string meaning_of_entity(std::string_view entity) {
-  static const std::map<std::string_view, std::string> named{
-      {"lt", "<"}, {"gt", ">"}, {"amp", "&"}, {"quot", "\""}, {"apos", "'"}};
-  if (named.contains(entity)) return named.at(entity);
-  if (!entity.starts_with('#')) return {};
-  const bool is_hex = entity.starts_with("#x");
-  std::uint32_t code = 0;
-  const auto [stop, error] =
-      std::from_chars(entity.begin() + (is_hex ? 2 : 1), entity.end(), code, is_hex ? 16 : 10);
-  return stop == entity.end() && code > 0 && code <= 0x10ffff ? utf8_of(code) : "";
-}
-
 bool begins_as_xml(std::string_view text) {
   if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
   return text.substr(std::min(text.find_first_not_of(xml_blanks), text.size())).starts_with('<');
 }
 
 Tag parse_xml(std::string_view text, std::string_view what) {
-  return XmlParser(text).document(what);
+  if (!is_utf8(text) || text.find('\0') != std::string_view::npos) {
+    throw InputError("it is not text in UTF-8; save it as that");
+  }
+#if VICINAL_WITH_PUGIXML
+  return TagReader(text).root(what);
+#else
+  throw Error(
+      fmt::format("this {} is XML, and Vicinal was built without pugixml; install libpugixml-dev, "
+                  "or conda-forge's pugixml, and build it again",
+                  what));
+#endif
 }
 
 }  // namespace vicinal

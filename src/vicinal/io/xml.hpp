@@ -1,5 +1,4 @@
-// As much of XML as GraphML and OpenVINO's IR use: UTF-8, with no document type and so no entities
-// of its own.
+// XML for GraphML and OpenVINO's IR, which pugixml parses: UTF-8, with no document type.
 #pragma once
 
 #include <map>
@@ -33,9 +32,6 @@ struct Tag {
 
   [[noreturn]] void fail(std::string_view cause) const;
 };
-
-/// What an entity such as &amp; or &#233; stands for, given without those two signs; or empty.
-std::string meaning_of_entity(std::string_view entity);
 
 bool begins_as_xml(std::string_view text);
 

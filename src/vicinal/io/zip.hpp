@@ -1,7 +1,6 @@
-// Zip archives, as far as NumPy writes them: stored or deflated, of any size.
+// Zip archives as NumPy writes them, which libzip reads.
 #pragma once
 
-#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -13,28 +12,17 @@ class ZipFile {
  public:
   struct Member {
     std::string name;
-    Index method = 0;
-    std::uint32_t checksum = 0;
-    Index packed_bytes = 0;
-    Index bytes = 0;
-    Index offset = 0;  ///< of its own header
+    Index number;
   };
 
   explicit ZipFile(const Path& path, ReadObserver observer = {});
 
   const Path& path() const { return file_.path(); }
   const std::vector<Member>& members() const { return members_; }
-  /// Checked against its checksum. Errors call it PATH:NAME.
+  /// Checked against its checksum, and mapped if it is not packed. Errors call it PATH:NAME.
   MappedFile open(const Member& member) const;
 
  private:
-  std::string_view bytes_at(Index offset, Index count) const;
-  Index number_at(Index offset, Index bytes) const;
-  /// Gives where the next one starts.
-  Index read_member(Index offset);
-  Storage inflate_member(const Member& member, std::string_view packed) const;
-  [[noreturn]] void reject() const;
-
   MappedFile file_;
   ReadObserver observer_;
   std::vector<Member> members_;

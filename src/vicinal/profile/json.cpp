@@ -55,9 +55,9 @@ Json json_of(const ProfileRow& row) {
           {"bytes", is_counted ? Json(row.amounts.bytes()) : Json()},
           {"intensity", intensity ? Json(*intensity) : Json()},
           {"roof", row.roof ? Json(name_of(*row.roof)) : Json()},
-          {"share", row.roof ? Json(row.share()) : Json()},
+          {"share", row.roof ? Json(row.fraction()) : Json()},
           {"amounts", json_of(row.amounts)},
-          {"shares", json_of(row.shares)},
+          {"shares", json_of(row.fractions)},
           {"verdict", row.verdict}};
 }
 

@@ -73,10 +73,10 @@ std::string details_of(const ProfileRow& row, bool with_rank) {
                                  row.calls > 1 ? "s" : "",
                                  format_amount(row.seconds / static_cast<double>(row.calls), "s"));
   for (const Resource resource : resources) {
-    if (row.shares[resource] == 0) continue;
+    if (row.fractions[resource] == 0) continue;
     text += fmt::format("{}: {}, {} of its roof", name_of(resource),
                         format_rate(row.amounts[resource] / row.seconds, resource),
-                        format_share(row.shares[resource]));
+                        format_fraction(row.fractions[resource]));
     text += is_memory(resource)
                 ? fmt::format(", {:.3g} FLOP/B\n", row.amounts.flops() / row.amounts[resource])
                 : "\n";

@@ -36,7 +36,7 @@ double drawn_flops(const ProfileRow& row, const Ceilings& ceilings) {
   double largest = 0;
   double highest = 0;
   for (const Resource resource : resources) {
-    if (!is_arithmetic(resource) || row.shares[resource] == 0) continue;
+    if (!is_arithmetic(resource) || row.fractions[resource] == 0) continue;
     largest = std::max(largest, row.amounts[resource]);
     highest = std::max(highest, ceilings.rates[resource]);
   }
@@ -51,7 +51,7 @@ std::vector<Dot> dots_of(const Profile& profile) {
     double last_bytes = 0;
     for (const Resource level : resources) {
       // A faster level with the same traffic would only hide the slower one's dot.
-      if (!is_memory(level) || flops == 0 || row.shares[level] == 0 ||
+      if (!is_memory(level) || flops == 0 || row.fractions[level] == 0 ||
           row.amounts[level] == last_bytes) {
         continue;
       }

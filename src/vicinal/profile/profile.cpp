@@ -13,11 +13,11 @@ namespace {
 /// Clocks drift, so an op may beat a probe by this much. Past it, the op's counts are to blame.
 constexpr double most_lift = 1.1;
 /// From this share on, a roof is what holds an op back.
-constexpr double near_share = 0.6;
+constexpr double near_fraction = 0.6;
 constexpr double launch_seconds = 10e-6;
 
 /// 0 where there is no telling.
-double share_of(const Total& total, const Ceilings& ceilings, Resource resource) {
+double fraction_of(const Total& total, const Ceilings& ceilings, Resource resource) {
   for (const Resource each : resources) {
     if (is_arithmetic(each) && total.amounts[each] > 0 && ceilings.rates[each] == 0) return 0;
   }
@@ -32,9 +32,9 @@ void lift_roofs(Profile& profile) {
     double lift = 1;
     const ProfileRow* fastest = nullptr;
     for (const ProfileRow& row : profile.rows) {
-      const double share = share_of(row, profile.ceilings, resource);
-      if (share <= lift || share > most_lift) continue;
-      lift = share;
+      const double fraction = fraction_of(row, profile.ceilings, resource);
+      if (fraction <= lift || fraction > most_lift) continue;
+      lift = fraction;
       fastest = &row;
     }
     if (fastest == nullptr) continue;
@@ -59,19 +59,21 @@ std::string what_else_limits(const ProfileRow& row) {
 
 std::string what_limits(const ProfileRow& row, Resource roof) {
   const std::string rate = format_rate(row.amounts[roof] / row.seconds, roof);
-  const std::string share = format_share(row.share());
-  if (row.share() >= near_share) {
+  const std::string fraction = format_fraction(row.fraction());
+  if (row.fraction() >= near_fraction) {
     return fmt::format("{} {} limits it: {} is {} of that roof, so only {} would help much.",
-                       name_of(roof), is_arithmetic(roof) ? "arithmetic" : "bandwidth", rate, share,
+                       name_of(roof), is_arithmetic(roof) ? "arithmetic" : "bandwidth", rate,
+                       fraction,
                        is_arithmetic(roof) ? "less or narrower arithmetic" : "moving fewer bytes");
   }
-  return fmt::format("At {} it reaches {} of its nearest roof, {}: {}.", rate, share, name_of(roof),
-                     what_else_limits(row));
+  return fmt::format("At {} it reaches {} of its nearest roof, {}: {}.", rate, fraction,
+                     name_of(roof), what_else_limits(row));
 }
 
 /// The counts would put it at `share` of the roof `passed`.
-std::string why_it_passes(const ProfileRow& row, Resource passed, double share) {
-  const std::string excess = fmt::format("{} of the {} roof", format_share(share), name_of(passed));
+std::string why_it_passes(const ProfileRow& row, Resource passed, double fraction) {
+  const std::string excess =
+      fmt::format("{} of the {} roof", format_fraction(fraction), name_of(passed));
   if (!row.roof) {
     return fmt::format(
         "It is not drawn, since its counts would put it at {}; check its cost, or run `vicinal "
@@ -80,11 +82,11 @@ std::string why_it_passes(const ProfileRow& row, Resource passed, double share) 
   }
   return fmt::format(
       "It asks for {}, so a faster cache serves part of that. {}", excess,
-      row.share() >= near_share
+      row.fraction() >= near_fraction
           ? what_limits(row, *row.roof)
           : fmt::format(
                 "{} bandwidth may still limit it; the nearest of the other roofs is {}, at {}.",
-                name_of(passed), name_of(*row.roof), format_share(row.share())));
+                name_of(passed), name_of(*row.roof), format_fraction(row.fraction())));
 }
 
 std::string why_no_roof(const ProfileRow& row, const Ceilings& ceilings) {
@@ -99,20 +101,20 @@ std::string why_no_roof(const ProfileRow& row, const Ceilings& ceilings) {
 void judge(ProfileRow& row, const Ceilings& ceilings) {
   std::optional<Resource> passed;
   for (const Resource resource : resources) {
-    const double share = share_of(row, ceilings, resource);
-    if (share > 1 + 1e-9) {
+    const double fraction = fraction_of(row, ceilings, resource);
+    if (fraction > 1 + 1e-9) {
       passed = resource;
-    } else if (share > 0) {
-      row.shares[resource] = std::min(share, 1.0);
-      if (share > row.share()) row.roof = resource;
+    } else if (fraction > 0) {
+      row.fractions[resource] = std::min(fraction, 1.0);
+      if (fraction > row.fraction()) row.roof = resource;
     }
   }
   // Nothing faster could have stood in for these.
   if (passed >= Resource::l1) {
-    row.shares = {};
+    row.fractions = {};
     row.roof.reset();
   }
-  row.verdict = passed     ? why_it_passes(row, *passed, share_of(row, ceilings, *passed))
+  row.verdict = passed     ? why_it_passes(row, *passed, fraction_of(row, ceilings, *passed))
                 : row.roof ? what_limits(row, *row.roof)
                            : why_no_roof(row, ceilings);
   if (row.wait_seconds > 0.1 * row.seconds) {

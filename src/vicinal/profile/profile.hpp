@@ -12,11 +12,11 @@ namespace vicinal::profiling {
 
 struct ProfileRow : Total {
   /// Of each roof. It is 0 where the work did not use it, or by its counts would pass it.
-  Amounts shares = {};
-  std::optional<Resource> roof = {};  ///< of which it reaches the largest share
+  Amounts fractions = {};
+  std::optional<Resource> roof = {};  ///< of which it reaches the largest shard
   std::string verdict = {};           ///< what limits it, in plain words
 
-  double share() const { return roof ? shares[*roof] : 0; }
+  double fraction() const { return roof ? fractions[*roof] : 0; }
   /// FLOPs for each of `amounts.bytes()`.
   std::optional<double> intensity() const;
 };

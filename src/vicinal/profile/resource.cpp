@@ -60,8 +60,8 @@ std::string format_rate(double rate, Resource resource) {
   return format_amount(rate, is_arithmetic(resource) ? "FLOP/s" : "B/s");
 }
 
-std::string format_share(double share) {
-  return fmt::format("{:.{}f}%", 100 * share, share < 0.0095 ? 1 : 0);
+std::string format_fraction(double fraction) {
+  return fmt::format("{:.{}f}%", 100 * fraction, fraction < 0.0095 ? 1 : 0);
 }
 
 }  // namespace vicinal::profiling

@@ -71,6 +71,6 @@ std::string format_amount(double amount, std::string_view unit);
 /// "3.17 TB/s" or "65.7 TFLOP/s".
 std::string format_rate(double rate, Resource resource);
 /// "88%", or "0.3%".
-std::string format_share(double share);
+std::string format_fraction(double fraction);
 
 }  // namespace vicinal::profiling

@@ -96,7 +96,7 @@ std::vector<TableColumn> table_columns(const Profile& profile) {
     return TableCell{std::string(row.roof ? name_of(*row.roof) : "-")};
   });
   add("share", true, [](const ProfileRow& row) {
-    return number_cell(row.roof.has_value(), row.share(), format_share(row.share()));
+    return number_cell(row.roof.has_value(), row.fraction(), format_fraction(row.fraction()));
   });
   return columns;
 }

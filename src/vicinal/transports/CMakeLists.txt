@@ -32,11 +32,7 @@ if(NOT VICINAL_WITH_CUDA)
 endif()
 
 # NVIDIA's wheels put each library under nvidia/ in site-packages.
-find_program(python python3 HINTS ${PROJECT_SOURCE_DIR}/.venv/bin NO_CACHE)
-if(python)
-  execute_process(COMMAND ${python} -c "import sys; print(';'.join(p + '/nvidia' for p in sys.path))"
-                  OUTPUT_VARIABLE wheels OUTPUT_STRIP_TRAILING_WHITESPACE)
-endif()
+list(TRANSFORM VICINAL_WHEELS APPEND /nvidia OUTPUT_VARIABLE wheels)
 set(hints $ENV{NCCL_HOME} $ENV{NVSHMEM_HOME} ${CUDAToolkit_LIBRARY_ROOT} ${wheels})
 set(versioned nvshmem_${CUDAToolkit_VERSION_MAJOR} nvshmem/${CUDAToolkit_VERSION_MAJOR})
 

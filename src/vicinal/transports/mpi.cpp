@@ -33,13 +33,13 @@ bool is_failing() {
 
 class SharedWindow final : public StagedWindow {
  public:
-  SharedWindow(Communicator& communicator, Patience patience)
-      : StagedWindow(communicator), patience_(std::move(patience)) {}
+  SharedWindow(Communicator& communicator, Timeout timeout)
+      : StagedWindow(communicator), timeout_(std::move(timeout)) {}
 
  private:
   std::shared_ptr<std::byte> allocate(Index bytes, PeerRows& peers) override {
     require_host_bytes(bytes * communicator().size());
-    const Watchdog watchdog(patience_, "allocating shared memory");
+    const Watchdog watchdog(timeout_, "allocating shared memory");
     MPI_Win window = MPI_WIN_NULL;
     void* mine = nullptr;
     check(MPI_Win_allocate_shared(bytes, 1, MPI_INFO_NULL, MPI_COMM_WORLD,
@@ -52,19 +52,19 @@ class SharedWindow final : public StagedWindow {
                                  static_cast<void*>(&peers.bases.at(peer))),
             "finding shared memory");
     }
-    return {static_cast<std::byte*>(mine), [window, patience = patience_](std::byte*) mutable {
-              const Watchdog freeing(patience, "freeing shared memory");
+    return {static_cast<std::byte*>(mine), [window, timeout = timeout_](std::byte*) mutable {
+              const Watchdog freeing(timeout, "freeing shared memory");
               if (!is_failing()) MPI_Win_free(&window);
             }};
   }
 
-  Patience patience_;
+  Timeout timeout_;
 };
 
 class MpiCluster final : public Cluster {
  public:
-  explicit MpiCluster(Patience patience) : patience_(std::move(patience)) {
-    const Watchdog watchdog(patience_, "waiting for all ranks to start MPI");
+  explicit MpiCluster(Timeout timeout) : timeout_(std::move(timeout)) {
+    const Watchdog watchdog(timeout_, "waiting for all ranks to start MPI");
     int provided = 0;
     check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided), "starting");
     check(MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN), "starting");
@@ -82,7 +82,7 @@ class MpiCluster final : public Cluster {
     if (is_failing()) return;
     // The others wait here while rank 0 writes the results, however long that takes.
     std::optional<Watchdog> watchdog;
-    if (rank_ == 0) watchdog.emplace(patience_, "waiting for all ranks to end MPI");
+    if (rank_ == 0) watchdog.emplace(timeout_, "waiting for all ranks to end MPI");
     MPI_Finalize();
   }
 
@@ -112,22 +112,23 @@ class MpiCluster final : public Cluster {
   }
 
   std::unique_ptr<Window> make_shared_window(Communicator& communicator) override {
-    return std::make_unique<SharedWindow>(communicator, patience_);
+    return std::make_unique<SharedWindow>(communicator, timeout_);
   }
 
-  Work post(const Mail& mail) override {
+  Work post(const Messages& messages) override {
     Pending pending;
-    const auto start = [&](const Parcel& parcel, auto function) {
+    const auto start = [&](const Message& message, auto function) {
       constexpr Index longest = Index{1} << 30;  // MPI counts in int
-      for (Index done = 0; done < parcel.bytes; done += longest) {
-        pending.peers.push_back(parcel.peer);
-        check(function(parcel.data + done, static_cast<int>(std::min(longest, parcel.bytes - done)),
-                       MPI_BYTE, parcel.peer, 0, MPI_COMM_WORLD, &pending.requests.emplace_back()),
-              "posting a message");
+      for (Index done = 0; done < message.bytes; done += longest) {
+        pending.peers.push_back(message.peer);
+        check(
+            function(message.data + done, static_cast<int>(std::min(longest, message.bytes - done)),
+                     MPI_BYTE, message.peer, 0, MPI_COMM_WORLD, &pending.requests.emplace_back()),
+            "posting a message");
       }
     };
-    for (const Parcel& parcel : mail.receives) start(parcel, MPI_Irecv);
-    for (const Parcel& parcel : mail.sends) start(parcel, MPI_Isend);
+    for (const Message& message : messages.receives) start(message, MPI_Irecv);
+    for (const Message& message : messages.sends) start(message, MPI_Isend);
     return [this, pending]() mutable { wait(pending); };
   }
 
@@ -144,21 +145,21 @@ class MpiCluster final : public Cluster {
       for (std::size_t i = 0; i < pending.peers.size(); ++i) {
         int done = 0;
         if (MPI_Test(&pending.requests[i], &done, MPI_STATUS_IGNORE) != MPI_SUCCESS) {
-          patience_.give_up(fmt::format("the connection to rank {} has failed", pending.peers[i]));
+          timeout_.give_up(fmt::format("the connection to rank {} has failed", pending.peers[i]));
         }
         if (done == 0) silent.push_back(pending.peers[i]);
       }
       if (silent.empty()) return;
       // A long turn means that this process was itself stopped, which is no fault of the others.
       waited += std::min(std::exchange(turn, {}).seconds(), 0.5);
-      if (waited < patience_.seconds) continue;
+      if (waited < timeout_.seconds) continue;
       std::ranges::sort(silent);
       silent.erase(std::unique(silent.begin(), silent.end()), silent.end());
-      patience_.give_up(patience_.silence_of(silent));
+      timeout_.give_up(timeout_.silence_of(silent));
     }
   }
 
-  Patience patience_;
+  Timeout timeout_;
   int rank_ = 0;
   int size_ = 0;
   int local_rank_ = 0;
@@ -167,8 +168,8 @@ class MpiCluster final : public Cluster {
   std::vector<MPI_Request> told_;
 };
 
-std::unique_ptr<Cluster> open(const Patience& patience) {
-  return std::make_unique<MpiCluster>(patience);
+std::unique_ptr<Cluster> open(const Timeout& timeout) {
+  return std::make_unique<MpiCluster>(timeout);
 }
 
 }  // namespace

@@ -23,28 +23,28 @@ void check(ncclResult_t status, const char* action) {
 
 class NcclChannel final : public Channel {
  public:
-  NcclChannel(Communicator& communicator, Patience patience)
-      : communicator_(&communicator), patience_(std::move(patience)) {
+  NcclChannel(Communicator& communicator, Timeout timeout)
+      : communicator_(&communicator), timeout_(std::move(timeout)) {
     ncclUniqueId id{};
     if (communicator.rank() == 0) check(ncclGetUniqueId(&id), "starting");
     id = communicator.broadcast(id);
-    const Watchdog watchdog(patience_, "starting NCCL");
+    const Watchdog watchdog(timeout_, "starting NCCL");
     check(ncclCommInitRank(&nccl_, communicator.size(), id, communicator.rank()), "starting");
   }
 
   ~NcclChannel() override {
     if (std::uncaught_exceptions() > 0) return;  // the others may never come to take their leave
-    const Watchdog watchdog(patience_, "ending NCCL");
+    const Watchdog watchdog(timeout_, "ending NCCL");
     ncclCommDestroy(nccl_);
   }
 
-  void post(const Mail& mail) override {
+  void post(const Messages& messages) override {
     launch([&](cudaStream_t stream) {
       check(ncclGroupStart(), "posting");
-      for (const Parcel& to : mail.sends) {
+      for (const Message& to : messages.sends) {
         check(ncclSend(to.data, to.bytes, ncclInt8, to.peer, nccl_, stream), "sending");
       }
-      for (const Parcel& from : mail.receives) {
+      for (const Message& from : messages.receives) {
         check(ncclRecv(from.data, from.bytes, ncclInt8, from.peer, nccl_, stream), "receiving");
       }
       check(ncclGroupEnd(), "posting");
@@ -63,11 +63,11 @@ class NcclChannel final : public Channel {
     while (!communicator_->context().backend().is_idle()) {
       ncclResult_t status = ncclSuccess;
       check(ncclCommGetAsyncError(nccl_, &status), "waiting");
-      if (status != ncclSuccess || waiting.seconds() > patience_.seconds) {
+      if (status != ncclSuccess || waiting.seconds() > timeout_.seconds) {
         communicator_->barrier();  // which names the rank that has gone, if one has
-        patience_.give_up(
+        timeout_.give_up(
             fmt::format("NCCL did not finish within {:g} s ({}); NCCL_DEBUG=WARN says more",
-                        patience_.seconds, ncclGetErrorString(status)));
+                        timeout_.seconds, ncclGetErrorString(status)));
       }
       std::this_thread::yield();
     }
@@ -78,19 +78,19 @@ class NcclChannel final : public Channel {
   void launch(const auto& enqueue) {
     if (!round_) {
       communicator_->barrier();
-      round_.emplace(patience_, "connecting the ranks with NCCL");
+      round_.emplace(timeout_, "connecting the ranks with NCCL");
     }
     enqueue(cuda::stream(communicator_->context()));
   }
 
   Communicator* communicator_;
-  Patience patience_;
+  Timeout timeout_;
   ncclComm_t nccl_ = nullptr;
   std::optional<Watchdog> round_;  ///< from a round's first call until it is settled
 };
 
-std::unique_ptr<Channel> open(Communicator& communicator, const Patience& patience) {
-  return std::make_unique<NcclChannel>(communicator, patience);
+std::unique_ptr<Channel> open(Communicator& communicator, const Timeout& timeout) {
+  return std::make_unique<NcclChannel>(communicator, timeout);
 }
 
 }  // namespace

@@ -13,7 +13,7 @@
 #include "vicinal/core/error.hpp"
 #include "vicinal/core/host_memory.hpp"
 #include "vicinal/halo/fetch.hpp"
-#include "vicinal/ops/aggregate/direct.cuh"
+#include "vicinal/kernels/spmm/direct.cuh"
 
 namespace vicinal {
 namespace {
@@ -63,15 +63,15 @@ constexpr Getters gets{fetch, cuda::launch_direct<GetReader>};
 
 class NvshmemWindow final : public StagedWindow {
  public:
-  NvshmemWindow(Communicator& communicator, Patience patience, bool only_gets)
-      : StagedWindow(communicator), patience_(std::move(patience)) {
+  NvshmemWindow(Communicator& communicator, Timeout timeout, bool only_gets)
+      : StagedWindow(communicator), timeout_(std::move(timeout)) {
     nvshmemx_uniqueid_t id = NVSHMEMX_UNIQUEID_INITIALIZER;
     if (communicator.rank() == 0) require(nvshmemx_get_uniqueid(&id));
     // As bytes, since nvcc 13.0 crashes on a vector of this struct.
     const auto bytes = std::bit_cast<std::array<char, sizeof(id)>>(id);
     id = std::bit_cast<nvshmemx_uniqueid_t>(communicator.broadcast(bytes));
 
-    const Watchdog watchdog(patience_, "starting NVSHMEM");
+    const Watchdog watchdog(timeout_, "starting NVSHMEM");
     nvshmemx_init_attr_t attributes = NVSHMEMX_INIT_ATTR_INITIALIZER;
     require(nvshmemx_set_attr_uniqueid_args(communicator.rank(), communicator.size(), &id,
                                             &attributes));
@@ -88,7 +88,7 @@ class NvshmemWindow final : public StagedWindow {
   ~NvshmemWindow() override {
     release();
     if (std::uncaught_exceptions() > 0) return;  // the others may never come to take their leave
-    const Watchdog watchdog(patience_, "ending NVSHMEM");
+    const Watchdog watchdog(timeout_, "ending NVSHMEM");
     nvshmem_finalize();
   }
 
@@ -100,11 +100,11 @@ class NvshmemWindow final : public StagedWindow {
   }
 
   std::shared_ptr<std::byte> allocate_symmetric(Index bytes) {
-    const Watchdog watchdog(patience_, "allocating NVSHMEM's memory");
+    const Watchdog watchdog(timeout_, "allocating NVSHMEM's memory");
     void* memory = nvshmem_align(256, bytes);
     if (memory == nullptr) refuse_gpu_bytes(bytes, communicator().context().available_bytes());
     return {static_cast<std::byte*>(memory), [this](std::byte* data) {
-              const Watchdog freeing(patience_, "freeing NVSHMEM's memory");
+              const Watchdog freeing(timeout_, "freeing NVSHMEM's memory");
               if (std::uncaught_exceptions() == 0) nvshmem_free(data);
             }};
   }
@@ -118,12 +118,12 @@ class NvshmemWindow final : public StagedWindow {
     return memory;
   }
 
-  Patience patience_;
+  Timeout timeout_;
   bool by_pointer_ = false;
 };
 
-std::unique_ptr<Window> open(Communicator& communicator, const Patience& patience, bool only_gets) {
-  return std::make_unique<NvshmemWindow>(communicator, patience, only_gets);
+std::unique_ptr<Window> open(Communicator& communicator, const Timeout& timeout, bool only_gets) {
+  return std::make_unique<NvshmemWindow>(communicator, timeout, only_gets);
 }
 
 }  // namespace

@@ -7,7 +7,7 @@
 #include <cmath>
 #include <cstdint>
 
-#include "vicinal/core/narrow.hpp"
+#include "vicinal/core/half.hpp"
 
 #ifdef __CUDA_ARCH__
 #include <cuda_fp16.h>

@@ -1,7 +1,7 @@
 // What reads the fields between passes: monitors, and the search for the largest field.
 #pragma once
 
-#include "vicinal/core/narrow.hpp"
+#include "vicinal/core/half.hpp"
 #include "vicinal/fdtd/kernels/grid.hpp"
 #include "vicinal/fdtd/problem.hpp"
 

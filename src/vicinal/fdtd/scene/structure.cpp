@@ -73,8 +73,8 @@ Cell element_at(const Solid& solid, const Vector& point) {
   Cell element;
   for (int a = 0; a < 3; ++a) {
     const auto count = static_cast<double>(solid.epsilons.shape()[a]);
-    const double share = (point[a] - solid.bounds.center[a]) / solid.bounds.size[a] + 0.5;
-    element[a] = static_cast<Index>(std::clamp(share * count, 0.0, count - 1));
+    const double fraction = (point[a] - solid.bounds.center[a]) / solid.bounds.size[a] + 0.5;
+    element[a] = static_cast<Index>(std::clamp(fraction * count, 0.0, count - 1));
   }
   return element;
 }
@@ -137,7 +137,7 @@ std::vector<Solid> wrapped(const Mesh& mesh, std::vector<Solid> solids) {
 }
 
 struct Cover {
-  double share;
+  double fraction;
   Vector rise = {};  ///< of the distance, across the part
 };
 
@@ -161,10 +161,10 @@ struct Structure::Blend {
   double inverse = 0;
   double conductivity = 0;
 
-  void add(const Material& material, double share) {
-    epsilon += share * material.epsilon;
-    inverse += share / material.epsilon;
-    conductivity += share * material.conductivity;
+  void add(const Material& material, double fraction) {
+    epsilon += fraction * material.epsilon;
+    inverse += fraction / material.epsilon;
+    conductivity += fraction * material.conductivity;
   }
 };
 
@@ -217,13 +217,13 @@ Structure::Blend Structure::blend(const std::vector<const Solid*>& cutting, cons
     for (int a = 0; a < 3; ++a) facing += cover.rise[a] * covered.rise[a];
     // Surfaces that face each other share the part. Of two that face alike, the upper hides the
     // other.
-    const double shown = facing < 0 ? std::min(cover.share, 1 - covered.share)
-                                    : std::max(cover.share - covered.share, 0.0);
+    const double shown = facing < 0 ? std::min(cover.fraction, 1 - covered.fraction)
+                                    : std::max(cover.fraction - covered.fraction, 0.0);
     if (shown == 0) continue;
     blend.add(material_at(*solid, part.center), shown);
-    covered = {covered.share + shown, cover.rise};
+    covered = {covered.fraction + shown, cover.rise};
   }
-  blend.add(behind, 1 - covered.share);
+  blend.add(behind, 1 - covered.fraction);
   return blend;
 }
 

@@ -59,7 +59,7 @@ class ArrayReader {
     }
   }
 
-  Graph read(Nodes& nodes) {
+  Entries read(Nodes& nodes) {
     const bool is_text = sources_.file->holds_strings() || targets_.file->holds_strings();
     if (!nodes.count) {
       count_nodes(nodes, is_text);
@@ -79,7 +79,7 @@ class ArrayReader {
             buffer.add(source, target, arrays_.weights ? weight_at(*arrays_.weights, e) : 1);
           }
         });
-    return {std::move(edges), options_.direction};
+    return edges;
   }
 
  private:
@@ -158,7 +158,9 @@ class ArrayReader {
 }  // namespace
 
 Graph read_edge_arrays(const EdgeArrays& arrays, Reading& reading) {
-  Graph graph = ArrayReader(arrays, reading.options).read(reading.nodes);
+  Entries edges = ArrayReader(arrays, reading.options).read(reading.nodes);
+  if (reading.listed) reading.listed->take(edges);
+  Graph graph(std::move(edges), reading.options.direction);
   if (graph.edges() > 0) reading.saw_ids(arrays.ends.path(), has_edge(graph, 0));
   return graph;
 }

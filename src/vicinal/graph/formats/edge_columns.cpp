@@ -35,6 +35,8 @@ std::vector<Family> families() {
 constexpr auto weight_names = std::to_array<std::string_view>(
     {"weight", "weights", "edge_weight", "edge weight", "w", "value"});
 constexpr auto row_names = std::to_array<std::string_view>({"id", "index", "edge", "edge_id"});
+constexpr auto no_feature_names =
+    std::to_array<std::string_view>({"label", "split", "key", "unnamed*"});
 
 [[noreturn]] void ask_about_ends(const Table& table) {
   fail_in(table.path(), table.columns() == 1
@@ -215,6 +217,31 @@ EdgeColumns find_edge_columns(const Table& table, const EdgeComments& comments,
     columns.weight = unnamed_weight(table, others);
     columns.weight_is_guessed = columns.weight && !options.as_format_1;
   }
+  return columns;
+}
+
+std::vector<Index> find_edge_feature_columns(const Table& table, const EdgeColumns& taken,
+                                             const ReadOptions& options) {
+  std::vector<Index> columns;
+  columns.reserve(options.edge_feature_columns.size());
+  for (const std::string& choice : options.edge_feature_columns) {
+    columns.push_back(table.chosen(choice, "--edge-feature-columns"));
+  }
+  if (!columns.empty() || !options.edge_features.empty() || !table.has_header()) return columns;
+  for (const std::string& name :
+       options.trained ? options.trained->edge_features : std::vector<std::string>()) {
+    if (const auto column = table.find_named(name)) columns.push_back(*column);
+  }
+  if (!columns.empty()) return columns;
+  columns = free_columns(table, {taken.source, taken.target, taken.weight});
+  std::erase_if(columns, [&](Index column) {
+    const auto names_it = [&](std::string_view name) {
+      return fits_name(table.name(column), name);
+    };
+    return !holds_numbers(table.sample(), column) || table.name(column).empty() ||
+           std::ranges::any_of(row_names, names_it) ||
+           std::ranges::any_of(no_feature_names, names_it);
+  });
   return columns;
 }
 

@@ -21,6 +21,10 @@ TableRole edge_role(const ReadOptions& options);
 EdgeColumns find_edge_columns(const Table& table, const EdgeComments& comments,
                               const ReadOptions& options);
 
+/// Those that were chosen or trained on, or else the other columns of numbers that have names.
+std::vector<Index> find_edge_feature_columns(const Table& table, const EdgeColumns& taken,
+                                             const ReadOptions& options);
+
 [[noreturn]] void ask_about_weights(const Table& table, Index column);
 
 /// Whether it says no more than that a column holds weights.

@@ -11,6 +11,7 @@
 
 #include "vicinal/graph/formats/count_line.hpp"
 #include "vicinal/graph/formats/ids.hpp"
+#include "vicinal/graph/formats/read_edge_features.hpp"
 #include "vicinal/io/csv.hpp"
 #include "vicinal/io/entry_pool.hpp"
 #include "vicinal/io/limits.hpp"
@@ -76,14 +77,15 @@ Index number_new_names(const EntryBuffer& edges, const StringList& waiting, Name
 /// One pass over the file.
 class EdgeTable {
  public:
-  EdgeTable(const Path& path, const Nodes& nodes, const ReadOptions& options)
+  EdgeTable(const Path& path, const Nodes& nodes, const ReadOptions& options, Reading* reading)
       : options_(options),
+        reading_(reading),
         table_(path, edge_role(options), options.text),
         comments_(read_edge_comments(table_)) {
     if (table_.columns() == 0) {
       fail_in(path, "the file is empty; for a graph without edges write the header source,target");
     }
-    if (table_.first_row_is_doubtful() && nodes.count) {
+    if (table_.first_row_is_ambiguous() && nodes.count) {
       const auto is_node = [&](const std::string& id) {
         return row_of(nodes, unguarded(id)).has_value();
       };
@@ -99,6 +101,9 @@ class EdgeTable {
       comments_.nodes = count;
     }
     columns_ = find_edge_columns(table_, comments_, options);
+    if (reading != nullptr && reading->listed) {
+      feature_columns_ = find_edge_feature_columns(table_, columns_, options);
+    }
     if (comments_.is_bipartite && !comments_.targets) {
       const EdgeExtent extent = measure_edges(path, options);
       comments_.nodes = std::clamp<Index>(extent.highest_source, 0, most_nodes);
@@ -138,10 +143,11 @@ class EdgeTable {
         most = std::max(most, node);
         return node;
       };
-      const EntryBuffer edges = read_block(row, &nodes, node_in);
-      return [&, most, block = edges.block()] {
+      std::vector<float> features;
+      const EntryBuffer edges = read_block(row, &nodes, features, node_in);
+      return [&, most, block = edges.block(), features = std::move(features)] {
         highest = std::max<Index>(highest, most);
-        edges_.add(block, table_.share_done());
+        add(block, features);
       };
     });
     return highest;
@@ -158,21 +164,23 @@ class EdgeTable {
       std::string spare;
       StringList waiting;
       const std::shared_lock lock(growing);
-      const EntryBuffer edges = read_block(row, nullptr, [&](Index column, std::string_view what) {
-        std::string_view name = read_id(row, column, what, spare);
-        if (adds_space) name = spare = fmt::format("{}:{}", id_space(column), name);
-        if (const auto node = names.find(name)) return *node;
-        waiting.push_back(name);
-        return static_cast<NodeId>(-waiting.size());
-      });
-      return [&, edges, waiting = std::move(waiting)] {
+      std::vector<float> features;
+      const EntryBuffer edges =
+          read_block(row, nullptr, features, [&](Index column, std::string_view what) {
+            std::string_view name = read_id(row, column, what, spare);
+            if (adds_space) name = spare = fmt::format("{}:{}", id_space(column), name);
+            if (const auto node = names.find(name)) return *node;
+            waiting.push_back(name);
+            return static_cast<NodeId>(-waiting.size());
+          });
+      return [&, edges, waiting = std::move(waiting), features = std::move(features)] {
         std::unique_lock adding(growing, std::defer_lock);
         if (waiting.size() > 0) adding.lock();
         first_uses += number_new_names(edges, waiting, names);
-        edges_.add(edges.block(), table_.share_done());
+        add(edges.block(), features);
       };
     });
-    if (table_.first_row_is_doubtful() && first_uses == 2 && edges_.count > 1) {
+    if (table_.first_row_is_ambiguous() && first_uses == 2 && edges_.count > 1) {
       table_.ask_about_header();
     }
     check_header(names);
@@ -195,6 +203,12 @@ class EdgeTable {
       ask_about_weights(table_, columns_.weight.value_or(0));
     }
     edges_.rows = edges_.columns = nodes;
+    if (reading_->listed) reading_->listed->take(edges_);
+    if (reading_->listed && !feature_columns_.empty()) {
+      reading_->listed->features =
+          Tensor::of(features_).reshape({edges(), std::ssize(feature_columns_)});
+      reading_->schema.edge_features = names_of_columns(table_, feature_columns_);
+    }
     return {std::move(edges_),
             comments_.is_undirected ? Direction::undirected : options_.direction};
   }
@@ -204,8 +218,14 @@ class EdgeTable {
 
   std::string_view id_space(Index column) const { return id_space_of(table_.name(column)); }
 
+  void add(const EntryBlock& edges, const std::vector<float>& features) {
+    edges_.add(edges, table_.fraction_done());
+    features_.insert(features_.end(), features.begin(), features.end());
+  }
+
   /// Where the nodes are `known`, a row of totals is seen to be none of theirs.
-  EntryBuffer read_block(Row& row, const Nodes* known, const auto& node_in) {
+  EntryBuffer read_block(Row& row, const Nodes* known, std::vector<float>& features,
+                         const auto& node_in) {
     EntryBuffer edges = pool_.buffer(count_lines(row.rest()) * (columns_.direction ? 2 : 1),
                                      columns_.weight.has_value());
     while (row.next()) {
@@ -217,8 +237,10 @@ class EdgeTable {
       const NodeId target = node_in(columns_.target, "the target");
       const float weight = columns_.weight ? weight_in(row, *columns_.weight) : 1;
       edges.add(source, target, weight);
+      if (!feature_columns_.empty()) append_edge_features(row, feature_columns_, features);
       if (columns_.direction && is_mirrored(row, *columns_.direction)) {
         edges.add(target, source, weight);
+        append_edge_features(row, feature_columns_, features);
       }
     }
     return edges;
@@ -263,11 +285,14 @@ class EdgeTable {
   }
 
   ReadOptions options_;
+  Reading* reading_;  ///< null for a look at the first rows
   Table table_;
   EdgeComments comments_;
   EdgeColumns columns_;
   EntryPool pool_;
   Entries edges_;
+  std::vector<Index> feature_columns_;
+  std::vector<float> features_;
 };
 
 /// Among numbers, a few words, fractions or small negative numbers are damage rather than names.
@@ -295,7 +320,9 @@ void take_konects_nodes(const Path& path, const EdgeComments& comments, Reading&
 }
 
 /// Where no other file has counted the nodes.
-Graph read_with_nodes(std::unique_ptr<EdgeTable>& table, Nodes& nodes, const ReadOptions& options) {
+Graph read_with_nodes(std::unique_ptr<EdgeTable>& table, Reading& reading) {
+  Nodes& nodes = reading.nodes;
+  const ReadOptions& options = reading.options;
   const Path path = table->table().path();
   const bool starts_with_names = options.ids ? options.ids == Ids::names : table->has_names();
   std::string complaint;
@@ -316,7 +343,7 @@ Graph read_with_nodes(std::unique_ptr<EdgeTable>& table, Nodes& nodes, const Rea
       complaint = error.what();
     }
     table.reset();
-    table = std::make_unique<EdgeTable>(path, nodes, again);
+    table = std::make_unique<EdgeTable>(path, nodes, again, &reading);
   }
   NameIndex names = table->read_names();
   if (const auto stray = starts_with_names ? std::nullopt : find_stray(names.names())) {
@@ -335,7 +362,7 @@ Graph read_with_nodes(std::unique_ptr<EdgeTable>& table, Nodes& nodes, const Rea
 
 Graph read_edge_table(const Path& path, Reading& reading) {
   Nodes& nodes = reading.nodes;
-  auto table = std::make_unique<EdgeTable>(path, nodes, reading.options);
+  auto table = std::make_unique<EdgeTable>(path, nodes, reading.options, &reading);
   Schema& schema = reading.schema;
   schema.source = column_of(table->table(), table->columns().source);
   schema.target = column_of(table->table(), table->columns().target);
@@ -348,8 +375,7 @@ Graph read_edge_table(const Path& path, Reading& reading) {
             "nodes ids of one space");
   }
   if (nodes.count) table->read_known(nodes);
-  Graph graph =
-      nodes.count ? table->graph(*nodes.count) : read_with_nodes(table, nodes, reading.options);
+  Graph graph = nodes.count ? table->graph(*nodes.count) : read_with_nodes(table, reading);
   refuse_numbered_header(table->table(), graph, nodes, reading.options);
   if (graph.edges() > 0 && !reading.knows_first_id) reading.saw_ids(path, has_edge(graph, 0));
   return graph;
@@ -357,7 +383,7 @@ Graph read_edge_table(const Path& path, Reading& reading) {
 
 StringList first_ids_in_edge_table(const Path& path, ReadOptions options) {
   options.text.observer = {};
-  const EdgeTable edges(path, {}, options);
+  const EdgeTable edges(path, {}, options, nullptr);
   StringList ids;
   for (const SampleRow& row : edges.table().sample()) {
     ids.push_back(unguarded(row.cell(edges.columns().source)));

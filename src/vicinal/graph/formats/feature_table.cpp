@@ -33,7 +33,7 @@ Nodes nodes_of_keys(const NodeTable& table, bool keep_order) {
 }
 
 TableRole feature_role(const ReadOptions& options) {
-  TableRole role{.name = "features", .doubts_counting = true};
+  TableRole role{.name = "features", .is_ambiguous_count = true};
   role.known.assign(label_names.begin(), label_names.end());
   role.expect(options.feature_columns);
   if (options.trained) {

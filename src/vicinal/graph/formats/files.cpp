@@ -6,6 +6,7 @@
 
 #include "vicinal/graph/formats/mgg.hpp"
 #include "vicinal/graph/formats/node_table.hpp"
+#include "vicinal/graph/formats/npz_layout.hpp"
 #include "vicinal/graph/formats/read_nodes.hpp"
 #include "vicinal/graph/formats/write_graph.hpp"
 #include "vicinal/io/byte_stream.hpp"
@@ -114,6 +115,7 @@ DatasetFiles files_of_file(const Path& path) {
   const NpzFile archive(path);
   files.lists_pairs_once = lists_pairs_once(archive);
   if (has_features(archive)) files.features = {path};
+  if (edge_features_in(archive)) files.edge_features = {path};
   if (has_labels(archive)) files.labels = {path};
   if (has_split(archive)) files.split = {path};
   return files;
@@ -146,6 +148,7 @@ std::optional<DatasetFiles> files_of_ogb(const Path& folder, const ReadOptions& 
                            ? files_of_file(raw / "data.npz")
                            : DatasetFiles{.edges = {edges},
                                           .features = {find_called(raw, {"node-feat"})},
+                                          .edge_features = {find_called(raw, {"edge-feat"})},
                                           .node_count = find_called(raw, {"num-node-list"})};
   if (!labels.empty()) files.labels = {labels};
   // A list of edges alone may be called so too.
@@ -184,11 +187,13 @@ DatasetFiles files_of_folder(const Path& folder, const ReadOptions& options) {
     const bool is_whole = manifest || options.as_format_1;
     return Source{find_part(folder, stem, is_whole ? Stems() : others), manifest};
   };
-  DatasetFiles files{.edges = own(options.edges, "edges", {}),
-                     .features = own(options.features, "features", {"feature", "node_features"}),
-                     .labels = own(options.labels, "labels", {"label", "node_labels"}),
-                     .split = own(options.split, "split", {"splits"}),
-                     .names = own(options.names, "names", {})};
+  DatasetFiles files{
+      .edges = own(options.edges, "edges", {}),
+      .features = own(options.features, "features", {"feature", "node_features"}),
+      .edge_features = own(options.edge_features, "edge_features", {"edge_attr", "edge_feat"}),
+      .labels = own(options.labels, "labels", {"label", "node_labels"}),
+      .split = own(options.split, "split", {"splits"}),
+      .names = own(options.names, "names", {})};
   files.edges.manifest = manifest;
   if (!files.edges && !manifest) {
     if (auto ogb = files_of_ogb(folder, options)) return *ogb;
@@ -225,7 +230,8 @@ void look_in_tables(DatasetFiles& files, const ReadOptions& options) {
 }  // namespace
 
 std::vector<Path> DatasetFiles::paths() const {
-  std::vector<Path> all{edges.path, features.path, labels.path, split.path, names.path, node_count};
+  std::vector<Path> all{edges.path, features.path, edge_features.path, labels.path,
+                        split.path, names.path,    node_count};
   if (is_mgg_file(edges.path)) std::ranges::copy(mgg_files(edges.path), std::back_inserter(all));
   std::erase(all, Path());
   return all;
@@ -243,6 +249,7 @@ DatasetFiles find_files(const Path& path, const ReadOptions& options) {
   if (!options.edges.empty()) {
     const DatasetFiles graph = files_of(options.edges, {});
     files.edges = graph.edges;
+    files.edge_features = graph.edge_features;
     files.node_count = graph.node_count;
     files.lists_pairs_once = graph.lists_pairs_once;
     if (graph.names) files.names = graph.names;
@@ -252,6 +259,8 @@ DatasetFiles find_files(const Path& path, const ReadOptions& options) {
             "it holds no edges.csv, edges.npy or edges.mtx; add one, or name it with --edges");
   }
   if (!options.features.empty()) files.features = {options.features};
+  if (!options.edge_features.empty()) files.edge_features = {options.edge_features};
+  if (options.edge_features == no_column) files.edge_features = {};
   if (!options.labels.empty()) files.labels = {options.labels};
   if (!options.names.empty()) files.names = {options.names};
   if (!options.split.empty()) {
@@ -303,7 +312,8 @@ void refuse_unread_files(const DatasetFiles& files, const ReadOptions& options) 
 }
 
 bool is_dataset_file(const Path& path) {
-  for (const char* stem : {"edges", "features", "labels", "split", "splits", "names", "nodes"}) {
+  for (const char* stem :
+       {"edges", "features", "edge_features", "labels", "split", "splits", "names", "nodes"}) {
     if (is_called(path, stem)) return true;
   }
   return is_written_for_dataset(path);

@@ -20,6 +20,7 @@ struct Source {
 struct DatasetFiles {
   Source edges = {};
   Source features = {};
+  Source edge_features = {};
   Source labels = {};
   Source split = {};
   Source names = {};

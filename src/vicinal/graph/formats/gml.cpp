@@ -1,16 +1,34 @@
 // GML: keys and values, of which `graph`, `node` and `edge` hold lists in brackets.
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <map>
 
 #include <fmt/format.h>
 
 #include "vicinal/graph/formats/listed_graph.hpp"
+#include "vicinal/io/decoder.hpp"
 #include "vicinal/io/limits.hpp"
-#include "vicinal/io/xml.hpp"
 
 namespace vicinal {
 namespace {
+
+/// What an entity such as &amp; or &#233; stands for, given without those two signs; or empty.
+std::string meaning_of_entity(std::string_view entity) {
+  static const std::map<std::string_view, std::string> named{
+      {"lt", "<"}, {"gt", ">"}, {"amp", "&"}, {"quot", "\""}, {"apos", "'"}};
+  if (named.contains(entity)) return named.at(entity);
+  if (!entity.starts_with('#')) return {};
+  const bool is_hex = entity.starts_with("#x");
+  std::uint32_t code = 0;
+  const auto [stop, error] =
+      std::from_chars(entity.begin() + (is_hex ? 2 : 1), entity.end(), code, is_hex ? 16 : 10);
+  std::string letter;
+  if (stop == entity.end() && code > 0) {
+    Decoder("UTF-32LE").decode({reinterpret_cast<const char*>(&code), sizeof(code)}, letter);
+  }
+  return letter;
+}
 
 /// A lone & stays as it is.
 std::string with_entities_read(std::string_view written) {

@@ -9,8 +9,8 @@ namespace vicinal {
 /// The sizes and weights of nodes are passed over.
 Graph read_metis(const Path& path, const TextOptions& options);
 
-/// For a file whose name does not tell: its graph, if it is sound as METIS and not as an edge list.
-/// Throws an InputError if it is sound as both.
+/// For a file whose name does not tell: its graph, if it is valid as METIS and not as an edge list.
+/// Throws an InputError if it is valid as both.
 std::optional<Graph> read_if_metis(const Path& path, const TextOptions& options);
 
 /// The graph must be symmetric, and its weights whole.

@@ -157,7 +157,7 @@ void NodeTable::read(const std::vector<FeatureColumn>& columns, Cells cells,
       words_.append(parsed.words);
       unknown_categories += parsed.unknown_categories;
       if (blocks_.size() % 64 == 1) {
-        require_room(rows() * width_ * Index{sizeof(float)}, table_.share_done());
+        require_room(rows() * width_ * Index{sizeof(float)}, table_.fraction_done());
       }
     };
   });
@@ -196,7 +196,7 @@ void NodeTable::admit_new_nodes() {
 /// Empty for a table in the nodes' order.
 std::vector<NodeId> NodeTable::find_nodes() {
   Nodes& nodes = reading_.nodes;
-  if (table_.first_row_is_doubtful() && rows() > 1 &&
+  if (table_.first_row_is_ambiguous() && rows() > 1 &&
       (key_ ? !vicinal::row_of(nodes, keys_[0]) : nodes.count == rows() - 1)) {
     reading_.note(table_.path(), fmt::format("line {} is taken for a header", lines_[0]));
     header_rows_ = 1;

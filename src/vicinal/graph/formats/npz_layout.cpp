@@ -18,6 +18,7 @@ constexpr Keys edge_keys = "edge_index edges edge_list edge";
 constexpr Keys source_keys = "src source sources senders";
 constexpr Keys target_keys = "dst target targets receivers";
 constexpr Keys weight_keys = "edge_weight edge_weights weights weight";
+constexpr Keys edge_feature_keys = "edge_attr edge_features edge_feat edge_feats";
 constexpr Keys adjacency_patterns = "adj_* adj_matrix.* adj.* adjacency_* *";
 constexpr Keys count_keys = "num_nodes num_nodes_list n_nodes";
 
@@ -65,6 +66,10 @@ void count_stated_nodes(const NpzFile& file, Nodes& nodes) {
 
 bool has_features(const NpzFile& file) {
   return file.has(feature_keys) || file.has_sparse(feature_patterns);
+}
+
+std::optional<NpyFile> edge_features_in(const NpzFile& file) {
+  return file.find(edge_feature_keys);
 }
 
 bool has_labels(const NpzFile& file) {

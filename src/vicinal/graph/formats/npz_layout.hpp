@@ -21,6 +21,7 @@ bool lists_pairs_once(const NpzFile& file);
 // These also take an archive of one array or one matrix, whatever its key.
 
 Graph graph_in(const NpzFile& file, Reading& reading);
+std::optional<NpyFile> edge_features_in(const NpzFile& file);
 NodeArray features_in(const NpzFile& file);
 NodeArray labels_in(const NpzFile& file);
 /// A part for each node, if it has the split in that form.

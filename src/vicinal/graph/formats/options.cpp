@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "vicinal/io/choices.hpp"
+#include "vicinal/io/table.hpp"
 #include "vicinal/io/text.hpp"
 
 namespace vicinal {
@@ -20,7 +21,7 @@ Choice one_of(std::string_view option, Text value, std::initializer_list<std::st
 std::vector<std::string> roles_of(std::string_view option, Text list) {
   std::vector<std::string> roles = items_of(list);
   for (Text role : roles) {
-    one_of<int>(option, role, {"edges", "features", "labels", "split", "names"});
+    one_of<int>(option, role, {"edges", "features", "labels", "split", "names", "edge-features"});
   }
   return roles;
 }
@@ -55,7 +56,8 @@ std::span<const ReadOption> read_options() {
   static constexpr auto all = std::to_array<ReadOption>({
       {"edges", "A graph's file", assign<&To::edges>},
       {"features", "A table or an array with a row for each node; or none", assign<&To::features>},
-      {"labels", "The same, of labels", assign<&To::labels>},
+      {"edge-features", "The same for each listed edge", assign<&To::edge_features>},
+      {"labels", "A row for each node, of labels", assign<&To::labels>},
       {"split", "The same, of train, valid or test; a folder of three lists; or none",
        assign<&To::split>},
       {"names", "A list of the nodes' names, in the order of the rows", assign<&To::names>},
@@ -86,6 +88,8 @@ std::span<const ReadOption> read_options() {
       {"weight-column", "Likewise, or none", assign<&To::weight_column>},
       {"id-column", "Of features, labels and split; or none", assign<&To::id_column>},
       {"feature-columns", "With commas between them", assign_list<&To::feature_columns>},
+      {"edge-feature-columns", "Likewise, of the edges' table",
+       assign_list<&To::edge_feature_columns>},
       {"ignore-columns", "Likewise, those that are no features", assign_list<&To::ignored_columns>},
       {"label-columns", "Likewise", assign_list<&To::label_columns>},
       {"split-column", "By name, or by number from 1", assign<&To::split_column>, spelling},
@@ -142,6 +146,15 @@ std::optional<Index> find_again(const Table& table, const TableColumn& column, I
 
 TableColumn column_of(const Table& table, std::optional<Index> place) {
   return place ? TableColumn{std::string(table.name(*place)), *place} : TableColumn();
+}
+
+std::vector<std::string> names_of_columns(const Table& table, const std::vector<Index>& columns) {
+  std::vector<std::string> names;
+  for (const Index column : columns) {
+    if (kind_of(table.name(column)) != Kind::word) return {};
+    names.emplace_back(table.name(column));
+  }
+  return names;
 }
 
 }  // namespace vicinal

@@ -10,9 +10,11 @@
 
 #include "vicinal/graph/graph.hpp"
 #include "vicinal/graph/schema.hpp"
-#include "vicinal/io/table.hpp"
+#include "vicinal/io/text_options.hpp"
 
 namespace vicinal {
+
+class Table;
 
 enum class TextFormat : std::uint8_t { edges, mtx, metis, pajek, dimacs, gml, graphml };
 enum class Ids : std::uint8_t { rows, from_1, names };
@@ -28,9 +30,10 @@ struct ReadOptions {
   /// Leaves edges as they are listed where only a custom, or a model, would have them mirrored.
   bool directed = false;
 
-  // In place of the data set's own. The features and the split may be `none`.
+  // In place of the data set's own. Both kinds of features, and the split, may be `none`.
   Path edges = {};
   Path features = {};
+  Path edge_features = {};
   Path labels = {};
   Path split = {};
   Path names = {};
@@ -50,6 +53,7 @@ struct ReadOptions {
   std::string weight_column = {};
   std::string id_column = {};
   std::vector<std::string> feature_columns = {};
+  std::vector<std::string> edge_feature_columns = {};
   std::vector<std::string> ignored_columns = {};
   std::vector<std::string> label_columns = {};
   std::string split_column = {};
@@ -88,5 +92,7 @@ void add_trained_spellings(ReadOptions& options);
 /// wide, by place.
 std::optional<Index> find_again(const Table& table, const TableColumn& column, Index width);
 TableColumn column_of(const Table& table, std::optional<Index> place);
+/// Empty unless all have names.
+std::vector<std::string> names_of_columns(const Table& table, const std::vector<Index>& columns);
 
 }  // namespace vicinal

@@ -178,16 +178,6 @@ std::vector<Index> label_columns(NodeTable& rows, const ReadOptions& options,
   return columns;
 }
 
-/// Empty unless all have names.
-std::vector<std::string> names_of_columns(const Table& table, const std::vector<Index>& columns) {
-  std::vector<std::string> names;
-  for (const Index column : columns) {
-    if (kind_of(table.name(column)) != Kind::word) return {};
-    names.emplace_back(table.name(column));
-  }
-  return names;
-}
-
 Labels read_table(const Path& path, Reading& reading, const ExpectedLabels& expected) {
   TableRole role = label_role(reading.options);
   role.expect(expected.columns);

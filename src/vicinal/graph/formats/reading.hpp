@@ -7,6 +7,7 @@
 
 #include "vicinal/graph/formats/options.hpp"
 #include "vicinal/graph/nodes.hpp"
+#include "vicinal/io/table.hpp"
 
 namespace vicinal {
 
@@ -23,11 +24,28 @@ struct ShuffledTable {
   std::vector<NodeId> nodes;
 };
 
+/// The edges in the order of their file, for rows of features that follow that order.
+struct ListedEdges {
+  std::vector<NodeId> sources = {};
+  std::vector<NodeId> targets = {};
+  Tensor features = {};  ///< if the same file holds them
+  bool are_known = false;
+
+  void take(const Entries& edges) {
+    for (const EntryBlock& block : edges.blocks) {
+      sources.insert(sources.end(), block.rows.begin(), block.rows.end());
+      targets.insert(targets.end(), block.columns.begin(), block.columns.end());
+    }
+    are_known = true;
+  }
+};
+
 struct Reading {
   ReadOptions options = {};
   Nodes nodes = {};
   Schema schema = {};
-  bool wants_features = true;  ///< or only the ids in their table
+  bool wants_features = true;              ///< or only the ids in their table
+  std::optional<ListedEdges> listed = {};  ///< there if edge features are wanted
 
   /// Whether a file has declared what the first id is, or has shown it.
   bool knows_first_id = false;

@@ -66,6 +66,32 @@ void write_matrix_market(OutputFile& file, const Csr& matrix) {
   write_entries(file, matrix, {.first = 1}, ' ');
 }
 
+/// By target, as the features lie.
+void write_with_features(OutputFile& file, const Dataset& data, char delimiter) {
+  const CsrView in = view_of(data.graph.incoming());
+  const ConstMatrix features = data.edge_features.matrix();
+  const std::vector<std::string>& own = data.schema.edge_features;
+  const bool has_weights = data.graph.weighted() && std::ranges::count(own, "weight") == 0;
+  if (has_weights) file.write(fmt::format("{}weight", delimiter));
+  for (const std::string& name : own.empty() ? numbered("feature", features.columns) : own) {
+    file.write(delimiter + csv_field(name));
+  }
+  file.write("\n");
+  const Index fields =
+      (2 + features.columns) * features.rows / std::max<Index>(data.graph.nodes(), 1);
+  write_lines(file, data.graph.nodes(), fields, [&](Index target, std::string& text) {
+    for (Index e = in.offsets[target]; e < in.offsets[target + 1]; ++e) {
+      append_id(text, data.nodes, in.indices[e]);
+      append_id(text += delimiter, data.nodes, target);
+      if (has_weights) text += delimiter + fmt::to_string(in.value(e));
+      for (const float value : std::span(features.row(e), features.columns)) {
+        text += delimiter + (std::isnan(value) ? "" : fmt::to_string(value));
+      }
+      text += '\n';
+    }
+  });
+}
+
 void write_edge_table(OutputFile& file, GraphFormat format, const Dataset& data) {
   const Graph& graph = data.graph;
   const char delimiter = format == GraphFormat::csv ? ',' : '\t';
@@ -74,6 +100,7 @@ void write_edge_table(OutputFile& file, GraphFormat format, const Dataset& data)
                            graph.nodes(), graph.edges()));
   } else {
     file.write(fmt::format("source{}target", delimiter));
+    if (data.edge_features) return write_with_features(file, data, delimiter);
   }
   file.write(graph.weighted() ? fmt::format("{}weight\n", delimiter) : "\n");
   write_entries(file, graph.outgoing(), data.nodes, delimiter);
@@ -220,6 +247,9 @@ void write_text_dataset(const Path& folder, GraphFormat format, const Dataset& d
   const Path edges = fmt::format("edges{}", name_of_choice(format, endings));
   write_with_names(staged / edges, staged / "names.csv", format, data);
   if (data.features) write_features(staged, data);
+  if (data.edge_features && format == GraphFormat::npy) {
+    write_npy(staged / "edge_features.npy", data.edge_features);
+  }
   if (data.labels) write_labels(staged / "labels.csv", data);
   if (data.split) write_split(staged / "split.csv", data);
   Manifest manifest = manifest_of(data, StoredAs::text);

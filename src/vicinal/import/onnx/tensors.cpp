@@ -25,7 +25,7 @@ struct TensorFields {
   Index type = 0;
   Shape shape;
   std::optional<std::string_view> raw;
-  std::vector<Index> integers;  ///< also the bits of narrow floats
+  std::vector<Index> integers;  ///< also the bits of 16-bit floats
   std::vector<double> reals;
   std::map<std::string_view, std::string_view> external;
   bool is_external = false;
@@ -84,7 +84,7 @@ void require_count(const TensorFields& fields, std::size_t held, Index wanted, c
 }
 
 Tensor tensor_of_list(const TensorFields& fields, DType dtype) {
-  const bool has_reals = is_real(dtype) && !is_narrow(dtype);
+  const bool has_reals = is_real(dtype) && !is_16_bit(dtype);
   require_count(fields, has_reals ? fields.reals.size() : fields.integers.size(),
                 count_of(fields.shape), "values");
   Tensor tensor = Tensor::host(dtype, fields.shape);

@@ -97,7 +97,7 @@ class GraphReader {
     if (layer["type"] != "Convert") return false;
     const Tag& source = *wiring_.input_of(layer).layer;
     const DType stored = dtype_named(data_of(source).get("element_type")).value_or(DType::int8);
-    if (source["type"] != "Const" || !is_narrow(stored) ||
+    if (source["type"] != "Const" || !is_16_bit(stored) ||
         dtype_named(data_of(layer).get("destination_type")) != DType::float32) {
       return false;
     }

@@ -29,7 +29,7 @@ Array for_each_head(const Array& x, Index heads) {
 
 Array as_bias(const Array& allowed, DType dtype) {
   return map({allowed}, dtype, [dtype](std::span<const Expr> of) {
-    return select(of[0], of[0].builder->real(0, formula::number_for(dtype)), -HUGE_VAL);
+    return select(of[0], of[0].builder->real(0, ir::number_for(dtype)), -HUGE_VAL);
   });
 }
 

@@ -11,7 +11,7 @@ namespace {
 /// Converters narrow a scatter's indices to int32, and not the gather's that are the same. One that
 /// this would wrap round is out of range too.
 Expr unnarrowed(Expr index) {
-  const auto [least, most] = formula::range_of(DType::int32);
+  const auto [least, most] = ir::range_of(DType::int32);
   const Expr masked = index - least;
   const bool is_narrowed =
       masked.made().code == Code::bit_and && masked.b().known() == most - least;

@@ -14,7 +14,7 @@ struct Stretch {
   Index input;
   Index output;
   double scale;
-  double from = 0;  ///< the region of interest, as shares of the axis
+  double from = 0;  ///< the region of interest, as fractions of the axis
   double to = 1;
 };
 

@@ -13,8 +13,8 @@ namespace {
 
 std::vector<Index> setting(const Call& call, const char* name, std::size_t count, Index fallback) {
   const std::vector<Index> values = call.integers(name, std::vector<Index>(count, fallback));
-  const auto is_sound = [&](Index value) { return value >= fallback && value < 1 << 24; };
-  require(values.size() == count && std::ranges::all_of(values, is_sound),
+  const auto is_valid = [&](Index value) { return value >= fallback && value < 1 << 24; };
+  require(values.size() == count && std::ranges::all_of(values, is_valid),
           fmt::format("its {} {} do not fit its input", name, to_string(values)));
   return values;
 }

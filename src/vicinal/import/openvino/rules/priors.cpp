@@ -20,8 +20,8 @@ std::vector<double> reals_in(const Call& call, const char* name) {
 /// Across, and down.
 using Pair = std::array<double, 2>;
 
-/// Boxes of each size around the centre of each cell, as shares of the image; then their variances.
-/// Where the steps are 0, the cells share out the image.
+/// Boxes of each size around the centre of each cell, as fractions of the image; then their
+/// variances. Where the steps are 0, the cells share out the image.
 Array lay_out(const Call& call, const std::vector<Pair>& sizes, Pair steps, double offset) {
   const Shape cells = integers_of(call[0]);
   const std::vector<double> image = reals_of(call[1]);
@@ -41,8 +41,8 @@ Array lay_out(const Call& call, const std::vector<Pair>& sizes, Pair steps, doub
               reach.at(place.part(2, 4))) /
              image[axis];
     };
-    const Expr share = select(place[3] & 1, along_axis(0), along_axis(1));
-    return convert(clips ? larger(smaller(share, 1), 0) : share, Number::f32);
+    const Expr fraction = select(place[3] & 1, along_axis(0), along_axis(1));
+    return convert(clips ? larger(smaller(fraction, 1), 0) : fraction, Number::f32);
   };
   std::vector<double> variances = reals_in(call, "variance");
   if (variances.empty()) variances = {0.1};

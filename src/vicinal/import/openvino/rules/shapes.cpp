@@ -163,8 +163,8 @@ Array tile(const Call& call) {
 
 Array range(const Call& call) {
   const DType dtype = type_in(call, "output_type", call[0].dtype());
-  // A narrow float could not even hold the count.
-  const DType exact = is_narrow(dtype) ? DType::float32 : dtype;
+  // A 16-bit float could not even hold the count.
+  const DType exact = is_16_bit(dtype) ? DType::float32 : dtype;
   return cast(
       onnx(call, "Range", {cast(call[0], exact), cast(call[1], exact), cast(call[2], exact)}),
       dtype);

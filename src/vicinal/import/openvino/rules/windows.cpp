@@ -38,8 +38,8 @@ Shape image_of(const Array& x) {
 Shape for_each_axis(const Call& call, const Shape& given, Index least) {
   const std::size_t axes = image_of(call[0]).size();
   if (given.empty()) return Shape(axes, least);
-  const auto is_sound = [&](Index value) { return value >= least && value < 1 << 24; };
-  require(given.size() == axes && std::ranges::all_of(given, is_sound),
+  const auto is_valid = [&](Index value) { return value >= least && value < 1 << 24; };
+  require(given.size() == axes && std::ranges::all_of(given, is_valid),
           "its window, strides, dilations or pads " + to_string(given) + " do not fit its input");
   return given;
 }
@@ -170,11 +170,11 @@ struct Shares {
   Index output;
 
   Index longest() const { return input / output + (input % output == 0 ? 0 : 2); }
-  Expr first(Expr share) const { return quotient(share * input, output); }
-  Expr end(Expr share) const { return quotient((share + 1) * input + output - 1, output); }
+  Expr first(Expr fraction) const { return quotient(fraction * input, output); }
+  Expr end(Expr fraction) const { return quotient((fraction + 1) * input + output - 1, output); }
 };
 
-std::vector<Shares> shares_of(const Call& call) {
+std::vector<Shares> fractions_of(const Call& call) {
   const Shape image = image_of(call[0]);
   std::vector<Shares> all;
   for (const Index output : for_each_axis(call, integers_of(call[1]), 1)) {
@@ -183,17 +183,17 @@ std::vector<Shares> shares_of(const Call& call) {
   return all;
 }
 
-/// Joins the shares of one axis after another.
+/// Joins the fractions of one axis after another.
 Array join_shares(const Call& call, Array x, Join join) {
-  for (Index axis = 2; const Shares& shares : shares_of(call)) {
+  for (Index axis = 2; const Shares& fractions : fractions_of(call)) {
     const auto length = [&](const Place& place) {
-      return shares.end(place[axis]) - shares.first(place[axis]);
+      return fractions.end(place[axis]) - fractions.first(place[axis]);
     };
-    x = fold("pool", x.dtype(), resized(x.shape(), axis, shares.output),
-             {.join = join, .count = shares.longest(), .own = length},
+    x = fold("pool", x.dtype(), resized(x.shape(), axis, fractions.output),
+             {.join = join, .count = fractions.longest(), .own = length},
              [&](const Place& place, Expr step) {
-               const Expr value = x.at(
-                   place.with(axis, smaller(shares.first(place[axis]) + step, shares.input - 1)));
+               const Expr value = x.at(place.with(
+                   axis, smaller(fractions.first(place[axis]) + step, fractions.input - 1)));
                return join == Join::sum ? value / convert(length(place), value.type()) : value;
              });
     ++axis;
@@ -210,9 +210,9 @@ Arrays adaptive_max(const Call& call) {
   const Array& x = call[0].make_cheap();
   const Array peaks = join_shares(call, x, Join::max);
   if (!call.wants(1)) return {peaks};
-  const std::vector<Shares> all = shares_of(call);
+  const std::vector<Shares> all = fractions_of(call);
   Shape window;
-  for (const Shares& shares : all) window.push_back(shares.longest());
+  for (const Shares& fractions : all) window.push_back(fractions.longest());
   const Array first =
       fold("pool", DType::int64, peaks.shape(), {Join::min, count_of(window)},
            [&](const Place& place, Expr step) {

@@ -1,0 +1,177 @@
+"""A list of edges, sorted and scheduled on a device."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from vicinal import _native
+from vicinal.torch._halo import Halo
+from vicinal.torch._runtime import (
+    is_capturing,
+    lent,
+    lent_rows,
+    refuse_in_capture,
+    runtime_of,
+    stream_of,
+)
+
+# No network has so many layers, so these are repeated passes over one graph.
+MOST_QUICK_USES = 64
+
+
+class Topology:
+    """It starts with a quick plan, which is all that a mini-batch can earn back. A graph that comes
+    again is tuned, which changes no result."""
+
+    def __init__(
+        self, ends: Tensor, sources: int, targets: int, renews_loops: bool, halo: Halo | None
+    ) -> None:
+        self.device = device = ends.device
+        self.sources, self.targets, self.halo = sources, targets, halo
+        self.has_blocks = False
+        self._uses = 0
+        self._stream = stream_of(device)
+        self._earlier: set[int] = set()
+        refuse_in_capture(device)
+        self._native = _native.Topology.of(
+            runtime_of(device),
+            self._stream,
+            lent(ends),
+            sources,
+            targets,
+            renews_loops,
+            halo and halo.for_engine(),
+        )
+        self.edges = self._native.edges
+        self._has_transpose = self._native.has_transpose
+        self._sides_dropped: set[bool] = set()
+        # A small graph is planned both ways at once, and has nothing to gain. A shard starts tuned.
+        self.is_final = self._has_transpose or halo is not None
+
+    def note_use(self, lasting: bool, is_of_graph: bool) -> None:
+        """Of a forward pass. One that follows a backward pass belongs to another step. Dense blocks
+        round in their own way, so only a Graph gets them: it is tuned before its first use."""
+        self._uses += 1
+        if is_capturing(self.device):
+            self.is_final = True
+        elif lasting or is_of_graph or self._has_transpose or self._uses > MOST_QUICK_USES:
+            self._native = self._native.tuned(self.stream(), is_of_graph)
+            self.has_blocks = self._native.has_blocks(self.stream())
+            self.is_final = True
+            self._sides_dropped.clear()
+            if self._has_transpose:
+                self._native.plan_transpose(self.stream())
+            self.settle()
+
+    def note_dropout(self, transposed: bool = False) -> None:
+        """A side looks for repeated edges at its first dropout, and waits for the answer."""
+        if transposed not in self._sides_dropped:
+            refuse_in_capture(self.device)
+            self._sides_dropped.add(transposed)
+
+    def _planned(self, transposed: bool) -> _native.Topology:
+        if transposed and not self._has_transpose:
+            refuse_in_capture(self.device)
+            self._native.plan_transpose(self.stream())
+            self._has_transpose = True
+        return self._native
+
+    def stream(self) -> int:
+        """The current one, which from now on sees what was prepared on the one before."""
+        stream = stream_of(self.device)
+        if stream != self._stream and not is_capturing(self.device):
+            self._named(stream).wait_stream(self._named(self._stream))
+            self._earlier.add(self._stream)
+            self._stream = stream
+        return stream
+
+    def settle(self) -> None:
+        """Keeps memory that is being freed from reuse while another stream still reads it."""
+        if self._earlier and not is_capturing(self.device):
+            for other in self._earlier:
+                self._named(other).wait_stream(self._named(self._stream))
+
+    def _named(self, stream: int) -> torch.cuda.Stream:
+        return torch.cuda.get_stream_from_external(stream, self.device)
+
+    def ends(self) -> Tensor:
+        """Sources above targets, in the order of the entries."""
+        ends = torch.empty(2, self._native.entries(False), dtype=torch.int32, device=self.device)
+        self._native.write_ends(self.stream(), lent(ends))
+        return ends
+
+    def to_entries(self, values: Tensor | str, transposed: bool = False) -> Tensor:
+        """A float32 for each edge, or the factors of "mean" or "gcn", as the kernels read them."""
+        native = self._planned(transposed)
+        ordered = torch.empty(native.entries(transposed), dtype=torch.float32, device=self.device)
+        if isinstance(values, str):
+            native.write_factors(self.stream(), transposed, values == "gcn", lent(ordered))
+        else:
+            native.to_entries(self.stream(), transposed, lent(values.float()), lent(ordered))
+        return ordered
+
+    def to_edges(self, ordered: Tensor) -> Tensor:
+        values = ordered.new_empty(self.edges)
+        self._native.to_edges(self.stream(), lent(ordered), lent(values))
+        return values
+
+    def spmm(
+        self,
+        x: Tensor,
+        transposed: bool = False,
+        *,
+        sign: int = 0,
+        weights: Tensor | None = None,
+        scales: tuple[Tensor | None, Tensor | None] = (None, None),
+        extra: Tensor | None = None,
+        bias: Tensor | None = None,
+    ) -> Tensor:
+        """The sum, or by `sign` an extreme, of weights * x; plus (1 + extra) * x, plus bias.
+        Without weights, `scales` may give a factor for each source and each target."""
+        of_x, of_out = scales[::-1] if transposed else scales
+        out = x.new_empty(self.sources if transposed else self.targets, x.size(1))
+        self._planned(transposed).spmm(
+            self.stream(),
+            transposed,
+            lent_rows(x),
+            lent(out),
+            sign,
+            None if weights is None else lent(weights),
+            lent(of_x),
+            lent(of_out),
+            None if extra is None else lent(extra.float()),
+            None if bias is None else lent(bias.float()),
+        )
+        return out
+
+    def apply(
+        self,
+        form: tuple[_native.Operator, int, float, float, Tensor | None],
+        inputs: Sequence[Tensor],
+        outputs: Sequence[Tensor],
+        gradient: Tensor | None = None,
+        gradients: Sequence[Tensor] = (),
+    ) -> None:
+        """Writes an operator's outputs; or, from a gradient at the first, the inputs' gradients."""
+        operator, heads, slope, dropout, seed = form
+        seed = seed if seed is None or self.halo is None else self.halo.first_ranks(seed)
+        self._planned(gradient is not None).apply(
+            self.stream(),
+            (operator, heads, slope, dropout, lent(seed)),
+            [*map(lent_rows, inputs)],
+            [*map(lent_rows, outputs)],
+            lent_rows(gradient),
+            [*map(lent, gradients)],
+        )
+
+    def on_edges(self, operator: _native.Operator, *inputs: Tensor) -> Tensor:
+        """A float32 for each edge."""
+        out = torch.empty(self.edges, dtype=torch.float32, device=self.device)
+        self.apply((operator, 1, 0, 0, None), inputs, [out])
+        return out
+
+    def degrees(self, weights: Tensor | None) -> Tensor:
+        ones = torch.ones(self.sources, 1, dtype=torch.float32, device=self.device)
+        ordered = None if weights is None else self.to_entries(weights)
+        return self.spmm(ones, weights=ordered).view(-1)

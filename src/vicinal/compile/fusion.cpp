@@ -1,0 +1,156 @@
+#include "vicinal/compile/fusion.hpp"
+
+#include <algorithm>
+
+#include "vicinal/ir/elementwise.hpp"
+#include "vicinal/ir/epilogue.hpp"
+#include "vicinal/ir/linear.hpp"
+#include "vicinal/ir/segments.hpp"
+
+namespace vicinal::ir {
+namespace {
+
+/// Each brings at most two operands or numbers, so these fit a kernel's arguments.
+constexpr int most_inlined = 14;
+/// A longer sum would keep all its terms in memory until the last had come.
+constexpr int most_sums = 2;
+
+/// A value that any kernel makes for itself.
+bool is_generated(Value value) {
+  return made_by<Literal>(value) != nullptr || made_by<Mask>(value) != nullptr;
+}
+
+bool is_wide_sum(Value value) {
+  return is_made_by(rules::add, value) && value.extent() == Extent::column;
+}
+
+bool drops(const Node& node) {
+  const auto* epilogue = node.as<Epilogue>();
+  return node.as<Mask>() != nullptr || (epilogue != nullptr && epilogue->stages.dropout.rate > 0);
+}
+
+}  // namespace
+
+bool is_rowwise(const Node& node) {
+  if (node.as<Reshape>() != nullptr) {
+    const Type& from = node.inputs.front().type();
+    const Type& to = node.outputs.front().type();
+    return from.rows == to.rows && from.extent == to.extent && from.array.empty();
+  }
+  return node.as<Elementwise>() != nullptr || node.as<SumChannels>() != nullptr ||
+         node.as<Epilogue>() != nullptr || is_generated(node.outputs.front());
+}
+
+bool is_edge_sink(const Node& node) {
+  const auto* product = node.as<Matmul>();
+  return node.as<SegmentReduce>() != nullptr || node.as<SoftmaxSum>() != nullptr ||
+         (product != nullptr && product->transposes.left && is_on_edges(node.inputs.front()));
+}
+
+Fusion::Fusion(const std::vector<const Node*>& nodes, const std::vector<Value>& outputs)
+    : facts_(outputs.empty() ? 0 : outputs.front().function().value_count()) {
+  count(nodes);
+  for (const Value output : outputs) of(output).must_be_stored = true;
+  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) decide(**node);
+}
+
+void Fusion::count(const std::vector<const Node*>& nodes) {
+  for (int effects = 0; const Node* node : nodes) {
+    int depth = 0;
+    for (const Value input : node->inputs) {
+      ++of(input).readers;
+      depth = std::max(depth, of(input).depth);
+    }
+    for (const Value output : node->outputs) {
+      of(output).depth = depth + (is_edge_sink(*node) ? 1 : 0);
+      of(output).effects = effects;
+    }
+    if (node->primitive->has_effect()) ++effects;
+  }
+}
+
+void Fusion::decide(const Node& node) {
+  const Value output = node.outputs.front();
+  Facts& own = of(output);
+  if (node.as<Input>() != nullptr) return;
+  const bool is_view = node.as<Reshape>() != nullptr;
+  if (is_edge_sink(node) || (is_on_edges(output) && !is_stored_on_edges(output))) {
+    if (is_view && own.must_be_stored) {
+      of(node.inputs.front()).must_be_stored = true;
+    } else if (own.must_be_stored) {
+      own.fate = Fate::stored;
+    }
+    for (const Value input : node.inputs) {
+      if (!is_on_edges(input) && !is_generated(input)) of(input).must_be_stored = true;
+    }
+    return;
+  }
+  if (is_rowwise(node)) return decide_rowwise(node);
+  if (!is_view && !own.gives_epilogue) own.fate = Fate::stored;
+  for (const Value input : node.inputs) of(input).must_be_stored = true;
+}
+
+void Fusion::decide_rowwise(const Node& node) {
+  const Value output = node.outputs.front();
+  Facts& own = of(output);
+  if (is_generated(output) && !own.must_be_stored) return;
+  const bool joins = !own.must_be_stored && own.root &&
+                     (!is_wide_sum(output) || own.sums_after < most_sums) &&
+                     make_room(of(own.root).room, node);
+  if (joins) {
+    own.fate = Fate::inlined;
+  } else if (node.as<Reshape>() != nullptr) {
+    of(node.inputs.front()).must_be_stored = true;
+    return;
+  } else if (can_absorb(node)) {
+    own.fate = Fate::absorbed;
+    of(node.inputs.front()).gives_epilogue = true;
+    for (const Value input : node.inputs) of(input).must_be_stored = true;
+    return;
+  } else {
+    own.fate = Fate::stored;
+    own.root = output;
+    own.sums_after = 0;
+    make_room(own.room, node);
+  }
+  for (const Value input : node.inputs) {
+    if (is_generated(input)) continue;
+    Facts& read = of(input);
+    // A constant is computed once, and one row once for all rows.
+    read.must_be_stored |= (read.root && read.root != own.root) || input.rows() != output.rows() ||
+                           input.is_constant() != output.is_constant() ||
+                           read.effects != own.effects;
+    read.root = own.root;
+    read.sums_after = own.sums_after + (is_wide_sum(output) ? 1 : 0);
+  }
+}
+
+bool Fusion::can_absorb(const Node& node) const {
+  if (node.as<Epilogue>() == nullptr) return false;
+  const Value input = node.inputs.front();
+  const Facts& read = of(input);
+  return input.producer().primitive->takes_epilogue() && !is_edge_sink(input.producer()) &&
+         read.readers == 1 && !read.must_be_stored && read.effects == effects_before(node) &&
+         input.is_constant() == node.outputs.front().is_constant();
+}
+
+bool Fusion::make_room(Room& room, const Node& node) {
+  Room grown = room;
+  // A kernel has room for few masks.
+  grown.nodes += drops(node) ? most_inlined / 4 + 1 : 1;
+  std::vector<Value> values = node.inputs;
+  values.push_back(node.outputs.front());
+  for (const Value value : values) {
+    if (value.extent() == Extent::scalar) continue;
+    Index& known = value.extent() == Extent::head ? grown.heads : grown.width;
+    if (known != 0 && known != value.width()) return false;
+    known = value.width();
+  }
+  if (grown.nodes > most_inlined || (grown.heads != 0 && grown.width % grown.heads != 0)) {
+    return false;
+  }
+  room = grown;
+  return true;
+}
+
+}  // namespace vicinal::ir

@@ -1,0 +1,66 @@
+// Decides which values are stored. The others are computed again by each kernel that needs them.
+#pragma once
+
+#include <vector>
+
+#include "vicinal/ir/function.hpp"
+
+namespace vicinal::ir {
+
+/// Whether each row of its result follows from the same row of its inputs, by a region's code.
+bool is_rowwise(const Node& node);
+/// Whether it reduces values on edges.
+bool is_edge_sink(const Node& node);
+
+class Fusion {
+ public:
+  /// `nodes` are those behind the outputs.
+  Fusion(const std::vector<const Node*>& nodes, const std::vector<Value>& outputs);
+
+  /// Whether the one region that reads this value on nodes computes it too.
+  bool is_inlined(Value value) const { return of(value).fate == Fate::inlined; }
+  /// Whether it is an epilogue that the kernel before it does.
+  bool is_absorbed(Value value) const { return of(value).fate == Fate::absorbed; }
+  /// Whether a step gives it, unlike an input, a view or a value that is fused away.
+  bool has_step(Value value) const { return of(value).fate == Fate::stored || is_absorbed(value); }
+
+  /// The most reductions of edges on any path to its inputs.
+  int depth_of(const Node& node) const {
+    return of(node.outputs.front()).depth - (is_edge_sink(node) ? 1 : 0);
+  }
+  int effects_before(const Node& node) const { return of(node.outputs.front()).effects; }
+
+ private:
+  enum class Fate : std::uint8_t { none, inlined, stored, absorbed };
+
+  /// What a region on nodes holds so far. A zero is still open.
+  struct Room {
+    Index heads = 0;
+    Index width = 0;
+    int nodes = 0;
+  };
+
+  struct Facts {
+    int depth = 0;
+    int effects = 0;
+    int readers = 0;
+    Value root = {};  ///< of the region that reads it
+    bool must_be_stored = false;
+    bool gives_epilogue = false;  ///< its only reader, an epilogue, is its kernel's output
+    int sums_after = 0;           ///< within that region
+    Fate fate = Fate::none;
+    Room room = {};  ///< of a root
+  };
+
+  const Facts& of(Value value) const { return facts_[value.id()]; }
+  Facts& of(Value value) { return facts_[value.id()]; }
+  void count(const std::vector<const Node*>& nodes);
+  void decide(const Node& node);
+  void decide_rowwise(const Node& node);
+  bool can_absorb(const Node& node) const;
+  static bool make_room(Room& room, const Node& node);
+
+  std::vector<Facts> facts_;
+};
+
+}  // namespace vicinal::ir

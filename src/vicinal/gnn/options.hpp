@@ -1,0 +1,58 @@
+// How a model is to be trained, and each type's defaults.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "vicinal/gnn/metrics.hpp"
+#include "vicinal/kernels/precision.hpp"
+#include "vicinal/kernels/tuning.hpp"
+#include "vicinal/nn/architecture.hpp"
+
+namespace vicinal {
+
+/// The defaults are a GCN's.
+struct TrainOptions {
+  Architecture model = {};  ///< without its widths, which follow from the next two and the data
+  Index layers = 2;
+  Index hidden = 16;  ///< to a head
+  float dropout = 0.5;
+  float attention_dropout = 0;
+  AdamOptions adam = {};
+  Index epochs = 200;
+  Index patience = 0;  ///< epochs without a better one after which to stop; 0 for never
+  std::optional<Metric> metric = {};  ///< that picks the best epoch; by default `suited_metric`
+  std::optional<Index> positive_class = {};  ///< by default `usual_positive_class`
+  std::vector<float> class_weights = {};     ///< in the loss, as in torch; empty if all are 1
+  std::uint64_t seed = 0;
+  Precision precision = Precision::fp32;
+  Tuning tuning = {};
+  /// Whether dense features stay on the host. By default they do if the device lacks the room.
+  std::optional<bool> stream_features = {};
+};
+
+/// What a user asks for. The rest comes from the type's defaults.
+struct ModelRequest {
+  const ModelType* type = built_in_models().front();
+  Hyperparameters settings = {};
+  bool residual = false;
+  Norm norm = Norm::none;
+};
+
+/// Throws an InputError that names any option that the type does not have, or that is out of range.
+TrainOptions options_for(const ModelRequest& request);
+
+/// Such as "gat, gatv2 and transformer": the built-in types that `have` something.
+std::string names_of_models(const std::function<bool(const ModelType&)>& have,
+                            std::string_view last = "and");
+
+/// The options, if they can be trained with. Otherwise it throws an InputError.
+TrainOptions validate(const TrainOptions& options);
+
+/// Edge features count only if the type reads them.
+Architecture architecture_of(const TrainOptions& options, Index features, Index outputs,
+                             Index edge_features = 0);
+
+}  // namespace vicinal

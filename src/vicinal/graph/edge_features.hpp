@@ -1,0 +1,21 @@
+// Keeps a row of features with its edge while the graph is built, mirrored and renumbered.
+#pragma once
+
+#include "vicinal/graph/dataset.hpp"
+
+namespace vicinal {
+
+/// From a row for each listed edge, one for each entry of the incoming matrix of the graph that was
+/// made of them. Repeats that merged get their mean, and a reverse that was added gets the same.
+Tensor place_edge_features(const Graph& graph, const Edges& listed, const Tensor& rows);
+
+/// The new graph has the same edges, perhaps mirrored, and perhaps with each node at another place.
+void replace_graph(Dataset& data, Graph graph, std::span<const NodeId> places = {});
+
+/// Orders the repeats of an edge by their features, so that the order of a file's rows is lost.
+void sort_repeated_edges(Dataset& data);
+
+/// Throws an InputError that names the first edge feature that is not a finite number.
+void require_finite_edge_features(const Dataset& data);
+
+}  // namespace vicinal

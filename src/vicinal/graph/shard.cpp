@@ -1,0 +1,235 @@
+#include "vicinal/graph/shard.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <cstring>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "vicinal/core/error.hpp"
+#include "vicinal/graph/renumber.hpp"
+#include "vicinal/graph/rows.hpp"
+
+namespace vicinal {
+namespace {
+
+/// Numbers the nodes as one rank sees them: its own first, then on round the node ordering.
+class Viewpoint {
+ public:
+  Viewpoint(const Partition& partition, int rank)
+      : places_(partition.places()), start_(partition.start(rank)) {}
+
+  Index operator[](NodeId node) const {
+    const Index ahead = places_[node] - start_;
+    return ahead < 0 ? ahead + std::ssize(places_) : ahead;
+  }
+
+ private:
+  std::span<const NodeId> places_;
+  Index start_;
+};
+
+/// For each node as the viewpoint numbers it, 1 if one of these rows names it.
+std::vector<NodeId> mark_columns(const Csr& rows, const Viewpoint& seen) {
+  std::vector<NodeId> marks(rows.columns);
+  const auto columns = rows.indices.span<const NodeId>();
+  parallel_for(rows.entries(), 1 << 16, [&](Index e) {
+    const std::atomic_ref mark(marks[seen[columns[e]]]);
+    if (mark.load(std::memory_order_relaxed) == 0) mark.store(1, std::memory_order_relaxed);
+  });
+  return marks;
+}
+
+ShardEdges shard_edges(const SharedCommunicator& communicator, const Csr& whole,
+                       const Partition& partition) {
+  const int me = communicator->rank();
+  Csr rows = take_rows(whole, partition.items_of(me));
+  const Viewpoint seen(partition, me);
+  std::vector<NodeId> columns = mark_columns(rows, seen);
+
+  std::vector<RemoteRow> needed;
+  Index place = rows.rows;
+  for (int step = 1; step < partition.ranks(); ++step) {
+    const int owner = (me + step) % partition.ranks();
+    for (NodeId row = 0; row < partition.size(owner); ++row, ++place) {
+      if (columns[place] == 0) continue;
+      columns[place] = static_cast<NodeId>(rows.rows + std::ssize(needed));
+      needed.push_back({owner, row});
+    }
+  }
+  renumber_columns(rows, [&](NodeId node) {
+    const Index at = seen[node];
+    return at < rows.rows ? static_cast<NodeId>(at) : columns[at];
+  });
+  rows.columns = rows.rows + std::ssize(needed);
+  if (partition.ranks() == 1) return {rows, nullptr};
+  return {rows, std::make_shared<const HaloPlan>(communicator, rows.rows, std::move(needed))};
+}
+
+std::byte* bytes_of(const Tensor& tensor) {
+  return tensor.storage().data.get();
+}
+
+/// Compares a large array by a sample, since a rank should read little more of it than its rows.
+void require_alike(Communicator& communicator, std::string_view what, const Tensor& array) {
+  constexpr Index block_bytes = 16 << 10;
+  constexpr Index most_blocks = 1024;
+  const std::string_view all(reinterpret_cast<const char*>(bytes_of(array)),
+                             array.size() * size_of(array.dtype()));
+  const Index step = std::max(block_bytes, std::ssize(all) / most_blocks);
+  std::string sample;
+  for (Index at = 0; communicator.layout().processes && at < std::ssize(all); at += step) {
+    sample += all.substr(at, block_bytes);
+  }
+  communicator.require_same(what, sample);
+}
+
+void require_alike(Communicator& communicator, std::string_view what, const Csr& matrix) {
+  communicator.require_same(what, matrix.offsets);
+  require_alike(communicator, what, matrix.indices);
+  require_alike(communicator, what, matrix.values);
+}
+
+Features take_features(const GraphShard& graph, const Features& features) {
+  if (features.is_sparse()) return Features(take_rows(features.sparse(), graph.ids()));
+  const Tensor rows = graph.take(features.dense());
+  if (const auto flaw = find_not_finite(rows)) {
+    throw InputError(flaw->complaint(graph.id_of(flaw->row)));
+  }
+  return Features(rows);
+}
+
+}  // namespace
+
+GraphShard::GraphShard(Context& context, Graph graph)
+    : communicator_(std::make_shared<Communicator>(context)),
+      graph_(std::move(graph)),
+      incoming_{graph_.incoming(), nullptr} {}
+
+GraphShard::GraphShard(SharedCommunicator communicator, const Graph& graph,
+                       const Partition& partition)
+    : communicator_(std::move(communicator)), graph_(graph), partition_(partition) {
+  if (partition.ranks() != communicator_->size() || partition.items() != graph.nodes()) {
+    throw InputError(
+        fmt::format("a partition of {} nodes over {} ranks does not fit {} nodes and {} ranks",
+                    partition.items(), partition.ranks(), graph.nodes(), communicator_->size()));
+  }
+  // Each process read its own copy, and one that differs would give wrong sums without a sign.
+  require_alike(*communicator_, "the graph", graph.incoming());
+  communicator_->require_same("the graph's direction", graph.symmetric() ? "both" : "one");
+  communicator_->require_same("the partition", partition.ordering());
+  communicator_->require_same("the partition", Tensor::of(partition.starts()));
+  ids_ = partition.items_of(communicator_->rank());
+  incoming_ = shard_edges(communicator_, graph.incoming(), partition);
+}
+
+ShardEdges GraphShard::outgoing() const {
+  if (symmetric()) return incoming_;
+  if (!partition_) return {graph_.outgoing(), nullptr};
+  return shard_edges(communicator_, graph_.outgoing(), *partition_);
+}
+
+GraphShard GraphShard::without_weights() const {
+  GraphShard shard = *this;
+  shard.graph_ = graph_.without_weights();
+  shard.incoming_.matrix.values = {};
+  return shard;
+}
+
+Tensor GraphShard::take(const Tensor& whole) const {
+  if (!whole) return whole;
+  if (whole.rank() == 0 || whole.shape().front() != all_nodes()) {
+    throw InputError(fmt::format("an array of shape {} lacks a row for each of {} nodes",
+                                 to_string(whole.shape()), all_nodes()));
+  }
+  return ids_ ? take_rows(whole, ids_) : whole;
+}
+
+Tensor GraphShard::collect(const Tensor& rows) const {
+  if (!partition_) return rows;
+  const Index bytes = row_bytes(rows);
+  const bool is_root = communicator_->rank() == 0;
+  Tensor whole = is_root ? with_rows(rows, all_nodes()) : Tensor();
+  // One rank at a time, so that rank 0 holds the whole and one shard.
+  for (int owner = 0; owner < communicator_->size(); ++owner) {
+    const Index count = partition_->size(owner);
+    const Tensor received = with_rows(rows, is_root ? count : 0);
+    Messages messages;
+    if (owner == communicator_->rank()) {
+      messages.sends.push_back({0, bytes_of(rows), count * bytes});
+    }
+    if (is_root) messages.receives.push_back({owner, bytes_of(received), count * bytes});
+    communicator_->deliver(messages);
+    const Tensor items = partition_->items_of(owner);
+    const auto* ids = items.data<NodeId>();
+    parallel_for(received.shape().front(), rows_per_block(bytes), [&](Index row) {
+      std::memcpy(bytes_of(whole) + ids[row] * bytes, bytes_of(received) + row * bytes, bytes);
+    });
+    // Whoever waits hears from all, and so can name a silent rank.
+    communicator_->barrier();
+  }
+  return whole;
+}
+
+DatasetShard shard_of(GraphShard graph, const Dataset& dataset) {
+  DatasetShard shard{.graph = std::move(graph),
+                     .features = dataset.features,
+                     .edge_features = dataset.edge_features,
+                     .classes = dataset.classes,
+                     .task = dataset.task};
+  Communicator& communicator = shard.graph.communicator();
+  communicator.require_same("the labels", dataset.labels);
+  communicator.require_same("the split", dataset.split);
+  communicator.require_same(
+      "the number of features or classes",
+      to_string({dataset.features ? dataset.features->columns() : 0, dataset.classes}));
+  require_alike(communicator, "the edge features", dataset.edge_features);
+  shard.labels = shard.graph.take(dataset.labels);
+  shard.split = shard.graph.take(dataset.split);
+  if (!dataset.features) return shard;
+
+  const Features& features = *dataset.features;
+  if (features.rows() != shard.graph.all_nodes()) {
+    throw InputError(fmt::format("the features have {} rows for {} nodes; give each node one",
+                                 features.rows(), shard.graph.all_nodes()));
+  }
+  if (!shard.graph.ids()) return shard;
+  communicator.require_same("the features", features.is_sparse() ? "sparse" : "dense");
+  if (features.is_sparse()) {
+    require_alike(communicator, "the features", features.sparse());
+  } else {
+    require_alike(communicator, "the features", features.dense());
+  }
+  try {
+    shard.features = take_features(shard.graph, features);
+  } catch (const InputError& error) {
+    if (dataset.features_source.empty()) throw;
+    fail_in(dataset.features_source, error.what());
+  }
+  return shard;
+}
+
+const Features& features_of(const DatasetShard& shard) {
+  if (!shard.features) throw InputError("the data set has no features; give each node some");
+  return *shard.features;
+}
+
+void normalize_features(DatasetShard& shard) {
+  const Features& features = features_of(shard);
+  shard.features = features.normalized(shard.graph.communicator().min(features.smallest()));
+}
+
+ShardSize size_of_shard(const Graph& graph, const Partition& partition, int rank) {
+  const Csr rows = take_rows(graph.incoming(), partition.items_of(rank));
+  const Viewpoint seen(partition, rank);
+  const std::vector<NodeId> marks = mark_columns(rows, seen);
+  const auto is_remote = [&](NodeId node) { return seen[node] >= rows.rows; };
+  return {.nodes = rows.rows,
+          .edges = rows.entries(),
+          .cut_edges = std::ranges::count_if(rows.indices.span<const NodeId>(), is_remote),
+          .halo_rows = std::count(marks.begin() + rows.rows, marks.end(), 1)};
+}
+
+}  // namespace vicinal

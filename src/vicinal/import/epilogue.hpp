@@ -1,0 +1,66 @@
+// Products, convolutions and aggregations, which take in the norm, bias, residual and ReLU that
+// follow them.
+#pragma once
+
+#include "vicinal/import/sketch.hpp"
+
+namespace vicinal::imported {
+
+/// relu(scale * factors * y + addend + bias), of a matrix y.
+struct LinearEpilogue {
+  double scale = 1;
+  Array factors = {};  ///< a constant for each column, which goes into the weights
+  SharedMemory addend = {};
+  Array bias = {};  ///< likewise
+  bool relu = false;
+
+  /// Such as " + bias + relu".
+  std::string name() const;
+  /// For an op that could not take it after all. It leaves out the factors.
+  Array applied_to(const Array& y) const;
+};
+
+/// Which parts an op can take.
+struct Takes {
+  bool scale = false;
+  bool factors = false;
+  bool addend = false;
+  bool bias = false;  ///< and ReLU
+};
+
+struct LinearOp {
+  Index columns;
+  Takes takes;
+  std::function<Buffer(const LinearEpilogue&)> run;
+  Arrays operands = {};  ///< of a batched product, for attention to find
+};
+
+class PendingLinear final : public Pending {
+ public:
+  PendingLinear(LinearOp op, LinearEpilogue epilogue)
+      : op_(std::move(op)), epilogue_(std::move(epilogue)) {}
+
+  const LinearOp& op() const { return op_; }
+  const LinearEpilogue& epilogue() const { return epilogue_; }
+
+  Buffer run() const override { return op_.run(epilogue_); }
+  Array absorb(const Sketch& reader, Expr load) const override;
+
+ private:
+  LinearOp op_;
+  LinearEpilogue epilogue_;
+};
+
+/// value = factor * load + shift, where neither reads the load. Either may be absent.
+struct Affine {
+  std::optional<Expr> factor = {};
+  std::optional<Expr> shift = {};
+};
+
+/// With `adds_fills`, a mask that puts minus infinity or the like in a value's place is a shift
+/// too.
+std::optional<Affine> affine_in(Expr value, Expr load, bool adds_fills = false);
+/// Its one value, if it is a constant that varies along no axis.
+std::optional<double> scalar_of(const Sketch& sketch, Expr value);
+
+}  // namespace vicinal::imported

@@ -1,0 +1,26 @@
+#include "vicinal/kernels/adam/adam.hpp"
+
+#include "vicinal/kernels/operands.hpp"
+
+namespace vicinal {
+
+void run(Context& context, const AdamUpdate& op) {
+  const Matrix& parameter = op.parameter;
+  require_shape("adam", "gradient", op.gradient, parameter.rows, parameter.columns);
+  require_shape("adam", "mean", op.mean, parameter.rows, parameter.columns);
+  require_shape("adam", "variance", op.variance, parameter.rows, parameter.columns);
+  if (parameter.rows == 0 || parameter.columns == 0) return;
+  if constexpr (cuda_built) {
+    if (context.on_gpu()) return cuda::run(context, op);
+  }
+  cpu::run(context, op);
+}
+
+void run([[maybe_unused]] Context& context, const Increment& op) {
+  if constexpr (cuda_built) {
+    if (context.on_gpu()) return cuda::run(context, op);
+  }
+  op.apply();
+}
+
+}  // namespace vicinal

@@ -1,0 +1,46 @@
+#include <cub/device/device_radix_sort.cuh>
+
+#include "vicinal/core/cuda.hpp"
+#include "vicinal/kernels/sort/sort.hpp"
+
+namespace vicinal::cuda {
+namespace {
+
+constexpr int counting_threads = 256;
+
+__global__ void count_up(Index* numbers, Index count) {
+  const Index i = Index{blockIdx.x} * counting_threads + threadIdx.x;
+  if (i < count) numbers[i] = i;
+}
+
+/// The workspace holds the numbers, the sorted keys, and then what CUB needs.
+Index array_bytes(Index count) {
+  return round_up(count * Index{sizeof(Index)}, 256);
+}
+
+void radix_sort(const KeySort& op, std::byte* room, std::size_t& bytes, cudaStream_t stream) {
+  const auto part = [&](Index i) {
+    return room == nullptr ? nullptr : reinterpret_cast<Index*>(room + i * array_bytes(op.count));
+  };
+  check(cub::DeviceRadixSort::SortPairs(part(2), bytes, op.keys, part(1), part(0), op.order,
+                                        op.count, 0, 64, stream),
+        "sorting");
+}
+
+}  // namespace
+
+Index sort_workspace_bytes(Index count) {
+  std::size_t bytes = 0;
+  radix_sort({nullptr, nullptr, count}, nullptr, bytes, nullptr);
+  return 2 * array_bytes(count) + static_cast<Index>(bytes);
+}
+
+void run(Context& context, const KeySort& op, const Storage& workspace) {
+  count_up<<<blocks_for(op.count, counting_threads), counting_threads, 0, stream(context)>>>(
+      reinterpret_cast<Index*>(workspace.data.get()), op.count);
+  check_launch("numbering keys");
+  std::size_t bytes = workspace.bytes - 2 * array_bytes(op.count);
+  radix_sort(op, workspace.data.get(), bytes, stream(context));
+}
+
+}  // namespace vicinal::cuda

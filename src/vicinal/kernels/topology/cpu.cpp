@@ -1,0 +1,79 @@
+#include <algorithm>
+#include <numeric>
+#include <utility>
+#include <vector>
+
+#include "vicinal/core/parallel.hpp"
+#include "vicinal/kernels/topology/kernels.hpp"
+
+namespace vicinal {
+namespace {
+
+constexpr Index row_block = 1 << 13;
+
+void group_by_row(const SideSort& side) {
+  const ListedEntries& entries = side.entries;
+  std::vector<Index> next(entries.rows + 3);
+  for (Index e = 0; e < entries.count(); ++e) ++next[entries.row(e) + 1];
+  *side.counts = {.strays = next.back()};
+  std::partial_sum(next.begin(), next.end(), next.begin());
+  std::copy_n(next.begin(), entries.rows + 1, side.offsets);
+  side.counts->kept = next[entries.rows];
+  for (Index e = 0; e < entries.count(); ++e) {
+    const Index place = next[entries.row(e)]++;
+    side.indices[place] = static_cast<NodeId>(entries.column(e));
+    side.numbers[place] = entries.number(e);
+  }
+}
+
+void order_columns(const SideSort& side) {
+  parallel_blocks(side.entries.rows, row_block, [&](Index begin, Index end) {
+    std::vector<std::pair<NodeId, Index>> pairs;
+    for (Index row = begin; row < end; ++row) {
+      const Index first = side.offsets[row];
+      const Index last = side.offsets[row + 1];
+      if (std::is_sorted(side.indices + first, side.indices + last)) continue;
+      pairs.clear();
+      for (Index e = first; e < last; ++e) pairs.emplace_back(side.indices[e], side.numbers[e]);
+      std::ranges::sort(pairs);
+      for (Index e = first; const auto& [column, number] : pairs) {
+        side.indices[e] = column;
+        side.numbers[e++] = number;
+      }
+    }
+  });
+}
+
+}  // namespace
+
+void run(Context& context, const Sort& sort) {
+  if constexpr (cuda_built) {
+    if (context.on_gpu()) return cuda::run(context, sort);
+  }
+  const auto claim = [](Index& counter, Index n) { return std::exchange(counter, counter + n); };
+  for (const SideSort& side : std::span(sort.sides).first(sort.side_count)) {
+    group_by_row(side);
+    if (sort.orders_columns) order_columns(side);
+    for (NodeId row = 0; row < side.entries.rows; ++row) {
+      side.cut_row(row, side.offsets[row], side.offsets[row + 1], claim);
+    }
+  }
+}
+
+void run(Context& context, const Reorder& op) {
+  if constexpr (cuda_built) {
+    if (context.on_gpu()) return cuda::run(context, op);
+  }
+  parallel_for(op.count, 1 << 16, [&](Index i) { op.move(i); });
+}
+
+void run(Context& context, const EachEntry& op) {
+  if constexpr (cuda_built) {
+    if (context.on_gpu()) return cuda::run(context, op);
+  }
+  parallel_for(op.rows, row_block, [&](Index row) {
+    for (Index e = op.matrix.offsets[row]; e < op.matrix.offsets[row + 1]; ++e) op.write(e, row);
+  });
+}
+
+}  // namespace vicinal

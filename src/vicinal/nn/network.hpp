@@ -1,0 +1,84 @@
+// A model as a function of its features, its graph and its parameters.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "vicinal/ir/function.hpp"
+#include "vicinal/nn/layer.hpp"
+
+namespace vicinal::nn {
+
+struct Parameter {
+  std::string name;
+  Shape shape;       ///< in PyG. A matrix lies transposed on the device, and all else as one row.
+  double bound = 0;  ///< it starts uniform within this of `center`
+  float center = 0;
+  bool is_trained = true;
+  bool is_fixed = false;  ///< by the architecture, so that a checkpoint must agree
+  Value value = {};
+
+  bool is_matrix() const { return shape.size() == 2; }
+};
+
+/// What a function depends on, beside the model.
+struct NetworkForm {
+  DType dtype = DType::float32;  ///< of the features, and so of the activations
+  InputKind features = InputKind::variable;
+  bool is_weighted = false;
+  FunctionOptions options = {};
+};
+
+/// What makes a pass a training one.
+struct Noise {
+  DropoutRate dropout = {};  ///< before each layer
+  float attention_dropout = 0;
+};
+
+class Network {
+ public:
+  Network(const Architecture& architecture, const NetworkForm& form);
+
+  struct Outputs {
+    Value logits;      ///< float32
+    Value embeddings;  ///< float32: what the last layer maps to the logits
+  };
+
+  /// Each layer but the last is followed by its norm, its activation and its residual.
+  Outputs forward(const std::optional<Noise>& noise = {});
+  /// Gives the input that it has already, if it has one of that name.
+  Value declare(Parameter parameter, const Type& type);
+
+  Architecture model;
+  Function function;
+  GraphRef graph;
+  Value features;
+  Value edge_features;
+  Value node_count;  ///< a constant scalar: on all ranks together
+  std::vector<Parameter> parameters;
+  std::vector<Value> updates;  ///< of buffers, by training passes
+
+ private:
+  std::map<std::string, std::size_t> places_;
+};
+
+/// In the order in which they are declared, without their values.
+std::vector<Parameter> parameters_of(const Architecture& model);
+
+/// What a model asks of its data and its graph, as its function shows it.
+struct ModelTraits {
+  Index widest_message = 1;  ///< that passes along edges
+  bool has_spmm = false;
+  bool has_regions = false;  ///< on edges
+  bool reads_edge_weights = false;
+  bool reads_edge_features = false;
+  bool takes_sparse_features = false;
+  /// Passes over the edges that read the features alone, and so need only run once.
+  Index hops_before_weights = 0;
+};
+
+ModelTraits traits_of(const Architecture& model);
+
+}  // namespace vicinal::nn

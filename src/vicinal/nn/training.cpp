@@ -1,0 +1,72 @@
+#include "vicinal/nn/training.hpp"
+
+#include "vicinal/ir/elementwise.hpp"
+#include "vicinal/ir/gradients.hpp"
+#include "vicinal/ir/linear.hpp"
+#include "vicinal/ir/segments.hpp"
+
+namespace vicinal::nn {
+namespace {
+
+std::vector<Value> evidence_of(LossKind kind, Value logits, const Targets& targets, Value units) {
+  if (kind == LossKind::cross_entropy) return {logits, count_correct(logits, targets)};
+  const auto sum = [&](Measure measure) { return tally(measure, logits, targets, units); };
+  if (kind == LossKind::squared) return {logits, sum(Measure::squared_error)};
+  return {logits, sum(Measure::hits), sum(Measure::claims_and_truths)};
+}
+
+}  // namespace
+
+Training::Training(Network& network, const TrainingForm& form) {
+  Function& function = network.function;
+  const bool by_class = form.loss == LossKind::cross_entropy;
+  const Index outputs = network.model.widths.back();
+  const Rows nodes = network.graph.targets();
+  const Rows scored = form.picks_rows ? function.rows("scored nodes") : nodes;
+  if (form.picks_rows) picker = function.graph(nodes, scored);
+  targets = {
+      function.input(by_class ? Type::scalar(scored, DType::int32) : Type::matrix(scored, outputs)),
+      function.input(Type::scalar(scored, DType::int8)),
+      form.weighs_rows ? function.input(Type::scalar(scored)) : Value()};
+  if (!by_class) units = function.input(Type::matrix({}, outputs));
+  steps = draws = function.input(Type::scalar({}, DType::int64));
+  if (network.features.dtype() == DType::float16) {
+    steps = function.input(draws.type());
+    loss_scale = function.input(Type::matrix({}, 4));
+    loss_factor = function.input(Type::scalar());
+  }
+  const auto picked = [&](Value all) {
+    const Value wide = form.picks_rows ? pick_rows(picker, all) : all;
+    // These need no float32 copy. A float16 gradient must be scaled before it is rounded.
+    return by_class && before_cast(wide).dtype() == DType::bfloat16 ? before_cast(wide) : wide;
+  };
+
+  epoch = {Value(), increment(draws)};
+  logits = picked(network.forward(form.noise).logits);
+  epoch.insert(epoch.end(), network.updates.begin(), network.updates.end());
+  const auto [mean, at_logits] = loss(form.loss, logits, targets, form.training_rows);
+  std::vector<Value> trained;
+  for (const Parameter& parameter : network.parameters) {
+    if (parameter.is_trained) trained.push_back(parameter.value);
+  }
+  std::vector<Value> sums =
+      ir::gradients(logits, loss_factor ? at_logits * loss_factor : at_logits, trained);
+  sums.push_back(mean);
+  sums = sum_ranks(sums);
+  epoch.front() = sums.back();
+  sums.pop_back();
+
+  // Adam counts only the steps that it takes.
+  if (loss_scale) epoch.push_back(increment(steps, loss_scale, sums));
+  for (auto sum = sums.begin(); const Parameter& parameter : network.parameters) {
+    AdamState& state = moments.emplace_back();
+    gradients.push_back(parameter.is_trained ? *sum++ : Value());
+    if (!parameter.is_trained) continue;
+    const Type type = parameter.value.type();
+    state = {function.input(type), function.input(type), steps, loss_scale};
+    epoch.push_back(adam_update(parameter.value, gradients.back(), state, form.adam));
+  }
+  scoring = evidence_of(form.loss, picked(network.forward().logits), targets, units);
+}
+
+}  // namespace vicinal::nn

@@ -1,0 +1,39 @@
+// An epoch and its scoring, as two sets of outputs of one network's function.
+#pragma once
+
+#include "vicinal/ir/training.hpp"
+#include "vicinal/nn/network.hpp"
+
+namespace vicinal::nn {
+
+struct TrainingForm {
+  LossKind loss = LossKind::cross_entropy;
+  Noise noise = {};
+  AdamOptions adam = {};
+  Index training_rows = 1;  ///< on all ranks together
+  /// Whether only some nodes get logits. Where few are in the split, as in the largest graphs, a
+  /// logit for every node and class would be most of an epoch's time and memory.
+  bool picks_rows = false;
+  bool weighs_rows = false;
+};
+
+struct Training {
+  Training(Network& network, const TrainingForm& form);
+
+  // Inputs, beside the network's.
+  GraphRef picker;  ///< from the nodes to those that are picked
+  Targets targets;
+  Value units;                     ///< of a tally
+  Value draws;                     ///< of dropout masks
+  Value steps;                     ///< of Adam: the same, unless steps may be skipped
+  Value loss_scale;                ///< under float16: four floats
+  Value loss_factor;               ///< the first of those
+  std::vector<AdamState> moments;  ///< for each parameter; empty unless it is trained
+
+  Value logits;
+  std::vector<Value> gradients;  ///< likewise
+  std::vector<Value> epoch;      ///< the loss, and then every update
+  std::vector<Value> scoring;    ///< the logits without noise, and the sums of the usual metric
+};
+
+}  // namespace vicinal::nn

@@ -1,0 +1,174 @@
+#include "vicinal/runs/wording.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "vicinal/gnn/history.hpp"
+
+namespace vicinal::runs {
+
+std::string grouped(Index count) {
+  return fmt::format("{}", fmt::group_digits(count));
+}
+
+std::string counted(Index count, std::string_view noun, std::string_view plural) {
+  if (count == 1) return fmt::format("1 {}", noun);
+  return plural.empty() ? fmt::format("{} {}s", grouped(count), noun)
+                        : fmt::format("{} {}", grouped(count), plural);
+}
+
+std::string duration(double milliseconds) {
+  if (milliseconds < 999.5) return fmt::format("{:.3g} ms", milliseconds);
+  if (milliseconds < 59'950) return fmt::format("{:.3g} s", milliseconds / 1000);
+  const Index seconds = std::llround(milliseconds / 1000);
+  if (seconds < 3600) return fmt::format("{} min {:02} s", seconds / 60, seconds % 60);
+  return fmt::format("{} h {:02} min", seconds / 3600, seconds / 60 % 60);
+}
+
+std::string percent(std::optional<double> fraction) {
+  return fraction ? fmt::format("{:.1f}%", 100 * *fraction) : "-";
+}
+
+std::string describe(const Dataset& data) {
+  std::string text = counted(data.graph.nodes(), "node") + ", " +
+                     counted(data.graph.edges(), data.graph.weighted() ? "weighted edge" : "edge");
+  if (data.features) text += ", " + counted(data.features->columns(), "feature");
+  if (data.labels) text += ", " + count_outputs(data.classes, data.task);
+  return text;
+}
+
+std::string count_outputs(Index count, Task task) {
+  if (task == Task::regression) return counted(count, "target") + " to regress";
+  return task == Task::classes ? counted(count, "class", "classes") : counted(count, "label");
+}
+
+std::string describe(const Architecture& model) {
+  const ModelType& type = *model.type;
+  std::string text =
+      fmt::format("{} of {}", type.title, counted(model.layers() - type.added_layers, "layer"));
+  if (model.layers() > 1) {
+    text += type.defaults.heads ? ", " + counted(model.heads, "head") + " of" : ", hidden";
+    text += fmt::format(" width {}", model.widths[1] / model.heads);
+  }
+  if (type.defaults.hops) text += ", " + counted(model.hops, "hop");
+  if (type.defaults.aggregator) text += fmt::format(", by {}", name_of(model.aggregator));
+  if (model.norm != Norm::none) text += fmt::format(", {} norm", name_of(model.norm));
+  return model.residual ? text + ", residuals" : text;
+}
+
+std::string figure(std::optional<double> value, Metric metric) {
+  return value && metric == Metric::rmse ? fmt::format("{:.4g}", *value) : percent(value);
+}
+
+std::string line(std::string_view label, std::string_view value) {
+  return fmt::format("{:<12}{}\n", label, value);
+}
+
+Report report_devices(const Communicator& communicator) {
+  const Context& context = communicator.context();
+  const JobLayout& layout = communicator.layout();
+  std::string text = context.info().name;
+  if (communicator.size() > 1) {
+    text += fmt::format(", {} ranks by {}", communicator.size(), layout.transport);
+    if (context.on_gpu() && layout.sharers > 1) {
+      text += fmt::format(", {} to a GPU", layout.sharers);
+    }
+  } else if (!context.on_gpu()) {
+    text += ", " + counted(thread_count(), "thread");
+  }
+  return {.json = {{"device", context.device().name()},
+                   {"device_name", context.info().name},
+                   {"threads", thread_count()},
+                   {"ranks", communicator.size()},
+                   {"ranks_per_device", layout.sharers},
+                   {"transport", layout.transport}},
+          .text = line("device", text)};
+}
+
+Report report_exchange(int ranks, const Tuning& tuning, Index rows_moved) {
+  if (ranks == 1) return {.json = {{"exchange", nullptr}, {"rows_moved", 0}}};
+  std::string how(name_of(tuning.strategy));
+  if (tuning.strategy == Strategy::pipelined) how += " in " + counted(tuning.pieces, "piece");
+  return {.json = {{"exchange", name_of(tuning.strategy)}, {"rows_moved", rows_moved}},
+          .text = line("exchange",
+                       fmt::format("{}, {} an aggregation", how, counted(rows_moved, "row")))};
+}
+
+Report report_features(FeatureForm form) {
+  const bool streamed = form == FeatureForm::streamed;
+  return {.json = {{"features_streamed", streamed}},
+          .text = streamed
+                      ? line("features", "streamed from host memory, for lack of room on the GPU")
+                      : ""};
+}
+
+Report report_model(const Architecture& model, Task task, Precision precision) {
+  return {
+      .json = {{"model", model.type->name},
+               {"widths", model.widths},
+               {"task", name_of(task)},
+               {"precision", name_of(precision)}},
+      .text = line("model", describe(model) + (precision == Precision::fp32
+                                                   ? ""
+                                                   : fmt::format(", in {}", name_of(precision))))};
+}
+
+Report report_split(const Tensor& split, std::string_view remark) {
+  const Index train = count_part(split, Part::train);
+  const Index valid = count_part(split, Part::valid);
+  const Index test = count_part(split, Part::test);
+  return {.json = {{"train_nodes", train}, {"valid_nodes", valid}, {"test_nodes", test}},
+          .text = line("split", fmt::format("train {}, validation {}, test {}{}", grouped(train),
+                                            grouped(valid), grouped(test), remark))};
+}
+
+Report report_edges(const Dataset& data) {
+  const Graph& graph = data.graph;
+  std::string text = graph.symmetric() ? "undirected" : "directed, as listed";
+  if (graph.weighted()) {
+    text += data.schema.weight ? ", weighted by " + data.schema.weight.describe() : ", weighted";
+  }
+  const Index features = data.edge_features ? data.edge_features.columns() : 0;
+  if (features > 0) text += ", with " + counted(features, "feature");
+  if (const auto& names = data.schema.edge_features; features > 0 && !names.empty()) {
+    text += " " + quote(fmt::format("{}", fmt::join(names, ", ")));
+  }
+  if (!graph.symmetric()) text += "; --undirected adds the reverses";
+  return {.json = {{"direction", graph.symmetric() ? "undirected" : "directed"},
+                   {"edges", graph.edges()},
+                   {"weighted", graph.weighted()},
+                   {"edge_features", features}},
+          .text = line("edges", text)};
+}
+
+Report report_ratings(const std::vector<Rating>& ratings, const Readout& readout,
+                      const std::vector<std::string>& class_names) {
+  Report report;
+  const auto add_keys = [&](Metric metric, const Quality& quality) {
+    for (const auto& [part, value] :
+         {std::pair{"train_", quality.train}, {"valid_", quality.valid}, {"test_", quality.test}}) {
+      report.json[part + key_of(metric)] = value ? Json(*value) : Json();
+    }
+  };
+  add_keys(Metric::accuracy, {});
+  for (const auto& [metric, quality] : ratings) {
+    add_keys(metric, quality);
+    report.text +=
+        line(title_of(metric),
+             fmt::format("train {}, validation {}, test {}", figure(quality.train, metric),
+                         figure(quality.valid, metric), figure(quality.test, metric)));
+  }
+  if (const auto positive = readout.positive_class) {
+    const bool is_named = !class_names.empty();
+    report.json["positive_class"] = is_named ? Json(class_names.at(*positive)) : Json(*positive);
+    report.text += line("positive", fmt::format("class {}, for F1 and the AUCs",
+                                                is_named ? quote(class_names.at(*positive))
+                                                         : std::to_string(*positive)));
+  }
+  return report;
+}
+
+}  // namespace vicinal::runs

@@ -1,0 +1,152 @@
+#include "vicinal/runtime/executable.hpp"
+
+#include <algorithm>
+#include <ranges>
+#include <utility>
+
+#include "vicinal/core/error.hpp"
+#include "vicinal/core/trace.hpp"
+#include "vicinal/ir/segments.hpp"
+#include "vicinal/runtime/lower.hpp"
+
+namespace vicinal {
+namespace {
+
+Storage part_of(const Storage& arena, ir::Placement::Span span) {
+  Storage part = arena.from(span.offset);
+  part.bytes = span.bytes;
+  return part;
+}
+
+Tensor viewed_as(const Tensor& stored, ir::Value value, const ir::RowCounts& counts) {
+  if (value == storage_of(value) || (stored.rank() == 2 && stored.columns() == value.width())) {
+    return stored;
+  }
+  return stored.reshape(counts.layout_of(value).shape);
+}
+
+}  // namespace
+
+Executable::Executable(const ir::Program& program, Bindings& bindings,
+                       const ExecutableOptions& options)
+    : context_(&bindings.context()), captures_(options.captures) {
+  const ir::NeededSteps needed(program, [&](ir::Value value) { return bindings.has(value); });
+  if (!needed.once.empty()) {
+    for (const ir::Value constant : needed.constants) {
+      if (bindings.tensor(constant)) continue;
+      bindings.write_to(constant, context_->empty(bindings.counts().layout_of(constant)));
+    }
+    Executable folding(*context_);
+    folding.place(needed.once, {}, bindings, {});
+    context_->synchronize();
+    for (const ir::Value constant : needed.constants) {
+      bindings.bind(constant, bindings.tensor(constant));
+    }
+  }
+  place(needed.each_run, program.outputs(), bindings, options.spare);
+  if (captures_ && !is_traced(*context_)) record();
+}
+
+void Executable::place(const std::vector<const ir::Step*>& steps,
+                       const std::vector<ir::Value>& results, Bindings& bindings,
+                       const Storage& spare) {
+  std::vector<Op> ops;
+  std::vector<Index> workspaces;
+  workspaces.reserve(steps.size());
+  for (const ir::Step* step : steps) {
+    workspaces.push_back(ops.emplace_back(lower(*step, bindings)).workspace_bytes);
+  }
+  const ir::RowCounts& counts = bindings.counts();
+  const ir::Placement placement(steps, workspaces, results, counts, [&](ir::Value value) {
+    return bindings.tensor(value) && !bindings.has(value);
+  });
+  const bool borrows =
+      spare.data && spare.device == context_->device() && spare.bytes >= placement.bytes();
+  if (borrows) {
+    arena_ = spare;
+  } else if (placement.holds_values() || placement.bytes() > 0) {
+    arena_ = context_->allocate(std::max<Index>(placement.bytes(), 1));
+  }
+
+  const auto tensor = [&](ir::Value value) -> Tensor {
+    if (!value || value.is_factor() || ir::made_by<ir::EdgeWeight>(value) != nullptr) return {};
+    const ir::Value stored = storage_of(value);
+    if (const auto span = placement.place_of(stored)) {
+      return viewed_as({part_of(arena_, *span), counts.layout_of(stored)}, value, counts);
+    }
+    if (!held_.emplace_back(bindings.tensor(stored))) {
+      throw InputError("a program was bound without its input " + describe(stored));
+    }
+    return viewed_as(held_.back(), value, counts);
+  };
+  const auto tensors = [&](const std::vector<ir::Value>& values) {
+    std::vector<Tensor> all(values.size());
+    std::ranges::transform(values, all.begin(), tensor);
+    return all;
+  };
+  for (std::size_t i = 0; i < steps.size(); ++i) {
+    const ir::Step& step = *steps[i];
+    const ir::Stages& stages = step.epilogue;
+    const ir::Value output = step.outputs.front();
+    const Operands operands{
+        .inputs = tensors(step.inputs),
+        .outputs = tensors(step.outputs),
+        .epilogue = {tensor(stages.bias).matrix(), stages.relu, tensor(stages.gate).view(),
+                     dropout_of(bindings, stages.dropout, output.rows())},
+        .workspace = part_of(arena_, placement.workspace(i))};
+    Step& added = steps_.emplace_back(
+        Step{ops[i].name + stages.name(), ops[i].cost, ops[i].plan(operands), ops[i].communicates});
+    if (stages.gate) added.cost.bytes += elementwise_cost(bindings, stages.gate, 0, 1).bytes;
+    if (!step.primitive->has_effect()) {
+      (added.name += ' ') += to_string(operands.outputs.front().shape());
+      added.width = operands.outputs.front().columns();
+    }
+    if (!step.is_constant()) continue;
+    const Span span(*context_, {added.name, added.cost});
+    added.work();
+  }
+  results_ = tensors(results);
+  held_.push_back(bindings.step());
+  for (const ir::Step* step : steps) {
+    held_.push_back(bindings.ids(step->outputs.front().rows()));
+    if (!step->inputs.empty()) held_.push_back(bindings.ids(step->inputs.front().rows()));
+  }
+}
+
+void Executable::record() const {
+  std::vector<Work> stretches;
+  for (auto step = steps_.begin(); step != steps_.end();) {
+    std::vector<Work> works;
+    for (; step != steps_.end() && !step->communicates; ++step) works.push_back(step->work);
+    const Work all = [works] {
+      for (const Work& work : works) work();
+    };
+    stretches.push_back(works.empty() ? step++->work : context_->record(all));
+  }
+  stretches_ = std::move(stretches);
+}
+
+void Executable::run_as(std::string_view name, Index width) const {
+  Cost cost = steps_.empty() ? Cost() : steps_.front().cost;
+  for (const Step& step : steps_ | std::views::drop(1)) {
+    cost.flops += step.cost.flops;
+    cost.bytes += step.cost.bytes;
+    cost.reread_bytes += step.cost.reread_bytes;
+  }
+  const Span span(*context_, {name, cost, width});
+  run();
+}
+
+void Executable::run() const {
+  if (!captures_ || is_traced(*context_)) {
+    for (const Step& step : steps_) {
+      const Span span(*context_, {step.name, step.cost});
+      step.work();
+    }
+    return;
+  }
+  if (stretches_.empty()) record();
+  for (const Work& stretch : stretches_) stretch();
+}
+
+}  // namespace vicinal

@@ -1,0 +1,100 @@
+// Losses, metrics and the optimiser.
+#include "vicinal/ir/training.hpp"
+#include "vicinal/kernels/adam/adam.hpp"
+#include "vicinal/kernels/loss/loss.hpp"
+#include "vicinal/kernels/loss/value_loss.hpp"
+#include "vicinal/kernels/pointwise/pointwise.hpp"
+#include "vicinal/runtime/lower.hpp"
+
+namespace vicinal {
+namespace {
+
+static_assert(ir::split_parts == part_count);
+
+/// For a kernel that needs no workspace. `arguments` makes its struct from the operands.
+template <class Arguments>
+Op simple_op(const ir::Step& step, const Bindings& bindings, Cost cost, Arguments arguments) {
+  return {.name = step.primitive->name(),
+          .cost = cost,
+          .plan = [&context = bindings.context(), arguments](const Operands& at) {
+            return [&context, op = arguments(at)] { run(context, op); };
+          }};
+}
+
+LossScale* loss_scale_in(const Operands& at, std::size_t input) {
+  return reinterpret_cast<LossScale*>(at.optional_input(input).data);
+}
+
+Op loss_op(const ir::Step& step, const ir::Loss& loss, const Bindings& bindings) {
+  if (loss.kind == LossKind::cross_entropy) {
+    return simple_op(step, bindings, elementwise_cost(bindings, step.inputs[0], 4, 2),
+                     [scale = loss.scale](const Operands& at) {
+                       return CrossEntropy{.logits = at.input(0),
+                                           .labels = at.inputs[1].data<std::int32_t>(),
+                                           .split = at.inputs[2].data<Part>(),
+                                           .scale = scale,
+                                           .losses = at.outputs[1].data<float>(),
+                                           .gradient = at.output()};
+                     });
+  }
+  return simple_op(step, bindings, elementwise_cost(bindings, step.inputs[0], 6, 3),
+                   [kind = loss.kind, scale = loss.scale](const Operands& at) {
+                     return ValueLoss{.kind = kind,
+                                      .logits = at.inputs[0].matrix(),
+                                      .labels = at.inputs[1].matrix(),
+                                      .split = at.inputs[2].data<Part>(),
+                                      .scale = scale,
+                                      .losses = at.outputs[1].data<float>(),
+                                      .gradient = at.outputs[0].matrix()};
+                   });
+}
+
+}  // namespace
+
+std::optional<Op> lower_training(const ir::Step& step, Bindings& bindings) {
+  const auto op = [&](Index flops, Index passes, const auto& arguments) {
+    return simple_op(step, bindings, elementwise_cost(bindings, step.inputs[0], flops, passes),
+                     arguments);
+  };
+  if (const auto* loss = step.as<ir::Loss>()) return loss_op(step, *loss, bindings);
+  if (step.as<ir::CountCorrect>() != nullptr) {
+    return op(1, 1, [](const Operands& at) {
+      return CountCorrect{.logits = at.input(0),
+                          .labels = at.inputs[1].data<std::int32_t>(),
+                          .split = at.inputs[2].data<Part>(),
+                          .counts = at.outputs[0].data<Index>()};
+    });
+  }
+  if (const auto* tally = step.as<ir::Tally>()) {
+    return op(3, 2, [measure = tally->measure](const Operands& at) {
+      return Tally{.measure = measure,
+                   .logits = at.inputs[0].matrix(),
+                   .labels = at.inputs[1].matrix(),
+                   .split = at.inputs[2].data<Part>(),
+                   .units = at.inputs[3].data<float>(),
+                   .output = at.outputs[0].matrix()};
+    });
+  }
+  if (step.as<ir::Assign>() != nullptr) {
+    return op(0, 2, [](const Operands& at) { return Pointwise{at.input(1), at.input(0)}; });
+  }
+  if (step.as<ir::Increment>() != nullptr) {
+    return op(0, 0, [](const Operands& at) {
+      return Increment{at.inputs[0].data<Index>(), loss_scale_in(at, 1),
+                       at.optional_input(2).words().data};
+    });
+  }
+  const auto* adam = step.as<ir::Adam>();
+  if (adam == nullptr) return std::nullopt;
+  return op(12, 7, [options = adam->options](const Operands& at) {
+    return AdamUpdate{.options = options,
+                      .step = at.inputs[4].data<Index>(),
+                      .gradient = at.inputs[1].matrix(),
+                      .parameter = at.inputs[0].matrix(),
+                      .mean = at.inputs[2].matrix(),
+                      .variance = at.inputs[3].matrix(),
+                      .scale = loss_scale_in(at, 5)};
+  });
+}
+
+}  // namespace vicinal
