@@ -55,6 +55,17 @@ TEST_P(Regions, RandomMessageFunctionsMatchInFloat16OnRanks) {
   expect_random_functions(48, 3, DType::float16);
 }
 
+TEST_P(Regions, WideMessagesOfOneHeadMatchInBands) {
+  const Graph graph = random_graph({.nodes = 30, .edges = 200}, 1);
+  for (int seed = 0; seed < 12; ++seed) {
+    SCOPED_TRACE(testing::Message() << "seed " << seed);
+    const MessageCase test{.heads = 1, .channels = 301, .tuning = {.chunk_length = 5}};
+    on_shards(graph, 1 + seed % 2, [&](const GraphShard& shard) {
+      expect_messages(shard, test, random_message_function(seed, false));
+    });
+  }
+}
+
 TEST_P(Regions, NoArrayOfEdgesByWidthExists) {
   const Graph graph = random_graph({.nodes = 100, .edges = 100'000}, 3);
   for (int seed = 0; seed < 4; ++seed) {

@@ -20,6 +20,12 @@ struct Pass {
   std::vector<const Node*> sinks;
 };
 
+bool widens(const Step& step) {
+  return step.as<Matmul>() != nullptr && step.epilogue.empty() &&
+         step.inputs[0].rows() == step.outputs[0].rows() && step.outputs[0].rows().symbol >= 0 &&
+         step.inputs[0].width() < step.outputs[0].width();
+}
+
 class StepList {
  public:
   explicit StepList(const Fusion& fusion) : fusion_(fusion) {}
@@ -47,10 +53,18 @@ class StepList {
     }
   }
 
-  /// In the order of their nodes, but for what a pass needs for its later sinks.
+  /// In the order of their nodes, but for what a pass needs for its later sinks. A step that widens
+  /// its rows waits for its first reader, so that fewer wide values are held at once.
   std::vector<Step> ordered() && {
     for (std::size_t i = 0; i < steps_.size(); ++i) {
       for (const Value output : steps_[i].outputs) waiting_[output.id()] = i;
+    }
+    auto first_waiting = steps_.begin();
+    for (auto step = steps_.begin(); step != steps_.end(); ++step) {
+      // Nothing moves past an effect.
+      while (step->primitive->has_effect() && first_waiting != step)
+        emit_behind(first_waiting++->outputs.front());
+      if (!widens(*step)) emit_behind(step->outputs.front());
     }
     for (const Step& step : steps_) emit_behind(step.outputs.front());
     return std::move(ordered_);

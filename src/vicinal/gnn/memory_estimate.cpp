@@ -32,8 +32,10 @@ Index workspace_of(const ir::Step& step, const ShardSize& shard, const ir::RowCo
   }
   const auto* fused = step.as<ir::Fused>();
   if (fused == nullptr || !fused->region.is_on_edges) return 0;
-  return scratch_bytes(waiting + shard.halo_rows, travelling_words(fused->region)) +
-         scratch_bytes(waiting + split_chunks(shard), partial_floats(fused->region));
+  ir::Region band = fused->region;
+  band.channels = band.band_channels();
+  return scratch_bytes(waiting + shard.halo_rows, travelling_words(band)) +
+         scratch_bytes(waiting + split_chunks(shard), partial_floats(band));
 }
 
 Index program_bytes(const std::vector<ir::Value>& outputs, const ShardSize& shard,

@@ -21,4 +21,15 @@ int Region::packed_floats() const {
   return static_cast<int>(count <= 2 ? count : round_up(count, 4));
 }
 
+Index Region::band_channels() const {
+  constexpr Index band = 128;
+  const auto is_by_column = [](const Sink& sink) {
+    return sink.extent == Extent::column && sink.kind != SinkKind::store &&
+           sink.kind != SinkKind::softmax;
+  };
+  const bool is_separable = is_on_edges && heads == 1 && masks.empty() &&
+                            !has(Code::sum_channels) && std::ranges::all_of(sinks, is_by_column);
+  return is_separable && channels > 2 * band ? band : channels;
+}
+
 }  // namespace vicinal::ir

@@ -62,6 +62,9 @@ struct Region {
   bool reads(At wanted) const;
   /// Floats that each head has in a packed row of narrow neighbours: a size that one load takes.
   int packed_floats() const;
+  /// The channels that one launch takes. A wide message whose columns never meet runs in bands,
+  /// which bounds what is kept for chunks and for the halo.
+  Index band_channels() const;
 };
 
 }  // namespace vicinal::ir

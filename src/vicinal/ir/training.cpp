@@ -72,8 +72,9 @@ Value increment(Value counter, Value loss_scale, const std::vector<Value>& gradi
   // One value that is not finite spoils the sum of all.
   Value total;
   for (const Value gradient : gradients) {
-    const Value row = reshape(sum_rows(gradient), Type::matrix({}, gradient.width()));
-    total = total ? total + sum_channels(row) : sum_channels(row);
+    const Value matrix = reshape(gradient, Type::matrix(gradient.rows(), gradient.width()));
+    const Value sum = sum_rows(sum_channels(matrix));
+    total = total ? total + sum : sum;
   }
   return effect(std::make_shared<Increment>(), {counter, loss_scale, total});
 }

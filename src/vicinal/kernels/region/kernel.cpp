@@ -194,7 +194,18 @@ Index partial_floats(const ir::Region& region) {
   return floats * region.heads * round_up(region.channels, region::lane_columns);
 }
 
+std::shared_ptr<const RegionKernel> RegionKernel::narrowed(Index channels) const {
+  ir::Region band = region();
+  band.channels = channels;
+  return std::make_shared<const RegionKernel>(*context_, band, on_gpu_);
+}
+
 Index RegionKernel::workspace_bytes(const RegionDomain& domain) const {
+  if (const Index band = region().band_channels(); band < region().channels) {
+    const Index last = (region().channels - 1) % band + 1;
+    return std::max(narrowed(band)->workspace_bytes(domain),
+                    narrowed(last)->workspace_bytes(domain));
+  }
   return domain.topology ? EdgeWorkspace(*context_, region(), domain).bytes() : 0;
 }
 
@@ -239,11 +250,33 @@ void RegionKernel::run_pass(Arguments in, const Traversal& traversal, Index feat
 
 Work RegionKernel::plan(const RegionDomain& domain, const RegionOperands& operands,
                         const Storage& workspace) const {
+  if (region().band_channels() < region().channels)
+    return plan_in_bands(domain, operands, workspace);
   Arguments in = arguments_of(region(), operands);
   if (domain.topology) return plan_on_edges(domain, in, operands, workspace);
   in.count = domain.rows;
   in.ids = domain.ids.data<NodeId>();
   return [self = shared_from_this(), in] { self->launch(in, 0); };
+}
+
+Work RegionKernel::plan_in_bands(const RegionDomain& domain, const RegionOperands& operands,
+                                 const Storage& workspace) const {
+  std::vector<Work> bands;
+  for (Index first = 0; first < region().channels; first += region().band_channels()) {
+    const Index count = std::min(region().band_channels(), region().channels - first);
+    RegionOperands part = operands;
+    for (std::size_t k = 0; const ir::Region::Operand& operand : region().operands) {
+      Tensor& input = part.inputs[k++];
+      const bool is_of_features = operand.is_factor && operand.at == ir::At::edge;
+      if (operand.extent == ir::Extent::column && !is_of_features)
+        input = input.slice(1, first, count);
+    }
+    for (Tensor& result : part.results) result = result.slice(1, first, count);
+    bands.push_back(narrowed(count)->plan(domain, part, workspace));
+  }
+  return [bands] {
+    for (const Work& band : bands) band();
+  };
 }
 
 Work RegionKernel::plan_on_edges(const RegionDomain& domain, Arguments in,

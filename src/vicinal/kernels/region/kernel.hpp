@@ -39,6 +39,9 @@ class RegionKernel : public std::enable_shared_from_this<RegionKernel> {
 
  private:
   const ir::Region& region() const { return script_.region; }
+  std::shared_ptr<const RegionKernel> narrowed(Index channels) const;
+  Work plan_in_bands(const RegionDomain& domain, const RegionOperands& operands,
+                     const Storage& workspace) const;
   void launch(const region::Arguments& in, Index features) const;
   void run_pass(region::Arguments in, const Traversal& traversal, Index features) const;
   Work plan_on_edges(const RegionDomain& domain, region::Arguments in,

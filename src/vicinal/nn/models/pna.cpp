@@ -16,8 +16,9 @@ Value pna_conv(const Layer& layer, Value x) {
   // In 16 bits the variance would cancel to nothing.
   const Value message = cast(layer.linear("pre_nns.0.0", concat(parts), x.width()), DType::float32);
   const Value mean = segment_mean(graph, message);
-  const Value variance = segment_mean(graph, message * message) - mean * mean;
-  const Value deviation = where_positive(sqrt(maximum(variance, 1e-5F)), variance - 1e-5F);
+  // As in PyG, a variance of up to 1e-5 counts as none.
+  const Value excess = segment_mean(graph, message * message) - mean * mean - 1e-5F;
+  const Value deviation = where_positive(sqrt(where_positive(excess, excess) + 1e-5F), excess);
   const Value least = segment_min(graph, message);
   const Value most = segment_max(graph, message);
 
