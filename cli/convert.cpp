@@ -2,6 +2,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/outputs.hpp"
+#include "vicinal/graph/edge_features.hpp"
 #include "vicinal/graph/partitioners.hpp"
 #include "vicinal/runs/wording.hpp"
 
@@ -40,6 +41,11 @@ Report run(const ConvertCommand& command, Session& session) {
     session.say("The edges' features are left out. To keep them, convert to csv, tsv or a folder.");
     data.edge_features = {};
     data.schema.edge_features.clear();
+  }
+  try {
+    require_finite_edge_features(data);
+  } catch (const InputError& gap) {
+    session.say(fmt::format("Such cells are written as gaps: {}.", gap.what()));
   }
   if (is_file) {
     if (data.features || data.labels) {

@@ -94,7 +94,8 @@ void require_finite_edge_features(const Dataset& data) {
   const Csr& in = data.graph.incoming();
   const std::vector<std::string>& names = data.schema.edge_features;
   throw InputError(fmt::format(
-      "the edge from {} to {} has no finite number for its feature {}; fill it in, or choose "
+      "the edge from {} to {} has no finite number for its feature {}; give it one in the column's "
+      "unit, or choose "
       "others with --edge-feature-columns",
       quote(data.nodes.id_of(in.indices.data<NodeId>()[flaw->row])),
       quote(data.nodes.id_of(entry_rows(in).data<NodeId>()[flaw->row])),

@@ -238,9 +238,15 @@ std::vector<Index> find_edge_feature_columns(const Table& table, const EdgeColum
     const auto names_it = [&](std::string_view name) {
       return fits_name(table.name(column), name);
     };
-    return !holds_numbers(table.sample(), column) || table.name(column).empty() ||
-           std::ranges::any_of(row_names, names_it) ||
-           std::ranges::any_of(no_feature_names, names_it);
+    if (table.name(column).empty() || std::ranges::any_of(row_names, names_it) ||
+        std::ranges::any_of(no_feature_names, names_it)) {
+      return true;
+    }
+    if (holds_numbers(table.sample(), column)) return false;
+    options.text.observer.note(
+        table.path(),
+        table.describe(column) + " holds no numbers, and is not taken for an edge feature");
+    return true;
   });
   return columns;
 }

@@ -102,7 +102,7 @@ class EdgeTable {
     }
     columns_ = find_edge_columns(table_, comments_, options);
     if (reading != nullptr && reading->listed) {
-      feature_columns_ = find_edge_feature_columns(table_, columns_, options);
+      feature_columns_ = {table_, find_edge_feature_columns(table_, columns_, options)};
     }
     if (comments_.is_bipartite && !comments_.targets) {
       const EdgeExtent extent = measure_edges(path, options);
@@ -204,10 +204,10 @@ class EdgeTable {
     }
     edges_.rows = edges_.columns = nodes;
     if (reading_->listed) reading_->listed->take(edges_);
-    if (reading_->listed && !feature_columns_.empty()) {
+    if (reading_->listed && !feature_columns_.places().empty()) {
       reading_->listed->features =
-          Tensor::of(features_).reshape({edges(), std::ssize(feature_columns_)});
-      reading_->schema.edge_features = names_of_columns(table_, feature_columns_);
+          Tensor::of(features_).reshape({edges(), std::ssize(feature_columns_.places())});
+      reading_->schema.edge_features = names_of_columns(table_, feature_columns_.places());
     }
     return {std::move(edges_),
             comments_.is_undirected ? Direction::undirected : options_.direction};
@@ -237,10 +237,10 @@ class EdgeTable {
       const NodeId target = node_in(columns_.target, "the target");
       const float weight = columns_.weight ? weight_in(row, *columns_.weight) : 1;
       edges.add(source, target, weight);
-      if (!feature_columns_.empty()) append_edge_features(row, feature_columns_, features);
+      if (!feature_columns_.places().empty()) feature_columns_.append(row, features);
       if (columns_.direction && is_mirrored(row, *columns_.direction)) {
         edges.add(target, source, weight);
-        append_edge_features(row, feature_columns_, features);
+        feature_columns_.append(row, features);
       }
     }
     return edges;
@@ -291,7 +291,7 @@ class EdgeTable {
   EdgeColumns columns_;
   EntryPool pool_;
   Entries edges_;
-  std::vector<Index> feature_columns_;
+  EdgeFeatureColumns feature_columns_;
   std::vector<float> features_;
 };
 

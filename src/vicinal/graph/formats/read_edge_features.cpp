@@ -37,10 +37,11 @@ Tensor rows_of_table(const Path& path, Reading& reading) {
     if (!table.has_header() || !table.name(column).empty()) columns.push_back(column);
   }
   if (columns.empty()) fail_in(path, "it has no columns; give each edge a feature");
+  const EdgeFeatureColumns features(table, columns);
   std::vector<float> all;
   table.each_block([&](Row& row) -> Commit {
     std::vector<float> block;
-    while (row.next()) append_edge_features(row, columns, block);
+    while (row.next()) features.append(row, block);
     return [&all, block = std::move(block)] { all.insert(all.end(), block.begin(), block.end()); };
   });
   reading.schema.edge_features = names_of_columns(table, columns);
@@ -59,11 +60,24 @@ Tensor rows_in(const Path& path, Reading& reading) {
 
 }  // namespace
 
-void append_edge_features(const Row& row, const std::vector<Index>& columns,
-                          std::vector<float>& to) {
-  for (const Index column : columns) {
+EdgeFeatureColumns::EdgeFeatureColumns(const Table& table, std::vector<Index> places)
+    : places_(std::move(places)), units_(places_.size()) {
+  for (const SampleRow& row : table.sample()) {
+    for (std::size_t k = 0; k < places_.size(); ++k) {
+      if (const auto amount = amount_in(row.cell(places_[k])); amount && units_[k].empty())
+        units_[k] = amount->unit;
+    }
+  }
+}
+
+void EdgeFeatureColumns::append(const Row& row, std::vector<float>& to) const {
+  for (std::size_t k = 0; const Index column : places_) {
+    const auto amount = amount_in(row.field(column));
+    const std::string& unit = units_[k++];
     to.push_back(NAN);
-    if (!row.field(column).empty()) attempt([&] { to.back() = row.real(column, "a feature"); });
+    if (row.field(column).empty() || (amount && !amount->unit.empty() && amount->unit != unit))
+      continue;
+    attempt([&] { to.back() = row.real(column, "a feature"); });
   }
 }
 

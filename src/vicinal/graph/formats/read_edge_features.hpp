@@ -6,9 +6,20 @@
 
 namespace vicinal {
 
-/// A cell that holds no number gives NaN, which only a model that reads it refuses.
-void append_edge_features(const Row& row, const std::vector<Index>& columns,
-                          std::vector<float>& to);
+class EdgeFeatureColumns {
+ public:
+  EdgeFeatureColumns() = default;
+  EdgeFeatureColumns(const Table& table, std::vector<Index> places);
+
+  const std::vector<Index>& places() const { return places_; }
+  /// A cell that holds no number, or one in another unit than its column's first, gives NaN. Only
+  /// a model that reads it refuses that.
+  void append(const Row& row, std::vector<float>& to) const;
+
+ private:
+  std::vector<Index> places_;
+  std::vector<std::string> units_;
+};
 
 /// Adds them to a data set whose graph has just been read. `path` is empty if no file holds them
 /// but, perhaps, the edges' own.
