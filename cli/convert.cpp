@@ -7,6 +7,23 @@
 #include "vicinal/runs/wording.hpp"
 
 namespace vicinal::cli {
+namespace {
+
+/// Says what becomes of the edges' features, and drops them unless the output `holds` them.
+void settle_edge_features(Dataset& data, bool holds, Session& session) {
+  if (data.edge_features && !holds) {
+    session.say("The edges' features are left out. To keep them, convert to csv, tsv or a folder.");
+    data.edge_features = {};
+    data.schema.edge_features.clear();
+  }
+  try {
+    require_finite_edge_features(data);
+  } catch (const InputError& gap) {
+    session.say(fmt::format("Such cells are written as gaps: {}.", gap.what()));
+  }
+}
+
+}  // namespace
 
 Report run(const ConvertCommand& command, Session& session) {
   require_one_process("convert");
@@ -37,16 +54,7 @@ Report run(const ConvertCommand& command, Session& session) {
   const bool holds_edge_features = !format || format == GraphFormat::csv ||
                                    format == GraphFormat::tsv ||
                                    (format == GraphFormat::npy && !is_file);
-  if (data.edge_features && !holds_edge_features) {
-    session.say("The edges' features are left out. To keep them, convert to csv, tsv or a folder.");
-    data.edge_features = {};
-    data.schema.edge_features.clear();
-  }
-  try {
-    require_finite_edge_features(data);
-  } catch (const InputError& gap) {
-    session.say(fmt::format("Such cells are written as gaps: {}.", gap.what()));
-  }
+  settle_edge_features(data, holds_edge_features, session);
   if (is_file) {
     if (data.features || data.labels) {
       session.say(

@@ -62,8 +62,9 @@ class StepList {
     auto first_waiting = steps_.begin();
     for (auto step = steps_.begin(); step != steps_.end(); ++step) {
       // Nothing moves past an effect.
-      while (step->primitive->has_effect() && first_waiting != step)
+      while (step->primitive->has_effect() && first_waiting != step) {
         emit_behind(first_waiting++->outputs.front());
+      }
       if (!widens(*step)) emit_behind(step->outputs.front());
     }
     for (const Step& step : steps_) emit_behind(step.outputs.front());

@@ -64,8 +64,9 @@ EdgeFeatureColumns::EdgeFeatureColumns(const Table& table, std::vector<Index> pl
     : places_(std::move(places)), units_(places_.size()) {
   for (const SampleRow& row : table.sample()) {
     for (std::size_t k = 0; k < places_.size(); ++k) {
-      if (const auto amount = amount_in(row.cell(places_[k])); amount && units_[k].empty())
+      if (const auto amount = amount_in(row.cell(places_[k])); amount && units_[k].empty()) {
         units_[k] = amount->unit;
+      }
     }
   }
 }
@@ -75,8 +76,9 @@ void EdgeFeatureColumns::append(const Row& row, std::vector<float>& to) const {
     const auto amount = amount_in(row.field(column));
     const std::string& unit = units_[k++];
     to.push_back(NAN);
-    if (row.field(column).empty() || (amount && !amount->unit.empty() && amount->unit != unit))
+    if (row.field(column).empty() || (amount && !amount->unit.empty() && amount->unit != unit)) {
       continue;
+    }
     attempt([&] { to.back() = row.real(column, "a feature"); });
   }
 }

@@ -250,8 +250,9 @@ void RegionKernel::run_pass(Arguments in, const Traversal& traversal, Index feat
 
 Work RegionKernel::plan(const RegionDomain& domain, const RegionOperands& operands,
                         const Storage& workspace) const {
-  if (region().band_channels() < region().channels)
+  if (region().band_channels() < region().channels) {
     return plan_in_bands(domain, operands, workspace);
+  }
   Arguments in = arguments_of(region(), operands);
   if (domain.topology) return plan_on_edges(domain, in, operands, workspace);
   in.count = domain.rows;
@@ -268,8 +269,9 @@ Work RegionKernel::plan_in_bands(const RegionDomain& domain, const RegionOperand
     for (std::size_t k = 0; const ir::Region::Operand& operand : region().operands) {
       Tensor& input = part.inputs[k++];
       const bool is_of_features = operand.is_factor && operand.at == ir::At::edge;
-      if (operand.extent == ir::Extent::column && !is_of_features)
+      if (operand.extent == ir::Extent::column && !is_of_features) {
         input = input.slice(1, first, count);
+      }
     }
     for (Tensor& result : part.results) result = result.slice(1, first, count);
     bands.push_back(narrowed(count)->plan(domain, part, workspace));
