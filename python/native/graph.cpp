@@ -10,6 +10,7 @@
 #include "vicinal/gnn/aggregator.hpp"
 #include "vicinal/graph/partitioners.hpp"
 #include "vicinal/graph/read_dataset.hpp"
+#include "vicinal/nn/architecture.hpp"
 
 namespace vicinal::python {
 namespace {

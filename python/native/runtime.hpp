@@ -11,8 +11,8 @@
 
 #include "python/native/arrays.hpp"
 #include "vicinal/core/context.hpp"
-#include "vicinal/gnn/operator_runner.hpp"
 #include "vicinal/kernels/topology/fingerprint.hpp"
+#include "vicinal/runtime/gpu_regions.hpp"
 
 namespace vicinal::python {
 
@@ -37,7 +37,7 @@ class Runtime {
   Runtime(std::optional<int> gpu, std::optional<nb::callable> allocate);
 
   Context& context() { return *context_; }
-  OperatorRunner& operators() { return operators_; }
+  const std::shared_ptr<LoadedRegions>& regions() const { return regions_; }
   Fingerprinter& fingerprinter() { return fingerprinter_; }
 
   /// Calls `body` without the GIL. Its work goes to `stream`.
@@ -61,7 +61,7 @@ class Runtime {
 
  private:
   std::unique_ptr<Context> context_;
-  OperatorRunner operators_{*context_};
+  std::shared_ptr<LoadedRegions> regions_ = std::make_shared<LoadedRegions>();
   Fingerprinter fingerprinter_;
   std::mutex mutex_;
 };

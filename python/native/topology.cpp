@@ -1,18 +1,18 @@
 // The ops that vicinal.torch registers. Each writes into arrays that the caller made.
 #include "vicinal/kernels/topology/topology.hpp"
 
+#include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include "python/native/group.hpp"
 #include "vicinal/core/error.hpp"
+#include "vicinal/gnn/traced_runner.hpp"
 #include "vicinal/kernels/topology/framework.hpp"
 
 namespace vicinal::python {
 namespace {
 
-/// The operator, its heads, its slope, the fraction dropped, and the seed of that on the device.
-using Form = std::tuple<nn::OperatorKind, Index, float, float, Tensor>;
 using Tensors = std::vector<Tensor>;
 /// This rank, their count, their transport and whether that sends from GPUs; and for each row of
 /// the halo its owner and its row there.
@@ -21,6 +21,28 @@ using Halo = std::tuple<int, int, Post, bool, Tensor>;
 End end_of(bool transposed) {
   return transposed ? End::source : End::target;
 }
+
+/// What counts a value's rows, or else their count; its width; and its dtype.
+using Form = std::tuple<std::string, Index, Index, std::string>;
+
+struct BoundFunction {
+  BoundFunction(SharedRuntime its_runtime, const std::string& json)
+      : runtime(std::move(its_runtime)), runner(runtime->context(), json, runtime->regions()) {}
+
+  std::vector<std::optional<Form>> forms_of(const std::vector<ir::Value>& values) const {
+    std::vector<std::optional<Form>> forms(values.size());
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      if (!values[i]) continue;
+      const ir::Rows rows = values[i].rows();
+      forms[i].emplace(runner.traced().function->name_of(rows), rows.count, values[i].width(),
+                       name_of(values[i].dtype()));
+    }
+    return forms;
+  }
+
+  SharedRuntime runtime;
+  TracedRunner runner;
+};
 
 class BoundTopology {
  public:
@@ -85,11 +107,6 @@ class BoundTopology {
     });
   }
 
-  void to_edges(Stream stream, const Tensor& from, const Tensor& to) const {
-    runtime_->run(stream,
-                  [&] { vicinal::to_edges(*topology_, of_entries(from, false), of_edges(to)); });
-  }
-
   void write_factors(Stream stream, bool transposed, bool is_gcn, const Tensor& factors) const {
     runtime_->run(stream, [&] {
       vicinal::write_factors(*topology_, end_of(transposed), is_gcn ? Reduce::gcn : Reduce::mean,
@@ -97,17 +114,15 @@ class BoundTopology {
     });
   }
 
-  /// A sum if `sign` is 0, and otherwise an extreme; plus (1 + extra) * input, plus the bias. The
-  /// scales are of the input's rows and the output's.
-  void spmm(Stream stream, bool transposed, const Tensor& input, const Tensor& output, int sign,
+  /// A sum, plus (1 + extra) * input, plus the bias. The scales are of the input's rows and the
+  /// output's.
+  void spmm(Stream stream, bool transposed, const Tensor& input, const Tensor& output,
             const Tensor& weights, const Tensor& input_scales, const Tensor& output_scales,
             const Tensor& extra, const Tensor& bias) const {
     runtime_->vector(input_scales, input.rows());
     runtime_->run(stream, [&] {
       run(*topology_, end_of(transposed),
-          Spmm{.reduce = sign == 0 ? Reduction::sum : Reduction::extreme,
-               .sign = sign < 0 ? -1.0F : 1.0F,
-               .weights = of_entries(weights, transposed),
+          Spmm{.weights = of_entries(weights, transposed),
                .input = runtime_->rows(input),
                .row_scale = runtime_->vector(output_scales, output.rows()),
                .self_extra = runtime_->vector(extra, 1),
@@ -118,23 +133,16 @@ class BoundTopology {
     });
   }
 
-  /// With a gradient at the first output, it reads the outputs and writes `gradients`.
-  void apply(Stream stream, const Form& form, const Tensors& inputs, const Tensors& outputs,
-             const Tensor& gradient, const Tensors& gradients) const {
-    const auto& [kind, heads, slope, rate, seed] = form;
+  void apply(Stream stream, const BoundFunction& function, bool is_backward, const Tensors& read,
+             const Tensors& written, const Tensor& seed) const {
     runtime_->require_here(seed);
-    if (rate > 0 && seed.size() != 1) throw InputError("dropout needs one seed");
-    const Tensor& first = inputs.at(0);
-    const bool is_extreme = kind == nn::OperatorKind::max || kind == nn::OperatorKind::min;
-    const nn::OperatorForm wanted{kind,
-                                  first.dtype(),
-                                  heads,
-                                  first.rank() == 2 ? first.columns() : 1,
-                                  is_extreme && inputs.size() > 1,
-                                  slope,
-                                  rate};
+    if (function.runtime != runtime_) throw InputError("the function is for another device");
+    for (const Tensors* all : {&read, &written}) {
+      for (const Tensor& matrix : *all) runtime_->rows(matrix);
+    }
+    const TracedCall call{topology_, read, written, seed};
     runtime_->run(stream, [&] {
-      runtime_->operators().run(wanted, {topology_, inputs, outputs, seed, gradient, gradients});
+      is_backward ? function.runner.backward(call) : function.runner.forward(call);
     });
   }
 
@@ -152,16 +160,15 @@ class BoundTopology {
 
 void bind_topology(nb::module_& module) {
   using namespace nb::literals;
-  using Kind = nn::OperatorKind;
-  nb::enum_<Kind>(module, "Operator")
-      .value("additive_attention", Kind::additive_attention)
-      .value("dot_attention", Kind::dot_attention)
-      .value("gatv2_attention", Kind::gatv2_attention)
-      .value("max", Kind::max)
-      .value("min", Kind::min)
-      .value("edge_dot", Kind::edge_dot)
-      .value("edge_softmax", Kind::edge_softmax)
-      .value("edge_softmax_gradient", Kind::edge_softmax_gradient);
+  const auto forms = [](std::vector<ir::Value> nn::TracedFunction::* values) {
+    return [=](const BoundFunction& self) { return self.forms_of(self.runner.traced().*values); };
+  };
+  nb::class_<BoundFunction>(module, "Function")
+      .def(nb::init<SharedRuntime, const std::string&>())
+      .def_prop_ro("results", forms(&nn::TracedFunction::results))
+      .def_prop_ro("output_gradients", forms(&nn::TracedFunction::output_gradients))
+      .def_prop_ro("gradients", forms(&nn::TracedFunction::gradients))
+      .def_prop_ro("kept", [](const BoundFunction& self) { return self.runner.traced().kept; });
   nb::class_<BoundTopology>(module, "Topology")
       .def_static("of", &BoundTopology::of, "runtime"_a, "stream"_a, "ends"_a, "sources"_a,
                   "targets"_a, "renews_loops"_a, "halo"_a.none())
@@ -173,13 +180,12 @@ void bind_topology(nb::module_& module) {
       .def("plan_transpose", &BoundTopology::plan_transpose)
       .def("write_ends", &BoundTopology::write_ends)
       .def("to_entries", &BoundTopology::to_entries)
-      .def("to_edges", &BoundTopology::to_edges)
       .def("write_factors", &BoundTopology::write_factors)
       .def("spmm", &BoundTopology::spmm, "stream"_a, "transposed"_a, "input"_a, "output"_a,
-           "sign"_a, "weights"_a.none(), "input_scales"_a.none(), "output_scales"_a.none(),
-           "extra"_a.none(), "bias"_a.none())
-      .def("apply", &BoundTopology::apply, "stream"_a, "form"_a, "inputs"_a, "outputs"_a,
-           "gradient"_a.none(), "gradients"_a);
+           "weights"_a.none(), "input_scales"_a.none(), "output_scales"_a.none(), "extra"_a.none(),
+           "bias"_a.none())
+      .def("apply", &BoundTopology::apply, "stream"_a, "function"_a, "is_backward"_a, "read"_a,
+           "written"_a, "seed"_a.none());
 }
 
 }  // namespace vicinal::python

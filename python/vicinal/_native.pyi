@@ -2,7 +2,6 @@
 # address of a CUDA stream.
 
 from collections.abc import Callable, Sequence
-from enum import Enum
 from os import PathLike
 from typing import Any, TypeAlias
 
@@ -10,7 +9,8 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = Any
 Stream: TypeAlias = int
-Form: TypeAlias = tuple[Operator, int, float, float, Array]
+# What counts the rows, their count if that is fixed, the width and the dtype.
+Form: TypeAlias = tuple[str, int, int, str]
 Data: TypeAlias = Files | tuple[Graph, Any, Array, Array, tuple[Array, Array, Array] | None]
 
 version: str
@@ -59,15 +59,12 @@ class Aggregator:
     ) -> None: ...
     def run(self, stream: Stream, input: Array, output: Array, /) -> None: ...
 
-class Operator(Enum):
-    additive_attention = 0
-    dot_attention = 1
-    gatv2_attention = 2
-    max = 3
-    min = 4
-    edge_dot = 5
-    edge_softmax = 6
-    edge_softmax_gradient = 7
+class Function:
+    results: list[Form]
+    output_gradients: list[Form | None]
+    gradients: list[Form | None]
+    kept: list[int]
+    def __init__(self, runtime: Runtime, json: str, /) -> None: ...
 
 Parts: TypeAlias = list[tuple[int, Array]]
 Post: TypeAlias = Callable[[Parts, Parts, Stream], Callable[[], None]]
@@ -93,7 +90,6 @@ class Topology:
     def to_entries(
         self, stream: Stream, transposed: bool, of_edges: Array, of_entries: Array, /
     ) -> None: ...
-    def to_edges(self, stream: Stream, of_entries: Array, of_edges: Array, /) -> None: ...
     def write_factors(
         self, stream: Stream, transposed: bool, is_gcn: bool, factors: Array, /
     ) -> None: ...
@@ -103,7 +99,6 @@ class Topology:
         transposed: bool,
         input: Array,
         output: Array,
-        sign: int,
         weights: Array,
         input_scales: Array,
         output_scales: Array,
@@ -113,11 +108,11 @@ class Topology:
     def apply(
         self,
         stream: Stream,
-        form: Form,
-        inputs: Sequence[Array],
-        outputs: Sequence[Array],
-        gradient: Array,
-        gradients: Sequence[Array],
+        function: Function,
+        is_backward: bool,
+        read: Sequence[Array],
+        written: Sequence[Array],
+        seed: Array,
     ) -> None: ...
 
 class Checkpoint:

@@ -71,8 +71,10 @@ vicinal_library(compile
 set(models gcn sage gin sgc tag gat gatv2 agnn appnp gine transformer gatedgcn pna gcn2)
 list(TRANSFORM models REPLACE ".+" "models/\\0.cpp" OUTPUT_VARIABLE model_files)
 vicinal_library(nn
-  SOURCES architecture.cpp layer.cpp network.cpp operators.cpp training.cpp ${model_files}
-  PUBLIC vicinal::compile vicinal::io)
+  SOURCES architecture.cpp layer.cpp network.cpp operators.cpp traced.cpp training.cpp
+          ${model_files}
+  PUBLIC vicinal::compile vicinal::io
+  PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 list(TRANSFORM models REPLACE ".+" "VICINAL_MODEL(\\0)")
 list(JOIN models "\n" models)
 file(CONFIGURE OUTPUT generated/models.inc CONTENT "${models}\n")
@@ -130,8 +132,8 @@ endif()
 vicinal_library(gnn
   SOURCES aggregator.cpp balance.cpp bound_network.cpp checkpoint.cpp device_features.cpp
           feature_scale.cpp history.cpp learner.cpp memory_estimate.cpp metrics.cpp model.cpp
-          name_order.cpp objective.cpp operator_runner.cpp options.cpp predict.cpp preparation.cpp
-          readout.cpp resume.cpp trainer.cpp
+          name_order.cpp objective.cpp options.cpp predict.cpp preparation.cpp
+          readout.cpp resume.cpp traced_runner.cpp trainer.cpp
   PUBLIC vicinal::nn vicinal::runtime
   PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 

@@ -8,7 +8,7 @@
 #include "tests/support/checks.hpp"
 #include "tests/support/devices.hpp"
 #include "tests/support/samples.hpp"
-#include "vicinal/gnn/operator_runner.hpp"
+#include "vicinal/gnn/traced_runner.hpp"
 #include "vicinal/kernels/topology/fingerprint.hpp"
 #include "vicinal/kernels/topology/framework.hpp"
 #include "vicinal/runtime/executable.hpp"
@@ -163,8 +163,11 @@ TEST_P(Listed, SumsAndDotsFollowTheListWhetherTunedOrNot) {
           {.weights = ordered.data<float>(), .input = input.view(), .output = output.view()});
       EXPECT_TRUE(close(download(output), sums));
       const Tensor found = poisoned(sizes.edges, 1);
-      OperatorRunner(context()).run({.kind = nn::OperatorKind::edge_dot, .width = 5},
-                                    {topology, {input, others}, {found}});
+      const TracedRunner dot(context(), R"({"name": "dot", "is_distributed": false, "outputs": [5],
+          "ops": [["input", "sources", "column", 5, "float32", false], ["at_source", 0],
+                  ["input", "targets", "column", 5, "float32", false], ["at_target", 2],
+                  ["mul", 1, 3], ["sum_channels", 4, 1]]})");
+      dot.forward({topology, {input, others}, {found}});
       EXPECT_TRUE(close(download(found).reshape(dots.shape()), dots));
     }
   }

@@ -3,17 +3,22 @@
 import copy
 import os
 import sys
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 import torch
 import torch.distributed as dist
+from support.convs import CONVS, moved, sample
 from support.layers import EXAMPLES, random_edges, without_repeated_loops
 from support.pyg import assert_close
 from torch.nn.parallel import DistributedDataParallel
 from torch_geometric.data import Data
+from torch_geometric.nn import SimpleConv
 
 import vicinal
 import vicinal.torch as ours
+from vicinal.torch._lazy import tiles
 
 device, backend = torch.device(sys.argv[1]), sys.argv[2]
 os.environ["NCCL_HOSTID"] = os.environ["RANK"]  # or NCCL refuses ranks that share a GPU
@@ -31,6 +36,11 @@ class Own(torch.nn.Module):
         size = len(x) if isinstance(graph, torch.Tensor) else None
         weights = ours.edge_softmax(graph, ours.edge_dot(graph, x), size)
         return ours.aggregate(graph, x, "gcn", weights) + ours.aggregate(graph, x, "mean", weights)
+
+
+class Reversing(SimpleConv):
+    def forward(self, x, edge_index):
+        return super().forward(x, edge_index.flip(0))
 
 
 def check(layer, x, edges, share, weights=None, wrap=lambda model: model):
@@ -65,6 +75,53 @@ for graph, partition in [
     for kind in ours.GATConv, ours.GATv2Conv:
         check(kind(6, 3, 2, edge_dim=1), x, graph, share, weights[: graph.size(1)])
     check(ours.GCNConv(6, 8, aggr="max"), x, graph, share, weights[: graph.size(1)])
+
+
+def check_fused(name, data, share):
+    """Against PyG's own layer on the whole graph."""
+    make, arguments = CONVS[name]
+    torch.manual_seed(0)
+    theirs = make().to(device)
+    model = ours.fuse(copy.deepcopy(theirs), strict=name != "DNAConv")
+    own = {
+        key: it[share.nodes if len(it) == 90 else share.edges]
+        .detach()
+        .requires_grad_(it.requires_grad)
+        for key, it in vars(data).items()
+        if key not in ("edges", "xs", "typed")
+    }
+    wanted = theirs(*arguments(data))
+    found = model(*arguments(SimpleNamespace(edges=share, **own)))
+    assert_close(share.gather(found), wanted, 1e-4, name)
+    its = torch.autograd.grad(
+        wanted.sin().sum(), [data.x, *theirs.parameters()], materialize_grads=True
+    )
+    mine = torch.autograd.grad(
+        found.sin().sum(), [own["x"], *model.parameters()], materialize_grads=True
+    )
+    assert_close(share.gather(mine[0]), its[0], 2e-4, name)
+    for a, b in zip(mine[1:], its[1:], strict=True):
+        dist.all_reduce(a := a.contiguous())
+        assert_close(a, b, 1e-3, name, 1)
+
+
+# The others take several graphs, or statistics over all nodes or edges.
+WHOLE = "DirGNN", "GPS", "HAN", "Hetero", "HGT", "Hypergraph", "PointNet", "Signed", "GCNConv-r"
+data = SimpleNamespace(**moved(vars(sample(90, 700)), device, leaves=[]))
+shares = [
+    ours.distribute(vicinal.Graph(data.edges, 90), partition=it)
+    for it in ("ranges", torch.zeros(90, dtype=int))
+]
+for name in CONVS:
+    if not name.startswith(WHOLE):
+        check_fused(name, data, shares[0])
+for name in "GATConv", "GCNConv", "PNAConv":
+    check_fused(name, data, shares[1])
+with patch.object(tiles, "tile_bytes", lambda _: 8000):
+    for name in "EdgeConv", "GINEConv":
+        check_fused(name, data, shares[0])
+with pytest.raises(vicinal.InputError, match="`flip` of a Share"):
+    ours.fuse(Reversing())(data.x[shares[0].nodes], shares[0])
 
 share, rows = ours.distribute(vicinal.Graph(edges, 90, weights), x.cpu().numpy(), device=device)
 assert 0 < share.num_nodes < 90

@@ -17,6 +17,7 @@ from support.layers import (
 )
 from support.pyg import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch_geometric.nn import SimpleConv
 from torch_geometric.utils import scatter, softmax
 
 import vicinal
@@ -146,6 +147,8 @@ def test_opcheck_passes_on_every_op(device):
         out = out + GCNConv(4, 4).to(device)(x, graph, weights)
         for layer in GATConv(4, 2, 2, dropout=0.2), GATv2Conv(4, 2, 2):
             out = out + layer.to(device)(x, edges)
+        out = out + GATConv(4, 4, aggr="mean").to(device)(x, edges)
+        out = out + vicinal.torch.fuse(SimpleConv())(x, edges)
         out.sum().backward()
 
     def leaf(value, is_first):
@@ -156,7 +159,7 @@ def test_opcheck_passes_on_every_op(device):
         return value
 
     for (op, _), arguments in calls.first.items():
-        has_gradient = not re.match("plan|graph_edges|.*backward", op.__name__)
+        has_gradient = not re.match(".*plan|graph_edges|in_degrees", op.__name__)
         torch.library.opcheck(op, [leaf(value, has_gradient) for value in arguments])
     request = edges, -1, None, False, 12, 12, False, "sum", "keep", False, 1.0, False
     checks = "test_schema", "test_autograd_registration", "test_faketensor"

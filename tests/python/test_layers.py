@@ -68,7 +68,9 @@ def test_layers_that_normalize(device, name, data):
         options["add_self_loops"] = False
     weights = None
     if data.draw(flags):
-        is_learnt = options.get("aggr") not in ("max", "min") and data.draw(flags)
+        is_learnt = (options.get("aggr") not in ("max", "min") or name == "GCNConv") and data.draw(
+            flags
+        )
         # Without a loop, PyG's gradient at a node of degree 0 is NaN.
         has_loops = name != "TAGConv" and options.get("add_self_loops", True)
         is_learnt &= has_loops or not options.get("normalize", True)
@@ -156,12 +158,13 @@ def graph():
     return torch.randn(40, 6, requires_grad=True), random_edges(40, 40, 300)
 
 
-@pytest.mark.parametrize("name", ours.__all__)
-def test_signatures_are_pygs(name):
-    if not hasattr(pyg, name) or not inspect.isclass(getattr(pyg, name)):
-        assert name in ("Graph", "Share", "aggregate", "distribute", "edge_dot", "edge_softmax")
-        return
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_a_layer_prints_as_pygs_does(name):
+    assert repr(EXAMPLES[name](ours)) == repr(EXAMPLES[name](pyg))
 
+
+@pytest.mark.parametrize("name", ["APPNP", *(it for it in ours.__all__ if it.endswith("Conv"))])
+def test_signatures_are_pygs(name):
     def described(module, method):
         parameters = inspect.signature(getattr(getattr(module, name), method)).parameters
         return [(one.name, one.default, one.kind) for one in parameters.values()]
@@ -189,6 +192,65 @@ def test_a_sparse_adj_t_means_what_it_means_to_pyg(device, graph, name, layout):
     mine, theirs = pair(EXAMPLES[name], device)
     given_form = adj_t.to_sparse_coo().to_sparse(layout=layout).to(device)
     assert_close(mine(x.to(device), given_form).cpu(), theirs(x.double(), adj_t.double()))
+
+
+@pytest.mark.parametrize(
+    "name", ["gcn", "sage", "gin", "gat", "gatv2", "sg", "tag", "agnn", "appnp"]
+)
+@pytest.mark.parametrize("has_values", [False, True])
+def test_a_sparse_tensor_means_what_it_means_to_pyg(device, graph, name, has_values):
+    x, edges = graph
+    values = torch.rand(edges.size(1)) + 0.5 if has_values else None
+    make = pytest.importorskip("torch_sparse").SparseTensor
+    adj_t = make(row=edges[1], col=edges[0], value=values, sparse_sizes=(40, 40))
+    mine, theirs = pair(EXAMPLES[name], device)
+    assert_close(mine(x.to(device), adj_t.to(device)).cpu(), theirs.float()(x, adj_t))
+
+
+@pytest.mark.parametrize("name", ["gat", "gatv2"])
+def test_attention_weights_come_back_in_a_sparse_adj_t(device, graph, name):
+    x, edges = graph
+    adj_t = to_torch_csr_tensor(edges.flip(0), size=len(x))
+    mine, theirs = pair(EXAMPLES[name], device)
+    _, (matrix, weights) = mine(x.to(device), adj_t.to(device), return_attention_weights=True)
+    _, (its_matrix, its_weights) = theirs.float()(x, adj_t, return_attention_weights=True)
+    assert matrix.layout == its_matrix.layout
+    assert_close(matrix.detach().cpu().to_dense(), its_matrix.detach().to_dense())
+    assert_close(weights.cpu(), its_weights)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda nn: nn.SAGEConv(6, 4, aggr="lstm"),
+        lambda nn: nn.SAGEConv(6, 4, aggr="softmax", aggr_kwargs={"learn": True}),
+        lambda nn: nn.SAGEConv(6, 4, aggr=["mean", "std"], aggr_kwargs={"mode": "sum"}),
+        lambda nn: nn.SAGEConv(6, 4, aggr=pyg.aggr.MedianAggregation()),
+        lambda nn: nn.GCNConv(6, 4, aggr="var", flow="target_to_source"),
+        lambda nn: nn.GCNConv(6, 4, aggr=["sum", "mean"], bias=False),
+        lambda nn: nn.GCNConv(6, 4, decomposed_layers=2),
+        lambda nn: nn.GINConv(torch.nn.Linear(6, 2), aggr="powermean"),
+        lambda nn: nn.GATConv(6, 4, 2, aggr="mean"),
+        lambda nn: nn.GATv2Conv(6, 4, 2, aggr="softmax"),
+    ],
+)
+def test_any_of_pygs_aggregations(device, graph, make):
+    x, edges = graph
+    assert_same(*pair(make, device), (x, edges[:, edges[1].argsort(stable=True)]), device, 1e-4)
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_float64_runs_in_torchs_own_ops(device, graph, name):
+    mine, theirs = pair(EXAMPLES[name], device)
+    x, edges = graph[0].double(), graph[1]
+    assert_close(mine.double()(x.to(device), edges.to(device)).cpu(), theirs(x, edges), 1e-12)
+    assert "float64" in ours.explain(mine)
+
+
+def test_gcn_takes_sparse_features(device, graph):
+    x, edges = graph[0].detach().relu().to(device), graph[1].to(device)
+    layer = ours.GCNConv(6, 9).to(device)
+    assert_close(layer(x.to_sparse(), edges), layer(x, edges))
 
 
 @pytest.mark.parametrize("name", EXAMPLES)

@@ -25,7 +25,6 @@ def test_every_layer_refuses(graph, name):
         (IndexError, "4294967296", x, edges + 2**32),
         (TypeError, "integers, not of torch.float32", x, edges.float()),
         (TypeError, "not list", x, edges.tolist()),
-        (TypeError, "float64", x.double(), edges),
         (TypeError, "int64", x.long(), edges),
         (TypeError, "dense tensor", x.cpu().numpy(), edges),
         (InputError, r"\[2, edges\], not \[3, 2\]", x, edges.t()),
@@ -61,11 +60,7 @@ def test_weights_and_attributes_are_checked(graph):
         (InputError, "must both be", lambda: edge_dot(edges, x, x[:, :2])),
         (NodeIdError, "target", lambda: edge_dot(edges, x, x[:2])),
         (InputError, "row for each of 3 edges", lambda: edge_softmax(edges, x)),
-        (
-            NotImplementedError,
-            "no gradient",
-            lambda: aggregate(edges, x, "max", ones.clone().requires_grad_()),
-        ),
+        (TypeError, "float64", lambda: aggregate(edges, x.double())),
     ]
     for kind, message, call in cases:
         with pytest.raises(kind, match=message):
@@ -86,12 +81,7 @@ def test_the_ops_themselves_check_what_they_are_given(graph):
 @pytest.mark.parametrize(
     ("kind", "make"),
     [
-        (NotImplementedError, lambda: ours.SAGEConv(2, 2, aggr="lstm")),
-        (NotImplementedError, lambda: ours.GCNConv(2, 2, aggr=["sum", "max"])),
-        (NotImplementedError, lambda: ours.GATConv(2, 2, aggr="mean")),
-        (NotImplementedError, lambda: ours.GCNConv(2, 2, node_dim=1)),
-        (NotImplementedError, lambda: ours.GCNConv(2, 2, decomposed_layers=2)),
-        (NotImplementedError, lambda: ours.SAGEConv(2, 2, aggr_kwargs={"mode": "sum"})),
+        (ValueError, lambda: ours.SAGEConv(2, 2, aggr="loudest")),
         (TypeError, lambda: ours.TAGConv(2, 2, hops=2)),
         (ValueError, lambda: ours.GINConv(abs, flow="up")),
         (ValueError, lambda: ours.GCNConv(2, 2, add_self_loops=True, normalize=False)),

@@ -2,14 +2,16 @@
 
 import copy
 
+import onnxruntime
 import pytest
 import torch
-from support.layers import EXAMPLES, pair, random_edges
+from support.layers import EXAMPLES, assert_same, pair, random_edges
 from support.pyg import assert_close
 from torch.autograd import forward_ad
 from torch.nn.utils import parametrizations, prune
 from torch_geometric import EdgeIndex
-from torch_geometric.explain.algorithm.utils import set_masks
+from torch_geometric import nn as pyg
+from torch_geometric.explain.algorithm.utils import clear_masks, set_masks
 from torch_geometric.nn import to_hetero
 from torch_geometric.utils import get_num_hops
 
@@ -41,14 +43,83 @@ def test_to_hetero_gives_what_it_gives_for_pyg():
     assert get_num_hops(Network(ours)) == 2
 
 
-def test_what_needs_the_messages_is_refused(graph):
-    layer, edges = ours.GCNConv(6, 4), graph[1]
-    with pytest.raises(NotImplementedError, match="forms no messages"):
-        set_masks(layer, torch.ones(200), edges)
-    with pytest.raises(NotImplementedError, match="forms no messages"):
-        layer.register_message_forward_hook(print)
-    with pytest.raises(NotImplementedError, match=r"Own\.message would never be called"):
-        type("Own", (ours.GCNConv,), {"message": lambda self, x_j: x_j})
+@pytest.mark.parametrize("name", EXAMPLES)
+@pytest.mark.parametrize("is_cached", [False, True])
+def test_an_explainers_edge_mask_has_pygs_gradient(graph, name, is_cached):
+    (x, edges), found = graph, []
+    for layer in pair(EXAMPLES[name], "cpu"):
+        if is_cached and name in ("gcn", "appnp"):
+            layer.cached = True
+            layer.float()(x, edges)
+        mask = torch.linspace(-2, 2, 200, requires_grad=True)
+        set_masks(layer.float(), mask, edges)
+        out = layer(x, edges)
+        found.append(torch.cat([out.flatten(), *torch.autograd.grad(out.square().sum(), mask)]))
+        clear_masks(layer)
+        found[-1] = torch.cat([found[-1], layer(x, edges).flatten()])
+    assert_close(*found, 1e-4)
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+@pytest.mark.parametrize("step", ["propagate", "message", "aggregate"])
+def test_hooks_see_and_change_what_they_do_in_pyg(graph, name, step):
+    found = []
+    for layer in pair(EXAMPLES[name], "cpu"):
+        seen, register = [], getattr(layer.float(), f"register_{step}_forward_hook")
+        handle = register(lambda _, __, out, seen=seen: seen.append(out) or out.tanh())
+        changed = layer(*graph)
+        handle.remove()
+        found.append(torch.cat([it.flatten() for it in (changed, *seen, layer(*graph))]))
+    assert_close(*found)
+
+
+def test_subclasses_bring_their_own_steps(graph):
+    def gcn(nn):
+        class Differences(nn.GCNConv):
+            def message(self, x_i, x_j, edge_weight):
+                return super().message((x_j - x_i).tanh(), edge_weight)
+
+            def update(self, out, x):
+                return out + x
+
+        return Differences(6, 4)
+
+    def sage(nn):
+        class Gated(nn.SAGEConv):
+            def message(self, x_i, x_j):
+                return x_j * x_i.sigmoid()
+
+        return Gated(6, 4)
+
+    def gat(nn):
+        class Odd(nn.GATConv):
+            def message(self, x_j, alpha, edge_index_j):
+                return (alpha**2).unsqueeze(-1) * x_j * (edge_index_j % 2).view(-1, 1, 1)
+
+        return Odd(6, 4, 2)
+
+    for make in gcn, sage, gat:
+        mine, theirs = pair(make, "cpu")
+        assert_same(ours.fuse(mine, strict=True), theirs, graph, "cpu")
+
+
+@pytest.mark.parametrize("name", [*EXAMPLES, "cached", "fused"])
+@pytest.mark.parametrize("dynamo", [False, True])
+@pytest.mark.filterwarnings("ignore")
+def test_a_layer_exports_to_onnx(graph, tmp_path, name, dynamo):
+    x, edges = graph[0].detach(), graph[1]
+    others = {
+        "cached": lambda nn: nn.GCNConv(6, 4, cached=True),
+        "fused": lambda nn: nn.fuse(pyg.ResGatedGraphConv(6, 2)),
+    }
+    layer = (EXAMPLES | others)[name](ours).eval()
+    layer(x, edges)
+    path, names = tmp_path / "layer.onnx", ["x", "edge_index"]
+    torch.onnx.export(layer, (x, edges), path, input_names=names, opset_version=18, dynamo=dynamo)
+    x, edges = -x, edges.flip(0)
+    session, given = onnxruntime.InferenceSession(path), {"x": x, "edge_index": edges}
+    [found] = session.run(None, {it.name: given[it.name].numpy() for it in session.get_inputs()})
+    assert_close(torch.from_numpy(found), layer(x, edges))
 
 
 def swap_for_a_network(lin):
@@ -79,16 +150,26 @@ def test_changes_to_the_linear_maps_count(graph, name, width, change):
 
 
 @pytest.mark.parametrize("name", ["gat", "gatv2", "agnn", "sage-max"])
-def test_a_second_gradient_through_a_choice_raises(graph, name):
-    x, edges = graph
-    [first] = torch.autograd.grad(
-        EXAMPLES[name](ours)(x, edges).square().sum(), x, create_graph=True
-    )
-    with pytest.raises(NotImplementedError, match="no second gradient"):
-        torch.autograd.grad(first.square().sum(), x)
+def test_a_second_gradient_through_a_choice_is_pygs(graph, name):
+    (x, edges), found = graph, []
+    for layer in pair(EXAMPLES[name], "cpu"):
+        [first] = torch.autograd.grad(layer.float()(x, edges).square().sum(), x, create_graph=True)
+        second = torch.autograd.grad(first.square().sum(), [x, *layer.parameters()])
+        found.append(torch.cat([it.flatten() for it in second]))
+    assert_close(*found, 1e-4)
 
 
-def test_forward_mode_and_func_grad_raise(graph):
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_a_layer_under_torch_func_is_pygs(graph, name):
+    x, edges = graph[0].detach(), graph[1]
+    found = [
+        torch.cat(torch.func.jvp(lambda rows, layer=layer: layer(rows, edges), (x,), (x.cos(),)))
+        for layer in (it.float() for it in pair(EXAMPLES[name], "cpu"))
+    ]
+    assert_close(*found)
+
+
+def test_forward_mode_and_func_grad_of_an_op_raise(graph):
     x, edges = graph[0].detach(), graph[1]
 
     def total(rows):

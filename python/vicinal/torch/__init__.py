@@ -1,5 +1,6 @@
 """PyG's layers on Vicinal's kernels, and the ops to write more.
 
+    model = vicinal.torch.fuse(model)  # any model of PyG's layers, or of your own
     from vicinal.torch import GCNConv  # was: from torch_geometric.nn import GCNConv
 
 Wherever a graph is expected it may be an `edge_index`, a sparse `adj_t`, a `vicinal.Graph`, or a
@@ -14,9 +15,11 @@ except ModuleNotFoundError as error:
     ) from error
 
 from vicinal.graph import Graph
+from vicinal.torch._lazy.node import NotFusedError
 from vicinal.torch.attention import AGNNConv, GATConv, GATv2Conv
 from vicinal.torch.distributed import Share, distribute
 from vicinal.torch.functional import aggregate, edge_dot, edge_softmax
+from vicinal.torch.fusion import explain, fuse
 from vicinal.torch.spatial import GINConv, SAGEConv
 from vicinal.torch.spectral import APPNP, GCNConv, SGConv, TAGConv
 
@@ -28,6 +31,7 @@ __all__ = [
     "GCNConv",
     "GINConv",
     "Graph",
+    "NotFusedError",
     "SAGEConv",
     "SGConv",
     "Share",
@@ -36,4 +40,6 @@ __all__ = [
     "distribute",
     "edge_dot",
     "edge_softmax",
+    "explain",
+    "fuse",
 ]

@@ -7,15 +7,16 @@ from torch import Tensor
 
 from vicinal.errors import InputError
 from vicinal.graph import Graph
-from vicinal.torch import _choice_ops, _norm, _plan_ops, _sum_ops
+from vicinal.torch import _fixed_functions, _norm, _plan_ops, _sum_ops
+from vicinal.torch._lazy.node import FLOATS
 from vicinal.torch._library import is_traced
 from vicinal.torch._norm import Weighing
 from vicinal.torch._plan import Request
 from vicinal.torch._planner import Lookup
-from vicinal.torch._sparse import ends_of, merged
+from vicinal.torch._segments import segment_reduce
+from vicinal.torch._sparse import as_torch_matrix, ends_of, is_sparse_tensor, merged
 from vicinal.torch.distributed import Share
 
-FLOATS = torch.float32, torch.bfloat16, torch.float16
 INTEGERS = torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8
 EXTREMES = "max", "min"
 UNWEIGHED = Weighing()
@@ -47,7 +48,7 @@ class Propagation(NamedTuple):
     reduce: str
     sources: int
     targets: int
-    is_weighted: bool
+    is_distributed: bool
 
     @property
     def is_linear(self) -> bool:
@@ -69,9 +70,9 @@ class Propagation(NamedTuple):
             fused = bias if bias is not None and bias.dtype == x.dtype else None
             out = _sum_ops.edge_sum(x, self.plan, self.factors, extra, fused, self.targets, False)
             return out if fused is bias or bias is None else out + bias
-        # The gradient finds the winning messages by their values, which rounding would change.
-        wide = x.float() if self.is_weighted else x
-        out = _choice_ops.edge_extreme(wide, self.plan, self.targets).to(x.dtype)
+        out = _fixed_functions.extreme(
+            x, self.factors, self.plan, self.reduce, self.targets, self.is_distributed
+        )
         return out if bias is None else out + bias
 
 
@@ -90,7 +91,9 @@ class Edges:
         self.like, self.flipped = like, flipped
         self.index: Tensor | None = None  # an edge_index, or a merged sparse matrix
         self.values: Tensor | None = None  # of a sparse matrix
-        self._copies: Graph | None = None  # of a share
+        self.given, self.is_sparse_tensor = graph, is_sparse_tensor(graph)
+        self.is_distributed = isinstance(graph, Share)
+        graph = as_torch_matrix(graph) if self.is_sparse_tensor else graph
         self._lookup: Lookup | None = None
         self.key, self.has_stored_weights = -1, False
         size: tuple[int, int] | None = None
@@ -100,7 +103,7 @@ class Edges:
                     f"the graph is on {graph.device}, but the features are on {like.device}"
                 )
             if graph.layout != torch.strided:
-                size = graph.size(-1), graph.size(0)
+                size = graph.size(1), graph.size(0)
                 graph, self.values = merged(graph)
             elif graph.dtype not in INTEGERS:
                 raise TypeError(f"edge_index must be of integers, not of {graph.dtype}")
@@ -114,16 +117,15 @@ class Edges:
                 targets = known[1] if targets is None else targets
         elif isinstance(graph, (Graph, Share)):
             size = graph.num_nodes, graph.num_nodes
-            if isinstance(graph, Share):
-                self._copies, graph = graph._copies, graph._local
+            graph = graph._local if isinstance(graph, Share) else graph
             self.key, self.count = graph._key, graph.num_edges
             self.has_stored_weights = graph._weighted
         else:
             raise TypeError(
-                "a graph must be an edge_index, a torch sparse adj_t, a vicinal.Graph or a Share, "
+                "a graph must be an edge_index, a sparse adj_t, a vicinal.Graph or a Share, "
                 f"not {type(graph).__name__}"
             )
-        if flipped and (self.values is not None or self._copies is not None):
+        if flipped and (self.values is not None or self.is_distributed):
             raise InputError("flow='target_to_source' needs an edge_index or a Graph")
         self.sources, self.targets = settled_size(size, sources, targets)
 
@@ -132,13 +134,11 @@ class Edges:
         index = self._stored()[0] if self.index is None else ends_of(self.index).long()
         return index.flip(0) if self.flipped else index
 
-    def extend(self, x: Tensor) -> Tensor:
-        """The sources' matrix as `ends` numbers its rows: with a share's halo."""
-        if self._copies is None:
-            return x
-        copies = Edges(self._copies, x, None, None)
-        copies.sources = self.sources
-        return _sum_ops.edge_sum(x, copies.plan(), None, None, None, copies.targets, False)
+    def edge_index(self) -> Tensor:
+        """As PyG's `propagate` takes it, whatever the flow."""
+        if isinstance(self.given, Share):
+            return self.given._edge_list(self.like.device)
+        return self._stored()[0] if self.index is None else ends_of(self.index).long()
 
     def plan(
         self,
@@ -179,24 +179,75 @@ class Edges:
         shows_factors: bool = False,
     ) -> Propagation:
         """Weights that take no gradient become part of the plan, unless `shows_factors`."""
-        weights = self.values if weights is None else self._checked(weights)
-        stored = weights is None and reads_stored_weights and self.has_stored_weights
-        loops = "keep" if not adds_loops else "renew" if self.values is None else "add"
+        weights, stored = self._weights(weights, reads_stored_weights)
+        loops = self._loops(adds_loops)
         weighing = Weighing(reduce, loops, normalizes, fill)
+        sizes = self.sources, self.targets, self.is_distributed
         is_weighted = normalizes or stored or weights is not None
-        if shows_factors or (
-            weights is not None and weights.requires_grad and torch.is_grad_enabled()
-        ):
-            if reduce in EXTREMES:
-                raise NotImplementedError(f"{reduce} has no gradient or dropout for edge weights")
+        is_learnt = weights is not None and weights.requires_grad and torch.is_grad_enabled()
+        if shows_factors or is_learnt or (is_weighted and reduce in EXTREMES):
             if weights is None:
                 ones = self.like.new_ones(self.count, dtype=torch.float32)
                 weights = self._stored()[1] if stored else ones
             plan = self.plan(Weighing(loops=loops), lasting=lasting)
             factors = self._factors(plan, weighing, weights.float())
-            return Propagation(plan, factors, reduce, self.sources, self.targets, True)
+            return Propagation(plan, factors, reduce, *sizes)
         plan = self.plan(weighing, weights, stored_weights=stored, lasting=lasting)
-        return Propagation(plan, None, reduce, self.sources, self.targets, is_weighted)
+        return Propagation(plan, None, reduce, *sizes)
+
+    def listed(
+        self,
+        weights: Tensor | None = None,
+        *,
+        reads_stored_weights: bool = True,
+        normalizes: bool = False,
+        adds_loops: bool = False,
+        fill: float = 1.0,
+    ) -> tuple[Tensor, Tensor | None]:
+        """The same in torch's own ops: the edge_index in PyG's order, and each edge's factor."""
+        weights, stored = self._weights(weights, reads_stored_weights)
+        ends, weights = self.edge_index(), self._stored()[1] if stored else weights
+        if adds_loops:
+            if weights is not None:
+                weighing = Weighing(loops=self._loops(True), fill=fill)
+                own = _norm.loop_weights(weighing, ends, weights, self.targets)
+                weights = torch.cat([weights[ends[0] != ends[1]], own])
+            ends = with_loops(ends, self.targets)
+        if not normalizes:
+            return ends, weights
+        sources, targets = (ends[1], ends[0]) if self.flipped else (ends[0], ends[1])
+        ones = self.like.new_ones(
+            targets.size(0), dtype=torch.promote_types(self.like.dtype, torch.float32)
+        )
+        factors = _norm.factors_of(
+            Weighing(normalizes=True),
+            ends,
+            weights,
+            (self.sources, self.targets),
+            lambda it: segment_reduce(
+                ones if it is None else it * ones, targets, self.targets, "sum"
+            ),
+            _norm.inverse_roots,
+            lambda a, b: (a.index_select(0, sources) * b.index_select(0, targets)).squeeze(1),
+        )
+        return ends, None if factors is None else factors.to(self.like.dtype)
+
+    def _loops(self, adds_them: bool) -> str:
+        if not adds_them:
+            return "keep"
+        return "set" if self.is_sparse_tensor else "renew" if self.values is None else "add"
+
+    def _weights(self, weights: Tensor | None, reads_stored: bool) -> tuple[Tensor | None, bool]:
+        """Those that count, and whether they are a Graph's own."""
+        if weights is not None:
+            return self._checked(weights), False
+        if self.values is None or (self.is_sparse_tensor and not reads_stored):
+            return None, reads_stored and self.has_stored_weights
+        if self.values.dim() > 1:
+            raise TypeError(
+                f"adj_t must hold a number for each edge, not {list(self.values.shape)}"
+            )
+        return self.values, False
 
     def _stored(self) -> tuple[Tensor, Tensor]:
         return _plan_ops.graph_edges(self.like.detach(), self.key, self.count)
@@ -217,7 +268,7 @@ class Edges:
         return weights if weights.dim() == 1 else weights.squeeze(1)
 
     def _factors(self, plan: Any, weighing: Weighing, weights: Tensor) -> Tensor | None:
-        if weighing == UNWEIGHED:
+        if weighing._replace(reduce="sum") == UNWEIGHED and weighing.reduce != "mean":
             return weights
         ones = weights.new_ones(self.sources, 1)
         count = self.count + (0 if weighing.loops == "keep" else self.targets)
@@ -234,6 +285,12 @@ class Edges:
             _sum_ops.inverse_roots,
             lambda sources, targets: _sum_ops.edge_dot(sources, targets, plan, count),
         )
+
+
+def with_loops(ends: Tensor, nodes: int) -> Tensor:
+    """In PyG's order: the edges that are no loops, and then a loop at each node."""
+    loops = torch.arange(nodes, device=ends.device).expand(2, -1)
+    return torch.cat([ends[:, ends[0] != ends[1]], loops], 1)
 
 
 def settled_size(

@@ -1,6 +1,6 @@
-"""What the layers share: the keywords of PyG's MessagePassing, and their inputs."""
+"""What the nine layers share: their inputs, and a step along the edges."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -8,48 +8,44 @@ from torch import Tensor
 from vicinal.errors import InputError
 from vicinal.torch._edges import Adjacency, Edges, Propagation, autocast, require_floats
 from vicinal.torch._linear import Linear, is_plain
-from vicinal.torch._pyg import FusedMessagePassing
+from vicinal.torch._message_passing import MessagePassing, Size
 
 Pair = tuple[Tensor, Tensor | None]
-Size = tuple[int | None, int | None] | None
-
-# By the names of PyG's strings and modules.
-BY_AGGR = {"add": "sum", "sum": "sum", "mean": "mean", "max": "max", "min": "min"}
 
 
-def reduction_of(aggr: object) -> str:
-    name = aggr if isinstance(aggr, str) else type(aggr).__name__
-    if (reduce := BY_AGGR.get(name.lower().removesuffix("aggregation"))) is None:
-        raise NotImplementedError(f"aggr={aggr!r} is not supported; choose sum, mean, max or min")
-    return reduce
+class Listed(NamedTuple):
+    """A step through the layer's `propagate`, for all that a Propagation cannot do."""
+
+    layer: MessagePassing
+    edge_index: Tensor
+    factors: Tensor | None
+    size: Size
+    at_targets: tuple[Tensor | None, ...] = ()  # in a layer that takes a pair of features
+
+    @property
+    def is_linear(self) -> bool:
+        return False
+
+    def __call__(self, x: Tensor, bias: Tensor | None = None) -> Tensor:
+        rows = (x, *self.at_targets) if self.at_targets else x
+        out: Tensor = self.layer.propagate(
+            self.edge_index, x=rows, edge_weight=self.factors, size=self.size
+        )
+        return out if bias is None else out + bias
 
 
-class Layer(FusedMessagePassing):
+Step = Propagation | Listed
+
+
+class Layer(MessagePassing):
     """Keyword Args:
-    aggr: "sum" or "add", "mean", "max" or "min".
-    flow: "source_to_target" or "target_to_source".
+    aggr, aggr_kwargs, flow, node_dim, decomposed_layers: As in PyG, which any `aggr` needs but sum,
+        mean, max and min.
     """
 
-    def __init__(
-        self,
-        aggr: Any = "add",
-        *,
-        aggr_kwargs: dict[str, Any] | None = None,
-        flow: str = "source_to_target",
-        node_dim: int = -2,
-        decomposed_layers: int = 1,
-    ) -> None:
-        super().__init__()
-        if flow not in ("source_to_target", "target_to_source"):
-            raise InputError(f"flow must be 'source_to_target' or 'target_to_source', not {flow!r}")
-        if aggr_kwargs or decomposed_layers != 1 or node_dim not in (-2, 0):
-            raise NotImplementedError(
-                "aggr_kwargs, decomposed_layers and a node_dim other than -2 or 0 are not supported"
-            )
-        self.reduce = reduction_of(aggr)
-        self.aggr, self.flow, self.node_dim = aggr, flow, node_dim
-
     def reset_parameters(self) -> None:
+        if self.aggr_module is not None:
+            self.aggr_module.reset_parameters()
         for _, module in self.named_modules(remove_duplicate=False):
             if isinstance(module, Linear):
                 module.reset_parameters()
@@ -65,13 +61,34 @@ class Layer(FusedMessagePassing):
     def _check(self, x: Tensor, like: Tensor | None = None) -> None:
         if isinstance(x, (tuple, list)):
             raise InputError(f"{type(self).__name__} takes no pair of features; SAGEConv does")
-        require_floats(x, "x", like)
-        if x.dim() < 2 or (self.node_dim == 0 and x.dim() > 2):
+        if not isinstance(x, Tensor) or x.dtype != torch.float64:
+            require_floats(x, "x", like)
+        if x.dim() < 2:
             raise InputError(f"x must be [nodes, features], not {list(x.shape)}")
+
+    def _takes_kernels(self, x: Tensor) -> bool:
+        """Whether the layer's messages need no tracing."""
+        has_rows = self.node_dim % x.dim() == x.dim() - 2
+        return has_rows and x.dtype != torch.float64 and self._is_as_written()
+
+    def _step_on(
+        self,
+        edges: Edges,
+        weights: Tensor | None,
+        lasting: bool = False,
+        shows_factors: bool = False,
+        **options: Any,
+    ) -> Step:
+        if len(self.reductions) == 1 and self._takes_kernels(edges.like):
+            return edges.propagation(
+                self.reductions[0], weights, lasting=lasting, shows_factors=shows_factors, **options
+            )
+        return Listed(self, *edges.listed(weights, **options), (edges.sources, edges.targets))
 
     def _edges(self, x: Tensor, graph: Adjacency) -> Edges:
         self._check(x)
-        return Edges(graph, x, x.size(-2), x.size(-2), self.flow == "target_to_source")
+        nodes = x.size(self.node_dim)
+        return Edges(graph, x, nodes, nodes, self.flow == "target_to_source")
 
     def _bipartite(
         self, x: Tensor | Pair, graph: Adjacency, size: Size
@@ -83,7 +100,7 @@ class Layer(FusedMessagePassing):
         self._check(first)
         if second is not None:
             self._check(second, first)
-        counts = [None if rows is None else rows.size(-2) for rows in (first, second)]
+        counts = [None if rows is None else rows.size(self.node_dim) for rows in (first, second)]
         for end, given in enumerate(size or ()):
             if given is not None and counts[end] is not None and given != counts[end]:
                 raise InputError(f"size is {size}, but the features have {counts[end]} rows")
@@ -94,7 +111,7 @@ class Layer(FusedMessagePassing):
         return first, second, Edges(graph, first, counts[0], counts[1], flipped)
 
 
-def commutes(step: Propagation, lin: Linear) -> bool:
+def commutes(step: Step, lin: Linear) -> bool:
     """Whether the two may change places, which PyG never has them do."""
     return step.is_linear and is_plain(lin)
 
@@ -106,7 +123,7 @@ def sums_first(x: Tensor, lin: Linear) -> bool:
     return x.size(-1) < passes * lin.out_features
 
 
-def step_then_map(step: Propagation, hops: int, lin: Linear, x: Tensor) -> Tensor:
+def step_then_map(step: Step, hops: int, lin: Linear, x: Tensor) -> Tensor:
     """`lin` of so many steps of x."""
     if hops == 0 or not commutes(step, lin) or sums_first(x, lin):
         for _ in range(hops):

@@ -28,18 +28,15 @@ def is_traced(first: object) -> bool:
     )
 
 
-def refuse_transforms() -> None:
-    """Forward mode would take an op for a constant."""
+def is_transformed() -> bool:
+    """Forward mode and torch.func.grad would take an op for a constant."""
     kinds = torch._C._functorch.TransformType
-    if torch.autograd.forward_ad._current_level >= 0 or (
+    return torch.autograd.forward_ad._current_level >= 0 or (
         not torch.compiler.is_compiling()
         and any(
             one.key() == kinds.Grad for one in torch._C._functorch.get_interpreter_stack() or ()
         )
-    ):
-        raise NotImplementedError(
-            "Vicinal's ops have no forward mode and no torch.func.grad; use torch.autograd"
-        )
+    )
 
 
 class Op(Generic[Arguments, Result]):
@@ -62,7 +59,10 @@ class Op(Generic[Arguments, Result]):
 
     def __call__(self, *arguments: Arguments.args, **named: Arguments.kwargs) -> Result:
         if named or is_traced(arguments[0]):
-            refuse_transforms()
+            if is_transformed():
+                raise NotImplementedError(
+                    "Vicinal's ops have no forward mode and no torch.func.grad; use torch.autograd"
+                )
             return self._registered(
                 *[it.token() if isinstance(it, (Plan, Guess)) else it for it in arguments], **named
             )
@@ -79,14 +79,18 @@ class Op(Generic[Arguments, Result]):
     def shapes(self, fake: Callable[..., Result]) -> None:
         torch.library.register_fake(f"vicinal::{self._name}", fake, lib=library)
 
+    def register_gradient(self, backward: Callable[..., Any], keep: Callable[..., None]) -> None:
+        """For calls that go through the dispatcher. `gradient` serves the plain ones too."""
+        name = f"vicinal::{self._name}"
+        torch.library.register_autograd(name, backward, setup_context=keep, lib=library)
+
     def gradient(self, backward: Callable[..., Any], keep: Callable[..., None]) -> None:
         def forward(ctx: Any, *arguments: Any) -> Result:
             result = self._body(*arguments)
             keep(ctx, arguments, result)
             return result
 
-        name = f"vicinal::{self._name}"
-        torch.library.register_autograd(name, backward, setup_context=keep, lib=library)
+        self.register_gradient(backward, keep)
         methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
         function: Any = type(
             self._name.title().replace("_", ""), (torch.autograd.Function,), methods

@@ -7,13 +7,14 @@ import torch
 from torch import Tensor
 
 from vicinal.errors import InputError
-from vicinal.torch._runtime import is_capturing
+from vicinal.torch._runtime import is_capturing, why_plain_ops
 
 
 class Weighing(NamedTuple):
     reduce: str = "sum"
     # "renew" gives each node one self loop, of the weight of its last one or else `fill`. "add", as
-    # PyG treats a sparse matrix, gives it the sum of both.
+    # PyG treats a sparse matrix, gives it the sum of both. "set", as it treats a
+    # SparseTensor, gives it `fill` alone.
     loops: str = "keep"
     normalizes: bool = False  # as PyG's gcn_norm
     fill: float = 1.0
@@ -49,6 +50,8 @@ def factors_of(
 
 
 def loop_weights(weighing: Weighing, ends: Tensor, weights: Tensor, nodes: int) -> Tensor:
+    if weighing.loops == "set":
+        return weights.new_full((nodes,), weighing.fill)
     places = torch.where(ends[0] == ends[1], torch.arange(ends.size(1), device=ends.device), -1)
     targets = ends[1].long().clamp(0, max(nodes - 1, 0))  # the plan refuses a stray by name
     last = places.new_full((nodes,), -1).scatter_reduce(0, targets, places, "amax")
@@ -61,10 +64,10 @@ def inverse_roots(degrees: Tensor) -> Tensor:
     negative = degrees < 0
     if is_capturing(degrees.device):
         torch._assert_async(~negative.any(), "vicinal: the edge weights make a GCN degree negative")
-    elif negative.any():
+    elif not why_plain_ops() and negative.any():
         node = int(negative.nonzero()[0])
         raise InputError(
             f"the edge weights give node {node} a negative degree, {float(degrees[node]):g}, and "
             "GCN divides by its square root; use weights that are not negative"
         )
-    return degrees.rsqrt().masked_fill_(degrees == 0, 0)
+    return degrees.rsqrt().masked_fill(degrees == 0, 0)

@@ -8,14 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vicinal._native import Operator
 from vicinal.errors import VicinalError
 from vicinal.torch import _norm
 from vicinal.torch._runtime import is_capturing
 from vicinal.torch._sparse import ends_of
 from vicinal.torch._topology import Topology
-
-SIGNS = {"sum": 0, "mean": 0, "max": 1, "min": -1}
 
 
 class Request(NamedTuple):
@@ -39,9 +36,10 @@ class Plan:
         self, request: Request, topology: Topology, edges: Tensor, weights: Tensor | None
     ) -> None:
         weighing = request.weighing
-        self.topology, self.sign = topology, SIGNS[weighing.reduce]
+        self.topology = topology
         self._factors: Tensor | str | None = None
         self._ordered: dict[bool, Tensor] = {}
+        self._degrees: Tensor | None = None
         self._scales: tuple[Tensor | None, Tensor] | None = None
         kinds = ["gcn"] * weighing.normalizes + ["mean"] * (weighing.reduce == "mean")
         if weights is None and topology.halo is None and len(kinds) == 1:
@@ -66,6 +64,11 @@ class Plan:
             self._ordered[transposed] = ordered
             self._factors = None if len(self._ordered) == 2 else self._factors
         return ordered
+
+    def in_degrees(self) -> Tensor:
+        degrees = self.topology.degrees(None) if self._degrees is None else self._degrees
+        self._degrees = self._degrees if is_capturing(self.topology.device) else degrees
+        return degrees
 
     def sum(
         self,
@@ -103,7 +106,7 @@ def weighed(
         (request.sources, request.targets),
         topology.degrees,
         _norm.inverse_roots,
-        lambda sources, targets: topology.on_edges(Operator.edge_dot, sources, targets),
+        topology.dots,
     )
 
 
@@ -134,9 +137,11 @@ class Token(np.ndarray[tuple[int], np.dtype[np.int64]]):
 by_number: WeakValueDictionary[int, Plan] = WeakValueDictionary()
 
 
-def plan_of(handle: Tensor | Plan) -> Plan:
+def plan_of(handle: Tensor | Plan | Guess) -> Plan:
     if isinstance(handle, Plan):
         return handle
+    if isinstance(handle, Guess):
+        return handle.checked()
     if (plan := by_number.get(int(handle))) is None:
         raise VicinalError("the plan of this op is gone; keep its graph until the backward pass")
     return plan

@@ -6,7 +6,7 @@ from torch import Tensor
 from vicinal.torch._library import Op
 from vicinal.torch._norm import Weighing
 from vicinal.torch._plan import Request
-from vicinal.torch._planner import Lookup, graph_on
+from vicinal.torch._planner import Keeper, Lookup, graph_on
 
 
 @Op
@@ -29,9 +29,23 @@ def plan(
     return Lookup(edges, key).plan(request, weights, stored_weights, lasting).token()
 
 
-@plan.shapes
-def _(*_: object) -> Tensor:
+# Compiled code knows no layers.
+compiled_keeper = Keeper()
+
+
+@Op
+def kept_plan(edges: Tensor, sources: int, targets: int, flipped: bool) -> Tensor:
+    """Of an edge_index that compiled code may make anew in each call."""
+    request = Request(sources, targets, flipped, Weighing())
+    return Lookup(edges, -1, compiled_keeper).plan(request, None, False, False).token()
+
+
+def token_shape(*_: object) -> Tensor:
     return torch.empty(1, dtype=torch.int64, device="cpu")
+
+
+plan.shapes(token_shape)
+kept_plan.shapes(token_shape)
 
 
 @Op

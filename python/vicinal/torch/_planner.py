@@ -1,7 +1,10 @@
 """Finds the plan for a graph, or makes it. Plans live as long as the graph's tensor or Graph."""
 
+import threading
+from collections import OrderedDict
+from collections.abc import Hashable
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import torch
 from torch import Tensor
@@ -69,6 +72,37 @@ class Planner:
         return self._topologies[key]
 
 
+class Keeper:
+    """Holds the planners of lists that a layer makes anew in each call, as by adding self loops.
+    They stay while they have no more edges than three times the layer's graph."""
+
+    def __init__(self) -> None:
+        self._planners: OrderedDict[Hashable, tuple[Planner, int]] = OrderedDict()
+        self._edges = 0
+
+    def get(self, key: Hashable) -> Planner | None:
+        return self._planners[key][0] if key in self._planners else None
+
+    def keep(self, key: Hashable, planner: Planner, edges: int, graph_edges: int = 0) -> None:
+        edges += 64  # or there could be any number of empty lists
+        self._edges += edges - self._planners.pop(key, (None, 0))[1]
+        self._planners[key] = planner, edges
+        while self._edges > 3 * max(edges, graph_edges) + 2**16:
+            self._edges -= self._planners.popitem(last=False)[1][1]
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Keeper, ()
+
+
+class Keeping(threading.local):
+    """Of the fused layer that is running: its keeper, and the edges that it was given."""
+
+    keeper: Keeper | None = None
+    given: tuple[Tensor, ...] = ()
+
+
+keeping = Keeping()
+by_contents: WeakValueDictionary[Hashable, Planner] = WeakValueDictionary()
 planners: ByContents[Planner] = ByContents()
 halos: WeakKeyDictionary[Graph, Halo] = WeakKeyDictionary()
 
@@ -97,7 +131,8 @@ class Lookup:
     """Finds one call's plans, and reads its edges once. They are an edge_index or a merged sparse
     matrix; or the Graph with `key`, on the device of `edges`, if that is not -1."""
 
-    def __init__(self, edges: Tensor, key: int) -> None:
+    def __init__(self, edges: Tensor, key: int, keeper: Keeper | None = None) -> None:
+        self._keeper = keeper
         self._planner: Planner | None = None
         self._own_weights: Tensor | None = None
         if key < 0:
@@ -123,8 +158,20 @@ class Lookup:
 
     def _checked(self, request: Request, weights: Weights, lasting: bool) -> Plan:
         if self._planner is None:
-            self._planner = planners.get(self._reading, Planner)
+            self._planner = planners.get(self._reading, self._planner_by_contents)
         return self._planner.plan(self._edges, weights, request, lasting)
+
+    def _planner_by_contents(self) -> Planner:
+        keeper, given, edges = self._keeper or keeping.keeper, keeping.given, self._edges
+        if keeper is None or any(edges is it for it in given):
+            return Planner()
+        parts = pattern_of(edges)
+        key = edges.device, edges.layout, edges.shape, parts[0].dtype, parts[0].stride()
+        key += tuple(self._reading.fingerprints())  # type: ignore[assignment]
+        planner = by_contents.setdefault(key, Planner())
+        graph_edges = sum(pattern_of(it)[-1].size(-1) for it in given)
+        keeper.keep(key, planner, parts[-1].size(-1), graph_edges)
+        return planner
 
     def _read(self, weights: Tensor | None, stored: bool) -> Weights:
         """A capture plans anew, so that replays follow the weights. So do ranks, since they plan

@@ -1,60 +1,127 @@
-"""What PyG's tools ask of a layer."""
+"""A class of PyG's with its messages made lazy. All of PyG's own code still runs."""
 
-import sys
-from typing import Any, NoReturn
+import inspect
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import Any
 
 import torch
+from torch import Tensor
 
-STEPS = "message", "aggregate", "message_and_aggregate", "update", "edge_update"
+from vicinal.graph import Graph
+from vicinal.torch._edges import Edges
+from vicinal.torch._lazy.entry import (
+    is_on,
+    lazy_arguments,
+    scoped,
+    set_attribute,
+    settled,
+    tensors_in,
+)
+from vicinal.torch._lazy.scope import running
+from vicinal.torch._sparse import is_sparse_tensor
+from vicinal.torch._sparse_products import SparseProducts, as_list
+from vicinal.torch.distributed import Share
 
 
-class FusedMessagePassing(torch.nn.Module):
-    """`to_hetero`, `Explainer` and others look for PyG's MessagePassing, and pass over any other
-    module without a word. So this becomes one if PyG is in use, and refuses what needs the messages
-    at hand."""
+def taking_graphs(forward: Callable[..., Any]) -> Callable[..., Any]:
+    """A Graph or a Share becomes an edge_index. Its own weights count where they can."""
+    parameters = [*inspect.signature(forward).parameters][1:]
 
-    def __init__(self) -> None:
-        torch.nn.Module.__init__(self)
-        adopt_base()
+    @wraps(forward)
+    def wrapper(self: Any, *given: Any, **named: Any) -> Any:
+        values = [*given, *named.values()]
+        graphs = [it for it in values if isinstance(it, (Graph, Share))]
+        if not graphs:
+            return forward(self, *given, **named)
+        like = [*tensors_in(values), *self.parameters()][0]
+        edges = {id(it): Edges(it, like, None, None) for it in graphs}
+        # A layer may do otherwise without edges, and all ranks must make the same exchanges.
+        if any(isinstance(it, Share) and it._fewest_edges < 2 for it in graphs):
+            turn_off()
+        values = [
+            edges[id(it)].edge_index() if isinstance(it, (Graph, Share)) else it for it in values
+        ]
+        arguments, named = values[: len(given)], dict(zip(named, values[len(given) :], strict=True))
+        first = edges[id(graphs[0])]
+        if first.has_stored_weights and "edge_weight" in parameters:
+            place = parameters.index("edge_weight")
+            if place < len(arguments) and arguments[place] is None:
+                arguments[place] = first.listed()[1]
+            elif place >= len(arguments) and named.get("edge_weight") is None:
+                named["edge_weight"] = first.listed()[1]
+        return forward(self, *arguments, **named)
 
-    def __init_subclass__(cls) -> None:
-        for step in STEPS:
-            if step in vars(cls):
-                raise NotImplementedError(
-                    f"{cls.__name__}.{step} would never be called, since the kernels do that work; "
-                    "build the layer from vicinal.torch.aggregate, edge_dot and edge_softmax"
-                )
+    return wrapper
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        torch.nn.Module.__setstate__(self, state)
-        adopt_base()
 
-    def __repr__(self) -> str:
-        return torch.nn.Module.__repr__(self)
+@torch.compiler.disable
+def turn_off() -> None:
+    if running.scope is not None:
+        running.scope.is_off = True
 
-    @property
-    def explain(self) -> None:
-        return None
 
-    @explain.setter
-    def explain(self, wanted: bool | None) -> None:
-        if wanted:
-            self.propagate()
-
-    def propagate(self, *_: object, **__: object) -> NoReturn:
-        raise NotImplementedError(
-            f"{type(self).__name__} forms no messages to mask or hook into; for that, load its "
-            "state_dict into PyG's layer"
+def on_lazy_edges(method: Callable[..., Any], propagates: bool) -> Callable[..., Any]:
+    @wraps(method)
+    def wrapper(self: Any, edge_index: Any, *arguments: Any, **named: Any) -> Any:
+        names = self._user_args if propagates else self._edge_user_args
+        is_matrix = is_sparse_tensor(edge_index) or (
+            isinstance(edge_index, Tensor) and edge_index.layout != torch.strided
         )
+        if is_matrix and propagates and self.fuse and not self.explain and is_on(self):
+            with SparseProducts():
+                return method(self, edge_index, *arguments, **named)
+        is_listable = is_matrix or hasattr(edge_index, "sparse_size")  # or PyG's EdgeIndex
+        if is_listable and is_on(self) and not arguments and "adj_t" not in names:
+            edge_index, named = as_list(self, edge_index, names, named)
+        edge_index, named = lazy_arguments(self, edge_index, names, named)
+        result = method(self, edge_index, *arguments, **named)
+        return settled(result) if propagates else result
 
-    edge_updater = propagate
-    register_propagate_forward_hook = register_propagate_forward_pre_hook = propagate
-    register_message_forward_hook = register_message_forward_pre_hook = propagate
-    register_aggregate_forward_hook = register_aggregate_forward_pre_hook = propagate
+    return wrapper
 
 
-def adopt_base() -> None:
-    """Importing PyG takes seconds, so that is left to the user."""
-    base = getattr(sys.modules.get("torch_geometric.nn"), "MessagePassing", None)
-    if base is not None and not issubclass(FusedMessagePassing, base):
-        FusedMessagePassing.__bases__ = (base,)
+def unpickled(original: type) -> Any:
+    return object.__new__(fused_class(original))
+
+
+@cache
+def fused_class(original: Any) -> type:
+    """It has the original's name, and pickles by that."""
+
+    def calling(name: str) -> Callable[..., Any]:
+        # PyG replaces `propagate` in the class when it first makes one.
+        @wraps(getattr(original, name))
+        def method(self: Any, *arguments: Any, **named: Any) -> Any:
+            return getattr(original, name)(self, *arguments, **named)
+
+        return method
+
+    def as_original(self: Any) -> Any:
+        copy = object.__new__(original)
+        copy.__dict__.update((k, v) for k, v in vars(self).items() if k != "_outcome")
+        return copy
+
+    def general(self: Any, *arguments: Any, **named: Any) -> Any:
+        return getattr(original, "_orig_propagate", original.propagate)(self, *arguments, **named)
+
+    general.__name__ = "propagate"
+    propagate = scoped(on_lazy_edges(calling("propagate"), True), False)
+    members = {
+        "__module__": original.__module__,
+        "__qualname__": original.__qualname__,
+        "__doc__": original.__doc__,
+        "__reduce_ex__": lambda self, _: (unpickled, (original,), self.__getstate__()),
+        "__prepare_scriptable__": as_original,
+        "_is_fused": True,
+        "_set_jittable_templates": lambda self, *_: None,
+        "forward": scoped(taking_graphs(original.forward)),
+        "propagate": propagate,
+        "edge_updater": scoped(on_lazy_edges(calling("edge_updater"), False), False),
+        # An explained layer switches between these two.
+        "_orig_propagate": scoped(on_lazy_edges(general, True), False),
+        "_jinja_propagate": propagate,
+    }
+    if original.__setattr__ is torch.nn.Module.__setattr__:
+        members["__setattr__"] = set_attribute
+    return type(original)(original.__name__, (original,), members)  # type: ignore[no-any-return]

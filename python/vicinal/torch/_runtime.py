@@ -1,10 +1,13 @@
 """The engine, on torch's memory and streams."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
 from vicinal import _native
@@ -54,3 +57,29 @@ def lent_rows(matrix: Tensor | None) -> Any:
     ):
         return to_dlpack(matrix)
     return lent(matrix)
+
+
+def why_plain_ops() -> str | None:
+    """Why a layer must now run in torch's own ops."""
+    # Dynamo takes is_exporting() for true whenever it traces.
+    if torch.compiler._is_exporting_flag:
+        return "it is being exported"
+    if torch.compiler.is_dynamo_compiling():
+        return None
+    if torch._C._get_tracing_state() is not None:
+        return "it is being exported"
+    if torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0:
+        return "it runs under torch.func or in forward mode"
+    return None
+
+
+@contextmanager
+def untraced() -> Iterator[None]:
+    """What is computed within is a constant to an exporter."""
+    state = torch._C._get_tracing_state()
+    torch._C._set_tracing_state(None)  # type: ignore[attr-defined]
+    try:
+        with _disable_current_modes():
+            yield
+    finally:
+        torch._C._set_tracing_state(state)  # type: ignore[attr-defined]

@@ -1,5 +1,8 @@
 """Sparse matrices, whose rows are targets, as lists of edges."""
 
+from typing import Any
+from weakref import ref
+
 import torch
 from torch import Tensor
 
@@ -8,13 +11,36 @@ from vicinal.torch._contents import ByContents, Reading
 coalesced: ByContents[Tensor] = ByContents()
 
 
+def is_sparse_tensor(graph: object) -> bool:
+    """Of the package torch_sparse."""
+    return not isinstance(graph, Tensor) and hasattr(graph, "to_torch_sparse_csr_tensor")
+
+
+converted: dict[int, tuple[object, Tensor]] = {}
+
+
+def as_torch_matrix(graph: Any) -> Tensor:
+    """A SparseTensor. While it lives, that is the same tensor on its memory, and keeps its plans."""
+    offsets, columns, values = graph.csr()
+    known = converted.get(id(graph))
+    if known is not None and known[1].col_indices().data_ptr() == columns.data_ptr():
+        if values is None or known[1].values().data_ptr() == values.data_ptr():
+            return known[1]
+    ones = torch.ones(len(columns), device=columns.device) if values is None else values
+    matrix = torch.sparse_csr_tensor(offsets, columns, ones, graph.sizes())
+    if not matrix.requires_grad:
+        key = id(graph)
+        converted[key] = ref(graph, lambda _: converted.pop(key, None)), matrix
+    return matrix
+
+
 def merged(adj_t: Tensor) -> tuple[Tensor, Tensor]:
     """A matrix with the same pattern and no repeats, and the values. While `adj_t` stays the same,
     that is the same tensor, and so keeps its plans."""
     if adj_t.layout not in (torch.sparse_coo, torch.sparse_csr, torch.sparse_csc):
         raise TypeError(f"a sparse adj_t must be COO, CSR or CSC, not {adj_t.layout}")
-    if adj_t.dim() != 2 or adj_t.dense_dim() != 0:
-        raise TypeError(f"a sparse adj_t must be a matrix of numbers, not {list(adj_t.shape)}")
+    if adj_t.dim() != 2 + adj_t.dense_dim():
+        raise TypeError(f"a sparse adj_t must be a matrix, not {list(adj_t.shape)}")
     matrix = adj_t
     if adj_t.layout == torch.sparse_coo and not adj_t.is_coalesced():
         reading = Reading(adj_t, [adj_t._indices(), adj_t._values()])

@@ -5,7 +5,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from vicinal._native import Operator
 from vicinal.torch import _norm
 from vicinal.torch._library import Op
 from vicinal.torch._plan import plan_of
@@ -60,7 +59,7 @@ edge_sum.gradient(sum_gradients, keep_for_sum)
 @Op
 def edge_dot(sources: Tensor, targets: Tensor, plan: Tensor, edges: int) -> Tensor:
     """As float32."""
-    return plan_of(plan).topology.on_edges(Operator.edge_dot, sources, targets)
+    return plan_of(plan).topology.dots(sources, targets)
 
 
 @edge_dot.shapes
@@ -84,6 +83,17 @@ def dot_gradients(ctx: Any, gradient: Tensor) -> Gradients:
 
 
 edge_dot.gradient(dot_gradients, keep_for_dot)
+
+
+@Op
+def in_degrees(like: Tensor, plan: Tensor, targets: int) -> Tensor:
+    """As float32."""
+    return plan_of(plan).in_degrees().clone()
+
+
+@in_degrees.shapes
+def _(like: Tensor, plan: Tensor, targets: int) -> Tensor:
+    return like.new_empty(targets, dtype=torch.float32)
 
 
 @Op

@@ -1,11 +1,13 @@
 """A list of edges, sorted and scheduled on a device."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from vicinal import _native
+from vicinal.torch._function import Function, dot_text, function_of
 from vicinal.torch._halo import Halo
 from vicinal.torch._runtime import (
     is_capturing,
@@ -46,6 +48,7 @@ class Topology:
         self.edges = self._native.edges
         self._has_transpose = self._native.has_transpose
         self._sides_dropped: set[bool] = set()
+        self.tiles: dict[int, list[Any]] = {}  # by their most edges
         # A small graph is planned both ways at once, and has nothing to gain. A shard starts tuned.
         self.is_final = self._has_transpose or halo is not None
 
@@ -64,7 +67,7 @@ class Topology:
                 self._native.plan_transpose(self.stream())
             self.settle()
 
-    def note_dropout(self, transposed: bool = False) -> None:
+    def _note_dropout(self, transposed: bool) -> None:
         """A side looks for repeated edges at its first dropout, and waits for the answer."""
         if transposed not in self._sides_dropped:
             refuse_in_capture(self.device)
@@ -111,23 +114,23 @@ class Topology:
             native.to_entries(self.stream(), transposed, lent(values.float()), lent(ordered))
         return ordered
 
-    def to_edges(self, ordered: Tensor) -> Tensor:
-        values = ordered.new_empty(self.edges)
-        self._native.to_edges(self.stream(), lent(ordered), lent(values))
-        return values
+    def edge_ids(self) -> Tensor:
+        """Of the entries."""
+        least = 1 << 23  # the bits of the least normal float, which no arithmetic flushes to 0
+        ids = torch.arange(least, least + self.edges, dtype=torch.int32, device=self.device)
+        return self.to_entries(ids.view(torch.float32)).view(torch.int32) - least
 
     def spmm(
         self,
         x: Tensor,
         transposed: bool = False,
         *,
-        sign: int = 0,
         weights: Tensor | None = None,
         scales: tuple[Tensor | None, Tensor | None] = (None, None),
         extra: Tensor | None = None,
         bias: Tensor | None = None,
     ) -> Tensor:
-        """The sum, or by `sign` an extreme, of weights * x; plus (1 + extra) * x, plus bias.
+        """The sum of weights * x; plus (1 + extra) * x, plus bias.
         Without weights, `scales` may give a factor for each source and each target."""
         of_x, of_out = scales[::-1] if transposed else scales
         out = x.new_empty(self.sources if transposed else self.targets, x.size(1))
@@ -136,7 +139,6 @@ class Topology:
             transposed,
             lent_rows(x),
             lent(out),
-            sign,
             None if weights is None else lent(weights),
             lent(of_x),
             lent(of_out),
@@ -147,29 +149,32 @@ class Topology:
 
     def apply(
         self,
-        form: tuple[_native.Operator, int, float, float, Tensor | None],
-        inputs: Sequence[Tensor],
-        outputs: Sequence[Tensor],
-        gradient: Tensor | None = None,
-        gradients: Sequence[Tensor] = (),
+        function: Function,
+        is_backward: bool,
+        read: Sequence[Tensor],
+        written: Sequence[Tensor],
+        seed: Tensor | None = None,
     ) -> None:
-        """Writes an operator's outputs; or, from a gradient at the first, the inputs' gradients."""
-        operator, heads, slope, dropout, seed = form
-        seed = seed if seed is None or self.halo is None else self.halo.first_ranks(seed)
-        self._planned(gradient is not None).apply(
+        """Runs a message function's forward or backward pass."""
+        transposed = is_backward or function.reduces_to_sources
+        if function.drops:
+            self._note_dropout(transposed)
+            seed = seed if seed is None or self.halo is None else self.halo.first_ranks(seed)
+        self._planned(transposed).apply(
             self.stream(),
-            (operator, heads, slope, dropout, lent(seed)),
-            [*map(lent_rows, inputs)],
-            [*map(lent_rows, outputs)],
-            lent_rows(gradient),
-            [*map(lent, gradients)],
+            function.native,
+            is_backward,
+            [*map(lent_rows, read)],
+            [*map(lent, written)],
+            lent(seed),
         )
 
-    def on_edges(self, operator: _native.Operator, *inputs: Tensor) -> Tensor:
-        """A float32 for each edge."""
-        out = torch.empty(self.edges, dtype=torch.float32, device=self.device)
-        self.apply((operator, 1, 0, 0, None), inputs, [out])
-        return out
+    def dots(self, sources: Tensor, targets: Tensor) -> Tensor:
+        """Of the rows at each edge's ends, as float32."""
+        text = dot_text(sources.size(1), (sources.dtype, targets.dtype), self.halo is not None)
+        out = torch.empty(self.edges, 1, dtype=torch.float32, device=self.device)
+        self.apply(function_of(text, self.device), False, [sources, targets], [out])
+        return out.squeeze_(1)
 
     def degrees(self, weights: Tensor | None) -> Tensor:
         ones = torch.ones(self.sources, 1, dtype=torch.float32, device=self.device)

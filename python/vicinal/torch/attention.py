@@ -4,46 +4,35 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import leaky_relu
 
 from vicinal.errors import InputError
-from vicinal.torch import _choice_ops, _listed_attention
+from vicinal.torch._attention_graph import AttentionGraph
 from vicinal.torch._edges import Adjacency, Edges, autocast, require_floats
-from vicinal.torch._layer import Layer, Pair, Size
-from vicinal.torch._linear import Linear, fill_glorot, linear
-from vicinal.torch._norm import Weighing
+from vicinal.torch._layer import Layer, Pair
+from vicinal.torch._lazy.entry import is_on, scoped
+from vicinal.torch._linear import Linear, fill_glorot, is_plain, linear
+from vicinal.torch._message_passing import Size
+from vicinal.torch._segments import segment_softmax
 
-Attended = Tensor | tuple[Tensor, tuple[Tensor, Tensor]]
-
-
-def free_to_change(out: Tensor) -> Tensor:
-    """The gradient of attention reads its output, which an activation may write over."""
-    return out.clone() if out.requires_grad else out
+Attended = Tensor | tuple[Tensor, Any]
 
 
 class AttentionLayer(Layer):
     def __init__(self, add_self_loops: bool, **kwargs: Any) -> None:
-        super().__init__(**{"node_dim": 0, **kwargs})
-        if self.reduce != "sum":
-            raise NotImplementedError(f"attention sums its messages; leave out aggr={self.aggr!r}")
-        self.add_self_loops, self.node_dim = add_self_loops, 0
+        super().__init__(**{**kwargs, "node_dim": 0})
+        self.add_self_loops = add_self_loops
 
-    def _attend(
-        self,
-        edges: Edges,
-        inputs: tuple[Tensor, Tensor | None, Tensor | None, Tensor | None, Tensor | None],
-        heads: int = 1,
-        slope: float = 0.0,
-        dropout: float = 0.0,
-    ) -> Tensor:
-        plan = edges.plan(Weighing(loops="renew" if self.add_self_loops else "keep"))
-        dropout = dropout if self.training else 0.0
-        seed = torch.randint(1 << 62, (1,), device=inputs[0].device) if dropout > 0 else None
-        return _choice_ops.attend(*inputs, plan, seed, edges.targets, heads, slope, dropout)[0]
+    def _check(self, x: Tensor, like: Tensor | None = None) -> None:
+        super()._check(x, like)
+        if x.dim() > 2:
+            raise InputError(f"x must be [nodes, features], not {list(x.shape)}")
+
+    def _is_planned(self, edges: Edges) -> bool:
+        return self._takes_kernels(edges.like) and is_on(self)
 
 
 class HeadedLayer(AttentionLayer):
-    """With `edge_attr` or `return_attention_weights`, values are stored for each edge and head."""
-
     bias: torch.nn.Parameter | None
     lin_edge: Linear | None
     res: Linear | None
@@ -87,43 +76,42 @@ class HeadedLayer(AttentionLayer):
     def _by_head(self, rows: Tensor) -> Tensor:
         return rows.view(rows.size(0), self.heads, self.out_channels)
 
-    def _listed(self, edges: Edges, edge_attr: Tensor | None) -> tuple[Tensor, Tensor | None]:
-        """The edges with their self loops, and what their attributes bring to each head."""
+    def _graph(self, edges: Edges, edge_attr: Tensor | None) -> AttentionGraph:
+        if edges.is_sparse_tensor and self.lin_edge is not None and self.add_self_loops:
+            raise NotImplementedError("as in PyG, a SparseTensor's attributes get no self loops")
+        has_own = edges.values is not None and edges.values.dim() > 1 and self.lin_edge is not None
+        edge_attr = edges.values if edge_attr is None and has_own else edge_attr
+        is_planned = self._is_planned(edges)
         if edge_attr is not None:
             if self.lin_edge is None:
                 raise InputError("edge_attr needs a layer that was made with edge_dim")
-            require_floats(edge_attr, "edge_attr", edges.like)
+            if edges.like.dtype != torch.float64:
+                require_floats(edge_attr, "edge_attr", edges.like)
+            is_planned = is_planned and is_plain(self.lin_edge)
         fill = self.fill_value if self.add_self_loops else None
-        ends, attributes = _listed_attention.with_loops(edges, edge_attr, fill)
-        if attributes is None or self.lin_edge is None:
-            return ends, None
-        return ends, self._by_head(self.lin_edge(attributes))
+        return AttentionGraph(edges, edge_attr, fill, is_planned)
 
-    def _finish(self, out: Tensor, targets: Tensor | None) -> Tensor:
-        out = out if self.concat else self._by_head(out).mean(1)
-        if self.res is not None and targets is not None:
-            out = out + self.res(targets)
-        return free_to_change(out) if self.bias is None else out + self.bias
+    def _weights(self, logits: Tensor, index: Tensor, targets: int) -> Tensor:
+        weights = segment_softmax(logits, index, targets)
+        return torch.nn.functional.dropout(weights, self.dropout, self.training)
 
-    def _finish_listed(
+    def message(self, x_j: Tensor, alpha: Tensor) -> Tensor:  # type: ignore[override]
+        return alpha.to(x_j.dtype).unsqueeze(-1) * x_j
+
+    def _finish(
         self,
-        edges: Edges,
-        ends: Tensor,
-        scores: Tensor,
-        values: Tensor,
+        graph: AttentionGraph,
+        pair: Pair,
+        weights: Tensor,
         targets: Tensor | None,
         returns_weights: bool | None,
     ) -> Attended:
-        dropout = self.dropout if self.training else 0.0
-        out, weights = _listed_attention.attend(
-            ends, scores, self._by_head(values), edges.targets, dropout
-        )
-        out = self._finish(out.flatten(1), targets)
-        if not returns_weights:
-            return out
-        if edges.values is not None:
-            raise NotImplementedError("return_attention_weights needs an edge_index or a Graph")
-        return out, (ends.flip(0) if edges.flipped else ends, weights)
+        out = self.propagate(graph.edge_index, x=pair, alpha=weights, size=graph.size)
+        out = out.flatten(1) if self.concat else out.mean(1)
+        if self.res is not None and targets is not None:
+            out = out + self.res(targets)
+        out = out if self.bias is None else out + self.bias
+        return (out, graph.shown(weights)) if returns_weights else out
 
 
 class GATConv(HeadedLayer):
@@ -164,6 +152,7 @@ class GATConv(HeadedLayer):
             if vector is not None:
                 fill_glorot(vector)
 
+    @scoped
     def forward(
         self,
         x: Tensor | Pair,
@@ -173,29 +162,34 @@ class GATConv(HeadedLayer):
         return_attention_weights: bool | None = None,
     ) -> Attended:
         sources, targets, edges = self._bipartite(x, edge_index, size)
-        values = (self.lin_src if self.lin is None else self.lin)(sources)
-        if targets is None:
-            of_targets = values.new_zeros(edges.targets, self.heads, dtype=torch.float32)
-        elif self.lin is None or targets is not sources:
-            keys = (self.lin_dst if self.lin is None else self.lin)(targets)
-            of_targets = self._scalars(keys, self.att_dst)
-        else:
-            of_targets = self._scalars(values, self.att_dst)
+        values = self._by_head((self.lin_src if self.lin is None else self.lin)(sources))
+        keys: Tensor | None = values
+        if targets is not sources or self.lin is None:
+            lin = self.lin_dst if self.lin is None else self.lin
+            keys = None if targets is None else self._by_head(lin(targets))
+        of_targets = None if keys is None else (keys * self.att_dst).sum(-1)
+        graph = self._graph(edges, edge_attr)
+        weights = self.edge_updater(
+            graph.edge_index,
+            alpha=((values * self.att_src).sum(-1), of_targets),
+            edge_attr=graph.attributes,
+            size=graph.size,
+        )
+        return self._finish(graph, (values, keys), weights, targets, return_attention_weights)
 
-        if edge_attr is None and not return_attention_weights:
-            inputs = values, None, self._scalars(values, self.att_src), of_targets, None
-            out = self._attend(edges, inputs, self.heads, self.negative_slope, self.dropout)
-            return self._finish(out, targets)
-        ends, of_edges = self._listed(edges, edge_attr)
-        values = edges.extend(values)
-        scores = self._scalars(values, self.att_src)[ends[0]] + of_targets[ends[1]]
-        if of_edges is not None and self.att_edge is not None:
-            scores = scores + (of_edges * self.att_edge).sum(-1)
-        scores = torch.nn.functional.leaky_relu(scores, self.negative_slope)
-        return self._finish_listed(edges, ends, scores, values, targets, return_attention_weights)
-
-    def _scalars(self, rows: Tensor, vector: Tensor) -> Tensor:
-        return (self._by_head(rows) * vector).sum(-1).float()
+    def edge_update(  # type: ignore[override]
+        self,
+        alpha_j: Tensor,
+        alpha_i: Tensor | None,
+        edge_attr: Tensor | None,
+        index: Tensor,
+        ptr: Tensor | None,
+        dim_size: int,
+    ) -> Tensor:
+        logits = alpha_j if alpha_i is None else alpha_j + alpha_i
+        if edge_attr is not None and self.lin_edge is not None and self.att_edge is not None:
+            logits = logits + (self._by_head(self.lin_edge(edge_attr)) * self.att_edge).sum(-1)
+        return self._weights(leaky_relu(logits, self.negative_slope), index, dim_size)
 
 
 class GATv2Conv(HeadedLayer):
@@ -231,6 +225,7 @@ class GATv2Conv(HeadedLayer):
         super().reset_parameters()
         fill_glorot(self.att)
 
+    @scoped
     def forward(
         self,
         x: Tensor | Pair,
@@ -241,19 +236,29 @@ class GATv2Conv(HeadedLayer):
         sources, targets, edges = self._bipartite(x, edge_index, None)
         if targets is None:
             raise InputError("GATv2Conv needs the targets' features too")
-        values = self.lin_l(sources)
-        queries = values if self.share_weights and targets is sources else self.lin_r(targets)
+        values = self._by_head(self.lin_l(sources))
+        is_shared = self.share_weights and targets is sources
+        pair = values, values if is_shared else self._by_head(self.lin_r(targets))
+        graph = self._graph(edges, edge_attr)
+        weights = self.edge_updater(
+            graph.edge_index, x=pair, edge_attr=graph.attributes, size=graph.size
+        )
+        return self._finish(graph, pair, weights, targets, return_attention_weights)
 
-        if edge_attr is None and not return_attention_weights:
-            inputs = values, queries, None, None, self.att.float().flatten(1)
-            out = self._attend(edges, inputs, self.heads, self.negative_slope, self.dropout)
-            return self._finish(out, targets)
-        ends, of_edges = self._listed(edges, edge_attr)
-        values = edges.extend(values)
-        pairs = self._by_head(values[ends[0]] + queries[ends[1]])
-        pairs = pairs if of_edges is None else pairs + of_edges
-        scores = (torch.nn.functional.leaky_relu(pairs, self.negative_slope) * self.att).sum(-1)
-        return self._finish_listed(edges, ends, scores, values, targets, return_attention_weights)
+    def edge_update(  # type: ignore[override]
+        self,
+        x_j: Tensor,
+        x_i: Tensor,
+        edge_attr: Tensor | None,
+        index: Tensor,
+        ptr: Tensor | None,
+        dim_size: int,
+    ) -> Tensor:
+        both = x_j + x_i
+        if edge_attr is not None and self.lin_edge is not None:
+            both = both + self._by_head(self.lin_edge(edge_attr))
+        logits = (leaky_relu(both, self.negative_slope) * self.att).sum(-1)
+        return self._weights(logits, index, dim_size)
 
 
 class AGNNConv(AttentionLayer):
@@ -272,13 +277,35 @@ class AGNNConv(AttentionLayer):
             self.register_buffer("beta", torch.ones(1))
 
     def reset_parameters(self) -> None:
+        super().reset_parameters()
         if self.requires_grad:
             torch.nn.init.ones_(self.beta)
 
+    @scoped
     def forward(self, x: Tensor, edge_index: Adjacency) -> Tensor:
         edges = self._edges(x, edge_index)
-        rows = autocast(x)
-        lengths = torch.linalg.vector_norm(rows, dim=1, keepdim=True, dtype=torch.float32)
-        scales = lengths.clamp(min=1e-12).reciprocal()
-        out = self._attend(edges, (rows, rows, scales, scales * self.beta, None))
-        return free_to_change(out.to(x.dtype))
+        rows = x if x.dtype == torch.float64 else autocast(x)
+        wide = torch.promote_types(x.dtype, torch.float32)
+        scale = 1 / torch.linalg.vector_norm(rows, dim=1, dtype=wide).clamp(min=1e-12)
+        graph = AttentionGraph(
+            edges, None, 1 if self.add_self_loops else None, self._is_planned(edges)
+        )
+        x_norm = rows * scale.unsqueeze(1)
+        out: Tensor = self.propagate(graph.edge_index, x=rows, x_norm=x_norm, scale=scale)
+        return out.to(x.dtype)
+
+    def message(  # type: ignore[override]
+        self,
+        x_j: Tensor,
+        x_norm_i: Tensor,
+        x_norm_j: Tensor,
+        index: Tensor,
+        ptr: Tensor | None,
+        size_i: int,
+        scale_j: Tensor | None = None,
+    ) -> Tensor:
+        """With the sources' scales, an edge reads one row of its source and not two."""
+        cosines = (x_norm_i * (x_norm_j if scale_j is None else x_j)).sum(-1)
+        logits = self.beta * (cosines if scale_j is None else cosines * scale_j)
+        weights: Tensor = segment_softmax(logits, index, size_i)
+        return weights.to(x_j.dtype).unsqueeze(-1) * x_j

@@ -1,6 +1,7 @@
 """One graph across the ranks of torch.distributed."""
 
 import copy
+import math
 import os
 from typing import Any, NoReturn
 
@@ -14,10 +15,15 @@ from vicinal import _native
 from vicinal._arrays import is_of, to_numpy
 from vicinal.errors import InputError, VicinalError
 from vicinal.graph import Graph, graph_for
+from vicinal.torch._contents import Reading
 from vicinal.torch._halo import Halo
-from vicinal.torch._planner import halos
+from vicinal.torch._local_edges import LocalEdges
+from vicinal.torch._norm import Weighing
+from vicinal.torch._plan import Plan, Request
+from vicinal.torch._planner import NO_WEIGHTS, Keeper, Lookup, Planner, graph_on, halos
 from vicinal.torch._runtime import runtime_of, stream_of
 from vicinal.torch._shared_data import shared_attribute, taken
+from vicinal.torch._sum_ops import edge_sum
 
 
 class Share:
@@ -61,6 +67,10 @@ class Share:
         self._copies = Graph(
             np.tile(np.arange(len(nodes) + len(halo)), (2, 1)), len(nodes) + len(halo)
         )
+        self._most_edges = int(np.bincount(owners[targets], minlength=1).max())
+        self._fewest_edges = int(np.bincount(owners[targets], minlength=ranks).min())
+        self._edge_lists: dict[torch.device, LocalEdges] = {}
+        self._keeper = Keeper()
         halos[self._local] = halos[self._copies] = Halo(needed, group, device)
         self.nodes, self.edges = torch.from_numpy(nodes), torch.from_numpy(edges)
         self.num_nodes, self.num_edges, self.halo_rows = len(nodes), len(edges), len(halo)
@@ -89,6 +99,46 @@ class Share:
         # One rank writes each byte, so adding bytes moves any type exactly.
         dist.all_reduce(whole.view(-1).view(torch.uint8), group=self._group)
         return whole.to(rows.device)
+
+    def _with_halo(self, rows: Tensor) -> Tensor:
+        """This rank's rows, and then those of its halo."""
+        return self._copied(rows, self.num_nodes + self.halo_rows, False)
+
+    def _to_owners(self, rows: Tensor) -> Tensor:
+        """The reverse: each row of the halo is added to that of its owner."""
+        return self._copied(rows, self.num_nodes, True)
+
+    def _copied(self, rows: Tensor, count: int, back: bool) -> Tensor:
+        if rows.dtype not in (torch.float32, torch.bfloat16, torch.float16):
+            raise TypeError(f"rows of {rows.dtype} cannot travel between ranks; make them float32")
+        request = Request(self.num_nodes, self.num_nodes + self.halo_rows, False, Weighing())
+        plan = Lookup(rows, self._copies._key).plan(request, None, False, False)
+        matrix = rows.reshape(rows.size(0), math.prod(rows.shape[1:]))
+        return edge_sum(matrix, plan, None, None, None, count, back).view(count, *rows.shape[1:])
+
+    @torch.compiler.disable
+    def _edge_list(self, device: torch.device) -> LocalEdges:
+        if device not in self._edge_lists:
+            ends = graph_on(self._local._key, device).ends.long()
+            self._edge_lists[device] = LocalEdges.of(ends, self)
+        return self._edge_lists[device]
+
+    def _plan_for(self, ends: Tensor) -> tuple[Plan, int]:
+        """And the most edges that any rank has. Ranks plan together, so a list that a layer made
+        has its plan only if no rank's has changed."""
+        request = Request(self.num_nodes, self.num_nodes, False, Weighing())
+        if ends is self._edge_list(ends.device).plain():
+            lookup = Lookup(ends, self._local._key)
+            return lookup.plan(request, None, False, False), self._most_edges
+        [mark] = Reading(ends, [ends.contiguous()]).fingerprints()
+        mine = torch.tensor([mark % 2**63, ends.size(1)], device=self._device)
+        theirs = [torch.empty_like(mine) for _ in range(dist.get_world_size(self._group))]
+        dist.all_gather(theirs, mine, self._group)
+        marks, counts = torch.stack(theirs).t().tolist()
+        key = ends.device, *marks, *counts
+        planner = self._keeper.get(key) or Planner(False, halos[self._local])
+        self._keeper.keep(key, planner, max(counts), self._most_edges)
+        return planner.plan(ends.int(), NO_WEIGHTS, request, False), max(counts)
 
     def to(self, *_: object, **__: object) -> "Share":
         """Itself, since it serves any device."""

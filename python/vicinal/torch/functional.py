@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from vicinal.errors import InputError
-from vicinal.torch import _choice_ops, _sum_ops
+from vicinal.torch import _fixed_functions, _sum_ops
 from vicinal.torch._edges import Adjacency, Edges, autocast, require_floats
 
 REDUCTIONS = "sum", "mean", "max", "min", "gcn"
@@ -30,7 +30,7 @@ def aggregate(
         reduce: sum, mean, max or min, which give 0 without in-edges; or gcn, the sum under PyG's
             `gcn_norm`, self loops included.
         edge_weight: [edges]; or [edges, heads] for an `x` of [sources, heads, width]. By default
-            the graph's own. Under max and min they take no gradient.
+            the graph's own.
         num_targets: Where the edges of an `edge_index` end in another set of nodes.
     """
     require_floats(x, "x")
@@ -104,8 +104,7 @@ def edge_softmax(
         raise InputError(
             f"scores must have a row for each of {edges.count} edges: {list(scores.shape)}"
         )
-    plan, softmax = edges.plan(), _choice_ops.edge_softmax
-    if scores.dim() == 1:
-        return softmax(scores.float(), plan).to(scores.dtype)
-    heads = [softmax(head, plan) for head in scores.float().unbind(1)]
-    return torch.stack(heads, 1).to(scores.dtype)
+    logits = scores.float() if scores.dim() == 2 else scores.float().unsqueeze(1)
+    sizes = edges.sources, edges.targets, edges.is_distributed
+    weights: Tensor = _fixed_functions.softmax(logits, edges.plan(), *sizes)
+    return weights.view(scores.shape).to(scores.dtype)

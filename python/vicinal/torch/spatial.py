@@ -8,12 +8,22 @@ import torch
 from torch import Tensor
 
 from vicinal.errors import InputError
-from vicinal.torch._edges import Adjacency
-from vicinal.torch._layer import Layer, Pair, Size, reduction_of, step_then_map
+from vicinal.torch._edges import Adjacency, Edges, Propagation
+from vicinal.torch._layer import Layer, Listed, Pair, Step, step_then_map
 from vicinal.torch._linear import add_mapped, linear
+from vicinal.torch._message_passing import Size
 
 
-class SAGEConv(Layer):
+class SpatialLayer(Layer):
+    def _unweighted_step(self, edges: Edges, at_targets: Tensor | None) -> Step:
+        # PyG multiplies a sparse matrix with its values under sum, mean, max and min alone.
+        if self.aggr_module is not None or isinstance(self.aggr, list):
+            edges.values = None
+        step = self._step_on(edges, None, reads_stored_weights=False)
+        return step._replace(at_targets=(at_targets,)) if isinstance(step, Listed) else step
+
+
+class SAGEConv(SpatialLayer):
     """PyG's `SAGEConv` (Hamilton et al., 2017). A list as `aggr` sets its results side by side."""
 
     def __init__(
@@ -27,17 +37,21 @@ class SAGEConv(Layer):
         bias: bool = True,
         **kwargs: Any,
     ) -> None:
-        many = list(aggr) if isinstance(aggr, list | tuple) and aggr else [aggr]
-        super().__init__(many[0], **kwargs)
-        self.aggr, self.reductions = aggr, [reduction_of(one) for one in many]
+        sources, targets = (in_channels,) * 2 if isinstance(in_channels, int) else in_channels
+        if aggr == "lstm":
+            widths = {"in_channels": sources, "out_channels": sources}
+            kwargs["aggr_kwargs"] = widths | (kwargs.get("aggr_kwargs") or {})
+        super().__init__(aggr, **kwargs)
         self.in_channels, self.out_channels = in_channels, out_channels
         self.normalize, self.root_weight, self.project = normalize, root_weight, project
-        sources, targets = (in_channels,) * 2 if isinstance(in_channels, int) else in_channels
         if project:
             if sources <= 0:
                 raise InputError("project=True needs in_channels to be known")
             self.lin = linear(sources, sources, bias=True)
-        self.lin_l = linear(sources * len(many), out_channels, bias)
+        width = sources * max(len(self.reductions), 1)
+        if self.aggr_module is not None:
+            width = getattr(self.aggr_module, "get_out_channels", int)(sources)
+        self.lin_l = linear(width, out_channels, bias)
         if root_weight:
             self.lin_r = linear(targets, out_channels, bias=False)
         self.reset_parameters()
@@ -46,13 +60,12 @@ class SAGEConv(Layer):
         sources, targets, edges = self._bipartite(x, edge_index, size)
         if self.project:
             sources = self.lin(sources).relu()
-        if isinstance(self.aggr, (list, tuple)):
+        if len(self.reductions) > 1 and self._takes_kernels(sources):
             edges.values = None  # as in PyG
-        steps = [edges.propagation(one, reads_stored_weights=False) for one in self.reductions]
-        if len(steps) == 1:
-            out = step_then_map(steps[0], 1, self.lin_l, sources)
-        else:
+            steps = [edges.propagation(one, reads_stored_weights=False) for one in self.reductions]
             out = self.lin_l(torch.cat([step(sources) for step in steps], -1))
+        else:
+            out = step_then_map(self._unweighted_step(edges, targets), 1, self.lin_l, sources)
         if self.root_weight and targets is not None:
             out = add_mapped(out, self.lin_r, targets)
         return torch.nn.functional.normalize(out, dim=-1) if self.normalize else out
@@ -61,7 +74,7 @@ class SAGEConv(Layer):
         return f"{super().extra_repr()}, aggr={self.aggr}"
 
 
-class GINConv(Layer):
+class GINConv(SpatialLayer):
     """PyG's `GINConv` (Xu et al., 2019)."""
 
     eps: Tensor
@@ -82,16 +95,20 @@ class GINConv(Layer):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        reset(self.aggr_module)
         reset(self.nn)
         torch.nn.init.constant_(self.eps, self.initial_eps)
 
     def forward(self, x: Tensor | Pair, edge_index: Adjacency, size: Size = None) -> Tensor:
         sources, targets, edges = self._bipartite(x, edge_index, size)
-        step = edges.propagation(self.reduce, reads_stored_weights=False)
-        if targets is sources and step.is_linear:
+        step = self._unweighted_step(edges, targets)
+        if targets is sources and isinstance(step, Propagation) and step.is_linear:
             return self.nn(step(sources, None, self.eps))
         out = step(sources)
-        return self.nn(out if targets is None else torch.addcmul(out, targets, 1 + self.eps))
+        return self.nn(out if targets is None else torch.addcmul(out, targets, self.eps + 1.0))
+
+    def extra_repr(self) -> str:
+        return f"nn={self.nn}"
 
 
 def reset(module: object) -> None:

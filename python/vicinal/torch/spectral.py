@@ -8,17 +8,17 @@ from torch import Tensor
 
 from vicinal.errors import InputError
 from vicinal.torch._edges import Adjacency, Edges, Propagation
-from vicinal.torch._layer import Layer, commutes, step_then_map, sums_first
+from vicinal.torch._layer import Layer, Listed, Step, commutes, step_then_map, sums_first
 from vicinal.torch._linear import linear
 from vicinal.torch._plan import plan_of
+from vicinal.torch._runtime import untraced, why_plain_ops
 
 
 class SavedStep(NamedTuple):
-    """A cached step as plain tensors, since its plan belongs to this process."""
+    """A cached step as plain tensors, in PyG's order. A plan belongs to this process."""
 
-    ends: Tensor
+    ends: Tensor  # sources above targets
     factors: Tensor | None
-    reduce: str
     nodes: int
 
     @staticmethod
@@ -27,14 +27,13 @@ class SavedStep(NamedTuple):
         if plan.topology.halo:  # which cannot leave its process group
             return None
         topology, given = plan.topology, step.factors
-        factors = plan.weights() if given is None else topology.to_entries(given.detach())
-        reduce = "sum" if step.is_linear else step.reduce  # the factors make it a mean
-        return SavedStep(topology.ends(), factors, reduce, step.sources)
-
-    def planned(self, x: Tensor, shows_factors: bool) -> Propagation:
-        edges = Edges(self.ends.to(x.device), x, self.nodes, self.nodes)
-        factors = None if self.factors is None else self.factors.to(x.device)
-        return edges.propagation(self.reduce, factors, lasting=True, shows_factors=shows_factors)
+        with untraced():
+            factors = plan.weights() if given is None else topology.to_entries(given.detach())
+            ends, order = topology.ends(), topology.edge_ids().argsort()
+            if factors is not None and step.reduce == "mean":
+                factors = factors * plan.in_degrees()[ends[1]]
+            factors = None if factors is None else factors[order]
+            return SavedStep(ends[:, order].long(), factors, topology.sources)
 
 
 class CachingLayer(Layer):
@@ -74,13 +73,11 @@ class CachingLayer(Layer):
         normalizes: bool,
         improved: bool = False,
         **options: bool,
-    ) -> Propagation:
-        step: Propagation | SavedStep | None = self._cache
-        if step is not None:
+    ) -> Step:
+        if self._cache is not None:
             self._check(x)
-            if isinstance(step, SavedStep):
-                step = self._cache = step.planned(x, options.get("shows_factors", False))
-            return step
+            if (step := self._cached_step(x, options.get("shows_factors", False))) is not None:
+                return step
         keeps = self.cached and normalizes
         edges = self._edges(x, graph)
         is_weighted = weights is not None or edges.values is not None or edges.has_stored_weights
@@ -89,11 +86,29 @@ class CachingLayer(Layer):
                 "as in PyG, improved=True does nothing without edge weights", stacklevel=2
             )
         fill = 2.0 if improved and is_weighted else 1.0
-        step = edges.propagation(
-            self.reduce, weights, normalizes=normalizes, fill=fill, lasting=keeps, **options
-        )
-        if keeps:
+        step = self._step_on(edges, weights, keeps, normalizes=normalizes, fill=fill, **options)
+        if keeps and isinstance(step, Propagation):
             self._cache = step
+        elif keeps and isinstance(step, Listed) and not (edges.is_distributed or why_plain_ops()):
+            self._cache = SavedStep(self._turned(step.edge_index), step.factors, edges.sources)
+        return step
+
+    def _turned(self, ends: Tensor) -> Tensor:
+        return ends.flip(0) if self.flow == "target_to_source" else ends
+
+    def _cached_step(self, x: Tensor, shows_factors: bool) -> Step | None:
+        saved = self._cache
+        if isinstance(saved, Propagation):
+            if self._takes_kernels(x):
+                return saved
+            if (saved := SavedStep.of(saved)) is None:
+                return None
+        edges = Edges(saved.ends.to(x.device), x, saved.nodes, saved.nodes)
+        factors = None if saved.factors is None else saved.factors.to(x.device)
+        step = self._step_on(edges, factors, True, shows_factors)
+        if isinstance(step, Listed):
+            return step._replace(edge_index=self._turned(step.edge_index))
+        self._cache = step
         return step
 
 
@@ -126,6 +141,8 @@ class GCNConv(CachingLayer):
     def forward(
         self, x: Tensor, edge_index: Adjacency, edge_weight: Tensor | None = None
     ) -> Tensor:
+        is_sparse = isinstance(x, Tensor) and x.layout != torch.strided
+        x = self.lin(x) if is_sparse else x
         step = self._step(
             x,
             edge_index,
@@ -134,8 +151,8 @@ class GCNConv(CachingLayer):
             self.improved,
             adds_loops=self.add_self_loops,
         )
-        if not (commutes(step, self.lin) and sums_first(x, self.lin)):
-            return step(self.lin(x), self.bias)
+        if is_sparse or not (commutes(step, self.lin) and sums_first(x, self.lin)):
+            return step(x if is_sparse else self.lin(x), self.bias)
         x = step(x)
         if self.bias is None or self.bias.dtype == x.dtype:
             return torch.nn.functional.linear(x, self.lin.weight, self.bias)
@@ -165,8 +182,9 @@ class SGConv(CachingLayer):
         self, x: Tensor, edge_index: Adjacency, edge_weight: Tensor | None = None
     ) -> Tensor:
         if self._cache is None:
-            step = self._edges(x, edge_index).propagation(
-                self.reduce, edge_weight, normalizes=True, adds_loops=self.add_self_loops
+            edges = self._edges(x, edge_index)
+            step = self._step_on(
+                edges, edge_weight, normalizes=True, adds_loops=self.add_self_loops
             )
             if not self.cached or self.K == 0:
                 return step_then_map(step, self.K, self.lin, x)
@@ -208,9 +226,7 @@ class TAGConv(Layer):
     def forward(
         self, x: Tensor, edge_index: Adjacency, edge_weight: Tensor | None = None
     ) -> Tensor:
-        step = self._edges(x, edge_index).propagation(
-            self.reduce, edge_weight, normalizes=self.normalize
-        )
+        step = self._step_on(self._edges(x, edge_index), edge_weight, normalizes=self.normalize)
         lins: list[Any] = list(self.lins)
         if not all(commutes(step, lin) for lin in lins) or sums_first(x, lins[0]):
             out: Tensor = lins[0](x)

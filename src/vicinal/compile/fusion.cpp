@@ -47,10 +47,10 @@ bool is_edge_sink(const Node& node) {
          (product != nullptr && product->transposes.left && is_on_edges(node.inputs.front()));
 }
 
-Fusion::Fusion(const std::vector<const Node*>& nodes, const std::vector<Value>& outputs)
-    : facts_(outputs.empty() ? 0 : outputs.front().function().value_count()) {
+Fusion::Fusion(const std::vector<const Node*>& nodes, const std::vector<Value>& stored)
+    : facts_(stored.empty() ? 0 : stored.front().function().value_count()) {
   count(nodes);
-  for (const Value output : outputs) of(output).must_be_stored = true;
+  for (const Value value : stored) of(value).must_be_stored = true;
   for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) decide(**node);
 }
 

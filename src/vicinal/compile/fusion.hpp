@@ -14,8 +14,8 @@ bool is_edge_sink(const Node& node);
 
 class Fusion {
  public:
-  /// `nodes` are those behind the outputs.
-  Fusion(const std::vector<const Node*>& nodes, const std::vector<Value>& outputs);
+  /// `nodes` are those behind the outputs, which are among the values that must be `stored`.
+  Fusion(const std::vector<const Node*>& nodes, const std::vector<Value>& stored);
 
   /// Whether the one region that reads this value on nodes computes it too.
   bool is_inlined(Value value) const { return of(value).fate == Fate::inlined; }

@@ -144,9 +144,12 @@ bool is_only_multiplied(Value input, const std::vector<Value>& outputs) {
                               [&](const Node* node) { return reads_as_dense(*node, input); });
 }
 
-Program::Program(std::vector<Value> outputs) : outputs_(std::move(outputs)) {
-  const std::vector<const Node*> nodes = nodes_behind(outputs_);
-  const Fusion fusion(nodes, outputs_);
+Program::Program(std::vector<Value> outputs, const std::vector<Value>& given)
+    : outputs_(std::move(outputs)) {
+  const std::vector<const Node*> nodes = nodes_behind(outputs_, given);
+  std::vector<Value> stored = outputs_;
+  stored.insert(stored.end(), given.begin(), given.end());
+  const Fusion fusion(nodes, stored);
   StepList list(fusion);
   for (const Node* node : nodes) {
     const Value output = node->outputs.front();

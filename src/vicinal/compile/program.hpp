@@ -36,8 +36,9 @@ struct Step : Node {
 
 class Program {
  public:
-  /// Throws an InputError that names any op or shape that no kernel can take.
-  explicit Program(std::vector<Value> outputs);
+  /// Throws an InputError that names any op or shape that no kernel can take. Values that are
+  /// `given` must be bound, as inputs are.
+  explicit Program(std::vector<Value> outputs, const std::vector<Value>& given = {});
 
   const std::vector<Value>& outputs() const { return outputs_; }
   const std::vector<Step>& steps() const { return steps_; }

@@ -1,6 +1,7 @@
 #include "vicinal/ir/elementwise.hpp"
 
 #include <algorithm>
+#include <numbers>
 
 #include <fmt/format.h>
 
@@ -33,12 +34,6 @@ Value to_the_chosen(const Backward& at) {
   return at.gradient * equal(at.is_for_a ? at.a : at.b, at.result) / (equal(at.a, at.b) + 1);
 }
 
-constexpr ElementwiseRule division{"divide", [](Expr a, Expr b) { return a / b; },
-                                   [](const Backward& at) {
-                                     const Value quotient = at.gradient / at.b;
-                                     return at.is_for_a ? quotient : quotient * at.result * -1;
-                                   },
-                                   true};
 constexpr ElementwiseRule largest{"maximum", [](Expr a, Expr b) { return larger(a, b); },
                                   to_the_chosen};
 constexpr ElementwiseRule least{"minimum", [](Expr a, Expr b) { return smaller(a, b); },
@@ -54,6 +49,30 @@ constexpr ElementwiseRule exponential{"exp", [](Expr a, Expr) { return apply(Cod
                                       true};
 constexpr ElementwiseRule logarithm{"log", [](Expr a, Expr) { return apply(Code::log, a); },
                                     [](const Backward& at) { return at.gradient / at.a; }, true};
+constexpr ElementwiseRule logarithm_of_one_more{
+    "log1p", [](Expr a, Expr) { return apply(Code::log1p, a); },
+    [](const Backward& at) { return at.gradient / (at.a + 1); }, true};
+constexpr ElementwiseRule sine{"sin", [](Expr a, Expr) { return apply(Code::sin, a); },
+                               [](const Backward& at) { return at.gradient * cos(at.a); }};
+constexpr ElementwiseRule cosine{"cos", [](Expr a, Expr) { return apply(Code::cos, a); },
+                                 [](const Backward& at) { return at.gradient * sin(at.a) * -1; }};
+constexpr ElementwiseRule error_function{"erf", [](Expr a, Expr) { return apply(Code::erf, a); },
+                                         [](const Backward& at) {
+                                           return at.gradient * exp(at.a * at.a * -1) *
+                                                  (2 * std::numbers::inv_sqrtpi_v<float>);
+                                         }};
+
+/// As in torch, where the formulas would give NaN: x^0 has no slope in x, nor has 0^y in y.
+Value power_gradient(const Backward& at) {
+  const auto is_not_zero = [](Value value) {
+    return 1 - equal(value, number(value.function(), 0));
+  };
+  return at.gradient * (at.is_for_a ? where_positive(at.b * pow(at.a, at.b - 1), is_not_zero(at.b))
+                                    : where_positive(at.result * log(at.a), is_not_zero(at.a)));
+}
+
+constexpr ElementwiseRule power{"pow", [](Expr a, Expr b) { return apply(Code::power, a, b); },
+                                power_gradient, true};
 constexpr ElementwiseRule root{"sqrt", [](Expr a, Expr) { return apply(Code::sqrt, a); },
                                [](const Backward& at) { return at.gradient / (at.result * 2); },
                                true};
@@ -116,6 +135,12 @@ constexpr ElementwiseRule subtract{
 constexpr ElementwiseRule multiply{
     "multiply", [](Expr a, Expr b) { return a * b; },
     [](const Backward& at) { return at.gradient * (at.is_for_a ? at.b : at.a); }};
+constexpr ElementwiseRule divide{"divide", [](Expr a, Expr b) { return a / b; },
+                                 [](const Backward& at) {
+                                   const Value quotient = at.gradient / at.b;
+                                   return at.is_for_a ? quotient : quotient * at.result * -1;
+                                 },
+                                 true};
 constexpr ElementwiseRule relu{
     "relu", [](Expr a, Expr) { return choose(apply(Code::less, a, like(a, 0)), 0, a); },
     [](const Backward& at) { return where_positive(at.gradient, at.a); }};
@@ -256,15 +281,20 @@ Value leaky_relu(Value input, float slope) {
 VICINAL_OF_TWO(operator+, rules::add)
 VICINAL_OF_TWO(operator-, rules::subtract)
 VICINAL_OF_TWO(operator*, rules::multiply)
-VICINAL_OF_TWO(operator/, division)
+VICINAL_OF_TWO(operator/, rules::divide)
 VICINAL_OF_TWO(maximum, largest)
 VICINAL_OF_TWO(minimum, least)
 VICINAL_OF_TWO(greater, is_greater)
 VICINAL_OF_TWO(equal, is_equal)
 VICINAL_OF_TWO(where_positive, rules::gate)
+VICINAL_OF_TWO(pow, power)
 VICINAL_OF_ONE(detach, detached)
 VICINAL_OF_ONE(exp, exponential)
 VICINAL_OF_ONE(log, logarithm)
+VICINAL_OF_ONE(log1p, logarithm_of_one_more)
+VICINAL_OF_ONE(sin, sine)
+VICINAL_OF_ONE(cos, cosine)
+VICINAL_OF_ONE(erf, error_function)
 VICINAL_OF_ONE(sqrt, root)
 VICINAL_OF_ONE(inverse_root, inverted_root)
 VICINAL_OF_ONE(tanh, hyperbolic)

@@ -26,7 +26,7 @@ struct ElementwiseRule {
 
 /// Those that rewrites and the compiler look for.
 namespace rules {
-extern const ElementwiseRule add, subtract, multiply, relu, gate, cast, broadcast, softmax;
+extern const ElementwiseRule add, subtract, multiply, divide, relu, gate, cast, broadcast, softmax;
 }  // namespace rules
 
 class Elementwise final : public Primitive {

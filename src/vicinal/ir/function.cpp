@@ -118,8 +118,8 @@ const std::vector<Value>& Function::add(Node node, const std::vector<Type>& outp
 
   Node& added = nodes_.emplace_back(std::move(node));
   if (!is_unique) known_[key] = &added;
-  const bool is_constant =
-      added.primitive->folds() && std::ranges::all_of(added.inputs, &Value::is_constant);
+  const bool is_constant = options_.has_constants && added.primitive->folds() &&
+                           std::ranges::all_of(added.inputs, &Value::is_constant);
   for (const Type& type : outputs) {
     added.outputs.push_back({this, value_count()});
     values_.push_back({type, &added, is_constant});
@@ -127,7 +127,8 @@ const std::vector<Value>& Function::add(Node node, const std::vector<Type>& outp
   return added.outputs;
 }
 
-std::vector<const Node*> nodes_behind(const std::vector<Value>& values) {
+std::vector<const Node*> nodes_behind(const std::vector<Value>& values,
+                                      const std::vector<Value>& given) {
   if (values.empty()) return {};
   const Function& function = values.front().function();
   std::vector<bool> needed(function.value_count());
@@ -136,10 +137,11 @@ std::vector<const Node*> nodes_behind(const std::vector<Value>& values) {
     needed[value.id()] = true;
   }
   std::vector<const Node*> nodes;
+  const auto is_needed = [&](Value value) {
+    return needed[value.id()] && std::ranges::count(given, value) == 0;
+  };
   for (auto node = function.nodes().rbegin(); node != function.nodes().rend(); ++node) {
-    if (std::ranges::none_of(node->outputs, [&](Value value) { return needed[value.id()]; })) {
-      continue;
-    }
+    if (std::ranges::none_of(node->outputs, is_needed)) continue;
     for (const Value input : node->inputs) needed[input.id()] = true;
     nodes.push_back(&*node);
   }

@@ -84,6 +84,7 @@ struct FunctionOptions {
   bool is_distributed = false;  ///< each rank holds a shard of the rows
   bool pads_rows = true;        ///< of the matrices that it stores, for the widest loads
   bool allows_tf32 = false;
+  bool has_constants = true;  ///< or what never changes is computed in every run too
 };
 
 class Function {
@@ -134,8 +135,9 @@ inline bool is_on_edges(Value value) {
   return value.function().graph_of(value.rows()).has_value();
 }
 
-/// The nodes that these values need, in order.
-std::vector<const Node*> nodes_behind(const std::vector<Value>& values);
+/// The nodes that these values need, in order, where those that are `given` need none.
+std::vector<const Node*> nodes_behind(const std::vector<Value>& values,
+                                      const std::vector<Value>& given = {});
 
 /// Adds a node with one output, or what the rewrite rules put in its place.
 Value emit(std::shared_ptr<const Primitive> primitive, std::vector<Value> inputs, const Type& type);

@@ -25,16 +25,25 @@ std::vector<bool> downstream_of(const std::vector<const Node*>& nodes, Index val
 
 }  // namespace
 
-std::vector<Value> gradients(Value output, Value output_gradient,
+std::vector<Value> gradients(const std::vector<Value>& outputs,
+                             const std::vector<Value>& output_gradients,
                              const std::vector<Value>& wanted) {
-  if (output_gradient.type() != output.type()) {
-    refuse("gradients", "a gradient of the output's type", {output, output_gradient});
-  }
-  Function& function = output.function();
-  const std::vector<const Node*> nodes = nodes_behind({output});
-  const std::vector<bool> needed = downstream_of(nodes, function.value_count(), wanted);
+  if (outputs.empty()) return std::vector<Value>(wanted.size());
+  const std::vector<const Node*> nodes = nodes_behind(outputs);
+  const std::vector<bool> needed =
+      downstream_of(nodes, outputs.front().function().value_count(), wanted);
   std::vector<Value> sums(needed.size());
-  sums[output.id()] = output_gradient;
+  const auto add = [&](Value value, Value term) {
+    Value& sum = sums[value.id()];
+    if (term) sum = sum ? sum + term : term;
+  };
+  for (std::size_t i = 0; const Value output : outputs) {
+    const Value given = output_gradients.at(i++);
+    if (given.type() != output.type()) {
+      refuse("gradients", "a gradient of the output's type", {output, given});
+    }
+    add(output, given);
+  }
 
   for (auto place = nodes.rbegin(); place != nodes.rend(); ++place) {
     const Node& node = **place;
@@ -45,17 +54,21 @@ std::vector<Value> gradients(Value output, Value output_gradient,
     const Value gradient = sums[node.outputs.front().id()];
     // The last input, often a weight, goes first: the others' gradients are the large ones.
     for (int input = static_cast<int>(node.inputs.size()) - 1; gradient && input >= 0; --input) {
-      const Index id = node.inputs[input].id();
-      const Value term = needed[id] ? node.primitive->gradient(node, input, gradient) : Value();
-      if (term) sums[id] = sums[id] ? sums[id] + term : term;
+      const Value at = node.inputs[input];
+      if (needed[at.id()]) add(at, node.primitive->gradient(node, input, gradient));
     }
   }
 
-  std::vector<Value> results;
-  results.reserve(wanted.size());
-  for (const Value value : wanted) {
-    const Value sum = sums[value.id()];
-    results.push_back(sum ? sum : broadcast(number(function, 0), value.type()));
+  std::vector<Value> results(wanted.size());
+  std::ranges::transform(wanted, results.begin(), [&](Value value) { return sums[value.id()]; });
+  return results;
+}
+
+std::vector<Value> gradients(Value output, Value output_gradient,
+                             const std::vector<Value>& wanted) {
+  std::vector<Value> results = gradients(std::vector{output}, std::vector{output_gradient}, wanted);
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    if (!results[i]) results[i] = broadcast(number(output.function(), 0), wanted[i].type());
   }
   return results;
 }

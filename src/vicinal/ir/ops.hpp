@@ -69,9 +69,14 @@ Value greater(Value a, Value b);
 Value equal(Value a, Value b);
 /// The input where the condition is positive, and 0 elsewhere.
 Value where_positive(Value input, Value condition);
+Value pow(Value base, Value exponent);
 
 Value exp(Value input);
 Value log(Value input);
+Value log1p(Value input);
+Value sin(Value input);
+Value cos(Value input);
+Value erf(Value input);
 Value sqrt(Value input);
 /// 1 / sqrt(input), or 0 where that would be huge.
 Value inverse_root(Value input);

@@ -78,7 +78,8 @@ Value hoist_to_nodes(const Node& node, const Type& type) {
   if (!is_rowwise || applies(node, rules::cast) || applies(node, rules::softmax)) return {};
   // At a node without edges it might give an infinity, which no gradient of 0 would cancel.
   const auto* op = node.as<Elementwise>();
-  if (op != nullptr && op->rule->is_partial && !node.inputs.back().rows().is_one()) return {};
+  const bool scales = applies(node, rules::divide) && node.inputs.back().rows().is_one();
+  if (op != nullptr && op->rule->is_partial && !scales) return {};
   const Gather* shared = nullptr;
   Extent widest = Extent::scalar;
   std::vector<Value> inputs = node.inputs;

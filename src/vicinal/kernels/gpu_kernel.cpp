@@ -44,6 +44,8 @@ std::string compile(const std::string& source, int architecture) {
   return code;
 }
 
+}  // namespace
+
 int architecture_of(const Context& context) {
   const auto capability = [&](cudaDeviceAttr part) {
     int value = 0;
@@ -55,15 +57,12 @@ int architecture_of(const Context& context) {
          capability(cudaDevAttrComputeCapabilityMinor);
 }
 
-}  // namespace
-
 std::string compile_for_gpu(const std::string& source, int architecture) {
   return cached(fmt::format("{}\nNVRTC {}, sm_{}", source, CUDA_VERSION, architecture),
                 [&] { return compile(source, architecture); });
 }
 
-GpuKernel::GpuKernel(const Context& context, const std::string& source, const char* name) {
-  const std::string code = compile_for_gpu(source, architecture_of(context));
+GpuKernel::GpuKernel(const std::string& code, const char* name) {
   CUmodule module = nullptr;
   check_driver(VICINAL_DRIVER(cuModuleLoadData)(&module, code.data()), "loading a kernel");
   module_ = cuda::SharedHandle<CUmodule>(module, VICINAL_DRIVER(cuModuleUnload));

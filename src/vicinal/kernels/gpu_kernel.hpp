@@ -11,13 +11,14 @@ namespace vicinal {
 
 /// NVRTC's code for a GPU such as 90, through the user's cache. It needs no GPU.
 std::string compile_for_gpu(const std::string& source, int architecture);
+int architecture_of(const Context& context);
 
 class GpuKernel {
  public:
   /// The address of a `__global__` function.
   explicit GpuKernel(const void* built_in) : built_in_(built_in) {}
-  /// Of the `extern "C"` kernel of that name, for the context's GPU.
-  GpuKernel(const Context& context, const std::string& source, const char* name);
+  /// Of the `extern "C"` kernel of that name, in code that was compiled for the current GPU.
+  GpuKernel(const std::string& code, const char* name);
 
   void launch(const Context& context, std::array<unsigned, 3> blocks, unsigned threads,
               void** arguments) const;

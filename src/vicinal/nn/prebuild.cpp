@@ -86,22 +86,16 @@ void add_model(Bodies& bodies, const ModelType& type) {
   }
 }
 
-void add_operators(Bodies& bodies) {
-  for (int kind = 0; kind <= static_cast<int>(OperatorKind::edge_softmax_gradient); ++kind) {
-    for (const DType dtype : activation_types) {
-      for (int turn = 0; turn < 8; ++turn) {
-        const bool varies = turn % 2 == 1;
-        const Index heads = turn / 2 % 2 + 1;
-        const Operator op({.kind = static_cast<OperatorKind>(kind),
-                           .dtype = dtype,
-                           .heads = heads,
-                           .width = turn < 4 ? heads : 8,
-                           .is_weighted = varies && dtype == DType::float32,
-                           .dropout = varies ? 0.5F : 0});
-        bodies.add(op.outputs);
-        bodies.add(op.gradients);
-      }
-    }
+/// As an exported GAT has it.
+void add_attention(Bodies& bodies) {
+  for (const DType dtype : activation_types) {
+    Function function({.pads_rows = false});
+    const Rows sources = function.rows("sources");
+    const GraphRef graph = function.graph(sources, function.rows("targets"));
+    const Value values = function.input({dtype, sources, 2, 4});
+    const Value of_sources = function.input(Type::per_head(sources, 2));
+    const Value of_targets = function.input(Type::per_head(graph.targets(), 2));
+    bodies.add({additive_attention(graph, values, of_sources, of_targets, 0.2F)});
   }
 }
 
@@ -146,7 +140,7 @@ int main(int count, char** arguments) try {
     nn::add_model(of_models[i], *built_in_models()[i]);
   });
   for (nn::Bodies& own : of_models) bodies.all.merge(own.all);
-  nn::add_operators(bodies);
+  nn::add_attention(bodies);
   nn::add_aggregations(bodies);
   for (int part = 0; part + 1 < count; ++part) {
     nn::write_part(arguments[part + 1], part, bodies.all);

@@ -12,12 +12,15 @@
 namespace vicinal {
 
 struct Bindings::Kernels {
+  std::shared_ptr<LoadedRegions> loaded;
   std::mutex mutex;
   std::map<std::shared_ptr<const ir::Primitive>, std::shared_ptr<const RegionKernel>> of_steps;
 };
 
-Bindings::Bindings(SharedCommunicator communicator)
-    : communicator_(std::move(communicator)), kernels_(std::make_shared<Kernels>()) {}
+Bindings::Bindings(SharedCommunicator communicator, std::shared_ptr<LoadedRegions> loaded)
+    : communicator_(std::move(communicator)), kernels_(std::make_shared<Kernels>()) {
+  kernels_->loaded = loaded ? std::move(loaded) : std::make_shared<LoadedRegions>();
+}
 
 Tensor Bindings::checked(ir::Value value, Tensor tensor) {
   if (!tensor || tensor.device() != context().device()) {
@@ -115,9 +118,21 @@ std::shared_ptr<const RegionKernel> Bindings::kernel(const ir::Step& step) const
   const ir::Region& region = step.as<ir::Fused>()->region;
   std::optional<GpuKernel> on_gpu;
   if constexpr (cuda_built) {
-    if (context().on_gpu()) on_gpu = load_region(context(), region);
+    if (context().on_gpu()) on_gpu = kernels_->loaded->load(context(), std::array{&region}).front();
   }
   return known = std::make_shared<const RegionKernel>(context(), region, on_gpu);
+}
+
+void Bindings::load(const std::vector<const ir::Program*>& programs) const {
+  std::vector<const ir::Region*> regions;
+  for (const ir::Program* program : programs) {
+    for (const ir::Step& step : program->steps()) {
+      if (const auto* fused = step.as<ir::Fused>()) regions.push_back(&fused->region);
+    }
+  }
+  if constexpr (cuda_built) {
+    if (context().on_gpu()) kernels_->loaded->load(context(), regions);
+  }
 }
 
 }  // namespace vicinal

@@ -11,12 +11,14 @@
 
 namespace vicinal {
 
+class LoadedRegions;
 class RegionKernel;
 
 class Bindings {
  public:
-  explicit Bindings(SharedCommunicator communicator);
-  explicit Bindings(Context& context) : Bindings(std::make_shared<Communicator>(context)) {}
+  explicit Bindings(SharedCommunicator communicator, std::shared_ptr<LoadedRegions> loaded = {});
+  explicit Bindings(Context& context, std::shared_ptr<LoadedRegions> loaded = {})
+      : Bindings(std::make_shared<Communicator>(context), std::move(loaded)) {}
 
   const SharedCommunicator& communicator() const { return communicator_; }
   Context& context() const { return communicator_->context(); }
@@ -48,6 +50,8 @@ class Bindings {
   const Tensor& step() const { return step_; }
   Tensor ids(ir::Rows rows) const;
   std::shared_ptr<const RegionKernel> kernel(const ir::Step& step) const;
+  /// Has their kernels ready, which is quicker than one by one.
+  void load(const std::vector<const ir::Program*>& programs) const;
 
  private:
   struct Kernels;

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "vicinal/compile/cuda_source.hpp"
+#include "vicinal/core/parallel.hpp"
 
 namespace vicinal {
 namespace {
@@ -41,10 +42,32 @@ std::string whole_source(const ir::Region& region) {
       standard_names, skeleton_source, cuda_body(region));
 }
 
-GpuKernel load_region(const Context& context, const ir::Region& region) {
-  const void* prebuilt = find_prebuilt(region);
-  return prebuilt != nullptr ? GpuKernel(prebuilt)
-                             : GpuKernel(context, whole_source(region), "fused");
+std::vector<GpuKernel> LoadedRegions::load(const Context& context,
+                                           std::span<const ir::Region* const> regions) {
+  const std::scoped_lock lock(mutex_);
+  std::vector<std::string> bodies;
+  std::vector<std::size_t> missing;
+  for (const ir::Region* region : regions) {
+    const std::string& body = bodies.emplace_back(cuda_body(*region));
+    if (known_.contains(body) || std::ranges::count(bodies, body) > 1) continue;
+    if (const void* prebuilt = find_prebuilt(*region)) {
+      known_.emplace(body, prebuilt);
+    } else {
+      missing.push_back(bodies.size() - 1);
+    }
+  }
+  std::vector<std::string> codes(missing.size());
+  const int architecture = architecture_of(context);
+  parallel_attempts(std::ssize(missing), 1, [&](Index i, Index /*end*/) {
+    codes[i] = compile_for_gpu(whole_source(*regions[missing[i]]), architecture);
+  });
+  for (std::size_t i = 0; i < codes.size(); ++i) {
+    known_.try_emplace(bodies[missing[i]], codes[i], "fused");
+  }
+  std::vector<GpuKernel> kernels;
+  kernels.reserve(bodies.size());
+  for (const std::string& body : bodies) kernels.push_back(known_.at(body));
+  return kernels;
 }
 
 }  // namespace vicinal

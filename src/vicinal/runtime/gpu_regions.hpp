@@ -2,8 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <mutex>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "vicinal/ir/region.hpp"
 #include "vicinal/kernels/gpu_kernel.hpp"
@@ -11,7 +14,17 @@
 
 namespace vicinal {
 
-GpuKernel load_region(const Context& context, const ir::Region& region);
+/// The kernels of one GPU, by their text. They stay loaded, since a CUDA graph may hold any of
+/// them.
+class LoadedRegions {
+ public:
+  /// Those that are new are compiled side by side.
+  std::vector<GpuKernel> load(const Context& context, std::span<const ir::Region* const> regions);
+
+ private:
+  std::mutex mutex_;
+  std::map<std::string, GpuKernel> known_;
+};
 
 /// Null unless a built-in layer has the same one.
 const void* find_prebuilt(const ir::Region& region);

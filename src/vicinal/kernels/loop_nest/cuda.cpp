@@ -13,7 +13,8 @@ Work plan_on_gpu(Context& context, const LoopNest& nest, const Buffers& buffers)
   if (!is_aligned(buffers.output) || !std::ranges::all_of(buffers.inputs, is_aligned)) {
     launch.width = 1;
   }
-  const GpuKernel kernel(context, cuda_source(nest, launch), "formula");
+  const GpuKernel kernel(compile_for_gpu(cuda_source(nest, launch), architecture_of(context)),
+                         "formula");
 
   const auto pointers =
       std::make_shared<std::vector<const void*>>(buffers.inputs.begin(), buffers.inputs.end());

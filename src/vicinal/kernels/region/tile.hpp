@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "vicinal/kernels/columns.hpp"
-#include "vicinal/kernels/exponential.hpp"
 #include "vicinal/kernels/region/arguments.hpp"
 
 namespace vicinal::region {
@@ -50,12 +49,6 @@ void with_count(Index count, const Body& body) {
   if (count == 8) return body(std::integral_constant<Index, 8>());
   if (count == 16) return body(std::integral_constant<Index, 16>());
   body(count);
-}
-
-/// Unlike std::exp, it vectorises.
-inline float exp(float x) {
-  const float power = exp_nonpositive(x > 0 ? -0.5F * x : x);
-  return x > 0 ? 1 / power / power : x < -87 ? 0 : power;
 }
 
 }  // namespace vicinal::region

@@ -54,19 +54,6 @@ void to_entries(const Topology& topology, End end, const Tensor& of_edges, float
                                   values.data<float>(), of_entries});
 }
 
-void to_edges(const Topology& topology, const float* of_entries, float* of_edges) {
-  const Index entries = topology.entries();
-  if (topology.edges() > entries) {
-    topology.context().backend().fill(reinterpret_cast<std::byte*>(of_edges),
-                                      topology.edges() * Index{sizeof(float)}, std::byte{0});
-  }
-  run(topology.context(), Reorder{.count = entries,
-                                  .order = Integers::of(topology.edge_ids(End::target)),
-                                  .input = of_entries,
-                                  .output = of_edges,
-                                  .scatters = true});
-}
-
 void write_factors(const Topology& topology, End end, Reduce reduce, float* factors) {
   if (reduce == Reduce::gcn && topology.sources() != topology.targets()) {
     throw InputError("gcn needs a graph that is not bipartite");

@@ -11,8 +11,6 @@ void write_ends(const Topology& topology, const Tensor& ends);
 
 /// Ranks call it together.
 void to_entries(const Topology& topology, End end, const Tensor& of_edges, float* of_entries);
-/// From the entries by target. An edge that was left out gets 0.
-void to_edges(const Topology& topology, const float* of_entries, float* of_edges);
 
 /// Each entry's factor in a `mean`, or under `gcn` one over the roots of both ends' in-degrees.
 void write_factors(const Topology& topology, End end, Reduce reduce, float* factors);

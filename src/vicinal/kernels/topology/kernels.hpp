@@ -149,18 +149,16 @@ struct EachEntry {
   }
 };
 
-/// output[i] = input[order[i]] * factors[i]; or if it scatters, output[order[i]] = input[i].
+/// output[i] = input[order[i]] * factors[i].
 struct Reorder {
   Index count;
   Integers order;
   const float* input;
   float* output;
   const float* factors = nullptr;
-  bool scatters = false;
 
   VICINAL_HOST_DEVICE void move(Index i) const {
-    output[scatters ? order[i] : i] =
-        input[scatters ? i : order[i]] * (factors != nullptr ? factors[i] : 1);
+    output[i] = input[order[i]] * (factors != nullptr ? factors[i] : 1);
   }
 };
 
