@@ -39,11 +39,11 @@ class Turn:
         self.pipe.recv()
         self.has_come = True
 
-    def compiled(self, function: Callable[..., T]) -> Callable[..., T]:
+    def compiled(self, function: Callable[..., T], dynamic: bool = False) -> Callable[..., T]:
         """`torch.compile`, whose first call waits between compiling and tuning the kernels."""
         if self.compile_seconds == 0:
             raise TimeoutError("it did not compile within --compile-seconds")
-        return torch.compile(function, backend=self.inductor, dynamic=False)
+        return torch.compile(function, backend=self.inductor, dynamic=dynamic)
 
     def inductor(self, graph: torch.fx.GraphModule, inputs: list[Any]) -> Any:
         held = ExitStack()

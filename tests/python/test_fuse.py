@@ -5,7 +5,7 @@ import re
 
 import pytest
 import torch
-from support.convs import CONVS, TYPES, WIDTH, assert_fuses, assert_results, results, sample
+from support.convs import CONVS, TYPES, WIDTH, assert_fuses, assert_results, moved, results, sample
 from support.layers import random_edges
 from support.scripts import ROOT
 from torch_geometric import EdgeIndex
@@ -60,7 +60,7 @@ def test_no_array_of_edges_by_width_is_made(device, name):
 
 @pytest.mark.parametrize(
     "name",
-    ["EdgeConv", "NNConv", "PNAConv-deep", "PointNetConv", "PointTransformerConv", "GINEConv"],
+    ["EdgeConv", "NNConv-wide", "PNAConv-deep", "PointNetConv", "PointTransformerConv", "GINEConv"],
 )
 def test_networks_on_edges_run_in_tiles_on_a_large_graph(device, monkeypatch, name):
     monkeypatch.setattr(tiles, "tile_bytes", lambda _: 20_000)
@@ -105,6 +105,21 @@ def test_bipartite_graphs_and_sizes_that_happen_to_be_equal(device, name, sizes)
     pair = [torch.randn(nodes, 9, requires_grad=True) for nodes in (sources, targets)]
     layer = pyg.CGConv((9, 9)) if name == "CGConv" else getattr(pyg, name)((9, 9), 9)
     assert_fuses(layer.eval(), (tuple(pair), random_edges(sources, targets, count)), device)
+
+
+@pytest.mark.parametrize("options", [{"num_bases": 2}, {"aggr": "max", "root_weight": False}])
+def test_relations_that_are_unused_or_changed(device, options):
+    graph = sample()
+    theirs = pyg.RGCNConv((WIDTH, 3), 4, 5, **options)
+    mine = ours.fuse(copy.deepcopy(theirs).to(device), strict=True)
+    edges, types = moved((graph.edges, 2 * graph.edge_type), device)
+    for _ in range(2):
+        wanted = results(theirs, ((graph.x, graph.pos), edges.cpu(), types.cpu()), "cpu")
+        found = results(mine, ((graph.x, graph.pos),), device, call=lambda x: mine(x, edges, types))
+        assert_results(found, wanted)
+        types.data[:50] = 3
+    with pytest.raises(vicinal.InputError, match="not from 0 to 4"):
+        mine(moved((graph.x, graph.pos), device), edges, types + 1)
 
 
 MODELS = {
@@ -219,11 +234,11 @@ def test_lists_that_a_layer_makes_anew_are_planned_once(device, monkeypatch):
 
     made, topology = [], _planner.Topology
     monkeypatch.setattr(_planner, "Topology", lambda *it: made.append(0) or topology(*it))
-    graph = sample()
+    graph = sample(seed=77)  # or another test might have its plans
     x, edges, types = (it.to(device) for it in (graph.x, graph.edges, graph.edge_type))
-    gcn, rgcn = (ours.fuse(it.to(device)) for it in (MODELS["GCN"](), pyg.RGCNConv(WIDTH, 4, 3)))
+    gcn, film = (ours.fuse(it.to(device)) for it in (MODELS["GCN"](), pyg.FiLMConv(WIDTH, 4, 3)))
     for _ in range(3):
-        (gcn(x, edges) + rgcn(x, edges, types)).sum().backward()
+        (gcn(x, edges) + film(x, edges, types)).sum().backward()
     assert len(made) == 1 + 3
     edges[0, :9] = 5
     torch.testing.assert_close(gcn(x, edges), copy.deepcopy(gcn)(x, edges.clone()))

@@ -140,6 +140,7 @@ CONVS = {
     "MFConv": (lambda: pyg.MFConv(W, 8, 4), plain),
     "MixHopConv": (lambda: pyg.MixHopConv(W, 8), weighted),
     "NNConv": (lambda: pyg.NNConv(W, 8, network(5, 12, W * 8), "mean"), attributed),
+    "NNConv-wide": (lambda: pyg.NNConv(W, 8, network(5, 19, W * 8), "max"), attributed),
     "PDNConv": (lambda: pyg.PDNConv(W, 8, 5, 7), attributed),
     "PNAConv": (lambda: pna(edge_dim=5), attributed),
     "PNAConv-towers": (lambda: pna(edge_dim=5, towers=2, divide_input=True), attributed),

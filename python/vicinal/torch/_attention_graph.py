@@ -62,7 +62,6 @@ class AttentionGraph:
             second = ends[0 if edges.flipped and self._is_planned else 1]
             nodes = torch.where(is_loop, edges.targets, second)
             if self._is_planned:
-                edges.plan(Weighing(loops="renew"), may_guess=False)  # names an id that is no node
                 to_nodes = torch.stack([torch.arange(edges.count, device=ends.device), nodes])
                 own = aggregate(to_nodes, attributes, reduce, None, edges.targets + 1)
             else:

@@ -12,9 +12,10 @@ from vicinal.torch._lazy.node import FLOATS
 from vicinal.torch._library import is_traced
 from vicinal.torch._norm import Weighing
 from vicinal.torch._plan import Request
-from vicinal.torch._planner import Lookup
+from vicinal.torch._planner import Lookup, unweighted_plan
 from vicinal.torch._segments import segment_reduce
 from vicinal.torch._sparse import as_torch_matrix, ends_of, is_sparse_tensor, merged
+from vicinal.torch._tape import taping
 from vicinal.torch.distributed import Share
 
 INTEGERS = torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8
@@ -147,7 +148,6 @@ class Edges:
         *,
         stored_weights: bool = False,
         lasting: bool = False,
-        may_guess: bool = True,
     ) -> Any:
         """For the ops: a Plan or a Guess, or a token where that may meet compiled code."""
         sizes = self.sources, self.targets, self.flipped
@@ -158,13 +158,14 @@ class Edges:
             edges = edges.detach() if self.index is None else edges
             form: tuple[Any, ...] = *sizes, *weighing, lasting
             return _plan_ops.plan(edges, self.key, weights, stored_weights, *form)
+        if taping.tape is not None and weights is None and not (stored_weights or lasting):
+            return unweighted_plan(edges, self.key, *sizes, weighing)
         request = Request(*sizes, weighing)
         if self._lookup is None:
             self._lookup = Lookup(edges, self.key)
-        if may_guess and not lasting:
+        if not lasting:
             return self._lookup.guess(request, weights, stored_weights)
-        plan = self._lookup.plan(request, weights, stored_weights, lasting)
-        return plan.token() if lasting else plan
+        return self._lookup.plan(request, weights, stored_weights, lasting).token()
 
     def propagation(
         self,

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from vicinal.torch._plan import Guess, Plan
+from vicinal.torch._tape import taping
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -66,6 +67,8 @@ class Op(Generic[Arguments, Result]):
             return self._registered(
                 *[it.token() if isinstance(it, (Plan, Guess)) else it for it in arguments], **named
             )
+        if taping.tape is not None:
+            return taping.tape.step(self, *arguments)
         run = self._recorded if torch.is_grad_enabled() else self._body
         if not isinstance(guess := arguments[self._plan_place], Guess):
             return run(*arguments)

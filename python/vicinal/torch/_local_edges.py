@@ -8,7 +8,6 @@ refused.
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn
 
-import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 

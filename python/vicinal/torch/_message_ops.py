@@ -10,6 +10,7 @@ from vicinal.torch._function import described, function_of
 from vicinal.torch._library import Op, is_traced
 from vicinal.torch._plan import plan_of
 from vicinal.torch._spelt_out import differentiable_gradients
+from vicinal.torch._tape import one_step
 
 
 @Op
@@ -80,12 +81,14 @@ class Messages(torch.autograd.Function):
         return None, *gradients_of(ctx, at_results)
 
 
+recorded = super(torch.autograd.Function, Messages).apply  # type: ignore[misc]
 messages.register_gradient(
     lambda ctx, at_results: (None, None, gradients_of(ctx, at_results), None, None, None, None),
     lambda ctx, inputs, output: keep(ctx, inputs, output),
 )
 
 
+@one_step
 def run(
     plan: Any, text: str, sizes: list[Any], inputs: list[Tensor], seed: Tensor | None = None
 ) -> list[Tensor]:
@@ -93,7 +96,7 @@ def run(
     like = inputs[0] if inputs or seed is None else seed
     function = described(text)
     if torch.is_grad_enabled() and function.seeded and not is_traced(like):
-        results = Messages.apply((like, plan, seed, text, sizes), *inputs)
+        results = recorded((like, plan, seed, text, sizes), *inputs)
     else:
         results = messages(like, plan, inputs, seed, text, sizes, False)
     return [

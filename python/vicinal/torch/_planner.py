@@ -12,9 +12,11 @@ from torch import Tensor
 from vicinal.graph import Graph, by_key
 from vicinal.torch._contents import ByContents, Reading, captured
 from vicinal.torch._halo import Halo
+from vicinal.torch._norm import Weighing
 from vicinal.torch._plan import Guess, Plan, Request
 from vicinal.torch._runtime import is_capturing, refuse_in_capture
 from vicinal.torch._sparse import pattern_of
+from vicinal.torch._tape import taping
 from vicinal.torch._topology import Topology
 
 
@@ -184,3 +186,11 @@ class Lookup:
         # A matrix's values are a new tensor in each call.
         owner = weights if self._edges.layout == torch.strided else self._edges
         return Weights(weights, True, Reading(owner, [weights]))
+
+
+def unweighted_plan(
+    edges: Tensor, key: int, sources: int, targets: int, flipped: bool, weighing: Weighing
+) -> Plan | Guess:
+    if taping.tape is not None:
+        return taping.tape.lookup(unweighted_plan, edges, key, sources, targets, flipped, weighing)
+    return Lookup(edges, key).guess(Request(sources, targets, flipped, weighing), None, False)

@@ -19,6 +19,7 @@ from vicinal.torch._lazy.entry import (
     tensors_in,
 )
 from vicinal.torch._lazy.scope import running
+from vicinal.torch._relations import by_relations
 from vicinal.torch._sparse import is_sparse_tensor
 from vicinal.torch._sparse_products import SparseProducts, as_list
 from vicinal.torch.distributed import Share
@@ -115,7 +116,7 @@ def fused_class(original: Any) -> type:
         "__prepare_scriptable__": as_original,
         "_is_fused": True,
         "_set_jittable_templates": lambda self, *_: None,
-        "forward": scoped(taking_graphs(original.forward)),
+        "forward": scoped(taking_graphs(by_relations(original))),
         "propagate": propagate,
         "edge_updater": scoped(on_lazy_edges(calling("edge_updater"), False), False),
         # An explained layer switches between these two.

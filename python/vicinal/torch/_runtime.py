@@ -12,6 +12,7 @@ from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
 from vicinal import _native
 from vicinal.errors import VicinalError
+from vicinal.torch._tape import taping
 
 
 @cache
@@ -29,6 +30,8 @@ def runtime_of(device: torch.device) -> _native.Runtime:
 
 
 def stream_of(device: torch.device) -> int:
+    if taping.tape is not None:  # every call of the engine asks, and a tape would miss this one
+        taping.tape.is_spoilt = True
     # torch.cuda.current_stream costs as much as a launch.
     return 0 if device.index is None else torch._C._cuda_getCurrentRawStream(device.index)
 

@@ -17,10 +17,11 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils._python_dispatch import _disable_current_modes
 
 from vicinal.torch._lazy.node import FLOATS
+from vicinal.torch._tape import Size
 
 PLAIN = {int, float, bool, str, type(None), type(...), torch.dtype, torch.device}
 PLAIN |= {torch.memory_format, torch.layout}
-SYMBOLS = {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}
+SYMBOLS = {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool, Size: int}
 MODULES = None, "torch", "torch._tensor", "torch.functional", "torch.nn.functional"
 ALIASES = {"rdiv": "rtruediv", "truediv": "div", "true_divide": "div", "multiply": "mul"}
 ALIASES |= {"divide": "div", "subtract": "sub", "negative": "neg", "absolute": "abs"}
@@ -193,7 +194,12 @@ def call_of(
     call = Call(function, template, device, autocast)
     if "." in call.name:
         return None
-    with _disable_current_modes(), torch.no_grad(), warnings.catch_warnings():
+    with (
+        _disable_current_modes(),
+        torch._C.DisableTorchFunction(),
+        torch.no_grad(),
+        warnings.catch_warnings(),
+    ):
         warnings.simplefilter("ignore")
         try:
             return call if call.is_rowwise(arguments) and call.infer(arguments) else None

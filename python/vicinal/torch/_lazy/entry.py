@@ -16,13 +16,14 @@ from torch.utils._pytree import tree_map_only
 
 from vicinal.torch._lazy.node import FLOATS, Node, NotFusedError, StartOver
 from vicinal.torch._lazy.ops import index_token
-from vicinal.torch._lazy.scope import Outcome, Scope, running
+from vicinal.torch._lazy.scope import Outcome, Scope, note_saving, running
 from vicinal.torch._lazy.tensor import Lazy, computed, made_real
 from vicinal.torch._lazy.trace import ListTrace, Trace, is_same
 from vicinal.torch._library import PLAIN_TYPES
 from vicinal.torch._local_edges import LocalEdges
 from vicinal.torch._planner import keeping
 from vicinal.torch._runtime import why_plain_ops
+from vicinal.torch._tape import taping
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -165,6 +166,8 @@ def close(scope: Scope, module: Any, result: Any) -> Any:
     for name, value in module.__dict__.items() if alive else ():
         if isinstance(value, Lazy):
             module.__dict__[name] = value.real()
+    for trace in scope.traces:
+        note_saving(trace.saved_row_bytes, trace.counts["edges"])
     return result
 
 
@@ -180,11 +183,20 @@ def in_scope(module: Any, method: Callable[..., Any], arguments: Any, named: Any
     before = running.scope, keeping.keeper, keeping.given
     running.scope, keeping.keeper = scope, outcome.keeper
     keeping.given = tuple(filter(is_graph, tensors)) if method.__name__ == "forward" else ()
-    try:
+
+    def run() -> Any:
         return close(scope, module, method(module, *arguments, **named))
+
+    if taping.tape is not None:  # of a layer that this one is part of
+        taping.tape.is_spoilt = True
+    try:
+        if scope.is_off or method.__name__ != "forward":
+            return run()
+        return outcome.replays.call(module, (arguments, named), run)
     finally:
         running.scope, keeping.keeper, keeping.given = before
         scope.is_closed, scope.module = True, None
+        scope.traces.clear()
 
 
 def tensors_in(values: list[Any]) -> list[Tensor]:

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from vicinal.torch._lazy import rewrites
+from vicinal.torch._lazy import build
 from vicinal.torch._lazy.batched import Batched
 from vicinal.torch._lazy.group import sums_last_axes
 from vicinal.torch._lazy.node import FLOATS, Form, Node, StartOver
@@ -86,7 +86,7 @@ def reshape(name: str, input: Lazy, *given: Any) -> Any:
         return NotImplemented
     if form.op == "index":
         return index_token(input.trace, form.detail, form.dtype, shape)
-    return Lazy.of(input.trace, rewrites.reshaped(node_of(input), shape), input.rows, input)
+    return Lazy.of(input.trace, build.reshaped(node_of(input), shape), input.rows, input)
 
 
 @handles("unsqueeze")
@@ -196,10 +196,11 @@ def reduced(trace: Trace, messages: Node, op: str) -> Node:
     """A sum goes before a linear map of the messages, which then runs on the nodes."""
     form, rows = messages.form, "sources" if op == "sum_at_source" else "targets"
     if op == "sum" and form.op == "number":
-        counts = trace.in_degrees().view(-1, *[1] * len(form.shape)).expand(-1, *form.shape)
-        return Node.given(
-            (counts if form.detail == 1 else counts * form.detail).to(form.dtype), rows
-        )
+        counts = trace.in_degrees()
+        if form.shape or form.detail != 1 or form.dtype != counts.dtype:
+            counts = (counts * form.detail).to(form.dtype)
+            counts = counts.view(-1, *[1] * len(form.shape)).expand(-1, *form.shape)
+        return Node.given(counts, rows)
     if op != "sum" or messages.value is not None or form.op != "call":
         return messages.along(op, rows)
     (call, _), (inner, *shared) = form.detail, messages.arguments
@@ -331,7 +332,7 @@ def dropout(
         return NotImplemented
     detail = float(p), input.trace.next_mask()
     mask = Node(Form("mask", "edges", form.shape, form.dtype, False, detail))
-    kept = rewrites.applied(input.trace.device, torch.mul, node_of(input), mask)
+    kept = build.applied(input.trace.device, torch.mul, node_of(input), mask)
     out = Lazy.of(input.trace, kept, input.rows)
     return input.become(out) if inplace else out
 

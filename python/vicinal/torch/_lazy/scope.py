@@ -9,7 +9,9 @@ import torch
 from torch import Tensor
 
 from vicinal.torch._lazy.node import NotFusedError
+from vicinal.torch._lazy.replay import Replays
 from vicinal.torch._planner import Keeper
+from vicinal.torch._tape import one_step, taping
 
 
 @dataclass
@@ -22,6 +24,7 @@ class Outcome:
     lasting_reason: str | None = None  # why it is not tried again
     saved_bytes: int = 0
     keeper: Keeper = field(default_factory=Keeper, repr=False)
+    replays: Replays = field(default_factory=Replays, repr=False)
 
 
 class Scope:
@@ -32,6 +35,7 @@ class Scope:
         self.module: object = None
         self.is_off = self.is_closed = False
         self.tensors: list[ref[Any]] = []  # the lazy ones
+        self.traces: list[Any] = []
         # A custom autograd Function turns this off while its forward runs.
         self.had_forward_mode = torch._C._is_fwd_grad_enabled()
         self._arguments = arguments
@@ -41,10 +45,8 @@ class Scope:
         if self.outcome.is_strict:
             raise NotFusedError(f"{self.layer} cannot be fused: {reason}")
         self.outcome.reason = self.outcome.reason or reason
-
-    def note_stored(self, row_bytes: int, edges: Any) -> None:
-        if type(edges) is int:
-            self.outcome.saved_bytes -= row_bytes * edges
+        if taping.tape is not None:
+            taping.tape.is_spoilt = True
 
     def private(self, tensor: Tensor) -> Tensor:
         """For the backward pass to read. PyG would keep the gathered rows, which leaves the caller
@@ -64,3 +66,9 @@ class Running(threading.local):
 
 
 running = Running()
+
+
+@one_step
+def note_saving(row_bytes: int, edges: int) -> None:
+    if running.scope is not None and type(edges) is int:
+        running.scope.outcome.saved_bytes += row_bytes * edges

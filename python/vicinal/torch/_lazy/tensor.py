@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from vicinal.torch._lazy import rewrites, rules
+from vicinal.torch._lazy import build, rewrites, rules
 from vicinal.torch._lazy.call import (
     Argument,
     Call,
@@ -31,7 +31,7 @@ NOTHING = torch.empty(0, device="cpu")
 CHANGES_IN_PLACE = {"setitem", "iand", "ior", "ixor", "imod", "ifloordiv", "ipow", "itruediv"}
 GATHERS = {"index_select", "getitem", "gather", "embedding", "take_along_dim"}
 # What is put off on nodes, so that several reductions share a pass. Any other ends that wait.
-ON_NODES = {*rules.ARITHMETIC, *rules.LOGIC, *rewrites.RESHAPES}
+ON_NODES = {*rules.ARITHMETIC, *rules.LOGIC, *build.RESHAPES}
 
 # By a torch function's name. One returns NotImplemented for arguments that it does not take.
 handlers: dict[str, Function] = {}
@@ -59,7 +59,7 @@ class Lazy(Tensor):
         views.append(weak)
         trace.scope.tensors.append(weak)
         if viewed is None and node.form.rows == "edges" and node.form.op not in ("given", "index"):
-            trace.scope.note_stored(-prod(node.form.shape) * node.form.dtype.itemsize, rows)
+            trace.saved_row_bytes += prod(node.form.shape) * node.form.dtype.itemsize
         return lazy
 
     @property
@@ -136,7 +136,7 @@ class Lazy(Tensor):
 
     def become(self, other: "Lazy") -> "Lazy":
         self.require_own_memory()
-        self.node = rewrites.converted(self.trace.device, other.node, self.dtype)
+        self.node = build.converted(self.trace.device, other.node, self.dtype)
         return self
 
 
@@ -164,7 +164,7 @@ def node_of(lazy: Lazy) -> Node:
     """As an argument in the grad mode at hand."""
     node = lazy.node
     if node.form.needs_grad and not torch.is_grad_enabled():
-        return rewrites.applied(lazy.trace.device, Tensor.detach, node)
+        return build.applied(lazy.trace.device, Tensor.detach, node)
     return node
 
 
@@ -237,8 +237,7 @@ def recorded(function: Function, arguments: Any, named: dict[str, Any]) -> Any:
     results = [
         Lazy.of(
             trace,
-            rewrites.rewritten(trace, call, place, nodes)
-            or rewrites.called(call, place, rows, nodes),
+            rewrites.rewritten(trace, call, place, nodes) or build.called(call, place, rows, nodes),
             like.rows,
             like if call.is_view else None,
         )

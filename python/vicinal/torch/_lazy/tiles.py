@@ -26,7 +26,7 @@ def tile_bytes(device: torch.device) -> int:
 
 def tile_edges(schedule: Schedule, edges: int, device: torch.device) -> int | None:
     """None where two tiles would do: to compute twice would then cost more than it saves."""
-    if schedule.edge_bytes * edges <= 2 * tile_bytes(device):
+    if edges <= 2 * tile_bytes(device) // schedule.edge_bytes:
         return None
     # A power of two, so that layers of other widths share the tiles.
     return 1 << (max(tile_bytes(device) // schedule.edge_bytes, 1).bit_length() - 1)

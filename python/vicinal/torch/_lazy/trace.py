@@ -15,8 +15,8 @@ from vicinal.torch._lazy.scope import Scope
 from vicinal.torch._library import is_traced
 from vicinal.torch._local_edges import LocalEdges, LocalSources
 from vicinal.torch._norm import Weighing
-from vicinal.torch._plan import Request, plan_of
-from vicinal.torch._planner import Lookup
+from vicinal.torch._plan import plan_of
+from vicinal.torch._planner import unweighted_plan
 
 
 def is_same(a: Any, b: Any) -> bool:
@@ -36,6 +36,8 @@ class Trace:
         self._like, self._plan = like, plan
         self._seed: Tensor | None = None
         self._masks = 0
+        self.saved_row_bytes = 0  # of what PyG would store for an edge
+        scope.traces.append(self)
 
     def takes(self, rows: str, count: Any) -> bool:
         """The first tensor at an end says how many nodes are there."""
@@ -84,7 +86,7 @@ class Trace:
             return
         values = {place: nodes[place].tensor() for place in schedule.given}
         schedule.run(self, values)
-        self.scope.note_stored(schedule.edge_bytes, self.counts["edges"])
+        self.saved_row_bytes -= schedule.edge_bytes
         for place in schedule.made:
             nodes[place].hold(values[place])
         for root, place in zip(roots, places, strict=True):
@@ -137,8 +139,7 @@ class ListTrace(Trace):
                 self._plans[key] = _plan_ops.kept_plan(self._ends, *sizes, self.flipped)
             return self._plans[key]
         if sizes not in self._plans:
-            request = Request(*sizes, self.flipped, Weighing())
-            self._plans[sizes] = Lookup(self._ends, -1).guess(request, None, False)
+            self._plans[sizes] = unweighted_plan(self._ends, -1, *sizes, self.flipped, Weighing())
         return self._plans[sizes]
 
     def _computed_in_tiles(self, schedule: Schedule, roots: list[Node], nodes: list[Node]) -> bool:
@@ -156,7 +157,7 @@ class ListTrace(Trace):
         schedule = schedule_of(ops, places, False)
         values = {place: self._tile_input(nodes[place]) for place in schedule.given}
         tiles.run_in_tiles(schedule, self._tiles(most), self._seed, values)
-        self.scope.note_stored(schedule.edge_bytes, most)
+        self.saved_row_bytes -= schedule.edge_bytes * most // max(edges, 1)
         for node, place in zip(reductions, places, strict=True):
             node.hold(values[place])
         return True

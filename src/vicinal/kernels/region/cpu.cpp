@@ -224,18 +224,29 @@ class Interpreter {
     }
   }
 
-  void project(const Script::Op& op, const Tile& tile, float* to) const {
+  /// The sums of some columns stay in registers while the features go by.
+  void project(const Script::Op& op, const Tile& tile, float* to) {
     const View& features = in_.operands[op.number];
-    const View& matrix = in_.operands[op.number + 1];
-    std::fill_n(to, tile.count * width_, 0.0F);
-    for (Index k = 0; k < features.columns; ++k) {
-      float* weights = registers_ + script_.scratch;
-      read_floats(row_of(matrix, k), width_, weights);
-      for (Index t = 0; t < tile.count; ++t) {
-        const float feature = row_of(features, in_.edge_of(tile.entries[t]))[k];
-        each_float(width_,
-                   [&, sums = to + t * width_](Index i) { sums[i] += feature * weights[i]; });
+    const Index depth = features.columns;
+    const Index stride = round_up(width_, 8);
+    std::vector<float>& weights = matrices_.at(op.number);
+    if (weights.empty()) {
+      weights.resize(depth * stride + depth);
+      for (Index k = 0; k < depth; ++k) {
+        read_floats(row_of(in_.operands[op.number + 1], k), width_, &weights[k * stride]);
       }
+    }
+    float* own = weights.data() + depth * stride;
+    for (Index t = 0; t < tile.count; ++t, to += width_) {
+      read_floats(row_of(features, in_.edge_of(tile.entries[t])), depth, own);
+      // It writes whole vectors, and the next row overwrites what is too much.
+      in_runs(stride, [&]<int Count>(Index first) {
+        Pack<Count> sums{};
+        for (Index k = 0; k < depth; ++k) {
+          add_scaled<Count>(sums, own[k], &weights[k * stride + first]);
+        }
+        copy_floats<Count>(sums.data(), to + first);
+      });
     }
   }
 
@@ -270,6 +281,8 @@ class Interpreter {
   float* registers_;
   Index width_;
   std::array<std::vector<RandomKey>, ir::Region::most_masks> keys_;
+  /// Of projections, as floats, with room for one edge's features.
+  std::array<std::vector<float>, ir::Region::most_operands> matrices_;
 };
 
 }  // namespace

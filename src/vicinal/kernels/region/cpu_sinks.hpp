@@ -35,12 +35,24 @@ class CpuSink {
   }
 
   void add_outer(const Tile& tile, const View& features, Index group) const {
-    for (Index t = 0; t < tile.count; ++t) {
-      const AnyRow row = row_of(features, in_.edge_of(tile.entries[t]));
-      const float* terms = terms_ + t * width_;
-      for (Index k = 0; k < features.columns; ++k) {
-        float* sums = in_.partials + group * in_.partial_stride + k * width_;
-        each_float(width_, [&, feature = row[k]](Index i) { sums[i] += feature * terms[i]; });
+    const Index width = width_;
+    const Index whole = width / 8 * 8;
+    float* factors = scratch_;
+    for (Index k = 0; k < features.columns; ++k) {
+      for (Index t = 0; t < tile.count; ++t) {
+        factors[t] = row_of(features, in_.edge_of(tile.entries[t]))[k];
+      }
+      float* row = in_.partials + group * in_.partial_stride + k * width;
+      in_runs(whole, [&]<int Count>(Index first) {
+        Pack<Count> sums;
+        copy_floats<Count>(row + first, sums.data());
+        for (Index t = 0; t < tile.count; ++t) {
+          add_scaled<Count>(sums, factors[t], terms_ + t * width + first);
+        }
+        copy_floats<Count>(sums.data(), row + first);
+      });
+      for (Index i = whole; i < width; ++i) {
+        for (Index t = 0; t < tile.count; ++t) row[i] += factors[t] * terms_[t * width + i];
       }
     }
   }
@@ -66,22 +78,26 @@ class CpuSink {
     each_float(logit_width_, [&](Index i) { tops_[i] = start.top, totals_[i] = 0; });
   }
 
-  /// Eight columns at a time, whose totals stay in a register.
+  /// A run of columns at a time, whose totals stay in registers.
   template <SinkKind Kind>
   void join(const Segment& segment) const {
     const Index width = width_;
     const float* first = terms_ + segment.first * width;
     const float* end = first + segment.count * width;
-    for (Index column = 0; column < width; column += 8) {
-      // Registers have room for a whole vector past their end.
-      Pack<8> totals;
-      std::copy_n(values_ + column, 8, &totals[0]);
+    // Registers have room for a whole vector past their end.
+    in_runs(round_up(width, 8), [&, values = values_]<int Count>(Index column) {
+      Pack<Count> totals;
+      copy_floats<Count>(values + column, totals.data());
       for (const float* terms = first + column; terms < end; terms += width) {
-        VICINAL_EACH_COLUMN
-        for (int i = 0; i < 8; ++i) totals[i] = ir::joined(Kind, totals[i], terms[i]);
+#pragma GCC unroll 4
+        for (int at = 0; at < Count; at += 8) {
+          VICINAL_EACH_COLUMN
+          for (int i = 0; i < 8; ++i)
+            totals[at + i] = ir::joined(Kind, totals[at + i], terms[at + i]);
+        }
       }
-      std::copy_n(&totals[0], 8, values_ + column);
-    }
+      copy_floats<Count>(totals.data(), values + column);
+    });
   }
 
   /// Calls `body(i, factor)` for each float of a row, with the factor of its logit.
@@ -129,12 +145,12 @@ class CpuSink {
     for (Index column = 0; column < width; column += 8) {
       const float* terms = terms_ + segment.first * width + column;
       Pack<8> sums;
-      std::copy_n(values_ + column, 8, &sums[0]);
+      copy_floats<8>(values_ + column, &sums[0]);
       for (Index t = 0; t < segment.count; ++t, terms += width) {
         VICINAL_EACH_COLUMN
         for (int i = 0; i < 8; ++i) sums[i] += weights[t] * terms[i];
       }
-      std::copy_n(&sums[0], 8, values_ + column);
+      copy_floats<8>(&sums[0], values_ + column);
     }
   }
 

@@ -41,6 +41,33 @@ void each_float(Index count, const Body& body) {
   for (; first < count; ++first) body(first);
 }
 
+/// Calls `body<Count>(first)` for runs of columns that fit in registers. Eight divides the width.
+template <class Body>
+void in_runs(Index width, const Body& body) {
+  Index first = 0;
+  for (; first + 32 <= width; first += 32) body.template operator()<32>(first);
+  for (; first < width; first += 8) body.template operator()<8>(first);
+}
+
+/// std::copy_n moves half vectors, and a load of the whole then waits for both.
+template <int Count>
+void copy_floats(const float* from, float* to) {
+#pragma GCC unroll 4
+  for (int first = 0; first < Count; first += 8) {
+    VICINAL_EACH_COLUMN
+    for (int i = 0; i < 8; ++i) to[first + i] = from[first + i];
+  }
+}
+
+template <int Count>
+void add_scaled(Pack<Count>& sums, float factor, const float* terms) {
+#pragma GCC unroll 4
+  for (int first = 0; first < Count; first += 8) {
+    VICINAL_EACH_COLUMN
+    for (int i = 0; i < 8; ++i) sums[first + i] += factor * terms[first + i];
+  }
+}
+
 /// Calls `body` with the count, as a constant where it is so small that a loop would cost more than
 /// its work.
 template <class Body>
