@@ -36,3 +36,7 @@ def test_link_prediction_beats_chance(example):
 
 def test_a_layer_of_ones_own_learns(example):
     assert example("own_layer.py")[0] > 0.9
+
+
+def test_a_fused_model_learns(example):
+    assert example("fuse_pyg.py")[-1] > 0.9

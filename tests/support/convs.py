@@ -1,6 +1,7 @@
 """Each of PyG's convolution classes, with arguments that it can run on."""
 
 import copy
+from itertools import pairwise
 from types import SimpleNamespace
 
 import torch
@@ -16,7 +17,7 @@ TYPES = ["user", "item"], [("user", "buys", "item"), ("item", "to", "user"), ("u
 
 
 def network(*widths, activation=Tanh):
-    layers = [(Linear(a, b), activation()) for a, b in zip(widths, widths[1:], strict=False)]
+    layers = [(Linear(a, b), activation()) for a, b in pairwise(widths)]
     return Sequential(*sum(layers, ())[:-1])
 
 

@@ -84,6 +84,6 @@ class AttentionGraph:
             return ends, weights
         size, given = (edges.targets, edges.sources), edges.given
         if not isinstance(given, Tensor):
-            return type(given)(row=ends[1], col=ends[0], value=weights, sparse_sizes=size)  # type: ignore[call-arg,arg-type]
+            return type(given)(row=ends[1], col=ends[0], value=weights, sparse_sizes=size)  # type: ignore[call-arg]
         matrix = torch.sparse_coo_tensor(ends.flip(0), weights, (*size, weights.size(1))).coalesce()
         return matrix.to_sparse(layout=given.layout), matrix.values()

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from vicinal.torch._lazy.text import Extent, Text
+from vicinal.torch._library import in_graph
 from vicinal.torch._message_ops import run
 
 
@@ -28,14 +29,14 @@ def extreme_text(
     return text.finished([messages.apply(reduce)], "aggregate", is_distributed)
 
 
-@torch.compiler.allow_in_graph
+@in_graph
 def softmax(logits: Tensor, plan: Any, sources: int, targets: int, is_distributed: bool) -> Tensor:
     """Of a float32 matrix."""
     text = softmax_text(int(logits.size(1)), logits.requires_grad, is_distributed)
     return run(plan, text, [sources, targets, logits.size(0)], [logits])[0]
 
 
-@torch.compiler.allow_in_graph
+@in_graph
 def extreme(
     x: Tensor, weights: Tensor | None, plan: Any, reduce: str, targets: int, is_distributed: bool
 ) -> Tensor:

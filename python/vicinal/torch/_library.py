@@ -12,9 +12,21 @@ from vicinal.torch._tape import taping
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 library = torch.library.Library("vicinal", "DEF")
 PLAIN_TYPES = Tensor, torch.nn.Parameter
+
+
+def in_graph(function: Function) -> Function:
+    """Dynamo makes a call of it one node, which the compiler after it traces through."""
+    torch.compiler.allow_in_graph(function)
+    return function
+
+
+def never_compiled(function: Function) -> Function:
+    disabled: Function = torch.compiler.disable(function)
+    return disabled
 
 
 def is_traced(first: object) -> bool:

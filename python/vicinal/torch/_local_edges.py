@@ -6,7 +6,7 @@ refused.
 """
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
@@ -18,6 +18,8 @@ from vicinal.torch._plan import Plan
 if TYPE_CHECKING:
     from vicinal.torch.distributed import Share
 
+Kind = TypeVar("Kind", bound="Local")
+
 KEEP_IDS = {"to", "long", "contiguous", "clone", "detach"}
 RESHAPES = {"view", "reshape", "unsqueeze", "expand", "expand_as"}
 SUMS = {"scatter_add", "scatter_add_", "index_add", "index_add_"}
@@ -28,7 +30,7 @@ class Local(Tensor):
     share: "Share"
 
     @classmethod
-    def of(cls, ids: Tensor, share: "Share") -> Any:
+    def of(cls: type[Kind], ids: Tensor, share: "Share") -> Kind:
         local = ids.as_subclass(cls)
         local.__dict__.update(share=share, ids=ids)
         return local

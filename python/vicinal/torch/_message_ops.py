@@ -81,7 +81,7 @@ class Messages(torch.autograd.Function):
         return None, *gradients_of(ctx, at_results)
 
 
-recorded = super(torch.autograd.Function, Messages).apply  # type: ignore[misc]
+recorded: Any = super(torch.autograd.Function, Messages).apply
 messages.register_gradient(
     lambda ctx, at_results: (None, None, gradients_of(ctx, at_results), None, None, None, None),
     lambda ctx, inputs, output: keep(ctx, inputs, output),

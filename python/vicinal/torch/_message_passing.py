@@ -1,4 +1,4 @@
-"""PyG's way of writing a layer, without PyG: `propagate` calls `message`, `aggregate` and `update`."""
+"""PyG's way to write a layer, without PyG: `propagate` calls `message`, `aggregate`, `update`."""
 
 import inspect
 import sys
@@ -57,6 +57,7 @@ class MessagePassing(torch.nn.Module):
 
     _step_names: ClassVar[dict[str, tuple[str, ...]]]
     _has_own_steps: ClassVar[bool]
+    aggr_module: Any
 
     # What Explainer sets.
     explain: bool | None = None

@@ -19,6 +19,7 @@ from vicinal.torch._lazy.entry import (
     tensors_in,
 )
 from vicinal.torch._lazy.scope import running
+from vicinal.torch._library import never_compiled
 from vicinal.torch._relations import by_relations
 from vicinal.torch._sparse import is_sparse_tensor
 from vicinal.torch._sparse_products import SparseProducts, as_list
@@ -56,7 +57,7 @@ def taking_graphs(forward: Callable[..., Any]) -> Callable[..., Any]:
     return wrapper
 
 
-@torch.compiler.disable
+@never_compiled
 def turn_off() -> None:
     if running.scope is not None:
         running.scope.is_off = True

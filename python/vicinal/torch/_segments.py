@@ -5,19 +5,21 @@ from torch import Tensor
 from torch.overrides import handle_torch_function
 
 from vicinal.torch._lazy.tensor import Lazy
+from vicinal.torch._library import in_graph
 
 
 def spread(index: Tensor, like: Tensor) -> Tensor:
     return index.long().view(-1, *[1] * (like.dim() - 1)).expand_as(like)
 
 
-@torch.compiler.allow_in_graph
+@in_graph
 def segment_reduce(messages: Tensor, index: Tensor, count: int, reduce: str) -> Tensor:
     """By sum, mean, max or min. A target without edges gets 0."""
     if isinstance(messages, Lazy) or isinstance(index, Lazy):
-        return handle_torch_function(
+        lazy: Tensor = handle_torch_function(
             segment_reduce, (messages, index), messages, index, count, reduce
-        )  # type: ignore[no-any-return]
+        )
+        return lazy
     zeros, places = messages.new_zeros(count, *messages.shape[1:]), spread(index, messages)
     if reduce == "sum":
         return zeros.scatter_add(0, places, messages)
@@ -31,10 +33,11 @@ def segment_reduce(messages: Tensor, index: Tensor, count: int, reduce: str) -> 
     return torch.where(degrees > 0, extremes, zeros)
 
 
-@torch.compiler.allow_in_graph
+@in_graph
 def segment_softmax(logits: Tensor, index: Tensor, count: int) -> Tensor:
     if isinstance(logits, Lazy) or isinstance(index, Lazy):
-        return handle_torch_function(segment_softmax, (logits, index), logits, index, count)  # type: ignore[no-any-return]
+        lazy: Tensor = handle_torch_function(segment_softmax, (logits, index), logits, index, count)
+        return lazy
     tops = segment_reduce(logits.detach(), index, count, "max")
     powers = (logits - tops.index_select(0, index)).exp()
     return powers / segment_reduce(powers, index, count, "sum").index_select(0, index)

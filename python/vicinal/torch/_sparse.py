@@ -20,12 +20,12 @@ converted: dict[int, tuple[object, Tensor]] = {}
 
 
 def as_torch_matrix(graph: Any) -> Tensor:
-    """A SparseTensor. While it lives, that is the same tensor on its memory, and keeps its plans."""
+    """A SparseTensor. While it lives, this is one tensor on its memory, and keeps its plans."""
     offsets, columns, values = graph.csr()
-    known = converted.get(id(graph))
-    if known is not None and known[1].col_indices().data_ptr() == columns.data_ptr():
-        if values is None or known[1].values().data_ptr() == values.data_ptr():
-            return known[1]
+    known = converted[id(graph)][1] if id(graph) in converted else None
+    is_same = known is not None and known.col_indices().data_ptr() == columns.data_ptr()
+    if known is not None and is_same and (values is None or known.values().is_set_to(values)):
+        return known
     ones = torch.ones(len(columns), device=columns.device) if values is None else values
     matrix = torch.sparse_csr_tensor(offsets, columns, ones, graph.sizes())
     if not matrix.requires_grad:

@@ -25,7 +25,7 @@ class SparseProducts(TorchFunctionMode):
     ) -> Any:
         name, x = name_of(function), None
         if name == "_sparse_mm" and not named:
-            adj_t, x, reduce = *arguments[:2], (arguments[2:] or ["sum"])[0]
+            adj_t, x, reduce = arguments[0], arguments[1], arguments[2] if arguments[2:] else "sum"
         elif name in (TORCH_SPARSE + "sum", TORCH_SPARSE + "mean"):
             _, offsets, columns, values, *_, x = arguments
             values = x.new_ones(len(columns)) if values is None else values
@@ -59,7 +59,7 @@ def as_list(
             break
     # What `edge_updater` gave for this graph must meet the same list.
     for value in named.values():
-        trace = value.trace if isinstance(value, Lazy) else None
+        trace = value.owner if isinstance(value, Lazy) else None
         if isinstance(trace, ListTrace) and torch.equal(trace.edge_index, ends):
             return trace.edge_index, named
     return ends, named

@@ -69,8 +69,8 @@ class SpeltOut:
 
     def along(self, op: str, rows: Tensor) -> Tensor:
         if op in TRANSPOSES:
-            out: Tensor = AlongEdges.apply(self, op, rows)
-            return out
+            apply: Callable[..., Tensor] = AlongEdges.apply
+            return apply(self, op, rows)
         tops = self.along("at_target", self.on_kernels("max" if op == "softmax" else op, rows))
         if op == "softmax":
             powers = (rows - tops).exp()

@@ -186,7 +186,7 @@ class Tape(TorchFunctionMode):
         exec(f"def replay({', '.join(self._inputs)}):\n{body}", self._globals)
         self._held.clear()
         self._found.clear()
-        return None if self.is_spoilt else self._globals.pop("replay")  # type: ignore[no-any-return]
+        return None if self.is_spoilt else self._globals.pop("replay")
 
     def _measured(self, name: str, tensor: Tensor, dims: list[Any]) -> Any:
         def size(text: str, value: int) -> int:

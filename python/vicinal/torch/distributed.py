@@ -17,6 +17,7 @@ from vicinal.errors import InputError, VicinalError
 from vicinal.graph import Graph, graph_for
 from vicinal.torch._contents import Reading
 from vicinal.torch._halo import Halo
+from vicinal.torch._library import never_compiled
 from vicinal.torch._local_edges import LocalEdges
 from vicinal.torch._norm import Weighing
 from vicinal.torch._plan import Plan, Request
@@ -112,11 +113,11 @@ class Share:
         if rows.dtype not in (torch.float32, torch.bfloat16, torch.float16):
             raise TypeError(f"rows of {rows.dtype} cannot travel between ranks; make them float32")
         request = Request(self.num_nodes, self.num_nodes + self.halo_rows, False, Weighing())
-        plan = Lookup(rows, self._copies._key).plan(request, None, False, False)
+        plan: Any = Lookup(rows, self._copies._key).plan(request, None, False, False)
         matrix = rows.reshape(rows.size(0), math.prod(rows.shape[1:]))
         return edge_sum(matrix, plan, None, None, None, count, back).view(count, *rows.shape[1:])
 
-    @torch.compiler.disable
+    @never_compiled
     def _edge_list(self, device: torch.device) -> LocalEdges:
         if device not in self._edge_lists:
             ends = graph_on(self._local._key, device).ends.long()

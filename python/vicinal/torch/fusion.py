@@ -1,7 +1,7 @@
 """Any PyG model on Vicinal's kernels."""
 
 import sys
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 
@@ -13,7 +13,7 @@ from vicinal.torch._pyg import fused_class
 Model = TypeVar("Model", bound=torch.nn.Module)
 
 
-def layers_of(model: torch.nn.Module) -> dict[str, torch.nn.Module]:
+def layers_of(model: torch.nn.Module) -> dict[str, Any]:
     if not isinstance(model, torch.nn.Module):
         raise TypeError(f"a model must be a torch.nn.Module, not {type(model).__name__}")
     # A model that has PyG's layers has imported them.
@@ -34,7 +34,7 @@ def fuse(model: Model, strict: bool = False) -> Model:
     """
     for layer in layers_of(model).values():
         if not isinstance(layer, MessagePassing) and not hasattr(layer, "_is_fused"):
-            layer.__class__ = fused_class(type(layer))
+            layer.__class__ = fused_class(layer.__class__)
             if "propagate" in vars(layer):  # where PyG has switched it
                 is_general = getattr(layer, "explain", None) or layer.decomposed_layers != 1
                 vars(layer)["propagate"] = (

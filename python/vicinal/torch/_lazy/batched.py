@@ -17,34 +17,36 @@ SCATTERS = {"scatter_add", "scatter_reduce", "index_add", "index_reduce"}
 
 
 class Batched(Lazy):
-    """It is `inner`, whose rows are first, with those moved so that `after` axes follow them."""
+    """It is `upright`, whose rows are first, with those moved so that `after` axes follow them."""
 
-    inner: Lazy
+    upright: Lazy
     after: int
 
     @staticmethod
-    def around(inner: Tensor, after: int) -> Tensor:
-        if inner.dim() - 1 == after or not isinstance(inner, Lazy):
-            return inner if inner.dim() - 1 == after else inner.movedim(0, -1 - after)
+    def around(upright: Tensor, after: int) -> Tensor:
+        if upright.dim() - 1 == after or not isinstance(upright, Lazy):
+            return upright if upright.dim() - 1 == after else upright.movedim(0, -1 - after)
         batched: Batched = Tensor._make_subclass(Batched, torch.empty(0, device="cpu"))
-        batched.__dict__.update(inner=inner, after=after, trace=inner.trace, rows=inner.rows)
+        batched.__dict__.update(
+            upright=upright, after=after, owner=upright.owner, rows=upright.rows
+        )
         return batched
 
     @property
     def node(self) -> Any:  # type: ignore[override]
-        return self.inner.node
+        return self.upright.node
 
     @property
     def axis(self) -> int:
         return self.ndim - 1 - self.after
 
-    def size(self, dim: int | None = None) -> Any:  # type: ignore[override]
+    def size(self, dim: int | None = None) -> Any:
         own = self.node.form.shape
         sizes = *own[: self.axis], self.rows, *own[self.axis :]
         return torch.Size(sizes) if dim is None else sizes[dim]
 
-    def real(self) -> Tensor:
-        rows = self.inner.real().movedim(0, self.axis)
+    def tensor(self) -> Tensor:
+        rows = self.upright.tensor().movedim(0, self.axis)
         return rows if self.node.form.op == "index" else rows.contiguous()
 
     @classmethod
@@ -53,7 +55,7 @@ class Batched(Lazy):
     ) -> Any:
         name, named = name_of(function), named or {}
         like = next(it for it in tree_leaves((arguments, named)) if isinstance(it, Batched))
-        if not like.trace.scope.is_closed:
+        if not like.owner.scope.is_closed:
             result = like.turned_call(function, name, arguments, named)
             if result is not NotImplemented:
                 return result
@@ -67,23 +69,25 @@ class Batched(Lazy):
     def turned_call(
         self, function: Callable[..., Any], name: str, arguments: Any, named: dict[str, Any]
     ) -> Any:
-        first, *rest = arguments or (None,)
+        first, *rest = arguments or [self]
         sizes = rest[0] if len(rest) == 1 and isinstance(rest[0], (tuple, list)) else rest
         if name in ("expand_as", "type_as"):
             return handlers[name](name, *arguments, **named)
         if name in ("new_zeros", "new_ones", "expand") and first is self:
             if len(sizes) == self.ndim:
                 return self.around(
-                    function(self.inner, self.rows_first(sizes), **named), self.after
+                    function(self.upright, self.rows_first(sizes), **named), self.after
                 )
-            return NotImplemented if name == "expand" else function(self.inner, *rest, **named)
+            return NotImplemented if name == "expand" else function(self.upright, *rest, **named)
         tensors = [it for it in tree_leaves((arguments, named)) if isinstance(it, Tensor)]
         if name.removesuffix("_") in SCATTERS and len(rest) >= 3:
             if rest[0] % self.ndim != self.axis or not all(map(self.is_alike, (first, *rest[1:3]))):
                 return NotImplemented
-            result = function(first.inner, 0, rest[1].inner, rest[2].inner, *rest[3:], **named)
+            result = function(
+                first.upright, 0, rest[1].upright, rest[2].upright, *rest[3:], **named
+            )
         elif name == "linear" and first is self and self.after > 0:
-            result = function(self.inner, *rest, **named)
+            result = function(self.upright, *rest, **named)
         elif name.removesuffix("_") in ELEMENTWISE or self.is_along_last(name, rest, named):
             axes = max(it.dim() for it in tensors)
             if any(
@@ -103,7 +107,9 @@ class Batched(Lazy):
                 return self.around(result, self.after - 1)
         else:
             return NotImplemented
-        return first if result is getattr(first, "inner", None) else self.around(result, self.after)
+        return (
+            first if result is getattr(first, "upright", None) else self.around(result, self.after)
+        )
 
     def is_alike(self, other: object) -> bool:
         return isinstance(other, Batched) and (other.ndim, other.after) == (self.ndim, self.after)
@@ -121,7 +127,7 @@ class Batched(Lazy):
         if operand.dim() <= self.after:
             return operand
         if isinstance(operand, Lazy):
-            operand = operand.inner if isinstance(operand, Batched) else operand
+            operand = operand.upright if isinstance(operand, Batched) else operand
         else:
             operand = operand.movedim(-1 - self.after, 0)
         for _ in range(axes - operand.dim()):

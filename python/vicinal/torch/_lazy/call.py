@@ -124,7 +124,7 @@ class Call:
         arguments, named = self.filled(tensors)
         found = self._function(*arguments, **named)
         self.container = None if isinstance(found, Tensor) else type(found)
-        return [found] if self.container is None else found  # type: ignore[no-any-return]
+        return [found] if self.container is None else found
 
     def infer(self, arguments: Sequence[Argument]) -> bool:
         """On tensors without data, so that a shape which depends on the data raises."""

@@ -19,7 +19,7 @@ from vicinal.torch._lazy.ops import index_token
 from vicinal.torch._lazy.scope import Outcome, Scope, note_saving, running
 from vicinal.torch._lazy.tensor import Lazy, computed, made_real
 from vicinal.torch._lazy.trace import ListTrace, Trace, is_same
-from vicinal.torch._library import PLAIN_TYPES
+from vicinal.torch._library import PLAIN_TYPES, in_graph, never_compiled
 from vicinal.torch._local_edges import LocalEdges
 from vicinal.torch._planner import keeping
 from vicinal.torch._runtime import why_plain_ops
@@ -56,7 +56,7 @@ def would_escape() -> bool:
     return False
 
 
-@torch.compiler.allow_in_graph
+@in_graph
 def watched(edge_index: Tensor, flipped: bool, layer: str, is_strict: bool, *others: Any) -> Tensor:
     """What stands for an edge_index. Lazy values among the others say which trace it has."""
     if get_current_node() is not None:
@@ -64,10 +64,10 @@ def watched(edge_index: Tensor, flipped: bool, layer: str, is_strict: bool, *oth
     if isinstance(edge_index, Lazy):
         return edge_index
     for other in others:
-        trace = other.trace if isinstance(other, Lazy) else None
+        trace = other.owner if isinstance(other, Lazy) else None
         is_its = isinstance(trace, ListTrace) and not trace.scope.is_closed
         if is_its and trace.edge_index is edge_index and trace.flipped == flipped:  # type: ignore[union-attr]
-            return index_token(other.trace, "both", edge_index.dtype)
+            return index_token(other.owner, "both", edge_index.dtype)
     if running.scope is None and would_escape():
         scope_for(layer, is_strict).not_fused("compiled code keeps its messages, or hands them on")
         return edge_index
@@ -78,7 +78,7 @@ def watched(edge_index: Tensor, flipped: bool, layer: str, is_strict: bool, *oth
     return index_token(trace, "both", edge_index.dtype)
 
 
-@torch.compiler.allow_in_graph
+@in_graph
 def planned(
     plan: Any,
     like: Tensor,
@@ -97,7 +97,7 @@ def planned(
     return index_token(trace, "both", torch.int64)
 
 
-@torch.compiler.allow_in_graph
+@in_graph
 def on_edges(tensor: Tensor, edge_index: Tensor) -> Tensor:
     """Lazy, if it may have a row for each edge; or a linear map of it would be stored."""
     if get_current_node() is not None:
@@ -108,12 +108,12 @@ def on_edges(tensor: Tensor, edge_index: Tensor) -> Tensor:
     edges = edge_index.size(1)
     if not is_plain or tensor.device != edge_index.device or not is_same(tensor.size(0), edges):
         return tensor
-    lazy = Lazy.of(edge_index.trace, Node.given(tensor, "edges"), edges)
+    lazy = Lazy.of(edge_index.owner, Node.given(tensor, "edges"), edges)
     lazy.views.append(None)
     return lazy
 
 
-@torch.compiler.allow_in_graph
+@in_graph
 def real(tensor: Tensor) -> Tensor:
     found: Tensor = tensor.view_as(tensor) if get_current_node() is not None else made_real(tensor)
     return found
@@ -165,7 +165,7 @@ def close(scope: Scope, module: Any, result: Any) -> Any:
     computed(alive)
     for name, value in module.__dict__.items() if alive else ():
         if isinstance(value, Lazy):
-            module.__dict__[name] = value.real()
+            module.__dict__[name] = value.tensor()
     for trace in scope.traces:
         note_saving(trace.saved_row_bytes, trace.counts["edges"])
     return result
@@ -214,7 +214,7 @@ def is_graph(tensor: Tensor) -> bool:
     return is_list or tensor.layout != torch.strided
 
 
-@torch.compiler.disable
+@never_compiled
 def eagerly(module: Any, method: Callable[..., Any], arguments: Any, named: Any) -> Any:
     if running.scope is not None and running.scope.module is module:
         return method(module, *arguments, **named)
@@ -228,13 +228,13 @@ def eagerly(module: Any, method: Callable[..., Any], arguments: Any, named: Any)
     return in_scope(module, method, arguments, named)
 
 
-@torch.compiler.allow_in_graph
+@in_graph
 def real_copy(tensor: Tensor) -> Tensor:
     """The tensor itself stays lazy, so this costs nothing if the compiler finds it unused."""
     if not isinstance(tensor, Lazy) or tensor.node.value is not None:
-        return real(tensor)  # type: ignore[no-any-return]
+        return real(tensor)
     twin = Node(tensor.node.form, *tensor.node.arguments)
-    return Lazy.of(tensor.trace, twin, tensor.rows, tensor).real()
+    return Lazy.of(tensor.owner, twin, tensor.rows, tensor).tensor()
 
 
 def set_attribute(module: torch.nn.Module, name: str, value: Any) -> None:

@@ -1,7 +1,7 @@
 """Gathers recorded ops into one message function, as far as its kernels can take them.
 
 A kernel has one width and one number of heads. Each value is asked for as a scalar, a number for
-each head, or a whole row. What cannot be had that way becomes an input, which an earlier step stores.
+each head, or a whole row. What cannot be had so becomes an input, which an earlier step stores.
 """
 
 from collections.abc import Container, Sequence

@@ -85,8 +85,8 @@ def reshape(name: str, input: Lazy, *given: Any) -> Any:
     if prod(shape) != size or min(shape, default=1) < 1:
         return NotImplemented
     if form.op == "index":
-        return index_token(input.trace, form.detail, form.dtype, shape)
-    return Lazy.of(input.trace, build.reshaped(node_of(input), shape), input.rows, input)
+        return index_token(input.owner, form.detail, form.dtype, shape)
+    return Lazy.of(input.owner, build.reshaped(node_of(input), shape), input.rows, input)
 
 
 @handles("unsqueeze")
@@ -105,7 +105,7 @@ def expand(_: str, input: Lazy, *given: Any) -> Any:
     if end := end_of(input):
         pairs = list(zip(input.node.form.shape, map(int, sizes[1:]), strict=True))
         if all(own in (1, new) or new == -1 for own, new in pairs):
-            return index_token(input.trace, end, input.dtype, tuple(map(max, pairs)))
+            return index_token(input.owner, end, input.dtype, tuple(map(max, pairs)))
     return recorded(Tensor.expand, (input, -1, *sizes[1:]), {})
 
 
@@ -149,7 +149,7 @@ def new(name: str, input: Lazy, *given: Any, **named: Any) -> Any:
             *given, dtype=dtype, device=device, **named
         )
     form = Form("full", "any", tuple(map(int, sizes[1:])), dtype, False, value)
-    return Lazy.of(input.trace, Node(form), sizes[0])
+    return Lazy.of(input.owner, Node(form), sizes[0])
 
 
 @handles("index_select")
@@ -157,7 +157,7 @@ def index_select(name: str, input: Tensor, dim: int, index: Tensor) -> Any:
     end = end_of(index)
     if end is None or not isinstance(index, Lazy) or index.ndim != 1 or input.dtype not in FLOATS:
         return NotImplemented
-    trace = index.trace
+    trace = index.owner
     if input.dim() == 0 or input.layout != torch.strided or input.device != trace.device:
         return NotImplemented
     if dim % input.dim() != 0:
@@ -167,8 +167,8 @@ def index_select(name: str, input: Tensor, dim: int, index: Tensor) -> Any:
     if 0 in input.shape[1:] or not trace.takes(end, input.size(0)):
         return NotImplemented
     if isinstance(input, Lazy):
-        is_here = input.trace is trace and input.node.form.rows == end == "targets"
-        rows = node_of(input) if is_here else Node.given(input.real(), end)
+        is_here = input.owner is trace and input.node.form.rows == end == "targets"
+        rows = node_of(input) if is_here else Node.given(input.tensor(), end)
     else:
         rows = Node.given(input, end)
     return Lazy.of(trace, rows.along(GATHER_AT[end], "edges"), index.rows)
@@ -179,8 +179,8 @@ def getitem(name: str, input: Tensor, key: Any) -> Any:
     if isinstance(input, Lazy) and input.node.form.detail == "both":
         if type(key) is not int or key not in (0, 1):
             return NotImplemented
-        is_target = (key == 1) != input.trace.flipped
-        return index_token(input.trace, "targets" if is_target else "sources", input.dtype)
+        is_target = (key == 1) != input.owner.flipped
+        return index_token(input.owner, "targets" if is_target else "sources", input.dtype)
     first, *rest = key if type(key) is tuple and key else (key,)
     is_basic = all(it is None or it is ... or type(it) in (slice, int) for it in rest)
     rows = index_select(name, input, 0, first) if is_basic else NotImplemented
@@ -221,8 +221,8 @@ def reduction(messages: Tensor, index: Tensor, count: Any, reduce: str) -> Lazy 
     end = end_of(index)
     if end is None or not isinstance(index, Lazy) or not isinstance(messages, Lazy):
         return None
-    trace, form = index.trace, messages.node.form
-    is_on_edges = form.op == "full" or (messages.trace is trace and form.rows == "edges")
+    trace, form = index.owner, messages.node.form
+    is_on_edges = form.op == "full" or (messages.owner is trace and form.rows == "edges")
     if not is_on_edges or form.dtype not in FLOATS or not is_same(messages.rows, index.rows):
         return None
     if (end == "sources" and reduce != "sum") or not trace.takes(end, count):
@@ -264,17 +264,17 @@ def scatter_reduce(
     is_zero = node and node.form.op == "full" and node.value is None and node.form.detail == 0
     if is_zero and (kind == "sum" or not include_self):
         return input.become(out) if name.endswith("_") else out  # type: ignore[attr-defined]
-    start = input.real() if isinstance(input, Lazy) else input
+    start = input.tensor() if isinstance(input, Lazy) else input
     whole = with_start(out, start, kind, include_self)
     return input.copy_(whole) if name.endswith("_") else whole
 
 
 def with_start(out: Lazy, start: Tensor, reduce: str, includes_it: bool) -> Tensor:
     """As a scatter into a tensor that holds something."""
-    found = out.real()
+    found = out.tensor()
     if reduce == "sum" and includes_it:
         return start + found
-    counts = out.trace.in_degrees().view(-1, *[1] * (start.dim() - 1))
+    counts = out.owner.in_degrees().view(-1, *[1] * (start.dim() - 1))
     if includes_it and reduce == "mean":
         return ((found * counts + start) / (counts + 1)).to(start.dtype)
     if includes_it:
@@ -297,8 +297,8 @@ def scatter_extreme(
     if found is None:
         return NotImplemented
     places = Unknown(Form("given", "targets", found.node.form.shape, torch.int64, False))
-    places.hold(found.trace.in_degrees())
-    return found, Lazy.of(found.trace, places, found.rows)
+    places.hold(found.owner.in_degrees())
+    return found, Lazy.of(found.owner, places, found.rows)
 
 
 @handles("vicinal.torch._segments.segment_reduce")
@@ -311,9 +311,9 @@ def segment_reduce(_: str, messages: Tensor, index: Tensor, count: int, reduce: 
 def segment_softmax(_: str, logits: Tensor, index: Tensor, count: int) -> Any:
     if not isinstance(logits, Lazy) or end_of(index) != "targets" or logits.dtype not in FLOATS:
         return NotImplemented
-    if logits.trace is not index.trace or not logits.trace.takes("targets", count):  # type: ignore[attr-defined]
+    if logits.owner is not index.owner or not logits.owner.takes("targets", count):  # type: ignore[attr-defined]
         return NotImplemented
-    return Lazy.of(logits.trace, node_of(logits).along("softmax", "edges"), logits.rows)
+    return Lazy.of(logits.owner, node_of(logits).along("softmax", "edges"), logits.rows)
 
 
 @handles("dropout")
@@ -330,10 +330,10 @@ def dropout(
         return input
     if form.rows != "edges" or form.dtype not in FLOATS or not 0 < p < 1 - 2**-24:
         return NotImplemented
-    detail = float(p), input.trace.next_mask()
+    detail = float(p), input.owner.next_mask()
     mask = Node(Form("mask", "edges", form.shape, form.dtype, False, detail))
-    kept = build.applied(input.trace.device, torch.mul, node_of(input), mask)
-    out = Lazy.of(input.trace, kept, input.rows)
+    kept = build.applied(input.owner.device, torch.mul, node_of(input), mask)
+    out = Lazy.of(input.owner, kept, input.rows)
     return input.become(out) if inplace else out
 
 
@@ -356,7 +356,7 @@ def batch_norm(
         return NotImplemented
 
     def mean_of(rows: Any) -> Tensor:
-        [sums] = input.trace.values([reduced(input.trace, node_of(rows), "sum")])
+        [sums] = input.owner.values([reduced(input.owner, node_of(rows), "sum")])
         mean: Tensor = sums.sum(0) / input.rows
         return mean
 

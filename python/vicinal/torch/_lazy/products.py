@@ -64,7 +64,8 @@ class LinearMap:
 
     def result(self, bias: Tensor | None, dtype: torch.dtype) -> Node | None:
         """None if it is a plain product on the edges."""
-        trace, ends, others = self._trace, {}, []
+        trace, others = self._trace, []
+        ends: dict[str, list[tuple[Tensor, Tensor]]] = {}
         for node, weight in self._terms.values():
             if node.form.rows == "one":
                 shift = self._product(node.tensor(), weight, True)
@@ -145,7 +146,7 @@ def as_linear_map(node: Node) -> tuple[Node, Tensor, Tensor | None] | None:
 
 
 def with_edge_matrices(trace: Trace, call: Call, rows: Node, matrices: Node) -> Node | None:
-    """A gathered row times a matrix that is linear in the edge's features, as in NNConv. Each node's
+    """A gathered row times a matrix that is linear in the edge's features, as in NNConv. A node's
     row meets each feature's matrix once, and an edge weighs those products."""
     found = as_linear_map(matrices) if len(matrices.form.shape) == 2 else None
     if found is None or not is_gathered(rows) or rows.form.shape != (1, matrices.form.shape[0]):

@@ -1,4 +1,4 @@
-"""Repeats a layer's last call without its Python, which on a small graph takes longer than its kernels.
+"""Repeats a layer's last call without its Python, which on a small graph outlasts its kernels.
 
 That is only for layers made of torch's, PyG's and Vicinal's own modules, with no hooks. What those
 do follows from their attributes and the forms of their inputs, and both are checked in each call.
@@ -42,9 +42,9 @@ class State:
                 raise Untrusted
             self._views.append(vars(module).values())
             for name, value in vars(module).items():
-                if name.endswith("_hooks") and "state_dict" not in name:
-                    if any(value.values() if name == "_step_hooks" else [value]):
-                        raise Untrusted
+                is_hooks = name.endswith("_hooks") and "state_dict" not in name
+                if is_hooks and any(value.values() if name == "_step_hooks" else [value]):
+                    raise Untrusted
                 if name not in OWN_ATTRIBUTES:
                     self._add(value)
         self._values, self._forms = self._all(), self._forms_now()
@@ -74,7 +74,7 @@ class State:
         return is_same and not any(self._empty) and self._forms_now() == self._forms
 
 
-def form_of(value: Any, tensors: list[Tensor]) -> Hashable:
+def form_of(value: Any, tensors: list[Tensor]) -> Any:
     """All but the counts of rows. The tensors are added to the list, each once."""
     kind = type(value)
     if kind in PLAIN_TYPES:
@@ -103,7 +103,7 @@ def is_ordinary_call() -> bool:
         or torch._C._len_torch_dispatch_stack()
         or not torch._C._is_fwd_grad_enabled()
         or torch._C._current_graph_task_id() != -1
-        or torch._C._autograd._top_saved_tensors_default_hooks(False)  # type: ignore[attr-defined]
+        or torch._C._autograd._top_saved_tensors_default_hooks(False)
         or torch.nn.modules.module._has_any_global_hook()
     )
 

@@ -42,7 +42,7 @@ class Lazy(Tensor):
     have the op "index" or "full", and no kernel sees them."""
 
     node: Node
-    trace: Trace
+    owner: Trace
     rows: Any
     # Those that would share its memory. None stands for a tensor of the caller's.
     views: list["ref[Lazy] | None"]
@@ -55,7 +55,7 @@ class Lazy(Tensor):
         lazy: Lazy = Tensor._make_subclass(Lazy, NOTHING)
         weak = ref(lazy)
         views = [] if viewed is None else viewed.views
-        lazy.__dict__.update(node=node, trace=trace, rows=rows, views=views)
+        lazy.__dict__.update(node=node, owner=trace, rows=rows, views=views)
         views.append(weak)
         trace.scope.tensors.append(weak)
         if viewed is None and node.form.rows == "edges" and node.form.op not in ("given", "index"):
@@ -77,7 +77,7 @@ class Lazy(Tensor):
 
     @property
     def device(self) -> torch.device:  # type: ignore[override]
-        return self.trace.device
+        return self.owner.device
 
     @property
     def is_cuda(self) -> bool:  # type: ignore[override]
@@ -91,7 +91,7 @@ class Lazy(Tensor):
     def requires_grad(self) -> bool:  # type: ignore[override]
         return self.node.form.needs_grad
 
-    def size(self, dim: int | None = None) -> Any:  # type: ignore[override]
+    def size(self, dim: int | None = None) -> Any:
         sizes = self.rows, *self.node.form.shape
         return torch.Size(sizes) if dim is None else sizes[dim]
 
@@ -117,18 +117,18 @@ class Lazy(Tensor):
     def __torch_dispatch__(cls, function: Function, *_: Any, **__: Any) -> Any:  # type: ignore[override]
         raise StartOver(f"it calls {function} from outside Python")
 
-    def real(self) -> Tensor:
+    def tensor(self) -> Tensor:
         node, form = self.node, self.node.form
         if form.op == "index":
-            index = self.trace.index(form.detail)
+            index = self.owner.index(form.detail)
             if form.detail == "both" or not form.shape:
                 return index
             return index.view(-1, *[1] * len(form.shape)).expand(self.shape)
         if form.op == "full" and node.value is None:
             node.hold(torch.full(self.shape, form.detail, dtype=form.dtype, device=self.device))
-        if node.value is not None and (form.op == "full" or self.trace.scope.is_closed):
+        if node.value is not None and (form.op == "full" or self.owner.scope.is_closed):
             return node.value
-        return self.trace.values([node])[0]
+        return self.owner.values([node])[0]
 
     def require_own_memory(self) -> None:
         if any(view is None or (view() is not None and view() is not self) for view in self.views):
@@ -136,7 +136,7 @@ class Lazy(Tensor):
 
     def become(self, other: "Lazy") -> "Lazy":
         self.require_own_memory()
-        self.node = build.converted(self.trace.device, other.node, self.dtype)
+        self.node = build.converted(self.owner.device, other.node, self.dtype)
         return self
 
 
@@ -148,23 +148,23 @@ def computed(lazies: list[Lazy]) -> None:
     """Together, so that they share their passes over the edges."""
     waiting = [it for it in lazies if it.node.value is None]
     waiting = [it for it in waiting if it.node.form.op not in ("index", "full")]
-    for trace in dict.fromkeys(it.trace for it in waiting):
-        trace.values([it.node for it in waiting if it.trace is trace])
+    for trace in dict.fromkeys(it.owner for it in waiting):
+        trace.values([it.node for it in waiting if it.owner is trace])
 
 
 def made_real(values: Any) -> Any:
     if isinstance(values, Tensor):
-        return values.real() if isinstance(values, Lazy) else values
+        return values.tensor() if isinstance(values, Lazy) else values
     lazies = lazies_in(values)
     computed(lazies)
-    return tree_map_only(Lazy, Lazy.real, values) if lazies else values
+    return tree_map_only(Lazy, Lazy.tensor, values) if lazies else values
 
 
 def node_of(lazy: Lazy) -> Node:
     """As an argument in the grad mode at hand."""
     node = lazy.node
     if node.form.needs_grad and not torch.is_grad_enabled():
-        return build.applied(lazy.trace.device, Tensor.detach, node)
+        return build.applied(lazy.owner.device, Tensor.detach, node)
     return node
 
 
@@ -175,10 +175,10 @@ def argument_of(tensor: Tensor, like: Lazy, has_rows: bool) -> Node:
     form = tensor.node.form
     if form.op == "full" and tensor.node.value is None and has_rows:
         return Node(Form("number", rows, form.shape, form.dtype, False, form.detail))
-    is_alike = has_rows and tensor.trace is like.trace and form.rows == rows
+    is_alike = has_rows and tensor.owner is like.owner and form.rows == rows
     if is_alike and form.op not in ("index", "full"):
         return node_of(tensor)
-    return Node.given(tensor.real(), rows if has_rows else "one")
+    return Node.given(tensor.tensor(), rows if has_rows else "one")
 
 
 def call_with_rows(
@@ -222,8 +222,8 @@ def recorded(function: Function, arguments: Any, named: dict[str, Any]) -> Any:
     if not values or any(it.layout != torch.strided for it in tensors):
         return NotImplemented
     like = (made or values)[0]
-    trace, rows = like.trace, like.node.form.rows
-    if any(it.trace is not trace or it.node.form.rows != rows for it in made):
+    trace, rows = like.owner, like.node.form.rows
+    if any(it.owner is not trace or it.node.form.rows != rows for it in made):
         return NotImplemented
     if rows != "edges" and name_of(function) not in ON_NODES:
         return NotImplemented
@@ -255,20 +255,20 @@ def on_real_tensors(function: Function, arguments: Any, named: dict[str, Any], n
     lazies = lazies_in((arguments, named))
     target = changed_by(name, arguments, named)
     for it in lazies:
-        if it.trace.scope.is_closed:
+        if it.owner.scope.is_closed:
             continue
         if it.node.form.rows == "edges" and it.node.reads_nodes:
-            it.trace.scope.not_fused(f"{describe(function, name)} needs its messages at hand")
+            it.owner.scope.not_fused(f"{describe(function, name)} needs its messages at hand")
         if it is target and it.node.form.op != "full":
             it.require_own_memory()
-            it.node = Node.given(it.real().clone(), it.node.form.rows)
+            it.node = Node.given(it.tensor().clone(), it.node.form.rows)
     real_arguments, real_named = made_real((arguments, named))
     result = function(*real_arguments, **real_named)
-    indices = [it for it in lazies if it.node.form.op == "index" and not it.trace.scope.is_closed]
+    indices = [it for it in lazies if it.node.form.op == "index" and not it.owner.scope.is_closed]
     if indices and name in GATHERS and result.is_floating_point() and result.dim() > 1:
         is_wide = result.dtype == torch.float64
         why = "its features are float64" if is_wide else "it gathers rows in a way of its own"
-        indices[0].trace.scope.not_fused(why)
+        indices[0].owner.scope.not_fused(why)
     if not isinstance(target, Lazy) or target.node.value is None:
         return result
     written = Node.given(target.node.value, target.node.form.rows)
@@ -289,7 +289,7 @@ def dispatched(function: Function, arguments: Any, named: dict[str, Any]) -> Any
     if not isinstance(first, Lazy):
         first = next((it for it in arguments if isinstance(it, Lazy)), None)
         first = lazies_in((arguments, named))[0] if first is None else first
-    scope = first.trace.scope
+    scope = first.owner.scope
     if scope.is_closed:
         return on_real_tensors(function, arguments, named, name)
     if scope.had_forward_mode and not torch._C._is_fwd_grad_enabled():

@@ -1,8 +1,9 @@
 """Writes a message function as src/vicinal/nn/traced.hpp reads it."""
 
 import json
+from dataclasses import dataclass, replace
 from enum import IntEnum
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -20,7 +21,8 @@ def name_of(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
 
 
-class Value(NamedTuple):
+@dataclass(frozen=True)
+class Value:
     text: "Text"
     place: int
     extent: Extent
@@ -36,18 +38,18 @@ class Value(NamedTuple):
         return self.text.add([op, self.place, setting], self.extent, self.is_one_row)
 
     def sum_channels(self, heads: int) -> "Value":
-        return self.with_setting("sum_channels", heads)._replace(extent=Extent.head)
+        return replace(self.with_setting("sum_channels", heads), extent=Extent.head)
 
     def cast(self, dtype: torch.dtype) -> "Value":
         return self.with_setting("cast", name_of(dtype))
 
-    def __add__(self, other: "Operand") -> "Value":  # type: ignore[override]
+    def __add__(self, other: "Operand") -> "Value":
         return self.apply("add", other)
 
     def __sub__(self, other: "Operand") -> "Value":
         return self.apply("sub", other)
 
-    def __mul__(self, other: "Operand") -> "Value":  # type: ignore[override]
+    def __mul__(self, other: "Operand") -> "Value":
         return self.apply("mul", other)
 
     def __truediv__(self, other: "Operand") -> "Value":
@@ -59,7 +61,11 @@ class Value(NamedTuple):
     def __rtruediv__(self, other: float) -> "Value":
         return self.text.value_of(other) / self
 
-    __radd__, __rmul__ = __add__, __mul__  # type: ignore[assignment]
+    def __radd__(self, other: float) -> "Value":
+        return self + other
+
+    def __rmul__(self, other: float) -> "Value":
+        return self * other
 
 
 Operand: TypeAlias = Value | float

@@ -1,4 +1,4 @@
-"""One use of a graph by a layer: its sizes, its plan, and computing the nodes that were recorded."""
+"""One use of a graph by a layer: its sizes, its plan, and computing what was recorded."""
 
 from typing import Any
 
