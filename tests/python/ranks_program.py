@@ -14,7 +14,7 @@ from support.layers import EXAMPLES, random_edges, without_repeated_loops
 from support.pyg import assert_close
 from torch.nn.parallel import DistributedDataParallel
 from torch_geometric.data import Data
-from torch_geometric.nn import SimpleConv
+from torch_geometric.nn import SimpleConv, TransformerConv
 
 import vicinal
 import vicinal.torch as ours
@@ -72,6 +72,8 @@ for graph, partition in [
         if name != "appnp":  # which has no parameters for DistributedDataParallel
             check(make(ours), x, graph, share)
     check(Own(), x, graph, share)
+    check(ours.fuse(TransformerConv(6, 2, 2)), x, graph, share)
+    check(ours.GCNConv(6, 3, aggr="softmax"), x, graph, share, weights[: graph.size(1)])
     for kind in ours.GATConv, ours.GATv2Conv:
         check(kind(6, 3, 2, edge_dim=1), x, graph, share, weights[: graph.size(1)])
     check(ours.GCNConv(6, 8, aggr="max"), x, graph, share, weights[: graph.size(1)])

@@ -33,6 +33,12 @@ def test_a_layer_compiles_whole_for_graphs_of_any_size(device, name):
             assert_same(mine, theirs, (x, random_edges(nodes, nodes, 7 * nodes)), device)
 
 
+def test_pygs_aggregations_compile_in_our_layers(device):
+    mine, theirs = pair(lambda nn: nn.SAGEConv(6, 4, ["mean", "min", "std"]), device)
+    given = torch.randn(30, 6, requires_grad=True), random_edges(30, 30, 400)
+    assert_same(compiled(mine, device), theirs, given, device, 1e-3)
+
+
 def test_graphs_learnt_weights_dropout_and_caches_compile(device):
     edges = random_edges(30, 30, 200).to(device)
     graph = vicinal.Graph(edges, 30, torch.rand(200))

@@ -13,7 +13,7 @@ def example(device, capsys, monkeypatch):
         monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
 
     def run(name):
-        runpy.run_path(EXAMPLES / name)
+        runpy.run_path(str(EXAMPLES / name))
         return figures(capsys.readouterr().out)
 
     return run

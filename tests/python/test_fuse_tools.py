@@ -15,6 +15,7 @@ from support.convs import (
     results,
     sample,
 )
+from support.layers import EXAMPLES, random_edges
 from support.pyg import assert_close
 from torch.utils.checkpoint import checkpoint
 from torch_geometric import nn as pyg
@@ -66,6 +67,16 @@ def test_explain_gives_each_layers_fate_and_savings():
     assert "needs its messages at hand" in said.reasons["convs.1"]
 
 
+@pytest.mark.parametrize("name", ["sage", "gin", "gcn", "tag"])
+def test_our_own_layers_save_what_pygs_do(name):
+    x, edges = torch.randn(30, 6), random_edges(30, 30, 5000)
+    saved = []
+    for layer in EXAMPLES[name](ours), ours.fuse(EXAMPLES[name](pyg)):
+        layer(x, edges)
+        saved += ours.explain(layer).saved_bytes.values()
+    assert saved[0] == pytest.approx(saved[1], rel=0.15)
+
+
 @pytest.mark.parametrize("name", SOME)
 def test_copies_and_saved_models_stay_fused(device, name):
     layer, given = example(name)
@@ -73,7 +84,6 @@ def test_copies_and_saved_models_stay_fused(device, name):
     torch.save(fused, file)
     file.seek(0)
     for twin in copy.deepcopy(fused), torch.load(file, weights_only=False):
-        vars(twin)["_outcome"].saved_bytes = 0
         assert_results(results(twin, given, device), results(fused, given, device), 0)
         assert ours.explain(twin).saved_bytes == ours.explain(fused).saved_bytes != {name: 0}
 
@@ -208,7 +218,6 @@ def test_an_explainer_finds_the_same_edge_mask(device, model):
         explainer = Explainer(it, GNNExplainer(8), "model", task, edge_mask_type="object")
         masks.append(explainer(graph.x.detach().to(device), graph.edges.to(device)).edge_mask)
     assert_close(*masks, 1e-3)
-    vars(mine.convs[0])["_outcome"].saved_bytes = 0
     mine(graph.x.to(device), graph.edges.to(device))
     assert min(ours.explain(mine).saved_bytes.values()) > 0
 

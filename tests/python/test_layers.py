@@ -19,8 +19,10 @@ from support.layers import (
     without_repeated_loops,
 )
 from support.pyg import assert_close
+from support.scripts import ROOT
 from torch_geometric import EdgeIndex
 from torch_geometric import nn as pyg
+from torch_geometric.testing import assert_module
 from torch_geometric.utils import to_torch_csr_tensor
 
 import vicinal
@@ -245,6 +247,28 @@ def test_float64_runs_in_torchs_own_ops(device, graph, name):
     x, edges = graph[0].double(), graph[1]
     assert_close(mine.double()(x.to(device), edges.to(device)).cpu(), theirs(x, edges), 1e-12)
     assert "float64" in ours.explain(mine)
+
+
+@pytest.mark.parametrize("name", [*EXAMPLES, "projected", "attended"])
+def test_a_layer_passes_pygs_own_check_of_permutations_and_layouts(device, name):
+    def combined(mode, **more):
+        options = {"mode": mode, "mode_kwargs": {"in_channels": 6, "out_channels": 8, **more}}
+        return lambda nn: nn.SAGEConv(6, 4, ["mean", "max", "softmax"], aggr_kwargs=options)
+
+    others = {"projected": combined("proj"), "attended": combined("attn", num_heads=2)}
+    torch.manual_seed(0)
+    layer, x = (EXAMPLES | others)[name](ours).to(device), torch.randn(4, 6, device=device)
+    edges = torch.tensor([[0, 1, 2, 3, 3], [1, 0, 1, 1, 2]], device=device)
+    assert_module(layer, x, edges, expected_size=tuple(layer(x, edges).shape))
+
+
+def test_layers_that_the_first_release_saved_still_run(graph):
+    saved = torch.load(ROOT / "tests" / "fixtures" / "format-1" / "layers.pt", weights_only=False)
+    assert saved.keys() == EXAMPLES.keys()
+    for name, layer in saved.items():
+        theirs = EXAMPLES[name](pyg).double()
+        theirs.load_state_dict(layer.state_dict())
+        assert_same(layer, theirs, graph, "cpu")
 
 
 def test_gcn_takes_sparse_features(device, graph):

@@ -1,6 +1,8 @@
 """Layers of known modules repeat their last call without its Python. That must never show."""
 
 import copy
+import gc
+import weakref
 
 import pytest
 import torch
@@ -97,3 +99,29 @@ def test_graphs_with_one_edge_or_none_and_edges_that_change(device):
     for _ in range(4):
         edges.data[1] = edges[1].roll(1)
         torch.testing.assert_close(mine(x, edges), copy.deepcopy(mine)(x, edges.clone()))
+
+
+def test_a_replica_has_its_own_parameters(device):
+    graph = sample()
+    layer, given = ours.fuse(pyg.SAGEConv(WIDTH, 4).to(device)), (graph.x, graph.edges)
+    for _ in range(3):
+        results(layer, given, device)
+    replica = layer._replicate_for_data_parallel()
+    replica.lin_l = torch.nn.Linear(WIDTH, 4).to(device)
+    assert_results(results(replica, given, device), results(copy.deepcopy(replica), given, device))
+
+
+def test_a_layer_and_its_inputs_are_freed_without_the_collector(device):
+    x, edges = torch.randn(9, 6, device=device), random_edges(9, 9, 30).to(device)
+    layer = ours.fuse(pyg.GATConv(6, 2).to(device))
+    layer(x, edges)  # torch's own first calls leave cycles
+    gc.collect()
+    gc.disable()
+    try:
+        for _ in range(3):
+            layer(x, edges).sum().backward()
+        weak = [weakref.ref(it) for it in (x, edges, layer.att_src)]
+        del x, edges, layer
+        assert [it() for it in weak] == [None] * 3
+    finally:
+        gc.enable()

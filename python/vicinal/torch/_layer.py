@@ -1,5 +1,6 @@
 """What the nine layers share: their inputs, and a step along the edges."""
 
+import math
 from typing import Any, NamedTuple
 
 import torch
@@ -60,7 +61,9 @@ class Layer(MessagePassing):
 
     def _check(self, x: Tensor, like: Tensor | None = None) -> None:
         if isinstance(x, (tuple, list)):
-            raise InputError(f"{type(self).__name__} takes no pair of features; SAGEConv does")
+            raise InputError(
+                f"{type(self).__name__} takes no pair of features: it does not support bipartite graphs"
+            )
         if not isinstance(x, Tensor) or x.dtype != torch.float64:
             require_floats(x, "x", like)
         if x.dim() < 2:
@@ -80,10 +83,23 @@ class Layer(MessagePassing):
         **options: Any,
     ) -> Step:
         if len(self.reductions) == 1 and self._takes_kernels(edges.like):
+            self._note_sums(edges, weights is not None or options.get("normalizes", False))
             return edges.propagation(
                 self.reductions[0], weights, lasting=lasting, shows_factors=shows_factors, **options
             )
         return Listed(self, *edges.listed(weights, **options), (edges.sources, edges.targets))
+
+    def _note_sums(self, edges: Edges, is_weighted: bool) -> None:
+        """For `explain`. PyG gathers the rows for each hop, and makes them again to weigh them."""
+        if not torch.compiler.is_dynamo_compiling():
+            x, outcome = edges.like, vars(self)["_outcome"]
+            width = math.prod(x.shape[:-2]) * self._message_width(x)
+            arrays = (1 + is_weighted) * vars(self).get("K", 1)
+            outcome.has_run, outcome.reason = True, None
+            outcome.saved_bytes = arrays * edges.count * width * x.element_size()
+
+    def _message_width(self, x: Tensor) -> int:
+        return x.size(-1)
 
     def _edges(self, x: Tensor, graph: Adjacency) -> Edges:
         self._check(x)

@@ -11,7 +11,15 @@ from torch import Tensor
 from torch.utils.hooks import RemovableHandle
 
 from vicinal.errors import InputError
-from vicinal.torch._lazy.entry import lazy_arguments, outcome_of, scoped, set_attribute, settled
+from vicinal.torch._lazy.entry import (
+    lazy_arguments,
+    outcome_of,
+    restored_state,
+    scoped,
+    set_attribute,
+    settled,
+    stored_state,
+)
 from vicinal.torch._runtime import why_plain_ops
 from vicinal.torch._segments import segment_reduce
 
@@ -86,7 +94,7 @@ class MessagePassing(torch.nn.Module):
         self._step_hooks: dict[str, OrderedDict[int, Hook]] = {}
         self._edge_mask: Any = None
         self._loop_mask: Any = None
-        outcome_of(self).has_run = True  # a plain sum is on the kernels with no trace
+        outcome_of(self)
 
     def __init_subclass__(cls) -> None:
         cls._step_names = {}
@@ -98,8 +106,19 @@ class MessagePassing(torch.nn.Module):
 
     __setattr__ = set_attribute
 
+    def __getstate__(self) -> dict[str, Any]:
+        return stored_state(torch.nn.Module.__getstate__(self))
+
     def __setstate__(self, state: dict[str, Any]) -> None:
-        torch.nn.Module.__setstate__(self, state)
+        if "reduce" in state:  # as release a8042e3 saved a layer
+            lacking = {
+                "aggr_module": None,
+                "_edge_mask": None,
+                "_loop_mask": None,
+                "_step_hooks": {},
+            }
+            state = {"reductions": [state.pop("reduce")], **lacking, **state}
+        torch.nn.Module.__setstate__(self, restored_state(state))
         adopt_base()
 
     def __repr__(self) -> str:

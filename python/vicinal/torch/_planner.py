@@ -92,9 +92,6 @@ class Keeper:
         while self._edges > 3 * max(edges, graph_edges) + 2**16:
             self._edges -= self._planners.popitem(last=False)[1][1]
 
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return Keeper, ()
-
 
 class Keeping(threading.local):
     """Of the fused layer that is running: its keeper, and the edges that it was given."""

@@ -13,9 +13,11 @@ from vicinal.torch._edges import Edges
 from vicinal.torch._lazy.entry import (
     is_on,
     lazy_arguments,
+    restored_state,
     scoped,
     set_attribute,
     settled,
+    stored_state,
     tensors_in,
 )
 from vicinal.torch._lazy.scope import running
@@ -84,6 +86,7 @@ def on_lazy_edges(method: Callable[..., Any], propagates: bool) -> Callable[...,
 
 
 def unpickled(original: type) -> Any:
+    """Saved models name this function."""
     return object.__new__(fused_class(original))
 
 
@@ -113,7 +116,12 @@ def fused_class(original: Any) -> type:
         "__module__": original.__module__,
         "__qualname__": original.__qualname__,
         "__doc__": original.__doc__,
-        "__reduce_ex__": lambda self, _: (unpickled, (original,), self.__getstate__()),
+        "__reduce_ex__": lambda self, _: (
+            unpickled,
+            (original,),
+            stored_state(self.__getstate__()),
+        ),
+        "__setstate__": lambda self, state: original.__setstate__(self, restored_state(state)),
         "__prepare_scriptable__": as_original,
         "_is_fused": True,
         "_set_jittable_templates": lambda self, *_: None,

@@ -184,8 +184,8 @@ class Tape(TorchFunctionMode):
             needed |= line.reads
         body = "".join(f"    {line}\n" for line in reversed(lines))
         exec(f"def replay({', '.join(self._inputs)}):\n{body}", self._globals)
-        self._held.clear()
-        self._found.clear()
+        for kept in self._held, self._found, self._sizes:
+            kept.clear()
         return None if self.is_spoilt else self._globals.pop("replay")
 
     def _measured(self, name: str, tensor: Tensor, dims: list[Any]) -> Any:

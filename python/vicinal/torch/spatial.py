@@ -46,7 +46,7 @@ class SAGEConv(SpatialLayer):
         self.normalize, self.root_weight, self.project = normalize, root_weight, project
         if project:
             if sources <= 0:
-                raise InputError("project=True needs in_channels to be known")
+                raise InputError("project=True does not support lazy widths; give in_channels")
             self.lin = linear(sources, sources, bias=True)
         width = sources * max(len(self.reductions), 1)
         if self.aggr_module is not None:
@@ -62,6 +62,7 @@ class SAGEConv(SpatialLayer):
             sources = self.lin(sources).relu()
         if len(self.reductions) > 1 and self._takes_kernels(sources):
             edges.values = None  # as in PyG
+            self._note_sums(edges, False)
             steps = [edges.propagation(one, reads_stored_weights=False) for one in self.reductions]
             out = self.lin_l(torch.cat([step(sources) for step in steps], -1))
         else:

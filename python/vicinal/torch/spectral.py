@@ -130,7 +130,7 @@ class GCNConv(CachingLayer):
     ) -> None:
         super().__init__(cached, **kwargs)
         if add_self_loops and not normalize:
-            raise InputError("GCNConv adds self loops only when it normalizes")
+            raise InputError("GCNConv does not support adding self-loops without normalize=True")
         self.in_channels, self.out_channels = in_channels, out_channels
         self.improved, self.normalize = improved, normalize
         self.add_self_loops = normalize if add_self_loops is None else add_self_loops
@@ -157,6 +157,9 @@ class GCNConv(CachingLayer):
         if self.bias is None or self.bias.dtype == x.dtype:
             return torch.nn.functional.linear(x, self.lin.weight, self.bias)
         return torch.nn.functional.linear(x, self.lin.weight) + self.bias
+
+    def _message_width(self, x: Tensor) -> int:
+        return self.out_channels
 
 
 class SGConv(CachingLayer):

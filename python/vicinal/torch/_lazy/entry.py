@@ -35,6 +35,15 @@ def outcome_of(module: Any) -> Outcome:
     return outcome
 
 
+def stored_state(state: dict[str, Any]) -> dict[str, Any]:
+    """For a pickle, which should name none of the classes here."""
+    return {**state, "_outcome": state["_outcome"].is_strict}
+
+
+def restored_state(state: dict[str, Any]) -> dict[str, Any]:
+    return {**state, "_outcome": Outcome(state.get("_outcome", False))}
+
+
 def scope_for(layer: str, is_strict: bool) -> Scope:
     return running.scope or Scope(layer, Outcome(is_strict), [])
 

@@ -4,9 +4,9 @@ That is only for layers made of torch's, PyG's and Vicinal's own modules, with n
 do follows from their attributes and the forms of their inputs, and both are checked in each call.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
+from contextlib import suppress
 from itertools import chain
-from operator import is_
 from typing import Any
 
 import torch
@@ -40,14 +40,16 @@ class State:
             methods = [type(module), *(getattr(module, it, None) for it in ("forward", "message"))]
             if not all(it is None or is_ours(it) for it in methods):
                 raise Untrusted
-            self._views.append(vars(module).values())
+            self._views += [] if module is layer else [vars(module).values()]
             for name, value in vars(module).items():
                 is_hooks = name.endswith("_hooks") and "state_dict" not in name
                 if is_hooks and any(value.values() if name == "_step_hooks" else [value]):
                     raise Untrusted
                 if name not in OWN_ATTRIBUTES:
                     self._add(value)
-        self._values, self._forms = self._all(), self._forms_now()
+        self._ids, self._forms = [*map(id, self._all(layer))], self._forms_now()
+        # So that no id is used again. The outcome holds this, and would make a cycle.
+        self._held = [it for it in self._all(layer) if it is not vars(layer)["_outcome"]]
 
     def _add(self, value: Any) -> None:
         if type(value) in PLAIN_TYPES:
@@ -62,15 +64,14 @@ class State:
         ):
             raise Untrusted
 
-    def _all(self) -> list[Any]:
-        return [*chain.from_iterable(self._views)]
+    def _all(self, layer: torch.nn.Module) -> Iterable[Any]:
+        return chain(vars(layer).values(), *self._views)
 
     def _forms_now(self) -> list[Any]:
         return [(it.dtype, it.device, it.shape, it.requires_grad) for it in self.tensors]
 
-    def holds(self) -> bool:
-        now = self._all()
-        is_same = len(now) == len(self._values) and all(map(is_, now, self._values))
+    def holds(self, layer: torch.nn.Module) -> bool:
+        is_same = [*map(id, self._all(layer))] == self._ids
         return is_same and not any(self._empty) and self._forms_now() == self._forms
 
 
@@ -119,65 +120,67 @@ class Replays:
 
     def __init__(self) -> None:
         self._known: dict[Hashable, Replay] = {}
-        self._tapes_left = MOST_TAPES
-
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return Replays, ()
+        # Tapes that are never used must not cost for ever. Each use earns a part of a try.
+        self._tries_left: float = MOST_TAPES
 
     def call(self, layer: torch.nn.Module, arguments: Any, run: Callable[[], Any]) -> Any:
         """`run` is the call itself."""
         tensors: list[Tensor] = []
         try:
-            if (self._tapes_left <= 0 and not self._known) or not is_ordinary_call():
-                raise Untrusted
-            form = form_of(arguments, tensors)
-            if not tensors:
-                raise Untrusted
-            key = form, layer.training, modes(tensors[0].device.type), torch.get_default_dtype()
-            known = self._known.get(key)
-            is_new = known is None or not known.state.holds()
-            if known is None or is_new:
-                self._known.pop(key, None)
-                self._tapes_left -= len(self._known) >= MOST_TAPES or known is not None
-                known = self._fresh(key, layer)
+            key = self._key_of(layer, arguments, tensors)
         except Untrusted:
-            known, is_new = None, True
-        if known is None or is_new:
+            return run()
+        known = self._known.get(key)
+        if known is None or not known.state.holds(layer):
+            self._start_again(key, layer)
             return run()
         if known.function is None:
-            return self._taped(key, known, tensors, run)
+            return self._taped(layer, key, known, tensors, run)
         try:
             result = known.function(*tensors)
-            known.credit = min(known.credit + 1, 8)
-            return result
         except Mismatch:
             known.credit -= 1
             if known.credit <= 0:
-                del self._known[key]
+                self._known.pop(key, None)
+        else:
+            known.credit = min(known.credit + 1, MOST_TAPES)
+            self._tries_left = min(self._tries_left + 0.1, MOST_TAPES)
+            return result
         return run()
 
-    def _fresh(self, key: Hashable, layer: torch.nn.Module) -> Replay:
+    def _key_of(self, layer: torch.nn.Module, arguments: Any, tensors: list[Tensor]) -> Hashable:
+        if (self._tries_left < 1 and not self._known) or not is_ordinary_call():
+            raise Untrusted
+        form = form_of(arguments, tensors)
+        if not tensors:
+            raise Untrusted
+        return form, layer.training, modes(tensors[0].device.type), torch.get_default_dtype()
+
+    def _start_again(self, key: Hashable, layer: torch.nn.Module) -> None:
+        self._known.pop(key, None)
         if len(self._known) >= MOST_TAPES:
             self._known.clear()
-        if self._tapes_left <= 0:
-            raise Untrusted
-        try:
-            return self._known.setdefault(key, Replay(State(layer)))
-        except Untrusted:
-            self._tapes_left -= 1
-            raise
+        if self._tries_left >= 1:
+            self._tries_left -= 1
+            with suppress(Untrusted):
+                self._known[key] = Replay(State(layer))
 
     def _taped(
-        self, key: Hashable, known: Replay, tensors: list[Tensor], run: Callable[[], Any]
+        self,
+        layer: torch.nn.Module,
+        key: Hashable,
+        known: Replay,
+        tensors: list[Tensor],
+        run: Callable[[], Any],
     ) -> Any:
-        self._tapes_left -= 1
+        self._known.pop(key, None)
         tape = taping.tape = Tape(tensors, known.state.tensors)
         try:
             with tape:
                 result = run()
         finally:
             taping.tape = None
-        known.function = tape.finished(result) if known.state.holds() else None
-        if known.function is None:
-            del self._known[key]
+        known.function = tape.finished(result)
+        if known.function is not None and known.state.holds(layer):
+            self._known[key] = known
         return result

@@ -94,7 +94,7 @@ def without_detach(node: Node) -> Node:
     return without_detach(node.arguments[0]) if node.name == "detach" else node
 
 
-def as_softmax(powers: Node, totals: Node) -> Node | None:
+def softmax_logits(powers: Node, totals: Node) -> Node | None:
     """Of their quotient, if it is exp(x - top) over each target's sum of that, as PyG writes it."""
     if powers.name != "exp" or totals.form.op != "at_target":
         return None
@@ -109,7 +109,7 @@ def as_softmax(powers: Node, totals: Node) -> Node | None:
     logits, top = shifted.arguments[0], without_detach(shifted.arguments[1].arguments[0])
     if top.form.op != "max" or without_detach(top.arguments[0]) is not without_detach(logits):
         return None
-    return logits.along("softmax", "edges")
+    return logits
 
 
 def rewritten(trace: Trace, call: Call, place: int, arguments: Sequence[Node]) -> Node | None:
@@ -118,8 +118,9 @@ def rewritten(trace: Trace, call: Call, place: int, arguments: Sequence[Node]) -
     if call.name in ("matmul", "bmm") and [it.form.rows for it in arguments] == ["edges"] * 2:
         return with_edge_matrices(trace, call, *arguments) or moved(trace, call, place, arguments)
     if call.name == "div" and len(arguments) == 2 and call.filled([0, 0]) == ((0, 0), {}):
-        found = as_softmax(*arguments)
-        return found and converted(trace.device, found, call.results[0][1])
+        logits = softmax_logits(*arguments)
+        if logits is not None:
+            return converted(trace.device, logits, call.results[0][1]).along("softmax", "edges")
     if call.name in ("stack", "cat") and len(arguments) == 1:
         return reshaped(arguments[0], call.results[0][0])
     return moved(trace, call, place, arguments)
