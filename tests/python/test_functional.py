@@ -149,7 +149,8 @@ def test_opcheck_passes_on_every_op(device):
             out = out + layer.to(device)(x, edges)
         out = out + GATConv(4, 4, aggr="mean").to(device)(x, edges)
         out = out + vicinal.torch.fuse(SimpleConv())(x, edges)
-        out.sum().backward()
+        [slope] = torch.autograd.grad(out.sum(), x, create_graph=True)
+        (out + slope).sum().backward()
 
     def leaf(value, is_first):
         if isinstance(value, list):

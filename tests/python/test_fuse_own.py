@@ -2,6 +2,7 @@
 
 import copy
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -76,6 +77,13 @@ def gated_halves(s, e):
     return torch.sigmoid(gate) * F.softplus(value, 2.0)
 
 
+def changed_afterwards(s, e):
+    scale = torch.ones(WIDTH, device=e.j.device)
+    out = (e.j - e.i).detach() * scale + e.j
+    scale += 1
+    return out
+
+
 FUSED = {
     "operators": lambda s, e: (2 - e.j) / (e.i**2 + 1) - 3 / (1 + e.j.abs()) + 2**e.i * -e.j,
     "activations": lambda s, e: F.gelu(e.i - e.j) + F.silu(e.j * e.i) + F.elu(e.i + e.j, 0.5),
@@ -85,6 +93,10 @@ FUSED = {
     "where": lambda s, e: torch.where((e.j > e.i) & ~(e.j <= 0), e.j, 0.5 * e.i).masked_fill(
         e.i < -1, 2
     ),
+    "where as a method": lambda s, e: e.j.where(e.i > 0, s.lin(e.i * e.j)),
+    "stack": lambda s, e: torch.stack([e.i, e.j, e.i * e.j]).sum(0).tanh(),
+    "transposed": lambda s, e: (e.weight * e.j.t()).t(),
+    "NumPy's numbers": lambda s, e: (e.j - e.i).tanh() / np.sqrt(8) * np.float32(2),
     "learnt power": lambda s, e: (e.j.abs() + 0.1) ** s.number,
     "distance": lambda s, e: e.j * torch.exp(-(e.i - e.j).norm(dim=-1, keepdim=True) * s.number),
     "cosine": lambda s, e: F.cosine_similarity(e.i, e.j + 1).unsqueeze(1) * e.j,
@@ -118,6 +130,7 @@ FUSED = {
     "no gradient": without_gradient,
     "own softmax": own_softmax,
     "halves": gated_halves,
+    "a factor that changes afterwards": changed_afterwards,
 }
 
 
@@ -134,14 +147,26 @@ def into_rows(s, e):
     return out * before
 
 
-def changed_afterwards(s, e):
-    scale = torch.ones(WIDTH, device=e.j.device)
-    out = (e.j - e.i).detach() * scale + e.j
-    scale += 1
+def checked(s, e):
+    out = s.lin(e.i * e.j)
+    assert not out.isnan().any()
+    return out * 2
+
+
+def hooked_late(s, e):
+    product = e.i * e.j
+    out = s.lin(product)
+    product.register_hook(lambda gradient: gradient * 3)
     return out
 
 
+SCRIPTED = torch.jit.CompilationUnit("def gated(a, b):\n    return a.sigmoid() * b\n")
+
 NOT_FUSED = {
+    "`any`": checked,
+    "`max`": lambda s, e: (lambda out: out / out.detach().abs().max())(s.lin(e.i * e.j)),
+    "`register_hook`": hooked_late,
+    "outside Python": lambda s, e: SCRIPTED.gated(s.norm(e.i * e.j), e.j),
     "depends on the data": lambda s, e: e.j * e.j.detach().tolist()[0][0],
     "`sum`": lambda s, e: e.j if (e.i * e.j).sum() > 0 else -e.j,
     "`mean`": lambda s, e: e.j - e.j.mean(0),
@@ -152,8 +177,7 @@ NOT_FUSED = {
     "`double`": lambda s, e: (e.j * e.i).double().tanh().float(),
     "`setitem`": into_rows,
     "autograd Function": lambda s, e: Doubled.apply(e.j * e.i),
-    "writes in place": into_a_view,
-    "changes a tensor in place": changed_afterwards,
+    "`mul_`": into_a_view,
 }
 
 
@@ -300,3 +324,12 @@ def test_a_wrong_message_raises_what_it_raised(device):
     x, edges, *others = arguments()
     with pytest.raises(IndexError, match="but there are 37"):
         results(ours.fuse(Own(FUSED["activations"]).to(device)), (x, edges + 9, *others), device)
+
+
+@pytest.mark.parametrize("name", ["batch norm", "outside Python"])
+def test_batch_norm_counts_each_call_once(device, name):
+    theirs = Own((FUSED | NOT_FUSED)[name])
+    mine = ours.fuse(copy.deepcopy(theirs).to(device))
+    for seed in range(4):
+        results(mine, arguments(seed=seed), device), results(theirs, arguments(seed=seed), "cpu")
+    torch.testing.assert_close(mine.norm.cpu().state_dict(), theirs.norm.state_dict())

@@ -11,15 +11,15 @@ from support.layers import EXAMPLES, pair, random_edges
 from torch_geometric import nn as pyg
 
 import vicinal.torch as ours
-from vicinal.torch._lazy import tensor
+from vicinal.torch._lazy import dispatch
 
 pytestmark = pytest.mark.filterwarnings("ignore:The usage of")
 
 
 @pytest.fixture
 def lazy_ops(monkeypatch):
-    names, dispatched = [], tensor.dispatched
-    monkeypatch.setattr(tensor, "dispatched", lambda *it: names.append(it[0]) or dispatched(*it))
+    names, dispatched = [], dispatch.dispatched
+    monkeypatch.setattr(dispatch, "dispatched", lambda *it: names.append(it[0]) or dispatched(*it))
     return names
 
 

@@ -6,11 +6,12 @@ import torch
 from torch import Tensor
 
 from vicinal.errors import InputError
+from vicinal.torch._aggregation import reduction_of
 from vicinal.torch._edges import Edges, with_loops
-from vicinal.torch._lazy.entry import planned, settled
-from vicinal.torch._message_passing import reduction_of
+from vicinal.torch._lazy.tokens import planned, settled
 from vicinal.torch._norm import Weighing
 from vicinal.torch._segments import segment_reduce
+from vicinal.torch._sparse import matrix_like
 from vicinal.torch.functional import aggregate
 
 
@@ -82,8 +83,5 @@ class AttentionGraph:
             ends = with_loops(ends, self._loops)
         if edges.values is None:
             return ends, weights
-        size, given = (edges.targets, edges.sources), edges.given
-        if not isinstance(given, Tensor):
-            return type(given)(row=ends[1], col=ends[0], value=weights, sparse_sizes=size)  # type: ignore[call-arg]
-        matrix = torch.sparse_coo_tensor(ends.flip(0), weights, (*size, weights.size(1))).coalesce()
-        return matrix.to_sparse(layout=given.layout), matrix.values()
+        matrix = matrix_like(edges.given, ends, weights, self.size)
+        return matrix if edges.is_sparse_tensor else (matrix, matrix.values())

@@ -106,6 +106,8 @@ class Edges:
             if graph.layout != torch.strided:
                 size = graph.size(1), graph.size(0)
                 graph, self.values = merged(graph)
+                if self.is_sparse_tensor and self.given.has_value():  # type: ignore[union-attr]
+                    self.values = self.given.storage.value()  # type: ignore[union-attr]
             elif graph.dtype not in INTEGERS:
                 raise TypeError(f"edge_index must be of integers, not of {graph.dtype}")
             elif graph.dim() != 2 or graph.size(0) != 2:

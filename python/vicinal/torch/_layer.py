@@ -10,6 +10,8 @@ from vicinal.errors import InputError
 from vicinal.torch._edges import Adjacency, Edges, Propagation, autocast, require_floats
 from vicinal.torch._linear import Linear, is_plain
 from vicinal.torch._message_passing import MessagePassing, Size
+from vicinal.torch._runtime import why_plain_ops
+from vicinal.torch._sparse import is_matrix, matrix_like
 
 Pair = tuple[Tensor, Tensor | None]
 
@@ -18,7 +20,7 @@ class Listed(NamedTuple):
     """A step through the layer's `propagate`, for all that a Propagation cannot do."""
 
     layer: MessagePassing
-    edge_index: Tensor
+    edge_index: Any
     factors: Tensor | None
     size: Size
     at_targets: tuple[Tensor | None, ...] = ()  # in a layer that takes a pair of features
@@ -45,8 +47,7 @@ class Layer(MessagePassing):
     """
 
     def reset_parameters(self) -> None:
-        if self.aggr_module is not None:
-            self.aggr_module.reset_parameters()
+        self.aggr_module.reset_parameters()
         for _, module in self.named_modules(remove_duplicate=False):
             if isinstance(module, Linear):
                 module.reset_parameters()
@@ -62,7 +63,7 @@ class Layer(MessagePassing):
     def _check(self, x: Tensor, like: Tensor | None = None) -> None:
         if isinstance(x, (tuple, list)):
             raise InputError(
-                f"{type(self).__name__} takes no pair of features: it does not support bipartite graphs"
+                f"{type(self).__name__} does not support bipartite graphs, so takes no pair"
             )
         if not isinstance(x, Tensor) or x.dtype != torch.float64:
             require_floats(x, "x", like)
@@ -82,12 +83,26 @@ class Layer(MessagePassing):
         shows_factors: bool = False,
         **options: Any,
     ) -> Step:
-        if len(self.reductions) == 1 and self._takes_kernels(edges.like):
+        if len(self._reductions) == 1 and self._takes_kernels(edges.like):
             self._note_sums(edges, weights is not None or options.get("normalizes", False))
             return edges.propagation(
-                self.reductions[0], weights, lasting=lasting, shows_factors=shows_factors, **options
+                self._reductions[0],
+                weights,
+                lasting=lasting,
+                shows_factors=shows_factors,
+                **options,
             )
-        return Listed(self, *edges.listed(weights, **options), (edges.sources, edges.targets))
+        (ends, factors), size = edges.listed(weights, **options), (edges.sources, edges.targets)
+        is_plain = why_plain_ops() or edges.like.dtype == torch.float64 or shows_factors or lasting
+        if is_matrix(edges.given) and self._multiplies_matrices() and not is_plain:
+            is_as_given = factors is None or not options.get("normalizes")
+            adj_t = (
+                edges.given
+                if is_as_given or factors is None
+                else matrix_like(edges.given, ends, factors, size)
+            )
+            return Listed(self, adj_t, None, size)
+        return Listed(self, ends, factors, size)
 
     def _note_sums(self, edges: Edges, is_weighted: bool) -> None:
         """For `explain`. PyG gathers the rows for each hop, and makes them again to weigh them."""
@@ -125,6 +140,19 @@ class Layer(MessagePassing):
         if flipped and second is not first:
             raise NotImplementedError("for a bipartite graph, flip edge_index in place of flow")
         return first, second, Edges(graph, first, counts[0], counts[1], flipped)
+
+
+class SumLayer(Layer):
+    """Its messages are its neighbours' rows, times weights."""
+
+    _reads_weights = True
+
+    def message_and_aggregate(self, adj_t: Any, x: Tensor | Pair) -> Tensor:
+        rows = x if isinstance(x, Tensor) else x[0]
+        edges = Edges(adj_t, rows, rows.size(-2), None)
+        return edges.propagation(self._reductions[0], reads_stored_weights=self._reads_weights)(
+            rows
+        )
 
 
 def commutes(step: Step, lin: Linear) -> bool:

@@ -29,11 +29,17 @@ def never_compiled(function: Function) -> Function:
     return disabled
 
 
+def is_batched(tensor: Any) -> bool:
+    """As the gradients of a vectorised Jacobian are."""
+    return torch._C._functorch.is_legacy_batchedtensor(tensor)
+
+
 def is_traced(first: object) -> bool:
     """Whether something needs to see a call as an op: a compiler, a mode or a tensor subclass."""
     return (
         torch.compiler.is_compiling()
         or type(first) not in PLAIN_TYPES
+        or is_batched(first)
         or torch._C._len_torch_dispatch_stack() > 0
         or torch._C._are_functorch_transforms_active()
         or torch._C._get_tracing_state() is not None

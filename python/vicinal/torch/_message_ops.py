@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from vicinal.torch._function import described, function_of
-from vicinal.torch._library import Op, is_traced
+from vicinal.torch._library import Op, is_batched, is_traced
 from vicinal.torch._plan import plan_of
 from vicinal.torch._spelt_out import differentiable_gradients
 from vicinal.torch._tape import one_step
@@ -55,7 +55,7 @@ def gradients_of(ctx: Any, at_results: Sequence[Tensor | None]) -> list[Tensor |
         like.new_zeros(shape, dtype=dtype) if at is None else at
         for at, (shape, dtype) in ((at_results[i], ctx.forms[i]) for i in function.seeded)
     ]
-    if torch.is_grad_enabled():
+    if torch.is_grad_enabled() or is_batched(like):
         inputs = dict(zip(function.kept, kept, strict=True))
         each = differentiable_gradients(run, ctx.plan, ctx.text, seed, inputs, given)
     else:

@@ -11,42 +11,17 @@ from torch import Tensor
 from torch.utils.hooks import RemovableHandle
 
 from vicinal.errors import InputError
-from vicinal.torch._lazy.entry import (
-    lazy_arguments,
-    outcome_of,
-    restored_state,
-    scoped,
-    set_attribute,
-    settled,
-    stored_state,
-)
+from vicinal.torch._aggregation import Reductions, aggregation_of
+from vicinal.torch._lazy.entry import outcome_of, restored_state, scoped, stored_state
+from vicinal.torch._lazy.tokens import lazy_arguments, propagated, set_attribute, settled
 from vicinal.torch._runtime import why_plain_ops
-from vicinal.torch._segments import segment_reduce
+from vicinal.torch._sparse import is_matrix
+from vicinal.torch._sparse_products import as_list
 
 STEPS = "message", "aggregate", "update", "edge_update"
+PRODUCT = "message_and_aggregate"
 Size = tuple[int | None, int | None] | None
 Hook = Callable[..., Any]
-
-# By the names of PyG's strings and modules.
-REDUCTIONS = {"add": "sum", "sum": "sum", "mean": "mean", "max": "max", "min": "min"}
-
-
-def reduction_of(aggr: object) -> str | None:
-    if not isinstance(aggr, str) and not type(aggr).__module__.startswith("torch_geometric"):
-        return None
-    name = aggr if isinstance(aggr, str) else type(aggr).__name__
-    return REDUCTIONS.get(name.lower().removesuffix("aggregation"))
-
-
-def pygs_aggregation(aggr: Any, options: dict[str, Any]) -> torch.nn.Module:
-    try:
-        from torch_geometric.nn.resolver import aggregation_resolver
-    except ModuleNotFoundError as error:
-        raise ModuleNotFoundError(
-            f"aggr={aggr!r} needs PyG: pip install torch_geometric"
-        ) from error
-    module: torch.nn.Module = aggregation_resolver(aggr, **options)
-    return module
 
 
 def registering(kind: str) -> Callable[[Any, Hook], RemovableHandle]:
@@ -65,6 +40,7 @@ class MessagePassing(torch.nn.Module):
 
     _step_names: ClassVar[dict[str, tuple[str, ...]]]
     _has_own_steps: ClassVar[bool]
+    _has_product: ClassVar[bool]
     aggr_module: Any
 
     # What Explainer sets.
@@ -87,10 +63,7 @@ class MessagePassing(torch.nn.Module):
             raise InputError(f"flow must be 'source_to_target' or 'target_to_source', not {flow!r}")
         self.aggr = [*map(str, aggr)] if isinstance(aggr, (list, tuple)) else aggr and str(aggr)
         self.flow, self.node_dim, self.decomposed_layers = flow, node_dim, decomposed_layers
-        parts = aggr if isinstance(aggr, (list, tuple)) else [aggr]
-        self.reductions = [name for name in map(reduction_of, parts) if name]
-        is_basic = not aggr_kwargs and len(self.reductions) == len(parts) > 0
-        self.aggr_module = None if is_basic else pygs_aggregation(aggr, aggr_kwargs or {})
+        self.aggr_module = aggregation_of(aggr, aggr_kwargs or {})
         self._step_hooks: dict[str, OrderedDict[int, Hook]] = {}
         self._edge_mask: Any = None
         self._loop_mask: Any = None
@@ -98,10 +71,13 @@ class MessagePassing(torch.nn.Module):
 
     def __init_subclass__(cls) -> None:
         cls._step_names = {}
-        for step in STEPS:
+        for step in (*STEPS, PRODUCT):
             names = [*inspect.signature(getattr(cls, step)).parameters][1:]
-            cls._step_names[step] = tuple(names[1:] if step in ("aggregate", "update") else names)
-        methods = [getattr(cls, name) for name in (*STEPS, "propagate", "edge_updater")]
+            cls._step_names[step] = tuple(
+                names if step in ("message", "edge_update") else names[1:]
+            )
+        cls._has_product = cls.message_and_aggregate is not MessagePassing.message_and_aggregate
+        methods = [getattr(cls, name) for name in (*STEPS, PRODUCT, "propagate", "edge_updater")]
         cls._has_own_steps = any(not it.__module__.startswith("vicinal.") for it in methods)
 
     __setattr__ = set_attribute
@@ -111,25 +87,29 @@ class MessagePassing(torch.nn.Module):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "reduce" in state:  # as release a8042e3 saved a layer
-            lacking = {
-                "aggr_module": None,
-                "_edge_mask": None,
-                "_loop_mask": None,
-                "_step_hooks": {},
-            }
-            state = {"reductions": [state.pop("reduce")], **lacking, **state}
+            names = state.pop("reductions", [state.pop("reduce")])
+            state |= {"aggr_module": Reductions(names), "_step_hooks": {}, "_edge_mask": None}
         torch.nn.Module.__setstate__(self, restored_state(state))
         adopt_base()
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.extra_repr()})"
 
+    @property
+    def _reductions(self) -> list[str]:
+        return self.aggr_module.names if isinstance(self.aggr_module, Reductions) else []
+
+    def _multiplies_matrices(self) -> bool:
+        """Whether a sparse adj_t goes to `message_and_aggregate`, as in PyG."""
+        is_there = self._has_product
+        return is_there and len(self._reductions) == 1 and not self.explain
+
     def _is_as_written(self) -> bool:
         """Whether nothing but the layer's own steps will see its messages."""
         return not (
             self._has_own_steps
             or self.explain
-            or self.aggr_module is not None
+            or not self._reductions
             or any(len(hooks) > 0 for hooks in self._step_hooks.values())
             or why_plain_ops()
         )
@@ -142,14 +122,11 @@ class MessagePassing(torch.nn.Module):
     def aggregate(
         self, inputs: Tensor, index: Tensor, ptr: Tensor | None = None, dim_size: Any = None
     ) -> Tensor:
-        if self.aggr_module is not None:
-            out: Tensor = self.aggr_module(inputs, index, dim_size=dim_size, dim=self.node_dim)
-            return out
-        axis = self.node_dim % inputs.dim()
-        rows = inputs.movedim(axis, 0) if axis else inputs
-        parts = [segment_reduce(rows, index, dim_size, reduce) for reduce in self.reductions]
-        out = parts[0] if len(parts) == 1 else torch.cat(parts, -1)
-        return out.movedim(0, axis) if axis else out
+        out: Tensor = self.aggr_module(inputs, index, ptr=ptr, dim_size=dim_size, dim=self.node_dim)
+        return out
+
+    def message_and_aggregate(self, adj_t: Any, x: Any) -> Tensor:
+        raise NotImplementedError
 
     def update(self, inputs: Tensor) -> Tensor:
         return inputs
@@ -161,28 +138,27 @@ class MessagePassing(torch.nn.Module):
         return rows.dim() - 1 - self.node_dim % rows.dim()
 
     def _propagate(self, edge_index: Any, size: Size = None, **named: Any) -> Any:
-        for hook in self._hooks("propagate_pre"):
-            edge_index, size, named = hook(self, (edge_index, size, named)) or (
-                edge_index,
-                size,
-                named,
-            )
+        edge_index, size, named = given = self._before("propagate", (edge_index, size, named))
+        if is_matrix(edge_index) and self._multiplies_matrices():
+            out = self._stepped(PRODUCT, (edge_index,), named)
+            return self._hooked("propagate", given, self._stepped("update", (out,), named))
         found = self._collected(edge_index, size, named, STEPS[:3])
         out = self._stepped("message", (), found)
         if self.explain:
             out = out * self._mask(out, found["dim_size"])
-        out = self._stepped("update", (self._stepped("aggregate", (out,), found),), found)
-        return self._hooked("propagate", (edge_index, size, named), settled(out))
+        out = self._stepped("aggregate", (out,), found)
+        out = self._stepped("update", (propagated(self, out, named),), found)
+        return self._hooked("propagate", given, settled(out))
 
     def _edge_updater(self, edge_index: Any, size: Size = None, **named: Any) -> Any:
-        for hook in self._hooks("edge_updater_pre"):
-            edge_index, size, named = hook(self, (edge_index, size, named)) or (
-                edge_index,
-                size,
-                named,
-            )
+        edge_index, size, named = given = self._before("edge_updater", (edge_index, size, named))
         out = self._stepped("edge_update", (), self._collected(edge_index, size, named, STEPS[3:]))
-        return self._hooked("edge_updater", (edge_index, size, named), out)
+        return self._hooked("edge_updater", given, out)
+
+    def _before(self, kind: str, given: tuple[Any, ...]) -> tuple[Any, ...]:
+        for hook in self._hooks(kind + "_pre"):
+            given = hook(self, given) or given
+        return given
 
     propagate = scoped(_propagate, False)
     edge_updater = scoped(_edge_updater, False)
@@ -191,6 +167,9 @@ class MessagePassing(torch.nn.Module):
         self, edge_index: Any, size: Size, named: dict[str, Any], steps: tuple[str, ...]
     ) -> dict[str, Any]:
         names = [name for step in steps for name in self._step_names[step]]
+        if is_matrix(edge_index) or hasattr(edge_index, "sparse_size"):
+            edge_index, named = as_list(self, edge_index, names, {**named, "size": size})
+            size = named.pop("size")
         edge_index, named = lazy_arguments(self, edge_index, names, named)
         j, i = (0, 1) if self.flow == "source_to_target" else (1, 0)
         counts, ends = list(size or (None, None)), (edge_index[0], edge_index[1])
@@ -218,10 +197,13 @@ class MessagePassing(torch.nn.Module):
 
     def _stepped(self, step: str, inputs: tuple[Any, ...], found: dict[str, Any]) -> Any:
         named = {name: found[name] for name in self._step_names[step] if name in found}
+        shown = inputs if step == PRODUCT else ()
         for hook in self._hooks(step + "_pre"):
-            changed = hook(self, (named,))
-            named = named if changed is None else changed[0] if type(changed) is tuple else changed
-        return self._hooked(step, (named,), getattr(self, step)(*inputs, **named))
+            changed = hook(self, (*shown, named))
+            if changed is not None:
+                *first, named = changed if type(changed) is tuple else (changed,)
+                inputs = tuple(first) or inputs
+        return self._hooked(step, (*shown, named), getattr(self, step)(*inputs, **named))
 
     def _hooks(self, kind: str) -> list[Hook]:
         return [*self._step_hooks[kind].values()] if kind in self._step_hooks else []
@@ -246,6 +228,8 @@ class MessagePassing(torch.nn.Module):
     register_message_forward_hook = registering("message")
     register_aggregate_forward_pre_hook = registering("aggregate_pre")
     register_aggregate_forward_hook = registering("aggregate")
+    register_message_and_aggregate_forward_pre_hook = registering(PRODUCT + "_pre")
+    register_message_and_aggregate_forward_hook = registering(PRODUCT)
     register_edge_update_forward_pre_hook = registering("edge_updater_pre")
     register_edge_update_forward_hook = registering("edge_updater")
 

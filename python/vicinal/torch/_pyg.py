@@ -6,24 +6,15 @@ from functools import cache, wraps
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from vicinal.graph import Graph
 from vicinal.torch._edges import Edges
-from vicinal.torch._lazy.entry import (
-    is_on,
-    lazy_arguments,
-    restored_state,
-    scoped,
-    set_attribute,
-    settled,
-    stored_state,
-    tensors_in,
-)
+from vicinal.torch._lazy.entry import restored_state, scoped, stored_state, tensors_in
 from vicinal.torch._lazy.scope import running
+from vicinal.torch._lazy.tokens import is_on, lazy_arguments, propagated, set_attribute, settled
 from vicinal.torch._library import never_compiled
 from vicinal.torch._relations import by_relations
-from vicinal.torch._sparse import is_sparse_tensor
+from vicinal.torch._sparse import is_matrix
 from vicinal.torch._sparse_products import SparseProducts, as_list
 from vicinal.torch.distributed import Share
 
@@ -69,18 +60,27 @@ def on_lazy_edges(method: Callable[..., Any], propagates: bool) -> Callable[...,
     @wraps(method)
     def wrapper(self: Any, edge_index: Any, *arguments: Any, **named: Any) -> Any:
         names = self._user_args if propagates else self._edge_user_args
-        is_matrix = is_sparse_tensor(edge_index) or (
-            isinstance(edge_index, Tensor) and edge_index.layout != torch.strided
-        )
-        if is_matrix and propagates and self.fuse and not self.explain and is_on(self):
+        if is_matrix(edge_index) and propagates and self.fuse and not self.explain and is_on(self):
             with SparseProducts():
                 return method(self, edge_index, *arguments, **named)
-        is_listable = is_matrix or hasattr(edge_index, "sparse_size")  # or PyG's EdgeIndex
+        is_listable = is_matrix(edge_index) or hasattr(
+            edge_index, "sparse_size"
+        )  # or PyG's EdgeIndex
         if is_listable and is_on(self) and not arguments and "adj_t" not in names:
             edge_index, named = as_list(self, edge_index, names, named)
         edge_index, named = lazy_arguments(self, edge_index, names, named)
         result = method(self, edge_index, *arguments, **named)
-        return settled(result) if propagates else result
+        return propagated(self, result, named) if propagates else result
+
+    return wrapper
+
+
+def on_real_sums(update: Callable[..., Any]) -> Callable[..., Any]:
+    """It may write over what the messages read."""
+
+    @wraps(update)
+    def wrapper(self: Any, inputs: Any, *arguments: Any, **named: Any) -> Any:
+        return update(self, settled(inputs), *arguments, **named)
 
     return wrapper
 
@@ -132,6 +132,8 @@ def fused_class(original: Any) -> type:
         "_orig_propagate": scoped(on_lazy_edges(general, True), False),
         "_jinja_propagate": propagate,
     }
+    if not original.update.__module__.startswith("torch_geometric"):
+        members["update"] = on_real_sums(original.update)
     if original.__setattr__ is torch.nn.Module.__setattr__:
         members["__setattr__"] = set_attribute
     return type(original)(original.__name__, (original,), members)  # type: ignore[no-any-return]

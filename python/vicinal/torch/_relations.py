@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from vicinal.errors import InputError, NodeIdError
+from vicinal.torch._aggregation import reduction_of
 from vicinal.torch._contents import ByContents, Reading
-from vicinal.torch._lazy.entry import INTEGERS, is_on
 from vicinal.torch._lazy.node import FLOATS
+from vicinal.torch._lazy.tokens import INTEGERS, is_on
 from vicinal.torch._library import PLAIN_TYPES
-from vicinal.torch._message_passing import reduction_of
 from vicinal.torch.functional import aggregate
 
 STEPS = "forward", "message", "aggregate", "update"

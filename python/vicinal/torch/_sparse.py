@@ -20,18 +20,26 @@ converted: dict[int, tuple[object, Tensor]] = {}
 
 
 def as_torch_matrix(graph: Any) -> Tensor:
-    """A SparseTensor. While it lives, this is one tensor on its memory, and keeps its plans."""
-    offsets, columns, values = graph.csr()
-    known = converted[id(graph)][1] if id(graph) in converted else None
-    is_same = known is not None and known.col_indices().data_ptr() == columns.data_ptr()
-    if known is not None and is_same and (values is None or known.values().is_set_to(values)):
-        return known
-    ones = torch.ones(len(columns), device=columns.device) if values is None else values
-    matrix = torch.sparse_csr_tensor(offsets, columns, ones, graph.sizes())
-    if not matrix.requires_grad:
-        key = id(graph)
+    """The pattern of a SparseTensor. While that lives, this is one tensor, and keeps its plans."""
+    offsets, columns, _ = graph.csr()
+    key = id(graph)
+    if key not in converted or not converted[key][1].col_indices().is_set_to(columns):
+        ones = torch.ones(len(columns), device=columns.device)
+        matrix = torch.sparse_csr_tensor(offsets, columns, ones, graph.sparse_sizes())
         converted[key] = ref(graph, lambda _: converted.pop(key, None)), matrix
-    return matrix
+    return converted[key][1]
+
+
+def matrix_like(given: Any, ends: Tensor, values: Tensor, size: tuple[int, int]) -> Any:
+    """An adj_t of the same kind. The size is of its sources and its targets."""
+    if is_sparse_tensor(given):
+        return type(given)(row=ends[1], col=ends[0], value=values, sparse_sizes=size[::-1])
+    matrix = torch.sparse_coo_tensor(ends.flip(0), values, (*size[::-1], *values.shape[1:]))
+    return matrix.coalesce().to_sparse(layout=given.layout)
+
+
+def is_matrix(graph: object) -> bool:
+    return graph.layout != torch.strided if isinstance(graph, Tensor) else is_sparse_tensor(graph)
 
 
 def merged(adj_t: Tensor) -> tuple[Tensor, Tensor]:

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from vicinal.errors import InputError
 from vicinal.torch._lazy.call import name_of
 from vicinal.torch._lazy.node import FLOATS
-from vicinal.torch._lazy.tensor import Lazy
-from vicinal.torch._lazy.trace import ListTrace
-from vicinal.torch._sparse import ends_of, is_sparse_tensor
+from vicinal.torch._lazy.scope import running
+from vicinal.torch._sparse import ends_of, is_matrix, is_sparse_tensor
 from vicinal.torch.functional import aggregate
 
 TORCH_SPARSE = "torch._ops.torch_sparse.spmm_"
@@ -23,43 +23,46 @@ class SparseProducts(TorchFunctionMode):
     def __torch_function__(
         self, function: Callable[..., Any], types: Any, arguments: Any = (), named: Any = None
     ) -> Any:
-        name, x = name_of(function), None
+        name, x, weights, targets = name_of(function), None, None, None
         if name == "_sparse_mm" and not named:
-            adj_t, x, reduce = arguments[0], arguments[1], arguments[2] if arguments[2:] else "sum"
+            graph, x, reduce = arguments[0], arguments[1], arguments[2] if arguments[2:] else "sum"
         elif name in (TORCH_SPARSE + "sum", TORCH_SPARSE + "mean"):
-            _, offsets, columns, values, *_, x = arguments
-            values = x.new_ones(len(columns)) if values is None else values
-            size, reduce = (len(offsets) - 1, x.size(-2)), name.removeprefix(TORCH_SPARSE)
-            adj_t = torch.sparse_csr_tensor(offsets, columns, values, size)
+            _, offsets, columns, weights, *_, x = arguments
+            targets, reduce = len(offsets) - 1, name.removeprefix(TORCH_SPARSE)
+            rows = torch.repeat_interleave(offsets.diff(), output_size=len(columns))
+            graph = torch.stack([columns, rows])
         if x is None or x.layout != torch.strided or x.dim() != 2 or x.dtype not in FLOATS:
             return function(*arguments, **(named or {}))
-        return aggregate(adj_t, x, reduce.removeprefix("a"))
+        return aggregate(graph, x, reduce.removeprefix("a"), weights, targets)
+
+
+def listed(graph: Any) -> tuple[Tensor, Any, Tensor | None]:
+    """Its edge_index, its numbers of sources and targets, and its values."""
+    if not is_matrix(graph):  # PyG's EdgeIndex
+        return graph.as_tensor(), graph.sparse_size(), None
+    if is_sparse_tensor(graph):
+        targets, sources, values = graph.coo()
+        return torch.stack([sources, targets]), graph.sparse_sizes()[::-1], values
+    matrix = graph.coalesce() if graph.layout == torch.sparse_coo else graph
+    return ends_of(matrix).long(), (graph.size(1), graph.size(0)), matrix.values()
 
 
 def as_list(
     layer: Any, graph: Any, names: Sequence[str], named: dict[str, Any]
 ) -> tuple[Any, dict[str, Any]]:
     """An edge_index that means to `propagate` what this does, with its sizes and values."""
-    values: Tensor | None = None
-    if isinstance(graph, Tensor) and graph.layout == torch.strided:
-        ends, size = graph.as_tensor(), graph.sparse_size()  # type: ignore[attr-defined]
-    elif layer.flow != "source_to_target":  # which PyG refuses
-        return graph, named
-    elif is_sparse_tensor(graph):
-        targets, sources, values = graph.coo()
-        ends, size = torch.stack([sources, targets]), graph.sparse_sizes()[::-1]
-    else:
-        matrix = graph.coalesce() if graph.layout == torch.sparse_coo else graph
-        ends, size, values = ends_of(matrix).long(), (graph.size(1), graph.size(0)), matrix.values()
+    if is_matrix(graph) and layer.flow != "source_to_target":
+        raise InputError("flow='target_to_source' needs an edge_index or a Graph")
+    # What `edge_updater` gave for this graph must meet the same list.
+    scope = None if torch.compiler.is_dynamo_compiling() else running.scope
+    known = {} if scope is None else scope.lists
+    if id(graph) not in known:
+        known[id(graph)] = graph, listed(graph)
+    ends, size, values = known[id(graph)][1]
     named = named | {"size": named.get("size") or tuple(size)}
     for name in "edge_weight", "edge_attr", "edge_type":
         if name in names and values is not None:
             if named.get(name) is None and (name != "edge_attr" or values.dim() > 1):
                 named[name] = values
             break
-    # What `edge_updater` gave for this graph must meet the same list.
-    for value in named.values():
-        trace = value.owner if isinstance(value, Lazy) else None
-        if isinstance(trace, ListTrace) and torch.equal(trace.edge_index, ends):
-            return trace.edge_index, named
     return ends, named

@@ -12,8 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vicinal.torch._function import ROWS, described
+from vicinal.torch._function import ROWS, described, function_of
 from vicinal.torch._lazy.text import Extent, Text
+from vicinal.torch._library import Op
 from vicinal.torch._plan import Plan, plan_of
 
 READS = {"at_source": "sources", "at_target": "targets"}
@@ -33,15 +34,27 @@ OF_TWO: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 }
 
 
-class AlongEdges(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, graph: "SpeltOut", op: str, rows: Tensor) -> Tensor:
-        ctx.graph, ctx.op = graph, op
-        return graph.on_kernels(op, rows)
+@Op
+def along_edges(rows: Tensor, plan: Tensor, op: str, count: int) -> Tensor:
+    """One gather or reduction of a float32 matrix, which gives `count` rows."""
+    topology, text = plan_of(plan).topology, Text()
+    read = text.input(READS.get(op, "edges"), Extent.column, rows.size(1), rows.dtype, False)
+    whole = text.finished([read.apply(op)], "messages", topology.halo is not None)
+    out = rows.new_empty(count, rows.size(1))
+    topology.apply(function_of(whole, rows.device), False, [rows], [out])
+    return out
 
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[None, None, Tensor]:
-        return None, None, ctx.graph.along(TRANSPOSES[ctx.op], gradient)
+
+@along_edges.shapes
+def _(rows: Tensor, plan: Tensor, op: str, count: int) -> Tensor:
+    return rows.new_empty(count, rows.size(1))
+
+
+def keep_for_along(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    ctx.back = inputs[1], TRANSPOSES.get(inputs[2]), inputs[0].size(0)
+
+
+along_edges.gradient(lambda ctx, at: (along_edges(at, *ctx.back), None, None, None), keep_for_along)
 
 
 def spread(narrow: Tensor, width: int) -> Tensor:
@@ -61,17 +74,14 @@ class SpeltOut:
     def count(self, rows: str | int) -> int:
         return rows if isinstance(rows, int) else self._sizes[ROWS.index(rows)]
 
-    def on_kernels(self, op: str, rows: Tensor) -> Tensor:
-        text = Text()
-        read = text.input(READS.get(op, "edges"), Extent.column, rows.size(1), rows.dtype, False)
-        whole = text.finished([read.apply(op)], "messages", self._is_distributed)
-        return self._run(self._plan, whole, self._sizes, [rows.detach()])[0]
-
     def along(self, op: str, rows: Tensor) -> Tensor:
+        plan: Any = self._plan
         if op in TRANSPOSES:
-            apply: Callable[..., Tensor] = AlongEdges.apply
-            return apply(self, op, rows)
-        tops = self.along("at_target", self.on_kernels("max" if op == "softmax" else op, rows))
+            return along_edges(rows, plan, op, self.count(READS.get(TRANSPOSES[op], "edges")))
+        extreme = "max" if op == "softmax" else op
+        tops = self.along(
+            "at_target", along_edges(rows.detach(), plan, extreme, self.count("targets"))
+        )
         if op == "softmax":
             powers = (rows - tops).exp()
             # A sum holds the top's own 1. Only a self loop that the plan leaves out has none.
@@ -119,19 +129,22 @@ def differentiable_gradients(
     graph = SpeltOut(run, plan_of(plan))
     inputs: list[Tensor] = []
     values: list[Tensor] = []
-    with torch.autocast(like.device.type, enabled=False):
+    keeps_graph = torch.is_grad_enabled()
+    with torch.autocast(like.device.type, enabled=False), torch.enable_grad():
         for op in whole["ops"]:
             if op[0] == "input":
                 given = kept.get(len(inputs))
                 if given is None:
-                    given = like.new_zeros(graph.count(op[1]), op[3], dtype=getattr(torch, op[4]))
+                    given = torch.zeros(
+                        graph.count(op[1]), op[3], dtype=getattr(torch, op[4]), device=like.device
+                    )
                 # A view, or an input that was made from another would count twice.
                 tracked = given.view_as(given) if given.requires_grad else given.detach()
                 inputs.append(tracked.requires_grad_() if op[5] else tracked.detach())
                 values.append(inputs[-1].float())
             elif op[0] == "number":
                 number = float(np.uint32(op[1]).view(np.float32))
-                values.append(like.new_full((1, 1), number, dtype=torch.float32))
+                values.append(torch.full((1, 1), number, dtype=torch.float32, device=like.device))
             else:
                 values.append(
                     graph.mask(op, seed) if op[0] == "mask" else graph.applied(op, values)
@@ -142,5 +155,7 @@ def differentiable_gradients(
     )
     wanted = [inputs[place] for place in function.reached]
     return list(
-        torch.autograd.grad(outputs, wanted, given_ones, create_graph=True, materialize_grads=True)
+        torch.autograd.grad(
+            outputs, wanted, given_ones, create_graph=keeps_graph, materialize_grads=True
+        )
     )

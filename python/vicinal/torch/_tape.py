@@ -1,6 +1,7 @@
 """Writes down the real ops of one call as straight Python, with its sizes as variables."""
 
 import operator
+import re
 import threading
 from collections.abc import Callable, Iterable
 from functools import partial, wraps
@@ -17,7 +18,8 @@ PLAIN = (int, float, str, type(None), type(...), torch.dtype, torch.device, torc
 # What a call may ask of a tensor, since the answer is the same for all inputs of the same form.
 FIXED = {"dim", "ndim", "dtype", "device", "layout", "requires_grad", "_version", "element_size"}
 FIXED |= {"untyped_storage", "is_floating_point", "is_complex", "is_inference", "_set_grad_enabled"}
-FIXED |= {"is_cuda", "is_cpu", "is_sparse", "is_nested", "is_meta", "promote_types"}
+FIXED |= {"is_cuda", "is_cpu", "is_sparse", "is_nested", "is_meta", "promote_types", "_is_view"}
+WRITES = re.compile(r".*[^_]_|__setitem__|__i(?!nvert|ndex|nt|ter)\w+__")
 
 
 class Mismatch(Exception):
@@ -107,6 +109,7 @@ class Tape(TorchFunctionMode):
         self._held: list[object] = []  # so that no id is used twice
         self._names = {id(it): self._constant(it) for it in constants}
         self._fixed = set(self._names)
+        self._outside, self._has_effect = self._fixed | set(map(id, inputs)), False
         self._inputs = [self._variable(it) for it in inputs]
         self._sizes: dict[str, Size] = {}
         self._reads: set[str] = set()
@@ -125,10 +128,12 @@ class Tape(TorchFunctionMode):
         name = function.__self__.__name__ if name == "__get__" else name  # type: ignore[attr-defined]
         if name in ("size", "shape", "numel", "__len__"):
             return self._measured(name, arguments[0], [*arguments[1:], *(named or {}).values()])
-        if name not in FIXED:
+        if name not in FIXED and name != "_base":
             tensors = result if isinstance(result, (tuple, list)) else [result]
             gives_data = not all(it is None or isinstance(it, Tensor) for it in tensors)
             self.is_spoilt |= gives_data or not torch._C._is_fwd_grad_enabled()
+            writes = WRITES.fullmatch(name) and arguments and id(arguments[0]) in self._outside
+            self._has_effect |= name == "batch_norm" or bool(writes)
             self._add(function, arguments, named or {}, result)
         return result
 
@@ -163,6 +168,7 @@ class Tape(TorchFunctionMode):
             text = f"if {'not ' * holds}{test}: raise Mismatch"
             if all(line.text != text for line in self._lines):
                 self._line(text, [], False)
+                self.is_spoilt |= self._has_effect  # which a second try would have again
             self._reads = set()
         return holds
 

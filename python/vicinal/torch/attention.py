@@ -10,7 +10,8 @@ from vicinal.errors import InputError
 from vicinal.torch._attention_graph import AttentionGraph
 from vicinal.torch._edges import Adjacency, Edges, autocast, require_floats
 from vicinal.torch._layer import Layer, Pair
-from vicinal.torch._lazy.entry import is_on, scoped
+from vicinal.torch._lazy.entry import scoped
+from vicinal.torch._lazy.tokens import is_on
 from vicinal.torch._linear import Linear, fill_glorot, is_plain, linear
 from vicinal.torch._message_passing import Size
 from vicinal.torch._segments import segment_softmax

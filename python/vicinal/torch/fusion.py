@@ -4,6 +4,7 @@ import sys
 from typing import Any, TypeVar
 
 import torch
+from torch.nn.utils.parametrize import is_parametrized
 
 from vicinal.torch._lazy.entry import outcome_of
 from vicinal.torch._lazy.scope import Outcome
@@ -34,7 +35,10 @@ def fuse(model: Model, strict: bool = False) -> Model:
     """
     for layer in layers_of(model).values():
         if not isinstance(layer, MessagePassing) and not hasattr(layer, "_is_fused"):
-            layer.__class__ = fused_class(layer.__class__)
+            if is_parametrized(layer):  # which gave it a class of its own, and will take that back
+                layer.__class__.__bases__ = (fused_class(layer.__class__.__base__),)
+            else:
+                layer.__class__ = fused_class(layer.__class__)
             if "propagate" in vars(layer):  # where PyG has switched it
                 is_general = getattr(layer, "explain", None) or layer.decomposed_layers != 1
                 vars(layer)["propagate"] = (

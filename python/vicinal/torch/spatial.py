@@ -9,15 +9,17 @@ from torch import Tensor
 
 from vicinal.errors import InputError
 from vicinal.torch._edges import Adjacency, Edges, Propagation
-from vicinal.torch._layer import Layer, Listed, Pair, Step, step_then_map
+from vicinal.torch._layer import Listed, Pair, Step, SumLayer, step_then_map
 from vicinal.torch._linear import add_mapped, linear
 from vicinal.torch._message_passing import Size
 
 
-class SpatialLayer(Layer):
+class SpatialLayer(SumLayer):
+    _reads_weights = False
+
     def _unweighted_step(self, edges: Edges, at_targets: Tensor | None) -> Step:
         # PyG multiplies a sparse matrix with its values under sum, mean, max and min alone.
-        if self.aggr_module is not None or isinstance(self.aggr, list):
+        if not self._reductions or isinstance(self.aggr, list):
             edges.values = None
         step = self._step_on(edges, None, reads_stored_weights=False)
         return step._replace(at_targets=(at_targets,)) if isinstance(step, Listed) else step
@@ -48,9 +50,7 @@ class SAGEConv(SpatialLayer):
             if sources <= 0:
                 raise InputError("project=True does not support lazy widths; give in_channels")
             self.lin = linear(sources, sources, bias=True)
-        width = sources * max(len(self.reductions), 1)
-        if self.aggr_module is not None:
-            width = getattr(self.aggr_module, "get_out_channels", int)(sources)
+        width = getattr(self.aggr_module, "get_out_channels", int)(sources)
         self.lin_l = linear(width, out_channels, bias)
         if root_weight:
             self.lin_r = linear(targets, out_channels, bias=False)
@@ -60,10 +60,10 @@ class SAGEConv(SpatialLayer):
         sources, targets, edges = self._bipartite(x, edge_index, size)
         if self.project:
             sources = self.lin(sources).relu()
-        if len(self.reductions) > 1 and self._takes_kernels(sources):
+        if len(self._reductions) > 1 and self._takes_kernels(sources):
             edges.values = None  # as in PyG
             self._note_sums(edges, False)
-            steps = [edges.propagation(one, reads_stored_weights=False) for one in self.reductions]
+            steps = [edges.propagation(one, reads_stored_weights=False) for one in self._reductions]
             out = self.lin_l(torch.cat([step(sources) for step in steps], -1))
         else:
             out = step_then_map(self._unweighted_step(edges, targets), 1, self.lin_l, sources)

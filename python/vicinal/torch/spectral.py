@@ -8,7 +8,7 @@ from torch import Tensor
 
 from vicinal.errors import InputError
 from vicinal.torch._edges import Adjacency, Edges, Propagation
-from vicinal.torch._layer import Layer, Listed, Step, commutes, step_then_map, sums_first
+from vicinal.torch._layer import Listed, Step, SumLayer, commutes, step_then_map, sums_first
 from vicinal.torch._linear import linear
 from vicinal.torch._plan import plan_of
 from vicinal.torch._runtime import untraced, why_plain_ops
@@ -36,7 +36,7 @@ class SavedStep(NamedTuple):
             return SavedStep(ends[:, order].long(), factors, topology.sources)
 
 
-class CachingLayer(Layer):
+class CachingLayer(SumLayer):
     """With `cached`, as in PyG, the first graph stands for all later ones."""
 
     def __init__(self, cached: bool, **kwargs: Any) -> None:
@@ -50,7 +50,7 @@ class CachingLayer(Layer):
 
     def __getstate__(self) -> dict[str, Any]:
         cache = SavedStep.of(self._cache) if isinstance(self._cache, Propagation) else self._cache
-        return {**super().__getstate__(), "_cache": cache}  # type: ignore[no-untyped-call]
+        return {**super().__getstate__(), "_cache": cache}
 
     @property
     def _cached_edge_index(self) -> Any:
@@ -203,7 +203,7 @@ class SGConv(CachingLayer):
         return f"{super().extra_repr()}, K={self.K}"
 
 
-class TAGConv(Layer):
+class TAGConv(SumLayer):
     """PyG's `TAGConv` (Du et al., 2017)."""
 
     bias: torch.nn.Parameter | None

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable
 from typing import Any
+from weakref import ref
 
 import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from vicinal.torch._lazy import rules
-from vicinal.torch._lazy.call import name_of
-from vicinal.torch._lazy.node import StartOver
-from vicinal.torch._lazy.tensor import Lazy, changed_by, handlers, on_real_tensors
+from vicinal.torch._lazy.dispatch import changed_by, dispatched, handlers
+from vicinal.torch._lazy.tensor import Lazy, values_of
 
 ELEMENTWISE = {*rules.ARITHMETIC, *rules.LOGIC, "dropout"} - {"expand", "broadcast_to"}
 SCATTERS = {"scatter_add", "scatter_reduce", "index_add", "index_reduce"}
@@ -30,6 +30,7 @@ class Batched(Lazy):
         batched.__dict__.update(
             upright=upright, after=after, owner=upright.owner, rows=upright.rows
         )
+        upright.owner.scope.tensors.insert(0, ref(batched))  # to become real before `upright`
         return batched
 
     @property
@@ -45,23 +46,22 @@ class Batched(Lazy):
         sizes = *own[: self.axis], self.rows, *own[self.axis :]
         return torch.Size(sizes) if dim is None else sizes[dim]
 
+    @property
+    def memory(self) -> Any:  # type: ignore[override]
+        return self.upright.memory
+
     def tensor(self) -> Tensor:
-        rows = self.upright.tensor().movedim(0, self.axis)
-        return rows if self.node.form.op == "index" else rows.contiguous()
+        if self.stands_for is not None:
+            return self.stands_for
+        rows: Tensor = values_of(self.upright).movedim(0, -1 - self.after)
+        return rows.contiguous() if rows.is_floating_point() else rows
 
     @classmethod
     def __torch_function__(
         cls, function: Callable[..., Any], types: Any, arguments: Any = (), named: Any = None
     ) -> Any:
-        name, named = name_of(function), named or {}
         like = next(it for it in tree_leaves((arguments, named)) if isinstance(it, Batched))
-        if not like.owner.scope.is_closed:
-            result = like.turned_call(function, name, arguments, named)
-            if result is not NotImplemented:
-                return result
-        if isinstance(changed_by(name, arguments, named), Batched):
-            raise StartOver("it writes in place into a batch of messages")
-        return on_real_tensors(function, arguments, named, name)
+        return dispatched(function, arguments, named or {}, like.turned_call)
 
     def rows_first(self, sizes: Any) -> tuple[Any, ...]:
         return sizes[self.axis], *sizes[: self.axis], *sizes[self.axis + 1 :]
@@ -71,6 +71,11 @@ class Batched(Lazy):
     ) -> Any:
         first, *rest = arguments or [self]
         sizes = rest[0] if len(rest) == 1 and isinstance(rest[0], (tuple, list)) else rest
+        if name == "t" and self.ndim == 2:
+            return self.upright
+        dim = named.get("dim", rest[0] if rest else None)
+        if name in ("sum", "mean") and dim == 0 and self.axis == 1 and len(rest) + len(named) == 1:
+            return function(self.upright, 1)
         if name in ("expand_as", "type_as"):
             return handlers[name](name, *arguments, **named)
         if name in ("new_zeros", "new_ones", "expand") and first is self:

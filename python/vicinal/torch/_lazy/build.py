@@ -35,8 +35,10 @@ def converted(device: torch.device, node: Node, dtype: torch.dtype) -> Node:
     return node if node.form.dtype == dtype else applied(device, Tensor.to, node, dtype)
 
 
-def gathered(op: str, rows: Tensor) -> Node:
-    return Node.given(rows, ENDS[op]).along(op, "edges")
+def gathered(op: str, rows: Tensor, is_private: bool = True) -> Node:
+    node = Node.given(rows, ENDS[op])
+    node.is_private = is_private
+    return node.along(op, "edges")
 
 
 def projected(features: Node, matrix: Tensor, dtype: torch.dtype) -> Node:
@@ -79,7 +81,9 @@ def reshaped(node: Node, shape: tuple[int, ...]) -> Node:
         return node
     if form.op == "given":
         rows = node.tensor()
-        return Node.given(rows.reshape(rows.size(0), *shape), form.rows)
+        view = Node.given(rows.reshape(rows.size(0), *shape), form.rows)
+        view.is_private, view.reads_nodes = node.is_private, node.reads_nodes
+        return view
     if is_gathered(node):
         return reshaped(node.arguments[0], shape).along(form.op, "edges")
     if form.op == "project":

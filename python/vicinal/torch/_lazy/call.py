@@ -11,6 +11,7 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch._subclasses.fake_tensor import FakeTensorMode
@@ -46,6 +47,8 @@ def name_of(function: Callable[..., Any]) -> str:
     name, module = getattr(function, "__name__", ""), getattr(function, "__module__", None)
     if module not in MODULES and not str(module).startswith("torch._C"):
         return f"{module}.{name}"
+    if function is Tensor.where:  # whose arguments are in another order
+        return "where of a tensor"
     name = name[2:-2] if name.startswith("__") else name
     return ALIASES.get(name, name)
 
@@ -59,7 +62,7 @@ def frozen(value: Any, tensors: list[Tensor]) -> tuple[Any, Any]:
         tensors.append(value)
         return Tensor, None
     if isinstance(value, (tuple, list)):
-        return list if isinstance(value, list) else tuple, tuple(
+        return list if isinstance(value, list) else kind if kind is torch.Size else tuple, tuple(
             [frozen(it, tensors) for it in value]
         )
     if isinstance(value, dict):
@@ -68,8 +71,8 @@ def frozen(value: Any, tensors: list[Tensor]) -> tuple[Any, Any]:
         return slice, tuple([frozen(it, tensors) for it in (value.start, value.stop, value.step)])
     if kind in SYMBOLS:
         return frozen(SYMBOLS[kind](value), tensors)
-    if isinstance(value, float):  # NumPy's
-        return float, float(value)
+    if isinstance(value, np.generic):
+        return frozen(value.item(), tensors)
     raise Unrecordable
 
 

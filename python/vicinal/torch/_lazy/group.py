@@ -32,10 +32,10 @@ class Input(NamedTuple):
     dtype: torch.dtype
     is_one_row: bool
 
-    def of(self, tensor: Tensor, device: torch.device) -> Tensor:
+    def of(self, tensor: Tensor) -> Tensor:
         rows = 1 if self.is_one_row else tensor.size(0)
-        if tensor.dtype != self.dtype or tensor.device != device:
-            tensor = tensor.to(device, self.dtype)
+        if tensor.dtype != self.dtype:
+            tensor = tensor.to(self.dtype)
         if self.own != self.shape:
             tensor = tensor.reshape(rows, *self.own).expand(rows, *self.shape)
         is_matrix = not self.is_one_row and tensor.dim() == 2

@@ -1,5 +1,6 @@
 """What a layer did to the rows of a graph, as a graph of ops."""
 
+from itertools import count
 from typing import Any, NamedTuple
 
 import torch
@@ -10,6 +11,9 @@ from vicinal.errors import VicinalError
 FLOATS = torch.float32, torch.bfloat16, torch.float16
 ENDS = {"at_source": "sources", "at_target": "targets"}
 REDUCTIONS = "sum", "max", "min", "sum_at_source"
+
+
+numbers = count()
 
 
 class NotFusedError(VicinalError):
@@ -42,11 +46,12 @@ def version_of(tensor: Tensor) -> int:
 
 
 class Node:
-    __slots__ = "_version", "arguments", "form", "reads_nodes", "value"
+    __slots__ = "_version", "arguments", "form", "is_private", "number", "reads_nodes", "value"
 
     def __init__(self, form: Form, *arguments: "Node") -> None:
-        self.form, self.arguments = form, arguments
+        self.form, self.arguments, self.number = form, arguments, next(numbers)
         self.value: Tensor | None = None
+        self.is_private = form.op != "given"  # no code but Vicinal's has its tensor
         self.reads_nodes: bool = form.op in ENDS or any(it.reads_nodes for it in arguments)
 
     @staticmethod
@@ -57,6 +62,13 @@ class Node:
         shape = tuple(map(int, tensor.shape if rows == "one" else tensor.shape[1:]))
         node = Node(Form("given", rows, shape, tensor.dtype, needs_grad))
         node.hold(tensor)
+        return node
+
+    def as_given(self) -> "Node":
+        """What it holds, so that no rewrite looks behind that."""
+        node = Node(Form("given", *self.form[1:5]))
+        node.hold(self.tensor())
+        node.reads_nodes = self.reads_nodes
         return node
 
     def hold(self, tensor: Tensor) -> None:

@@ -71,7 +71,7 @@ class LinearMap:
                 shift = self._product(node.tensor(), weight, True)
                 bias = shift if bias is None else bias + shift
             elif is_gathered(node):
-                rows = trace.private(node.arguments[0].tensor())
+                rows = trace.lasting(node.arguments[0])
                 ends.setdefault(node.form.op, []).append((rows, weight))
             elif node.form.op == "project":
                 features, matrix = node.arguments
@@ -159,7 +159,7 @@ def with_edge_matrices(trace: Trace, call: Call, rows: Node, matrices: Node) -> 
         weight.new_zeros(1, inputs, outputs) if bias is None else bias.reshape(1, inputs, outputs)
     )
     whole = torch.cat([weight.reshape(-1, inputs, outputs), last.to(weight.dtype)])
-    products = trace.private(x).flatten(1) @ whole.transpose(0, 1).flatten(1)
+    products = trace.lasting(rows.arguments[0]).flatten(1) @ whole.transpose(0, 1).flatten(1)
     factors = reshaped(applied(device, pad, features, (0, 1), "constant", 1.0), (count, 1))
     terms = applied(
         device, torch.mul, factors, gathered(rows.form.op, products.view(-1, count, outputs))

@@ -41,11 +41,13 @@ def moved(trace: Trace, call: Call, place: int, arguments: Sequence[Node]) -> No
 
     def within(which: int, casts: bool) -> Tensor:
         inner = [it.arguments[which] if it in rows else it for it in arguments]
-        tensors = [it.tensor() for it in inner]
-        return call(tensors if call.is_view else [*map(trace.private, tensors)], place, casts)
+        return call(
+            [it.tensor() if call.is_view else trace.lasting(it) for it in inner], place, casts
+        )
 
     if all(is_gathered(it) and it.form.op == first.form.op for it in rows):
-        return gathered(first.form.op, within(0, True)) if call.name in FINITE else None
+        is_private = not call.is_view or first.arguments[0].is_private
+        return gathered(first.form.op, within(0, True), is_private) if call.name in FINITE else None
     if all(it.form.op == "project" and it.arguments[0] is first.arguments[0] for it in rows):
         is_scaled = call.name == "mul" and len(rows) == 1
         if call.name in LINEAR or is_scaled:

@@ -108,6 +108,7 @@ ARITHMETIC: dict[str, Callable[..., Any]] = {
     "addcmul": lambda input, tensor1, tensor2, *, value=1: input + tensor1 * tensor2 * value,
     "lerp": lambda input, end, weight: input + (end - input) * weight,
     "where": where,
+    "where of a tensor": lambda input, condition, other: where(condition, input, other),
     "masked_fill": lambda input, mask, value: where(mask, value, input),
     "clamp": clamp,
     "clamp_min": lambda input, min: clamp(input, min),

@@ -20,7 +20,6 @@ class Graph(Protocol):
     def device(self) -> torch.device: ...
     def run(self, text: str, inputs: list[Tensor]) -> list[Tensor]: ...
     def count_of(self, rows: str | int) -> int: ...
-    def private(self, tensor: Tensor) -> Tensor: ...
 
 
 class Kernels(NamedTuple):
@@ -43,6 +42,13 @@ class Schedule:
         self.edge_bytes = sum(
             prod(it.shape) * it.dtype.itemsize for it in forms if it.rows == "edges"
         )
+        self.read_later = {place for step in self.steps for place in self._kept_by(step)}
+
+    def _kept_by(self, step: Kernels | int) -> Sequence[int]:
+        """For the backward pass."""
+        if isinstance(step, int):
+            return self.ops[step].arguments
+        return [it.place for i, it in enumerate(step.inputs) if i in described(step.text).kept]
 
     def _store(self, places: Sequence[int]) -> None:
         while waiting := [it for it in dict.fromkeys(places) if it not in self._stored]:
@@ -85,13 +91,7 @@ class Schedule:
             if isinstance(step, int):
                 values[step] = self._by_torch(graph, self.ops[step], values)
                 continue
-            kept = described(step.text).kept if torch.is_grad_enabled() else ()
-            inputs = [
-                it.of(
-                    graph.private(values[it.place]) if i in kept else values[it.place], graph.device
-                )
-                for i, it in enumerate(step.inputs)
-            ]
+            inputs = [it.of(values[it.place]) for it in step.inputs]
             for place, out in zip(step.outputs, graph.run(step.text, inputs), strict=True):
                 form = self.ops[place].form
                 out = out if len(form.shape) == 1 else out.view(out.size(0), *form.shape)
@@ -103,7 +103,7 @@ class Schedule:
         form, tensors = op.form, [values[place] for place in op.arguments]
         if form.op == "call":
             call, place = form.detail
-            out: Tensor = call(tensors if call.is_view else [*map(graph.private, tensors)], place)
+            out: Tensor = call(tensors, place)
             return out
         if form.op == "number":
             shape = graph.count_of(form.rows), *form.shape

@@ -50,9 +50,6 @@ class Tile(NamedTuple):
     def run(self, text: str, inputs: list[Tensor]) -> list[Tensor]:
         return _message_ops.run(self.plan, text, [*map(self.count_of, ROWS)], inputs, self.seed)
 
-    def private(self, tensor: Tensor) -> Tensor:
-        return tensor
-
 
 def tiles_of(ends: Tensor, sources: int, targets: int, most_edges: int) -> list[Tile]:
     order = torch.argsort(ends[1], stable=True)

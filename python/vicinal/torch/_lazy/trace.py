@@ -9,7 +9,7 @@ from torch.fx.experimental.symbolic_shapes import guard_or_false
 from vicinal.torch import _message_ops, _plan_ops, _sum_ops
 from vicinal.torch._function import ROWS
 from vicinal.torch._lazy import tiles
-from vicinal.torch._lazy.node import REDUCTIONS, Node, listed
+from vicinal.torch._lazy.node import REDUCTIONS, Node, listed, version_of
 from vicinal.torch._lazy.schedule import Schedule, schedule_of
 from vicinal.torch._lazy.scope import Scope
 from vicinal.torch._library import is_traced
@@ -53,9 +53,14 @@ class Trace:
         """The real edge_index, or its row for one end."""
         raise NotImplementedError("the layer's edges are not at hand")
 
-    def private(self, tensor: Tensor) -> Tensor:
-        is_on_edges = tensor.dim() > 0 and is_same(tensor.size(0), self.counts["edges"])
-        return tensor if is_on_edges else self.scope.private(tensor)
+    def lasting(self, node: Node) -> Tensor:
+        """Its tensor, for a backward pass. Values on edges are too large to copy."""
+        is_safe = node.is_private or node.form.rows not in ("sources", "targets")
+        return (
+            node.tensor()
+            if is_safe or not torch.is_grad_enabled()
+            else self.scope.private(node.tensor())
+        )
 
     def next_mask(self) -> int:
         if self._seed is None:
@@ -72,27 +77,33 @@ class Trace:
 
     def values(self, roots: list[Node]) -> list[Tensor]:
         """Each node keeps its tensor, so it is computed once."""
-        missing = [root for root in roots if root.value is None]
+        missing = [*dict.fromkeys(root for root in roots if root.value is None)]
         if missing:
-            with torch.set_grad_enabled(any(root.form.needs_grad for root in missing)):
-                self._compute(missing)
+            ops, places, nodes = listed(missing)
+            # What is stored on the way may take a gradient, though no root does.
+            with torch.set_grad_enabled(any(op.form.needs_grad for op in ops)):
+                self._compute(schedule_of(ops, places, self.is_distributed), missing, nodes)
         return [root.tensor() for root in roots]
 
-    def _compute(self, roots: list[Node]) -> None:
-        ops, places, nodes = listed(roots)
-        schedule = schedule_of(ops, places, self.is_distributed)
-        if schedule.edge_bytes > 0 and self._computed_in_tiles(schedule, roots, nodes):
+    def _compute(self, schedule: Schedule, roots: list[Node], nodes: list[Node]) -> None:
+        if self._computed_first(schedule, roots, nodes):
             self.values(roots)
             return
-        values = {place: nodes[place].tensor() for place in schedule.given}
+        values = {
+            place: self.lasting(nodes[place])
+            if place in schedule.read_later
+            else nodes[place].tensor()
+            for place in schedule.given
+        }
         schedule.run(self, values)
         self.saved_row_bytes -= schedule.edge_bytes
         for place in schedule.made:
             nodes[place].hold(values[place])
-        for root, place in zip(roots, places, strict=True):
-            root.hold(values[place])
+        for root, place in zip(roots, schedule.roots, strict=True):
+            root.hold(values[place] if root is nodes[place] else values[place].clone())
 
-    def _computed_in_tiles(self, schedule: Schedule, roots: list[Node], nodes: list[Node]) -> bool:
+    def _computed_first(self, schedule: Schedule, roots: list[Node], nodes: list[Node]) -> bool:
+        """Whether some of the nodes needed a way of their own, and now have their values."""
         return False
 
 
@@ -106,7 +117,7 @@ class ListTrace(Trace):
         super().__init__(scope, self._ends, counts, None, self._local is not None)
         self.edge_index, self.flipped = edge_index, flipped
         self._plans: dict[tuple[Any, ...], Any] = {}
-        self._inferred: dict[str, Any] = {}
+        self._version = version_of(self._ends)
         if self._local is not None:
             counts["sources"] = counts["targets"] = self._local.share.num_nodes
 
@@ -118,29 +129,58 @@ class ListTrace(Trace):
             return row
         return LocalSources.of(row, self._local.share)
 
+    def is_of(self, edge_index: Tensor, flipped: bool) -> bool:
+        is_unchanged = version_of(self._ends) == self._version
+        return edge_index is self.edge_index and flipped == self.flipped and is_unchanged
+
+    def end_viewed_by(self, index: Tensor) -> str | None:
+        """Of a view of one row of the edge_index, in any broadcast."""
+        base = self._ends if self._ends._base is None else self._ends._base
+        if (
+            index._base is not base
+            or index.dim() == 0
+            or not self.is_of(self.edge_index, self.flipped)
+        ):
+            return None
+        rest = zip(index.shape[1:], index.stride()[1:], strict=True)
+        fits = is_same(index.size(0), self.counts["edges"]) and all(
+            n == 1 or not step for n, step in rest
+        )
+        for end in ("sources", "targets") if fits and self._local is None else ():
+            row = self.index(end)
+            if is_same(row.storage_offset(), index.storage_offset()) and is_same(
+                row.stride(0), index.stride(0)
+            ):
+                return end
+        return None
+
     def count_of(self, rows: str | int) -> Any:
-        """An end without a tensor so far has as many nodes as the other, or as its ids need."""
-        name = str(rows)
-        if name not in self.counts and name not in self._inferred:
-            other = self.counts.get("sources" if name == "targets" else "targets", 0)
-            is_known = is_traced(self._ends) or self.counts["edges"] == 0
-            self._inferred[name] = (
-                other if is_known else max(other, int(self.index(name).max()) + 1)
-            )
-        return self.counts[name] if name in self.counts else self._inferred[name]
+        """An end that no tensor has been at so far is not read, and the other takes its place."""
+        return self.counts.get(str(rows), self.counts.get("sources", self.counts.get("targets", 1)))
 
     def plan(self) -> Any:
         if self._local is not None:
             return self._local.plan()
-        sizes = self.count_of("sources"), self.count_of("targets")
-        if is_traced(self._ends):
-            key: tuple[Any, ...] = tuple(map(str, sizes))
-            if key not in self._plans:
-                self._plans[key] = _plan_ops.kept_plan(self._ends, *sizes, self.flipped)
-            return self._plans[key]
-        if sizes not in self._plans:
-            self._plans[sizes] = unweighted_plan(self._ends, -1, *sizes, self.flipped, Weighing())
-        return self._plans[sizes]
+        known = tuple(end for end in ("sources", "targets") if end in self.counts)
+        if known not in self._plans:
+            sizes, ends = (self.count_of("sources"), self.count_of("targets")), self._ends
+            if len(known) < 2:
+                ends = self.index(known[0]).repeat(2, 1) if known else torch.zeros_like(ends)
+            if is_traced(ends):
+                self._plans[known] = _plan_ops.kept_plan(ends, *sizes, self.flipped)
+            else:
+                self._plans[known] = unweighted_plan(ends, -1, *sizes, self.flipped, Weighing())
+        return self._plans[known]
+
+    def _computed_first(self, schedule: Schedule, roots: list[Node], nodes: list[Node]) -> bool:
+        if version_of(self._ends) != self._version:
+            self.scope.start_over("it changes its edge_index in place")
+        masks = [node for node in nodes if node.form.op == "mask" and node.value is None]
+        # A mask draws by both ends, so it is kept if a later plan may have others.
+        if len(self.counts) < len(ROWS) and masks and masks != roots:
+            self.values(masks)
+            return True
+        return schedule.edge_bytes > 0 and self._computed_in_tiles(schedule, roots, nodes)
 
     def _computed_in_tiles(self, schedule: Schedule, roots: list[Node], nodes: list[Node]) -> bool:
         """Of the last reductions before the roots, if what they store calls for that."""
@@ -165,13 +205,14 @@ class ListTrace(Trace):
     def _tile_input(self, node: Node) -> Tensor:
         if self._local is not None and node.form.rows == "sources":
             return self._local.share._with_halo(node.tensor())
-        return self.private(node.tensor())
+        return self.lasting(node)
 
     def _tiles(self, most: int) -> list[tiles.Tile]:
         topology = plan_of(self.plan()).topology
         if most not in topology.tiles:
             halo = 0 if self._local is None else self._local.share.halo_rows
             ends = self._ends.flip(0) if self.flipped else self._ends
+            ends = ends if "sources" in self.counts else ends[1].expand(2, -1)
             topology.tiles[most] = tiles.tiles_of(
                 ends, topology.sources + halo, topology.targets, most
             )

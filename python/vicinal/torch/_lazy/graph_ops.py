@@ -1,9 +1,6 @@
-"""The torch functions that mean more to a lazy tensor than a call on each row: gathers, scatters,
-dropout, and those that name the count of rows."""
+"""The torch functions that move rows between nodes and edges: gathers, scatters, and the two layers
+that need them."""
 
-import inspect
-from collections.abc import Callable
-from math import prod
 from typing import Any
 
 import torch
@@ -11,150 +8,28 @@ from torch import Tensor
 
 from vicinal.torch._lazy import build
 from vicinal.torch._lazy.batched import Batched
+from vicinal.torch._lazy.dispatch import argument_of, handles, node_of
 from vicinal.torch._lazy.group import sums_last_axes
 from vicinal.torch._lazy.node import FLOATS, Form, Node, StartOver
-from vicinal.torch._lazy.tensor import Lazy, argument_of, handlers, node_of, recorded
-from vicinal.torch._lazy.trace import Trace, is_same
+from vicinal.torch._lazy.shape_ops import end_of, index_token
+from vicinal.torch._lazy.tensor import Lazy
+from vicinal.torch._lazy.trace import ListTrace, Trace, is_same
 
 GATHER_AT = {"sources": "at_source", "targets": "at_target"}
 
 
-def handles(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """The handler is given the name first. It takes the arguments that its signature does."""
-
-    def register(handler: Callable[..., Any]) -> Callable[..., Any]:
-        def if_it_fits(*arguments: Any, **named: Any) -> Any:
-            try:
-                return handler(*arguments, **named)
-            except TypeError:
-                try:
-                    inspect.signature(handler).bind(*arguments, **named)
-                except TypeError:
-                    return NotImplemented
-                raise
-
-        handlers.update(dict.fromkeys(names, if_it_fits))
-        return handler
-
-    return register
-
-
-def end_of(index: object) -> str | None:
-    """ "sources" or "targets", if it is that row of the edge_index, in any broadcast."""
-    is_index = isinstance(index, Lazy) and index.node.form.op == "index"
-    return index.node.form.detail if is_index and index.node.form.detail != "both" else None  # type: ignore[attr-defined]
-
-
-def index_token(trace: Trace, end: str, dtype: torch.dtype, shape: tuple[int, ...] = ()) -> Lazy:
-    edges = trace.counts["edges"]
-    shape, rows = ((edges,), 2) if end == "both" else (shape, edges)
-    token = Lazy.of(trace, Node(Form("index", "edges", shape, dtype, False, end)), rows)
-    token.views.append(None)
-    return token
-
-
-def sizes_in(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
-    is_packed = len(arguments) == 1 and isinstance(arguments[0], (tuple, list))
-    return tuple(arguments[0]) if is_packed else arguments
-
-
-@handles("numel", "is_floating_point", "ndimension", "nelement")
-def ask(name: str, input: Lazy) -> Any:
-    return getattr(input, {"ndimension": "dim", "nelement": "numel"}.get(name, name))()
-
-
-@handles("torch._ops.aten.sym_size.int")
-def size_of(_: str, input: Lazy, dim: int) -> Any:
-    return input.size(dim)
-
-
-@handles("view", "reshape")
-def reshape(name: str, input: Lazy, *given: Any) -> Any:
-    sizes, form = sizes_in(given), input.node.form
-    if not sizes or isinstance(sizes[0], torch.dtype) or form.op == "full" or form.detail == "both":
-        return NotImplemented
-    size = prod(form.shape)
-    if size == 1 and is_same(sizes[0], 1) and [it for it in sizes if not is_same(it, 1)] == [-1]:
-        column = reshape(name, input, -1, *[1] * (len(sizes) - 1))
-        return Batched.around(column, sizes[::-1].index(-1))
-    if not (is_same(sizes[0], -1) or is_same(sizes[0], input.rows)):
-        return NotImplemented
-    shape = tuple(map(int, sizes[1:]))
-    if is_same(sizes[0], input.rows) and shape.count(-1) == 1 and prod(shape) < 0:
-        shape = tuple(size // -prod(shape) if it == -1 else it for it in shape)
-    if prod(shape) != size or min(shape, default=1) < 1:
-        return NotImplemented
-    if form.op == "index":
-        return index_token(input.owner, form.detail, form.dtype, shape)
-    return Lazy.of(input.owner, build.reshaped(node_of(input), shape), input.rows, input)
-
-
-@handles("unsqueeze")
-def unsqueeze(name: str, input: Lazy, dim: int) -> Any:
-    axis, shape = dim + input.ndim if dim < 0 else dim - 1, input.node.form.shape
-    if not 0 <= axis <= len(shape):
-        return NotImplemented
-    return reshape(name, input, -1, *shape[:axis], 1, *shape[axis:])
-
-
-@handles("expand", "broadcast_to")
-def expand(_: str, input: Lazy, *given: Any) -> Any:
-    sizes = sizes_in(given)
-    if len(sizes) != input.ndim or not (is_same(sizes[0], -1) or is_same(sizes[0], input.rows)):
-        return NotImplemented
-    if end := end_of(input):
-        pairs = list(zip(input.node.form.shape, map(int, sizes[1:]), strict=True))
-        if all(own in (1, new) or new == -1 for own, new in pairs):
-            return index_token(input.owner, end, input.dtype, tuple(map(max, pairs)))
-    return recorded(Tensor.expand, (input, -1, *sizes[1:]), {})
-
-
-@handles("expand_as", "view_as", "reshape_as", "type_as")
-def like_other(name: str, input: Tensor, other: Tensor) -> Any:
-    if name == "type_as":
-        return input.to(other.device, other.dtype)
-    return getattr(input, name.removesuffix("_as"))(other.shape)
-
-
-@handles("to")
-def to(_: str, input: Tensor, *given: Any, non_blocking: bool = False, **named: Any) -> Any:
-    device, dtype = named.pop("device", None), named.pop("dtype", None)
-    for it in given:
-        if isinstance(it, Tensor):
-            device, dtype = it.device, it.dtype
-        else:
-            device, dtype = (device, it) if isinstance(it, torch.dtype) else (it, dtype)
-    if named or isinstance(device, bool):
-        return NotImplemented
-    if not isinstance(input, Lazy):
-        return input.to(device, dtype)
-    wanted = input.device if device is None else torch.device(device)
-    if wanted != input.device and wanted != torch.device(input.device.type):
-        return NotImplemented
-    return input if dtype in (None, input.dtype) else recorded(Tensor.to, (input, dtype), {})
-
-
-@handles("contiguous", "long")
-def unchanged(name: str, input: Lazy) -> Any:
-    return input if name == "contiguous" or input.dtype == torch.int64 else NotImplemented
-
-
-@handles("new_zeros", "new_ones", "new_empty", "new_full")
-def new(name: str, input: Lazy, *given: Any, **named: Any) -> Any:
-    dtype, device = named.pop("dtype", None) or input.dtype, named.pop("device", input.device)
-    value = {"new_zeros": 0.0, "new_ones": 1.0}.get(name)
-    sizes = sizes_in(given)
-    if value is None or named or not sizes or device != input.device or dtype not in FLOATS:
-        return getattr(torch, name.removeprefix("new_"))(
-            *given, dtype=dtype, device=device, **named
-        )
-    form = Form("full", "any", tuple(map(int, sizes[1:])), dtype, False, value)
-    return Lazy.of(input.owner, Node(form), sizes[0])
+def as_token(index: Tensor, beside: Tensor) -> Tensor:
+    """Of a row that the layer took from the real edge_index, if that meets a lazy tensor."""
+    trace = beside.owner if type(beside) is Lazy and not isinstance(index, Lazy) else None
+    end = trace.end_viewed_by(index) if isinstance(trace, ListTrace) else None
+    if trace is None or end is None:
+        return index
+    return index_token(trace, end, index.dtype, tuple(map(int, index.shape[1:])))
 
 
 @handles("index_select")
 def index_select(name: str, input: Tensor, dim: int, index: Tensor) -> Any:
-    end = end_of(index)
+    end = end_of(index := as_token(index, input))
     if end is None or not isinstance(index, Lazy) or index.ndim != 1 or input.dtype not in FLOATS:
         return NotImplemented
     trace = index.owner
@@ -174,16 +49,37 @@ def index_select(name: str, input: Tensor, dim: int, index: Tensor) -> Any:
     return Lazy.of(trace, rows.along(GATHER_AT[end], "edges"), index.rows)
 
 
+@handles("gather")
+def gather(name: str, input: Tensor, dim: int, index: Tensor) -> Any:
+    index = as_token(index, input)
+    if not isinstance(index, Lazy) or not (end := end_of(index)) or dim % input.dim() != 0:
+        return NotImplemented
+    rows = index_token(index.owner, end, index.dtype)
+    return (
+        index_select(name, input, 0, rows) if index.shape[1:] == input.shape[1:] else NotImplemented
+    )
+
+
+def is_whole(key: object) -> bool:
+    return type(key) is slice and key == slice(None)
+
+
 @handles("getitem")
 def getitem(name: str, input: Tensor, key: Any) -> Any:
     if isinstance(input, Lazy) and input.node.form.detail == "both":
-        if type(key) is not int or key not in (0, 1):
+        is_row = type(key) is tuple and len(key) == 2 and (key[1] is ... or is_whole(key[1]))
+        key = key[0] if is_row else key
+        if type(key) is not int or not -2 <= key < 2:
             return NotImplemented
-        is_target = (key == 1) != input.owner.flipped
+        is_target = (key % 2 == 1) != input.owner.flipped
         return index_token(input.owner, "targets" if is_target else "sources", input.dtype)
     first, *rest = key if type(key) is tuple and key else (key,)
     is_basic = all(it is None or it is ... or type(it) in (slice, int) for it in rest)
-    rows = index_select(name, input, 0, first) if is_basic else NotImplemented
+    rows = (
+        index_select(name, input, 0, first)
+        if is_basic and isinstance(first, Tensor)
+        else NotImplemented
+    )
     return rows[(slice(None), *rest)] if rest and rows is not NotImplemented else rows
 
 
@@ -218,7 +114,7 @@ def reduced(trace: Trace, messages: Node, op: str) -> Node:
 
 def reduction(messages: Tensor, index: Tensor, count: Any, reduce: str) -> Lazy | None:
     """By sum, mean, max or min."""
-    end = end_of(index)
+    end = end_of(index := as_token(index, messages))
     if end is None or not isinstance(index, Lazy) or not isinstance(messages, Lazy):
         return None
     trace, form = index.owner, messages.node.form
@@ -236,9 +132,16 @@ def reduction(messages: Tensor, index: Tensor, count: Any, reduce: str) -> Lazy 
     return mean
 
 
-@handles("scatter_add", "scatter_add_", "index_add", "index_add_")
+@handles("scatter_add", "scatter_add_")
 def scatter_add(name: str, input: Tensor, dim: int, index: Tensor, src: Tensor) -> Any:
     return scatter_reduce(name, input, dim, index, src, "sum")
+
+
+@handles("index_add", "index_add_")
+def index_add(
+    name: str, input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1
+) -> Any:
+    return scatter_reduce(name, input, dim, index, source if alpha == 1 else source * alpha, "sum")
 
 
 @handles("scatter_reduce", "scatter_reduce_", "index_reduce", "index_reduce_")
@@ -260,12 +163,14 @@ def scatter_reduce(
     out = reduction(src, index, input.size(0), kind) if kind != "prod" else None
     if out is None:
         return NotImplemented
-    node = input.node if isinstance(input, Lazy) else None
-    is_zero = node and node.form.op == "full" and node.value is None and node.form.detail == 0
-    if is_zero and (kind == "sum" or not include_self):
-        return input.become(out) if name.endswith("_") else out  # type: ignore[attr-defined]
-    start = input.tensor() if isinstance(input, Lazy) else input
-    whole = with_start(out, start, kind, include_self)
+    is_zero = (
+        isinstance(input, Lazy) and input.node.form.op == "full" and not input.node.form.detail
+    )
+    if isinstance(input, Lazy) and is_zero and (kind == "sum" or not include_self):
+        return input.become(out) if name.endswith("_") else out
+    whole = with_start(
+        out, input.tensor() if isinstance(input, Lazy) else input, kind, include_self
+    )
     return input.copy_(whole) if name.endswith("_") else whole
 
 
@@ -328,7 +233,8 @@ def dropout(
     form = input.node.form
     if p == 0 or (not (training and train) and 0 <= p <= 1):
         return input
-    if form.rows != "edges" or form.dtype not in FLOATS or not 0 < p < 1 - 2**-24:
+    is_fraction = 0 < p < 1 - 2**-24 and form.dtype in FLOATS
+    if form.rows != "edges" or not is_fraction or (inplace and not input.can_change()):
         return NotImplemented
     detail = float(p), input.owner.next_mask()
     mask = Node(Form("mask", "edges", form.shape, form.dtype, False, detail))
