@@ -19,7 +19,8 @@ Tensor padded(Context& context, const Tensor& matrix) {
 }  // namespace
 
 void TracedRunner::forward(const TracedCall& call) const {
-  std::call_once(is_loaded_, [&] { unbound_.load({&*traced_.forward, &*traced_.backward}); });
+  std::call_once(is_loaded_,
+                 [&] { unbound_.load({traced_.forward.get(), traced_.backward.get()}); });
   run(*traced_.forward, traced_.inputs, call, traced_.name);
 }
 

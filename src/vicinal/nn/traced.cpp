@@ -84,16 +84,10 @@ class OpReader {
         {"detach", detach}, {"exp", exp},   {"log", log},         {"log1p", log1p},
         {"sqrt", sqrt},     {"sin", sin},   {"cos", cos},         {"erf", erf},
         {"tanh", tanh},     {"relu", relu}, {"sigmoid", sigmoid}, {"elu", elu}};
-    static const Table<Value (*)(Value, Value)> of_two{{"add", operator+ },
-                                                        {"sub", operator- },
-                                                         {"mul", operator* },
-                                                          {"div", operator/ },
-                                                           {"maximum", maximum},
-                                                           {"minimum", minimum},
-                                                           {"greater", greater},
-                                                           {"equal", equal},
-                                                           {"pow", pow},
-                                                           {"gate", where_positive}};
+    static const Table<Value (*)(Value, Value)> of_two{
+        {"add", (operator+)}, {"sub", (operator-)},    {"mul", (operator*)}, {"div", (operator/)},
+        {"maximum", maximum}, {"minimum", minimum},    {"greater", greater}, {"equal", equal},
+        {"pow", pow},         {"gate", where_positive}};
     static const Table<Value (*)(GraphRef, Value)> along_edges{
         {"at_source", at_source},
         {"at_target", at_target},
@@ -134,6 +128,22 @@ std::vector<Value> values_around_passes(const std::vector<Value>& outputs) {
   return values;
 }
 
+std::set<Index> ids_read_by(const Program& backward, const std::vector<Value>& given) {
+  std::set<Index> read;
+  for (const Value gradient : backward.outputs()) read.insert(storage_of(gradient).id());
+  for (const Step& step : backward.steps()) {
+    for (const Value value : step.reads()) read.insert(storage_of(value).id());
+  }
+  // A second gradient starts from the inputs.
+  for (const Value value : given) {
+    if (!read.contains(value.id())) continue;
+    for (const Node* node : nodes_behind({value})) {
+      if (node->as<Input>() != nullptr) read.insert(node->outputs.front().id());
+    }
+  }
+  return read;
+}
+
 std::vector<Value> present(std::vector<Value> values) {
   std::erase(values, Value());
   return values;
@@ -155,7 +165,7 @@ TracedFunction::TracedFunction(std::string_view json) {
   inputs = reader.inputs;
   for (const Json& place : text.at("outputs")) results.push_back(reader.values.at(place));
   add_backward(reader.wanted);
-  forward.emplace(results);
+  forward = std::make_unique<Program>(results);
 }
 
 Value TracedFunction::value_at(int place) const {
@@ -177,19 +187,8 @@ void TracedFunction::add_backward(const std::vector<Value>& wanted) {
   }
 
   const std::vector<Value> given = values_around_passes(results);
-  backward.emplace(present(gradients), given);
-  std::set<Index> read;
-  for (const Value gradient : backward->outputs()) read.insert(storage_of(gradient).id());
-  for (const Step& step : backward->steps()) {
-    for (const Value value : step.reads()) read.insert(storage_of(value).id());
-  }
-  // A second gradient starts from the inputs.
-  for (const Value value : given) {
-    if (!read.contains(value.id())) continue;
-    for (const Node* node : nodes_behind({value})) {
-      if (node->as<Input>() != nullptr) read.insert(node->outputs.front().id());
-    }
-  }
+  backward = std::make_unique<Program>(present(gradients), given);
+  const std::set<Index> read = ids_read_by(*backward, given);
   const auto place_among = [](const std::vector<Value>& values, Value value) {
     return static_cast<int>(std::ranges::find(values, value, storage_of) - values.begin());
   };

@@ -8,7 +8,6 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -34,8 +33,8 @@ class TracedFunction {
   std::vector<ir::Value> gradients;
   /// The places of what the backward pass reads, among the inputs and then the results.
   std::vector<int> kept;
-  std::optional<ir::Program> forward;
-  std::optional<ir::Program> backward;
+  std::unique_ptr<ir::Program> forward;
+  std::unique_ptr<ir::Program> backward;
 
   ir::Value value_at(int place) const;
 

@@ -92,8 +92,9 @@ class CpuSink {
 #pragma GCC unroll 4
         for (int at = 0; at < Count; at += 8) {
           VICINAL_EACH_COLUMN
-          for (int i = 0; i < 8; ++i)
+          for (int i = 0; i < 8; ++i) {
             totals[at + i] = ir::joined(Kind, totals[at + i], terms[at + i]);
+          }
         }
       }
       copy_floats<Count>(totals.data(), values + column);
