@@ -241,11 +241,9 @@ class Interpreter {
       read_floats(row_of(features, in_.edge_of(tile.entries[t])), depth, own);
       // It writes whole vectors, and the next row overwrites what is too much.
       in_runs(stride, [&]<int Count>(Index first) {
-        Pack<Count> sums{};
-        for (Index k = 0; k < depth; ++k) {
-          add_scaled<Count>(sums, own[k], &weights[k * stride + first]);
-        }
-        copy_floats<Count>(sums.data(), to + first);
+        ColumnSums<Count> sums;
+        for (Index k = 0; k < depth; ++k) sums.add(own[k], &weights[k * stride + first]);
+        sums.write(to + first);
       });
     }
   }

@@ -44,12 +44,10 @@ class CpuSink {
       }
       float* row = in_.partials + group * in_.partial_stride + k * width;
       in_runs(whole, [&]<int Count>(Index first) {
-        Pack<Count> sums;
-        copy_floats<Count>(row + first, sums.data());
-        for (Index t = 0; t < tile.count; ++t) {
-          add_scaled<Count>(sums, factors[t], terms_ + t * width + first);
-        }
-        copy_floats<Count>(sums.data(), row + first);
+        ColumnSums<Count> sums;
+        sums.add(1, row + first);
+        for (Index t = 0; t < tile.count; ++t) sums.add(factors[t], terms_ + t * width + first);
+        sums.write(row + first);
       });
       for (Index i = whole; i < width; ++i) {
         for (Index t = 0; t < tile.count; ++t) row[i] += factors[t] * terms_[t * width + i];
@@ -89,7 +87,7 @@ class CpuSink {
       Pack<Count> totals;
       copy_floats<Count>(values + column, totals.data());
       for (const float* terms = first + column; terms < end; terms += width) {
-#pragma GCC unroll 4
+#pragma GCC unroll 8
         for (int at = 0; at < Count; at += 8) {
           VICINAL_EACH_COLUMN
           for (int i = 0; i < 8; ++i) {

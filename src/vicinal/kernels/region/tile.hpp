@@ -45,6 +45,7 @@ void each_float(Index count, const Body& body) {
 template <class Body>
 void in_runs(Index width, const Body& body) {
   Index first = 0;
+  for (; first + 64 <= width; first += 64) body.template operator()<64>(first);
   for (; first + 32 <= width; first += 32) body.template operator()<32>(first);
   for (; first < width; first += 8) body.template operator()<8>(first);
 }
@@ -52,21 +53,32 @@ void in_runs(Index width, const Body& body) {
 /// std::copy_n moves half vectors, and a load of the whole then waits for both.
 template <int Count>
 void copy_floats(const float* from, float* to) {
-#pragma GCC unroll 4
+#pragma GCC unroll 8
   for (int first = 0; first < Count; first += 8) {
     VICINAL_EACH_COLUMN
     for (int i = 0; i < 8; ++i) to[first + i] = from[first + i];
   }
 }
 
+/// Sums of `Count` columns. As plain floats, GCC would clear and copy them on the stack.
 template <int Count>
-void add_scaled(Pack<Count>& sums, float factor, const float* terms) {
-#pragma GCC unroll 4
-  for (int first = 0; first < Count; first += 8) {
-    VICINAL_EACH_COLUMN
-    for (int i = 0; i < 8; ++i) sums[first + i] += factor * terms[first + i];
+class ColumnSums {
+ public:
+  void add(float factor, const float* terms) {
+#pragma GCC unroll 8
+    for (int at = 0; at < Count / 8; ++at)
+      sums_[at] += factor * reinterpret_cast<const Eight*>(terms)[at];
   }
-}
+
+  void write(float* to) const {
+#pragma GCC unroll 8
+    for (int at = 0; at < Count / 8; ++at) reinterpret_cast<Eight*>(to)[at] = sums_[at];
+  }
+
+ private:
+  using Eight [[gnu::vector_size(32), gnu::aligned(4), gnu::may_alias]] = float;
+  Eight sums_[Count / 8]{};  // NOLINT(*-avoid-c-arrays): a template would drop the attributes
+};
 
 /// Calls `body` with the count, as a constant where it is so small that a loop would cost more than
 /// its work.
