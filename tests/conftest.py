@@ -17,7 +17,8 @@ def with_skip_judged(report):
     if not report.skipped or "VICINAL_REQUIRE_ALL" not in os.environ or hasattr(report, "wasxfail"):
         return report
     reason = report.longrepr[-1]
-    excuses = "GPU|cuda|VICINAL_TEST_DATA" + ("|root" if os.geteuid() != 0 else "")
+    # PyPI has torch_sparse only as source, which would take much of CI's time to build.
+    excuses = "GPU|cuda|VICINAL_TEST_DATA|torch_sparse" + ("|root" if os.geteuid() != 0 else "")
     if not re.search(excuses, reason):
         report.outcome, report.longrepr = "failed", f"VICINAL_REQUIRE_ALL forbids this. {reason}"
     return report

@@ -88,7 +88,8 @@ def test_copies_and_saved_models_stay_fused(device, name):
         assert ours.explain(twin).saved_bytes == ours.explain(fused).saved_bytes != {name: 0}
 
 
-@pytest.mark.parametrize("name", CONVS)
+# PyG's own MFConv raises under autocast.
+@pytest.mark.parametrize("name", [name for name in CONVS if name != "MFConv"])
 def test_autocast_gives_pygs_types_and_about_its_values(device, name):
     layer, given = example(name)
     layer, given = layer.to(device).eval(), moved(given, device, leaves=[])
