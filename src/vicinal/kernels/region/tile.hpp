@@ -66,8 +66,9 @@ class ColumnSums {
  public:
   void add(float factor, const float* terms) {
 #pragma GCC unroll 8
-    for (int at = 0; at < Count / 8; ++at)
+    for (int at = 0; at < Count / 8; ++at) {
       sums_[at] += factor * reinterpret_cast<const Eight*>(terms)[at];
+    }
   }
 
   void write(float* to) const {
