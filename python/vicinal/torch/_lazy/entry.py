@@ -12,12 +12,7 @@ from vicinal.errors import InputError, VicinalError
 from vicinal.torch._lazy.node import StartOver, version_of
 from vicinal.torch._lazy.replay import is_ours
 from vicinal.torch._lazy.scope import Outcome, Scope, note_saving, running
-from vicinal.torch._lazy.tensor import (
-    alive_in,
-    compute,
-    make_real,
-    values_of,
-)
+from vicinal.torch._lazy.tensor import make_all_real, values_of
 from vicinal.torch._lazy.tokens import INTEGERS, settled
 from vicinal.torch._library import PLAIN_TYPES, never_compiled
 from vicinal.torch._planner import keeping
@@ -156,9 +151,7 @@ class Entry:
         result = values_of(self._method(self._module, *arguments, **named))
         if scope.cause_to_start_over is not None:
             raise StartOver(scope.cause_to_start_over)
-        compute(alive_in(scope))
-        for lazy in alive_in(scope):
-            make_real(lazy, False)
+        make_all_real(scope)
         for trace in scope.traces:
             note_saving(trace.saved_row_bytes, trace.counts["edges"])
         return result

@@ -215,10 +215,14 @@ def make_real(lazy: Lazy, as_copy: bool) -> None:
                 node.hold(tensor)
 
 
+def make_all_real(scope: Scope) -> None:
+    compute(alive_in(scope))
+    for lazy in alive_in(scope):
+        make_real(lazy, False)
+
+
 def give_up(scope: Scope, reason: str) -> None:
     """The rest of the call runs on real tensors."""
     scope.not_fused(reason)
     scope.is_off = True
-    compute(alive_in(scope))
-    for lazy in alive_in(scope):
-        make_real(lazy, False)
+    make_all_real(scope)
