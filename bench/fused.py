@@ -28,7 +28,7 @@ from turns import Turn, add_turn_options, in_turns
 import vicinal.torch
 
 EDGE_FEATURES, RELATIONS = 8, 32
-FORMS = ["fused", "eager", "compiled"]
+OURS, THEIRS = ["fused", "fused-compiled"], ["eager", "compiled"]
 
 
 def pna(width: int) -> Any:
@@ -86,7 +86,7 @@ def work_of(
 ) -> Callable[[], None]:
     layers = torch.nn.ModuleList(LAYERS[name](options.width) for _ in range(1 if folder else 3))
     layers.to(options.device)
-    if form == "fused":
+    if form in OURS:
         vicinal.torch.fuse(layers, strict=True)
     graphs = [small_graphs() for _ in range(0 if folder else 10)]
     if folder:
@@ -95,19 +95,20 @@ def work_of(
     batches = cycle([arguments_for(name, *graph, options) for graph in graphs])
     optimizer = torch.optim.Adam(layers.parameters(), fused=True)
 
-    def loss_of(x: Tensor, *others: Tensor) -> Tensor:
+    def stack(x: Tensor, *others: Tensor) -> Tensor:
         for number, layer in enumerate(layers):
             x = layer(x.relu() if number else x, *others)
-        return x.square().mean()
+        return x if folder else x.square().mean()
 
-    loss = turn.compiled(loss_of, dynamic=folder is None) if form == "compiled" else loss_of
+    model = turn.compiled(stack, dynamic=folder is None) if "compiled" in form else stack
+    gradient = torch.randn_like(next(batches)[0]) if folder else None
 
     def work() -> None:
         x, edges, *others = next(batches)
         layers.zero_grad()
         x.grad = None
         # A copy has no plan, as a batch from a loader has none.
-        torch.autograd.backward(loss(x, edges if folder else edges.clone(), *others))
+        torch.autograd.backward(model(x, edges if folder else edges.clone(), *others), gradient)
         if folder is None:
             optimizer.step()
 
@@ -120,7 +121,7 @@ def measure(
     warnings.filterwarnings("ignore", message="The usage of")
     device = options.device
     try:
-        if form != "compiled":
+        if "compiled" not in form:
             turn.wait()
         work = work_of(name, form, folder, options, turn)
         start = time.perf_counter()
@@ -143,24 +144,25 @@ def compare(title: str, folder: Path | None, options: argparse.Namespace) -> Non
     trials = [partial(measure, *case, folder, options) for case in cases]
     found = {}
     for (name, form), timing in zip(cases, in_turns(trials, options), strict=True):
-        print(f"{title:16} {name:12} {form:9} {timing}", flush=True)
+        print(f"{title:16} {name:12} {form:14} {timing}", flush=True)
         found[name, form] = timing.ms
-    ratios = {}
-    for name in options.layers:
-        theirs = [ms for form in FORMS[1:] if (ms := found.get((name, form)))]
-        if theirs and (ours := found.get((name, "fused"))):
-            ratios[name] = min(theirs) / ours
-    if ratios:
-        each = ", ".join(f"{name} {ratio:.2f}" for name, ratio in ratios.items())
-        mean = statistics.geometric_mean(ratios.values())
-        print(f"{title}, over PyG's fastest form: {each}; geometric mean {mean:.2f}", flush=True)
+    for own in OURS:
+        ratios = {}
+        for name in options.layers:
+            theirs = [ms for form in THEIRS if (ms := found.get((name, form)))]
+            if theirs and (ours := found.get((name, own))):
+                ratios[name] = min(theirs) / ours
+        if ratios:
+            each = ", ".join(f"{name} {ratio:.2f}" for name, ratio in ratios.items())
+            mean = statistics.geometric_mean(ratios.values())
+            print(f"{title}, {own} over PyG's best: {each}; geometric mean {mean:.2f}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("graphs", nargs="*", default=["arxiv"], help="shapes, or batches")
     parser.add_argument("--layers", nargs="+", default=list(LAYERS), choices=LAYERS)
-    parser.add_argument("--forms", nargs="+", default=FORMS, choices=FORMS)
+    parser.add_argument("--forms", nargs="+", default=OURS + THEIRS, choices=OURS + THEIRS)
     parser.add_argument("--width", type=int, default=128)
     parser.add_argument("--scale", type=float, default=1, help="of the shapes")
     parser.add_argument("--device", type=torch.device, default="cuda")

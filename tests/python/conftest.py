@@ -14,6 +14,7 @@ def cuda():
         if "VICINAL_REQUIRE_GPU" in os.environ:
             pytest.fail("there is no GPU")
         pytest.skip("there is no GPU")
+    torch.backends.cudnn.allow_tf32 = False  # or an LSTM aggregation would differ from the CPU's
     return torch.device("cuda", 0)
 
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from support.layers import (
     EXAMPLES,
@@ -42,6 +42,7 @@ def plain_aggregate(edges, x, reduce, weights, targets):
     reduce=st.sampled_from(["sum", "mean", "max", "min"]),
     weighing=st.sampled_from([None, "edges", "heads"]),
 )
+@example(seed=0, sources=23, targets=23, count=150, tail=(3, 5), reduce="max", weighing="heads")
 def test_aggregate(device, seed, sources, targets, count, tail, reduce, weighing):
     torch.manual_seed(seed)
     x, weights = torch.randn(sources, *tail, requires_grad=True), None

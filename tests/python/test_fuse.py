@@ -50,8 +50,10 @@ def test_no_array_of_edges_by_width_is_made(device, name):
     graph.attr.requires_grad_(False)
     make, arguments = CONVS[name]
     for layer, stores in (make(), True), (ours.fuse(make(), strict=True), False):
+        given = moved(arguments(graph), device)
+        layer.to(device)(*given)  # planning takes a GPU as much for a moment
         with torch.profiler.profile(profile_memory=True) as profile:
-            results(layer.to(device), arguments(graph), device)
+            layer(*given).sum().backward()
         sizes = [
             max(it.self_cpu_memory_usage, it.self_device_memory_usage) for it in profile.events()
         ]
@@ -242,3 +244,20 @@ def test_lists_that_a_layer_makes_anew_are_planned_once(device, monkeypatch):
     assert len(made) == 1 + 3
     edges[0, :9] = 5
     torch.testing.assert_close(gcn(x, edges), copy.deepcopy(gcn)(x, edges.clone()))
+
+
+@pytest.mark.parametrize("name", ["TransformerConv", "ResGatedGraphConv", "EdgeConv", "GCNConv"])
+def test_biases_get_their_gradients_on_a_large_graph(device, name, monkeypatch):
+    sums = []
+    column_sums = ours._tall.column_sums
+    monkeypatch.setattr(ours._tall, "LEAST_ROWS", 10)
+    monkeypatch.setattr(ours._tall, "STRIPES", 8)
+    monkeypatch.setattr(ours._tall, "column_sums", lambda it: sums.append(it) or column_sums(it))
+    make, arguments = CONVS[name]
+    layer, given = make(), arguments(sample())
+    wanted = results(layer, given, "cpu")
+    ours.fuse(layer.to(device), strict=True)
+    for _ in range(4):  # the later calls are replayed
+        sums.clear()
+        assert_results(results(layer, given, device), wanted)
+        assert sums

@@ -84,7 +84,9 @@ def test_copies_and_saved_models_stay_fused(device, name):
     torch.save(fused, file)
     file.seek(0)
     for twin in copy.deepcopy(fused), torch.load(file, weights_only=False):
-        assert_results(results(twin, given, device), results(fused, given, device), 0)
+        # On a GPU, PyG's own gcn_norm adds up its degrees in any order.
+        tolerance = 1e-6 if device.type == "cuda" else 0
+        assert_results(results(twin, given, device), results(fused, given, device), tolerance)
         assert ours.explain(twin).saved_bytes == ours.explain(fused).saved_bytes != {name: 0}
 
 

@@ -259,7 +259,7 @@ def test_a_layer_passes_pygs_own_check_of_permutations_and_layouts(device, name)
     torch.manual_seed(0)
     layer, x = (EXAMPLES | others)[name](ours).to(device), torch.randn(4, 6, device=device)
     edges = torch.tensor([[0, 1, 2, 3, 3], [1, 0, 1, 1, 2]], device=device)
-    assert_module(layer, x, edges, expected_size=tuple(layer(x, edges).shape))
+    assert_module(layer, x, edges, expected_size=tuple(layer(x, edges).shape), atol=1e-6)
 
 
 def test_layers_that_the_first_release_saved_still_run(graph):

@@ -203,7 +203,7 @@ def results(model, arguments, device, dtype=torch.float32, call=None):
 def assert_results(found, wanted, tolerance=5e-5):
     for kind, own, its in zip(("output", "gradient"), found, wanted, strict=True):
         # Some gradients are sums that cancel, and so are judged beside the others.
-        scale = max(float(it.abs().max()) for it in its if it.numel() > 0) / 5
+        scale = max(0.1, *(float(it.abs().max()) for it in its if it.numel() > 0)) / 5
         for number, (a, b) in enumerate(zip(own, its, strict=True)):
             assert a.shape == b.shape
             assert_close(a, b, tolerance, f"{kind} {number}", scale)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding
 
 from vicinal.errors import InputError, NodeIdError
 from vicinal.torch._aggregation import reduction_of
@@ -20,30 +21,37 @@ HOOKS = "_propagate_forward", "_message_forward", "_aggregate_forward"
 
 
 class Pairs(NamedTuple):
-    """Each relation with each target that has an edge of it, relation by relation."""
+    """Each relation with each target that has an edge of it. They lie in blocks of one size and one
+    relation, so that a single batched product maps them all."""
 
     from_sources: Tensor  # an edge_index, as the next is
     to_targets: Tensor
-    counts: list[int]
+    relations: Tensor  # of each block
+    block: int
 
     @staticmethod
-    def of(edge_index: Tensor, edge_type: Tensor, targets: int, relations: int) -> "Pairs":
-        is_known = (edge_type >= 0) & (edge_type < relations)
-        if not is_known.all():
-            raise InputError(f"an edge_type is not from 0 to {relations - 1}")
-        if ((edge_index[1] < 0) | (edge_index[1] >= targets)).any():
+    def of(edges: Tensor, types: Tensor, targets: int, relations: int, width: int) -> "Pairs":
+        if ((types < 0) | (types >= relations) | (edges[1] < 0) | (edges[1] >= targets)).any():
+            if ((types < 0) | (types >= relations)).any():
+                raise InputError(f"an edge_type is not from 0 to {relations - 1}")
             raise NodeIdError(f"an edge ends at no node; there are {targets} targets")
-        keys, pairs = torch.unique(edge_type.long() * targets + edge_index[1], return_inverse=True)
-        sources = edge_index[0].clamp(-1, 2**31 - 1)
-        places = torch.arange(len(keys), device=keys.device)
+        keys, pairs = torch.unique(types.long() * targets + edges[1], return_inverse=True)
+        # Little of a block is padding, and its copy of a matrix is no larger than its rows.
+        block = max(len(keys) // (16 * relations), width)
+        own = keys // max(targets, 1)
+        starts = torch.searchsorted(own, torch.arange(relations + 1, device=keys.device))
+        blocks = (starts.diff() + (block - 1)) // block
+        shifts = (blocks.cumsum(0) - blocks) * block - starts[:-1]
+        places = torch.arange(len(keys), device=keys.device) + shifts[own]
         return Pairs(
-            torch.stack([sources.int(), pairs.int()]),
-            torch.stack([places, keys % max(targets, 1)]).int(),
-            torch.bincount(keys // max(targets, 1), minlength=relations).tolist(),
+            torch.stack([edges[0].clamp(-1, 2**31 - 1).int(), places.int()[pairs]]),
+            torch.stack([places, keys - own * targets]).int(),
+            torch.repeat_interleave(blocks),
+            block,
         )
 
 
-known: ByContents[dict[tuple[int, int], Pairs]] = ByContents()
+known: ByContents[dict[tuple[int, int, int], Pairs]] = ByContents()
 
 
 def is_plain(layer: Any, sources: Any, targets: Any, edge_index: Any, edge_type: Any) -> bool:
@@ -63,7 +71,7 @@ def is_plain(layer: Any, sources: Any, targets: Any, edge_index: Any, edge_type:
 
 
 def relational(layer: Any, x: Tensor, at_targets: Tensor, edges: Tensor, types: Tensor) -> Tensor:
-    sizes = len(at_targets), layer.num_relations
+    sizes = len(at_targets), layer.num_relations, max(x.size(1), 1)
     by_sizes = known.get(Reading(types, [edges, types]), dict)
     if sizes not in by_sizes:
         with torch.inference_mode(False):
@@ -72,10 +80,15 @@ def relational(layer: Any, x: Tensor, at_targets: Tensor, edges: Tensor, types: 
     if layer.num_bases is not None:
         weights = (layer.comp @ weights.flatten(1)).view(sizes[1], x.size(1), layer.out_channels)
     reduce = reduction_of(layer.aggr_module) or ""
-    rows = aggregate(pairs.from_sources, x, reduce, None, sum(pairs.counts)).split(pairs.counts)
-    matrices = [it if it.dim() == 2 else torch.block_diag(*it) for it in weights]
-    mapped = torch.cat([own @ matrix for own, matrix in zip(rows, matrices, strict=True)])
-    out = aggregate(pairs.to_targets, mapped, "sum", None, sizes[0])
+    blocks = len(pairs.relations), pairs.block
+    rows = aggregate(pairs.from_sources, x, reduce, None, blocks[0] * blocks[1])
+    # Unlike indexing, it has a quick gradient without atomics.
+    matrices = embedding(pairs.relations, weights.flatten(1)).unflatten(1, weights.shape[1:])
+    if weights.dim() == 3:
+        mapped = torch.bmm(rows.unflatten(0, blocks), matrices)
+    else:
+        mapped = torch.einsum("brki,bkio->brko", rows.view(*blocks, *weights.shape[1:3]), matrices)
+    out = aggregate(pairs.to_targets, mapped.flatten(2).flatten(0, 1), "sum", None, sizes[0])
     out = out.to(torch.promote_types(out.dtype, torch.get_default_dtype()))
     if layer.root is not None:
         out = out + at_targets @ layer.root

@@ -56,7 +56,7 @@ def lent_rows(matrix: Tensor | None) -> Any:
     """The kernels read rows at any distance, as long as each is in one piece."""
     if matrix is not None and (
         matrix.is_contiguous()
-        or (matrix.dim() == 2 and matrix.stride(1) == 1 and matrix.stride(0) >= matrix.size(1))
+        or (matrix.dim() == 2 and matrix.stride(1) == 1 and matrix.stride(0) >= matrix.size(1) > 1)
     ):
         return to_dlpack(matrix)
     return lent(matrix)

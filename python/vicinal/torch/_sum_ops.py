@@ -8,6 +8,7 @@ from torch import Tensor
 from vicinal.torch import _norm
 from vicinal.torch._library import Op
 from vicinal.torch._plan import plan_of
+from vicinal.torch._tall import column_sums
 
 Gradients = tuple[Tensor | None, ...]
 
@@ -49,7 +50,7 @@ def sum_gradients(ctx: Any, gradient: Tensor) -> Gradients:
     if needs[3]:
         of_extra = (gradient * x).sum(dtype=torch.float32).view(1)
     if needs[4]:
-        of_bias = gradient.sum(0)
+        of_bias = column_sums(gradient)
     return of_x, None, of_weights, of_extra, of_bias, None, None
 
 

@@ -128,7 +128,8 @@ class Tape(TorchFunctionMode):
         name = function.__self__.__name__ if name == "__get__" else name  # type: ignore[attr-defined]
         if name in ("size", "shape", "numel", "__len__"):
             return self._measured(name, arguments[0], [*arguments[1:], *(named or {}).values()])
-        if name not in FIXED and name != "_base":
+        is_idle = name in ("to", "float") and result is arguments[0]
+        if name not in FIXED and name != "_base" and not is_idle:
             tensors = result if isinstance(result, (tuple, list)) else [result]
             gives_data = not all(it is None or isinstance(it, Tensor) for it in tensors)
             self.is_spoilt |= gives_data or not torch._C._is_fwd_grad_enabled()

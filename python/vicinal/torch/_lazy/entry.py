@@ -17,6 +17,7 @@ from vicinal.torch._lazy.tokens import INTEGERS, settled
 from vicinal.torch._library import PLAIN_TYPES, never_compiled
 from vicinal.torch._planner import keeping
 from vicinal.torch._runtime import why_plain_ops
+from vicinal.torch._tall import tall_ops
 from vicinal.torch._tape import taping
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -148,7 +149,9 @@ class Entry:
             scope.hides_weights = not (dict(zip(names, arguments, strict=False)) | named).get(
                 SHOWS_WEIGHTS
             )
-        result = values_of(self._method(self._module, *arguments, **named))
+        with tall_ops(() if scope.is_off else self._tensors):
+            result = self._method(self._module, *arguments, **named)
+        result = values_of(result)
         if scope.cause_to_start_over is not None:
             raise StartOver(scope.cause_to_start_over)
         make_all_real(scope)

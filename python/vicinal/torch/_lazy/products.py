@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import linear, pad
 
+from vicinal.torch import _tall
 from vicinal.torch._lazy.build import (
     applied,
     converted,
@@ -105,9 +106,9 @@ class LinearMap:
         if not in_float32:
             # A concatenation would have widened the rows.
             rows = rows if autocast_type(rows.device) else rows.to(weight.dtype)
-            return linear(rows, weight, None if bias is None else bias.to(weight.dtype))
+            return _tall.linear(rows, weight, None if bias is None else bias.to(weight.dtype))
         with casting_to(None, rows.device):
-            return linear(rows.float(), weight.float(), None if bias is None else bias.float())
+            return _tall.linear(rows.float(), weight.float(), None if bias is None else bias.float())
 
 
 def has_near_difference(node: Node) -> bool:

@@ -30,6 +30,8 @@ LINEAR = REARRANGEMENTS | {"sum", "mean", "neg"}
 FINITE = LINEAR | {"add", "sub", "rsub", "mul", "square", "cat", "matmul", "einsum", "to", "float"}
 FINITE |= {"relu", "leaky_relu", "elu", "gelu", "silu", "softplus", "tanh", "sigmoid", "abs"}
 FINITE |= {"clamp", "layer_norm", "normalize", "softmax", "linear"}
+# Their gradients do not read their inputs.
+FORGETFUL = LINEAR | {"add", "sub", "rsub", "cat", "relu", "tanh", "sigmoid"}
 
 
 def moved(trace: Trace, call: Call, place: int, arguments: Sequence[Node]) -> Node | None:
@@ -41,9 +43,8 @@ def moved(trace: Trace, call: Call, place: int, arguments: Sequence[Node]) -> No
 
     def within(which: int, casts: bool) -> Tensor:
         inner = [it.arguments[which] if it in rows else it for it in arguments]
-        return call(
-            [it.tensor() if call.is_view else trace.lasting(it) for it in inner], place, casts
-        )
+        is_read_once = call.is_view or call.name in FORGETFUL
+        return call([it.tensor() if is_read_once else trace.lasting(it) for it in inner], place, casts)
 
     if all(is_gathered(it) and it.form.op == first.form.op for it in rows):
         is_private = not call.is_view or first.arguments[0].is_private
