@@ -5,7 +5,8 @@ set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
 # At run time: the skeleton and what it includes, as one string for NVRTC.
 set(skeleton "")
 foreach(header core/base.hpp core/random.hpp ir/sink.hpp kernels/spmm/chunk.hpp
-               kernels/region/arguments.hpp kernels/region/lane.cuh kernels/region/skeleton.cuh)
+               kernels/region/arguments.hpp kernels/region/lane.cuh kernels/region/sinks.cuh
+               kernels/region/skeleton.cuh)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})
   file(READ ${header} text)
   string(REGEX REPLACE "#(include|pragma once)[^\n]*" "" text "${text}")

@@ -65,6 +65,7 @@ vicinal_library(ir
 
 vicinal_library(compile
   SOURCES cuda_source.cpp fusion.cpp memory_plan.cpp placement.cpp program.cpp regions.cpp
+          stages.cpp
   PUBLIC vicinal::ir)
 
 # Each is a file of nn/models.

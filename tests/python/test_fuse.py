@@ -73,6 +73,21 @@ def test_networks_on_edges_run_in_tiles_on_a_large_graph(device, monkeypatch, na
     assert max(counts) > 3
 
 
+def test_every_call_on_a_large_graph_frees_its_tiles(device, monkeypatch):
+    monkeypatch.setattr(tiles, "tile_bytes", lambda _: 20_000)
+    make, arguments = CONVS["EdgeConv"]
+    layer = ours.fuse(make().to(device), strict=True)
+    given = [it.to(device) for it in arguments(sample(count=1500))]
+    held = []
+    for _ in range(4):
+        with torch.profiler.profile(profile_memory=True) as profile:
+            output = layer(*given)
+        sizes = [it.self_cpu_memory_usage + it.self_device_memory_usage for it in profile.events()]
+        held.append(sum(sizes))
+        del output
+    assert max(held[1:]) < 4 * WIDTH * 1500
+
+
 @pytest.mark.parametrize(
     "aggr",
     [

@@ -108,7 +108,9 @@ class LinearMap:
             rows = rows if autocast_type(rows.device) else rows.to(weight.dtype)
             return _tall.linear(rows, weight, None if bias is None else bias.to(weight.dtype))
         with casting_to(None, rows.device):
-            return _tall.linear(rows.float(), weight.float(), None if bias is None else bias.float())
+            return _tall.linear(
+                rows.float(), weight.float(), None if bias is None else bias.float()
+            )
 
 
 def has_near_difference(node: Node) -> bool:

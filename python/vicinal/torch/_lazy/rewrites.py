@@ -44,7 +44,9 @@ def moved(trace: Trace, call: Call, place: int, arguments: Sequence[Node]) -> No
     def within(which: int, casts: bool) -> Tensor:
         inner = [it.arguments[which] if it in rows else it for it in arguments]
         is_read_once = call.is_view or call.name in FORGETFUL
-        return call([it.tensor() if is_read_once else trace.lasting(it) for it in inner], place, casts)
+        return call(
+            [it.tensor() if is_read_once else trace.lasting(it) for it in inner], place, casts
+        )
 
     if all(is_gathered(it) and it.form.op == first.form.op for it in rows):
         is_private = not call.is_view or first.arguments[0].is_private

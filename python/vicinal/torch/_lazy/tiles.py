@@ -13,6 +13,7 @@ from vicinal.torch._function import ROWS
 from vicinal.torch._lazy.schedule import Schedule
 from vicinal.torch._norm import Weighing
 from vicinal.torch._plan import Plan, Request
+from vicinal.torch._tape import taping
 from vicinal.torch._topology import Topology
 
 
@@ -69,6 +70,8 @@ def run_in_tiles(
 ) -> None:
     """The roots are reductions, each of which is 0 at the other tiles' targets."""
     given = [values[place] for place in schedule.given]
+    if taping.tape is not None:  # it knows nothing of checkpoints, and would keep every tile
+        taping.tape.is_spoilt = True
 
     def run_tile(tile: Tile, *tensors: Tensor) -> list[Tensor]:
         own = {

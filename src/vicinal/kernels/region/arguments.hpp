@@ -14,7 +14,7 @@ using ir::SinkKind;
 constexpr int lane_columns = 8;
 constexpr int block_threads = 128;
 /// Of an edge, that one block of an outer product sums for.
-constexpr int outer_features = 4;
+constexpr int outer_features = 8;
 
 enum class Format : std::uint8_t { float32, bfloat16, float16 };
 
@@ -45,8 +45,12 @@ struct Mask {
   VICINAL_HOST_DEVICE float of(RandomKey drawn, std::uint32_t part) const {
     return drawn.word(part) >= threshold ? scale : 0;
   }
-  VICINAL_HOST_DEVICE float of_edge(RandomKey drawn, Draw draw, std::uint32_t column) const {
-    return of(drawn, drawn.word(draw.target) + draw.source + column * 0x7feb352dU);
+  VICINAL_HOST_DEVICE static std::uint32_t seed_of_edge(RandomKey drawn, Draw draw) {
+    return drawn.word(draw.target) + draw.source;
+  }
+  VICINAL_HOST_DEVICE float of_edge(RandomKey drawn, std::uint32_t seed,
+                                    std::uint32_t column) const {
+    return of(drawn, seed + column * 0x7feb352dU);
   }
 };
 
@@ -101,12 +105,13 @@ struct Arguments {
     return edge_ids == nullptr ? entry : edge_ids[entry];
   }
 
-  VICINAL_HOST_DEVICE Draw draw(Index row, NodeId node, Index entry) const {
-    const auto own = static_cast<std::uint32_t>(id_of(row));
-    const auto other = static_cast<std::uint32_t>(id_of(node));
-    const std::uint32_t repeat = repeats == nullptr ? 0 : repeats[entry];
+  VICINAL_HOST_DEVICE Draw draw_of(std::uint32_t own, std::uint32_t other,
+                                   std::uint32_t repeat) const {
     return {rows_are_targets ? own : other,
             (rows_are_targets ? other : own) + repeat * 0x846ca68bU};
+  }
+  Draw draw(Index row, NodeId node, Index entry) const {
+    return draw_of(id_of(row), id_of(node), repeats == nullptr ? 0 : repeats[entry]);
   }
 };
 

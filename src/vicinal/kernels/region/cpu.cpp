@@ -215,10 +215,13 @@ class Interpreter {
           in_.draw(tile.rows[t], static_cast<NodeId>(tile.nodes[t]), tile.entries[t]);
       const RandomKey* key = keys.data();
       if (by_head) {
-        each_float(count, [&](Index i) { to[i] = mask.of_edge(key[i], drawn, 0); });
-      } else {
         each_float(count, [&](Index i) {
-          to[i] = mask.of_edge(*key, drawn, static_cast<std::uint32_t>(i) * step);
+          to[i] = mask.of_edge(key[i], Mask::seed_of_edge(key[i], drawn), 0);
+        });
+      } else {
+        const std::uint32_t seed = Mask::seed_of_edge(*key, drawn);
+        each_float(count, [&](Index i) {
+          to[i] = mask.of_edge(*key, seed, static_cast<std::uint32_t>(i) * step);
         });
       }
     }

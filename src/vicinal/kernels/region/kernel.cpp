@@ -42,6 +42,12 @@ View view_of(ConstAnyMatrix matrix, ir::Extent extent) {
                                             : region::Format::float16};
 }
 
+/// To a head, on a GPU.
+int lanes_of(const ir::Region& region) {
+  const Index lanes = ceil_div(region.channels, region::lane_columns);
+  return static_cast<int>(std::min<std::uint64_t>(std::bit_ceil<std::uint64_t>(lanes), 32));
+}
+
 Arguments arguments_of(const ir::Region& region, const RegionOperands& operands) {
   Arguments in{.sink_count = static_cast<int>(region.sinks.size()),
                .heads = static_cast<int>(region.heads),
@@ -77,9 +83,8 @@ Arguments arguments_of(const ir::Region& region, const RegionOperands& operands)
   for (std::size_t k = 0; const auto& [rate, key] : region.masks) {
     in.masks[k++] = {key, static_cast<std::uint32_t>(rate * 0x1p32F), 1 / (1 - rate)};
   }
-  const Index lanes = ceil_div(region.channels, region::lane_columns);
-  in.lanes = static_cast<int>(std::min<std::uint64_t>(std::bit_ceil<std::uint64_t>(lanes), 32));
-  in.slices = static_cast<int>(ceil_div(lanes, 32));
+  in.lanes = lanes_of(region);
+  in.slices = static_cast<int>(ceil_div(region.channels, Index{32} * region::lane_columns));
   return in;
 }
 
@@ -98,11 +103,12 @@ struct EdgeWorkspace {
       partial_bytes = plan.traversal_bytes(partial_floats(region), true);
       return;
     }
-    // Enough groups to fill the device, whose sums together are still small.
+    // On a GPU as many as run at once, so that they go through the graph together.
     const Index floats = domain.features * region.width();
-    groups =
-        std::clamp<Index>(std::min(plan.rows() + plan.entries() / 256, (Index{1} << 23) / floats),
-                          1, context.on_gpu() ? 8192 : 256);
+    const Index threads = Index{context.info().processors} * 2 * region::block_threads;
+    const Index most = context.on_gpu() ? ceil_div(threads, region.heads * lanes_of(region)) : 256;
+    groups = std::clamp<Index>(
+        std::min(plan.rows() + plan.entries() / 256, (Index{1} << 23) / floats), 1, most);
     partial_bytes = scratch_bytes(groups, floats) + scratch_bytes(1, floats) +
                     column_sum_workspace_bytes(groups, floats);
   }
