@@ -2,6 +2,7 @@
 
 import copy
 import re
+from itertools import accumulate
 
 import pytest
 import torch
@@ -78,14 +79,13 @@ def test_every_call_on_a_large_graph_frees_its_tiles(device, monkeypatch):
     make, arguments = CONVS["EdgeConv"]
     layer = ours.fuse(make().to(device), strict=True)
     given = [it.to(device) for it in arguments(sample(count=1500))]
-    held = []
-    for _ in range(4):
+    layer(*given)
+    for _ in range(3):
         with torch.profiler.profile(profile_memory=True) as profile:
-            output = layer(*given)
-        sizes = [it.self_cpu_memory_usage + it.self_device_memory_usage for it in profile.events()]
-        held.append(sum(sizes))
-        del output
-    assert max(held[1:]) < 4 * WIDTH * 1500
+            layer(*given)
+        events = sorted(profile.events(), key=lambda it: it.time_range.start)
+        held = accumulate(it.self_cpu_memory_usage + it.self_device_memory_usage for it in events)
+        assert max(held) < 4 * WIDTH * 1500
 
 
 @pytest.mark.parametrize(

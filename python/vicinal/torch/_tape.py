@@ -3,6 +3,7 @@
 import operator
 import re
 import threading
+import weakref
 from collections.abc import Callable, Iterable
 from functools import partial, wraps
 from typing import Any, NamedTuple, ParamSpec, TypeVar
@@ -231,7 +232,9 @@ class Tape(TorchFunctionMode):
         self._reads = set()
 
     def _variable(self, value: object) -> str:
-        self._held.append(value)
+        # A tensor is freed when it would be without the tape, and then gives up its name.
+        forget = partial(self._names.pop, id(value))
+        self._held.append(weakref.ref(value, forget) if isinstance(value, Tensor) else value)
         name = f"v{len(self._held)}"
         if value is not None and id(value) not in self._fixed:
             self._names[id(value)] = name

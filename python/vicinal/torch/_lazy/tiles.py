@@ -70,7 +70,7 @@ def run_in_tiles(
 ) -> None:
     """The roots are reductions, each of which is 0 at the other tiles' targets."""
     given = [values[place] for place in schedule.given]
-    if taping.tape is not None:  # it knows nothing of checkpoints, and would keep every tile
+    if taping.tape is not None:  # which knows nothing of checkpoints
         taping.tape.is_spoilt = True
 
     def run_tile(tile: Tile, *tensors: Tensor) -> list[Tensor]:
