@@ -4,13 +4,14 @@ namespace vicinal::cli {
 namespace {
 
 void add_train(CommandLine& commands) {
-  auto [parser, train] =
-      commands.add<TrainCommand>(commands.app, "train", "Train a model on labelled nodes");
+  auto [parser, train] = commands.add<TrainCommand>(
+      commands.app, "train", "Train a model on nodes, edges, links or graphs");
   parser.add_option("DATASET", train.dataset,
                     "A folder of edges, features, labels and a split, or a .npz");
   add_task(parser, commands.shared);
   add_choice(parser, "--metric", train.metric, parse_metric,
-             "Picks the best epoch: accuracy, f1, roc-auc, pr-auc or rmse");
+             "Picks the best epoch: accuracy, f1, roc-auc, pr-auc or rmse; for links also mrr, "
+             "hits-at-10, recall-at-20 or ndcg-at-20");
   add_optional(parser, "--positive-class", train.positive_class,
                "The class that F1 and the AUCs are of; by default the rarer of two");
   add_optional(parser, "--class-weights", train.class_weights,
@@ -22,10 +23,45 @@ void add_train(CommandLine& commands) {
                "Stop after this many epochs without a better one")
       ->transform(whole_number(1));
   add_optional(parser, "--lr,--rate", train.model.settings.lr, "Adam's learning rate");
+  add_optional(parser, "--embedding-lr", train.model.settings.embedding_lr,
+               "That of learned embeddings, which are then an input map");
   add_optional(parser, "--weight-decay", train.model.settings.weight_decay, "Adam's weight decay");
   add_optional(parser, "--attention-dropout", train.model.settings.attention_dropout,
                for_models_with(&Hyperparameters::heads,
                                "fraction of coefficients dropped; as --dropout by default"));
+  add_choice(parser, "--optimizer", train.is_adamw, names_adamw, "adam or adamw")
+      ->default_str("adam");
+  add_choice(parser, "--schedule", train.schedule, parse_schedule,
+             "Of the learning rate: constant, cosine or linear")
+      ->default_str("constant");
+  parser.add_option("--warmup", train.warmup, "Epochs in which it rises first")
+      ->transform(whole_number(0));
+  parser.add_option("--runs", train.runs, "Train with this many seeds, for a mean and a deviation")
+      ->transform(whole_number(1));
+  parser
+      .add_option("--search", train.search,
+                  "First try this many settings of the options that are not given")
+      ->transform(whole_number(1))
+      ->default_str("");
+  parser.add_option("--options", "A TOML file of further options, such as hidden = 64");
+  const char* tasks = "Links and graphs";
+  add_choice(parser, "--decoder", train.decoder, parse_decoder,
+             "dot, or for several relations distmult")
+      ->group(tasks);
+  add_choice(parser, "--link-loss", train.link_loss, parse_link_loss,
+             "logistic, or for rankings softmax")
+      ->group(tasks);
+  add_optional(parser, "--negatives", train.negatives, "Drawn for each link in each epoch")
+      ->transform(whole_number(1, 4096))
+      ->group(tasks);
+  add_optional(parser, "--batch-size", train.batch_size, "Graphs in a step")
+      ->transform(whole_number(1))
+      ->default_str("128")
+      ->group(tasks);
+  add_choice(parser, "--pooling", train.model.pooling, parse_pooling,
+             "Of a graph's nodes: mean, sum or max")
+      ->default_str("mean")
+      ->group(tasks);
   parser.add_option("--seed", train.seed, "For weights, dropout and a random split")
       ->transform(any_seed());
   parser.add_flag("--normalize-features", train.normalize_features,
@@ -48,13 +84,19 @@ void add_train(CommandLine& commands) {
 
 void add_predict(CommandLine& commands) {
   auto [parser, predict] =
-      commands.add<PredictCommand>(commands.app, "predict", "Apply a model to a graph's nodes");
+      commands.add<PredictCommand>(commands.app, "predict", "Apply a model to a data set");
   parser.add_option("DATASET", predict.dataset, "A folder of edges and features, or a .npz");
   parser.add_option("--checkpoint", predict.checkpoint, "A model.safetensors, or its folder")
       ->required();
-  parser.add_option("--out", predict.out, "A .csv for a table, or a .npy for all outputs")
+  parser
+      .add_option("--out", predict.out,
+                  "A .csv, .parquet or .arrow for a table, or a .npy for all outputs")
       ->required();
   add_overwrite(parser, predict.overwrite);
+  parser.add_option("--pairs", predict.pairs, "Links: a table of sources and targets to score");
+  parser.add_option("--top", predict.top, "Links: each node's best new ones")
+      ->transform(whole_number(1, 1 << 16))
+      ->default_str("");
   parser.add_flag("--embeddings", predict.embeddings, "Write what the last layer reads instead");
   parser.add_flag("--normalize-features", predict.normalize_features,
                   "For a model from PyG; one of ours remembers");
@@ -89,10 +131,11 @@ void add_convert(CommandLine& commands) {
   auto [parser, convert] = commands.add<ConvertCommand>(
       commands.app, "convert", "Write a graph or data set in another format");
   parser.add_option("IN", convert.in, "A graph's file, or a data set's folder")->required();
-  parser.add_option("OUT", convert.out,
-                    "A folder; or a .csv, .tsv, .txt, .mtx, .graph, .npy or _beg_pos.bin");
+  parser.add_option(
+      "OUT", convert.out,
+      "A folder; or a .csv, .tsv, .txt, .parquet, .arrow, .mtx, .graph, .npy or _beg_pos.bin");
   add_choice(parser, "--to", convert.format, parse_graph_format,
-             "csv, tsv, snap, mtx, metis, mgg or npy; by default as OUT is named");
+             "csv, tsv, parquet, arrow, snap, mtx, metis, mgg or npy; by default as OUT is named");
   add_overwrite(parser, convert.overwrite);
   add_task(parser, commands.shared);
 }

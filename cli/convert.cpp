@@ -4,6 +4,7 @@
 #include "cli/outputs.hpp"
 #include "vicinal/graph/edge_features.hpp"
 #include "vicinal/graph/partitioners.hpp"
+#include "vicinal/io/typed_table.hpp"
 #include "vicinal/runs/wording.hpp"
 
 namespace vicinal::cli {
@@ -16,11 +17,17 @@ void settle_edge_features(Dataset& data, bool holds, Session& session) {
     data.edge_features = {};
     data.schema.edge_features.clear();
   }
-  try {
-    require_finite_edge_features(data);
-  } catch (const InputError& gap) {
-    session.say(fmt::format("Such cells are written as gaps: {}.", gap.what()));
-  }
+}
+
+void refuse_structure(const Dataset& data, const Path& in) {
+  const bool has_relations = !data.schema.relations.empty();
+  if (!has_relations && data.level == Level::nodes) return;
+  fail_in(
+      in,
+      fmt::format(
+          "its {} would be lost; train reads it as it is, and a file for OUT gets the graph alone",
+          has_relations ? "relations"
+                        : fmt::format("labels or split of {}s", noun_of(data.level))));
 }
 
 }  // namespace
@@ -36,6 +43,7 @@ Report run(const ConvertCommand& command, Session& session) {
   const Outputs outputs(in, reading.files, command.overwrite);
 
   const std::optional<GraphFormat> format = command.format ? command.format : format_of_name(out);
+  if (format >= GraphFormat::parquet) arrow_for(out);
   const bool is_file = format && out.has_extension() && !is_folder(out);
   if (!format &&
       (extension_of(out) == ".npz" || extension_of(out) == ".bin" || is_named_gzip(out))) {
@@ -50,9 +58,14 @@ Report run(const ConvertCommand& command, Session& session) {
 
   reading.files.allows_infinite_weights = format.has_value();
   reading.reads_edge_features = true;
+  reading.reads_structure = !is_file;
   Dataset data = read_dataset(in, reading);
+  if (!is_file) refuse_structure(data, data.graph_source);
+  if (data.listed && data.edge_features)
+    data.edge_features = place_edge_features(data.graph, data.listed->view(), data.edge_features);
+  data.listed.reset();
   const bool holds_edge_features = !format || format == GraphFormat::csv ||
-                                   format == GraphFormat::tsv ||
+                                   format == GraphFormat::tsv || format >= GraphFormat::parquet ||
                                    (format == GraphFormat::npy && !is_file);
   settle_edge_features(data, holds_edge_features, session);
   if (is_file) {

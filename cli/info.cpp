@@ -5,6 +5,7 @@
 #include "cli/commands.hpp"
 #include "vicinal/core/host_memory.hpp"
 #include "vicinal/gnn/objective.hpp"
+#include "vicinal/graph/encoders.hpp"
 #include "vicinal/graph/formats/listed_graph.hpp"
 #include "vicinal/runs/wording.hpp"
 
@@ -40,28 +41,53 @@ Report describe_ids(const Nodes& nodes) {
                                   : "from 1")};
 }
 
-Report describe_columns(const std::vector<FeatureColumn>& columns) {
-  constexpr std::size_t most_shown = 8;
-  Json names;
-  std::string text;
-  for (const FeatureColumn& column : columns) {
-    names.push_back(column.name);
-    if (names.size() > most_shown) continue;
-    text += (text.empty() ? "" : ", ") + column.describe();
-    if (!column.categories.empty()) {
-      text += fmt::format(" ({})", counted(column.width, "category", "categories"));
-    } else if (column.width > 1) {
-      text += fmt::format(" ({} numbers)", column.width);
-    }
+/// What becomes of each.
+Report describe_columns(const std::vector<FeatureColumn>& columns, const std::string& key,
+                        std::string_view label) {
+  constexpr std::size_t most_shown = 40;
+  Report report;
+  for (std::size_t i = 0; i < columns.size(); ++i) {
+    const FeatureColumn& column = columns[i];
+    report.json[key + "_columns"].push_back(column.name);
+    report.json[key + "_encodings"].push_back(
+        {{"name", column.name}, {"width", column.width}, {"encoding", describe_encoding(column)}});
+    if (i < most_shown)
+      report.text += line(i == 0 ? label : "",
+                          fmt::format("{}: {}", column.describe(), describe_encoding(column)));
   }
-  if (columns.size() > most_shown) text += fmt::format(" and {} more", columns.size() - most_shown);
-  return {.json = {{"feature_columns", names}}, .text = line("columns", text)};
+  if (columns.size() > most_shown)
+    report.text += line("", fmt::format("and {} more", columns.size() - most_shown));
+  return report;
+}
+
+Report describe_types(const Dataset& data) {
+  Report report;
+  for (const Dataset& type : data.types) {
+    const Report columns = describe_columns(type.schema.features, "feature", "");
+    Json own{{"nodes", type.graph.nodes()},
+             {"features", type.features ? type.features->columns() : 0}};
+    if (!columns.json.is_null()) own.update(columns.json);
+    report.json["node_types"][type.schema.name] = own;
+    report.text +=
+        line("type", fmt::format("{}: {}, with {}", quote(type.schema.name),
+                                 counted(type.graph.nodes(), "node"),
+                                 type.features ? counted(type.features->columns(), "feature")
+                                               : "learned embeddings"));
+    report.text += columns.text;
+  }
+  const std::vector<Relation>& relations = data.schema.relations;
+  if (relations.empty()) return report;
+  report.json["relations"] = relations.size();
+  report.text += line(
+      "relations", fmt::format("{}, such as {}", relations.size(), quote(relations.front().name)));
+  return report;
 }
 
 /// Without features or labels, the model is as wide as its hidden layers throughout.
 Workload workload_of(const Dataset& data, const TrainOptions& options, Precision precision) {
   const Index nodes = data.graph.nodes();
-  const Index in_split = data.split ? nodes - count_part(data.split, Part::none) : nodes;
+  const Index in_split =
+      data.split && data.level == Level::nodes ? nodes - count_part(data.split, Part::none) : nodes;
   Workload workload{
       architecture_of(options, data.features ? data.features->columns() : options.hidden,
                       data.labels ? data.classes : options.hidden,
@@ -139,6 +165,7 @@ Report run(const InfoCommand& command, Session& session) {
   DatasetOptions reading = session.reading(Needs::graph);
   reading.files.allows_infinite_weights = true;
   reading.reads_edge_features = architecture_of(options, 1, 1, 1).edge_features > 0;
+  reading.reads_structure = true;
   const Dataset data = read_dataset(command.path, reading);
   Report report = describe_graph(data.graph);
   report += describe_ids(data.nodes);
@@ -148,23 +175,35 @@ Report run(const InfoCommand& command, Session& session) {
     report.text +=
         line("features", fmt::format("{}, {} of them not zero", grouped(data.features->columns()),
                                      percent(density)));
-    if (data.schema.names_features()) report += describe_columns(data.schema.features);
+    if (data.schema.names_features())
+      report += describe_columns(data.schema.features, "feature", "columns");
   }
+  report += describe_types(data);
+  report += describe_columns(data.schema.edge_features, "edge_feature", "of edges");
+  if (data.level == Level::graphs)
+    report += {{{"graphs", count_items(data)}}, line("graphs", grouped(count_items(data)))};
+  if (data.task == Task::link) report += {{{"task", "link"}}, line("task", "links")};
+  if (!data.why_no_labels.empty()) session.warn(data.why_no_labels + ".");
   if (data.labels) {
     Index labelled = 0;
-    for (Index node = 0; node < data.graph.nodes(); ++node) {
+    for (Index node = 0; node < count_items(data); ++node) {
       labelled += is_labelled(data.labels, node) ? 1 : 0;
     }
-    report.json.update(Json{
-        {"task", name_of(data.task)}, {"classes", data.classes}, {"labelled_nodes", labelled}});
+    report.json.update(Json{{"task", name_of(data.task)},
+                            {"classes", data.classes},
+                            {fmt::format("labelled_{}s", noun_of(data.level)), labelled}});
     if (!data.class_names.empty()) report.json["class_names"] = data.class_names;
     report.text += line("labels", fmt::format("{}, on {}", count_outputs(data.classes, data.task),
-                                              counted(labelled, "node")));
+                                              counted(labelled, noun_of(data.level))));
   }
-  if (data.split) report += report_split(data.split);
+  if (data.split) report += report_split(data);
   if (const int ranks = session.options().ranks; ranks > 0) {
-    report += describe_shards(data, session.partition(data, ranks),
-                              workload_of(data, options, session.options().precision));
+    const Workload workload = workload_of(data, options, session.options().precision);
+    if (!is_estimable(workload.model)) {
+      throw InputError(fmt::format("the memory of {} cannot be estimated; choose another --model",
+                                   workload.model.type->name));
+    }
+    report += describe_shards(data, session.partition(data, ranks), workload);
   }
   return report;
 }

@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "cli/command_line.hpp"
+#include "cli/options_file.hpp"
 #include "cli/signals.hpp"
 #include "vicinal/core/error.hpp"
 
@@ -43,14 +44,20 @@ class Invocation {
   /// Gives the exit status.
   int run(int count, char** arguments) {
     try {
-      line_.app.parse(count, arguments);
+      std::vector<std::string> all =
+          with_options_file(line_.app, {arguments + 1, arguments + count});
+      for (const std::string& argument : all)
+        line_.shared.arguments.append(argument).push_back('\n');
+      std::ranges::reverse(all);
+      line_.app.parse(all);
       line_.shared.console = {
           [](std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); },
           terminal_columns};
-      line_.shared.process = {defer_signals, deferred_signal, end_stuck_process};
+      line_.shared.process = {.defer_signals = defer_signals,
+                              .deferred_signal = deferred_signal,
+                              .on_stuck = end_stuck_process};
       line_.shared.profile.title = "vicinal";
       for (int i = 1; i < count; ++i) {
-        line_.shared.arguments.append(arguments[i]).push_back('\n');
         line_.shared.profile.title.append(" ").append(arguments[i]);
       }
       if (!line_.chosen) {

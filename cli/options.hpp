@@ -64,7 +64,7 @@ inline void add_model_options(CLI::App& parser, ModelRequest& model) {
   };
   add_choice(parser, "--model", model.type, parse_model_type,
              names_of_models([](const ModelType&) { return true; }, "or"))
-      ->default_str("gcn")
+      ->default_str("gcn, or as suits the data")
       ->group(group);
   count("--layers", settings.layers, whole_number(1, most_layers), "Depth");
   count("--hidden", settings.hidden, whole_number(1), "Width between layers, of each head");
@@ -72,6 +72,8 @@ inline void add_model_options(CLI::App& parser, ModelRequest& model) {
         for_models_with(&All::heads, "heads of each layer but the last"));
   count("--hops", settings.hops, whole_number(1, most_layers),
         for_models_with(&All::hops, "steps along the edges"));
+  count("--blocks", settings.blocks, whole_number(1),
+        for_models_with(&All::blocks, "on the diagonal of each relation's matrix"));
   number("--epsilon", &All::epsilon, "a node's own row counts 1 + this");
   number("--alpha", &All::alpha, "fraction of each hop that returns to the start");
   number("--theta", &All::theta, "how far the weights are from the identity");
@@ -80,6 +82,15 @@ inline void add_model_options(CLI::App& parser, ModelRequest& model) {
       ->group(group);
   parser.add_flag("--residual", model.residual, "Middle layers add their input")->group(group);
   add_choice(parser, "--norm", model.norm, parse_norm, "Between layers: none, layer or batch")
+      ->group(group);
+  add_choice(parser, "--activation", model.activation, parse_activation, "relu, elu or gelu")
+      ->group(group);
+  parser.add_flag("--input-map", model.input_map, "A linear map before the layers")->group(group);
+  parser.add_flag("--output-map", model.output_map, "One after them")->group(group);
+  parser
+      .add_flag("--feed-forward", model.feed_forward, "A block of two more after each hidden layer")
+      ->group(group);
+  parser.add_flag("--jump", model.jump, "Jumping knowledge: an output map that reads every layer")
       ->group(group);
   add_optional(parser, "--dropout", settings.dropout, "Fraction dropped before each layer")
       ->group(group);
@@ -151,7 +162,7 @@ inline void add_task(CLI::App& parser, SharedOptions& shared) {
   const auto parse = [](const std::string& name) {
     return name == "auto" ? std::nullopt : std::optional(parse_task(name));
   };
-  add_choice(parser, "--task", shared.task, parse, "auto, class, multilabel or regression")
+  add_choice(parser, "--task", shared.task, parse, "auto, class, multilabel, regression or link")
       ->default_str("auto");
 }
 
@@ -164,7 +175,8 @@ inline void add_read_options(CLI::App& parser, SharedOptions& shared) {
   }
   parser
       .add_flag("--directed", shared.files.directed,
-                "Take edges as listed, where a format's custom or a model would mirror them")
+                "Take edges as listed, where their types, a format's custom or a model would add "
+                "reverses")
       ->excludes("--undirected")
       ->group("Shared options");
   parser.add_flag("--mgg-weights", shared.files.mgg_weights, "Read the weights of MGG's binaries")

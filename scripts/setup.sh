@@ -99,6 +99,7 @@ for purpose in "$@"; do
       # cblas.h alone may be the slow reference BLAS's.
       [[ ${CMAKE_FLAGS:-} == *VICINAL_CBLAS_LIBRARY* ]] ||
         need_header libopenblas-openmp-dev openblas_config.h openblas/openblas_config.h
+      (need_python 'pyarrow==27.*') || echo "Going on without Parquet" >&2
       if find_nvcc >/dev/null; then
         (need_python nvidia-cudnn-frontend==1.26.0) || echo "Going on without cuDNN" >&2
       fi

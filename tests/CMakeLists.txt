@@ -6,7 +6,8 @@ add_executable(vicinal_tests
   support/checks.cpp support/devices.cpp support/exact.cpp support/messages.cpp support/samples.cpp
   support/workbench.cpp
   core/context_test.cpp core/half_test.cpp core/tensor_test.cpp
-  io/cache_test.cpp io/formats_test.cpp fuzz/seeds_test.cpp fuzz/targets.cpp
+  io/cache_test.cpp io/formats_test.cpp io/names_test.cpp
+  fuzz/seeds_test.cpp fuzz/targets.cpp
   comm/job_test.cpp
   halo/exchange_test.cpp
   graph/dataset_test.cpp graph/generate_test.cpp graph/graph_test.cpp graph/partitioners_test.cpp

@@ -10,6 +10,9 @@ namespace vicinal::python {
 struct Files {
   Path path;
   ReadOptions options;
+  std::string staged;  ///< the folder in which frames lie as files, which messages leave out
+
+  void warn(std::string message) const;
 };
 
 /// Issues a Python warning, with or without the GIL.

@@ -28,14 +28,14 @@ Graph make_graph(Index nodes, const Tensor& sources, const Tensor& targets, cons
 
 void make_files(Files* files, const Path& path,
                 const std::vector<std::tuple<std::string, nb::bytes>>& given, bool directed,
-                bool mgg_weights) {
+                bool mgg_weights, const Path& staged) {
   ReadOptions options{.directed = directed, .mgg_weights = mgg_weights};
   for (const auto& [name, value] : given) {
     for (const ReadOption& option : read_options()) {
       if (option.name == name) set_option(options, option, {value.c_str(), value.size()});
     }
   }
-  new (files) Files{path, options};
+  new (files) Files{path, options, staged.empty() ? "" : (staged / "").string()};
 }
 
 /// The graph, and its nodes' names or else the id of its first row.
@@ -44,7 +44,7 @@ std::tuple<Graph, std::vector<std::string>, Index> read(const Files& files, bool
   DatasetOptions options{
       .files = files.options, .reads_features = false, .labels = LabelUse::unread, .nodes = nodes};
   options.files.direction = direction_of(undirected);
-  options.files.text.observer.on_note = warn;
+  options.files.text.observer.on_note = [&](const std::string& note) { files.warn(note); };
   const Dataset data = read_dataset(files.path, options);
   std::vector<std::string> names(data.nodes.names ? data.graph.nodes() : 0);
   for (Index node = 0; std::string& name : names) name = data.nodes.id_of(node++);
@@ -90,6 +90,11 @@ class KeptAggregator {
 };
 
 }  // namespace
+
+void Files::warn(std::string message) const {
+  if (!staged.empty() && message.starts_with(staged)) message.erase(0, staged.size());
+  python::warn(message);
+}
 
 void warn(const std::string& message) {
   const nb::gil_scoped_acquire held;

@@ -15,6 +15,7 @@
 #include "vicinal/graph/edge_features.hpp"
 #include "vicinal/graph/formats/ids.hpp"
 #include "vicinal/runs/predict.hpp"
+#include "vicinal/runs/problem.hpp"
 
 namespace vicinal::python {
 namespace {
@@ -81,7 +82,10 @@ runs::Console standard_error() {
 
 runs::SharedOptions shared_options(const Options& given, const Data& data) {
   runs::SharedOptions options{.on_warning = warn, .trace = shared_trace(), .transport = "threads"};
-  if (const auto* files = std::get_if<Files>(&data)) options.files = files->options;
+  if (const auto* files = std::get_if<Files>(&data)) {
+    options.files = files->options;
+    options.on_warning = [files](const std::string& message) { files->warn(message); };
+  }
   given.set(options.device, "device");
   given.set(options.gpu, "gpu");
   given.set(options.threads, "threads");
@@ -106,6 +110,22 @@ runs::TrainRequest train_request(const Options& given) {
   given.set(model.settings.hidden, "hidden");
   given.set(model.settings.heads, "heads");
   given.set(model.settings.hops, "hops");
+  given.set(model.settings.blocks, "blocks");
+  given.set(model.activation, "activation", parse_activation);
+  given.set(model.input_map, "input_map");
+  given.set(model.output_map, "output_map");
+  given.set(model.feed_forward, "feed_forward");
+  given.set(model.jump, "jump");
+  given.set(model.pooling, "pooling", parse_pooling);
+  given.set(request.decoder, "decoder", parse_decoder);
+  given.set(request.link_loss, "link_loss", parse_link_loss);
+  given.set(request.negatives, "negatives");
+  given.set(request.batch_size, "batch_size");
+  given.set(request.is_adamw, "optimizer", names_adamw);
+  given.set(request.schedule, "schedule", parse_schedule);
+  given.set(request.warmup, "warmup");
+  given.set(request.runs, "runs");
+  given.set(request.search, "search");
   given.set(model.settings.epsilon, "epsilon");
   given.set(model.settings.alpha, "alpha");
   given.set(model.settings.aggregator, "aggregator", parse_aggregator);
@@ -114,6 +134,7 @@ runs::TrainRequest train_request(const Options& given) {
   given.set(model.settings.dropout, "dropout");
   given.set(model.settings.attention_dropout, "attention_dropout");
   given.set(model.settings.lr, "lr");
+  given.set(model.settings.embedding_lr, "embedding_lr");
   given.set(model.settings.theta, "theta");
   given.set(model.settings.weight_decay, "weight_decay");
   given.set(request.epochs, "epochs");
@@ -162,6 +183,15 @@ Dataset dataset_from(const Data& data, const DatasetOptions& options) {
     dataset.edge_features = place_edge_features(
         dataset.graph, {sources.span<const NodeId>(), targets.span<const NodeId>()}, rows);
   }
+  if (options.task == Task::link) {
+    dataset.level = Level::edges;
+    dataset.task = Task::link;
+    dataset.listed = list_edges(dataset.graph);
+    return dataset;
+  }
+  if (options.level.value_or(Level::nodes) != Level::nodes) {
+    throw InputError("this model labels edges or graphs; give their tables, as files or as frames");
+  }
   if (!values) return dataset;
   const Labels labels = labels_of(values, options.task);
   dataset.labels = labels.values;
@@ -177,12 +207,14 @@ using OnEpoch = std::function<void(Index, float, std::optional<double>, std::opt
 
 /// The report as JSON, and the model.
 std::tuple<std::string, Checkpoint> train(const Data& data, const nb::dict& given,
-                                          const OnEpoch& on_epoch) {
+                                          const OnEpoch& on_epoch,
+                                          const std::function<void()>& poll) {
   const Options options(given);
   runs::TrainRequest request = train_request(options);
   request.dataset =
       std::holds_alternative<Files>(data) ? std::get<Files>(data).path : "The data set";
-  const runs::SharedOptions shared = shared_options(options, data);
+  runs::SharedOptions shared = shared_options(options, data);
+  shared.process.poll = poll;
 
   const nb::gil_scoped_release released;
   runs::Session session(shared);
@@ -200,6 +232,9 @@ Tensor predict(const Data& data, const Checkpoint& checkpoint, const nb::dict& g
   const Options options(given);
   runs::PredictRequest request;
   options.set(request.embeddings, "embeddings");
+  options.set(request.top, "top");
+  request.pairs = options.get<Path>("pairs").value_or("");
+  const std::optional<Path> table = options.get<Path>("table");
   options.set(request.normalize_features, "normalize_features");
   const runs::SharedOptions shared = shared_options(options, data);
 
@@ -207,9 +242,12 @@ Tensor predict(const Data& data, const Checkpoint& checkpoint, const nb::dict& g
   runs::Session session(shared);
   session.start_job();
   const auto source = [&](const DatasetOptions& asked) { return dataset_from(data, asked); };
-  Tensor outputs = runs::predict(request, session, checkpoint, source).prediction.outputs;
-  if (!request.embeddings) checkpoint.readout.apply(outputs);
-  return outputs;
+  const runs::Predicted predicted = runs::predict(request, session, checkpoint, source);
+  if (table) {
+    OutputFile file(*table);
+    write_table(file, predicted.rows, predicted.columns);
+  }
+  return predicted.array;
 }
 
 void save(const Checkpoint& checkpoint, const Path& path) {
@@ -236,8 +274,7 @@ void bind_learning(nb::module_& module) {
         return checkpoint.preparation.embedded.has_value();
       });
   module.def("reads_edge_features", [](const nb::dict& given) {
-    return architecture_of(options_for(train_request(Options(given)).model), 1, 1, 1)
-               .edge_features > 0;
+    return runs::check_request(train_request(Options(given)));
   });
   module.def("train", train);
   module.def("predict", predict);

@@ -34,6 +34,7 @@ class Files:
         options: list[tuple[str, bytes]],
         directed: bool,
         mgg_weights: bool,
+        staged: PathLike[str],
         /,
     ) -> None: ...
 
@@ -127,7 +128,7 @@ class Checkpoint:
 
 def reads_edge_features(options: dict[str, Any], /) -> bool: ...
 def train(
-    data: Data, options: dict[str, Any], on_epoch: Callable[..., None], /
+    data: Data, options: dict[str, Any], on_epoch: Callable[..., None], poll: Callable[[], None], /
 ) -> tuple[str, Checkpoint]: ...
 def predict(data: Data, checkpoint: Checkpoint, options: dict[str, Any], /) -> NDArray[Any]: ...
 

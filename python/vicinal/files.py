@@ -3,17 +3,31 @@
 import csv
 import io
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Literal
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Literal, Protocol
 
 from vicinal import _native
 from vicinal._arrays import existing_path
+from vicinal._frames import is_frame, stage, tables_of
+from vicinal.errors import InputError
+
+
+class Frame(Protocol):
+    """A table of pandas, Polars or Arrow."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
 
 FilePath = str | os.PathLike[str]
+Source = FilePath | Frame
 Column = str | int
 Table = Literal["edges", "features", "labels", "split", "names", "edge-features"]
-PATHS = "edges", "features", "edge_features", "labels", "split", "names"
+PATHS = "edges", "features", "edge_features", "labels", "split", "names", "graphs"
 
 
 @dataclass(frozen=True)
@@ -23,30 +37,37 @@ class Files:
     A column is given by its name, or by its number from 1.
 
     Attributes:
-        path: A data set or a graph's file. It may be left out if `edges` is given.
-        edges: This and the next five name loose files, in place of the data set's own. The
+        path: A data set or a graph's file; or frames under the names that a data set's files have,
+            such as `{"nodes": accounts, "edges": payments}`. It may be left out if `edges` is given.
+        edges: This and the next six are loose files or frames, in place of the data set's own. The
             features and the split may be "none".
         header: The tables that have one, where that is ambiguous; and `no_header` those without.
         unlabelled: The labels that mean no label, such as ["NA", -1]; or [] for none.
         directed: Take edges as listed, where a format's custom or a model would mirror them.
     """
 
-    path: FilePath | None = None
+    path: Source | Mapping[Any, Any] | None = None
     _: KW_ONLY
-    edges: FilePath | None = None
-    features: FilePath | None = None
-    edge_features: FilePath | None = None
-    labels: FilePath | None = None
-    split: FilePath | None = None
-    names: FilePath | None = None
+    edges: Source | None = None
+    features: Source | None = None
+    edge_features: Source | None = None
+    labels: Source | None = None
+    split: Source | None = None
+    names: Source | None = None
+    graphs: Source | None = None
     format: Literal["edges", "mtx", "metis", "pajek", "dimacs", "gml", "graphml"] | None = None
     ids: Literal["rows", "from-1", "names"] | None = None
     row_order: Literal["ids", "table"] | None = None
     edge_array: Literal["2xE", "Ex2"] | None = None
-    split_index: int | None = None
+    split_index: int | Literal["all"] | None = None
+    time_column: Column | None = None
+    split_at: Sequence[Any] | None = None
+    link_relations: Sequence[str] | None = None
+    unknown_edges: Literal["refuse", "drop"] | None = None
     source_column: Column | None = None
     target_column: Column | None = None
     weight_column: Column | None = None
+    relation_column: Column | None = None
     id_column: Column | None = None
     feature_columns: Sequence[Column] | None = None
     edge_feature_columns: Sequence[Column] | None = None
@@ -57,29 +78,58 @@ class Files:
     header: Sequence[Table] | None = None
     no_header: Sequence[Table] | None = None
     decimal: Literal["point", "comma"] | None = None
+    date_order: Literal["dmy", "mdy"] | None = None
     comments: bool | None = None
     directed: bool = False
     mgg_weights: bool = False
 
 
 def is_files(data: Any) -> bool:
-    return isinstance(data, str | os.PathLike | Files)
+    is_tables = isinstance(data, dict) and "edge_index" not in data
+    return isinstance(data, str | os.PathLike | Files) or is_frame(data) or is_tables
 
 
-def native_files(data: FilePath | Files) -> _native.Files:
+def first_frame(data: Any) -> Any:
+    """Or None."""
+    inner = vars(data) if isinstance(data, Files) else data
+    if not isinstance(inner, dict):
+        return data if is_frame(data) else None
+    return next((frame for frame in map(first_frame, inner.values()) if frame is not None), None)
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    """A folder for frames. Errors name those as they were given, without it."""
+    with TemporaryDirectory(prefix="vicinal-") as folder:
+        try:
+            yield Path(folder)
+        except InputError as error:
+            message = re.sub(rf"{re.escape(folder)}/(given/)?(.+?)\.arrow", r"\2", str(error))
+            error.args = (message.replace(f"{folder}/", "").replace(folder, "the frames"),)
+            raise
+
+
+def native_files(data: Any, folder: Path) -> _native.Files:
+    """Frames among them are put in `folder`."""
     given = dict(vars(data if isinstance(data, Files) else Files(data)))
     path, *flags = map(given.pop, ("path", "directed", "mgg_weights"))
+    if is_frame(path):
+        path = {"edges": path}
+    if isinstance(path, Mapping):
+        for name, frame in tables_of(path):
+            stage(frame, folder, name)
+        path = folder
+    for name in PATHS:
+        if is_frame(given[name]):
+            given[name] = stage(given[name], folder, f"given/{name}")
+        elif given[name] not in (None, "none"):
+            given[name] = existing_path(given[name])
     options = [
-        (
-            name.replace("_", "-"),
-            os.fsencode(
-                existing_path(value) if name in PATHS and value != "none" else spelt(value)
-            ),
-        )
+        (name.replace("_", "-"), os.fsencode(spelt(value)))
         for name, value in given.items()
         if value is not None
     ]
-    return _native.Files("" if path is None else existing_path(path), options, *flags)
+    return _native.Files("" if path is None else existing_path(path), options, *flags, folder)
 
 
 def spelt(value: Any) -> str:

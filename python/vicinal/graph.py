@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from vicinal import _native
 from vicinal._arrays import entries_of, is_of, is_sparse, packed, to_numpy
 from vicinal.errors import InputError, NodeIdError
-from vicinal.files import is_files, native_files
+from vicinal.files import is_files, native_files, scratch
 
 MOST_NODES = 2**31 - 1
 
@@ -33,7 +33,7 @@ class Graph:
               the weight.
             - A NetworkX graph, with its `weight`s. An undirected one has each edge both ways.
             - A PyG `Data`, with its `edge_weight`; or with its `adj_t`, whose rows are targets.
-            - The path of a graph's file or of a data set, or `Files`.
+            - The path of a graph's file or of a data set, `Files`, or a data frame of edges.
         num_nodes: By default what `edges` says; or else in a file the ids that occur, and in an
             `edge_index` the highest id plus one.
         edge_weight: A weight for each edge of an `edge_index`.
@@ -58,9 +58,12 @@ class Graph:
         self._plans: dict[Hashable, Any] = {}
         by_key[self._key] = self
         if is_files(edges):
-            rows, names, first = _native.Graph.read(
-                native_files(edges), undirected and edge_weight is None, checked_count(num_nodes)
-            )
+            with scratch() as folder:
+                rows, names, first = _native.Graph.read(
+                    native_files(edges, folder),
+                    undirected and edge_weight is None,
+                    checked_count(num_nodes),
+                )
             self._names = names or (range(first, first + rows.nodes) if first else None)
             self._adopt(rows)
             if edge_weight is None and num_nodes in (None, rows.nodes):

@@ -7,19 +7,20 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, wait
 from typing import Any, Literal, TypeVar
 
-from vicinal import _dataset, _native
-from vicinal._arrays import gpu_of, like
+from vicinal import _native
+from vicinal._arrays import like
+from vicinal._frames import read_like
+from vicinal._sources import file_of_pairs, predicting_arrays, tables_in, training_arrays
 from vicinal.errors import InputError
-from vicinal.files import is_files, native_files, spelt
-from vicinal.graph import Graph, graph_for
+from vicinal.files import first_frame, native_files, scratch, spelt
 from vicinal.model import Epoch, Model
 
 Result = TypeVar("Result")
 Precision = Literal["fp32", "tf32", "bf16", "fp16"]
 Exchange = Literal["auto", "direct", "pipelined", "bulk"]
 
-COUNTS = "epochs", "patience", "checkpoint_every", "ranks", "threads", "gpu_memory"
-LEAST = dict.fromkeys(COUNTS, 1) | {"seed": 0}
+COUNTS = "epochs patience checkpoint_every ranks threads gpu_memory negatives batch_size runs top"
+LEAST = dict.fromkeys(COUNTS.split(), 1) | {"seed": 0, "warmup": 0, "search": 0}
 
 
 def train(
@@ -29,29 +30,46 @@ def train(
     split: Any = None,
     *,
     edge_features: Any = None,
-    model: str = "gcn",
+    model: str | None = None,
     layers: int | None = None,
     hidden: int | None = None,
     heads: int | None = None,
     hops: int | None = None,
+    blocks: int | None = None,
     epsilon: float | None = None,
     alpha: float | None = None,
     theta: float | None = None,
     aggregator: Literal["mean", "sum", "max", "min"] | None = None,
     residual: bool = False,
-    norm: Literal["none", "layer", "batch"] = "none",
+    norm: Literal["none", "layer", "batch"] | None = None,
+    activation: Literal["relu", "elu", "gelu"] | None = None,
+    input_map: bool = False,
+    output_map: bool = False,
+    feed_forward: bool = False,
+    jump: bool = False,
+    pooling: Literal["mean", "sum", "max"] | None = None,
     dropout: float | None = None,
     attention_dropout: float | None = None,
     lr: float | None = None,
     rate: float | None = None,
+    embedding_lr: float | None = None,
     weight_decay: float | None = None,
+    optimizer: Literal["adam", "adamw"] = "adam",
+    schedule: Literal["constant", "linear", "cosine"] = "constant",
+    warmup: int = 0,
     epochs: int | None = None,
     patience: int | None = None,
-    task: Literal["class", "multilabel", "regression"] | None = None,
-    metric: Literal["accuracy", "f1", "roc-auc", "pr-auc", "rmse"] | None = None,
+    batch_size: int | None = None,
+    task: Literal["class", "multilabel", "regression", "link"] | None = None,
+    decoder: Literal["dot", "distmult"] | None = None,
+    link_loss: Literal["logistic", "softmax"] | None = None,
+    negatives: int | None = None,
+    metric: str | None = None,
     positive_class: str | int | None = None,
     class_weights: Literal["balanced"] | Sequence[float] | Mapping[Any, float] | None = None,
     seed: int = 0,
+    runs: int = 1,
+    search: int = 0,
     normalize_features: bool = False,
     scale_features: bool | None = None,
     undirected: bool = False,
@@ -70,15 +88,17 @@ def train(
     progress: bool = False,
     on_epoch: Callable[[Epoch], object] | None = None,
 ) -> Model:
-    """Train a model on a graph's labelled nodes.
+    """Train a model of labels on nodes, edges or whole graphs, or of links.
 
     Other Python threads run meanwhile, and Ctrl-C ends it after the epoch in hand. The keywords are
     the options of `vicinal train`, and None leaves one to the model's defaults.
 
     Args:
-        data: A data set's path or `Files`, a PyG `Data`, or a graph in a form that `Graph` takes.
-        features: A row for each node, dense or sparse. By default `data.x`; without any, each node
-            gets a learned embedding.
+        data: A data set's path or `Files`; frames under the names of a data set's files, such as
+            `{"nodes": accounts, "edges": payments}`; a PyG `Data`; or a graph in a form that `Graph`
+            takes.
+        features: A row for each node, dense or sparse, or beside files or frames a frame of nodes.
+            By default `data.x`; without any, each node gets a learned embedding.
         labels: A class for each node, -1 for none; or a row of 0s and 1s, or of numbers. By default
             `data.y`.
         split: For each node 0 (train), 1 (valid), 2 (test) or -1; or a mapping from "train",
@@ -86,9 +106,14 @@ def train(
             split drawn by `seed`.
         edge_features: A row for each edge, for a model that reads them. By default
             `data.edge_attr`.
-        model: One of those in `vicinal train --help`, such as "gcn", "gat" or "transformer".
+        model: One of those in `vicinal train --help`, such as "gat" or "transformer". By default
+            "gcn", or as suits the types and the task.
         lr: The learning rate, which `rate` names too.
         epochs: 200 by default, or as many as the resumed run was to have.
+        metric: What chooses the best epoch, such as "accuracy", "pr-auc" or "mrr".
+        runs: How many to train, each with the next seed. The report then has their means, and the
+            model is the best on validation.
+        search: Trials of the options that are left open, before training with the best.
         positive_class: The class that F1 and the AUCs are of; by default the rarer of two.
         class_weights: In the loss: "balanced", one for each class, or a mapping from some classes.
         scale_features: Whether to standardise the columns; by default those that are far from 1.
@@ -114,38 +139,28 @@ def train(
     if isinstance(positive_class, bool):
         options["positive_class"] = str(positive_class)
 
-    if is_files(data) and features is None:
-        if labels is not None or split is not None:
-            raise InputError("a data set's folder has its own labels and split; give features too")
-        refuse_beside_files(edge_features)
-        source: _native.Data = native_files(data)
-    else:
-        features = getattr(data, "x", None) if features is None else features
-        labels = getattr(data, "y", None) if labels is None else labels
-        split = _dataset.split_of_data(data) if split is None else split
-        if labels is None:
-            raise InputError("there are no labels beside this graph; give labels")
-        nodes = len(labels) if features is None else _dataset.count_rows(features)
-        graph = graph_for(data, nodes)
-        source = (
-            graph._rows,
-            names_of(graph) if features is None else placed(features, options),
-            _dataset.host_labels(labels, nodes),
-            None if split is None else _dataset.host_split(split, nodes),
-            edge_rows(data, graph, edge_features) if _native.reads_edge_features(options) else None,
-        )
-
     history: list[Epoch] = []
     interrupted = threading.Event()
+
+    def poll() -> None:
+        if interrupted.is_set():
+            raise KeyboardInterrupt
 
     def after_epoch(*values: Any) -> None:
         history.append(Epoch(*values))
         if on_epoch is not None:
             on_epoch(history[-1])
-        if interrupted.is_set():
-            raise KeyboardInterrupt
+        poll()
 
-    report, checkpoint = aside(lambda: _native.train(source, options, after_epoch), interrupted)
+    with scratch() as folder:
+        source: _native.Data
+        if files := tables_in(data, features, edge_features, labels=labels, split=split):
+            source = native_files(files, folder)
+        else:
+            source = training_arrays(data, features, labels, split, edge_features, options)
+        report, checkpoint = aside(
+            lambda: _native.train(source, options, after_epoch, poll), interrupted
+        )
     return Model(checkpoint, json.loads(report), history)
 
 
@@ -156,6 +171,9 @@ def predict(
     *,
     edge_features: Any = None,
     embeddings: bool = False,
+    pairs: Any = None,
+    top: int | None = None,
+    table: bool = False,
     normalize_features: bool = False,
     undirected: bool = False,
     directed: bool = False,
@@ -167,54 +185,40 @@ def predict(
     exchange: Exchange = "auto",
     gpu_memory: int | None = None,
 ) -> Any:
-    """Apply a model to every node of a graph, which need not be the one that it was trained on.
+    """Apply a model to a data set, which need not be the one that it was trained on.
 
     Args:
         data: As for `train`, and so are `features`, `edge_features` and the keywords.
         checkpoint: What `train` gave, or the path of a `model.safetensors` or its folder.
         embeddings: Give what the last layer reads instead.
+        pairs: For a model of links, those to score: a file, a frame, or an `edge_index`.
+        top: For a model of links, how many new ones to propose for each node. It implies `table`.
+        table: Give the table that the command writes, with ids and names, as a frame of the data's
+            library or else of pandas.
         normalize_features: For a model from PyG; one of ours remembers.
 
     Returns:
-        A float32 row for each node: the probability of each class or label, or the values of a
-        regression. It is in the features' library and on their device, or else in NumPy.
+        A float32 row for each node, listed edge or graph: the probability of each class or label,
+        or the values of a regression; or a score for each pair. It is in the features' library and
+        on their device, or else in NumPy.
     """
     options = checked(dict(locals()))
     model = checkpoint if isinstance(checkpoint, Model) else Model.load(checkpoint)
     options["normalize_features"] = normalize_features or model._checkpoint.normalizes_features
-    reads_edges = model._checkpoint.reads_edge_features
-    if is_files(data) and features is None:
-        refuse_beside_files(edge_features)
-        source: _native.Data = native_files(data)
-    elif model._checkpoint.embeds_nodes:
-        if features is not None:
-            raise InputError("this model has an embedding for each node; leave out the features")
-        graph = data if isinstance(data, Graph) else Graph(data)
-        rows = edge_rows(data, graph, edge_features) if reads_edges else None
-        source = graph._rows, names_of(graph), None, None, rows
-    else:
-        features = getattr(data, "x", None) if features is None else features
-        if features is None:
-            raise InputError("the graph has no features; give features, a row for each node")
-        graph = graph_for(data, _dataset.count_rows(features))
-        rows = edge_rows(data, graph, edge_features) if reads_edges else None
-        source = graph._rows, placed(features, options), None, None, rows
-    return like(features, aside(lambda: _native.predict(source, model._checkpoint, options)))
-
-
-def refuse_beside_files(edge_features: Any) -> None:
-    if edge_features is not None:
-        raise InputError("a data set's folder has its own edge features; name others in Files")
-
-
-def edge_rows(data: Any, graph: Graph, given: Any) -> tuple[Any, Any, Any] | None:
-    given = getattr(data, "edge_attr", None) if given is None else given
-    return None if given is None else _dataset.host_edge_rows(graph.edge_index, given)
-
-
-def names_of(graph: Graph) -> list[str]:
-    """By which an embedding finds its node again. Rows from 0 need none."""
-    return [str(name) for name in graph._names or ()]
+    with scratch() as folder:
+        source: _native.Data
+        if files := tables_in(data, features, edge_features):
+            source, features = native_files(files, folder), None
+        else:
+            if features is None and not model._checkpoint.embeds_nodes:
+                features = getattr(data, "x", None)
+            source = predicting_arrays(data, model, features, edge_features, options)
+        options["pairs"] = None if pairs is None else file_of_pairs(pairs, folder)
+        options["table"] = folder / "predicted.arrow" if table or top else None
+        array = aside(lambda: _native.predict(source, model._checkpoint, options))
+        if options["table"]:
+            return read_like(options["table"], first_frame(files))
+    return like(features, array)
 
 
 def checked(options: dict[str, Any]) -> dict[str, Any]:
@@ -230,21 +234,6 @@ def checked(options: dict[str, Any]) -> dict[str, Any]:
         raise InputError("undirected and directed exclude each other; give one")
     options["gpu"] = int(number) if numbered else None
     return options
-
-
-def placed(features: Any, options: dict[str, Any]) -> Any:
-    """Features on a GPU stay there if they are used as they are. That GPU does the work."""
-    gpu = gpu_of(features)
-    if options["gpu"] is None:
-        options["gpu"] = gpu
-    stays = (
-        options["device"] != "cpu"
-        and options["gpu"] == gpu
-        and options["ranks"] == 1
-        and options["precision"] in ("fp32", "tf32")
-        and not options["normalize_features"]
-    )
-    return (stays and _dataset.features_in_place(features)) or _dataset.host_features(features)
 
 
 def aside(work: Callable[[], Result], interrupted: threading.Event | None = None) -> Result:

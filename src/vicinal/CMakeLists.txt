@@ -2,7 +2,7 @@
 
 vicinal_library(core
   SOURCES any_matrix.cpp context.cpp cpu_backend.cpp device.cpp host_memory.cpp
-          lazy_library.cpp parallel.cpp pipeline.cpp tensor.cpp
+          lazy_library.cpp module.cpp parallel.cpp pipeline.cpp tensor.cpp
   CUDA_SOURCES cuda_backend.cpp
   PUBLIC OpenMP::OpenMP_CXX
   PRIVATE ${CMAKE_DL_LIBS})
@@ -21,16 +21,17 @@ endif()
 vicinal_library(io
   SOURCES byte_stream.cpp cache.cpp cell.cpp chart.cpp choices.cpp csv.cpp decoder.cpp entries.cpp
           entry_pool.cpp file_kind.cpp foreign_formats.cpp heading.cpp lock.cpp mapped_file.cpp markup.cpp
-          matrix_market.cpp names.cpp npy.cpp npz.cpp output_file.cpp output_folder.cpp png.cpp
+          matrix_market.cpp names.cpp npy.cpp npz.cpp output_file.cpp output_folder.cpp
+          output_table.cpp png.cpp
           row.cpp row_values.cpp safetensors.cpp sample.cpp table.cpp text.cpp text_stream.cpp
-          xml.cpp zip.cpp
+          time.cpp typed_row.cpp typed_table.cpp xml.cpp zip.cpp
   PUBLIC vicinal::core
   PRIVATE ZLIB::ZLIB ${VICINAL_READER_LIBRARIES} $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 target_compile_definitions(vicinal_io PRIVATE ZLIB_CONST ${VICINAL_READER_DEFINITIONS})
 target_include_directories(vicinal_io SYSTEM PRIVATE ${VICINAL_READER_INCLUDE_DIRS})
 
 vicinal_library(comm
-  SOURCES communicator.cpp job.cpp modules.cpp processes.cpp thread_team.cpp threads.cpp
+  SOURCES communicator.cpp job.cpp processes.cpp thread_team.cpp threads.cpp
           timeout.cpp
   PUBLIC vicinal::io)
 
@@ -40,8 +41,8 @@ vicinal_library(halo
   PUBLIC vicinal::comm)
 
 vicinal_library(graph
-  SOURCES build_csr.cpp communities.cpp csr.cpp edge_features.cpp feature_columns.cpp features.cpp
-          generate.cpp
+  SOURCES build_csr.cpp communities.cpp csr.cpp draw_split.cpp edge_features.cpp encoders.cpp
+          feature_columns.cpp features.cpp generate.cpp listed_edges.cpp
           graph.cpp labels.cpp leaks.cpp partitioners.cpp read_dataset.cpp renumber.cpp rows.cpp
           schema.cpp shard.cpp split.cpp stored.cpp
           formats/column_survey.cpp formats/count_line.cpp formats/cross_checks.cpp
@@ -50,7 +51,8 @@ vicinal_library(graph
           formats/files.cpp formats/gml.cpp formats/graphml.cpp formats/ids.cpp
           formats/listed_graph.cpp formats/metis.cpp formats/mgg.cpp formats/node_keys.cpp
           formats/node_table.cpp formats/npz_layout.cpp formats/options.cpp formats/pajek.cpp
-          formats/read_edge_features.cpp
+          formats/cells.cpp formats/edge_task.cpp formats/edge_values.cpp formats/graph_sets.cpp
+          formats/named_edges.cpp formats/read_times.cpp formats/typed_folder.cpp
           formats/read_features.cpp formats/read_graph.cpp formats/read_labels.cpp
           formats/read_nodes.cpp formats/read_split.cpp formats/write_graph.cpp
           formats/write_nodes.cpp
@@ -59,8 +61,8 @@ vicinal_library(graph
   PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 vicinal_library(ir
-  SOURCES elementwise.cpp epilogue.cpp expr.cpp function.cpp gradients.cpp linear.cpp places.cpp
-          region.cpp rewrites.cpp scalar.cpp segments.cpp training.cpp
+  SOURCES elementwise.cpp epilogue.cpp expr.cpp function.cpp gradients.cpp groups.cpp linear.cpp
+          places.cpp region.cpp rewrites.cpp scalar.cpp segments.cpp training.cpp
   PUBLIC vicinal::core)
 
 vicinal_library(compile
@@ -69,11 +71,12 @@ vicinal_library(compile
   PUBLIC vicinal::ir)
 
 # Each is a file of nn/models.
-set(models gcn sage gin sgc tag gat gatv2 agnn appnp gine transformer gatedgcn pna gcn2)
+set(models gcn sage gin sgc tag gat gatv2 agnn appnp gine transformer gatedgcn pna gcn2 rgcn hgt
+    lightgcn mlp)
 list(TRANSFORM models REPLACE ".+" "models/\\0.cpp" OUTPUT_VARIABLE model_files)
 vicinal_library(nn
-  SOURCES architecture.cpp layer.cpp network.cpp operators.cpp traced.cpp training.cpp
-          ${model_files}
+  SOURCES architecture.cpp layer.cpp links.cpp network.cpp operators.cpp relations.cpp traced.cpp
+          training.cpp traits.cpp ${model_files}
   PUBLIC vicinal::compile vicinal::io
   PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 list(TRANSFORM models REPLACE ".+" "VICINAL_MODEL(\\0)")
@@ -84,6 +87,7 @@ target_include_directories(vicinal_nn PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/genera
 vicinal_library(kernels
   SOURCES operands.cpp precision.cpp
           adam/adam.cpp adam/reference.cpp
+          grouped/grouped.cpp
           loop_nest/cuda_source.cpp loop_nest/loop_nest.cpp loop_nest/unrolled.cpp
           loss/loss.cpp loss/reference.cpp
           matmul/matmul.cpp matmul/reference.cpp matmul/streamed_matrix.cpp
@@ -94,11 +98,12 @@ vicinal_library(kernels
           spmm/blocked.cpp spmm/cost_model.cpp spmm/dense_blocks.cpp spmm/direct.cpp spmm/halo.cpp
           spmm/local.cpp spmm/plan.cpp spmm/schedule.cpp spmm/sparse_product.cpp
           topology/adjacency.cpp topology/edge_list.cpp topology/fingerprint.cpp
-          topology/framework.cpp topology/loops.cpp topology/reference.cpp topology/repeats.cpp
-          topology/shard_edges.cpp topology/topology.cpp topology/tuner.cpp
-  KERNELS adam/cpu.cpp dense_attention/cpu.cpp loop_nest/cpu.cpp loss/cpu.cpp matmul/cpu.cpp
-          pointwise/cpu.cpp reduce/cpu.cpp region/cpu.cpp spmm/cpu.cpp topology/cpu.cpp
-  CUDA_SOURCES gpu_kernel.cpp adam/cuda.cu loop_nest/cuda.cpp loss/cuda.cu matmul/cuda.cpp
+          topology/framework.cpp topology/listed.cpp topology/loops.cpp topology/reference.cpp
+          topology/repeats.cpp topology/shard_edges.cpp topology/topology.cpp topology/tuner.cpp
+  KERNELS adam/cpu.cpp dense_attention/cpu.cpp links/cpu.cpp loop_nest/cpu.cpp loss/cpu.cpp
+          matmul/cpu.cpp pointwise/cpu.cpp reduce/cpu.cpp region/cpu.cpp spmm/cpu.cpp topology/cpu.cpp
+  CUDA_SOURCES gpu_kernel.cpp adam/cuda.cu grouped/cuda.cu links/cuda.cu loop_nest/cuda.cpp
+               loss/cuda.cu matmul/cuda.cpp
                pointwise/cuda.cu reduce/cuda.cu region/cuda.cu sort/cuda.cu spmm/cuda.cu
                spmm/dense_cuda.cu spmm/direct_cuda.cu topology/cuda.cu topology/fingerprint_cuda.cu
   PUBLIC vicinal::graph vicinal::ir
@@ -123,7 +128,8 @@ set_source_files_properties(kernels/matmul/cpu.cpp PROPERTIES
   COMPILE_DEFINITIONS "${VICINAL_CBLAS_DEFINITIONS}")
 
 vicinal_library(runtime
-  SOURCES bindings.cpp executable.cpp lower.cpp lower_dense.cpp lower_graph.cpp lower_training.cpp
+  SOURCES bindings.cpp executable.cpp lower.cpp lower_dense.cpp lower_graph.cpp lower_groups.cpp
+          lower_training.cpp
   CUDA_SOURCES gpu_regions.cpp
   PUBLIC vicinal::compile vicinal::kernels)
 if(VICINAL_WITH_CUDA)
@@ -132,9 +138,10 @@ endif()
 
 vicinal_library(gnn
   SOURCES aggregator.cpp balance.cpp bound_network.cpp checkpoint.cpp device_features.cpp
-          feature_scale.cpp history.cpp learner.cpp memory_estimate.cpp metrics.cpp model.cpp
-          name_order.cpp objective.cpp options.cpp predict.cpp preparation.cpp
-          readout.cpp resume.cpp traced_runner.cpp trainer.cpp
+          feature_scale.cpp fit.cpp history.cpp label_objective.cpp learner.cpp link_objective.cpp
+          link_scores.cpp memory_estimate.cpp metrics.cpp model.cpp name_order.cpp options.cpp
+          predict.cpp preparation.cpp readout.cpp resume.cpp threshold.cpp traced_runner.cpp
+          trainer.cpp view_shard.cpp views.cpp
   PUBLIC vicinal::nn vicinal::runtime
   PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
@@ -182,8 +189,8 @@ if(VICINAL_CUPTI_INCLUDE_DIR)
 endif()
 
 vicinal_library(runs
-  SOURCES epochs.cpp predict.cpp profile.cpp progress.cpp run_folder.cpp saved_tuning.cpp session.cpp
-          train.cpp wording.cpp
+  SOURCES epochs.cpp predict.cpp prediction_tables.cpp problem.cpp profile.cpp progress.cpp
+          run_folder.cpp saved_tuning.cpp search.cpp series.cpp session.cpp train.cpp wording.cpp
   PUBLIC vicinal::gnn vicinal::profile
   PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
@@ -202,4 +209,5 @@ set_target_properties(vicinal_all PROPERTIES EXPORT_NAME vicinal)
 target_link_libraries(vicinal_all INTERFACE vicinal::runs vicinal::import vicinal::fdtd)
 install(TARGETS vicinal_all EXPORT vicinal COMPONENT development)
 
+add_subdirectory(arrow)
 add_subdirectory(transports)

@@ -37,11 +37,10 @@ def test_a_column_is_encoded_by_what_it_holds(cpu, tmp_path, cells, values):
 @pytest.mark.parametrize(
     ("cells", "words"),
     [
-        (["2024-01-05", "2024-02-11", "2023-12-31", "2024-07-07"], "--ignore-columns 'x'"),
-        (["Jan 5, 2024", "Feb 11, 2024", "Dec 1, 2023", "Jul 7, 2024"], "dates or measures"),
+        (["1/5/2024", "2/11/2024", "12/1/2023", "7/7/2024"], "--date-order"),
         (["3 kg", "4.5 kg", "80 g", "1 kg"], "dates or measures"),
         (["$3", "$4", "€5", "$6"], "both $ and €"),
-        (["[1, 2]", "[3, 4]", "[5]", "[6, 7]"], "line 4: a feature is '[5]'; write 2 finite"),
+        (["[1, 2]", "[3, 4]", "[5]", "[6, 7]"], "line 4: the feature 'x' is '[5]'; write 2 finite"),
         (["Zo\xeb", "Zoe\u0308", "Zo\xeb", "Zo\xeb"], "NFC"),
     ],
 )
@@ -53,7 +52,7 @@ def test_a_column_that_cannot_be_encoded_is_refused(cpu, tmp_path, cells, words)
 
 def test_a_row_of_units_does_not_take_the_headers_place(cpu, tmp_path):
     table = "id,mass,height\nno,kg,cm\n" + "".join(f"{i},{i}.5,7\n" for i in (2, 0, 3, 1))
-    assert "line 2: a feature is 'kg'" in cpu.refuses(
+    assert "line 2: the feature 'mass' is 'kg'" in cpu.refuses(
         "info", write(tmp_path, edges_csv=RING, features_csv=table)
     )
 
@@ -71,10 +70,11 @@ def test_one_column_may_end_in_a_separator(cpu, tmp_path):
     assert list(read(cpu, tmp_path).labels.values()) == ["cat", "dog", "owl", "ox"]
 
 
-def test_too_many_categories_are_refused_with_the_limit(cpu, tmp_path):
+def test_of_many_categories_the_commonest_count(cpu, tmp_path):
     nodes, edges = planted()
     save(tmp_path, nodes.assign(street=(nodes.id // 2).map("s{}".format)), edges=edges)
-    assert "more categories than the limit of 256" in cpu.refuses("info", tmp_path)
+    assert cpu("info", tmp_path)["features"] == 3 + 256
+    assert "of the 300 categories in 'street'" in cpu.run("info", tmp_path).stderr
 
 
 @pytest.mark.parametrize("spell", ["{:.0%}", "${:,.2f}", "category"])

@@ -121,7 +121,7 @@ PAIRS = archive(edges=np.arange(600).reshape(-1, 2))
         (NAMED | {"features_npy": THREE}, "--names"),
         (NAMED | {"labels_csv": "0\n1\n0\n"}, "in which order"),
         (NAMED | {"features_csv": "id,x\na,1\nb,2\n"}, "line 3: the target is 'c'"),
-        (NAMED | {"features_csv": "id,x\na,1\nb,2\nc,\n"}, "line 4: a feature is missing"),
+        (NAMED | {"features_csv": "id,x\na,1\nb,2\nc\n"}, "line 4: the feature 'x' is missing"),
         (
             NAMED | {"features_csv": "id,x\na,1\nb,2\nc,3\na,4\n"},
             "line 5: node 'a' is listed again",

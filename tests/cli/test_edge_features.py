@@ -114,10 +114,8 @@ def test_what_does_not_fit_is_named_and_troubles_no_other_model(cpu, tmp_path, p
         "predict", data, "--checkpoint", run, "--out", tmp_path / "p.csv"
     )
 
-    save(data, edges=edges.assign(risk=edges.risk.mask(edges.index == 900)))
-    assert "to '225' has no finite number for its feature 'risk'" in cpu.refuses(
-        "train", data, *GINE
-    )
+    save(data, edges=edges.assign(risk=edges.risk.mask(edges.index == 900, np.inf)))
+    assert "line 902: the feature 'risk' is 'inf'" in cpu.refuses("train", data, *GINE)
     assert "'risk'" in cpu.run("convert", data, tmp_path / "stored").stderr
     assert cpu("train", data, *GINE, "--edge-feature-columns", "amount")["edge_features"] == 1
     assert cpu("train", data, "--epochs", 1)["edge_features"] == 0
@@ -126,18 +124,18 @@ def test_what_does_not_fit_is_named_and_troubles_no_other_model(cpu, tmp_path, p
     assert f"{len(edges) - 1} rows for {len(edges)} edges" in cpu.refuses("train", data, *GINE)
 
 
-def test_amounts_are_numbers_and_a_column_of_words_is_reported(cpu, tmp_path, payments):
+def test_amounts_are_numbers_and_a_constant_word_is_reported(cpu, tmp_path, payments):
     nodes, edges = payments
     plain = cpu("train", save(tmp_path / "plain", nodes, edges=edges), *GINE)
     shown = edges.assign(amount=edges.amount.map("${:,.2f}".format), channel="card")
     train = "train", save(tmp_path / "shown", nodes, edges=shown), *GINE
     assert cpu(*train)["train_loss"] == plain["train_loss"]
-    assert "'channel' holds no numbers" in cpu.run(*train).stderr
+    assert "'channel' is not taken for a feature" in cpu.run(*train).stderr
     save(
         tmp_path / "shown",
         edges=shown.assign(amount=shown.amount.mask(edges.index == 900, "€5.00")),
     )
-    assert "'amount'; give it one in the column's unit" in cpu.refuses(*train)
+    assert "'amount' has amounts in both" in cpu.refuses(*train)
 
 
 def test_python_takes_them_as_pyg_does(cpu, tmp_path, payments):

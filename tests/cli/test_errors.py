@@ -69,7 +69,7 @@ def test_a_bad_option_is_named(cpu, dataset, option):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ("--heads 4", "--heads is for gat, gatv2 and transformer, not for --model gcn"),
+        ("--heads 4", "--heads is for gat, gatv2, transformer and hgt, not for --model gcn"),
         ("--model gat --hops 2", "--hops is for"),
         ("--model sage --epsilon 1", "--epsilon is for gin"),
         ("--model gin --aggregator max", "--aggregator is for sage"),

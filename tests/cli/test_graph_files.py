@@ -202,7 +202,7 @@ def test_features_meet_the_nodes_of_such_a_file_by_id(cpu, tmp_path, save_as, wi
         ('{"nodes": [], "links": []}', "this is JSON"),
         ("nodedef>name VARCHAR\na\nb\n", "this is GDF"),
         ("DL n=2\nformat = edgelist1\ndata:\n1 2\n", "this is UCINET's DL"),
-        ("PAR1\x15\x04", "this is Parquet"),
+        ("PAR1\x15\x04", "Arrow cannot read it"),
         ("MATLAB 5.0 MAT-file", "this is MATLAB's format"),
     ],
 )
@@ -219,8 +219,6 @@ def test_formats_that_are_known_by_their_names_or_members(cpu, tmp_path):
         with zipfile.ZipFile(tmp_path / "edges.zip", "w") as archive:
             archive.writestr(member, "")
         assert words in cpu.refuses("info", tmp_path / "edges.zip")
-    (tmp_path / "edges.zip").unlink()
-    assert "TUDataset" in cpu.refuses("info", write(tmp_path, **{"A_graph_indicator_txt": "1\n"}))
 
 
 @pytest.mark.parametrize("third", ["time", "type", "index"])

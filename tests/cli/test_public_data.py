@@ -57,3 +57,18 @@ def test_tolokers_is_learnt(vicinal, public_data):
     assert (report["direction"], report["metric"]) == ("undirected", "roc_auc")
     assert (report["split"], report["train_nodes"]) == ("given", 5879)
     assert report["test_roc_auc"] > 0.7
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "key", "least"),
+    [
+        ("cora", "--task link --epochs 60", "test_roc_auc", 0.88),
+        ("aifb", "--epochs 30", "test_accuracy", 0.88),
+        ("lastfm", "--epochs 40", "test_recall_at_20", 0.14),
+        ("nci1", "--model gin --norm batch --epochs 6", "test_accuracy", 0.6),
+        ("MUTAG", "--model gine --epochs 60", "test_roc_auc", 0.8),
+        ("fb15k-237", "--epochs 8 --hidden 32 --negatives 1 --metric roc-auc", "test_roc_auc", 0.7),
+    ],
+)
+def test_each_layout_trains_as_it_comes(vicinal, public_data, name, options, key, least):
+    assert vicinal("train", public_data / name, *options.split())[key] > least

@@ -27,19 +27,21 @@ Weights probe_model(const DatasetShard& data, const Path& path, const Tuning& tu
   Context& context = data.graph.context();
   const Checkpoint checkpoint = read_checkpoint(path);
   const Model model(context, checkpoint.architecture, checkpoint.weights);
-  const Objective objective(data, {.dropout = 0});
-  const nn::TrainingForm& form = objective.form();
-  BoundNetwork bound(model, data, {.precision = precision, .tuning = tuning, .training = form});
+  const std::array views{ViewShard(data)};
+  const auto objective = label_objective(views, {.dropout = 0});
+  const nn::TrainingForm& form = objective->form();
+  BoundNetwork bound(model, views[0], {.precision = precision, .tuning = tuning, .training = form});
   const nn::Training training(bound.network(), form);
-  objective.bind(training, bound.bindings());
+  Bindings bindings = bound.bind(views[0]);
+  objective->bind(views[0], training, bindings);
   if (training.loss_factor) {
-    bound.bindings().bind(training.loss_factor, context.to_device(Tensor::of(std::vector{1.0F})));
+    bindings.bind(training.loss_factor, context.to_device(Tensor::of(std::vector{1.0F})));
   }
   std::vector<ir::Value> outputs{training.epoch.front(),
                                  cast(bound.network().forward(form.noise).logits, DType::float32)};
   std::ranges::copy_if(training.gradients, std::back_inserter(outputs),
                        [](ir::Value value) { return static_cast<bool>(value); });
-  const Executable program = bound.compile(outputs);
+  const Executable program(ir::Program(outputs), bindings);
   program.run();
 
   std::vector<Tensor> slopes(model.parameters().size());

@@ -9,6 +9,7 @@ import os
 import subprocess
 import sys
 
+import pandas as pd
 from support.scripts import ROOT, run
 
 QUICK = "-Ccmake.define.VICINAL_CUDA=OFF", "-Ccmake.define.CMAKE_CXX_FLAGS_RELEASE=-DNDEBUG"
@@ -61,3 +62,9 @@ def test_a_wheel_from_the_sdist_trains_with_nothing_but_what_pip_brings(tmp_path
     assert all(path.startswith(str(tmp_path)) for path in needed)
     assert "pip install torch" in advice
     assert json.loads(run(tools / "vicinal", "train", dataset, "--json"))["test_accuracy"] == 1
+
+    pd.read_csv(dataset / "edges.csv").to_parquet(tmp_path / "edges.parquet")
+    info = tools / "vicinal", "info", tmp_path / "edges.parquet", "--json"
+    assert "install pyarrow" in subprocess.run(info, capture_output=True, text=True).stderr
+    run(tools / "pip", "install", "--no-compile", f"{next(tmp_path.glob('*.whl'))}[tables]")
+    assert json.loads(run(*info))["edges"] == 20

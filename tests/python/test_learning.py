@@ -185,7 +185,7 @@ def test_bad_input_is_refused(arrays, tmp_path):
     mask = split == 0
     good = {"data": graph, "features": x, "labels": labels, "split": split, "epochs": 2}
     cases = [
-        (ValueError, "no model 'mlp'", {"model": "mlp"}),
+        (ValueError, "no model 'cnn'", {"model": "cnn"}),
         (ValueError, "^heads", {"heads": 2}),
         (ValueError, "weight_decay", {"weight_decay": -1}),
         (ValueError, "hidden", {"hidden": 0}),

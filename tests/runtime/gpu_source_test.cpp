@@ -25,6 +25,10 @@ ModelRequest random_request(const ModelType& type, RandomKey key) {
   const auto coin = [&](int toss) { return key[toss].below(2) == 0; };
   ModelRequest request{
       &type, {.layers = type.least_layers + key[0].below(6), .dropout = coin(1) ? 0.3F : 0}};
+  if (coin(19)) {
+    request.level = static_cast<Level>(key[20].below(3));
+    request.decoder = static_cast<Decoder>(request.level == Level::edges ? key[21].below(3) : 0);
+  }
   if (request.settings.layers > 1) {
     request.settings.hidden = 1 + key[2].below(40);
     request.norm = static_cast<Norm>(key[3].below(3));
@@ -78,7 +82,8 @@ TEST_F(GpuSource, BuiltInModelsNeedNoCompiler) {
                          .is_weighted = coin(14),
                          .options = {.is_distributed = coin(15)}});
     nn::TrainingForm form = training_form(options, static_cast<Task>(key[16].below(3)));
-    form.picks_rows = coin(17);
+    form.links.loss = static_cast<LinkLoss>(key[22].below(2));
+    form.picks_rows = model.level == Level::nodes && coin(17);
     form.weighs_rows = form.loss == LossKind::cross_entropy && coin(18);
     const nn::Training training(network, form);
     for (const auto& outputs : {training.epoch, training.scoring, {network.forward().logits}}) {

@@ -1,5 +1,4 @@
-// MPI, NCCL and NVSHMEM each sit behind a module that is loaded when it is first needed, so that
-// one binary starts on machines with and without them. src/vicinal/transports holds the modules.
+// MPI, NCCL and NVSHMEM each sit behind a module, which src/vicinal/transports holds.
 #pragma once
 
 #include <memory>
@@ -8,6 +7,7 @@
 
 #include "vicinal/comm/communicator.hpp"
 #include "vicinal/comm/timeout.hpp"
+#include "vicinal/core/module.hpp"
 
 namespace vicinal {
 
@@ -30,27 +30,5 @@ class Cluster : public HostTransport {
 using OpenMpi = std::unique_ptr<Cluster> (*)(const Timeout&);
 using OpenNccl = std::unique_ptr<Channel> (*)(Communicator&, const Timeout&);
 using OpenNvshmem = std::unique_ptr<Window> (*)(Communicator&, const Timeout&, bool only_gets);
-
-class Module {
- public:
-  /// Looks for NAME.so in $VICINAL_MODULES, or else in lib/vicinal beside the program's folder. It
-  /// is never unloaded.
-  explicit Module(std::string_view name);
-
-  explicit operator bool() const { return entry_ != nullptr; }
-
-  /// Throws an Error that says why if the module could not be loaded.
-  template <class Open>
-  Open entry() const {
-    require();
-    return *static_cast<const Open*>(entry_);
-  }
-
- private:
-  void require() const;
-
-  void* entry_ = nullptr;
-  std::string obstacle_;
-};
 
 }  // namespace vicinal

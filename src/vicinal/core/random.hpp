@@ -59,7 +59,15 @@ class RandomKey {
 };
 
 /// What a user's seed is spent on. Each use draws from its own key.
-enum class RandomUse : std::uint8_t { weights, dropout, split, generator };
+enum class RandomUse : std::uint8_t {
+  weights,
+  dropout,
+  split,
+  generator,
+  batches,
+  negatives,
+  search
+};
 
 inline RandomKey random_key(std::uint64_t seed, RandomUse use) {
   return RandomKey(seed)[static_cast<Index>(use)];

@@ -42,7 +42,7 @@ float weight_in(std::string_view text) {
 
 ClassCounts count_training_classes(Task task, Index classes, const Tensor& labels,
                                    const Tensor& split) {
-  if (task == Task::regression) return {};
+  if (task == Task::regression || task == Task::link) return {};
   ClassCounts counts(task == Task::classes ? classes : 2);
   for (Index node = 0; node < split.size(); ++node) {
     if (split.data<Part>()[node] != Part::train) continue;

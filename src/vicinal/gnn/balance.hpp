@@ -20,6 +20,11 @@ ClassCounts count_training_classes(Task task, Index classes, const Tensor& label
 /// would be best by the task's usual metric; and otherwise that.
 Metric suited_metric(Task task, const ClassCounts& counts);
 
+/// MRR where edges have types, and otherwise ROC AUC.
+inline Metric link_metric(const Dataset& data) {
+  return data.schema.relations.empty() ? Metric::roc_auc : Metric::mrr;
+}
+
 /// The rarer of two. Of two numbers the higher stays positive unless it is twice as common.
 std::optional<Index> usual_positive_class(const ClassCounts& counts, bool have_names);
 

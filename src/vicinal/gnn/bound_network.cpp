@@ -3,71 +3,44 @@
 #include <fmt/format.h>
 
 namespace vicinal {
-namespace {
 
-std::shared_ptr<const Topology> topology_for(const GraphShard& graph, const Architecture& model,
-                                             const nn::ModelTraits& traits, const Tuning& tuning) {
-  if (tuning.strategy == Strategy::direct && graph.incoming().halo && !traits.has_spmm) {
-    throw InputError(
-        fmt::format("--exchange direct is for plain aggregation, which {} does not run; choose "
-                    "pipelined or bulk",
-                    model.type->name));
-  }
-  return std::make_shared<const Topology>(
-      traits.reads_edge_weights ? graph : graph.without_weights(),
-      TopologyOptions{tuning, traits.widest_message});
-}
-
-/// Rows that are narrow would be mostly padding, and there is one for each edge.
-Tensor edge_rows_on_device(Context& context, const Tensor& rows) {
-  if (!context.on_gpu()) return rows;
-  Tensor placed = context.empty(Layout::contiguous(rows.dtype(), rows.shape()));
-  context.copy(placed, rows);
-  return placed;
-}
-
-}  // namespace
-
-BoundNetwork::BoundNetwork(const Model& model, const DatasetShard& data,
+BoundNetwork::BoundNetwork(const Model& model, const ViewShard& first,
                            const NetworkOptions& options)
     : model_(&model),
+      options_(options),
       traits_(nn::traits_of(model.architecture())),
-      features_(data,
+      features_(first.data,
                 {model.architecture(), storage_of(options.precision), options.training,
                  options.scored_nodes},
                 traits_, options.stream_features),
-      topology_(topology_for(data.graph, model.architecture(), traits_, options.tuning)),
       network_(model.architecture(),
                {.dtype = storage_of(options.precision),
                 .features = features_.kind,
-                .is_weighted = traits_.reads_edge_weights && data.graph.whole().weighted(),
-                .options = {.is_distributed = data.graph.communicator().size() > 1,
+                .is_weighted = traits_.reads_edge_weights && first.data.graph.whole().weighted(),
+                .options = {.is_distributed = first.data.graph.communicator().size() > 1,
                             .allows_tf32 = options.precision == Precision::tf32}}),
-      bindings_(data.graph.shared_communicator()) {
-  Context& context = data.graph.context();
-  bindings_.bind(network_.graph, topology_);
-  bindings_.set_ids(network_.graph.targets(), context.to_device(data.graph.ids()));
-  if (features_.factor) {
-    bindings_.bind(network_.features, features_.factor);
-  } else {
-    bindings_.bind(network_.features, features_.dense);
+      blank_(first.data.graph.shared_communicator()) {
+  if (options.tuning.strategy == Strategy::direct && first.data.graph.incoming().halo &&
+      !traits_.has_spmm) {
+    throw InputError(
+        fmt::format("--exchange direct is for plain aggregation, which {} does not run; choose "
+                    "pipelined or bulk",
+                    model.architecture().type->name));
   }
-  bindings_.bind(
-      network_.node_count,
-      context.to_device(Tensor::of(std::vector{static_cast<float>(data.graph.all_nodes())})));
-  if (!network_.edge_features) return;
-  const Tensor rows =
-      topology_->take_edges(data.edge_features, options.training ? End::source : End::target);
-  bindings_.bind(network_.edge_features,
-                 edge_rows_on_device(context, convert(rows, network_.features.dtype())));
 }
 
-Executable BoundNetwork::compile(const std::vector<ir::Value>& outputs,
-                                 const ExecutableOptions& options) {
+Bindings BoundNetwork::bind(const ViewShard& view) {
+  Bindings bindings = blank_.fresh();
+  features_.bind(view.data, network_.features, bindings);
+  view.bind(network_, bindings,
+            {traits_.reads_edge_weights,
+             {options_.tuning, traits_.widest_message},
+             options_.training.has_value()});
   for (const nn::Parameter& parameter : network_.parameters) {
-    bindings_.bind(parameter.value, model_->parameters()[model_->place_of(parameter)]);
+    bindings.bind(parameter.value, model_->parameters()[model_->place_of(parameter)]);
   }
-  return {ir::Program(outputs), bindings_, options};
+  if (!topology_) topology_ = bindings.topology(network_.graph);
+  return bindings;
 }
 
 RunFacts BoundNetwork::facts() const {

@@ -2,6 +2,7 @@
 
 #include "vicinal/gnn/device_features.hpp"
 #include "vicinal/gnn/model.hpp"
+#include "vicinal/gnn/view_shard.hpp"
 #include "vicinal/runtime/executable.hpp"
 
 namespace vicinal {
@@ -21,26 +22,27 @@ struct NetworkOptions {
   Index scored_nodes = 0;
 };
 
-/// A model's function, with one rank's shard on the device as its inputs. Once it is gone, only
-/// what its executables read stays there. The ranks of a job make all calls together.
+/// A model's function, for one rank's shards of some views. Once it and its bindings are gone, only
+/// what executables read stays on the device. The ranks of a job make all calls together.
 class BoundNetwork {
  public:
-  BoundNetwork(const Model& model, const DatasetShard& data, const NetworkOptions& options);
+  /// The features of all views take the form that suits the first.
+  BoundNetwork(const Model& model, const ViewShard& first, const NetworkOptions& options);
 
   nn::Network& network() { return network_; }
-  Bindings& bindings() { return bindings_; }
-  /// Of outputs of the network's function.
-  Executable compile(const std::vector<ir::Value>& outputs, const ExecutableOptions& options = {});
-  /// Of what has been compiled.
+  /// The view, and the parameters that the network has declared so far.
+  Bindings bind(const ViewShard& view);
+  /// Of what has been compiled for the first view.
   RunFacts facts() const;
 
  private:
   const Model* model_;
+  NetworkOptions options_;
   nn::ModelTraits traits_;
   DeviceFeatures features_;
-  std::shared_ptr<const Topology> topology_;
   nn::Network network_;
-  Bindings bindings_;
+  Bindings blank_;
+  std::shared_ptr<const Topology> topology_;
 };
 
 }  // namespace vicinal

@@ -10,6 +10,9 @@
 #include <nlohmann/json.hpp>
 
 #include "vicinal/core/error.hpp"
+#include "vicinal/graph/feature_columns.hpp"
+#include "vicinal/io/choices.hpp"
+#include "vicinal/io/limits.hpp"
 #include "vicinal/io/safetensors.hpp"
 #include "vicinal/io/text.hpp"
 
@@ -137,6 +140,73 @@ FeatureScale take_scale(Weights& weights, const std::string& prefix, Index featu
   return {take(means_key), take(scales_key)};
 }
 
+/// What most models lack is left out.
+constexpr std::array<std::pair<const char*, bool Architecture::*>, 4> optional_flags{
+    {{"input_map", &Architecture::input_map},
+     {"output_map", &Architecture::output_map},
+     {"feed_forward", &Architecture::feed_forward},
+     {"jump", &Architecture::jump}}};
+constexpr std::array<std::pair<const char*, Index Architecture::*>, 5> optional_counts{
+    {{"edge_features", &Architecture::edge_features},
+     {"head_features", &Architecture::head_features},
+     {"blocks", &Architecture::blocks},
+     {"link_relations", &Architecture::link_relations},
+     {"node_types", &Architecture::node_types}}};
+constexpr std::array<std::string_view, 3> level_names{"nodes", "edges", "graphs"};
+
+void read_optional(const MetadataReader& metadata, Architecture& model) {
+  for (const auto& [key, flag] : optional_flags)
+    model.*flag = metadata.has(key) && metadata.flag(key);
+  for (const auto& [key, count] : optional_counts) {
+    if (metadata.has(key)) model.*count = metadata.number_below(key, most_nodes);
+  }
+  if (metadata.has("theta")) model.theta = metadata.numbers<float>("theta", 1).front();
+  if (metadata.has("activation")) model.activation = parse_activation(metadata.text("activation"));
+  if (metadata.has("level"))
+    model.level = parse_choice<Level>("level", metadata.text("level"), level_names);
+  if (metadata.has("pooling")) model.pooling = parse_pooling(metadata.text("pooling"));
+  if (metadata.has("decoder")) model.decoder = parse_decoder(metadata.text("decoder"));
+  if (metadata.has("relation_targets"))
+    model.relation_targets = metadata.numbers<Index>("relation_targets");
+}
+
+void write_optional(const Architecture& model, Metadata& metadata) {
+  const Architecture plain;
+  for (const auto& [key, flag] : optional_flags) {
+    if (model.*flag) metadata[key] = "true";
+  }
+  for (const auto& [key, count] : optional_counts) {
+    if (model.*count != plain.*count) metadata[key] = fmt::to_string(model.*count);
+  }
+  if (model.type->defaults.theta) metadata["theta"] = fmt::to_string(model.theta);
+  if (model.activation != plain.activation) metadata["activation"] = name_of(model.activation);
+  if (model.level != plain.level) metadata["level"] = name_of_choice(model.level, level_names);
+  if (model.level == Level::graphs) metadata["pooling"] = name_of(model.pooling);
+  if (model.decoder != plain.decoder) metadata["decoder"] = name_of(model.decoder);
+  if (!model.relation_targets.empty())
+    metadata["relation_targets"] = listed(model.relation_targets);
+}
+
+Index width_of(const Schema& type) {
+  return starts_of(type.features).back();
+}
+
+void read_types(const MetadataReader& metadata, const Architecture& model,
+                Preparation& preparation) {
+  const Schema& schema = preparation.schema.value_or(Schema());
+  if (std::max<Index>(std::ssize(schema.types), 1) != model.node_types ||
+      (model.decoder != Decoder::none &&
+       std::max<Index>(std::ssize(schema.relations), 1) != model.link_relations)) {
+    throw InputError("its types are not those of its schema; train again");
+  }
+  for (const Schema& type : schema.types) {
+    const std::string key = fmt::format("embedded_nodes.{}", preparation.types.size());
+    Preparation& own = preparation.types.emplace_back();
+    if (type.features.empty())
+      own.embedded = metadata.nodes(key, metadata.number_below(key + ".count", most_nodes));
+  }
+}
+
 Checkpoint described_by(const MetadataReader& metadata) {
   if (metadata.text(version_key) != "1" && metadata.text(version_key) != "2") {
     throw InputError(
@@ -156,11 +226,7 @@ Checkpoint described_by(const MetadataReader& metadata) {
       .readout = {parse_task(metadata.text("task"))},
       .preparation = {metadata.flag("normalize_features"),
                       metadata.flag("undirected") ? Direction::undirected : Direction::as_given}};
-  Architecture& model = checkpoint.architecture;
-  if (metadata.has("theta")) model.theta = metadata.numbers<float>("theta", 1).front();
-  if (metadata.has("edge_features")) {
-    model.edge_features = metadata.numbers<Index>("edge_features", 1).front();
-  }
+  read_optional(metadata, checkpoint.architecture);
   try {
     validate(checkpoint.architecture);
   } catch (const InputError& error) {
@@ -183,6 +249,16 @@ Checkpoint described_by(const MetadataReader& metadata) {
   if (metadata.has("embedded_nodes")) {
     preparation.embedded = metadata.nodes("embedded_nodes", widths.front());
   }
+  preparation.reads_degrees = metadata.has("reads_degrees");
+  preparation.adds_reverses = !metadata.has("directed");
+  read_types(metadata, checkpoint.architecture, preparation);
+  if (metadata.has("threshold"))
+    checkpoint.readout.threshold = metadata.numbers<float>("threshold", 1).front();
+  checkpoint.readout.is_calibrated = metadata.has("calibrated");
+  if ((checkpoint.readout.task == Task::link) !=
+      (checkpoint.architecture.decoder != Decoder::none)) {
+    throw InputError("its task is not its model's; train again");
+  }
   return checkpoint;
 }
 
@@ -197,6 +273,8 @@ Weights state_dict(const Checkpoint& checkpoint) {
   };
   add("features", checkpoint.preparation.scale);
   add("edge_features", checkpoint.preparation.edge_scale);
+  for (Index type = 0; const Preparation& own : checkpoint.preparation.types)
+    add(fmt::format("features.{}", type++), own.scale);
   return weights;
 }
 
@@ -217,8 +295,7 @@ void write_checkpoint(OutputFile& file, const Checkpoint& checkpoint) {
       {"task", std::string(name_of(checkpoint.readout.task))},
       {"normalize_features", fmt::format("{}", preparation.normalize_features)},
       {"undirected", fmt::format("{}", preparation.direction == Direction::undirected)}};
-  if (model.type->defaults.theta) metadata["theta"] = fmt::to_string(model.theta);
-  if (model.edge_features > 0) metadata["edge_features"] = fmt::to_string(model.edge_features);
+  write_optional(model, metadata);
   if (checkpoint.readout.task == Task::regression) {
     metadata["target_means"] = listed(checkpoint.readout.means);
     metadata["target_scales"] = listed(checkpoint.readout.scales);
@@ -231,6 +308,17 @@ void write_checkpoint(OutputFile& file, const Checkpoint& checkpoint) {
   }
   if (preparation.schema) metadata["schema"] = to_json(*preparation.schema);
   if (preparation.embedded) metadata["embedded_nodes"] = json_of_nodes(*preparation.embedded);
+  for (Index type = 0; const Preparation& own : preparation.types) {
+    const std::string key = fmt::format("embedded_nodes.{}", type++);
+    if (!own.embedded) continue;
+    metadata[key] = json_of_nodes(*own.embedded);
+    metadata[key + ".count"] = std::to_string(own.embedded->count.value_or(0));
+  }
+  if (preparation.reads_degrees) metadata["reads_degrees"] = "true";
+  if (!preparation.adds_reverses) metadata["directed"] = "true";
+  if (const auto threshold = checkpoint.readout.threshold)
+    metadata["threshold"] = fmt::to_string(*threshold);
+  if (checkpoint.readout.is_calibrated) metadata["calibrated"] = "true";
   write_safetensors(file, {state_dict(checkpoint), metadata});
 }
 
@@ -244,8 +332,14 @@ Checkpoint read_checkpoint(const Path& path) {
     checkpoint.weights = std::move(contents.tensors);
     checkpoint.preparation.scale =
         take_scale(checkpoint.weights, "features", checkpoint.architecture.widths.front());
-    checkpoint.preparation.edge_scale =
-        take_scale(checkpoint.weights, "edge_features", checkpoint.architecture.edge_features);
+    checkpoint.preparation.edge_scale = take_scale(
+        checkpoint.weights, "edge_features",
+        std::max(checkpoint.architecture.edge_features, checkpoint.architecture.head_features));
+    const std::vector<Schema> types = checkpoint.preparation.schema.value_or(Schema()).types;
+    for (std::size_t type = 0; type < types.size(); ++type) {
+      checkpoint.preparation.types[type].scale =
+          take_scale(checkpoint.weights, fmt::format("features.{}", type), width_of(types[type]));
+    }
     Context host(Device::cpu());
     const Model trial(host, checkpoint.architecture, checkpoint.weights);
     return checkpoint;

@@ -15,7 +15,7 @@ constexpr Index least_sparsity = 10;
 constexpr Index tile_bytes = Index{64} << 20;
 
 bool lacks_room(const GraphShard& graph, const Workload& workload, Index widest_message) {
-  if (!graph.context().on_gpu()) return false;
+  if (!graph.context().on_gpu() || !is_estimable(workload.model)) return false;
   const Csr& edges = graph.incoming().matrix;
   const ShardSize size{
       .nodes = edges.rows, .edges = edges.entries(), .halo_rows = edges.columns - edges.rows};
@@ -35,7 +35,6 @@ bool lacks_room(const GraphShard& graph, const Workload& workload, Index widest_
 DeviceFeatures::DeviceFeatures(const DatasetShard& data, Workload workload,
                                const nn::ModelTraits& traits, std::optional<bool> stream) {
   const GraphShard& graph = data.graph;
-  Context& context = graph.context();
   const Features& features = features_of(data);
   const bool may_be_factor = traits.takes_sparse_features;
 
@@ -53,21 +52,29 @@ DeviceFeatures::DeviceFeatures(const DatasetShard& data, Workload workload,
       least_sparsity * sparse_entries <= graph.all_nodes() * features.columns()) {
     form = FeatureForm::sparse;
     kind = ir::InputKind::factor;
-    factor = std::make_shared<const SparseMatrix>(context, features.sparse(), workload.dtype);
     return;
   }
-  const Tensor rows = convert(features.dense(), workload.dtype);
-  if (may_be_factor && !is_constant &&
+  if (traits.takes_streamed_features && !is_constant &&
       (stream ? *stream : lacks_room(graph, workload, traits.widest_message))) {
     form = FeatureForm::streamed;
     kind = ir::InputKind::factor;
-    // In at least sixteen tiles, so that they take little of the room that is short.
-    const Index sixteenth = scratch_bytes(rows.rows(), rows.columns(), workload.dtype) / 16;
-    factor = std::make_shared<const StreamedMatrix>(context, rows, std::min(tile_bytes, sixteenth));
-    return;
   }
   if (is_constant) kind = ir::InputKind::constant;
-  dense = context.to_device(rows);
+}
+
+void DeviceFeatures::bind(const DatasetShard& data, ir::Value input, Bindings& bindings) const {
+  Context& context = bindings.context();
+  const Features& features = features_of(data);
+  if (form == FeatureForm::sparse) {
+    return bindings.bind(
+        input, std::make_shared<const SparseMatrix>(context, features.sparse(), input.dtype()));
+  }
+  const Tensor rows = convert(features.dense(), input.dtype());
+  if (form == FeatureForm::dense) return bindings.bind(input, context.to_device(rows));
+  // In at least sixteen tiles, so that they take little of the room that is short.
+  const Index sixteenth = scratch_bytes(rows.rows(), rows.columns(), input.dtype()) / 16;
+  bindings.bind(input, std::make_shared<const StreamedMatrix>(context, rows,
+                                                              std::min(tile_bytes, sixteenth)));
 }
 
 }  // namespace vicinal

@@ -6,6 +6,7 @@
 
 #include "vicinal/gnn/memory_estimate.hpp"
 #include "vicinal/kernels/matmul/constant_factor.hpp"
+#include "vicinal/runtime/bindings.hpp"
 
 namespace vicinal {
 
@@ -15,7 +16,7 @@ enum class FeatureForm : std::uint8_t {
   streamed,  ///< from pinned host memory, in every pass
 };
 
-/// A rank's features, in the form that the first layer runs fastest on and the device has room for.
+/// The form of a rank's features that the first layer runs fastest on and the device has room for.
 struct DeviceFeatures {
   /// All ranks make theirs together, and take the same form. `stream` overrules the estimate of
   /// room.
@@ -24,8 +25,9 @@ struct DeviceFeatures {
 
   FeatureForm form = FeatureForm::dense;
   ir::InputKind kind = ir::InputKind::variable;
-  Tensor dense;
-  std::shared_ptr<const ConstantFactor> factor;  ///< in place of that
+
+  /// Puts those of this shard, or of another like it, on the device in that form.
+  void bind(const DatasetShard& data, ir::Value input, Bindings& bindings) const;
 };
 
 }  // namespace vicinal

@@ -20,8 +20,9 @@ constexpr Index sampled_rows = 8192;
 Tensor training_sample(const Tensor& features, const Tensor& split) {
   const Index step = std::max<Index>(ceil_div(count_part(split, Part::train), sampled_rows), 1);
   std::vector<NodeId> rows;
-  for (NodeId node = 0, seen = 0; node < split.size(); ++node) {
-    if (split.data<Part>()[node] == Part::train && seen++ % step == 0) rows.push_back(node);
+  const auto* parts = split.data<Part>();
+  for (Index node = 0, seen = 0, count = split.size(); node < count; ++node) {
+    if (parts[node] == Part::train && seen++ % step == 0) rows.push_back(static_cast<NodeId>(node));
   }
   if (!features.device().is_gpu()) return take_rows(features, Tensor::of(rows));
   Context context(features.device());
@@ -98,18 +99,6 @@ FeatureScale fit_scale(const Tensor& sample, Scaling scaling, bool is_table) {
   return fitted.scaled_columns() > 0 ? fitted : FeatureScale();
 }
 
-Tensor scaled(const Tensor& given, const FeatureScale& scale) {
-  Tensor result = Tensor::host(DType::float32, given.shape());
-  const ConstMatrix from = given.matrix();
-  const Matrix to = result.matrix();
-  parallel_for(to.rows, rows_per_block(to.columns), [&](Index row) {
-    for (Index c = 0; c < to.columns; ++c) {
-      to.row(row)[c] = (from.row(row)[c] - scale.means[c]) / scale.scales[c];
-    }
-  });
-  return result;
-}
-
 }  // namespace
 
 Scaling parse_scaling(std::string_view name) {
@@ -126,34 +115,47 @@ Index FeatureScale::scaled_columns() const {
   return count;
 }
 
-FeatureScale fit_feature_scale(const Dataset& data, Scaling scaling) {
+FeatureScale fit_feature_scale(const Dataset& data, const Tensor& split, Scaling scaling) {
   const Features& features = features_of(data);
   if (scaling == Scaling::always && features.is_sparse()) {
     throw InputError("--scale-features yes is for dense features; leave it out");
   }
   if (scaling == Scaling::never || features.is_sparse() || features.columns() == 0) return {};
-  return fit_scale(training_sample(features.dense(), data.split), scaling,
+  return fit_scale(training_sample(features.dense(), split), scaling,
                    data.schema.has_feature_table);
 }
 
-FeatureScale fit_edge_scale(const Dataset& data, Scaling scaling) {
-  if (scaling == Scaling::never || !data.edge_features || data.graph.edges() == 0) return {};
-  const Index step = ceil_div(data.graph.edges(), sampled_rows);
-  const Tensor sample = Tensor::host(
-      DType::float32, {ceil_div(data.graph.edges(), step), data.edge_features.columns()});
-  for (Index row = 0; row < sample.rows(); ++row) {
-    std::copy_n(data.edge_features.matrix().row(row * step), sample.columns(),
-                sample.matrix().row(row));
-  }
-  return fit_scale(sample, scaling, !data.schema.edge_features.empty());
+FeatureScale fit_edge_scale(const Dataset& data, const Tensor& split, Scaling scaling) {
+  const Index rows = data.edge_features.rows();
+  if (scaling == Scaling::never || rows == 0) return {};
+  return fit_scale(training_sample(data.edge_features,
+                                   split ? split : Tensor::of(std::vector(rows, Part::train))),
+                   scaling, !data.schema.edge_features.empty());
 }
 
-void scale_features(DatasetShard& shard, const FeatureScale& scale) {
+Tensor scaled(const Tensor& given, const FeatureScale& scale, const std::vector<NodeId>& order) {
+  Tensor result = Tensor::host(DType::float32, given.shape());
+  const ConstMatrix from = given.matrix();
+  const Matrix to = result.matrix();
+  parallel_for(to.rows, rows_per_block(to.columns), [&](Index row) {
+    for (Index c = 0; c < to.columns; ++c) {
+      const Index own = order.empty() ? c : order[c];
+      to.row(row)[c] = (from.row(row)[own] - scale.means[own]) / scale.scales[own];
+    }
+  });
+  return result;
+}
+
+void scale_features(DatasetShard& shard, const FeatureScale& scale,
+                    const std::vector<NodeId>& order) {
   // Another width than the model's is refused with both.
-  if (std::ssize(scale.scales) != features_of(shard).columns()) return;
+  if (std::ssize(scale.scales) != features_of(shard).columns()) {
+    if (!order.empty()) shard.features = features_of(shard).take_columns(order);
+    return;
+  }
   const Tensor given = features_of(shard).dense();
-  shard.features = Features(
-      scaled(given.device().is_gpu() ? shard.graph.context().download(given) : given, scale));
+  shard.features = Features(scaled(
+      given.device().is_gpu() ? shard.graph.context().download(given) : given, scale, order));
 }
 
 void scale_edge_features(Dataset& data, const FeatureScale& scale) {

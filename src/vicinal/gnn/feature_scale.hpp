@@ -21,13 +21,18 @@ struct FeatureScale {
   Index scaled_columns() const;
 };
 
-/// On the training nodes: docs/data.md gives the rule. Sparse features are left as they are.
-FeatureScale fit_feature_scale(const Dataset& data, Scaling scaling);
+/// On the training nodes of that split: docs/data.md gives the rule. Sparse features are left as
+/// they are.
+FeatureScale fit_feature_scale(const Dataset& data, const Tensor& split, Scaling scaling);
 
-/// By the same rule, on all edges.
-FeatureScale fit_edge_scale(const Dataset& data, Scaling scaling);
+/// By the same rule; without a split, on all edges.
+FeatureScale fit_edge_scale(const Dataset& data, const Tensor& split, Scaling scaling);
 
-void scale_features(DatasetShard& shard, const FeatureScale& scale);
+/// These also put the columns in `order`, if there is one, which saves a copy.
+Tensor scaled(const Tensor& given, const FeatureScale& scale,
+              const std::vector<NodeId>& order = {});
+void scale_features(DatasetShard& shard, const FeatureScale& scale,
+                    const std::vector<NodeId>& order = {});
 void scale_edge_features(Dataset& data, const FeatureScale& scale);
 
 }  // namespace vicinal

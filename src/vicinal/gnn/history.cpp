@@ -16,7 +16,9 @@ std::string key_of(Metric metric) {
 }
 
 std::string_view title_of(Metric metric) {
-  constexpr std::array<std::string_view, 5> titles{"accuracy", "F1", "ROC AUC", "RMSE", "PR AUC"};
+  constexpr auto titles =
+      std::to_array<std::string_view>({"accuracy", "F1", "ROC AUC", "RMSE", "PR AUC", "MRR",
+                                       "Hits@1", "Hits@3", "Hits@10", "recall@20", "NDCG@20"});
   return titles.at(static_cast<std::size_t>(metric));
 }
 

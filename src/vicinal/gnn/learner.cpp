@@ -17,48 +17,100 @@ LossScaleFloats first_loss_scale(Index training_nodes) {
   return std::bit_cast<LossScaleFloats>(LossScale{factor});
 }
 
+Architecture architecture_for(const DatasetShard& data, const TrainOptions& options) {
+  return architecture_of(options, features_of(data).columns(), data.classes,
+                         data.edge_features ? data.edge_features.columns() : 0);
+}
+
 }  // namespace
 
-Learner::Learner(const DatasetShard& data, const TrainOptions& options)
-    : communicator_(data.graph.shared_communicator()),
-      objective_(data, options),
-      model_(data.graph.context(),
-             architecture_of(options, features_of(data).columns(), data.classes,
-                             data.edge_features ? data.edge_features.columns() : 0),
-             options.seed) {
-  BoundNetwork bound(model_, data,
-                     {options.precision, options.tuning, options.stream_features, objective_.form(),
-                      objective_.scored_nodes()});
-  const nn::Training training(bound.network(), objective_.form());
-  objective_.bind(training, bound.bindings());
-  bind_optimiser(training, bound);
-  executables_.push_back(bound.compile(training.epoch));
-  executables_.push_back(bound.compile(training.scoring, {.spare = executables_.front().arena()}));
+Learner::Learner(std::span<const ViewShard> views, const TrainOptions& options)
+    : communicator_(views.front().data.graph.shared_communicator()),
+      objective_((options.model.decoder == Decoder::none ? label_objective : link_objective)(
+          views, options)),
+      model_(communicator_->context(), architecture_for(views.front().data, options), options.seed),
+      order_(random_key(options.seed, RandomUse::batches)) {
+  const Index steps = std::ranges::count_if(views, &ViewShard::trains);
+  nn::TrainingForm form = objective_->form();
+  form.adam.steps = steps * options.epochs;
+  form.adam.warmup_steps = steps * options.warmup;
+  BoundNetwork bound(model_, views.front(),
+                     {options.precision, options.tuning, options.stream_features, form,
+                      objective_->scored_nodes()});
+  const nn::Training training(bound.network(), form);
+  start_optimiser(training, bound.network());
+  losses_ = communicator_->context().zeros(DType::float32, {steps, 1});
+  const ir::Program step(training.epoch);
+  const ir::Program scoring(training.scoring);
+  ExecutableOptions shared;
+  const auto compiled = [&](const ir::Program& program, Bindings& bindings) {
+    Executable executable(program, bindings, shared);
+    if (executable.arena().bytes > shared.spare.bytes) shared.spare = executable.arena();
+    return executable;
+  };
+  for (const ViewShard& view : views) {
+    Bindings bindings = bound.bind(view);
+    objective_->bind(view, training, bindings);
+    bind_optimiser(training, bound.network(), bindings);
+    if (view.trains()) steps_.push_back(compiled(step, bindings));
+    if (!view.scores()) continue;
+    objective_->add_scoring(
+        view, compiled(scoring, bindings),
+        training.relation_vectors ? bindings.tensor(training.relation_vectors) : Tensor());
+  }
   facts_ = bound.facts();
 }
 
-void Learner::bind_optimiser(const nn::Training& training, BoundNetwork& bound) {
+void Learner::start_optimiser(const nn::Training& training, const nn::Network& network) {
   Context& context = communicator_->context();
-  Bindings& bindings = bound.bindings();
-  steps_ = draws_ = context.zeros(DType::int64, {1});
-  bindings.bind(training.draws, draws_);
-  bindings.set_step(draws_);
+  taken_ = draws_ = context.zeros(DType::int64, {1});
   if (training.loss_scale) {
-    steps_ = context.zeros(DType::int64, {1});
-    loss_scale_ = context.to_device(tensor_of(first_loss_scale(objective_.size_of(Part::train))));
-    bindings.bind(training.steps, steps_);
-    bindings.bind(training.loss_scale, loss_scale_);
-    bindings.bind(training.loss_factor, loss_scale_.slice(1, 0, 1));
+    taken_ = context.zeros(DType::int64, {1});
+    loss_scale_ = context.to_device(tensor_of(first_loss_scale(objective_->form().training_rows)));
   }
   means_.resize(model_.parameters().size());
   variances_.resize(means_.size());
-  for (std::size_t i = 0; const ir::AdamState& moments : training.moments) {
-    const std::size_t place = model_.place_of(bound.network().parameters[i++]);
-    if (!moments.mean) continue;
-    const Shape& shape = model_.parameters()[place].shape();
-    bindings.bind(moments.mean, means_[place] = context.zeros(DType::float32, shape));
-    bindings.bind(moments.variance, variances_[place] = context.zeros(DType::float32, shape));
+  for (const nn::Parameter& parameter : network.parameters) {
+    const std::size_t place = model_.place_of(parameter);
+    if (!parameter.is_trained) continue;
+    means_[place] = context.zeros(DType::float32, model_.parameters()[place].shape());
+    variances_[place] = context.zeros(DType::float32, means_[place].shape());
   }
+}
+
+void Learner::bind_optimiser(const nn::Training& training, const nn::Network& network,
+                             Bindings& bindings) const {
+  bindings.bind(training.draws, draws_);
+  bindings.set_step(draws_);
+  if (training.loss_scale) {
+    bindings.bind(training.steps, taken_);
+    bindings.bind(training.loss_scale, loss_scale_);
+    bindings.bind(training.loss_factor, loss_scale_.slice(1, 0, 1));
+  }
+  for (std::size_t i = 0; const ir::AdamState& moments : training.moments) {
+    const std::size_t place = model_.place_of(network.parameters[i++]);
+    if (!moments.mean) continue;
+    bindings.bind(moments.mean, means_[place]);
+    bindings.bind(moments.variance, variances_[place]);
+  }
+}
+
+void Learner::train(Index epoch) const {
+  std::vector<NodeId> order = all_up_to(std::ssize(steps_));
+  std::ranges::sort(order, {}, [&](NodeId step) { return order_[epoch][step].bits(); });
+  for (const NodeId step : order) {
+    steps_[step].run();
+    communicator_->context().queue_copy(losses_.slice(0, step, 1), steps_[step].result(0));
+  }
+}
+
+float Learner::loss() const {
+  const Tensor losses = communicator_->context().download(losses_);
+  const double sum =
+      std::accumulate(losses.data<float>(), losses.data<float>() + losses.size(), 0.0);
+  if (steps_.size() == 1) return static_cast<float>(sum);
+  return static_cast<float>(sum * static_cast<double>(objective_->form().training_rows) /
+                            static_cast<double>(objective_->size_of(Part::train)));
 }
 
 LossScale Learner::loss_scale() const {
@@ -75,7 +127,7 @@ TrainState Learner::state() const {
           .means = model_.to_weights(means_),
           .variances = model_.to_weights(variances_),
           .draws = *context.download(draws_).data<Index>(),
-          .steps = *context.download(steps_).data<Index>(),
+          .steps = *context.download(taken_).data<Index>(),
           .loss_scale = std::bit_cast<LossScaleFloats>(loss_scale())};
 }
 
@@ -85,7 +137,7 @@ void Learner::restore(const TrainState& state) {
   model_.from_weights(state.means, means_);
   model_.from_weights(state.variances, variances_);
   context.copy(draws_, Tensor::of(std::vector{state.draws}));
-  context.copy(steps_, Tensor::of(std::vector{state.steps}));
+  context.copy(taken_, Tensor::of(std::vector{state.steps}));
   if (loss_scale_) context.copy(loss_scale_, tensor_of(state.loss_scale));
 }
 

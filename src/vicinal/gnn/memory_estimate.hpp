@@ -15,6 +15,12 @@ struct Workload {
   bool has_constant_features = false;
 };
 
+/// Whether its sizes all follow from a shard's.
+inline bool is_estimable(const Architecture& model) {
+  return model.level == Level::nodes && model.relation_targets.empty() &&
+         model.type->relations != Relations::by_pairs;
+}
+
 /// In bytes, on dense features: the program is compiled and placed, but nothing is allocated.
 Index estimate_memory(const ShardSize& shard, bool symmetric, const Workload& workload);
 

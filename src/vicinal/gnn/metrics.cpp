@@ -1,6 +1,7 @@
 #include "vicinal/gnn/metrics.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <span>
 #include <utility>
@@ -9,13 +10,15 @@
 
 #include "vicinal/core/error.hpp"
 #include "vicinal/core/parallel.hpp"
+#include "vicinal/core/radix_sort.hpp"
 #include "vicinal/io/choices.hpp"
 
 namespace vicinal {
 namespace {
 
-constexpr auto metric_names =
-    std::to_array<std::string_view>({"accuracy", "f1", "roc-auc", "rmse", "pr-auc"});
+constexpr auto metric_names = std::to_array<std::string_view>(
+    {"accuracy", "f1", "roc-auc", "rmse", "pr-auc", "mrr", "hits-at-1", "hits-at-3", "hits-at-10",
+     "recall-at-20", "ndcg-at-20"});
 
 using Figure = std::optional<double>;
 
@@ -39,73 +42,52 @@ struct Case {
   bool holds;
 };
 
-/// The cases in falling order of score, in steps: those above the highest positive, those that tie
-/// with it, those between it and the next, and so on. Only the positives are sorted, and those are
-/// usually few.
+/// The areas under two curves, from the cases in falling order of score.
 class Ranking {
  public:
-  explicit Ranking(const std::vector<Case>& cases) {
-    std::vector<float> marks;
-    for (const Case& one : cases) {
-      is_defined_ = is_defined_ && !std::isnan(one.score);
-      if (one.holds) marks.push_back(one.score);
-    }
-    if (!is_defined_) return;
-    std::ranges::sort(marks, std::greater());
-    marks.erase(std::ranges::unique(marks).begin(), marks.end());
-    std::vector<Index> places(cases.size());
-    parallel_for(std::ssize(cases), 1 << 14, [&](Index i) {
-      const auto mark = std::ranges::lower_bound(marks, cases[i].score, std::greater());
-      places[i] =
-          2 * (mark - marks.begin()) + (mark != marks.end() && *mark == cases[i].score ? 1 : 0);
+  explicit Ranking(std::vector<Case> cases)
+      : is_defined_(std::ranges::none_of(cases, [](Case one) { return std::isnan(one.score); })) {
+    radix_sort(cases, [](Case one) {
+      const auto bits = std::bit_cast<std::uint32_t>(one.score);
+      return std::signbit(one.score) ? bits : ~bits & 0x7fffffffU;
     });
-    steps_.resize(2 * marks.size() + 1);
-    for (std::size_t i = 0; i < cases.size(); ++i) {
-      for (Step* step : {&steps_[places[i]], &all_}) {
-        ++(cases[i].holds ? step->positives : step->negatives);
+    for (auto next = cases.begin(); is_defined_ && next != cases.end();) {
+      std::array<double, 2> tied{};
+      for (const float score = next->score; next != cases.end() && next->score == score; ++next) {
+        ++tied.at(next->holds ? 1 : 0);
       }
+      wins_ += tied[0] * (positives_ + tied[1] / 2);
+      negatives_ += tied[0];
+      positives_ += tied[1];
+      precisions_ += tied[1] * positives_ / (positives_ + negatives_);
     }
   }
 
   /// The chance that a positive outranks a negative, ties counting a half.
-  Figure roc_auc() const {
-    if (!is_defined_) return NAN;
-    double below = all_.negatives;
-    double wins = 0;
-    for (const Step& step : steps_) {
-      below -= step.negatives;
-      wins += step.positives * (below + step.negatives / 2);
-    }
-    return ratio(wins, all_.positives * all_.negatives);
-  }
+  Figure roc_auc() const { return is_defined_ ? ratio(wins_, positives_ * negatives_) : NAN; }
 
   /// The mean over the positives of the precision at their score.
   Figure pr_auc() const {
     if (!is_defined_) return NAN;
-    Step claimed;
-    double sum = 0;
-    for (const Step& step : steps_) {
-      claimed = {claimed.positives + step.positives, claimed.negatives + step.negatives};
-      if (step.positives == 0) continue;
-      sum += step.positives * claimed.positives / (claimed.positives + claimed.negatives);
-    }
-    return all_.negatives > 0 ? ratio(sum, all_.positives) : Figure();
+    return negatives_ > 0 ? ratio(precisions_, positives_) : Figure();
   }
 
  private:
-  struct Step {
-    double positives = 0;
-    double negatives = 0;
-  };
-
-  std::vector<Step> steps_;
-  Step all_;
-  bool is_defined_ = true;
+  bool is_defined_;
+  double positives_ = 0;
+  double negatives_ = 0;
+  double wins_ = 0;
+  double precisions_ = 0;
 };
 
 /// Turns a softmax's logits into each class's log-odds against the rest.
 void to_log_odds(std::span<float> logits) {
   if (logits.size() < 2) return;
+  if (logits.size() == 2) {
+    logits[1] -= logits[0];
+    logits[0] = -logits[1];
+    return;
+  }
   float& first = *std::ranges::max_element(logits);
   const double top = std::exchange(first, -INFINITY);
   const double second = std::ranges::max(logits);
@@ -196,7 +178,7 @@ class Marker {
       for (Index i = 0; const NodeId node : nodes_) {
         cases.push_back({odds[i++ * logits_.columns + column], holds(node, column)});
       }
-      areas[place] = (Ranking(cases).*under_curve)();
+      areas[place] = (Ranking(std::move(cases)).*under_curve)();
     });
     return mean(areas);
   }
@@ -239,20 +221,33 @@ std::string_view name_of(Metric metric) {
 }
 
 Metric usual_metric(Task task) {
+  if (task == Task::link) return Metric::roc_auc;
   if (task == Task::regression) return Metric::rmse;
   return task == Task::classes ? Metric::accuracy : Metric::f1;
 }
 
 void require_fit(Metric metric, Task task) {
-  if ((metric == Metric::rmse) == (task == Task::regression)) return;
-  throw InputError(
-      fmt::format("--metric {} cannot judge --task {}; use {}", name_of(metric), name_of(task),
-                  task == Task::regression ? "rmse" : "accuracy, f1, roc-auc or pr-auc"));
+  const bool fits = task == Task::link ? is_ranking(metric) || metric >= Metric::mrr
+                                       : metric < Metric::mrr &&
+                                             (metric == Metric::rmse) == (task == Task::regression);
+  if (fits) return;
+  throw InputError(fmt::format(
+      "--metric {} cannot judge --task {}; use {}", name_of(metric), name_of(task),
+      task == Task::regression ? "rmse"
+      : task == Task::link     ? "roc-auc, pr-auc, mrr, hits-at-10, recall-at-20 or ndcg-at-20"
+                               : "accuracy, f1, roc-auc or pr-auc"));
 }
 
 std::vector<Metric> fitting_metrics(const Readout& readout, Metric chosen) {
   std::vector metrics{chosen};
   if (readout.task == Task::regression) return metrics;
+  if (readout.task == Task::link) {
+    for (auto metric = Metric::roc_auc; metric <= Metric::ndcg_at_20;
+         metric = static_cast<Metric>(static_cast<int>(metric) + 1)) {
+      if (metric != Metric::rmse && metric != chosen) metrics.push_back(metric);
+    }
+    return metrics;
+  }
   for (const Metric metric : {Metric::accuracy, Metric::f1, Metric::roc_auc, Metric::pr_auc}) {
     const bool is_telling =
         metric == Metric::accuracy || readout.task == Task::multilabel || readout.positive_class;

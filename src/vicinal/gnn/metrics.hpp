@@ -17,6 +17,13 @@ enum class Metric : std::uint8_t {
   roc_auc,   ///< of the positive class; else the mean over the columns that hold both answers
   rmse,
   pr_auc,  ///< average precision, likewise
+  // Of links, among all candidates that are no other known links.
+  mrr,
+  hits_at_1,
+  hits_at_3,
+  hits_at_10,
+  recall_at_20,
+  ndcg_at_20,
 };
 
 Metric parse_metric(std::string_view name);
@@ -29,7 +36,7 @@ void require_fit(Metric metric, Task task);
 /// Those that are worth reporting, with `chosen` first.
 std::vector<Metric> fitting_metrics(const Readout& readout, Metric chosen);
 
-/// Whether it judges only the order of the logits.
+/// Whether it is an area under a curve, which judges only the order of the logits.
 constexpr bool is_ranking(Metric metric) {
   return metric == Metric::roc_auc || metric == Metric::pr_auc;
 }
@@ -45,6 +52,12 @@ struct Quality {
   static Quality of(const Function& value) {
     return {value(Part::train), value(Part::valid), value(Part::test)};
   }
+};
+
+/// A threshold on the positive class's probability, and the F1 that it gives.
+struct Decision {
+  float threshold;
+  Quality f1;
 };
 
 struct Rating {

@@ -29,6 +29,26 @@ std::vector<NodeId> places_by_name(const std::vector<std::string>& names) {
   return inverse_of(sorted_order(lowered));
 }
 
+std::vector<NodeId> places_by_name(const std::vector<FeatureColumn>& columns) {
+  const std::vector<NodeId> starts = starts_of(columns);
+  std::vector<NodeId> features;
+  for (const Index column : columns_by_name(columns)) {
+    for (NodeId place = starts[column]; place < starts[column + 1]; ++place)
+      features.push_back(place);
+  }
+  return inverse_of(features);
+}
+
+Tensor in_axis(const Tensor& tensor, Index axis, const std::vector<NodeId>& order) {
+  const Shape& shape = tensor.shape();
+  const Index inner =
+      std::accumulate(shape.begin() + axis + 1, shape.end(), Index{1}, std::multiplies());
+  std::vector<NodeId> rows(tensor.size() / inner);
+  for (std::size_t i = 0; i < rows.size(); ++i)
+    rows[i] = static_cast<NodeId>(i - i % order.size()) + order[i % order.size()];
+  return take_rows(tensor.reshape({std::ssize(rows), inner}), Tensor::of(rows)).reshape(shape);
+}
+
 enum class Side : std::uint8_t { first, last };
 
 /// Reorders every axis of the weights that grows with those columns, as `wider` shows. Such an axis
@@ -49,59 +69,45 @@ void unsort_axes(Checkpoint& model, const Architecture& wider, const std::vector
       for (Index i = 0; i < blocks * width; ++i) {
         order[start + i] = static_cast<NodeId>(start + i / width * width + places[i % width]);
       }
-      tensor = axis + 1 == tensor.rank() ? in_last_axis(tensor, order)
-                                         : take_rows(tensor, Tensor::of(order));
+      tensor = in_axis(tensor, axis, order);
     }
   }
 }
 
 }  // namespace
 
-void sort_nodes_by_name(Dataset& data) {
-  if (!data.nodes.names) return;
-  const std::vector<NodeId> order = sorted_order(data.nodes.names->names());
-  if (std::ranges::is_sorted(order)) return;
-  take_nodes(data, order);
-  data.rows_as_read = Tensor::of(order);
+std::vector<Index> columns_by_name(const std::vector<FeatureColumn>& columns) {
+  StringList names;
+  for (const FeatureColumn& column : columns) names.push_back(lower_case(column.name));
+  const std::vector<NodeId> order = sorted_order(names);
+  return {order.begin(), order.end()};
 }
 
-ColumnOrder::ColumnOrder(const Dataset& data) {
-  StringList columns;
-  for (const FeatureColumn& column : data.schema.features) {
-    columns.push_back(lower_case(column.name));
-  }
-  const std::vector<NodeId> starts = starts_of(data.schema.features);
-  std::vector<NodeId> features;
-  for (const NodeId column : sorted_order(columns)) {
-    for (NodeId place = starts[column]; place < starts[column + 1]; ++place) {
-      features.push_back(place);
-    }
-  }
-  feature_places_ = inverse_of(features);
-  edge_feature_places_ = places_by_name(data.schema.edge_features);
-  if (data.task != Task::classes && std::ssize(data.schema.labels) == data.classes) {
-    label_places_ = places_by_name(data.schema.labels);
-  }
-}
-
-void ColumnOrder::sort_columns(Dataset& data) const {
+void ColumnOrder::sort_labels(Dataset& data) {
+  if (data.task == Task::classes || std::ssize(data.schema.labels) != data.classes) return;
+  label_places_ = places_by_name(data.schema.labels);
   if (!label_places_.empty()) data.labels = in_last_axis(data.labels, inverse_of(label_places_));
+}
+
+void ColumnOrder::sort_columns(Dataset& data) {
+  feature_places_ = places_by_name(data.schema.features);
+  edge_feature_places_ = places_by_name(data.schema.edge_features);
   if (!edge_feature_places_.empty()) {
     data.edge_features = in_last_axis(data.edge_features, inverse_of(edge_feature_places_));
   }
   sort_repeated_edges(data);
 }
 
-void ColumnOrder::sort_features(DatasetShard& shard) const {
-  if (feature_places_.empty()) return;
-  shard.features = features_of(shard).take_columns(inverse_of(feature_places_));
+std::vector<NodeId> ColumnOrder::features() const {
+  return inverse_of(feature_places_);
 }
 
 Checkpoint ColumnOrder::unsorted(Checkpoint model) const {
   std::array wider{model.architecture, model.architecture, model.architecture};
   ++wider[0].widths.front();
   ++wider[1].widths.back();
-  ++wider[2].edge_features;
+  for (Index* count : {&wider[2].edge_features, &wider[2].head_features})
+    *count += *count > 0 ? 1 : 0;
   unsort_axes(model, wider[0], feature_places_, Side::first);
   unsort_axes(model, wider[1], label_places_, Side::first);
   unsort_axes(model, wider[2], edge_feature_places_, Side::last);

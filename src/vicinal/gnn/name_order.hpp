@@ -6,22 +6,21 @@
 
 namespace vicinal {
 
-/// Named nodes move into the order of their names.
-void sort_nodes_by_name(Dataset& data);
+/// Their places, in the order of their names.
+std::vector<Index> columns_by_name(const std::vector<FeatureColumn>& columns);
 
 class ColumnOrder {
  public:
-  /// As they stand.
-  ColumnOrder() = default;
-  /// By their names, where they have any.
-  explicit ColumnOrder(const Dataset& data);
+  /// By their names, where they have any. Until these two are called, all stays as it stands.
+  void sort_labels(Dataset& data);
+  /// The edges' features move now, and the nodes' as they are scaled.
+  void sort_columns(Dataset& data);
 
   /// Where each feature goes; empty if none moves.
   const std::vector<NodeId>& feature_places() const { return feature_places_; }
 
-  /// The labels and the edge features.
-  void sort_columns(Dataset& data) const;
-  void sort_features(DatasetShard& shard) const;
+  /// The features in their order; empty if none moves.
+  std::vector<NodeId> features() const;
   /// A model that was trained on sorted columns, made to read and give them in the tables' order.
   Checkpoint unsorted(Checkpoint model) const;
 

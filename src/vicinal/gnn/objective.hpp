@@ -5,6 +5,7 @@
 
 #include "vicinal/gnn/balance.hpp"
 #include "vicinal/gnn/options.hpp"
+#include "vicinal/gnn/view_shard.hpp"
 #include "vicinal/nn/training.hpp"
 #include "vicinal/runtime/executable.hpp"
 
@@ -18,45 +19,51 @@ constexpr bool scores_split_alone(Index in_split, Index nodes) {
 /// All but what depends on the split.
 nn::TrainingForm training_form(const TrainOptions& options, Task task);
 
-/// A data set's labels and split: what a model is trained on, and how good its logits are. The
-/// ranks of a job make all calls together.
+struct Verdict {
+  std::vector<Rating> ratings;
+  std::optional<Decision> decision = {};
+};
+
+/// What a model is trained on, and how good it is. The ranks of a job make all calls together.
 class Objective {
  public:
-  /// Throws an InputError unless some nodes train, and each node in the split has fitting labels.
-  Objective(const DatasetShard& data, const TrainOptions& options);
+  Objective(const Objective&) = delete;
+  Objective& operator=(const Objective&) = delete;
+  virtual ~Objective() = default;
 
   const Readout& readout() const { return readout_; }
   const nn::TrainingForm& form() const { return form_; }
-  /// Of this rank: those that get logits.
-  Index scored_nodes() const { return split_.size(); }
-  // On all ranks together.
-  const ClassCounts& class_counts() const { return class_counts_; }
+  /// Of this rank, if the form picks them.
+  virtual Index scored_nodes() const { return 0; }
+  /// On all ranks together.
   Index size_of(Part part) const { return part_sizes_.at(static_cast<std::size_t>(part)); }
+  virtual Metric default_metric() const = 0;
 
   /// Puts the targets on the device.
-  void bind(const nn::Training& training, Bindings& bindings) const;
-  /// After a run of the training's `scoring`. The task's usual metric is summed on the device, and
-  /// the others take all logits to the host.
-  std::vector<Rating> rate(const std::vector<Metric>& metrics, const Executable& scoring) const;
+  virtual void bind(const ViewShard& view, const nn::Training& training,
+                    Bindings& bindings) const = 0;
+  /// Takes the training's `scoring`, for each view that scores and in their order.
+  virtual void add_scoring(const ViewShard& view, Executable scoring,
+                           const Tensor& relation_vectors) = 0;
+  /// The first of those.
+  virtual const Executable& scoring() const = 0;
+  /// Runs them. With two classes, it also `decides` on a threshold if asked.
+  virtual Verdict rate(const std::vector<Metric>& metrics, bool decides) const = 0;
 
- private:
-  Tensor pick(const Tensor& rows) const;
-  /// Rank 0 gets what every rank picked, and the others nothing.
-  Tensor collect(const Tensor& picked) const;
-  Quality usual_quality(const Executable& scoring) const;
+ protected:
+  Objective() = default;
 
-  GraphShard graph_;
-  std::array<Index, part_count> part_sizes_;
-  ClassCounts class_counts_;
-  nn::TrainingForm form_;
+  // NOLINTBEGIN(*-non-private-member-variables-in-classes)
   Readout readout_;
-  Tensor picked_rows_;  ///< int32; absent for all
-  Tensor labels_;
-  Tensor split_;
-  Tensor row_weights_;
-  Tensor units_;
-  Index outputs_;
-  float largest_unit_ = 1;
+  nn::TrainingForm form_;
+  std::array<Index, part_count> part_sizes_{};
+  // NOLINTEND(*-non-private-member-variables-in-classes)
 };
+
+// These throw an InputError unless something trains, and all in the split has fitting labels.
+std::unique_ptr<Objective> label_objective(std::span<const ViewShard> views,
+                                           const TrainOptions& options);
+std::unique_ptr<Objective> link_objective(std::span<const ViewShard> views,
+                                          const TrainOptions& options);
 
 }  // namespace vicinal

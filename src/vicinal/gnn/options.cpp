@@ -4,14 +4,18 @@
 
 #include <fmt/ranges.h>
 
+#include "vicinal/io/choices.hpp"
 #include "vicinal/nn/network.hpp"
 #include "vicinal/nn/requirements.hpp"
 
 namespace vicinal {
 namespace {
 
-void refuse_misfits(const ModelRequest& request, Index layers) {
-  const ModelType& type = *request.type;
+constexpr std::array<std::string_view, 3> schedule_names{"constant", "cosine", "linear"};
+
+void refuse_misfits(const ModelRequest& request, const TrainOptions& options) {
+  const Architecture& model = options.model;
+  const ModelType& type = *model.type;
   const Hyperparameters& asked = request.settings;
   const auto needs = [&](const char* option, const auto& given, auto setting) {
     const auto has_it = [&](const ModelType& each) { return (each.defaults.*setting).has_value(); };
@@ -22,11 +26,22 @@ void refuse_misfits(const ModelRequest& request, Index layers) {
   needs("--heads", asked.heads, &Hyperparameters::heads);
   needs("--attention-dropout", asked.attention_dropout, &Hyperparameters::heads);
   needs("--hops", asked.hops, &Hyperparameters::hops);
+  needs("--blocks", asked.blocks, &Hyperparameters::blocks);
   needs("--epsilon", asked.epsilon, &Hyperparameters::epsilon);
   needs("--alpha", asked.alpha, &Hyperparameters::alpha);
   needs("--theta", asked.theta, &Hyperparameters::theta);
   needs("--aggregator", asked.aggregator, &Hyperparameters::aggregator);
-  if (layers + type.added_layers == 1 && (asked.hidden || asked.heads)) {
+  if (asked.attention_dropout && type.relations == Relations::by_pairs) {
+    throw InputError(
+        fmt::format("{} has no --attention-dropout, as in PyG; leave it out", type.name));
+  }
+  if (request.pooling && model.level != Level::graphs) {
+    throw InputError("--pooling is for labels on whole graphs; leave it out");
+  }
+  const bool has_hidden_rows =
+      model.input_map || model.output_map || model.decoder != Decoder::none;
+  if (options.layers + type.added_layers == 1 && !has_hidden_rows &&
+      (asked.hidden || asked.heads)) {
     throw InputError(fmt::format(
         "{} shapes what lies between layers, but this {} has one; leave it out, or raise --layers",
         asked.hidden ? "--hidden" : "--heads", type.name));
@@ -42,6 +57,7 @@ void apply(const Hyperparameters& given, TrainOptions& options) {
   take(options.hidden, given.hidden);
   take(model.heads, given.heads);
   take(model.hops, given.hops);
+  take(model.blocks, given.blocks);
   take(model.epsilon, given.epsilon);
   take(model.alpha, given.alpha);
   take(model.theta, given.theta);
@@ -51,20 +67,56 @@ void apply(const Hyperparameters& given, TrainOptions& options) {
   take(options.adam.weight_decay, given.weight_decay);
 }
 
+/// The types' own defaults are for few labels on nodes, which other tasks would underfit.
+Hyperparameters defaults_of_task(const ModelRequest& request, const Hyperparameters& own) {
+  if (request.level == Level::nodes) return {};
+  Hyperparameters task{.hidden = own.heads ? 16 : 64, .dropout = 0, .weight_decay = 0};
+  if (request.level != Level::graphs) return task;
+  task.layers = own.layers.value_or(3);
+  task.lr = 0.003;
+  return task;
+}
+
 }  // namespace
 
 TrainOptions options_for(const ModelRequest& request) {
-  const Hyperparameters& defaults = request.type->defaults;
-  TrainOptions options{
-      .model = {.type = request.type, .residual = request.residual, .norm = request.norm}};
+  const ModelType& type = request.type != nullptr ? *request.type : *built_in_models().front();
+  const Hyperparameters& defaults = type.defaults;
+  TrainOptions options;
+  Architecture& model = options.model = {.type = &type,
+                                         .residual = request.residual,
+                                         .norm = request.norm.value_or(Norm::none),
+                                         .activation = request.activation,
+                                         .input_map = request.input_map || type.has_maps,
+                                         .feed_forward = request.feed_forward,
+                                         .jump = request.jump,
+                                         .level = request.level,
+                                         .pooling = request.pooling.value_or(Reduce::mean),
+                                         .decoder = request.decoder};
+  model.output_map = request.output_map || type.has_maps || model.jump || model.has_head();
   apply(defaults, options);
+  apply(defaults_of_task(request, defaults), options);
   apply(request.settings, options);
-  refuse_misfits(request, options.layers);
+  options.embedding_lr = request.settings.embedding_lr;
+  refuse_misfits(request, options);
   if (defaults.heads) {
     options.attention_dropout = request.settings.attention_dropout.value_or(
         defaults.attention_dropout.value_or(options.dropout));
   }
   return validate(options);
+}
+
+bool names_adamw(std::string_view optimizer) {
+  return parse_choice<bool>("--optimizer", optimizer,
+                            std::array<std::string_view, 2>{"adam", "adamw"});
+}
+
+LrSchedule parse_schedule(std::string_view name) {
+  return parse_choice<LrSchedule>("--schedule", name, schedule_names);
+}
+
+std::string_view name_of(LrSchedule schedule) {
+  return name_of_choice(schedule, schedule_names);
 }
 
 std::string names_of_models(const std::function<bool(const ModelType&)>& have,
@@ -89,11 +141,17 @@ TrainOptions validate(const TrainOptions& options) {
   require_option(options.model.heads <= most / options.hidden, "--heads", options.model.heads,
                  "fewer at this --hidden");
   require_option(options.epochs >= 1, "--epochs", options.epochs, "1 or more");
+  require_option(options.warmup >= 0 && options.warmup < options.epochs, "--warmup", options.warmup,
+                 "from 0 to under --epochs");
+  require_option(options.negatives >= 1, "--negatives", options.negatives, "1 or more");
   require_option(options.patience >= 0, "--patience", options.patience, "0 or more");
   require_option(is_fraction(options.dropout), "--dropout", options.dropout, "from 0 to under 1");
   require_option(is_fraction(options.attention_dropout), "--attention-dropout",
                  options.attention_dropout, "from 0 to under 1");
   require_option(adam.lr > 0 && adam.lr <= 1e6, "--lr (or --rate)", adam.lr,
+                 "above 0, up to a million");
+  const double embedding_lr = options.embedding_lr.value_or(adam.lr);
+  require_option(embedding_lr > 0 && embedding_lr <= 1e6, "--embedding-lr", embedding_lr,
                  "above 0, up to a million");
   require_option(adam.weight_decay >= 0 && adam.weight_decay <= 1e6, "--weight-decay",
                  adam.weight_decay, "from 0 to a million");
@@ -104,9 +162,11 @@ TrainOptions validate(const TrainOptions& options) {
 Architecture architecture_of(const TrainOptions& options, Index features, Index outputs,
                              Index edge_features) {
   Architecture model = options.model;
-  model.widths.assign(options.layers + model.type->added_layers + 1, options.hidden * model.heads);
+  model.widths.assign(options.layers + model.type->added_layers + 1 + (model.input_map ? 1 : 0) +
+                          (model.output_map ? 1 : 0),
+                      options.hidden * model.heads);
   model.widths.front() = features;
-  model.widths.back() = outputs;
+  if (model.decoder == Decoder::none) model.widths.back() = outputs;
   model.edge_features =
       edge_features > 0 && nn::traits_of(model).reads_edge_features ? edge_features : 0;
   return model;

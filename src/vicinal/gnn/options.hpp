@@ -21,8 +21,12 @@ struct TrainOptions {
   float dropout = 0.5;
   float attention_dropout = 0;
   AdamOptions adam = {};
+  std::optional<double> embedding_lr = {};  ///< of the input map and the decoder
   Index epochs = 200;
-  Index patience = 0;  ///< epochs without a better one after which to stop; 0 for never
+  Index warmup = 0;  ///< epochs in which the learning rate rises
+  LinkLoss link_loss = LinkLoss::logistic;
+  Index negatives = 1;  ///< for each link
+  Index patience = 0;   ///< epochs without a better one after which to stop; 0 for never
   std::optional<Metric> metric = {};  ///< that picks the best epoch; by default `suited_metric`
   std::optional<Index> positive_class = {};  ///< by default `usual_positive_class`
   std::vector<float> class_weights = {};     ///< in the loss, as in torch; empty if all are 1
@@ -35,14 +39,29 @@ struct TrainOptions {
 
 /// What a user asks for. The rest comes from the type's defaults.
 struct ModelRequest {
-  const ModelType* type = built_in_models().front();
+  const ModelType* type = nullptr;  ///< by default the GCN
   Hyperparameters settings = {};
   bool residual = false;
-  Norm norm = Norm::none;
+  std::optional<Norm> norm = {};
+  Activation activation = Activation::automatic;
+  bool input_map = false;
+  bool output_map = false;
+  bool feed_forward = false;
+  bool jump = false;
+  std::optional<Reduce> pooling = {};
+
+  // What it is for, which has defaults of its own.
+  Level level = Level::nodes;
+  Decoder decoder = Decoder::none;
 };
 
 /// Throws an InputError that names any option that the type does not have, or that is out of range.
 TrainOptions options_for(const ModelRequest& request);
+
+/// Of `adam` or `adamw`.
+bool names_adamw(std::string_view optimizer);
+LrSchedule parse_schedule(std::string_view name);
+std::string_view name_of(LrSchedule schedule);
 
 /// Such as "gat, gatv2 and transformer": the built-in types that `have` something.
 std::string names_of_models(const std::function<bool(const ModelType&)>& have,

@@ -1,88 +1,92 @@
 #include "vicinal/gnn/predict.hpp"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
-#include "vicinal/core/error.hpp"
-#include "vicinal/gnn/metrics.hpp"
-#include "vicinal/graph/formats/write_nodes.hpp"
+#include "vicinal/graph/rows.hpp"
 
 namespace vicinal {
 namespace {
 
-/// With this rank's logits or embeddings as the outputs.
-Prediction run_model(const Model& model, const DatasetShard& data, const PredictOptions& options) {
-  Tuning once = options.tuning;
-  once.order = VisitOrder::as_given;
-  BoundNetwork bound(model, data, {options.precision, once, options.stream_features});
-  const auto [logits, embeddings] = bound.network().forward();
-  const Executable program =
-      bound.compile({options.embeddings ? embeddings : logits}, {.captures = false});
-  program.run();
-  return {data.graph.context().download(program.result(0)), bound.facts()};
-}
-
-}  // namespace
-
-Prediction predict(const Model& model, const DatasetShard& data, const PredictOptions& options) {
-  const Architecture& architecture = model.architecture();
-  if (features_of(data).columns() != architecture.widths.front()) {
+void require_fit(const Architecture& model, const ViewShard& view, const PredictOptions& options) {
+  const DatasetShard& data = view.data;
+  if (features_of(data).columns() != model.widths.front()) {
     throw InputError(
         fmt::format("the model reads {} features for each node, but the data set has "
                     "{}; use the features that it was trained on",
-                    architecture.widths.front(), features_of(data).columns()));
+                    model.widths.front(), features_of(data).columns()));
   }
-  const Index edge_features = data.edge_features ? data.edge_features.columns() : 0;
-  if (architecture.edge_features > 0 && edge_features != architecture.edge_features) {
+  const Tensor& of_edges =
+      model.head_features > 0 ? view.whole().edge_features : data.edge_features;
+  const Index read = std::max(model.edge_features, model.head_features);
+  if (const Index given = of_edges ? of_edges.columns() : 0; read > 0 && given != read) {
     throw InputError(
         fmt::format("the model reads {} features for each edge, but the data set has {}; use the "
                     "edge features that it was trained on",
-                    architecture.edge_features, edge_features));
+                    read, given));
   }
-  if (options.embeddings && architecture.layers() == 1) {
+  if (options.embeddings && model.widths.size() == 2 && model.decoder == Decoder::none) {
     throw InputError(
         "--embeddings are what the last layer reads, but this model has one layer; train with "
         "--layers 2");
   }
-  Prediction prediction = run_model(model, data, options);
-  if (find_not_finite(prediction.outputs)) {
-    throw InputError(
-        fmt::format("the logits overflow; scale the features as they were for training{}",
-                    options.precision == Precision::fp16 ? ", or use a wider --precision" : ""));
-  }
+}
 
-  prediction.outputs = data.graph.collect(prediction.outputs);
+/// Row i goes to row `to[i]`; or if there are as many as in `all`, those rows go to their own.
+void scatter_rows(const Tensor& rows, const std::vector<NodeId>& to, bool are_all,
+                  const Tensor& all) {
+  const ConstMatrix from = rows.matrix();
+  const Matrix whole = all.matrix();
+  for (Index i = 0; const NodeId item : to)
+    std::copy_n(from.row(are_all ? item : i++), from.columns, whole.row(item));
+}
+
+}  // namespace
+
+Level level_of_outputs(const Architecture& model, bool embeddings) {
+  return model.level == Level::edges && (embeddings || !model.has_head()) ? Level::nodes
+                                                                          : model.level;
+}
+
+Prediction predict(const Model& model, std::span<const ViewShard> views,
+                   const PredictOptions& options) {
+  const Architecture& architecture = model.architecture();
+  const Level level = level_of_outputs(architecture, options.embeddings);
+  // Of a split by time, the last has seen most.
+  if (level != architecture.level) views = views.last(1);
+  require_fit(architecture, views.front(), options);
+  Tuning once = options.tuning;
+  once.order = VisitOrder::as_given;
+  BoundNetwork bound(model, views.front(), {options.precision, once, options.stream_features});
+  const nn::Network::Outputs outputs = bound.network().forward();
+  const ir::Value wanted =
+      options.embeddings || level != architecture.level ? outputs.embeddings : outputs.logits;
+  const ir::Program program({wanted});
+  Prediction prediction;
+  for (const ViewShard& view : views) {
+    const GraphShard& graph = view.data.graph;
+    Bindings bindings = bound.bind(view);
+    const Executable once_through(program, bindings, {.captures = false});
+    once_through.run();
+    Tensor rows = graph.context().download(once_through.result(0));
+    if (find_not_finite(rows)) {
+      throw InputError(
+          fmt::format("the logits overflow; scale the features as they were for training{}",
+                      options.precision == Precision::fp16 ? ", or use a wider --precision" : ""));
+    }
+    rows = level == Level::nodes ? graph.collect(rows) : stack_rows(graph.communicator(), rows);
+    if (!rows || views.size() == 1) {
+      prediction.outputs = rows;
+      continue;
+    }
+    if (!prediction.outputs) prediction.outputs = with_rows(rows, count_items(view.whole()));
+    scatter_rows(rows, view.view().items, level == Level::nodes, prediction.outputs);
+  }
+  prediction.facts = bound.facts();
   return prediction;
 }
 
-void write_classes_csv(OutputFile& file, const Nodes& nodes, const Tensor& probabilities,
-                       const std::vector<std::string>& class_names) {
-  const ConstMatrix rows = probabilities.matrix();
-  std::vector<std::string> columns{"label", "probability"};
-  for (Index c = 0; c < rows.columns; ++c) {
-    columns.push_back("probability_" + (class_names.empty() ? std::to_string(c) : class_names[c]));
-  }
-  // In full, so that the nodes can be ranked where they are all but certain.
-  write_node_table(file, nodes, rows.rows, columns, [&](Index node, std::string& text) {
-    const std::span row(rows.row(node), rows.columns);
-    const Index label = likeliest(row.data(), rows.columns);
-    text += fmt::format("{},{:.6f},{}", class_field(class_names, label), row[label],
-                        fmt::join(row, ","));
-  });
-}
-
-void write_labels_csv(OutputFile& file, const Nodes& nodes, const Tensor& probabilities) {
-  const ConstMatrix rows = probabilities.matrix();
-  std::vector<std::string> columns = numbered("probability", rows.columns);
-  columns.insert(columns.begin(), "labels");
-  write_node_table(file, nodes, rows.rows, columns, [&](Index node, std::string& text) {
-    const std::span row(rows.row(node), rows.columns);
-    std::vector<std::size_t> labels;
-    for (std::size_t label = 0; label < row.size(); ++label) {
-      if (row[label] > 0.5F) labels.push_back(label);
-    }
-    text += fmt::format("{},{}", fmt::join(labels, " "), fmt::join(row, ","));
-  });
+Prediction predict(const Model& model, const DatasetShard& data, const PredictOptions& options) {
+  return predict(model, std::array{ViewShard(data)}, options);
 }
 
 }  // namespace vicinal

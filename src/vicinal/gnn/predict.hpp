@@ -1,12 +1,11 @@
 #pragma once
 
 #include "vicinal/gnn/bound_network.hpp"
-#include "vicinal/io/output_file.hpp"
 
 namespace vicinal {
 
 struct Prediction {
-  /// In host memory, a float32 row for each node: its logits, or its embedding.
+  /// In host memory, a float32 row for each node, edge or graph: its logits, or its embedding.
   Tensor outputs;
   RunFacts facts;
 };
@@ -18,16 +17,13 @@ struct PredictOptions {
   std::optional<bool> stream_features = {};  ///< as in TrainOptions
 };
 
-/// All ranks call this together. Rank 0 gets every node's prediction, and the others none.
+/// What the outputs have a row for. Of a model of links they are the nodes' embeddings.
+Level level_of_outputs(const Architecture& model, bool embeddings);
+
+/// All ranks call this together. Rank 0 gets every prediction, and the others none.
+Prediction predict(const Model& model, std::span<const ViewShard> views,
+                   const PredictOptions& options);
 Prediction predict(const Model& model, const DatasetShard& data,
                    const PredictOptions& options = {});
-
-// These write a row for each node, and commit the file.
-
-/// The columns node, label, its probability, and probability_CLASS for each class.
-void write_classes_csv(OutputFile& file, const Nodes& nodes, const Tensor& probabilities,
-                       const std::vector<std::string>& class_names = {});
-/// The columns node, labels (those more likely than not, between spaces), probability_0 and so on.
-void write_labels_csv(OutputFile& file, const Nodes& nodes, const Tensor& probabilities);
 
 }  // namespace vicinal

@@ -18,6 +18,13 @@ struct Preparation {
   FeatureScale edge_scale = {};
   /// The nodes that the rows of the first weights belong to, where there were no features.
   std::optional<Nodes> embedded = {};
+  bool reads_degrees = false;           ///< in place of features, where there are many graphs
+  bool adds_reverses = true;            ///< of edges that have types
+  std::vector<Preparation> types = {};  ///< the scale or the embedded nodes of each type
+
+  bool has_embeddings() const {
+    return embedded || std::ranges::any_of(types, &Preparation::has_embeddings);
+  }
 };
 
 /// The options, with what they leave open as it was in training.
@@ -28,8 +35,9 @@ DatasetOptions reading_as_trained(DatasetOptions options, const Preparation& tra
 void conform(Dataset& data, const Preparation& trained, const Architecture& model,
              const ReadOptions& options);
 
-/// A feature for each of the `known` nodes, which that node alone has. The first layer's weights
-/// are then the nodes' embeddings. Any other node has no feature.
-Features identity_features(const Nodes& nodes, const Nodes& known);
+/// Scales the edges' features, and makes those of nodes that have none or have types. A node with
+/// an embedding has a feature that it alone has, so the first weights are the embeddings. Each type
+/// has columns of its own.
+void make_features(Dataset& data, const Preparation& preparation, const ReadObserver& observer);
 
 }  // namespace vicinal

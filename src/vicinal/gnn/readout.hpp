@@ -15,6 +15,8 @@ struct Readout {
   std::vector<float> scales = {};
   /// The class that F1 and the areas under curves are of. Without one they are means over all.
   std::optional<Index> positive_class = {};
+  std::optional<float> threshold = {};  ///< from which its probability decides for it
+  bool is_calibrated = false;  ///< whether a link's score is a logit against one pair at random
 
   double in_units(float score, Index column) const {
     return double{score} * scales[column] + means[column];

@@ -9,6 +9,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "vicinal/graph/renumber.hpp"
 #include "vicinal/io/json.hpp"
 #include "vicinal/io/safetensors.hpp"
 #include "vicinal/io/text.hpp"
@@ -140,7 +141,12 @@ SavedRun run_of(const NamedTensors& contents) {
 }  // namespace
 
 RunSettings settings_of(const TrainOptions& options, const Preparation& preparation,
-                        const Dataset& data, const GraphShard& shard, const ColumnOrder& order) {
+                        const Dataset& data, const GraphShard& own, const ColumnOrder& order) {
+  // A view's shard is not one of the data set.
+  const bool is_plain = data.level == Level::nodes && !data.listed;
+  const GraphShard shard = is_plain ? own : GraphShard(own.context(), data.graph);
+  const auto rows = [&](Index count) { return GraphShard(own.context(), with_nodes({}, count)); };
+  const GraphShard items = is_plain ? own : rows(count_items(data));
   const Architecture& model = options.model;
   RunSettings settings;
   const auto set = [&](const char* name, const auto& value) {
@@ -157,9 +163,27 @@ RunSettings settings_of(const TrainOptions& options, const Preparation& preparat
   set("--aggregator", name_of(model.aggregator));
   set("--residual", model.residual);
   set("--norm", name_of(model.norm));
+  set("--blocks", model.blocks);
+  set("--activation", name_of(model.activation));
+  set("--input-map", model.input_map);
+  set("--output-map", model.output_map);
+  set("--feed-forward", model.feed_forward);
+  set("--jump", model.jump);
+  set("--pooling", name_of(model.pooling));
+  set("--decoder", name_of(model.decoder));
+  set("--link-loss", name_of(options.link_loss));
+  set("--negatives", options.negatives);
+  set("--directed", !preparation.adds_reverses);
+  set("--optimizer", options.adam.is_decoupled ? "adamw" : "adam");
+  set("--warmup", options.warmup);
+  set("--schedule",
+      options.adam.schedule == LrSchedule::constant
+          ? "constant"
+          : fmt::format("{} over {} epochs", name_of(options.adam.schedule), options.epochs));
   set("--dropout", options.dropout);
   set("--attention-dropout", options.attention_dropout);
   set("--rate", options.adam.lr);
+  if (options.embedding_lr) set("--embedding-lr", *options.embedding_lr);
   set("--weight-decay", options.adam.weight_decay);
   set("--seed", options.seed);
   set("--precision", name_of(options.precision));
@@ -179,10 +203,21 @@ RunSettings settings_of(const TrainOptions& options, const Preparation& preparat
   set("--undirected", preparation.direction == Direction::undirected);
 
   set("edges", fingerprint_of(shard, data.graph.incoming()));
-  set("edge features", fingerprint_of_edges(shard, data));
-  set("labels", data.task == Task::classes ? fingerprint_of<std::int32_t>(shard, data.labels)
-                                           : fingerprint_of<float>(shard, data.labels));
-  set("parts of the split", fingerprint_of<Part>(shard, data.split));
+  set("edge features", !data.listed ? fingerprint_of_edges(shard, data)
+                       : data.edge_features
+                           ? fingerprint_of<float>(rows(data.listed->size()), data.edge_features)
+                           : "none");
+  if (data.listed && !data.listed->relations.empty()) {
+    set("relations",
+        fingerprint_of<NodeId>(rows(data.listed->size()), Tensor::of(data.listed->relations)));
+  }
+  if (!data.graph_of.empty())
+    set("graphs", fingerprint_of<NodeId>(shard, Tensor::of(data.graph_of)));
+  if (data.labels) {
+    set("labels", data.task == Task::classes ? fingerprint_of<std::int32_t>(items, data.labels)
+                                             : fingerprint_of<float>(items, data.labels));
+  }
+  set("parts of the split", fingerprint_of<Part>(items, data.split));
   if (const Features& features = features_of(data); features.is_sparse()) {
     set("features", fingerprint_of(shard, features.sparse(), order.feature_places()));
   } else if (!features.dense().device().is_gpu()) {

@@ -18,9 +18,9 @@ Metric metric_for(const TrainOptions& options, const Objective& objective) {
   if (options.metric) require_fit(*options.metric, task);
   if (options.patience > 0 && objective.size_of(Part::valid) == 0) {
     throw InputError(
-        "--patience watches the validation nodes, but the split has none; mark some as valid");
+        "--patience watches the validation part, but the split has none; mark some as valid");
   }
-  return options.metric.value_or(suited_metric(task, objective.class_counts()));
+  return options.metric.value_or(objective.default_metric());
 }
 
 bool all_finite(Context& context, const std::vector<Tensor>& parameters) {
@@ -42,9 +42,12 @@ double median_of(const std::vector<Epoch>& history, double Epoch::* time) {
 }  // namespace
 
 Trainer::Trainer(const DatasetShard& data, const TrainOptions& options)
-    : context_(&data.graph.context()),
+    : Trainer(std::vector{ViewShard(data)}, options) {}
+
+Trainer::Trainer(const std::vector<ViewShard>& views, const TrainOptions& options)
+    : context_(&views.at(0).data.graph.context()),
       options_(validate(options)),
-      learner_(std::make_shared<Learner>(data, options)),
+      learner_(std::make_shared<Learner>(views, options)),
       metric_(metric_for(options, learner_->objective())) {
   for (const Tensor& parameter : learner_->model().parameters()) {
     best_.parameters.push_back(context_->empty(parameter.layout()));
@@ -75,8 +78,8 @@ Epoch Trainer::run_epoch() {
   Epoch epoch{.number = ++epochs_run_};
   // A step that overflowed is tried again at half the loss scale, so that no epoch is lost.
   for (bool is_taken = false; !is_taken;) {
-    epoch.train_ms += context_->time_ms([&] { learner_->training().run(); });
-    epoch.loss = *context_->download(learner_->training().result(0)).data<float>();
+    epoch.train_ms += context_->time_ms([&] { learner_->train(epoch.number); });
+    epoch.loss = learner_->loss();
     if (!std::isfinite(epoch.loss)) {
       throw Diverged(fmt::format("the loss is not finite in epoch {}; {}", epoch.number, advice()));
     }
@@ -85,10 +88,11 @@ Epoch Trainer::run_epoch() {
       throw Diverged(fmt::format("the gradients overflow fp16 at any scale in epoch {}; {}",
                                  epoch.number, advice()));
     }
-    is_taken = scale.inverse != 0;
+    is_taken = scale.inverse != 0 || learner_->steps().size() > 1;
   }
-  epoch.evaluate_ms = context_->time_ms([&] { learner_->scoring().run(); });
-  epoch.quality = learner_->objective().rate({metric_}, learner_->scoring()).front().quality;
+  const Stopwatch scoring;
+  epoch.quality = learner_->objective().rate({metric_}, false).ratings.front().quality;
+  epoch.evaluate_ms = scoring.milliseconds();
   epoch.train_ms = learner_->communicator().max(epoch.train_ms);
   return epoch;
 }
@@ -134,15 +138,15 @@ bool Trainer::is_done() const {
 
 TrainResult Trainer::conclude() {
   copy_all(*context_, learner_->model().parameters(), best_.parameters);
-  learner_->scoring().run();
+  const Verdict verdict = learner_->objective().rate(fitting_metrics(readout(), metric_), true);
   return {.weights = learner_->model().to_weights(best_.parameters),
           .best = history_.at(best_.epoch - 1),
-          .ratings =
-              learner_->objective().rate(fitting_metrics(readout(), metric_), learner_->scoring()),
+          .ratings = verdict.ratings,
           .history = history_,
           .epoch_ms = median_of(history_, &Epoch::train_ms),
           .evaluate_ms = median_of(history_, &Epoch::evaluate_ms),
-          .skipped_steps = static_cast<Index>(learner_->loss_scale().skipped_steps)};
+          .skipped_steps = static_cast<Index>(learner_->loss_scale().skipped_steps),
+          .decision = verdict.decision};
 }
 
 TrainResult Trainer::train(const std::function<void(const Epoch&)>& on_epoch) {

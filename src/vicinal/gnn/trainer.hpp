@@ -1,4 +1,4 @@
-// Learning from labelled nodes, on the whole graph.
+// Learning on the whole graph.
 #pragma once
 
 #include <array>
@@ -17,6 +17,7 @@ namespace vicinal {
 
 struct DatasetShard;
 class Learner;
+class ViewShard;
 
 /// Host tensors under PyG's names and in its shapes, as in a state_dict.
 using Weights = std::map<std::string, Tensor>;
@@ -38,8 +39,9 @@ struct TrainResult {
   std::vector<Rating> ratings;  ///< of that epoch, by the trainer's metric and then the others
   std::vector<Epoch> history;
   double epoch_ms;          ///< median: forward, loss, backward and update
-  double evaluate_ms;       ///< median: forward without dropout, and counting
+  double evaluate_ms;       ///< median: forward without dropout, and the metric
   Index skipped_steps = 0;  ///< under fp16: those that overflowed, and were tried again
+  std::optional<Decision> decision = {};  ///< between two classes, on the first rank
 };
 
 /// All that a run needs to go on from the end of an epoch. It is the same on every rank.
@@ -78,6 +80,8 @@ class Trainer {
   /// The data set needs features, labels and a split. The ranks of a job make all calls together,
   /// and hold the same model throughout.
   Trainer(const DatasetShard& data, const TrainOptions& options);
+  /// For any task. It is no part of the public interface.
+  Trainer(const std::vector<ViewShard>& views, const TrainOptions& options);
   Trainer(Context& context, const Dataset& data, const TrainOptions& options);
 
   /// Trains for one epoch and scores the result. Throws Diverged.

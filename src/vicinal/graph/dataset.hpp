@@ -6,6 +6,7 @@
 #include "vicinal/graph/features.hpp"
 #include "vicinal/graph/graph.hpp"
 #include "vicinal/graph/labels.hpp"
+#include "vicinal/graph/listed_edges.hpp"
 #include "vicinal/graph/schema.hpp"
 #include "vicinal/graph/split.hpp"
 
@@ -26,13 +27,43 @@ struct Dataset {
   Schema schema = {};
   /// Each node's row as it was read, in int32, where they have been sorted since.
   Tensor rows_as_read = {};
-  /// A float32 row for each entry of the graph's incoming matrix.
+  /// A float32 row for each listed edge; or without a list, for each entry of the incoming matrix.
   Tensor edge_features = {};
+
+  Level level = Level::nodes;  ///< what the labels and the split are of
+  /// There if the edges have types or times, or the task is on them. The graph then has them all,
+  /// and those that carry messages are chosen from these.
+  std::optional<ListedEdges> listed = {};
+  std::vector<NodeId> graph_of = {};  ///< each node's, where there are many
+  Nodes graphs = {};
+  std::vector<double> times = {};  ///< of the nodes or the graphs, if they are split by time
+  /// The ids and features of each type of node. Here they follow each other, as TYPE:ID.
+  std::vector<Dataset> types = {};
+  Index splits = 1;  ///< that its file offers
+  Index dropped_edges = 0;
   /// For errors that are found after reading.
   Path graph_source = {};
   Path features_source = {};
   std::string why_no_labels = {};  ///< where they were optional, and could not be read
 };
+
+inline constexpr char type_mark = ':';
+
+/// The first node of each type, and then the end. Without types, all are of one.
+inline std::vector<NodeId> type_starts(const Dataset& data) {
+  std::vector<NodeId> starts{0};
+  for (const Dataset& type : data.types) {
+    starts.push_back(starts.back() + static_cast<NodeId>(type.graph.nodes()));
+  }
+  if (data.types.empty()) starts.push_back(static_cast<NodeId>(data.graph.nodes()));
+  return starts;
+}
+
+/// Of the nodes, listed edges or graphs, as the level says.
+inline Index count_items(const Dataset& data) {
+  if (data.level == Level::graphs) return data.graphs.count.value_or(0);
+  return data.level == Level::edges ? listed_of(data).size() : data.graph.nodes();
+}
 
 /// Throws an InputError if it has none.
 inline const Features& features_of(const Dataset& dataset) {

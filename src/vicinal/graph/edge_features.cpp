@@ -53,7 +53,11 @@ Tensor place_edge_features(const Graph& graph, const Edges& listed, const Tensor
 }
 
 void replace_graph(Dataset& data, Graph graph, std::span<const NodeId> places) {
-  if (data.edge_features) {
+  if (data.listed) {
+    for (auto* ends : {&data.listed->sources, &data.listed->targets}) {
+      for (NodeId& node : *ends) node = places.empty() ? node : places[node];
+    }
+  } else if (data.edge_features) {
     const auto indices = data.graph.incoming().indices.span<const NodeId>();
     std::vector<NodeId> sources(indices.begin(), indices.end());
     const Tensor targets = entry_rows(data.graph.incoming());
@@ -67,7 +71,7 @@ void replace_graph(Dataset& data, Graph graph, std::span<const NodeId> places) {
 }
 
 void sort_repeated_edges(Dataset& data) {
-  if (!data.edge_features) return;
+  if (!data.edge_features || data.listed) return;
   const CsrView in = view_of(data.graph.incoming());
   parallel_for(data.graph.nodes(), 256, [&, rows = data.edge_features.matrix()](Index target) {
     for (Index first = in.offsets[target], end = first; first < in.offsets[target + 1];
@@ -86,20 +90,6 @@ void sort_repeated_edges(Dataset& data) {
       for (Index e = first; e < end; ++e) std::ranges::copy(repeats[e - first], rows.row(e));
     }
   });
-}
-
-void require_finite_edge_features(const Dataset& data) {
-  const auto flaw = data.edge_features ? find_not_finite(data.edge_features) : std::nullopt;
-  if (!flaw) return;
-  const Csr& in = data.graph.incoming();
-  const std::vector<std::string>& names = data.schema.edge_features;
-  throw InputError(fmt::format(
-      "the edge from {} to {} has no finite number for its feature {}; give it one in the column's "
-      "unit, or choose "
-      "others with --edge-feature-columns",
-      quote(data.nodes.id_of(in.indices.data<NodeId>()[flaw->row])),
-      quote(data.nodes.id_of(entry_rows(in).data<NodeId>()[flaw->row])),
-      names.empty() ? std::to_string(flaw->column + 1) : quote(names.at(flaw->column))));
 }
 
 }  // namespace vicinal

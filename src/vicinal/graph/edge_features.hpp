@@ -15,7 +15,4 @@ void replace_graph(Dataset& data, Graph graph, std::span<const NodeId> places = 
 /// Orders the repeats of an edge by their features, so that the order of a file's rows is lost.
 void sort_repeated_edges(Dataset& data);
 
-/// Throws an InputError that names the first edge feature that is not a finite number.
-void require_finite_edge_features(const Dataset& data);
-
 }  // namespace vicinal

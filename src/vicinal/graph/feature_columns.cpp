@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include "vicinal/graph/encoders.hpp"
 #include "vicinal/io/heading.hpp"
 #include "vicinal/io/text.hpp"
 
@@ -26,8 +27,8 @@ std::optional<Index> find_feature_column(const std::vector<FeatureColumn>& colum
 /// Where in the matrix each of the features lies that the model takes from a column; or -1.
 void add_places(const Path& path, const FeatureColumn& wanted, const FeatureColumn& found,
                 NodeId start, std::vector<NodeId>& places) {
-  if (wanted.categories.empty() != found.categories.empty() ||
-      (wanted.categories.empty() && wanted.width != found.width)) {
+  if (wanted.categories.empty() != found.categories.empty() || wanted.is_date != found.is_date ||
+      (wanted.categories.empty() && wanted.values() != found.values())) {
     fail_in(path, fmt::format("{} does not hold what the model reads there; use the features that "
                               "it was trained on",
                               found.describe()));
@@ -108,6 +109,7 @@ void match_feature_columns(Dataset& data, const Schema& trained) {
   if (!by_name && wanted.size() != columns.size()) return;
   const std::vector<NodeId> starts = starts_of(columns);
   std::vector<NodeId> places;
+  std::vector<std::vector<float>> fills(columns.size());
   for (Index i = 0; i < std::ssize(wanted); ++i) {
     const auto found = by_name ? find_feature_column(columns, wanted[i].name) : i;
     if (!found) {
@@ -117,8 +119,9 @@ void match_feature_columns(Dataset& data, const Schema& trained) {
                       wanted[i].describe()));
     }
     add_places(data.features_source, wanted[i], columns[*found], starts[*found], places);
+    fills[*found] = wanted[i].fill;
   }
-  data.features = features_of(data).take_columns(places);
+  data.features = with_gaps_filled(features_of(data), columns, fills).take_columns(places);
   columns = wanted;
   data.schema.feature_file_width = trained.feature_file_width;
 }

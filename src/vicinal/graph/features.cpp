@@ -131,9 +131,9 @@ Features Features::normalized(float least) const {
   return Features(normalize_dense(dense(), least));
 }
 
-std::string NotFinite::complaint(Index node) const {
-  return fmt::format("feature {} of node {} is {}; replace it with a finite number", column, node,
-                     std::isnan(value) ? "NaN" : "infinite");
+std::string NotFinite::complaint(Index node, Level level) const {
+  return fmt::format("feature {} of {} {} is {}; replace it with a finite number", column,
+                     noun_of(level), node, std::isnan(value) ? "NaN" : "infinite");
 }
 
 std::optional<NotFinite> find_not_finite(const Tensor& dense) {

@@ -5,6 +5,7 @@
 #include <variant>
 #include <vector>
 
+#include "vicinal/core/level.hpp"
 #include "vicinal/graph/csr.hpp"
 
 namespace vicinal {
@@ -48,7 +49,7 @@ struct NotFinite {
   Index column;
   float value;
 
-  std::string complaint(Index node) const;
+  std::string complaint(Index node, Level level = Level::nodes) const;
 };
 
 /// The first such entry of a contiguous host matrix.

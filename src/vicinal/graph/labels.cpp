@@ -15,7 +15,7 @@
 namespace vicinal {
 namespace {
 
-constexpr std::array<std::string_view, 3> task_names{"class", "multilabel", "regression"};
+constexpr std::array<std::string_view, 4> task_names{"class", "multilabel", "regression", "link"};
 
 using LabelRow = std::span<const float>;
 
@@ -123,15 +123,13 @@ class GivenLabels {
       }
       if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
         fail(node,
-             fmt::format(
-                 "a label of node {} is missing or not finite; give it all its labels or none",
-                 id(node)));
+             fmt::format("a label of {} is missing or not finite; give it all its labels or none",
+                         id(node)));
       }
       if (task == Task::multilabel && !is_binary(values)) {
-        fail(node,
-             fmt::format(
-                 "a label of node {} is neither 0 nor 1; for other numbers use --task regression",
-                 id(node)));
+        fail(node, fmt::format(
+                       "a label of {} is neither 0 nor 1; for other numbers use --task regression",
+                       id(node)));
       }
       std::ranges::copy(values, to.row(node));
     }
@@ -157,19 +155,18 @@ class GivenLabels {
       if (is_one_hot(values)) {
         return static_cast<std::int32_t>(std::ranges::max_element(values) - values.begin());
       }
-      fail(node,
-           fmt::format("node {} is not in exactly one class; use --task multilabel or regression",
-                       id(node)));
+      fail(node, fmt::format("{} is not in exactly one class; use --task multilabel or regression",
+                             id(node)));
     }
     if (is_whole(values) && values[0] >= 0 && values[0] < max_classes) {
       return static_cast<std::int32_t>(values[0]);
     }
-    fail(node, fmt::format("the label of node {} is {}; number the classes from 0 to {} with -1 "
+    fail(node, fmt::format("the label of {} is {}; number the classes from 0 to {} with -1 "
                            "for none, or use --task regression",
                            id(node), values[0], max_classes - 1));
   }
 
-  std::string id(Index node) const { return describe_node(source_.nodes, node); }
+  std::string id(Index node) const { return with_noun(source_.nodes, node); }
 
   [[noreturn]] void fail(Index node, const std::string& cause) const {
     if (source_.fail) source_.fail(node, cause);

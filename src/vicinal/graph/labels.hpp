@@ -20,6 +20,7 @@ enum class Task : std::uint8_t {
   classes,     ///< the labels are an int32 for each node: a class, or `unlabelled`
   multilabel,  ///< a float32 row of zeros and ones for each node, or of NaNs for none
   regression,  ///< likewise, of any numbers
+  link,        ///< there are none: the edges themselves are to be predicted
 };
 
 Task parse_task(std::string_view name);

@@ -142,9 +142,15 @@ void leave_out_leaks(Dataset& data, const ReadObserver& observer) {
   for (Index i = 0; i < std::ssize(columns); ++i) {
     const FeatureColumn& column = columns[i];
     const ColumnValues values(features.matrix(), starts[i], column.categories);
-    const bool is_vector = column.width > 1 && column.categories.empty();
+    const bool is_vector = column.values() > 1 && column.categories.empty();
+    // A copy of the labels may have been made of the training rows alone.
+    std::vector<NodeId> filled = column.has_gaps ? labelled : std::vector<NodeId>();
+    std::erase_if(filled, [&, rows = features.matrix()](NodeId node) {
+      return rows.row(node)[starts[i + 1] - 1] != 0;
+    });
     const Likeness likeness =
-        is_vector ? Likeness::none : likeness_to_labels(values, data, labelled);
+        is_vector ? Likeness::none
+                  : likeness_to_labels(values, data, column.has_gaps ? filled : labelled);
     if (likeness == Likeness::recoded && is_table) {
       fail_in(
           data.features_source,

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "vicinal/core/level.hpp"
 #include "vicinal/io/names.hpp"
 #include "vicinal/io/text.hpp"
 
@@ -22,6 +23,7 @@ struct Nodes {
   Order order = Order::listed;
   /// Whether only the edges have counted them, so that the labels may add more.
   bool is_open = false;
+  Level level = Level::nodes;  ///< edges and graphs have labels and features in the same way
 
   std::string id_of(Index node) const {
     return names ? std::string(names->names()[node]) : std::to_string(first + node);
@@ -31,6 +33,11 @@ struct Nodes {
 /// For messages: a number as it is, and a name in quotes.
 inline std::string describe_node(const Nodes& nodes, Index node) {
   return nodes.names ? quote(nodes.id_of(node)) : nodes.id_of(node);
+}
+
+/// Such as "node 3" or "graph 'a'".
+inline std::string with_noun(const Nodes& nodes, Index node) {
+  return (std::string(noun_of(nodes.level)) += ' ') += describe_node(nodes, node);
 }
 
 }  // namespace vicinal

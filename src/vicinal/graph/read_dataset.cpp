@@ -5,15 +5,20 @@
 
 #include <fmt/format.h>
 
+#include "vicinal/graph/edge_features.hpp"
 #include "vicinal/graph/feature_columns.hpp"
 #include "vicinal/graph/formats/cross_checks.hpp"
+#include "vicinal/graph/formats/edge_task.hpp"
 #include "vicinal/graph/formats/feature_table.hpp"
 #include "vicinal/graph/formats/files.hpp"
+#include "vicinal/graph/formats/graph_sets.hpp"
 #include "vicinal/graph/formats/ids.hpp"
 #include "vicinal/graph/formats/mgg.hpp"
-#include "vicinal/graph/formats/read_edge_features.hpp"
+#include "vicinal/graph/formats/named_edges.hpp"
 #include "vicinal/graph/formats/read_graph.hpp"
 #include "vicinal/graph/formats/read_nodes.hpp"
+#include "vicinal/graph/formats/read_times.hpp"
+#include "vicinal/graph/formats/typed_folder.hpp"
 #include "vicinal/graph/leaks.hpp"
 #include "vicinal/graph/renumber.hpp"
 #include "vicinal/io/file_kind.hpp"
@@ -26,7 +31,8 @@ void require(const Source& source, std::string_view what, const Path& place) {
   const std::string way_out =
       is_folder(place) ? fmt::format("add {0}.csv or {0}.npy, or name them with --{0}", what)
                        : fmt::format("name them with --{}, or give a data set's folder", what);
-  fail_in(place, fmt::format("it holds no {}; {}", what, way_out));
+  fail_in(place, fmt::format("it holds no {}; {}{}", what, way_out,
+                             what == "labels" ? "; or predict its edges with --task link" : ""));
 }
 
 Index read_node_count(const Path& path) {
@@ -35,7 +41,7 @@ Index read_node_count(const Path& path) {
   take_row(stream, {},
            [&](const Row& row) { count = row.integer(0, "the node count", 0, most_nodes); });
   take_row(stream, {}, [](const Row& row) {
-    row.fail("the data set has many graphs; Vicinal reads one graph with labels on its nodes");
+    row.fail("the data set has many graphs; give it their labels as graph-label.csv");
   });
   return count;
 }
@@ -45,7 +51,7 @@ bool is_stored(const Source& source) {
 }
 
 bool is_table(const Source& source) {
-  return source && !is_folder(source.path) && kind_of_file(source.path) == FileKind::text;
+  return source && !is_folder(source.path) && kind_of_file(source.path) == FileKind::table;
 }
 
 /// With the paths that were found, so that each reader knows what else its file holds.
@@ -56,6 +62,7 @@ ReadOptions options_for(const DatasetFiles& files, ReadOptions options) {
   options.labels = files.labels.path;
   options.split = files.split.path;
   options.names = files.names.path;
+  options.graphs = files.graphs;
   const bool was_directed = options.as_format_1 || (options.trained && !options.trained->symmetric);
   if (files.lists_pairs_once && !options.directed && !was_directed) {
     options.direction = Direction::undirected;
@@ -83,31 +90,50 @@ ReadOptions options_for(const DatasetFiles& files, ReadOptions options) {
 
 class DatasetReader {
  public:
-  DatasetReader(const DatasetFiles& files, const DatasetOptions& options)
+  /// `task` has the level, and says if it is links.
+  DatasetReader(const DatasetFiles& files, const DatasetOptions& options, Dataset task = {},
+                EdgeExtras extras = {})
       : files_(files),
         asked_(options),
+        extras_(std::move(extras)),
         reading_{.options = options_for(files, options.files),
-                 .wants_features = options.reads_features} {
-    if (options.reads_edge_features && options.files.edge_features != no_column) {
-      reading_.listed.emplace();
-    }
+                 .wants_features = options.reads_features},
+        data_(std::move(task)),
+        keeps_list_(
+            data_.level == Level::edges || extras_.relation ||
+            (options.reads_structure && files.edges && !options.files.time_column.empty())) {
+    reading_.lists_edges =
+        keeps_list_ || (options.reads_edge_features && options.files.edge_features != no_column);
+    ReadOptions& own = reading_.options;
+    own.ignored_elsewhere = extras_.ignored;
+    if (data_.level == Level::edges && extras_.weight_is_label) own.weight_column = no_column;
+    if (data_.level != Level::nodes) own.label_columns.clear();
   }
 
   Dataset read() && {
     read_stated_nodes();
     if (files_.features) read_features_file();
-    read_graph_file();
+    if (files_.edges) read_graph_file();
     if (files_.labels) read_labels_as_asked();
     require_known_first_id(reading_);
     data_.graph = with_nodes(data_.graph, reading_.nodes.count.value_or(0));
     data_.nodes = reading_.nodes;
     data_.schema = reading_.schema;
+    data_.splits = reading_.splits;
     require_known_row_order(data_, reading_);
+    if (reading_.lists_edges) read_edge_values();
+    if (data_.level == Level::graphs) read_graphs_of_tables(data_, files_, reading_, asked_);
+    if (data_.level == Level::nodes && asked_.reads_structure) read_node_times();
     if (data_.nodes.is_open) close_nodes();
     if (!options().as_format_1) refuse_node_of_totals(data_);
     if (data_.features) settle_columns();
     settle_weights();
-    if (asked_.reads_edge_features) choose_edge_features(data_, options());
+    if (data_.level == Level::edges && !files_.split_of_edges.empty()) {
+      data_.split = read_edge_split(files_.split_of_edges, options(), data_);
+    }
+    choose_predicted_relations(data_, options());
+    data_.dropped_edges += reading_.dropped_edges;
+    note_dropped_edges(data_, options());
     if (asked_.labels == LabelUse::unread) data_.labels = data_.split = {};
 
     Schema& schema = data_.schema;
@@ -169,7 +195,8 @@ class DatasetReader {
       data_.features.reset();
     } else if (data_.features->columns() == 0) {
       const std::string stem = lower_case(source.path.filename().string());
-      if (!stem.starts_with("nodes.") && !is_same_file(source.path, files_.labels.path)) {
+      if (!stem.starts_with("nodes.") && files_.edges && data_.level == Level::nodes &&
+          !is_same_file(source.path, files_.labels.path)) {
         fail_in(source.path,
                 "it has no columns of features; give each node one, or add --features none");
       }
@@ -197,16 +224,13 @@ class DatasetReader {
       const Checks checks = direction == Direction::as_given ? asked_.checks : Checks::entries;
       const Graph stored = read_stored_graph(source.path, *manifest, checks);
       data_.graph = stored.in_direction(direction);
-      if (files_.edge_features) list_stored_edges(stored);
+      if (files_.edge_features && reading_.lists_edges && files_.edge_features.manifest) {
+        reading_.listed = list_edges(stored);
+      }
       data_.ordering = read_stored_ordering(source.path, *manifest);
     } else {
       data_.graph = read_graph(source.path, reading_);
     }
-    if (const auto& kept = files_.edge_features.manifest;
-        kept && reading_.listed && files_.edge_features) {
-      if (!reading_.listed->features) reading_.schema.edge_features = kept->schema.edge_features;
-    }
-    if (reading_.listed) read_edge_features(files_.edge_features.path, reading_, data_);
     if (manifest && data_.graph.weighted()) reading_.schema.weight = manifest->schema.weight;
     if (Nodes& nodes = reading_.nodes; asked_.nodes && nodes.is_open && !nodes.names) {
       nodes = {std::max(nodes.count, asked_.nodes), nodes.first};
@@ -214,13 +238,65 @@ class DatasetReader {
     }
   }
 
-  /// Only the features that were stored with them know their order.
-  void list_stored_edges(const Graph& graph) {
-    if (!reading_.listed || !files_.edge_features.manifest) return;
-    const Tensor targets = entry_rows(graph.incoming());
-    const EntryBlock all{graph.incoming().indices.span<const NodeId>(),
-                         targets.span<const NodeId>()};
-    reading_.listed->take({.blocks = {all}});
+  void read_edge_values() {
+    const Source& features = files_.edge_features;
+    const bool follows_list = reading_.listed.has_value();
+    ListedEdges listed = reading_.listed ? std::move(*reading_.listed) : list_edges(data_.graph);
+    const std::optional<EdgeFile>& file = reading_.edge_file;
+    DatasetOptions asked = asked_;
+    asked.files = options();
+    asked.files.label_columns = asked_.files.label_columns;
+    asked.files.edge_features = features ? features.path : asked_.files.edge_features;
+    if (file) {
+      read_edge_task(data_, *file, extras_, asked);
+      if (keeps_list_) listed.times = EdgeValues(*file, options()).times();
+    }
+    const bool is_labelled = data_.level == Level::edges && data_.task != Task::link;
+    if (features && (asked_.reads_edge_features || is_labelled)) {
+      if (!follows_list) {
+        fail_in(features.path,
+                "its rows follow a list of edges, which the graph's file is not; give the edges as "
+                "a table or an array");
+      }
+      read_edge_features(features.path, options(), data_);
+      if (data_.edge_features.rows() != listed.size()) {
+        fail_in(features.path,
+                fmt::format("the edge features have {} rows for {} edges; give each edge one",
+                            data_.edge_features.rows(), listed.size()));
+      }
+    }
+    const bool is_array = data_.schema.edge_features.empty();
+    if (const auto& kept = features.manifest;
+        kept && is_array && data_.edge_features &&
+        starts_of(kept->schema.edge_features).back() == data_.edge_features.columns()) {
+      data_.schema.edge_features = kept->schema.edge_features;
+    }
+    if (is_array && asked_.reads_edge_features) choose_edge_features(data_, options());
+    if (keeps_list_) {
+      data_.listed = std::move(listed);
+      if (file && extras_.relation) read_relations(*file);
+    } else if (data_.edge_features) {
+      data_.edge_features = place_edge_features(data_.graph, listed.view(), data_.edge_features);
+    }
+  }
+
+  void read_relations(const EdgeFile& file) {
+    std::vector<Relation>& relations = data_.schema.relations;
+    if (options().trained) relations = options().trained->relations;
+    ListedEdges listed = listed_of(data_);
+    listed.relations =
+        number_relations(EdgeValues(file, options()).relations(), file, options(), relations);
+    std::vector<NodeId> known = all_up_to(listed.size());
+    data_.dropped_edges =
+        static_cast<Index>(std::erase_if(known, [&](NodeId e) { return listed.relations[e] < 0; }));
+    data_.listed = std::move(listed);
+    if (data_.dropped_edges > 0) take_edges(data_, known);
+  }
+
+  void read_node_times() {
+    for (const Source* source : {&files_.labels, &files_.features, &files_.split}) {
+      if (data_.times.empty()) data_.times = read_times(source->path, reading_);
+    }
   }
 
   void read_labels_as_asked() {
@@ -238,11 +314,9 @@ class DatasetReader {
 
   void read_labels_and_split() {
     const std::optional<Manifest>& manifest = files_.labels.manifest;
-    const std::optional<Schema>& trained = options().trained;
-    ExpectedLabels expected{.task = asked_.task || !manifest ? asked_.task : manifest->task,
-                            .columns = trained ? trained->labels : std::vector<std::string>(),
-                            .are_names = asked_.has_class_names,
-                            .are_settled = manifest.has_value()};
+    ExpectedLabels expected = expected_labels(asked_);
+    if (manifest && !expected.task) expected.task = manifest->task;
+    expected.are_settled = manifest.has_value();
     if (manifest && manifest->form == StoredAs::text) {
       expected.columns = manifest->schema.labels;
       expected.are_names = !manifest->class_names.empty();
@@ -265,13 +339,14 @@ class DatasetReader {
   /// The nodes are those that occur, unless their ids were said to be rows.
   void close_nodes() {
     data_.nodes.is_open = false;
-    if (data_.labels) require_labels_to_meet_edges(data_, files_.labels.path);
+    const bool have_labels = data_.labels && data_.level == Level::nodes;
+    if (have_labels) require_labels_to_meet_edges(data_, files_.labels.path);
     if (options().ids) return;
     if (data_.nodes.names) return refuse_mistyped_name(data_);
     const std::vector<std::uint8_t> has_edges = nodes_with_edges(data_.graph);
     std::vector<NodeId> rows;
     for (NodeId node = 0; node < data_.graph.nodes(); ++node) {
-      if (has_edges[node] != 0 || (data_.labels && is_labelled(data_.labels, node))) {
+      if (has_edges[node] != 0 || (have_labels && is_labelled(data_.labels, node))) {
         rows.push_back(node);
       }
     }
@@ -286,7 +361,7 @@ class DatasetReader {
     const bool is_due =
         data_.schema.has_feature_table ? !is_table_settled : asked_.needs == Needs::labels;
     if (is_due && options().feature_columns.empty() && !options().as_format_1 &&
-        asked_.labels == LabelUse::read) {
+        data_.level == Level::nodes && asked_.labels == LabelUse::read) {
       leave_out_leaks(data_, options().text.observer);
     }
   }
@@ -297,15 +372,62 @@ class DatasetReader {
     if (choice == no_column || (choice.empty() && trained && !trained->weighted)) {
       data_.graph = data_.graph.without_weights();
       data_.schema.weight = {};
+      if (data_.listed) data_.listed->weights.clear();
     }
   }
 
   const DatasetFiles& files_;
   const DatasetOptions& asked_;
+  EdgeExtras extras_;
   Reading reading_;
   Dataset data_;
+  bool keeps_list_;
   bool was_table_ = false;
 };
+
+/// Where --label-columns names columns of the edges, the nodes' table need not have them.
+bool have_labels(const Source& source, const ReadOptions& options, const EdgeExtras& extras) {
+  if (!source || !extras.labels || options.label_columns.empty() || !is_table(source))
+    return bool{source};
+  TableRole role{"labels"};
+  role.expect(options.label_columns);
+  return Table(source.path, role).find_named(options.label_columns.front()).has_value();
+}
+
+/// The files of labels and of the split are the nodes', but for a split that names edges.
+void leave_nodes_labels(DatasetFiles& files, const ReadOptions& options, Level level) {
+  const Source split = std::exchange(files.split, {});
+  files.labels = {};
+  if (level != Level::edges || !split) return;
+  if (is_table(split) && names_ends(Table(split.path, edge_role({})))) {
+    files.split_of_edges = split.path;
+  } else if (!options.split.empty()) {
+    fail_in(split.path, "the task is on edges; give it the columns source, target and split");
+  }
+}
+
+Dataset read_plain(DatasetFiles files, const DatasetOptions& options, const Path& place) {
+  const ReadOptions& chosen = options.files;
+  Dataset task;
+  task.graph_source = files.edges.path;
+  EdgeExtras extras;
+  if (options.reads_structure) {
+    extras = edge_extras_in(files.edges.path, chosen);
+    choose_task(task, options, have_labels(files.labels, chosen, extras), extras);
+    if (!files.graphs.empty() && !options.level && task.task != Task::link)
+      task.level = Level::graphs;
+    if (chosen.trained && !chosen.trained->relations.empty() && !extras.relation) {
+      fail_in(files.edges.path, "the model reads each edge's type; add the column relation");
+    }
+  }
+  if (options.needs == Needs::features) require(files.features, "features", place);
+  if (options.needs == Needs::labels) {
+    if (task.level == Level::nodes) require(files.labels, "labels", place);
+    if (!chosen.trained) refuse_unread_files(files, chosen, !extras.split);
+  }
+  if (task.level != Level::nodes) leave_nodes_labels(files, chosen, task.level);
+  return DatasetReader(files, options, std::move(task), extras).read();
+}
 
 }  // namespace
 
@@ -315,12 +437,36 @@ Dataset read_dataset(const Path& path, const DatasetOptions& given) {
   if (!is_there(path / manifest_name)) add_trained_spellings(options.files);
   const DatasetFiles files = find_files(path, options.files);
   const Path& place = path.empty() ? options.files.edges : path;
-  if (options.needs == Needs::features) require(files.features, "features", place);
-  if (options.needs == Needs::labels) {
-    require(files.labels, "labels", place);
-    if (!options.files.trained) refuse_unread_files(files, options.files);
+  if (files.layout == FolderLayout::plain) return read_plain(files, options, place);
+  const bool is_typed =
+      files.layout == FolderLayout::typed || files.layout == FolderLayout::triples;
+  if (!is_typed && options.task == Task::link) {
+    fail_in(place, "its labels are of whole graphs; leave out --task link");
   }
-  return DatasetReader(files, options).read();
+  Dataset data = is_typed ? read_typed_folder(files, options) : read_graph_set(files, options);
+  if (options.needs == Needs::labels && !data.labels && data.task != Task::link) {
+    fail_in(place,
+            "none of its tables has a column named label; name one with --label-columns, or "
+            "predict its edges with --task link");
+  }
+  if (options.level && options.level != data.level) {
+    fail_in(place, fmt::format("the model labels each {}, which this data set is not made for",
+                               noun_of(*options.level)));
+  }
+  return data;
+}
+
+Dataset read_nodes_alone(const Path& path, const DatasetOptions& options) {
+  DatasetFiles files{.features = {path}};
+  if (options.labels != LabelUse::unread && has_label_columns(path, options.files)) {
+    files.labels = {path};
+    if (options.files.split != no_column && has_split_columns(path, options.files))
+      files.split = {path};
+  }
+  DatasetOptions alone = options;
+  alone.reads_edge_features = false;
+  alone.files.edge_features = no_column;
+  return DatasetReader(files, alone).read();
 }
 
 }  // namespace vicinal

@@ -21,6 +21,9 @@ struct DatasetOptions {
   Needs needs = Needs::graph;
   bool reads_features = true;        ///< or only what they show of the nodes
   bool reads_edge_features = false;  ///< if it has any
+  /// Types of edge, times, and labels on edges or graphs. Without, all edges are one graph.
+  bool reads_structure = false;
+  std::optional<Level> level = {};  ///< by default as the files have it
   LabelUse labels = LabelUse::read;
   std::optional<Task> task = {};    ///< by default as it was stored, or as the labels look
   bool has_class_names = false;     ///< even if they look like numbers

@@ -28,7 +28,11 @@ Nodes take_ids(const Nodes& nodes, const std::vector<NodeId>& rows) {
     return {count, nodes.first + rows.front()};
   }
   NameIndex names;
-  for (const NodeId row : rows) names.add(nodes.id_of(row));
+  if (nodes.names) {
+    names.add_all(nodes.names->names(), rows);
+  } else {
+    for (const NodeId row : rows) names.add(nodes.id_of(row));
+  }
   return nodes_called(std::move(names), Nodes::Order::made_up);
 }
 
@@ -65,10 +69,20 @@ void take_nodes(Dataset& data, const std::vector<NodeId>& rows) {
                                           : Features(take_rows(features->dense(), list));
   }
   for (Tensor* values : {&data.labels, &data.split}) {
-    if (*values) *values = take_rows(*values, list);
+    if (*values && data.level == Level::nodes) *values = take_rows(*values, list);
   }
+  data.graph_of = take_items(data.graph_of, rows);
+  if (data.level == Level::nodes) data.times = take_items(data.times, rows);
   if (data.ordering) data.ordering = take_rows(Tensor::of(places), data.ordering);
   data.nodes = take_ids(data.nodes, rows);
+}
+
+void sort_nodes_by_name(Dataset& data) {
+  if (!data.nodes.names || !data.types.empty()) return;
+  const std::vector<NodeId> order = sorted_order(data.nodes.names->names());
+  if (std::ranges::is_sorted(order)) return;
+  take_nodes(data, order);
+  data.rows_as_read = Tensor::of(order);
 }
 
 }  // namespace vicinal

@@ -46,4 +46,7 @@ Graph with_nodes(const Graph& graph, Index nodes);
 /// rises, the graph's own arrays are changed, so that none is copied.
 void take_nodes(Dataset& data, const std::vector<NodeId>& rows);
 
+/// Named nodes move into the order of their names. Those of a type are in it already.
+void sort_nodes_by_name(Dataset& data);
+
 }  // namespace vicinal

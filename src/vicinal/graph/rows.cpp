@@ -33,6 +33,17 @@ Tensor take_rows(const Tensor& whole, const Tensor& rows) {
   return taken;
 }
 
+Tensor join_rows(const std::vector<Tensor>& parts) {
+  if (parts.size() == 1) return parts.front();
+  Index rows = 0;
+  for (const Tensor& part : parts) rows += part.shape().front();
+  Tensor all = with_rows(parts.at(0), rows);
+  for (std::byte* next = all.storage().data.get(); const Tensor& part : parts) {
+    next = std::copy_n(part.storage().data.get(), part.shape().front() * row_bytes(part), next);
+  }
+  return all;
+}
+
 Tensor stack_rows(Communicator& communicator, const Tensor& mine) {
   const Index bytes = row_bytes(mine);
   const std::vector<Index> counts = communicator.all_gather(std::vector{mine.shape().front()});

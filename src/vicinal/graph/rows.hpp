@@ -13,6 +13,17 @@ Tensor with_rows(const Tensor& like, Index rows);
 /// A copy of the rows that the int32 `rows` lists.
 Tensor take_rows(const Tensor& whole, const Tensor& rows);
 
+/// The same of a list, which stays empty if it is.
+template <class T>
+std::vector<T> take_items(const std::vector<T>& whole, const std::vector<NodeId>& rows) {
+  std::vector<T> taken(whole.empty() ? 0 : rows.size());
+  for (std::size_t i = 0; i < taken.size(); ++i) taken[i] = whole[rows[i]];
+  return taken;
+}
+
+/// One under another. One alone is not copied.
+Tensor join_rows(const std::vector<Tensor>& parts);
+
 /// On rank 0 all ranks' rows, one rank after another; elsewhere nothing.
 Tensor stack_rows(Communicator& communicator, const Tensor& mine);
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "vicinal/core/error.hpp"
+#include "vicinal/graph/encoders.hpp"
 #include "vicinal/io/json.hpp"
 #include "vicinal/io/limits.hpp"
 #include "vicinal/io/text.hpp"
@@ -20,14 +21,113 @@ SchemaJson json_of(const TableColumn& column) {
   return column ? SchemaJson{{"name", column.name}, {"place", column.place}} : SchemaJson();
 }
 
-Index size_in(const SchemaJson& json, Index least = 0) {
+SchemaJson json_of(const std::vector<FeatureColumn>& columns) {
+  SchemaJson all = SchemaJson::array();
+  for (const FeatureColumn& column : columns) {
+    SchemaJson& entry = all.emplace_back(json_of(TableColumn(column)));
+    entry["width"] = column.width;
+    if (!column.categories.empty()) entry["categories"] = column.categories;
+    if (column.is_date) {
+      entry["date"] = !column.date_order                    ? "any"
+                      : column.date_order == DateOrder::dmy ? "dmy"
+                                                            : "mdy";
+    }
+    if (column.has_gaps) entry["flags_gaps"] = true;
+    if (!column.fill.empty()) entry["fill"] = column.fill;
+  }
+  return all;
+}
+
+SchemaJson json_of(const Schema& schema) {
+  SchemaJson json{{"source", json_of(schema.source)},
+                  {"target", json_of(schema.target)},
+                  {"weight", json_of(schema.weight)},
+                  {"edge_table_width", schema.edge_table_width},
+                  {"weighted", schema.weighted},
+                  {"symmetric", schema.symmetric},
+                  {"ids_from_0", schema.ids_from_0},
+                  {"edge_features", json_of(schema.edge_features)},
+                  {"id", json_of(schema.id)},
+                  {"features", json_of(schema.features)},
+                  {"feature_file_width", schema.feature_file_width},
+                  {"has_feature_table", schema.has_feature_table},
+                  {"labels", schema.labels},
+                  {"options", schema.options}};
+  if (schema.relation) json["relation"] = json_of(schema.relation);
+  for (const Relation& relation : schema.relations) {
+    json["relations"].push_back({{"name", relation.name},
+                                 {"source", relation.source_type},
+                                 {"target", relation.target_type},
+                                 {"predicted", relation.is_predicted}});
+  }
+  for (const Schema& type : schema.types) json["types"].push_back(json_of(type));
+  if (!schema.name.empty()) json["name"] = schema.name;
+  if (schema.labelled_type > 0) json["labelled_type"] = schema.labelled_type;
+  return json;
+}
+
+Index size_in(const SchemaJson& json, Index least = 0, Index most = most_nodes) {
   const Index size = count_in(json);
-  if (size < least || size > most_nodes) reject_schema();
+  if (size < least || size > most) reject_schema();
   return size;
 }
 
 TableColumn column_in(const SchemaJson& json) {
   return json.is_null() ? TableColumn() : TableColumn{json.at("name"), size_in(json.at("place"))};
+}
+
+std::vector<FeatureColumn> columns_in(const SchemaJson& json, Index table_width) {
+  std::vector<FeatureColumn> columns;
+  for (const SchemaJson& entry : json) {
+    const std::string date = entry.value("date", "");
+    FeatureColumn& column = columns.emplace_back(
+        FeatureColumn{column_in(entry), size_in(entry.at("width"), 1),
+                      entry.value("categories", std::vector<std::string>()), !date.empty()});
+    if (date == "dmy" || date == "mdy")
+      column.date_order = date == "dmy" ? DateOrder::dmy : DateOrder::mdy;
+    column.has_gaps = entry.value("flags_gaps", false);
+    column.fill = entry.value("fill", std::vector<float>());
+    const auto fits = [&](const auto& list) {
+      return list.empty() || std::ssize(list) == column.values();
+    };
+    if (!fits(column.categories) || !fits(column.fill) || column.values() < 1 ||
+        column.place >= table_width || (column.is_date && column.values() != date_features) ||
+        (!column.categories.empty() && (column.has_gaps || column.is_date))) {
+      reject_schema();
+    }
+  }
+  return columns;
+}
+
+Schema schema_in(const SchemaJson& json, bool is_type) {
+  const SchemaJson none = SchemaJson::array();
+  Schema schema{.source = column_in(json.at("source")),
+                .target = column_in(json.at("target")),
+                .weight = column_in(json.at("weight")),
+                .relation = column_in(json.value("relation", SchemaJson())),
+                .edge_table_width = size_in(json.at("edge_table_width")),
+                .weighted = json.at("weighted"),
+                .symmetric = json.at("symmetric"),
+                .ids_from_0 = json.at("ids_from_0"),
+                .edge_features = columns_in(json.value("edge_features", none), most_nodes),
+                .id = column_in(json.at("id")),
+                .feature_file_width = size_in(json.at("feature_file_width")),
+                .has_feature_table = json.at("has_feature_table"),
+                .labels = json.at("labels"),
+                .options = json.at("options"),
+                .name = json.value("name", "")};
+  schema.features = columns_in(json.at("features"), schema.feature_file_width);
+  if (is_type) return schema;
+  for (const SchemaJson& type : json.value("types", none)) {
+    schema.types.push_back(schema_in(type, true));
+  }
+  const Index last = std::max<Index>(std::ssize(schema.types), 1) - 1;
+  schema.labelled_type = size_in(json.value("labelled_type", SchemaJson(0U)), 0, last);
+  for (const SchemaJson& entry : json.value("relations", none)) {
+    schema.relations.push_back({entry.at("name"), size_in(entry.at("source"), 0, last),
+                                size_in(entry.at("target"), 0, last), entry.at("predicted")});
+  }
+  return schema;
 }
 
 }  // namespace
@@ -44,52 +144,11 @@ std::string category_key(std::string_view category) {
 }
 
 std::string to_json(const Schema& schema) {
-  SchemaJson features = SchemaJson::array();
-  for (const FeatureColumn& column : schema.features) {
-    SchemaJson& entry = features.emplace_back(json_of(column));
-    entry["width"] = column.width;
-    if (!column.categories.empty()) entry["categories"] = column.categories;
-  }
-  const SchemaJson json{{"source", json_of(schema.source)},
-                        {"target", json_of(schema.target)},
-                        {"weight", json_of(schema.weight)},
-                        {"edge_table_width", schema.edge_table_width},
-                        {"weighted", schema.weighted},
-                        {"symmetric", schema.symmetric},
-                        {"ids_from_0", schema.ids_from_0},
-                        {"edge_features", schema.edge_features},
-                        {"id", json_of(schema.id)},
-                        {"features", features},
-                        {"feature_file_width", schema.feature_file_width},
-                        {"has_feature_table", schema.has_feature_table},
-                        {"labels", schema.labels},
-                        {"options", schema.options}};
-  return json.dump(-1, ' ', false, SchemaJson::error_handler_t::replace);
+  return json_of(schema).dump(-1, ' ', false, SchemaJson::error_handler_t::replace);
 }
 
 Schema parse_schema(std::string_view text) try {
-  const auto json = SchemaJson::parse(text);
-  Schema schema{.source = column_in(json.at("source")),
-                .target = column_in(json.at("target")),
-                .weight = column_in(json.at("weight")),
-                .edge_table_width = size_in(json.at("edge_table_width")),
-                .weighted = json.at("weighted"),
-                .symmetric = json.at("symmetric"),
-                .ids_from_0 = json.at("ids_from_0"),
-                .edge_features = json.value("edge_features", std::vector<std::string>()),
-                .id = column_in(json.at("id")),
-                .feature_file_width = size_in(json.at("feature_file_width")),
-                .has_feature_table = json.at("has_feature_table"),
-                .labels = json.at("labels"),
-                .options = json.at("options")};
-  for (const SchemaJson& entry : json.at("features")) {
-    const FeatureColumn& column = schema.features.emplace_back(
-        FeatureColumn{column_in(entry), size_in(entry.at("width"), 1),
-                      entry.value("categories", std::vector<std::string>())});
-    const bool fits = column.categories.empty() || std::ssize(column.categories) == column.width;
-    if (!fits || column.place >= schema.feature_file_width) reject_schema();
-  }
-  return schema;
+  return schema_in(SchemaJson::parse(text), false);
 } catch (const SchemaJson::exception&) {
   reject_schema();
 }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "vicinal/core/base.hpp"
+#include "vicinal/io/time.hpp"
 
 namespace vicinal {
 
@@ -20,10 +21,25 @@ struct TableColumn {
   std::string describe() const;
 };
 
-/// A number, a vector in one cell, or a category, which becomes a feature for each of its values.
+/// A number, a vector in one cell, a date, or a category, which becomes a feature for each of its
+/// values.
 struct FeatureColumn : TableColumn {
-  Index width = 1;
+  Index width = 1;  ///< with the flag
   std::vector<std::string> categories = {};
+  bool is_date = false;
+  std::optional<DateOrder> date_order = {};
+  bool has_gaps = false;         ///< whether its last feature is a flag for those
+  std::vector<float> fill = {};  ///< what stands in a gap, once it is fitted; before, zeros
+
+  Index values() const { return has_gaps ? width - 1 : width; }
+};
+
+/// A type of edge.
+struct Relation {
+  std::string name;
+  Index source_type = 0;
+  Index target_type = 0;
+  bool is_predicted = true;  ///< by a task on edges
 };
 
 /// What tells categories apart: not their letters' case or width, nor a period at the end.
@@ -33,11 +49,12 @@ struct Schema {
   TableColumn source = {};
   TableColumn target = {};
   TableColumn weight = {};
+  TableColumn relation = {};
   Index edge_table_width = 0;
   bool weighted = false;
   bool symmetric = false;
   bool ids_from_0 = false;
-  std::vector<std::string> edge_features = {};  ///< the names of their columns, if they have any
+  std::vector<FeatureColumn> edge_features = {};  ///< empty for an array
 
   TableColumn id = {};                       ///< of the features' table
   std::vector<FeatureColumn> features = {};  ///< empty for an array that is taken whole
@@ -47,6 +64,13 @@ struct Schema {
 
   /// The options that say how the files are spelt, as they were given.
   std::map<std::string, std::string> options = {};
+
+  std::vector<Relation> relations = {};  ///< in the order of their names; empty without types
+  /// Of each type of node, in the order of their names. Only that, the features and the labels
+  /// count.
+  std::vector<Schema> types = {};
+  std::string name = {};  ///< of such a type
+  Index labelled_type = 0;
 
   bool names_features() const { return !features.empty() && !features.front().name.empty(); }
 };

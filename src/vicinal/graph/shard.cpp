@@ -131,6 +131,18 @@ ShardEdges GraphShard::outgoing() const {
   return shard_edges(communicator_, graph_.outgoing(), *partition_);
 }
 
+RemoteRow GraphShard::locate(NodeId node) const {
+  if (!partition_) return {0, node};
+  const NodeId place = partition_->places()[node];
+  const auto after = std::ranges::upper_bound(partition_->starts(), place);
+  return {static_cast<std::int32_t>(after - partition_->starts().begin() - 1),
+          static_cast<NodeId>(place - after[-1])};
+}
+
+GraphShard GraphShard::with_edges(const Graph& graph) const {
+  return partition_ ? GraphShard(communicator_, graph, *partition_) : GraphShard(context(), graph);
+}
+
 GraphShard GraphShard::without_weights() const {
   GraphShard shard = *this;
   shard.graph_ = graph_.without_weights();

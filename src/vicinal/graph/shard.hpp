@@ -39,6 +39,10 @@ class GraphShard {
   /// Built anew, by all ranks together, unless the graph is symmetric.
   ShardEdges outgoing() const;
 
+  /// Which rank has a node of the whole graph, and in which row.
+  RemoteRow locate(NodeId node) const;
+  /// Of other edges between the same nodes, by all ranks together.
+  GraphShard with_edges(const Graph& graph) const;
   /// The same edges, each of weight 1.
   GraphShard without_weights() const;
 

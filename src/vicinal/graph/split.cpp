@@ -7,6 +7,7 @@
 
 #include <fmt/format.h>
 
+#include "vicinal/core/radix_sort.hpp"
 #include "vicinal/core/random.hpp"
 #include "vicinal/graph/labels.hpp"
 
@@ -61,9 +62,9 @@ Tensor checked_split(Tensor split, const Tensor& labels, const Path& path, const
                                 node, static_cast<int>(part)));
     }
     if (part != Part::none && !is_labelled(labels, node)) {
-      fail_in(path, fmt::format("node {} has no label; label it, take it out of the split, or add "
+      fail_in(path, fmt::format("{} has no label; label it, take it out of the split, or add "
                                 "--unlabelled none if -1 or NA is a class",
-                                describe_node(nodes, node)));
+                                with_noun(nodes, node)));
     }
     ++node;
   }
@@ -81,7 +82,10 @@ Tensor stratified_split(const Labels& labels, std::uint64_t seed) {
   std::vector<std::tuple<std::int32_t, std::uint32_t, NodeId>> shuffled;
   shuffled.reserve(nodes.size());
   for (const NodeId node : nodes) shuffled.emplace_back(strata[node], key.word(node), node);
-  std::ranges::sort(shuffled);
+  radix_sort(shuffled, [](const auto& one) {
+    const std::uint32_t stratum = static_cast<std::uint32_t>(std::get<0>(one)) ^ 1U << 31U;
+    return std::uint64_t{stratum} << 32U | std::get<1>(one);
+  });
 
   // Starting each stratum afresh gives even the rarest one a training node.
   constexpr std::array cycle{Part::train, Part::valid, Part::test, Part::train, Part::train};

@@ -10,7 +10,7 @@
 
 namespace vicinal {
 
-Decoder::Decoder(const char* encoding) {
+TextDecoder::TextDecoder(const char* encoding) {
   iconv_t converter = iconv_open("UTF-8", encoding);
   if (reinterpret_cast<std::intptr_t>(converter) == -1) {
     throw Error(fmt::format("this system's iconv lacks {}; save the text as UTF-8", encoding));
@@ -18,7 +18,7 @@ Decoder::Decoder(const char* encoding) {
   converter_ = {converter, iconv_close};
 }
 
-bool Decoder::decode(std::string_view bytes, std::string& text) {
+bool TextDecoder::decode(std::string_view bytes, std::string& text) {
   waiting_ += bytes;
   std::size_t left = waiting_.size();
   std::size_t room = 2 * left;

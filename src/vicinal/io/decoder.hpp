@@ -7,10 +7,10 @@
 namespace vicinal {
 
 /// Turns text into UTF-8, piece by piece.
-class Decoder {
+class TextDecoder {
  public:
   /// `encoding` is as iconv names it.
-  explicit Decoder(const char* encoding);
+  explicit TextDecoder(const char* encoding);
 
   /// Appends to `text`, and keeps a character that is cut for the next call. False if the bytes are
   /// not in that encoding.

@@ -6,7 +6,7 @@
 
 namespace vicinal {
 
-enum class FileKind : std::uint8_t { npy, npz, matrix_market, text };
+enum class FileKind : std::uint8_t { npy, npz, matrix_market, table };
 
 /// What becomes of text that looks like a format that Vicinal does not read.
 enum class Foreign : std::uint8_t { refused, allowed };

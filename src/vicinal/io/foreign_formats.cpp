@@ -27,8 +27,7 @@ constexpr const char* as_graph = "export it as GraphML or as a list of edges";
 
 /// By their first bytes.
 std::vector<ForeignFormat> binary_formats() {
-  return {{"Parquet", as_csv, {"PAR1\x15"}, {".parquet"}},
-          {"Arrow", as_csv, {"ARROW1", "FEA1"}, {".arrow", ".feather"}},
+  return {{"the first version of Feather", "save it as Parquet", {"FEA1"}},
           {"HDF5", as_arrays, {"\x89HDF"}},
           {"MATLAB's format", as_arrays, {"MATLAB 5.0", "MATLAB 7.3"}},
           {"SQLite", as_csv, {"SQLite format 3"}},

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -21,6 +22,8 @@ class StringList {
 
   void push_back(std::string_view text);
   void append(const StringList& more);
+  /// Asks the cache for those, of which any may be -1.
+  void prefetch(std::span<const NodeId> places) const;
 
  private:
   std::string bytes_;
@@ -36,6 +39,9 @@ class NameIndex {
   std::optional<NodeId> find(std::string_view name) const;
   /// The name's number, which is new if the name is.
   NodeId add(std::string_view name);
+  /// The same for many, with -1 for a name that is not there.
+  std::vector<NodeId> find_all(const StringList& names) const;
+  void add_all(const StringList& names, std::span<const NodeId> places);
 
  private:
   struct Slot {
@@ -45,7 +51,7 @@ class NameIndex {
 
   /// The slot that holds the name, or the free one that would.
   std::size_t place_of(std::string_view name, std::uint32_t hash) const;
-  void grow();
+  void grow(std::size_t slots);
 
   StringList names_;
   std::vector<Slot> slots_ = std::vector<Slot>(16);

@@ -158,7 +158,7 @@ Index NpyFile::whole(Index position) const {
 
 StringList NpyFile::strings() const {
   StringList list;
-  std::optional<Decoder> decoder;
+  std::optional<TextDecoder> decoder;
   if (kind_ == 'U') decoder.emplace(swapped_ ? "UTF-32BE" : "UTF-32LE");
   for (Index position = 0; position < size_; ++position) {
     if (!holds_strings()) {

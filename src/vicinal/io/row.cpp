@@ -10,6 +10,7 @@
 
 #include "vicinal/io/limits.hpp"
 #include "vicinal/io/text.hpp"
+#include "vicinal/io/typed_table.hpp"
 
 namespace vicinal {
 namespace {
@@ -208,7 +209,7 @@ inline void Row::leave_line(const char* at) {
 
 Index Row::filled() const {
   Index count = size();
-  while (count > 0 && fields_[count - 1].text.empty()) --count;
+  while (count > 0 && field(count - 1).empty()) --count;
   return count;
 }
 
@@ -216,8 +217,13 @@ void Row::fail(std::string_view cause) const {
   fail_at(*path_, line_, cause);
 }
 
+std::string place_in(const Path& path, Index line) {
+  const bool is_typed = is_there(path) && !is_folder(path) && typed_format_of(path);
+  return fmt::format("{} {} {}", path.string(), is_typed ? "row" : "line", line);
+}
+
 void fail_at(const Path& path, Index line, std::string_view cause) {
-  throw InputError(fmt::format("{} line {}: {}", path.string(), line, cause));
+  throw InputError(fmt::format("{}: {}", place_in(path, line), cause));
 }
 
 void each_block_of_rows(TextStream& stream, const Dialect& dialect,

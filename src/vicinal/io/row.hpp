@@ -11,6 +11,7 @@
 #include "vicinal/core/error.hpp"
 #include "vicinal/io/cell.hpp"
 #include "vicinal/io/text_stream.hpp"
+#include "vicinal/io/time.hpp"
 
 namespace vicinal {
 
@@ -45,32 +46,44 @@ class OpenQuote : public InputError {
   using InputError::InputError;
 };
 
-/// Walks a block. What it is given must outlive it.
+struct TypedBatch;
+
+/// Walks a block of text, or a batch of a typed table. What it is given must outlive it.
 class Row {
  public:
   Row(const Path& path, const Dialect& dialect, const TextBlock& block);
+  Row(const Path& path, const Dialect& dialect, const TypedBatch& batch);
 
   /// Moves to the next row that is neither blank nor a comment; false after the last.
-  bool next() { return split_digits() || next_of_any_form(); }
+  bool next() {
+    return batch_ != nullptr ? ++line_ < next_line_ : split_digits() || next_of_any_form();
+  }
 
+  /// Of a typed table, the row from 1.
   Index line() const { return line_; }
   /// Where in the block the row starts, and where the next line does.
   Index begin() const { return start_ - first_; }
   Index end() const { return at_ - first_; }
   std::string_view rest() const { return {at_, last_}; }
+  Index most_rows_left() const;
 
   /// Of all its fields, and of those up to the last that is not empty.
   Index size() const { return size_; }
   Index filled() const;
   /// Trimmed and without its quotes; empty beyond the last.
-  std::string_view field(Index i) const { return i < size() ? fields_[i].text : ""; }
-  bool is_quoted(Index i) const { return i < size() && fields_[i].is_quoted; }
+  std::string_view field(Index i) const { return i < size() ? cell(i).text : ""; }
+  bool is_quoted(Index i) const { return i < size() && cell(i).is_quoted; }
   /// The value of a field of digits alone, and otherwise -1.
-  Index digits(Index i) const { return i < size() ? fields_[i].digits : -1; }
+  Index digits(Index i) const { return i < size() ? cell(i).digits : -1; }
 
   /// Any number in the file's spelling; true and false are 1 and 0.
   std::optional<double> number(Index i) const;
   std::optional<Index> whole(Index i) const;
+  std::optional<std::vector<float>> vector(Index i) const;
+  /// In seconds. Without an order, a date that may have either is an error.
+  std::optional<double> time(Index i, std::optional<DateOrder> order) const;
+  /// The same, only if its column has the type of a time.
+  std::optional<double> typed_time(Index i) const;
   /// As it was before it was quoted, or guarded by `csv_field`. It may be kept in `spare`.
   std::string_view unquoted(Index i, std::string& spare, Padding padding = Padding::trimmed) const;
 
@@ -93,6 +106,17 @@ class Row {
     bool is_quoted = false;
   };
 
+  /// A typed cell as text, which is made when it is first asked for.
+  struct Spelling {
+    Index line = 0;
+    std::string text;
+  };
+
+  const Field& cell(Index i) const { return batch_ == nullptr ? fields_[i] : typed_field(i); }
+  const Field& typed_field(Index i) const;
+  Index typed_row() const;
+  std::string_view typed_text(Index i) const;
+  std::optional<double> typed_number(Index i) const;
   bool ends_field(char c) const;
   const char* after_padding(const char* at) const;
   bool split_digits();
@@ -109,16 +133,20 @@ class Row {
 
   const Path* path_;
   const Dialect* dialect_;
-  const char* first_;
-  const char* last_;
-  const char* start_;
-  const char* at_;
+  const char* first_ = nullptr;
+  const char* last_ = nullptr;
+  const char* start_ = nullptr;
+  const char* at_ = nullptr;
   Index line_;
   Index next_line_;
-  std::vector<Field> fields_ = std::vector<Field>(4);  ///< it never shrinks
+  mutable std::vector<Field> fields_ = std::vector<Field>(4);  ///< it never shrinks
   Index size_ = 0;
+  const TypedBatch* batch_ = nullptr;
+  mutable std::vector<Spelling> spellings_;
 };
 
+/// "PATH line N", or of a typed table "PATH row N".
+std::string place_in(const Path& path, Index line);
 [[noreturn]] void fail_at(const Path& path, Index line, std::string_view cause);
 
 /// Walks the rest of a file on all threads: see `TextStream::each_block`.

@@ -37,6 +37,7 @@ std::optional<double> short_decimal(std::string_view text) {
 }  // namespace
 
 std::optional<double> Row::number(Index i) const {
+  if (const auto value = batch_ != nullptr ? typed_number(i) : std::nullopt) return value;
   if (const Index value = digits(i); value >= 0) return static_cast<double>(value);
   const std::string_view text = field(i);
   if (dialect_->decimal != Decimal::comma && !dialect_->has_decimal_commas) {
@@ -88,6 +89,15 @@ std::optional<Index> Row::whole(Index i) const {
   return value ? exact_integer(*value) : std::nullopt;
 }
 
+std::optional<double> Row::time(Index i, std::optional<DateOrder> order) const {
+  if (const auto seconds = typed_time(i)) return seconds;
+  if (order) return parse_time(field(i), *order);
+  DateEvidence evidence;
+  evidence.add(field(i));
+  if (evidence.is_open()) fail(fmt::format("{} {}", quote(field(i)), date_order_advice));
+  return parse_time(field(i), evidence.order().value_or(DateOrder::dmy));
+}
+
 Index Row::integer(Index i, std::string_view what, Index least, Index most) const {
   const auto value = whole(i);
   if (!value) reject(i, what, "a whole number");
@@ -108,6 +118,7 @@ float Row::real(Index i, std::string_view what, bool may_be_infinite) const {
 std::string_view Row::padded_field(Index i) const {
   const std::string_view text = field(i);
   if (!is_quoted(i)) return text;
+  if (batch_ != nullptr) return typed_text(i);
   const char* begin = text.data();
   const char* end = begin + text.size();
   while (begin[-1] != '"') --begin;
@@ -117,6 +128,7 @@ std::string_view Row::padded_field(Index i) const {
 
 std::string_view Row::unquoted(Index i, std::string& spare, Padding padding) const {
   std::string_view text = padding == Padding::kept ? padded_field(i) : field(i);
+  if (batch_ != nullptr) return text;
   if (is_quoted(i) && text.find('"') != std::string_view::npos) {
     spare.clear();
     for (std::size_t at = 0; at < text.size(); at += text[at] == '"' ? 2 : 1) spare += text[at];

@@ -98,11 +98,10 @@ bool may_spell_whole_number(std::string_view cell) {
          is_grouped(cell, '.') || cell.find_first_not_of('0', mark + 1) == nowhere;
 }
 
-std::vector<SampleRow> sample_of(const TextBlock& block, const Dialect& dialect) {
-  const Path nameless;
+std::vector<SampleRow> sample_of(Row row) {
   std::vector<SampleRow> rows;
   try {
-    for (Row row(nameless, dialect, block); std::ssize(rows) < sample_rows && row.next();) {
+    while (std::ssize(rows) < sample_rows && row.next()) {
       SampleRow& kept = rows.emplace_back(SampleRow{.filled = row.filled(),
                                                     .starts_quoted = row.is_quoted(0),
                                                     .line = row.line(),
@@ -117,6 +116,11 @@ std::vector<SampleRow> sample_of(const TextBlock& block, const Dialect& dialect)
   } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): the delimiter may be a wrong guess
   }
   return rows;
+}
+
+std::vector<SampleRow> sample_of(const TextBlock& block, const Dialect& dialect) {
+  const Path nameless;
+  return sample_of(Row(nameless, dialect, block));
 }
 
 Index usual_size(SampleRows rows, bool first_counts_more) {

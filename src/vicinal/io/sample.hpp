@@ -44,6 +44,7 @@ using SampleRows = std::span<const SampleRow>;
 
 /// The block's first rows, up to any that is at fault.
 std::vector<SampleRow> sample_of(const TextBlock& block, const Dialect& dialect);
+std::vector<SampleRow> sample_of(Row row);
 
 /// The number of fields that most rows have. Of equals, that of the first row or of the last.
 Index usual_size(SampleRows rows, bool first_counts_more);

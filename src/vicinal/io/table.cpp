@@ -41,23 +41,32 @@ bool shows_decimal(SampleRows rows, char mark) {
 }  // namespace
 
 Table::Table(Path path, TableRole role, const TextOptions& options)
-    : stream_(std::move(path), options.observer),
+    : path_(std::move(path)),
       role_(std::move(role)),
       observer_(options.observer),
       dialect_{.comments = options.comments == false ? Comments::read : Comments::skipped,
                .decimal = options.decimal} {
-  const std::optional<char> stated = take_stated_delimiter(stream_);
-  const TextBlock head = read_head();
+  if (const auto format = typed_format_of(path_)) {
+    open_typed(*format);
+  } else {
+    open_text(options);
+  }
+}
+
+void Table::open_text(const TextOptions& options) {
+  stream_ = std::make_unique<TextStream>(path_, observer_);
+  const std::optional<char> stated = take_stated_delimiter(*stream_);
+  const TextBlock head = read_head(*stream_);
   dialect_.delimiter = stated ? *stated : find_delimiter(head, dialect_, role_.least_columns == 1);
   sample_ = sample_of(head, dialect_);
-  if (sample_.empty()) Row(this->path(), dialect_, head).next();  // which throws, if that is why
+  if (sample_.empty()) Row(path(), dialect_, head).next();  // which throws, if that is why
 
   const std::optional<bool> has_header = stated_header(options, role_.name);
   const Heading heading = find_heading(sample_, dialect_.delimiter, role_, has_header);
   if (heading.titles > 0) {
     if (role_.least_columns == 1 && !options.decimal) refuse_lone_decimals(heading);
-    observer_.note(this->path(), fmt::format("what stands above line {} is taken for a title",
-                                             sample_[heading.titles].line));
+    observer_.note(path(), fmt::format("what stands above line {} is taken for a title",
+                                       sample_[heading.titles].line));
     body_begin_ = sample_[heading.titles - 1].end;
     sample_.erase(sample_.begin(), sample_.begin() + heading.titles);
   }
@@ -67,7 +76,7 @@ Table::Table(Path path, TableRole role, const TextOptions& options)
   }
   read_comments(sample_.empty() ? head.text : head.text.substr(0, sample_.front().begin));
   set_columns();
-  if (!this->has_header()) {
+  if (!Table::has_header()) {
     if (heading.first == FirstRow::counting) ask_about_header();
     is_ambiguous_ = heading.first == FirstRow::words;
   }
@@ -79,13 +88,13 @@ Table::Table(Path path, TableRole role, const TextOptions& options)
 }
 
 /// Enough rows to judge by, however wide they are and however many comments come first.
-TextBlock Table::read_head() {
+TextBlock Table::read_head(TextStream& stream) {
   for (Index bytes = 1 << 16;; bytes *= 4) {
-    const TextBlock head = stream_.peek(bytes);
+    const TextBlock head = stream.peek(bytes);
     Dialect lines = dialect_;
     lines.delimiter = ',';
     const Index rows = std::ssize(sample_of(head, lines));
-    if (stream_.is_all(head) || rows >= 30 || (rows >= 3 && bytes >= 1 << 22)) return head;
+    if (stream.is_all(head) || rows >= 30 || (rows >= 3 && bytes >= 1 << 22)) return head;
     if (bytes >= most_line_bytes) {
       if (rows > 0) return head;
       fail_in(path(), fmt::format("its first {} MiB hold no row; check that this is a table",
@@ -214,9 +223,10 @@ void Table::ask_about_header() const {
                       role_.name));
 }
 
-void Table::each_block(const std::function<Commit(Row&)>& parse) {
-  stream_.skip(std::exchange(body_begin_, 0));
-  each_block_of_rows(stream_, dialect_, parse);
+void Table::each_block(std::vector<Index> wanted, const std::function<Commit(Row&)>& parse) {
+  if (typed_) return each_batch(std::move(wanted), parse);
+  stream_->skip(std::exchange(body_begin_, 0));
+  each_block_of_rows(*stream_, dialect_, parse);
 }
 
 }  // namespace vicinal

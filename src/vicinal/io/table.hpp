@@ -6,17 +6,19 @@
 #include <vector>
 
 #include "vicinal/io/heading.hpp"
+#include "vicinal/io/typed_table.hpp"
 
 namespace vicinal {
 
 using ColumnNames = std::span<const std::string_view>;
 
-/// Delimited text as people save it. Its first rows settle its delimiter, titles and header.
+/// Delimited text as people save it, whose first rows settle its delimiter, titles and header; or
+/// a Parquet or Arrow file.
 class Table {
  public:
   Table(Path path, TableRole role, const TextOptions& options = {});
 
-  const Path& path() const { return stream_.path(); }
+  const Path& path() const { return path_; }
   /// 0 for an empty file.
   Index columns() const { return dialect_.columns; }
   bool has_header() const { return !header_.empty(); }
@@ -25,6 +27,8 @@ class Table {
   bool knows(Index column) const { return role_.knows(name(column)); }
   /// "'weight'" or "column 3", for messages.
   std::string describe(Index column) const;
+  /// Whether its type says so.
+  bool holds_times(Index column) const { return std::ranges::count(time_columns_, column) > 0; }
   /// The first rows under the header.
   SampleRows sample() const { return sample_; }
   /// Those above the first row, without their marks.
@@ -47,18 +51,26 @@ class Table {
   void skip_first_row();
   [[noreturn]] void ask_about_header() const;
 
-  /// Goes through the rows, once: see `TextStream::each_block`.
-  void each_block(const std::function<Commit(Row&)>& parse);
-  double fraction_done() const { return stream_.fraction_done(); }
+  /// Goes through the rows, once: see `TextStream::each_block`. Of a typed table only the `wanted`
+  /// columns and the first are read.
+  void each_block(std::vector<Index> wanted, const std::function<Commit(Row&)>& parse);
+  double fraction_done() const { return stream_ ? stream_->fraction_done() : fraction_done_; }
 
  private:
-  TextBlock read_head();
+  void open_text(const TextOptions& options);
+  void open_typed(TypedFormat format);
+  void each_batch(std::vector<Index> wanted, const std::function<Commit(Row&)>& parse);
+  TextBlock read_head(TextStream& stream);
   void read_comments(std::string_view text);
   void take_header();
   void refuse_lone_decimals(const Heading& heading) const;
   void set_columns();
 
-  TextStream stream_;
+  Path path_;
+  std::unique_ptr<TextStream> stream_;
+  std::unique_ptr<TypedSource> typed_;  ///< in place of that
+  std::vector<Index> time_columns_;
+  double fraction_done_ = 0;
   TableRole role_;
   ReadObserver observer_;
   Dialect dialect_;

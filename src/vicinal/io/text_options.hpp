@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "vicinal/io/observer.hpp"
+#include "vicinal/io/time.hpp"
 
 namespace vicinal {
 
@@ -16,6 +17,7 @@ struct TextOptions {
   std::vector<std::string> with_header = {};  ///< the names of roles
   std::vector<std::string> without_header = {};
   std::optional<Decimal> decimal = {};
+  std::optional<DateOrder> date_order = {};
   std::optional<bool> comments = {};  ///< whether lines that start with # or % are such
   ReadObserver observer = {};
 };

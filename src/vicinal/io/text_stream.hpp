@@ -54,7 +54,7 @@ class TextStream {
 
   ByteStream bytes_;
   ReadObserver observer_;
-  std::optional<Decoder> decoder_;
+  std::optional<TextDecoder> decoder_;
   std::string text_;  ///< read, but not yet given out
   Index line_ = 1;
   bool ended_ = false;

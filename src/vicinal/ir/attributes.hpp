@@ -30,6 +30,8 @@ struct Transposes {
   bool any() const { return left || right; }
 };
 
+enum class GroupedForm : std::uint8_t { product, rows_gradient, matrices_gradient };
+
 /// What is dropped follows from the key, the step and the ids, so no mask is stored.
 struct DropoutRate {
   float rate = 0;
@@ -49,6 +51,9 @@ enum class Measure : std::uint8_t {
   squared_error,
 };
 
+/// How the learning rate falls to 0 over the steps that follow the warm-up.
+enum class LrSchedule : std::uint8_t { constant, cosine, linear };
+
 /// As torch.optim.Adam's.
 struct AdamOptions {
   double lr = 0.01;
@@ -56,6 +61,10 @@ struct AdamOptions {
   double beta1 = 0.9;
   double beta2 = 0.999;
   double epsilon = 1e-8;
+  bool is_decoupled = false;  ///< as in AdamW, the decay then shrinks the parameter itself
+  LrSchedule schedule = LrSchedule::constant;
+  Index warmup_steps = 0;
+  Index steps = 1;  ///< of the whole schedule
 };
 
 }  // namespace vicinal

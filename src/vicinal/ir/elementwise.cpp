@@ -92,6 +92,13 @@ constexpr ElementwiseRule logistic{
     "sigmoid", [](Expr a, Expr) { return 1 / (apply(Code::exp, -a) + 1); },
     [](const Backward& at) { return at.gradient * at.result * (1 - at.result); }};
 
+constexpr ElementwiseRule soft_plus{"softplus",
+                                    [](Expr a, Expr) {
+                                      return larger(a, a - a) +
+                                             apply(Code::log1p, apply(Code::exp, smaller(a, -a)));
+                                    },
+                                    [](const Backward& at) { return at.gradient * sigmoid(at.a); }};
+
 constexpr ElementwiseRule leaky_slope{"leaky relu gradient",
                                       [](Expr a, Expr b) { return choose(is_positive(a), 1, b); }};
 constexpr ElementwiseRule leaky{
@@ -300,7 +307,12 @@ VICINAL_OF_ONE(inverse_root, inverted_root)
 VICINAL_OF_ONE(tanh, hyperbolic)
 VICINAL_OF_ONE(sigmoid, logistic)
 VICINAL_OF_ONE(elu, exponential_linear)
+VICINAL_OF_ONE(softplus, soft_plus)
 #undef VICINAL_OF_ONE
 #undef VICINAL_OF_TWO
+
+Value gelu(Value input) {
+  return input * (erf(input * (std::numbers::sqrt2_v<float> / 2)) * 0.5F + 0.5F);
+}
 
 }  // namespace vicinal::ir

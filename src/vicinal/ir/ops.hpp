@@ -85,6 +85,9 @@ Value sigmoid(Value input);
 Value relu(Value input);
 Value leaky_relu(Value input, float slope);
 Value elu(Value input);
+Value gelu(Value input);
+/// log(1 + exp(input)).
+Value softplus(Value input);
 
 #define VICINAL_WITH_NUMBERS(name)           \
   inline Value name(Value a, float b) {      \

@@ -1,11 +1,13 @@
 #include "vicinal/nn/layer.hpp"
 
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 #include <fmt/format.h>
 
 #include "vicinal/core/error.hpp"
+#include "vicinal/ir/segments.hpp"
 #include "vicinal/ir/training.hpp"
 #include "vicinal/nn/network.hpp"
 
@@ -29,15 +31,17 @@ double bound_of(const Shape& shape, Init init) {
 
 }  // namespace
 
-Layer::Layer(Network& network, Index its_number, DropoutRate attention_dropout)
+Layer::Layer(Network& network, Index its_number, DropoutRate input_dropout,
+             DropoutRate attention_dropout)
     : graph(network.graph),
       edge_features(network.edge_features),
       model(network.model),
       number(its_number),
-      width(model.widths[number + 1]),
-      heads(is_last() ? 1 : model.heads),
+      width(model.widths[number + (model.input_map ? 2 : 1)]),
+      heads(gives_logits() ? 1 : model.heads),
       network_(&network),
       prefix_(fmt::format("convs.{}", number)),
+      input_dropout_(input_dropout),
       attention_dropout_(attention_dropout) {}
 
 Layer Layer::named(std::string prefix) const {
@@ -49,7 +53,17 @@ Layer Layer::named(std::string prefix) const {
 Value Layer::parameter(const std::string& name, const Shape& shape, Init init) const {
   const Type type = type_for(name, shape);
   return network_->declare(
-      {prefix_ + "." + name, shape, bound_of(shape, init), init == Init::ones ? 1.0F : 0.0F}, type);
+      {full_name(name), shape, bound_of(shape, init), init == Init::ones ? 1.0F : 0.0F}, type);
+}
+
+Value Layer::stack(const std::string& name, const Shape& shape, Init init) const {
+  const Index rows = std::accumulate(shape.begin(), shape.end() - 1, Index{1}, std::multiplies());
+  return network_->declare({.name = full_name(name),
+                            .shape = shape,
+                            .bound = bound_of(shape, init),
+                            .center = init == Init::ones ? 1.0F : 0.0F,
+                            .is_stack = true},
+                           Type::matrix(Rows::fixed(rows), shape.back()));
 }
 
 Value Layer::linear(const std::string& name, Value x, Index out,
@@ -59,20 +73,20 @@ Value Layer::linear(const std::string& name, Value x, Index out,
   const Value product = matmul(x, parameter(start + "weight", shape, options.init));
   if (!options.bias) return product;
   return product +
-         network_->declare({prefix_ + "." + start + "bias", {out}, bound_of(shape, Init::fan_in)},
+         network_->declare({full_name(start + "bias"), {out}, bound_of(shape, Init::fan_in)},
                            Type::matrix({}, out));
 }
 
 Value Layer::scalar(const std::string& name, float start, bool is_trained) const {
-  return network_->declare({prefix_ + "." + name, {1}, 0, start, is_trained}, Type::scalar());
+  return network_->declare({full_name(name), {1}, 0, start, is_trained}, Type::scalar());
 }
 
 Value Layer::buffer(const std::string& name, Index size, float start) const {
-  return network_->declare({prefix_ + "." + name, {size}, 0, start, false}, Type::matrix({}, size));
+  return network_->declare({full_name(name), {size}, 0, start, false}, Type::matrix({}, size));
 }
 
 void Layer::setting(const std::string& name, float value) const {
-  network_->declare({prefix_ + "." + name, {1}, 0, value, false, true}, Type::scalar());
+  network_->declare({full_name(name), {1}, 0, value, false, true}, Type::scalar());
 }
 
 void Layer::update(Value buffer, Value value) const {
@@ -85,6 +99,10 @@ Value Layer::drop_attention(Value weights) const {
 
 Value Layer::mean_over_nodes(Value x) const {
   return sum_ranks(sum_rows(x)) / network_->node_count;
+}
+
+Value picked(GraphRef picker, Value rows) {
+  return rows.rows().is_one() ? rows : spmm(picker, End::target, Join::sum, rows, {});
 }
 
 Value linear_layer(const Layer& layer, Value x) {

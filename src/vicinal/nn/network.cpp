@@ -38,21 +38,9 @@ Value batch_norm(const Layer& norm, Value x, Value nodes) {
   return x * (weight * inverse_root(variance + norm_epsilon)) + bias;
 }
 
-/// The nodes behind a model's logits, if its features are of that kind.
-struct Probe {
-  Probe(const Architecture& model, InputKind features)
-      : network(model, {.features = features, .is_weighted = true}),
-        logits(network.forward().logits),
-        nodes(nodes_behind({logits})) {}
-
-  Network network;
-  Value logits;
-  std::vector<const Node*> nodes;
-};
-
-bool passes_rows(const Node& node) {
-  return (node.as<Spmm>() != nullptr || is_edge_sink(node)) &&
-         node.outputs.front().extent() == Extent::column;
+Value normalized(const Layer& norm, Value x, Value nodes) {
+  if (norm.model.norm == Norm::none) return x;
+  return norm.model.norm == Norm::layer ? layer_norm(norm, x) : batch_norm(norm, x, nodes);
 }
 
 }  // namespace
@@ -67,7 +55,36 @@ Network::Network(const Architecture& architecture, const NetworkForm& form)
     edge_features = function.input(Type::matrix(graph.edges(), model.edge_features, form.dtype),
                                    InputKind::constant);
   }
-  node_count = function.input(Type::scalar(), InputKind::constant);
+  const auto constant = [&](const Type& type) { return function.input(type, InputKind::constant); };
+  node_count = constant(Type::scalar());
+  for (Index type = 0; model.node_types > 1 && type < model.node_types; ++type) {
+    type_masks.push_back(constant(Type::scalar(nodes)));
+  }
+  if (model.type->relations == Relations::each) relations.resize(model.relation_targets.size());
+  for (auto& [own, its_features] : relations) {
+    own = function.graph(nodes, nodes, form.is_weighted);
+    if (edge_features)
+      its_features = constant(Type::matrix(own.edges(), model.edge_features, form.dtype));
+  }
+  if (model.type->relations == Relations::by_pairs) {
+    const Rows rows = function.rows("pairs");
+    pairs.graph = function.graph(rows, nodes);
+    pairs.shares = constant(Type::scalar(pairs.graph.edges()));
+    pairs.from_nodes = function.graph(nodes, rows);
+    pairs.from_relations = function.graph(Rows::fixed(model.relations()), rows);
+    pairs.features = function.input(
+        Type::matrix(rows, model.relations() * features.width(), form.dtype), InputKind::factor);
+  }
+  items = model.level == Level::nodes
+              ? nodes
+              : function.rows(model.has_head() ? fmt::format("labelled {}s", noun_of(model.level))
+                                               : "all nodes");
+  const bool labels_edges = model.has_head() && model.level == Level::edges;
+  for (int end = 0; model.level != Level::nodes && end < (labels_edges ? 2 : 1); ++end) {
+    to_items.push_back(function.graph(nodes, items));
+  }
+  if (labels_edges && model.head_features > 0)
+    head_features = constant(Type::matrix(items, model.head_features, form.dtype));
 }
 
 Value Network::declare(Parameter parameter, const Type& type) {
@@ -82,80 +99,95 @@ Value Network::declare(Parameter parameter, const Type& type) {
                                to_string(known.shape), to_string(parameter.shape)));
 }
 
+Value Network::activated(Value x) const {
+  return std::array{model.type->activation, relu, elu, gelu}.at(static_cast<int>(model.activation))(
+      x);
+}
+
 Network::Outputs Network::forward(const std::optional<Noise>& noise) {
   const ModelType& type = *model.type;
   const Noise rates = noise.value_or(Noise());
+  const auto rate_at = [&](Index place) {
+    return DropoutRate{rates.dropout.rate, rates.dropout.key[place]};
+  };
   Value first_output;
   const auto layer_at = [&](Index number) {
-    Layer layer(*this, number, {rates.attention_dropout, rates.dropout.key[-1 - number]});
+    Layer layer(*this, number, rate_at(number),
+                {rates.attention_dropout, rates.dropout.key[-1 - number]});
     layer.first_output = first_output;
     layer.is_training = noise.has_value();
     return layer;
   };
   const auto apply = [&](const Layer& layer, Value x) {
-    const Value y =
-        type.layer(layer, dropout(x, {rates.dropout.rate, rates.dropout.key[layer.number]}));
+    const Value y = layer.over_relations(dropout(x, rate_at(layer.number)));
     if (y.extent() != Extent::column || y.rows() != graph.targets() || y.width() != layer.width) {
       refuse(fmt::format("layer {} of {}", layer.number, type.name),
              fmt::format("to give a row of {} for each node", layer.width), {y});
     }
     return cast(split_heads(y, 1), features.dtype());
   };
-
-  const Index last = model.layers() - 1;
-  Value x = features;
-  for (Index number = 0; number < last; ++number) {
-    const Layer layer = layer_at(number);
-    const Layer norm = layer.named(fmt::format("norms.{}", number));
-    Value y = apply(layer, x);
-    if (model.norm == Norm::layer) y = layer_norm(norm, y);
-    if (model.norm == Norm::batch) y = batch_norm(norm, y, node_count);
-    y = type.activation(y);
-    x = model.residual && number > 0 ? y + x : y;
-    if (number == 0) first_output = x;
-  }
-  const Layer layer = layer_at(last);
-  if (type.before_last != nullptr) x = type.before_last(layer, x);
-  const auto finished = [&](Value rows) {
-    return cast(type.after_last != nullptr ? type.after_last(layer, rows) : rows, DType::float32);
+  const auto finished = [&](const Layer& layer, Value rows) {
+    return type.after_last != nullptr && layer.is_last() ? type.after_last(layer, rows) : rows;
   };
-  const Value logits = finished(apply(layer, x));
-  return {logits, last > 0 ? finished(x) : Value()};
-}
-
-std::vector<Parameter> parameters_of(const Architecture& model) {
-  std::vector<Parameter> all = Probe(model, InputKind::variable).network.parameters;
-  for (Parameter& parameter : all) parameter.value = {};
-  return all;
-}
-
-ModelTraits traits_of(const Architecture& model) {
-  Architecture with_edges = model;
-  with_edges.edge_features = std::max<Index>(model.edge_features, 1);
-  ModelTraits traits;
-  const Probe given(with_edges, InputKind::variable);
-  traits.reads_edge_features =
-      std::ranges::count(given.nodes, &given.network.edge_features.producer()) > 0;
-  // A layer may need them.
-  const Architecture& built =
-      attempt([&] { Probe(model, InputKind::variable); }) ? with_edges : model;
-  const Probe plain(built, InputKind::variable);
-  for (const Node* node : plain.nodes) {
-    const Value output = node->outputs.front();
-    const auto* spmm = node->as<Spmm>();
-    if (passes_rows(*node)) traits.widest_message = std::max(traits.widest_message, output.width());
-    traits.has_spmm |= spmm != nullptr;
-    traits.has_regions |= is_edge_sink(*node);
-    traits.reads_edge_weights |=
-        node->as<EdgeWeight>() != nullptr || (spmm != nullptr && spmm->factors.is_weighted);
+  Value x = features;
+  if (model.input_map) x = layer_at(0).named("maps").linear("input", x, model.widths[1]);
+  std::vector<Value> hidden;
+  Outputs outputs;
+  for (Index number = 0; number < model.layers(); ++number) {
+    const Layer layer = layer_at(number);
+    if (layer.is_last() && type.before_last != nullptr) x = type.before_last(layer, x);
+    const Value y = finished(layer, apply(layer, x));
+    if (layer.is_last() && !model.output_map) {
+      outputs.logits = cast(y, DType::float32);
+      if (model.widths.size() > 2) outputs.embeddings = cast(finished(layer, x), DType::float32);
+      break;
+    }
+    const Value active =
+        activated(normalized(layer.named(fmt::format("norms.{}", number)), y, node_count));
+    x = model.residual && (number > 0 || model.input_map) ? active + x : active;
+    if (model.feed_forward) {
+      const Layer block = layer.named(fmt::format("feed_forward.{}", number));
+      const Value inner = activated(block.linear(
+          "0", normalized(block.named(block.prefix_ + ".norm"), x, node_count), x.width()));
+      x = x + block.linear("1", dropout(inner, rate_at(2 * most_layers + number)), x.width());
+    }
+    if (number == 0) first_output = x;
+    hidden.push_back(x);
   }
-  const Probe sparse(built, InputKind::factor);
-  traits.takes_sparse_features = is_only_multiplied(sparse.network.features, {sparse.logits});
-  const Probe constant(built, InputKind::constant);
-  traits.hops_before_weights = std::ranges::count_if(constant.nodes, [](const Node* node) {
-    return passes_rows(*node) && node->outputs.front().is_constant();
-  });
-  return traits;
+  const Layer last = layer_at(model.layers() - 1);
+  if (model.output_map)
+    outputs = mapped(last, model.jump ? hidden : std::vector{x}, rate_at(4 * most_layers));
+  if (model.decoder == Decoder::none) return outputs;
+  return {picked(to_items.front(), outputs.logits), outputs.logits,
+          model.decoder == Decoder::dot
+              ? Value()
+              : last.named("decoder").stack("rel_emb", {model.link_relations, model.widths.back()},
+                                            Init::ones)};
+}
+
+Network::Outputs Network::mapped(const Layer& last, const std::vector<Value>& parts,
+                                 const DropoutRate& rate) {
+  const Layer maps = last.named("maps");
+  std::vector<Value> read;
+  for (const Value part : parts) {
+    if (!model.has_head()) {
+      read.push_back(dropout(part, {rate.rate, rate.key[std::ssize(read)]}));
+    } else if (model.level == Level::graphs) {
+      read.push_back(segment_reduce(to_items[0], at_source(to_items[0], part), model.pooling));
+    } else {
+      const Value source = picked(to_items[0], part);
+      const Value target = picked(to_items[1], part);
+      read.insert(read.end(), {source, target, source * target});
+    }
+  }
+  Value x = concat(read);
+  if (model.has_head()) {
+    x = maps.linear("head", x, last.width);
+    if (head_features) x = x + maps.linear("edge", head_features, last.width, {.bias = false});
+    x = dropout(activated(x), rate);
+  }
+  return {cast(maps.linear("output", x, model.widths.back()), DType::float32),
+          cast(model.level == Level::graphs ? read.back() : parts.back(), DType::float32)};
 }
 
 }  // namespace vicinal::nn

@@ -18,9 +18,10 @@ struct Parameter {
   float center = 0;
   bool is_trained = true;
   bool is_fixed = false;  ///< by the architecture, so that a checkpoint must agree
+  bool is_stack = false;  ///< of matrices that lie as they are, one under another
   Value value = {};
 
-  bool is_matrix() const { return shape.size() == 2; }
+  bool is_matrix() const { return shape.size() == 2 && !is_stack; }
 };
 
 /// What a function depends on, beside the model.
@@ -42,11 +43,13 @@ class Network {
   Network(const Architecture& architecture, const NetworkForm& form);
 
   struct Outputs {
-    Value logits;      ///< float32
-    Value embeddings;  ///< float32: what the last layer maps to the logits
+    Value logits;                 ///< float32. For links, the embeddings of all ranks' nodes.
+    Value embeddings;             ///< float32: what the last layer maps to the logits
+    Value relation_vectors = {};  ///< DistMult's
   };
 
-  /// Each layer but the last is followed by its norm, its activation and its residual.
+  /// Each layer but the last is followed by its norm, its activation, its residual and any
+  /// feed-forward block. So is the last, before an output map.
   Outputs forward(const std::optional<Noise>& noise = {});
   /// Gives the input that it has already, if it has one of that name.
   Value declare(Parameter parameter, const Type& type);
@@ -57,10 +60,27 @@ class Network {
   Value features;
   Value edge_features;
   Value node_count;  ///< a constant scalar: on all ranks together
+
+  struct RelationInputs {
+    GraphRef graph;
+    Value edge_features;
+  };
+  std::vector<RelationInputs> relations;  ///< for a layer that runs on each
+  Pairs pairs;
+  std::vector<Value> type_masks;  ///< a scalar for each node, if they have types
+  Rows items;                     ///< what the logits are of
+  /// From the nodes to those: an edge's source and its target; a graph's nodes; or for links all.
+  std::vector<GraphRef> to_items;
+  Value head_features;
+
   std::vector<Parameter> parameters;
   std::vector<Value> updates;  ///< of buffers, by training passes
 
  private:
+  /// From what the output map reads.
+  Outputs mapped(const Layer& last, const std::vector<Value>& parts, const DropoutRate& rate);
+  Value activated(Value x) const;
+
   std::map<std::string, std::size_t> places_;
 };
 
@@ -75,6 +95,7 @@ struct ModelTraits {
   bool reads_edge_weights = false;
   bool reads_edge_features = false;
   bool takes_sparse_features = false;
+  bool takes_streamed_features = false;
   /// Passes over the edges that read the features alone, and so need only run once.
   Index hops_before_weights = 0;
 };

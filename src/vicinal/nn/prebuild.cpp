@@ -46,7 +46,7 @@ class Bodies {
 
 /// Widths matter only by their order.
 Architecture some_model(Dice& dice, const ModelType& type, bool reads_edges) {
-  Architecture model{.type = &type};
+  Architecture model{.type = &type, .input_map = type.has_maps, .output_map = type.has_maps};
   const Hyperparameters& has = type.defaults;
   model.widths.assign(dice.between(type.least_layers, 7) + type.added_layers + 1, 8);
   model.widths.front() = 4 * dice.between(1, 3);
@@ -60,13 +60,37 @@ Architecture some_model(Dice& dice, const ModelType& type, bool reads_edges) {
   return model;
 }
 
+/// Maps, blocks, heads, decoders and types.
+void vary(Dice& dice, Architecture& model) {
+  const auto sometimes = [&] { return dice.between(0, 2) == 0; };
+  model.level = static_cast<Level>(dice.between(0, 2));
+  if (model.level == Level::edges && dice.coin()) {
+    model.decoder = dice.coin() ? Decoder::dot : Decoder::distmult;
+    model.link_relations = 2;
+    model.widths.back() = 8;
+  }
+  if (model.level == Level::edges && model.has_head()) model.head_features = dice.between(0, 1) * 3;
+  if (model.level == Level::graphs) model.pooling = static_cast<Reduce>(dice.between(0, 2));
+  if (sometimes()) model.activation = static_cast<Activation>(dice.between(1, 3));
+  model.jump = sometimes();
+  model.input_map = model.input_map || dice.coin();
+  model.output_map = model.output_map || model.jump || model.has_head() || dice.coin();
+  model.feed_forward = model.output_map && sometimes();
+  if (model.type->relations == Relations::by_pairs && dice.coin()) {
+    model.node_types = dice.between(1, 2);
+    model.relation_targets = {0, model.node_types - 1};
+  }
+}
+
 /// A region depends on few of the options at once, so a sample of their combinations finds all.
 void add_model(Bodies& bodies, const ModelType& type) {
-  const Index samples = type.defaults.hops ? 1400 : 700;
+  const Index samples = type.defaults.hops ? 2800 : 1400;
   const bool reads_edges = traits_of({.type = &type, .widths = {2, 2, 2, 2}}).reads_edge_features;
   for (Index sample = 0; sample < samples; ++sample) {
     Dice dice(sample);
-    const Architecture model = some_model(dice, type, reads_edges);
+    Architecture model = some_model(dice, type, reads_edges);
+    if (sample % 2 == 1) vary(dice, model);
+    model.widths.insert(model.widths.begin() + 1, int{model.input_map} + int{model.output_map}, 8);
     const float rate = dice.coin() ? 0.5F : 0;
     const bool is_sparse = dice.between(0, 3) == 0 && traits_of(model).takes_sparse_features;
     const InputKind dense = rate == 0 && dice.coin() ? InputKind::constant : InputKind::variable;
@@ -74,14 +98,15 @@ void add_model(Bodies& bodies, const ModelType& type) {
                             .features = is_sparse ? InputKind::factor : dense,
                             .is_weighted = dice.coin(),
                             .options = {.is_distributed = dice.coin()}});
-    const Training training(network,
-                            {.loss = dice.coin() ? LossKind::cross_entropy : LossKind::squared,
-                             .noise = {{rate}, type.defaults.heads && dice.coin() ? 0.5F : 0},
-                             .picks_rows = dice.coin(),
-                             .weighs_rows = dice.coin()});
+    const Training training(
+        network, {.loss = dice.coin() ? LossKind::cross_entropy : LossKind::squared,
+                  .noise = {{rate}, type.defaults.heads && dice.coin() ? 0.5F : 0},
+                  .picks_rows = model.level == Level::nodes && dice.coin(),
+                  .weighs_rows = dice.coin(),
+                  .links = {static_cast<LinkLoss>(dice.between(0, 1)), dice.between(1, 2)}});
     bodies.add(training.epoch);
     bodies.add(training.scoring);
-    const auto [logits, embeddings] = network.forward();
+    const auto [logits, embeddings, vectors] = network.forward();
     bodies.add({embeddings && dice.coin() ? embeddings : logits});
   }
 }

@@ -17,34 +17,48 @@ std::vector<Value> evidence_of(LossKind kind, Value logits, const Targets& targe
 
 }  // namespace
 
-Training::Training(Network& network, const TrainingForm& form) {
+void Training::add_targets(Network& network, const TrainingForm& form) {
   Function& function = network.function;
   const bool by_class = form.loss == LossKind::cross_entropy;
   const Index outputs = network.model.widths.back();
-  const Rows nodes = network.graph.targets();
-  const Rows scored = form.picks_rows ? function.rows("scored nodes") : nodes;
-  if (form.picks_rows) picker = function.graph(nodes, scored);
+  const Rows scored = form.picks_rows ? function.rows("scored nodes") : network.items;
+  if (form.picks_rows) picker = function.graph(network.items, scored);
   targets = {
       function.input(by_class ? Type::scalar(scored, DType::int32) : Type::matrix(scored, outputs)),
       function.input(Type::scalar(scored, DType::int8)),
       form.weighs_rows ? function.input(Type::scalar(scored)) : Value()};
   if (!by_class) units = function.input(Type::matrix({}, outputs));
+}
+
+Training::Training(Network& network, const TrainingForm& form) {
+  Function& function = network.function;
+  const bool by_class = form.loss == LossKind::cross_entropy;
+  if (network.model.decoder == Decoder::none) {
+    add_targets(network, form);
+  } else {
+    links.emplace(network);
+  }
   steps = draws = function.input(Type::scalar({}, DType::int64));
   if (network.features.dtype() == DType::float16) {
     steps = function.input(draws.type());
     loss_scale = function.input(Type::matrix({}, 4));
     loss_factor = function.input(Type::scalar());
   }
-  const auto picked = [&](Value all) {
+  const auto scored = [&](Value all) {
     const Value wide = form.picks_rows ? pick_rows(picker, all) : all;
     // These need no float32 copy. A float16 gradient must be scaled before it is rounded.
     return by_class && before_cast(wide).dtype() == DType::bfloat16 ? before_cast(wide) : wide;
   };
 
   epoch = {Value(), increment(draws)};
-  logits = picked(network.forward(form.noise).logits);
+  const Network::Outputs outputs = network.forward(form.noise);
+  logits = links ? links->losses(outputs, form.links) : scored(outputs.logits);
   epoch.insert(epoch.end(), network.updates.begin(), network.updates.end());
-  const auto [mean, at_logits] = loss(form.loss, logits, targets, form.training_rows);
+  const float share = 1 / static_cast<float>(form.training_rows);
+  const auto [mean, at_logits] =
+      links
+          ? LossValues{sum_rows(logits) * share, broadcast(number(function, share), logits.type())}
+          : loss(form.loss, logits, targets, form.training_rows);
   std::vector<Value> trained;
   for (const Parameter& parameter : network.parameters) {
     if (parameter.is_trained) trained.push_back(parameter.value);
@@ -64,9 +78,16 @@ Training::Training(Network& network, const TrainingForm& form) {
     if (!parameter.is_trained) continue;
     const Type type = parameter.value.type();
     state = {function.input(type), function.input(type), steps, loss_scale};
-    epoch.push_back(adam_update(parameter.value, gradients.back(), state, form.adam));
+    AdamOptions adam = form.adam;
+    if (parameter.name == "maps.input.weight" || parameter.name == "decoder.rel_emb") {
+      adam.lr = form.embedding_lr.value_or(adam.lr);
+    }
+    epoch.push_back(adam_update(parameter.value, gradients.back(), state, adam));
   }
-  scoring = evidence_of(form.loss, picked(network.forward().logits), targets, units);
+  const Network::Outputs clean = network.forward();
+  relation_vectors = clean.relation_vectors;
+  scoring = links ? std::vector{clean.logits}
+                  : evidence_of(form.loss, scored(clean.logits), targets, units);
 }
 
 }  // namespace vicinal::nn

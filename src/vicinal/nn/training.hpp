@@ -2,6 +2,7 @@
 #pragma once
 
 #include "vicinal/ir/training.hpp"
+#include "vicinal/nn/links.hpp"
 #include "vicinal/nn/network.hpp"
 
 namespace vicinal::nn {
@@ -10,11 +11,13 @@ struct TrainingForm {
   LossKind loss = LossKind::cross_entropy;
   Noise noise = {};
   AdamOptions adam = {};
+  std::optional<double> embedding_lr = {};
   Index training_rows = 1;  ///< on all ranks together
   /// Whether only some nodes get logits. Where few are in the split, as in the largest graphs, a
   /// logit for every node and class would be most of an epoch's time and memory.
   bool picks_rows = false;
   bool weighs_rows = false;
+  LinkForm links = {};  ///< for a model that has a decoder
 };
 
 struct Training {
@@ -23,17 +26,22 @@ struct Training {
   // Inputs, beside the network's.
   GraphRef picker;  ///< from the nodes to those that are picked
   Targets targets;
-  Value units;                     ///< of a tally
-  Value draws;                     ///< of dropout masks
-  Value steps;                     ///< of Adam: the same, unless steps may be skipped
-  Value loss_scale;                ///< under float16: four floats
-  Value loss_factor;               ///< the first of those
-  std::vector<AdamState> moments;  ///< for each parameter; empty unless it is trained
+  std::optional<LinkInputs> links;  ///< in place of those
+  Value units;                      ///< of a tally
+  Value draws;                      ///< of dropout masks
+  Value steps;                      ///< of Adam: the same, unless steps may be skipped
+  Value loss_scale;                 ///< under float16: four floats
+  Value loss_factor;                ///< the first of those
+  std::vector<AdamState> moments;   ///< for each parameter; empty unless it is trained
 
   Value logits;
   std::vector<Value> gradients;  ///< likewise
   std::vector<Value> epoch;      ///< the loss, and then every update
   std::vector<Value> scoring;    ///< the logits without noise, and the sums of the usual metric
+  Value relation_vectors;
+
+ private:
+  void add_targets(Network& network, const TrainingForm& form);
 };
 
 }  // namespace vicinal::nn

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "vicinal/gnn/predict.hpp"
+#include "vicinal/io/output_table.hpp"
 #include "vicinal/runs/train.hpp"
 
 namespace vicinal::runs {
@@ -12,12 +13,18 @@ Checkpoint read_model(const Path& path);
 struct PredictRequest {
   bool normalize_features = false;
   bool embeddings = false;
+  // For a model of links, one of these or the embeddings.
+  std::string pairs;  ///< a table of those to score
+  Index top = 0;      ///< candidates for each node
 };
 
+/// It is rank 0's alone.
 struct Predicted {
-  Dataset data;
-  Prediction prediction = {};  ///< of logits, before the checkpoint's readout
-  Report devices = {};
+  Report report = {};
+  Index rows = 0;
+  std::vector<OutputColumn> columns = {};  ///< ids, and what is predicted
+  Tensor array = {};  ///< the numbers alone: probabilities, values, embeddings or scores
+  Nodes names = {};   ///< of its rows, where they are nodes or graphs
 };
 
 /// On the session's job, which must have started.

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "vicinal/gnn/history.hpp"
 
@@ -14,7 +15,8 @@ namespace {
 constexpr const char* run_file = "resume.safetensors";
 constexpr const char* metrics_file = "metrics.csv";
 constexpr const char* curves_file = "curves.svg";
-constexpr std::array all_files{model_file, run_file, metrics_file, curves_file};
+constexpr const char* split_file = "drawn_split.csv";
+constexpr std::array all_files{model_file, run_file, metrics_file, curves_file, split_file};
 constexpr const char* replaced_folder = "replaced-run";
 
 // Checkpoints then take at most a fiftieth of the time.
@@ -125,12 +127,14 @@ void RunFolder::write_checkpoint(const SavedRun& run, const Checkpoint& model, M
 }
 
 void RunFolder::write_last(const std::optional<SavedRun>& run, const Checkpoint& model,
-                           const TrainResult& result) {
+                           const TrainResult& result,
+                           const std::function<void(OutputFile&)>& write_split) {
   const Metric metric = result.ratings.front().metric;
   std::vector<Writer> writers{
       {model_file, [&](OutputFile& file) { vicinal::write_checkpoint(file, model); }},
       {metrics_file, [&](OutputFile& file) { write_history_csv(file, result.history, metric); }},
       {curves_file, [&](OutputFile& file) { write_history_svg(file, result); }}};
+  if (write_split) writers.emplace_back(split_file, write_split);
   if (run) {
     writers.insert(writers.begin(), {run_file, [&](OutputFile& file) { write_run(file, *run); }});
   }
@@ -175,8 +179,10 @@ bool is_finite(const TrainState& state) {
 }
 
 std::string RunFolder::other_files() const {
-  if (!is_there(run_path())) return fmt::format("{} and {}", metrics_file, curves_file);
-  return fmt::format("{}, {} and {}", metrics_file, curves_file, run_file);
+  std::vector<const char*> names{metrics_file, curves_file, split_file, run_file};
+  std::erase_if(names, [&](const char* name) { return !is_there(folder_ / name); });
+  if (names.empty()) return "nothing else";
+  return fmt::format("{} and {}", fmt::join(names.begin(), names.end() - 1, ", "), names.back());
 }
 
 }  // namespace vicinal::runs

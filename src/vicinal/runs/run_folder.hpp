@@ -34,9 +34,9 @@ class RunFolder {
   /// The run, and the best model so far with its metrics. A failure is only a warning, since room
   /// may be made before the end; the last checkpoint stays.
   void write_checkpoint(const SavedRun& run, const Checkpoint& model, Metric metric);
-  /// Throws if any of it cannot be written.
+  /// Throws if any of it cannot be written. The split is left out where that is null.
   void write_last(const std::optional<SavedRun>& run, const Checkpoint& model,
-                  const TrainResult& result);
+                  const TrainResult& result, const std::function<void(OutputFile&)>& write_split);
 
   /// Where the run that this one replaces is waiting, or an empty path.
   Path replaced_run() const;

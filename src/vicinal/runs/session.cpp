@@ -152,6 +152,31 @@ void Session::on_shards(const Dataset& data, const std::function<void(DatasetSha
   });
 }
 
+void Session::on_views(const Dataset& data, const std::vector<View>& views,
+                       const std::function<void(std::vector<ViewShard>&)>& body) const {
+  if (views.empty())
+    throw InputError(
+        fmt::format("the data set has no {} to work on; give it some", noun_of(data.level)));
+  const int ranks = job().ranks();
+  const bool has_graphs = data.level == Level::graphs;
+  std::optional<Partition> owners;
+  if (ranks > 1 && !has_graphs) owners = partition(data, ranks);
+  on_ranks([&](const SharedCommunicator& communicator) {
+    if (data.level != Level::nodes) communicator->require_same("the labels", data.labels);
+    if (data.level != Level::nodes) communicator->require_same("the split", data.split);
+    std::vector<ViewShard> shards;
+    shards.reserve(views.size());
+    for (const View& view : views) {
+      shards.emplace_back(data, view,
+                          ranks == 1
+                              ? GraphShard(communicator->context(), view.data.graph)
+                              : shard_graph(communicator, view.data,
+                                            owners ? *owners : partition_by_graph(view, ranks)));
+    }
+    body(shards);
+  });
+}
+
 Tuning Session::tuning(const GraphShard& graph, Index width) const {
   if (!options_.tune) return tuning_;
   return tune_or_recall(graph, {tuning_, width}, options_.tuning_file, options_.console);

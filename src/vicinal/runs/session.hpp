@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "vicinal/comm/job.hpp"
+#include "vicinal/gnn/view_shard.hpp"
 #include "vicinal/graph/read_dataset.hpp"
 #include "vicinal/kernels/precision.hpp"
 #include "vicinal/kernels/topology/adjacency.hpp"
@@ -23,6 +24,8 @@ struct ProcessHooks {
   std::function<void()> defer_signals = {};
   /// The name of such a signal, or null.
   std::function<const char*()> deferred_signal = {};
+  /// Is called between the epochs of a search, and may throw to end it.
+  std::function<void()> poll = [] {};
   /// A thread or a GPU is stuck, so nothing can be unwound.
   std::function<void(const std::string&)> on_stuck = {};
 };
@@ -95,6 +98,10 @@ class Session {
   void on_ranks(const RankBody& body) const;
   /// The same, with that rank's shard.
   void on_shards(const Dataset& data, const std::function<void(DatasetShard&)>& body) const;
+  /// The same, with that rank's shard of each view of the data set.
+  void on_views(const Dataset& data, const std::vector<View>& views,
+                const std::function<void(std::vector<ViewShard>&)>& body) const;
+
   /// The options' tuning, completed by trials under --tune. All ranks call it together.
   Tuning tuning(const GraphShard& graph, Index width) const;
   Tuning tuning(const GraphShard& graph, const Architecture& model) const;

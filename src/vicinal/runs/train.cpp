@@ -9,90 +9,29 @@
 #include "vicinal/gnn/learner.hpp"
 #include "vicinal/graph/edge_features.hpp"
 #include "vicinal/runs/epochs.hpp"
+#include "vicinal/runs/search.hpp"
 #include "vicinal/runs/wording.hpp"
 
 namespace vicinal::runs {
 namespace {
 
-TrainOptions options_of(const TrainRequest& request, const Session& session) {
-  TrainOptions options = options_for(request.model);
-  options.epochs = request.epochs.value_or(options.epochs);
-  options.patience = request.patience.value_or(0);
-  options.metric = request.metric;
-  options.seed = request.seed;
-  options.precision = session.options().precision;
-  return options;
-}
-
-void take_length_from(const SavedRun& saved, const TrainRequest& request, TrainOptions& options) {
-  options.epochs = request.epochs.value_or(saved.epochs);
-  options.patience = request.patience.value_or(saved.patience);
-  if (options.epochs >= std::ssize(saved.state.history)) return;
+void take_length_from(const SavedRun& saved, TrainRequest& request) {
+  const Index epochs = *(request.epochs = request.epochs.value_or(saved.epochs));
+  request.patience = request.patience.value_or(saved.patience);
+  if (epochs >= std::ssize(saved.state.history)) return;
   throw InputError(fmt::format("--epochs is {}, but the run has done {}; give at least as many",
-                               options.epochs, saved.state.history.size()));
+                               epochs, saved.state.history.size()));
 }
 
-/// Draws a split if the data set has none.
-Report settle_split(Dataset& data, std::uint64_t seed, const Session& session) {
-  const bool is_drawn = !data.split;
-  if (is_drawn) {
-    session.say(fmt::format(
-        "The data set has no split, so a stratified one is drawn 60 : 20 : 20 by seed {}.", seed));
-    data.split = stratified_split({data.labels, data.task}, seed);
-  }
-  Report report = report_split(data.split, is_drawn ? fmt::format(", drawn by seed {}", seed) : "");
-  report.json["split"] = is_drawn ? "stratified" : "given";
-  return report;
-}
-
-/// The options that depend on the labels. A run of format 1 keeps the defaults that it began with.
-void suit_to_labels(TrainOptions& options, const TrainRequest& request, const Dataset& data,
-                    bool is_format_1) {
-  const ClassCounts counts =
-      count_training_classes(data.task, data.classes, data.labels, data.split);
-  if (!options.metric) {
-    options.metric = is_format_1 ? usual_metric(data.task) : suited_metric(data.task, counts);
-  }
-  if (request.positive_class) {
-    options.positive_class = parse_positive_class(*request.positive_class, data);
-  } else if (is_format_1 && data.task == Task::classes && data.classes == 2) {
-    options.positive_class = 1;
-  } else if (data.task == Task::classes) {
-    options.positive_class = usual_positive_class(counts, !data.class_names.empty());
-  }
-  if (request.class_weights) {
-    options.class_weights = parse_class_weights(*request.class_weights, data);
-  }
-}
-
-/// Gives the nodes embeddings if they have no features.
-Preparation prepare(Dataset& data, const TrainRequest& request, bool is_format_1) {
-  Preparation preparation{request.normalize_features, data.direction, data.schema};
-  preparation.schema->weighted = data.graph.weighted();
-  preparation.schema->symmetric = data.graph.symmetric();
-  if (!data.features) {
-    preparation.embedded = data.nodes;
-    data.features = identity_features(data.nodes, data.nodes);
-  }
-  const bool is_left_alone =
-      request.scale_features == Scaling::automatic && (request.normalize_features || is_format_1);
-  if (!is_left_alone) preparation.scale = fit_feature_scale(data, request.scale_features);
-  preparation.edge_scale = fit_edge_scale(data, request.scale_features);
-  scale_edge_features(data, preparation.edge_scale);
-  return preparation;
-}
-
-Report report_inputs(const Preparation& preparation) {
-  const Index scaled = preparation.scale.scaled_columns();
-  Report report{
-      {{"learned_embeddings", preparation.embedded.has_value()}, {"scaled_features", scaled}}};
-  if (preparation.embedded) {
-    report.text = line("features", "none, so each node has a learned embedding");
-  }
-  if (scaled > 0) {
-    report.text = line("scaled", counted(scaled, "feature") + ", by the training nodes");
-  }
-  return report;
+Report report_decision(const std::optional<Decision>& decision) {
+  if (!decision) return {};
+  const Quality& f1 = decision->f1;
+  const auto cell = [](std::optional<double> value) { return value ? Json(*value) : Json(); };
+  return {{{"threshold", decision->threshold},
+           {"valid_f1_at_threshold", cell(f1.valid)},
+           {"test_f1_at_threshold", cell(f1.test)}},
+          line("threshold", fmt::format("{:.3g}, chosen on validation: F1 {} there, test {}",
+                                        decision->threshold, percent(f1.valid), percent(f1.test)))};
 }
 
 Report report_result(const TrainOptions& options, const Checkpoint& model,
@@ -105,6 +44,7 @@ Report report_result(const TrainOptions& options, const Checkpoint& model,
                              fmt::format("{} of {}{}", result.best.number, last.number,
                                          last.number < options.epochs ? ", stopped early" : ""))};
   report += report_ratings(result.ratings, model.readout, model.class_names);
+  report += report_decision(result.decision);
   report +=
       {.json = {{"train_loss", last.loss},
                 {"skipped_steps", result.skipped_steps},
@@ -155,10 +95,10 @@ Report finish(const Outcome& outcome, RunFolder* folder) {
 }
 
 /// A run that is resumed reads its files as it did before.
-Dataset read_for(const TrainRequest& request, const TrainOptions& options, const Session& session,
-                 const DatasetSource& source) {
+Dataset read_for(const TrainRequest& request, const Session& session, const DatasetSource& source) {
   DatasetOptions reading = session.reading(Needs::labels);
-  reading.reads_edge_features = architecture_of(options, 1, 1, 1).edge_features > 0;
+  reading.reads_edge_features = check_request(request);
+  reading.reads_structure = true;
   if (const std::optional<SavedRun> saved = RunFolder::find_saved(request)) {
     reading.files.trained = saved->schema;
     reading.files.as_format_1 = !saved->schema;
@@ -168,63 +108,70 @@ Dataset read_for(const TrainRequest& request, const TrainOptions& options, const
 
 }  // namespace
 
-Trained train(const TrainRequest& request, Session& session, const DatasetSource& source,
-              const std::function<void(const Epoch&)>& on_epoch) {
-  TrainOptions asked = options_of(request, session);
-  session.start_job();
+Trained train_once(const TrainRequest& given, const Session& session, const DatasetSource& source,
+                   const std::function<void(const Epoch&)>& on_epoch) {
+  TrainRequest request = given;
   if (session.speaks()) RunFolder::check(request);
-  Dataset data = read_for(request, asked, session, source);
+  Dataset read = read_for(request, session, source);
   const auto folder = request.out.empty() ? nullptr : std::make_unique<RunFolder>(request, session);
   const SavedRun* saved = folder ? folder->saved() : nullptr;
-  if (saved != nullptr) take_length_from(*saved, request, asked);
+  if (saved != nullptr) take_length_from(*saved, request);
   const bool is_format_1 = saved != nullptr && !saved->schema;
-  const std::string name = request.dataset.empty() ? data.graph_source.string() : request.dataset;
-  session.say(fmt::format("{}: {}", name, describe(data)));
-  session.warn_of_unread_weights(data.graph, architecture_of(asked, 1, 1));
-  require_finite_edge_features(data);
+  session.say(fmt::format("{}: {}",
+                          request.dataset.empty() ? read.graph_source.string() : request.dataset,
+                          describe(read)));
 
-  if (!is_format_1) sort_nodes_by_name(data);
-  const ColumnOrder order = is_format_1 ? ColumnOrder() : ColumnOrder(data);
-  order.sort_columns(data);
-  const Report split = settle_split(data, asked.seed, session);
-  suit_to_labels(asked, request, data, is_format_1);
-  Checkpoint checkpoint{.preparation = prepare(data, request, is_format_1),
-                        .class_names = data.class_names};
-  checkpoint.architecture = architecture_of(asked, features_of(data).columns(), data.classes,
-                                            data.edge_features ? data.edge_features.columns() : 0);
-  const Preparation& preparation = checkpoint.preparation;
+  const Problem problem(std::move(read), request, session, saved != nullptr, is_format_1);
+  const Dataset& data = problem.data;
+  session.warn_of_unread_weights(data.graph, problem.architecture(problem.options(request)));
+  Trained trained{
+      .checkpoint = {.preparation = problem.preparation, .class_names = data.class_names},
+      .model = request.model};
+  Checkpoint& checkpoint = trained.checkpoint;
   const std::function model_with = [&](const Weights& weights) {
     Checkpoint model = checkpoint;
     model.weights = weights;
-    return order.unsorted(model);
+    return problem.order.unsorted(model);
   };
-  Report report = report_model(checkpoint.architecture, data.task, asked.precision);
-  report += report_edges(data);
-  report += report_inputs(preparation);
-  report += split;
 
   Outcome outcome{};
-  const Stopwatch planning;
-  keep_transpose(data, session.job());
-  const auto train_shard = [&](DatasetShard& shard) {
-    Communicator& communicator = shard.graph.communicator();
-    scale_features(shard, preparation.scale);
-    order.sort_features(shard);
-    if (request.normalize_features) normalize_features(shard);
-    TrainOptions options = asked;
-    options.tuning = session.tuning(shard.graph, checkpoint.architecture);
-    Trainer trainer(shard, options);
-    const double plan_ms = planning.milliseconds();
+  const Stopwatch since_start;
+  const auto train_views = [&](std::vector<ViewShard>& views) {
+    const GraphShard& graph = views.front().data.graph;
+    Communicator& communicator = graph.communicator();
     const bool is_first = communicator.rank() == 0;
-    if (is_first) checkpoint.readout = trainer.readout();
+    const bool reports = is_first || communicator.layout().processes;
+    for (ViewShard& view : views) problem.prepare(view.data);
+    TrainRequest own = request;
+    const Searched searched =
+        request.search > 0 ? search(request, problem, views, session) : Searched{request.model};
+    own.model = searched.model;
+    const Stopwatch planning = request.search > 0 ? Stopwatch() : since_start;
+    TrainOptions options = problem.options(own);
+    const Architecture architecture = problem.architecture(options);
+    options.tuning = session.tuning(graph, architecture);
+    Trainer trainer(views, options);
+    const double plan_ms = planning.milliseconds();
+    if (reports) {
+      checkpoint.architecture = architecture;
+      checkpoint.readout = trainer.readout();
+      trained.model = own.model;
+    }
     SavedRun run{.epochs = options.epochs,
                  .patience = options.patience,
-                 .schema = is_format_1 ? std::nullopt : preparation.schema};
-    if (folder) run.settings = settings_of(options, preparation, data, shard.graph, order);
+                 .schema = is_format_1 ? std::nullopt : problem.preparation.schema};
+    if (folder)
+      run.settings = settings_of(options, problem.preparation, data, graph, problem.order);
+    if (data.level == Level::graphs)
+      run.settings["--batch-size"] =
+          std::to_string(own.batch_size.value_or(ViewOptions().batch_size));
     const Outcome mine = run_epochs(trainer, {session, folder.get(), run, model_with, on_epoch});
     const Report memory = report_memory(communicator);
     if (!is_first) return;
     outcome = mine;
+    Report& report = trained.report = report_model(architecture, data.task, options.precision);
+    report += problem.report;
+    report += trained.searched = searched.report;
     report += report_result(options, checkpoint, mine.result, plan_ms);
     report += report_devices(communicator);
     const RunFacts& facts = trainer.learner().facts();
@@ -233,16 +180,22 @@ Trained train(const TrainRequest& request, Session& session, const DatasetSource
     report += memory;
   };
   try {
-    session.on_shards(data, train_shard);
-    if (!session.speaks()) return {};
+    session.on_views(data, problem.views, train_views);
+    if (!session.speaks()) return trained;
+    if (const auto& decision = outcome.result.decision)
+      checkpoint.readout.threshold = decision->threshold;
     checkpoint = model_with(outcome.result.weights);
-    if (folder) folder->write_last(outcome.run, checkpoint, outcome.result);
+    const std::function write_split = [&](OutputFile& file) { problem.write_split(file); };
+    if (folder)
+      folder->write_last(outcome.run, checkpoint, outcome.result,
+                         problem.is_split_drawn ? write_split : nullptr);
   } catch (...) {
     if (folder) folder->restore_replaced_run();
     throw;
   }
-  report += finish(outcome, folder.get());
-  return {report, checkpoint};
+  trained.ratings = outcome.result.ratings;
+  trained.report += finish(outcome, folder.get());
+  return trained;
 }
 
 }  // namespace vicinal::runs

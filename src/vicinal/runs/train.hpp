@@ -21,6 +21,15 @@ struct TrainRequest {
   std::optional<Metric> metric;
   std::optional<std::string> positive_class;
   std::optional<std::string> class_weights;
+  std::optional<Decoder> decoder;
+  std::optional<LinkLoss> link_loss;
+  std::optional<Index> negatives;
+  std::optional<Index> batch_size;
+  bool is_adamw = false;
+  LrSchedule schedule = LrSchedule::constant;
+  Index warmup = 0;
+  Index runs = 1;    ///< each with the next seed, and in a folder of its own
+  Index search = 0;  ///< trials before the first
   std::uint64_t seed = 0;
   bool normalize_features = false;
   Scaling scale_features = Scaling::automatic;
@@ -36,11 +45,18 @@ using DatasetSource = std::function<Dataset(const DatasetOptions&)>;
 struct Trained {
   Report report = {};
   Checkpoint checkpoint = {};
+  std::vector<Rating> ratings = {};
+  ModelRequest model = {};  ///< as a search chose it
+  Report searched = {};
 };
 
 /// Starts the session's job. `on_epoch` is called by rank 0, and may throw to end the run,
 /// which is saved first.
 Trained train(const TrainRequest& request, Session& session, const DatasetSource& source,
               const std::function<void(const Epoch&)>& on_epoch = {});
+
+/// One of its runs, on a job that has started.
+Trained train_once(const TrainRequest& given, const Session& session, const DatasetSource& source,
+                   const std::function<void(const Epoch&)>& on_epoch);
 
 }  // namespace vicinal::runs

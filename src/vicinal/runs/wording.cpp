@@ -33,10 +33,15 @@ std::string percent(std::optional<double> fraction) {
 }
 
 std::string describe(const Dataset& data) {
-  std::string text = counted(data.graph.nodes(), "node") + ", " +
-                     counted(data.graph.edges(), data.graph.weighted() ? "weighted edge" : "edge");
+  std::string text = data.level == Level::graphs ? counted(count_items(data), "graph") + ", " : "";
+  text += counted(data.graph.nodes(), "node");
+  if (!data.types.empty()) text += " of " + counted(std::ssize(data.types), "type");
+  text += ", " + counted(data.graph.edges(), data.graph.weighted() ? "weighted edge" : "edge");
+  if (!data.schema.relations.empty())
+    text += " of " + counted(std::ssize(data.schema.relations), "relation");
   if (data.features) text += ", " + counted(data.features->columns(), "feature");
   if (data.labels) text += ", " + count_outputs(data.classes, data.task);
+  if (data.labels && data.level == Level::edges) text += " on edges";
   return text;
 }
 
@@ -49,14 +54,24 @@ std::string describe(const Architecture& model) {
   const ModelType& type = *model.type;
   std::string text =
       fmt::format("{} of {}", type.title, counted(model.layers() - type.added_layers, "layer"));
-  if (model.layers() > 1) {
+  if (model.widths.size() > 2 || model.decoder != Decoder::none) {
     text += type.defaults.heads ? ", " + counted(model.heads, "head") + " of" : ", hidden";
     text += fmt::format(" width {}", model.widths[1] / model.heads);
   }
   if (type.defaults.hops) text += ", " + counted(model.hops, "hop");
   if (type.defaults.aggregator) text += fmt::format(", by {}", name_of(model.aggregator));
   if (model.norm != Norm::none) text += fmt::format(", {} norm", name_of(model.norm));
-  return model.residual ? text + ", residuals" : text;
+  if (model.activation != Activation::automatic)
+    text += fmt::format(", {}", name_of(model.activation));
+  if (model.residual) text += ", residuals";
+  if (model.feed_forward) text += ", feed-forward blocks";
+  if (model.jump) text += ", jumping knowledge";
+  if (model.input_map) text += ", an input map";
+  if (model.output_map && !model.has_head()) text += ", an output map";
+  if (model.level == Level::graphs) text += fmt::format(", {} pooling", name_of(model.pooling));
+  if (model.decoder != Decoder::none)
+    text += model.decoder == Decoder::dot ? ", a dot decoder" : ", a DistMult decoder";
+  return text;
 }
 
 std::string figure(std::optional<double> value, Metric metric) {
@@ -110,37 +125,53 @@ Report report_model(const Architecture& model, Task task, Precision precision) {
       .json = {{"model", model.type->name},
                {"widths", model.widths},
                {"task", name_of(task)},
+               {"level", fmt::format("{}s", noun_of(model.level))},
                {"precision", name_of(precision)}},
       .text = line("model", describe(model) + (precision == Precision::fp32
                                                    ? ""
                                                    : fmt::format(", in {}", name_of(precision))))};
 }
 
-Report report_split(const Tensor& split, std::string_view remark) {
+Report report_split(const Dataset& data, std::string_view remark) {
+  const Tensor& split = data.split;
+  const auto key = [&](const char* part) {
+    return fmt::format("{}_{}s", part, noun_of(data.level));
+  };
   const Index train = count_part(split, Part::train);
   const Index valid = count_part(split, Part::valid);
   const Index test = count_part(split, Part::test);
-  return {.json = {{"train_nodes", train}, {"valid_nodes", valid}, {"test_nodes", test}},
+  return {.json = {{key("train"), train}, {key("valid"), valid}, {key("test"), test}},
           .text = line("split", fmt::format("train {}, validation {}, test {}{}", grouped(train),
                                             grouped(valid), grouped(test), remark))};
 }
 
-Report report_edges(const Dataset& data) {
+Report report_edges(const Dataset& data, bool adds_reverses) {
   const Graph& graph = data.graph;
-  std::string text = graph.symmetric() ? "undirected" : "directed, as listed";
+  const Index relations = std::ssize(data.schema.relations);
+  std::string text = relations > 0
+                         ? counted(relations, "relation") +
+                               (adds_reverses ? ", and the reverse of each" : ", as listed")
+                     : graph.symmetric() ? "undirected"
+                                         : "directed, as listed";
   if (graph.weighted()) {
     text += data.schema.weight ? ", weighted by " + data.schema.weight.describe() : ", weighted";
   }
   const Index features = data.edge_features ? data.edge_features.columns() : 0;
   if (features > 0) text += ", with " + counted(features, "feature");
-  if (const auto& names = data.schema.edge_features; features > 0 && !names.empty()) {
-    text += " " + quote(fmt::format("{}", fmt::join(names, ", ")));
+  std::vector<std::string> names;
+  for (const FeatureColumn& column : data.schema.edge_features) {
+    if (!column.name.empty()) names.push_back(column.name);
   }
-  if (!graph.symmetric()) text += "; --undirected adds the reverses";
+  if (features > 0 && !names.empty())
+    text += " from " + quote(fmt::format("{}", fmt::join(names, ", ")));
+  if (!graph.symmetric() && relations == 0) text += "; --undirected adds the reverses";
+  if (data.dropped_edges > 0) text += fmt::format("; {} dropped", grouped(data.dropped_edges));
   return {.json = {{"direction", graph.symmetric() ? "undirected" : "directed"},
                    {"edges", graph.edges()},
                    {"weighted", graph.weighted()},
-                   {"edge_features", features}},
+                   {"edge_features", features},
+                   {"relations", relations},
+                   {"dropped_edges", data.dropped_edges}},
           .text = line("edges", text)};
 }
 

@@ -40,11 +40,11 @@ Report report_exchange(int ranks, const Tuning& tuning, Index rows_moved);
 Report report_features(FeatureForm form);
 
 Report report_model(const Architecture& model, Task task, Precision precision);
-Report report_split(const Tensor& split, std::string_view remark = {});
+Report report_split(const Dataset& data, std::string_view remark = {});
 /// Keys such as `test_f1`, null for an empty part. Those of accuracy are always there.
 Report report_ratings(const std::vector<Rating>& ratings, const Readout& readout,
                       const std::vector<std::string>& class_names);
 /// Which way the messages go, and the weights that they take.
-Report report_edges(const Dataset& data);
+Report report_edges(const Dataset& data, bool adds_reverses);
 
 }  // namespace vicinal::runs

@@ -22,6 +22,12 @@ Bindings::Bindings(SharedCommunicator communicator, std::shared_ptr<LoadedRegion
   kernels_->loaded = loaded ? std::move(loaded) : std::make_shared<LoadedRegions>();
 }
 
+Bindings Bindings::fresh() const {
+  Bindings other(communicator_);
+  other.kernels_ = kernels_;
+  return other;
+}
+
 Tensor Bindings::checked(ir::Value value, Tensor tensor) {
   if (!tensor || tensor.device() != context().device()) {
     throw InputError(

@@ -20,6 +20,9 @@ class Bindings {
   explicit Bindings(Context& context, std::shared_ptr<LoadedRegions> loaded = {})
       : Bindings(std::make_shared<Communicator>(context), std::move(loaded)) {}
 
+  /// With nothing bound, but with these kernels.
+  Bindings fresh() const;
+
   const SharedCommunicator& communicator() const { return communicator_; }
   Context& context() const { return communicator_->context(); }
 
@@ -40,6 +43,12 @@ class Bindings {
   /// Dropout draws by an int64 on the device, and by each row's id.
   void set_step(const Tensor& step) { step_ = step; }
   void set_ids(ir::Rows rows, const Tensor& ids) { ids_[rows.symbol] = ids; }
+
+  /// Each group's first row, and then the end.
+  void set_groups(ir::Rows rows, std::vector<Index> starts) {
+    groups_[rows.symbol] = std::move(starts);
+  }
+  const std::vector<Index>& groups(ir::Rows rows) const { return groups_.at(rows.symbol); }
 
   bool has(ir::Value value) const;
   /// Absent unless it was bound or is written to.
@@ -65,6 +74,7 @@ class Bindings {
   std::map<Index, std::shared_ptr<const ConstantFactor>> factors_;
   std::map<int, std::shared_ptr<const Topology>> topologies_;
   std::map<int, Tensor> ids_;
+  std::map<int, std::vector<Index>> groups_;
   Tensor step_;
   std::shared_ptr<Kernels> kernels_;  ///< which copies share
 };

@@ -6,7 +6,7 @@ namespace vicinal {
 
 Op lower(const ir::Step& step, Bindings& bindings) {
   if (const auto* opaque = step.as<Opaque>()) return opaque->op;
-  for (const auto family : {lower_graph, lower_dense, lower_training}) {
+  for (const auto family : {lower_graph, lower_dense, lower_groups, lower_training}) {
     if (std::optional<Op> op = family(step, bindings)) return std::move(*op);
   }
   throw InputError("no kernel runs " + step.primitive->name());

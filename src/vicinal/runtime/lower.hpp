@@ -13,6 +13,7 @@ Op lower(const ir::Step& step, Bindings& bindings);
 // Each is absent unless the step is of its family.
 std::optional<Op> lower_dense(const ir::Step& step, Bindings& bindings);
 std::optional<Op> lower_graph(const ir::Step& step, Bindings& bindings);
+std::optional<Op> lower_groups(const ir::Step& step, Bindings& bindings);
 std::optional<Op> lower_training(const ir::Step& step, Bindings& bindings);
 
 /// Of `flops` on each element of a matrix, and `passes` over it.

@@ -1,10 +1,12 @@
 #include "vicinal/graph/formats/column_survey.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <limits>
 #include <utility>
 
 #include "vicinal/core/host_memory.hpp"
+#include "vicinal/core/parallel.hpp"
 #include "vicinal/core/random.hpp"
 #include "vicinal/graph/schema.hpp"
 #include "vicinal/io/csv.hpp"
@@ -31,90 +33,171 @@ bool looks_measured(std::string_view cell) {
   return ends_with_year || is_digit(cell[cell.size() > 1 && cell[0] == '-' ? 1 : 0]);
 }
 
-/// Of some rows, or of all so far.
-struct ColumnTally {
-  ColumnSurvey found;
-  std::vector<std::uint64_t> hashes;
-  std::vector<Index> wholes;
-
-  void add_category(const std::string& key, const std::string& spelling) {
-    if (std::ssize(found.categories) > most_categories) return;
-    std::string& kept = found.categories.try_emplace(key, spelling).first->second;
-    kept = std::min(kept, spelling);
-  }
-
-  void add_unit(std::string_view unit) {
-    if (!unit.empty() && std::ranges::count(found.units, unit) == 0) found.units.emplace_back(unit);
-  }
-
-  void add(const Row& row, Index column) {
-    ++found.rows;
+/// Of some rows, or of all so far. Each spelling is looked at once, while there are few.
+class ColumnTally {
+ public:
+  void add(const Row& row, Index column, bool has_many) {
+    ++found_.rows;
     const std::string_view cell = row.field(column);
     if (cell.empty()) return;
-    hashes.push_back(hash_of_cell(cell));
-    found.measures += looks_measured(cell) ? 1 : 0;
-    if (const auto number = whole_number_in(cell)) {
-      wholes.push_back(*number);
-    } else if (const auto amount = amount_in(cell)) {
-      add_unit(amount->unit);
+    ++found_.filled;
+    const Index digits = row.digits(column);
+    const bool is_plain = digits >= 0 && (cell[0] != '0' || cell.size() == 1);
+    const std::uint64_t hash = is_plain ? RandomKey(digits).bits() : hash_of_cell(cell);
+    found_.hash += RandomKey(hash)[row.line()].bits();
+    if (const auto whole = is_plain ? digits : whole_number_in(cell)) add_whole(*whole, *whole, 1);
+    if (has_many) {
+      hashes_.push_back(hash);
+      return is_plain ? count_digits() : examine(cell, 1);
     }
-    found.numbers += kind_of(cell) == Kind::word ? 0 : 1;
-    if (std::ssize(found.categories) > most_categories) return;
     // Text that turns out to be no category may be of any length and in any encoding.
     std::string spare;
-    const std::string text(row.unquoted(column, spare).substr(0, most_name_bytes));
-    add_category(category_key(text), text);
+    count(row.unquoted(column, spare).substr(0, most_name_bytes), 1, hash);
   }
 
   void add(const ColumnTally& more) {
-    found.rows += more.found.rows;
-    found.numbers += more.found.numbers;
-    found.measures += more.found.measures;
-    for (const auto& [key, spelling] : more.found.categories) add_category(key, spelling);
-    for (const std::string& unit : more.found.units) add_unit(unit);
-    if (hashes.size() + more.hashes.size() > hashes.capacity()) {
-      require_host_bytes(32 * std::ssize(hashes));
+    found_.rows += more.found_.rows;
+    found_.filled += more.found_.filled;
+    found_.numbers += more.found_.numbers;
+    found_.measures += more.found_.measures;
+    found_.missing += more.found_.missing;
+    found_.hash += more.found_.hash;
+    found_.dates.add(more.found_.dates);
+    for (const std::string& unit : more.found_.units) add_unit(unit);
+    if (more.wholes_ > 0) add_whole(more.least_, more.most_, more.wholes_);
+    rises_ = rises_ && more.rises_;
+    for (Index i = 0; i < more.spellings_.size(); ++i) {
+      count(more.spellings_.names()[i], more.counts_[i].first, more.counts_[i].second);
     }
-    hashes.insert(hashes.end(), more.hashes.begin(), more.hashes.end());
-    wholes.insert(wholes.end(), more.wholes.begin(), more.wholes.end());
+    if (hashes_.size() + more.hashes_.size() > hashes_.capacity()) {
+      require_host_bytes(32 * std::ssize(hashes_));
+    }
+    hashes_.insert(hashes_.end(), more.hashes_.begin(), more.hashes_.end());
   }
 
+  bool has_many() const { return spellings_.size() > most_spellings; }
+
   ColumnSurvey finish(const StringList& ids) && {
-    found.filled = std::ssize(hashes);
-    for (const std::uint64_t hash : hashes) found.hash = RandomKey(found.hash ^ hash).bits();
-    std::ranges::sort(hashes);
-    hashes.erase(std::ranges::unique(hashes).begin(), hashes.end());
-    found.distinct = std::ssize(hashes);
-    for (Index i = 0; i < ids.size(); ++i) {
-      found.known_ids += std::ranges::binary_search(hashes, hash_of_cell(ids[i])) ? 1 : 0;
+    for (Index i = 0; i < spellings_.size(); ++i) {
+      examine(spellings_.names()[i], counts_[i].first);
+      hashes_.push_back(counts_[i].second);
+      if (!has_many()) add_category(std::string(spellings_.names()[i]), counts_[i].first);
     }
-    if (found.rows > 0 && found.is_distinct() && std::ssize(wholes) == found.rows) {
-      const auto [least, most] = std::ranges::minmax(wholes);
-      if (least >= 0 && most - least == found.rows - 1) found.counts_from = least;
-      found.is_in_order = found.counts_from && std::ranges::is_sorted(wholes);
+    found_.has_all_categories = !has_many();
+    if (wholes_ == found_.rows && wholes_ > 0 && rises_) {
+      found_.distinct = found_.rows;
+    } else {
+      std::ranges::sort(hashes_);
+      hashes_.erase(std::ranges::unique(hashes_).begin(), hashes_.end());
+      found_.distinct = std::ssize(hashes_);
     }
-    return std::move(found);
+    count_known(ids);
+    if (found_.rows > 0 && found_.is_distinct() && wholes_ == found_.rows) {
+      if (least_ >= 0 && most_ - least_ == found_.rows - 1) found_.counts_from = least_;
+      found_.is_in_order = found_.counts_from && rises_;
+    }
+    return std::move(found_);
   }
+
+ private:
+  void count(std::string_view spelling, Index times, std::uint64_t hash) {
+    const NodeId place = spellings_.add(spelling);
+    if (place == std::ssize(counts_)) counts_.emplace_back(0, hash);
+    counts_[place].first += times;
+  }
+
+  void add_whole(Index least, Index most, Index count) {
+    rises_ = rises_ && (wholes_ == 0 || least > most_);
+    least_ = std::min(least_, least);
+    most_ = std::max(most_, most);
+    wholes_ += count;
+  }
+
+  void add_unit(std::string_view unit) {
+    if (!unit.empty() && std::ranges::count(found_.units, unit) == 0)
+      found_.units.emplace_back(unit);
+  }
+
+  void add_category(const std::string& spelling, Index count) {
+    auto& kept = found_.categories.try_emplace(category_key(spelling), spelling, 0).first->second;
+    kept = {std::min(kept.first, spelling), kept.second + count};
+  }
+
+  void count_digits() {
+    ++found_.measures;
+    ++found_.numbers;
+  }
+
+  void examine(std::string_view cell, Index times) {
+    if (cell.empty()) return;
+    found_.measures += looks_measured(cell) ? times : 0;
+    DateEvidence dates;
+    dates.add(cell);
+    found_.dates.add({times * dates.day_first, times * dates.month_first, times * dates.ambiguous});
+    if (dates.dates() > 0) return;
+    if (const auto amount = amount_in(cell)) add_unit(amount->unit);
+    const Kind kind = kind_of(cell);
+    found_.numbers += kind == Kind::word ? 0 : times;
+    found_.missing += kind == Kind::missing ? times : 0;
+  }
+
+  void count_known(const StringList& ids) {
+    std::vector<std::uint64_t> wanted(ids.size());
+    for (Index i = 0; i < ids.size(); ++i) wanted[i] = hash_of_cell(ids[i]);
+    std::ranges::sort(wanted);
+    for (const std::uint64_t hash : wanted.empty() ? wanted : hashes_) {
+      found_.known_ids += std::ssize(std::ranges::equal_range(wanted, hash));
+    }
+  }
+
+  ColumnSurvey found_;
+  NameIndex spellings_;
+  std::vector<std::pair<Index, std::uint64_t>> counts_;  ///< of each of those, with its hash
+  std::vector<std::uint64_t> hashes_;                    ///< of the other cells
+  Index wholes_ = 0;
+  Index least_ = std::numeric_limits<Index>::max();
+  Index most_ = std::numeric_limits<Index>::min();
+  bool rises_ = true;
 };
 
 }  // namespace
 
+std::vector<std::string> ColumnSurvey::commonest() const {
+  std::vector<std::pair<Index, std::string>> keys;
+  keys.reserve(categories.size());
+  for (const auto& [key, category] : categories) keys.emplace_back(-category.second, key);
+  std::ranges::sort(keys);
+  keys.resize(std::min<std::size_t>(keys.size(), most_categories));
+  std::ranges::sort(keys, {}, &std::pair<Index, std::string>::second);
+  std::vector<std::string> spellings;
+  spellings.reserve(keys.size());
+  for (const auto& [count, key] : keys) spellings.push_back(categories.at(key).first);
+  return spellings;
+}
+
 std::map<Index, ColumnSurvey> survey_columns(Table table, const std::vector<Index>& columns,
                                              const StringList& ids) {
   std::vector<ColumnTally> all(columns.size());
+  std::vector<std::atomic<bool>> have_many(columns.size());
   const bool starts_with_numbers = holds_numbers(table.sample(), 0);
-  table.each_block([&](Row& row) -> Commit {
+  table.each_block(columns, [&](Row& row) -> Commit {
     std::vector<ColumnTally> block(columns.size());
     while (row.next()) {
       if (is_row_of_totals(row, starts_with_numbers)) continue;
-      for (std::size_t i = 0; i < columns.size(); ++i) block[i].add(row, columns[i]);
+      for (std::size_t i = 0; i < columns.size(); ++i) block[i].add(row, columns[i], have_many[i]);
     }
-    return [&all, block = std::move(block)] {
-      for (std::size_t i = 0; i < all.size(); ++i) all[i].add(block[i]);
+    return [&, block = std::move(block)] {
+      for (std::size_t i = 0; i < all.size(); ++i) {
+        all[i].add(block[i]);
+        have_many[i] = all[i].has_many();
+      }
     };
   });
+  std::vector<ColumnSurvey> finished(all.size());
+  parallel_attempts(std::ssize(all), 1,
+                    [&](Index i, Index /*end*/) { finished[i] = std::move(all[i]).finish(ids); });
   std::map<Index, ColumnSurvey> surveys;
-  for (std::size_t i = 0; i < all.size(); ++i) surveys[columns[i]] = std::move(all[i]).finish(ids);
+  for (std::size_t i = 0; i < all.size(); ++i) surveys[columns[i]] = std::move(finished[i]);
   return surveys;
 }
 

@@ -19,8 +19,11 @@ struct ColumnSurvey {
   Index numbers = 0;
   Index measures = 0;   ///< cells that start with a digit or end with a year, as dates and 5 kg do
   Index known_ids = 0;  ///< of those that were looked for
-  /// Each category by its key, in the first of its spellings; unless there are too many.
-  std::map<std::string, std::string> categories = {};
+  Index missing = 0;    ///< of the numbers: NA and the like
+  DateEvidence dates = {};
+  /// By its key, each category's first spelling and its count; unless there are too many.
+  std::map<std::string, std::pair<std::string, Index>> categories = {};
+  bool has_all_categories = false;
   std::vector<std::string> units = {};
   /// The least, if they are whole numbers without a gap or a repeat.
   std::optional<Index> counts_from = {};
@@ -30,9 +33,11 @@ struct ColumnSurvey {
   bool is_distinct() const { return distinct == rows; }
   /// Such as names or titles, a few of which may be the same.
   bool is_nearly_distinct() const {
-    const bool has_all = std::ssize(categories) <= most_categories;
-    return 10 * (has_all ? std::ssize(categories) : distinct) >= 9 * filled;
+    return 10 * (has_all_categories ? std::ssize(categories) : distinct) >= 9 * filled;
   }
+  bool holds_dates() const { return 2 * dates.dates() > filled - missing; }
+  /// The spellings of those that get a feature, in the order of their keys.
+  std::vector<std::string> commonest() const;
 };
 
 /// Reads the table. A row of totals under numbers does not count.

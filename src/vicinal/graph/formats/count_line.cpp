@@ -28,7 +28,7 @@ EdgeExtent measure_edges(const Path& path, const ReadOptions& options, Index fir
     to = {to.rows + more.rows, std::max(to.highest_source, more.highest_source),
           std::max(to.highest_target, more.highest_target)};
   };
-  Table(path, edge_role(options), text).each_block([&](Row& row) -> Commit {
+  Table(path, edge_role(options), text).each_block({0, 1}, [&](Row& row) -> Commit {
     EdgeExtent block;
     while (row.next()) {
       if (row.line() < first_line) continue;

@@ -159,7 +159,7 @@ class ArrayReader {
 
 Graph read_edge_arrays(const EdgeArrays& arrays, Reading& reading) {
   Entries edges = ArrayReader(arrays, reading.options).read(reading.nodes);
-  if (reading.listed) reading.listed->take(edges);
+  if (reading.lists_edges) reading.listed.emplace().append(edges);
   Graph graph(std::move(edges), reading.options.direction);
   if (graph.edges() > 0) reading.saw_ids(arrays.ends.path(), has_edge(graph, 0));
   return graph;

@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include "vicinal/graph/formats/read_nodes.hpp"
 #include "vicinal/io/text.hpp"
 
 namespace vicinal {
@@ -35,8 +36,6 @@ std::vector<Family> families() {
 constexpr auto weight_names = std::to_array<std::string_view>(
     {"weight", "weights", "edge_weight", "edge weight", "w", "value"});
 constexpr auto row_names = std::to_array<std::string_view>({"id", "index", "edge", "edge_id"});
-constexpr auto no_feature_names =
-    std::to_array<std::string_view>({"label", "split", "key", "unnamed*"});
 
 [[noreturn]] void ask_about_ends(const Table& table) {
   fail_in(table.path(), table.columns() == 1
@@ -191,7 +190,14 @@ EdgeColumns find_edge_columns(const Table& table, const EdgeComments& comments,
           : chosen_or(options.weight_column, "--weight-column", table.find(weight_names));
   const bool is_sure = named.is_sure || (source && target &&
                                          !(options.source_column + options.target_column).empty());
-  std::vector<Index> others = free_columns(table, {source, target, weight});
+  const auto relation = find_relation_column(table, options);
+  std::vector<Index> others = free_columns(table, {source, target, weight, relation});
+  std::vector<Index> used = find_edge_label_columns(table, options);
+  if (table.has_header())
+    std::ranges::copy(split_columns(table, options), std::back_inserter(used));
+  if (!options.time_column.empty())
+    used.push_back(table.find_chosen(options.time_column).value_or(-1));
+  for (const Index column : used) std::erase(others, column);
   const Index wanted = (source ? 0 : 1) + (target ? 0 : 1);
   if (std::ssize(others) < wanted || (source && source == target)) ask_about_ends(table);
   for (std::optional<Index>* end : {&source, &target}) {
@@ -202,6 +208,17 @@ EdgeColumns find_edge_columns(const Table& table, const EdgeComments& comments,
   EdgeColumns columns{source.value_or(0), target.value_or(1), weight};
   columns.direction = options.as_format_1 ? std::nullopt : direction_column(table);
   std::erase(others, columns.direction);
+  columns.relation = relation;
+  columns.has_split = has_named_split(table, options);
+  for (Index column = 0; column < table.columns(); ++column) {
+    const auto names_it = [&](std::string_view name) {
+      return fits_name(table.name(column), name);
+    };
+    if (std::ranges::any_of(row_names, names_it) || names_it("key") || is_empty(table, column) ||
+        (table.has_header() && table.name(column).empty())) {
+      columns.others.push_back(column);
+    }
+  }
 
   const SampleRows sample = table.sample();
   const bool has_dictionary = !sample.empty() && sample.front().cell(2).starts_with('{');
@@ -220,35 +237,50 @@ EdgeColumns find_edge_columns(const Table& table, const EdgeComments& comments,
   return columns;
 }
 
-std::vector<Index> find_edge_feature_columns(const Table& table, const EdgeColumns& taken,
-                                             const ReadOptions& options) {
+std::optional<Index> find_relation_column(const Table& table, const ReadOptions& options) {
+  const std::string& choice = options.relation_column;
+  const auto& trained = options.trained;
+  if (choice == no_column || options.as_format_1 || (trained && trained->relations.empty()))
+    return {};
+  if (!choice.empty()) return table.chosen(choice, "--relation-column");
+  const auto known =
+      trained ? find_again(table, trained->relation, trained->edge_table_width) : std::nullopt;
+  const auto column = known ? known : table.find_named("relation");
+  // The labels must not travel with the messages.
+  const bool is_label = std::ranges::count(find_edge_label_columns(table, options), column) > 0;
+  const bool is_ignored = std::ranges::count(options.ignored_columns, "relation") > 0;
+  return is_label || is_ignored ? std::nullopt : column;
+}
+
+std::vector<Index> find_edge_label_columns(const Table& table, const ReadOptions& options) {
+  std::vector<std::string> names = options.label_columns;
+  if (names.empty() && options.trained) names = options.trained->labels;
+  if (names.empty()) names = {table.find_named("label") ? "label" : "class"};
   std::vector<Index> columns;
-  columns.reserve(options.edge_feature_columns.size());
-  for (const std::string& choice : options.edge_feature_columns) {
-    columns.push_back(table.chosen(choice, "--edge-feature-columns"));
-  }
-  if (!columns.empty() || !options.edge_features.empty() || !table.has_header()) return columns;
-  for (const std::string& name :
-       options.trained ? options.trained->edge_features : std::vector<std::string>()) {
-    if (const auto column = table.find_named(name)) columns.push_back(*column);
-  }
-  if (!columns.empty()) return columns;
-  columns = free_columns(table, {taken.source, taken.target, taken.weight});
-  std::erase_if(columns, [&](Index column) {
-    const auto names_it = [&](std::string_view name) {
-      return fits_name(table.name(column), name);
+  for (const std::string& name : names) {
+    const auto column = table.find_named(name);
+    const auto is_it = [&](const std::string& other) { return table.find_named(other) == column; };
+    const auto is_blank = [&](const SampleRow& row) {
+      return row.cell(column.value_or(0)).empty();
     };
-    if (table.name(column).empty() || std::ranges::any_of(row_names, names_it) ||
-        std::ranges::any_of(no_feature_names, names_it)) {
-      return true;
+    // Gephi writes the column, and leaves it empty.
+    if (!column || std::ranges::any_of(options.ignored_columns, is_it) ||
+        (direction_column(table) && std::ranges::all_of(table.sample(), is_blank))) {
+      return {};
     }
-    if (holds_numbers(table.sample(), column)) return false;
-    options.text.observer.note(
-        table.path(),
-        table.describe(column) + " holds no numbers, and is not taken for an edge feature");
-    return true;
-  });
+    columns.push_back(*column);
+  }
   return columns;
+}
+
+bool has_named_split(const Table& table, const ReadOptions& options) {
+  if (!options.split_column.empty()) return table.find_named(options.split_column).has_value();
+  return table.has_header() && !split_columns(table, options).empty();
+}
+
+bool names_ends(const Table& table) {
+  const NamedEnds named = named_ends(table);
+  return named.source && named.target;
 }
 
 void ask_about_weights(const Table& table, Index column) {

@@ -13,6 +13,15 @@ struct EdgeColumns {
   bool weight_is_in_dictionary = false;  ///< as NetworkX writes it
   bool weight_is_guessed = false;        ///< since it is the third of three without names
   std::optional<Index> direction = {};   ///< Gephi's type of each edge
+  std::optional<Index> relation = {};
+  std::vector<Index> others = {};  ///< that number the rows, or are empty
+  bool has_split = false;
+
+  /// Those that give the graph.
+  std::vector<Index> read() const {
+    return {source, target, weight.value_or(source), direction.value_or(source),
+            relation.value_or(source)};
+  }
 };
 
 TableRole edge_role(const ReadOptions& options);
@@ -21,9 +30,15 @@ TableRole edge_role(const ReadOptions& options);
 EdgeColumns find_edge_columns(const Table& table, const EdgeComments& comments,
                               const ReadOptions& options);
 
-/// Those that were chosen or trained on, or else the other columns of numbers that have names.
-std::vector<Index> find_edge_feature_columns(const Table& table, const EdgeColumns& taken,
-                                             const ReadOptions& options);
+std::optional<Index> find_relation_column(const Table& table, const ReadOptions& options);
+
+/// By their names alone. Empty if it lacks any.
+std::vector<Index> find_edge_label_columns(const Table& table, const ReadOptions& options);
+
+bool has_named_split(const Table& table, const ReadOptions& options);
+
+/// Whether its header names both ends.
+bool names_ends(const Table& table);
 
 [[noreturn]] void ask_about_weights(const Table& table, Index column);
 

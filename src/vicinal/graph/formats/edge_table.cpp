@@ -11,7 +11,6 @@
 
 #include "vicinal/graph/formats/count_line.hpp"
 #include "vicinal/graph/formats/ids.hpp"
-#include "vicinal/graph/formats/read_edge_features.hpp"
 #include "vicinal/io/csv.hpp"
 #include "vicinal/io/entry_pool.hpp"
 #include "vicinal/io/limits.hpp"
@@ -74,6 +73,12 @@ Index number_new_names(const EntryBuffer& edges, const StringList& waiting, Name
   return first_uses;
 }
 
+/// Of some rows.
+struct Listing {
+  std::vector<Index> lines;  ///< of each edge, if the edges are to be listed
+  Index dropped = 0;
+};
+
 /// One pass over the file.
 class EdgeTable {
  public:
@@ -92,6 +97,7 @@ class EdgeTable {
       if (std::ranges::none_of(table_.sample().front().cells, is_node) &&
           table_.sample().size() > 1) {
         table_.take_first_row_as_header();
+        took_header_ = true;
       }
     }
     if (const auto count = comments_.edges ? std::nullopt : nodes_in_count_line(table_, options)) {
@@ -101,9 +107,6 @@ class EdgeTable {
       comments_.nodes = count;
     }
     columns_ = find_edge_columns(table_, comments_, options);
-    if (reading != nullptr && reading->listed) {
-      feature_columns_ = {table_, find_edge_feature_columns(table_, columns_, options)};
-    }
     if (comments_.is_bipartite && !comments_.targets) {
       const EdgeExtent extent = measure_edges(path, options);
       comments_.nodes = std::clamp<Index>(extent.highest_source, 0, most_nodes);
@@ -131,7 +134,7 @@ class EdgeTable {
     const Index plain_ids =
         nodes.names || comments_.is_bipartite ? 0 : nodes.count.value_or(most_nodes);
     Index highest = -1;
-    table_.each_block([&](Row& row) -> Commit {
+    table_.each_block(columns_.read(), [&](Row& row) -> Commit {
       std::string spare;
       NodeId most = -1;
       const auto node_in = [&](Index column, std::string_view what) __attribute__((always_inline)) {
@@ -143,11 +146,11 @@ class EdgeTable {
         most = std::max(most, node);
         return node;
       };
-      std::vector<float> features;
-      const EntryBuffer edges = read_block(row, &nodes, features, node_in);
-      return [&, most, block = edges.block(), features = std::move(features)] {
+      Listing listing;
+      const EntryBuffer edges = read_block(row, &nodes, listing, node_in);
+      return [&, most, block = edges.block(), listing = std::move(listing)] {
         highest = std::max<Index>(highest, most);
-        add(block, features);
+        add(block, listing);
       };
     });
     return highest;
@@ -160,24 +163,24 @@ class EdgeTable {
     std::shared_mutex growing;
     Index first_uses = 0;
     const bool adds_space = has_two_id_spaces();
-    table_.each_block([&](Row& row) -> Commit {
+    table_.each_block(columns_.read(), [&](Row& row) -> Commit {
       std::string spare;
       StringList waiting;
       const std::shared_lock lock(growing);
-      std::vector<float> features;
+      Listing listing;
       const EntryBuffer edges =
-          read_block(row, nullptr, features, [&](Index column, std::string_view what) {
+          read_block(row, nullptr, listing, [&](Index column, std::string_view what) {
             std::string_view name = read_id(row, column, what, spare);
             if (adds_space) name = spare = fmt::format("{}:{}", id_space(column), name);
             if (const auto node = names.find(name)) return *node;
             waiting.push_back(name);
             return static_cast<NodeId>(-waiting.size());
           });
-      return [&, edges, waiting = std::move(waiting), features = std::move(features)] {
+      return [&, edges, waiting = std::move(waiting), listing = std::move(listing)] {
         std::unique_lock adding(growing, std::defer_lock);
         if (waiting.size() > 0) adding.lock();
         first_uses += number_new_names(edges, waiting, names);
-        add(edges.block(), features);
+        add(edges.block(), listing);
       };
     });
     if (table_.first_row_is_ambiguous() && first_uses == 2 && edges_.count > 1) {
@@ -193,8 +196,8 @@ class EdgeTable {
   /// Once, since it takes the edges.
   Graph graph(Index nodes) {
     // Some count an undirected edge once each way.
-    if (const Index declared = comments_.edges.value_or(0);
-        edges() < declared && 2 * edges() != declared) {
+    if (const Index declared = comments_.edges.value_or(0), rows = edges() + listing_.dropped;
+        rows < declared && 2 * rows != declared) {
       fail_in(table_.path(), fmt::format("it declares {} edges but holds {}; copy it again, or "
                                          "correct the comment that counts them",
                                          declared, edges()));
@@ -203,11 +206,11 @@ class EdgeTable {
       ask_about_weights(table_, columns_.weight.value_or(0));
     }
     edges_.rows = edges_.columns = nodes;
-    if (reading_->listed) reading_->listed->take(edges_);
-    if (reading_->listed && !feature_columns_.places().empty()) {
-      reading_->listed->features =
-          Tensor::of(features_).reshape({edges(), std::ssize(feature_columns_.places())});
-      reading_->schema.edge_features = names_of_columns(table_, feature_columns_.places());
+    reading_->dropped_edges = listing_.dropped;
+    if (reading_->lists_edges) {
+      reading_->listed.emplace().append(edges_);
+      reading_->edge_file = {table_.path(),       edge_role(options_), columns_,
+                             table_.has_header(), took_header_,        std::move(listing_.lines)};
     }
     return {std::move(edges_),
             comments_.is_undirected ? Direction::undirected : options_.direction};
@@ -218,15 +221,15 @@ class EdgeTable {
 
   std::string_view id_space(Index column) const { return id_space_of(table_.name(column)); }
 
-  void add(const EntryBlock& edges, const std::vector<float>& features) {
+  void add(const EntryBlock& edges, const Listing& listing) {
     edges_.add(edges, table_.fraction_done());
-    features_.insert(features_.end(), features.begin(), features.end());
+    listing_.lines.insert(listing_.lines.end(), listing.lines.begin(), listing.lines.end());
+    listing_.dropped += listing.dropped;
   }
 
   /// Where the nodes are `known`, a row of totals is seen to be none of theirs.
-  EntryBuffer read_block(Row& row, const Nodes* known, std::vector<float>& features,
-                         const auto& node_in) {
-    EntryBuffer edges = pool_.buffer(count_lines(row.rest()) * (columns_.direction ? 2 : 1),
+  EntryBuffer read_block(Row& row, const Nodes* known, Listing& listing, const auto& node_in) {
+    EntryBuffer edges = pool_.buffer(row.most_rows_left() * (columns_.direction ? 2 : 1),
                                      columns_.weight.has_value());
     while (row.next()) {
       if (row.digits(0) < 0 && known != nullptr && is_total(row.field(0)) &&
@@ -235,12 +238,16 @@ class EdgeTable {
       }
       const NodeId source = node_in(columns_.source, "the source");
       const NodeId target = node_in(columns_.target, "the target");
+      if (known != nullptr && (source < 0 || target < 0)) {
+        ++listing.dropped;
+        continue;
+      }
       const float weight = columns_.weight ? weight_in(row, *columns_.weight) : 1;
       edges.add(source, target, weight);
-      if (!feature_columns_.places().empty()) feature_columns_.append(row, features);
+      if (reading_->lists_edges) listing.lines.push_back(row.line());
       if (columns_.direction && is_mirrored(row, *columns_.direction)) {
         edges.add(target, source, weight);
-        feature_columns_.append(row, features);
+        if (reading_->lists_edges) listing.lines.push_back(row.line());
       }
     }
     return edges;
@@ -270,8 +277,10 @@ class EdgeTable {
               : sources + row.integer(column, what, 1, comments_.targets.value_or(0)));
     }
     if (const auto node = row_of(nodes, id)) return *node;
-    throw StrangeId(fmt::format("{} line {}: {}", table_.path().string(), row.line(),
-                                id_complaint(nodes, what, id)));
+    if (nodes.count && options_.drops_unknown_edges) return -1;
+    throw StrangeId(fmt::format("{}: {}{}", place_in(table_.path(), row.line()),
+                                id_complaint(nodes, what, id),
+                                nodes.count ? "; --unknown-edges drop leaves such edges out" : ""));
   }
 
   /// Its names may be those of nodes, as in a flow network; or files were joined end to end.
@@ -291,8 +300,8 @@ class EdgeTable {
   EdgeColumns columns_;
   EntryPool pool_;
   Entries edges_;
-  EdgeFeatureColumns feature_columns_;
-  std::vector<float> features_;
+  Listing listing_;
+  bool took_header_ = false;
 };
 
 /// Among numbers, a few words, fractions or small negative numbers are damage rather than names.
@@ -367,6 +376,7 @@ Graph read_edge_table(const Path& path, Reading& reading) {
   schema.source = column_of(table->table(), table->columns().source);
   schema.target = column_of(table->table(), table->columns().target);
   schema.weight = column_of(table->table(), table->columns().weight);
+  schema.relation = column_of(table->table(), table->columns().relation);
   schema.edge_table_width = table->table().columns();
   if (table->comments().is_konect) take_konects_nodes(path, table->comments(), reading);
   if (nodes.count && table->has_two_id_spaces()) {

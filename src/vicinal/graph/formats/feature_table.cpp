@@ -5,11 +5,13 @@
 
 #include <fmt/format.h>
 
+#include "vicinal/graph/encoders.hpp"
 #include "vicinal/graph/formats/column_survey.hpp"
 #include "vicinal/graph/formats/ids.hpp"
 #include "vicinal/graph/formats/node_table.hpp"
 #include "vicinal/graph/formats/read_graph.hpp"
 #include "vicinal/graph/formats/read_nodes.hpp"
+#include "vicinal/graph/listed_edges.hpp"
 #include "vicinal/io/text.hpp"
 
 namespace vicinal {
@@ -23,9 +25,9 @@ Nodes nodes_of_keys(const NodeTable& table, bool keep_order) {
   const StringList& keys = table.keys();
   bool sorts = !keep_order;
   for (Index row = 0; sorts && row < keys.size(); ++row) sorts = kind_of(keys[row]) == Kind::digits;
-  const std::vector<NodeId> order = sorts ? sorted_order(keys) : std::vector<NodeId>();
+  const std::vector<NodeId> order = sorts ? sorted_order(keys) : all_up_to(keys.size());
   NameIndex names;
-  for (Index row = 0; row < keys.size(); ++row) names.add(keys[sorts ? order[row] : row]);
+  names.add_all(keys, order);
   require_one_spelling(table.table().path(), names.names());
   Nodes nodes = nodes_called(std::move(names), Nodes::Order::of_features);
   if (!std::ranges::is_sorted(order)) nodes.order = Nodes::Order::made_up;
@@ -55,23 +57,32 @@ class FeatureTable {
   }
 
   Tensor read() && {
-    if (table_.sample().empty()) fail("it has no rows; give every node one");
+    if (table_.sample().empty() && !reading_.edge_rows) fail("it has no rows; give every node one");
     std::vector<FeatureColumn> columns = trained_columns();
     const bool are_settled = !columns.empty() || !reading_.wants_features;
     std::vector<Index> chosen(columns.size());
     std::ranges::transform(columns, chosen.begin(), &FeatureColumn::place);
-    if (!are_settled) chosen = rows_.chosen(options_.feature_columns, "--feature-columns");
+    if (!are_settled) chosen = rows_.chosen(options_.feature_columns, choice_option());
     survey(chosen, are_settled);
     if (!rows_.key_is_settled()) find_key(chosen);
     if (!are_settled) columns = chosen.empty() ? usual_columns() : chosen_columns(chosen);
 
-    rows_.read(columns, Cells::finite, "a feature");
+    rows_.read(columns, options_.as_format_1 ? Cells::finite : Cells::features, "a feature");
+    for (std::size_t i = 0; i < columns.size(); ++i) {
+      const CellCounts& counts = rows_.counts()[i];
+      if (are_settled) {
+        compare_with_training(columns[i], counts);
+      } else if (counts.gaps > 0) {
+        columns[i].has_gaps = true;
+        ++columns[i].width;
+      }
+    }
     Nodes& nodes = reading_.nodes;
     if (rows_.key() && !nodes.count && !rows_.has_plain_index()) {
       nodes = nodes_of_keys(rows_, options_.row_order == RowOrder::table);
       reading_.follows_table = true;
     }
-    const Tensor values = rows_.place();
+    const Tensor values = rows_.place(columns);
     for (Index node = 0; node < nodes.count; ++node) {
       if (rows_.has_row(node)) continue;
       rows_.fail(node, fmt::format("it has no row for node {}; give every node one",
@@ -88,17 +99,45 @@ class FeatureTable {
  private:
   [[noreturn]] void fail(std::string_view cause) const { fail_in(table_.path(), cause); }
 
+  const char* choice_option() const {
+    return reading_.edge_rows ? "--edge-feature-columns" : "--feature-columns";
+  }
+
+  void compare_with_training(const FeatureColumn& column, const CellCounts& counts) const {
+    const auto is_word = [](const std::string& cell) {
+      return kind_of(cell) == Kind::word && !parse_time(cell, DateOrder::mdy);
+    };
+    if (counts.unknown > 0 && counts.known == 0 &&
+        std::ranges::count(column.categories, is_word(counts.stranger), is_word) == 0) {
+      fail_at(table_.path(), counts.line,
+              fmt::format("{} is {}, but the model knows it as categories such as {}; write it as "
+                          "in training, or train again",
+                          column.describe(), quote(counts.stranger), quote(column.categories[0])));
+    }
+    if (counts.unknown > 0) {
+      reading_.note(table_.path(),
+                    fmt::format("{} of its cells in {} hold a category that the model has not "
+                                "seen, such as {}, and count as empty",
+                                counts.unknown, column.describe(), quote(counts.stranger)));
+    }
+    if (counts.gaps == 0 || column.has_gaps) return;
+    if (column.fill.empty()) fail(column.describe() + " has gaps, unlike in training; fill them");
+    reading_.note(table_.path(), fmt::format("{} of its cells in {} are gaps, and get the mean of "
+                                             "the training rows",
+                                             counts.gaps, column.describe()));
+  }
+
   /// The model's, where they can be found again. Columns that are chosen stand in, one by one, for
   /// those of the model that none of them is named after.
   std::vector<FeatureColumn> trained_columns() const {
     const auto& trained = options_.trained;
     if (!trained || !trained->has_feature_table || trained->features.empty()) return {};
     std::vector<FeatureColumn> columns = trained->features;
-    std::vector<Index> spare = rows_.chosen(options_.feature_columns, "--feature-columns");
+    std::vector<Index> spare = rows_.chosen(options_.feature_columns, choice_option());
     const bool are_chosen = !spare.empty();
     if (are_chosen && spare.size() != columns.size()) {
-      fail(fmt::format("the model reads {} columns, but --feature-columns has {}; leave that out",
-                       columns.size(), spare.size()));
+      fail(fmt::format("the model reads {} columns, but {} has {}; leave that out", columns.size(),
+                       choice_option(), spare.size()));
     }
     for (FeatureColumn& column : columns) {
       const auto place = find_again(table_, column, trained->feature_file_width);
@@ -108,9 +147,10 @@ class FeatureTable {
         if (!trained->names_features()) return {};
         fail(
             fmt::format("it has no column {}, which the model reads; add it, or give the columns "
-                        "in the model's order with --feature-columns",
-                        column.describe()));
+                        "in the model's order with {}",
+                        column.describe(), choice_option()));
       }
+      if (options_.text.date_order) column.date_order = options_.text.date_order;
       column.place = is_found ? place.value_or(0) : -1;
     }
     for (auto next = spare.begin(); FeatureColumn& column : columns) {
@@ -134,11 +174,17 @@ class FeatureTable {
            rows_.numbers_in(column).width == 1;
   }
 
+  /// By the edges whose table this is.
+  bool is_taken(Index column) const {
+    return reading_.edge_rows && std::ranges::count(reading_.edge_rows->taken, column) > 0;
+  }
+
   /// Takes a pass of its own, over the columns that are not plainly numbers.
   void survey(const std::vector<Index>& chosen, bool are_settled) {
     std::vector<Index> columns;
     for (Index column = 0; column < table_.columns(); ++column) {
       const bool is_chosen = std::ranges::count(chosen, column) > 0;
+      if (table_.holds_times(column) || (!is_chosen && is_taken(column))) continue;
       const bool is_feature = !are_settled && (chosen.empty() || is_chosen);
       const bool is_used =
           rows_.key_is_settled() ? is_feature && column != rows_.key() : is_feature || !is_chosen;
@@ -244,6 +290,7 @@ class FeatureTable {
     add(table_.find(label_names));
     add(table_.find_named(":ignore"));
     if (!options_.as_format_1) add(table_.find_named("graph"));
+    add(table_.find_named(options_.time_column));
     for (const std::string& name : label_column_names(reading_)) add(table_.find_named(name));
     if (is_same_file(table_.path(), options_.labels)) {
       for (const std::string& choice : options_.label_columns) add(table_.find_chosen(choice));
@@ -259,24 +306,39 @@ class FeatureTable {
     if (surveyed == surveys_.end()) return false;
     const ColumnSurvey& found = surveyed->second;
     if (is_named_like_id(table_.name(column))) {
-      return found.is_nearly_distinct() || std::ssize(found.categories) > most_categories;
+      return found.is_nearly_distinct() || found.distinct > most_categories;
     }
+    if (found.holds_dates()) return false;
     if (holds_text(column) && (found.numbers < found.filled || found.filled == 0)) {
       const bool is_constant = found.categories.size() == 1 && found.filled == found.rows;
-      return is_constant ||
-             (found.is_nearly_distinct() && found.measures < std::max<Index>(found.filled, 1));
+      return is_constant || ((found.is_nearly_distinct() || !found.has_all_categories) &&
+                             found.measures < std::max<Index>(found.filled, 1));
     }
     const bool is_telling =
         found.rows >= telling_rows || lower_case(table_.name(column)) == "index";
     return found.counts_from && is_telling && options_.id_column != no_column;
   }
 
+  /// One option serves all tables: a name need only be in one of them, and a number is the nodes'.
+  std::vector<Index> ignored_columns() const {
+    std::vector<Index> columns;
+    for (const std::string& choice : options_.ignored_columns) {
+      const bool is_elsewhere =
+          reading_.edge_rows || std::ranges::count(options_.ignored_elsewhere, choice) > 0;
+      const auto column =
+          is_elsewhere ? table_.find_named(choice) : table_.chosen(choice, "--ignore-columns");
+      if (column) columns.push_back(*column);
+    }
+    return columns;
+  }
+
   std::vector<FeatureColumn> usual_columns() const {
     const std::vector<Index> others = columns_of_other_use();
-    const std::vector<Index> ignored = rows_.chosen(options_.ignored_columns, "--ignore-columns");
+    const std::vector<Index> ignored = ignored_columns();
     std::vector<FeatureColumn> columns;
     for (const Index column : rows_.other_columns()) {
-      if (std::ranges::count(ignored, column) > 0) continue;
+      const bool gives_graphs = !options_.graphs.empty() && column == table_.find(graph_names);
+      if (std::ranges::count(ignored, column) > 0 || is_taken(column) || gives_graphs) continue;
       if (std::ranges::count(kept_, column) == 0 &&
           (std::ranges::count(others, column) > 0 || tells_nothing(column))) {
         reading_.note(table_.path(), table_.describe(column) + " is not taken for a feature");
@@ -297,8 +359,10 @@ class FeatureTable {
   /// Numbers that are `codes` name categories.
   FeatureColumn encoding_of(Index column, bool are_codes) const {
     FeatureColumn feature = rows_.numbers_in(column);
+    if (table_.holds_times(column)) return as_date(feature, {});
     if (!surveys_.contains(column) || options_.as_format_1) return feature;
     const ColumnSurvey& found = surveys_.at(column);
+    if (found.holds_dates()) return as_date(feature, found.dates);
     if (found.units.size() > 1) {
       fail(fmt::format("{} has amounts in both {} and {}; convert them to one unit",
                        feature.describe(), found.units[0], found.units[1]));
@@ -309,21 +373,33 @@ class FeatureTable {
     constexpr Index most_bands = 24;
     const Index count = std::ssize(found.categories);
     const bool is_measured = is_text && found.measures == found.filled &&
-                             (count > most_bands || found.is_nearly_distinct());
-    if (is_measured || count == 0 || count > most_categories) {
+                             (count > most_bands || count == 0 || found.is_nearly_distinct());
+    if (is_measured || count == 0) {
       fail(fmt::format(
           "{} holds {}; write it as numbers, or add --ignore-columns {}", feature.describe(),
-          is_measured ? "dates or measures that are not plain numbers"
-                      : fmt::format("more categories than the limit of {}", most_categories),
+          is_measured ? "dates or measures in a form that is not known"
+                      : fmt::format("more categories than the limit of {}", most_spellings),
           feature.name.empty() ? std::to_string(column + 1) : feature.describe()));
     }
-    StringList spellings;
-    for (const auto& [key, spelling] : found.categories) {
-      feature.categories.push_back(spelling);
-      spellings.push_back(spelling);
+    feature.categories = found.commonest();
+    if (count > most_categories) {
+      reading_.note(table_.path(), fmt::format("of the {} categories in {}, the commonest {} count",
+                                               count, feature.describe(), most_categories));
     }
+    StringList spellings;
+    for (const std::string& spelling : feature.categories) spellings.push_back(spelling);
     require_one_spelling(table_.path(), spellings);
-    feature.width = count;
+    feature.width = spellings.size();
+    return feature;
+  }
+
+  FeatureColumn as_date(FeatureColumn feature, const DateEvidence& dates) const {
+    feature.width = date_features;
+    feature.is_date = true;
+    feature.date_order = dates.order() ? dates.order() : options_.text.date_order;
+    if (!feature.date_order && dates.is_open()) {
+      fail(fmt::format("the dates in {} {}", feature.describe(), date_order_advice));
+    }
     return feature;
   }
 

@@ -51,7 +51,8 @@ bool has_extension(const Path& path, Stems extensions) {
 /// The same for names that a script or a log may have too.
 Path find_data_called(const Path& folder, Stems stems) {
   return find_file(folder, [&](const Path& path) {
-    return has_extension(path, {".csv", ".tsv", ".txt", ".npy", ".npz", ".mtx"}) &&
+    return has_extension(path, {".csv", ".tsv", ".txt", ".npy", ".npz", ".mtx", ".parquet",
+                                ".arrow", ".feather"}) &&
            std::ranges::any_of(stems, [&](std::string_view stem) { return is_called(path, stem); });
   });
 }
@@ -139,7 +140,9 @@ bool is_undirected_in_ogb(const Path& raw) {
 std::optional<DatasetFiles> files_of_ogb(const Path& folder, const ReadOptions& options) {
   const Path raw = is_folder(folder / "raw") ? folder / "raw" : folder;
   if (!find_called(raw, {"triplet-type-list", "edge_index_dict"}).empty()) {
-    fail_in(folder, "its graph has several types of nodes; Vicinal reads graphs of one type");
+    fail_in(folder,
+            "OGB's files of several types of node are not read; save them as nodes/TYPE.csv and "
+            "edges/SOURCE__RELATION__TARGET.csv");
   }
   const Path edges = find_called(raw, {"edge"});
   const Path labels = find_called(raw, {"node-label"});
@@ -151,6 +154,9 @@ std::optional<DatasetFiles> files_of_ogb(const Path& folder, const ReadOptions& 
                                           .edge_features = {find_called(raw, {"edge-feat"})},
                                           .node_count = find_called(raw, {"num-node-list"})};
   if (!labels.empty()) files.labels = {labels};
+  if (!edges.empty() && !find_called(raw, {"graph-label"}).empty()) {
+    files = {.edges = {edges}, .folder = folder, .layout = FolderLayout::ogb_graphs};
+  }
   // A list of edges alone may be called so too.
   files.lists_pairs_once =
       (raw != folder || edges.empty() || !files.node_count.empty()) && is_undirected_in_ogb(raw);
@@ -161,18 +167,47 @@ std::optional<DatasetFiles> files_of_ogb(const Path& folder, const ReadOptions& 
   return files;
 }
 
-void refuse_many_graphs(const Path& folder) {
-  for (const Path& path : files_in(folder)) {
-    if (!path.filename().string().ends_with("_graph_indicator.txt")) continue;
-    fail_in(folder,
-            "this is a TUDataset of many graphs, which Vicinal does not read; it reads one "
-            "graph with labels on its nodes");
+std::vector<Path> tables_in(const Path& folder) {
+  std::vector<Path> tables = is_folder(folder) ? files_in(folder) : std::vector<Path>();
+  std::erase_if(tables, [](const Path& path) {
+    const std::string name = path.filename().string();
+    return name.starts_with('.') || name.starts_with("~$") || name.ends_with('~') ||
+           has_extension(path, {".bak", ".md"}) || is_folder(path);
+  });
+  return tables;
+}
+
+/// Those that have no one file of edges called so.
+std::optional<DatasetFiles> files_of_other_layout(const Path& folder) {
+  if (const std::vector<Path> edges = tables_in(folder / "edges"); !edges.empty()) {
+    return DatasetFiles{.edges = {edges.front()},
+                        .folder = folder,
+                        .layout = FolderLayout::typed,
+                        .node_tables = tables_in(folder / "nodes"),
+                        .edge_tables = edges};
   }
+  for (const Path& place : {folder, folder / "raw"}) {
+    for (const Path& path : tables_in(place)) {
+      if (path.filename().string().find("_A.txt") == std::string::npos) continue;
+      return DatasetFiles{.edges = {path}, .folder = folder, .layout = FolderLayout::tu};
+    }
+  }
+  const std::array lists = find_split_lists(folder);
+  if (lists[0].empty() || !find_other_edges(folder).empty()) return std::nullopt;
+  DatasetFiles files{.edges = {lists[0]}, .folder = folder, .layout = FolderLayout::triples};
+  std::ranges::copy_if(lists, std::back_inserter(files.edge_tables),
+                       [](const Path& path) { return !path.empty(); });
+  if (const Path nodes = find_called(folder, {"nodes", "features"}); !nodes.empty())
+    files.node_tables = {nodes};
+  return files;
 }
 
 /// What other tools call the features and the split.
 void find_other_names(const Path& folder, DatasetFiles& files) {
   files.folder = folder;
+  files.graphs = find_data_called(folder, {"graphs"});
+  if (const Path nodes = find_called(folder, {"nodes"}); !nodes.empty())
+    files.node_tables = {nodes};
   if (!files.features) files.features = {find_part(folder, "nodes", {})};
   if (!files.features) files.features = {find_content(folder)};
   if (!files.split) files.split = {find_split_folder(folder / "splits")};
@@ -197,7 +232,8 @@ DatasetFiles files_of_folder(const Path& folder, const ReadOptions& options) {
   files.edges.manifest = manifest;
   if (!files.edges && !manifest) {
     if (auto ogb = files_of_ogb(folder, options)) return *ogb;
-    refuse_many_graphs(folder);
+    if (auto other = options.edges.empty() ? files_of_other_layout(folder) : std::nullopt)
+      return *other;
   }
   if (!files.edges && options.edges.empty()) files.edges.path = find_other_edges(folder);
   if (!files.split && options.split.empty()) files.split = {find_split_folder(folder / "split")};
@@ -231,7 +267,9 @@ void look_in_tables(DatasetFiles& files, const ReadOptions& options) {
 
 std::vector<Path> DatasetFiles::paths() const {
   std::vector<Path> all{edges.path, features.path, edge_features.path, labels.path,
-                        split.path, names.path,    node_count};
+                        split.path, names.path,    node_count,         graphs};
+  all.insert(all.end(), node_tables.begin(), node_tables.end());
+  all.insert(all.end(), edge_tables.begin(), edge_tables.end());
   if (is_mgg_file(edges.path)) std::ranges::copy(mgg_files(edges.path), std::back_inserter(all));
   std::erase(all, Path());
   return all;
@@ -267,7 +305,8 @@ DatasetFiles find_files(const Path& path, const ReadOptions& options) {
     files.split = {is_folder(options.split) ? find_split_folder(options.split) : options.split};
   }
   if (options.features == no_column) files.features = {};
-  if (!options.as_format_1) look_in_tables(files, options);
+  if (!options.graphs.empty()) files.graphs = options.graphs;
+  if (!options.as_format_1 && files.layout == FolderLayout::plain) look_in_tables(files, options);
   if (options.split == no_column) files.split = {};
   return files;
 }
@@ -279,7 +318,7 @@ std::array<Path, 3> find_split_lists(const Path& folder) {
           find_data_called(folder, {"test", "test_idx", "idx_test", "test_mask"})};
 }
 
-void refuse_unread_files(const DatasetFiles& files, const ReadOptions& options) {
+void refuse_unread_files(const DatasetFiles& files, const ReadOptions& options, bool lacks_split) {
   if (files.folder.empty()) return;
   const std::vector<Path> read = files.paths();
   for (const Path& path : files_in(files.folder)) {
@@ -288,15 +327,18 @@ void refuse_unread_files(const DatasetFiles& files, const ReadOptions& options) 
       return std::ranges::any_of(words, [&](auto word) { return name.find(word) < name.size(); });
     };
     const auto is_it = [&](const Path& other) { return is_same_file(path, other); };
-    const bool is_data = has_extension(path, {".csv", ".tsv", ".npy", ".npz", ".mtx", ".parquet",
-                                              ".pt", ".pkl", ".xlsx", ".txt", ".json"});
+    const bool is_data =
+        has_extension(path, {".csv", ".tsv", ".npy", ".npz", ".mtx", ".parquet", ".arrow",
+                             ".feather", ".pt", ".pkl", ".xlsx", ".txt", ".json"});
     const bool is_a_list = files.split.path == files.folder && mentions({"train", "val", "test"});
-    if (!is_data || is_a_list || std::ranges::any_of(read, is_it)) continue;
+    if (!is_data || is_a_list || name == "drawn_split.csv" || std::ranges::any_of(read, is_it))
+      continue;
     const auto ask = [&](const char* what, const char* option) {
       fail_in(path, fmt::format("this may hold {}; name it with {}, or add {} none", what, option,
                                 option));
     };
-    if (!files.split && options.split.empty() && mentions({"split", "mask", "fold", "train_"})) {
+    if (lacks_split && !files.split && options.split.empty() &&
+        mentions({"split", "mask", "fold", "train_"})) {
       ask("the split, which would otherwise be drawn at random", "--split");
     }
     const bool is_table = !has_extension(path, {".txt", ".json"}) && name != "metrics.csv";
@@ -312,8 +354,8 @@ void refuse_unread_files(const DatasetFiles& files, const ReadOptions& options) 
 }
 
 bool is_dataset_file(const Path& path) {
-  for (const char* stem :
-       {"edges", "features", "edge_features", "labels", "split", "splits", "names", "nodes"}) {
+  for (const char* stem : {"edges", "features", "edge_features", "labels", "split", "splits",
+                           "names", "nodes", "graphs"}) {
     if (is_called(path, stem)) return true;
   }
   return is_written_for_dataset(path);

@@ -17,6 +17,14 @@ struct Source {
   explicit operator bool() const { return !path.empty(); }
 };
 
+enum class FolderLayout : std::uint8_t {
+  plain,       ///< one file of edges
+  typed,       ///< nodes/ and edges/
+  triples,     ///< train, valid and test
+  tu,          ///< TUDataset's
+  ogb_graphs,  ///< OGB's, of many graphs
+};
+
 struct DatasetFiles {
   Source edges = {};
   Source features = {};
@@ -28,6 +36,11 @@ struct DatasetFiles {
   Path folder = {};      ///< the user's own, which may hold more
   /// Whether its format lists each pair of an undirected graph once, without saying so.
   bool lists_pairs_once = false;
+  FolderLayout layout = FolderLayout::plain;
+  Path graphs = {};
+  Path split_of_edges = {};  ///< in place of `split`, for a task on those
+  std::vector<Path> node_tables = {};
+  std::vector<Path> edge_tables = {};
 
   /// All that will be read, for keeping outputs away from them.
   std::vector<Path> paths() const;
@@ -41,7 +54,7 @@ DatasetFiles find_files(const Path& path, const ReadOptions& options = {});
 std::array<Path, 3> find_split_lists(const Path& folder);
 
 /// Throws an InputError if the data set lacks a part that one of the folder's other files may hold.
-void refuse_unread_files(const DatasetFiles& files, const ReadOptions& options);
+void refuse_unread_files(const DatasetFiles& files, const ReadOptions& options, bool lacks_split);
 
 /// Whether a data set's folder would take a file of this name for one of its own.
 bool is_dataset_file(const Path& path);

@@ -25,7 +25,7 @@ std::string meaning_of_entity(std::string_view entity) {
       std::from_chars(entity.begin() + (is_hex ? 2 : 1), entity.end(), code, is_hex ? 16 : 10);
   std::string letter;
   if (stop == entity.end() && code > 0) {
-    Decoder("UTF-32LE").decode({reinterpret_cast<const char*>(&code), sizeof(code)}, letter);
+    TextDecoder("UTF-32LE").decode({reinterpret_cast<const char*>(&code), sizeof(code)}, letter);
   }
   return letter;
 }

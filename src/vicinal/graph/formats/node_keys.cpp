@@ -17,7 +17,9 @@ constexpr auto key_names = std::to_array<std::string_view>(
     {"node", "node_id", "nodeid", "node id", "id", ":id", "vertex", "vertex_id", "node_idx"});
 
 TableRole with_keys(TableRole role, const Reading& reading) {
+  if (reading.edge_rows) return reading.edge_rows->role;
   const ReadOptions& options = reading.options;
+  if (reading.nodes.level == Level::graphs) role.expect({"graph", "graph_id"});
   role.known.insert(role.known.end(), key_names.begin(), key_names.end());
   if (options.id_column != no_column) role.expect({options.id_column});
   role.expect({reading.schema.id.name, options.trained ? options.trained->id.name : ""});
@@ -71,6 +73,7 @@ void NodeTable::find_key() {
   const std::string& choice = options.id_column;
   const TableColumn& features_id = reading_.schema.id;
   key_is_settled_ = true;
+  if (reading_.edge_rows) return;
   if (is_linqs_content(table_.path())) return set_key(0);
   for (const auto& [path, key] : reading_.keys) {
     if (is_same_file(table_.path(), path)) return set_key(key);
@@ -82,6 +85,7 @@ void NodeTable::find_key() {
     key_ =
         find_again(table_, trained->id, role_.name == "features" ? trained->feature_file_width : 0);
   }
+  if (!key_ && reading_.nodes.level == Level::graphs) key_ = table_.find(graph_names);
   if (!key_) key_ = table_.find(key_names);
   if (key_ && !choice.empty() && table_.find_chosen(choice) != key_) {
     reading_.note(table_.path(),

@@ -16,74 +16,16 @@
 namespace vicinal {
 namespace {
 
-/// Each category's place among its column's, by its key.
-using CategoryPlaces = std::map<std::string, Index>;
-
-CategoryPlaces places_of_categories(const FeatureColumn& column) {
-  CategoryPlaces places;
-  for (const std::string& category : column.categories) {
-    places.emplace(category_key(category), std::ssize(places));
+/// From a row as it was parsed.
+void fill_and_flag(const float* from, const std::vector<FeatureColumn>& columns, float* to) {
+  for (const FeatureColumn& column : columns) {
+    const bool is_gap = std::isnan(*from);
+    for (Index i = 0; i < column.values(); ++i, ++from) {
+      *to++ = !is_gap ? *from : column.fill.empty() ? 0 : column.fill[i];
+    }
+    if (column.has_gaps) *to++ = is_gap ? 1 : 0;
   }
-  return places;
 }
-
-struct ParsedRows {
-  std::vector<float> values;
-  std::vector<Index> lines;
-  StringList keys;
-  StringList words;
-  Index unknown_categories = 0;
-
-  void add_cell(const Row& row, Index column, Cells cells, std::string_view what) {
-    if (cells == Cells::words) {
-      std::string spare;
-      words.push_back(row.text(column, what, spare));
-      return values.push_back(static_cast<float>(row.number(column).value_or(NAN)));
-    }
-    const auto value = static_cast<float>(row.number(column).value_or(NAN));
-    if (std::isfinite(value)) return values.push_back(value);
-    if (const auto answer = parse_answer(row.field(column))) {
-      return values.push_back(*answer ? 1 : 0);
-    }
-    const bool may_lack = cells == Cells::numbers && is_missing(row.field(column));
-    values.push_back(may_lack ? NAN : row.real(column, what));
-  }
-
-  void add_vector(const Row& row, const FeatureColumn& column, Cells cells, std::string_view what) {
-    if (cells == Cells::numbers && is_missing(row.field(column.place))) {
-      return values.resize(values.size() + column.width, NAN);
-    }
-    const auto numbers = parse_vector(row.field(column.place)).value_or(std::vector<float>());
-    const auto is_finite = [](float value) { return std::isfinite(value); };
-    if (std::ssize(numbers) != column.width || !std::ranges::all_of(numbers, is_finite)) {
-      row.reject(column.place, what,
-                 fmt::format("{} finite numbers, as in the others", column.width));
-    }
-    values.insert(values.end(), numbers.begin(), numbers.end());
-  }
-
-  void add_category(const Row& row, const FeatureColumn& column, const CategoryPlaces& places) {
-    std::string spare;
-    const std::string_view text = row.text(column.place, "the category", spare);
-    const auto found = places.find(category_key(text));
-    values.resize(values.size() + column.width);
-    if (found != places.end()) values[values.size() - column.width + found->second] = 1;
-    unknown_categories += found == places.end() && !text.empty() ? 1 : 0;
-  }
-
-  void add_row(const Row& row, const std::vector<FeatureColumn>& columns,
-               const std::vector<CategoryPlaces>& categories, Cells cells, std::string_view what) {
-    for (const FeatureColumn& column : columns) {
-      if (!column.categories.empty()) {
-        add_category(row, column, categories[&column - columns.data()]);
-      } else if (column.width > 1) {
-        add_vector(row, column, cells, what);
-      } else {
-        add_cell(row, column.place, cells, what);
-      }
-    }
-  }
-};
 
 }  // namespace
 
@@ -127,45 +69,53 @@ void NodeTable::read(const std::vector<Index>& columns, Cells cells, std::string
 
 void NodeTable::read(const std::vector<FeatureColumn>& columns, Cells cells,
                      std::string_view what) {
-  std::vector<CategoryPlaces> categories(columns.size());
-  std::ranges::transform(columns, categories.begin(), places_of_categories);
-  for (const FeatureColumn& column : columns) width_ += column.width;
+  const CellReader reader(columns, cells, what);
+  width_ = reader.width();
+  counts_.resize(columns.size());
+  std::vector<Index> wanted{key_.value_or(0)};
+  for (const FeatureColumn& column : columns) wanted.push_back(column.place);
   const Nodes& nodes = reading_.nodes;
+  const std::vector<Index>* lines = reading_.edge_rows ? reading_.edge_rows->lines.get() : nullptr;
   const bool skips_totals = holds_numbers(table_.sample(), 0) && table_.columns() > 1;
-  Index unknown_categories = 0;
-  table_.each_block([&](Row& row) -> Commit {
-    ParsedRows parsed;
+  table_.each_block(wanted, [&](Row& row) -> Commit {
+    CellReader::Block parsed = reader.new_block();
+    std::vector<Index> own_lines;
+    StringList keys;
+    const Index* next = nullptr;
     for (std::string spare; row.next();) {
-      if (is_row_of_totals(row, skips_totals) && !vicinal::row_of(nodes, row.field(0))) continue;
+      if (lines != nullptr) {
+        const Index* end = lines->data() + lines->size();
+        if (next == nullptr) next = std::lower_bound(lines->data(), end, row.line());
+        if (next == end || *next != row.line()) continue;
+        ++next;
+      } else if (is_row_of_totals(row, skips_totals) && !vicinal::row_of(nodes, row.field(0))) {
+        continue;
+      }
       // Short rows must not let a small file take much memory.
       if (cells == Cells::numbers && row.size() < std::ssize(columns) / 2) {
         row.reject(row.size(), what, "every cell");
       }
-      parsed.lines.push_back(row.line());
-      if (key_) parsed.keys.push_back(read_id(row, *key_, "the node", spare));
-      parsed.add_row(row, columns, categories, cells, what);
+      own_lines.push_back(row.line());
+      if (key_) keys.push_back(read_id(row, *key_, "the node", spare));
+      reader.add(row, parsed);
       if (parsed.values.capacity() - parsed.values.size() < static_cast<std::size_t>(width_)) {
         require_host_bytes(12 * std::ssize(parsed.values));
       }
     }
     const auto values = allocate_pages(std::ssize(parsed.values) * Index{sizeof(float)});
     std::ranges::copy(std::exchange(parsed.values, {}), reinterpret_cast<float*>(values.get()));
-    return [&, values, parsed = std::move(parsed)] {
-      blocks_.push_back({rows(), std::ssize(parsed.lines), values});
-      lines_.insert(lines_.end(), parsed.lines.begin(), parsed.lines.end());
-      keys_.append(parsed.keys);
-      words_.append(parsed.words);
-      unknown_categories += parsed.unknown_categories;
+    return [&, values, own_lines = std::move(own_lines), keys = std::move(keys),
+            words = std::move(parsed.words), counts = std::move(parsed.counts)] {
+      blocks_.push_back({rows(), std::ssize(own_lines), values});
+      lines_.insert(lines_.end(), own_lines.begin(), own_lines.end());
+      keys_.append(keys);
+      words_.append(words);
+      for (std::size_t i = 0; i < counts.size(); ++i) counts_[i].add(counts[i]);
       if (blocks_.size() % 64 == 1) {
         require_room(rows() * width_ * Index{sizeof(float)}, table_.fraction_done());
       }
     };
   });
-  if (unknown_categories > 0) {
-    reading_.note(table_.path(), fmt::format("{} of its cells hold a category that the model has "
-                                             "not seen, and count as empty",
-                                             unknown_categories));
-  }
 }
 
 bool NodeTable::has_plain_index() const {
@@ -196,7 +146,7 @@ void NodeTable::admit_new_nodes() {
 /// Empty for a table in the nodes' order.
 std::vector<NodeId> NodeTable::find_nodes() {
   Nodes& nodes = reading_.nodes;
-  if (table_.first_row_is_ambiguous() && rows() > 1 &&
+  if (table_.first_row_is_ambiguous() && rows() > 1 && !reading_.edge_rows &&
       (key_ ? !vicinal::row_of(nodes, keys_[0]) : nodes.count == rows() - 1)) {
     reading_.note(table_.path(), fmt::format("line {} is taken for a header", lines_[0]));
     header_rows_ = 1;
@@ -210,17 +160,20 @@ std::vector<NodeId> NodeTable::find_nodes() {
     return {};
   }
   if (nodes.is_open) admit_new_nodes();
-  std::vector<NodeId> found(rows());
-  parallel_for(rows(), 1 << 14,
+  std::vector<NodeId> found =
+      nodes.names ? nodes.names->find_all(keys_) : std::vector<NodeId>(rows());
+  parallel_for(nodes.names ? 0 : rows(), 1 << 14,
                [&](Index row) { found[row] = vicinal::row_of(nodes, keys_[row]).value_or(-1); });
   require_host_bytes(nodes.count.value_or(0) * Index{sizeof(Index)});
   rows_.assign(nodes.count.value_or(0), -1);
   for (Index row = header_rows_; row < rows(); ++row) {
-    if (found[row] < 0) fail_in_row(row, id_complaint(nodes, "the node", keys_[row]));
+    if (found[row] < 0)
+      fail_in_row(row,
+                  id_complaint(nodes, fmt::format("the {}", noun_of(nodes.level)), keys_[row]));
     if (std::exchange(rows_[found[row]], row) >= 0) {
-      fail_in_row(row, fmt::format("node {} is listed again; list it once, or add --id-column none "
+      fail_in_row(row, fmt::format("{} is listed again; list it once, or add --id-column none "
                                    "if these are no ids",
-                                   describe_node(nodes, found[row])));
+                                   with_noun(nodes, found[row])));
     }
   }
   if (rows() > header_rows_) reading_.saw_ids(table_.path(), rows_.front() >= 0);
@@ -231,10 +184,13 @@ std::vector<NodeId> NodeTable::find_nodes() {
   return found;
 }
 
-Tensor NodeTable::place() {
+Tensor NodeTable::place(const std::vector<FeatureColumn>& columns) {
   const std::vector<NodeId> found = find_nodes();
   const Nodes& nodes = reading_.nodes;
-  Tensor values = Tensor::host(DType::float32, {nodes.count.value_or(0), width_});
+  const Index width = width_ + std::ranges::count_if(columns, &FeatureColumn::has_gaps);
+  const bool are_whole =
+      width == width_ && (columns.empty() || std::ranges::none_of(counts_, &CellCounts::gaps));
+  Tensor values = Tensor::host(DType::float32, {nodes.count.value_or(0), width});
   auto* to = values.data<float>();
   if (rows() - header_rows_ < nodes.count) std::ranges::fill(values.span<float>(), NAN);
   parallel_for(std::ssize(blocks_), 1, [&](Index i) {
@@ -242,7 +198,8 @@ Tensor NodeTable::place() {
     const auto* from = reinterpret_cast<const float*>(block.values.get());
     for (Index row = block.first_row; row < block.first_row + block.rows; ++row, from += width_) {
       if (row < header_rows_) continue;
-      std::copy_n(from, width_, to + width_ * (found.empty() ? row - header_rows_ : found[row]));
+      float* own = to + width * (found.empty() ? row - header_rows_ : found[row]);
+      are_whole ? void(std::copy_n(from, width, own)) : fill_and_flag(from, columns, own);
     }
   });
   return values;

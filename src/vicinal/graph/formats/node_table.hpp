@@ -3,23 +3,18 @@
 #include <optional>
 #include <vector>
 
+#include "vicinal/graph/formats/cells.hpp"
 #include "vicinal/graph/formats/reading.hpp"
 
 namespace vicinal {
-
-/// What the cells of a node table may hold.
-enum class Cells : std::uint8_t {
-  finite,
-  numbers,  ///< or nothing, which is NaN
-  words,    ///< of one column. Each is kept as text, and as a number where it is one.
-};
 
 /// Such as node, paper_id and userId; but not acid.
 bool is_named_like_id(std::string_view name);
 /// Whether it is one of LINQS's .content files: ids, features and a class, without a header.
 bool is_linqs_content(const Path& path);
 
-/// A table with a row for each node: keyed by a column of ids, or in the nodes' order.
+/// A table with a row for each node: keyed by a column of ids, or in the nodes' order. Graphs and
+/// listed edges have such tables too.
 class NodeTable {
  public:
   /// The role's names are those of the values.
@@ -49,14 +44,16 @@ class NodeTable {
   /// Once. `what` names a cell in errors: "the label".
   void read(const std::vector<FeatureColumn>& columns, Cells cells, std::string_view what);
   void read(const std::vector<Index>& columns, Cells cells, std::string_view what);
+  /// Of each column that was read.
+  const std::vector<CellCounts>& counts() const { return counts_; }
   Index rows() const { return std::ssize(lines_); }
   const StringList& keys() const { return keys_; }
   /// Whether its keys are no more than the numbers of its rows, from 0.
   bool has_plain_index() const;
 
   /// Finds each row's node, and gives the values in the nodes' order, with NaN where there is no
-  /// row.
-  Tensor place();
+  /// row. Given their columns, it fills and flags the gaps.
+  Tensor place(const std::vector<FeatureColumn>& columns = {});
   // After that:
   bool has_row(Index node) const { return rows_.empty() || rows_[node] >= 0; }
   std::string_view word(Index node) const { return has_row(node) ? words_[row_of(node)] : ""; }
@@ -86,6 +83,7 @@ class NodeTable {
   bool key_is_settled_ = false;
   Index width_ = 0;
   std::vector<Block> blocks_;
+  std::vector<CellCounts> counts_;
   StringList keys_;
   StringList words_;
   std::vector<Index> lines_;

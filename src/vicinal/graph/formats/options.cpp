@@ -28,7 +28,8 @@ std::vector<std::string> roles_of(std::string_view option, Text list) {
 
 Index split_index_of(Text value) {
   if (const Index index = parse_integer(value).value_or(-1); index >= 0) return index;
-  throw InputError(fmt::format("--split-index is {}; give a whole number from 0", quote(value)));
+  throw InputError(
+      fmt::format("--split-index is {}; give a whole number from 0, or all", quote(value)));
 }
 
 template <auto Setting>
@@ -61,6 +62,7 @@ std::span<const ReadOption> read_options() {
       {"split", "The same, of train, valid or test; a folder of three lists; or none",
        assign<&To::split>},
       {"names", "A list of the nodes' names, in the order of the rows", assign<&To::names>},
+      {"graphs", "A table with the label of each graph", assign<&To::graphs>},
       {"format", "Of a graph in text: edges, mtx, metis, pajek, dimacs, gml or graphml",
        [](To& to, Text value) {
          to.format = one_of<TextFormat>(
@@ -81,11 +83,26 @@ std::span<const ReadOption> read_options() {
          to.edge_array = one_of<EdgeArray>("--edge-array", value, {"2xE", "Ex2"});
        },
        spelling},
-      {"split-index", "Which of several splits, from 0",
-       [](To& to, Text value) { to.split_index = split_index_of(value); }, spelling},
+      {"split-index", "Which of several splits, from 0; or all, to train on each",
+       [](To& to, Text value) {
+         to.takes_all_splits = value == "all";
+         to.split_index = to.takes_all_splits ? 0 : split_index_of(value);
+       },
+       spelling},
+      {"time-column", "Split by this column; no later edge then carries a message",
+       assign<&To::time_column>, spelling},
+      {"split-at", "The times at which validation and the test start", assign_list<&To::split_at>},
+      {"link-relations", "The types of edge to predict, with commas between them",
+       assign_list<&To::link_relations>},
+      {"unknown-edges", "Those with an unknown node or relation: refuse or drop",
+       [](To& to, Text value) {
+         to.drops_unknown_edges = one_of<bool>("--unknown-edges", value, {"refuse", "drop"});
+       },
+       spelling},
       {"source-column", "By name, or by number from 1", assign<&To::source_column>},
       {"target-column", "Likewise", assign<&To::target_column>},
       {"weight-column", "Likewise, or none", assign<&To::weight_column>},
+      {"relation-column", "Likewise, or none", assign<&To::relation_column>},
       {"id-column", "Of features, labels and split; or none", assign<&To::id_column>},
       {"feature-columns", "With commas between them", assign_list<&To::feature_columns>},
       {"edge-feature-columns", "Likewise, of the edges' table",
@@ -106,6 +123,11 @@ std::span<const ReadOption> read_options() {
       {"decimal", "The mark in 0.5: point or comma",
        [](To& to, Text value) {
          to.text.decimal = one_of<Decimal>("--decimal", value, {"point", "comma"});
+       },
+       spelling},
+      {"date-order", "Of a date such as 3/4/2020: dmy or mdy",
+       [](To& to, Text value) {
+         to.text.date_order = one_of<DateOrder>("--date-order", value, {"dmy", "mdy"});
        },
        spelling},
       {"comments", "Whether lines that start with # or % are comments: yes or no",

@@ -37,6 +37,7 @@ struct ReadOptions {
   Path labels = {};
   Path split = {};
   Path names = {};
+  Path graphs = {};
 
   std::optional<TextFormat> format = {};
   std::optional<Ids> ids = {};
@@ -44,19 +45,26 @@ struct ReadOptions {
   std::optional<RowOrder> row_order = {};
   std::optional<std::vector<std::string>> unlabelled = {};  ///< what means no label, but for a gap
   Index split_index = 0;
+  bool takes_all_splits = false;  ///< one after another
+  bool drops_unknown_edges = false;
   bool mgg_weights = false;  ///< MGG's own programs ignore them
   bool allows_infinite_weights = false;
 
-  // By name, or by number from 1. The weights and the ids may be `no_column`.
+  // By name, or by number from 1. The weights, the relations and the ids may be `no_column`.
   std::string source_column = {};
   std::string target_column = {};
   std::string weight_column = {};
+  std::string relation_column = {};
   std::string id_column = {};
   std::vector<std::string> feature_columns = {};
   std::vector<std::string> edge_feature_columns = {};
   std::vector<std::string> ignored_columns = {};
+  std::vector<std::string> ignored_elsewhere = {};  ///< those that the edges' table has
   std::vector<std::string> label_columns = {};
   std::string split_column = {};
+  std::string time_column = {};
+  std::vector<std::string> split_at = {};
+  std::vector<std::string> link_relations = {};
 
   TextOptions text = {};
   /// Those of the above that a model remembers, as `set_option` was given them.

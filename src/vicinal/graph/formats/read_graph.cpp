@@ -16,6 +16,7 @@ namespace {
 /// None for a list of edges, and for METIS under another name.
 std::optional<TextFormat> format_of_text(const Path& path, FileKind kind) {
   if (kind == FileKind::matrix_market) return TextFormat::mtx;
+  if (typed_format_of(path)) return TextFormat::edges;
   TextStream stream(path);
   const TextBlock head = stream.peek(1 << 16);
   const std::string extension = extension_of(path);
@@ -86,13 +87,16 @@ Graph read_graph(const Path& path, Reading& reading) {
   return read_text_graph(path, format.value_or(TextFormat::edges), reading);
 }
 
-StringList first_ids_in_graph(const Path& path, const ReadOptions& options) try {
-  if (path.empty() || is_folder(path) || is_mgg_file(path)) return {};
+bool is_edge_table(const Path& path, const ReadOptions& options) {
+  if (path.empty() || is_folder(path) || is_mgg_file(path)) return false;
   const FileKind kind = kind_of_file(path);
-  if (kind == FileKind::npy || kind == FileKind::npz) return {};
+  if (kind == FileKind::npy || kind == FileKind::npz) return false;
   const auto format = options.format ? options.format : format_of_text(path, kind);
-  if (format.value_or(TextFormat::edges) != TextFormat::edges) return {};
-  return first_ids_in_edge_table(path, options);
+  return format.value_or(TextFormat::edges) == TextFormat::edges;
+}
+
+StringList first_ids_in_graph(const Path& path, const ReadOptions& options) try {
+  return is_edge_table(path, options) ? first_ids_in_edge_table(path, options) : StringList();
 } catch (const InputError&) {
   return {};  // for `read_graph` to tell
 }

@@ -8,6 +8,8 @@ namespace vicinal {
 /// rest.
 Graph read_graph(const Path& path, Reading& reading);
 
+bool is_edge_table(const Path& path, const ReadOptions& options);
+
 /// Some of the ids that it has, if it is a list of edges.
 StringList first_ids_in_graph(const Path& path, const ReadOptions& options);
 

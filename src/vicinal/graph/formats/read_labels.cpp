@@ -199,7 +199,9 @@ Labels read_table(const Path& path, Reading& reading, const ExpectedLabels& expe
 
   std::optional<Index> first_word;
   Index balance = 0;
-  for (Index node = 0; is_one && node < values.rows(); ++node) {
+  const bool has_words = std::ranges::any_of(values.span<const float>(),
+                                             [](float value) { return std::isnan(value); });
+  for (Index node = 0; is_one && has_words && node < values.rows(); ++node) {
     if (maker.means_none(rows.word(node)) || is_missing(rows.word(node))) continue;
     const bool is_word = std::isnan(values.data<float>()[node]);
     balance += is_word ? 1 : -1;
@@ -223,7 +225,7 @@ Labels read_table(const Path& path, Reading& reading, const ExpectedLabels& expe
 
 std::vector<std::string> label_column_names(Reading reading) try {
   ReadOptions& options = reading.options;
-  if (options.labels.empty() || kind_of_file(options.labels) != FileKind::text) return {};
+  if (options.labels.empty() || kind_of_file(options.labels) != FileKind::table) return {};
   options.text.observer = {};
   NodeTable rows(options.labels, label_role(options), reading);
   return names_of_columns(rows.table(), label_columns(rows, options, {}));
@@ -232,7 +234,7 @@ std::vector<std::string> label_column_names(Reading reading) try {
 }
 
 bool has_label_columns(const Path& path, const ReadOptions& options) try {
-  if (kind_of_file(path) != FileKind::text) return false;
+  if (kind_of_file(path) != FileKind::table) return false;
   if (!options.label_columns.empty()) return true;
   Reading reading{options};
   reading.options.text.observer = {};

@@ -20,7 +20,7 @@ StringList names_in_table(const Path& path, const ReadOptions& options) {
     fail_in(path, "it has several columns; give the one of names the header name");
   }
   StringList names;
-  table.each_block([&](Row& row) -> Commit {
+  table.each_block({column}, [&](Row& row) -> Commit {
     StringList block;
     for (std::string spare; row.next();) block.push_back(read_id(row, column, "the name", spare));
     return [&names, block = std::move(block)] { names.append(block); };
@@ -45,7 +45,7 @@ Nodes read_names(const Path& path, const ReadOptions& options) {
 std::optional<NodeArray> read_node_array(const Path& path, Reading& reading, const char* role,
                                          NodeArray (*in_archive)(const NpzFile&)) {
   const FileKind kind = kind_of_file(path);
-  if (kind == FileKind::text) return std::nullopt;
+  if (kind == FileKind::table) return std::nullopt;
   reading.without_ids.push_back({path, role, true});
   const TextOptions& options = reading.options.text;
   if (kind == FileKind::npy) return NpyFile(path, options.observer);

@@ -47,6 +47,7 @@ std::vector<Index> split_columns(const Table& table, const ReadOptions& options)
 bool has_label_columns(const Path& path, const ReadOptions& options);
 bool has_split_columns(const Path& path, const ReadOptions& options);
 
+inline constexpr auto graph_names = std::to_array<std::string_view>({"graph", "graph_id"});
 inline constexpr auto label_names =
     std::to_array<std::string_view>({"label", "labels", "class", ":label"});
 

@@ -87,7 +87,8 @@ class SplitReader {
                                 splits_ == 1 ? "split" : "splits",
                                 splits_ == 1 ? "" : fmt::format(" to {}", splits_ - 1)));
     }
-    if (splits_ > 1) {
+    reading_.splits = splits_;
+    if (splits_ > 1 && !options_.takes_all_splits) {
       options_.text.observer.note(path, fmt::format("of its {} splits, --split-index {} is used",
                                                     splits_, options_.split_index));
     }
@@ -99,8 +100,8 @@ class SplitReader {
 
   void add(const Path& path, Index node, Part part) {
     if (split_[node] != Part::none && split_[node] != part) {
-      fail_in(path, fmt::format("node {} is in two parts of the split; keep it in one",
-                                describe_node(nodes_, node)));
+      fail_in(path, fmt::format("{} is in two parts of the split; keep it in one",
+                                with_noun(nodes_, node)));
     }
     split_[node] = part;
   }
@@ -273,7 +274,7 @@ std::vector<Index> split_columns(const Table& table, const ReadOptions& options)
 }
 
 bool has_split_columns(const Path& path, const ReadOptions& options) try {
-  if (kind_of_file(path) != FileKind::text) return false;
+  if (kind_of_file(path) != FileKind::table) return false;
   Reading reading{options};
   reading.options.text.observer = {};
   TableRole role{"features", {label_names.begin(), label_names.end()}};

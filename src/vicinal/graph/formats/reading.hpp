@@ -5,7 +5,9 @@
 #include <utility>
 #include <vector>
 
+#include "vicinal/graph/formats/edge_columns.hpp"
 #include "vicinal/graph/formats/options.hpp"
+#include "vicinal/graph/listed_edges.hpp"
 #include "vicinal/graph/nodes.hpp"
 #include "vicinal/io/table.hpp"
 
@@ -24,28 +26,34 @@ struct ShuffledTable {
   std::vector<NodeId> nodes;
 };
 
-/// The edges in the order of their file, for rows of features that follow that order.
-struct ListedEdges {
-  std::vector<NodeId> sources = {};
-  std::vector<NodeId> targets = {};
-  Tensor features = {};  ///< if the same file holds them
-  bool are_known = false;
+/// A table of edges that has been read, for further passes over it.
+struct EdgeFile {
+  Path path = {};
+  TableRole role = {};
+  EdgeColumns columns = {};
+  bool has_header = false;
+  bool took_header = false;       ///< where only the nodes could tell
+  std::vector<Index> lines = {};  ///< of each listed edge
+};
 
-  void take(const Entries& edges) {
-    for (const EntryBlock& block : edges.blocks) {
-      sources.insert(sources.end(), block.rows.begin(), block.rows.end());
-      targets.insert(targets.end(), block.columns.begin(), block.columns.end());
-    }
-    are_known = true;
-  }
+/// What such a pass reads in place of nodes.
+struct EdgeRows {
+  TableRole role;
+  std::shared_ptr<const std::vector<Index>> lines = {};  ///< null for all
+  std::vector<Index> taken = {};                         ///< columns that are no features
 };
 
 struct Reading {
   ReadOptions options = {};
   Nodes nodes = {};
   Schema schema = {};
-  bool wants_features = true;              ///< or only the ids in their table
-  std::optional<ListedEdges> listed = {};  ///< there if edge features are wanted
+  bool wants_features = true;  ///< or only the ids in their table
+  bool lists_edges = false;
+  std::optional<ListedEdges> listed = {};  ///< if that is asked for, and their file is a list
+  std::optional<EdgeFile> edge_file = {};  ///< if that is a table
+  std::optional<EdgeRows> edge_rows = {};
+  Index dropped_edges = 0;
+  Index splits = 1;
 
   /// Whether a file has declared what the first id is, or has shown it.
   bool knows_first_id = false;

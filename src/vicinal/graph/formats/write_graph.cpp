@@ -22,10 +22,10 @@
 namespace vicinal {
 namespace {
 
-constexpr std::array<std::string_view, 7> format_names{"csv",   "tsv", "snap", "mtx",
-                                                       "metis", "mgg", "npy"};
-constexpr std::array<std::string_view, 7> endings{".csv",   ".tsv",     ".txt", ".mtx",
-                                                  ".graph", mgg_ending, ".npy"};
+constexpr auto format_names = std::to_array<std::string_view>(
+    {"csv", "tsv", "snap", "mtx", "metis", "mgg", "npy", "parquet", "arrow"});
+constexpr auto endings = std::to_array<std::string_view>(
+    {".csv", ".tsv", ".txt", ".mtx", ".graph", mgg_ending, ".npy", ".parquet", ".arrow"});
 
 void require_fit(const Path& path, GraphFormat format, const Graph& graph) {
   const auto refuse = [&](std::string_view cause, std::string_view way_out) {
@@ -67,29 +67,21 @@ void write_matrix_market(OutputFile& file, const Csr& matrix) {
 }
 
 /// By target, as the features lie.
-void write_with_features(OutputFile& file, const Dataset& data, char delimiter) {
-  const CsrView in = view_of(data.graph.incoming());
-  const ConstMatrix features = data.edge_features.matrix();
-  const std::vector<std::string>& own = data.schema.edge_features;
-  const bool has_weights = data.graph.weighted() && std::ranges::count(own, "weight") == 0;
-  if (has_weights) file.write(fmt::format("{}weight", delimiter));
-  for (const std::string& name : own.empty() ? numbered("feature", features.columns) : own) {
-    file.write(delimiter + csv_field(name));
+void write_with_features(OutputFile& file, GraphFormat format, const Dataset& data) {
+  const Csr& in = data.graph.incoming();
+  const auto at = [](const Tensor& nodes) {
+    return [nodes, all = nodes.data<NodeId>()](Index edge) { return all[edge]; };
+  };
+  std::vector columns{id_column("source", data.nodes, at(in.indices)),
+                      id_column("target", data.nodes, at(entry_rows(in)))};
+  const std::vector<FeatureColumn>& own = data.schema.edge_features;
+  if (in.values && std::ranges::count(own, "weight", &FeatureColumn::name) == 0) {
+    columns.push_back(columns_of(in.values.reshape({in.entries(), 1}), {"weight"}).front());
   }
-  file.write("\n");
-  const Index fields =
-      (2 + features.columns) * features.rows / std::max<Index>(data.graph.nodes(), 1);
-  write_lines(file, data.graph.nodes(), fields, [&](Index target, std::string& text) {
-    for (Index e = in.offsets[target]; e < in.offsets[target + 1]; ++e) {
-      append_id(text, data.nodes, in.indices[e]);
-      append_id(text += delimiter, data.nodes, target);
-      if (has_weights) text += delimiter + fmt::to_string(in.value(e));
-      for (const float value : std::span(features.row(e), features.columns)) {
-        text += delimiter + (std::isnan(value) ? "" : fmt::to_string(value));
-      }
-      text += '\n';
-    }
-  });
+  if (data.edge_features) {
+    std::ranges::move(decoded_columns(data.edge_features, own), std::back_inserter(columns));
+  }
+  write_table(file, in.entries(), columns, name_of_choice(format, endings));
 }
 
 void write_edge_table(OutputFile& file, GraphFormat format, const Dataset& data) {
@@ -100,7 +92,6 @@ void write_edge_table(OutputFile& file, GraphFormat format, const Dataset& data)
                            graph.nodes(), graph.edges()));
   } else {
     file.write(fmt::format("source{}target", delimiter));
-    if (data.edge_features) return write_with_features(file, data, delimiter);
   }
   file.write(graph.weighted() ? fmt::format("{}weight\n", delimiter) : "\n");
   write_entries(file, graph.outgoing(), data.nodes, delimiter);
@@ -110,6 +101,9 @@ void write_edges(OutputFile& file, GraphFormat format, const Dataset& data) {
   if (format == GraphFormat::mtx) return write_matrix_market(file, data.graph.outgoing());
   if (format == GraphFormat::metis) return write_metis(file, data.graph);
   if (format == GraphFormat::npy) return write_edge_array(file, data.graph, data.nodes.first);
+  if (format >= GraphFormat::parquet || (data.edge_features && format != GraphFormat::snap)) {
+    return write_with_features(file, format, data);
+  }
   write_edge_table(file, format, data);
 }
 
@@ -117,8 +111,7 @@ void write_edges(OutputFile& file, GraphFormat format, const Dataset& data) {
 bool needs_names(GraphFormat format, const Dataset& data) {
   const Graph& graph = data.graph;
   if (data.nodes.names || data.nodes.first != 0) return true;
-  const bool counts_nodes =
-      format != GraphFormat::csv && format != GraphFormat::tsv && format != GraphFormat::npy;
+  const bool counts_nodes = format >= GraphFormat::snap && format < GraphFormat::npy;
   return !counts_nodes && std::ranges::count(nodes_with_edges(graph), 0) > 0;
 }
 
@@ -132,72 +125,36 @@ void write_with_names(const Path& path, const Path& names, GraphFormat format,
     write_names(names, nodes);
   };
   if (format == GraphFormat::mgg) return write_mgg(path, data.graph, write_beside);
-  OutputFile file(path);
+  OutputSet held;
+  OutputFile& file = held.add(path);
   write_edges(file, format, data);
-  file.finish();
-  write_beside();
   file.commit();
+  write_beside();
+  held.commit();
 }
 
-/// Where a category's features are all 0, its cell is empty.
-void append_cell(std::string& text, const FeatureColumn& column, const float* values) {
-  const std::span all(values, column.width);
-  if (!column.categories.empty()) {
-    const auto hot = std::ranges::find(all, 1.0F);
-    if (hot != all.end()) text += csv_field(column.categories[hot - all.begin()]);
-  } else if (column.width > 1) {
-    fmt::format_to(std::back_inserter(text), "\"[{}]\"", fmt::join(all, ", "));
-  } else {
-    fmt::format_to(std::back_inserter(text), "{}", *values);
-  }
-}
-
-void write_features(const OutputFolder& folder, const Dataset& data) {
+void write_features(const OutputFolder& folder, std::string_view ending, const Dataset& data) {
   const Features& features = features_of(data);
-  OutputFile file(folder / (features.is_sparse() ? "features.mtx" : "features.csv"));
+  OutputFile file(folder / fmt::format("features{}", features.is_sparse() ? ".mtx" : ending));
   if (features.is_sparse()) {
     write_matrix_market(file, features.sparse());
     return file.commit();
   }
-  const std::vector<FeatureColumn> columns = feature_columns_of(data);
-  std::vector<std::string> names = numbered("feature", std::ssize(columns));
-  for (std::size_t i = 0; data.schema.names_features() && i < names.size(); ++i) {
-    if (!columns[i].name.empty()) names[i] = columns[i].name;
-  }
-  const Tensor dense = features.dense();
-  write_node_table(file, data.nodes, dense.rows(), names,
-                   [&, rows = dense.matrix()](Index node, std::string& text) {
-                     for (const float* values = rows.row(node);
-                          const FeatureColumn& column : columns) {
-                       if (&column != columns.data()) text += ',';
-                       append_cell(text, column, values);
-                       values += column.width;
-                     }
-                   });
+  write_node_table(file, data.nodes, features.rows(),
+                   decoded_columns(features.dense(), data.schema.features));
 }
 
 void write_labels(const Path& path, const Dataset& data) {
   OutputFile file(path);
-  const Index width = data.task == Task::classes ? 1 : data.classes;
+  const bool are_classes = data.task == Task::classes;
   std::vector<std::string> names = data.schema.labels;
-  if (std::ssize(names) != width) {
-    names =
-        data.task == Task::classes ? std::vector<std::string>{"label"} : numbered("label", width);
+  if (std::ssize(names) != (are_classes ? 1 : data.classes)) {
+    names = are_classes ? std::vector<std::string>{"label"} : numbered("label", data.classes);
   }
-  if (data.task != Task::classes) return write_values(file, data.nodes, data.labels, names);
-  write_node_table(file, data.nodes, data.graph.nodes(), names, [&](Index node, std::string& text) {
-    const std::int32_t label = data.labels.data<std::int32_t>()[node];
-    if (label != unlabelled) text += class_field(data.class_names, label);
-  });
-}
-
-void write_split(const Path& path, const Dataset& data) {
-  constexpr std::array words{"", "train", "valid", "test"};
-  OutputFile file(path);
-  write_node_table(file, data.nodes, data.graph.nodes(), {"split"},
-                   [&](Index node, std::string& text) {
-                     text += words.at(static_cast<int>(data.split.data<Part>()[node]) + 1);
-                   });
+  const auto class_of = [&](Index node) { return data.labels.data<std::int32_t>()[node]; };
+  write_node_table(file, data.nodes, data.graph.nodes(),
+                   are_classes ? std::vector{class_column(names[0], data.class_names, class_of)}
+                               : columns_of(data.labels, names));
 }
 
 }  // namespace
@@ -209,6 +166,7 @@ GraphFormat parse_graph_format(std::string_view name) {
 std::optional<GraphFormat> format_of_name(const Path& path) {
   if (is_mgg_file(path)) return GraphFormat::mgg;
   const std::string extension = extension_of(path);
+  if (extension == ".feather") return GraphFormat::arrow;
   if (extension == ".metis") return GraphFormat::metis;
   const auto* found = std::ranges::find(endings, extension);
   if (found == endings.end()) return std::nullopt;
@@ -235,7 +193,12 @@ void write_graph(const Path& path, GraphFormat format, const Dataset& data) {
 }
 
 bool is_text_dataset_file(const Path& name) {
-  std::vector<Path> names{"names.csv", "features.csv", "features.mtx", "labels.csv", "split.csv"};
+  std::vector<Path> names{"names.csv", "features.mtx"};
+  for (const char* stem : {"features", "labels", "split"}) {
+    for (const char* ending : {".csv", ".parquet", ".arrow"}) {
+      names.push_back(Path(stem).concat(ending));
+    }
+  }
   for (const std::string_view ending : endings) names.emplace_back(fmt::format("edges{}", ending));
   std::ranges::copy(mgg_files(fmt::format("edges{}", mgg_ending)), std::back_inserter(names));
   return std::ranges::count(names, name) > 0;
@@ -246,12 +209,17 @@ void write_text_dataset(const Path& folder, GraphFormat format, const Dataset& d
   OutputFolder staged(folder);
   const Path edges = fmt::format("edges{}", name_of_choice(format, endings));
   write_with_names(staged / edges, staged / "names.csv", format, data);
-  if (data.features) write_features(staged, data);
+  const std::string_view ending =
+      format >= GraphFormat::parquet ? name_of_choice(format, endings) : ".csv";
+  if (data.features) write_features(staged, ending, data);
   if (data.edge_features && format == GraphFormat::npy) {
     write_npy(staged / "edge_features.npy", data.edge_features);
   }
-  if (data.labels) write_labels(staged / "labels.csv", data);
-  if (data.split) write_split(staged / "split.csv", data);
+  if (data.labels) write_labels(staged / Path("labels").concat(ending), data);
+  if (data.split) {
+    OutputFile file(staged / Path("split").concat(ending));
+    write_node_table(file, data.nodes, data.graph.nodes(), {split_column(data.split)});
+  }
   Manifest manifest = manifest_of(data, StoredAs::text);
   if (data.features && !data.features->is_sparse() && !data.schema.names_features()) {
     manifest.schema.features.clear();

@@ -8,7 +8,7 @@
 
 namespace vicinal {
 
-enum class GraphFormat : std::uint8_t { csv, tsv, snap, mtx, metis, mgg, npy };
+enum class GraphFormat : std::uint8_t { csv, tsv, snap, mtx, metis, mgg, npy, parquet, arrow };
 
 GraphFormat parse_graph_format(std::string_view name);
 /// The one that a file's name asks for, if any.

@@ -34,13 +34,29 @@ struct AdamUpdate {
     float rate;
     float inverse_root;
     float unscale;
+    float decay;  ///< in the gradient
+    float kept;   ///< of the parameter
   };
+
+  VICINAL_HOST_DEVICE double lr() const {
+    const auto done = static_cast<double>(*step - 1 - options.warmup_steps);
+    if (done < 0)
+      return options.lr * static_cast<double>(*step) /
+             static_cast<double>(options.warmup_steps + 1);
+    if (options.schedule == LrSchedule::constant) return options.lr;
+    const double part = fmin(done / static_cast<double>(options.steps - options.warmup_steps), 1.0);
+    return options.lr *
+           (options.schedule == LrSchedule::linear ? 1 - part : (1 + std::cos(M_PI * part)) / 2);
+  }
 
   VICINAL_HOST_DEVICE Factors factors() const {
     const auto steps = static_cast<double>(*step);
-    return {static_cast<float>(options.lr / (1 - std::pow(options.beta1, steps))),
+    const double rate = lr();
+    return {static_cast<float>(rate / (1 - std::pow(options.beta1, steps))),
             static_cast<float>(1 / std::sqrt(1 - std::pow(options.beta2, steps))),
-            scale == nullptr ? 1 : scale->inverse};
+            scale == nullptr ? 1 : scale->inverse,
+            static_cast<float>(options.is_decoupled ? 0 : options.weight_decay),
+            static_cast<float>(options.is_decoupled ? 1 - rate * options.weight_decay : 1)};
   }
 
   VICINAL_HOST_DEVICE void apply(Index row, Index column, Factors shared) const {
@@ -48,12 +64,12 @@ struct AdamUpdate {
     float& value = parameter.row(row)[column];
     float& m = mean.row(row)[column];
     float& v = variance.row(row)[column];
-    const float g = shared.unscale * gradient.row(row)[column] +
-                    static_cast<float>(options.weight_decay) * value;
+    const float g = shared.unscale * gradient.row(row)[column] + shared.decay * value;
     m += static_cast<float>(1 - options.beta1) * (g - m);
     v = static_cast<float>(options.beta2) * v + static_cast<float>(1 - options.beta2) * g * g;
-    value -= shared.rate * m /
-             (std::sqrt(v) * shared.inverse_root + static_cast<float>(options.epsilon));
+    value = shared.kept * value -
+            shared.rate * m /
+                (std::sqrt(v) * shared.inverse_root + static_cast<float>(options.epsilon));
   }
 };
 

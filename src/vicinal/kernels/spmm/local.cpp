@@ -94,7 +94,8 @@ Tuning default_tuning(const Context& context, Index rows, Index entries, bool na
 std::vector<NodeId> choose_order(Context& context, const Csr& matrix, const Tensor& device_indices,
                                  VisitOrder wanted) {
   const bool forced = wanted == VisitOrder::community;
-  if (wanted == VisitOrder::as_given || (!forced && matrix.rows <= 2 * cache_reach)) return {};
+  const bool cannot_gain = matrix.rows <= 2 * cache_reach || matrix.entries() <= matrix.rows;
+  if (wanted == VisitOrder::as_given || (!forced && cannot_gain)) return {};
   const bool is_square = matrix.rows == matrix.columns;
   const Csr square = is_square ? matrix : own_part(matrix);
   const double given = locality(square, {}, cache_reach);

@@ -85,7 +85,9 @@ const SpmmPlan& ShardAdjacency::plan(Reduction reduction) const {
   if (edges_.halo) {
     const Tuning tuning =
         choose_exchange(describe_exchange(edges_, options_.width), options_.tuning);
-    if (tuning.strategy == Strategy::direct) {
+    // The direct kernel takes its rows for the columns that are its own.
+    const Index is_bipartite = edges_.matrix.rows != edges_.halo->own_rows() ? 1 : 0;
+    if (tuning.strategy == Strategy::direct && edges_.halo->communicator().max(is_bipartite) == 0) {
       special_ = std::make_unique<const DirectSpmm>(edges_, tuning);
     }
   } else if (const auto blocks = plan_dense_blocks(context(), edges_.matrix, options_.tuning)) {

@@ -21,6 +21,7 @@ extern const ModelType appnp{.name = "appnp",
                              .title = "APPNP",
                              .layer = linear_layer,
                              .defaults = {.hidden = 64, .hops = 10, .alpha = 0.1F},
-                             .after_last = appnp_hops};
+                             .after_last = appnp_hops,
+                             .relations = Relations::ignored};
 
 }  // namespace vicinal::nn::models

@@ -1,0 +1,165 @@
+#include <algorithm>
+#include <numeric>
+
+#include <arrow/array/builder_primitive.h>
+#include <arrow/io/file.h>
+#include <arrow/ipc/reader.h>
+#include <arrow/record_batch.h>
+#include <arrow/util/key_value_metadata.h>
+#include <nlohmann/json.hpp>
+#include <parquet/arrow/reader.h>
+#include <parquet/arrow/schema.h>
+
+#include "vicinal/arrow/columns.hpp"
+#include "vicinal/arrow/module.hpp"
+#include "vicinal/arrow/status.hpp"
+
+namespace vicinal::arrow_module {
+namespace {
+
+/// pandas keeps an index of evenly spaced numbers in the metadata alone.
+struct RangeIndex {
+  std::string name;
+  Index start;
+  Index step;
+
+  static std::optional<RangeIndex> of(const arrow::Schema& schema) {
+    if (!schema.metadata() || !schema.metadata()->Contains("pandas")) return std::nullopt;
+    const auto all = nlohmann::json::parse(checked(schema.metadata()->Get("pandas")));
+    const nlohmann::json index = all.value("/index_columns/0"_json_pointer, nlohmann::json());
+    if (!index.is_object()) return std::nullopt;
+    const RangeIndex found{index.at("name").is_string() ? index["name"] : "", index.at("start"),
+                           index.at("step")};
+    const bool counts_rows = found.name.empty() && found.start == 0 && found.step == 1;
+    if (counts_rows || schema.GetFieldIndex(found.name) >= 0) return std::nullopt;
+    return found;
+  }
+
+  std::shared_ptr<arrow::Array> values(Index first, Index count) const {
+    arrow::Int64Builder builder;
+    for (Index row = first; row < first + count; ++row) check(builder.Append(start + step * row));
+    return checked(builder.Finish());
+  }
+};
+
+void add_leaves(const parquet::arrow::SchemaField& field, std::vector<int>& leaves) {
+  if (field.is_leaf()) leaves.push_back(field.column_index);
+  for (const auto& child : field.children) add_leaves(child, leaves);
+}
+
+class Source final : public TypedSource {
+ public:
+  Source(const char* path, TypedFormat format) : path_(path), format_(format) {
+    if (format != TypedFormat::parquet) {
+      schema_ = batches_of_arrow({})->schema();
+    } else {
+      parquet::ReaderProperties streaming;
+      streaming.enable_buffered_stream();
+      streaming.set_page_checksum_verification(true);
+      parquet::arrow::FileReaderBuilder builder;
+      check(builder.OpenFile(path, false, streaming));
+      parquet::ArrowReaderProperties properties;
+      properties.set_pre_buffer(false);
+      parquet_ = checked(builder.properties(properties)->Build());
+      check(parquet_->GetSchema(&schema_));
+    }
+    range_ = RangeIndex::of(*schema_);
+    // An index comes first, as in the CSV that pandas writes, where it has no name either.
+    for (int field = 0; field < schema_->num_fields(); ++field) {
+      const bool is_index = schema_->field(field)->name() == "__index_level_0__";
+      fields_.insert(is_index ? fields_.begin() : fields_.end(), field);
+    }
+    if (range_) fields_.insert(fields_.begin(), -1);
+  }
+
+  std::vector<std::string> names() const override {
+    std::vector<std::string> names;
+    for (const int field : fields_) {
+      const std::string name = field < 0 ? range_->name : schema_->field(field)->name();
+      names.push_back(name == "__index_level_0__" ? "" : name);
+    }
+    return names;
+  }
+
+  Index rows() const override {
+    return parquet_ ? parquet_->parquet_reader()->metadata()->num_rows() : 0;
+  }
+
+  Reader read(const std::vector<Index>& columns, Index batch_rows) override {
+    std::vector<int> wanted;
+    for (const Index column : columns) {
+      if (fields_.at(column) >= 0) wanted.push_back(fields_[column]);
+    }
+    if (wanted.empty()) wanted.push_back(0);  // to count the rows by
+    std::ranges::sort(wanted);
+    const auto batches =
+        parquet_ ? batches_of_parquet(wanted, batch_rows) : batches_of_arrow(wanted);
+    return [=, this, done = Index{0},
+            rest = std::shared_ptr<arrow::RecordBatch>()]() mutable -> std::optional<TypedBatch> {
+      while (!rest || rest->num_rows() == 0) {
+        rest = checked(batches->Next());
+        if (!rest) return std::nullopt;
+        // Unlike Parquet's, these arrays are the file's own bytes.
+        if (!parquet_) check(rest->ValidateFull());
+      }
+      const auto held = std::make_shared<arrow::ArrayVector>();
+      TypedBatch batch{done, std::min(rest->num_rows(), batch_rows),
+                       std::vector<TypedColumn>(fields_.size()), held};
+      for (const Index column : columns) {
+        const auto place = std::ranges::find(wanted, fields_[column]) - wanted.begin();
+        batch.columns[column] =
+            typed(fields_[column] < 0 ? range_->values(done, batch.rows)
+                                      : rest->column(static_cast<int>(place))->Slice(0, batch.rows),
+                  *held);
+      }
+      rest = rest->Slice(batch.rows);
+      done += batch.rows;
+      return batch;
+    };
+  }
+
+ private:
+  using Batches = std::shared_ptr<arrow::RecordBatchReader>;
+
+  Batches batches_of_parquet(const std::vector<int>& fields, Index batch_rows) const {
+    std::vector<int> leaves;
+    for (const int field : fields) add_leaves(parquet_->manifest().schema_fields.at(field), leaves);
+    std::vector<int> groups(parquet_->num_row_groups());
+    std::iota(groups.begin(), groups.end(), 0);
+    parquet_->set_batch_size(batch_rows);
+    return checked(parquet_->GetRecordBatchReader(groups, leaves));
+  }
+
+  Batches batches_of_arrow(const std::vector<int>& fields) const {
+    const auto file = checked(arrow::io::MemoryMappedFile::Open(path_, arrow::io::FileMode::READ));
+    const arrow::ipc::IpcReadOptions options{.included_fields = fields, .use_threads = false};
+    if (format_ == TypedFormat::arrow_stream) {
+      return checked(arrow::ipc::RecordBatchStreamReader::Open(file, options));
+    }
+    const auto reader = checked(arrow::ipc::RecordBatchFileReader::Open(file, options));
+    const auto next = [reader, done = 0]() mutable {
+      return done < reader->num_record_batches() ? reader->ReadRecordBatch(done++)
+                                                 : std::shared_ptr<arrow::RecordBatch>();
+    };
+    return checked(arrow::RecordBatchReader::MakeFromIterator(
+        arrow::MakeFunctionIterator(std::function(next)), reader->schema()));
+  }
+
+  std::string path_;
+  TypedFormat format_;
+  std::unique_ptr<parquet::arrow::FileReader> parquet_;
+  std::shared_ptr<arrow::Schema> schema_;
+  std::optional<RangeIndex> range_;
+  std::vector<int> fields_;  ///< each column's; -1 for the range
+};
+
+}  // namespace
+
+std::unique_ptr<TypedSource> open(const char* path, TypedFormat format) {
+  return std::make_unique<Source>(path, format);
+}
+
+}  // namespace vicinal::arrow_module
+
+extern "C" const vicinal::ArrowModule vicinal_open{vicinal::arrow_module::open,
+                                                   vicinal::arrow_module::write};

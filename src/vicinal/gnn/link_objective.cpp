@@ -1,0 +1,235 @@
+// Links as an objective: docs/tasks.md defines its metrics.
+#include <cmath>
+
+#include <fmt/format.h>
+
+#include "vicinal/gnn/link_scores.hpp"
+#include "vicinal/gnn/objective.hpp"
+#include "vicinal/kernels/topology/listed.hpp"
+
+namespace vicinal {
+namespace {
+
+/// Beyond these, evenly spaced samples stand for all.
+constexpr Index most_ranked_scores = Index{1} << 32;
+constexpr Index least_ranked_queries = 1000;
+constexpr Index most_training_pairs = 100'000;
+constexpr Index listed_candidates = 20;
+
+using Figures = std::map<Metric, double>;
+
+std::vector<NodeId> edges_in(const ViewShard& view, Part part) {
+  std::vector<NodeId> edges = view.view().items;
+  std::erase_if(edges, [split = view.whole().split.data<Part>(), part](NodeId e) {
+    return split[e] != part;
+  });
+  return edges;
+}
+
+Figures figures_of_ranks(const Queries& queries, const Candidates::Ranks& ranks) {
+  Figures sums;
+  const float* scores = ranks.scores.data<float>();
+  const float* higher = ranks.higher.data<float>();
+  for (const float others : ranks.higher.span<const float>()) {
+    const double share = 1 / static_cast<double>(queries.all_answers());
+    sums[Metric::mrr] += share / (1 + others);
+    sums[Metric::hits_at_1] += others < 0.5F ? share : 0;
+    sums[Metric::hits_at_3] += others <= 2 ? share : 0;
+    sums[Metric::hits_at_10] += others <= 9 ? share : 0;
+  }
+  // In a list, a query's answers also compete with each other.
+  std::vector<std::pair<float, float>> own;
+  for (Index query = 0; query < queries.size(); ++query) {
+    own.resize(queries.answers(query).size());
+    for (auto& answer : own) answer = {-*scores++, *higher++};
+    std::ranges::sort(own);
+    double found = 0;
+    double gain = 0;
+    double ideal = 0;
+    for (Index i = 0; i < std::min(std::ssize(own), listed_candidates); ++i) {
+      const double place = static_cast<double>(i + 1) + own[i].second;
+      found += place <= listed_candidates ? 1 : 0;
+      gain += place <= listed_candidates ? 1 / std::log2(place + 1) : 0;
+      ideal += 1 / std::log2(i + 2);
+    }
+    sums[Metric::recall_at_20] += found / static_cast<double>(std::ssize(own) * queries.size());
+    sums[Metric::ndcg_at_20] += gain / ideal / static_cast<double>(queries.size());
+  }
+  return sums;
+}
+
+class LinkObjective final : public Objective {
+ public:
+  LinkObjective(std::span<const ViewShard> views, const TrainOptions& options)
+      : data_(views.front().whole()),
+        communicator_(views.front().data.graph.shared_communicator()),
+        key_(random_key(options.seed, RandomUse::negatives)),
+        seed_(options.seed),
+        training_(data_, edges_in(views.front(), Part::train)) {
+    if (training_.size() == 0)
+      throw InputError("the split has no training edges; mark some as train");
+    readout_ = {.task = Task::link, .is_calibrated = options.link_loss == LinkLoss::logistic};
+    form_ = training_form(options, Task::link);
+    form_.training_rows = training_.all_answers();
+    form_.links = {options.link_loss, options.negatives, key_[0]};
+    for (int part = 0; part < part_count; ++part)
+      part_sizes_.at(part) = count_part(data_.split, static_cast<Part>(part));
+    if (communicator_->rank() == 0) known_.emplace(data_, all_up_to(listed_of(data_).size()));
+  }
+
+  Metric default_metric() const override { return link_metric(data_); }
+
+  void bind(const ViewShard& view, const nn::Training& training,
+            Bindings& bindings) const override {
+    if (!view.trains() || !training.links) return;
+    const auto start = [&](Index rank) { return rank * training_.size() / communicator_->size(); };
+    const Index first = start(communicator_->rank());
+    const Index count = start(communicator_->rank() + 1) - first;
+    // `add(query, sources)` appends the query's.
+    const auto bind_graph = [&](ir::GraphRef graph, const std::string& key, Index source_count,
+                                const auto& add) {
+      bindings.bind(graph, view.planned(key, [&] {
+        std::vector<NodeId> sources;
+        std::vector<NodeId> targets;
+        for (NodeId own = 0; own < count; ++own) {
+          add(first + own, sources);
+          targets.resize(sources.size(), own);
+        }
+        return local_topology(bindings.context(), sources, source_count, targets, count);
+      }));
+    };
+    const Index nodes = data_.graph.nodes();
+    const nn::LinkInputs& links = *training.links;
+    bind_graph(links.queries, "queries", nodes,
+               [&](Index query, auto& to) { to.push_back(training_.node(query)); });
+    bind_graph(links.relations, "queries' relations", links.relations.sources().count,
+               [&](Index query, auto& to) { to.push_back(training_.relation(query)); });
+    bind_graph(links.positives, "positives", nodes, [&](Index query, auto& to) {
+      std::ranges::copy(training_.answers(query), std::back_inserter(to));
+    });
+    const Index each = form_.links.negatives;
+    bind_graph(links.negatives, fmt::format("negatives {} {}", each, seed_), nodes,
+               [&](Index query, auto& to) {
+                 const auto [lowest, size] = training_.candidates(query);
+                 const RandomKey key = key_[1][query];
+                 for (Index i = 0; i < each * std::ssize(training_.answers(query)); ++i) {
+                   to.push_back(static_cast<NodeId>(lowest + key[i].below(size)));
+                 }
+               });
+  }
+
+  void add_scoring(const ViewShard& view, Executable scoring,
+                   const Tensor& relation_vectors) override {
+    Scoring& added = scorings_.emplace_back(Scoring{std::move(scoring)});
+    if (!known_) return;
+    const Embeddings embeddings{added.program.result(0), relation_vectors};
+    for (const Part part : {Part::train, Part::valid, Part::test}) {
+      const std::vector<NodeId> edges = edges_in(view, part);
+      if (edges.empty()) continue;
+      Judge& judge = added.judges.emplace_back(Judge{
+          part,
+          plan_pair_scores(communicator_->context(), embeddings, with_negatives(edges, part))});
+      if (part == Part::train) continue;
+      const Queries all(data_, edges);
+      const Index most = std::max(least_ranked_queries, most_ranked_scores / data_.graph.nodes());
+      judge.queries = all.every(ceil_div(all.size(), most));
+      judge.candidates.emplace(communicator_->context(), embeddings, *judge.queries, *known_,
+                               data_.schema.relations.empty());
+    }
+  }
+
+  const Executable& scoring() const override { return scorings_.front().program; }
+
+  Verdict rate(const std::vector<Metric>& metrics, bool /*decides*/) const override {
+    std::array<Figures, part_count> figures;
+    for (const Scoring& scoring : scorings_) {
+      scoring.program.run();
+      for (const Judge& judge : scoring.judges) {
+        Figures& own = figures.at(static_cast<int>(judge.part));
+        if (judge.queries && judge.candidates && !std::ranges::all_of(metrics, is_ranking)) {
+          own = figures_of_ranks(*judge.queries, judge.candidates->rank_answers());
+        }
+        if (std::ranges::any_of(metrics, is_ranking)) add_areas(judge.pairs(), metrics, own);
+      }
+    }
+    Verdict verdict;
+    for (const Metric metric : metrics) {
+      const Quality quality = Quality::of([&](Part part) {
+        const Figures& own = figures.at(static_cast<int>(part));
+        return own.contains(metric) ? std::optional(own.at(metric)) : std::nullopt;
+      });
+      verdict.ratings.push_back({metric, communicator_->broadcast(quality)});
+    }
+    return verdict;
+  }
+
+ private:
+  struct Judge {
+    Part part;
+    std::function<Tensor()> pairs;
+    std::optional<Queries> queries = {};
+    std::optional<Candidates> candidates = {};
+  };
+  struct Scoring {
+    Executable program;
+    std::vector<Judge> judges = {};  ///< on the first rank
+  };
+
+  /// Each link, and then a pair of the same types that is drawn from those that are none.
+  ListedEdges with_negatives(const std::vector<NodeId>& edges, Part part) const {
+    const ListedEdges& all = listed_of(data_);
+    const std::vector<NodeId> starts = type_starts(data_);
+    const Index step = part == Part::train ? ceil_div(std::ssize(edges), most_training_pairs) : 1;
+    ListedEdges pairs;
+    for (Index i = 0; known_ && i < std::ssize(edges); i += step) {
+      const NodeId e = edges[i];
+      const NodeId number = all.relation(e);
+      const Relation relation = all.relations.empty() ? Relation() : data_.schema.relations[number];
+      const auto drawn = [&](Index type, Index draw) {
+        return static_cast<NodeId>(starts[type] +
+                                   key_[2][e][draw].below(starts[type + 1] - starts[type]));
+      };
+      NodeId source = 0;
+      NodeId target = 0;
+      for (Index draw = 0; draw < 64; draw += 2) {
+        source = drawn(relation.source_type, draw);
+        target = drawn(relation.target_type, draw + 1);
+        if (source != target && !known_->links(source, number, target)) break;
+      }
+      pairs.sources.insert(pairs.sources.end(), {all.sources[e], source});
+      pairs.targets.insert(pairs.targets.end(), {all.targets[e], target});
+      pairs.relations.insert(pairs.relations.end(), 2, number);
+    }
+    return pairs;
+  }
+
+  static void add_areas(const Tensor& scores, const std::vector<Metric>& metrics,
+                        Figures& figures) {
+    std::vector<float> truths(scores.size());
+    for (std::size_t i = 0; i < truths.size(); i += 2) truths[i] = 1;
+    const Answers answers{{Task::multilabel},
+                          scores.reshape({scores.size(), 1}),
+                          Tensor::of(truths).reshape({scores.size(), 1}),
+                          Tensor::of(std::vector(scores.size(), Part::test))};
+    for (const Metric metric : metrics) {
+      if (is_ranking(metric)) figures[metric] = vicinal::rate(metric, answers).test.value_or(NAN);
+    }
+  }
+
+  const Dataset& data_;
+  SharedCommunicator communicator_;
+  RandomKey key_;
+  std::uint64_t seed_;
+  Queries training_;
+  std::optional<Queries> known_;
+  std::vector<Scoring> scorings_;
+};
+
+}  // namespace
+
+std::unique_ptr<Objective> link_objective(std::span<const ViewShard> views,
+                                          const TrainOptions& options) {
+  return std::make_unique<LinkObjective>(views, options);
+}
+
+}  // namespace vicinal

@@ -1,0 +1,19 @@
+// Splits for data sets that come without one.
+#pragma once
+
+#include "vicinal/graph/dataset.hpp"
+
+namespace vicinal {
+
+/// All edges between two nodes get one part: links 85 : 5 : 10, and labelled edges as
+/// `stratified_split` has it.
+Tensor split_by_pairs(const Dataset& data, std::uint64_t seed);
+
+/// Validation starts at the first of the `cuts`, and the test at the last. Without any, they start
+/// after 70 and 85 per cent.
+Tensor split_by_time(const Dataset& data, std::vector<double> cuts);
+
+/// Of the nodes, edges or graphs that the split is of; empty if they have none.
+const std::vector<double>& item_times(const Dataset& data);
+
+}  // namespace vicinal
