@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import torch
 from scipy.io import mmread
-from sklearn.metrics import roc_auc_score
+from scipy.stats import mannwhitneyu
 from torch import Tensor
 from torch.nn.functional import cross_entropy, softplus
 from torch_geometric import nn
@@ -32,7 +32,8 @@ def mirrored(edges: Tensor) -> Tensor:
 
 
 def area(truths: Tensor, scores: Tensor) -> float:
-    return float(roc_auc_score(truths.cpu(), scores.cpu()))
+    positives, negatives = (scores[truths == answer].cpu() for answer in (1, 0))
+    return float(mannwhitneyu(positives, negatives).statistic / (len(positives) * len(negatives)))
 
 
 class Peer:
