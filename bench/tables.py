@@ -1,7 +1,7 @@
 """Load and encode a Parquet table of nodes with Vicinal, and with pandas and scikit-learn.
 
-Each runs in a process of its own, whose wall time and peak memory count. Ours also reads a few edges
-and trains one epoch of a linear model on the CPU, since training is what fits its encoders.
+Each runs in a process of its own, whose wall time and peak memory count. Ours also trains and
+scores one epoch of a linear model on the CPU, since training is what fits its encoders.
 """
 
 import argparse
@@ -33,7 +33,7 @@ def write_tables(folder: Path, rows: int) -> None:
         "plan": pd.Categorical.from_codes(random.integers(3, size=rows), ["free", "pro", "team"]),
         "is_verified": random.random(rows) < 0.7,
         "opened": pd.Timestamp("2015-01-01")
-        + pd.to_timedelta(random.integers(3e8, size=rows), "s"),
+        + pd.to_timedelta(random.integers(3 * 10**8, size=rows), "s"),
         "label": random.integers(2, size=rows),
     }
     pd.DataFrame(nodes).to_parquet(folder / "nodes.parquet")

@@ -1,4 +1,4 @@
-"""Each task in PyG, on the layers of a checkpoint's metadata: its loss, its steps and its metric."""
+"""Each task in PyG, on the layers that a checkpoint describes: its loss, steps and metric."""
 
 import sys
 from collections.abc import Iterator, Mapping
@@ -44,7 +44,7 @@ class Peer:
 
     def __init__(self, settings: Mapping[str, str], recipe: Recipe, form: str) -> None:
         self.recipe, self.form = recipe, form
-        self.network = Network(settings, dropout=recipe.get("dropout", 0))
+        self.network: Any = Network(settings, dropout=recipe.get("dropout", 0))
 
     def graph(self, edges: Tensor, nodes: int) -> tuple[Tensor, Tensor | None]:
         """Normalised beforehand."""

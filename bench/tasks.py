@@ -1,7 +1,7 @@
 """Train each recipe in bench/recipes with Vicinal and with PyG, on the public data sets in DATA.
 
 PyG gets the same layers, loss, optimiser, negatives and split. Its epoch is the least of its forms,
-each also as a CUDA graph where it can be captured. --runs also compares the metric on the test part.
+each also as a CUDA graph where it can be captured. --runs compares the test metric instead.
 """
 
 import argparse

@@ -30,6 +30,11 @@ void refuse_structure(const Dataset& data, const Path& in) {
                         : fmt::format("labels or split of {}s", noun_of(data.level))));
 }
 
+bool can_hold_edge_features(std::optional<GraphFormat> format, bool is_file) {
+  return !format || format == GraphFormat::csv || format == GraphFormat::tsv ||
+         format >= GraphFormat::parquet || (format == GraphFormat::npy && !is_file);
+}
+
 }  // namespace
 
 Report run(const ConvertCommand& command, Session& session) {
@@ -61,12 +66,11 @@ Report run(const ConvertCommand& command, Session& session) {
   reading.reads_structure = !is_file;
   Dataset data = read_dataset(in, reading);
   if (!is_file) refuse_structure(data, data.graph_source);
-  if (data.listed && data.edge_features)
+  if (data.listed && data.edge_features) {
     data.edge_features = place_edge_features(data.graph, data.listed->view(), data.edge_features);
+  }
   data.listed.reset();
-  const bool holds_edge_features = !format || format == GraphFormat::csv ||
-                                   format == GraphFormat::tsv || format >= GraphFormat::parquet ||
-                                   (format == GraphFormat::npy && !is_file);
+  const bool holds_edge_features = can_hold_edge_features(format, is_file);
   settle_edge_features(data, holds_edge_features, session);
   if (is_file) {
     if (data.features || data.labels) {

@@ -51,12 +51,14 @@ Report describe_columns(const std::vector<FeatureColumn>& columns, const std::st
     report.json[key + "_columns"].push_back(column.name);
     report.json[key + "_encodings"].push_back(
         {{"name", column.name}, {"width", column.width}, {"encoding", describe_encoding(column)}});
-    if (i < most_shown)
+    if (i < most_shown) {
       report.text += line(i == 0 ? label : "",
                           fmt::format("{}: {}", column.describe(), describe_encoding(column)));
+    }
   }
-  if (columns.size() > most_shown)
+  if (columns.size() > most_shown) {
     report.text += line("", fmt::format("and {} more", columns.size() - most_shown));
+  }
   return report;
 }
 
@@ -175,13 +177,15 @@ Report run(const InfoCommand& command, Session& session) {
     report.text +=
         line("features", fmt::format("{}, {} of them not zero", grouped(data.features->columns()),
                                      percent(density)));
-    if (data.schema.names_features())
+    if (data.schema.names_features()) {
       report += describe_columns(data.schema.features, "feature", "columns");
+    }
   }
   report += describe_types(data);
   report += describe_columns(data.schema.edge_features, "edge_feature", "of edges");
-  if (data.level == Level::graphs)
+  if (data.level == Level::graphs) {
     report += {{{"graphs", count_items(data)}}, line("graphs", grouped(count_items(data)))};
+  }
   if (data.task == Task::link) report += {{{"task", "link"}}, line("task", "links")};
   if (!data.why_no_labels.empty()) session.warn(data.why_no_labels + ".");
   if (data.labels) {

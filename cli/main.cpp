@@ -46,8 +46,9 @@ class Invocation {
     try {
       std::vector<std::string> all =
           with_options_file(line_.app, {arguments + 1, arguments + count});
-      for (const std::string& argument : all)
+      for (const std::string& argument : all) {
         line_.shared.arguments.append(argument).push_back('\n');
+      }
       std::ranges::reverse(all);
       line_.app.parse(all);
       line_.shared.console = {

@@ -52,8 +52,10 @@ std::vector<std::string> with_options_file(CLI::App& app, std::vector<std::strin
       return argument.starts_with("--") && command.get_option_no_throw(named(argument)) == option;
     };
     const std::string value = value_of(item);
-    if (std::ranges::any_of(arguments, is_it) || (option->get_expected_min() == 0 && value == "no"))
+    if (std::ranges::any_of(arguments, is_it) ||
+        (option->get_expected_min() == 0 && value == "no")) {
       continue;
+    }
     added.push_back(fmt::format("{}={}", name, value));
   }
   arguments.insert(arguments.begin() + 1, added.begin(), added.end());

@@ -8,11 +8,13 @@ Report run(const PredictCommand& command, Session& session) {
   session.start_job();
   const Checkpoint checkpoint = read_model(command.checkpoint);
   const bool is_array = extension_of(command.out) == ".npy";
-  if (is_array && command.top > 0)
+  if (is_array && command.top > 0) {
     fail_in(command.out, "--top gives a table; name a .csv or a .parquet");
+  }
   if (session.speaks()) {
-    if (is_same_file(command.out, command.pairs))
+    if (is_same_file(command.out, command.pairs)) {
       fail_in(command.out, "this belongs to the input; choose another name");
+    }
     Outputs(command.dataset, session.options().files, command.overwrite)
         .check_table(command.out, {".csv", ".parquet", ".arrow", ".npy"});
     require_table_writer(command.out);

@@ -153,7 +153,7 @@ class Network(torch.nn.Module):
     def add_maps(self, widths: list[int]) -> None:
         settings, self.maps = self.settings, ModuleDict()
         if self.has("input_map"):
-            self.maps["input"] = Linear(*widths[:2])
+            self.maps["input"] = Linear(widths[0], widths[1])
         read = widths[-2] * (self.depth if self.has("jump") else 1)
         if "level" in settings and "decoder" not in settings:
             self.maps["head"] = Linear(
@@ -175,14 +175,14 @@ class Network(torch.nn.Module):
             return torch.stack(outputs).mean(0)
         given: list[Tensor | None] = [edges.ends]
         if self.kind in ("gcn", "sgc", "tag", "appnp", "lightgcn", "gcn2"):
-            given = [first] * (self.kind == "gcn2") + [edges.ends, edges.weights]
+            given.append(edges.weights)
         elif self.kind == "rgcn":
             given.append(0 * edges.ends[0] if edges.relations is None else edges.relations)
         elif "edge_features" in self.settings:
             given.append(self.edge_features(edges.attributes))
         elif self.kind == "gine":
             given.append(x.new_zeros(edges.ends.size(1), x.size(1)))
-        result: Tensor = conv(x, *given)
+        result: Tensor = conv(x, first, *given) if self.kind == "gcn2" else conv(x, *given)
         return result
 
     def layers(self, x: Tensor, edges: Edges) -> list[Tensor]:
@@ -218,11 +218,10 @@ class Network(torch.nn.Module):
             y = y + second(self.dropout(self.activation(first(norm(y)))))
         return y
 
-    def hidden(self, x: Tensor, *edges: Tensor | None) -> Tensor:
+    def hidden(self, x: Tensor, edges: Tensor, *values: Tensor | None) -> Tensor:
         """What the last layer reads, or the output map."""
-        return self.layers(x, Edges._make([*edges, None, None, None][:4]))[
-            -1 if self.has("output_map") else -2
-        ]
+        rows = self.layers(x, Edges(edges, *values))
+        return rows[-1 if self.has("output_map") else -2]
 
     def forward(
         self,

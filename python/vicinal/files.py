@@ -38,7 +38,7 @@ class Files:
 
     Attributes:
         path: A data set or a graph's file; or frames under the names that a data set's files have,
-            such as `{"nodes": accounts, "edges": payments}`. It may be left out if `edges` is given.
+            such as `{"nodes": accounts, "edges": payments}`. `edges` may stand in for it.
         edges: This and the next six are loose files or frames, in place of the data set's own. The
             features and the split may be "none".
         header: The tables that have one, where that is ambiguous; and `no_header` those without.
@@ -112,7 +112,7 @@ def scratch() -> Iterator[Path]:
 def native_files(data: Any, folder: Path) -> _native.Files:
     """Frames among them are put in `folder`."""
     given = dict(vars(data if isinstance(data, Files) else Files(data)))
-    path, *flags = map(given.pop, ("path", "directed", "mgg_weights"))
+    path, directed, mgg_weights = map(given.pop, ("path", "directed", "mgg_weights"))
     if is_frame(path):
         path = {"edges": path}
     if isinstance(path, Mapping):
@@ -129,7 +129,8 @@ def native_files(data: Any, folder: Path) -> _native.Files:
         for name, value in given.items()
         if value is not None
     ]
-    return _native.Files("" if path is None else existing_path(path), options, *flags, folder)
+    path = "" if path is None else existing_path(path)
+    return _native.Files(path, options, directed, mgg_weights, folder)
 
 
 def spelt(value: Any) -> str:

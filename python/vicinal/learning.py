@@ -95,8 +95,8 @@ def train(
 
     Args:
         data: A data set's path or `Files`; frames under the names of a data set's files, such as
-            `{"nodes": accounts, "edges": payments}`; a PyG `Data`; or a graph in a form that `Graph`
-            takes.
+            `{"nodes": accounts, "edges": payments}`; a PyG `Data`; or a graph in a form that
+            `Graph` takes.
         features: A row for each node, dense or sparse, or beside files or frames a frame of nodes.
             By default `data.x`; without any, each node gets a learned embedding.
         labels: A class for each node, -1 for none; or a row of 0s and 1s, or of numbers. By default

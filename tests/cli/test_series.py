@@ -1,7 +1,6 @@
 """Several runs, a search, options from a file, and what a run writes of its own choices."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from sklearn.metrics import f1_score, precision_recall_curve
 from support import tasks

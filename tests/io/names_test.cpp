@@ -16,8 +16,9 @@ StringList random_names(RandomKey key, Index count) {
   for (Index i = 0; i < count; ++i) {
     std::string name(key.below(3) * 5, 'p');
     name.append(key[i][0].below(2) * 9, 'q');
-    for (Index c = key[i].below(6); c > 0; --c)
+    for (Index c = key[i].below(6); c > 0; --c) {
       name += std::array{'0', 'z', '\xe4'}.at(key[i][c].below(3));
+    }
     names.push_back(name);
   }
   return names;

@@ -28,8 +28,8 @@ struct RangeIndex {
     const auto all = nlohmann::json::parse(checked(schema.metadata()->Get("pandas")));
     const nlohmann::json index = all.value("/index_columns/0"_json_pointer, nlohmann::json());
     if (!index.is_object()) return std::nullopt;
-    const RangeIndex found{index.at("name").is_string() ? index["name"] : "", index.at("start"),
-                           index.at("step")};
+    RangeIndex found{index.at("name").is_string() ? index["name"] : "", index.at("start"),
+                     index.at("step")};
     const bool counts_rows = found.name.empty() && found.start == 0 && found.step == 1;
     if (counts_rows || schema.GetFieldIndex(found.name) >= 0) return std::nullopt;
     return found;
@@ -75,7 +75,7 @@ class Source final : public TypedSource {
   std::vector<std::string> names() const override {
     std::vector<std::string> names;
     for (const int field : fields_) {
-      const std::string name = field < 0 ? range_->name : schema_->field(field)->name();
+      const std::string name = field < 0 && range_ ? range_->name : schema_->field(field)->name();
       names.push_back(name == "__index_level_0__" ? "" : name);
     }
     return names;

@@ -155,19 +155,22 @@ constexpr std::array<std::pair<const char*, Index Architecture::*>, 5> optional_
 constexpr std::array<std::string_view, 3> level_names{"nodes", "edges", "graphs"};
 
 void read_optional(const MetadataReader& metadata, Architecture& model) {
-  for (const auto& [key, flag] : optional_flags)
+  for (const auto& [key, flag] : optional_flags) {
     model.*flag = metadata.has(key) && metadata.flag(key);
+  }
   for (const auto& [key, count] : optional_counts) {
     if (metadata.has(key)) model.*count = metadata.number_below(key, most_nodes);
   }
   if (metadata.has("theta")) model.theta = metadata.numbers<float>("theta", 1).front();
   if (metadata.has("activation")) model.activation = parse_activation(metadata.text("activation"));
-  if (metadata.has("level"))
+  if (metadata.has("level")) {
     model.level = parse_choice<Level>("level", metadata.text("level"), level_names);
+  }
   if (metadata.has("pooling")) model.pooling = parse_pooling(metadata.text("pooling"));
   if (metadata.has("decoder")) model.decoder = parse_decoder(metadata.text("decoder"));
-  if (metadata.has("relation_targets"))
+  if (metadata.has("relation_targets")) {
     model.relation_targets = metadata.numbers<Index>("relation_targets");
+  }
 }
 
 void write_optional(const Architecture& model, Metadata& metadata) {
@@ -183,8 +186,9 @@ void write_optional(const Architecture& model, Metadata& metadata) {
   if (model.level != plain.level) metadata["level"] = name_of_choice(model.level, level_names);
   if (model.level == Level::graphs) metadata["pooling"] = name_of(model.pooling);
   if (model.decoder != plain.decoder) metadata["decoder"] = name_of(model.decoder);
-  if (!model.relation_targets.empty())
+  if (!model.relation_targets.empty()) {
     metadata["relation_targets"] = listed(model.relation_targets);
+  }
 }
 
 Index width_of(const Schema& type) {
@@ -202,8 +206,9 @@ void read_types(const MetadataReader& metadata, const Architecture& model,
   for (const Schema& type : schema.types) {
     const std::string key = fmt::format("embedded_nodes.{}", preparation.types.size());
     Preparation& own = preparation.types.emplace_back();
-    if (type.features.empty())
+    if (type.features.empty()) {
       own.embedded = metadata.nodes(key, metadata.number_below(key + ".count", most_nodes));
+    }
   }
 }
 
@@ -252,8 +257,9 @@ Checkpoint described_by(const MetadataReader& metadata) {
   preparation.reads_degrees = metadata.has("reads_degrees");
   preparation.adds_reverses = !metadata.has("directed");
   read_types(metadata, checkpoint.architecture, preparation);
-  if (metadata.has("threshold"))
+  if (metadata.has("threshold")) {
     checkpoint.readout.threshold = metadata.numbers<float>("threshold", 1).front();
+  }
   checkpoint.readout.is_calibrated = metadata.has("calibrated");
   if ((checkpoint.readout.task == Task::link) !=
       (checkpoint.architecture.decoder != Decoder::none)) {
@@ -273,8 +279,9 @@ Weights state_dict(const Checkpoint& checkpoint) {
   };
   add("features", checkpoint.preparation.scale);
   add("edge_features", checkpoint.preparation.edge_scale);
-  for (Index type = 0; const Preparation& own : checkpoint.preparation.types)
+  for (Index type = 0; const Preparation& own : checkpoint.preparation.types) {
     add(fmt::format("features.{}", type++), own.scale);
+  }
   return weights;
 }
 
@@ -316,8 +323,9 @@ void write_checkpoint(OutputFile& file, const Checkpoint& checkpoint) {
   }
   if (preparation.reads_degrees) metadata["reads_degrees"] = "true";
   if (!preparation.adds_reverses) metadata["directed"] = "true";
-  if (const auto threshold = checkpoint.readout.threshold)
+  if (const auto threshold = checkpoint.readout.threshold) {
     metadata["threshold"] = fmt::to_string(*threshold);
+  }
   if (checkpoint.readout.is_calibrated) metadata["calibrated"] = "true";
   write_safetensors(file, {state_dict(checkpoint), metadata});
 }

@@ -13,8 +13,9 @@ Tensor training_nodes(const Dataset& data) {
   if (data.level == Level::nodes) return data.split;
   std::vector<Part> parts(data.graph.nodes(), Part::none);
   const auto* split = data.split.data<Part>();
-  for (std::size_t node = 0; node < data.graph_of.size(); ++node)
+  for (std::size_t node = 0; node < data.graph_of.size(); ++node) {
     parts[node] = split[data.graph_of[node]];
+  }
   for (const NodeId e : data.level == Level::edges ? training_edges(data) : std::vector<NodeId>()) {
     parts[listed_of(data).sources[e]] = parts[listed_of(data).targets[e]] = Part::train;
   }
@@ -47,8 +48,9 @@ Tensor training_edge_rows(const Dataset& data) {
 
 void fit_table(Dataset& table, const Tensor& split) {
   if (!table.features || !table.schema.has_feature_table || table.schema.features.empty() ||
-      table.features->is_sparse())
+      table.features->is_sparse()) {
     return;
+  }
   fit_encoders(*table.features, table.schema.features, split);
 }
 
@@ -64,8 +66,9 @@ void fit_columns(Dataset& data) {
     fit_table(own, training_rows_of(data, nodes, type));
     data.schema.types[type] = own.schema;
   }
-  if (!data.edge_features || data.schema.edge_features.empty() || data.edge_features.rows() == 0)
+  if (!data.edge_features || data.schema.edge_features.empty() || data.edge_features.rows() == 0) {
     return;
+  }
   Features rows(data.edge_features);
   fit_encoders(rows, data.schema.edge_features, training_edge_rows(data));
   data.edge_features = rows.dense();
@@ -78,8 +81,9 @@ void fit_preparation(Dataset& data, Preparation& preparation, const FitOptions& 
     const Dataset& own = data.types[type];
     Preparation& its = preparation.types.emplace_back();
     if (!own.features) its.embedded = own.nodes;
-    if (own.features)
+    if (own.features) {
       its.scale = fit_feature_scale(own, training_rows_of(data, nodes, type), of_nodes);
+    }
   }
   if (data.features) {
     preparation.scale = fit_feature_scale(data, nodes, of_nodes);
@@ -88,8 +92,9 @@ void fit_preparation(Dataset& data, Preparation& preparation, const FitOptions& 
   } else if (data.types.empty()) {
     preparation.embedded = data.nodes;
   }
-  if (data.edge_features)
+  if (data.edge_features) {
     preparation.edge_scale = fit_edge_scale(data, training_edge_rows(data), options.scaling);
+  }
   make_features(data, preparation, {});
 }
 

@@ -189,8 +189,9 @@ class LabelObjective final : public Objective {
     const Tensor labels = pick(view.data.labels);
     give(training.targets.labels, standardized(labels, readout_));
     give(training.targets.split, pick(view.data.split));
-    if (form_.weighs_rows)
+    if (form_.weighs_rows) {
       give(training.targets.weights, weights_of_rows(labels, class_counts_, class_weights_));
+    }
     give(training.units, units_);
     if (!form_.picks_rows) return;
     bindings.bind(training.picker, local_topology(context, picked_rows_, view.data.graph.nodes(),
@@ -216,16 +217,18 @@ class LabelObjective final : public Objective {
     for (const Executable& scoring : scorings_) {
       scoring.run();
       add_sums(scoring, sums);
-      if (needs_logits)
+      if (needs_logits) {
         logits.push_back(convert(context.download(scoring.result(0)), DType::float32));
+      }
     }
     const auto collect = [&](const Tensor& rows) {
       return communicator.size() == 1 ? rows : stack_rows(communicator, rows);
     };
     Answers answers{readout_};
-    if (needs_logits)
+    if (needs_logits) {
       answers = {readout_, collect(join_rows(logits)), collect(pick(scored_.labels)),
                  collect(pick(scored_.split))};
+    }
     const bool is_first = communicator.rank() == 0;
     Verdict verdict;
     for (const Metric metric : metrics) {

@@ -66,14 +66,16 @@ class LinkObjective final : public Objective {
         key_(random_key(options.seed, RandomUse::negatives)),
         seed_(options.seed),
         training_(data_, edges_in(views.front(), Part::train)) {
-    if (training_.size() == 0)
+    if (training_.size() == 0) {
       throw InputError("the split has no training edges; mark some as train");
+    }
     readout_ = {.task = Task::link, .is_calibrated = options.link_loss == LinkLoss::logistic};
     form_ = training_form(options, Task::link);
     form_.training_rows = training_.all_answers();
     form_.links = {options.link_loss, options.negatives, key_[0]};
-    for (int part = 0; part < part_count; ++part)
+    for (int part = 0; part < part_count; ++part) {
       part_sizes_.at(part) = count_part(data_.split, static_cast<Part>(part));
+    }
     if (communicator_->rank() == 0) known_.emplace(data_, all_up_to(listed_of(data_).size()));
   }
 

@@ -103,8 +103,9 @@ Queries Queries::for_top(const Dataset& data) const {
                                    other.target_type == own.target_type;
                           }) == 1;
     for (Index node = starts[own.source_type]; node < starts[own.source_type + 1]; ++node) {
-      if (is_alone || !answers_by_key(kind * nodes_ + node).empty())
+      if (is_alone || !answers_by_key(kind * nodes_ + node).empty()) {
         asked.keys_.push_back(kind * nodes_ + node);
+      }
     }
   }
   asked.offsets_.resize(asked.keys_.size() + 1);
@@ -162,8 +163,9 @@ Candidates::Candidates(Context& context, Embeddings embeddings, const Queries& q
       };
       add(0, queries.answers(end));
       add(2, known.answers(queries, end));
-      if (leaves_out_self && nodes[end] >= start && nodes[end] < start + count)
+      if (leaves_out_self && nodes[end] >= start && nodes[end] < start + count) {
         add(2, {&nodes[end], 1});
+      }
     }
     const MakeQueries make{end - first, query_rows(embeddings_, nodes_, relations_, first),
                            rows_of(queries_.matrix(), 0, end - first)};
@@ -171,8 +173,9 @@ Candidates::Candidates(Context& context, Embeddings embeddings, const Queries& q
     const Matmul product{
         make.output, rows_of(embeddings_.nodes.matrix(), start, count), scores, {.right = true}};
     if (const Index bytes = matmul_workspace_bytes(context, product.size());
-        bytes > workspace.bytes)
+        bytes > workspace.bytes) {
       workspace = context.allocate(bytes);
+    }
     const Work score = [&context, make, workspace,
                         multiply = count > 0 ? plan(context, product, workspace) : Work([] {})] {
       run(context, LinkOp(make));

@@ -26,10 +26,11 @@ Tensor transposed(const Tensor& tensor) {
 
 Shape device_shape(const nn::Parameter& spec) {
   if (spec.is_matrix()) return {spec.shape[1], spec.shape[0]};
-  if (spec.is_stack)
+  if (spec.is_stack) {
     return {
         std::accumulate(spec.shape.begin(), spec.shape.end() - 1, Index{1}, std::multiplies<>()),
         spec.shape.back()};
+  }
   return {1, std::accumulate(spec.shape.begin(), spec.shape.end(), Index{1}, std::multiplies<>())};
 }
 

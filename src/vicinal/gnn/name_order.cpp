@@ -33,8 +33,9 @@ std::vector<NodeId> places_by_name(const std::vector<FeatureColumn>& columns) {
   const std::vector<NodeId> starts = starts_of(columns);
   std::vector<NodeId> features;
   for (const Index column : columns_by_name(columns)) {
-    for (NodeId place = starts[column]; place < starts[column + 1]; ++place)
+    for (NodeId place = starts[column]; place < starts[column + 1]; ++place) {
       features.push_back(place);
+    }
   }
   return inverse_of(features);
 }
@@ -44,8 +45,9 @@ Tensor in_axis(const Tensor& tensor, Index axis, const std::vector<NodeId>& orde
   const Index inner =
       std::accumulate(shape.begin() + axis + 1, shape.end(), Index{1}, std::multiplies());
   std::vector<NodeId> rows(tensor.size() / inner);
-  for (std::size_t i = 0; i < rows.size(); ++i)
+  for (std::size_t i = 0; i < rows.size(); ++i) {
     rows[i] = static_cast<NodeId>(i - i % order.size()) + order[i % order.size()];
+  }
   return take_rows(tensor.reshape({std::ssize(rows), inner}), Tensor::of(rows)).reshape(shape);
 }
 
@@ -106,8 +108,9 @@ Checkpoint ColumnOrder::unsorted(Checkpoint model) const {
   std::array wider{model.architecture, model.architecture, model.architecture};
   ++wider[0].widths.front();
   ++wider[1].widths.back();
-  for (Index* count : {&wider[2].edge_features, &wider[2].head_features})
+  for (Index* count : {&wider[2].edge_features, &wider[2].head_features}) {
     *count += *count > 0 ? 1 : 0;
+  }
   unsort_axes(model, wider[0], feature_places_, Side::first);
   unsort_axes(model, wider[1], label_places_, Side::first);
   unsort_axes(model, wider[2], edge_feature_places_, Side::last);

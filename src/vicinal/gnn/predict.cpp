@@ -36,8 +36,9 @@ void scatter_rows(const Tensor& rows, const std::vector<NodeId>& to, bool are_al
                   const Tensor& all) {
   const ConstMatrix from = rows.matrix();
   const Matrix whole = all.matrix();
-  for (Index i = 0; const NodeId item : to)
+  for (Index i = 0; const NodeId item : to) {
     std::copy_n(from.row(are_all ? item : i++), from.columns, whole.row(item));
+  }
 }
 
 }  // namespace

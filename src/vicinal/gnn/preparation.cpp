@@ -84,8 +84,9 @@ Features on_diagonal(const std::vector<Csr>& blocks) {
   Index columns = 0;
   for (const Csr& block : blocks) {
     const CsrView own = view_of(block);
-    for (Index row = 0; row < block.rows; ++row)
+    for (Index row = 0; row < block.rows; ++row) {
       offsets.push_back(offsets.back() + own.length(row));
+    }
     for (Index e = 0; e < block.entries(); ++e) {
       indices.push_back(static_cast<NodeId>(columns + own.indices[e]));
       values.push_back(own.value(e));
@@ -141,8 +142,9 @@ void conform(Dataset& data, const Preparation& trained, const Architecture& mode
 void make_features(Dataset& data, const Preparation& preparation, const ReadObserver& observer) {
   scale_edge_features(data, preparation.edge_scale);
   if (preparation.reads_degrees) data.features = degree_features(data.graph);
-  if (preparation.embedded)
+  if (preparation.embedded) {
     data.features = embedding_features(data, *preparation.embedded, source_of(data), observer);
+  }
   std::vector<Csr> blocks;
   for (const Preparation& own : preparation.types) {
     const Dataset& type = data.types.at(blocks.size());

@@ -211,8 +211,9 @@ RunSettings settings_of(const TrainOptions& options, const Preparation& preparat
     set("relations",
         fingerprint_of<NodeId>(rows(data.listed->size()), Tensor::of(data.listed->relations)));
   }
-  if (!data.graph_of.empty())
+  if (!data.graph_of.empty()) {
     set("graphs", fingerprint_of<NodeId>(shard, Tensor::of(data.graph_of)));
+  }
   if (data.labels) {
     set("labels", data.task == Task::classes ? fingerprint_of<std::int32_t>(items, data.labels)
                                              : fingerprint_of<float>(items, data.labels));

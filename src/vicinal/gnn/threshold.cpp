@@ -16,9 +16,10 @@ std::optional<Decision> choose_threshold(const Answers& answers) {
   const auto* labels = answers.labels.data<std::int32_t>();
   for (Index row = 0; const Part part : answers.split.span<const Part>()) {
     if (std::isnan(rows.row(row)[positive])) return std::nullopt;
-    if (part != Part::none)
+    if (part != Part::none) {
       cases.at(static_cast<int>(part))
           .emplace_back(rows.row(row)[positive], labels[row] == positive);
+    }
     ++row;
   }
   const auto truths_in = [](const auto& all) {

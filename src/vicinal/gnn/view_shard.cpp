@@ -98,8 +98,9 @@ ViewShard::ViewShard(const Dataset& whole, const View& view, GraphShard graph)
 }
 
 const Dataset& ViewShard::whole() const {
-  if (whole_ == nullptr)
+  if (whole_ == nullptr) {
     throw Error("a model with types, or of edges or graphs, is trained by runs::train");
+  }
   return *whole_;
 }
 

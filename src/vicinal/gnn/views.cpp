@@ -63,8 +63,9 @@ std::vector<NodeId> edges_before(const Dataset& data, double cut) {
 
 /// Of those before a cut, such as have another's time, or none.
 std::vector<NodeId> without_parts_from(const Dataset& data, std::vector<NodeId> edges, Part first) {
-  if (data.level == Level::edges)
+  if (data.level == Level::edges) {
     std::erase_if(edges, [&](NodeId e) { return part_of(data, e) >= first; });
+  }
   return edges;
 }
 
@@ -110,8 +111,9 @@ View view_without_edges(const Dataset& whole) {
   data.features = whole.features;
   std::tie(data.classes, data.task, data.graph_source, data.features_source) =
       std::tie(whole.classes, whole.task, whole.graph_source, whole.features_source);
-  if (whole.level == Level::nodes)
+  if (whole.level == Level::nodes) {
     std::tie(data.labels, data.split) = std::tie(whole.labels, whole.split);
+  }
   return view;
 }
 
@@ -136,8 +138,9 @@ View view_of_listed(const Dataset& whole, std::vector<NodeId> rows, const ViewOp
   if (!edges.weights.empty()) matrix.values = Tensor::of(take_items(edges.weights, order));
   data.graph = Graph(matrix);
   view.relations = take_items(edges.relations, order);
-  if (has_features)
+  if (has_features) {
     data.edge_features = take_rows(whole.edge_features, Tensor::of(take_items(rows, order)));
+  }
   return view;
 }
 
@@ -204,8 +207,9 @@ class GraphBatches {
         places_[node] = static_cast<NodeId>(nodes.size());
         nodes.push_back(node);
         data.graph_of.push_back(number);
-        for (Index e = in.offsets[node]; e < in.offsets[node + 1]; ++e)
+        for (Index e = in.offsets[node]; e < in.offsets[node + 1]; ++e) {
           entries.push_back(static_cast<NodeId>(e));
+        }
       }
       ++number;
     }
@@ -217,8 +221,9 @@ class GraphBatches {
     const Features& features = features_of(all_.data);
     data.features = features.is_sparse() ? Features(take_rows(features.sparse(), rows))
                                          : Features(take_rows(features.dense(), rows));
-    if (all_.data.edge_features)
+    if (all_.data.edge_features) {
       data.edge_features = take_rows(all_.data.edge_features, Tensor::of(entries));
+    }
     view.relations = take_items(all_.relations, entries);
     view.items = std::move(graphs);
     view.trains = trains;
@@ -251,8 +256,9 @@ std::vector<View> views_of_graphs(const Dataset& data, const ViewOptions& option
   const std::vector<NodeId> scored =
       items_in(data, [&](Part part) { return !options.is_for_training || part != Part::none; });
   for (auto first = scored.begin(), end = first; first != scored.end(); first = end) {
-    for (Index nodes = 0; end != scored.end() && nodes < nodes_scored_at_once;)
+    for (Index nodes = 0; end != scored.end() && nodes < nodes_scored_at_once;) {
       nodes += batches.size_of(*end++);
+    }
     views.push_back(batches.batch({first, end}, false));
   }
   return views;

@@ -82,8 +82,9 @@ void fit_encoders(Features& features, std::vector<FeatureColumn>& columns, const
     if (column.width > 0) fitted.push_back(std::move(column));
     start += static_cast<NodeId>(given.width);
   }
-  if (fitted.empty())
+  if (fitted.empty()) {
     throw InputError("no feature has a value in the training rows; give some one");
+  }
   features = with_gaps_filled(features, columns, fills).take_columns(kept);
   columns = std::move(fitted);
 }

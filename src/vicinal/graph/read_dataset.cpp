@@ -387,8 +387,9 @@ class DatasetReader {
 
 /// Where --label-columns names columns of the edges, the nodes' table need not have them.
 bool have_labels(const Source& source, const ReadOptions& options, const EdgeExtras& extras) {
-  if (!source || !extras.labels || options.label_columns.empty() || !is_table(source))
+  if (!source || !extras.labels || options.label_columns.empty() || !is_table(source)) {
     return bool{source};
+  }
   TableRole role{"labels"};
   role.expect(options.label_columns);
   return Table(source.path, role).find_named(options.label_columns.front()).has_value();
@@ -414,8 +415,9 @@ Dataset read_plain(DatasetFiles files, const DatasetOptions& options, const Path
   if (options.reads_structure) {
     extras = edge_extras_in(files.edges.path, chosen);
     choose_task(task, options, have_labels(files.labels, chosen, extras), extras);
-    if (!files.graphs.empty() && !options.level && task.task != Task::link)
+    if (!files.graphs.empty() && !options.level && task.task != Task::link) {
       task.level = Level::graphs;
+    }
     if (chosen.trained && !chosen.trained->relations.empty() && !extras.relation) {
       fail_in(files.edges.path, "the model reads each edge's type; add the column relation");
     }
@@ -460,8 +462,9 @@ Dataset read_nodes_alone(const Path& path, const DatasetOptions& options) {
   DatasetFiles files{.features = {path}};
   if (options.labels != LabelUse::unread && has_label_columns(path, options.files)) {
     files.labels = {path};
-    if (options.files.split != no_column && has_split_columns(path, options.files))
+    if (options.files.split != no_column && has_split_columns(path, options.files)) {
       files.split = {path};
+    }
   }
   DatasetOptions alone = options;
   alone.reads_edge_features = false;

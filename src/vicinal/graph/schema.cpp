@@ -83,8 +83,9 @@ std::vector<FeatureColumn> columns_in(const SchemaJson& json, Index table_width)
     FeatureColumn& column = columns.emplace_back(
         FeatureColumn{column_in(entry), size_in(entry.at("width"), 1),
                       entry.value("categories", std::vector<std::string>()), !date.empty()});
-    if (date == "dmy" || date == "mdy")
+    if (date == "dmy" || date == "mdy") {
       column.date_order = date == "dmy" ? DateOrder::dmy : DateOrder::mdy;
+    }
     column.has_gaps = entry.value("flags_gaps", false);
     column.fill = entry.value("fill", std::vector<float>());
     const auto fits = [&](const auto& list) {

@@ -121,8 +121,9 @@ void NameIndex::add_all(const StringList& names, std::span<const NodeId> places)
     const auto some =
         places.subspan(first, std::min<std::size_t>(searched_together, places.size() - first));
     names.prefetch(some);
-    for (const NodeId i : some)
+    for (const NodeId i : some) {
       __builtin_prefetch(&slots_[hash_of(names[i]) & (slots_.size() - 1)]);
+    }
     for (const NodeId i : some) add(names[i]);
   }
 }
@@ -146,8 +147,9 @@ std::vector<NodeId> sorted_order(const StringList& names) {
   if (std::ranges::is_sorted(order, comes_before, name_of)) return order;
   // By size and the first bytes that may differ, which lie side by side, and only then by the rest.
   std::string_view shared = names[0];
-  for (const NodeId i : order)
+  for (const NodeId i : order) {
     shared = {shared.begin(), std::ranges::mismatch(shared, names[i]).in1};
+  }
   struct Head {
     std::uint64_t bytes;
     std::uint32_t size;

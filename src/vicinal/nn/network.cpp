@@ -63,8 +63,9 @@ Network::Network(const Architecture& architecture, const NetworkForm& form)
   if (model.type->relations == Relations::each) relations.resize(model.relation_targets.size());
   for (auto& [own, its_features] : relations) {
     own = function.graph(nodes, nodes, form.is_weighted);
-    if (edge_features)
+    if (edge_features) {
       its_features = constant(Type::matrix(own.edges(), model.edge_features, form.dtype));
+    }
   }
   if (model.type->relations == Relations::by_pairs) {
     const Rows rows = function.rows("pairs");
@@ -83,8 +84,9 @@ Network::Network(const Architecture& architecture, const NetworkForm& form)
   for (int end = 0; model.level != Level::nodes && end < (labels_edges ? 2 : 1); ++end) {
     to_items.push_back(function.graph(nodes, items));
   }
-  if (labels_edges && model.head_features > 0)
+  if (labels_edges && model.head_features > 0) {
     head_features = constant(Type::matrix(items, model.head_features, form.dtype));
+  }
 }
 
 Value Network::declare(Parameter parameter, const Type& type) {
@@ -155,8 +157,9 @@ Network::Outputs Network::forward(const std::optional<Noise>& noise) {
     hidden.push_back(x);
   }
   const Layer last = layer_at(model.layers() - 1);
-  if (model.output_map)
+  if (model.output_map) {
     outputs = mapped(last, model.jump ? hidden : std::vector{x}, rate_at(4 * most_layers));
+  }
   if (model.decoder == Decoder::none) return outputs;
   return {picked(to_items.front(), outputs.logits), outputs.logits,
           model.decoder == Decoder::dot

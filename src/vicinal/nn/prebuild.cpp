@@ -60,9 +60,8 @@ Architecture some_model(Dice& dice, const ModelType& type, bool reads_edges) {
   return model;
 }
 
-/// Maps, blocks, heads, decoders and types.
+/// Heads, decoders and types.
 void vary(Dice& dice, Architecture& model) {
-  const auto sometimes = [&] { return dice.between(0, 2) == 0; };
   model.level = static_cast<Level>(dice.between(0, 2));
   if (model.level == Level::edges && dice.coin()) {
     model.decoder = dice.coin() ? Decoder::dot : Decoder::distmult;
@@ -71,11 +70,8 @@ void vary(Dice& dice, Architecture& model) {
   }
   if (model.level == Level::edges && model.has_head()) model.head_features = dice.between(0, 1) * 3;
   if (model.level == Level::graphs) model.pooling = static_cast<Reduce>(dice.between(0, 2));
-  if (sometimes()) model.activation = static_cast<Activation>(dice.between(1, 3));
-  model.jump = sometimes();
-  model.input_map = model.input_map || dice.coin();
-  model.output_map = model.output_map || model.jump || model.has_head() || dice.coin();
-  model.feed_forward = model.output_map && sometimes();
+  model.input_map = model.input_map || (model.level == Level::edges && dice.coin());
+  model.output_map = model.output_map || model.has_head();
   if (model.type->relations == Relations::by_pairs && dice.coin()) {
     model.node_types = dice.between(1, 2);
     model.relation_targets = {0, model.node_types - 1};
@@ -84,12 +80,12 @@ void vary(Dice& dice, Architecture& model) {
 
 /// A region depends on few of the options at once, so a sample of their combinations finds all.
 void add_model(Bodies& bodies, const ModelType& type) {
-  const Index samples = type.defaults.hops ? 2800 : 1400;
+  const Index samples = type.defaults.hops ? 2300 : 1150;
   const bool reads_edges = traits_of({.type = &type, .widths = {2, 2, 2, 2}}).reads_edge_features;
   for (Index sample = 0; sample < samples; ++sample) {
     Dice dice(sample);
     Architecture model = some_model(dice, type, reads_edges);
-    if (sample % 2 == 1) vary(dice, model);
+    if (sample % 5 >= 3) vary(dice, model);
     model.widths.insert(model.widths.begin() + 1, int{model.input_map} + int{model.output_map}, 8);
     const float rate = dice.coin() ? 0.5F : 0;
     const bool is_sparse = dice.between(0, 3) == 0 && traits_of(model).takes_sparse_features;

@@ -21,8 +21,9 @@ Value Layer::relation_linear(const std::string& name, Value x, Index out, Index 
             blocks == 1 ? Shape{relations, x.width(), out}
                         : Shape{relations, blocks, x.width() / blocks, out / blocks},
             Init::glorot);
-  if (!x.is_factor() || blocks > 1)
+  if (!x.is_factor() || blocks > 1) {
     return grouped_matmul(picked(pairs().from_nodes, x), matrices, blocks);
+  }
   return matmul(dropout(pairs().features, input_dropout_), matrices);
 }
 

@@ -127,8 +127,9 @@ Predicted predict(const PredictRequest& request, const Session& session,
       if (trained.normalize_features || request.normalize_features) normalize_features(shard.data);
     }
     const GraphShard& graph = shards.front().data.graph;
-    for (const auto& [name, tensor] : checkpoint.weights)
+    for (const auto& [name, tensor] : checkpoint.weights) {
       graph.communicator().require_same("the model", tensor);
+    }
     const Model model(graph.context(), checkpoint.architecture, checkpoint.weights);
     const Prediction mine =
         vicinal::predict(model, shards,

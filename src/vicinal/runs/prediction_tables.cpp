@@ -62,8 +62,9 @@ std::vector<NodeId> rows_to_write(const Dataset& data, const Checkpoint& model, 
   if (data.types.empty() || are_embeddings || !schema) return rows;
   const std::vector<NodeId> starts = type_starts(data);
   std::erase_if(rows, [&](NodeId row) {
-    if (level == Level::edges)
+    if (level == Level::edges) {
       return !data.schema.relations[listed_of(data).relation(row)].is_predicted;
+    }
     return row < starts[schema->labelled_type] || row >= starts[schema->labelled_type + 1];
   });
   return rows;

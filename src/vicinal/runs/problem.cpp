@@ -58,10 +58,12 @@ Report report_inputs(const Preparation& preparation) {
                              ? "none, so each node has a learned embedding"
                              : "each node of a type that has none has a learned embedding");
   }
-  if (preparation.reads_degrees)
+  if (preparation.reads_degrees) {
     report.text = line("features", "none, so each node has its degree");
-  if (scaled > 0)
+  }
+  if (scaled > 0) {
     report.text += line("scaled", counted(scaled, "feature") + ", by the training nodes");
+  }
   return report;
 }
 
@@ -182,8 +184,9 @@ void Problem::suit_to_labels(TrainOptions& options, const TrainRequest& request)
   } else if (data.task == Task::classes) {
     options.positive_class = usual_positive_class(counts, !data.class_names.empty());
   }
-  if (request.class_weights)
+  if (request.class_weights) {
     options.class_weights = parse_class_weights(*request.class_weights, data);
+  }
 }
 
 TrainOptions Problem::options(const TrainRequest& request) const {

@@ -19,8 +19,9 @@ ModelRequest varied(ModelRequest model, const ModelRequest& given, const TrainOp
                     Index option, RandomKey key) {
   const auto draw = [&]<class T>(std::optional<T> Hyperparameters::* which,
                                  std::initializer_list<T> values) {
-    if (!(given.settings.*which))
+    if (!(given.settings.*which)) {
       model.settings.*which = values.begin()[key.below(std::ssize(values))];
+    }
   };
   const Index width = usual.model.heads > 1 ? 2 : 8;
   const Index layers = usual.layers;
@@ -29,9 +30,10 @@ ModelRequest varied(ModelRequest model, const ModelRequest& given, const TrainOp
   if (option == 1) draw(&Hyperparameters::dropout, {0.0F, 0.1F, 0.3F, 0.5F, 0.7F});
   if (option == 2) draw(&Hyperparameters::weight_decay, {0.0, 5e-5, 5e-4, 5e-3});
   if (option == 3) draw(&Hyperparameters::hidden, {4 * width, 8 * width, 16 * width});
-  if (option == 4)
+  if (option == 4) {
     draw(&Hyperparameters::layers,
          {std::max<Index>(layers - 1, 1), layers, layers + 1, layers + 3});
+  }
   if (option == 5 && !given.norm) model.norm = static_cast<Norm>(key.below(3));
   if (option == 6) {
     model.residual = given.residual || coin;
@@ -63,8 +65,9 @@ std::string as_arguments(const Json& options) {
     std::string name = key;
     std::ranges::replace(name, '_', '-');
     text += fmt::format("{}--{}", text.empty() ? "" : " ", name);
-    if (!value.is_boolean())
+    if (!value.is_boolean()) {
       (text += ' ') += value.is_string() ? value.get<std::string>() : value.dump();
+    }
   }
   return text;
 }
@@ -91,8 +94,9 @@ class Search {
       }
       std::string spelt;
       if (!attempt([&] { spelt = json_of(problem_.options(own)).dump(); }) &&
-          tried_.insert(spelt).second)
+          tried_.insert(spelt).second) {
         return own;
+      }
     }
     return std::nullopt;
   }

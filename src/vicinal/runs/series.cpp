@@ -24,8 +24,9 @@ std::optional<std::pair<double, double>> moments_of(const std::vector<Trained>& 
     sum += run.report.json[key].get<double>();
   }
   const auto count = static_cast<double>(runs.size());
-  for (const Trained& run : runs)
+  for (const Trained& run : runs) {
     squares += std::pow(run.report.json[key].get<double>() - sum / count, 2);
+  }
   return std::pair(sum / count, std::sqrt(squares / (count - 1)));
 }
 
@@ -71,12 +72,14 @@ Trained train(const TrainRequest& request, Session& session, const DatasetSource
   const auto numbered_run = [&](Index number) {
     TrainRequest own = request;
     own.seed = request.seed + number;
-    if (!request.out.empty())
+    if (!request.out.empty()) {
       own.out = (Path(request.out) / fmt::format("run-{}", number + 1)).string();
+    }
     return own;
   };
-  for (Index number = 0; session.speaks() && number < request.runs; ++number)
+  for (Index number = 0; session.speaks() && number < request.runs; ++number) {
     RunFolder::check(numbered_run(number));
+  }
   std::vector<Trained> runs;
   for (Index number = 0, splits = 1; number < splits * request.runs; ++number) {
     TrainRequest own = numbered_run(number);

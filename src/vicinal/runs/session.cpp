@@ -154,9 +154,10 @@ void Session::on_shards(const Dataset& data, const std::function<void(DatasetSha
 
 void Session::on_views(const Dataset& data, const std::vector<View>& views,
                        const std::function<void(std::vector<ViewShard>&)>& body) const {
-  if (views.empty())
+  if (views.empty()) {
     throw InputError(
         fmt::format("the data set has no {} to work on; give it some", noun_of(data.level)));
+  }
   const int ranks = job().ranks();
   const bool has_graphs = data.level == Level::graphs;
   std::optional<Partition> owners;

@@ -160,11 +160,13 @@ Trained train_once(const TrainRequest& given, const Session& session, const Data
     SavedRun run{.epochs = options.epochs,
                  .patience = options.patience,
                  .schema = is_format_1 ? std::nullopt : problem.preparation.schema};
-    if (folder)
+    if (folder) {
       run.settings = settings_of(options, problem.preparation, data, graph, problem.order);
-    if (data.level == Level::graphs)
+    }
+    if (data.level == Level::graphs) {
       run.settings["--batch-size"] =
           std::to_string(own.batch_size.value_or(ViewOptions().batch_size));
+    }
     const Outcome mine = run_epochs(trainer, {session, folder.get(), run, model_with, on_epoch});
     const Report memory = report_memory(communicator);
     if (!is_first) return;
@@ -182,13 +184,15 @@ Trained train_once(const TrainRequest& given, const Session& session, const Data
   try {
     session.on_views(data, problem.views, train_views);
     if (!session.speaks()) return trained;
-    if (const auto& decision = outcome.result.decision)
+    if (const auto& decision = outcome.result.decision) {
       checkpoint.readout.threshold = decision->threshold;
+    }
     checkpoint = model_with(outcome.result.weights);
     const std::function write_split = [&](OutputFile& file) { problem.write_split(file); };
-    if (folder)
+    if (folder) {
       folder->write_last(outcome.run, checkpoint, outcome.result,
                          problem.is_split_drawn ? write_split : nullptr);
+    }
   } catch (...) {
     if (folder) folder->restore_replaced_run();
     throw;

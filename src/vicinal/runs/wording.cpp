@@ -37,8 +37,9 @@ std::string describe(const Dataset& data) {
   text += counted(data.graph.nodes(), "node");
   if (!data.types.empty()) text += " of " + counted(std::ssize(data.types), "type");
   text += ", " + counted(data.graph.edges(), data.graph.weighted() ? "weighted edge" : "edge");
-  if (!data.schema.relations.empty())
+  if (!data.schema.relations.empty()) {
     text += " of " + counted(std::ssize(data.schema.relations), "relation");
+  }
   if (data.features) text += ", " + counted(data.features->columns(), "feature");
   if (data.labels) text += ", " + count_outputs(data.classes, data.task);
   if (data.labels && data.level == Level::edges) text += " on edges";
@@ -61,16 +62,18 @@ std::string describe(const Architecture& model) {
   if (type.defaults.hops) text += ", " + counted(model.hops, "hop");
   if (type.defaults.aggregator) text += fmt::format(", by {}", name_of(model.aggregator));
   if (model.norm != Norm::none) text += fmt::format(", {} norm", name_of(model.norm));
-  if (model.activation != Activation::automatic)
+  if (model.activation != Activation::automatic) {
     text += fmt::format(", {}", name_of(model.activation));
+  }
   if (model.residual) text += ", residuals";
   if (model.feed_forward) text += ", feed-forward blocks";
   if (model.jump) text += ", jumping knowledge";
   if (model.input_map) text += ", an input map";
   if (model.output_map && !model.has_head()) text += ", an output map";
   if (model.level == Level::graphs) text += fmt::format(", {} pooling", name_of(model.pooling));
-  if (model.decoder != Decoder::none)
+  if (model.decoder != Decoder::none) {
     text += model.decoder == Decoder::dot ? ", a dot decoder" : ", a DistMult decoder";
+  }
   return text;
 }
 
@@ -162,8 +165,9 @@ Report report_edges(const Dataset& data, bool adds_reverses) {
   for (const FeatureColumn& column : data.schema.edge_features) {
     if (!column.name.empty()) names.push_back(column.name);
   }
-  if (features > 0 && !names.empty())
+  if (features > 0 && !names.empty()) {
     text += " from " + quote(fmt::format("{}", fmt::join(names, ", ")));
+  }
   if (!graph.symmetric() && relations == 0) text += "; --undirected adds the reverses";
   if (data.dropped_edges > 0) text += fmt::format("; {} dropped", grouped(data.dropped_edges));
   return {.json = {{"direction", graph.symmetric() ? "undirected" : "directed"},

@@ -49,8 +49,9 @@ Op rotation_op(const ir::Step& step, const ir::RotateRows& rotate, const Binding
 }  // namespace
 
 std::optional<Op> lower_groups(const ir::Step& step, Bindings& bindings) {
-  if (const auto* product = step.as<ir::GroupedMatmul>())
+  if (const auto* product = step.as<ir::GroupedMatmul>()) {
     return grouped_op(step, *product, bindings);
+  }
   if (const auto* rotate = step.as<ir::RotateRows>()) return rotation_op(step, *rotate, bindings);
   return std::nullopt;
 }

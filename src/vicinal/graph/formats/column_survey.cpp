@@ -114,8 +114,9 @@ class ColumnTally {
   }
 
   void add_unit(std::string_view unit) {
-    if (!unit.empty() && std::ranges::count(found_.units, unit) == 0)
+    if (!unit.empty() && std::ranges::count(found_.units, unit) == 0) {
       found_.units.emplace_back(unit);
+    }
   }
 
   void add_category(const std::string& spelling, Index count) {

@@ -193,10 +193,12 @@ EdgeColumns find_edge_columns(const Table& table, const EdgeComments& comments,
   const auto relation = find_relation_column(table, options);
   std::vector<Index> others = free_columns(table, {source, target, weight, relation});
   std::vector<Index> used = find_edge_label_columns(table, options);
-  if (table.has_header())
+  if (table.has_header()) {
     std::ranges::copy(split_columns(table, options), std::back_inserter(used));
-  if (!options.time_column.empty())
+  }
+  if (!options.time_column.empty()) {
     used.push_back(table.find_chosen(options.time_column).value_or(-1));
+  }
   for (const Index column : used) std::erase(others, column);
   const Index wanted = (source ? 0 : 1) + (target ? 0 : 1);
   if (std::ssize(others) < wanted || (source && source == target)) ask_about_ends(table);
@@ -240,8 +242,9 @@ EdgeColumns find_edge_columns(const Table& table, const EdgeComments& comments,
 std::optional<Index> find_relation_column(const Table& table, const ReadOptions& options) {
   const std::string& choice = options.relation_column;
   const auto& trained = options.trained;
-  if (choice == no_column || options.as_format_1 || (trained && trained->relations.empty()))
+  if (choice == no_column || options.as_format_1 || (trained && trained->relations.empty())) {
     return {};
+  }
   if (!choice.empty()) return table.chosen(choice, "--relation-column");
   const auto known =
       trained ? find_again(table, trained->relation, trained->edge_table_width) : std::nullopt;

@@ -74,8 +74,9 @@ void choose_predicted_relations(Dataset& data, const ReadOptions& options) {
           fmt::format("--link-relations names {}, which is no relation; give one such as {}",
                       quote(name), quote(relations.front().name)));
     }
-    for (Relation& relation : relations)
+    for (Relation& relation : relations) {
       relation.is_predicted = relation.is_predicted || is_it(relation);
+    }
   }
   // The others' training edges only carry messages, and their held-out ones stay out.
   std::vector<NodeId> kept;

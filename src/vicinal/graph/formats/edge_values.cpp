@@ -149,16 +149,18 @@ void EdgeValues::read_features(Dataset& data, bool are_for_labels) const {
   const EdgeColumns& columns = file_.columns;
   taken.insert(taken.end(), {columns.source, columns.target, columns.direction.value_or(-1)});
   // An edge's own weight and type may say what it is.
-  if (!are_for_labels)
+  if (!are_for_labels) {
     taken.insert(taken.end(), {columns.weight.value_or(-1), columns.relation.value_or(-1)});
+  }
   own.edge_rows = {file_.role, lines_, taken};
   if (columns.has_split) own.options.split = file_.path;
   const Tensor rows = read_feature_table(file_.path, own, {});
   if (rows.columns() == 0) return;
   data.edge_features = for_each_edge(rows);
   data.schema.edge_features = own.schema.features;
-  if (!are_labelled_ || !data.labels || options_.trained || !options_.feature_columns.empty())
+  if (!are_labelled_ || !data.labels || options_.trained || !options_.feature_columns.empty()) {
     return;
+  }
   Dataset labelled = rows_of_features(data);
   std::tie(labelled.labels, labelled.task, labelled.class_names) =
       std::tie(data.labels, data.task, data.class_names);
@@ -192,8 +194,9 @@ void read_edge_features(const Path& path, const ReadOptions& options, Dataset& d
     own.nodes.level = Level::edges;
     own.edge_rows = EdgeRows{role};
     data.edge_features = read_feature_table(path, own, {});
-    if (data.edge_features.columns() == 0)
+    if (data.edge_features.columns() == 0) {
       fail_in(path, "it has no columns; give each edge a feature");
+    }
     data.schema.edge_features = own.schema.features;
   }
 }

@@ -197,8 +197,9 @@ std::optional<DatasetFiles> files_of_other_layout(const Path& folder) {
   DatasetFiles files{.edges = {lists[0]}, .folder = folder, .layout = FolderLayout::triples};
   std::ranges::copy_if(lists, std::back_inserter(files.edge_tables),
                        [](const Path& path) { return !path.empty(); });
-  if (const Path nodes = find_called(folder, {"nodes", "features"}); !nodes.empty())
+  if (const Path nodes = find_called(folder, {"nodes", "features"}); !nodes.empty()) {
     files.node_tables = {nodes};
+  }
   return files;
 }
 
@@ -206,8 +207,9 @@ std::optional<DatasetFiles> files_of_other_layout(const Path& folder) {
 void find_other_names(const Path& folder, DatasetFiles& files) {
   files.folder = folder;
   files.graphs = find_data_called(folder, {"graphs"});
-  if (const Path nodes = find_called(folder, {"nodes"}); !nodes.empty())
+  if (const Path nodes = find_called(folder, {"nodes"}); !nodes.empty()) {
     files.node_tables = {nodes};
+  }
   if (!files.features) files.features = {find_part(folder, "nodes", {})};
   if (!files.features) files.features = {find_content(folder)};
   if (!files.split) files.split = {find_split_folder(folder / "splits")};
@@ -232,8 +234,9 @@ DatasetFiles files_of_folder(const Path& folder, const ReadOptions& options) {
   files.edges.manifest = manifest;
   if (!files.edges && !manifest) {
     if (auto ogb = files_of_ogb(folder, options)) return *ogb;
-    if (auto other = options.edges.empty() ? files_of_other_layout(folder) : std::nullopt)
+    if (auto other = options.edges.empty() ? files_of_other_layout(folder) : std::nullopt) {
       return *other;
+    }
   }
   if (!files.edges && options.edges.empty()) files.edges.path = find_other_edges(folder);
   if (!files.split && options.split.empty()) files.split = {find_split_folder(folder / "split")};
@@ -331,8 +334,9 @@ void refuse_unread_files(const DatasetFiles& files, const ReadOptions& options, 
         has_extension(path, {".csv", ".tsv", ".npy", ".npz", ".mtx", ".parquet", ".arrow",
                              ".feather", ".pt", ".pkl", ".xlsx", ".txt", ".json"});
     const bool is_a_list = files.split.path == files.folder && mentions({"train", "val", "test"});
-    if (!is_data || is_a_list || name == "drawn_split.csv" || std::ranges::any_of(read, is_it))
+    if (!is_data || is_a_list || name == "drawn_split.csv" || std::ranges::any_of(read, is_it)) {
       continue;
+    }
     const auto ask = [&](const char* what, const char* option) {
       fail_in(path, fmt::format("this may hold {}; name it with {}, or add {} none", what, option,
                                 option));

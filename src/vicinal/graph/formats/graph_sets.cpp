@@ -66,9 +66,10 @@ struct NumberRows {
     TextStream stream(path, options.text.observer);
     each_row(stream, {.delimiter = ','}, [&](const Row& row) {
       if (width == 0) width = row.size();
-      if (row.size() != width)
+      if (row.size() != width) {
         row.fail(fmt::format("it has {} fields, and the first line {}; give all the same",
                              row.size(), width));
+      }
       for (Index i = 0; i < width; ++i) {
         values.push_back(row.digits(i) >= 0 ? static_cast<double>(row.digits(i))
                                             : row.real(i, "a value"));
@@ -107,8 +108,9 @@ class FeatureMaker {
     may_be_codes = may_be_codes && std::ranges::all_of(given.values, is_whole);
     for (Index c = 0; c < given.width; ++c) {
       std::vector<float>& values = values_.emplace_back(rows_);
-      for (Index row = 0; row < rows_; ++row)
+      for (Index row = 0; row < rows_; ++row) {
         values[row] = static_cast<float>(given.values[row * given.width + c]);
+      }
       const std::set<float> codes =
           may_be_codes ? std::set(values.begin(), values.end()) : std::set<float>();
       FeatureColumn& column =
@@ -116,8 +118,9 @@ class FeatureMaker {
       if (codes.empty() || std::ssize(codes) > most_categories) continue;
       for (const float code : codes) column.categories.push_back(fmt::to_string(code));
       const std::vector sorted(codes.begin(), codes.end());
-      for (float& value : values)
+      for (float& value : values) {
         value = static_cast<float>(std::ranges::lower_bound(sorted, value) - sorted.begin());
+      }
       column.width = std::ssize(codes);
     }
   }
@@ -200,12 +203,14 @@ class GraphSetReader {
   void read_tu_edges() {
     data_.graph_of = counts_in(needed("graph_indicator"), options_, 1, 1);
     const Index graphs = data_.graph_of.empty() ? 0 : Index{std::ranges::max(data_.graph_of)} + 1;
-    if (graphs > std::ssize(data_.graph_of))
+    if (graphs > std::ssize(data_.graph_of)) {
       fail_in(needed("graph_indicator"), "it has more graphs than nodes; number them from 1");
+    }
     data_.graphs = {graphs, 1};
     const std::vector<NodeId> ends = counts_in(files_.edges.path, options_, 2, 1);
-    for (std::size_t i = 0; i < ends.size(); i += 2)
+    for (std::size_t i = 0; i < ends.size(); i += 2) {
       add_edge(ends[i], ends[i + 1], std::ssize(data_.graph_of));
+    }
   }
 
   void read_ogb_edges() {
@@ -271,8 +276,9 @@ class GraphSetReader {
         asked.task = Task::regression;
       }
     }
-    if (labels.empty() && asked.needs == Needs::labels)
+    if (labels.empty() && asked.needs == Needs::labels) {
       needed(is_tu_ ? "graph_labels" : "graph-label");
+    }
     if (!options.labels.empty()) options = options_;
     read_graph_labels(data_, labels, files_.split.path, options, asked);
   }

@@ -185,8 +185,9 @@ Tensor read_edge_split(const Path& path, const ReadOptions& given, const Dataset
       fail_at(path, named.file.lines[row],
               "the data set has no such edge; add it there, or remove it here");
     }
-    for (auto edge = first; edge != end; ++edge)
+    for (auto edge = first; edge != end; ++edge) {
       split[std::get<3>(*edge)] = parts.data<Part>()[row];
+    }
     next = first + 1;
   }
   if (!data.labels) return Tensor::of(split);

@@ -167,9 +167,10 @@ std::vector<NodeId> NodeTable::find_nodes() {
   require_host_bytes(nodes.count.value_or(0) * Index{sizeof(Index)});
   rows_.assign(nodes.count.value_or(0), -1);
   for (Index row = header_rows_; row < rows(); ++row) {
-    if (found[row] < 0)
+    if (found[row] < 0) {
       fail_in_row(row,
                   id_complaint(nodes, fmt::format("the {}", noun_of(nodes.level)), keys_[row]));
+    }
     if (std::exchange(rows_[found[row]], row) >= 0) {
       fail_in_row(row, fmt::format("{} is listed again; list it once, or add --id-column none "
                                    "if these are no ids",

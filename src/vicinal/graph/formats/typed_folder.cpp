@@ -84,8 +84,9 @@ class TypedReader {
       if (!tables_.try_emplace(name, path).second && !path.empty()) {
         fail_in(path, fmt::format("there is another table of {}; keep one", quote(name)));
       }
-      if (name.find(type_mark) < name.size())
+      if (name.find(type_mark) < name.size()) {
         fail_in(files_.folder, "a type's name has a colon; rename it");
+      }
     };
     for (const Path& path : files_.node_tables) add(are_triples_ ? "" : stem_of(path), path);
     for (const Path& path : files_.edge_tables) {
@@ -95,8 +96,9 @@ class TypedReader {
       data_.schema.relations = trained->relations;
       for (const auto& [name, path] : tables_) {
         if (are_triples_ ? trained->types.empty()
-                         : std::ranges::count(trained->types, name, &Schema::name) > 0)
+                         : std::ranges::count(trained->types, name, &Schema::name) > 0) {
           continue;
+        }
         fail_in(files_.folder, fmt::format("the model knows no nodes of type {}; remove their "
                                            "files, or train again",
                                            quote(name)));
@@ -155,8 +157,9 @@ class TypedReader {
     files.ignored_columns = found(options_.ignored_columns);
     files.label_columns = found(options_.label_columns);
     const auto ids = found({options_.id_column, type + "_id", type});
-    if (!ids.empty() && (ids[0] == options_.id_column || !table.find_named("id")))
+    if (!ids.empty() && (ids[0] == options_.id_column || !table.find_named("id"))) {
       files.id_column = ids[0];
+    }
     const bool may_have_labels = asked_.task != Task::link && asked_.level != Level::edges &&
                                  files.label_columns.size() == options_.label_columns.size();
     if (!may_have_labels) own.labels = LabelUse::unread;
@@ -179,8 +182,9 @@ class TypedReader {
       type.schema.name = name;
       const auto& trained = options_.trained;
       if (!trained || trained->types.empty() || type.features ||
-          trained->types[number].features.empty())
+          trained->types[number].features.empty()) {
         continue;
+      }
       fail_in(files_.folder,
               fmt::format("the model reads features of {}; add nodes/{}.csv", quote(name), name));
     }
@@ -211,8 +215,9 @@ class TypedReader {
 
   std::vector<NodeId> relations_of(const EdgePart& part) {
     const NamedEdges& named = part.named;
-    if (are_triples_ && !named.file.columns.relation)
+    if (are_triples_ && !named.file.columns.relation) {
       return std::vector<NodeId>(named.sources.size());
+    }
     std::vector<Relation>& relations = data_.schema.relations;
     if (are_triples_ && relations.empty()) {
       StringList all;
@@ -230,8 +235,9 @@ class TypedReader {
   void find_ends() {
     for (const Dataset& type : types_) {
       starts_.push_back(starts_.back() + type.graph.nodes());
-      if (starts_.back() > most_nodes)
+      if (starts_.back() > most_nodes) {
         fail_in(files_.folder, "it has more nodes than the limit of 2147483647");
+      }
     }
     const bool is_weighted = std::ranges::any_of(
         parts_, [](const EdgePart& part) { return !part.named.weights.empty(); });
@@ -241,8 +247,9 @@ class TypedReader {
       const auto find = [&](Index e, Index type, std::string_view id, const char* what) {
         const Nodes& nodes = types_[type].nodes;
         const auto node = row_of(nodes, id);
-        if (node || options_.drops_unknown_edges)
+        if (node || options_.drops_unknown_edges) {
           return node ? static_cast<NodeId>(starts_[type] + *node) : -1;
+        }
         fail_at(named.file.path, named.file.lines[e],
                 fmt::format(
                     "{} is {}, which {} does not list; add it there, or add --unknown-edges drop",
@@ -356,10 +363,12 @@ class TypedReader {
       const auto own = std::ranges::find(relations, each.relation.name, &Relation::name);
       return options_.trained ? own != relations.end() && own->is_predicted : each.extras.labels;
     });
-    if (part == nullptr)
+    if (part == nullptr) {
       fail_in(files_.folder, "it lacks the edges that the model labels; add their table");
-    for (Relation& relation : relations)
+    }
+    for (Relation& relation : relations) {
       relation.is_predicted = relation.name == part->relation.name;
+    }
     Dataset own;
     own.level = Level::edges;
     own.graph_source = part->named.file.path;

@@ -101,8 +101,9 @@ std::vector<OutputColumn> item_columns(const Dataset& data, Level level, const R
   std::vector columns{id_in_type("source", data, of(edges.sources)),
                       id_in_type("target", data, of(edges.targets))};
   for (const Relation& relation : data.schema.relations) names.push_back(relation.name);
-  if (!names.empty())
+  if (!names.empty()) {
     columns.insert(columns.begin() + 1, class_column("relation", names, of(edges.relations)));
+  }
   return columns;
 }
 

@@ -40,9 +40,10 @@ struct AdamUpdate {
 
   VICINAL_HOST_DEVICE double lr() const {
     const auto done = static_cast<double>(*step - 1 - options.warmup_steps);
-    if (done < 0)
+    if (done < 0) {
       return options.lr * static_cast<double>(*step) /
              static_cast<double>(options.warmup_steps + 1);
+    }
     if (options.schedule == LrSchedule::constant) return options.lr;
     const double part = fmin(done / static_cast<double>(options.steps - options.warmup_steps), 1.0);
     return options.lr *

@@ -30,8 +30,9 @@ void run_items(Context& /*context*/, const TakeTop& op) {
     const std::span best(op.columns + i * op.top, op.top);
     const auto all = std::views::iota(NodeId{0}, static_cast<NodeId>(op.scores.columns));
     const Index found = std::ranges::partial_sort_copy(all, best, is_better).out - best.begin();
-    for (Index k = 0; k < op.top; ++k)
+    for (Index k = 0; k < op.top; ++k) {
       op.values[i * op.top + k] = k < found ? row[best[k]] : -INFINITY;
+    }
   });
 }
 

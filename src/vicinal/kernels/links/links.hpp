@@ -52,8 +52,9 @@ struct MakeQueries {
 
   template <class Team>
   VICINAL_HOST_DEVICE void apply(Index i, Team team) const {
-    for (Index c = team.lane(); c < output.columns; c += Team::size)
+    for (Index c = team.lane(); c < output.columns; c += Team::size) {
       output.row(i)[c] = queries.at(i, c);
+    }
   }
 };
 

@@ -35,8 +35,9 @@ std::shared_ptr<const Topology> topology_across(const SharedCommunicator& commun
     return static_cast<NodeId>(
         own_rows + (std::ranges::lower_bound(halo, turn(row), {}, turn) - halo.begin()));
   });
-  if (ranks == 1)
+  if (ranks == 1) {
     return local_topology(communicator->context(), columns, own_rows, targets, target_count);
+  }
   const EdgeList edges{Tensor::of(columns), Tensor::of(targets), own_rows + std::ssize(halo),
                        target_count};
   return std::make_shared<const Topology>(
