@@ -10,8 +10,12 @@
 namespace vicinal::cli {
 namespace {
 
-/// Says what becomes of the edges' features, and drops them unless the output `holds` them.
+/// Puts the edges' features in the graph's order, or drops them unless the output `holds` them.
 void settle_edge_features(Dataset& data, bool holds, Session& session) {
+  if (data.listed && data.edge_features) {
+    data.edge_features = place_edge_features(data.graph, data.listed->view(), data.edge_features);
+  }
+  data.listed.reset();
   if (data.edge_features && !holds) {
     session.say("The edges' features are left out. To keep them, convert to csv, tsv or a folder.");
     data.edge_features = {};
@@ -66,12 +70,7 @@ Report run(const ConvertCommand& command, Session& session) {
   reading.reads_structure = !is_file;
   Dataset data = read_dataset(in, reading);
   if (!is_file) refuse_structure(data, data.graph_source);
-  if (data.listed && data.edge_features) {
-    data.edge_features = place_edge_features(data.graph, data.listed->view(), data.edge_features);
-  }
-  data.listed.reset();
-  const bool holds_edge_features = can_hold_edge_features(format, is_file);
-  settle_edge_features(data, holds_edge_features, session);
+  settle_edge_features(data, can_hold_edge_features(format, is_file), session);
   if (is_file) {
     if (data.features || data.labels) {
       session.say(

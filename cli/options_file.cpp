@@ -49,7 +49,9 @@ std::vector<std::string> with_options_file(CLI::App& app, std::vector<std::strin
                                 quote(item.name)));
     }
     const auto is_it = [&](const std::string& argument) {
-      return argument.starts_with("--") && command.get_option_no_throw(named(argument)) == option;
+      CLI::Option* other =
+          argument.starts_with("--") ? command.get_option_no_throw(named(argument)) : nullptr;
+      return other == option || option->get_excludes().contains(other);
     };
     const std::string value = value_of(item);
     if (std::ranges::any_of(arguments, is_it) ||

@@ -210,13 +210,13 @@ class Network(torch.nn.Module):
         return rows
 
     def finished(self, number: int, x: Tensor, y: Tensor) -> Tensor:
-        y = self.activation(self.norms[number](y))
+        z: Tensor = self.activation(self.norms[number](y))
         if self.has("residual") and (number > 0 or self.has("input_map")):
-            y = x + y
+            z = x + z
         if self.feed_forward:
             norm, first, second = map(self.feed_forward[number].get_submodule, ("norm", "0", "1"))
-            y = y + second(self.dropout(self.activation(first(norm(y)))))
-        return y
+            z = z + second(self.dropout(self.activation(first(norm(z)))))
+        return z
 
     def hidden(self, x: Tensor, edges: Tensor, *values: Tensor | None) -> Tensor:
         """What the last layer reads, or the output map."""

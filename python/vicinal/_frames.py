@@ -29,6 +29,17 @@ def tables_of(tables: Mapping[Any, Any]) -> Iterator[tuple[str, Any]]:
             yield stem, table
 
 
+def with_plain_categories(frame: Any) -> Any:
+    """pandas.cut's intervals become the words that a CSV would have."""
+    if type(frame).__module__.partition(".")[0] != "pandas":
+        return frame
+    frame = frame.copy(deep=False)
+    for place, dtype in enumerate(frame.dtypes):
+        if dtype == "category" and dtype.categories.inferred_type == "interval":
+            frame.isetitem(place, frame.iloc[:, place].cat.rename_categories(str))
+    return frame
+
+
 def stage(frame: Any, folder: Path, name: str) -> Path:
     """Writes it under `folder`, a batch at a time."""
     if not is_frame(frame):
@@ -39,7 +50,7 @@ def stage(frame: Any, folder: Path, name: str) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     pa = arrow()
     try:
-        batches = pa.RecordBatchReader.from_stream(frame)
+        batches = pa.RecordBatchReader.from_stream(with_plain_categories(frame))
         with pa.ipc.new_stream(path, batches.schema) as writer:
             for batch in batches:
                 writer.write_batch(batch)

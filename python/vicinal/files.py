@@ -60,8 +60,9 @@ class Files:
     row_order: Literal["ids", "table"] | None = None
     edge_array: Literal["2xE", "Ex2"] | None = None
     split_index: int | Literal["all"] | None = None
-    time_column: Column | None = None
+    time_column: Column | Sequence[Column] | None = None
     split_at: Sequence[Any] | None = None
+    node_types: Sequence[str] | None = None
     link_relations: Sequence[str] | None = None
     unknown_edges: Literal["refuse", "drop"] | None = None
     source_column: Column | None = None

@@ -20,11 +20,11 @@ endif()
 
 vicinal_library(io
   SOURCES byte_stream.cpp cache.cpp cell.cpp chart.cpp choices.cpp csv.cpp decoder.cpp entries.cpp
-          entry_pool.cpp file_kind.cpp foreign_formats.cpp heading.cpp lock.cpp mapped_file.cpp markup.cpp
-          matrix_market.cpp names.cpp npy.cpp npz.cpp output_file.cpp output_folder.cpp
-          output_table.cpp png.cpp
-          row.cpp row_values.cpp safetensors.cpp sample.cpp table.cpp text.cpp text_stream.cpp
-          time.cpp typed_row.cpp typed_table.cpp xml.cpp zip.cpp
+          entry_pool.cpp file_kind.cpp foreign_formats.cpp heading.cpp lock.cpp mapped_file.cpp
+          markup.cpp matrix_market.cpp names.cpp npy.cpp npz.cpp output_file.cpp output_folder.cpp
+          output_table.cpp parted_table.cpp png.cpp row.cpp row_values.cpp safetensors.cpp
+          sample.cpp table.cpp text.cpp text_stream.cpp time.cpp typed_row.cpp typed_table.cpp
+          xml.cpp zip.cpp
   PUBLIC vicinal::core
   PRIVATE ZLIB::ZLIB ${VICINAL_READER_LIBRARIES} $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 target_compile_definitions(vicinal_io PRIVATE ZLIB_CONST ${VICINAL_READER_DEFINITIONS})
@@ -137,11 +137,11 @@ if(VICINAL_WITH_CUDA)
 endif()
 
 vicinal_library(gnn
-  SOURCES aggregator.cpp balance.cpp bound_network.cpp checkpoint.cpp device_features.cpp
-          feature_scale.cpp fit.cpp history.cpp label_objective.cpp learner.cpp link_objective.cpp
-          link_scores.cpp memory_estimate.cpp metrics.cpp model.cpp name_order.cpp options.cpp
-          predict.cpp preparation.cpp readout.cpp resume.cpp threshold.cpp traced_runner.cpp
-          trainer.cpp view_shard.cpp views.cpp
+  SOURCES aggregator.cpp balance.cpp bound_network.cpp carrying.cpp checkpoint.cpp
+          device_features.cpp feature_scale.cpp fit.cpp history.cpp label_objective.cpp learner.cpp
+          link_objective.cpp link_scores.cpp memory_estimate.cpp metrics.cpp model.cpp
+          name_order.cpp options.cpp predict.cpp preparation.cpp readout.cpp resume.cpp
+          threshold.cpp traced_runner.cpp trainer.cpp view_shard.cpp views.cpp
   PUBLIC vicinal::nn vicinal::runtime
   PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 

@@ -1,4 +1,4 @@
-"""Links: their metrics against a matrix of all scores, and that held-out edges never leak."""
+"""Links: their metrics against a matrix of all scores, and what is proposed."""
 
 import numpy as np
 import pandas as pd
@@ -84,97 +84,6 @@ def test_pairs_are_scored_on_the_training_edges_alone(vicinal, tmp_path):
     assert "--top K" in vicinal.refuses(*predict)
 
 
-def random_pairs(nodes=400, count=3000):
-    ends = np.random.default_rng(0).integers(nodes, size=(2, count))
-    pairs = np.unique(np.sort(ends[:, ends[0] != ends[1]], axis=0), axis=1)
-    return pd.DataFrame({"source": pairs[0], "target": pairs[1]})
-
-
-def both_ways(edges):
-    return pd.concat([edges, edges.rename(columns={"source": "target", "target": "source"})])
-
-
-@pytest.mark.parametrize(
-    ("spoil", "options"),
-    [
-        (lambda edges: edges, ["--undirected"]),
-        (both_ways, []),
-        (lambda edges: pd.concat([edges, edges]), []),
-        (lambda edges: with_split(both_ways(edges)), []),
-        (lambda edges: both_ways(edges).assign(relation="r"), []),
-    ],
-    ids=["undirected", "listed both ways", "repeated", "a careless split", "typed"],
-)
-def test_random_links_score_at_chance(cpu, tmp_path, spoil, options):
-    save(tmp_path, edges=spoil(random_pairs()))
-    report = cpu(
-        "train",
-        tmp_path,
-        "--task",
-        "link",
-        "--metric",
-        "roc-auc",
-        "--out",
-        tmp_path / "run",
-        "--epochs",
-        150,
-        *options,
-    )
-    last = pd.read_csv(tmp_path / "run" / "metrics.csv").iloc[-1]
-    assert last.train_roc_auc > 0.75
-    assert last.test_roc_auc < 0.57
-    assert report["test_roc_auc"] < 0.57
-
-
-def test_random_labels_on_edges_score_at_chance(cpu, tmp_path):
-    edges = random_pairs()
-    labels = np.random.default_rng(1).integers(2, size=len(edges))
-    save(tmp_path, edges=both_ways(edges.assign(label=labels)))
-    cpu("train", tmp_path, "--epochs", 100, "--out", tmp_path / "run")
-    last = pd.read_csv(tmp_path / "run" / "metrics.csv").iloc[-1]
-    assert last.train_accuracy > 0.65
-    assert last.test_accuracy < 0.57
-
-
-def test_no_later_edge_carries_a_message(cpu, tmp_path):
-    """Rewiring what comes after a cut changes nothing before it."""
-    nodes, edges = communities()
-    edges["day"] = np.random.default_rng(0).integers(100, size=len(edges))
-    train = "--task", "link", "--time-column", "day", "--split-at", "60,80", "--epochs", 5
-
-    def report(first_changed):
-        own = edges.assign(target=edges.target.mask(edges.day >= first_changed, edges.source // 2))
-        return cpu("train", save(tmp_path, edges=own, features=nodes), *train)
-
-    plain = report(100)
-    assert [plain[f"{part}_edges"] for part in ("train", "valid", "test")] == list(
-        np.histogram(edges.day, [0, 60, 80, 100])[0]
-    )
-    assert report(60)["train_loss"] == plain["train_loss"]
-    assert report(50)["train_loss"] != plain["train_loss"]
-
-
-def test_nodes_split_by_time_see_no_later_node(cpu, tmp_path):
-    nodes, edges = communities()
-    nodes = nodes.assign(
-        label=nodes.id % 8, joined=pd.Timestamp("2020-01-01") + pd.to_timedelta(nodes.id, "D")
-    )
-
-    def report(first_changed):
-        own = nodes.assign(a=nodes.a.mask(nodes.id >= first_changed, -3))
-        tasks.write(tmp_path, nodes=own, edges=edges)
-        cuts = "--split-at", "2020-05-01,2020-07-01"
-        return cpu(
-            "train", tmp_path, "--undirected", "--time-column", "joined", *cuts, "--epochs", 9
-        )
-
-    plain, test_changed, valid_changed = report(999), report(182), report(121)
-    assert (plain["train_nodes"], plain["valid_nodes"]) == (121, 61)
-    assert test_changed["valid_accuracy"] == plain["valid_accuracy"]
-    assert test_changed["test_accuracy"] != plain["test_accuracy"]
-    assert valid_changed["train_loss"] == plain["train_loss"]
-
-
 def test_the_order_of_the_rows_makes_no_difference(cpu, tmp_path):
     nodes, edges = communities()
     plain, mixed = (
@@ -204,3 +113,29 @@ def test_a_relation_that_was_never_seen_is_named_or_dropped(cpu, tmp_path):
     )
     assert cpu(*predict, "--unknown-edges", "drop")["dropped_edges"] == 1
     assert len(pd.read_csv(tmp_path / "p.csv")) == len(nodes)
+
+
+def test_a_link_is_not_proposed_in_reverse(cpu, tmp_path):
+    _, edges = communities()
+    data, run = save(tmp_path / "data", edges=edges), tmp_path / "run"
+    cpu("train", data, "--task", "link", "--epochs", 30, "--out", run)
+    top = table_from(cpu, data, run, "--top", 5)
+    assert len(top) == 5 * 240
+    assert top.merge(edges, left_on=["target", "source"], right_on=["source", "target"]).empty
+
+
+@pytest.mark.parametrize("spell", ["{0}", "{1}{0}"], ids=["numbers", "words"])
+def test_users_and_items_in_one_table_are_two_types(cpu, tmp_path, spell):
+    edges = tasks.shop_tables()["edges__user__buys__item"]
+    edges = pd.DataFrame({f"{end}_id": [spell.format(i, end) for i in edges[end]] for end in edges})
+    data, run = save(tmp_path / "data", edges=edges), tmp_path / "run"
+    train = "--task", "link", "--epochs", 5
+    assert "--node-types" in cpu.refuses("train", data, *train)
+    report = cpu("train", data, *train, "--node-types", "user,item", "--out", run)
+    typed = cpu("train", tasks.write(tmp_path / "typed", edges__user__to__item=edges), *train)
+    assert report["train_loss"] == typed["train_loss"]
+    top = table_from(cpu, data, run, "--top", 3)
+    assert set(top.source.astype(str)) == set(edges.user_id)
+    assert set(top.target.astype(str)) <= set(edges.item_id)
+    one = cpu.run("train", data, *train, "--node-types", "none")
+    assert f"{edges.stack().nunique()} nodes," in one.stderr

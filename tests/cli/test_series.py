@@ -33,6 +33,21 @@ def test_all_of_a_files_splits_give_a_mean(cpu, tmp_path):
     assert sizes == list((parts == 2).sum(1))
 
 
+@pytest.mark.parametrize("table", ["nodes", "edges"])
+def test_columns_of_splits_are_runs_and_no_features(cpu, tmp_path, table):
+    tables = dict(zip(["nodes", "edges"], planted(), strict=True))
+    if table == "edges":
+        tables["edges"]["label"] = tables["nodes"].pop("label")[tables["edges"].source].values
+    splits = {f"split_{i}": tasks.with_split(tables[table], i).split for i in (10, 2, 1)}
+    plain = tasks.write(
+        tmp_path / "plain", **tables | {table: tables[table].assign(split=splits["split_10"])}
+    )
+    tasks.write(tmp_path, **tables | {table: tables[table].assign(**splits)})
+    runs = cpu("train", tmp_path, "--epochs", 2, "--split-index", "all")["runs"]
+    assert len(runs) == 3
+    assert runs[2]["train_loss"] == cpu("train", plain, "--epochs", 2, "--seed", 2)["train_loss"]
+
+
 def test_a_search_keeps_what_is_given_and_chooses_by_validation(vicinal, data):
     train = "train", data, "--epochs", 5, "--model", "mlp"
     report = vicinal(*train, "--hidden", 12, "--search", 6)

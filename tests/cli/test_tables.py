@@ -33,6 +33,15 @@ def bank():
     return accounts, edges.map(name)
 
 
+def in_parts(table, folder):
+    """As Spark writes them, though each has its columns in an order of its own."""
+    folder.mkdir()
+    (folder / "_SUCCESS").touch()
+    (folder / ".part-0.parquet.crc").write_text("crc")
+    for part, rows in enumerate([table[:0], table[:7], table.iloc[7:, ::-1]]):
+        rows.to_parquet(folder / f"part-{part}.snappy.parquet", index=False)
+
+
 WRITERS = {
     "parquet": lambda table, path: table.to_parquet(path.with_suffix(".parquet")),
     "in row groups": lambda table, path: table.to_parquet(
@@ -44,6 +53,10 @@ WRITERS = {
     "indexed": lambda table, path: (
         table.set_index("id") if "id" in table else table.set_axis(table.index[::-1] ** 2)
     ).to_parquet(path.with_suffix(".parquet")),
+    "in parts": lambda table, path: in_parts(table, path.with_suffix(".parquet")),
+    "partitioned": lambda table, path: table.to_parquet(
+        path.with_suffix(".parquet"), partition_cols=["label"] if "id" in table else ["source"]
+    ),
     "feather": lambda table, path: table.to_feather(path.with_suffix(".feather")),
     "polars": lambda table, path: pl.from_pandas(table).write_parquet(path.with_suffix(".parquet")),
     "polars' arrow": lambda table, path: pl.from_pandas(table).write_ipc(
@@ -67,7 +80,7 @@ def test_info_shows_what_becomes_of_each_column(cpu, tmp_path, bank):
     assert {column["name"]: column["encoding"] for column in found} == {
         "income": "a number, and a flag for gaps",
         "region": "3 categories",
-        "is_new": "a number",
+        "is_new": "yes or no",
         "opened": "a date, as its day and its cycles",
         "profile": "2 numbers",
     }
@@ -131,7 +144,15 @@ def test_an_edge_to_an_unknown_node_is_named_or_dropped(cpu, tmp_path, bank, suf
 
 
 @pytest.mark.parametrize(
-    ("column", "value"), [("income", "high"), ("region", 4), ("opened", "soon"), ("profile", 0.5)]
+    ("column", "value"),
+    [
+        ("income", "high"),
+        ("income", True),
+        ("is_new", 31),
+        ("region", 4),
+        ("opened", "soon"),
+        ("profile", 0.5),
+    ],
 )
 def test_a_column_that_changed_type_is_named(cpu, tmp_path, bank, column, value):
     accounts, payments = bank
@@ -141,6 +162,27 @@ def test_a_column_that_changed_type_is_named(cpu, tmp_path, bank, column, value)
     accounts.assign(**{column: value}).to_parquet(data / "nodes.parquet")
     message = cpu.refuses("predict", data, "--checkpoint", run, "--out", tmp_path / "p.csv")
     assert all(words in message for words in ("nodes.parquet row 1", f"'{column}'", "; write"))
+
+
+def test_codes_are_the_same_once_a_gap_has_made_them_floats(cpu, tmp_path, bank):
+    accounts, payments = bank
+    accounts["store_id"] = 10 * (accounts.index % 3)
+    data, run = write(tmp_path / "data", nodes=accounts, edges=payments), tmp_path / "run"
+    cpu("train", data, "--epochs", 3, "--out", run)
+    plain = table_from(cpu, data, run)
+    write(data, nodes=accounts.astype({"store_id": float, "is_new": int}))
+    assert table_from(cpu, data, run).equals(plain)
+
+
+def test_the_folders_of_a_partitioned_table_are_a_column(cpu, tmp_path, bank):
+    accounts, payments = bank
+    accounts["region"] = accounts.region.replace("north", "a/b c")
+    plain = cpu("train", write(tmp_path, nodes=accounts, edges=payments), "--epochs", 3)
+    (tmp_path / "nodes.csv").unlink()
+    accounts.to_parquet(tmp_path / "nodes.parquet", partition_cols=["region"])
+    assert cpu("train", tmp_path, "--epochs", 3)["train_loss"] == plain["train_loss"]
+    accounts[["id"]].to_parquet(tmp_path / "nodes.parquet" / "stray.parquet")
+    assert "stray.parquet has other columns" in cpu.refuses("train", tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -72,3 +72,16 @@ def test_errors_name_the_frame_and_the_row():
         vicinal.train({"nodes": nodes.assign(a=[1, "two"] * 100), "edges": edges}, **QUICK)
     with pytest.raises(TypeError, match="edges is a list"):
         vicinal.train({"edges": [(0, 1)]}, **QUICK)
+
+
+def test_categorical_columns_are_categories_whatever_they_hold():
+    nodes, edges = tasks.relation_tables()
+    nodes = nodes.assign(band=pd.cut(nodes.a, 3), shop=pd.Categorical(nodes.id % 4))
+    words = nodes.assign(
+        band=nodes.band.astype(str), shop=nodes.shop.map("no. {}".format).astype(str)
+    )
+    typed, plain = (
+        vicinal.train({"nodes": own, "edges": edges}, **QUICK) for own in (nodes, words)
+    )
+    assert typed.train_loss == plain.train_loss
+    assert nodes.band.cat.categories.inferred_type == "interval"

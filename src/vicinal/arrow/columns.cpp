@@ -9,6 +9,7 @@ namespace vicinal::arrow_module {
 namespace {
 
 using Type = TypedColumn::Type;
+using Meaning = TypedColumn::Meaning;
 using DataType = std::shared_ptr<arrow::DataType>;
 
 /// What Arrow is to cast it to.
@@ -49,13 +50,18 @@ TypedColumn typed(std::shared_ptr<arrow::Array> array, arrow::ArrayVector& held)
     if (type == Type::none) return {};
     const auto plain = checked(
         arrow::DictionaryArray::FromArrays(coded->indices(), cast(*coded->dictionary(), values)));
-    return typed(cast(*plain, values), held);
+    TypedColumn column = typed(cast(*plain, values), held);
+    if (type == Type::whole) column.meaning = Meaning::code;
+    return column;
   }
   const auto [type, target] = target_of(array->type());
   if (type == Type::none) return {};
+  const bool is_boolean = array->type_id() == arrow::Type::BOOL;
   array = held.emplace_back(cast(*array, target));
   const arrow::ArrayData& data = *array->data();
   TypedColumn column{type, array->null_bitmap_data(), array->offset(), data.GetValues<Index>(1)};
+  if (is_boolean) column.meaning = Meaning::boolean;
+  if (type == Type::time) column.meaning = Meaning::time;
   if (type == Type::real) column.reals = data.GetValues<double>(1);
   if (type == Type::text) column.text = data.GetValues<char>(2, 0);
   if (type != Type::vector) return column;

@@ -23,13 +23,18 @@ struct RangeIndex {
   Index start;
   Index step;
 
-  static std::optional<RangeIndex> of(const arrow::Schema& schema) {
+  /// `rows` is 0 where it is not known.
+  static std::optional<RangeIndex> of(const arrow::Schema& schema, Index rows) {
     if (!schema.metadata() || !schema.metadata()->Contains("pandas")) return std::nullopt;
     const auto all = nlohmann::json::parse(checked(schema.metadata()->Get("pandas")));
     const nlohmann::json index = all.value("/index_columns/0"_json_pointer, nlohmann::json());
     if (!index.is_object()) return std::nullopt;
     RangeIndex found{index.at("name").is_string() ? index["name"] : "", index.at("start"),
                      index.at("step")};
+    // Each part of a table repeats the range of the whole.
+    if (rows > 0 &&
+        (index.at("stop").get<Index>() - found.start - rows * found.step) * found.step > 0)
+      return std::nullopt;
     const bool counts_rows = found.name.empty() && found.start == 0 && found.step == 1;
     if (counts_rows || schema.GetFieldIndex(found.name) >= 0) return std::nullopt;
     return found;
@@ -63,19 +68,21 @@ class Source final : public TypedSource {
       parquet_ = checked(builder.properties(properties)->Build());
       check(parquet_->GetSchema(&schema_));
     }
-    range_ = RangeIndex::of(*schema_);
     // An index comes first, as in the CSV that pandas writes, where it has no name either.
     for (int field = 0; field < schema_->num_fields(); ++field) {
       const bool is_index = schema_->field(field)->name() == "__index_level_0__";
       fields_.insert(is_index ? fields_.begin() : fields_.end(), field);
     }
-    if (range_) fields_.insert(fields_.begin(), -1);
+    if (const auto range = RangeIndex::of(*schema_, rows())) {
+      range_ = *range;
+      fields_.insert(fields_.begin(), -1);
+    }
   }
 
   std::vector<std::string> names() const override {
     std::vector<std::string> names;
     for (const int field : fields_) {
-      const std::string name = field < 0 && range_ ? range_->name : schema_->field(field)->name();
+      const std::string name = field < 0 ? range_.name : schema_->field(field)->name();
       names.push_back(name == "__index_level_0__" ? "" : name);
     }
     return names;
@@ -108,7 +115,7 @@ class Source final : public TypedSource {
       for (const Index column : columns) {
         const auto place = std::ranges::find(wanted, fields_[column]) - wanted.begin();
         batch.columns[column] =
-            typed(fields_[column] < 0 ? range_->values(done, batch.rows)
+            typed(fields_[column] < 0 ? range_.values(done, batch.rows)
                                       : rest->column(static_cast<int>(place))->Slice(0, batch.rows),
                   *held);
       }
@@ -149,7 +156,7 @@ class Source final : public TypedSource {
   TypedFormat format_;
   std::unique_ptr<parquet::arrow::FileReader> parquet_;
   std::shared_ptr<arrow::Schema> schema_;
-  std::optional<RangeIndex> range_;
+  RangeIndex range_ = {};
   std::vector<int> fields_;  ///< each column's; -1 for the range
 };
 

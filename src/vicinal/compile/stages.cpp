@@ -29,6 +29,12 @@ std::vector<int> last_uses(const Region& region, const RegionStages& stages) {
   return uses;
 }
 
+/// The first stage that begins with an instruction's value in a register.
+int first_held(Code code, int stage) {
+  if (code == Code::operand || code == Code::project) return 0;
+  return code == Code::sum_channels ? stage : stage + 1;
+}
+
 /// Of a lane's registers.
 struct Needs {
   int for_row = 0;
@@ -44,11 +50,8 @@ struct Needs {
         for_row += uses[place] >= 0 && floats > 1 ? floats : 0;
         continue;
       }
-      const bool is_fetched = each.code == Code::operand;
-      if (is_fetched && is_16_bit(region.operands[each.bits].dtype)) floats /= 2;
-      const int first = is_fetched || each.code == Code::project ? 0
-                        : each.code == Code::sum_channels        ? stages.stage[place]
-                                                                 : stages.stage[place] + 1;
+      if (each.code == Code::operand && is_16_bit(region.operands[each.bits].dtype)) floats /= 2;
+      const int first = first_held(each.code, stages.stage[place]);
       for (int stage = first; stage <= uses[place]; ++stage) held[stage] += floats;
     }
     const bool has_ids = region.reads(At::edge) || region.has(SinkKind::store);

@@ -191,6 +191,16 @@ void write_optional(const Architecture& model, Metadata& metadata) {
   }
 }
 
+Holdout read_holdout(const MetadataReader& metadata) {
+  Holdout holdout;
+  if (metadata.has("held_out")) holdout.fraction = metadata.numbers<double>("held_out", 1).front();
+  if (metadata.has("split_seed")) {
+    const auto halves = metadata.numbers<std::uint32_t>("split_seed", 2);
+    holdout.seed = std::uint64_t{halves[0]} << 32 | halves[1];
+  }
+  return holdout;
+}
+
 Index width_of(const Schema& type) {
   return starts_of(type.features).back();
 }
@@ -256,6 +266,7 @@ Checkpoint described_by(const MetadataReader& metadata) {
   }
   preparation.reads_degrees = metadata.has("reads_degrees");
   preparation.adds_reverses = !metadata.has("directed");
+  preparation.holdout = read_holdout(metadata);
   read_types(metadata, checkpoint.architecture, preparation);
   if (metadata.has("threshold")) {
     checkpoint.readout.threshold = metadata.numbers<float>("threshold", 1).front();
@@ -323,6 +334,12 @@ void write_checkpoint(OutputFile& file, const Checkpoint& checkpoint) {
   }
   if (preparation.reads_degrees) metadata["reads_degrees"] = "true";
   if (!preparation.adds_reverses) metadata["directed"] = "true";
+  if (const Holdout& holdout = preparation.holdout; holdout.fraction > 0) {
+    metadata["held_out"] = fmt::to_string(holdout.fraction);
+    if (holdout.seed)
+      metadata["split_seed"] =
+          fmt::format("{},{}", *holdout.seed >> 32, *holdout.seed & UINT32_MAX);
+  }
   if (const auto threshold = checkpoint.readout.threshold) {
     metadata["threshold"] = fmt::to_string(*threshold);
   }

@@ -1,7 +1,7 @@
 #include "vicinal/gnn/fit.hpp"
 
+#include "vicinal/gnn/carrying.hpp"
 #include "vicinal/gnn/name_order.hpp"
-#include "vicinal/gnn/views.hpp"
 #include "vicinal/graph/encoders.hpp"
 #include "vicinal/graph/feature_columns.hpp"
 

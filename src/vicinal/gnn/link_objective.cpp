@@ -76,7 +76,9 @@ class LinkObjective final : public Objective {
     for (int part = 0; part < part_count; ++part) {
       part_sizes_.at(part) = count_part(data_.split, static_cast<Part>(part));
     }
-    if (communicator_->rank() == 0) known_.emplace(data_, all_up_to(listed_of(data_).size()));
+    if (communicator_->rank() == 0) {
+      known_ = Queries::known(data_, all_up_to(listed_of(data_).size()));
+    }
   }
 
   Metric default_metric() const override { return link_metric(data_); }

@@ -20,7 +20,7 @@ QueryRows query_rows(const Embeddings& embeddings, const Tensor& nodes, const Te
 
 }  // namespace
 
-Queries::Queries(const Dataset& data, const std::vector<NodeId>& edges)
+Queries::Queries(const Dataset& data, const std::vector<NodeId>& edges, bool adds_reverses)
     : nodes_(std::max<Index>(data.graph.nodes(), 1)) {
   const std::vector<Relation> relations = relations_of(data);
   const std::vector<NodeId> starts = type_starts(data);
@@ -43,8 +43,12 @@ Queries::Queries(const Dataset& data, const std::vector<NodeId>& edges)
   std::vector<std::pair<Index, NodeId>> all;
   for (const NodeId e : edges) {
     const auto [ahead, back] = kinds_of_[listed.relation(e)];
-    all.emplace_back(ahead * nodes_ + listed.sources[e], listed.targets[e]);
-    if (back >= 0) all.emplace_back(back * nodes_ + listed.targets[e], listed.sources[e]);
+    const auto add = [&, ahead = ahead, back = back](NodeId source, NodeId target) {
+      all.emplace_back(ahead * nodes_ + source, target);
+      if (back >= 0) all.emplace_back(back * nodes_ + target, source);
+    };
+    add(listed.sources[e], listed.targets[e]);
+    if (adds_reverses) add(listed.targets[e], listed.sources[e]);
   }
   std::ranges::sort(all);
   all.erase(std::ranges::unique(all).begin(), all.end());
@@ -56,6 +60,10 @@ Queries::Queries(const Dataset& data, const std::vector<NodeId>& edges)
     answers_.push_back(answer);
     ++offsets_.back();
   }
+}
+
+Queries Queries::known(const Dataset& data, const std::vector<NodeId>& edges) {
+  return {data, edges, data.schema.relations.empty()};
 }
 
 std::span<const NodeId> Queries::answers_by_key(Index key) const {

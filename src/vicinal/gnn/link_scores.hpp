@@ -18,7 +18,9 @@ struct Embeddings {
 class Queries {
  public:
   /// With these listed edges as the answers, each once.
-  Queries(const Dataset& data, const std::vector<NodeId>& edges);
+  Queries(const Dataset& data, const std::vector<NodeId>& edges, bool adds_reverses = false);
+  /// What is no candidate. Without types that is a link's reverse too, which has the same score.
+  static Queries known(const Dataset& data, const std::vector<NodeId>& edges);
 
   Index size() const { return std::ssize(keys_); }
   NodeId node(Index query) const { return static_cast<NodeId>(keys_[query] % nodes_); }

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "vicinal/gnn/carrying.hpp"
 #include "vicinal/gnn/feature_scale.hpp"
 #include "vicinal/graph/read_dataset.hpp"
 #include "vicinal/nn/architecture.hpp"
@@ -18,8 +19,9 @@ struct Preparation {
   FeatureScale edge_scale = {};
   /// The nodes that the rows of the first weights belong to, where there were no features.
   std::optional<Nodes> embedded = {};
-  bool reads_degrees = false;           ///< in place of features, where there are many graphs
-  bool adds_reverses = true;            ///< of edges that have types
+  bool reads_degrees = false;  ///< in place of features, where there are many graphs
+  bool adds_reverses = true;   ///< of edges that have types
+  Holdout holdout = {};
   std::vector<Preparation> types = {};  ///< the scale or the embedded nodes of each type
 
   bool has_embeddings() const {

@@ -1,13 +1,8 @@
 #include "vicinal/gnn/views.hpp"
 
 #include <algorithm>
-#include <cmath>
-#include <numeric>
-
-#include <fmt/format.h>
 
 #include "vicinal/core/random.hpp"
-#include "vicinal/graph/draw_split.hpp"
 #include "vicinal/graph/edge_features.hpp"
 #include "vicinal/graph/renumber.hpp"
 #include "vicinal/graph/rows.hpp"
@@ -18,80 +13,10 @@ namespace {
 /// Enough to fill a GPU, in little of its memory.
 constexpr Index nodes_scored_at_once = 1 << 18;
 
-Part part_of(const Dataset& data, Index item) {
-  return data.split ? data.split.data<Part>()[item] : Part::none;
-}
-
-bool is_held_out(Part part) {
-  return part == Part::valid || part == Part::test;
-}
-
-bool is_by_time(const Dataset& data) {
-  return data.split && data.level != Level::graphs && !item_times(data).empty();
-}
-
-/// When each part starts, or the next one that has items; and then infinity.
-std::array<double, part_count + 1> starts_in_time(const Dataset& data) {
-  std::array<double, part_count + 1> starts{INFINITY, INFINITY, INFINITY, INFINITY};
-  std::array<double, part_count> ends{-INFINITY, -INFINITY, -INFINITY};
-  for (Index item = 0; const double time : item_times(data)) {
-    const Part part = part_of(data, item++);
-    if (part == Part::none) continue;
-    starts.at(static_cast<int>(part)) = std::min(starts.at(static_cast<int>(part)), time);
-    ends.at(static_cast<int>(part)) = std::max(ends.at(static_cast<int>(part)), time);
-  }
-  starts[1] = std::min(starts[1], starts[2]);
-  if (ends[0] > starts[1] || ends[1] > starts[2]) {
-    throw InputError(
-        "the split is not in the order of the times; add --split none to split by "
-        "them, or leave out --time-column");
-  }
-  return starts;
-}
-
-/// An edge without a time of its own is as late as its later end.
-std::vector<NodeId> edges_before(const Dataset& data, double cut) {
-  const ListedEdges& edges = listed_of(data);
-  std::vector<NodeId> kept = all_up_to(edges.size());
-  std::erase_if(kept, [&](NodeId e) {
-    if (!edges.times.empty() && edges.times[e] >= cut) return true;
-    return !data.times.empty() &&
-           std::fmax(data.times[edges.sources[e]], data.times[edges.targets[e]]) >= cut;
-  });
-  return kept;
-}
-
-/// Of those before a cut, such as have another's time, or none.
-std::vector<NodeId> without_parts_from(const Dataset& data, std::vector<NodeId> edges, Part first) {
-  if (data.level == Level::edges) {
-    std::erase_if(edges, [&](NodeId e) { return part_of(data, e) >= first; });
-  }
-  return edges;
-}
-
-/// Without the held-out ones, their repeats and their reverses.
-std::vector<NodeId> edges_not_held_out(const Dataset& data) {
-  const ListedEdges& edges = listed_of(data);
-  std::vector<NodeId> kept = all_up_to(edges.size());
-  if (data.level != Level::edges) return kept;
-  const auto key = [&](NodeId e) { return std::pair(edges.pair(e), edges.relation(e)); };
-  std::vector<std::pair<Index, NodeId>> held;
-  for (const NodeId e : kept) {
-    if (is_held_out(part_of(data, e))) held.push_back(key(e));
-  }
-  std::ranges::sort(held);
-  std::erase_if(kept, [&](NodeId e) { return std::ranges::binary_search(held, key(e)); });
-  return kept;
-}
-
-/// Under --undirected, a relation within one type is its own reverse.
-bool is_own_reverse(const Dataset& data, const Relation& relation) {
-  return data.direction == Direction::undirected && relation.source_type == relation.target_type;
-}
-
 void add_reverses(const Dataset& data, ListedEdges& edges, std::vector<NodeId>& rows) {
   const std::vector<Relation>& relations = data.schema.relations;
   std::vector<NodeId> reverses;
+  reverses.reserve(relations.size());
   for (auto next = static_cast<NodeId>(relations.size()); const Relation& relation : relations) {
     reverses.push_back(is_own_reverse(data, relation) ? static_cast<NodeId>(reverses.size())
                                                       : next++);
@@ -145,7 +70,9 @@ View view_of_listed(const Dataset& whole, std::vector<NodeId> rows, const ViewOp
 }
 
 View view_of_all(const Dataset& whole, const ViewOptions& options) {
-  if (whole.listed) return view_of_listed(whole, edges_not_held_out(whole), options);
+  if (whole.listed) {
+    return view_of_listed(whole, edges_not_held_out(whole, options.holdout), options);
+  }
   View view = view_without_edges(whole);
   view.data.graph = whole.graph;
   view.data.edge_features = whole.edge_features;
@@ -172,8 +99,7 @@ std::vector<View> views_by_time(const Dataset& data, const ViewOptions& options)
     std::vector<NodeId> items = items_in(data, is_wanted);
     if (items.empty()) continue;
     const double cut = starts.at(static_cast<int>(last) + (is_on_edges ? 0 : 1));
-    View& view = views.emplace_back(
-        view_of_listed(data, without_parts_from(data, edges_before(data, cut), last), options));
+    View& view = views.emplace_back(view_of_listed(data, edges_before(data, cut, last), options));
     view.trains = is_wanted(Part::train);
     view.items = std::move(items);
     if (is_on_edges) continue;
@@ -265,11 +191,6 @@ std::vector<View> views_of_graphs(const Dataset& data, const ViewOptions& option
 }
 
 }  // namespace
-
-std::vector<NodeId> training_edges(const Dataset& data) {
-  if (!is_by_time(data)) return edges_not_held_out(data);
-  return without_parts_from(data, edges_before(data, starts_in_time(data)[1]), Part::valid);
-}
 
 std::vector<View> views_of(const Dataset& data, const ViewOptions& options) {
   if (data.level == Level::graphs) return views_of_graphs(data, options);

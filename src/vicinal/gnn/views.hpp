@@ -2,7 +2,7 @@
 // split by time has one for each cut, and many graphs have one for each mini-batch.
 #pragma once
 
-#include "vicinal/graph/dataset.hpp"
+#include "vicinal/gnn/carrying.hpp"
 #include "vicinal/halo/partition.hpp"
 
 namespace vicinal {
@@ -24,6 +24,7 @@ struct ViewOptions {
   bool is_for_training = true;  ///< or else every item is scored, in the split or not
   Index batch_size = 128;
   std::uint64_t seed = 0;
+  Holdout holdout = {};  ///< of a trained model
 };
 
 /// Each item is scored in one.
@@ -31,9 +32,6 @@ std::vector<View> views_of(const Dataset& data, const ViewOptions& options);
 
 /// See Architecture::relation_targets.
 std::vector<Index> relation_targets(const Dataset& data, bool adds_reverses);
-
-/// Those of the listed edges that carry messages in training.
-std::vector<NodeId> training_edges(const Dataset& data);
 
 /// Gives each rank whole graphs.
 Partition partition_by_graph(const View& view, int ranks);

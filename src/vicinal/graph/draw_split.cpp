@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
+#include <set>
 
 #include <fmt/format.h>
 
+#include "vicinal/core/parallel.hpp"
 #include "vicinal/core/random.hpp"
-#include "vicinal/graph/rows.hpp"
 
 namespace vicinal {
 namespace {
@@ -18,7 +20,16 @@ bool has_answer(const Dataset& data, Index item) {
   return relations.empty() || relations[listed_of(data).relation(item)].is_predicted;
 }
 
-Tensor split_of_links(Index count, std::uint64_t seed) {
+/// 85 : 5 : 10.
+Tensor split_of_links(const Dataset& data, std::uint64_t seed) {
+  const ListedEdges& edges = listed_of(data);
+  std::vector<Index> pairs;
+  for (NodeId edge = 0; edge < edges.size(); ++edge) {
+    if (has_answer(data, edge)) pairs.push_back(edges.pair(edge));
+  }
+  std::ranges::sort(pairs);
+  pairs.erase(std::ranges::unique(pairs).begin(), pairs.end());
+  const Index count = std::ssize(pairs);
   const RandomKey key = random_key(seed, RandomUse::split);
   std::vector<NodeId> order = all_up_to(count);
   std::ranges::sort(order, {}, [&](NodeId pair) { return std::pair(key.word(pair), pair); });
@@ -26,36 +37,83 @@ Tensor split_of_links(Index count, std::uint64_t seed) {
   for (Index i = 0; i < count * 15 / 100; ++i) {
     parts[order[i]] = i < count / 20 ? Part::valid : Part::test;
   }
-  return Tensor::of(parts);
+  std::vector<Part> split(edges.size(), Part::none);
+  parallel_for(edges.size(), 1 << 14, [&](Index edge) {
+    if (!has_answer(data, edge)) return;
+    split[edge] = parts[std::ranges::lower_bound(pairs, edges.pair(edge)) - pairs.begin()];
+  });
+  return Tensor::of(split);
+}
+
+/// Chance may leave a part without any of a small class, so its pairs take turns instead.
+std::map<double, Part> parts_of_small_classes(const Dataset& data,
+                                              const std::vector<double>& draws) {
+  constexpr std::size_t small = 100;
+  std::vector<std::set<double>> classes(data.task == Task::classes ? data.classes : 1);
+  for (Index edge = 0; edge < std::ssize(draws); ++edge) {
+    if (!has_answer(data, edge)) continue;
+    auto& own = classes[data.task == Task::classes ? data.labels.data<std::int32_t>()[edge] : 0];
+    if (own.size() < small) own.insert(draws[edge]);
+  }
+  std::ranges::sort(classes, {}, [](const auto& own) {
+    return std::tuple<std::size_t, const std::set<double>&>(own.size(), own);
+  });
+  std::map<double, Part> parts;
+  for (const std::set<double>& own : classes) {
+    if (own.size() == small) break;
+    for (std::size_t turn = 0; const double draw : own)
+      parts.emplace(draw, parts_in_turn[turn++ % parts_in_turn.size()]);
+  }
+  return parts;
+}
+
+Tensor split_of_labelled_edges(const Dataset& data, std::uint64_t seed) {
+  const std::vector<double> draws = draws_of_pairs(data, seed);
+  const std::map<double, Part> dealt = parts_of_small_classes(data, draws);
+  std::vector<Part> split(draws.size(), Part::none);
+  for (Index edge = 0; edge < std::ssize(draws); ++edge) {
+    if (!has_answer(data, edge)) continue;
+    const double draw = draws[edge];
+    const Part drawn = draw < trained_fraction             ? Part::train
+                       : draw < (1 + trained_fraction) / 2 ? Part::valid
+                                                           : Part::test;
+    split[edge] = dealt.contains(draw) ? dealt.at(draw) : drawn;
+  }
+  return Tensor::of(split);
+}
+
+/// 70 : 15 : 15, as nearly as equal times allow. The `times` rise.
+std::vector<double> usual_cuts(const std::vector<double>& times) {
+  std::vector<double> later;
+  std::ranges::unique_copy(std::ranges::upper_bound(times, times.front()), times.end(),
+                           std::back_inserter(later));
+  if (later.size() < 2) return {times.back()};
+  const auto place = [&](std::size_t percent) {
+    return std::ranges::lower_bound(later, times[times.size() * percent / 100]) - later.begin();
+  };
+  const auto valid = std::min(place(70), std::ssize(later) - 2);
+  return {later[valid], later[std::max(place(85), valid + 1)]};
 }
 
 }  // namespace
 
-Tensor split_by_pairs(const Dataset& data, std::uint64_t seed) {
+std::vector<double> draws_of_pairs(const Dataset& data, std::uint64_t seed) {
+  std::vector<std::uint64_t> of_nodes(data.graph.nodes());
+  parallel_for(data.graph.nodes(), 1 << 12, [&](Index node) {
+    RandomKey key = random_key(seed, RandomUse::split);
+    for (const char letter : data.nodes.id_of(node)) key = key[static_cast<unsigned char>(letter)];
+    of_nodes[node] = key.bits();
+  });
   const ListedEdges& edges = listed_of(data);
-  std::vector<std::pair<Index, NodeId>> pairs;
-  for (NodeId edge = 0; edge < edges.size(); ++edge) {
-    if (has_answer(data, edge)) pairs.emplace_back(edges.pair(edge), edge);
+  std::vector<double> draws(edges.size());
+  for (Index e = 0; e < edges.size(); ++e) {
+    draws[e] = RandomKey(of_nodes[edges.sources[e]] + of_nodes[edges.targets[e]]).uniform();
   }
-  std::ranges::sort(pairs);
-  const auto starts_pair = [&](std::size_t i) {
-    return i == 0 || pairs[i].first != pairs[i - 1].first;
-  };
-  std::vector<NodeId> firsts;
-  for (std::size_t i = 0; i < pairs.size(); ++i) {
-    if (starts_pair(i)) firsts.push_back(pairs[i].second);
-  }
-  const Tensor of_pairs =
-      data.task == Task::link
-          ? split_of_links(std::ssize(firsts), seed)
-          : stratified_split({take_rows(data.labels, Tensor::of(firsts)), data.task}, seed);
-  std::vector<Part> split(edges.size(), Part::none);
-  const Part* next = of_pairs.data<Part>();
-  for (std::size_t i = 0; i < pairs.size(); ++i) {
-    next += starts_pair(i) ? 1 : 0;
-    split[pairs[i].second] = next[-1];
-  }
-  return Tensor::of(split);
+  return draws;
+}
+
+Tensor split_by_pairs(const Dataset& data, std::uint64_t seed) {
+  return data.task == Task::link ? split_of_links(data, seed) : split_of_labelled_edges(data, seed);
 }
 
 const std::vector<double>& item_times(const Dataset& data) {
@@ -75,11 +133,20 @@ Tensor split_by_time(const Dataset& data, std::vector<double> cuts) {
                     noun_of(data.level)));
   }
   std::ranges::sort(known);
-  if (cuts.empty()) cuts = {known[known.size() * 70 / 100], known[known.size() * 85 / 100]};
-  if (cuts.front() <= known.front() || cuts.front() > cuts.back()) {
+  if (cuts.empty()) cuts = usual_cuts(known);
+  const auto before = [&](double cut) {
+    return std::ranges::lower_bound(known, cut) - known.begin();
+  };
+  const char* empty = before(cuts.front()) == 0 ? "training"
+                      : cuts.size() > 1 && before(cuts.back()) <= before(cuts.front())
+                          ? "validation"
+                      : before(cuts.back()) == std::ssize(known) ? "the test"
+                                                                 : nullptr;
+  if (empty != nullptr) {
     throw InputError(
-        "the split by time leaves nothing to train on; give --split-at rising times "
-        "that come after the first");
+        fmt::format("the split by time leaves nothing for {}; give --split-at one or two "
+                    "rising times within those of the column, and spelt as they are",
+                    empty));
   }
   std::vector<Part> split(times.size(), Part::none);
   for (Index item = 0; const double time : times) {

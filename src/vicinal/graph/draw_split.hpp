@@ -5,8 +5,13 @@
 
 namespace vicinal {
 
-/// All edges between two nodes get one part: links 85 : 5 : 10, and labelled edges as
-/// `stratified_split` has it.
+inline constexpr double trained_fraction = 0.6;
+
+/// Uniform in [0, 1) for each listed edge, by the ids of its ends alone, whichever way it runs.
+std::vector<double> draws_of_pairs(const Dataset& data, std::uint64_t seed);
+
+/// All edges between two nodes get one part: links 85 : 5 : 10, and labelled edges 60 : 20 : 20 by
+/// those draws, so that a pair keeps its part as the table grows.
 Tensor split_by_pairs(const Dataset& data, std::uint64_t seed);
 
 /// Validation starts at the first of the `cuts`, and the test at the last. Without any, they start

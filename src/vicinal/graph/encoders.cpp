@@ -111,6 +111,7 @@ std::string describe_encoding(const FeatureColumn& column) {
   }
   const std::string values = column.is_date        ? "a date, as its day and its cycles"
                              : column.values() > 1 ? fmt::format("{} numbers", column.values())
+                             : column.is_boolean   ? "yes or no"
                                                    : "a number";
   return column.has_gaps ? values + ", and a flag for gaps" : values;
 }

@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include "vicinal/graph/feature_columns.hpp"
+#include "vicinal/graph/rows.hpp"
 
 namespace vicinal {
 namespace {
@@ -99,6 +100,18 @@ Likeness likeness_to_labels(const ColumnValues& column, const Dataset& data,
                                                                                    : Likeness::none;
 }
 
+Likeness likeness_of(const FeatureColumn& column, ConstMatrix features, Index start,
+                     const Dataset& data, const std::vector<NodeId>& labelled) {
+  if (column.values() > 1 && column.categories.empty()) return Likeness::none;
+  const ColumnValues values(features, start, column.categories);
+  if (!column.has_gaps) return likeness_to_labels(values, data, labelled);
+  // A copy of the labels may have been made of the training rows alone.
+  std::vector<NodeId> filled = labelled;
+  std::erase_if(filled,
+                [&](NodeId node) { return features.row(node)[start + column.values()] != 0; });
+  return likeness_to_labels(values, data, filled);
+}
+
 /// Whether it holds each number from 0 or from 1 once.
 bool numbers_all_nodes(const ColumnValues& column, Index nodes) {
   std::vector<bool> seen;
@@ -125,10 +138,20 @@ bool is_index_of_array(const ColumnValues& values, const FeatureColumn& column,
   return true;
 }
 
+/// A join of the two tables gives each node its graph's label.
+void leave_out_graphs_labels(Dataset& data, const ReadObserver& observer) {
+  Dataset nodes = data;
+  nodes.level = Level::nodes;
+  nodes.labels = take_rows(data.labels, Tensor::of(data.graph_of));
+  leave_out_leaks(nodes, observer);
+  std::tie(data.features, data.schema) = std::tie(nodes.features, nodes.schema);
+}
+
 }  // namespace
 
 void leave_out_leaks(Dataset& data, const ReadObserver& observer) {
   if (!data.features || data.features->is_sparse() || !data.labels) return;
+  if (data.level == Level::graphs) return leave_out_graphs_labels(data, observer);
   const Tensor features = data.features->dense();
   const bool is_table = data.schema.has_feature_table;
   std::vector<NodeId> labelled;
@@ -142,15 +165,7 @@ void leave_out_leaks(Dataset& data, const ReadObserver& observer) {
   for (Index i = 0; i < std::ssize(columns); ++i) {
     const FeatureColumn& column = columns[i];
     const ColumnValues values(features.matrix(), starts[i], column.categories);
-    const bool is_vector = column.values() > 1 && column.categories.empty();
-    // A copy of the labels may have been made of the training rows alone.
-    std::vector<NodeId> filled = column.has_gaps ? labelled : std::vector<NodeId>();
-    std::erase_if(filled, [&, rows = features.matrix()](NodeId node) {
-      return rows.row(node)[starts[i + 1] - 1] != 0;
-    });
-    const Likeness likeness =
-        is_vector ? Likeness::none
-                  : likeness_to_labels(values, data, column.has_gaps ? filled : labelled);
+    const Likeness likeness = likeness_of(column, features.matrix(), starts[i], data, labelled);
     if (likeness == Likeness::recoded && is_table) {
       fail_in(
           data.features_source,

@@ -101,7 +101,7 @@ class DatasetReader {
         data_(std::move(task)),
         keeps_list_(
             data_.level == Level::edges || extras_.relation ||
-            (options.reads_structure && files.edges && !options.files.time_column.empty())) {
+            (options.reads_structure && files.edges && !options.files.time_columns.empty())) {
     reading_.lists_edges =
         keeps_list_ || (options.reads_edge_features && options.files.edge_features != no_column);
     ReadOptions& own = reading_.options;
@@ -130,6 +130,10 @@ class DatasetReader {
     settle_weights();
     if (data_.level == Level::edges && !files_.split_of_edges.empty()) {
       data_.split = read_edge_split(files_.split_of_edges, options(), data_);
+    }
+    if (data_.level == Level::edges && asked_.needs == Needs::labels && !files_.features &&
+        !files_.names && !options().node_types && !extras_.relation) {
+      require_one_type_of_node(data_);
     }
     choose_predicted_relations(data_, options());
     data_.dropped_edges += reading_.dropped_edges;
@@ -361,7 +365,7 @@ class DatasetReader {
     const bool is_due =
         data_.schema.has_feature_table ? !is_table_settled : asked_.needs == Needs::labels;
     if (is_due && options().feature_columns.empty() && !options().as_format_1 &&
-        data_.level == Level::nodes && asked_.labels == LabelUse::read) {
+        data_.level != Level::edges && asked_.labels == LabelUse::read) {
       leave_out_leaks(data_, options().text.observer);
     }
   }
@@ -384,6 +388,10 @@ class DatasetReader {
   bool keeps_list_;
   bool was_table_ = false;
 };
+
+void require_readable(const Path& path) {
+  if (typed_format_of(path)) std::ignore = Table(path, {"features"});
+}
 
 /// Where --label-columns names columns of the edges, the nodes' table need not have them.
 bool have_labels(const Source& source, const ReadOptions& options, const EdgeExtras& extras) {
@@ -424,6 +432,8 @@ Dataset read_plain(DatasetFiles files, const DatasetOptions& options, const Path
   }
   if (options.needs == Needs::features) require(files.features, "features", place);
   if (options.needs == Needs::labels) {
+    // A table that cannot be read seems to have no labels, but its own error says more.
+    if (!files.labels && is_table(files.features)) require_readable(files.features.path);
     if (task.level == Level::nodes) require(files.labels, "labels", place);
     if (!chosen.trained) refuse_unread_files(files, chosen, !extras.split);
   }

@@ -6,6 +6,7 @@
 #include "vicinal/graph/encoders.hpp"
 #include "vicinal/io/json.hpp"
 #include "vicinal/io/limits.hpp"
+#include "vicinal/io/sample.hpp"
 #include "vicinal/io/text.hpp"
 
 namespace vicinal {
@@ -33,6 +34,7 @@ SchemaJson json_of(const std::vector<FeatureColumn>& columns) {
                                                             : "mdy";
     }
     if (column.has_gaps) entry["flags_gaps"] = true;
+    if (column.is_boolean) entry["boolean"] = true;
     if (!column.fill.empty()) entry["fill"] = column.fill;
   }
   return all;
@@ -87,6 +89,7 @@ std::vector<FeatureColumn> columns_in(const SchemaJson& json, Index table_width)
       column.date_order = date == "dmy" ? DateOrder::dmy : DateOrder::mdy;
     }
     column.has_gaps = entry.value("flags_gaps", false);
+    column.is_boolean = entry.value("boolean", false);
     column.fill = entry.value("fill", std::vector<float>());
     const auto fits = [&](const auto& list) {
       return list.empty() || std::ssize(list) == column.values();
@@ -139,6 +142,11 @@ std::string TableColumn::describe() const {
 
 std::string category_key(std::string_view category) {
   if (category.size() > 1 && category.ends_with('.')) category.remove_suffix(1);
+  // A gap in a column of codes makes pandas write them all as floats.
+  if (category.ends_with(".0") &&
+      kind_of(category.substr(0, category.size() - 2)) == Kind::digits) {
+    category.remove_suffix(2);
+  }
   // Single letters are codes, in which a and A may well differ.
   const std::string narrow = with_narrow_letters(category);
   return narrow.size() == 1 ? narrow : lower_case(narrow);

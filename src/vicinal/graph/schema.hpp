@@ -28,7 +28,8 @@ struct FeatureColumn : TableColumn {
   std::vector<std::string> categories = {};
   bool is_date = false;
   std::optional<DateOrder> date_order = {};
-  bool has_gaps = false;         ///< whether its last feature is a flag for those
+  bool has_gaps = false;  ///< whether its last feature is a flag for those
+  bool is_boolean = false;
   std::vector<float> fill = {};  ///< what stands in a gap, once it is fitted; before, zeros
 
   Index values() const { return has_gaps ? width - 1 : width; }
@@ -42,7 +43,7 @@ struct Relation {
   bool is_predicted = true;  ///< by a task on edges
 };
 
-/// What tells categories apart: not their letters' case or width, nor a period at the end.
+/// What tells categories apart: not their letters' case or width, nor a final . or .0
 std::string category_key(std::string_view category);
 
 struct Schema {

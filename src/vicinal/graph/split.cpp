@@ -87,14 +87,12 @@ Tensor stratified_split(const Labels& labels, std::uint64_t seed) {
     return std::uint64_t{stratum} << 32U | std::get<1>(one);
   });
 
-  // Starting each stratum afresh gives even the rarest one a training node.
-  constexpr std::array cycle{Part::train, Part::valid, Part::test, Part::train, Part::train};
   std::int32_t dealing = 0;
   std::size_t turn = 0;
   for (const auto& [stratum, rank, node] : shuffled) {
     if (stratum != dealing) turn = 0;
     dealing = stratum;
-    split[node] = cycle[turn++ % cycle.size()];
+    split[node] = parts_in_turn[turn++ % parts_in_turn.size()];
   }
   return Tensor::of(split);
 }

@@ -1,6 +1,7 @@
 // Which nodes are trained, validated and tested on.
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "vicinal/graph/nodes.hpp"
@@ -11,6 +12,9 @@ namespace vicinal {
 /// The values are those of split.npy.
 enum class Part : std::int8_t { none = -1, train = 0, valid = 1, test = 2 };
 inline constexpr int part_count = 3;
+/// Starting each stratum afresh gives even the rarest one a training node.
+inline constexpr std::array parts_in_turn{Part::train, Part::valid, Part::test, Part::train,
+                                          Part::train};
 
 struct Labels;
 

@@ -69,6 +69,7 @@ Index ByteStream::unpack(char* to, Index count) {
 }
 
 std::string head_of(const Path& path) {
+  if (is_parted_table(path)) return "PAR1\x15";
   std::string head(16, 0);
   head.resize(ByteStream(path).read(head.data(), std::ssize(head)));
   return head;

@@ -69,7 +69,13 @@ bool is_there(const Path& path) {
 
 bool is_folder(const Path& path) {
   std::error_code ignored;
-  return std::filesystem::is_directory(path, ignored);
+  return std::filesystem::is_directory(path, ignored) && !is_parted_table(path);
+}
+
+bool is_parted_table(const Path& path) {
+  std::error_code ignored;
+  return extension_of(path.has_filename() ? path : path.parent_path()) == ".parquet" &&
+         std::filesystem::is_directory(path, ignored);
 }
 
 bool is_same_file(const Path& a, const Path& b) {

@@ -42,6 +42,8 @@ Index size_of_file(const Path& path);
 /// False also where the system will not say.
 bool is_there(const Path& path);
 bool is_folder(const Path& path);
+/// A directory NAME.parquet, as Spark and Dask write one table. It counts as a file.
+bool is_parted_table(const Path& path);
 bool is_same_file(const Path& a, const Path& b);
 
 /// The path's extension before any .gz, in lower case and with its dot.

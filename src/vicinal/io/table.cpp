@@ -174,6 +174,21 @@ std::string Table::describe(Index column) const {
   return name(column).empty() ? fmt::format("column {}", column + 1) : quote(name(column));
 }
 
+bool Table::holds_booleans(Index column) const {
+  const auto is_answer = [&](const SampleRow& row) {
+    const std::string word = lower_case(row.cell(column));
+    return word == "true" || word == "false" || parse_answer(word);
+  };
+  const auto is_other = [&](const SampleRow& row) {
+    return row.kind(column) == Kind::word && !is_answer(row);
+  };
+  const auto is_filled = [&](const SampleRow& row) { return !is_missing(row.cell(column)); };
+  return meaning(column) == TypedColumn::Meaning::boolean ||
+         (2 * std::ranges::count_if(sample_, is_answer) >
+              std::ranges::count_if(sample_, is_filled) &&
+          std::ranges::none_of(sample_, is_other));
+}
+
 std::optional<Index> Table::find(ColumnNames names) const {
   for (const std::string_view known : names) {
     const auto fits = [&](const std::string& cell) { return fits_name(cell, known); };

@@ -28,7 +28,10 @@ class Table {
   /// "'weight'" or "column 3", for messages.
   std::string describe(Index column) const;
   /// Whether its type says so.
-  bool holds_times(Index column) const { return std::ranges::count(time_columns_, column) > 0; }
+  bool holds_times(Index column) const { return meaning(column) == TypedColumn::Meaning::time; }
+  bool holds_codes(Index column) const { return meaning(column) == TypedColumn::Meaning::code; }
+  /// By its type, or by words such as yes and true in its first rows.
+  bool holds_booleans(Index column) const;
   /// The first rows under the header.
   SampleRows sample() const { return sample_; }
   /// Those above the first row, without their marks.
@@ -57,6 +60,9 @@ class Table {
   double fraction_done() const { return stream_ ? stream_->fraction_done() : fraction_done_; }
 
  private:
+  TypedColumn::Meaning meaning(Index column) const {
+    return column < std::ssize(meanings_) ? meanings_[column] : TypedColumn::Meaning::plain;
+  }
   void open_text(const TextOptions& options);
   void open_typed(TypedFormat format);
   void each_batch(std::vector<Index> wanted, const std::function<Commit(Row&)>& parse);
@@ -69,7 +75,7 @@ class Table {
   Path path_;
   std::unique_ptr<TextStream> stream_;
   std::unique_ptr<TypedSource> typed_;  ///< in place of that
-  std::vector<Index> time_columns_;
+  std::vector<TypedColumn::Meaning> meanings_;
   double fraction_done_ = 0;
   TableRole role_;
   ReadObserver observer_;

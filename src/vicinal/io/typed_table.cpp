@@ -9,6 +9,7 @@
 #include "vicinal/core/module.hpp"
 #include "vicinal/core/parallel.hpp"
 #include "vicinal/io/byte_stream.hpp"
+#include "vicinal/io/parted_table.hpp"
 #include "vicinal/io/table.hpp"
 #include "vicinal/io/text.hpp"
 
@@ -48,7 +49,9 @@ ArrowModule arrow_for(const Path& path) try {
 
 void Table::open_typed(TypedFormat format) {
   const ArrowModule arrow = arrow_for(path_);
-  typed_ = by_arrow(path_, [&] { return arrow.open(path_.c_str(), format); });
+  typed_ = by_arrow(path_, [&] {
+    return is_parted_table(path_) ? open_parts(arrow, path_) : arrow.open(path_.c_str(), format);
+  });
   header_ = typed_->names();
   dialect_.columns = std::ssize(header_);
   if (header_.empty()) return;
@@ -59,9 +62,8 @@ void Table::open_typed(TypedFormat format) {
   for (Index rows = 0; rows < first_batch_rows;) {
     const auto batch = by_arrow(path_, next);
     if (!batch) break;
-    for (const Index c : rows == 0 ? all : std::vector<Index>()) {
-      if (batch->columns[c].type == TypedColumn::Type::time) time_columns_.push_back(c);
-    }
+    meanings_.resize(all.size());
+    std::ranges::transform(batch->columns, meanings_.begin(), &TypedColumn::meaning);
     rows += batch->rows;
     std::ranges::move(sample_of(Row(path_, dialect_, *batch)), std::back_inserter(sample_));
   }
@@ -87,7 +89,7 @@ void Table::each_batch(std::vector<Index> wanted, const std::function<Commit(Row
   };
   // One thread decodes the next batches while the others parse these.
   for (std::vector<TypedBatch> later, batches = some_batches(); !batches.empty();
-       batches = std::move(later)) {
+       batches = std::exchange(later, {})) {
     std::vector<Commit> commits(batches.size());
     parallel_attempts(std::ssize(batches) + 1, 1, [&](Index task, Index /*end*/) {
       if (task == 0) {

@@ -19,6 +19,8 @@ enum class TypedFormat : std::uint8_t { parquet, arrow, arrow_stream };
 /// Some rows of one column.
 struct TypedColumn {
   enum class Type : std::uint8_t { none, whole, real, time, text, vector };
+  /// What the file's own type says beyond that. A code is a number that names a category.
+  enum class Meaning : std::uint8_t { plain, time, boolean, code };
 
   Type type = Type::none;
   const std::uint8_t* valid = nullptr;  ///< a bit for each row; null if none is missing
@@ -28,6 +30,7 @@ struct TypedColumn {
   const double* reals = nullptr;
   const char* text = nullptr;
   const float* items = nullptr;
+  Meaning meaning = Meaning::plain;
 
   bool has(Index row) const {
     const Index bit = first_bit + row;

@@ -106,6 +106,17 @@ Value Network::activated(Value x) const {
       x);
 }
 
+Value Network::after_layer(const Layer& layer, Value x, Value y, const DropoutRate& rate) const {
+  const Index number = layer.number;
+  y = activated(normalized(layer.named(fmt::format("norms.{}", number)), y, node_count));
+  if (model.residual && (number > 0 || model.input_map)) y = y + x;
+  if (!model.feed_forward) return y;
+  const Layer block = layer.named(fmt::format("feed_forward.{}", number));
+  const Value inner = activated(block.linear(
+      "0", normalized(block.named(block.prefix_ + ".norm"), y, node_count), y.width()));
+  return y + block.linear("1", dropout(inner, rate), y.width());
+}
+
 Network::Outputs Network::forward(const std::optional<Noise>& noise) {
   const ModelType& type = *model.type;
   const Noise rates = noise.value_or(Noise());
@@ -144,15 +155,7 @@ Network::Outputs Network::forward(const std::optional<Noise>& noise) {
       if (model.widths.size() > 2) outputs.embeddings = cast(finished(layer, x), DType::float32);
       break;
     }
-    const Value active =
-        activated(normalized(layer.named(fmt::format("norms.{}", number)), y, node_count));
-    x = model.residual && (number > 0 || model.input_map) ? active + x : active;
-    if (model.feed_forward) {
-      const Layer block = layer.named(fmt::format("feed_forward.{}", number));
-      const Value inner = activated(block.linear(
-          "0", normalized(block.named(block.prefix_ + ".norm"), x, node_count), x.width()));
-      x = x + block.linear("1", dropout(inner, rate_at(2 * most_layers + number)), x.width());
-    }
+    x = after_layer(layer, x, y, rate_at(2 * most_layers + number));
     if (number == 0) first_output = x;
     hidden.push_back(x);
   }

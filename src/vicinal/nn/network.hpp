@@ -80,6 +80,8 @@ class Network {
   /// From what the output map reads.
   Outputs mapped(const Layer& last, const std::vector<Value>& parts, const DropoutRate& rate);
   Value activated(Value x) const;
+  /// The norm, the activation, the residual and the feed-forward block, of a layer's x and y.
+  Value after_layer(const Layer& layer, Value x, Value y, const DropoutRate& rate) const;
 
   std::map<std::string, std::size_t> places_;
 };

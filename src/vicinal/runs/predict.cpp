@@ -118,7 +118,9 @@ Predicted predict(const PredictRequest& request, const Session& session,
   const Task task = checkpoint.readout.task;
   require_fit(request, task);
   const Dataset data = read_for(checkpoint, session, source);
-  const std::vector<View> views = views_of(data, {trained.adds_reverses, false});
+  const std::vector<View> views = views_of(data, {.adds_reverses = trained.adds_reverses,
+                                                  .is_for_training = false,
+                                                  .holdout = trained.holdout});
   Prediction prediction{};
   Report devices;
   session.on_views(data, views, [&](std::vector<ViewShard>& shards) {

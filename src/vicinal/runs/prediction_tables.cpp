@@ -101,7 +101,7 @@ Predicted table_of_top(const Dataset& data, const Checkpoint& model, Context& co
   std::erase_if(seen, [split = data.split.data<Part>()](NodeId e) {
     return split != nullptr && split[e] > Part::train;
   });
-  const Queries known(data, seen);
+  const Queries known = Queries::known(data, seen);
   const Queries asked = known.for_top(data);
   count = std::min(count, data.graph.nodes());
   const auto [nodes, scores] = Candidates(context, embeddings, asked, known, true).top(count);

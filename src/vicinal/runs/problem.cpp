@@ -30,6 +30,13 @@ void refuse_misfits(const TrainRequest& request, const Dataset& data) {
   needs("--normalize-features", request.normalize_features, !has_graphs, "one graph");
 }
 
+const char* usual_model(const Dataset& data, bool links_embeddings, bool predicts_several) {
+  if (links_embeddings) return predicts_several ? "mlp" : "lightgcn";
+  if (!data.schema.relations.empty()) return "rgcn";
+  // An edge's label mostly turns on its ends' own features, which a GCN mixes with the others'.
+  return data.level == Level::edges && data.task != Task::link ? "sage" : "gcn";
+}
+
 /// Embeddings that are all a model has must move far in few steps, and so overfit unless they have
 /// a prior. Its weight is that of a quarter of an edge, whatever their number.
 void suit_to_knowledge_graph(ModelRequest& model, Index training_edges) {
@@ -78,24 +85,29 @@ bool check_request(const TrainRequest& request) {
 }
 
 Problem::Problem(Dataset given, const TrainRequest& request, const Session& session,
-                 bool is_resumed, bool is_format_1)
-    : data(std::move(given)), precision_(session.options().precision), is_format_1_(is_format_1) {
+                 const SavedRun* resumed)
+    : data(std::move(given)),
+      precision_(session.options().precision),
+      is_format_1_(resumed != nullptr && !resumed->schema) {
   refuse_misfits(request, data);
-  if (!is_format_1) {
+  if (!is_format_1_) {
     sort_nodes_by_name(data);
     order.sort_labels(data);
   }
   sort_listed_edges(data);
   settle_split(request.seed, session);
   const Report split = std::exchange(report, {});
-  if (!is_resumed) fit_columns(data);
-  if (!is_format_1) order.sort_columns(data);
-  preparation = {request.normalize_features, data.direction, data.schema};
-  preparation.schema->weighted = data.graph.weighted();
-  preparation.schema->symmetric = data.graph.symmetric();
+  if (resumed == nullptr) fit_columns(data);
+  if (!is_format_1_) order.sort_columns(data);
+  Schema schema = data.schema;
+  schema.weighted = data.graph.weighted();
+  schema.symmetric = data.graph.symmetric();
+  preparation = {request.normalize_features, data.direction, std::move(schema)};
+  preparation.holdout =
+      holdout_of(data, is_split_drawn_ ? std::optional(request.seed) : std::nullopt);
   preparation.adds_reverses = data.schema.relations.empty() || !session.options().files.directed;
   const bool is_left_alone =
-      request.scale_features == Scaling::automatic && (request.normalize_features || is_format_1);
+      request.scale_features == Scaling::automatic && (request.normalize_features || is_format_1_);
   fit_preparation(data, preparation, {request.scale_features, !is_left_alone});
   views = views_of(data, {preparation.adds_reverses, true,
                           request.batch_size.value_or(ViewOptions().batch_size), request.seed});
@@ -106,10 +118,13 @@ Problem::Problem(Dataset given, const TrainRequest& request, const Session& sess
 }
 
 void Problem::settle_split(std::uint64_t seed, const Session& session) {
-  const ReadOptions& files = session.options().files;
-  const bool is_by_time = !files.time_column.empty();
-  is_split_drawn = !data.split;
-  if (!files.split_at.empty() && !(is_by_time && is_split_drawn)) {
+  // A run that is resumed need not repeat them.
+  ReadOptions files = session.options().files;
+  files.trained = data.schema;
+  add_trained_spellings(files);
+  const bool is_by_time = !files.time_columns.empty();
+  is_split_drawn_ = !data.split;
+  if (!files.split_at.empty() && !(is_by_time && is_split_drawn_)) {
     throw InputError(
         is_by_time
             ? "the data set has a split of its own; leave out --split-at, or add --split none"
@@ -118,16 +133,16 @@ void Problem::settle_split(std::uint64_t seed, const Session& session) {
   if (is_by_time && item_times(data).empty()) {
     throw InputError(
         fmt::format("--time-column is {}, which the {}s' table lacks; name one of its columns",
-                    quote(files.time_column), noun_of(data.level)));
+                    quote(files.time_columns.front()), noun_of(data.level)));
   }
   const char* kind = "given";
   std::string remark = is_by_time ? ", by time" : "";
-  if (is_split_drawn && is_by_time) {
+  if (is_split_drawn_ && is_by_time) {
     kind = "time";
     data.split = split_by_time(data, time_cuts(files));
-  } else if (is_split_drawn) {
+  } else if (is_split_drawn_) {
     const bool is_link = data.task == Task::link;
-    kind = is_link ? "random" : "stratified";
+    kind = data.level == Level::edges ? "random" : "stratified";
     remark = fmt::format(", drawn by seed {}", seed);
     session.say(fmt::format("The data set has no split, so a {} one is drawn {} by seed {}.", kind,
                             is_link ? "85 : 5 : 10" : "60 : 20 : 20", seed));
@@ -146,10 +161,8 @@ ModelRequest Problem::suited_model(const TrainRequest& request) const {
       data.task == Task::link && preparation.has_embeddings() &&
       std::ranges::all_of(preparation.types, &Preparation::has_embeddings);
   if (model.type == nullptr) {
-    model.type = parse_model_type(model.settings.blocks ? "rgcn"
-                                  : links_embeddings    ? (has_several ? "mlp" : "lightgcn")
-                                  : relations.empty()   ? "gcn"
-                                                        : "rgcn");
+    model.type = parse_model_type(
+        model.settings.blocks ? "rgcn" : usual_model(data, links_embeddings, has_several));
   }
   model.level = data.level;
   if (data.task == Task::link) {
@@ -225,15 +238,32 @@ void Problem::prepare(DatasetShard& shard) const {
   if (preparation.normalize_features) normalize_features(shard);
 }
 
-void Problem::write_split(OutputFile& file) const {
-  std::vector<NodeId> items = all_up_to(count_items(data));
-  if (data.level == Level::edges) items = places_in(listed_of(data).places, std::ssize(items));
-  std::erase_if(
-      items, [split = data.split.data<Part>()](NodeId item) { return split[item] == Part::none; });
-  const RowToItem item_of = [&](Index row) { return items[row]; };
-  std::vector<OutputColumn> columns = item_columns(data, data.level, item_of);
-  columns.push_back(split_column(data.split, item_of));
-  write_table(file, std::ssize(items), columns);
+SavedRun Problem::run_to_save(const TrainOptions& options, const TrainRequest& request,
+                              const GraphShard* graph) const {
+  SavedRun run{.epochs = options.epochs,
+               .patience = options.patience,
+               .schema = is_format_1_ ? std::nullopt : preparation.schema};
+  if (graph != nullptr) run.settings = settings_of(options, preparation, data, *graph, order);
+  if (data.level == Level::graphs) {
+    run.settings["--batch-size"] =
+        std::to_string(request.batch_size.value_or(ViewOptions().batch_size));
+  }
+  return run;
+}
+
+std::function<void(OutputFile&)> Problem::split_writer() const {
+  if (!is_split_drawn_) return nullptr;
+  return [this](OutputFile& file) {
+    std::vector<NodeId> items = all_up_to(count_items(data));
+    if (data.level == Level::edges) items = places_in(listed_of(data).places, std::ssize(items));
+    std::erase_if(items, [split = data.split.data<Part>()](NodeId item) {
+      return split[item] == Part::none;
+    });
+    const RowToItem item_of = [&](Index row) { return items[row]; };
+    std::vector<OutputColumn> columns = item_columns(data, data.level, item_of);
+    columns.push_back(split_column(data.split, item_of));
+    write_table(file, std::ssize(items), columns);
+  };
 }
 
 }  // namespace vicinal::runs

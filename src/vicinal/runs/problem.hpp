@@ -2,6 +2,7 @@
 #pragma once
 
 #include "vicinal/gnn/name_order.hpp"
+#include "vicinal/gnn/resume.hpp"
 #include "vicinal/gnn/views.hpp"
 #include "vicinal/runs/train.hpp"
 
@@ -10,8 +11,8 @@ namespace vicinal::runs {
 class Problem {
  public:
   /// A run that is resumed has its encoders already. One of format 1 sorts and scales nothing.
-  Problem(Dataset given, const TrainRequest& request, const Session& session, bool is_resumed,
-          bool is_format_1);
+  Problem(Dataset given, const TrainRequest& request, const Session& session,
+          const SavedRun* resumed);
 
   /// With the defaults that suit the data.
   TrainOptions options(const TrainRequest& request) const;
@@ -20,15 +21,18 @@ class Problem {
   /// Scales and sorts a rank's features.
   void prepare(DatasetShard& shard) const;
 
-  /// Writes and commits it, in the form that --split reads.
-  void write_split(OutputFile& file) const;
+  /// Before its first epoch. Only a run that is kept needs the `graph`, for its digest.
+  SavedRun run_to_save(const TrainOptions& options, const TrainRequest& request,
+                       const GraphShard* graph) const;
+
+  /// Writes and commits the split, in the form that --split reads. Null unless it was drawn.
+  std::function<void(OutputFile&)> split_writer() const;
 
   Dataset data;
   ColumnOrder order;
   Preparation preparation;
   std::vector<View> views;
   Report report;
-  bool is_split_drawn = false;
 
  private:
   void settle_split(std::uint64_t seed, const Session& session);
@@ -37,6 +41,7 @@ class Problem {
 
   Precision precision_;
   bool is_format_1_;
+  bool is_split_drawn_ = false;
 };
 
 /// Throws an InputError for options that no data set could suit. Gives whether the model may read

@@ -117,7 +117,7 @@ class Search {
   ModelRequest best_;
   RandomKey key_;
   std::set<std::string> tried_;
-  double highest_ = -INFINITY;
+  double highest_ = -HUGE_VAL;
 };
 
 /// None if it diverges, or does not fit a rank that is alone.

@@ -72,6 +72,11 @@ Report report_memory(Communicator& communicator) {
                                  (context.on_gpu() ? "" : ", beside the data set"))};
 }
 
+Checkpoint with_threshold(Checkpoint model, const TrainResult& result) {
+  if (result.decision) model.readout.threshold = result.decision->threshold;
+  return model;
+}
+
 /// Saves what there is, and throws whatever cut the run short.
 Report finish(const Outcome& outcome, RunFolder* folder) {
   if (folder == nullptr) {
@@ -116,12 +121,11 @@ Trained train_once(const TrainRequest& given, const Session& session, const Data
   const auto folder = request.out.empty() ? nullptr : std::make_unique<RunFolder>(request, session);
   const SavedRun* saved = folder ? folder->saved() : nullptr;
   if (saved != nullptr) take_length_from(*saved, request);
-  const bool is_format_1 = saved != nullptr && !saved->schema;
   session.say(fmt::format("{}: {}",
                           request.dataset.empty() ? read.graph_source.string() : request.dataset,
                           describe(read)));
 
-  const Problem problem(std::move(read), request, session, saved != nullptr, is_format_1);
+  const Problem problem(std::move(read), request, session, saved);
   const Dataset& data = problem.data;
   session.warn_of_unread_weights(data.graph, problem.architecture(problem.options(request)));
   Trained trained{
@@ -157,16 +161,7 @@ Trained train_once(const TrainRequest& given, const Session& session, const Data
       checkpoint.readout = trainer.readout();
       trained.model = own.model;
     }
-    SavedRun run{.epochs = options.epochs,
-                 .patience = options.patience,
-                 .schema = is_format_1 ? std::nullopt : problem.preparation.schema};
-    if (folder) {
-      run.settings = settings_of(options, problem.preparation, data, graph, problem.order);
-    }
-    if (data.level == Level::graphs) {
-      run.settings["--batch-size"] =
-          std::to_string(own.batch_size.value_or(ViewOptions().batch_size));
-    }
+    const SavedRun run = problem.run_to_save(options, own, folder ? &graph : nullptr);
     const Outcome mine = run_epochs(trainer, {session, folder.get(), run, model_with, on_epoch});
     const Report memory = report_memory(communicator);
     if (!is_first) return;
@@ -184,15 +179,8 @@ Trained train_once(const TrainRequest& given, const Session& session, const Data
   try {
     session.on_views(data, problem.views, train_views);
     if (!session.speaks()) return trained;
-    if (const auto& decision = outcome.result.decision) {
-      checkpoint.readout.threshold = decision->threshold;
-    }
-    checkpoint = model_with(outcome.result.weights);
-    const std::function write_split = [&](OutputFile& file) { problem.write_split(file); };
-    if (folder) {
-      folder->write_last(outcome.run, checkpoint, outcome.result,
-                         problem.is_split_drawn ? write_split : nullptr);
-    }
+    checkpoint = with_threshold(model_with(outcome.result.weights), outcome.result);
+    if (folder) folder->write_last(outcome.run, checkpoint, outcome.result, problem.split_writer());
   } catch (...) {
     if (folder) folder->restore_replaced_run();
     throw;

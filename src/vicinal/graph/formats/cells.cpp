@@ -103,7 +103,7 @@ bool CellReader::read_values(const Row& row, std::size_t i, float* to) const {
   if (std::isfinite(*to)) return true;
   if (is_gap(row, i)) return false;
   const auto answer = parse_answer(row.field(column.place));
-  *to = answer ? (*answer ? 1 : 0) : row.real(column.place, whats_[i]);
+  *to = answer ? static_cast<float>(*answer) : row.real(column.place, whats_[i]);
   return true;
 }
 

@@ -159,6 +159,33 @@ ReadOptions with_known_columns(const Table& table, const EdgeComments& comments,
   return options;
 }
 
+/// Of labels, the split and times.
+std::vector<Index> columns_of_task(const Table& table, const ReadOptions& options) {
+  std::vector<Index> used = find_edge_label_columns(table, options);
+  if (table.has_header()) {
+    std::ranges::copy(split_columns(table, options), std::back_inserter(used));
+  }
+  for (const std::string& choice : options.time_columns) {
+    used.push_back(table.find_chosen(choice).value_or(-1));
+  }
+  return used;
+}
+
+/// Those that number the rows, or are empty.
+std::vector<Index> columns_of_no_use(const Table& table) {
+  std::vector<Index> columns;
+  for (Index column = 0; column < table.columns(); ++column) {
+    const auto names_it = [&](std::string_view name) {
+      return fits_name(table.name(column), name);
+    };
+    if (std::ranges::any_of(row_names, names_it) || names_it("key") || is_empty(table, column) ||
+        (table.has_header() && table.name(column).empty())) {
+      columns.push_back(column);
+    }
+  }
+  return columns;
+}
+
 }  // namespace
 
 TableRole edge_role(const ReadOptions& options) {
@@ -192,14 +219,7 @@ EdgeColumns find_edge_columns(const Table& table, const EdgeComments& comments,
                                          !(options.source_column + options.target_column).empty());
   const auto relation = find_relation_column(table, options);
   std::vector<Index> others = free_columns(table, {source, target, weight, relation});
-  std::vector<Index> used = find_edge_label_columns(table, options);
-  if (table.has_header()) {
-    std::ranges::copy(split_columns(table, options), std::back_inserter(used));
-  }
-  if (!options.time_column.empty()) {
-    used.push_back(table.find_chosen(options.time_column).value_or(-1));
-  }
-  for (const Index column : used) std::erase(others, column);
+  for (const Index column : columns_of_task(table, options)) std::erase(others, column);
   const Index wanted = (source ? 0 : 1) + (target ? 0 : 1);
   if (std::ssize(others) < wanted || (source && source == target)) ask_about_ends(table);
   for (std::optional<Index>* end : {&source, &target}) {
@@ -212,15 +232,7 @@ EdgeColumns find_edge_columns(const Table& table, const EdgeComments& comments,
   std::erase(others, columns.direction);
   columns.relation = relation;
   columns.has_split = has_named_split(table, options);
-  for (Index column = 0; column < table.columns(); ++column) {
-    const auto names_it = [&](std::string_view name) {
-      return fits_name(table.name(column), name);
-    };
-    if (std::ranges::any_of(row_names, names_it) || names_it("key") || is_empty(table, column) ||
-        (table.has_header() && table.name(column).empty())) {
-      columns.others.push_back(column);
-    }
-  }
+  columns.others = columns_of_no_use(table);
 
   const SampleRows sample = table.sample();
   const bool has_dictionary = !sample.empty() && sample.front().cell(2).starts_with('{');
@@ -284,6 +296,15 @@ bool has_named_split(const Table& table, const ReadOptions& options) {
 bool names_ends(const Table& table) {
   const NamedEnds named = named_ends(table);
   return named.source && named.target;
+}
+
+bool may_name_two_types(std::string_view source, std::string_view target) {
+  const TableRole role = edge_role({});
+  const auto is_sender = [](std::string_view name) { return fits_name(name, "sender*"); };
+  // Such as payer and payee, or user_a and user_b.
+  const bool start_alike = lower_case(source.substr(0, 4)) == lower_case(target.substr(0, 4));
+  return !source.empty() && !target.empty() && !start_alike && !is_sender(source) &&
+         !role.knows(source) && !role.knows(target);
 }
 
 void ask_about_weights(const Table& table, Index column) {

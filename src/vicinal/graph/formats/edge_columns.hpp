@@ -40,6 +40,9 @@ bool has_named_split(const Table& table, const ReadOptions& options);
 /// Whether its header names both ends.
 bool names_ends(const Table& table);
 
+/// Whether these names of the ends' columns leave open that they are of one type of node.
+bool may_name_two_types(std::string_view source, std::string_view target);
+
 [[noreturn]] void ask_about_weights(const Table& table, Index column);
 
 /// Whether it says no more than that a column holds weights.

@@ -11,6 +11,7 @@
 
 #include "vicinal/graph/formats/count_line.hpp"
 #include "vicinal/graph/formats/ids.hpp"
+#include "vicinal/graph/formats/node_table.hpp"
 #include "vicinal/io/csv.hpp"
 #include "vicinal/io/entry_pool.hpp"
 #include "vicinal/io/limits.hpp"
@@ -90,12 +91,13 @@ class EdgeTable {
     if (table_.columns() == 0) {
       fail_in(path, "the file is empty; for a graph without edges write the header source,target");
     }
-    if (table_.first_row_is_ambiguous() && nodes.count) {
+    if (table_.first_row_is_ambiguous() && table_.sample().size() > 1) {
+      const std::vector<std::string>& first = table_.sample().front().cells;
       const auto is_node = [&](const std::string& id) {
         return row_of(nodes, unguarded(id)).has_value();
       };
-      if (std::ranges::none_of(table_.sample().front().cells, is_node) &&
-          table_.sample().size() > 1) {
+      if (nodes.count ? std::ranges::none_of(first, is_node)
+                      : std::ranges::all_of(first, is_named_like_id)) {
         table_.take_first_row_as_header();
         took_header_ = true;
       }

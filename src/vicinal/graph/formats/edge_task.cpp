@@ -5,6 +5,25 @@
 #include "vicinal/io/text.hpp"
 
 namespace vicinal {
+namespace {
+
+/// By its whole name, or by the middle of SOURCE__NAME__TARGET.
+void mark_predicted(std::vector<Relation>& relations, const std::string& name) {
+  const auto is_it = [&](const Relation& relation) {
+    return relation.name == name ||
+           relation.name.find(fmt::format("__{}__", name)) < relation.name.size();
+  };
+  if (std::ranges::none_of(relations, is_it)) {
+    throw InputError(
+        fmt::format("--link-relations names {}, which is no relation; give one such as {}",
+                    quote(name), quote(relations.front().name)));
+  }
+  for (Relation& relation : relations) {
+    relation.is_predicted = relation.is_predicted || is_it(relation);
+  }
+}
+
+}  // namespace
 
 void choose_task(Dataset& data, const DatasetOptions& asked, bool nodes_have_labels,
                  const EdgeExtras& extras) {
@@ -43,7 +62,7 @@ void read_edge_task(Dataset& data, const EdgeFile& file, const EdgeExtras& extra
     }
   }
   if (is_on_edges && extras.split) {
-    data.split = values.split(asked.needs == Needs::labels ? data.labels : Tensor());
+    data.split = values.split(data.splits, asked.needs == Needs::labels ? data.labels : Tensor());
   }
   const bool are_wanted = asked.reads_edge_features || (are_labelled && !asked.level);
   if (are_wanted && options.edge_features.empty()) values.read_features(data, are_labelled);
@@ -64,20 +83,7 @@ void choose_predicted_relations(Dataset& data, const ReadOptions& options) {
       if (split[e] != Part::none) relations[edges.relation(e)].is_predicted = true;
     }
   }
-  for (const std::string& name : chosen) {
-    const auto is_it = [&](const Relation& relation) {
-      return relation.name == name ||
-             relation.name.find(fmt::format("__{}__", name)) < relation.name.size();
-    };
-    if (std::ranges::none_of(relations, is_it)) {
-      throw InputError(
-          fmt::format("--link-relations names {}, which is no relation; give one such as {}",
-                      quote(name), quote(relations.front().name)));
-    }
-    for (Relation& relation : relations) {
-      relation.is_predicted = relation.is_predicted || is_it(relation);
-    }
-  }
+  for (const std::string& name : chosen) mark_predicted(relations, name);
   // The others' training edges only carry messages, and their held-out ones stay out.
   std::vector<NodeId> kept;
   for (NodeId e = 0; e < std::ssize(split); ++e) {
@@ -86,6 +92,24 @@ void choose_predicted_relations(Dataset& data, const ReadOptions& options) {
     if (is_predicted || split[e] == Part::none) kept.push_back(e);
   }
   if (kept.size() < split.size()) take_edges(data, kept);
+}
+
+void require_one_type_of_node(const Dataset& data) {
+  const Schema& schema = data.schema;
+  if (!may_name_two_types(schema.source.name, schema.target.name)) return;
+  const ListedEdges& edges = listed_of(data);
+  std::vector<bool> is_source(data.graph.nodes());
+  for (const NodeId node : edges.sources) is_source[node] = true;
+  // A word that stands at both ends is one node's name, but two tables may both count from 1.
+  const auto is_shared_word = [&](NodeId node) {
+    return is_source[node] && data.nodes.names &&
+           kind_of(data.nodes.names->names()[node]) == Kind::word;
+  };
+  if (std::ranges::any_of(edges.targets, is_shared_word)) return;
+  fail_in(data.graph_source,
+          fmt::format("{} and {} may be two types of node; name them as in --node-types user,item, "
+                      "or add --node-types none if they are one",
+                      schema.source.describe(), schema.target.describe()));
 }
 
 void note_dropped_edges(const Dataset& data, const ReadOptions& options) {

@@ -20,6 +20,9 @@ void read_edge_task(Dataset& data, const EdgeFile& file, const EdgeExtras& extra
 /// Of links: those of --link-relations, or else those that the split has.
 void choose_predicted_relations(Dataset& data, const ReadOptions& options);
 
+/// Throws an InputError if the listed edges may join two types, as users and items do.
+void require_one_type_of_node(const Dataset& data);
+
 void note_dropped_edges(const Dataset& data, const ReadOptions& options);
 
 }  // namespace vicinal

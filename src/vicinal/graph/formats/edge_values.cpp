@@ -120,12 +120,14 @@ std::vector<double> EdgeValues::times() const {
   return take_items(read_times(file_.path, own), rows_);
 }
 
-Tensor EdgeValues::split(const Tensor& labels) const {
+Tensor EdgeValues::split(Index& offered, const Tensor& labels) const {
   Reading own = reading();
   own.options.split = file_.path;
   const Tensor needed =
       labels ? for_each_line(labels) : Tensor::of(std::vector<NodeId>(lines_->size()));
-  return for_each_edge(read_split(file_.path, own, needed));
+  const Tensor parts = read_split(file_.path, own, needed);
+  offered = std::max(offered, own.splits);
+  return for_each_edge(parts);
 }
 
 void EdgeValues::read_labels(Dataset& data, const ExpectedLabels& expected) const {

@@ -31,7 +31,8 @@ class EdgeValues {
   /// Empty if the table lacks the column.
   std::vector<double> times() const;
   /// Throws an InputError unless those in a part have a label, where there are `labels`.
-  Tensor split(const Tensor& labels = {}) const;
+  /// Raises `offered` to the number of its splits.
+  Tensor split(Index& offered, const Tensor& labels = {}) const;
   /// These two set the data set's own, and its schema. The labels come first.
   void read_labels(Dataset& data, const ExpectedLabels& expected) const;
   void read_features(Dataset& data, bool are_for_labels) const;

@@ -1,6 +1,7 @@
 #include "vicinal/graph/formats/feature_table.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include <fmt/format.h>
@@ -103,12 +104,33 @@ class FeatureTable {
     return reading_.edge_rows ? "--edge-feature-columns" : "--feature-columns";
   }
 
+  /// Answers and numbers are read alike, so no cell's own reading tells that they have swapped.
+  void require_trained_type(const FeatureColumn& column) const {
+    const auto is_fraction = [](double value) { return value >= 0 && value <= 1; };
+    const bool were_measures = column.fill.size() == 1 && !is_fraction(column.fill[0]);
+    const bool are_answers = table_.holds_booleans(column.place);
+    for (const SampleRow& row : table_.sample()) {
+      const double value = parse_real(row.cell(column.place)).value_or(0);
+      const bool is_other = column.is_boolean ? value != 0 && value != 1 && !std::isnan(value)
+                                              : were_measures && are_answers;
+      if (!is_other) continue;
+      fail_at(
+          table_.path(), row.line,
+          fmt::format(
+              "{} holds {}, but the model knows it as {}; write it as in training, or train again",
+              column.describe(), column.is_boolean ? "numbers" : "yes or no",
+              column.is_boolean ? "yes or no" : "numbers"));
+    }
+  }
+
   void compare_with_training(const FeatureColumn& column, const CellCounts& counts) const {
     const auto is_word = [](const std::string& cell) {
       return kind_of(cell) == Kind::word && !parse_time(cell, DateOrder::mdy);
     };
+    require_trained_type(column);
     if (counts.unknown > 0 && counts.known == 0 &&
-        std::ranges::count(column.categories, is_word(counts.stranger), is_word) == 0) {
+        (std::ranges::count(column.categories, is_word(counts.stranger), is_word) == 0 ||
+         std::ranges::count(column.categories, lower_case(counts.stranger), lower_case) > 0)) {
       fail_at(table_.path(), counts.line,
               fmt::format("{} is {}, but the model knows it as categories such as {}; write it as "
                           "in training, or train again",
@@ -159,18 +181,8 @@ class FeatureTable {
     return columns;
   }
 
-  bool holds_answers(Index column) const {
-    const auto is_answer = [&](const SampleRow& row) {
-      return parse_answer(row.cell(column)).has_value();
-    };
-    return 2 * std::ranges::count_if(table_.sample(), is_answer) > std::ssize(table_.sample()) &&
-           std::ranges::all_of(table_.sample(), [&](const SampleRow& row) {
-             return row.kind(column) != Kind::word || is_answer(row);
-           });
-  }
-
   bool holds_text(Index column) const {
-    return !holds_numbers(table_.sample(), column) && !holds_answers(column) &&
+    return !holds_numbers(table_.sample(), column) && !table_.holds_booleans(column) &&
            rows_.numbers_in(column).width == 1;
   }
 
@@ -192,7 +204,7 @@ class FeatureTable {
         return row.kind(column) == Kind::number && amount_in(row.cell(column)).has_value();
       };
       if (is_used && (holds_text(column) || rows_.holds_distinct_numbers(column) ||
-                      is_named_like_id(table_.name(column)) ||
+                      is_named_like_id(table_.name(column)) || table_.holds_codes(column) ||
                       std::ranges::any_of(table_.sample(), has_unit))) {
         columns.push_back(column);
       }
@@ -290,7 +302,7 @@ class FeatureTable {
     add(table_.find(label_names));
     add(table_.find_named(":ignore"));
     if (!options_.as_format_1) add(table_.find_named("graph"));
-    add(table_.find_named(options_.time_column));
+    for (const std::string& name : options_.time_columns) add(table_.find_named(name));
     for (const std::string& name : label_column_names(reading_)) add(table_.find_named(name));
     if (is_same_file(table_.path(), options_.labels)) {
       for (const std::string& choice : options_.label_columns) add(table_.find_chosen(choice));
@@ -360,6 +372,8 @@ class FeatureTable {
   FeatureColumn encoding_of(Index column, bool are_codes) const {
     FeatureColumn feature = rows_.numbers_in(column);
     if (table_.holds_times(column)) return as_date(feature, {});
+    feature.is_boolean = table_.holds_booleans(column);
+    are_codes = are_codes || table_.holds_codes(column);
     if (!surveys_.contains(column) || options_.as_format_1) return feature;
     const ColumnSurvey& found = surveys_.at(column);
     if (found.holds_dates()) return as_date(feature, found.dates);
@@ -381,6 +395,7 @@ class FeatureTable {
                       : fmt::format("more categories than the limit of {}", most_spellings),
           feature.name.empty() ? std::to_string(column + 1) : feature.describe()));
     }
+    feature.is_boolean = false;
     feature.categories = found.commonest();
     if (count > most_categories) {
       reading_.note(table_.path(), fmt::format("of the {} categories in {}, the commonest {} count",

@@ -266,6 +266,16 @@ void look_in_tables(DatasetFiles& files, const ReadOptions& options) {
   }
 }
 
+void lay_out_as_two_types(DatasetFiles& files) {
+  if (files.layout != FolderLayout::plain || files.features || files.labels || files.names) {
+    fail_in(files.edges.path,
+            "--node-types is for one table of edges alone; save tables of types as nodes/TYPE.csv "
+            "and edges/SOURCE__RELATION__TARGET.csv");
+  }
+  files.layout = FolderLayout::typed;
+  files.edge_tables = {files.edges.path};
+}
+
 }  // namespace
 
 std::vector<Path> DatasetFiles::paths() const {
@@ -311,6 +321,7 @@ DatasetFiles find_files(const Path& path, const ReadOptions& options) {
   if (!options.graphs.empty()) files.graphs = options.graphs;
   if (!options.as_format_1 && files.layout == FolderLayout::plain) look_in_tables(files, options);
   if (options.split == no_column) files.split = {};
+  if (options.node_types && !options.node_types->empty()) lay_out_as_two_types(files);
   return files;
 }
 

@@ -158,13 +158,15 @@ ListedEdges find_edges(const NamedEdges& named, const Dataset& data) {
   return edges;
 }
 
-Tensor read_edge_split(const Path& path, const ReadOptions& given, const Dataset& data) {
-  const ReadOptions options{.weight_column = std::string(no_column),
+Tensor read_edge_split(const Path& path, const ReadOptions& given, Dataset& data) {
+  const ReadOptions options{.split_index = given.split_index,
+                            .takes_all_splits = given.takes_all_splits,
+                            .weight_column = std::string(no_column),
                             .split_column = given.split_column,
                             .text = given.text};
   const NamedEdges named = read_named_edges(path, options, false);
   const ListedEdges listed = find_edges(named, data);
-  const Tensor parts = EdgeValues(named.file, options).split();
+  const Tensor parts = EdgeValues(named.file, options).split(data.splits);
   const auto sorted = [](const ListedEdges& edges) {
     std::vector<std::tuple<NodeId, NodeId, NodeId, Index>> all(edges.size());
     for (Index e = 0; e < edges.size(); ++e) {

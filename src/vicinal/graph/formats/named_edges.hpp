@@ -29,6 +29,6 @@ std::vector<NodeId> number_relations(const StringList& names, const EdgeFile& fi
 ListedEdges find_edges(const NamedEdges& named, const Dataset& data);
 
 /// A table of edges with a column of parts, for a data set whose task is on its listed edges.
-Tensor read_edge_split(const Path& path, const ReadOptions& options, const Dataset& data);
+Tensor read_edge_split(const Path& path, const ReadOptions& options, Dataset& data);
 
 }  // namespace vicinal

@@ -27,6 +27,15 @@ void fill_and_flag(const float* from, const std::vector<FeatureColumn>& columns,
   }
 }
 
+/// For lines that rise. `next` starts as null, and keeps the place among the `wanted` ones.
+bool is_next_of(const std::vector<Index>& wanted, Index line, const Index*& next) {
+  const Index* end = wanted.data() + wanted.size();
+  if (next == nullptr) next = std::lower_bound(wanted.data(), end, line);
+  if (next == end || *next != line) return false;
+  ++next;
+  return true;
+}
+
 }  // namespace
 
 std::vector<Index> NodeTable::other_columns() const {
@@ -77,20 +86,16 @@ void NodeTable::read(const std::vector<FeatureColumn>& columns, Cells cells,
   const Nodes& nodes = reading_.nodes;
   const std::vector<Index>* lines = reading_.edge_rows ? reading_.edge_rows->lines.get() : nullptr;
   const bool skips_totals = holds_numbers(table_.sample(), 0) && table_.columns() > 1;
+  const auto is_no_node = [&](const Row& row) {
+    return is_row_of_totals(row, skips_totals) && !vicinal::row_of(nodes, row.field(0));
+  };
   table_.each_block(wanted, [&](Row& row) -> Commit {
     CellReader::Block parsed = reader.new_block();
     std::vector<Index> own_lines;
     StringList keys;
     const Index* next = nullptr;
     for (std::string spare; row.next();) {
-      if (lines != nullptr) {
-        const Index* end = lines->data() + lines->size();
-        if (next == nullptr) next = std::lower_bound(lines->data(), end, row.line());
-        if (next == end || *next != row.line()) continue;
-        ++next;
-      } else if (is_row_of_totals(row, skips_totals) && !vicinal::row_of(nodes, row.field(0))) {
-        continue;
-      }
+      if (lines != nullptr ? !is_next_of(*lines, row.line(), next) : is_no_node(row)) continue;
       // Short rows must not let a small file take much memory.
       if (cells == Cells::numbers && row.size() < std::ssize(columns) / 2) {
         row.reject(row.size(), what, "every cell");
@@ -110,12 +115,16 @@ void NodeTable::read(const std::vector<FeatureColumn>& columns, Cells cells,
       lines_.insert(lines_.end(), own_lines.begin(), own_lines.end());
       keys_.append(keys);
       words_.append(words);
-      for (std::size_t i = 0; i < counts.size(); ++i) counts_[i].add(counts[i]);
-      if (blocks_.size() % 64 == 1) {
-        require_room(rows() * width_ * Index{sizeof(float)}, table_.fraction_done());
-      }
+      count_block(counts);
     };
   });
+}
+
+void NodeTable::count_block(const std::vector<CellCounts>& counts) {
+  for (std::size_t i = 0; i < counts.size(); ++i) counts_[i].add(counts[i]);
+  if (blocks_.size() % 64 == 1) {
+    require_room(rows() * width_ * Index{sizeof(float)}, table_.fraction_done());
+  }
 }
 
 bool NodeTable::has_plain_index() const {

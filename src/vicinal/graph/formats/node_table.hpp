@@ -69,6 +69,7 @@ class NodeTable {
     std::shared_ptr<std::byte> values;
   };
 
+  void count_block(const std::vector<CellCounts>& counts);
   void find_key();
   std::optional<Index> key_in_header() const;
   bool holds_nodes(Index column) const;

@@ -32,6 +32,14 @@ Index split_index_of(Text value) {
       fmt::format("--split-index is {}; give a whole number from 0, or all", quote(value)));
 }
 
+std::vector<std::string> node_types_of(Text value) {
+  if (value == no_column) return {};
+  std::vector<std::string> types = items_of(value);
+  if (types.size() == 2 && !types[0].empty() && !types[1].empty()) return types;
+  throw InputError(
+      fmt::format("--node-types is {}; give two, such as user,item, or none", quote(value)));
+}
+
 template <auto Setting>
 void assign(ReadOptions& options, Text value) {
   options.*Setting = value;
@@ -89,9 +97,12 @@ std::span<const ReadOption> read_options() {
          to.split_index = to.takes_all_splits ? 0 : split_index_of(value);
        },
        spelling},
-      {"time-column", "Split by this column; no later edge then carries a message",
-       assign<&To::time_column>, spelling},
-      {"split-at", "The times at which validation and the test start", assign_list<&To::split_at>},
+      {"time-column", "Split by this column, or each table's; no later edge carries a message",
+       assign_list<&To::time_columns>, spelling},
+      {"split-at", "The times at which validation and the test start", assign_list<&To::split_at>,
+       spelling},
+      {"node-types", "Of the two ends in one table of edges, such as user,item; or none",
+       [](To& to, Text value) { to.node_types = node_types_of(value); }, spelling},
       {"link-relations", "The types of edge to predict, with commas between them",
        assign_list<&To::link_relations>},
       {"unknown-edges", "Those with an unknown node or relation: refuse or drop",

@@ -62,9 +62,11 @@ struct ReadOptions {
   std::vector<std::string> ignored_elsewhere = {};  ///< those that the edges' table has
   std::vector<std::string> label_columns = {};
   std::string split_column = {};
-  std::string time_column = {};
+  std::vector<std::string> time_columns = {};  ///< a table's is the first of these that it has
   std::vector<std::string> split_at = {};
   std::vector<std::string> link_relations = {};
+  /// Of the sources and the targets in one table of edges. Empty says that they are of one.
+  std::optional<std::vector<std::string>> node_types = {};
 
   TextOptions text = {};
   /// Those of the above that a model remembers, as `set_option` was given them.

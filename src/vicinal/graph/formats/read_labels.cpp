@@ -159,6 +159,7 @@ std::vector<Index> label_columns(NodeTable& rows, const ReadOptions& options,
   if (!columns.empty()) return columns;
   columns = rows.other_columns();
   for (const Index column : split_columns(table, options)) std::erase(columns, column);
+  for (const std::string& name : options.time_columns) std::erase(columns, table.find_named(name));
   const auto is_text = [&](Index column) { return holds_words(table.sample(), column); };
   const auto is_id = [&](Index column) { return is_named_like_id(table.name(column)); };
   // Without a header, classes beside other numbers may be a label and an extra column.

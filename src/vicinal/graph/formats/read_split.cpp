@@ -41,10 +41,10 @@ bool is_named_mask(const Table& table, Index column) {
   return lower_case(table.name(column)).ends_with("mask");
 }
 
-/// By its name, or else by its words.
-std::optional<Index> column_of_parts(const Table& table) {
-  if (const auto named = table.find(std::span(split_names).first(1))) return named;
+/// Those whose words are parts, in the order of their names, such as split_9 and split_10.
+std::vector<Index> columns_of_parts(const Table& table) {
   const SampleRows sample = table.sample();
+  std::vector<Index> columns;
   for (Index column = 0; column < table.columns(); ++column) {
     const auto is_part = [&](const SampleRow& row) {
       return parse_part(row.cell(column)).has_value();
@@ -54,10 +54,19 @@ std::optional<Index> column_of_parts(const Table& table) {
     };
     if (holds_words(sample, column) && std::ranges::all_of(sample, is_part) &&
         std::ranges::any_of(sample, is_in_one)) {
-      return column;
+      columns.push_back(column);
     }
   }
-  return std::nullopt;
+  std::ranges::stable_sort(columns, {}, [&](Index column) {
+    return std::pair(table.name(column).size(), table.name(column));
+  });
+  return columns;
+}
+
+/// The one that is named so, or else those.
+std::vector<Index> offered_splits(const Table& table) {
+  const auto named = table.find(std::span(split_names).first(1));
+  return named ? std::vector{*named} : columns_of_parts(table);
 }
 
 std::string part_complaint(std::string_view word) {
@@ -199,12 +208,16 @@ class SplitReader {
     role.expect({options_.split_column});
     NodeTable rows(path, role, reading_);
     const Table& table = rows.table();
-    auto named = options_.split_column.empty()
-                     ? column_of_parts(table)
-                     : table.chosen(options_.split_column, "--split-column");
+    const std::vector<Index> offered =
+        options_.split_column.empty()
+            ? offered_splits(table)
+            : std::vector{table.chosen(options_.split_column, "--split-column")};
+    splits_ = std::max<Index>(std::ssize(offered), 1);
+    std::optional<Index> named;
+    if (!offered.empty()) named = offered[std::min(options_.split_index, splits_ - 1)];
     if (!named && !mask_columns(table)[0]) named = table.find(split_names);
     if (!named && mask_columns(table)[0]) return read_masks(rows);
-    rows.guess_key(named ? std::vector{*named} : std::vector<Index>());
+    rows.guess_key(named && offered.empty() ? std::vector{*named} : offered);
     const std::vector<Index> columns = named ? std::vector{*named} : rows.other_columns();
     if (columns.size() != 1) {
       fail_in(path, "it is not clear which column holds the split; name it with --split-column");
@@ -256,17 +269,17 @@ class SplitReader {
 }  // namespace
 
 std::vector<Index> split_columns(const Table& table, const ReadOptions& options) {
-  std::vector<std::optional<Index>> found{column_of_parts(table)};
+  std::vector<std::optional<Index>> found{table.find(std::span(split_names).first(1))};
+  std::vector<Index> columns = columns_of_parts(table);
   const bool is_the_split = is_same_file(table.path(), options.split);
   if (is_the_split && !options.split_column.empty()) {
     found.push_back(table.find_chosen(options.split_column));
-  } else if (is_the_split && !found[0] && !mask_columns(table)[0]) {
+  } else if (is_the_split && !found[0] && columns.empty() && !mask_columns(table)[0]) {
     found.push_back(table.find(split_names));
   }
   for (const auto mask : mask_columns(table)) {
     if (mask && (is_the_split || is_named_mask(table, *mask))) found.push_back(mask);
   }
-  std::vector<Index> columns;
   for (const auto column : found) {
     if (column) columns.push_back(*column);
   }
@@ -283,7 +296,7 @@ bool has_split_columns(const Path& path, const ReadOptions& options) try {
   const Table& table = rows.table();
   if (!options.split_column.empty()) return table.find_chosen(options.split_column).has_value();
   const auto masks = mask_columns(table);
-  return (table.has_header() && column_of_parts(table)) ||
+  return (table.has_header() && !offered_splits(table).empty()) ||
          (masks[0] && (masks[2] || is_named_mask(table, masks[0].value_or(0))));
 } catch (const InputError&) {
   return false;  // for its own reader to tell

@@ -10,18 +10,57 @@
 #include "vicinal/io/text.hpp"
 
 namespace vicinal {
+namespace {
+
+/// A number means a column of the edges.
+std::optional<Index> find_time_column(const Table& table, const ReadOptions& options,
+                                      bool is_of_edges) {
+  for (const std::string& name : options.time_columns) {
+    if (const auto column = is_of_edges ? table.find_chosen(name) : table.find_named(name))
+      return column;
+  }
+  return std::nullopt;
+}
+
+bool may_hold_times(const Table& table, Index column) {
+  DateEvidence dates;
+  for (const SampleRow& row : table.sample()) dates.add(row.cell(column));
+  const auto names_it = [&](const char* name) { return fits_name(table.name(column), name); };
+  return table.holds_times(column) || 2 * dates.dates() > std::ssize(table.sample()) ||
+         std::ranges::any_of(std::array{"time", "timestamp", "ts", "date", "day", "year"},
+                             names_it);
+}
+
+/// Edges whose times go unread would carry messages from the future.
+void refuse_unread_times(const Table& table, const ReadOptions& options) {
+  for (Index column = 0; column < table.columns(); ++column) {
+    const auto is_it = [&](const std::string& name) { return table.find_chosen(name) == column; };
+    if (!may_hold_times(table, column) || std::ranges::any_of(options.ignored_columns, is_it) ||
+        std::ranges::any_of(options.edge_feature_columns, is_it)) {
+      continue;
+    }
+    fail_in(table.path(),
+            fmt::format("{0} may hold its edges' times; give --time-column {1},{2}, or name it in "
+                        "--ignore-columns or --edge-feature-columns",
+                        table.describe(column), printable(options.time_columns.front()),
+                        table.name(column).empty() ? std::to_string(column + 1)
+                                                   : printable(table.name(column))));
+  }
+}
+
+}  // namespace
 
 std::vector<double> read_times(const Path& path, Reading& reading) {
   const ReadOptions& options = reading.options;
-  if (options.time_column.empty() || path.empty() || is_folder(path) ||
+  if (options.time_columns.empty() || path.empty() || is_folder(path) ||
       kind_of_file(path) != FileKind::table) {
     return {};
   }
   TableRole role{"features"};
-  role.expect({options.time_column});
+  role.expect(options.time_columns);
   NodeTable rows(path, role, reading);
-  const auto column = reading.edge_rows ? rows.table().find_chosen(options.time_column)
-                                        : rows.table().find_named(options.time_column);
+  const auto column = find_time_column(rows.table(), options, reading.edge_rows.has_value());
+  if (!column && reading.edge_rows && !options.trained) refuse_unread_times(rows.table(), options);
   if (!column) return {};
   rows.read(std::vector{*column}, Cells::words, "the time");
   std::vector<double> times(rows.place().rows(), NAN);

@@ -42,9 +42,9 @@ class TypedReader {
         are_triples_(files.layout == FolderLayout::triples) {}
 
   Dataset read() && {
+    data_.graph_source = files_.folder.empty() ? files_.edges.path : files_.folder;
     name_types();
     for (const Path& path : files_.edge_tables) read_edges(path);
-    data_.graph_source = files_.folder;
     read_types();
     find_ends();
     number_nodes();
@@ -69,8 +69,16 @@ class TypedReader {
     Index first = 0;  ///< among all listed edges
   };
 
-  static std::array<std::string, 3> parts_of(const Path& path) {
+  /// The sources' type, the relation's name, and the targets' type.
+  std::array<std::string, 3> parts_of(const Path& path) const {
+    if (const auto& types = options_.node_types; types && !types->empty()) {
+      return {types->front(), fmt::format("{}__to__{}", types->front(), types->back()),
+              types->back()};
+    }
     const std::string stem = stem_of(path);
+    if (stem.starts_with("part-") || stem == "_SUCCESS") {
+      fail_in(path.parent_path(), "it holds the parts of one table; add .parquet to its name");
+    }
     const std::size_t first = stem.find("__");
     const std::size_t last = stem.rfind("__");
     if (first == 0 || first >= last || last + 2 == stem.size()) {
@@ -85,7 +93,7 @@ class TypedReader {
         fail_in(path, fmt::format("there is another table of {}; keep one", quote(name)));
       }
       if (name.find(type_mark) < name.size()) {
-        fail_in(files_.folder, "a type's name has a colon; rename it");
+        fail_in(data_.graph_source, "a type's name has a colon; rename it");
       }
     };
     for (const Path& path : files_.node_tables) add(are_triples_ ? "" : stem_of(path), path);
@@ -99,9 +107,9 @@ class TypedReader {
                          : std::ranges::count(trained->types, name, &Schema::name) > 0) {
           continue;
         }
-        fail_in(files_.folder, fmt::format("the model knows no nodes of type {}; remove their "
-                                           "files, or train again",
-                                           quote(name)));
+        fail_in(data_.graph_source, fmt::format("the model knows no nodes of type {}; remove their "
+                                                "files, or train again",
+                                                quote(name)));
       }
       for (const Schema& type : trained->types) add(type.name, "");
     }
@@ -139,8 +147,10 @@ class TypedReader {
     DatasetOptions own = asked_;
     ReadOptions& files = own.files = {.ids = options_.ids,
                                       .unlabelled = options_.unlabelled,
+                                      .split_index = options_.split_index,
+                                      .takes_all_splits = options_.takes_all_splits,
                                       .split_column = options_.split_column,
-                                      .time_column = options_.time_column,
+                                      .time_columns = options_.time_columns,
                                       .text = options_.text};
     if (options_.split == no_column) files.split = no_column;
     TableRole role{"features"};
@@ -185,7 +195,7 @@ class TypedReader {
           trained->types[number].features.empty()) {
         continue;
       }
-      fail_in(files_.folder,
+      fail_in(data_.graph_source,
               fmt::format("the model reads features of {}; add nodes/{}.csv", quote(name), name));
     }
     for (const EdgePart& part : parts_) {
@@ -194,7 +204,7 @@ class TypedReader {
     for (const auto* chosen : {&options_.feature_columns, &options_.ignored_columns}) {
       for (const std::string& name : *chosen) {
         if (std::ranges::count(used_, name) > 0) continue;
-        fail_in(files_.folder,
+        fail_in(data_.graph_source,
                 fmt::format("none of its tables has a column {}; give one that does", quote(name)));
       }
     }
@@ -208,7 +218,7 @@ class TypedReader {
         if (relation.target_type == type) names.add(named.targets[e]);
       }
     }
-    require_one_spelling(files_.folder, names.names());
+    require_one_spelling(data_.graph_source, names.names());
     return {.graph = with_nodes({}, names.size()),
             .nodes = nodes_called(std::move(names), Nodes::Order::made_up)};
   }
@@ -232,11 +242,24 @@ class TypedReader {
     return all;
   }
 
+  /// -1 if the edge is to be dropped.
+  NodeId find_end(const EdgeFile& file, Index edge, Index type, std::string_view id,
+                  const char* what) const {
+    if (const auto node = row_of(types_[type].nodes, id)) {
+      return static_cast<NodeId>(starts_[type] + *node);
+    }
+    if (options_.drops_unknown_edges) return -1;
+    fail_at(
+        file.path, file.lines[edge],
+        fmt::format("{} is {}, which {} does not list; add it there, or add --unknown-edges drop",
+                    what, quote(id), types_[type].features_source.string()));
+  }
+
   void find_ends() {
     for (const Dataset& type : types_) {
       starts_.push_back(starts_.back() + type.graph.nodes());
       if (starts_.back() > most_nodes) {
-        fail_in(files_.folder, "it has more nodes than the limit of 2147483647");
+        fail_in(data_.graph_source, "it has more nodes than the limit of 2147483647");
       }
     }
     const bool is_weighted = std::ranges::any_of(
@@ -244,22 +267,13 @@ class TypedReader {
     for (EdgePart& part : parts_) {
       NamedEdges& named = part.named;
       const std::vector<NodeId> relations = relations_of(part);
-      const auto find = [&](Index e, Index type, std::string_view id, const char* what) {
-        const Nodes& nodes = types_[type].nodes;
-        const auto node = row_of(nodes, id);
-        if (node || options_.drops_unknown_edges) {
-          return node ? static_cast<NodeId>(starts_[type] + *node) : -1;
-        }
-        fail_at(named.file.path, named.file.lines[e],
-                fmt::format(
-                    "{} is {}, which {} does not list; add it there, or add --unknown-edges drop",
-                    what, quote(id), types_[type].features_source.string()));
-      };
       part.first = listed_.size();
       std::vector<Index> lines;
       for (Index e = 0; e < named.sources.size(); ++e) {
-        const NodeId source = find(e, part.relation.source_type, named.sources[e], "the source");
-        const NodeId target = find(e, part.relation.target_type, named.targets[e], "the target");
+        const NodeId source =
+            find_end(named.file, e, part.relation.source_type, named.sources[e], "the source");
+        const NodeId target =
+            find_end(named.file, e, part.relation.target_type, named.targets[e], "the target");
         if (std::min({source, target, relations[e]}) < 0) continue;
         listed_.sources.push_back(source);
         listed_.targets.push_back(target);
@@ -299,7 +313,7 @@ class TypedReader {
   template <class Each>
   const Each* the_labelled(const std::vector<Each>& all, const auto& has_labels) const {
     if (std::ranges::count_if(all, has_labels) > 1) {
-      fail_in(files_.folder,
+      fail_in(data_.graph_source,
               "several of its tables have labels; give the ones to learn a name of "
               "their own, and choose that with --label-columns");
     }
@@ -333,6 +347,7 @@ class TypedReader {
     if (type.split) data_.split = among_blanks(type.split, first, starts_.back(), NAN);
     std::tie(data_.task, data_.classes, data_.class_names, data_.schema.labels) =
         std::tie(type.task, type.classes, type.class_names, type.schema.labels);
+    data_.splits = type.splits;
     if (type.times.empty()) return;
     data_.times.assign(starts_.back(), NAN);
     for (std::size_t i = 0; i < types_.size(); ++i) {
@@ -349,7 +364,7 @@ class TypedReader {
         std::fill_n(split.begin() + part.first, file.lines.size(),
                     static_cast<Part>(std::ranges::find(lists, file.path) - lists.begin()));
       } else if (part.extras.split) {
-        const Tensor own = EdgeValues(file, options_).split();
+        const Tensor own = EdgeValues(file, options_).split(data_.splits);
         std::ranges::copy(own.span<const Part>(), split.begin() + part.first);
       }
     }
@@ -364,7 +379,7 @@ class TypedReader {
       return options_.trained ? own != relations.end() && own->is_predicted : each.extras.labels;
     });
     if (part == nullptr) {
-      fail_in(files_.folder, "it lacks the edges that the model labels; add their table");
+      fail_in(data_.graph_source, "it lacks the edges that the model labels; add their table");
     }
     for (Relation& relation : relations) {
       relation.is_predicted = relation.name == part->relation.name;
@@ -375,6 +390,7 @@ class TypedReader {
     read_edge_task(own, part->named.file, part->extras, asked_);
     std::tie(data_.task, data_.classes, data_.class_names, data_.why_no_labels) =
         std::tie(own.task, own.classes, own.class_names, own.why_no_labels);
+    data_.splits = own.splits;
     data_.schema.labels = own.schema.labels;
     data_.schema.edge_features = own.schema.edge_features;
     for (auto which : {&Dataset::labels, &Dataset::split, &Dataset::edge_features}) {

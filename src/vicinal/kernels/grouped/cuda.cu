@@ -8,54 +8,88 @@ constexpr int tile = grouped_tile;
 constexpr int tile_depth = 16;
 constexpr int tile_threads = 256;
 
-// A block makes 64 by 64 values of one segment's result, and each thread 4 by 4 of those. A
-// block-diagonal matrix is read as a whole one with zeros, over the depth that the tile's blocks
-// span.
+/// One segment's product as result = left right, whatever its form. A block-diagonal matrix is read
+/// as a whole one with zeros.
+template <GroupedForm Form>
+struct SegmentFactors {
+  static constexpr bool sums_rows = Form == GroupedForm::matrices_gradient;
+  static constexpr bool is_turned = Form == GroupedForm::rows_gradient;
+
+  const GroupedProduct& op;
+  RowSegment segment;
+  int inputs = static_cast<int>(op.inputs());
+  int in = static_cast<int>(op.block_inputs());
+  int out = static_cast<int>(op.block_outputs());
+  int block_columns = is_turned ? in : out;
+  int block_depth = is_turned ? out : in;
+  int rows = sums_rows ? inputs : segment.count;
+  int columns = static_cast<int>(op.blocks) * block_columns;
+
+  __device__ float left(int row, int k) const {
+    if (row >= rows) return 0;
+    return sums_rows ? op.left.row(segment.first + k)[row] : op.left.row(segment.first + row)[k];
+  }
+
+  __device__ float right(int k, int column) const {
+    if (column >= columns) return 0;
+    if (sums_rows) return op.right.row(segment.first + k)[column];
+    const int input = is_turned ? column : k;
+    const int within = (is_turned ? k : column) - input / in * out;
+    return within >= 0 && within < out ? op.right.row(Index{segment.group} * inputs + input)[within]
+                                       : 0;
+  }
+
+  __device__ void store(int row, int column, float sum, float* partials) const {
+    if (row >= rows || column >= columns) return;
+    if (!sums_rows) {
+      op.output.row(segment.first + row)[column] = sum;
+    } else if (row / in == column / out) {
+      partials[(Index{blockIdx.x} * inputs + row) * out + column % out] = sum;
+    }
+  }
+};
+
+using FactorTile = float[tile_depth][tile + 4];
+
+/// Of `read(k, place)`, up to the depth `end`. Neighbouring threads read neighbouring values, which
+/// lie along the depth or across it.
+template <bool IsAlongDepth, class Read>
+__device__ void load_tile(FactorTile& to, int depth, int end, const Read& read) {
+  for (int i = static_cast<int>(threadIdx.x); i < tile * tile_depth; i += tile_threads) {
+    const int k = IsAlongDepth ? i % tile_depth : i / tile;
+    const int place = IsAlongDepth ? i / tile_depth : i % tile;
+    to[k][place] = depth + k < end ? read(depth + k, place) : 0;
+  }
+}
+
+// A block makes 64 by 64 values of one segment's result, and each thread 4 by 4 of those, over the
+// depth that the tile's diagonal blocks span.
 template <GroupedForm Form>
 __global__ void __launch_bounds__(tile_threads)
     multiply_groups(const GroupedProduct op, const RowSegment* segments, float* partials) {
-  constexpr bool sums_rows = Form == GroupedForm::matrices_gradient;
-  constexpr bool is_turned = Form == GroupedForm::rows_gradient;
-  const RowSegment segment = segments[blockIdx.x];
-  const int inputs = static_cast<int>(op.inputs());
-  const int in = static_cast<int>(op.block_inputs());
-  const int out = static_cast<int>(op.block_outputs());
-  const int block_columns = is_turned ? in : out;
-  const int columns = static_cast<int>(op.blocks) * block_columns;
-  const int rows = sums_rows ? inputs : segment.count;
+  using Factors = SegmentFactors<Form>;
+  const Factors factors{op, segments[blockIdx.x]};
   const int first_row = static_cast<int>(blockIdx.z) * tile;
   const int first_column = static_cast<int>(blockIdx.y) * tile;
-  const int first_block = first_column / block_columns;
-  const int end_block = (min(first_column + tile, columns) - 1) / block_columns + 1;
-  if (sums_rows && (first_row >= end_block * in || first_row + tile <= first_block * in)) return;
-  const int begin = sums_rows ? 0 : first_block * (is_turned ? out : in);
-  const int end = sums_rows ? segment.count : end_block * (is_turned ? out : in);
+  const int last_column = min(first_column + tile, factors.columns) - 1;
+  int begin = first_column / factors.block_columns * factors.block_depth;
+  int end = (last_column / factors.block_columns + 1) * factors.block_depth;
+  if (Factors::sums_rows) {
+    if (first_row >= end || first_row + tile <= begin) return;
+    begin = 0;
+    end = factors.segment.count;
+  }
 
-  const auto weight = [&](int input, int output) {
-    const int within = output - input / in * out;
-    return within >= 0 && within < out ? op.right.row(Index{segment.group} * inputs + input)[within]
-                                       : 0;
-  };
-  __shared__ __align__(16) float left[tile_depth][tile + 4];
-  __shared__ __align__(16) float right[tile_depth][tile + 4];
+  __shared__ __align__(16) FactorTile left;
+  __shared__ __align__(16) FactorTile right;
   const int own_row = static_cast<int>(threadIdx.x) / 16 * 4;
   const int own_column = static_cast<int>(threadIdx.x) % 16 * 4;
   float sums[4][4] = {};
   for (int depth = begin; depth < end; depth += tile_depth) {
-    for (int i = static_cast<int>(threadIdx.x); i < tile * tile_depth; i += tile_threads) {
-      // Neighbouring threads read neighbouring values.
-      int k = sums_rows ? i / tile : i % tile_depth;
-      const int m = sums_rows ? i % tile : i / tile_depth;
-      left[k][m] = depth + k >= end || first_row + m >= rows ? 0
-                   : sums_rows ? op.left.row(segment.first + depth + k)[first_row + m]
-                               : op.left.row(segment.first + m)[depth + k];
-      k = is_turned ? i % tile_depth : i / tile;
-      const int n = is_turned ? i / tile_depth : i % tile;
-      right[k][n] = depth + k >= end || first_column + n >= columns ? 0
-                    : sums_rows ? op.right.row(segment.first + depth + k)[first_column + n]
-                    : is_turned ? weight(first_column + n, depth + k)
-                                : weight(depth + k, first_column + n);
-    }
+    load_tile<!Factors::sums_rows>(left, depth, end,
+                                   [&](int k, int m) { return factors.left(first_row + m, k); });
+    load_tile<Factors::is_turned>(right, depth, end,
+                                  [&](int k, int n) { return factors.right(k, first_column + n); });
     __syncthreads();
 #pragma unroll
     for (int k = 0; k < tile_depth; ++k) {
@@ -68,14 +102,8 @@ __global__ void __launch_bounds__(tile_threads)
   }
 #pragma unroll
   for (int i = 0; i < 16; ++i) {
-    const int row = first_row + own_row + i / 4;
-    const int column = first_column + own_column + i % 4;
-    if (row >= rows || column >= columns) continue;
-    if (!sums_rows) {
-      op.output.row(segment.first + row)[column] = sums[i / 4][i % 4];
-    } else if (row / in == column / out) {
-      partials[(Index{blockIdx.x} * inputs + row) * out + column % out] = sums[i / 4][i % 4];
-    }
+    factors.store(first_row + own_row + i / 4, first_column + own_column + i % 4,
+                  sums[i / 4][i % 4], partials);
   }
 }
 
