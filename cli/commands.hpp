@@ -42,7 +42,8 @@ struct ConvertCommand {
 };
 
 inline constexpr const char* shape_choices =
-    "reddit, proteins, products, orkut, arxiv, papers, rmat, uniform or mesh";
+    "reddit, proteins, products, orkut, arxiv, papers, rmat, uniform, mesh, lfr, knn, preferential "
+    "or bipartite";
 
 struct GenerateCommand {
   std::string shape;

@@ -5,6 +5,7 @@
 #include "cli/commands.hpp"
 #include "vicinal/core/host_memory.hpp"
 #include "vicinal/gnn/objective.hpp"
+#include "vicinal/gnn/reach.hpp"
 #include "vicinal/graph/encoders.hpp"
 #include "vicinal/graph/formats/listed_graph.hpp"
 #include "vicinal/runs/wording.hpp"
@@ -95,7 +96,7 @@ Workload workload_of(const Dataset& data, const TrainOptions& options, Precision
                       data.labels ? data.classes : options.hidden,
                       data.edge_features ? data.edge_features.columns() : 0),
       storage_of(precision), training_form(options, data.task), in_split};
-  workload.training->picks_rows = nodes > 0 && scores_split_alone(in_split, nodes);
+  if (nodes > 0 && are_few(in_split, nodes)) workload.training->training_hops = 0;
   workload.has_constant_features = options.dropout == 0;
   return workload;
 }

@@ -153,6 +153,7 @@ EpochTime time_epoch(const Session& session, const Dataset& data, const std::str
         report_exchange(communicator.size(), learner.facts().tuning, learner.facts().rows_moved)
             .json);
     row.update(report_features(learner.facts().feature_form).json);
+    row.update(report_recomputing(learner.facts().recomputed_steps).json);
     const Report steps =
         with_steps ? time_steps(communicator.context(), learner.training()) : Report();
     if (with_steps) row["steps"] = steps.json;

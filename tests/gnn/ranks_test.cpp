@@ -99,19 +99,20 @@ TEST_P(SpreadTraining, TheLossCurveIsTheSameWithEmptyShards) {
   expect_same_on_any_ranks(directed_dataset(5));
 }
 
-// Nodes in the test part change no weight, but with enough of them every node is scored.
 TEST_P(SpreadTraining, ScoringOnlyAFewLabelledNodesChangesNothing) {
   const Dataset all = with_few_training_nodes(Part::test);
   const Dataset few = with_few_training_nodes(Part::none);
   for (const ModelType* type : built_in_models()) {
     const TrainOptions options = options_for({type});
     SCOPED_TRACE(type->name);
-    const Outcome expected = train(all, 1, options);
+    TrainOptions whole = options;
+    whole.prunes = false;
+    const Outcome expected = train(all, 1, whole);
     for (const int ranks : {1, 3}) expect_same(train(few, ranks, options), expected);
   }
   for (const Precision precision : {Precision::bf16, Precision::fp16}) {
-    EXPECT_TRUE(
-        close(train(few, 2, {.precision = precision}).losses, train(all, 1, {}).losses, 0.01));
+    EXPECT_TRUE(close(train(few, 2, {.precision = precision}).losses,
+                      train(all, 1, {.prunes = false}).losses, 0.01));
   }
 }
 
@@ -130,7 +131,7 @@ TEST_P(SpreadTraining, NodesOutsideTheSplitTakeNoMemoryForLogits) {
   for (const char* name : {"gcn", "sage", "gin", "tag"}) {
     const TrainOptions options = options_for({parse_model_type(name)});
     Workload workload = workload_of(options, 16, 200);
-    if (workload.training) workload.training->picks_rows = true;
+    if (workload.training) workload.training->training_hops = 0;
     workload.scored_nodes = 400;
     const Index estimate =
         estimate_memory({.nodes = 20'000, .edges = data.graph.edges()}, true, workload);

@@ -59,6 +59,52 @@ TEST(Generate, AUniformGraphHasNoHubs) {
   EXPECT_LT(statistics(graph).max_in_degree, 64);
 }
 
+Graph small_graph(const char* shape) {
+  return generate_graph(scaled(*find_shape(shape), 1.0 / 128), 0);
+}
+
+/// Of some nodes' pairs of neighbours, the fraction that are joined.
+double clustering(const Graph& graph) {
+  const CsrView rows = view_of(graph.incoming());
+  const auto around = [&](Index node) {
+    return std::span(rows.indices + rows.offsets[node], rows.length(node));
+  };
+  double pairs = 0;
+  double joined = 0;
+  for (Index node = 0; node < graph.nodes(); node += 50) {
+    for (Index i = 1; i < std::min<Index>(rows.length(node), 20); ++i, ++pairs) {
+      joined += std::ranges::binary_search(around(around(node)[0]), around(node)[i]) ? 1 : 0;
+    }
+  }
+  return joined / pairs;
+}
+
+TEST(Generate, NearestNeighborsAreAtLeastSixteenAndKnowEachOther) {
+  const Graph graph = small_graph("knn");
+  for (Index node = 0; node < graph.nodes(); ++node)
+    ASSERT_GE(view_of(graph.incoming()).length(node), 16);
+  EXPECT_LT(statistics(graph).max_in_degree, 40);
+  // Two points in a ball are within its radius of each other with probability 15/32.
+  EXPECT_NEAR(clustering(graph), 0.5, 0.08);
+}
+
+TEST(Generate, PreferentialAttachmentGivesTheDegreesOfItsLaw) {
+  const Graph graph = small_graph("preferential");
+  Index hubs = 0;
+  for (Index node = 0; node < graph.nodes(); ++node)
+    hubs += view_of(graph.incoming()).length(node) >= 64 ? 1 : 0;
+  // The fraction with k edges or more is m (m + 1) / k (k + 1).
+  EXPECT_NEAR(static_cast<double>(hubs) / static_cast<double>(graph.nodes()), 16.0 * 17 / 64 / 65,
+              0.01);
+}
+
+TEST(Generate, LfrHasHubsAndCommunitiesAndABipartiteGraphNoTriangles) {
+  const Graph lfr = small_graph("lfr");
+  EXPECT_GT(statistics(lfr).max_in_degree, 300);
+  EXPECT_GT(clustering(lfr), 4 * clustering(small_graph("uniform")));
+  EXPECT_EQ(clustering(small_graph("bipartite")), 0);
+}
+
 TEST(Generate, OnlyTheLabelledShareOfNodesHasClasses) {
   GraphShape shape = scaled(*find_shape("papers"), 2e-4);
   shape.classes = 2;

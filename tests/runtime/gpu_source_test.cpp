@@ -83,7 +83,8 @@ TEST_F(GpuSource, BuiltInModelsNeedNoCompiler) {
                          .options = {.is_distributed = coin(15)}});
     nn::TrainingForm form = training_form(options, static_cast<Task>(key[16].below(3)));
     form.links.loss = static_cast<LinkLoss>(key[22].below(2));
-    form.picks_rows = model.level == Level::nodes && coin(17);
+    if (model.level == Level::nodes && coin(17)) form.training_hops = key[30].below(4);
+    if (form.training_hops && coin(31)) form.scoring_hops = key[32].below(*form.training_hops + 1);
     form.weighs_rows = form.loss == LossKind::cross_entropy && coin(18);
     const nn::Training training(network, form);
     for (const auto& outputs : {training.epoch, training.scoring, {network.forward().logits}}) {

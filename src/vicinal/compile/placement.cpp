@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -58,10 +59,17 @@ Placement::Placement(const std::vector<const Step*>& steps,
                      const RowCounts& counts, const IsGiven& is_given) {
   const Index end = std::ssize(steps);
   std::map<Index, Index> last_read;
-  for (Index number = 0; number < end; ++number) {
-    for (const Value value : steps[number]->reads()) last_read[storage_of(value).id()] = number;
-  }
+  std::map<std::pair<Index, Index>, Index> lasts;
   for (const Value value : kept) last_read[storage_of(value).id()] = end;
+  for (Index number = end - 1; number >= 0; --number) {
+    for (const Value output : steps[number]->outputs) {
+      lasts[{output.id(), number}] = std::max(number, std::exchange(last_read[output.id()], 0));
+    }
+    for (const Value value : steps[number]->reads()) {
+      Index& last = last_read[storage_of(value).id()];
+      last = std::max(last, number);
+    }
+  }
 
   for (Index number = 0; number < end; ++number) {
     const Step& step = *steps[number];
@@ -72,8 +80,8 @@ Placement::Placement(const std::vector<const Step*>& steps,
           output == step.outputs.front() ? reusable(step, number, counts) : std::nullopt;
       const std::size_t buffer =
           reused ? *reused : add_buffer(counts.layout_of(output).bytes(), number);
-      buffer_of_[output.id()] = buffer;
-      buffers_[buffer].last = std::max(number, last_read[output.id()]);
+      buffer_of_[{output.id(), number}] = buffer;
+      buffers_[buffer].last = lasts[{output.id(), number}];
     }
   }
   plan_ = plan_memory(buffers_);
@@ -92,22 +100,28 @@ std::optional<std::size_t> Placement::reusable(const Step& step, Index number,
   const std::size_t candidates = step.as<Fused>() != nullptr ? step.inputs.size() : 1;
   for (const Value input : std::span(step.inputs).first(candidates)) {
     const Value stored = storage_of(input);
-    const auto found = buffer_of_.find(stored.id());
+    const auto found = buffer_at(stored, number);
     const auto is_other_view = [&](Value other) {
       return storage_of(other) == stored && other.extent() != output.extent();
     };
-    if (found != buffer_of_.end() && buffers_[found->second].last == number &&
-        stored.rows() == output.rows() && counts.layout_of(stored) == counts.layout_of(output) &&
+    if (found && buffers_[*found].last == number && stored.rows() == output.rows() &&
+        counts.layout_of(stored) == counts.layout_of(output) &&
         std::ranges::none_of(step.inputs, is_other_view)) {
-      return found->second;
+      return found;
     }
   }
   return std::nullopt;
 }
 
-std::optional<Placement::Span> Placement::place_of(Value value) const {
-  const auto found = buffer_of_.find(value.id());
-  return found == buffer_of_.end() ? std::nullopt : std::optional(span_of(found->second));
+std::optional<std::size_t> Placement::buffer_at(Value value, Index step) const {
+  auto after = buffer_of_.upper_bound({value.id(), step});
+  if (after == buffer_of_.begin() || (--after)->first.first != value.id()) return std::nullopt;
+  return after->second;
+}
+
+std::optional<Placement::Span> Placement::place_of(Value value, Index step) const {
+  const auto buffer = buffer_at(value, step);
+  return buffer ? std::optional(span_of(*buffer)) : std::nullopt;
 }
 
 }  // namespace vicinal::ir

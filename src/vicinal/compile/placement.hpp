@@ -42,24 +42,26 @@ class Placement {
     Index bytes = 0;
   };
 
-  /// `kept` values last beyond the steps. Those that are given lie outside the arena.
+  /// `kept` values last beyond the steps. Those that are given lie outside the arena. A step
+  /// may come again, and then makes its outputs anew.
   Placement(const std::vector<const Step*>& steps, const std::vector<Index>& workspace_bytes,
             const std::vector<Value>& kept, const RowCounts& counts, const IsGiven& is_given);
 
   Index bytes() const { return plan_.bytes; }
   bool holds_values() const { return !buffer_of_.empty(); }
   Span workspace(std::size_t step) const { return span_of(workspace_of_[step]); }
-  /// Absent for a value that none of the steps writes in the arena.
-  std::optional<Span> place_of(Value value) const;
+  /// For the step at that place, or after all. Absent unless a step has written it in the arena.
+  std::optional<Span> place_of(Value value, Index step) const;
 
  private:
   std::size_t add_buffer(Index bytes, Index step);
   Span span_of(std::size_t buffer) const { return {plan_.offsets[buffer], buffers_[buffer].bytes}; }
+  std::optional<std::size_t> buffer_at(Value value, Index step) const;
   std::optional<std::size_t> reusable(const Step& step, Index number,
                                       const RowCounts& counts) const;
 
   std::vector<Lifetime> buffers_;
-  std::map<Index, std::size_t> buffer_of_;
+  std::map<std::pair<Index, Index>, std::size_t> buffer_of_;  ///< by a value and its step
   std::vector<std::size_t> workspace_of_;
   MemoryPlan plan_;
 };

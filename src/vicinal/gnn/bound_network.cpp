@@ -44,6 +44,7 @@ Bindings BoundNetwork::bind(const ViewShard& view) {
 }
 
 RunFacts BoundNetwork::facts() const {
+  if (topology_->communicator().size() == 1) return {features_.form};
   const SpmmPlan& plan = topology_->in_use();
   return {features_.form, plan.tuning(traits_.widest_message),
           topology_->communicator().sum(plan.rows_moved())};

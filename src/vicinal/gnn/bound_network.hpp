@@ -10,8 +10,9 @@ namespace vicinal {
 /// What a run turned out to use.
 struct RunFacts {
   FeatureForm feature_form = FeatureForm::dense;
-  Tuning tuning = {};
-  Index rows_moved = 0;  ///< by all ranks, in one aggregation
+  Tuning tuning = {};          ///< of the exchange
+  Index rows_moved = 0;        ///< by all ranks, in one aggregation
+  Index recomputed_steps = 0;  ///< in an epoch, for lack of memory
 };
 
 struct NetworkOptions {

@@ -6,9 +6,9 @@
 #include <fmt/format.h>
 
 #include "vicinal/gnn/objective.hpp"
+#include "vicinal/gnn/reach.hpp"
 #include "vicinal/gnn/threshold.hpp"
 #include "vicinal/graph/rows.hpp"
-#include "vicinal/kernels/topology/listed.hpp"
 #include "vicinal/nn/requirements.hpp"
 
 namespace vicinal {
@@ -138,10 +138,13 @@ Tensor standardized(const Tensor& labels, const Readout& readout) {
   return result;
 }
 
-std::vector<NodeId> rows_in_split(const Tensor& split) {
-  std::vector<NodeId> rows = all_up_to(split.size());
-  std::erase_if(rows,
-                [parts = split.data<Part>()](NodeId row) { return parts[row] == Part::none; });
+/// Of the training part, and of the others up to `last`.
+std::vector<NodeId> rows_up_to(const Tensor& split, Part last) {
+  std::vector<NodeId> rows;
+  for (NodeId row = 0; const Part part : split.span<const Part>()) {
+    if (part != Part::none && part <= last) rows.push_back(row);
+    ++row;
+  }
   return rows;
 }
 
@@ -156,10 +159,12 @@ class LabelObjective final : public Objective {
     form_ = training_form(options, task);
     form_.training_rows =
         ceil_div(size_of(Part::train), std::ranges::count_if(views, &ViewShard::trains));
-    form_.picks_rows = options.model.level == Level::nodes && views.size() == 1 &&
-                       scores_split_alone(std::reduce(part_sizes_.begin(), part_sizes_.end()),
-                                          scored_.graph.all_nodes());
-    if (form_.picks_rows) picked_rows_ = rows_in_split(scored_.split);
+    if (options.model.level == Level::nodes && views.size() == 1) {
+      training_reach_ = {scored_.graph, rows_up_to(scored_.split, Part::train), options.prunes};
+      scoring_reach_ = {scored_.graph, rows_up_to(scored_.split, Part::test), options.prunes};
+    }
+    form_.training_hops = training_reach_.hops();
+    form_.scoring_hops = scoring_reach_.hops();
     if (const auto positive = options.positive_class) {
       require_option(task == Task::classes && *positive >= 0 && *positive < scored_.classes,
                      "--positive-class", *positive, "one of the classes");
@@ -177,7 +182,9 @@ class LabelObjective final : public Objective {
     units_ = Tensor::of(units).reshape({1, scored_.classes});
   }
 
-  Index scored_nodes() const override { return std::ssize(picked_rows_); }
+  Index scored_nodes() const override {
+    return form_.scoring_hops ? scoring_reach_.size() : training_reach_.size();
+  }
   Metric default_metric() const override { return suited_metric(readout_.task, class_counts_); }
 
   void bind(const ViewShard& view, const nn::Training& training,
@@ -186,16 +193,20 @@ class LabelObjective final : public Objective {
     const auto give = [&](ir::Value input, const Tensor& tensor) {
       if (input) bindings.bind(input, context.to_device(tensor));
     };
-    const Tensor labels = pick(view.data.labels);
-    give(training.targets.labels, standardized(labels, readout_));
-    give(training.targets.split, pick(view.data.split));
-    if (form_.weighs_rows) {
-      give(training.targets.weights, weights_of_rows(labels, class_counts_, class_weights_));
-    }
+    const auto bind_rated = [&](const nn::Training::Rated& rated, const Reach& reach,
+                                const char* name) {
+      if (rated.pruning) reach.bind(*rated.pruning, view, name, bindings);
+      if (bindings.has(rated.targets.labels)) return;
+      const Tensor labels = reach.pick(view.data.labels);
+      give(rated.targets.labels, standardized(labels, readout_));
+      give(rated.targets.split, reach.pick(view.data.split));
+      if (rated.targets.weights) {
+        give(rated.targets.weights, weights_of_rows(labels, class_counts_, class_weights_));
+      }
+    };
+    bind_rated(training.trained, training_reach_, "trained");
+    bind_rated(training.scored, scoring_reach_, "scored");
     give(training.units, units_);
-    if (!form_.picks_rows) return;
-    bindings.bind(training.picker, local_topology(context, picked_rows_, view.data.graph.nodes(),
-                                                  all_up_to(scored_nodes()), scored_nodes()));
   }
 
   void add_scoring(const ViewShard& /*view*/, Executable scoring,
@@ -226,8 +237,8 @@ class LabelObjective final : public Objective {
     };
     Answers answers{readout_};
     if (needs_logits) {
-      answers = {readout_, collect(join_rows(logits)), collect(pick(scored_.labels)),
-                 collect(pick(scored_.split))};
+      answers = {readout_, collect(join_rows(logits)), collect(scoring_reach_.pick(scored_.labels)),
+                 collect(scoring_reach_.pick(scored_.split))};
     }
     const bool is_first = communicator.rank() == 0;
     Verdict verdict;
@@ -243,10 +254,6 @@ class LabelObjective final : public Objective {
 
  private:
   using Sums = std::array<std::array<double, part_count>, 2>;
-
-  Tensor pick(const Tensor& rows) const {
-    return form_.picks_rows ? take_rows(rows, Tensor::of(picked_rows_)) : rows;
-  }
 
   void add_sums(const Executable& scoring, Sums& sums) const {
     for (int which = 0; which < (readout_.task == Task::multilabel ? 2 : 1); ++which) {
@@ -277,7 +284,8 @@ class LabelObjective final : public Objective {
   DatasetShard scored_;
   std::vector<float> class_weights_;
   ClassCounts class_counts_;
-  std::vector<NodeId> picked_rows_;
+  Reach training_reach_;
+  Reach scoring_reach_;
   Tensor units_;
   float largest_unit_ = 1;
   std::vector<Executable> scorings_;

@@ -42,7 +42,7 @@ Learner::Learner(std::span<const ViewShard> views, const TrainOptions& options)
   losses_ = communicator_->context().zeros(DType::float32, {steps, 1});
   const ir::Program step(training.epoch);
   const ir::Program scoring(training.scoring);
-  ExecutableOptions shared;
+  ExecutableOptions shared{.recomputes = true};
   const auto compiled = [&](const ir::Program& program, Bindings& bindings) {
     Executable executable(program, bindings, shared);
     if (executable.arena().bytes > shared.spare.bytes) shared.spare = executable.arena();
@@ -59,6 +59,7 @@ Learner::Learner(std::span<const ViewShard> views, const TrainOptions& options)
         training.relation_vectors ? bindings.tensor(training.relation_vectors) : Tensor());
   }
   facts_ = bound.facts();
+  for (const Executable& each : steps_) facts_.recomputed_steps += each.recomputed_steps();
 }
 
 void Learner::start_optimiser(const nn::Training& training, const nn::Network& network) {

@@ -68,9 +68,12 @@ Index estimate_memory(const ShardSize& shard, bool symmetric, const Workload& wo
   counts.set(network.function, network.graph.targets(), shard.nodes);
   std::vector<ir::Value> outputs;
   if (workload.training) {
-    const nn::Training training(network, *workload.training);
-    if (workload.training->picks_rows) {
-      counts.set(network.function, training.picker.targets(), workload.scored_nodes);
+    // As on ranks, where the edges are not pruned.
+    nn::TrainingForm form = *workload.training;
+    if (form.training_hops) form.training_hops = 0;
+    const nn::Training training(network, form);
+    if (const auto& pruning = training.trained.pruning) {
+      counts.set(network.function, pruning->levels().front(), workload.scored_nodes);
     }
     outputs = training.epoch;
   } else {

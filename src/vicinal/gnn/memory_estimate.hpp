@@ -10,7 +10,7 @@ struct Workload {
   Architecture model;
   DType dtype = DType::float32;
   std::optional<nn::TrainingForm> training = {};  ///< none for inference
-  Index scored_nodes = 0;                         ///< of the shard, if training picks rows
+  Index scored_nodes = 0;                         ///< of the shard, if training is pruned
   /// Whether what the first layer does before any weight is done once for all epochs.
   bool has_constant_features = false;
 };

@@ -11,11 +11,6 @@
 
 namespace vicinal {
 
-/// Whether so few of the nodes are in the split that the others get no logits.
-constexpr bool scores_split_alone(Index in_split, Index nodes) {
-  return 4 * in_split <= nodes;
-}
-
 /// All but what depends on the split.
 nn::TrainingForm training_form(const TrainOptions& options, Task task);
 

@@ -35,6 +35,9 @@ struct TrainOptions {
   Tuning tuning = {};
   /// Whether dense features stay on the host. By default they do if the device lacks the room.
   std::optional<bool> stream_features = {};
+  /// Whether only the rows that the loss or the metric can reach are computed; by default, where
+  /// few.
+  std::optional<bool> prunes = {};
 };
 
 /// What a user asks for. The rest comes from the type's defaults.

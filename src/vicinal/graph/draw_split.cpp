@@ -61,8 +61,9 @@ std::map<double, Part> parts_of_small_classes(const Dataset& data,
   std::map<double, Part> parts;
   for (const std::set<double>& own : classes) {
     if (own.size() == small) break;
-    for (std::size_t turn = 0; const double draw : own)
+    for (std::size_t turn = 0; const double draw : own) {
       parts.emplace(draw, parts_in_turn[turn++ % parts_in_turn.size()]);
+    }
   }
   return parts;
 }

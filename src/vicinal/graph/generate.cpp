@@ -1,7 +1,6 @@
 #include "vicinal/graph/generate.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <limits>
 #include <numeric>
@@ -14,80 +13,15 @@
 #include "vicinal/core/host_memory.hpp"
 #include "vicinal/core/parallel.hpp"
 #include "vicinal/core/random.hpp"
+#include "vicinal/graph/wirings.hpp"
 
 namespace vicinal {
 namespace {
-
-using Pair = std::pair<Index, Index>;
 
 enum class Draw : std::uint8_t { degrees, pairs, ids, features, centres, labelled };
 
 RandomKey key_for(std::uint64_t seed, Draw draw) {
   return random_key(seed, RandomUse::generator)[static_cast<Index>(draw)];
-}
-
-/// Nodes have Pareto weights, communities are runs of consecutive nodes, and both ends of an edge
-/// are drawn in proportion to weight.
-class BlockModel {
- public:
-  BlockModel(const GraphShape& shape, RandomKey key)
-      : shape_(shape), below_(shape.nodes + 1), guide_(shape.nodes + 1) {
-    for (Index node = 0; node < shape.nodes; ++node) {
-      const double weight = std::min(std::pow(1 - key[node].uniform(), -1 / 1.5), 150.0);
-      below_[node + 1] = below_[node] + weight;
-    }
-    step_ = below_.back() / static_cast<double>(shape.nodes);
-    for (Index i = 1; i <= shape.nodes; ++i) {
-      guide_[i] = static_cast<NodeId>(advance(guide_[i - 1], step_ * static_cast<double>(i)));
-    }
-  }
-
-  Pair operator()(Index /*number*/, RandomKey key) const {
-    const Index u = draw(0, shape_.nodes, key[0]);
-    if (key[1].uniform() >= shape_.fraction_inside) return {u, draw(0, shape_.nodes, key[2])};
-    const Index first = u / shape_.community_size * shape_.community_size;
-    return {u, draw(first, std::min(first + shape_.community_size, shape_.nodes), key[2])};
-  }
-
- private:
-  Index advance(Index node, double point) const {
-    while (node + 1 < shape_.nodes && below_[node + 1] <= point) ++node;
-    return node;
-  }
-
-  Index draw(Index begin, Index end, RandomKey key) const {
-    const double point = below_[begin] + key.uniform() * (below_[end] - below_[begin]);
-    return advance(guide_[static_cast<Index>(point / step_)], point);
-  }
-
-  GraphShape shape_;
-  std::vector<double> below_;  ///< the weight of all earlier nodes
-  std::vector<NodeId> guide_;  ///< the node at each multiple of `step_`, to spare a binary search
-  double step_ = 1;
-};
-
-/// R-MAT with quadrants 0.57, 0.19, 0.19 and 0.05. Pairs beyond the last node are drawn again.
-Pair draw_rmat(Index nodes, RandomKey key) {
-  const auto levels = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(nodes - 1)));
-  for (std::uint32_t word = 0;;) {
-    Index u = 0;
-    Index v = 0;
-    for (int level = 0; level < levels; ++level) {
-      const double r = key.word(word++) * 0x1p-32;
-      const auto past = [r](double bound) { return static_cast<Index>(r >= bound); };
-      u = 2 * u + past(0.76);
-      v = 2 * v + past(0.57) - past(0.76) + past(0.95);
-    }
-    if (u < nodes && v < nodes) return {u, v};
-  }
-}
-
-/// A cube of cells, each joined to the 26 around it. Rows run on into the next row, so any number
-/// of nodes will do.
-Pair mesh_pair(Index nodes, Index side, Index number) {
-  const Index u = number / 13 % nodes;
-  const Index way = 14 + number % 13;  // the later half of a cell's 3 × 3 × 3
-  return {u, (u + way % 3 - 1 + side * (way / 3 % 3 - 1 + side * (way / 9 - 1))) % nodes};
 }
 
 std::vector<NodeId> shuffled_ids(Index nodes, std::uint64_t seed) {
@@ -96,21 +30,6 @@ std::vector<NodeId> shuffled_ids(Index nodes, std::uint64_t seed) {
   std::iota(ids.begin(), ids.end(), 0);
   for (Index i = nodes - 1; i > 0; --i) std::swap(ids[i], ids[key[i].below(i + 1)]);
   return ids;
-}
-
-template <class DrawPair>
-Graph draw_graph(const GraphShape& shape, std::uint64_t seed, const DrawPair& draw_pair) {
-  const std::vector<NodeId> ids = shuffled_ids(shape.nodes, seed);
-  const RandomKey key = key_for(seed, Draw::pairs);
-  const Index pairs = shape.edges_drawn / 2;
-  const Tensor array = Tensor::host(DType::int32, {2, pairs});
-  const auto ends = array.span<NodeId>();
-  parallel_for(pairs, 1 << 14, [&](Index e) {
-    const auto [u, v] = draw_pair(e, key[e]);
-    ends[e] = ids[u];
-    ends[pairs + e] = ids[v];
-  });
-  return {shape.nodes, {ends.first(pairs), ends.last(pairs)}, Direction::undirected};
 }
 
 /// The pairs drawn, the graph with its repeats, and the graph without; then what nodes need.
@@ -216,16 +135,18 @@ GraphShape scaled(const GraphShape& shape, double scale) {
 
 Graph generate_graph(const GraphShape& shape, std::uint64_t seed) {
   require_host_bytes(bytes_to_draw(shape));
-  if (shape.community_size > 0) {
-    return draw_graph(shape, seed, BlockModel(shape, key_for(seed, Draw::degrees)));
-  }
-  const Index nodes = shape.nodes;
-  const Index side = std::max<Index>(2, std::llround(std::cbrt(nodes)));
-  return draw_graph(shape, seed, [&](Index number, RandomKey key) -> Pair {
-    if (shape.wiring == Wiring::mesh) return mesh_pair(nodes, side, number);
-    if (shape.wiring == Wiring::uniform) return {key[0].below(nodes), key[1].below(nodes)};
-    return draw_rmat(nodes, key);
+  const DrawPair draw_pair = wiring_of(shape, key_for(seed, Draw::degrees));
+  const std::vector<NodeId> ids = shuffled_ids(shape.nodes, seed);
+  const RandomKey key = key_for(seed, Draw::pairs);
+  const Index pairs = shape.edges_drawn / 2;
+  const Tensor array = Tensor::host(DType::int32, {2, pairs});
+  const auto ends = array.span<NodeId>();
+  parallel_for(pairs, 1 << 14, [&](Index e) {
+    const auto [u, v] = draw_pair(e, key[e]);
+    ends[e] = ids[u];
+    ends[pairs + e] = ids[v];
   });
+  return {shape.nodes, {ends.first(pairs), ends.last(pairs)}, Direction::undirected};
 }
 
 Dataset generate_dataset(const GraphShape& shape, std::uint64_t seed) {

@@ -9,8 +9,8 @@
 
 namespace vicinal {
 
-/// How a graph without communities is joined.
-enum class Wiring : std::uint8_t { rmat, uniform, mesh };
+/// How a graph that is no block model is joined.
+enum class Wiring : std::uint8_t { rmat, uniform, mesh, lfr, knn, preferential, bipartite };
 
 /// A block model with power-law degrees, unless there are no communities.
 struct GraphShape {
@@ -25,7 +25,7 @@ struct GraphShape {
   double fraction_labelled = 1;  ///< of the nodes
 };
 
-inline constexpr std::array<GraphShape, 9> graph_shapes{{
+inline constexpr std::array<GraphShape, 13> graph_shapes{{
     {"reddit", 232'965, 114'615'892, 5'700, 0.76, 602, 41},
     {"proteins", 132'534, 79'122'504, 16'500, 0.65, 8, 112},
     {"products", 2'449'029, 123'718'280, 4'000, 0.80, 100, 47},
@@ -34,6 +34,10 @@ inline constexpr std::array<GraphShape, 9> graph_shapes{{
     {"rmat", 2'097'152, 67'108'864, 0, 0.0, 128, 32},
     {"uniform", 2'097'152, 67'108'864, 0, 0.0, 128, 32, Wiring::uniform},
     {"mesh", 2'097'152, 54'525'952, 0, 0.0, 128, 32, Wiring::mesh},
+    {"lfr", 2'097'152, 67'108'864, 0, 0.7, 128, 32, Wiring::lfr},
+    {"knn", 2'097'152, 67'108'864, 0, 0.0, 128, 32, Wiring::knn},
+    {"preferential", 2'097'152, 67'108'864, 0, 0.0, 128, 32, Wiring::preferential},
+    {"bipartite", 2'097'152, 67'108'864, 0, 0.0, 128, 32, Wiring::bipartite},
     {"papers", 111'059'956, 1'615'685'872, 4'000, 0.80, 128, 172, {}, 0.014},
 }};
 

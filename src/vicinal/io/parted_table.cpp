@@ -44,8 +44,9 @@ void find_parts(const TablePart& folder, std::vector<TablePart>& parts) {
       parts.push_back(std::move(part));
       continue;
     }
-    if (mark != std::string::npos)
+    if (mark != std::string::npos) {
       part.keys[name.substr(0, mark)] = key_value(name.substr(mark + 1));
+    }
     find_parts(part, parts);
   }
 }

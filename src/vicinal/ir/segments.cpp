@@ -3,8 +3,6 @@
 #include <fmt/format.h>
 
 #include "vicinal/ir/elementwise.hpp"
-#include "vicinal/ir/epilogue.hpp"
-#include "vicinal/ir/linear.hpp"
 #include "vicinal/ir/ops.hpp"
 
 namespace vicinal::ir {
@@ -205,25 +203,6 @@ Value Spmm::gradient(const Node& node, int input, Value gradient) const {
                                                    node.outputs.front(), gradient);
   if (input > 0) return sum_to(at_messages * gathered, weight.type());
   return segment_reduce(graph, other, Join::sum, weight ? at_messages * weight : at_messages);
-}
-
-Value pick_rows(GraphRef picker, Value rows) {
-  const Node& node = rows.producer();
-  const auto picked = [&](int i) { return pick_rows(picker, node.inputs[i]); };
-  if (is_made_by(rules::cast, rows)) return cast(picked(0), rows.dtype());
-  // A gate has a row for each node, and a mask is drawn by the row's number.
-  if (const auto* epilogue = node.as<Epilogue>();
-      epilogue != nullptr && !epilogue->stages.gate && epilogue->stages.dropout.rate == 0) {
-    return with_epilogue(picked(0), epilogue->stages);
-  }
-  if (is_plain_product(rows) && !node.inputs[0].is_factor()) {
-    return matmul(picked(0), node.inputs[1]);
-  }
-  if (is_made_by(rules::add, rows) && node.inputs[0].type() == node.inputs[1].type()) {
-    const Value left = picked(0);
-    return left + picked(1);
-  }
-  return spmm(picker, End::target, Join::sum, rows, {});
 }
 
 }  // namespace vicinal::ir

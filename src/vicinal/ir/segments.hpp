@@ -112,8 +112,4 @@ Value segment_reduce(GraphRef graph, End end, Join join, Value messages);
 Value softmax_sum(GraphRef graph, Value logits, Value messages);
 Value spmm(GraphRef graph, End end, Join join, Value rows, const SpmmFactors& factors);
 
-/// For a graph in which each target has one source: the sources' rows. It moves ahead of the
-/// casts, biases, sums and products that gave them, so that those run on the picked rows alone.
-Value pick_rows(GraphRef picker, Value rows);
-
 }  // namespace vicinal::ir

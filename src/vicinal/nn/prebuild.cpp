@@ -78,6 +78,11 @@ void vary(Dice& dice, Architecture& model) {
   }
 }
 
+std::optional<int> some_hops(Dice& dice, const Architecture& model) {
+  if (model.level != Level::nodes || dice.coin()) return std::nullopt;
+  return dice.between(0, Pruning::most_hops);
+}
+
 /// A region depends on few of the options at once, so a sample of their combinations finds all.
 void add_model(Bodies& bodies, const ModelType& type) {
   const Index samples = type.defaults.hops ? 2300 : 1150;
@@ -97,7 +102,8 @@ void add_model(Bodies& bodies, const ModelType& type) {
     const Training training(
         network, {.loss = dice.coin() ? LossKind::cross_entropy : LossKind::squared,
                   .noise = {{rate}, type.defaults.heads && dice.coin() ? 0.5F : 0},
-                  .picks_rows = model.level == Level::nodes && dice.coin(),
+                  .training_hops = some_hops(dice, model),
+                  .scoring_hops = some_hops(dice, model),
                   .weighs_rows = dice.coin(),
                   .links = {static_cast<LinkLoss>(dice.between(0, 1)), dice.between(1, 2)}});
     bodies.add(training.epoch);

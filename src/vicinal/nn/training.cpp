@@ -3,7 +3,6 @@
 #include "vicinal/ir/elementwise.hpp"
 #include "vicinal/ir/gradients.hpp"
 #include "vicinal/ir/linear.hpp"
-#include "vicinal/ir/segments.hpp"
 
 namespace vicinal::nn {
 namespace {
@@ -21,12 +20,18 @@ void Training::add_targets(Network& network, const TrainingForm& form) {
   Function& function = network.function;
   const bool by_class = form.loss == LossKind::cross_entropy;
   const Index outputs = network.model.widths.back();
-  const Rows scored = form.picks_rows ? function.rows("scored nodes") : network.items;
-  if (form.picks_rows) picker = function.graph(network.items, scored);
-  targets = {
-      function.input(by_class ? Type::scalar(scored, DType::int32) : Type::matrix(scored, outputs)),
-      function.input(Type::scalar(scored, DType::int8)),
-      form.weighs_rows ? function.input(Type::scalar(scored)) : Value()};
+  const auto rated = [&](std::optional<int> hops, bool weighs_rows) {
+    Rated own;
+    const Rows rows =
+        hops ? own.pruning.emplace(function, network.items, *hops).levels().front() : network.items;
+    own.targets = {
+        function.input(by_class ? Type::scalar(rows, DType::int32) : Type::matrix(rows, outputs)),
+        function.input(Type::scalar(rows, DType::int8)),
+        weighs_rows ? function.input(Type::scalar(rows)) : Value()};
+    return own;
+  };
+  trained = rated(form.training_hops, form.weighs_rows);
+  scored = form.training_hops || form.scoring_hops ? rated(form.scoring_hops, false) : trained;
   if (!by_class) units = function.input(Type::matrix({}, outputs));
 }
 
@@ -44,27 +49,27 @@ Training::Training(Network& network, const TrainingForm& form) {
     loss_scale = function.input(Type::matrix({}, 4));
     loss_factor = function.input(Type::scalar());
   }
-  const auto scored = [&](Value all) {
-    const Value wide = form.picks_rows ? pick_rows(picker, all) : all;
+  const auto logits_of = [&](Rated& rated, Value all) {
+    const Value wide = rated.pruning ? (*rated.pruning)(all) : all;
     // These need no float32 copy. A float16 gradient must be scaled before it is rounded.
     return by_class && before_cast(wide).dtype() == DType::bfloat16 ? before_cast(wide) : wide;
   };
 
   epoch = {Value(), increment(draws)};
   const Network::Outputs outputs = network.forward(form.noise);
-  logits = links ? links->losses(outputs, form.links) : scored(outputs.logits);
+  logits = links ? links->losses(outputs, form.links) : logits_of(trained, outputs.logits);
   epoch.insert(epoch.end(), network.updates.begin(), network.updates.end());
   const float share = 1 / static_cast<float>(form.training_rows);
   const auto [mean, at_logits] =
       links
           ? LossValues{sum_rows(logits) * share, broadcast(number(function, share), logits.type())}
-          : loss(form.loss, logits, targets, form.training_rows);
-  std::vector<Value> trained;
+          : loss(form.loss, logits, trained.targets, form.training_rows);
+  std::vector<Value> learnt;
   for (const Parameter& parameter : network.parameters) {
-    if (parameter.is_trained) trained.push_back(parameter.value);
+    if (parameter.is_trained) learnt.push_back(parameter.value);
   }
   std::vector<Value> sums =
-      ir::gradients(logits, loss_factor ? at_logits * loss_factor : at_logits, trained);
+      ir::gradients(logits, loss_factor ? at_logits * loss_factor : at_logits, learnt);
   sums.push_back(mean);
   sums = sum_ranks(sums);
   epoch.front() = sums.back();
@@ -87,7 +92,7 @@ Training::Training(Network& network, const TrainingForm& form) {
   const Network::Outputs clean = network.forward();
   relation_vectors = clean.relation_vectors;
   scoring = links ? std::vector{clean.logits}
-                  : evidence_of(form.loss, scored(clean.logits), targets, units);
+                  : evidence_of(form.loss, logits_of(scored, clean.logits), scored.targets, units);
 }
 
 }  // namespace vicinal::nn

@@ -1,6 +1,7 @@
 // An epoch and its scoring, as two sets of outputs of one network's function.
 #pragma once
 
+#include "vicinal/ir/pruning.hpp"
 #include "vicinal/ir/training.hpp"
 #include "vicinal/nn/links.hpp"
 #include "vicinal/nn/network.hpp"
@@ -13,9 +14,9 @@ struct TrainingForm {
   AdamOptions adam = {};
   std::optional<double> embedding_lr = {};
   Index training_rows = 1;  ///< on all ranks together
-  /// Whether only some nodes get logits. Where few are in the split, as in the largest graphs, a
-  /// logit for every node and class would be most of an epoch's time and memory.
-  bool picks_rows = false;
+  /// Set where only some nodes get logits, in training and in scoring: see ir::Pruning.
+  std::optional<int> training_hops = {};
+  std::optional<int> scoring_hops = {};
   bool weighs_rows = false;
   LinkForm links = {};  ///< for a model that has a decoder
 };
@@ -24,8 +25,12 @@ struct Training {
   Training(Network& network, const TrainingForm& form);
 
   // Inputs, beside the network's.
-  GraphRef picker;  ///< from the nodes to those that are picked
-  Targets targets;
+  struct Rated {
+    std::optional<Pruning> pruning;
+    Targets targets;
+  };
+  Rated trained;
+  Rated scored;                     ///< with the same targets, unless one of them is pruned
   std::optional<LinkInputs> links;  ///< in place of those
   Value units;                      ///< of a tally
   Value draws;                      ///< of dropout masks

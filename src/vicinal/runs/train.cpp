@@ -174,6 +174,7 @@ Trained train_once(const TrainRequest& given, const Session& session, const Data
     const RunFacts& facts = trainer.learner().facts();
     report += report_exchange(communicator.size(), facts.tuning, facts.rows_moved);
     report += report_features(facts.feature_form);
+    report += report_recomputing(facts.recomputed_steps);
     report += memory;
   };
   try {

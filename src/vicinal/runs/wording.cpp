@@ -123,6 +123,13 @@ Report report_features(FeatureForm form) {
                       : ""};
 }
 
+Report report_recomputing(Index steps) {
+  return {.json = {{"recomputed_steps", steps}},
+          .text = steps == 0 ? ""
+                             : line("recomputed",
+                                    counted(steps, "step") + " in each epoch, for lack of memory")};
+}
+
 Report report_model(const Architecture& model, Task task, Precision precision) {
   return {
       .json = {{"model", model.type->name},

@@ -38,6 +38,7 @@ Report report_devices(const Communicator& communicator);
 Report report_exchange(int ranks, const Tuning& tuning, Index rows_moved);
 /// A line only where the features were streamed, since that costs time.
 Report report_features(FeatureForm form);
+Report report_recomputing(Index steps);
 
 Report report_model(const Architecture& model, Task task, Precision precision);
 Report report_split(const Dataset& data, std::string_view remark = {});

@@ -7,6 +7,7 @@
 #include "vicinal/core/error.hpp"
 #include "vicinal/core/trace.hpp"
 #include "vicinal/ir/segments.hpp"
+#include "vicinal/runtime/arrangement.hpp"
 #include "vicinal/runtime/lower.hpp"
 
 namespace vicinal {
@@ -23,6 +24,14 @@ Tensor viewed_as(const Tensor& stored, ir::Value value, const ir::RowCounts& cou
     return stored;
   }
   return stored.reshape(counts.layout_of(value).shape);
+}
+
+/// A twentieth is left for what is planned later.
+std::optional<Index> room_for(const Bindings& bindings, const ExecutableOptions& options) {
+  if (!options.recomputes) return std::nullopt;
+  const Index available =
+      bindings.context().available_bytes(bindings.communicator()->layout().sharers);
+  return std::max(available - available / 20, options.spare.bytes);
 }
 
 }  // namespace
@@ -43,23 +52,21 @@ Executable::Executable(const ir::Program& program, Bindings& bindings,
       bindings.bind(constant, bindings.tensor(constant));
     }
   }
-  place(needed.each_run, program.outputs(), bindings, options.spare);
+  place(needed.each_run, program.outputs(), bindings, options);
   if (captures_ && !is_traced(*context_)) record();
 }
 
 void Executable::place(const std::vector<const ir::Step*>& steps,
                        const std::vector<ir::Value>& results, Bindings& bindings,
-                       const Storage& spare) {
+                       const ExecutableOptions& options) {
   std::vector<Op> ops;
-  std::vector<Index> workspaces;
-  workspaces.reserve(steps.size());
-  for (const ir::Step* step : steps) {
-    workspaces.push_back(ops.emplace_back(lower(*step, bindings)).workspace_bytes);
-  }
+  ops.reserve(steps.size());
+  for (const ir::Step* step : steps) ops.push_back(lower(*step, bindings));
   const ir::RowCounts& counts = bindings.counts();
-  const ir::Placement placement(steps, workspaces, results, counts, [&](ir::Value value) {
-    return bindings.tensor(value) && !bindings.has(value);
-  });
+  const Storage& spare = options.spare;
+  const Arrangement arranged(steps, ops, results, bindings, room_for(bindings, options));
+  const ir::Placement& placement = arranged.placement;
+  recomputed_steps_ = std::ssize(arranged.order) - std::ssize(steps);
   const bool borrows =
       spare.data && spare.device == context_->device() && spare.bytes >= placement.bytes();
   if (borrows) {
@@ -68,10 +75,11 @@ void Executable::place(const std::vector<const ir::Step*>& steps,
     arena_ = context_->allocate(std::max<Index>(placement.bytes(), 1));
   }
 
+  Index now = 0;
   const auto tensor = [&](ir::Value value) -> Tensor {
     if (!value || value.is_factor() || ir::made_by<ir::EdgeWeight>(value) != nullptr) return {};
     const ir::Value stored = storage_of(value);
-    if (const auto span = placement.place_of(stored)) {
+    if (const auto span = placement.place_of(stored, now)) {
       return viewed_as({part_of(arena_, *span), counts.layout_of(stored)}, value, counts);
     }
     if (!held_.emplace_back(bindings.tensor(stored))) {
@@ -84,7 +92,8 @@ void Executable::place(const std::vector<const ir::Step*>& steps,
     std::ranges::transform(values, all.begin(), tensor);
     return all;
   };
-  for (std::size_t i = 0; i < steps.size(); ++i) {
+  for (; now < std::ssize(arranged.order); ++now) {
+    const Index i = arranged.order[now];
     const ir::Step& step = *steps[i];
     const ir::Stages& stages = step.epilogue;
     const ir::Value output = step.outputs.front();
@@ -93,7 +102,7 @@ void Executable::place(const std::vector<const ir::Step*>& steps,
         .outputs = tensors(step.outputs),
         .epilogue = {tensor(stages.bias).matrix(), stages.relu, tensor(stages.gate).view(),
                      dropout_of(bindings, stages.dropout, output.rows())},
-        .workspace = part_of(arena_, placement.workspace(i))};
+        .workspace = part_of(arena_, placement.workspace(now))};
     Step& added = steps_.emplace_back(
         Step{ops[i].name + stages.name(), ops[i].cost, ops[i].plan(operands), ops[i].communicates});
     if (stages.gate) added.cost.bytes += elementwise_cost(bindings, stages.gate, 0, 1).bytes;

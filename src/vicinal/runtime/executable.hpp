@@ -14,6 +14,8 @@ struct ExecutableOptions {
   Storage spare = {};
   /// On a GPU: as one CUDA graph, or as one for each stretch between steps that communicate.
   bool captures = true;
+  /// Where memory is short: see Arrangement. The ranks then make theirs together.
+  bool recomputes = false;
 };
 
 /// A program, bound to row counts and tensors and placed in one arena. Running allocates nothing.
@@ -41,16 +43,19 @@ class Executable {
   const Storage& arena() const { return arena_; }
   /// What `run` does, in order.
   const std::vector<Step>& steps() const { return steps_; }
+  /// How many of those repeat an earlier one.
+  Index recomputed_steps() const { return recomputed_steps_; }
 
  private:
   explicit Executable(Context& context) : context_(&context) {}
   /// A constant's step runs at once, since a later one may be planned by what it gives.
   void place(const std::vector<const ir::Step*>& steps, const std::vector<ir::Value>& results,
-             Bindings& bindings, const Storage& spare);
+             Bindings& bindings, const ExecutableOptions& options);
   void record() const;
 
   Context* context_;
   bool captures_ = false;
+  Index recomputed_steps_ = 0;
   Storage arena_;
   std::vector<Tensor> held_;
   std::vector<Tensor> results_;

@@ -28,6 +28,10 @@ Op spmm_op(const ir::Step& step, const ir::Spmm& primitive, Bindings& bindings) 
   const bool has_values = factors.of_edge || factors.of_neighbor || factors.is_weighted;
   const SparseSize matrix{bindings.counts()[step.outputs[0].rows()],
                           bindings.counts()[step.inputs[0].rows()], side.entries(), has_values};
+  // These are as large as the graph, so they take their memory before the arena's is chosen.
+  if (factors.of_neighbor && bindings.has(storage_of(factors.of_neighbor))) {
+    side.factors(plan, factors.is_weighted, bindings.tensor(storage_of(factors.of_neighbor)));
+  }
   Op op{.name = primitive.name(),
         .cost = spmm_cost(matrix, size),
         .workspace_bytes = plan.workspace_bytes(size),

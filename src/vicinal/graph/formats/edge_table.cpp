@@ -92,7 +92,7 @@ class EdgeTable {
       fail_in(path, "the file is empty; for a graph without edges write the header source,target");
     }
     if (table_.first_row_is_ambiguous() && table_.sample().size() > 1) {
-      const std::vector<std::string>& first = table_.sample().front().cells;
+      const std::vector<std::string> first = table_.sample().front().cells;
       const auto is_node = [&](const std::string& id) {
         return row_of(nodes, unguarded(id)).has_value();
       };

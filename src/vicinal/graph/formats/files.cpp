@@ -266,7 +266,8 @@ void look_in_tables(DatasetFiles& files, const ReadOptions& options) {
   }
 }
 
-void lay_out_as_two_types(DatasetFiles& files) {
+void apply_node_types(DatasetFiles& files, const ReadOptions& options) {
+  if (!options.node_types || options.node_types->empty()) return;
   if (files.layout != FolderLayout::plain || files.features || files.labels || files.names) {
     fail_in(files.edges.path,
             "--node-types is for one table of edges alone; save tables of types as nodes/TYPE.csv "
@@ -321,7 +322,7 @@ DatasetFiles find_files(const Path& path, const ReadOptions& options) {
   if (!options.graphs.empty()) files.graphs = options.graphs;
   if (!options.as_format_1 && files.layout == FolderLayout::plain) look_in_tables(files, options);
   if (options.split == no_column) files.split = {};
-  if (options.node_types && !options.node_types->empty()) lay_out_as_two_types(files);
+  apply_node_types(files, options);
   return files;
 }
 

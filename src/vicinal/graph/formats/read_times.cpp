@@ -16,8 +16,9 @@ namespace {
 std::optional<Index> find_time_column(const Table& table, const ReadOptions& options,
                                       bool is_of_edges) {
   for (const std::string& name : options.time_columns) {
-    if (const auto column = is_of_edges ? table.find_chosen(name) : table.find_named(name))
+    if (const auto column = is_of_edges ? table.find_chosen(name) : table.find_named(name)) {
       return column;
+    }
   }
   return std::nullopt;
 }

@@ -29,7 +29,7 @@ std::vector<Index> pass_ends(Index own_rows, const std::optional<Exchange>& exch
 
 HaloSpmm::HaloSpmm(Context& context, const ShardEdges& edges, const Tuning& tuning, Omit omit)
     : context_(&context),
-      own_columns_(edges.halo ? edges.halo->own_rows() : edges.matrix.rows),
+      own_columns_(edges.halo ? edges.halo->own_rows() : edges.matrix.columns),
       overlaps_(tuning.strategy == Strategy::pipelined),
       omit_(omit),
       exchange_(exchange_for(edges, tuning)),

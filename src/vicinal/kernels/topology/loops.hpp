@@ -5,8 +5,9 @@
 
 namespace vicinal {
 
-/// Rows that were sorted stay so.
-Csr with_one_self_loop(const Csr& edges);
+/// Rows that were sorted stay so. `nodes` are the rows' own columns, unless those are their
+/// numbers.
+Csr with_one_self_loop(const Csr& edges, std::span<const NodeId> nodes = {});
 
 struct MissingLoops {
   Index count;  ///< less the repeated ones

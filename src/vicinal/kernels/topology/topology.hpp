@@ -26,6 +26,10 @@ class Topology : public std::enable_shared_from_this<Topology> {
 
   /// Of a shard: see ir::with_self_loops.
   std::shared_ptr<const Topology> with_self_loops() const;
+  /// Of a whole graph on one rank: the edges that end at these nodes, which start at those
+  /// `sources`, or at any nodes if none are given. Both lists rise.
+  std::shared_ptr<const Topology> block(const std::vector<NodeId>& targets,
+                                        const std::vector<NodeId>& sources) const;
   /// The topology that this one gave its loops, or null if some were repeated. An SpMM runs on that
   /// and adds each node's own row times `added_loops`, which takes no copy of the graph.
   const std::shared_ptr<const Topology>& before_loops() const { return before_loops_; }
@@ -71,6 +75,7 @@ class Topology : public std::enable_shared_from_this<Topology> {
   static std::size_t number_of(End end) { return static_cast<std::size_t>(end); }
   Side side_of_shard(End end) const;
   Side transposed_list() const;
+  Side transposed_block() const;
   Side host_side(const NumberedEdges& edges) const;
   NumberedEdges outgoing_edges() const;
   const GraphShard& shard() const;
@@ -85,6 +90,7 @@ class Topology : public std::enable_shared_from_this<Topology> {
   Tensor added_loops_;
   TopologyOptions options_;
   bool adds_loops_ = false;
+  bool is_block_ = false;
   std::optional<Blocks> tuned_with_;
   Tensor node_ids_;  ///< of a shard
   mutable std::recursive_mutex mutex_;

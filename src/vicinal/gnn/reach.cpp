@@ -1,0 +1,100 @@
+#include "vicinal/gnn/reach.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "vicinal/graph/rows.hpp"
+#include "vicinal/kernels/topology/listed.hpp"
+
+namespace vicinal {
+namespace {
+
+/// On fewer, the kernels that pick rows take longer to launch than the edges to sum.
+constexpr Index least_pruned_edges = 1 << 18;
+
+Index edges_into(const Csr& graph, const std::vector<NodeId>& nodes) {
+  Index edges = 0;
+  for (const NodeId node : nodes) edges += view_of(graph).length(node);
+  return edges;
+}
+
+std::vector<NodeId> with_sources(const Csr& graph, const std::vector<NodeId>& nodes) {
+  const CsrView in = view_of(graph);
+  std::vector<bool> is_reached(graph.rows);
+  for (const NodeId node : nodes) {
+    is_reached[node] = true;
+    for (const NodeId source : std::span(in.indices + in.offsets[node], in.length(node))) {
+      is_reached[source] = true;
+    }
+  }
+  std::vector<NodeId> reached;
+  for (NodeId node = 0; node < graph.rows; ++node) {
+    if (is_reached[node]) reached.push_back(node);
+  }
+  return reached;
+}
+
+}  // namespace
+
+Reach::Reach(const GraphShard& graph, std::vector<NodeId> rows, std::optional<bool> prunes) {
+  const Index count = graph.communicator().sum(std::ssize(rows));
+  if (!prunes.value_or(are_few(count, graph.all_nodes()))) return;
+  const Csr& edges = graph.incoming().matrix;
+  const auto pays = [&](const std::vector<NodeId>& targets) {
+    return graph.communicator().size() == 1 &&
+           (prunes || (edges.entries() >= least_pruned_edges &&
+                       are_few(edges_into(edges, targets), edges.entries())));
+  };
+  hops_ = pays(rows) ? 1 : 0;
+  levels_ = {std::move(rows)};
+  while (hops_ > 0 && hops_ < ir::Pruning::most_hops) {
+    std::vector<NodeId> next = with_sources(edges, levels_.back());
+    if (!pays(next)) break;
+    levels_.push_back(std::move(next));
+    hops_ = static_cast<int>(levels_.size());
+  }
+  levels_.emplace_back();
+}
+
+Tensor Reach::pick(const Tensor& rows) const {
+  return hops_ ? take_rows(rows, Tensor::of(levels_.front())) : rows;
+}
+
+void Reach::bind(const ir::Pruning& pruning, const ViewShard& view, const std::string& name,
+                 Bindings& bindings) const {
+  const GraphShard& graph = view.data.graph;
+  Context& context = graph.context();
+  for (int level = 0; level < pruning.last_level(); ++level) {
+    std::vector<NodeId> ids = levels_[level];
+    for (NodeId& id : ids) id = static_cast<NodeId>(graph.id_of(id));
+    bindings.set_ids(pruning.levels()[level], context.to_device(Tensor::of(ids)));
+  }
+  for (const ir::Pruning::Picker& picker : pruning.pickers()) {
+    const auto make = [&] {
+      const std::vector<NodeId>& from = levels_[picker.from];
+      const bool is_from_all = picker.from == pruning.last_level();
+      std::vector<NodeId> rows = levels_[picker.to];
+      for (NodeId& row : rows) {
+        if (!is_from_all)
+          row = static_cast<NodeId>(std::ranges::lower_bound(from, row) - from.begin());
+      }
+      return local_topology(context, rows, is_from_all ? graph.nodes() : std::ssize(from),
+                            all_up_to(std::ssize(rows)), std::ssize(rows));
+    };
+    bindings.bind(picker.graph,
+                  view.planned(fmt::format("{} {} to {}", name, picker.from, picker.to), make));
+  }
+  for (const ir::Pruning::Block& block : pruning.blocks()) {
+    const ir::GraphInfo& whole = block.whole.function->info(block.whole);
+    const bool has_loops = whole.without_loops >= 0;
+    const std::string key =
+        fmt::format("{} block {} of {} {} {}", name, block.level,
+                    has_loops ? whole.without_loops : block.whole.id, has_loops, whole.is_weighted);
+    bindings.bind(block.graph, view.planned(key, [&] {
+      return bindings.topology(block.whole)->block(levels_[block.level], levels_[block.level + 1]);
+    }));
+  }
+}
+
+}  // namespace vicinal
