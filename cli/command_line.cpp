@@ -54,9 +54,13 @@ void add_train(CommandLine& commands) {
   add_optional(parser, "--negatives", train.negatives, "Drawn for each link in each epoch")
       ->transform(whole_number(1, 4096))
       ->group(tasks);
-  add_optional(parser, "--batch-size", train.batch_size, "Graphs in a step")
+  add_choice(parser, "--fanout", train.fanouts, runs::parse_fanouts,
+             "Train on samples: the neighbours in each hop, such as 15,10,5")
+      ->group(tasks);
+  add_optional(parser, "--batch-size", train.batch_size,
+               "Graphs in a step, or seeds in a sampled one")
       ->transform(whole_number(1))
-      ->default_str("128")
+      ->default_str("128 or 1024")
       ->group(tasks);
   add_choice(parser, "--pooling", train.model.pooling, parse_pooling,
              "Of a graph's nodes: mean, sum or max")
@@ -93,6 +97,7 @@ void add_predict(CommandLine& commands) {
                   "A .csv, .parquet or .arrow for a table, or a .npy for all outputs")
       ->required();
   add_overwrite(parser, predict.overwrite);
+  parser.add_option("--nodes", predict.nodes, "A list of the nodes to predict, in place of all");
   parser.add_option("--pairs", predict.pairs, "Links: a table of sources and targets to score");
   parser.add_option("--top", predict.top, "Links: each node's best new ones")
       ->transform(whole_number(1, 1 << 16))

@@ -12,7 +12,7 @@ Report run(const PredictCommand& command, Session& session) {
     fail_in(command.out, "--top gives a table; name a .csv or a .parquet");
   }
   if (session.speaks()) {
-    if (is_same_file(command.out, command.pairs)) {
+    if (is_same_file(command.out, command.pairs) || is_same_file(command.out, command.nodes)) {
       fail_in(command.out, "this belongs to the input; choose another name");
     }
     Outputs(command.dataset, session.options().files, command.overwrite)

@@ -121,6 +121,7 @@ runs::TrainRequest train_request(const Options& given) {
   given.set(request.link_loss, "link_loss", parse_link_loss);
   given.set(request.negatives, "negatives");
   given.set(request.batch_size, "batch_size");
+  given.set(request.fanouts, "fanout", runs::parse_fanouts);
   given.set(request.is_adamw, "optimizer", names_adamw);
   given.set(request.schedule, "schedule", parse_schedule);
   given.set(request.warmup, "warmup");
@@ -233,6 +234,7 @@ Tensor predict(const Data& data, const Checkpoint& checkpoint, const nb::dict& g
   runs::PredictRequest request;
   options.set(request.embeddings, "embeddings");
   options.set(request.top, "top");
+  request.nodes = options.get<Path>("nodes").value_or("");
   request.pairs = options.get<Path>("pairs").value_or("");
   const std::optional<Path> table = options.get<Path>("table");
   options.set(request.normalize_features, "normalize_features");

@@ -44,6 +44,7 @@ NB_MODULE(_native, module) {
   bind_runtime(module);
   bind_graph(module);
   bind_topology(module);
+  bind_sampler(module);
   bind_learning(module);
   bind_models(module);
   bind_fdtd(module);

@@ -116,6 +116,24 @@ class Topology:
         seed: Array,
     ) -> None: ...
 
+class Sampler:
+    def __init__(
+        self,
+        offsets: Array,
+        sources: Array,
+        fanouts: list[list[int]],
+        relations: Array | None,
+        weights: Array | None,
+        times: Array | None,
+        replaces: bool,
+        takes_latest: bool,
+        is_disjoint: bool,
+        /,
+    ) -> None: ...
+    def draw(
+        self, seeds: Array, times: Array | None, key: int, threads: int, /
+    ) -> tuple[NDArray[Any], NDArray[Any], list[int], NDArray[Any], NDArray[Any], NDArray[Any]]: ...
+
 class Checkpoint:
     weights: dict[str, NDArray[Any]]
     class_names: list[str]

@@ -75,6 +75,17 @@ def predicting_arrays(
     return graph._rows, of_nodes, None, None, rows
 
 
+def file_of_nodes(nodes: Any, folder: Path) -> Path:
+    if is_frame(nodes):
+        return stage(nodes, folder, "given/nodes")
+    if is_files(nodes):
+        return existing_path(nodes)
+    ids = nodes.tolist() if hasattr(nodes, "tolist") else list(nodes)
+    with (path := folder / "nodes to predict.csv").open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([node] for node in ["node", *ids])
+    return path
+
+
 def file_of_pairs(pairs: Any, folder: Path) -> Path:
     if is_frame(pairs):
         return stage(pairs, folder, "given/pairs")

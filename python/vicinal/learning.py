@@ -10,7 +10,13 @@ from typing import Any, Literal, TypeVar
 from vicinal import _native
 from vicinal._arrays import like
 from vicinal._frames import read_like
-from vicinal._sources import file_of_pairs, predicting_arrays, tables_in, training_arrays
+from vicinal._sources import (
+    file_of_nodes,
+    file_of_pairs,
+    predicting_arrays,
+    tables_in,
+    training_arrays,
+)
 from vicinal.errors import InputError
 from vicinal.files import first_frame, native_files, scratch, spelt
 from vicinal.model import Epoch, Model
@@ -59,6 +65,7 @@ def train(
     warmup: int = 0,
     epochs: int | None = None,
     patience: int | None = None,
+    fanout: Sequence[int] | None = None,
     batch_size: int | None = None,
     task: Literal["class", "multilabel", "regression", "link"] | None = None,
     decoder: Literal["dot", "distmult"] | None = None,
@@ -110,6 +117,7 @@ def train(
             "gcn", or as suits the types and the task.
         lr: The learning rate, which `rate` names too.
         epochs: 200 by default, or as many as the resumed run was to have.
+        fanout: Train on samples, with up to this many neighbours in each hop; -1 for all.
         metric: What chooses the best epoch, such as "accuracy", "pr-auc" or "mrr".
         runs: How many to train, each with the next seed. The report then has their means, and the
             model is the best on validation.
@@ -134,7 +142,7 @@ def train(
         options["class_weights"] = [f"{name}={weight}" for name, weight in class_weights.items()]
     elif class_weights is not None and not isinstance(class_weights, str):
         options["class_weights"] = [float(weight) for weight in class_weights]
-    for name in "positive_class", "class_weights", "scale_features":
+    for name in "positive_class", "class_weights", "scale_features", "fanout":
         options[name] = None if options[name] is None else spelt(options[name])
     if isinstance(positive_class, bool):
         options["positive_class"] = str(positive_class)
@@ -171,6 +179,7 @@ def predict(
     *,
     edge_features: Any = None,
     embeddings: bool = False,
+    nodes: Any = None,
     pairs: Any = None,
     top: int | None = None,
     table: bool = False,
@@ -191,6 +200,7 @@ def predict(
         data: As for `train`, and so are `features`, `edge_features` and the keywords.
         checkpoint: What `train` gave, or the path of a `model.safetensors` or its folder.
         embeddings: Give what the last layer reads instead.
+        nodes: Those to predict, in place of all: their ids, a frame or a file.
         pairs: For a model of links, those to score: a file, a frame, or an `edge_index`.
         top: For a model of links, how many new ones to propose for each node. It implies `table`.
         table: Give the table that the command writes, with ids and names, as a frame of the data's
@@ -213,6 +223,7 @@ def predict(
             if features is None and not model._checkpoint.embeds_nodes:
                 features = getattr(data, "x", None)
             source = predicting_arrays(data, model, features, edge_features, options)
+        options["nodes"] = None if nodes is None else file_of_nodes(nodes, folder)
         options["pairs"] = None if pairs is None else file_of_pairs(pairs, folder)
         options["table"] = folder / "predicted.arrow" if table or top else None
         array = aside(lambda: _native.predict(source, model._checkpoint, options))

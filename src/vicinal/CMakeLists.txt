@@ -42,7 +42,7 @@ vicinal_library(halo
 
 vicinal_library(graph
   SOURCES build_csr.cpp communities.cpp csr.cpp draw_split.cpp edge_features.cpp encoders.cpp
-          feature_columns.cpp features.cpp generate.cpp listed_edges.cpp wirings.cpp
+          feature_columns.cpp features.cpp generate.cpp listed_edges.cpp sampler.cpp wirings.cpp
           graph.cpp labels.cpp leaks.cpp partitioners.cpp read_dataset.cpp renumber.cpp rows.cpp
           schema.cpp shard.cpp split.cpp stored.cpp
           formats/column_survey.cpp formats/count_line.cpp formats/cross_checks.cpp
@@ -128,8 +128,8 @@ set_source_files_properties(kernels/matmul/cpu.cpp PROPERTIES
   COMPILE_DEFINITIONS "${VICINAL_CBLAS_DEFINITIONS}")
 
 vicinal_library(runtime
-  SOURCES arrangement.cpp bindings.cpp executable.cpp lower.cpp lower_dense.cpp lower_graph.cpp lower_groups.cpp
-          lower_training.cpp
+  SOURCES arrangement.cpp bindings.cpp executable.cpp lower.cpp lower_dense.cpp lower_graph.cpp
+          lower_groups.cpp lower_training.cpp
   CUDA_SOURCES gpu_regions.cpp
   PUBLIC vicinal::compile vicinal::kernels)
 if(VICINAL_WITH_CUDA)
@@ -137,11 +137,12 @@ if(VICINAL_WITH_CUDA)
 endif()
 
 vicinal_library(gnn
-  SOURCES aggregator.cpp balance.cpp bound_network.cpp carrying.cpp checkpoint.cpp
+  SOURCES aggregator.cpp balance.cpp batches.cpp bound_network.cpp carrying.cpp checkpoint.cpp
           device_features.cpp feature_scale.cpp fit.cpp history.cpp label_objective.cpp learner.cpp
           link_objective.cpp link_scores.cpp memory_estimate.cpp metrics.cpp model.cpp
-          name_order.cpp options.cpp predict.cpp preparation.cpp reach.cpp readout.cpp resume.cpp
-          threshold.cpp traced_runner.cpp trainer.cpp view_shard.cpp views.cpp
+          name_order.cpp options.cpp pieces.cpp predict.cpp preparation.cpp reach.cpp readout.cpp
+          resume.cpp sampled_steps.cpp subgraph.cpp threshold.cpp traced_runner.cpp trainer.cpp
+          view_shard.cpp views.cpp
   PUBLIC vicinal::nn vicinal::runtime
   PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 

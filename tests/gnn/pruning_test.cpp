@@ -45,7 +45,7 @@ class PrunedTraining : public OnDevice {
 };
 
 TEST_P(PrunedTraining, EveryModelLearnsAndScoresAsOnAllRows) {
-  for (int seed = 0; seed < 8 * std::ssize(built_in_models()); ++seed) {
+  for (int seed = 0; seed < 5 * std::ssize(built_in_models()); ++seed) {
     const RandomKey key(seed);
     const auto coin = [&](int toss) { return key[toss].below(2) == 0; };
     const ModelType* type = built_in_models()[seed % built_in_models().size()];

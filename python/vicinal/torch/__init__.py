@@ -43,3 +43,12 @@ __all__ = [
     "explain",
     "fuse",
 ]
+
+
+def __getattr__(name: str) -> type:
+    """The loaders need PyG, unlike the rest."""
+    if name not in ("NeighborLoader", "LinkNeighborLoader"):
+        raise AttributeError(f"module 'vicinal.torch' has no attribute '{name}'")
+    from vicinal.torch import loaders
+
+    return loaders.NeighborLoader if name == "NeighborLoader" else loaders.LinkNeighborLoader

@@ -66,7 +66,8 @@ enum class RandomUse : std::uint8_t {
   generator,
   batches,
   negatives,
-  search
+  search,
+  samples
 };
 
 inline RandomKey random_key(std::uint64_t seed, RandomUse use) {

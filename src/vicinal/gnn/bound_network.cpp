@@ -3,6 +3,13 @@
 #include <fmt/format.h>
 
 namespace vicinal {
+namespace {
+
+bool is_whole(const NetworkOptions& options) {
+  return options.coverage == ir::Coverage::whole;
+}
+
+}  // namespace
 
 BoundNetwork::BoundNetwork(const Model& model, const ViewShard& first,
                            const NetworkOptions& options)
@@ -10,15 +17,19 @@ BoundNetwork::BoundNetwork(const Model& model, const ViewShard& first,
       options_(options),
       traits_(nn::traits_of(model.architecture())),
       features_(first.data,
-                {model.architecture(), storage_of(options.precision), options.training,
-                 options.scored_nodes},
-                traits_, options.stream_features),
-      network_(model.architecture(),
-               {.dtype = storage_of(options.precision),
-                .features = features_.kind,
-                .is_weighted = traits_.reads_edge_weights && first.data.graph.whole().weighted(),
-                .options = {.is_distributed = first.data.graph.communicator().size() > 1,
-                            .allows_tf32 = options.precision == Precision::tf32}}),
+                {model.architecture(), storage_of(options.precision),
+                 is_whole(options) ? options.training : std::nullopt, options.scored_nodes},
+                traits_, is_whole(options) ? options.stream_features : false),
+      network_(
+          model.architecture(),
+          {.dtype = storage_of(options.precision),
+           .features = features_.kind,
+           .is_weighted = traits_.reads_edge_weights && (first.data.graph.whole().weighted() ||
+                                                         options.coverage == ir::Coverage::sample),
+           .options = {.is_distributed = first.data.graph.communicator().size() > 1,
+                       .allows_tf32 = options.precision == Precision::tf32},
+           .coverage = options.coverage,
+           .sampled_hops = traits_.hops}),
       blank_(first.data.graph.shared_communicator()) {
   if (options.tuning.strategy == Strategy::direct && first.data.graph.incoming().halo &&
       !traits_.has_spmm) {
@@ -31,7 +42,7 @@ BoundNetwork::BoundNetwork(const Model& model, const ViewShard& first,
 
 Bindings BoundNetwork::bind(const ViewShard& view) {
   Bindings bindings = blank_.fresh();
-  features_.bind(view.data, network_.features, bindings);
+  if (view.data.features) features_.bind(view.data, network_.features, bindings);
   view.bind(network_, bindings,
             {traits_.reads_edge_weights,
              {options_.tuning, traits_.widest_message},

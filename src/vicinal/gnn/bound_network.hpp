@@ -13,6 +13,7 @@ struct RunFacts {
   Tuning tuning = {};          ///< of the exchange
   Index rows_moved = 0;        ///< by all ranks, in one aggregation
   Index recomputed_steps = 0;  ///< in an epoch, for lack of memory
+  bool is_in_pieces = false;   ///< whether the outputs are computed so
 };
 
 struct NetworkOptions {
@@ -21,6 +22,7 @@ struct NetworkOptions {
   std::optional<bool> stream_features = {};  ///< as in TrainOptions
   std::optional<nn::TrainingForm> training = {};
   Index scored_nodes = 0;
+  ir::Coverage coverage = ir::Coverage::whole;  ///< of the views that will be bound
 };
 
 /// A model's function, for one rank's shards of some views. Once it and its bindings are gone, only
@@ -31,6 +33,9 @@ class BoundNetwork {
   BoundNetwork(const Model& model, const ViewShard& first, const NetworkOptions& options);
 
   nn::Network& network() { return network_; }
+  const nn::ModelTraits& traits() const { return traits_; }
+  /// With nothing bound.
+  Bindings blank() const { return blank_.fresh(); }
   /// The view, and the parameters that the network has declared so far.
   Bindings bind(const ViewShard& view);
   /// Of what has been compiled for the first view.

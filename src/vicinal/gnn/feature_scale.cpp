@@ -146,16 +146,21 @@ Tensor scaled(const Tensor& given, const FeatureScale& scale, const std::vector<
   return result;
 }
 
+Features scaled(const Features& given, const FeatureScale& scale,
+                const std::vector<NodeId>& order) {
+  // Another width than the model's is refused with both.
+  if (std::ssize(scale.scales) == given.columns())
+    return Features(scaled(given.dense(), scale, order));
+  return order.empty() ? given : given.take_columns(order);
+}
+
 void scale_features(DatasetShard& shard, const FeatureScale& scale,
                     const std::vector<NodeId>& order) {
-  // Another width than the model's is refused with both.
-  if (std::ssize(scale.scales) != features_of(shard).columns()) {
-    if (!order.empty()) shard.features = features_of(shard).take_columns(order);
-    return;
-  }
-  const Tensor given = features_of(shard).dense();
-  shard.features = Features(scaled(
-      given.device().is_gpu() ? shard.graph.context().download(given) : given, scale, order));
+  const Features& own = features_of(shard);
+  const bool must_download =
+      !scale.scales.empty() && !own.is_sparse() && own.dense().device().is_gpu();
+  shard.features = scaled(
+      must_download ? Features(shard.graph.context().download(own.dense())) : own, scale, order);
 }
 
 void scale_edge_features(Dataset& data, const FeatureScale& scale) {

@@ -31,6 +31,7 @@ FeatureScale fit_edge_scale(const Dataset& data, const Tensor& split, Scaling sc
 /// These also put the columns in `order`, if there is one, which saves a copy.
 Tensor scaled(const Tensor& given, const FeatureScale& scale,
               const std::vector<NodeId>& order = {});
+Features scaled(const Features& given, const FeatureScale& scale, const std::vector<NodeId>& order);
 void scale_features(DatasetShard& shard, const FeatureScale& scale,
                     const std::vector<NodeId>& order = {});
 void scale_edge_features(Dataset& data, const FeatureScale& scale);

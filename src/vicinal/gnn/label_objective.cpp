@@ -151,7 +151,9 @@ std::vector<NodeId> rows_up_to(const Tensor& split, Part last) {
 class LabelObjective final : public Objective {
  public:
   LabelObjective(std::span<const ViewShard> views, const TrainOptions& options)
-      : scored_(scored_in(views, options.model.level)), class_weights_(options.class_weights) {
+      : scored_(scored_in(views, options.model.level)),
+        class_weights_(options.class_weights),
+        is_sampled_(!options.fanouts.empty()) {
     const Task task = scored_.task;
     part_sizes_ = count_parts(scored_, options.model.level);
     class_counts_ = count_classes_on_all_ranks(scored_);
@@ -160,7 +162,9 @@ class LabelObjective final : public Objective {
     form_.training_rows =
         ceil_div(size_of(Part::train), std::ranges::count_if(views, &ViewShard::trains));
     if (options.model.level == Level::nodes && views.size() == 1) {
-      training_reach_ = {scored_.graph, rows_up_to(scored_.split, Part::train), options.prunes};
+      if (!is_sampled_) {
+        training_reach_ = {scored_.graph, rows_up_to(scored_.split, Part::train), options.prunes};
+      }
       scoring_reach_ = {scored_.graph, rows_up_to(scored_.split, Part::test), options.prunes};
     }
     form_.training_hops = training_reach_.hops();
@@ -189,24 +193,30 @@ class LabelObjective final : public Objective {
 
   void bind(const ViewShard& view, const nn::Training& training,
             Bindings& bindings) const override {
-    Context& context = bindings.context();
-    const auto give = [&](ir::Value input, const Tensor& tensor) {
-      if (input) bindings.bind(input, context.to_device(tensor));
-    };
     const auto bind_rated = [&](const nn::Training::Rated& rated, const Reach& reach,
                                 const char* name) {
       if (rated.pruning) reach.bind(*rated.pruning, view, name, bindings);
       if (bindings.has(rated.targets.labels)) return;
-      const Tensor labels = reach.pick(view.data.labels);
-      give(rated.targets.labels, standardized(labels, readout_));
-      give(rated.targets.split, reach.pick(view.data.split));
-      if (rated.targets.weights) {
-        give(rated.targets.weights, weights_of_rows(labels, class_counts_, class_weights_));
-      }
+      bind_targets(reach.pick(view.data.labels), reach.pick(view.data.split), rated.targets,
+                   bindings);
     };
-    bind_rated(training.trained, training_reach_, "trained");
+    if (!is_sampled_) bind_rated(training.trained, training_reach_, "trained");
     bind_rated(training.scored, scoring_reach_, "scored");
-    give(training.units, units_);
+    if (training.units) bindings.bind(training.units, bindings.context().to_device(units_));
+  }
+
+  void bind_labels(const Tensor& labels, const ir::Targets& targets,
+                   Bindings& bindings) const override {
+    bind_targets(labels, Tensor::of(std::vector(labels.shape().front(), Part::train)), targets,
+                 bindings);
+  }
+
+  std::vector<NodeId> score_with(const std::function<Tensor()>& logits) override {
+    scorings_.clear();
+    host_logits_ = logits;
+    std::vector<NodeId> nodes = rows_up_to(scored_.split, Part::test);
+    scoring_reach_ = Reach(std::vector(1, nodes));
+    return nodes;
   }
 
   void add_scoring(const ViewShard& /*view*/, Executable scoring,
@@ -218,13 +228,16 @@ class LabelObjective final : public Objective {
 
   /// The task's usual metric is summed on the device, and the others take all logits to the host.
   Verdict rate(const std::vector<Metric>& metrics, bool decides) const override {
-    const Metric usual = usual_metric(readout_.task);
+    const auto is_summed = [&](Metric metric) {
+      return !host_logits_ && metric == usual_metric(readout_.task);
+    };
     decides = decides && readout_.positive_class;
-    const bool needs_logits = decides || std::ranges::count(metrics, usual) < std::ssize(metrics);
+    const bool needs_logits = decides || !std::ranges::all_of(metrics, is_summed);
     Context& context = scored_.graph.context();
     Communicator& communicator = scored_.graph.communicator();
     Sums sums{};
     std::vector<Tensor> logits;
+    if (host_logits_) logits.push_back(host_logits_());
     for (const Executable& scoring : scorings_) {
       scoring.run();
       add_sums(scoring, sums);
@@ -244,9 +257,9 @@ class LabelObjective final : public Objective {
     Verdict verdict;
     for (const Metric metric : metrics) {
       verdict.ratings.push_back(
-          {metric, metric == usual ? usual_quality(sums)
-                                   : communicator.broadcast(
-                                         is_first ? vicinal::rate(metric, answers) : Quality())});
+          {metric, is_summed(metric) ? usual_quality(sums)
+                                     : communicator.broadcast(
+                                           is_first ? vicinal::rate(metric, answers) : Quality())});
     }
     if (decides && is_first) verdict.decision = choose_threshold(answers);
     return verdict;
@@ -254,6 +267,16 @@ class LabelObjective final : public Objective {
 
  private:
   using Sums = std::array<std::array<double, part_count>, 2>;
+
+  void bind_targets(const Tensor& labels, const Tensor& split, const ir::Targets& targets,
+                    Bindings& bindings) const {
+    Context& context = bindings.context();
+    bindings.bind(targets.labels, context.to_device(standardized(labels, readout_)));
+    bindings.bind(targets.split, context.to_device(split));
+    if (!targets.weights) return;
+    bindings.bind(targets.weights,
+                  context.to_device(weights_of_rows(labels, class_counts_, class_weights_)));
+  }
 
   void add_sums(const Executable& scoring, Sums& sums) const {
     for (int which = 0; which < (readout_.task == Task::multilabel ? 2 : 1); ++which) {
@@ -283,12 +306,14 @@ class LabelObjective final : public Objective {
 
   DatasetShard scored_;
   std::vector<float> class_weights_;
+  bool is_sampled_;
   ClassCounts class_counts_;
   Reach training_reach_;
   Reach scoring_reach_;
   Tensor units_;
   float largest_unit_ = 1;
   std::vector<Executable> scorings_;
+  std::function<Tensor()> host_logits_;
 };
 
 }  // namespace

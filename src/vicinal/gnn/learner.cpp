@@ -30,15 +30,44 @@ Learner::Learner(std::span<const ViewShard> views, const TrainOptions& options)
           views, options)),
       model_(communicator_->context(), architecture_for(views.front().data, options), options.seed),
       order_(random_key(options.seed, RandomUse::batches)) {
+  if (options.fanouts.empty()) {
+    compile(views, options);
+    return;
+  }
+  const ViewShard& trained = *std::ranges::find_if(views, &ViewShard::trains);
+  sampled_ = std::make_unique<SampledSteps>(model_, trained, *objective_, options);
+  start_optimiser(sampled_->training(), sampled_->network());
+  const bool may_cut = communicator_->size() == 1 && views.size() == 1 &&
+                       model_.architecture().level == Level::nodes;
+  Context& context = communicator_->context();
+  const Index available = context.available_bytes();
+  try {
+    compile(views, options);
+    // The steps need room too.
+    if (!may_cut || 4 * context.available_bytes() >= available) return;
+  } catch (const MemoryError&) {
+    if (!may_cut) throw;
+  }
+  score_in_pieces(trained, options.precision);
+}
+
+void Learner::score_in_pieces(const ViewShard& view, Precision precision) {
+  view.forget_plans();
+  std::vector<NodeId> nodes = objective_->score_with([this] { return pieces_->run(); });
+  pieces_ = std::make_unique<Pieces>(model_, view, precision, std::move(nodes));
+  facts_ = {.is_in_pieces = true};
+}
+
+void Learner::compile(std::span<const ViewShard> views, const TrainOptions& options) {
   const Index steps = std::ranges::count_if(views, &ViewShard::trains);
   nn::TrainingForm form = objective_->form();
   form.adam.steps = steps * options.epochs;
   form.adam.warmup_steps = steps * options.warmup;
   BoundNetwork bound(model_, views.front(),
-                     {options.precision, options.tuning, options.stream_features, form,
-                      objective_->scored_nodes()});
+                     {options.precision, options.tuning, options.stream_features,
+                      sampled_ ? std::nullopt : std::optional(form), objective_->scored_nodes()});
   const nn::Training training(bound.network(), form);
-  start_optimiser(training, bound.network());
+  if (!sampled_) start_optimiser(training, bound.network());
   losses_ = communicator_->context().zeros(DType::float32, {steps, 1});
   const ir::Program step(training.epoch);
   const ir::Program scoring(training.scoring);
@@ -52,7 +81,7 @@ Learner::Learner(std::span<const ViewShard> views, const TrainOptions& options)
     Bindings bindings = bound.bind(view);
     objective_->bind(view, training, bindings);
     bind_optimiser(training, bound.network(), bindings);
-    if (view.trains()) steps_.push_back(compiled(step, bindings));
+    if (view.trains() && !sampled_) steps_.push_back(compiled(step, bindings));
     if (!view.scores()) continue;
     objective_->add_scoring(
         view, compiled(scoring, bindings),
@@ -67,7 +96,8 @@ void Learner::start_optimiser(const nn::Training& training, const nn::Network& n
   taken_ = draws_ = context.zeros(DType::int64, {1});
   if (training.loss_scale) {
     taken_ = context.zeros(DType::int64, {1});
-    loss_scale_ = context.to_device(tensor_of(first_loss_scale(objective_->form().training_rows)));
+    loss_scale_ = context.to_device(tensor_of(
+        first_loss_scale(sampled_ ? sampled_->rows() : objective_->form().training_rows)));
   }
   means_.resize(model_.parameters().size());
   variances_.resize(means_.size());
@@ -96,7 +126,13 @@ void Learner::bind_optimiser(const nn::Training& training, const nn::Network& ne
   }
 }
 
-void Learner::train(Index epoch) const {
+void Learner::train(Index epoch) {
+  if (sampled_) {
+    sampled_loss_ = sampled_->run(epoch, [&](Bindings& bindings) {
+      bind_optimiser(sampled_->training(), sampled_->network(), bindings);
+    });
+    return;
+  }
   std::vector<NodeId> order = all_up_to(std::ssize(steps_));
   std::ranges::sort(order, {}, [&](NodeId step) { return order_[epoch][step].bits(); });
   for (const NodeId step : order) {
@@ -106,6 +142,7 @@ void Learner::train(Index epoch) const {
 }
 
 float Learner::loss() const {
+  if (sampled_) return sampled_loss_;
   const Tensor losses = communicator_->context().download(losses_);
   const double sum =
       std::accumulate(losses.data<float>(), losses.data<float>() + losses.size(), 0.0);

@@ -4,6 +4,8 @@
 
 #include "vicinal/gnn/bound_network.hpp"
 #include "vicinal/gnn/objective.hpp"
+#include "vicinal/gnn/pieces.hpp"
+#include "vicinal/gnn/sampled_steps.hpp"
 #include "vicinal/kernels/adam/adam.hpp"
 
 namespace vicinal {
@@ -17,14 +19,14 @@ class Learner {
   const Objective& objective() const { return *objective_; }
   const Model& model() const { return model_; }
   const RunFacts& facts() const { return facts_; }
-  /// For each mini-batch, or one for the whole graph. Its first result is the loss.
-  const std::vector<Executable>& steps() const { return steps_; }
-  const Executable& training() const { return steps_.front(); }
+  Index step_count() const { return sampled_ ? sampled_->size() : std::ssize(steps_); }
+  /// The first step, unless they are sampled. Its first result is the loss.
+  const Executable& training() const { return steps_.at(0); }
   /// Inference on the first view that is scored.
   const Executable& scoring() const { return objective_->scoring(); }
 
   /// Queues all steps, in an order that is drawn for that epoch.
-  void train(Index epoch) const;
+  void train(Index epoch);
   /// Of those: the mean over the training rows.
   float loss() const;
 
@@ -35,6 +37,9 @@ class Learner {
   void restore(const TrainState& state);
 
  private:
+  /// The scoring, and the steps unless they are sampled.
+  void compile(std::span<const ViewShard> views, const TrainOptions& options);
+  void score_in_pieces(const ViewShard& view, Precision precision);
   void start_optimiser(const nn::Training& training, const nn::Network& network);
   void bind_optimiser(const nn::Training& training, const nn::Network& network,
                       Bindings& bindings) const;
@@ -49,6 +54,9 @@ class Learner {
   std::vector<Tensor> variances_;
   std::vector<Executable> steps_;
   Tensor losses_;
+  std::unique_ptr<SampledSteps> sampled_;  ///< in place of those two
+  float sampled_loss_ = 0;
+  std::unique_ptr<Pieces> pieces_;
   RandomKey order_;
   RunFacts facts_;
 };

@@ -65,6 +65,7 @@ class LinkObjective final : public Objective {
         communicator_(views.front().data.graph.shared_communicator()),
         key_(random_key(options.seed, RandomUse::negatives)),
         seed_(options.seed),
+        is_sampled_(!options.fanouts.empty()),
         training_(data_, edges_in(views.front(), Part::train)) {
     if (training_.size() == 0) {
       throw InputError("the split has no training edges; mark some as train");
@@ -85,7 +86,7 @@ class LinkObjective final : public Objective {
 
   void bind(const ViewShard& view, const nn::Training& training,
             Bindings& bindings) const override {
-    if (!view.trains() || !training.links) return;
+    if (!view.trains() || !training.links || is_sampled_) return;
     const auto start = [&](Index rank) { return rank * training_.size() / communicator_->size(); };
     const Index first = start(communicator_->rank());
     const Index count = start(communicator_->rank() + 1) - first;
@@ -224,6 +225,7 @@ class LinkObjective final : public Objective {
   SharedCommunicator communicator_;
   RandomKey key_;
   std::uint64_t seed_;
+  bool is_sampled_;
   Queries training_;
   std::optional<Queries> known_;
   std::vector<Scoring> scorings_;

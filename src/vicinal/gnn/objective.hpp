@@ -34,9 +34,15 @@ class Objective {
   Index size_of(Part part) const { return part_sizes_.at(static_cast<std::size_t>(part)); }
   virtual Metric default_metric() const = 0;
 
-  /// Puts the targets on the device.
+  /// Puts the targets on the device: those of training too, unless that is sampled.
   virtual void bind(const ViewShard& view, const nn::Training& training,
                     Bindings& bindings) const = 0;
+  /// For a sampled step: labels on the host, which all train.
+  virtual void bind_labels(const Tensor& /*labels*/, const ir::Targets& /*targets*/,
+                           Bindings& /*bindings*/) const {}
+  /// Of labels on nodes, in place of `add_scoring`: gives those that are scored, and takes their
+  /// logits from this function from now on.
+  virtual std::vector<NodeId> score_with(const std::function<Tensor()>& /*logits*/) { return {}; }
   /// Takes the training's `scoring`, for each view that scores and in their order.
   virtual void add_scoring(const ViewShard& view, Executable scoring,
                            const Tensor& relation_vectors) = 0;

@@ -144,6 +144,10 @@ TrainOptions validate(const TrainOptions& options) {
   require_option(options.warmup >= 0 && options.warmup < options.epochs, "--warmup", options.warmup,
                  "from 0 to under --epochs");
   require_option(options.negatives >= 1, "--negatives", options.negatives, "1 or more");
+  require_option(options.batch_size >= 1, "--batch-size", options.batch_size, "1 or more");
+  for (const Index fanout : options.fanouts) {
+    require_option(fanout >= 1 || fanout == -1, "--fanout", fanout, "1 or more, or -1 for all");
+  }
   require_option(options.patience >= 0, "--patience", options.patience, "0 or more");
   require_option(is_fraction(options.dropout), "--dropout", options.dropout, "from 0 to under 1");
   require_option(is_fraction(options.attention_dropout), "--attention-dropout",

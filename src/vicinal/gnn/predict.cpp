@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "vicinal/gnn/pieces.hpp"
 #include "vicinal/graph/rows.hpp"
 
 namespace vicinal {
@@ -41,6 +42,69 @@ void scatter_rows(const Tensor& rows, const std::vector<NodeId>& to, bool are_al
   }
 }
 
+void require_finite(const Tensor& rows, Precision precision) {
+  if (find_not_finite(rows)) {
+    throw InputError(
+        fmt::format("the logits overflow; scale the features as they were for training{}",
+                    precision == Precision::fp16 ? ", or use a wider --precision" : ""));
+  }
+}
+
+bool gives_embeddings(const Model& model, const PredictOptions& options) {
+  return options.embeddings || model.architecture().decoder != Decoder::none;
+}
+
+Prediction predict_at_once(const Model& model, std::span<const ViewShard> views,
+                           const PredictOptions& options) {
+  const Level level = level_of_outputs(model.architecture(), options.embeddings);
+  Tuning once = options.tuning;
+  once.order = VisitOrder::as_given;
+  BoundNetwork bound(model, views.front(), {options.precision, once, options.stream_features});
+  const nn::Network::Outputs outputs = bound.network().forward();
+  const ir::Program program(
+      {gives_embeddings(model, options) ? outputs.embeddings : outputs.logits});
+  Prediction prediction;
+  for (const ViewShard& view : views) {
+    const GraphShard& graph = view.data.graph;
+    Bindings bindings = bound.bind(view);
+    const Executable once_through(program, bindings, {.captures = false});
+    once_through.run();
+    Tensor rows = graph.context().download(once_through.result(0));
+    require_finite(rows, options.precision);
+    rows = level == Level::nodes ? graph.collect(rows) : stack_rows(graph.communicator(), rows);
+    if (!rows || views.size() == 1) {
+      prediction.outputs = rows;
+      continue;
+    }
+    if (!prediction.outputs) prediction.outputs = with_rows(rows, count_items(view.whole()));
+    scatter_rows(rows, view.view().items, level == Level::nodes, prediction.outputs);
+  }
+  prediction.facts = bound.facts();
+  return prediction;
+}
+
+Prediction predict_in_pieces(const Model& model, std::span<const ViewShard> views,
+                             const PredictOptions& options) {
+  const std::vector<NodeId> asked =
+      options.nodes ? *options.nodes : all_up_to(views.front().data.graph.nodes());
+  Prediction prediction{.outputs = {}, .facts = {.is_in_pieces = true}};
+  for (const ViewShard& view : views) {
+    view.forget_plans();
+    std::vector<NodeId> places = all_up_to(std::ssize(asked));
+    std::erase_if(places, [&](NodeId place) {
+      return views.size() > 1 && !std::ranges::binary_search(view.view().items, asked[place]);
+    });
+    std::ranges::sort(places, {}, [&](NodeId place) { return asked[place]; });
+    const Tensor rows = Pieces(model, view, options.precision, take_items(asked, places),
+                               gives_embeddings(model, options))
+                            .run();
+    require_finite(rows, options.precision);
+    if (!prediction.outputs) prediction.outputs = with_rows(rows, std::ssize(asked));
+    scatter_rows(rows, places, false, prediction.outputs);
+  }
+  return prediction;
+}
+
 }  // namespace
 
 Level level_of_outputs(const Architecture& model, bool embeddings) {
@@ -55,35 +119,17 @@ Prediction predict(const Model& model, std::span<const ViewShard> views,
   // Of a split by time, the last has seen most.
   if (level != architecture.level) views = views.last(1);
   require_fit(architecture, views.front(), options);
-  Tuning once = options.tuning;
-  once.order = VisitOrder::as_given;
-  BoundNetwork bound(model, views.front(), {options.precision, once, options.stream_features});
-  const nn::Network::Outputs outputs = bound.network().forward();
-  const ir::Value wanted =
-      options.embeddings || level != architecture.level ? outputs.embeddings : outputs.logits;
-  const ir::Program program({wanted});
-  Prediction prediction;
-  for (const ViewShard& view : views) {
-    const GraphShard& graph = view.data.graph;
-    Bindings bindings = bound.bind(view);
-    const Executable once_through(program, bindings, {.captures = false});
-    once_through.run();
-    Tensor rows = graph.context().download(once_through.result(0));
-    if (find_not_finite(rows)) {
-      throw InputError(
-          fmt::format("the logits overflow; scale the features as they were for training{}",
-                      options.precision == Precision::fp16 ? ", or use a wider --precision" : ""));
-    }
-    rows = level == Level::nodes ? graph.collect(rows) : stack_rows(graph.communicator(), rows);
-    if (!rows || views.size() == 1) {
-      prediction.outputs = rows;
-      continue;
-    }
-    if (!prediction.outputs) prediction.outputs = with_rows(rows, count_items(view.whole()));
-    scatter_rows(rows, view.view().items, level == Level::nodes, prediction.outputs);
+  const bool may_cut = level == Level::nodes && views.front().data.graph.communicator().size() == 1;
+  if (options.nodes && !may_cut) {
+    throw InputError(level == Level::nodes ? "--nodes runs on one rank; leave out --ranks"
+                                           : "--nodes is for the outputs of nodes; leave it out");
   }
-  prediction.facts = bound.facts();
-  return prediction;
+  try {
+    if (!options.nodes) return predict_at_once(model, views, options);
+  } catch (const MemoryError&) {
+    if (!may_cut) throw;
+  }
+  return predict_in_pieces(model, views, options);
 }
 
 Prediction predict(const Model& model, const DatasetShard& data, const PredictOptions& options) {

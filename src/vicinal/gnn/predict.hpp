@@ -15,6 +15,9 @@ struct PredictOptions {
   Precision precision = Precision::fp32;
   Tuning tuning = {};
   std::optional<bool> stream_features = {};  ///< as in TrainOptions
+  /// Distinct ones in place of all, for a rank that is alone. The outputs then have a row for each
+  /// of these.
+  std::optional<std::vector<NodeId>> nodes = {};
 };
 
 /// What the outputs have a row for. Of a model of links they are the nodes' embeddings.

@@ -19,6 +19,8 @@ Index edges_into(const Csr& graph, const std::vector<NodeId>& nodes) {
   return edges;
 }
 
+}  // namespace
+
 std::vector<NodeId> with_sources(const Csr& graph, const std::vector<NodeId>& nodes) {
   const CsrView in = view_of(graph);
   std::vector<bool> is_reached(graph.rows);
@@ -34,8 +36,6 @@ std::vector<NodeId> with_sources(const Csr& graph, const std::vector<NodeId>& no
   }
   return reached;
 }
-
-}  // namespace
 
 Reach::Reach(const GraphShard& graph, std::vector<NodeId> rows, std::optional<bool> prunes) {
   const Index count = graph.communicator().sum(std::ssize(rows));
@@ -67,7 +67,7 @@ void Reach::bind(const ir::Pruning& pruning, const ViewShard& view, const std::s
   Context& context = graph.context();
   for (int level = 0; level < pruning.last_level(); ++level) {
     std::vector<NodeId> ids = levels_[level];
-    for (NodeId& id : ids) id = static_cast<NodeId>(graph.id_of(id));
+    for (NodeId& id : ids) id = view.id_of(id);
     bindings.set_ids(pruning.levels()[level], context.to_device(Tensor::of(ids)));
   }
   for (const ir::Pruning::Picker& picker : pruning.pickers()) {

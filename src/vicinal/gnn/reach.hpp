@@ -16,6 +16,9 @@ constexpr bool are_few(Index some, Index all) {
   return 4 * some <= all;
 }
 
+/// These nodes and the sources of their edges. Both lists rise.
+std::vector<NodeId> with_sources(const Csr& graph, const std::vector<NodeId>& nodes);
+
 /// The ranks of a job make theirs together.
 class Reach {
  public:
@@ -23,6 +26,11 @@ class Reach {
   Reach() = default;
   /// From these rows of the shard, which rise. `prunes` is as in TrainOptions.
   Reach(const GraphShard& graph, std::vector<NodeId> rows, std::optional<bool> prunes);
+  /// With each level's rows, but for the last.
+  explicit Reach(std::vector<std::vector<NodeId>> levels)
+      : hops_(levels.size()), levels_(std::move(levels)) {
+    levels_.emplace_back();
+  }
 
   /// See ir::Pruning. None if all rows are computed.
   std::optional<int> hops() const { return hops_; }

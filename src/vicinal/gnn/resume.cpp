@@ -180,6 +180,9 @@ RunSettings settings_of(const TrainOptions& options, const Preparation& preparat
       options.adam.schedule == LrSchedule::constant
           ? "constant"
           : fmt::format("{} over {} epochs", name_of(options.adam.schedule), options.epochs));
+  set("--fanout",
+      options.fanouts.empty() ? "none" : fmt::format("{}", fmt::join(options.fanouts, ",")));
+  if (!options.fanouts.empty()) set("--batch-size", options.batch_size);
   set("--dropout", options.dropout);
   set("--attention-dropout", options.attention_dropout);
   set("--rate", options.adam.lr);
@@ -278,6 +281,7 @@ void require_same_run(const Path& path, const RunSettings& saved, const RunSetti
   };
   // The model comes first, since the others follow from its defaults.
   if (saved.contains("--model")) check("--model", saved.at("--model"));
+  if (!saved.contains("--fanout")) check("--fanout", "none");
   for (const auto& [name, value] : saved) check(name, value);
 }
 

@@ -88,7 +88,7 @@ Epoch Trainer::run_epoch() {
       throw Diverged(fmt::format("the gradients overflow fp16 at any scale in epoch {}; {}",
                                  epoch.number, advice()));
     }
-    is_taken = scale.inverse != 0 || learner_->steps().size() > 1;
+    is_taken = scale.inverse != 0 || learner_->step_count() > 1;
   }
   const Stopwatch scoring;
   epoch.quality = learner_->objective().rate({metric_}, false).ratings.front().quality;

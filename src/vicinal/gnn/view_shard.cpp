@@ -97,6 +97,20 @@ ViewShard::ViewShard(const Dataset& whole, const View& view, GraphShard graph)
   if (whole.split) data.split = take_rows(whole.split, Tensor::of(items));
 }
 
+ViewShard::ViewShard(const ViewShard& larger, const View& subgraph,
+                     const std::vector<NodeId>& nodes)
+    : data{{larger.data.graph.context(), subgraph.data.graph},
+           subgraph.data.features,
+           subgraph.data.edge_features},
+      whole_(larger.whole_),
+      view_(&subgraph),
+      nodes_(Tensor::of(nodes)) {}
+
+const std::vector<NodeId>& ViewShard::relations() const {
+  static const std::vector<NodeId> none;
+  return view_ != nullptr ? view_->relations : none;
+}
+
 const Dataset& ViewShard::whole() const {
   if (whole_ == nullptr) {
     throw Error("a model with types, or of edges or graphs, is trained by runs::train");
@@ -123,14 +137,14 @@ void ViewShard::bind(const nn::Network& network, Bindings& bindings,
   bind_graph(
       {network.graph, has_relations ? ir::Value() : network.edge_features}, "all",
       [&] { return data.graph; }, data.edge_features, bindings, options);
-  bindings.set_ids(network.graph.targets(), context.to_device(data.graph.ids()));
+  bindings.set_ids(network.graph.targets(), context.to_device(nodes_ ? nodes_ : data.graph.ids()));
   bindings.bind(
       network.node_count,
       context.to_device(Tensor::of(std::vector{static_cast<float>(data.graph.all_nodes())})));
   if (has_relations) bind_relations(network, bindings, options);
   if (network.model.type->relations == Relations::by_pairs) bind_pairs(network, bindings);
   if (!network.type_masks.empty()) bind_types(network, bindings);
-  if (!network.to_items.empty()) bind_items(network, bindings);
+  if (!network.to_items.empty() && !nodes_) bind_items(network, bindings);
 }
 
 void ViewShard::bind_graph(const nn::Network::RelationInputs& inputs, const std::string& key,
@@ -153,7 +167,7 @@ void ViewShard::bind_relations(const nn::Network& network, Bindings& bindings,
                                const BindOptions& options) const {
   const ListedEdges all = list_edges(data.graph.whole());
   std::vector<std::vector<NodeId>> entries(network.relations.size());
-  for (NodeId e = 0; const NodeId relation : view().relations) entries.at(relation).push_back(e++);
+  for (NodeId e = 0; const NodeId relation : relations()) entries.at(relation).push_back(e++);
   for (std::size_t relation = 0; relation < entries.size(); ++relation) {
     const std::vector<NodeId>& own = entries[relation];
     const auto graph = [&] {
@@ -170,8 +184,7 @@ void ViewShard::bind_pairs(const nn::Network& network, Bindings& bindings) const
   Context& context = graph.context();
   const nn::Pairs& inputs = network.pairs;
   const Index relations = network.model.relations();
-  const RankPairs pairs(graph, view_ != nullptr ? view_->relations : std::vector<NodeId>(),
-                        relations);
+  const RankPairs pairs(graph, this->relations(), relations);
   const Index count = std::ssize(pairs.rows);
   const Plan to_targets = planned("pairs", [&] {
     return topology_across(graph.shared_communicator(), pairs.sources, count, pairs.targets,
@@ -194,11 +207,12 @@ void ViewShard::bind_pairs(const nn::Network& network, Bindings& bindings) const
     starts.push_back(std::ranges::lower_bound(pairs.relations, relation) - pairs.relations.begin());
   }
   bindings.set_groups(inputs.graph.sources(), starts);
-  if (!network.features.is_factor() || network.model.input_map) return;
+  if (!network.features.is_factor() || network.model.input_map || !data.features) return;
+  const Index all_nodes = whole_ != nullptr ? whole_->graph.nodes() : graph.all_nodes();
   std::vector<NodeId> ids(count);
   for (Index i = 0; i < count; ++i) {
-    ids[i] = static_cast<NodeId>(
-        (pairs.relations[i] * graph.all_nodes() + graph.id_of(pairs.rows[i])) & 0x7fffffff);
+    ids[i] =
+        static_cast<NodeId>((pairs.relations[i] * all_nodes + id_of(pairs.rows[i])) & 0x7fffffff);
   }
   bindings.set_ids(inputs.graph.sources(), context.to_device(Tensor::of(ids)));
   bindings.bind(inputs.features, std::make_shared<const SparseMatrix>(
@@ -211,7 +225,7 @@ void ViewShard::bind_types(const nn::Network& network, Bindings& bindings) const
   for (std::size_t type = 0; type < network.type_masks.size(); ++type) {
     std::vector<float> mask(data.graph.nodes());
     for (Index row = 0; row < std::ssize(mask); ++row) {
-      const Index node = data.graph.id_of(row);
+      const Index node = id_of(row);
       mask[row] = node >= starts.at(type) && node < starts.at(type + 1) ? 1 : 0;
     }
     bindings.bind(network.type_masks[type], bindings.context().to_device(Tensor::of(mask)));

@@ -17,11 +17,22 @@ class ViewShard {
   explicit ViewShard(DatasetShard shard) : data(std::move(shard)) {}
   /// The first two must outlive this.
   ViewShard(const Dataset& whole, const View& view, GraphShard graph);
+  /// Of a subgraph of that view, on this rank alone. `nodes` are its nodes' ids there.
+  ViewShard(const ViewShard& larger, const View& subgraph, const std::vector<NodeId>& nodes);
 
   /// Its labels and its split are those of this rank's nodes, or else of `items`.
   DatasetShard data;
   std::vector<NodeId> items;  ///< this rank's of the view's edges or graphs
 
+  /// Scales and sorts some rows of the view's features, as this rank's own have been.
+  std::function<Features(const Features&)> prepare;
+
+  /// Of a row, in the whole graph.
+  NodeId id_of(Index row) const {
+    return nodes_ ? nodes_.data<NodeId>()[row] : static_cast<NodeId>(data.graph.id_of(row));
+  }
+  /// Of each entry of the whole graph's matrix; empty without types.
+  const std::vector<NodeId>& relations() const;
   bool trains() const { return view_ == nullptr || view_->trains; }
   bool scores() const { return view_ == nullptr || view_->scores; }
   // These two throw an Error if it was made without them.
@@ -39,6 +50,7 @@ class ViewShard {
   using Plan = std::shared_ptr<const Topology>;
   /// What `make` gave when that key first came.
   Plan planned(const std::string& key, const std::function<Plan()>& make) const;
+  void forget_plans() const { plans_->clear(); }
 
  private:
   void bind_graph(const nn::Network::RelationInputs& inputs, const std::string& key,
@@ -52,6 +64,7 @@ class ViewShard {
 
   const Dataset* whole_ = nullptr;
   const View* view_ = nullptr;
+  Tensor nodes_;          ///< of a subgraph
   Index first_item_ = 0;  ///< among the view's
   std::shared_ptr<std::map<std::string, Plan>> plans_ =
       std::make_shared<std::map<std::string, Plan>>();

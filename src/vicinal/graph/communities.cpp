@@ -74,18 +74,18 @@ Tensor find_communities(Context& context, const Csr& matrix) {
 }
 
 std::vector<NodeId> order_by_community(const Tensor& labels) {
-  const auto of_row = labels.span<const NodeId>();
-  std::vector<NodeId> starts(of_row.size() + 1);
-  for (const NodeId label : of_row) ++starts[label + 1];
-  std::partial_sum(starts.begin(), starts.end(), starts.begin());
-  std::vector<NodeId> order(of_row.size());
-  for (NodeId row = 0; const NodeId label : of_row) order[starts[label]++] = row++;
+  const Index rows = labels.size();
+  std::vector<NodeId> order(rows);
+  std::iota(order.begin(), order.end(), 0);
+  const Csr members = make_csr(rows, rows, {labels.span<const NodeId>(), order});
+  std::ranges::copy(members.indices.span<const NodeId>(), order.begin());
   return order;
 }
 
 double locality(const Csr& matrix, const std::vector<NodeId>& order, Index reach) {
   std::vector<NodeId> places(order.size());
-  for (NodeId place = 0; const NodeId row : order) places[row] = place++;
+  parallel_for(std::ssize(order), 1 << 16,
+               [&](Index place) { places[order[place]] = static_cast<NodeId>(place); });
   const auto place_of = [&](Index row) { return order.empty() ? row : places[row]; };
 
   const auto offsets = matrix.offsets.span<const Index>();

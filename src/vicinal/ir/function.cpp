@@ -72,8 +72,8 @@ std::string Function::name_of(Rows rows) const {
   return rows.symbol < 0 ? std::to_string(rows.count) : row_names_.at(rows.symbol);
 }
 
-GraphRef Function::graph(Rows sources, Rows targets, bool is_weighted) {
-  graphs_.push_back({sources, targets, is_weighted, rows("edges"), rows("entries")});
+GraphRef Function::graph(Rows sources, Rows targets, bool is_weighted, Coverage coverage) {
+  graphs_.push_back({sources, targets, is_weighted, rows("edges"), rows("entries"), -1, coverage});
   return {this, static_cast<int>(graphs_.size()) - 1};
 }
 
@@ -83,7 +83,7 @@ GraphRef Function::with_self_loops(GraphRef given) {
   if (plain.sources != plain.targets) throw InputError("a bipartite graph cannot have self loops");
   const auto known = std::ranges::find(graphs_, given.id, &GraphInfo::without_loops);
   if (known != graphs_.end()) return {this, static_cast<int>(known - graphs_.begin())};
-  const GraphRef looped = graph(plain.sources, plain.targets, plain.is_weighted);
+  const GraphRef looped = graph(plain.sources, plain.targets, plain.is_weighted, plain.coverage);
   graphs_.back().without_loops = given.id;
   row_names_[looped.edges().symbol] = "edges and self loops";
   return looped;

@@ -71,6 +71,13 @@ class Input final : public Primitive {
   InputKind kind;
 };
 
+/// Which of a larger graph's edges one has. `degree` is always that of the larger one.
+enum class Coverage : std::uint8_t {
+  whole,
+  piece,   ///< all that end at the nodes that count
+  sample,  ///< some of those, so a sum is scaled up: by the edges' weights if it reads them
+};
+
 struct GraphInfo {
   Rows sources;
   Rows targets;
@@ -78,6 +85,7 @@ struct GraphInfo {
   Rows edges = {};
   Rows entries = {};       ///< the edges in the order in which a kernel visits them
   int without_loops = -1;  ///< the graph to which this one adds self loops
+  Coverage coverage = Coverage::whole;
 };
 
 struct FunctionOptions {
@@ -98,7 +106,8 @@ class Function {
 
   /// A new count of rows. The name is for messages.
   Rows rows(std::string name);
-  GraphRef graph(Rows sources, Rows targets, bool is_weighted = false);
+  GraphRef graph(Rows sources, Rows targets, bool is_weighted = false,
+                 Coverage coverage = Coverage::whole);
   /// The same graph with exactly one self loop at each node.
   GraphRef with_self_loops(GraphRef graph);
   Value input(const Type& type, InputKind kind = InputKind::variable);

@@ -37,16 +37,18 @@ Pruning::Pruning(Function& function, Rows nodes, int hops) : function_(&function
   levels_.push_back(nodes);
 }
 
-Value Pruning::operator()(Value value) {
-  find_levels(value);
-  return at_level(value, 0);
+std::vector<Value> Pruning::operator()(std::vector<Value> values, const std::vector<Value>& given) {
+  find_levels(values, given);
+  for (Value& value : values) value = at_level(value, 0);
+  return values;
 }
 
 /// A value is computed once, at the last level that a reader needs.
-void Pruning::find_levels(Value value) {
-  const std::vector<const Node*> nodes = nodes_behind({value});
+void Pruning::find_levels(const std::vector<Value>& values, const std::vector<Value>& given) {
+  const std::vector<const Node*> nodes = nodes_behind(values, given);
   made_.clear();
   level_of_.assign(function_->value_count(), 0);
+  for (const Value value : given) level_of_[value.id()] = last_level();
   needs_edge_ids_.assign(level_of_.size(), false);
   for (const Node* node : nodes) {
     const Value output = node->outputs.front();

@@ -19,9 +19,10 @@ class Pruning {
   /// what follows the last reduction runs on the chosen nodes.
   Pruning(Function& function, Rows nodes, int hops);
 
-  /// Its rows at the chosen nodes. What reads all rows, edge features or a mask on edges is
-  /// computed whole, and its rows are picked.
-  Value operator()(Value value);
+  /// Their rows at the chosen nodes. What reads all rows, edge features or a mask on edges is
+  /// computed whole, and its rows are picked. So are the values that will be `given`.
+  std::vector<Value> operator()(std::vector<Value> values, const std::vector<Value>& given = {});
+  Value operator()(Value value) { return (*this)(std::vector{value}).front(); }
 
   const std::vector<Rows>& levels() const { return levels_; }
   int last_level() const { return static_cast<int>(levels_.size()) - 1; }
@@ -42,7 +43,7 @@ class Pruning {
   const std::vector<Block>& blocks() const { return blocks_; }
 
  private:
-  void find_levels(Value value);
+  void find_levels(const std::vector<Value>& values, const std::vector<Value>& given);
   void pass_on_level(const Node& node, int level);
   bool can_prune(const Node& node, int level) const;
   Value at_level(Value value, int level);

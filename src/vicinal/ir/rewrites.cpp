@@ -342,7 +342,7 @@ Value simplify_row_sum(const Node& node, const Type& type) {
   if (node.as<SumRows>() == nullptr || node.inputs.size() > 1) return {};
   const Value input = node.inputs.front();
   if (const auto graph = input.function().graph_of(input.rows())) {
-    return sum_rows(segment_sum(*graph, cast(input, DType::float32)));
+    return sum_rows(segment_reduce(*graph, End::target, Join::sum, cast(input, DType::float32)));
   }
   if (!is_made_by(rules::multiply, input)) return {};
   for (const int side : {0, 1}) {

@@ -1,5 +1,7 @@
 #include "vicinal/ir/segments.hpp"
 
+#include <algorithm>
+
 #include <fmt/format.h>
 
 #include "vicinal/ir/elementwise.hpp"
@@ -27,6 +29,28 @@ Value extreme_gradient(const OnGraph& at, Value messages, Value extremes, Value 
   const Value ties = segment_reduce(at.graph, at.end, Join::sum, hits);
   const Value shares = cast(gradient, DType::float32) / maximum(ties, 1);
   return cast(where_positive(gather(at.graph, at.end, shares), hits), messages.dtype());
+}
+
+Value degree_of(GraphRef graph, bool is_weighted, bool is_of_larger) {
+  return graph.function
+      ->add({std::make_shared<Degree>(graph, is_weighted, is_of_larger), {}},
+            {Type::scalar(graph.targets())})
+      .front();
+}
+
+/// Of the edges that it has, and at least 1.
+Value edge_count(GraphRef graph) {
+  return maximum(degree_of(graph, false, false), 1);
+}
+
+/// Whether its sum over a sample already stands for the sum over all edges.
+bool is_weighed(Value messages) {
+  return is_made_by(rules::softmax, messages) || made_by<EdgeWeight>(messages) != nullptr ||
+         (is_on_edges(messages) && std::ranges::any_of(messages.producer().inputs, is_weighed));
+}
+
+Value plain_sum(GraphRef graph, Value messages) {
+  return segment_reduce(graph, End::target, Join::sum, messages);
 }
 
 }  // namespace
@@ -58,16 +82,12 @@ Value edge_weight(GraphRef graph) {
 }
 
 Value degree(GraphRef graph) {
-  return graph.function
-      ->add({std::make_shared<Degree>(graph, false), {}}, {Type::scalar(graph.targets())})
-      .front();
+  return degree_of(graph, false, graph.function->info(graph).coverage != Coverage::whole);
 }
 
 Value weighted_degree(GraphRef graph) {
-  const bool is_weighted = graph.function->info(graph).is_weighted;
-  return graph.function
-      ->add({std::make_shared<Degree>(graph, is_weighted), {}}, {Type::scalar(graph.targets())})
-      .front();
+  const GraphInfo& info = graph.function->info(graph);
+  return degree_of(graph, info.is_weighted, info.coverage != Coverage::whole);
 }
 
 Value gather(GraphRef graph, End end, Value rows) {
@@ -111,7 +131,11 @@ Value SegmentReduce::gradient(const Node& node, int /*input*/, Value gradient) c
 }
 
 Value segment_sum(GraphRef graph, Value messages) {
-  return segment_reduce(graph, End::target, Join::sum, messages);
+  if (graph.function->info(graph).coverage != Coverage::sample || is_weighed(messages)) {
+    return plain_sum(graph, messages);
+  }
+  require_on_edges("segment_sum", graph, messages);
+  return plain_sum(graph, messages * at_target(graph, degree(graph) / edge_count(graph)));
 }
 
 Value segment_max(GraphRef graph, Value messages) {
@@ -124,14 +148,14 @@ Value segment_min(GraphRef graph, Value messages) {
 
 Value segment_mean(GraphRef graph, Value messages) {
   require_on_edges("segment_mean", graph, messages);
-  return segment_sum(graph, messages * at_target(graph, 1 / maximum(degree(graph), 1)));
+  return plain_sum(graph, messages * at_target(graph, 1 / edge_count(graph)));
 }
 
 Value segment_softmax(GraphRef graph, Value logits) {
   require_on_edges("segment_softmax", graph, logits);
   const Value wide = cast(logits, DType::float32);
   const Value powers = exp(wide - detach(at_target(graph, segment_max(graph, wide))));
-  const Value weights = powers / at_target(graph, segment_sum(graph, powers));
+  const Value weights = powers / at_target(graph, plain_sum(graph, powers));
   return elementwise(rules::softmax, {cast(weights, logits.dtype()), logits});
 }
 
@@ -203,6 +227,21 @@ Value Spmm::gradient(const Node& node, int input, Value gradient) const {
                                                    node.outputs.front(), gradient);
   if (input > 0) return sum_to(at_messages * gathered, weight.type());
   return segment_reduce(graph, other, Join::sum, weight ? at_messages * weight : at_messages);
+}
+
+std::vector<int> hops_behind(const std::vector<Value>& values, Rows nodes) {
+  std::vector<int> hops(values.front().function().value_count());
+  for (const Node* node : nodes_behind(values)) {
+    int most = 0;
+    for (const Value input : node->inputs) most = std::max(most, hops[input.id()]);
+    const auto* at = node->as<OnGraph>();
+    const bool passes =
+        node->as<Spmm>() != nullptr || (node->as<Gather>() != nullptr && at->end == End::source);
+    for (const Value output : node->outputs) {
+      hops[output.id()] = most + (passes && at->graph.targets() == nodes ? 1 : 0);
+    }
+  }
+  return hops;
 }
 
 }  // namespace vicinal::ir

@@ -94,14 +94,19 @@ class EdgeWeight final : public OnGraph {
   std::string name() const override { return "edge weight"; }
 };
 
+/// One of a larger graph has no kernel, and must be bound.
 class Degree final : public OnGraph {
  public:
-  Degree(GraphRef its_graph, bool its_is_weighted)
-      : OnGraph(its_graph, End::target), is_weighted(its_is_weighted) {}
+  Degree(GraphRef its_graph, bool its_is_weighted, bool its_is_of_larger)
+      : OnGraph(its_graph, End::target),
+        is_weighted(its_is_weighted),
+        is_of_larger(its_is_of_larger) {}
 
   std::string name() const override { return is_weighted ? "weighted degree" : "degree"; }
+  std::string key() const override { return OnGraph::key() + (is_of_larger ? " larger" : ""); }
 
   bool is_weighted;
+  bool is_of_larger;
 };
 
 /// Whether it is an input on edges, or an imported array that is viewed as one.
@@ -111,5 +116,8 @@ Value gather(GraphRef graph, End end, Value rows);
 Value segment_reduce(GraphRef graph, End end, Join join, Value messages);
 Value softmax_sum(GraphRef graph, Value logits, Value messages);
 Value spmm(GraphRef graph, End end, Join join, Value rows, const SpmmFactors& factors);
+
+/// By each value's id, for those behind these: the most edges that a row has come along to `nodes`.
+std::vector<int> hops_behind(const std::vector<Value>& values, Rows nodes);
 
 }  // namespace vicinal::ir

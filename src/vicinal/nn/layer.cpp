@@ -98,7 +98,7 @@ Value Layer::drop_attention(Value weights) const {
 }
 
 Value Layer::mean_over_nodes(Value x) const {
-  return sum_ranks(sum_rows(x)) / network_->node_count;
+  return network_->mean_over_nodes(x);
 }
 
 Value picked(GraphRef picker, Value rows) {

@@ -12,21 +12,25 @@ LinkInputs::LinkInputs(Network& network) {
   relations = function.graph(Rows::fixed(network.model.link_relations), asked);
   positives = function.graph(everyone, asked);
   negatives = function.graph(everyone, asked);
+  if (network.seeds) strangers = function.graph(everyone, asked);
 }
 
 Value LinkInputs::losses(const Network::Outputs& outputs, const LinkForm& form) const {
   const Value embeddings = outputs.logits;
-  const auto scores = [&](GraphRef graph, Value of_queries, Value candidates) {
-    Value asking = picked(queries, of_queries);
+  const auto scores = [&](GraphRef graph, Value asking, Value candidates) {
     if (outputs.relation_vectors) asking = asking * picked(relations, outputs.relation_vectors);
     return dot(at_target(graph, asking), at_source(graph, candidates));
   };
-  const Value of_links = scores(positives, embeddings, embeddings);
+  Value asking = picked(queries, embeddings);
+  const Value of_links = scores(positives, asking, embeddings);
   // The AUCs set links against pairs of any nodes, and a ranking against its query's candidates.
   const bool draws_both = form.loss == LinkLoss::logistic;
+  if (draws_both) {
+    asking = strangers ? picked(*strangers, embeddings)
+                       : picked(queries, rotate_rows(embeddings, form.key[1]));
+  }
   const Value of_others =
-      scores(negatives, draws_both ? rotate_rows(embeddings, form.key[1]) : embeddings,
-             rotate_rows(embeddings, form.key));
+      scores(negatives, asking, strangers ? embeddings : rotate_rows(embeddings, form.key));
   if (draws_both) {
     return segment_sum(positives, softplus(0 - of_links)) +
            segment_sum(negatives, softplus(of_others)) * (1 / static_cast<float>(form.negatives));

@@ -23,6 +23,8 @@ struct LinkInputs {
   GraphRef relations;  ///< from their vectors to the queries
   GraphRef positives;  ///< from all nodes to the queries
   GraphRef negatives;
+  /// In a sample, whose candidates are drawn for it and not turned: a node in each query's place.
+  std::optional<GraphRef> strangers;
 };
 
 }  // namespace vicinal::nn

@@ -49,7 +49,7 @@ Network::Network(const Architecture& architecture, const NetworkForm& form)
     : model(architecture), function(form.options) {
   validate(model);
   const Rows nodes = function.rows("nodes");
-  graph = function.graph(nodes, nodes, form.is_weighted);
+  graph = function.graph(nodes, nodes, form.is_weighted, form.coverage);
   features = function.input(Type::matrix(nodes, model.widths.front(), form.dtype), form.features);
   if (model.edge_features > 0) {
     edge_features = function.input(Type::matrix(graph.edges(), model.edge_features, form.dtype),
@@ -62,7 +62,7 @@ Network::Network(const Architecture& architecture, const NetworkForm& form)
   }
   if (model.type->relations == Relations::each) relations.resize(model.relation_targets.size());
   for (auto& [own, its_features] : relations) {
-    own = function.graph(nodes, nodes, form.is_weighted);
+    own = function.graph(nodes, nodes, form.is_weighted, form.coverage);
     if (edge_features) {
       its_features = constant(Type::matrix(own.edges(), model.edge_features, form.dtype));
     }
@@ -76,13 +76,16 @@ Network::Network(const Architecture& architecture, const NetworkForm& form)
     pairs.features = function.input(
         Type::matrix(rows, model.relations() * features.width(), form.dtype), InputKind::factor);
   }
+  const Rows read = form.coverage == Coverage::sample
+                        ? seeds.emplace(function, nodes, form.sampled_hops).levels().front()
+                        : nodes;
   items = model.level == Level::nodes
-              ? nodes
+              ? read
               : function.rows(model.has_head() ? fmt::format("labelled {}s", noun_of(model.level))
                                                : "all nodes");
   const bool labels_edges = model.has_head() && model.level == Level::edges;
   for (int end = 0; model.level != Level::nodes && end < (labels_edges ? 2 : 1); ++end) {
-    to_items.push_back(function.graph(nodes, items));
+    to_items.push_back(function.graph(read, items));
   }
   if (labels_edges && model.head_features > 0) {
     head_features = constant(Type::matrix(items, model.head_features, form.dtype));
@@ -99,6 +102,21 @@ Value Network::declare(Parameter parameter, const Type& type) {
   if (known.shape == parameter.shape) return known.value;
   throw InputError(fmt::format("the parameter '{}' is declared as {} and as {}", known.name,
                                to_string(known.shape), to_string(parameter.shape)));
+}
+
+Value Network::mean_over_nodes(Value x) {
+  if (!seeds || x.is_constant()) {
+    const Value mean = sum_ranks(sum_rows(x)) / node_count;
+    if (seeds) graph_means.push_back(mean);
+    return mean;
+  }
+  const int level = seeds->last_level() - hops_behind({x}, graph.targets())[x.id()];
+  auto& [mask, count] = level_masks[level];
+  if (!mask) {
+    mask = function.input(Type::scalar(graph.targets()), InputKind::constant);
+    count = function.input(Type::scalar(), InputKind::constant);
+  }
+  return sum_ranks(sum_rows(x * mask)) / count;
 }
 
 Value Network::activated(Value x) const {
@@ -161,7 +179,10 @@ Network::Outputs Network::forward(const std::optional<Noise>& noise) {
   }
   const Layer last = layer_at(model.layers() - 1);
   if (model.output_map) {
-    outputs = mapped(last, model.jump ? hidden : std::vector{x}, rate_at(4 * most_layers));
+    if (!model.jump) hidden = {x};
+    outputs = mapped(last, seeds ? (*seeds)(hidden) : hidden, rate_at(4 * most_layers));
+  } else if (seeds) {
+    outputs = {(*seeds)(outputs.logits), {}};
   }
   if (model.decoder == Decoder::none) return outputs;
   return {picked(to_items.front(), outputs.logits), outputs.logits,

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "vicinal/ir/function.hpp"
+#include "vicinal/ir/pruning.hpp"
 #include "vicinal/nn/layer.hpp"
 
 namespace vicinal::nn {
@@ -30,6 +31,8 @@ struct NetworkForm {
   InputKind features = InputKind::variable;
   bool is_weighted = false;
   FunctionOptions options = {};
+  Coverage coverage = Coverage::whole;
+  int sampled_hops = 0;  ///< of a sample
 };
 
 /// What makes a pass a training one.
@@ -51,6 +54,8 @@ class Network {
   /// Each layer but the last is followed by its norm, its activation, its residual and any
   /// feed-forward block. So is the last, before an output map.
   Outputs forward(const std::optional<Noise>& noise = {});
+  /// In a sample, over the nodes whose row of it has all the hops that it needs.
+  Value mean_over_nodes(Value x);
   /// Gives the input that it has already, if it has one of that name.
   Value declare(Parameter parameter, const Type& type);
 
@@ -73,6 +78,13 @@ class Network {
   std::vector<GraphRef> to_items;
   Value head_features;
 
+  /// Of a sample. The outputs, or the graphs to the items, are then of its first level alone.
+  std::optional<Pruning> seeds;
+  /// Of each of its levels that a mean is taken over: 1 for its nodes, and their count on all
+  /// ranks.
+  std::map<int, std::pair<Value, Value>> level_masks;
+  std::vector<Value> graph_means;  ///< of constants, which a sample must be given
+
   std::vector<Parameter> parameters;
   std::vector<Value> updates;  ///< of buffers, by training passes
 
@@ -91,6 +103,7 @@ std::vector<Parameter> parameters_of(const Architecture& model);
 
 /// What a model asks of its data and its graph, as its function shows it.
 struct ModelTraits {
+  int hops = 0;              ///< how far a node's output reaches
   Index widest_message = 1;  ///< that passes along edges
   bool has_spmm = false;
   bool has_regions = false;  ///< on edges

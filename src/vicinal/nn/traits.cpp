@@ -50,6 +50,7 @@ ModelTraits traits_of(const Architecture& whole) {
   const Architecture& built =
       attempt([&] { Probe(model, InputKind::variable); }) ? with_edges : model;
   const Probe plain(built, InputKind::variable);
+  traits.hops = hops_behind({plain.logits}, plain.logits.rows())[plain.logits.id()];
   for (const Node* node : plain.nodes) {
     const Value output = node->outputs.front();
     const auto* spmm = node->as<Spmm>();

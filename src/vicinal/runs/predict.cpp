@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "vicinal/gnn/balance.hpp"
+#include "vicinal/graph/formats/read_nodes.hpp"
 #include "vicinal/runs/prediction_tables.hpp"
 #include "vicinal/runs/wording.hpp"
 
@@ -103,6 +104,23 @@ Dataset read_for(const Checkpoint& checkpoint, const Session& session,
   return data;
 }
 
+/// Where there are types, its ids are of the labelled one, or for embeddings TYPE:ID.
+std::optional<std::vector<NodeId>> listed_nodes(const PredictRequest& request, const Dataset& data,
+                                                const Checkpoint& model, const Session& session) {
+  if (request.nodes.empty()) return std::nullopt;
+  if (!request.pairs.empty() || request.top > 0)
+    throw InputError("--nodes does not go with --pairs or --top; leave it out");
+  const auto& schema = model.preparation.schema;
+  const bool is_of_type = !data.types.empty() && !request.embeddings && schema;
+  const Index type = schema && is_of_type ? schema->labelled_type : 0;
+  Reading reading{.options = {.text = session.reading(Needs::graph).files.text},
+                  .nodes = is_of_type ? data.types[type].nodes : data.nodes};
+  reading.nodes.count = (is_of_type ? data.types[type] : data).graph.nodes();
+  std::vector<NodeId> nodes = read_node_list(request.nodes, reading);
+  for (const NodeId first = type_starts(data)[type]; NodeId& node : nodes) node += first;
+  return nodes;
+}
+
 }  // namespace
 
 Checkpoint read_model(const Path& path) {
@@ -121,6 +139,7 @@ Predicted predict(const PredictRequest& request, const Session& session,
   const std::vector<View> views = views_of(data, {.adds_reverses = trained.adds_reverses,
                                                   .is_for_training = false,
                                                   .holdout = trained.holdout});
+  const auto nodes = listed_nodes(request, data, checkpoint, session);
   Prediction prediction{};
   Report devices;
   session.on_views(data, views, [&](std::vector<ViewShard>& shards) {
@@ -137,7 +156,8 @@ Predicted predict(const PredictRequest& request, const Session& session,
         vicinal::predict(model, shards,
                          {.embeddings = request.embeddings,
                           .precision = session.options().precision,
-                          .tuning = session.tuning(graph, checkpoint.architecture)});
+                          .tuning = session.tuning(graph, checkpoint.architecture),
+                          .nodes = nodes});
     if (graph.communicator().rank() != 0) return;
     prediction = mine;
     devices = report_devices(graph.communicator());
@@ -146,13 +166,13 @@ Predicted predict(const PredictRequest& request, const Session& session,
 
   Report quality;
   if (!request.embeddings && task != Task::link) {
-    quality = report_quality(data, checkpoint, prediction.outputs, session);
+    if (!nodes) quality = report_quality(data, checkpoint, prediction.outputs, session);
     checkpoint.readout.apply(prediction.outputs);
   }
   Predicted table =
       task == Task::link && !request.embeddings
           ? table_of_links(data, checkpoint, prediction.outputs, request, session)
-          : table_of_outputs(data, checkpoint, prediction.outputs, request.embeddings);
+          : table_of_outputs(data, checkpoint, prediction.outputs, request.embeddings, nodes);
   Report report = report_model(checkpoint.architecture, task, session.options().precision);
   report += report_edges(data, trained.adds_reverses);
   report += table.report;

@@ -13,6 +13,7 @@ Checkpoint read_model(const Path& path);
 struct PredictRequest {
   bool normalize_features = false;
   bool embeddings = false;
+  std::string nodes;  ///< a list of those to predict, in place of all
   // For a model of links, one of these or the embeddings.
   std::string pairs;  ///< a table of those to score
   Index top = 0;      ///< candidates for each node

@@ -129,18 +129,23 @@ Predicted table_of_top(const Dataset& data, const Checkpoint& model, Context& co
 }  // namespace
 
 Predicted table_of_outputs(const Dataset& data, const Checkpoint& model, const Tensor& outputs,
-                           bool are_embeddings) {
+                           bool are_embeddings, const std::optional<std::vector<NodeId>>& nodes) {
   const Level level = level_of_outputs(model.architecture, are_embeddings);
   const Task task = model.readout.task;
   const auto rows = std::make_shared<const std::vector<NodeId>>(
-      rows_to_write(data, model, level, outputs.rows(), are_embeddings));
+      nodes ? *nodes : rows_to_write(data, model, level, outputs.rows(), are_embeddings));
   Predicted table{.rows = std::ssize(*rows),
                   .columns = item_columns(data, level, [rows](Index row) { return (*rows)[row]; }),
                   .array = std::ssize(*rows) == outputs.rows()
                                ? outputs
                                : take_rows(outputs, Tensor::of(*rows))};
   if (level == Level::graphs) table.names = data.graphs;
-  if (level == Level::nodes) {
+  if (nodes) {
+    NameIndex names;
+    for (const NodeId node : *nodes) names.add(data.nodes.id_of(node));
+    table.names = {.count = table.rows,
+                   .names = std::make_shared<const NameIndex>(std::move(names))};
+  } else if (level == Level::nodes) {
     const auto& schema = model.preparation.schema;
     table.names = table.rows < outputs.rows() && schema ? data.types[schema->labelled_type].nodes
                                                         : data.nodes;

@@ -26,8 +26,28 @@ void refuse_misfits(const TrainRequest& request, const Dataset& data) {
   needs("--decoder", request.decoder.has_value(), is_link, "--task link");
   needs("--link-loss", request.link_loss.has_value(), is_link, "--task link");
   needs("--negatives", request.negatives.has_value(), is_link, "--task link");
-  needs("--batch-size", request.batch_size.has_value(), has_graphs, "labels on whole graphs");
+  needs("--batch-size", request.batch_size.has_value(), has_graphs || !request.fanouts.empty(),
+        "labels on whole graphs, or for --fanout");
   needs("--normalize-features", request.normalize_features, !has_graphs, "one graph");
+}
+
+/// Unless they are given, the layers or else the hops are as many as the fan-outs.
+void suit_to_fanouts(ModelRequest& model, Index hops) {
+  const auto setting =
+      model.type->defaults.hops ? &Hyperparameters::hops : &Hyperparameters::layers;
+  if (hops == 0 || model.settings.*setting) return;
+  ModelRequest tried = model;
+  for (Index count = 1; count <= hops + 1; ++count) {
+    tried.settings.*setting = count;
+    bool fits = false;
+    if (!attempt([&] {
+          fits = nn::traits_of(architecture_of(options_for(tried), 2, 2, 1)).hops == hops;
+        }) &&
+        fits) {
+      model = tried;
+      return;
+    }
+  }
 }
 
 const char* usual_model(const Dataset& data, bool links_embeddings, bool predicts_several) {
@@ -75,6 +95,17 @@ Report report_inputs(const Preparation& preparation) {
 }
 
 }  // namespace
+
+std::vector<Index> parse_fanouts(const std::string& list) {
+  std::vector<Index> fanouts;
+  for (const std::string& item : items_of(list)) {
+    fanouts.push_back(item == "all" ? -1 : parse_integer(item).value_or(0));
+    if (fanouts.back() >= 1 || fanouts.back() == -1) continue;
+    throw InputError(fmt::format(
+        "--fanout has {}; give numbers such as 15,10,5, or -1 for all neighbours", quote(item)));
+  }
+  return fanouts;
+}
 
 bool check_request(const TrainRequest& request) {
   ModelRequest widest = request.model;
@@ -168,6 +199,7 @@ ModelRequest Problem::suited_model(const TrainRequest& request) const {
   if (data.task == Task::link) {
     model.decoder = request.decoder.value_or(has_several ? Decoder::distmult : Decoder::dot);
   }
+  suit_to_fanouts(model, std::ssize(request.fanouts));
   if (links_embeddings && has_several) {
     suit_to_knowledge_graph(model, count_part(data.split, Part::train));
   }
@@ -222,6 +254,8 @@ TrainOptions Problem::options(const TrainRequest& request) const {
   options.adam.is_decoupled = request.is_adamw;
   options.adam.schedule = request.schedule;
   options.seed = request.seed;
+  options.fanouts = request.fanouts;
+  options.batch_size = request.batch_size.value_or(options.batch_size);
   options.precision = precision_;
   suit_to_labels(options, request);
   return options;
@@ -233,9 +267,17 @@ Architecture Problem::architecture(const TrainOptions& options) const {
                          of_edges ? of_edges.columns() : 0);
 }
 
-void Problem::prepare(DatasetShard& shard) const {
+void Problem::prepare(ViewShard& view) const {
+  DatasetShard& shard = view.data;
   scale_features(shard, preparation.scale, order.features());
-  if (preparation.normalize_features) normalize_features(shard);
+  const bool normalizes = preparation.normalize_features;
+  const float least =
+      normalizes ? shard.graph.communicator().min(features_of(shard).smallest()) : 0;
+  if (normalizes) shard.features = features_of(shard).normalized(least);
+  view.prepare = [this, normalizes, least](const Features& rows) {
+    const Features own = scaled(rows, preparation.scale, order.features());
+    return normalizes ? own.normalized(least) : own;
+  };
 }
 
 SavedRun Problem::run_to_save(const TrainOptions& options, const TrainRequest& request,

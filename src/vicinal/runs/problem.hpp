@@ -3,6 +3,7 @@
 
 #include "vicinal/gnn/name_order.hpp"
 #include "vicinal/gnn/resume.hpp"
+#include "vicinal/gnn/view_shard.hpp"
 #include "vicinal/gnn/views.hpp"
 #include "vicinal/runs/train.hpp"
 
@@ -19,7 +20,7 @@ class Problem {
   Architecture architecture(const TrainOptions& options) const;
 
   /// Scales and sorts a rank's features.
-  void prepare(DatasetShard& shard) const;
+  void prepare(ViewShard& view) const;
 
   /// Before its first epoch. Only a run that is kept needs the `graph`, for its digest.
   SavedRun run_to_save(const TrainOptions& options, const TrainRequest& request,

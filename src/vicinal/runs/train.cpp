@@ -72,6 +72,33 @@ Report report_memory(Communicator& communicator) {
                                  (context.on_gpu() ? "" : ", beside the data set"))};
 }
 
+Report report_sampling(const TrainOptions& options, const Learner& learner) {
+  if (options.fanouts.empty()) return {};
+  const bool is_in_pieces = learner.facts().is_in_pieces;
+  return {
+      {{"fanout", options.fanouts},
+       {"steps_per_epoch", learner.step_count()},
+       {"scored_in_pieces", is_in_pieces}},
+      line("sampled", fmt::format("fan-outs {}, in {} an epoch{}", fmt::join(options.fanouts, ","),
+                                  counted(learner.step_count(), "step"),
+                                  is_in_pieces ? "; scored in pieces" : ""))};
+}
+
+/// Samples, and scoring in pieces, fit where a whole graph does not.
+Trainer trainer_for(const std::vector<ViewShard>& views, const TrainOptions& options) try {
+  return {views, options};
+} catch (const MemoryError& error) {
+  const int hops = nn::traits_of(architecture_of(options, 2, 2, 1)).hops;
+  if (!options.fanouts.empty() || options.model.level != Level::nodes || views.size() > 1 ||
+      hops == 0 || views.front().data.graph.communicator().size() > 1) {
+    throw;
+  }
+  std::vector<Index> fanouts{15, 10, 5};
+  fanouts.resize(hops, 2);
+  throw MemoryError(fmt::format("{}; or train on samples, with --fanout {} --batch-size {}",
+                                error.what(), fmt::join(fanouts, ","), hops > 3 ? 128 : 1024));
+}
+
 Checkpoint with_threshold(Checkpoint model, const TrainResult& result) {
   if (result.decision) model.readout.threshold = result.decision->threshold;
   return model;
@@ -145,7 +172,7 @@ Trained train_once(const TrainRequest& given, const Session& session, const Data
     Communicator& communicator = graph.communicator();
     const bool is_first = communicator.rank() == 0;
     const bool reports = is_first || communicator.layout().processes;
-    for (ViewShard& view : views) problem.prepare(view.data);
+    for (ViewShard& view : views) problem.prepare(view);
     TrainRequest own = request;
     const Searched searched =
         request.search > 0 ? search(request, problem, views, session) : Searched{request.model};
@@ -154,7 +181,7 @@ Trained train_once(const TrainRequest& given, const Session& session, const Data
     TrainOptions options = problem.options(own);
     const Architecture architecture = problem.architecture(options);
     options.tuning = session.tuning(graph, architecture);
-    Trainer trainer(views, options);
+    Trainer trainer = trainer_for(views, options);
     const double plan_ms = planning.milliseconds();
     if (reports) {
       checkpoint.architecture = architecture;
@@ -175,6 +202,7 @@ Trained train_once(const TrainRequest& given, const Session& session, const Data
     report += report_exchange(communicator.size(), facts.tuning, facts.rows_moved);
     report += report_features(facts.feature_form);
     report += report_recomputing(facts.recomputed_steps);
+    report += report_sampling(options, trainer.learner());
     report += memory;
   };
   try {

@@ -25,6 +25,7 @@ struct TrainRequest {
   std::optional<LinkLoss> link_loss;
   std::optional<Index> negatives;
   std::optional<Index> batch_size;
+  std::vector<Index> fanouts;
   bool is_adamw = false;
   LrSchedule schedule = LrSchedule::constant;
   Index warmup = 0;
@@ -38,6 +39,9 @@ struct TrainRequest {
   bool resume = false;
   Index checkpoint_every = 0;  ///< epochs; 0 leaves it to the clock
 };
+
+/// Of --fanout, such as 15,10,5.
+std::vector<Index> parse_fanouts(const std::string& list);
 
 /// Reads a data set, or gives one that is in memory.
 using DatasetSource = std::function<Dataset(const DatasetOptions&)>;

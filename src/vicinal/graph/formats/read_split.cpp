@@ -186,20 +186,9 @@ class SplitReader {
       if (kind_of_file(files.at(i)) == FileKind::npy) {
         read_members(NpyFile(files.at(i)), parts.at(i));
       } else {
-        read_list(files.at(i), parts.at(i));
+        for (const NodeId node : read_node_list(files.at(i), reading_))
+          add(files.at(i), node, parts.at(i));
       }
-    }
-  }
-
-  void read_list(const Path& path, Part part) {
-    NodeTable rows(path, {"split"}, reading_);
-    // pandas writes its index before a list.
-    const bool follows_index = rows.is_index(0) && rows.table().columns() == 2 && rows.key() == 0;
-    rows.set_key(follows_index ? 1 : rows.key().value_or(0));
-    rows.read(std::vector<Index>(), Cells::finite, "");
-    rows.place();
-    for (Index node = 0; node < count(); ++node) {
-      if (rows.has_row(node)) add(path, node, part);
     }
   }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <numeric>
 
 #include <fmt/format.h>
 
@@ -16,6 +17,41 @@ RowPart part_of(const CsrView& matrix, Index row, EntryRange entries, bool first
   const bool ends = entries.end == matrix.offsets[row + 1];
   if (first_pass) return ends ? RowPart::all : RowPart::first;
   return ends ? RowPart::last : RowPart::middle;
+}
+
+struct Counts {
+  Index chunks = 0;
+  Index split_rows = 0;
+  Index slots = 0;
+};
+
+/// Counts a row's chunks, and writes them if there is a schedule.
+void cut_row(const Csr& matrix, NodeId row, const ScheduleOptions& options, Counts& next,
+             Schedule* schedule) {
+  const CsrView view = view_of(matrix);
+  const bool first_pass = options.columns.first == 0;
+  const EntryRange entries = first_pass && options.columns.end == matrix.columns
+                                 ? EntryRange{view.offsets[row], view.offsets[row + 1]}
+                                 : entries_in(view, row, options.columns);
+  const Index length = entries.size();
+  if (length == 0 && !first_pass) return;
+  const Index limit = options.chunk_length;
+  const Index pieces = length <= limit ? 0 : ceil_div(length, limit);
+  const Counts at = next;
+  next = {at.chunks + std::max<Index>(pieces, 1), at.split_rows + std::min<Index>(pieces, 1),
+          at.slots + pieces};
+  if (schedule == nullptr) return;
+  const RowPart part = part_of(view, row, entries, first_pass && !options.resumes);
+  if (pieces == 0) {
+    schedule->chunks[at.chunks] = Chunk::of(entries.first, length, row, Chunk::whole_row(part));
+    return;
+  }
+  schedule->split_rows[at.split_rows] = {row, static_cast<std::int32_t>(at.slots),
+                                         static_cast<std::int32_t>(pieces), part};
+  for (Index i = 0; i < pieces; ++i) {
+    schedule->chunks[at.chunks + i] = Chunk::of(
+        entries.first + i * limit, std::min(limit, length - i * limit), row, at.slots + i);
+  }
 }
 
 void sort_windows(std::vector<Chunk>& chunks, const CsrView& matrix, Index window) {
@@ -49,33 +85,31 @@ void require_chunkable(const Csr& matrix, Index chunk_length) {
 
 Schedule make_schedule(const Csr& matrix, const std::vector<NodeId>& order,
                        ScheduleOptions options) {
-  const Index limit = options.chunk_length;
-  require_chunkable(matrix, limit);
+  require_chunkable(matrix, options.chunk_length);
   const CsrView view = view_of(matrix);
-  const bool first_pass = options.columns.first == 0;
-  const bool only_pass = first_pass && options.columns.end == matrix.columns;
-  Schedule schedule;
-  schedule.chunks.reserve(matrix.rows + matrix.entries() / limit);
-  for (NodeId place = 0; place < matrix.rows; ++place) {
-    const NodeId row = order.empty() ? place : order[place];
-    const EntryRange entries = only_pass ? EntryRange{view.offsets[row], view.offsets[row + 1]}
-                                         : entries_in(view, row, options.columns);
-    const Index length = entries.size();
-    if (length == 0 && !first_pass) continue;
-    const RowPart part = part_of(view, row, entries, first_pass && !options.resumes);
-    if (length <= limit) {
-      schedule.chunks.push_back(Chunk::of(entries.first, length, row, Chunk::whole_row(part)));
-      continue;
+  // Each block of rows is gone through twice: to count what it makes, and to put that in its place.
+  constexpr Index block = 1 << 14;
+  std::vector<Counts> starts(ceil_div(matrix.rows, block) + 1);
+  const auto cut = [&](Index begin, Index end, Counts& next, Schedule* schedule) {
+    for (Index place = begin; place < end; ++place) {
+      cut_row(matrix, order.empty() ? static_cast<NodeId>(place) : order[place], options, next,
+              schedule);
     }
-    schedule.split_rows.push_back({.row = row,
-                                   .first_slot = static_cast<std::int32_t>(schedule.slots),
-                                   .slots = static_cast<std::int32_t>(ceil_div(length, limit)),
-                                   .part = part});
-    for (Index done = 0; done < length; done += limit) {
-      schedule.chunks.push_back(
-          Chunk::of(entries.first + done, std::min(limit, length - done), row, schedule.slots++));
-    }
-  }
+  };
+  parallel_blocks(matrix.rows, block, [&](Index begin, Index end) {
+    Counts counts;
+    cut(begin, end, counts, nullptr);
+    starts[begin / block + 1] = counts;
+  });
+  std::partial_sum(starts.begin(), starts.end(), starts.begin(), [](Counts a, Counts b) {
+    return Counts{a.chunks + b.chunks, a.split_rows + b.split_rows, a.slots + b.slots};
+  });
+  Schedule schedule{std::vector<Chunk>(starts.back().chunks),
+                    std::vector<SplitRow>(starts.back().split_rows), starts.back().slots};
+  parallel_blocks(matrix.rows, block, [&](Index begin, Index end) {
+    Counts next = starts[begin / block];
+    cut(begin, end, next, &schedule);
+  });
   if (options.sort_window > 1) sort_windows(schedule.chunks, view, options.sort_window);
   return schedule;
 }

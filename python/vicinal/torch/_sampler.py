@@ -1,0 +1,206 @@
+"""PyG's NeighborSampler on the engine's, to which a graph of many types is one graph."""
+
+import warnings
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch_geometric.data import Data, HeteroData
+from torch_geometric.sampler import HeteroSamplerOutput, NeighborSampler, SamplerOutput
+from torch_geometric.sampler.base import SubgraphType
+
+from vicinal import _native
+from vicinal.errors import InputError
+
+ALWAYS = torch.iinfo(torch.int64).min
+# What stands for the one type of node, and of edge, of a Data.
+NODES, EDGES = "", ("", "", "")
+
+
+class Sampler(NeighborSampler):  # type: ignore[misc]
+    def __init__(
+        self,
+        data: Any,
+        num_neighbors: Any,
+        time_attr: str | None = None,
+        weight_attr: str | None = None,
+        **options: Any,
+    ) -> None:
+        if not isinstance(data, Data | HeteroData):
+            raise InputError("the data is no Data or HeteroData; give one of those")
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*pyg-lib")
+            super().__init__(data, num_neighbors, **options)
+        if self.temporal_strategy not in ("uniform", "last"):
+            raise InputError(
+                f"temporal_strategy is '{self.temporal_strategy}'; give uniform or last"
+            )
+        typed = self.is_hetero
+        self._counts: dict[str, int] = self.num_nodes if typed else {NODES: self.num_nodes}
+        if sum(self._counts.values()) >= 2**31:
+            raise InputError("the graph has more nodes than the limit of 2147483647")
+        self._starts = torch.tensor([0, *self._counts.values()]).cumsum(0)
+        self._relations = self.edge_types if typed else [EDGES]
+        self._node_times = self._times_of_nodes(data, time_attr)
+        self._join_relations(data, time_attr, weight_attr)
+        if self.disjoint and self.subgraph_type == SubgraphType.induced:
+            raise InputError("an induced subgraph cannot be disjoint or by time; leave out one")
+
+    def _start_of(self, kind: str) -> Tensor:
+        return self._starts[list(self._counts).index(kind)]
+
+    def _times_of_nodes(self, data: Any, name: str | None) -> Tensor | None:
+        stores = {kind: data[kind] if self.is_hetero else data for kind in self._counts}
+        times = {
+            kind: whole_times(store[name])
+            for kind, store in stores.items()
+            if name is not None and name in store and store.is_node_attr(name)
+        }
+        if not times:
+            return None
+        self.node_time = times if self.is_hetero else times[NODES]
+        return torch.cat(
+            [times.get(kind, torch.full([count], ALWAYS)) for kind, count in self._counts.items()]
+        )
+
+    def _join_relations(self, data: Any, time_attr: str | None, weight_attr: str | None) -> None:
+        """Into one list by target, which keeps each edge's relation and its place in that."""
+        columns: dict[str, list[Tensor]] = {}
+        stores = [data[relation] if self.is_hetero else data for relation in self._relations]
+        for name in time_attr if self._node_times is None else None, weight_attr:
+            if name is not None and not any(name in store for store in stores):
+                raise InputError(f"the data has no attribute '{name}'; name one that it has")
+        for number, (relation, store) in enumerate(zip(self._relations, stores, strict=True)):
+            key = "__".join(relation)
+            offsets, sources, order = (
+                (self.colptr_dict[key], self.row_dict[key], self.perm[relation])
+                if self.is_hetero
+                else (self.colptr, self.row, self.perm)
+            )
+            places = torch.arange(len(sources))
+            listed = places if order is None else order
+            own = {
+                "targets": torch.repeat_interleave(offsets.diff().long())
+                + self._start_of(relation[2]),
+                "sources": (sources + self._start_of(relation[0])).int(),
+                "relations": torch.full_like(places, number, dtype=torch.int32),
+                "places": places,
+            }
+            if self._node_times is not None:
+                own["times"] = self._node_times[own["sources"]]
+            elif time_attr is not None:
+                has_times = time_attr in store
+                own["times"] = (
+                    whole_times(store[time_attr])[listed]
+                    if has_times
+                    else torch.full_like(places, ALWAYS)
+                )
+                self.edge_time = own["times"]  # by which PyG knows that it is by time
+            if weight_attr is not None:
+                own["weights"] = (
+                    store.get(weight_attr, torch.ones(len(places))).detach().cpu().float()[listed]
+                )
+            for name, values in own.items():
+                columns.setdefault(name, []).append(values)
+        targets, order = torch.cat(columns.pop("targets")).sort(stable=True)
+        self._offsets = torch.searchsorted(targets, torch.arange(int(self._starts[-1]) + 1))
+        self._edges = {name: torch.cat(parts)[order] for name, parts in columns.items()}
+
+    @cached_property
+    def _native(self) -> tuple[_native.Sampler, _native.Sampler]:
+        """As asked, and of all neighbours."""
+        if self.is_hetero:
+            each = self.num_neighbors.get_values(self._relations)
+            fanouts = [list(hop) for hop in zip(*map(each.get, self._relations), strict=True)]
+        else:
+            fanouts = [[fanout] for fanout in self.num_neighbors.get_values()]
+        graph = self._offsets, self._edges["sources"]
+        relations = self._edges["relations"] if self.is_hetero else None
+        ways = self.replace, self.temporal_strategy == "last", self.disjoint
+        return (
+            _native.Sampler(
+                *graph,
+                fanouts,
+                relations,
+                self._edges.get("weights"),
+                self._edges.get("times"),
+                *ways,
+            ),
+            _native.Sampler(*graph, [[-1]], None, None, None, False, False, False),
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_native"}
+
+    def _seeds(
+        self, seed: dict[str, Tensor], seed_time: dict[str, Tensor] | None
+    ) -> tuple[Tensor, Tensor | None]:
+        for kind, ids in seed.items():
+            if len(ids) > 0 and (ids.min() < 0 or ids.max() >= self._counts[kind]):
+                raise InputError(f"a seed is no node; give ids from 0 to {self._counts[kind] - 1}")
+        seeds = torch.cat([ids.cpu() + self._start_of(kind) for kind, ids in seed.items()]).int()
+        if "times" not in self._edges:
+            return seeds, None
+        if seed_time is not None:
+            return seeds, torch.cat([whole_times(seed_time[kind]) for kind in seed])
+        if self._node_times is None:
+            raise InputError("the times are of edges, so the seeds need their own; give input_time")
+        return seeds, self._node_times[seeds]
+
+    def _sample(self, seed: Any, seed_time: Any = None, **_: Any) -> Any:
+        if not self.is_hetero:
+            seed, seed_time = {NODES: seed}, None if seed_time is None else {NODES: seed_time}
+        key, threads = int(torch.randint(2**62, ())), torch.get_num_threads()
+        drawn = self._native[0].draw(*self._seeds(seed, seed_time), key, threads)
+        is_induced = self.subgraph_type == SubgraphType.induced
+        edges = self._native[1].draw(drawn[0], None, 0, threads) if is_induced else drawn
+        nodes, roots, ends, offsets, sources, entries = (
+            torch.as_tensor(array).long() for array in (*drawn[:3], *edges[3:])
+        )
+        targets = torch.repeat_interleave(offsets.diff())
+        kept = sources < len(nodes)
+        parts = self._by_type(nodes, roots, ends, sources[kept], targets[kept], entries[kept])
+        if not self.disjoint:
+            del parts["batch"]
+        if is_induced:
+            del parts["num_sampled_edges"]
+        if self.is_hetero:
+            return HeteroSamplerOutput(**parts)
+        return SamplerOutput(**{name: next(iter(part.values())) for name, part in parts.items()})
+
+    def _by_type(
+        self,
+        nodes: Tensor,
+        roots: Tensor,
+        ends: Tensor,
+        sources: Tensor,
+        targets: Tensor,
+        entries: Tensor,
+    ) -> dict[str, dict[Any, Any]]:
+        """The fields of PyG's output, each for every type of node or of edge."""
+        names = "node", "batch", "num_sampled_nodes", "row", "col", "edge", "num_sampled_edges"
+        parts: dict[str, dict[Any, Any]] = {name: {} for name in names}
+        hops = torch.bucketize(torch.arange(len(nodes)), ends, right=True)
+        kinds, rows = torch.bucketize(nodes, self._starts[1:], right=True), torch.empty_like(nodes)
+        for number, kind in enumerate(self._counts):
+            own = (kinds == number).nonzero()[:, 0]
+            rows[own] = torch.arange(len(own))
+            parts["node"][kind] = nodes[own] - self._starts[number]
+            parts["batch"][kind] = roots[own] if self.disjoint else None
+            parts["num_sampled_nodes"][kind] = hops[own].bincount(minlength=len(ends)).tolist()
+        relations = self._edges["relations"][entries]
+        for number, relation in enumerate(self._relations):
+            own = (relations == number).nonzero()[:, 0]
+            parts["row"][relation], parts["col"][relation] = rows[sources[own]], rows[targets[own]]
+            parts["edge"][relation] = self._edges["places"][entries[own]]
+            parts["num_sampled_edges"][relation] = (
+                hops[targets[own]].bincount(minlength=len(ends) - 1).tolist()
+            )
+        return parts
+
+
+def whole_times(times: Tensor) -> Tensor:
+    if times.is_floating_point():
+        raise InputError("the times are floats; give whole numbers, as PyG takes them")
+    return times.cpu().long()
