@@ -123,6 +123,7 @@ class Invocation {
 
 int main(int count, char** arguments) try {
   std::signal(SIGXFSZ, SIG_IGN);  // so that a limit on file sizes is an error like a full disk
+  vicinal::cli::explain_lost_pages();
   return vicinal::cli::Invocation().run(count, arguments);
 } catch (const std::exception& error) {
   return vicinal::cli::report_failure(vicinal::cli::failure, error.what());

@@ -6,6 +6,9 @@ namespace vicinal::cli {
 /// it follows at once, as when a launcher passes on what the terminal sent.
 void defer_signals();
 
+/// A file that shrinks under its mapping then ends the process with a message.
+void explain_lost_pages();
+
 /// "SIGINT" or "SIGTERM", or null.
 const char* deferred_signal();
 

@@ -1,5 +1,8 @@
 """--fanout for every task, and predicting some nodes alone."""
 
+import os
+import subprocess
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -78,7 +81,22 @@ def test_the_fan_outs_give_the_depth_unless_that_is_given(cpu, data):
     assert len(cpu(*train, "3,2,2", "--model", "appnp")["widths"]) == 3
     assert "is for 3 hops, but the model takes 2" in cpu.refuses(*train, "3,2,2", "--layers", 2)
     assert "'0'" in cpu.refuses(*train, "3,0")
-    assert "reads neighbours" in cpu.refuses(*train, "3,2", "--model", "mlp")
+    assert {
+        trial["options"]["layers"] for trial in cpu(*train, "3,2", "--search", 5)["search"]
+    } == {2}
+
+
+def test_a_file_that_shrinks_under_its_mapping_is_named(cpu, tmp_path):
+    cpu("generate", "arxiv", tmp_path, "--scale", 0.02)
+    words = cpu.words("train", tmp_path, "--fanout", "2,2", "--epochs", 10**6)
+    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as run:
+        next(line for line in run.stderr if line.startswith("epoch"))
+        os.truncate(tmp_path / "features.npy", 0)
+        try:
+            assert run.wait(60) == 1
+        finally:
+            run.kill()
+        assert "features.npy: it shrank" in run.stderr.read()
 
 
 def test_a_run_that_does_not_fit_names_the_samples_that_do(gpu, tmp_path):
@@ -106,7 +124,9 @@ def test_some_nodes_get_what_they_get_among_all(vicinal, tmp_path, data, options
     listed.write_text("n77\nn3\nn512\n")
     whole = tasks.table_from(vicinal, data, run, *options).set_index("node")
     some = tasks.table_from(vicinal, data, run, *options, "--nodes", listed).set_index("node")
-    pd.testing.assert_frame_equal(some, whole.loc[["n77", "n3", "n512"]], atol=1e-5, check_dtype=False)
+    pd.testing.assert_frame_equal(
+        some, whole.loc[["n77", "n3", "n512"]], atol=1e-5, check_dtype=False
+    )
     predict = "predict", data, "--checkpoint", run, "--nodes", listed, "--out", tmp_path / "p.npy"
     vicinal(*predict, *options)
     assert np.allclose(np.load(tmp_path / "p.npy"), some.filter(like="_"), atol=1e-6)

@@ -45,10 +45,9 @@ using Sampling = OnDevice;
 TEST_P(Sampling, FanOutsAboveEveryDegreeTrainAsTheWholeGraphDoes) {
   for (int seed = 0; seed < 6 * std::ssize(built_in_models()); ++seed) {
     RandomCase one(seed);
-    if (one.hops() == 0) continue;
     SCOPED_TRACE(testing::Message() << one.options.model.type->name << ", seed " << seed);
     Trainer whole(context(), one.data, one.options);
-    one.options.fanouts.assign(one.hops(), 700);
+    one.options.fanouts.assign(std::max(one.hops(), 1), 700);
     Trainer sampled(context(), one.data, one.options);
     for (int epoch = 0; epoch < 3; ++epoch) {
       const float loss = whole.run_epoch().loss;

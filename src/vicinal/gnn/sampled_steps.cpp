@@ -11,12 +11,11 @@ namespace {
 
 const Architecture& suited_to(const Architecture& model, const std::vector<Index>& fanouts) {
   const int hops = nn::traits_of(model).hops;
-  if (model.level == Level::graphs || hops == 0) {
-    throw InputError(fmt::format("--fanout is for {}; leave it out",
-                                 hops == 0 ? "a model that reads neighbours"
-                                           : "one graph, and many train in mini-batches already"));
+  if (model.level == Level::graphs) {
+    throw InputError(
+        "--fanout is for one graph, and many train in mini-batches already; leave it out");
   }
-  if (hops == std::ssize(fanouts)) return model;
+  if (hops == 0 || hops == std::ssize(fanouts)) return model;
   throw InputError(fmt::format(
       "--fanout is for {} hops, but the model takes {}; give a number for each, or change {}",
       fanouts.size(), hops, model.type->defaults.hops ? "--hops" : "--layers"));
@@ -33,7 +32,8 @@ SampledSteps::SampledSteps(const Model& model, const ViewShard& view, const Obje
       network_(
           model, view,
           {.precision = options.precision, .training = form_, .coverage = ir::Coverage::sample}),
-      sampler_(network_.sampler(options.fanouts)),
+      sampler_(
+          network_.sampler(network_.traits().hops > 0 ? options.fanouts : std::vector<Index>{0})),
       training_(network_.network(), form_),
       program_(training_.epoch),
       key_(random_key(options.seed, RandomUse::samples)) {}

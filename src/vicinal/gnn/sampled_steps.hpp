@@ -9,7 +9,7 @@ namespace vicinal {
 /// The ranks of a job make all calls together. Each takes a part of every batch.
 class SampledSteps {
  public:
-  /// Throws an InputError unless there is a fan-out for each of the model's hops.
+  /// Throws an InputError unless there is a fan-out for each of the model's hops, if it has any.
   SampledSteps(const Model& model, const ViewShard& view, const Objective& objective,
                const TrainOptions& options);
 

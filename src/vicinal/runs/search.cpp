@@ -78,8 +78,11 @@ class Search {
       : request_(request),
         problem_(problem),
         usual_(problem.options(request)),
+        given_(request.model),
         best_(request.model),
-        key_(random_key(request.seed, RandomUse::search)) {}
+        key_(random_key(request.seed, RandomUse::search)) {
+    if (!request.fanouts.empty()) given_.settings.layers = usual_.layers;
+  }
 
   /// The first half is drawn from all, and the second near the best so far. None if all were tried.
   std::optional<TrainRequest> next(Index trial) {
@@ -89,7 +92,7 @@ class Search {
       const bool is_near = 2 * trial > request_.search;
       if (is_near) own.model = best_;
       for (Index i = 0; trial > 0 && i < (is_near ? 2 : searched_options); ++i) {
-        own.model = varied(own.model, request_.model, usual_,
+        own.model = varied(own.model, given_, usual_,
                            is_near ? key[-1 - i].below(searched_options) : i, key[i]);
       }
       std::string spelt;
@@ -114,6 +117,7 @@ class Search {
   const TrainRequest& request_;
   const Problem& problem_;
   TrainOptions usual_;
+  ModelRequest given_;  ///< what is not varied
   ModelRequest best_;
   RandomKey key_;
   std::set<std::string> tried_;
