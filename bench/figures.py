@@ -27,7 +27,7 @@ def blocks_of(page: str) -> Iterator[tuple[str, str]]:
 def run(block: str, data: Path | None) -> tuple[str, bool]:
     """What it printed, and whether it ran to its end."""
     if "$DATA" in block and data is None:
-        return "Skipped: give --data, a folder that holds cora and citeseer.\n", False
+        return "Skipped: give --data, a folder that holds the public data sets.\n", False
     script = ["bash", "-ec", f'DATA="$1"\n{block}', "bash", str(data and data.resolve())]
     done = subprocess.run(script, cwd=ROOT, stdout=subprocess.PIPE, text=True, check=False)
     failure = f"Failed with status {done.returncode}.\n" if done.returncode != 0 else ""
@@ -37,7 +37,7 @@ def run(block: str, data: Path | None) -> tuple[str, bool]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", help="such as Epochs; by default all")
-    parser.add_argument("--data", type=Path, help="a folder that holds cora and citeseer")
+    parser.add_argument("--data", type=Path, help="a folder that holds the public data sets")
     parser.add_argument("--page", type=Path, default=ROOT / "docs" / "performance.md")
     parser.add_argument("--out", type=Path, default=ROOT / "build" / "figures.md")
     options = parser.parse_args()

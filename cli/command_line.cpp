@@ -27,8 +27,8 @@ void add_train(CommandLine& commands) {
                "That of learned embeddings, which are then an input map");
   add_optional(parser, "--weight-decay", train.model.settings.weight_decay, "Adam's weight decay");
   add_optional(parser, "--attention-dropout", train.model.settings.attention_dropout,
-               for_models_with(&Hyperparameters::heads,
-                               "fraction of coefficients dropped; as --dropout by default"));
+               names_of_models(drops_attention) +
+                   ": fraction of coefficients dropped; as --dropout by default");
   add_choice(parser, "--optimizer", train.is_adamw, names_adamw, "adam or adamw")
       ->default_str("adam");
   add_choice(parser, "--schedule", train.schedule, parse_schedule,

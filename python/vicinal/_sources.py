@@ -5,6 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from vicinal import _dataset, _native
 from vicinal._arrays import existing_path, gpu_of, to_numpy
 from vicinal._frames import is_frame, stage
@@ -80,9 +82,10 @@ def file_of_nodes(nodes: Any, folder: Path) -> Path:
         return stage(nodes, folder, "given/nodes")
     if is_files(nodes):
         return existing_path(nodes)
-    ids = nodes.tolist() if hasattr(nodes, "tolist") else list(nodes)
-    with (path := folder / "nodes to predict.csv").open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows([node] for node in ["node", *ids])
+    ids = np.ravel(nodes.tolist() if hasattr(nodes, "tolist") else list(nodes))
+    if ids.dtype == bool:
+        raise InputError("nodes is a mask; give the ids, as mask.nonzero() has them")
+    np.save(path := folder / "nodes to predict.npy", ids)
     return path
 
 

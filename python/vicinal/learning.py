@@ -142,6 +142,7 @@ def train(
         options["class_weights"] = [f"{name}={weight}" for name, weight in class_weights.items()]
     elif class_weights is not None and not isinstance(class_weights, str):
         options["class_weights"] = [float(weight) for weight in class_weights]
+    options["fanout"] = None if fanout is None else [int(each) for each in fanout]
     for name in "positive_class", "class_weights", "scale_features", "fanout":
         options[name] = None if options[name] is None else spelt(options[name])
     if isinstance(positive_class, bool):

@@ -49,7 +49,7 @@ vicinal_library(graph
           formats/dimacs.cpp formats/edge_array.cpp formats/edge_columns.cpp
           formats/edge_comments.cpp formats/edge_table.cpp formats/feature_table.cpp
           formats/files.cpp formats/gml.cpp formats/graphml.cpp formats/ids.cpp
-          formats/listed_graph.cpp formats/metis.cpp formats/mgg.cpp formats/node_keys.cpp
+          formats/listed_graph.cpp formats/metis.cpp formats/mgg.cpp formats/node_keys.cpp formats/node_list.cpp
           formats/node_table.cpp formats/npz_layout.cpp formats/options.cpp formats/pajek.cpp
           formats/cells.cpp formats/edge_task.cpp formats/edge_values.cpp formats/graph_sets.cpp
           formats/named_edges.cpp formats/read_times.cpp formats/typed_folder.cpp

@@ -74,6 +74,7 @@ def test_a_bad_option_is_named(cpu, dataset, option):
         ("--model sage --epsilon 1", "--epsilon is for gin"),
         ("--model gin --aggregator max", "--aggregator is for sage"),
         ("--model agnn --attention-dropout 0.1", "--attention-dropout is for"),
+        ("--model hgt --attention-dropout 0.1", "not for --model hgt"),
         ("--model sgc --alpha 0.2", "--alpha is for appnp"),
         ("--model sgc --hidden 8", "--hidden shapes"),
         ("--model appnp --alpha 2", "--alpha is 2"),

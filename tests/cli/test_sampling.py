@@ -130,8 +130,15 @@ def test_some_nodes_get_what_they_get_among_all(vicinal, tmp_path, data, options
     predict = "predict", data, "--checkpoint", run, "--nodes", listed, "--out", tmp_path / "p.npy"
     vicinal(*predict, *options)
     assert np.allclose(np.load(tmp_path / "p.npy"), some.filter(like="_"), atol=1e-6)
-    listed.write_text("node\nn77\nm3\n")
-    assert "some.txt line 3" in vicinal.refuses(*predict, "--overwrite")
+    for text, words in {
+        "node\nn77\nm3\n": "some.txt line 3: 'm3' is no node",
+        "m3\nn77\n": "line 1: 'm3' is no node",
+        "n7\nn3\nn7\n": "'n7' is listed again",
+        "n7,n3,n9\n": "which column",
+        "rank,customer\n1,n7\n2,n3\n": "which column",
+    }.items():
+        listed.write_text(text)
+        assert words in vicinal.refuses(*predict, "--overwrite")
 
 
 def test_listed_nodes_are_of_the_labelled_type(cpu, tmp_path):

@@ -39,6 +39,7 @@ def test_columns_of_splits_are_runs_and_no_features(cpu, tmp_path, table):
     if table == "edges":
         tables["edges"]["label"] = tables["nodes"].pop("label")[tables["edges"].source].values
     splits = {f"split_{i}": tasks.with_split(tables[table], i).split for i in (10, 2, 1)}
+    splits["split_10"] = splits["split_10"].map({"train": 0, "valid": 1, "test": 2})
     plain = tasks.write(
         tmp_path / "plain", **tables | {table: tables[table].assign(split=splits["split_10"])}
     )

@@ -185,6 +185,27 @@ def test_the_folders_of_a_partitioned_table_are_a_column(cpu, tmp_path, bank):
     assert "stray.parquet has other columns" in cpu.refuses("train", tmp_path)
 
 
+def test_a_partitioned_table_without_ids_is_refused(cpu, tmp_path):
+    nodes, edges = planted()
+    write(tmp_path, edges=edges)
+    nodes.drop(columns="id").rename_axis("node").to_parquet(
+        tmp_path / "nodes.parquet", partition_cols=["label"]
+    )
+    assert "save the ids as a column" in cpu.refuses("train", tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("source,target,label\n", "no edges"),
+        ("```\nsource,target,label\n1,2,a\n```\n", "code fence"),
+    ],
+)
+def test_edges_that_give_no_labels_say_why(cpu, tmp_path, text, words):
+    (tmp_path / "edges.csv").write_text(text)
+    assert words in cpu.refuses("train", tmp_path)
+
+
 @pytest.mark.parametrize(
     "form", ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y %H:%M", "%b %d, %Y", "%Y-%m-%dT%H:%M:%SZ"]
 )

@@ -45,3 +45,15 @@ def test_a_run_resumes_without_its_cuts(cpu, tmp_path):
     cpu(*train, 3, *cuts, "--out", tmp_path / "run")
     resumed = cpu(*train, 6, "--resume", "--out", tmp_path / "run")
     assert resumed["train_loss"] == cpu(*train, 6, *cuts)["train_loss"]
+
+
+def test_predict_puts_the_clock_back_if_it_is_given_the_times(cpu, tmp_path):
+    nodes, edges = tasks.communities()
+    edges = edges.assign(day=edges.index % 100, label=nodes.a[edges.source].values)
+    data, run = tasks.write(tmp_path / "data", nodes=nodes, edges=edges), tmp_path / "run"
+    report = cpu(
+        "train", data, "--time-column", "day", "--split-at", "30,50", "--epochs", 9, "--out", run
+    )
+    predict = "predict", data, "--checkpoint", run, "--out", tmp_path / "p.csv", "--overwrite"
+    assert cpu(*predict, "--time-column", "day")["test_rmse"] == pytest.approx(report["test_rmse"])
+    assert "'night'" in cpu.refuses(*predict, "--time-column", "night")

@@ -55,8 +55,9 @@ TEST_P(PrunedTraining, EveryModelLearnsAndScoresAsOnAllRows) {
     if (coin(1)) data.edge_features = random_matrix(700, 3, seed);
     ModelRequest request{type, {.layers = type->least_layers + key[2].below(4), .lr = 1e-3}};
     if (coin(3)) request.settings.dropout = 0;
-    if (type->defaults.aggregator)
+    if (type->defaults.aggregator) {
       request.settings.aggregator = static_cast<Reduce>(key[4].below(4));
+    }
     request.input_map = request.output_map = request.residual = coin(5);
     if (request.output_map) request.norm = static_cast<Norm>(key[6].below(3));
     expect_no_change(data, options_for(request));

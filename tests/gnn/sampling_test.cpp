@@ -23,13 +23,15 @@ struct RandomCase {
     if (coin(7)) {
       for (float& value : features_of(data).dense().span<float>()) value = value > 2 ? value : 0;
     }
-    for (Index node = 0; Part& part : data.split.span<Part>())
+    for (Index node = 0; Part& part : data.split.span<Part>()) {
       part = node++ % 20 == 0 ? Part::train : Part::valid;
+    }
     ModelRequest request{type,
                          {.layers = type->least_layers + key[2].below(3), .hidden = 8, .lr = 1e-3}};
     if (request.settings.layers == 1) request.settings.hidden.reset();
-    if (type->defaults.aggregator)
+    if (type->defaults.aggregator) {
       request.settings.aggregator = static_cast<Reduce>(key[4].below(4));
+    }
     request.input_map = request.output_map = request.residual = coin(5);
     request.jump = request.output_map && coin(8);
     if (request.output_map && coin(6)) request.norm = Norm::layer;
@@ -102,7 +104,7 @@ TEST_P(Sampling, WhereTheWholeGraphDoesNotFitItIsScoredInPieces) {
     return std::pair(trainer.train().best.quality.test, trainer.learner().facts().is_in_pieces);
   };
   const auto [exact, was_in_pieces] = train();
-  context().limit_memory(context().memory().bytes + 20'000 * 256 * Index{sizeof(float)});
+  context().limit_memory(context().memory().bytes + scratch_bytes(20'000, 256));
   const auto [accuracy, is_in_pieces] = train();
   EXPECT_FALSE(was_in_pieces);
   EXPECT_TRUE(is_in_pieces);

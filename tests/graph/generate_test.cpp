@@ -81,8 +81,9 @@ double clustering(const Graph& graph) {
 
 TEST(Generate, NearestNeighborsAreAtLeastSixteenAndKnowEachOther) {
   const Graph graph = small_graph("knn");
-  for (Index node = 0; node < graph.nodes(); ++node)
+  for (Index node = 0; node < graph.nodes(); ++node) {
     ASSERT_GE(view_of(graph.incoming()).length(node), 16);
+  }
   EXPECT_LT(statistics(graph).max_in_degree, 40);
   // Two points in a ball are within its radius of each other with probability 15/32.
   EXPECT_NEAR(clustering(graph), 0.5, 0.08);
@@ -91,8 +92,9 @@ TEST(Generate, NearestNeighborsAreAtLeastSixteenAndKnowEachOther) {
 TEST(Generate, PreferentialAttachmentGivesTheDegreesOfItsLaw) {
   const Graph graph = small_graph("preferential");
   Index hubs = 0;
-  for (Index node = 0; node < graph.nodes(); ++node)
+  for (Index node = 0; node < graph.nodes(); ++node) {
     hubs += view_of(graph.incoming()).length(node) >= 64 ? 1 : 0;
+  }
   // The fraction with k edges or more is m (m + 1) / k (k + 1).
   EXPECT_NEAR(static_cast<double>(hubs) / static_cast<double>(graph.nodes()), 16.0 * 17 / 64 / 65,
               0.01);

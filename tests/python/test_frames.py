@@ -85,3 +85,16 @@ def test_categorical_columns_are_categories_whatever_they_hold():
     )
     assert typed.train_loss == plain.train_loss
     assert nodes.band.cat.categories.inferred_type == "interval"
+
+
+def test_some_nodes_by_their_ids_after_sampled_training():
+    nodes, edges = tasks.relation_tables()
+    frames = {"nodes": nodes, "edges": edges}
+    model = vicinal.train(frames, fanout=np.array([2, 2]), **QUICK)
+    whole = vicinal.predict(frames, model, device="cpu")
+    for some in [9, 4], np.array([[9], [4]]), nodes.iloc[[9, 4]]:
+        assert np.allclose(
+            vicinal.predict(frames, model, nodes=some, device="cpu"), whole[[9, 4]], atol=1e-6
+        )
+    with pytest.raises(vicinal.InputError, match="mask"):
+        vicinal.predict(frames, model, nodes=nodes.id < 2)

@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 import torch
 from scipy.stats import chisquare
+from torch_geometric import EdgeIndex
 from torch_geometric.data import Data, HeteroData
 from torch_geometric.nn import GraphSAGE, to_hetero
 from torch_geometric.utils import degree, k_hop_subgraph, subgraph
@@ -173,3 +174,23 @@ def test_a_seed_repeats_the_draws_in_workers_and_copies_too(data):
 def test_bad_arguments_are_named(data, options, words):
     with pytest.raises(InputError, match=words):
         next(iter(NeighborLoader(data, **{"num_neighbors": [2]} | options)))
+
+
+def test_what_would_give_wrong_neighbors_is_refused(shop):
+    shop["item"].time = torch.zeros(30, dtype=torch.long)
+    with pytest.raises(InputError, match="input_time"):
+        next(iter(NeighborLoader(shop, [2], "user", time_attr="time")))
+    shop["buys"].time = torch.zeros(300, dtype=torch.long)
+    with pytest.raises(InputError, match="both nodes and edges"):
+        NeighborLoader(shop, [2], "item", time_attr="time")
+    shop["buys"].w = -torch.ones(300)
+    with pytest.raises(InputError, match="negative"):
+        NeighborLoader(shop, [2], "item", weight_attr="w")
+    shop["buys"].edge_index[0, 7] = 50
+    with pytest.raises(InputError, match="0 to 49"):
+        NeighborLoader(shop, [2], "item")
+
+
+def test_an_edge_index_object_is_a_list_of_edges(data):
+    data.edge_index = EdgeIndex(data.edge_index, sparse_size=(200, 200))
+    assert_is_part_of(next(iter(NeighborLoader(data, [2, 2], batch_size=9))), data)

@@ -6,12 +6,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch_geometric import Index
 from torch_geometric.data import Data, HeteroData
 from torch_geometric.sampler import HeteroSamplerOutput, NeighborSampler, SamplerOutput
 from torch_geometric.sampler.base import SubgraphType
 
 from vicinal import _native
-from vicinal.errors import InputError
+from vicinal.errors import InputError, NodeIdError
 
 ALWAYS = torch.iinfo(torch.int64).min
 # What stands for the one type of node, and of edge, of a Data.
@@ -29,6 +30,7 @@ class Sampler(NeighborSampler):  # type: ignore[misc]
     ) -> None:
         if not isinstance(data, Data | HeteroData):
             raise InputError("the data is no Data or HeteroData; give one of those")
+        require_known_nodes(data)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*pyg-lib")
             super().__init__(data, num_neighbors, **options)
@@ -59,6 +61,8 @@ class Sampler(NeighborSampler):  # type: ignore[misc]
         }
         if not times:
             return None
+        if self.is_hetero and any(name in store for store in data.edge_stores):
+            raise InputError(f"both nodes and edges have '{name}'; keep the times of one")
         self.node_time = times if self.is_hetero else times[NODES]
         return torch.cat(
             [times.get(kind, torch.full([count], ALWAYS)) for kind, count in self._counts.items()]
@@ -77,6 +81,9 @@ class Sampler(NeighborSampler):  # type: ignore[misc]
                 (self.colptr_dict[key], self.row_dict[key], self.perm[relation])
                 if self.is_hetero
                 else (self.colptr, self.row, self.perm)
+            )
+            offsets, sources = (
+                it.as_tensor() if isinstance(it, Index) else it for it in (offsets, sources)
             )
             places = torch.arange(len(sources))
             listed = places if order is None else order
@@ -103,6 +110,8 @@ class Sampler(NeighborSampler):  # type: ignore[misc]
                 )
             for name, values in own.items():
                 columns.setdefault(name, []).append(values)
+        if not all((weights >= 0).all() for weights in columns.get("weights", ())):
+            raise InputError(f"'{weight_attr}' is negative or NaN for an edge; give weights from 0")
         targets, order = torch.cat(columns.pop("targets")).sort(stable=True)
         self._offsets = torch.searchsorted(targets, torch.arange(int(self._starts[-1]) + 1))
         self._edges = {name: torch.cat(parts)[order] for name, parts in columns.items()}
@@ -144,8 +153,8 @@ class Sampler(NeighborSampler):  # type: ignore[misc]
             return seeds, None
         if seed_time is not None:
             return seeds, torch.cat([whole_times(seed_time[kind]) for kind in seed])
-        if self._node_times is None:
-            raise InputError("the times are of edges, so the seeds need their own; give input_time")
+        if self._node_times is None or (self._node_times[seeds] == ALWAYS).any():
+            raise InputError("the seeds have no times of their own; give input_time")
         return seeds, self._node_times[seeds]
 
     def _sample(self, seed: Any, seed_time: Any = None, **_: Any) -> Any:
@@ -198,6 +207,14 @@ class Sampler(NeighborSampler):  # type: ignore[misc]
                 hops[targets[own]].bincount(minlength=len(ends) - 1).tolist()
             )
         return parts
+
+
+def require_known_nodes(data: Any) -> None:
+    for store in data.edge_stores:
+        edges = store.get("edge_index")
+        for ids, count in () if edges is None else zip(edges, store.size(), strict=True):
+            if len(ids) > 0 and (ids.min() < 0 or ids.max() >= count):
+                raise NodeIdError(f"an edge ends at no node; give ids from 0 to {count - 1}")
 
 
 def whole_times(times: Tensor) -> Tensor:

@@ -7,9 +7,16 @@ from torch_geometric import loader
 
 from vicinal.torch._sampler import Sampler
 
-OF_SAMPLER = (
-    "replace subgraph_type disjoint temporal_strategy time_attr weight_attr is_sorted directed"
-).split()
+OF_SAMPLER = [
+    "replace",
+    "subgraph_type",
+    "disjoint",
+    "temporal_strategy",
+    "time_attr",
+    "weight_attr",
+    "is_sorted",
+    "directed",
+]
 
 
 def with_sampler(pygs: type, given: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:

@@ -33,8 +33,9 @@ struct RangeIndex {
                      index.at("step")};
     // Each part of a table repeats the range of the whole.
     if (rows > 0 &&
-        (index.at("stop").get<Index>() - found.start - rows * found.step) * found.step > 0)
+        (index.at("stop").get<Index>() - found.start - rows * found.step) * found.step > 0) {
       return std::nullopt;
+    }
     const bool counts_rows = found.name.empty() && found.start == 0 && found.step == 1;
     if (counts_rows || schema.GetFieldIndex(found.name) >= 0) return std::nullopt;
     return found;

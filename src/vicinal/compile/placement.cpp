@@ -114,9 +114,9 @@ std::optional<std::size_t> Placement::reusable(const Step& step, Index number,
 }
 
 std::optional<std::size_t> Placement::buffer_at(Value value, Index step) const {
-  auto after = buffer_of_.upper_bound({value.id(), step});
-  if (after == buffer_of_.begin() || (--after)->first.first != value.id()) return std::nullopt;
-  return after->second;
+  const auto after = buffer_of_.upper_bound({value.id(), step});
+  if (after == buffer_of_.begin() || std::prev(after)->first.first != value.id()) return {};
+  return std::prev(after)->second;
 }
 
 std::optional<Placement::Span> Placement::place_of(Value value, Index step) const {

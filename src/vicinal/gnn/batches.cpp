@@ -113,10 +113,12 @@ class LinkBatches {
       asking.push_back(queries_.node(query));
       relations.push_back(queries_.relation(query));
       answers.push_back(answer);
-      for (Index i = 0; i < form_.negatives; ++i)
+      for (Index i = 0; i < form_.negatives; ++i) {
         negatives.push_back(one_like(answer, key[item][i]));
-      if (form_.loss == LinkLoss::logistic)
+      }
+      if (form_.loss == LinkLoss::logistic) {
         strangers.push_back(one_like(asking.back(), key[item][-1]));
+      }
     }
     const NodeList seeds = distinct_nodes({&asking, &answers, &negatives, &strangers});
     return {seeds, [=, each = form_.negatives](const nn::Network& network,
@@ -129,9 +131,10 @@ class LinkBatches {
                           relations);
               bind_picker(bindings, links.positives, seeds, answers);
               bind_picker(bindings, links.negatives, seeds, negatives, each);
-              if (links.strangers)
+              if (links.strangers) {
                 bind_picker(bindings, *links.strangers, seeds,
                             strangers.empty() ? asking : strangers);
+              }
             }};
   }
 

@@ -336,9 +336,10 @@ void write_checkpoint(OutputFile& file, const Checkpoint& checkpoint) {
   if (!preparation.adds_reverses) metadata["directed"] = "true";
   if (const Holdout& holdout = preparation.holdout; holdout.fraction > 0) {
     metadata["held_out"] = fmt::to_string(holdout.fraction);
-    if (holdout.seed)
+    if (holdout.seed) {
       metadata["split_seed"] =
           fmt::format("{},{}", *holdout.seed >> 32, *holdout.seed & UINT32_MAX);
+    }
   }
   if (const auto threshold = checkpoint.readout.threshold) {
     metadata["threshold"] = fmt::to_string(*threshold);

@@ -149,8 +149,9 @@ Tensor scaled(const Tensor& given, const FeatureScale& scale, const std::vector<
 Features scaled(const Features& given, const FeatureScale& scale,
                 const std::vector<NodeId>& order) {
   // Another width than the model's is refused with both.
-  if (std::ssize(scale.scales) == given.columns())
+  if (std::ssize(scale.scales) == given.columns()) {
     return Features(scaled(given.dense(), scale, order));
+  }
   return order.empty() ? given : given.take_columns(order);
 }
 

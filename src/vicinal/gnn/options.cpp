@@ -24,16 +24,15 @@ void refuse_misfits(const ModelRequest& request, const TrainOptions& options) {
                                  names_of_models(has_it), type.name));
   };
   needs("--heads", asked.heads, &Hyperparameters::heads);
-  needs("--attention-dropout", asked.attention_dropout, &Hyperparameters::heads);
   needs("--hops", asked.hops, &Hyperparameters::hops);
   needs("--blocks", asked.blocks, &Hyperparameters::blocks);
   needs("--epsilon", asked.epsilon, &Hyperparameters::epsilon);
   needs("--alpha", asked.alpha, &Hyperparameters::alpha);
   needs("--theta", asked.theta, &Hyperparameters::theta);
   needs("--aggregator", asked.aggregator, &Hyperparameters::aggregator);
-  if (asked.attention_dropout && type.relations == Relations::by_pairs) {
-    throw InputError(
-        fmt::format("{} has no --attention-dropout, as in PyG; leave it out", type.name));
+  if (asked.attention_dropout && !drops_attention(type)) {
+    throw InputError(fmt::format("--attention-dropout is for {}, not for --model {}; leave it out",
+                                 names_of_models(drops_attention), type.name));
   }
   if (request.pooling && model.level != Level::graphs) {
     throw InputError("--pooling is for labels on whole graphs; leave it out");
@@ -117,6 +116,10 @@ LrSchedule parse_schedule(std::string_view name) {
 
 std::string_view name_of(LrSchedule schedule) {
   return name_of_choice(schedule, schedule_names);
+}
+
+bool drops_attention(const ModelType& type) {
+  return type.defaults.heads && type.relations != Relations::by_pairs;
 }
 
 std::string names_of_models(const std::function<bool(const ModelType&)>& have,

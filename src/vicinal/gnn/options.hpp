@@ -69,6 +69,9 @@ bool names_adamw(std::string_view optimizer);
 LrSchedule parse_schedule(std::string_view name);
 std::string_view name_of(LrSchedule schedule);
 
+/// Whether --attention-dropout applies. It does not to hgt, as in PyG.
+bool drops_attention(const ModelType& type);
+
 /// Such as "gat, gatv2 and transformer": the built-in types that `have` something.
 std::string names_of_models(const std::function<bool(const ModelType&)>& have,
                             std::string_view last = "and");

@@ -57,8 +57,9 @@ void Pieces::find_cuts(int number) {
     value = storage_of(value);
     const ir::Node& node = value.producer();
     if (value.is_constant() || node.as<ir::Input>() != nullptr ||
-        !seen.emplace(value.id(), is_at_source).second)
+        !seen.emplace(value.id(), is_at_source).second) {
       return;
+    }
     if (node.as<ir::SumRows>() != nullptr && node.inputs.front().rows().symbol >= 0) {
       throw InputError("this model sums over all nodes, and so cannot run on some of them");
     }
@@ -105,8 +106,9 @@ void Pieces::run_piece(int number, Index first, Index end) {
       samplers_.at(std::min(number, 1))(std::span(stage.nodes).subspan(first, end - first), {});
   const Subgraph piece = network_.subgraph_of(sample, stage.reads_features);
   Bindings bindings = network_.bind(piece, stage.pruning ? &*stage.pruning : nullptr);
-  for (const ir::Value value : stage.given)
+  for (const ir::Value value : stage.given) {
     bindings.bind(value, context.to_device(stored_rows(value, piece.nodes)));
+  }
   const Executable once(*stage.program, bindings, {.captures = false});
   once.run();
   for (Index i = 0; const ir::Value output : stage.outputs) {
@@ -120,19 +122,22 @@ Tensor Pieces::run() {
   for (int number = 0; number < std::ssize(stages_); ++number) {
     const Stage& stage = stages_[number];
     const Index count = std::ssize(stage.nodes);
-    for (const ir::Value output : stage.outputs)
+    for (const ir::Value output : stage.outputs) {
       stored_[output.id()] = Tensor::host(output.dtype(), {count, output.width()});
+    }
     for (Index first = 0, end = 0; first < count; first = end) {
-      for (Index edges = 0; end < count && edges < most; ++end)
+      for (Index edges = 0; end < count && edges < most; ++end) {
         edges += 1 + (number > 0 ? graph.length(stage.nodes[end]) : 0);
+      }
       run_piece(number, first, end);
     }
     for (const ir::Value value : stage.given) {
       const auto reads_it = [&](const Stage& later) {
         return std::ranges::count(later.given, value) > 0;
       };
-      if (std::none_of(stages_.begin() + number + 1, stages_.end(), reads_it))
+      if (std::none_of(stages_.begin() + number + 1, stages_.end(), reads_it)) {
         stored_.erase(value.id());
+      }
     }
   }
   return stored_.extract(wanted_.id()).mapped();

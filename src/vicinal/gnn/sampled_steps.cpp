@@ -9,7 +9,7 @@
 namespace vicinal {
 namespace {
 
-const Architecture& suited_to(const Architecture& model, const std::vector<Index>& fanouts) {
+Architecture suited_to(const Architecture& model, const std::vector<Index>& fanouts) {
   const int hops = nn::traits_of(model).hops;
   if (model.level == Level::graphs) {
     throw InputError(

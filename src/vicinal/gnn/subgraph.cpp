@@ -62,10 +62,11 @@ Tensor count_on_all_ranks(Communicator& ranks, Index own) {
 
 }  // namespace
 
-SubgraphNetwork::SubgraphNetwork(const Model& model, const ViewShard& view, NetworkOptions options)
+SubgraphNetwork::SubgraphNetwork(const Model& model, const ViewShard& view,
+                                 const NetworkOptions& options)
     : view_(view),
       is_sampled_(options.coverage == ir::Coverage::sample),
-      bound_(model, view, untuned(std::move(options))),
+      bound_(model, view, untuned(options)),
       features_(all_features(view)) {}
 
 Sampler SubgraphNetwork::sampler(const std::vector<Index>& fanouts) const {
@@ -127,11 +128,13 @@ Subgraph SubgraphNetwork::subgraph_of(const Sample& sample, bool has_features) c
   std::vector<Index> entries;
   data.graph = Graph(edges_of(sample, order, entries));
   if (has_features) data.features = features_at(subgraph.nodes);
-  if (view_.data.edge_features)
+  if (view_.data.edge_features) {
     data.edge_features = take_entries(view_.data.edge_features, entries);
+  }
   subgraph.view.relations.resize(view_.relations().empty() ? 0 : entries.size());
-  for (std::size_t e = 0; NodeId& relation : subgraph.view.relations)
+  for (std::size_t e = 0; NodeId& relation : subgraph.view.relations) {
     relation = view_.relations()[entries[e++]];
+  }
   return subgraph;
 }
 
@@ -149,16 +152,18 @@ void SubgraphNetwork::measure_whole_graph() {
   for (const auto& [value, all] : degrees_) bindings.bind(value, ranks.context().to_device(all));
   bindings.bind(network.node_count, count_on_all_ranks(ranks, view_.data.graph.all_nodes()));
   const Executable measuring(ir::Program(network.graph_means), bindings, {.captures = false});
-  for (Index i = 0; const ir::Value mean : network.graph_means)
+  for (Index i = 0; const ir::Value mean : network.graph_means) {
     means_.emplace_back(mean, measuring.result(i++));
+  }
 }
 
 void SubgraphNetwork::bind_masks(const Subgraph& subgraph, Bindings& bindings) {
   for (const auto& [level, inputs] : bound_.network().level_masks) {
     const bool is_all = level >= std::ssize(subgraph.levels);
     std::vector<float> mask(subgraph.nodes.size(), is_all ? 1 : 0);
-    for (const NodeId row : is_all ? std::span<const NodeId>() : subgraph.levels[level])
+    for (const NodeId row : is_all ? std::span<const NodeId>() : subgraph.levels[level]) {
       mask[row] = 1;
+    }
     bindings.bind(inputs.first, bindings.context().to_device(Tensor::of(mask)));
     bindings.bind(inputs.second,
                   count_on_all_ranks(*bindings.communicator(), std::ranges::count(mask, 1.0F)));
@@ -171,8 +176,9 @@ Bindings SubgraphNetwork::bind(const Subgraph& subgraph, const ir::Pruning* prun
   Bindings bindings = bound_.bind(shard);
   if (pruning != nullptr) Reach(subgraph.levels).bind(*pruning, shard, "seeds", bindings);
   const Tensor nodes = Tensor::of(subgraph.nodes);
-  for (const auto& [value, all] : degrees_)
+  for (const auto& [value, all] : degrees_) {
     bindings.bind(value, bindings.context().to_device(take_rows(all, nodes)));
+  }
   for (const auto& [value, mean] : means_) bindings.bind(value, mean);
   bindings.bind(bound_.network().node_count,
                 count_on_all_ranks(*bindings.communicator(), nodes.size()));

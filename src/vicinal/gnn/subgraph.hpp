@@ -17,7 +17,7 @@ struct Subgraph {
 class SubgraphNetwork {
  public:
   /// The model must outlive it. The ranks of a job make theirs together.
-  SubgraphNetwork(const Model& model, const ViewShard& view, NetworkOptions options);
+  SubgraphNetwork(const Model& model, const ViewShard& view, const NetworkOptions& options);
 
   nn::Network& network() { return bound_.network(); }
   const nn::ModelTraits& traits() const { return bound_.traits(); }

@@ -22,6 +22,7 @@
 #include "vicinal/graph/leaks.hpp"
 #include "vicinal/graph/renumber.hpp"
 #include "vicinal/io/file_kind.hpp"
+#include "vicinal/io/parted_table.hpp"
 
 namespace vicinal {
 namespace {
@@ -251,6 +252,9 @@ class DatasetReader {
     asked.files = options();
     asked.files.label_columns = asked_.files.label_columns;
     asked.files.edge_features = features ? features.path : asked_.files.edge_features;
+    if (data_.level == Level::edges && asked_.needs == Needs::labels) {
+      require_edges(listed, data_.graph_source);
+    }
     if (file) {
       read_edge_task(data_, *file, extras_, asked);
       if (keeps_list_) listed.times = EdgeValues(*file, options()).times();
@@ -262,6 +266,7 @@ class DatasetReader {
                 "its rows follow a list of edges, which the graph's file is not; give the edges as "
                 "a table or an array");
       }
+      require_row_order(files_.edges.path, "put the edge features among its columns");
       read_edge_features(features.path, options(), data_);
       if (data_.edge_features.rows() != listed.size()) {
         fail_in(features.path,
@@ -434,6 +439,7 @@ Dataset read_plain(DatasetFiles files, const DatasetOptions& options, const Path
   if (options.needs == Needs::labels) {
     // A table that cannot be read seems to have no labels, but its own error says more.
     if (!files.labels && is_table(files.features)) require_readable(files.features.path);
+    if (!files.labels && extras.why_unread) std::rethrow_exception(extras.why_unread);
     if (task.level == Level::nodes) require(files.labels, "labels", place);
     if (!chosen.trained) refuse_unread_files(files, chosen, !extras.split);
   }

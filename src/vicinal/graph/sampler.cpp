@@ -104,8 +104,9 @@ class EdgeDraws {
     if (options_->takes_latest) candidates = candidates.first(std::min(count, all));
     std::vector<double> sums;
     sums.reserve(candidates.size());
-    for (const Candidate& one : candidates)
+    for (const Candidate& one : candidates) {
       sums.push_back((sums.empty() ? 0 : sums.back()) + weight_of(one.entry));
+    }
     for (Index i = 0; i < count; ++i) {
       const auto place =
           std::ranges::lower_bound(sums, key[i].uniform() * sums.back()) - sums.begin();

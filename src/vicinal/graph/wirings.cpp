@@ -125,8 +125,9 @@ class Cloud {
         points_(points),
         cells_(side_ * side_ * side_) {
     for (NodeId number = 0; Point& point : points_) {
-      for (Index axis = 0; double& x : point)
+      for (Index axis = 0; double& x : point) {
         x = static_cast<double>(side_) * key[number][axis++].uniform();
+      }
       cells_[(cell_of(point[0]) * side_ + cell_of(point[1])) * side_ + cell_of(point[2])].push_back(
           number++);
     }
@@ -135,8 +136,9 @@ class Cloud {
   /// With the point itself in the place of those that a tiny cloud lacks.
   void find_nearest(NodeId point, std::span<NodeId> nearest) const {
     std::vector<std::pair<double, NodeId>> found;
-    for (Index reach = 1; found.size() < nearest.size() && reach <= 2 * side_; reach *= 2)
+    for (Index reach = 1; found.size() < nearest.size() && reach <= 2 * side_; reach *= 2) {
       found = within(point, reach);
+    }
     std::ranges::sort(found);
     found.resize(nearest.size(), {0, point});
     std::ranges::transform(found, nearest.begin(), &std::pair<double, NodeId>::second);
@@ -221,8 +223,9 @@ DrawPair wiring_of(const GraphShape& shape, RandomKey key) {
   return [=, wiring = shape.wiring](Index number, RandomKey own) -> Pair {
     if (wiring == Wiring::mesh) return mesh_pair(nodes, side, number);
     if (wiring == Wiring::uniform) return {own[0].below(nodes), own[1].below(nodes)};
-    if (wiring == Wiring::preferential)
+    if (wiring == Wiring::preferential) {
       return preferential_pair(each, number % (nodes * each), key);
+    }
     return wiring == Wiring::bipartite ? bipartite_pair(nodes, own) : draw_rmat(nodes, own);
   };
 }

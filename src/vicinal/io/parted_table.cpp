@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include "vicinal/core/error.hpp"
 #include "vicinal/io/output_folder.hpp"
 
 namespace vicinal {
@@ -147,6 +148,14 @@ class PartedSource final : public TypedSource {
 };
 
 }  // namespace
+
+void require_row_order(const Path& path, std::string_view way_out) {
+  const auto is_key = [](const Path& part) {
+    return part.filename().string().find('=') != std::string::npos;
+  };
+  if (!is_parted_table(path) || std::ranges::none_of(files_in(path), is_key)) return;
+  fail_in(path, fmt::format("its rows are partitioned, and so have lost their order; {}", way_out));
+}
 
 std::unique_ptr<TypedSource> open_parts(const ArrowModule& arrow, const Path& folder) {
   return std::make_unique<PartedSource>(arrow, folder);

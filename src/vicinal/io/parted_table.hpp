@@ -5,6 +5,9 @@
 
 namespace vicinal {
 
+/// Throws an InputError if such folders have taken a table's rows out of their order.
+void require_row_order(const Path& path, std::string_view way_out);
+
 /// It throws as Arrow's module does.
 std::unique_ptr<TypedSource> open_parts(const ArrowModule& arrow, const Path& folder);
 

@@ -15,8 +15,9 @@ namespace {
 
 bool maps_each_row(const Node& node) {
   const Value output = node.outputs.front();
-  if (const auto* epilogue = node.as<Epilogue>())
+  if (const auto* epilogue = node.as<Epilogue>()) {
     return !epilogue->stages.gate && !output.is_factor();
+  }
   if (node.as<Matmul>() != nullptr) return is_plain_product(output) && !node.inputs[0].is_factor();
   if (node.as<Reshape>() != nullptr) return node.inputs[0].rows() == output.rows();
   return node.as<Elementwise>() != nullptr || node.as<SumChannels>() != nullptr ||
@@ -68,8 +69,9 @@ void Pruning::find_levels(const std::vector<Value>& values, const std::vector<Va
 
 void Pruning::pass_on_level(const Node& node, int level) {
   const auto need = [&](Value input, int least) {
-    if (input)
+    if (input) {
       level_of_[input.id()] = std::max(level_of_[input.id()], std::min(least, last_level()));
+    }
   };
   for (const Value input : node.inputs) need(input, level);
   if (const auto* sums = node.as<Spmm>()) {
@@ -154,8 +156,9 @@ GraphRef Pruning::block_of(GraphRef whole, int level) {
   const auto is_it = [&](const Block& block) {
     return block.whole == whole && block.level == level;
   };
-  if (const auto known = std::ranges::find_if(blocks_, is_it); known != blocks_.end())
+  if (const auto known = std::ranges::find_if(blocks_, is_it); known != blocks_.end()) {
     return known->graph;
+  }
   const GraphRef graph =
       function_->graph(levels_[level + 1], levels_[level], function_->info(whole).is_weighted);
   return blocks_.emplace_back(Block{graph, whole, level}).graph;

@@ -180,20 +180,25 @@ Network::Outputs Network::forward(const std::optional<Noise>& noise) {
   const Layer last = layer_at(model.layers() - 1);
   if (model.output_map) {
     if (!model.jump) hidden = {x};
-    outputs = mapped(last, seeds ? (*seeds)(hidden) : hidden, rate_at(4 * most_layers));
+    outputs = mapped(last, hidden, rate_at(4 * most_layers));
   } else if (seeds) {
     outputs = {(*seeds)(outputs.logits), {}};
   }
-  if (model.decoder == Decoder::none) return outputs;
-  return {picked(to_items.front(), outputs.logits), outputs.logits,
-          model.decoder == Decoder::dot
-              ? Value()
-              : last.named("decoder").stack("rel_emb", {model.link_relations, model.widths.back()},
-                                            Init::ones)};
+  return model.decoder == Decoder::none ? outputs : for_links(last, outputs.logits);
 }
 
-Network::Outputs Network::mapped(const Layer& last, const std::vector<Value>& parts,
+Network::Outputs Network::for_links(const Layer& last, Value embeddings) const {
+  Outputs outputs{picked(to_items.front(), embeddings), embeddings};
+  if (model.decoder == Decoder::distmult) {
+    outputs.relation_vectors = last.named("decoder").stack(
+        "rel_emb", {model.link_relations, model.widths.back()}, Init::ones);
+  }
+  return outputs;
+}
+
+Network::Outputs Network::mapped(const Layer& last, std::vector<Value> parts,
                                  const DropoutRate& rate) {
+  if (seeds) parts = (*seeds)(parts);
   const Layer maps = last.named("maps");
   std::vector<Value> read;
   for (const Value part : parts) {

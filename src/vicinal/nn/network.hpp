@@ -90,7 +90,8 @@ class Network {
 
  private:
   /// From what the output map reads.
-  Outputs mapped(const Layer& last, const std::vector<Value>& parts, const DropoutRate& rate);
+  Outputs mapped(const Layer& last, std::vector<Value> parts, const DropoutRate& rate);
+  Outputs for_links(const Layer& last, Value embeddings) const;
   Value activated(Value x) const;
   /// The norm, the activation, the residual and the feed-forward block, of a layer's x and y.
   Value after_layer(const Layer& layer, Value x, Value y, const DropoutRate& rate) const;

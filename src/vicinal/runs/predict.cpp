@@ -5,8 +5,11 @@
 #include <fmt/format.h>
 
 #include "vicinal/gnn/balance.hpp"
-#include "vicinal/graph/formats/read_nodes.hpp"
+#include "vicinal/graph/draw_split.hpp"
+#include "vicinal/graph/formats/node_list.hpp"
+#include "vicinal/graph/formats/read_times.hpp"
 #include "vicinal/runs/prediction_tables.hpp"
+#include "vicinal/runs/problem.hpp"
 #include "vicinal/runs/wording.hpp"
 
 namespace vicinal::runs {
@@ -87,6 +90,21 @@ void require_fit(const PredictRequest& request, Task task) {
   }
 }
 
+/// By the time of a prediction all edges are known, unless its own options put the clock back.
+void split_if_asked(Dataset& data, ReadOptions files) {
+  if (files.time_columns.empty() && files.split_at.empty()) return;
+  files.trained = data.schema;
+  add_trained_spellings(files);
+  require_times(data, files);
+  if (data.split) return;
+  if (!data.labels && data.task != Task::link) {
+    throw InputError(
+        "a split by time is of what has labels, and nothing has; leave out --time-column and "
+        "--split-at");
+  }
+  data.split = split_by_time(data, time_cuts(files));
+}
+
 Dataset read_for(const Checkpoint& checkpoint, const Session& session,
                  const DatasetSource& source) {
   const Architecture& model = checkpoint.architecture;
@@ -101,6 +119,7 @@ Dataset read_for(const Checkpoint& checkpoint, const Session& session,
   Dataset data = source(reading);
   conform(data, checkpoint.preparation, model, reading.files);
   session.warn_of_unread_weights(data.graph, model);
+  split_if_asked(data, session.options().files);
   return data;
 }
 
@@ -108,15 +127,17 @@ Dataset read_for(const Checkpoint& checkpoint, const Session& session,
 std::optional<std::vector<NodeId>> listed_nodes(const PredictRequest& request, const Dataset& data,
                                                 const Checkpoint& model, const Session& session) {
   if (request.nodes.empty()) return std::nullopt;
-  if (!request.pairs.empty() || request.top > 0)
+  if (!request.pairs.empty() || request.top > 0) {
     throw InputError("--nodes does not go with --pairs or --top; leave it out");
+  }
   const auto& schema = model.preparation.schema;
   const bool is_of_type = !data.types.empty() && !request.embeddings && schema;
   const Index type = schema && is_of_type ? schema->labelled_type : 0;
-  Reading reading{.options = {.text = session.reading(Needs::graph).files.text},
-                  .nodes = is_of_type ? data.types[type].nodes : data.nodes};
-  reading.nodes.count = (is_of_type ? data.types[type] : data).graph.nodes();
-  std::vector<NodeId> nodes = read_node_list(request.nodes, reading);
+  const Dataset& own = is_of_type ? data.types[type] : data;
+  Nodes known = own.nodes;
+  known.count = own.graph.nodes();
+  std::vector<NodeId> nodes = read_node_list(request.nodes, known, own.schema.id.name,
+                                             session.reading(Needs::graph).files.text);
   for (const NodeId first = type_starts(data)[type]; NodeId& node : nodes) node += first;
   return nodes;
 }

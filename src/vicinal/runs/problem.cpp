@@ -96,6 +96,14 @@ Report report_inputs(const Preparation& preparation) {
 
 }  // namespace
 
+void require_times(const Dataset& data, const ReadOptions& files) {
+  if (files.time_columns.empty()) throw InputError("--split-at needs --time-column; add that");
+  if (!item_times(data).empty()) return;
+  throw InputError(
+      fmt::format("--time-column is {}, which the {}s' table lacks; name one of its columns",
+                  quote(files.time_columns.front()), noun_of(data.level)));
+}
+
 std::vector<Index> parse_fanouts(const std::string& list) {
   std::vector<Index> fanouts;
   for (const std::string& item : items_of(list)) {
@@ -155,16 +163,14 @@ void Problem::settle_split(std::uint64_t seed, const Session& session) {
   add_trained_spellings(files);
   const bool is_by_time = !files.time_columns.empty();
   is_split_drawn_ = !data.split;
-  if (!files.split_at.empty() && !(is_by_time && is_split_drawn_)) {
+  if (is_by_time || !files.split_at.empty()) require_times(data, files);
+  if (!files.split_at.empty() && !is_split_drawn_) {
     throw InputError(
-        is_by_time
-            ? "the data set has a split of its own; leave out --split-at, or add --split none"
-            : "--split-at needs --time-column; add that");
+        "the data set has a split of its own; leave out --split-at, or add --split none");
   }
-  if (is_by_time && item_times(data).empty()) {
+  if (is_split_drawn_ && files.split_index > 0) {
     throw InputError(
-        fmt::format("--time-column is {}, which the {}s' table lacks; name one of its columns",
-                    quote(files.time_columns.front()), noun_of(data.level)));
+        "--split-index chooses among a data set's splits, and this has none; leave it out");
   }
   const char* kind = "given";
   std::string remark = is_by_time ? ", by time" : "";

@@ -45,6 +45,9 @@ class Problem {
   bool is_split_drawn_ = false;
 };
 
+/// Throws an InputError unless what has the labels has a column of --time-column.
+void require_times(const Dataset& data, const ReadOptions& files);
+
 /// Throws an InputError for options that no data set could suit. Gives whether the model may read
 /// the edges' features.
 bool check_request(const TrainRequest& request);

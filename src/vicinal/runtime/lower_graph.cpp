@@ -80,8 +80,9 @@ Op reorder_op(const ir::InEntryOrder& primitive, Bindings& bindings) {
 }
 
 Op degree_op(const ir::Degree& primitive, Bindings& bindings) {
-  if (primitive.is_of_larger)
+  if (primitive.is_of_larger) {
     throw InputError("a program was bound without the whole graph's degrees");
+  }
   const std::shared_ptr<const Topology> topology = bindings.topology(primitive.graph);
   return {.name = primitive.name(),
           .plan = [=, is_weighted = primitive.is_weighted](const Operands& at) {

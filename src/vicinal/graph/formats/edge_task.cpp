@@ -94,6 +94,10 @@ void choose_predicted_relations(Dataset& data, const ReadOptions& options) {
   if (kept.size() < split.size()) take_edges(data, kept);
 }
 
+void require_edges(const ListedEdges& edges, const Path& path) {
+  if (edges.size() == 0) fail_in(path, "it has no edges to learn from; give it some");
+}
+
 void require_one_type_of_node(const Dataset& data) {
   const Schema& schema = data.schema;
   if (!may_name_two_types(schema.source.name, schema.target.name)) return;

@@ -20,6 +20,8 @@ void read_edge_task(Dataset& data, const EdgeFile& file, const EdgeExtras& extra
 /// Of links: those of --link-relations, or else those that the split has.
 void choose_predicted_relations(Dataset& data, const ReadOptions& options);
 
+void require_edges(const ListedEdges& edges, const Path& path);
+
 /// Throws an InputError if the listed edges may join two types, as users and items do.
 void require_one_type_of_node(const Dataset& data);
 

@@ -71,7 +71,7 @@ EdgeExtras edge_extras_in(const Path& path, const ReadOptions& given) try {
                        [&](const std::string& name) { return table.find_named(name).has_value(); });
   return extras;
 } catch (const InputError&) {
-  return {};  // for `read_graph` to tell
+  return {.why_unread = std::current_exception()};
 }
 
 EdgeValues::EdgeValues(const EdgeFile& file, const ReadOptions& options, bool are_labelled)

@@ -15,6 +15,7 @@ struct EdgeExtras {
   bool split = false;
   bool weight_is_label = false;
   std::vector<std::string> ignored = {};  ///< those of --ignore-columns that it has
+  std::exception_ptr why_unread = {};
 };
 
 /// Nothing for a file that is no table of edges.

@@ -6,6 +6,7 @@
 
 #include "vicinal/graph/formats/edge_values.hpp"
 #include "vicinal/graph/formats/ids.hpp"
+#include "vicinal/io/file_kind.hpp"
 #include "vicinal/io/text.hpp"
 
 namespace vicinal {
@@ -78,6 +79,9 @@ NamedEdges read_named_edges(const Path& path, const ReadOptions& given, bool may
   ReadOptions options = given;
   TableRole role = edge_role(options);
   for (const std::string& end : ends) role.expect({end, end.empty() ? "" : end + "_id"});
+  if (kind_of_file(path) != FileKind::table) {
+    fail_in(path, "it is no table; save it as CSV or Parquet");
+  }
   Table table(path, role, options.text);
   if (table.columns() == 0) fail_in(path, "the file is empty; fill it or remove it");
   for (const char* ending : {"", "_id"}) {

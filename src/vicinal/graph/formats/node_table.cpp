@@ -11,6 +11,7 @@
 #include "vicinal/core/parallel.hpp"
 #include "vicinal/graph/formats/column_survey.hpp"
 #include "vicinal/graph/formats/ids.hpp"
+#include "vicinal/io/parted_table.hpp"
 #include "vicinal/io/text.hpp"
 
 namespace vicinal {
@@ -164,6 +165,10 @@ std::vector<NodeId> NodeTable::find_nodes() {
                          (!nodes.names || nodes.order != Nodes::Order::made_up);
   reading_.keys.emplace_back(table_.path(), has_index ? std::nullopt : key_);
   if (!key_ || has_index) {
+    if (!reading_.edge_rows || !reading_.edge_rows->lines) {
+      require_row_order(table_.path(),
+                        "save the ids as a column, as pandas does after reset_index()");
+    }
     count_rows(nodes, table_.path(), rows() - header_rows_);
     reading_.without_ids.push_back({table_.path(), role_.name, has_index});
     return {};

@@ -5,7 +5,6 @@
 #include <fmt/format.h>
 
 #include "vicinal/graph/formats/ids.hpp"
-#include "vicinal/graph/formats/node_table.hpp"
 #include "vicinal/io/file_kind.hpp"
 #include "vicinal/io/matrix_market.hpp"
 #include "vicinal/io/text.hpp"
@@ -41,20 +40,6 @@ Nodes read_names(const Path& path, const ReadOptions& options) {
                               listed[i].empty() ? "empty" : quote(listed[i]) + " again"));
   }
   return nodes_called(std::move(names), Nodes::Order::listed);
-}
-
-std::vector<NodeId> read_node_list(const Path& path, Reading& reading) {
-  NodeTable rows(path, {"split"}, reading);
-  // pandas writes its index before a list.
-  const bool follows_index = rows.is_index(0) && rows.table().columns() == 2 && rows.key() == 0;
-  rows.set_key(follows_index ? 1 : rows.key().value_or(0));
-  rows.read(std::vector<Index>(), Cells::finite, "");
-  rows.place();
-  std::vector<NodeId> nodes;
-  for (Index row = 0; row < rows.rows(); ++row) {
-    if (const auto node = row_of(reading.nodes, rows.keys()[row])) nodes.push_back(*node);
-  }
-  return nodes;
 }
 
 std::optional<NodeArray> read_node_array(const Path& path, Reading& reading, const char* role,

@@ -12,9 +12,6 @@ namespace vicinal {
 
 Nodes read_names(const Path& path, const ReadOptions& options = {});
 
-/// A table whose ids, or else whose first column, name some nodes, each once. They keep its order.
-std::vector<NodeId> read_node_list(const Path& path, Reading& reading);
-
 /// All must be finite. A table's columns that `kept` names are features, whatever they look like.
 Features read_features(const Path& path, Reading& reading, Checks checks = Checks::entries,
                        const std::vector<FeatureColumn>& kept = {});

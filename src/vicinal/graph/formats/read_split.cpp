@@ -41,7 +41,13 @@ bool is_named_mask(const Table& table, Index column) {
   return lower_case(table.name(column)).ends_with("mask");
 }
 
-/// Those whose words are parts, in the order of their names, such as split_9 and split_10.
+bool is_numbered_split(std::string_view name) {
+  const std::size_t stem = name.find_last_not_of("0123456789") + 1;
+  return stem < name.size() && fits_name(name.substr(0, stem), "split");
+}
+
+/// Those that are named so or whose words are parts, in the order of their names, such as split_9
+/// and split_10.
 std::vector<Index> columns_of_parts(const Table& table) {
   const SampleRows sample = table.sample();
   std::vector<Index> columns;
@@ -52,8 +58,9 @@ std::vector<Index> columns_of_parts(const Table& table) {
     const auto is_in_one = [&](const SampleRow& row) {
       return parse_part(row.cell(column)) != Part::none;
     };
-    if (holds_words(sample, column) && std::ranges::all_of(sample, is_part) &&
-        std::ranges::any_of(sample, is_in_one)) {
+    if (is_numbered_split(table.name(column)) ||
+        (holds_words(sample, column) && std::ranges::all_of(sample, is_part) &&
+         std::ranges::any_of(sample, is_in_one))) {
       columns.push_back(column);
     }
   }
@@ -186,9 +193,20 @@ class SplitReader {
       if (kind_of_file(files.at(i)) == FileKind::npy) {
         read_members(NpyFile(files.at(i)), parts.at(i));
       } else {
-        for (const NodeId node : read_node_list(files.at(i), reading_))
-          add(files.at(i), node, parts.at(i));
+        read_list(files.at(i), parts.at(i));
       }
+    }
+  }
+
+  void read_list(const Path& path, Part part) {
+    NodeTable rows(path, {"split"}, reading_);
+    // pandas writes its index before a list.
+    const bool follows_index = rows.is_index(0) && rows.table().columns() == 2 && rows.key() == 0;
+    rows.set_key(follows_index ? 1 : rows.key().value_or(0));
+    rows.read(std::vector<Index>(), Cells::finite, "");
+    rows.place();
+    for (Index node = 0; node < count(); ++node) {
+      if (rows.has_row(node)) add(path, node, part);
     }
   }
 

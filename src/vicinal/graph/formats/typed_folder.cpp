@@ -330,6 +330,9 @@ class TypedReader {
       extras.split = extras.split || part.extras.split;
     }
     choose_task(data_, asked_, type != nullptr && !are_triples_, extras);
+    if (data_.level == Level::edges && asked_.needs == Needs::labels) {
+      require_edges(listed_, data_.graph_source);
+    }
     for (const EdgePart& part : parts_) {
       const std::vector<double> times = EdgeValues(part.named.file, options_).times();
       if (!times.empty()) listed_.times.resize(listed_.size(), NAN);
