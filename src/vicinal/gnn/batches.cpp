@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "vicinal/gnn/carrying.hpp"
 #include "vicinal/gnn/link_scores.hpp"
 #include "vicinal/graph/rows.hpp"
 #include "vicinal/kernels/precision.hpp"
@@ -33,16 +34,10 @@ void bind_picker(Bindings& bindings, ir::GraphRef graph, const NodeList& seeds, 
                                       std::ssize(nodes) / each));
 }
 
-NodeList training_part(NodeList items, const Tensor& split) {
-  std::erase_if(items,
-                [parts = split.data<Part>()](NodeId item) { return parts[item] != Part::train; });
-  return items;
-}
-
 Batches of_nodes(const ViewShard& view, const Objective& objective) {
   const bool has_all = view.data.graph.communicator().size() == 1;
   const Tensor& split = has_all ? view.data.split : view.view().data.split;
-  const NodeList nodes = training_part(all_up_to(split.size()), split);
+  const NodeList nodes = in_part(all_up_to(split.size()), split, Part::train);
   return {std::ssize(nodes),
           [nodes, &objective, labels = has_all ? view.data.labels : view.view().data.labels](
               const NodeList& items, RandomKey /*key*/) {
@@ -58,7 +53,7 @@ Batches of_nodes(const ViewShard& view, const Objective& objective) {
 
 Batches of_edges(const ViewShard& view, const Objective& objective) {
   const Dataset& data = view.whole();
-  const NodeList edges = training_part(view.view().items, data.split);
+  const NodeList edges = in_part(view.view().items, data.split, Part::train);
   return {std::ssize(edges), [edges, &data, &objective](const NodeList& items, RandomKey /*key*/) {
             const NodeList own = take_items(edges, items);
             const NodeList sources = take_items(listed_of(data).sources, own);
@@ -86,7 +81,7 @@ Batches of_edges(const ViewShard& view, const Objective& objective) {
 class LinkBatches {
  public:
   LinkBatches(const ViewShard& view, const nn::LinkForm& form)
-      : queries_(view.whole(), training_part(view.view().items, view.whole().split)),
+      : queries_(view.whole(), in_part(view.view().items, view.whole().split, Part::train)),
         starts_(type_starts(view.whole())),
         form_(form) {
     for (NodeId query = 0; query < queries_.size(); ++query) {

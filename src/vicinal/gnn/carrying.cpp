@@ -41,11 +41,6 @@ class HeldOut {
   std::vector<Held> held_;
 };
 
-bool is_predicted(const Dataset& data, NodeId edge) {
-  const std::vector<Relation>& relations = data.schema.relations;
-  return relations.empty() || relations[listed_of(data).relation(edge)].is_predicted;
-}
-
 std::vector<NodeId> edges_beside(const Dataset& data, const auto& is_held) {
   const HeldOut held(data, is_held);
   std::vector<NodeId> kept = all_up_to(listed_of(data).size());

@@ -11,6 +11,12 @@ inline Part part_of(const Dataset& data, Index item) {
   return data.split ? data.split.data<Part>()[item] : Part::none;
 }
 
+inline std::vector<NodeId> in_part(std::vector<NodeId> items, const Tensor& split, Part part) {
+  std::erase_if(items,
+                [&, parts = split.data<Part>()](NodeId item) { return parts[item] != part; });
+  return items;
+}
+
 /// Under --undirected, a relation within one type is its own reverse.
 inline bool is_own_reverse(const Dataset& data, const Relation& relation) {
   return data.direction == Direction::undirected && relation.source_type == relation.target_type;

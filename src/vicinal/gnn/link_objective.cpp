@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include "vicinal/gnn/carrying.hpp"
 #include "vicinal/gnn/link_scores.hpp"
 #include "vicinal/gnn/objective.hpp"
 #include "vicinal/kernels/topology/listed.hpp"
@@ -19,11 +20,7 @@ constexpr Index listed_candidates = 20;
 using Figures = std::map<Metric, double>;
 
 std::vector<NodeId> edges_in(const ViewShard& view, Part part) {
-  std::vector<NodeId> edges = view.view().items;
-  std::erase_if(edges, [split = view.whole().split.data<Part>(), part](NodeId e) {
-    return split[e] != part;
-  });
-  return edges;
+  return in_part(view.view().items, view.whole().split, part);
 }
 
 Figures figures_of_ranks(const Queries& queries, const Candidates::Ranks& ranks) {

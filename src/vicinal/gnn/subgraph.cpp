@@ -107,9 +107,7 @@ Csr SubgraphNetwork::edges_of(const Sample& sample, const std::vector<NodeId>& o
 }
 
 Features SubgraphNetwork::features_at(const std::vector<NodeId>& nodes) const {
-  const Tensor rows = Tensor::of(nodes);
-  Features taken = features_.is_sparse() ? Features(take_rows(features_.sparse(), rows))
-                                         : Features(take_rows(features_.dense(), rows));
+  Features taken = take_rows(features_, Tensor::of(nodes));
   return view_.data.graph.communicator().size() > 1 && view_.prepare ? view_.prepare(taken) : taken;
 }
 

@@ -144,9 +144,7 @@ class GraphBatches {
     matrix.columns = matrix.rows;
     renumber_columns(matrix, [&](NodeId node) { return places_[node]; });
     data.graph = Graph(matrix);
-    const Features& features = features_of(all_.data);
-    data.features = features.is_sparse() ? Features(take_rows(features.sparse(), rows))
-                                         : Features(take_rows(features.dense(), rows));
+    data.features = take_rows(features_of(all_.data), rows);
     if (all_.data.edge_features) {
       data.edge_features = take_rows(all_.data.edge_features, Tensor::of(entries));
     }

@@ -15,9 +15,7 @@ namespace {
 
 /// Whether it can be in a split.
 bool has_answer(const Dataset& data, Index item) {
-  if (data.task != Task::link) return is_labelled(data.labels, item);
-  const std::vector<Relation>& relations = data.schema.relations;
-  return relations.empty() || relations[listed_of(data).relation(item)].is_predicted;
+  return data.task == Task::link ? is_predicted(data, item) : is_labelled(data.labels, item);
 }
 
 /// 85 : 5 : 10.
@@ -97,6 +95,11 @@ std::vector<double> usual_cuts(const std::vector<double>& times) {
 }
 
 }  // namespace
+
+bool is_predicted(const Dataset& data, Index edge) {
+  const std::vector<Relation>& relations = data.schema.relations;
+  return relations.empty() || relations[listed_of(data).relation(edge)].is_predicted;
+}
 
 std::vector<double> draws_of_pairs(const Dataset& data, std::uint64_t seed) {
   std::vector<std::uint64_t> of_nodes(data.graph.nodes());

@@ -7,6 +7,9 @@ namespace vicinal {
 
 inline constexpr double trained_fraction = 0.6;
 
+/// Whether a task on edges is on that listed edge's relation.
+bool is_predicted(const Dataset& data, Index edge);
+
 /// Uniform in [0, 1) for each listed edge, by the ids of its ends alone, whichever way it runs.
 std::vector<double> draws_of_pairs(const Dataset& data, std::uint64_t seed);
 

@@ -65,8 +65,7 @@ void take_nodes(Dataset& data, const std::vector<NodeId>& rows) {
   replace_graph(data, like(data.graph, matrix), places);
 
   if (const auto& features = data.features) {
-    data.features = features->is_sparse() ? Features(take_rows(features->sparse(), list))
-                                          : Features(take_rows(features->dense(), list));
+    data.features = take_rows(*features, list);
   }
   for (Tensor* values : {&data.labels, &data.split}) {
     if (*values && data.level == Level::nodes) *values = take_rows(*values, list);

@@ -33,6 +33,11 @@ Tensor take_rows(const Tensor& whole, const Tensor& rows) {
   return taken;
 }
 
+Features take_rows(const Features& whole, const Tensor& rows) {
+  return whole.is_sparse() ? Features(take_rows(whole.sparse(), rows))
+                           : Features(take_rows(whole.dense(), rows));
+}
+
 Tensor join_rows(const std::vector<Tensor>& parts) {
   if (parts.size() == 1) return parts.front();
   Index rows = 0;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "vicinal/comm/communicator.hpp"
+#include "vicinal/graph/features.hpp"
 
 namespace vicinal {
 
@@ -12,6 +13,8 @@ Tensor with_rows(const Tensor& like, Index rows);
 
 /// A copy of the rows that the int32 `rows` lists.
 Tensor take_rows(const Tensor& whole, const Tensor& rows);
+
+Features take_rows(const Features& whole, const Tensor& rows);
 
 /// The same of a list, which stays empty if it is.
 template <class T>

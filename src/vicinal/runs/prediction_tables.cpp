@@ -6,6 +6,7 @@
 #include <fmt/ranges.h>
 
 #include "vicinal/gnn/link_scores.hpp"
+#include "vicinal/graph/draw_split.hpp"
 #include "vicinal/graph/formats/named_edges.hpp"
 #include "vicinal/graph/formats/write_nodes.hpp"
 #include "vicinal/graph/rows.hpp"
@@ -62,9 +63,7 @@ std::vector<NodeId> rows_to_write(const Dataset& data, const Checkpoint& model, 
   if (data.types.empty() || are_embeddings || !schema) return rows;
   const std::vector<NodeId> starts = type_starts(data);
   std::erase_if(rows, [&](NodeId row) {
-    if (level == Level::edges) {
-      return !data.schema.relations[listed_of(data).relation(row)].is_predicted;
-    }
+    if (level == Level::edges) return !is_predicted(data, row);
     return row < starts[schema->labelled_type] || row >= starts[schema->labelled_type + 1];
   });
   return rows;
