@@ -11,7 +11,7 @@ add_executable(vicinal_tests
   comm/job_test.cpp
   halo/exchange_test.cpp
   graph/dataset_test.cpp graph/generate_test.cpp graph/graph_test.cpp graph/partitioners_test.cpp
-  kernels/aggregate_test.cpp kernels/dense_blocks_test.cpp kernels/dense_test.cpp
+  kernels/aggregate_test.cpp kernels/dense_blocks_test.cpp kernels/dense_test.cpp kernels/tall_product_test.cpp
   kernels/large_test.cpp kernels/loop_nest_test.cpp kernels/precision_test.cpp
   kernels/ranks_test.cpp kernels/topology_test.cpp
   compile/memory_plan_test.cpp compile/program_test.cpp

@@ -6,6 +6,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "vicinal/core/error.hpp"
+#include "vicinal/kernels/matmul/matmul.hpp"
 
 namespace vicinal::python {
 
@@ -53,6 +54,21 @@ float* Runtime::vector(const Tensor& tensor, Index size) const {
   return tensor.data<float>();
 }
 
+void Runtime::multiply(Stream stream, const Tensor& left, const Tensor& right, bool turns_left,
+                       bool turns_right, const Tensor& addend, const Tensor& bias,
+                       const Tensor& output) {
+  const Matmul op{.left = rows(left),
+                  .right = rows(right),
+                  .output = rows(output),
+                  .transposes = {turns_left, turns_right},
+                  .epilogue = {.bias = floats(bias)},
+                  .addend = rows(addend)};
+  run(stream, [&] {
+    const Index bytes = matmul_workspace_bytes(*context_, op);
+    plan(*context_, op, bytes > 0 ? context_->allocate(bytes) : Storage())();
+  });
+}
+
 void bind_runtime(nb::module_& module) {
   using namespace nb::literals;
   struct Fingerprint {
@@ -71,6 +87,9 @@ void bind_runtime(nb::module_& module) {
                return self.context().empty(Layout::contiguous(like.dtype(), like.shape()));
              });
            })
+      .def_prop_ro("has_wgmma", [](Runtime& self) { return self.context().info().has_wgmma; })
+      .def("multiply", &Runtime::multiply, "stream"_a, "left"_a, "right"_a, "turns_left"_a,
+           "turns_right"_a, "addend"_a.none(), "bias"_a.none(), "output"_a)
       .def("synchronize",
            [](Runtime& self, Stream stream) {
              self.run(stream, [&] { self.context().synchronize(); });

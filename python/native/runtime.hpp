@@ -52,6 +52,10 @@ class Runtime {
     return body();
   }
 
+  /// output = left * right + addend + bias.
+  void multiply(Stream stream, const Tensor& left, const Tensor& right, bool turns_left,
+                bool turns_right, const Tensor& addend, const Tensor& bias, const Tensor& output);
+
   // These throw an InputError unless the tensor is absent, or of that form on this device.
 
   AnyMatrix rows(const Tensor& tensor) const;

@@ -103,7 +103,7 @@ vicinal_library(kernels
   KERNELS adam/cpu.cpp dense_attention/cpu.cpp links/cpu.cpp loop_nest/cpu.cpp loss/cpu.cpp
           matmul/cpu.cpp pointwise/cpu.cpp reduce/cpu.cpp region/cpu.cpp spmm/cpu.cpp topology/cpu.cpp
   CUDA_SOURCES gpu_kernel.cpp adam/cuda.cu grouped/cuda.cu links/cuda.cu loop_nest/cuda.cpp
-               loss/cuda.cu matmul/cuda.cpp
+               loss/cuda.cu matmul/cuda.cpp matmul/deep_cuda.cu matmul/tall_cuda.cu
                pointwise/cuda.cu reduce/cuda.cu region/cuda.cu sort/cuda.cu spmm/cuda.cu
                spmm/dense_cuda.cu spmm/direct_cuda.cu topology/cuda.cu topology/fingerprint_cuda.cu
   PUBLIC vicinal::graph vicinal::ir
@@ -122,8 +122,9 @@ if(VICINAL_WITH_CUDNN)
   target_sources(vicinal_kernels PRIVATE $<TARGET_OBJECTS:vicinal_dnn>)
 endif()
 # Hopper prefers this code to any other, which lacks its products.
-set_source_files_properties(kernels/spmm/dense_cuda.cu PROPERTIES
-  COMPILE_OPTIONS -gencode=arch=compute_90a,code=sm_90a)
+set_source_files_properties(
+  kernels/matmul/deep_cuda.cu kernels/matmul/tall_cuda.cu kernels/spmm/dense_cuda.cu
+  PROPERTIES COMPILE_OPTIONS -gencode=arch=compute_90a,code=sm_90a)
 set_source_files_properties(kernels/matmul/cpu.cpp PROPERTIES
   COMPILE_DEFINITIONS "${VICINAL_CBLAS_DEFINITIONS}")
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from vicinal.errors import InputError
+from vicinal.torch import _tall
 from vicinal.torch._edges import Adjacency, Edges, Propagation, autocast, require_floats
 from vicinal.torch._linear import Linear, is_plain
 from vicinal.torch._message_passing import MessagePassing, Size
@@ -174,7 +175,7 @@ def step_then_map(step: Step, hops: int, lin: Linear, x: Tensor) -> Tensor:
             x = step(x)
         out: Tensor = lin(x)
         return out
-    x = torch.nn.functional.linear(x, lin.weight)
+    x = _tall.linear(x, lin.weight)
     for _ in range(hops - 1):
         x = step(x)
     return step(x, None if lin.bias is None else autocast(lin.bias))

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn.parameter import is_lazy
 
+from vicinal.torch import _tall
+
 
 def fill_glorot(weight: Tensor) -> None:
     bound = math.sqrt(6 / (weight.size(-2) + weight.size(-1)))
@@ -20,6 +22,9 @@ class Linear(torch.nn.Linear):
     @property
     def out_channels(self) -> int:
         return self.out_features
+
+    def forward(self, input: Tensor) -> Tensor:
+        return _tall.linear(input, self.weight, self.bias)
 
     def reset_parameters(self) -> None:
         if self.in_channels <= 0:
@@ -69,5 +74,5 @@ def is_plain(lin: torch.nn.Module) -> bool:
 def add_mapped(rows: Tensor, lin: Linear, x: Tensor) -> Tensor:
     """rows + lin(x), in one kernel where it can be."""
     if is_plain(lin) and lin.bias is None and x.dim() == 2:
-        return torch.addmm(rows, x, lin.weight.t())
+        return _tall.add_linear(rows, x, lin.weight)
     return torch.add(rows, lin(x))

@@ -1,4 +1,4 @@
-"""A fused layer's own dense ops, where torch's are slow on a matrix with a row for each node."""
+"""A layer's own dense ops, where torch's are slow on a matrix with a row for each node."""
 
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
@@ -9,11 +9,13 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-from vicinal.torch._library import PLAIN_TYPES, is_traced
+from vicinal.torch._library import PLAIN_TYPES, Op, is_batched, is_traced
+from vicinal.torch._runtime import lent, lent_rows, runtime_of, stream_of, why_plain_ops
 from vicinal.torch._tape import one_step
 
 LEAST_ROWS = 2**15
 STRIPES = 256
+PRODUCTS = Tensor.matmul, torch.matmul, torch.mm
 
 
 def column_sums(rows: Tensor) -> Tensor:
@@ -23,6 +25,64 @@ def column_sums(rows: Tensor) -> Tensor:
     whole = rows.size(0) // STRIPES * STRIPES
     stripes = rows[:whole].reshape(-1, STRIPES * rows.size(1)).sum(0, dtype=torch.float32)
     return torch.cat([stripes.view(STRIPES, -1), rows[whole:]]).sum(0)
+
+
+@Op
+def tall_product(
+    left: Tensor,
+    right: Tensor,
+    turns_left: bool,
+    turns_right: bool,
+    addend: Tensor | None,
+    bias: Tensor | None,
+) -> Tensor:
+    """left @ right + addend + bias, with either factor transposed first."""
+    out = room_for_product(left, right, turns_left, turns_right)
+    runtime_of(left.device).multiply(
+        stream_of(left.device),
+        lent_rows(left),
+        lent_rows(right),
+        turns_left,
+        turns_right,
+        lent_rows(addend),
+        lent(bias),
+        lent(out),
+    )
+    return out
+
+
+def room_for_product(left: Tensor, right: Tensor, *others: Any) -> Tensor:
+    return left.new_empty(left.size(int(others[0])), right.size(int(not others[1])))
+
+
+def keep_for_product(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    needs, ctx.turns = ctx.needs_input_grad, inputs[2:4]
+    ctx.save_for_backward(inputs[0] if needs[1] else None, inputs[1] if needs[0] else None)
+
+
+def product_gradients(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+    def times(a: Tensor, b: Tensor, turns_a: bool, turns_b: bool) -> Tensor:
+        if is_batched(gradient):
+            return (a.t() if turns_a else a) @ (b.t() if turns_b else b)
+        return tall_product(a, b, turns_a, turns_b, None, None)
+
+    (left, right), (turns_left, turns_right) = ctx.saved_tensors, ctx.turns
+    found: list[Tensor | None] = [None] * 6
+    if right is not None and turns_left:
+        found[0] = times(right, gradient, turns_right, True)
+    elif right is not None:
+        found[0] = times(gradient, right, False, not turns_right)
+    if left is not None and turns_right:
+        found[1] = times(gradient, left, True, turns_left)
+    elif left is not None:
+        found[1] = times(left, gradient, not turns_left, False)
+    found[4] = gradient if ctx.needs_input_grad[4] else None
+    found[5] = column_sums(gradient) if ctx.needs_input_grad[5] else None
+    return tuple(found)
+
+
+tall_product.shapes(room_for_product)
+tall_product.gradient(product_gradients, keep_for_product)
 
 
 class BiasGradient(torch.autograd.Function):
@@ -38,14 +98,42 @@ class BiasGradient(torch.autograd.Function):
         return gradient, column_sums(gradient)
 
 
+def is_matrix(rows: Any) -> bool:
+    return not is_traced(rows) and rows.dim() == 2 and rows.layout == torch.strided
+
+
 def is_tall(rows: Any) -> bool:
-    is_matrix = not is_traced(rows) and rows.dim() == 2 and rows.layout == torch.strided
-    return is_matrix and rows.dtype != torch.float64 and rows.size(0) >= LEAST_ROWS
+    return is_matrix(rows) and rows.dtype != torch.float64 and rows.size(0) >= LEAST_ROWS
 
 
 def is_learnt_bias(bias: Any) -> bool:
     is_vector = type(bias) in PLAIN_TYPES and bias.dim() == 1 and bias.size(0) > 1
     return is_vector and bias.requires_grad and torch.is_grad_enabled()
+
+
+@torch.compiler.assume_constant_result
+def splits_floats(device: torch.device) -> bool:
+    """Whether our float32 products run on tensor cores there."""
+    return device.type == "cuda" and runtime_of(device).has_wgmma
+
+
+def takes_product(rows: Any, weight: Any, bias: Any, addend: Any) -> bool:
+    """Anything else is left to torch, with its broadcasts and its errors."""
+    if type(rows) not in PLAIN_TYPES or not splits_floats(rows.device):
+        return False
+    if rows.dim() != 2 or rows.size(0) < LEAST_ROWS or why_plain_ops():
+        return False
+    given = [it for it in (rows, weight, bias, addend) if it is not None]
+    return (
+        all(type(it) in PLAIN_TYPES and it.dtype == torch.float32 for it in given)
+        and all(it.layout == torch.strided and it.device == rows.device for it in given)
+        and weight.dim() == 2
+        and all(width > 0 and width % 4 == 0 for width in weight.shape)
+        and rows.size(1) == weight.size(1)
+        and (bias is None or bias.shape == weight.shape[:1])
+        and (addend is None or addend.shape == (rows.size(0), weight.size(0)))
+        and not torch.is_autocast_enabled(rows.device.type)
+    )
 
 
 @one_step
@@ -54,9 +142,17 @@ def with_gradient(result: Tensor, bias: Tensor) -> Tensor:
 
 
 def linear(rows: Tensor, weight: Tensor, bias: Any = None) -> Tensor:
+    if takes_product(rows, weight, bias, None):
+        return tall_product(rows, weight, False, True, None, bias)
     if is_learnt_bias(bias) and is_tall(rows):
         return with_gradient(functional.linear(rows, weight, bias.detach()), bias)
     return functional.linear(rows, weight, bias)
+
+
+def add_linear(addend: Tensor, rows: Tensor, weight: Tensor) -> Tensor:
+    if takes_product(rows, weight, None, addend):
+        return tall_product(rows, weight, False, True, addend, None)
+    return torch.addmm(addend, rows, weight.t())
 
 
 class TallOps(TorchFunctionMode):
@@ -65,9 +161,13 @@ class TallOps(TorchFunctionMode):
     ) -> Any:
         if function is functional.linear and not named:
             return linear(*arguments)
-        is_sum = function is Tensor.add and not named and len(arguments) == 2
-        if is_sum and is_learnt_bias(arguments[1]) and is_tall(arguments[0]):
-            return with_gradient(arguments[0] + arguments[1].detach(), arguments[1])
+        if not named and len(arguments) == 2:
+            rows, other = arguments
+            if function is Tensor.add and is_learnt_bias(other) and is_tall(rows):
+                return with_gradient(rows + other.detach(), other)
+            is_product = function in PRODUCTS and is_matrix(other)
+            if is_product and takes_product(rows, other.t(), None, None):
+                return tall_product(rows, other, False, False, None, None)
         return function(*arguments, **(named or {}))
 
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from vicinal.errors import InputError
+from vicinal.torch import _tall
 from vicinal.torch._edges import Adjacency, Edges, Propagation
 from vicinal.torch._layer import Listed, Step, SumLayer, commutes, step_then_map, sums_first
 from vicinal.torch._linear import linear
@@ -155,8 +156,8 @@ class GCNConv(CachingLayer):
             return step(x if is_sparse else self.lin(x), self.bias)
         x = step(x)
         if self.bias is None or self.bias.dtype == x.dtype:
-            return torch.nn.functional.linear(x, self.lin.weight, self.bias)
-        return torch.nn.functional.linear(x, self.lin.weight) + self.bias
+            return _tall.linear(x, self.lin.weight, self.bias)
+        return _tall.linear(x, self.lin.weight) + self.bias
 
     def _message_width(self, x: Tensor) -> int:
         return self.out_channels

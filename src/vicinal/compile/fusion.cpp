@@ -24,6 +24,14 @@ bool is_wide_sum(Value value) {
   return is_made_by(rules::add, value) && value.extent() == Extent::column;
 }
 
+/// An addend that a region would compute on its way is better left there.
+bool takes_addend(Value product, Value addend) {
+  const auto* made = made_by<Matmul>(product);
+  return made != nullptr && !made->transposes.left && product.type() == addend.type() &&
+         !product.producer().inputs.front().is_factor() && !is_on_edges(product) &&
+         (!is_rowwise(addend.producer()) || is_wide_sum(addend) || made_by<Epilogue>(addend) != nullptr);
+}
+
 bool drops(const Node& node) {
   const auto* epilogue = node.as<Epilogue>();
   return node.as<Mask>() != nullptr || (epilogue != nullptr && epilogue->stages.dropout.rate > 0);
@@ -93,7 +101,7 @@ void Fusion::decide(const Node& node) {
 void Fusion::decide_rowwise(const Node& node) {
   const Value output = node.outputs.front();
   Facts& own = of(output);
-  if (is_generated(output) && !own.must_be_stored) return;
+  if (own.gives_epilogue || (is_generated(output) && !own.must_be_stored)) return;
   const bool joins = !own.must_be_stored && own.root &&
                      (!is_wide_sum(output) || own.sums_after < most_sums) &&
                      make_room(of(own.root).room, node);
@@ -102,10 +110,7 @@ void Fusion::decide_rowwise(const Node& node) {
   } else if (node.as<Reshape>() != nullptr) {
     of(node.inputs.front()).must_be_stored = true;
     return;
-  } else if (can_absorb(node)) {
-    own.fate = Fate::absorbed;
-    of(node.inputs.front()).gives_epilogue = true;
-    for (const Value input : node.inputs) of(input).must_be_stored = true;
+  } else if (absorb(node)) {
     return;
   } else {
     own.fate = Fate::stored;
@@ -125,13 +130,35 @@ void Fusion::decide_rowwise(const Node& node) {
   }
 }
 
-bool Fusion::can_absorb(const Node& node) const {
-  if (node.as<Epilogue>() == nullptr) return false;
-  const Value input = node.inputs.front();
-  const Facts& read = of(input);
-  return input.producer().primitive->takes_epilogue() && !is_edge_sink(input.producer()) &&
-         read.readers == 1 && !read.must_be_stored && read.effects == effects_before(node) &&
-         input.is_constant() == node.outputs.front().is_constant();
+bool Fusion::leads_only_to(Value value, const Node& reader) const {
+  const Facts& read = of(value);
+  return read.readers == 1 && !read.must_be_stored && read.effects == effects_before(reader) &&
+         value.is_constant() == reader.outputs.front().is_constant();
+}
+
+bool Fusion::absorb(const Node& node) {
+  const bool is_epilogue = node.as<Epilogue>() != nullptr;
+  const Value output = node.outputs.front();
+  const Value whole = is_epilogue ? node.inputs.front() : output;
+  if (is_epilogue && !leads_only_to(whole, node)) return false;
+  const Node& made = whole.producer();
+  Absorption found;
+  if (is_epilogue && made.primitive->takes_epilogue() && !is_edge_sink(made)) found = {&made};
+  for (int side = 0; side < 2 && is_wide_sum(whole); ++side) {
+    const Value product = made.inputs[side];
+    const Value addend = made.inputs[1 - side];
+    if (takes_addend(product, addend) && leads_only_to(product, made)) {
+      found = {&product.producer(), addend};
+    }
+  }
+  if (found.kernel == nullptr) return false;
+  of(whole).gives_epilogue = is_epilogue;
+  of(found.kernel->outputs.front()).gives_epilogue = true;
+  of(output).fate = Fate::absorbed;
+  of(output).absorption = found;
+  for (const Value input : node.inputs) of(input).must_be_stored = true;
+  if (found.addend) of(found.addend).must_be_stored = true;
+  return true;
 }
 
 bool Fusion::make_room(Room& room, const Node& node) {

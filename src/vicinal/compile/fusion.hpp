@@ -12,6 +12,12 @@ bool is_rowwise(const Node& node);
 /// Whether it reduces values on edges.
 bool is_edge_sink(const Node& node);
 
+/// The work of a tuned kernel that takes in the nodes after it.
+struct Absorption {
+  const Node* kernel = nullptr;
+  Value addend = {};  ///< of a product
+};
+
 class Fusion {
  public:
   /// `nodes` are those behind the outputs, which are among the values that must be `stored`.
@@ -19,8 +25,9 @@ class Fusion {
 
   /// Whether the one region that reads this value on nodes computes it too.
   bool is_inlined(Value value) const { return of(value).fate == Fate::inlined; }
-  /// Whether it is an epilogue that the kernel before it does.
+  /// Whether it is an epilogue or a sum that the kernel before it does.
   bool is_absorbed(Value value) const { return of(value).fate == Fate::absorbed; }
+  const Absorption& absorption_of(Value value) const { return of(value).absorption; }
   /// Whether a step gives it, unlike an input, a view or a value that is fused away.
   bool has_step(Value value) const { return of(value).fate == Fate::stored || is_absorbed(value); }
 
@@ -46,10 +53,11 @@ class Fusion {
     int readers = 0;
     Value root = {};  ///< of the region that reads it
     bool must_be_stored = false;
-    bool gives_epilogue = false;  ///< its only reader, an epilogue, is its kernel's output
+    bool gives_epilogue = false;  ///< its kernel goes on to its only reader
     int sums_after = 0;           ///< within that region
     Fate fate = Fate::none;
     Room room = {};  ///< of a root
+    Absorption absorption = {};
   };
 
   const Facts& of(Value value) const { return facts_[value.id()]; }
@@ -57,7 +65,8 @@ class Fusion {
   void count(const std::vector<const Node*>& nodes);
   void decide(const Node& node);
   void decide_rowwise(const Node& node);
-  bool can_absorb(const Node& node) const;
+  bool leads_only_to(Value value, const Node& reader) const;
+  bool absorb(const Node& node);
   static bool make_room(Room& room, const Node& node);
 
   std::vector<Facts> facts_;

@@ -21,7 +21,7 @@ struct Pass {
 };
 
 bool widens(const Step& step) {
-  return step.as<Matmul>() != nullptr && step.epilogue.empty() &&
+  return step.as<Matmul>() != nullptr && step.epilogue.empty() && step.inputs.size() == 2 &&
          step.inputs[0].rows() == step.outputs[0].rows() && step.outputs[0].rows().symbol >= 0 &&
          step.inputs[0].width() < step.outputs[0].width();
 }
@@ -40,8 +40,10 @@ class StepList {
     const auto* epilogue = node.as<Epilogue>();
     const Value input = node.inputs.empty() ? Value() : node.inputs.front();
     if (fusion_.is_absorbed(output)) {
-      const Node& before = input.producer();
-      steps_.push_back({{before.primitive, before.inputs, node.outputs}, epilogue->stages});
+      const auto [kernel, addend] = fusion_.absorption_of(output);
+      Step& step = steps_.emplace_back(Node{kernel->primitive, kernel->inputs, node.outputs});
+      if (epilogue != nullptr) step.epilogue = epilogue->stages;
+      if (addend) step.inputs.push_back(addend);
     } else if (!is_rowwise(node)) {
       steps_.push_back({node});
     } else if ((epilogue != nullptr || is_made_by(rules::cast, output)) && is_loaded(node)) {

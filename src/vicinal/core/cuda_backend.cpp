@@ -65,6 +65,7 @@ class CudaBackend final : public Backend {
             .cache_bytes = properties.l2CacheSize,
             .memory_bytes = static_cast<Index>(properties.totalGlobalMem),
             .processors = properties.multiProcessorCount,
+            .has_wgmma = properties.major == 9,
             .identity =
                 std::hash<std::string_view>()({properties.uuid.bytes, sizeof(properties.uuid)})};
   }

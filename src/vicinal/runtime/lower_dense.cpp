@@ -34,13 +34,16 @@ Op dense_product(const ir::Step& step, Transposes transposes, const Bindings& bi
                         transposes.left ? counts[left.rows()] : left.width()};
   const bool tf32 = left.function().options().allows_tf32;
   Context& context = bindings.context();
-  return {.name = "matmul",
-          .cost = matmul_cost(context, size, left.dtype(), tf32),
+  const bool adds = step.inputs.size() > 2;
+  Cost cost = matmul_cost(context, size, left.dtype(), tf32);
+  if (adds) cost.bytes += elementwise_cost(bindings, output, 0, 1).bytes;
+  return {.name = adds ? "matmul + add" : "matmul",
+          .cost = cost,
           .workspace_bytes = matmul_workspace_bytes(context, size),
           .plan = [&context, transposes, tf32](const Operands& at) {
-            return plan(context,
-                        {at.input(0), at.input(1), at.output(), transposes, at.epilogue, tf32},
-                        at.workspace);
+            Matmul product{at.input(0), at.input(1), at.output(), transposes, at.epilogue, tf32};
+            product.addend = at.optional_input(2);
+            return plan(context, product, at.workspace);
           }};
 }
 

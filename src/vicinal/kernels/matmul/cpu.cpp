@@ -106,8 +106,12 @@ void multiply(const Matmul& op, Block block, AnyMatrix to) {
 
 void finish(Simd simd, const Matmul& op, Index begin, Index end) {
   for (Index row = begin; op.addend && row < end; ++row) {
-    const AnyRow sums = op.output.row(row);
-    for (Index i = 0; i < op.output.columns; ++i) sums.set(i, sums[i] + op.addend.row(row)[i]);
+    for_column_runs(0, op.output.columns, [&](auto columns) {
+      auto sums = columns.load(op.output.row(row));
+      const auto added = columns.load(op.addend.row(row));
+      std::ranges::transform(sums, added, sums.begin(), std::plus<>());
+      columns.store(op.output.row(row), sums);
+    });
   }
   if (op.epilogue.empty()) return;
   run_rows(simd, {.input = op.output, .output = op.output, .epilogue = op.epilogue}, begin, end);

@@ -10,6 +10,7 @@
 #include "vicinal/kernels/matmul/matmul.hpp"
 #include "vicinal/kernels/pointwise/pointwise.hpp"
 #include "vicinal/kernels/reduce/reduce.hpp"
+#include "vicinal/kernels/matmul/tall.hpp"
 
 namespace vicinal::cuda {
 namespace {
@@ -36,6 +37,10 @@ MatrixLayout layout_of(ConstAnyMatrix matrix, Index count, Index step) {
   return layout;
 }
 
+MatrixLayout stacked_layout_of(ConstAnyMatrix first, Index count) {
+  return layout_of(first, count, first.rows * first.stride_bytes / size_of(first.dtype));
+}
+
 cublasComputeType_t arithmetic_of(const Matmul& op) {
   return op.tf32 && !is_16_bit(op.left.dtype) ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
 }
@@ -59,8 +64,8 @@ class Product {
                                  CUDA_R_32F)),
         left_(layout_of(op.left, op.batch.count, op.batch.left_step)),
         right_(layout_of(op.right, op.batch.count, op.batch.right_step)),
-        output_(layout_of(op.output, op.batch.count,
-                          op.output.rows * op.output.stride_bytes / size_of(op.output.dtype))) {
+        output_(stacked_layout_of(op.output, op.batch.count)),
+        addend_(op.addend ? stacked_layout_of(op.addend, op.batch.count) : output_) {
     describe(CUBLASLT_MATMUL_DESC_TRANSA, op.transposes.right ? CUBLAS_OP_T : CUBLAS_OP_N);
     describe(CUBLASLT_MATMUL_DESC_TRANSB, op.transposes.left ? CUBLAS_OP_T : CUBLAS_OP_N);
     // cuBLASLt can add a bias of the output's type and apply ReLU. Any other epilogue takes a pass
@@ -88,7 +93,7 @@ class Product {
     const float kept = op_.addend ? 1 : 0;
     check(VICINAL_BLAS(cublasLtMatmul)(
               blas(*context_), description_.get(), &op_.scale, op_.right.data, right_.get(),
-              op_.left.data, left_.get(), &kept, addend().data, output_.get(), op_.output.data,
+              op_.left.data, left_.get(), &kept, addend().data, addend_.get(), op_.output.data,
               output_.get(), &algorithm_, workspace_, workspace_bytes_, stream(*context_)),
           "multiplying matrices");
     if (op_.epilogue.empty()) return;
@@ -129,7 +134,7 @@ class Product {
     cublasLtMatmulHeuristicResult_t result{};
     int algorithms = 0;
     const cublasStatus_t status = VICINAL_BLAS(cublasLtMatmulAlgoGetHeuristic)(
-        blas(*context_), description_.get(), right_.get(), left_.get(), output_.get(),
+        blas(*context_), description_.get(), right_.get(), left_.get(), addend_.get(),
         output_.get(), preference.get(), 1, &result, &algorithms);
     if (status != CUBLAS_STATUS_NOT_SUPPORTED) check(status, planning);
     algorithm_ = result.algo;
@@ -144,6 +149,7 @@ class Product {
   MatrixLayout left_;
   MatrixLayout right_;
   MatrixLayout output_;
+  MatrixLayout addend_;
   cublasLtMatmulAlgo_t algorithm_{};
 };
 
@@ -197,9 +203,15 @@ Work plan_slabs(Context& context, const Matmul& op, const Storage& workspace) {
 
 }  // namespace
 
-Work plan(Context& context, const Matmul& op, const Storage& workspace) {
+Work plan_in_cublas(Context& context, const Matmul& op, const Storage& workspace) {
   if (wants_slabs(op)) return [work = plan_slabs(context, op, workspace), workspace] { work(); };
   return plan_whole(context, op, workspace, gpu_matmul_workspace_bytes(op.size()));
+}
+
+Work plan(Context& context, const Matmul& op, const Storage& workspace) {
+  if (is_tall_product(context, op)) return plan_tall_product(context, op);
+  if (is_deep_product(context, op)) return plan_deep_product(context, op, workspace);
+  return plan_in_cublas(context, op, workspace);
 }
 
 }  // namespace vicinal::cuda

@@ -7,6 +7,7 @@
 #include "vicinal/core/error.hpp"
 #include "vicinal/kernels/operands.hpp"
 #include "vicinal/kernels/pointwise/pointwise.hpp"
+#include "vicinal/kernels/matmul/tall.hpp"
 
 namespace vicinal {
 
@@ -45,6 +46,13 @@ Index matmul_workspace_bytes(const Context& context, MatmulSize size) {
   return context.on_gpu() ? gpu_matmul_workspace_bytes(size) : cpu::matmul_workspace_bytes(size);
 }
 
+Index matmul_workspace_bytes(const Context& context, const Matmul& op) {
+  if constexpr (cuda_built) {
+    if (cuda::is_tall_product(context, op)) return 0;
+  }
+  return matmul_workspace_bytes(context, op.size());
+}
+
 Work plan(Context& context, const Matmul& op, const Storage& workspace) {
   const MatmulSize size = op.size();
   const auto require_factor = [](const char* name, ConstAnyMatrix factor, bool transposed,
@@ -59,18 +67,18 @@ Work plan(Context& context, const Matmul& op, const Storage& workspace) {
                                  name_of(op.right.dtype), name_of(op.output.dtype)));
   }
   validate("matmul", op.epilogue, op.output);
-  require_workspace("matmul", context, workspace, matmul_workspace_bytes(context, size));
+  require_workspace("matmul", context, workspace, matmul_workspace_bytes(context, op));
   if (size.rows == 0 || size.columns == 0) return [] {};
   if (op.addend) require_shape("matmul", "addend", op.addend, size.rows, size.columns);
   if (size.depth == 0) {
-    if (op.addend || op.batch.count > 1) throw InputError("matmul: its factors are empty");
+    if (op.batch.count > 1) throw InputError("matmul: its factors are empty");
     // An empty sum, as in the weight's gradient on a rank without nodes.
     return [&context, op] {
       for (Index row = 0; row < op.output.rows; ++row) {
         context.backend().fill(op.output.row(row).data,
                                op.output.columns * size_of(op.output.dtype), std::byte{0});
       }
-      run(context, Pointwise{.input = op.output, .output = op.output, .epilogue = op.epilogue});
+      run(context, Pointwise{.input = op.addend ? op.addend : op.output, .output = op.output, .epilogue = op.epilogue});
     };
   }
   if constexpr (cuda_built) {

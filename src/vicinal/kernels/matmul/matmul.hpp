@@ -1,4 +1,4 @@
-// Dense matrix products, summed in float32: cuBLASLt on a GPU, CBLAS on the CPU.
+// Dense matrix products, summed in float32: cuBLASLt or tall.hpp on a GPU, CBLAS on the CPU.
 #pragma once
 
 #include "vicinal/core/context.hpp"
@@ -33,7 +33,7 @@ struct Matmul {
   Epilogue epilogue = {};
   bool tf32 = false;  ///< a GPU may round float32 factors for its tensor cores
   float scale = 1;
-  ConstAnyMatrix addend = {};  ///< laid out as the output
+  ConstAnyMatrix addend = {};  ///< of the output's type
   /// The epilogue's bias in a 16-bit output's type, which lets a GPU add it in the same pass.
   ConstAnyMatrix bias_in_16_bits = {};
   Batch batch = {};
@@ -48,6 +48,8 @@ struct Matmul {
 Cost matmul_cost(const Context& context, MatmulSize size, DType factors, bool tf32);
 
 Index matmul_workspace_bytes(const Context& context, MatmulSize size);
+/// The same once the matrices are known, which may be less.
+Index matmul_workspace_bytes(const Context& context, const Matmul& op);
 /// The same for any GPU, even in a build without CUDA.
 Index gpu_matmul_workspace_bytes(MatmulSize size);
 
@@ -75,6 +77,7 @@ Work plan(Context& context, const Matmul& op, const Storage& workspace);
 }  // namespace cpu
 
 namespace cuda {
+Work plan_in_cublas(Context& context, const Matmul& op, const Storage& workspace);
 Work plan(Context& context, const Matmul& op, const Storage& workspace);
 }  // namespace cuda
 

@@ -35,10 +35,7 @@ bool wants_dense_blocks(const Context& context, Index rows, Index entries, const
   const bool may_pay = entries >= std::max<Index>(128 * rows, 1 << 24);
   const bool is_open = tuning.blocks == Blocks::automatic && tuning.order != VisitOrder::as_given;
   const bool is_wanted = entries > 0 && (tuning.blocks == Blocks::always || (is_open && may_pay));
-  if constexpr (cuda_built) {
-    return is_wanted && context.on_gpu() && cuda::multiplies_blocks(context);
-  }
-  return false;
+  return is_wanted && context.info().has_wgmma;
 }
 
 std::optional<DenseBlocks> plan_dense_blocks(Context& context, const Csr& matrix,

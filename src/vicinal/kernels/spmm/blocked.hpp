@@ -52,7 +52,6 @@ class BlockedSpmm final : public SpmmPlan {
 };
 
 namespace cuda {
-bool multiplies_blocks(const Context& context);
 void run(Context& context, const BlockProduct& product);
 }  // namespace cuda
 

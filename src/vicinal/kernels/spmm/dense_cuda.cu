@@ -5,7 +5,7 @@
 #include "vicinal/core/cuda.hpp"
 #include "vicinal/kernels/columns.cuh"
 #include "vicinal/kernels/spmm/blocked.hpp"
-#include "vicinal/kernels/spmm/wgmma.cuh"
+#include "vicinal/kernels/wgmma.cuh"
 
 namespace vicinal::cuda {
 namespace {
@@ -264,14 +264,6 @@ void launch_slices(Context& context, const BlockProduct& op) {
 }
 
 }  // namespace
-
-bool multiplies_blocks(const Context& context) {
-  int generation = 0;
-  check(cudaDeviceGetAttribute(&generation, cudaDevAttrComputeCapabilityMajor,
-                               context.device().index),
-        "reading the GPU's properties");
-  return generation == 9;
-}
 
 void run(Context& context, const BlockProduct& product) {
   if (BlockProduct::slice_for(product.input.columns) == 16) {

@@ -16,6 +16,12 @@
 
 namespace vicinal::cuda::wgmma {
 
+#if defined(__CUDA_ARCH_FEAT_SM90_ALL)
+inline constexpr bool is_compiled = true;
+#else
+inline constexpr bool is_compiled = false;
+#endif
+
 /// `b` is kept in rows of this size, from an address that eight of them divide.
 inline constexpr int row_bytes = 128;
 inline constexpr int alignment = 8 * row_bytes;

@@ -1,0 +1,72 @@
+"""A layer's linear maps on a large graph, which leave torch for Vicinal's own product."""
+
+import itertools
+
+import pytest
+import torch
+from support.convs import CONVS, assert_results, results, sample
+from torch_geometric import nn as pyg
+
+import vicinal.torch as ours
+from vicinal.torch import _tall
+
+
+@pytest.fixture
+def products(monkeypatch):
+    """Makes every graph large, and lists the products."""
+    made, room = [], _tall.room_for_product
+    monkeypatch.setattr(_tall, "LEAST_ROWS", 10)
+    monkeypatch.setattr(_tall, "splits_floats", lambda device: True)
+    monkeypatch.setattr(_tall, "room_for_product", lambda *its: made.append(its) or room(*its))
+    return made
+
+
+@pytest.mark.parametrize("turns", [*itertools.product([False, True], repeat=2)])
+def test_a_product_has_torchs_first_and_second_gradients(device, turns):
+    torch.manual_seed(0)
+    shapes = (12, 20) if turns[0] else (20, 12), (8, 12) if turns[1] else (12, 8), (20, 8), (8,)
+    given = [torch.randn(shape, device=device, requires_grad=True) for shape in shapes]
+
+    def gradients(out):
+        first = torch.autograd.grad(out.square().sum(), given, create_graph=True)
+        return out, first, torch.autograd.grad(sum(it.square().mean() for it in first), given)
+
+    left, right = (it.t() if turned else it for it, turned in zip(given, turns, strict=False))
+    actual = gradients(_tall.tall_product(*given[:2], *turns, *given[2:]))
+    torch.testing.assert_close(actual, gradients(left @ right + given[2] + given[3]), rtol=1e-3, atol=1e-2)
+
+
+@pytest.mark.parametrize("name", ["TransformerConv", "EdgeConv", "SAGEConv", "RGCNConv", "PNAConv"])
+def test_fused_layers_take_it(device, name, products):
+    make, arguments = CONVS[name]
+    layer, given = make(), arguments(sample())
+    wanted = results(layer, given, "cpu")
+    ours.fuse(layer.to(device), strict=True)
+    for _ in range(4):  # the later calls are replayed
+        products.clear()
+        assert_results(results(layer, given, device), wanted)
+        assert products
+
+
+def test_autocast_and_odd_widths_stay_with_torch(device, products):
+    x, edges = torch.randn(30, 8, device=device), torch.randint(30, (2, 90), device=device)
+    ours.SAGEConv(8, 7).to(device)(x, edges)
+    with torch.autocast(device.type, torch.bfloat16):
+        ours.SAGEConv(8, 8).to(device)(x, edges)
+    assert not products
+
+
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_a_layer_equals_pygs_in_float64_on_a_large_gpu_graph(cuda, is_compiled):
+    torch.manual_seed(0)
+    nodes = _tall.LEAST_ROWS + 5
+    x, edges = torch.randn(nodes, 36, device=cuda), torch.randint(nodes, (2, 4 * nodes), device=cuda)
+    theirs, layer = pyg.SAGEConv(36, 68).to(cuda), ours.SAGEConv(36, 68).to(cuda)
+    layer.load_state_dict(theirs.state_dict())
+    call = torch.compile(layer, fullgraph=True, backend="aot_eager") if is_compiled else layer
+    found = []
+    for module, run, rows in (layer, call, x), (theirs.double(), theirs, x.double()):
+        out = run(rows.requires_grad_(), edges)
+        found.append([out, *torch.autograd.grad(out.square().sum(), [rows, *module.parameters()])])
+    for actual, wanted in zip(*found, strict=True):
+        assert (actual - wanted).norm() < 2e-6 * wanted.norm()
