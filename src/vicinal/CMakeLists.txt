@@ -91,6 +91,7 @@ vicinal_library(kernels
           loop_nest/cuda_source.cpp loop_nest/loop_nest.cpp loop_nest/unrolled.cpp
           loss/loss.cpp loss/reference.cpp
           matmul/matmul.cpp matmul/reference.cpp matmul/streamed_matrix.cpp
+          metrics/marks.cpp
           pointwise/pointwise.cpp pointwise/reference.cpp
           reduce/reduce.cpp reduce/reference.cpp
           region/kernel.cpp region/script.cpp
@@ -103,7 +104,7 @@ vicinal_library(kernels
   KERNELS adam/cpu.cpp dense_attention/cpu.cpp links/cpu.cpp loop_nest/cpu.cpp loss/cpu.cpp
           matmul/cpu.cpp pointwise/cpu.cpp reduce/cpu.cpp region/cpu.cpp spmm/cpu.cpp topology/cpu.cpp
   CUDA_SOURCES gpu_kernel.cpp adam/cuda.cu grouped/cuda.cu links/cuda.cu loop_nest/cuda.cpp
-               loss/cuda.cu matmul/cuda.cpp matmul/deep_cuda.cu matmul/tall_cuda.cu
+               loss/cuda.cu matmul/cuda.cpp matmul/deep_cuda.cu matmul/tall_cuda.cu metrics/cuda.cu
                pointwise/cuda.cu reduce/cuda.cu region/cuda.cu sort/cuda.cu spmm/cuda.cu
                spmm/dense_cuda.cu spmm/direct_cuda.cu topology/cuda.cu topology/fingerprint_cuda.cu
   PUBLIC vicinal::graph vicinal::ir
@@ -141,8 +142,8 @@ vicinal_library(gnn
   SOURCES aggregator.cpp balance.cpp batches.cpp bound_network.cpp carrying.cpp checkpoint.cpp
           device_features.cpp feature_scale.cpp fit.cpp history.cpp label_objective.cpp learner.cpp
           link_objective.cpp link_scores.cpp memory_estimate.cpp metrics.cpp model.cpp
-          name_order.cpp options.cpp pieces.cpp predict.cpp preparation.cpp reach.cpp readout.cpp
-          resume.cpp sampled_steps.cpp subgraph.cpp threshold.cpp traced_runner.cpp trainer.cpp
+          name_order.cpp options.cpp pieces.cpp predict.cpp preparation.cpp rater.cpp reach.cpp
+          readout.cpp resume.cpp sampled_steps.cpp subgraph.cpp threshold.cpp traced_runner.cpp trainer.cpp
           view_shard.cpp views.cpp
   PUBLIC vicinal::nn vicinal::runtime
   PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

@@ -220,22 +220,33 @@ TEST_P(DenseOps, LossAndCountsMatchEvenOnHugeAndTiedScores) {
   }
 }
 
-TEST_P(DenseOps, AdamMatchesOverSeveralSteps) {
-  const std::array host{Tensor::of(std::vector<Index>{0}), random_matrix(33, 7, 1),
-                        random_matrix(33, 7, 2), blank(33, 7), blank(33, 7)};
-  std::array<Tensor, 5> here;
-  std::ranges::transform(host, here.begin(), [&](const Tensor& tensor) { return upload(tensor); });
-  const auto update = [](const std::array<Tensor, 5>& at) {
-    return AdamUpdate{{.weight_decay = 0.1}, at[0].data<Index>(), at[1].matrix(),
-                      at[2].matrix(),        at[3].matrix(),      at[4].matrix()};
+TEST_P(DenseOps, AdamMatchesOverSeveralStepsOfManyParameters) {
+  const Tensor counter = Tensor::of(std::vector<Index>{0});
+  const Tensor counter_here = upload(counter);
+  std::vector<Tensor> host;
+  std::vector<Tensor> here;
+  for (Index number = 0; number < 20; ++number) {
+    const Index rows = number == 17 ? 9001 : 1 + 2 * number;
+    const Index width = 7 + 5 * number;
+    host.insert(host.end(), {random_matrix(rows, width, 1), random_matrix(rows, width, 2),
+                             blank(rows, width), blank(rows, width)});
+  }
+  std::ranges::transform(host, std::back_inserter(here), [&](auto& it) { return upload(it); });
+  const auto updates = [](const Tensor& step, const std::vector<Tensor>& at) {
+    std::vector<AdamUpdate> all;
+    for (std::size_t i = 0; i < at.size(); i += 4) {
+      all.push_back({{.weight_decay = 0.01 * static_cast<double>(i), .is_decoupled = i > 8}, step.data<Index>(),
+                     at[i].matrix(), at[i + 1].matrix(), at[i + 2].matrix(), at[i + 3].matrix()});
+    }
+    return all;
   };
   for (int step = 0; step < 5; ++step) {
-    ++*host[0].data<Index>();
-    reference::run(update(host));
-    run(context(), Increment{here[0].data<Index>()});
-    run(context(), update(here));
+    ++*counter.data<Index>();
+    for (const AdamUpdate& update : updates(counter, host)) reference::run(update);
+    run(context(), Increment{counter_here.data<Index>()});
+    run(context(), updates(counter_here, here));
   }
-  EXPECT_TRUE(close(download(here[2]), host[2], 1e-6));
+  for (std::size_t i = 1; i < host.size(); i += 4) EXPECT_TRUE(close(download(here[i]), host[i], 1e-5)) << i;
 }
 
 VICINAL_ON_EVERY_TARGET(DenseOps);

@@ -141,13 +141,13 @@ TEST_P(In16Bits, TheLossScaleHalvesOnOverflowAndDoublesWhenCalm) {
     const Tensor gradient = upload(matrix_of({{sum}}));
     auto* scale = reinterpret_cast<LossScale*>(state.data<float>());
     run(context(), Increment{steps.data<Index>(), scale, gradient.data<float>()});
-    run(context(), AdamUpdate{{.weight_decay = 0, .beta1 = 0},
+    run(context(), std::vector{AdamUpdate{{.weight_decay = 0, .beta1 = 0},
                               steps.data<Index>(),
                               gradient.matrix(),
                               moments[0].matrix(),
                               moments[1].matrix(),
                               moments[2].matrix(),
-                              scale});
+scale}});
     return std::pair(values_of(download(state)).front(), values_of(download(moments[1])).front());
   };
   EXPECT_EQ(step(INFINITY), std::pair(4.0F, 0.0F));

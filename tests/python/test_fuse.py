@@ -266,7 +266,6 @@ def test_biases_get_their_gradients_on_a_large_graph(device, name, monkeypatch):
     sums = []
     column_sums = ours._tall.column_sums
     monkeypatch.setattr(ours._tall, "LEAST_ROWS", 10)
-    monkeypatch.setattr(ours._tall, "STRIPES", 8)
     monkeypatch.setattr(ours._tall, "column_sums", lambda it: sums.append(it) or column_sums(it))
     make, arguments = CONVS[name]
     layer, given = make(), arguments(sample())

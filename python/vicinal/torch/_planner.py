@@ -2,7 +2,8 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
@@ -98,12 +99,24 @@ class Keeping(threading.local):
 
     keeper: Keeper | None = None
     given: tuple[Tensor, ...] = ()
+    reading: Reading | None = None  # of those edges, begun ahead of a replay
 
 
 keeping = Keeping()
 by_contents: WeakValueDictionary[Hashable, Planner] = WeakValueDictionary()
 planners: ByContents[Planner] = ByContents()
 halos: WeakKeyDictionary[Graph, Halo] = WeakKeyDictionary()
+
+
+@contextmanager
+def reading_ahead(edges: Tensor | None) -> Iterator[None]:
+    """The host waits for the edges' hash, so that goes before a layer's products. Nothing within
+    may write to them."""
+    keeping.reading = None if edges is None else Reading(edges, pattern_of(edges))
+    try:
+        yield
+    finally:
+        keeping.reading = None
 
 
 class PlacedGraph:
@@ -135,7 +148,9 @@ class Lookup:
         self._planner: Planner | None = None
         self._own_weights: Tensor | None = None
         if key < 0:
-            self._edges, self._reading = edges, Reading(edges, pattern_of(edges))
+            ahead = keeping.reading
+            self._edges = edges
+            self._reading = ahead if ahead and ahead.tensor is edges else Reading(edges, pattern_of(edges))
         else:
             graph = graph_on(key, edges.device)
             self._edges, self._own_weights, self._planner = graph.ends, graph.weights, graph.planner
@@ -189,5 +204,7 @@ def unweighted_plan(
     edges: Tensor, key: int, sources: int, targets: int, flipped: bool, weighing: Weighing
 ) -> Plan | Guess:
     if taping.tape is not None:
+        if key < 0:
+            taping.tape.note_edges(edges)
         return taping.tape.lookup(unweighted_plan, edges, key, sources, targets, flipped, weighing)
     return Lookup(edges, key).guess(Request(sources, targets, flipped, weighing), None, False)

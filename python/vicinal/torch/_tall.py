@@ -14,17 +14,16 @@ from vicinal.torch._runtime import lent, lent_rows, runtime_of, stream_of, why_p
 from vicinal.torch._tape import one_step
 
 LEAST_ROWS = 2**15
-STRIPES = 256
 PRODUCTS = Tensor.matmul, torch.matmul, torch.mm
 
 
 def column_sums(rows: Tensor) -> Tensor:
-    """A GPU takes five times as long over a few long sums as over many short ones."""
-    if not is_tall(rows):
+    """On a GPU, torch takes five times as long over a few long sums."""
+    if not is_tall(rows) or not rows.is_floating_point() or torch.is_grad_enabled():
         return rows.sum(0)
-    whole = rows.size(0) // STRIPES * STRIPES
-    stripes = rows[:whole].reshape(-1, STRIPES * rows.size(1)).sum(0, dtype=torch.float32)
-    return torch.cat([stripes.view(STRIPES, -1), rows[whole:]]).sum(0)
+    sums = rows.new_empty(rows.size(1), dtype=torch.float32)
+    runtime_of(rows.device).sum_columns(stream_of(rows.device), lent_rows(rows), lent(sums))
+    return sums
 
 
 @Op

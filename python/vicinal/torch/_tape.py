@@ -115,6 +115,7 @@ class Tape(TorchFunctionMode):
         self._sizes: dict[str, Size] = {}
         self._reads: set[str] = set()
         self._found: dict[tuple[Any, ...], Any] = {}
+        self.edges: int | None = None  # their place among the inputs, if they can be read first
 
     def __torch_function__(
         self, function: Callable[..., Any], types: Any, arguments: Any = (), named: Any = None
@@ -162,6 +163,10 @@ class Tape(TorchFunctionMode):
                 self.check(operator.eq, first, now)
         found: Result = self._found[key][1]
         return found
+
+    def note_edges(self, edges: Tensor) -> None:
+        if (name := self._names.get(id(edges), "")) in self._inputs and not self._has_effect:
+            self.edges = self._inputs.index(name)
 
     def check(self, compare: Callable[[int, int], bool], a: int, b: int) -> bool:
         holds = compare(value_of(a), value_of(b))

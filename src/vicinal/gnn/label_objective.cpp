@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "vicinal/gnn/objective.hpp"
+#include "vicinal/gnn/rater.hpp"
 #include "vicinal/gnn/reach.hpp"
 #include "vicinal/gnn/threshold.hpp"
 #include "vicinal/graph/rows.hpp"
@@ -176,8 +177,9 @@ class LabelObjective final : public Objective {
     if (task == Task::classes) {
       readout_.positive_class = options.positive_class ? options.positive_class
                                                        : usual_positive_class(class_counts_, false);
-      return;
     }
+    if (std::ranges::count_if(views, &ViewShard::scores) == 1) prepare_rater(options.metric.value_or(default_metric()));
+    if (task == Task::classes) return;
     std::vector<float> units = readout_.scales;
     units.resize(scored_.classes, 1);
     // Relative to the largest, so that no square leaves the range of a float.
@@ -213,6 +215,7 @@ class LabelObjective final : public Objective {
 
   std::vector<NodeId> score_with(const std::function<Tensor()>& logits) override {
     scorings_.clear();
+    rater_.reset();
     host_logits_ = logits;
     std::vector<NodeId> nodes = rows_up_to(scored_.split, Part::test);
     scoring_reach_ = Reach(std::vector(1, nodes));
@@ -226,8 +229,13 @@ class LabelObjective final : public Objective {
 
   const Executable& scoring() const override { return scorings_.front(); }
 
-  /// The task's usual metric is summed on the device, and the others take all logits to the host.
+  /// The task's usual metric is summed on each rank's device. Without a rater, the others take all
+  /// logits to the host.
   Verdict rate(const std::vector<Metric>& metrics, bool decides) const override {
+    if (rater_ && !decides && metrics == std::vector{rater_->metric()}) {
+      scoring().run();
+      return {{{rater_->metric(), (*rater_)(scoring().result(0))}}};
+    }
     const auto is_summed = [&](Metric metric) {
       return !host_logits_ && metric == usual_metric(readout_.task);
     };
@@ -267,6 +275,13 @@ class LabelObjective final : public Objective {
 
  private:
   using Sums = std::array<std::array<double, part_count>, 2>;
+
+  void prepare_rater(Metric metric) {
+    require_fit(metric, readout_.task);
+    if (metric == usual_metric(readout_.task) || scored_.graph.communicator().size() > 1) return;
+    rater_.emplace(scored_.graph.context(), metric, readout_, scoring_reach_.pick(scored_.labels),
+                   scoring_reach_.pick(scored_.split), scored_.classes);
+  }
 
   void bind_targets(const Tensor& labels, const Tensor& split, const ir::Targets& targets,
                     Bindings& bindings) const {
@@ -313,6 +328,7 @@ class LabelObjective final : public Objective {
   Tensor units_;
   float largest_unit_ = 1;
   std::vector<Executable> scorings_;
+  std::optional<Rater> rater_;
   std::function<Tensor()> host_logits_;
 };
 

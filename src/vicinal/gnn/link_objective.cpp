@@ -7,6 +7,7 @@
 #include "vicinal/gnn/link_scores.hpp"
 #include "vicinal/gnn/objective.hpp"
 #include "vicinal/kernels/topology/listed.hpp"
+#include "vicinal/gnn/rater.hpp"
 
 namespace vicinal {
 namespace {
@@ -128,9 +129,9 @@ class LinkObjective final : public Objective {
     for (const Part part : {Part::train, Part::valid, Part::test}) {
       const std::vector<NodeId> edges = edges_in(view, part);
       if (edges.empty()) continue;
-      Judge& judge = added.judges.emplace_back(Judge{
-          part,
-          plan_pair_scores(communicator_->context(), embeddings, with_negatives(edges, part))});
+      const ListedEdges pairs = with_negatives(edges, part);
+      Judge& judge = added.judges.emplace_back(
+          Judge{part, plan_pair_scores(communicator_->context(), embeddings, pairs), raters_of(pairs.size())});
       if (part == Part::train) continue;
       const Queries all(data_, edges);
       const Index most = std::max(least_ranked_queries, most_ranked_scores / data_.graph.nodes());
@@ -151,7 +152,11 @@ class LinkObjective final : public Objective {
         if (judge.queries && judge.candidates && !std::ranges::all_of(metrics, is_ranking)) {
           own = figures_of_ranks(*judge.queries, judge.candidates->rank_answers());
         }
-        if (std::ranges::any_of(metrics, is_ranking)) add_areas(judge.pairs(), metrics, own);
+        for (const Rater& rater : judge.raters) {
+          if (std::ranges::count(metrics, rater.metric()) == 0) continue;
+          const Tensor scores = judge.pairs();
+          own[rater.metric()] = rater(scores.reshape({scores.size(), 1})).test.value_or(NAN);
+        }
       }
     }
     Verdict verdict;
@@ -169,6 +174,7 @@ class LinkObjective final : public Objective {
   struct Judge {
     Part part;
     std::function<Tensor()> pairs;
+    std::array<Rater, 2> raters;
     std::optional<Queries> queries = {};
     std::optional<Candidates> candidates = {};
   };
@@ -205,17 +211,14 @@ class LinkObjective final : public Objective {
     return pairs;
   }
 
-  static void add_areas(const Tensor& scores, const std::vector<Metric>& metrics,
-                        Figures& figures) {
-    std::vector<float> truths(scores.size());
-    for (std::size_t i = 0; i < truths.size(); i += 2) truths[i] = 1;
-    const Answers answers{{Task::multilabel},
-                          scores.reshape({scores.size(), 1}),
-                          Tensor::of(truths).reshape({scores.size(), 1}),
-                          Tensor::of(std::vector(scores.size(), Part::test))};
-    for (const Metric metric : metrics) {
-      if (is_ranking(metric)) figures[metric] = vicinal::rate(metric, answers).test.value_or(NAN);
-    }
+  std::array<Rater, 2> raters_of(Index pairs) const {
+    std::vector<float> truths(pairs);
+    for (Index i = 0; i < pairs; i += 2) truths[i] = 1;
+    const auto by = [&](Metric metric) {
+      return Rater(communicator_->context(), metric, {Task::multilabel}, Tensor::of(truths).reshape({pairs, 1}),
+                   Tensor::of(std::vector(pairs, Part::test)), 1);
+    };
+    return {by(Metric::roc_auc), by(Metric::pr_auc)};
   }
 
   const Dataset& data_;

@@ -131,7 +131,7 @@ std::function<Tensor()> plan_pair_scores(Context& context, const Embeddings& emb
           scores = context.zeros(DType::float32, {pairs.size()})] {
     run(context, LinkOp(ScorePairs{scores.size(), query_rows(embeddings, sources, relations),
                                    targets.data<NodeId>(), scores.data<float>()}));
-    return context.download(scores);
+    return scores;
   };
 }
 

@@ -63,7 +63,7 @@ class Queries {
   std::vector<NodeId> answers_;
 };
 
-/// Each call reads the embeddings as they are then, and gives host memory.
+/// Each call reads the embeddings as they are then, and writes the same memory on the device.
 std::function<Tensor()> plan_pair_scores(Context& context, const Embeddings& embeddings,
                                          const ListedEdges& pairs);
 

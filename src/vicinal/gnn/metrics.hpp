@@ -1,4 +1,4 @@
-// How good a model's logits are, worked out on the host.
+// How good a model's logits are.
 #pragma once
 
 #include <array>

@@ -79,13 +79,18 @@ Value increment(Value counter, Value loss_scale, const std::vector<Value>& gradi
   return effect(std::make_shared<Increment>(), {counter, loss_scale, total});
 }
 
-Value adam_update(Value parameter, Value gradient, const AdamState& state,
-                  const AdamOptions& options) {
-  if (gradient.type() != parameter.type()) {
-    refuse("adam", "a gradient of the parameter's type", {parameter, gradient});
+Value adam_update(const std::vector<Learnt>& all, Value steps, Value loss_scale) {
+  std::vector<Value> inputs;
+  std::vector<AdamOptions> options;
+  for (const auto& [parameter, gradient, state, own] : all) {
+    if (gradient.type() != parameter.type()) {
+      refuse("adam", "a gradient of the parameter's type", {parameter, gradient});
+    }
+    inputs.insert(inputs.end(), {parameter, gradient, state.mean, state.variance});
+    options.push_back(own);
   }
-  return effect(std::make_shared<Adam>(options),
-                {parameter, gradient, state.mean, state.variance, state.steps, state.loss_scale});
+  inputs.insert(inputs.end(), {steps, loss_scale});
+  return effect(std::make_shared<Adam>(options), inputs);
 }
 
 }  // namespace vicinal::ir

@@ -1,6 +1,8 @@
 // Losses, metrics, and the primitives that change an input in place.
 #pragma once
 
+#include <utility>
+
 #include "vicinal/ir/function.hpp"
 
 namespace vicinal::ir {
@@ -59,13 +61,15 @@ class Increment final : public Effect {
   std::string name() const override { return "increment"; }
 };
 
+/// Its inputs are each parameter with its gradient and two moments, the count of steps, and perhaps
+/// the loss scale.
 class Adam final : public Effect {
  public:
-  explicit Adam(const AdamOptions& its_options) : options(its_options) {}
+  explicit Adam(std::vector<AdamOptions> its_options) : options(std::move(its_options)) {}
 
   std::string name() const override { return "adam"; }
 
-  AdamOptions options;
+  std::vector<AdamOptions> options;  ///< of each parameter
 };
 
 struct LossValues {
@@ -90,11 +94,15 @@ Value increment(Value counter, Value loss_scale = {}, const std::vector<Value>& 
 struct AdamState {
   Value mean;
   Value variance;
-  Value steps;
-  Value loss_scale = {};
 };
 
-Value adam_update(Value parameter, Value gradient, const AdamState& state,
-                  const AdamOptions& options);
+struct Learnt {
+  Value parameter;
+  Value gradient;
+  AdamState state;
+  AdamOptions options;
+};
+
+Value adam_update(const std::vector<Learnt>& all, Value steps, Value loss_scale = {});
 
 }  // namespace vicinal::ir

@@ -77,18 +77,20 @@ Training::Training(Network& network, const TrainingForm& form) {
 
   // Adam counts only the steps that it takes.
   if (loss_scale) epoch.push_back(increment(steps, loss_scale, sums));
+  std::vector<Learnt> updates;
   for (auto sum = sums.begin(); const Parameter& parameter : network.parameters) {
     AdamState& state = moments.emplace_back();
     gradients.push_back(parameter.is_trained ? *sum++ : Value());
     if (!parameter.is_trained) continue;
     const Type type = parameter.value.type();
-    state = {function.input(type), function.input(type), steps, loss_scale};
+    state = {function.input(type), function.input(type)};
     AdamOptions adam = form.adam;
     if (parameter.name == "maps.input.weight" || parameter.name == "decoder.rel_emb") {
       adam.lr = form.embedding_lr.value_or(adam.lr);
     }
-    epoch.push_back(adam_update(parameter.value, gradients.back(), state, adam));
+    updates.push_back({parameter.value, gradients.back(), state, adam});
   }
+  epoch.push_back(adam_update(updates, steps, loss_scale));
   const Network::Outputs clean = network.forward();
   relation_vectors = clean.relation_vectors;
   scoring = links ? std::vector{clean.logits}

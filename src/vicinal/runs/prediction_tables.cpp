@@ -179,7 +179,7 @@ Predicted table_of_links(const Dataset& data, const Checkpoint& model, const Ten
   }
   ListedEdges pairs = find_edges(
       read_named_edges(request.pairs, options, !data.schema.relations.empty(), ends), data);
-  const Tensor scores = plan_pair_scores(context, placed, pairs)();
+  const Tensor scores = context.download(plan_pair_scores(context, placed, pairs)());
   Predicted table = table_of_pairs(data, model, std::move(pairs), scores);
   table.report = {{{"pairs", table.rows}},
                   line("predicted", "scores for " + counted(table.rows, "pair"))};

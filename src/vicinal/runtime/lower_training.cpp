@@ -49,6 +49,29 @@ Op loss_op(const ir::Step& step, const ir::Loss& loss, const Bindings& bindings)
                    });
 }
 
+Op adam_op(const ir::Step& step, const ir::Adam& adam, const Bindings& bindings) {
+  const std::size_t shared = 4 * adam.options.size();
+  Cost cost;
+  for (std::size_t first = 0; first < shared; first += 4) {
+    const Cost own = elementwise_cost(bindings, step.inputs[first], 12, 7);
+    cost.flops += own.flops;
+    cost.bytes += own.bytes;
+  }
+  return simple_op(step, bindings, cost, [shared, all = adam.options](const Operands& at) {
+    std::vector<AdamUpdate> updates;
+    for (std::size_t first = 0; first < shared; first += 4) {
+      updates.push_back({.options = all[first / 4],
+                         .step = at.inputs[shared].data<Index>(),
+                         .gradient = at.inputs[first + 1].matrix(),
+                         .parameter = at.inputs[first].matrix(),
+                         .mean = at.inputs[first + 2].matrix(),
+                         .variance = at.inputs[first + 3].matrix(),
+                         .scale = loss_scale_in(at, shared + 1)});
+    }
+    return updates;
+  });
+}
+
 }  // namespace
 
 std::optional<Op> lower_training(const ir::Step& step, Bindings& bindings) {
@@ -84,17 +107,8 @@ std::optional<Op> lower_training(const ir::Step& step, Bindings& bindings) {
                        at.optional_input(2).words().data};
     });
   }
-  const auto* adam = step.as<ir::Adam>();
-  if (adam == nullptr) return std::nullopt;
-  return op(12, 7, [options = adam->options](const Operands& at) {
-    return AdamUpdate{.options = options,
-                      .step = at.inputs[4].data<Index>(),
-                      .gradient = at.inputs[1].matrix(),
-                      .parameter = at.inputs[0].matrix(),
-                      .mean = at.inputs[2].matrix(),
-                      .variance = at.inputs[3].matrix(),
-                      .scale = loss_scale_in(at, 5)};
-  });
+  if (const auto* adam = step.as<ir::Adam>()) return adam_op(step, *adam, bindings);
+  return std::nullopt;
 }
 
 }  // namespace vicinal

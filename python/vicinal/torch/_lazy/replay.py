@@ -14,6 +14,7 @@ from torch import Tensor
 
 from vicinal.graph import Graph
 from vicinal.torch._library import PLAIN_TYPES
+from vicinal.torch._planner import reading_ahead
 from vicinal.torch._tape import PLAIN, Mismatch, Tape, modes, taping
 
 PACKAGES = "torch.", "torch_geometric.", "vicinal."
@@ -113,6 +114,7 @@ class Replay:
     def __init__(self, state: State) -> None:
         self.state, self.credit = state, 2
         self.function: Callable[..., Any] | None = None
+        self.edges: int | None = None  # their place among the tensors
 
 
 class Replays:
@@ -137,7 +139,8 @@ class Replays:
         if known.function is None:
             return self._taped(layer, key, known, tensors, run)
         try:
-            result = known.function(*tensors)
+            with reading_ahead(None if known.edges is None else tensors[known.edges]):
+                result = known.function(*tensors)
         except Mismatch:
             known.credit -= 1
             if known.credit <= 0:
@@ -180,7 +183,7 @@ class Replays:
                 result = run()
         finally:
             taping.tape = None
-        known.function = tape.finished(result)
+        known.function, known.edges = tape.finished(result), tape.edges
         if known.function is not None and known.state.holds(layer):
             self._known[key] = known
         return result

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <span>
 
 #include "vicinal/core/context.hpp"
 #include "vicinal/ir/attributes.hpp"
@@ -92,7 +93,7 @@ struct Increment {
   }
 };
 
-void run(Context& context, const AdamUpdate& op);
+void run(Context& context, std::span<const AdamUpdate> ops);
 void run(Context& context, const Increment& op);
 
 namespace cpu {
@@ -100,7 +101,7 @@ void run(Context& context, const AdamUpdate& op);
 }  // namespace cpu
 
 namespace cuda {
-void run(Context& context, const AdamUpdate& op);
+void run(Context& context, std::span<const AdamUpdate> ops);
 void run(Context& context, const Increment& op);
 }  // namespace cuda
 

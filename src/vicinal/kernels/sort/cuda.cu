@@ -43,4 +43,22 @@ void run(Context& context, const KeySort& op, const Storage& workspace) {
   radix_sort(op, workspace.data.get(), bytes, stream(context));
 }
 
+Index word_sort_workspace_bytes(Index count) {
+  std::size_t bytes = 0;
+  cub::DoubleBuffer<std::uint64_t> words;
+  check(cub::DeviceRadixSort::SortKeys(nullptr, bytes, words, count), "sorting");
+  return array_bytes(count) + static_cast<Index>(bytes);
+}
+
+void run(Context& context, const WordSort& op, const Storage& workspace) {
+  const Index count = op.runs * op.run_length;
+  std::byte* room = workspace.data.get();
+  cub::DoubleBuffer words(op.words, reinterpret_cast<std::uint64_t*>(room));
+  std::size_t bytes = workspace.bytes - array_bytes(count);
+  check(cub::DeviceRadixSort::SortKeys(room + array_bytes(count), bytes, words, count, 0, op.bits, stream(context)),
+        "sorting");
+  if (words.Current() == op.words) return;
+  check(cudaMemcpyAsync(op.words, room, count * sizeof(*op.words), cudaMemcpyDefault, stream(context)), "sorting");
+}
+
 }  // namespace vicinal::cuda

@@ -5,6 +5,8 @@
 #include <span>
 
 #include "vicinal/kernels/operands.hpp"
+#include "vicinal/core/parallel.hpp"
+#include "vicinal/core/radix_sort.hpp"
 
 namespace vicinal {
 
@@ -25,6 +27,26 @@ void run(Context& context, const KeySort& op, const Storage& workspace) {
   for (Index i = 0; i < op.count; ++i) pairs[i] = {op.keys[i], i};
   std::ranges::sort(pairs);
   for (Index i = 0; i < op.count; ++i) op.order[i] = pairs[i][1];
+}
+
+Index word_sort_workspace_bytes([[maybe_unused]] const Context& context, [[maybe_unused]] Index count) {
+  if constexpr (cuda_built) {
+    if (context.on_gpu()) return cuda::word_sort_workspace_bytes(count);
+  }
+  return 0;
+}
+
+void run([[maybe_unused]] Context& context, const WordSort& op, [[maybe_unused]] const Storage& workspace) {
+  if (op.runs * op.run_length == 0) return;
+  if constexpr (cuda_built) {
+    if (context.on_gpu()) return cuda::run(context, op, workspace);
+  }
+  parallel_for(op.runs, 1, [&](Index number) {
+    std::uint64_t* first = op.words + number * op.run_length;
+    std::vector words(first, first + op.run_length);
+    radix_sort(words, std::identity());
+    std::ranges::copy(words, first);
+  });
 }
 
 }  // namespace vicinal

@@ -14,7 +14,20 @@ struct KeySort {
 Index sort_workspace_bytes(const Context& context, Index count);
 void run(Context& context, const KeySort& op, const Storage& workspace);
 
+/// Sorts words of so many bits in place. They lie in runs that are in order among each other.
+struct WordSort {
+  std::uint64_t* words;
+  Index runs;
+  Index run_length;
+  int bits;
+};
+
+Index word_sort_workspace_bytes(const Context& context, Index count);
+void run(Context& context, const WordSort& op, const Storage& workspace);
+
 namespace cuda {
+Index word_sort_workspace_bytes(Index count);
+void run(Context& context, const WordSort& op, const Storage& workspace);
 Index sort_workspace_bytes(Index count);
 void run(Context& context, const KeySort& op, const Storage& workspace);
 }  // namespace cuda
