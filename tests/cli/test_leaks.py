@@ -82,7 +82,8 @@ def test_no_later_edge_carries_a_message(cpu, tmp_path):
     assert report(50)["train_loss"] != plain["train_loss"]
 
 
-def test_nodes_split_by_time_see_no_later_node(cpu, tmp_path):
+@pytest.mark.parametrize("options", ["", "--norm batch", "--norm batch --ranks 2"])
+def test_nodes_split_by_time_see_no_later_node(cpu, tmp_path, options):
     nodes, edges = communities()
     nodes = nodes.assign(
         label=nodes.id % 8, joined=pd.Timestamp("2020-01-01") + pd.to_timedelta(nodes.id, "D")
@@ -91,7 +92,7 @@ def test_nodes_split_by_time_see_no_later_node(cpu, tmp_path):
     def report(first_changed):
         own = nodes.assign(a=nodes.a.mask(nodes.id >= first_changed, -3))
         tasks.write(tmp_path, nodes=own, edges=edges)
-        cuts = "--split-at", "2020-05-01,2020-07-01"
+        cuts = "--split-at", "2020-05-01,2020-07-01", *options.split()
         return cpu(
             "train", tmp_path, "--undirected", "--time-column", "joined", *cuts, "--epochs", 9
         )
@@ -101,6 +102,20 @@ def test_nodes_split_by_time_see_no_later_node(cpu, tmp_path):
     assert test_changed["valid_accuracy"] == plain["valid_accuracy"]
     assert test_changed["test_accuracy"] != plain["test_accuracy"]
     assert valid_changed["train_loss"] == plain["train_loss"]
+
+
+@pytest.mark.parametrize("options", ["--norm batch", "--model pna", "--model pna --fanout 99,99"])
+def test_means_over_nodes_leave_out_the_later_ones(cpu, tmp_path, options):
+    nodes, edges = communities()
+    nodes = nodes.assign(label=nodes.id % 8, joined=nodes.id)
+
+    def loss(count):
+        earlier = edges[(edges.source < count) & (edges.target < count)]
+        tasks.write(tmp_path, nodes=nodes[nodes.id < count], edges=earlier)
+        split = "--time-column", "joined", "--split-at", "121,130", *options.split()
+        return cpu("train", tmp_path, "--undirected", *split, "--epochs", 3)["train_loss"]
+
+    assert loss(140) == pytest.approx(loss(999), rel=1e-5)
 
 
 @pytest.mark.parametrize("split", ["given", "drawn", "by time"])

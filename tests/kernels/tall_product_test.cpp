@@ -163,10 +163,11 @@ TEST_P(TallProducts, ErrAtMostTwiceAsMuchAsCublas) {
         return scaled(value, row, -1);
       });
       const Transposes transposes{.left = is_deep};
+      // No result is asked to be closer than the spacing of floats.
       const Tensor exact = exact_product(left, right, transposes);
       if constexpr (cuda_built) {
         EXPECT_LE(relative_error(product(left, right, transposes), exact),
-                  2 * relative_error(product(left, right, transposes, cuda::plan_in_cublas), exact))
+                  std::max(2 * relative_error(product(left, right, transposes, cuda::plan_in_cublas), exact), 0x1p-23))
             << "depth " << depth << ", kind " << kind;
       }
     }

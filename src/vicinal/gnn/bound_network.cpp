@@ -29,7 +29,8 @@ BoundNetwork::BoundNetwork(const Model& model, const ViewShard& first,
            .options = {.is_distributed = first.data.graph.communicator().size() > 1,
                        .allows_tf32 = options.precision == Precision::tf32},
            .coverage = options.coverage,
-           .sampled_hops = traits_.hops}),
+           .sampled_hops = traits_.hops,
+           .has_later_nodes = first.has_later_nodes()}),
       blank_(first.data.graph.shared_communicator()) {
   if (options.tuning.strategy == Strategy::direct && first.data.graph.incoming().halo &&
       !traits_.has_spmm) {

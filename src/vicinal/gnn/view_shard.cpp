@@ -138,13 +138,27 @@ void ViewShard::bind(const nn::Network& network, Bindings& bindings,
       {network.graph, has_relations ? ir::Value() : network.edge_features}, "all",
       [&] { return data.graph; }, data.edge_features, bindings, options);
   bindings.set_ids(network.graph.targets(), context.to_device(nodes_ ? nodes_ : data.graph.ids()));
-  bindings.bind(
-      network.node_count,
-      context.to_device(Tensor::of(std::vector{static_cast<float>(data.graph.all_nodes())})));
+  const auto present = static_cast<float>(bind_present(network, false, bindings));
+  bindings.bind(network.node_count, context.to_device(Tensor::of(std::vector{present})));
   if (has_relations) bind_relations(network, bindings, options);
   if (network.model.type->relations == Relations::by_pairs) bind_pairs(network, bindings);
   if (!network.type_masks.empty()) bind_types(network, bindings);
   if (!network.to_items.empty() && !nodes_) bind_items(network, bindings);
+}
+
+Index ViewShard::bind_present(const nn::Network& network, bool of_whole_graph,
+                              Bindings& bindings) const {
+  const Index all = data.graph.all_nodes();
+  if (!network.present) return all;
+  const auto is_present = [&](Index node) {
+    return !has_later_nodes() || !(whole_->times[node] >= view_->cut);
+  };
+  std::vector<float> mask(of_whole_graph ? all : data.graph.nodes());
+  for (Index row = 0; row < std::ssize(mask); ++row) {
+    mask[row] = is_present(of_whole_graph ? row : id_of(row)) ? 1 : 0;
+  }
+  bindings.bind(network.present, bindings.context().to_device(Tensor::of(mask)));
+  return std::ranges::count_if(std::views::iota(Index{0}, all), is_present);
 }
 
 void ViewShard::bind_graph(const nn::Network::RelationInputs& inputs, const std::string& key,

@@ -31,6 +31,12 @@ class ViewShard {
   NodeId id_of(Index row) const {
     return nodes_ ? nodes_.data<NodeId>()[row] : static_cast<NodeId>(data.graph.id_of(row));
   }
+  bool has_later_nodes() const {
+    return view_ != nullptr && view_->cut < HUGE_VAL && !whole_->times.empty();
+  }
+  /// Binds which nodes are present, of this rank or of the whole graph, and gives how many of the
+  /// whole graph's are.
+  Index bind_present(const nn::Network& network, bool of_whole_graph, Bindings& bindings) const;
   /// Of each entry of the whole graph's matrix; empty without types.
   const std::vector<NodeId>& relations() const;
   bool trains() const { return view_ == nullptr || view_->trains; }

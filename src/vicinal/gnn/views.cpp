@@ -100,6 +100,7 @@ std::vector<View> views_by_time(const Dataset& data, const ViewOptions& options)
     if (items.empty()) continue;
     const double cut = starts.at(static_cast<int>(last) + (is_on_edges ? 0 : 1));
     View& view = views.emplace_back(view_of_listed(data, edges_before(data, cut, last), options));
+    view.cut = cut;
     view.trains = is_wanted(Part::train);
     view.items = std::move(items);
     if (is_on_edges) continue;

@@ -2,6 +2,8 @@
 // split by time has one for each cut, and many graphs have one for each mini-batch.
 #pragma once
 
+#include <cmath>
+
 #include "vicinal/gnn/carrying.hpp"
 #include "vicinal/halo/partition.hpp"
 
@@ -15,6 +17,7 @@ struct View {
   /// The data set's edges or graphs that get logits here. Of nodes, those for which they count; or
   /// none for all.
   std::vector<NodeId> items = {};
+  double cut = HUGE_VAL;  ///< the time from which nodes are not yet there
   bool trains = true;
   bool scores = true;
 };

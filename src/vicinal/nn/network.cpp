@@ -57,6 +57,7 @@ Network::Network(const Architecture& architecture, const NetworkForm& form)
   }
   const auto constant = [&](const Type& type) { return function.input(type, InputKind::constant); };
   node_count = constant(Type::scalar());
+  if (form.has_later_nodes) present = constant(Type::scalar(nodes));
   for (Index type = 0; model.node_types > 1 && type < model.node_types; ++type) {
     type_masks.push_back(constant(Type::scalar(nodes)));
   }
@@ -106,7 +107,7 @@ Value Network::declare(Parameter parameter, const Type& type) {
 
 Value Network::mean_over_nodes(Value x) {
   if (!seeds || x.is_constant()) {
-    const Value mean = sum_ranks(sum_rows(x)) / node_count;
+    const Value mean = sum_ranks(sum_rows(present ? x * present : x)) / node_count;
     if (seeds) graph_means.push_back(mean);
     return mean;
   }

@@ -33,6 +33,7 @@ struct NetworkForm {
   FunctionOptions options = {};
   Coverage coverage = Coverage::whole;
   int sampled_hops = 0;  ///< of a sample
+  bool has_later_nodes = false;
 };
 
 /// What makes a pass a training one.
@@ -64,7 +65,8 @@ class Network {
   GraphRef graph;
   Value features;
   Value edge_features;
-  Value node_count;  ///< a constant scalar: on all ranks together
+  Value node_count;  ///< a constant scalar: of those present, on all ranks together
+  Value present;     ///< 0 at the nodes that a split by time puts later, and else 1; or absent
 
   struct RelationInputs {
     GraphRef graph;

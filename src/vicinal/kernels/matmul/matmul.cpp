@@ -35,6 +35,11 @@ Cost matmul_cost(const Context& context, MatmulSize size, DType factors, bool tf
   Cost cost{.flops = 2 * size.rows * size.columns * size.depth,
             .bytes = elements * size_of(factors)};
   if (!context.on_gpu()) return cost;
+  if (factors == DType::float32 && context.info().has_wgmma && !tf32 &&
+      std::max(size.rows, size.depth) >= cuda::least_tall_rows) {
+    cost.flops *= cuda::products_of_parts;
+    cost.arithmetic = Arithmetic::tensor_bf16;
+  }
   if (tf32) cost.arithmetic = Arithmetic::tensor_tf32;
   if (factors == DType::bfloat16) cost.arithmetic = Arithmetic::tensor_bf16;
   if (factors == DType::float16) cost.arithmetic = Arithmetic::tensor_fp16;

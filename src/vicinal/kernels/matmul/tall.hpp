@@ -9,6 +9,9 @@ namespace vicinal::cuda {
 /// Under this, a launch outlasts the arithmetic.
 inline constexpr Index least_tall_rows = 8192;
 
+/// Of bfloat16 parts, for one of float32 values.
+inline constexpr Index products_of_parts = 6;
+
 /// Rows times a weight, with the whole epilogue in the same pass.
 bool is_tall_product(const Context& context, const Matmul& op);
 Work plan_tall_product(Context& context, const Matmul& op);
