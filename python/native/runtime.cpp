@@ -91,13 +91,15 @@ void bind_runtime(nb::module_& module) {
       .def_prop_ro("has_wgmma", [](Runtime& self) { return self.context().info().has_wgmma; })
       .def("multiply", &Runtime::multiply, "stream"_a, "left"_a, "right"_a, "turns_left"_a,
            "turns_right"_a, "addend"_a.none(), "bias"_a.none(), "output"_a)
-      .def("sum_columns",
-           [](Runtime& self, Stream stream, const Tensor& rows, const Tensor& sums) {
-             const ColumnSum op{{self.rows(rows)}, self.vector(sums, rows.columns())};
-             self.run(stream, [&] {
-               run(self.context(), op, self.context().allocate(column_sum_workspace_bytes(rows.rows(), rows.columns())));
-             });
-           })
+      .def(
+          "sum_columns",
+          [](Runtime& self, Stream stream, const Tensor& rows, const Tensor& sums) {
+            const ColumnSum op{{self.rows(rows)}, self.vector(sums, rows.columns())};
+            self.run(stream, [&] {
+              run(self.context(), op,
+                  self.context().allocate(column_sum_workspace_bytes(rows.rows(), rows.columns())));
+            });
+          })
       .def("synchronize",
            [](Runtime& self, Stream stream) {
              self.run(stream, [&] { self.context().synchronize(); });

@@ -36,7 +36,8 @@ std::map<Metric, double> by_definition(const Answers& answers, Index column) {
     if (answers.split.data<Part>()[row] != Part::valid) continue;
     const float* logits = answers.logits.matrix().row(row);
     if (answers.readout.task == Task::classes) {
-      cases.emplace_back(logits[column] - logits[1 - column], answers.labels.data<std::int32_t>()[row] == column);
+      cases.emplace_back(logits[column] - logits[1 - column],
+                         answers.labels.data<std::int32_t>()[row] == column);
     } else {
       cases.emplace_back(logits[column], answers.labels.matrix().row(row)[column] > 0);
     }
@@ -61,7 +62,8 @@ std::map<Metric, double> by_definition(const Answers& answers, Index column) {
 class Raters : public OnDevice {
  protected:
   double valid(Metric metric, const Answers& answers, DType dtype = DType::float32) {
-    const Rater rater(context(), metric, answers.readout, answers.labels, answers.split, answers.logits.columns());
+    const Rater rater(context(), metric, answers.readout, answers.labels, answers.split,
+                      answers.logits.columns());
     const Tensor logits = upload(convert(answers.logits, dtype));
     rater(logits);  // which must leave nothing behind
     return rater(logits).valid.value_or(-1);
@@ -83,7 +85,8 @@ TEST_P(Raters, EveryMetricIsTheHostsWhenColumnsTakeTurns) {
   for (const Task task : {Task::classes, Task::multilabel}) {
     const Answers answers = tied_answers(task, context().on_gpu() ? 1'500'000 : 9000, 5, {});
     for (const Metric metric : {Metric::accuracy, Metric::f1, Metric::roc_auc, Metric::pr_auc}) {
-      EXPECT_NEAR(valid(metric, answers), rate(metric, answers).valid.value_or(2), 1e-4) << name_of(metric);
+      EXPECT_NEAR(valid(metric, answers), rate(metric, answers).valid.value_or(2), 1e-4)
+          << name_of(metric);
     }
   }
 }

@@ -235,8 +235,12 @@ TEST_P(DenseOps, AdamMatchesOverSeveralStepsOfManyParameters) {
   const auto updates = [](const Tensor& step, const std::vector<Tensor>& at) {
     std::vector<AdamUpdate> all;
     for (std::size_t i = 0; i < at.size(); i += 4) {
-      all.push_back({{.weight_decay = 0.01 * static_cast<double>(i), .is_decoupled = i > 8}, step.data<Index>(),
-                     at[i].matrix(), at[i + 1].matrix(), at[i + 2].matrix(), at[i + 3].matrix()});
+      all.push_back({{.weight_decay = 0.01 * static_cast<double>(i), .is_decoupled = i > 8},
+                     step.data<Index>(),
+                     at[i].matrix(),
+                     at[i + 1].matrix(),
+                     at[i + 2].matrix(),
+                     at[i + 3].matrix()});
     }
     return all;
   };
@@ -246,7 +250,8 @@ TEST_P(DenseOps, AdamMatchesOverSeveralStepsOfManyParameters) {
     run(context(), Increment{counter_here.data<Index>()});
     run(context(), updates(counter_here, here));
   }
-  for (std::size_t i = 1; i < host.size(); i += 4) EXPECT_TRUE(close(download(here[i]), host[i], 1e-5)) << i;
+  for (std::size_t i = 1; i < host.size(); i += 4)
+    EXPECT_TRUE(close(download(here[i]), host[i], 1e-5)) << i;
 }
 
 VICINAL_ON_EVERY_TARGET(DenseOps);

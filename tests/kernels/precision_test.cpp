@@ -142,12 +142,12 @@ TEST_P(In16Bits, TheLossScaleHalvesOnOverflowAndDoublesWhenCalm) {
     auto* scale = reinterpret_cast<LossScale*>(state.data<float>());
     run(context(), Increment{steps.data<Index>(), scale, gradient.data<float>()});
     run(context(), std::vector{AdamUpdate{{.weight_decay = 0, .beta1 = 0},
-                              steps.data<Index>(),
-                              gradient.matrix(),
-                              moments[0].matrix(),
-                              moments[1].matrix(),
-                              moments[2].matrix(),
-scale}});
+                                          steps.data<Index>(),
+                                          gradient.matrix(),
+                                          moments[0].matrix(),
+                                          moments[1].matrix(),
+                                          moments[2].matrix(),
+                                          scale}});
     return std::pair(values_of(download(state)).front(), values_of(download(moments[1])).front());
   };
   EXPECT_EQ(step(INFINITY), std::pair(4.0F, 0.0F));

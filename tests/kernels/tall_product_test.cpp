@@ -86,12 +86,13 @@ TEST_P(TallProducts, MatchWithEveryEpilogueTypeAndWidth) {
       const auto values = [&](Index rows, Index width, int seed) {
         return convert(random_matrix(rows, width, seed), dtype);
       };
-      const std::array host{values(tall_rows, depth, 1),
-                            variant == 1 ? values(columns, depth, 2) : values(depth, columns, 2),
-                            convert(blank(tall_rows, columns), variant == 2 ? DType::float32 : dtype),
-                            random_matrix(1, columns, 3),
-                            values(tall_rows, columns, 4),
-                            step};
+      const std::array host{
+          values(tall_rows, depth, 1),
+          variant == 1 ? values(columns, depth, 2) : values(depth, columns, 2),
+          convert(blank(tall_rows, columns), variant == 2 ? DType::float32 : dtype),
+          random_matrix(1, columns, 3),
+          values(tall_rows, columns, 4),
+          step};
       const auto op = [&](const std::array<Tensor, 6>& at) {
         Matmul whole{at[0].view(), at[1].view(), at[2].view(), {.right = variant == 1}};
         const Dropout dropout{0.3F, RandomKey(9), at[5].data<Index>()};
@@ -136,9 +137,10 @@ TEST_P(TallProducts, KeepInfinitiesAndNans) {
     const Tensor expected = exact_product(left, right, {.left = is_deep});
     Index wrong = 0;
     for (const float* value = actual.data<float>(); const float wanted : expected.span<float>()) {
-      const bool is_right = std::isnan(wanted)   ? std::isnan(*value)
-                            : std::isinf(wanted) ? *value == wanted
-                                                 : std::abs(*value - wanted) < 1e-3 + 1e-5 * std::abs(wanted);
+      const bool is_right = std::isnan(wanted) ? std::isnan(*value)
+                            : std::isinf(wanted)
+                                ? *value == wanted
+                                : std::abs(*value - wanted) < 1e-3 + 1e-5 * std::abs(wanted);
       wrong += is_right ? 0 : 1;
       ++value;
     }
@@ -167,7 +169,9 @@ TEST_P(TallProducts, ErrAtMostTwiceAsMuchAsCublas) {
       const Tensor exact = exact_product(left, right, transposes);
       if constexpr (cuda_built) {
         EXPECT_LE(relative_error(product(left, right, transposes), exact),
-                  std::max(2 * relative_error(product(left, right, transposes, cuda::plan_in_cublas), exact), 0x1p-23))
+                  std::max(2 * relative_error(
+                                   product(left, right, transposes, cuda::plan_in_cublas), exact),
+                           0x1p-23))
             << "depth " << depth << ", kind " << kind;
       }
     }

@@ -33,7 +33,9 @@ def test_a_product_has_torchs_first_and_second_gradients(device, turns):
 
     left, right = (it.t() if turned else it for it, turned in zip(given, turns, strict=False))
     actual = gradients(_tall.tall_product(*given[:2], *turns, *given[2:]))
-    torch.testing.assert_close(actual, gradients(left @ right + given[2] + given[3]), rtol=1e-3, atol=1e-2)
+    torch.testing.assert_close(
+        actual, gradients(left @ right + given[2] + given[3]), rtol=1e-3, atol=1e-2
+    )
 
 
 @pytest.mark.parametrize("name", ["TransformerConv", "EdgeConv", "SAGEConv", "RGCNConv", "PNAConv"])
@@ -60,7 +62,10 @@ def test_autocast_and_odd_widths_stay_with_torch(device, products):
 def test_a_layer_equals_pygs_in_float64_on_a_large_gpu_graph(cuda, is_compiled):
     torch.manual_seed(0)
     nodes = _tall.LEAST_ROWS + 5
-    x, edges = torch.randn(nodes, 36, device=cuda), torch.randint(nodes, (2, 4 * nodes), device=cuda)
+    x, edges = (
+        torch.randn(nodes, 36, device=cuda),
+        torch.randint(nodes, (2, 4 * nodes), device=cuda),
+    )
     theirs, layer = pyg.SAGEConv(36, 68).to(cuda), ours.SAGEConv(36, 68).to(cuda)
     layer.load_state_dict(theirs.state_dict())
     call = torch.compile(layer, fullgraph=True, backend="aot_eager") if is_compiled else layer

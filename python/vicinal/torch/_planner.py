@@ -150,7 +150,9 @@ class Lookup:
         if key < 0:
             ahead = keeping.reading
             self._edges = edges
-            self._reading = ahead if ahead and ahead.tensor is edges else Reading(edges, pattern_of(edges))
+            self._reading = (
+                ahead if ahead and ahead.tensor is edges else Reading(edges, pattern_of(edges))
+            )
         else:
             graph = graph_on(key, edges.device)
             self._edges, self._own_weights, self._planner = graph.ends, graph.weights, graph.planner

@@ -29,7 +29,8 @@ bool takes_addend(Value product, Value addend) {
   const auto* made = made_by<Matmul>(product);
   return made != nullptr && !made->transposes.left && product.type() == addend.type() &&
          !product.producer().inputs.front().is_factor() && !is_on_edges(product) &&
-         (!is_rowwise(addend.producer()) || is_wide_sum(addend) || made_by<Epilogue>(addend) != nullptr);
+         (!is_rowwise(addend.producer()) || is_wide_sum(addend) ||
+          made_by<Epilogue>(addend) != nullptr);
 }
 
 bool drops(const Node& node) {

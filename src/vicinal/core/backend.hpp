@@ -19,7 +19,7 @@ struct DeviceInfo {
   Index cache_bytes = 0;       ///< of the L2
   Index memory_bytes = 0;      ///< of a GPU
   int processors = 0;          ///< of a GPU
-  bool has_wgmma = false;  ///< the matrix products that only Hopper has
+  bool has_wgmma = false;      ///< the matrix products that only Hopper has
   std::uint64_t identity = 0;  ///< of a GPU: the same in every process that uses it
 };
 

@@ -6,8 +6,8 @@
 #include "vicinal/gnn/carrying.hpp"
 #include "vicinal/gnn/link_scores.hpp"
 #include "vicinal/gnn/objective.hpp"
-#include "vicinal/kernels/topology/listed.hpp"
 #include "vicinal/gnn/rater.hpp"
+#include "vicinal/kernels/topology/listed.hpp"
 
 namespace vicinal {
 namespace {
@@ -131,7 +131,8 @@ class LinkObjective final : public Objective {
       if (edges.empty()) continue;
       const ListedEdges pairs = with_negatives(edges, part);
       Judge& judge = added.judges.emplace_back(
-          Judge{part, plan_pair_scores(communicator_->context(), embeddings, pairs), raters_of(pairs.size())});
+          Judge{part, plan_pair_scores(communicator_->context(), embeddings, pairs),
+                raters_of(pairs.size())});
       if (part == Part::train) continue;
       const Queries all(data_, edges);
       const Index most = std::max(least_ranked_queries, most_ranked_scores / data_.graph.nodes());
@@ -215,7 +216,8 @@ class LinkObjective final : public Objective {
     std::vector<float> truths(pairs);
     for (Index i = 0; i < pairs; i += 2) truths[i] = 1;
     const auto by = [&](Metric metric) {
-      return Rater(communicator_->context(), metric, {Task::multilabel}, Tensor::of(truths).reshape({pairs, 1}),
+      return Rater(communicator_->context(), metric, {Task::multilabel},
+                   Tensor::of(truths).reshape({pairs, 1}),
                    Tensor::of(std::vector(pairs, Part::test)), 1);
     };
     return {by(Metric::roc_auc), by(Metric::pr_auc)};

@@ -49,8 +49,11 @@ Rater::Rater(Context& context, Metric metric, const Readout& readout, const Tens
       labels_(context.to_device(labels)),
       split_(context.to_device(split)),
       columns_((is_ranking(metric) ? positive_class_.has_value() : !has_classes_) ? 1 : columns) {
-  for (int part = 0; part < part_count; ++part) sizes_.at(part) = count_part(split, static_cast<Part>(part));
-  const Index bytes = is_ranking(metric) ? 4 * Index{sizeof(Areas)} : copies_for(columns_) * part_count * Index{sizeof(Claims)};
+  for (int part = 0; part < part_count; ++part)
+    sizes_.at(part) = count_part(split, static_cast<Part>(part));
+  const Index bytes = is_ranking(metric)
+                          ? 4 * Index{sizeof(Areas)}
+                          : copies_for(columns_) * part_count * Index{sizeof(Claims)};
   sums_ = context.zeros(DType::int64, {columns_ * bytes / Index{sizeof(Index)}});
   if (!is_ranking(metric)) return;
   const Index rows = std::max<Index>(split.size(), 1);
@@ -68,13 +71,15 @@ Quality Rater::operator()(const Tensor& logits) const {
 
 Quality Rater::by_claims(const Marked& marked) const {
   const Index copies = copies_for(columns_);
-  run(*context_, MarkOp(CountClaims{split_.size(), marked, columns_, copies, records_in<Claims>(sums_)}));
+  run(*context_,
+      MarkOp(CountClaims{split_.size(), marked, columns_, copies, records_in<Claims>(sums_)}));
   const Tensor sums = context_->download(sums_);
   return Quality::of([&](Part part) {
     const auto total = [&](Index first, Index end) {
       Claims all{};
       for (Index copy = 0; copy < copies; ++copy) {
-        const Claims* own = records_in<Claims>(sums) + (copy * part_count + static_cast<int>(part)) * columns_;
+        const Claims* own =
+            records_in<Claims>(sums) + (copy * part_count + static_cast<int>(part)) * columns_;
         for (const Claims& one : std::span(own + first, own + end)) {
           all = {all.hits + one.hits, all.claims + one.claims, all.truths + one.truths};
         }
@@ -85,11 +90,13 @@ Quality Rater::by_claims(const Marked& marked) const {
       const Claims own = total(column, column + 1);
       return ratio(2 * own.hits, own.claims + own.truths);
     };
-    if (metric_ == Metric::f1) return has_classes_ && positive_class_ ? f1(*positive_class_) : mean_of(columns_, f1);
+    if (metric_ == Metric::f1)
+      return has_classes_ && positive_class_ ? f1(*positive_class_) : mean_of(columns_, f1);
     const Claims all = total(0, columns_);
     const Index rows = sizes_.at(static_cast<int>(part));
     const Index cells = rows * marked.logits.columns;
-    return has_classes_ ? ratio(all.hits, rows) : ratio(cells - all.claims - all.truths + 2 * all.hits, cells);
+    return has_classes_ ? ratio(all.hits, rows)
+                        : ratio(cells - all.claims - all.truths + 2 * all.hits, cells);
   });
 }
 
@@ -99,17 +106,21 @@ Quality Rater::by_areas(const Marked& marked) const {
   const Index units = (Index{1} << 62) >> std::bit_width(static_cast<std::uint64_t>(rows));
   for (Index first = 0; first < columns_; first += keys_.rows()) {
     const Index count = std::min(keys_.rows(), columns_ - first);
-    const auto bits = static_cast<int>(RankKey::column_shift + std::bit_width(static_cast<std::uint64_t>(count - 1)));
-    run(*context_, MarkOp(WriteRankKeys{rows, marked, positive_class_.value_or(first), count, keys}));
+    const auto bits = static_cast<int>(RankKey::column_shift +
+                                       std::bit_width(static_cast<std::uint64_t>(count - 1)));
+    run(*context_,
+        MarkOp(WriteRankKeys{rows, marked, positive_class_.value_or(first), count, keys}));
     run(*context_, WordSort{keys, count, rows, bits}, workspace_);
-    run(*context_, MarkOp(SumAreas{count * rows, keys, static_cast<double>(units), records_in<Areas>(sums_) + 4 * first}));
+    run(*context_, MarkOp(SumAreas{count * rows, keys, static_cast<double>(units),
+                                   records_in<Areas>(sums_) + 4 * first}));
   }
   const Tensor sums = context_->download(sums_);
   return Quality::of([&](Part part) {
     return mean_of(columns_, [&](Index column) -> Figure {
       const Areas& own = records_in<Areas>(sums)[4 * column + static_cast<int>(part)];
       if (own.nans > 0) return NAN;
-      if (metric_ == Metric::roc_auc) return ratio(own.half_wins, 2 * own.positives * own.negatives);
+      if (metric_ == Metric::roc_auc)
+        return ratio(own.half_wins, 2 * own.positives * own.negatives);
       return own.negatives > 0 ? ratio(own.precisions, units * own.positives) : Figure();
     });
   });

@@ -148,7 +148,8 @@ void SubgraphNetwork::measure_whole_graph() {
   Communicator& ranks = view_.data.graph.communicator();
   Bindings bindings = bound_.blank();
   for (const auto& [value, all] : degrees_) bindings.bind(value, ranks.context().to_device(all));
-  bindings.bind(network.node_count, count_on_all_ranks(ranks, view_.bind_present(network, true, bindings)));
+  bindings.bind(network.node_count,
+                count_on_all_ranks(ranks, view_.bind_present(network, true, bindings)));
   const Executable measuring(ir::Program(network.graph_means), bindings, {.captures = false});
   for (Index i = 0; const ir::Value mean : network.graph_means) {
     means_.emplace_back(mean, measuring.result(i++));

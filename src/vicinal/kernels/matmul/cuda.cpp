@@ -8,9 +8,9 @@
 #include "vicinal/core/blas.hpp"
 #include "vicinal/core/error.hpp"
 #include "vicinal/kernels/matmul/matmul.hpp"
+#include "vicinal/kernels/matmul/tall.hpp"
 #include "vicinal/kernels/pointwise/pointwise.hpp"
 #include "vicinal/kernels/reduce/reduce.hpp"
-#include "vicinal/kernels/matmul/tall.hpp"
 
 namespace vicinal::cuda {
 namespace {

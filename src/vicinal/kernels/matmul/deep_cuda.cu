@@ -31,7 +31,8 @@ class DeepProduct {
       : op_(&op),
         first_(blockIdx.z * slabs.depth),
         depth_(static_cast<int>(std::min(slabs.depth, op.left.rows - first_))),
-        row_(static_cast<int>(blockIdx.x * square_rows + threadIdx.x / warp_size * 16 + threadIdx.x % warp_size / 4 * 2)),
+        row_(static_cast<int>(blockIdx.x * square_rows + threadIdx.x / warp_size * 16 +
+                              threadIdx.x % warp_size / 4 * 2)),
         first_column_(static_cast<int>(blockIdx.y) * columns) {}
 
   // The two groups meet the barrier on either side of their products, so that one splits values
@@ -70,7 +71,9 @@ class DeepProduct {
   static constexpr int runs = Parts::depth * row_threads / deep_threads;
 
   __device__ static void meet(bool now) {
-    asm volatile("{ .reg .pred p; setp.ne.b32 p, %0, 0; @p bar.sync 1, %1; }" ::"r"(int{now}), "n"(deep_threads) : "memory");
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %0, 0; @p bar.sync 1, %1; }" ::"r"(int{now}),
+                 "n"(deep_threads)
+                 : "memory");
   }
 
   template <int Bytes>
@@ -80,13 +83,15 @@ class DeepProduct {
 
   /// Of the rows from `k` on that `place` picks. Those beyond the slab are zeros.
   template <class Into>
-  __device__ void fetch(Into& into, const ConstAnyMatrix& factor, int k, int column, const auto& place) const {
+  __device__ void fetch(Into& into, const ConstAnyMatrix& factor, int k, int column,
+                        const auto& place) const {
     const std::byte* from = factor.row(first_ + k).data + column * Parts::value_bytes;
     const int existing = column < factor.columns ? depth_ - k : 0;
     const auto stride = static_cast<unsigned>(factor.stride_bytes);
 #pragma unroll
     for (int i = 0; i < std::ssize(into); ++i) {
-      into[i] = load_if<typename Into::value_type>(place(i) < existing, from + std::uint64_t{stride} * place(i));
+      into[i] = load_if<typename Into::value_type>(place(i) < existing,
+                                                   from + std::uint64_t{stride} * place(i));
     }
   }
 
@@ -97,14 +102,17 @@ class DeepProduct {
     const ConstAnyMatrix& factor = is_left ? op_->left : op_->right;
     const auto thread = static_cast<int>(threadIdx.x) % group_threads;
     const int across = thread / Parts::depth * line;
-    const int column = (is_left ? static_cast<int>(blockIdx.x) * square_rows : first_column_) + across;
+    const int column =
+        (is_left ? static_cast<int>(blockIdx.x) * square_rows : first_column_) + across;
     k += thread % Parts::depth;
     if (k >= depth_ || column >= factor.columns) return;
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(factor.row(first_ + k).data + column * Parts::value_bytes));
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(factor.row(first_ + k).data +
+                                                  column * Parts::value_bytes));
   }
 
   __device__ void fetch_left(int k) {
-    fetch(left_, op_->left, k + static_cast<int>(threadIdx.x) % 4 * 2, row_, [](int i) { return i / 2 * 8 + i % 2; });
+    fetch(left_, op_->left, k + static_cast<int>(threadIdx.x) % 4 * 2, row_,
+          [](int i) { return i / 2 * 8 + i % 2; });
   }
 
   __device__ typename Parts::Left fetched_left() const {
@@ -114,7 +122,8 @@ class DeepProduct {
       const auto& low = left_[i / 2 * 2].at;
       const auto& high = left_[i / 2 * 2 + 1].at;
       if constexpr (Type == DType::float32) {
-        left.set(i / 2, i % 2, Parts::of(__uint_as_float(low[i % 2]), __uint_as_float(high[i % 2])));
+        left.set(i / 2, i % 2,
+                 Parts::of(__uint_as_float(low[i % 2]), __uint_as_float(high[i % 2])));
       } else {
         left.set(i / 2, i % 2, {__byte_perm(low[0], high[0], i % 2 == 0 ? 0x5410 : 0x7632)});
       }
@@ -125,15 +134,19 @@ class DeepProduct {
   __device__ static int depth_of_run(int i) {
     return static_cast<int>(threadIdx.x) / row_threads + i * (deep_threads / row_threads);
   }
-  __device__ static int column_of_runs() { return static_cast<int>(threadIdx.x) % row_threads * run_length; }
+  __device__ static int column_of_runs() {
+    return static_cast<int>(threadIdx.x) % row_threads * run_length;
+  }
 
   __device__ void fetch_right(int k) {
-    fetch(right_, op_->right, k + depth_of_run(0), first_column_ + column_of_runs(), [](int i) { return i * (deep_threads / row_threads); });
+    fetch(right_, op_->right, k + depth_of_run(0), first_column_ + column_of_runs(),
+          [](int i) { return i * (deep_threads / row_threads); });
   }
 
   __device__ void put_right(int stage) const {
     const int column = column_of_runs();
-    std::byte* tile = aligned_shared_memory() + stage * stretch_bytes + column / tile_side * Parts::tile_bytes + column % 8 * 2;
+    std::byte* tile = aligned_shared_memory() + stage * stretch_bytes +
+                      column / tile_side * Parts::tile_bytes + column % 8 * 2;
 #pragma unroll
     for (int i = 0; i < runs; ++i) {
       std::byte* to = tile + wgmma::place_of(depth_of_run(i), column % tile_side / 8);
@@ -172,8 +185,9 @@ class DeepProduct {
 };
 
 template <class Product>
-__global__ __launch_bounds__(deep_threads, Product::blocks) void multiply_deep(
-    const __grid_constant__ Matmul op, const Slabs slabs) {
+__global__ __launch_bounds__(deep_threads,
+                             Product::blocks) void multiply_deep(const __grid_constant__ Matmul op,
+                                                                 const Slabs slabs) {
   if constexpr (wgmma::is_compiled) Product(op, slabs).run(slabs.terms);
 }
 
@@ -185,7 +199,9 @@ __global__ void add_slabs(const __grid_constant__ Matmul op, const Slabs slabs) 
   const Index cell = Index{blockIdx.x} * warp_size + threadIdx.x;
   const Index row = std::min(cell / op.output.columns, op.output.rows - 1);
   const Index column = cell % op.output.columns;
-  const auto term = [&](Index slab) { return slabs.terms.row(slab * op.output.rows + row)[column]; };
+  const auto term = [&](Index slab) {
+    return slabs.terms.row(slab * op.output.rows + row)[column];
+  };
   double total = 0;
 #pragma unroll 8
   for (Index slab = threadIdx.y; slab < slabs.count; slab += slab_lanes) total += term(slab);
@@ -193,7 +209,8 @@ __global__ void add_slabs(const __grid_constant__ Matmul op, const Slabs slabs) 
     total = 0;
     for (Index slab = threadIdx.y; slab < slabs.count && !isnan(total); slab += slab_lanes) {
       const Index end = std::min((slab + 1) * slabs.depth, op.left.rows);
-      total += isfinite(term(slab)) ? term(slab) : plain_sum(op, row, column, slab * slabs.depth, end);
+      total +=
+          isfinite(term(slab)) ? term(slab) : plain_sum(op, row, column, slab * slabs.depth, end);
     }
   }
   shares[threadIdx.y][threadIdx.x] = total;
@@ -210,19 +227,22 @@ Work plan_slabs(Context& context, const Matmul& op, const Storage& workspace) {
   const Index wanted = context.info().processors * Product::blocks / (grid.x * grid.y);
   const Index depth = round_up(ceil_div(size.depth, wanted), Product::Parts::depth);
   grid.z = blocks_for(size.depth, depth);
-  const Slabs slabs{depth, static_cast<int>(grid.z), scratch_matrix(workspace, grid.z * size.rows, size.columns)};
+  const Slabs slabs{depth, static_cast<int>(grid.z),
+                    scratch_matrix(workspace, grid.z * size.rows, size.columns)};
   constexpr int bytes = Product::stages * Product::stretch_bytes + wgmma::alignment;
   reserve_shared_memory(multiply_deep<Product>, bytes);
   return [=, &context, held = workspace] {
     multiply_deep<Product><<<grid, deep_threads, bytes, stream(context)>>>(op, slabs);
-    add_slabs<<<blocks_for(size.rows * size.columns, warp_size), dim3(warp_size, slab_lanes), 0, stream(context)>>>(op, slabs);
+    add_slabs<<<blocks_for(size.rows * size.columns, warp_size), dim3(warp_size, slab_lanes), 0,
+                stream(context)>>>(op, slabs);
     check_launch("multiplying tall matrices");
   };
 }
 
 template <DType Type>
 Work plan_squares(Context& context, const Matmul& op, const Storage& workspace) {
-  if (op.output.columns <= tile_side) return plan_slabs<DeepProduct<Type, 1>>(context, op, workspace);
+  if (op.output.columns <= tile_side)
+    return plan_slabs<DeepProduct<Type, 1>>(context, op, workspace);
   return plan_slabs<DeepProduct<Type, 2>>(context, op, workspace);
 }
 

@@ -5,9 +5,9 @@
 #include <fmt/format.h>
 
 #include "vicinal/core/error.hpp"
+#include "vicinal/kernels/matmul/tall.hpp"
 #include "vicinal/kernels/operands.hpp"
 #include "vicinal/kernels/pointwise/pointwise.hpp"
-#include "vicinal/kernels/matmul/tall.hpp"
 
 namespace vicinal {
 
@@ -83,7 +83,9 @@ Work plan(Context& context, const Matmul& op, const Storage& workspace) {
         context.backend().fill(op.output.row(row).data,
                                op.output.columns * size_of(op.output.dtype), std::byte{0});
       }
-      run(context, Pointwise{.input = op.addend ? op.addend : op.output, .output = op.output, .epilogue = op.epilogue});
+      run(context, Pointwise{.input = op.addend ? op.addend : op.output,
+                             .output = op.output,
+                             .epilogue = op.epilogue});
     };
   }
   if constexpr (cuda_built) {

@@ -102,7 +102,8 @@ __device__ inline int opaque(int value) {
 }
 
 /// An infinity has NaNs for parts, so a total that is not finite is summed again like this.
-__device__ inline float plain_sum(const Matmul& op, Index row, Index column, Index first, Index end) {
+__device__ inline float plain_sum(const Matmul& op, Index row, Index column, Index first,
+                                  Index end) {
   const auto at = [](ConstAnyMatrix factor, bool transposed, Index i, Index j) {
     return transposed ? factor.row(j)[i] : factor.row(i)[j];
   };

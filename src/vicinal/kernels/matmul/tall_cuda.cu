@@ -91,7 +91,9 @@ class TallProduct {
         depth_(static_cast<int>(op.left.columns)),
         first_column_(static_cast<int>(blockIdx.x) % slices * columns),
         step_(Index{gridDim.x} / slices * groups * tile_side),
-        first_row_((Index{blockIdx.x} / slices + Index{threadIdx.x} / group_threads * (gridDim.x / slices)) * tile_side) {}
+        first_row_((Index{blockIdx.x} / slices +
+                    Index{threadIdx.x} / group_threads * (gridDim.x / slices)) *
+                   tile_side) {}
 
   __device__ void run() {
     fetch(first_row_, 0);
@@ -136,7 +138,8 @@ class TallProduct {
 
   __device__ static int first_of_run() { return static_cast<int>(threadIdx.x) % 4 * run_length; }
   __device__ static Index row_of(Index first, int half) {
-    return first + threadIdx.x % group_threads / warp_size * 16 + threadIdx.x % warp_size / 4 + half * 8;
+    return first + threadIdx.x % group_threads / warp_size * 16 + threadIdx.x % warp_size / 4 +
+           half * 8;
   }
 
   __device__ void split_weight() const {
@@ -151,7 +154,8 @@ class TallProduct {
     const auto lane = static_cast<int>(threadIdx.x) % warp_size;
     const auto squares = static_cast<int>(round_up(depth_, Parts::depth)) / 8 * (columns / 8);
 #pragma unroll 8
-    for (int square = static_cast<int>(threadIdx.x) / warp_size; square < squares; square += 4 * groups) {
+    for (int square = static_cast<int>(threadIdx.x) / warp_size; square < squares;
+         square += 4 * groups) {
       const int k = square / (columns / 8) * 8 + lane / 4;
       const int column = square % (columns / 8) * 8 + lane % 4 * 2;
       const auto pair = Parts::of(at(k, first_column_ + column), at(k, first_column_ + column + 1));
@@ -170,12 +174,14 @@ class TallProduct {
     const RunColumns<run_length, 2 * run_length> runs{k + first_of_run(), depth_};
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const std::byte* row = op_->left.row(row_of(first, half)).data + runs.first * Parts::value_bytes;
+      const std::byte* row =
+          op_->left.row(row_of(first, half)).data + runs.first * Parts::value_bytes;
       const bool exists = row_of(first, half) < op_->left.rows;
 #pragma unroll
       for (int i = 0; i < 8; i += 4) {
         const auto four = load_if<uint4>(exists && runs.has(i / 4 * run_length), row + i * 16);
-        words_[half][i] = four.x, words_[half][i + 1] = four.y, words_[half][i + 2] = four.z, words_[half][i + 3] = four.w;
+        words_[half][i] = four.x, words_[half][i + 1] = four.y, words_[half][i + 2] = four.z,
+        words_[half][i + 3] = four.w;
       }
     }
   }
@@ -188,7 +194,9 @@ class TallProduct {
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
         if constexpr (Type == DType::float32) {
-          left.set(eight, half, Parts::of(__uint_as_float(words_[half][2 * eight]), __uint_as_float(words_[half][2 * eight + 1])));
+          left.set(eight, half,
+                   Parts::of(__uint_as_float(words_[half][2 * eight]),
+                             __uint_as_float(words_[half][2 * eight + 1])));
         } else {
           left.set(eight, half, {words_[half][eight]});
         }
@@ -222,7 +230,8 @@ class TallProduct {
   __device__ void finish(Index first, const std::array<Totals, Tiles>& totals) const {
     const Index row = row_of(first, Half);
     if (row >= op_->output.rows) return;
-    const Columns own{opaque(first_column_ + first_of_run()), static_cast<int>(op_->output.columns)};
+    const Columns own{opaque(first_column_ + first_of_run()),
+                      static_cast<int>(op_->output.columns)};
     Pack<Columns::count> values;
     bool are_finite = true;
 #pragma unroll
@@ -250,8 +259,8 @@ class TallProduct {
 };
 
 template <class Product>
-__global__ __launch_bounds__(Product::groups* group_threads, 1) void multiply_tall(
-    const __grid_constant__ Matmul op, int slices) {
+__global__ __launch_bounds__(Product::groups* group_threads,
+                             1) void multiply_tall(const __grid_constant__ Matmul op, int slices) {
   if constexpr (wgmma::is_compiled) Product(op, slices).run();
 }
 
@@ -270,11 +279,13 @@ Matmul pass_of(Matmul op, Index first, Index depth) {
 template <class Product>
 Work plan_passes(Context& context, const Matmul& op) {
   const Index stretches = ceil_div(op.left.columns, Product::Parts::depth);
-  const Index each = ceil_div(stretches, ceil_div(stretches, most_weight_bytes / Product::stretch_bytes));
+  const Index each =
+      ceil_div(stretches, ceil_div(stretches, most_weight_bytes / Product::stretch_bytes));
   const Index depth = each * Product::Parts::depth;
   const Index bytes = each * Product::stretch_bytes + wgmma::alignment;
   const auto slices = static_cast<int>(ceil_div(op.output.columns, Product::columns));
-  const Index blocks = slices * std::min<Index>(context.info().processors / slices, ceil_div(op.output.rows, tile_side));
+  const Index blocks = slices * std::min<Index>(context.info().processors / slices,
+                                                ceil_div(op.output.rows, tile_side));
   reserve_shared_memory(multiply_tall<Product>, most_weight_bytes + wgmma::alignment);
   return [=, &context] {
     for (Index first = 0; first < op.left.columns; first += depth) {
@@ -295,8 +306,8 @@ Work plan_slices(Context& context, const Matmul& op) {
 
 bool is_tall_product(const Context& context, const Matmul& op) {
   const MatmulSize size = op.size();
-  if (!can_split(context, op) || op.transposes.left ||
-      size.rows < least_tall_rows || size.columns > 16 * 2 * tile_side) {
+  if (!can_split(context, op) || op.transposes.left || size.rows < least_tall_rows ||
+      size.columns > 16 * 2 * tile_side) {
     return false;
   }
   const auto fits = [&](ConstAnyMatrix read) {

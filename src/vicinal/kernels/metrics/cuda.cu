@@ -26,7 +26,8 @@ void run(Context& context, const MarkOp& op) {
       [&](const auto& each) {
         // All threads add their areas to the same few sums.
         const Index run = std::holds_alternative<SumAreas>(op) ? ceil_div(each.count, 1 << 16) : 1;
-        mark<<<blocks_for(each.count, run * marking_threads), marking_threads, 0, stream(context)>>>(each, run);
+        mark<<<blocks_for(each.count, run * marking_threads), marking_threads, 0,
+               stream(context)>>>(each, run);
       },
       op);
   check_launch("marking logits");

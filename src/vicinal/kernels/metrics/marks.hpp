@@ -24,7 +24,8 @@ struct Marked {
   /// The first highest.
   VICINAL_HOST_DEVICE Index likeliest(Index row) const {
     Index best = 0;
-    for (Index c = 1; c < logits.columns; ++c) best = logits.row(row)[c] > logits.row(row)[best] ? c : best;
+    for (Index c = 1; c < logits.columns; ++c)
+      best = logits.row(row)[c] > logits.row(row)[best] ? c : best;
     return best;
   }
 };
@@ -76,7 +77,8 @@ class LogOdds {
         columns_(marked.classes != nullptr ? marked.logits.columns : 1) {
     if (columns_ < 3) return;
     first_ = marked.likeliest(row);
-    for (Index c = 0; c < columns_; ++c) second_ = c != first_ && logits_[c] > second_ ? logits_[c] : second_;
+    for (Index c = 0; c < columns_; ++c)
+      second_ = c != first_ && logits_[c] > second_ ? logits_[c] : second_;
     for (Index c = 0; c < columns_; ++c) rest_ += c != first_ ? std::exp(logits_[c] - second_) : 0;
   }
 
@@ -85,7 +87,8 @@ class LogOdds {
     const double top = logits_[first_];
     if (c == first_) return static_cast<float>(top - second_ - std::log(rest_));
     const double below = logits_[c] - top;
-    return static_cast<float>(below - std::log1p(rest_ * std::exp(second_ - top) - std::exp(below)));
+    return static_cast<float>(below -
+                              std::log1p(rest_ * std::exp(second_ - top) - std::exp(below)));
   }
 
  private:
@@ -108,7 +111,8 @@ struct RankKey {
     std::uint32_t bits = 0;
     std::memcpy(&bits, &score, sizeof(bits));
     const std::uint64_t order = score != score ? nan : score < 0 ? ~bits : bits | 1U << 31;
-    return (column * 4 + static_cast<std::uint8_t>(part) % 4) << (score_bits + 1) | (is_true ? holds : 0) | order;
+    return (column * 4 + static_cast<std::uint8_t>(part) % 4) << (score_bits + 1) |
+           (is_true ? holds : 0) | order;
   }
 };
 
@@ -171,7 +175,8 @@ struct SumAreas {
         const Index tied = first_from(lowest + score, negatives, positives);
         own.half_wins += tied + first_from(lowest + score + 1, tied, positives) - 2 * negatives;
         const auto found = static_cast<double>(beyond - first_from(keys[first], positives, first));
-        own.precisions += std::llround(units * found / (found + static_cast<double>(positives - tied)));
+        own.precisions +=
+            std::llround(units * found / (found + static_cast<double>(positives - tied)));
       }
       Areas& all = sums[group];
       add(all.positives, own.positives), add(all.negatives, own.negatives), add(all.nans, own.nans);

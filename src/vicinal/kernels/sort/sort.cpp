@@ -4,9 +4,9 @@
 #include <array>
 #include <span>
 
-#include "vicinal/kernels/operands.hpp"
 #include "vicinal/core/parallel.hpp"
 #include "vicinal/core/radix_sort.hpp"
+#include "vicinal/kernels/operands.hpp"
 
 namespace vicinal {
 
@@ -29,14 +29,16 @@ void run(Context& context, const KeySort& op, const Storage& workspace) {
   for (Index i = 0; i < op.count; ++i) op.order[i] = pairs[i][1];
 }
 
-Index word_sort_workspace_bytes([[maybe_unused]] const Context& context, [[maybe_unused]] Index count) {
+Index word_sort_workspace_bytes([[maybe_unused]] const Context& context,
+                                [[maybe_unused]] Index count) {
   if constexpr (cuda_built) {
     if (context.on_gpu()) return cuda::word_sort_workspace_bytes(count);
   }
   return 0;
 }
 
-void run([[maybe_unused]] Context& context, const WordSort& op, [[maybe_unused]] const Storage& workspace) {
+void run([[maybe_unused]] Context& context, const WordSort& op,
+         [[maybe_unused]] const Storage& workspace) {
   if (op.runs * op.run_length == 0) return;
   if constexpr (cuda_built) {
     if (context.on_gpu()) return cuda::run(context, op, workspace);
