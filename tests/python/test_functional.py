@@ -22,6 +22,7 @@ from torch_geometric.utils import scatter, softmax
 
 import vicinal
 from vicinal.torch import GATConv, GATv2Conv, GCNConv, aggregate, edge_dot, edge_softmax
+from vicinal.torch._tall import tall_product
 
 many = settings(max_examples=40)
 tails = st.sampled_from([(7,), (1,), (64,), (3, 5)])
@@ -150,6 +151,7 @@ def test_opcheck_passes_on_every_op(device):
             out = out + layer.to(device)(x, edges)
         out = out + GATConv(4, 4, aggr="mean").to(device)(x, edges)
         out = out + vicinal.torch.fuse(SimpleConv())(x, edges)
+        out = out + tall_product(x, weights[:16].view(4, 4), False, True, out, weights[:4])
         [slope] = torch.autograd.grad(out.sum(), x, create_graph=True)
         (out + slope).sum().backward()
 

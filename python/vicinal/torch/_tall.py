@@ -11,7 +11,7 @@ from torch.overrides import TorchFunctionMode
 
 from vicinal.torch._library import PLAIN_TYPES, Op, is_batched, is_traced
 from vicinal.torch._runtime import lent, lent_rows, runtime_of, stream_of, why_plain_ops
-from vicinal.torch._tape import one_step
+from vicinal.torch._tape import one_step, value_of
 
 LEAST_ROWS = 2**15
 PRODUCTS = Tensor.matmul, torch.matmul, torch.mm
@@ -101,8 +101,17 @@ def is_matrix(rows: Any) -> bool:
     return not is_traced(rows) and rows.dim() == 2 and rows.layout == torch.strided
 
 
+def shape_of(tensor: Tensor) -> list[int]:
+    """Either way is right at any size, so a tape needs no check of what is chosen by it."""
+    return [value_of(it) for it in tensor.shape]
+
+
+def has_many_rows(rows: Tensor) -> bool:
+    return rows.dim() == 2 and bool(value_of(rows.size(0)) >= LEAST_ROWS)
+
+
 def is_tall(rows: Any) -> bool:
-    return is_matrix(rows) and rows.dtype != torch.float64 and rows.size(0) >= LEAST_ROWS
+    return is_matrix(rows) and rows.dtype != torch.float64 and has_many_rows(rows)
 
 
 def is_learnt_bias(bias: Any) -> bool:
@@ -120,17 +129,18 @@ def takes_product(rows: Any, weight: Any, bias: Any, addend: Any) -> bool:
     """Anything else is left to torch, with its broadcasts and its errors."""
     if type(rows) not in PLAIN_TYPES or not splits_floats(rows.device):
         return False
-    if rows.dim() != 2 or rows.size(0) < LEAST_ROWS or why_plain_ops():
+    if not has_many_rows(rows) or why_plain_ops():
         return False
     given = [it for it in (rows, weight, bias, addend) if it is not None]
+    if not all(type(it) in PLAIN_TYPES and it.dtype == torch.float32 for it in given):
+        return False
+    (count, inputs), widths = shape_of(rows), shape_of(weight)
     return (
-        all(type(it) in PLAIN_TYPES and it.dtype == torch.float32 for it in given)
-        and all(it.layout == torch.strided and it.device == rows.device for it in given)
-        and weight.dim() == 2
-        and all(width > 0 and width % 4 == 0 for width in weight.shape)
-        and rows.size(1) == weight.size(1)
-        and (bias is None or bias.shape == weight.shape[:1])
-        and (addend is None or addend.shape == (rows.size(0), weight.size(0)))
+        all(it.layout == torch.strided and it.device == rows.device for it in given)
+        and widths[1:] == [inputs]
+        and all(width > 0 and width % 4 == 0 for width in widths)
+        and (bias is None or shape_of(bias) == widths[:1])
+        and (addend is None or shape_of(addend) == [count, widths[0]])
         and not torch.is_autocast_enabled(rows.device.type)
     )
 

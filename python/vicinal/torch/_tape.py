@@ -149,7 +149,8 @@ class Tape(TorchFunctionMode):
         finally:
             taping.tape = self
         # Two lookups that found the same plan might not in another call.
-        self.is_spoilt |= result is not None and id(result) in self._names
+        is_given_back = bool(arguments) and result is arguments[0]
+        self.is_spoilt |= result is not None and not is_given_back and id(result) in self._names
         self._add(function, arguments, {}, result)
         return result
 

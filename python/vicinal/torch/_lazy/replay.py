@@ -15,6 +15,7 @@ from torch import Tensor
 from vicinal.graph import Graph
 from vicinal.torch._library import PLAIN_TYPES
 from vicinal.torch._planner import reading_ahead
+from vicinal.torch._tall import has_many_rows
 from vicinal.torch._tape import PLAIN, Mismatch, Tape, modes, taping
 
 PACKAGES = "torch.", "torch_geometric.", "vicinal."
@@ -77,7 +78,7 @@ class State:
 
 
 def form_of(value: Any, tensors: list[Tensor]) -> Any:
-    """All but the counts of rows. The tensors are added to the list, each once."""
+    """All but the exact counts of rows. The tensors are added to the list, each once."""
     kind = type(value)
     if kind in PLAIN_TYPES:
         for place, other in enumerate(tensors):
@@ -86,7 +87,7 @@ def form_of(value: Any, tensors: list[Tensor]) -> Any:
         tensors.append(value)
         if value.layout != torch.strided:
             raise Untrusted
-        return value.dtype, value.device, value.dim(), value.requires_grad
+        return value.dtype, value.device, value.dim(), value.requires_grad, has_many_rows(value)
     if kind is tuple or kind is list:
         return kind, *[form_of(it, tensors) for it in value]
     if kind is dict:
