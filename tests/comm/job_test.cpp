@@ -1,4 +1,5 @@
 // Thread ranks. Processes are tested through the command, in tests/cli.
+#include <atomic>
 #include <future>
 
 #include "tests/support/checks.hpp"
@@ -94,6 +95,18 @@ TEST(Timeout, AWatchdogSpeaksOnlyIfItsTimeRunsOut) {
   auto message = told.get_future();
   ASSERT_EQ(message.wait_for(std::chrono::seconds(60)), std::future_status::ready);
   EXPECT_TRUE(message.get().starts_with("the slow thing took over"));
+}
+
+TEST(Watchdogs, SayNothingWhenTheyEndAsTheyStartToWait) {
+  std::atomic<int> alarms = 0;
+  const Timeout timeout{600, [&](const std::string& /*message*/) { ++alarms; }};
+  for (int i = 0; i < 20'000; ++i) {
+    const Watchdog watchdog(timeout, "a quick thing");
+    const auto end = std::chrono::steady_clock::now() + std::chrono::nanoseconds(5 * i);
+    while (std::chrono::steady_clock::now() < end) {
+    }
+  }
+  EXPECT_EQ(alarms, 0);
 }
 
 }  // namespace

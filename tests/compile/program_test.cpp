@@ -95,6 +95,18 @@ class Programs : public OnDevice {
   ir::GraphRef graph;
 };
 
+TEST_P(Programs, ASpareArenaThatIsTooSmallIsFreedBeforeALargerOneIsTaken) {
+  constexpr Index megabyte = 1 << 20;
+  ir::Function function;
+  Bindings bindings(GraphShard(context(), graph_of(1, {}, {})).shared_communicator());
+  const Value rows = bindings.input(function, context().zeros(DType::float32, {8192, 256}));
+  const ir::Program program({relu(rows)});
+  const Index before = context().memory().bytes;
+  const Executable larger(program, bindings, {.spare = context().allocate(7 * megabyte)});
+  EXPECT_GE(larger.arena().bytes, 8 * megabyte);
+  EXPECT_LT(context().memory().peak_bytes - before, 9 * megabyte);
+}
+
 TEST_P(Programs, ProductsHaveGradientsInEveryOrientation) {
   for (const bool left : {false, true}) {
     for (const bool right : {false, true}) {

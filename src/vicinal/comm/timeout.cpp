@@ -26,10 +26,10 @@ Watchdog::Watchdog(const Timeout& timeout, std::string_view action)
     : timer_([timeout, what = std::string(action)](const std::stop_token& stop) {
         std::mutex mutex;
         std::unique_lock lock(mutex);
-        const bool ended = std::condition_variable_any().wait_for(
-            lock, stop, std::chrono::duration<double>(timeout.seconds),
-            [&] { return stop.stop_requested(); });
-        if (ended || !timeout.on_stuck) return;
+        // libstdc++ may answer false to a stop that comes as the wait begins.
+        std::condition_variable_any().wait_for(
+            lock, stop, std::chrono::duration<double>(timeout.seconds), [] { return false; });
+        if (stop.stop_requested() || !timeout.on_stuck) return;
         timeout.on_stuck(
             fmt::format("{} took over {:g} s; if the job is only slow, raise --timeout", what,
                         timeout.seconds));

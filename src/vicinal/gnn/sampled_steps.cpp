@@ -1,6 +1,7 @@
 #include "vicinal/gnn/sampled_steps.hpp"
 
 #include <future>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -75,8 +76,9 @@ float SampledSteps::run(Index epoch, const std::function<void(Bindings&)>& bind_
     Bindings bindings = network_.bind(subgraph, own.seeds ? &*own.seeds : nullptr);
     batch.bind(own, training_, bindings);
     bind_optimiser(bindings);
-    const Executable once(program_, bindings, {.spare = arena_, .captures = false});
-    if (once.arena().bytes > arena_.bytes) arena_ = once.arena();
+    const Executable once(program_, bindings,
+                          {.spare = std::exchange(arena_, {}), .captures = false});
+    arena_ = once.arena();
     once.run();
     sum += *context.download(once.result(0)).data<float>();
   }

@@ -36,8 +36,7 @@ std::optional<Index> room_for(const Bindings& bindings, const ExecutableOptions&
 
 }  // namespace
 
-Executable::Executable(const ir::Program& program, Bindings& bindings,
-                       const ExecutableOptions& options)
+Executable::Executable(const ir::Program& program, Bindings& bindings, ExecutableOptions options)
     : context_(&bindings.context()), captures_(options.captures) {
   const ir::NeededSteps needed(program, [&](ir::Value value) { return bindings.has(value); });
   if (!needed.once.empty()) {
@@ -52,18 +51,18 @@ Executable::Executable(const ir::Program& program, Bindings& bindings,
       bindings.bind(constant, bindings.tensor(constant));
     }
   }
-  place(needed.each_run, program.outputs(), bindings, options);
+  place(needed.each_run, program.outputs(), bindings, std::move(options));
   if (captures_ && !is_traced(*context_)) record();
 }
 
 void Executable::place(const std::vector<const ir::Step*>& steps,
                        const std::vector<ir::Value>& results, Bindings& bindings,
-                       const ExecutableOptions& options) {
+                       ExecutableOptions options) {
   std::vector<Op> ops;
   ops.reserve(steps.size());
   for (const ir::Step* step : steps) ops.push_back(lower(*step, bindings));
   const ir::RowCounts& counts = bindings.counts();
-  const Storage& spare = options.spare;
+  Storage& spare = options.spare;
   const Arrangement arranged(steps, ops, results, bindings, room_for(bindings, options));
   const ir::Placement& placement = arranged.placement;
   recomputed_steps_ = std::ssize(arranged.order) - std::ssize(steps);
@@ -72,6 +71,7 @@ void Executable::place(const std::vector<const ir::Step*>& steps,
   if (borrows) {
     arena_ = spare;
   } else if (placement.holds_values() || placement.bytes() > 0) {
+    spare = {};  // which is freed first, if the caller gave it up
     arena_ = context_->allocate(std::max<Index>(placement.bytes(), 1));
   }
 

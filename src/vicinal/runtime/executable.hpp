@@ -31,7 +31,7 @@ class Executable {
   };
 
   /// The constants that the bindings lack are computed now, and added to them.
-  Executable(const ir::Program& program, Bindings& bindings, const ExecutableOptions& options = {});
+  Executable(const ir::Program& program, Bindings& bindings, ExecutableOptions options = {});
 
   /// Queues one run on the context's stream. While that is traced, the steps go one by one.
   void run() const;
@@ -50,7 +50,7 @@ class Executable {
   explicit Executable(Context& context) : context_(&context) {}
   /// A constant's step runs at once, since a later one may be planned by what it gives.
   void place(const std::vector<const ir::Step*>& steps, const std::vector<ir::Value>& results,
-             Bindings& bindings, const ExecutableOptions& options);
+             Bindings& bindings, ExecutableOptions options);
   void record() const;
 
   Context* context_;

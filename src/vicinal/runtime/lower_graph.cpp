@@ -150,6 +150,8 @@ Op region_op(const ir::Step& step, const ir::Fused& fused, Bindings& bindings) {
   RegionDomain domain{.end = fused.end};
   if (region.is_on_edges) {
     domain.topology = bindings.topology(fused.graph);
+    // These too are as large as the graph.
+    if (region.reads(ir::At::edge)) domain.topology->edge_ids(fused.end);
     if (region.is_outer()) domain.features = step.outputs[0].rows().count;
   } else {
     domain.rows = bindings.counts()[step.outputs[0].rows()];

@@ -55,7 +55,7 @@ class DeepProduct {
         if (tile == 0) {
           // Only now, since publishing waits for all loads.
           fetch_left(k + Parts::depth), fetch_right(k + 2 * Parts::depth);
-          if (PF) prefetch(k + PF * Parts::depth);
+          prefetch(k + 4 * Parts::depth);
         }
         if (tile == Tiles - 1) meet(!leads);
         wgmma::await();

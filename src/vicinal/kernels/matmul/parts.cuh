@@ -5,12 +5,6 @@
 #include "vicinal/kernels/matmul/tall.hpp"
 #include "vicinal/kernels/wgmma.cuh"
 
-#ifndef G1
-#define G1 4
-#define G2 3
-#define PF 4
-#define SW 1
-#endif
 namespace vicinal::cuda::parts {
 
 inline constexpr int group_threads = 4 * warp_size;

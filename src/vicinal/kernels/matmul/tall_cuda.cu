@@ -82,7 +82,7 @@ template <DType Type, int Tiles>
 class TallProduct {
  public:
   using Parts = Split<Type>;
-  static constexpr int groups = Tiles == 1 ? G1 : G2;
+  static constexpr int groups = Tiles == 1 ? 4 : 3;  ///< as many as the registers hold
   static constexpr int columns = Tiles * tile_side;
   static constexpr int stretch_bytes = Tiles * Parts::tile_bytes;
 
@@ -108,7 +108,7 @@ class TallProduct {
         const typename Parts::Left left = fetched(k);
         const bool is_last = k + Parts::depth >= depth_;
         fetch(is_last ? first + step_ : first, is_last ? 0 : k + Parts::depth);
-        if (SW) __syncwarp();
+        __syncwarp();  // keeps the compiler from sinking the loads down to their uses
 #pragma unroll
         for (int tile = 0; tile < Tiles; ++tile) {
           Totals stretch;
