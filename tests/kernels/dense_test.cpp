@@ -250,8 +250,9 @@ TEST_P(DenseOps, AdamMatchesOverSeveralStepsOfManyParameters) {
     run(context(), Increment{counter_here.data<Index>()});
     run(context(), updates(counter_here, here));
   }
-  for (std::size_t i = 1; i < host.size(); i += 4)
+  for (std::size_t i = 1; i < host.size(); i += 4) {
     EXPECT_TRUE(close(download(here[i]), host[i], 1e-5)) << i;
+  }
 }
 
 VICINAL_ON_EVERY_TARGET(DenseOps);

@@ -119,7 +119,7 @@ def is_learnt_bias(bias: Any) -> bool:
     return is_vector and bias.requires_grad and torch.is_grad_enabled()
 
 
-@torch.compiler.assume_constant_result
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def splits_floats(device: torch.device) -> bool:
     """Whether our float32 products run on tensor cores there."""
     return device.type == "cuda" and runtime_of(device).has_wgmma

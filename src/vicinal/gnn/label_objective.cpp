@@ -178,8 +178,9 @@ class LabelObjective final : public Objective {
       readout_.positive_class = options.positive_class ? options.positive_class
                                                        : usual_positive_class(class_counts_, false);
     }
-    if (std::ranges::count_if(views, &ViewShard::scores) == 1)
+    if (std::ranges::count_if(views, &ViewShard::scores) == 1) {
       prepare_rater(options.metric.value_or(default_metric()));
+    }
     if (task == Task::classes) return;
     std::vector<float> units = readout_.scales;
     units.resize(scored_.classes, 1);

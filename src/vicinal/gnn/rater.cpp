@@ -49,8 +49,9 @@ Rater::Rater(Context& context, Metric metric, const Readout& readout, const Tens
       labels_(context.to_device(labels)),
       split_(context.to_device(split)),
       columns_((is_ranking(metric) ? positive_class_.has_value() : !has_classes_) ? 1 : columns) {
-  for (int part = 0; part < part_count; ++part)
+  for (int part = 0; part < part_count; ++part) {
     sizes_.at(part) = count_part(split, static_cast<Part>(part));
+  }
   const Index bytes = is_ranking(metric)
                           ? 4 * Index{sizeof(Areas)}
                           : copies_for(columns_) * part_count * Index{sizeof(Claims)};
@@ -90,8 +91,9 @@ Quality Rater::by_claims(const Marked& marked) const {
       const Claims own = total(column, column + 1);
       return ratio(2 * own.hits, own.claims + own.truths);
     };
-    if (metric_ == Metric::f1)
+    if (metric_ == Metric::f1) {
       return has_classes_ && positive_class_ ? f1(*positive_class_) : mean_of(columns_, f1);
+    }
     const Claims all = total(0, columns_);
     const Index rows = sizes_.at(static_cast<int>(part));
     const Index cells = rows * marked.logits.columns;
@@ -119,8 +121,9 @@ Quality Rater::by_areas(const Marked& marked) const {
     return mean_of(columns_, [&](Index column) -> Figure {
       const Areas& own = records_in<Areas>(sums)[4 * column + static_cast<int>(part)];
       if (own.nans > 0) return NAN;
-      if (metric_ == Metric::roc_auc)
+      if (metric_ == Metric::roc_auc) {
         return ratio(own.half_wins, 2 * own.positives * own.negatives);
+      }
       return own.negatives > 0 ? ratio(own.precisions, units * own.positives) : Figure();
     });
   });

@@ -158,7 +158,7 @@ Index ViewShard::bind_present(const nn::Network& network, bool of_whole_graph,
     mask[row] = is_present(of_whole_graph ? row : id_of(row)) ? 1 : 0;
   }
   bindings.bind(network.present, bindings.context().to_device(Tensor::of(mask)));
-  return std::ranges::count_if(std::views::iota(Index{0}, all), is_present);
+  return static_cast<Index>(std::ranges::count_if(std::views::iota(Index{0}, all), is_present));
 }
 
 void ViewShard::bind_graph(const nn::Network::RelationInputs& inputs, const std::string& key,

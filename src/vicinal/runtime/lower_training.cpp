@@ -13,7 +13,8 @@ static_assert(ir::split_parts == part_count);
 
 /// For a kernel that needs no workspace. `arguments` makes its struct from the operands.
 template <class Arguments>
-Op simple_op(const ir::Step& step, const Bindings& bindings, Cost cost, Arguments arguments) {
+Op simple_op(const ir::Step& step, const Bindings& bindings, Cost cost,
+             const Arguments& arguments) {
   return {.name = step.primitive->name(),
           .cost = cost,
           .plan = [&context = bindings.context(), arguments](const Operands& at) {

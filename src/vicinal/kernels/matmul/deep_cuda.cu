@@ -2,6 +2,7 @@
 // in order. The left factor goes from memory to registers, and the right through shared memory.
 #include "vicinal/kernels/matmul/parts.cuh"
 
+// NOLINTBEGIN(bugprone-implicit-widening-*): offsets within a row or a tile fit 32 bits
 namespace vicinal::cuda {
 namespace {
 
@@ -241,8 +242,9 @@ Work plan_slabs(Context& context, const Matmul& op, const Storage& workspace) {
 
 template <DType Type>
 Work plan_squares(Context& context, const Matmul& op, const Storage& workspace) {
-  if (op.output.columns <= tile_side)
+  if (op.output.columns <= tile_side) {
     return plan_slabs<DeepProduct<Type, 1>>(context, op, workspace);
+  }
   return plan_slabs<DeepProduct<Type, 2>>(context, op, workspace);
 }
 
@@ -263,3 +265,4 @@ Work plan_deep_product(Context& context, const Matmul& op, const Storage& worksp
 }
 
 }  // namespace vicinal::cuda
+// NOLINTEND(bugprone-implicit-widening-*)

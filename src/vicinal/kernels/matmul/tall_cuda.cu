@@ -2,6 +2,7 @@
 // own ways: each takes 64 rows at a time from memory straight to registers, and splits them there.
 #include "vicinal/kernels/matmul/parts.cuh"
 
+// NOLINTBEGIN(bugprone-implicit-widening-*): offsets within a row or a tile fit 32 bits
 namespace vicinal::cuda {
 namespace {
 
@@ -328,3 +329,4 @@ Work plan_tall_product(Context& context, const Matmul& op) {
 }
 
 }  // namespace vicinal::cuda
+// NOLINTEND(bugprone-implicit-widening-*)

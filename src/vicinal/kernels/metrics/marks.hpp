@@ -24,8 +24,9 @@ struct Marked {
   /// The first highest.
   VICINAL_HOST_DEVICE Index likeliest(Index row) const {
     Index best = 0;
-    for (Index c = 1; c < logits.columns; ++c)
+    for (Index c = 1; c < logits.columns; ++c) {
       best = logits.row(row)[c] > logits.row(row)[best] ? c : best;
+    }
     return best;
   }
 };
@@ -77,8 +78,9 @@ class LogOdds {
         columns_(marked.classes != nullptr ? marked.logits.columns : 1) {
     if (columns_ < 3) return;
     first_ = marked.likeliest(row);
-    for (Index c = 0; c < columns_; ++c)
+    for (Index c = 0; c < columns_; ++c) {
       second_ = c != first_ && logits_[c] > second_ ? logits_[c] : second_;
+    }
     for (Index c = 0; c < columns_; ++c) rest_ += c != first_ ? std::exp(logits_[c] - second_) : 0;
   }
 
@@ -95,7 +97,7 @@ class LogOdds {
   ConstAnyRow logits_;
   Index columns_;
   Index first_ = 0;
-  double second_ = -INFINITY;
+  double second_ = -HUGE_VAL;
   double rest_ = 0;  ///< relative to the second
 };
 
