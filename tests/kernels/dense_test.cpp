@@ -251,7 +251,7 @@ TEST_P(DenseOps, AdamMatchesOverSeveralStepsOfManyParameters) {
     run(context(), updates(counter_here, here));
   }
   for (std::size_t i = 1; i < host.size(); i += 4) {
-    EXPECT_TRUE(close(download(here[i]), host[i], 1e-5)) << i;
+    EXPECT_TRUE(close(download(here[i]), host[i], 1e-6)) << i;
   }
 }
 

@@ -149,7 +149,6 @@ TEST_P(TallProducts, KeepInfinitiesAndNans) {
 }
 
 TEST_P(TallProducts, ErrAtMostTwiceAsMuchAsCublas) {
-  if (!context().on_gpu()) GTEST_SKIP() << "cuBLAS needs a GPU";
   for (const Index depth : {Index{16}, Index{100}, Index{256}, Index{602}, 8 * tall_rows}) {
     // Of both signs; of one, where cut sums drift; and with terms from 2^-90 to 2^90.
     for (const int kind : {0, 1, 2}) {
@@ -165,9 +164,9 @@ TEST_P(TallProducts, ErrAtMostTwiceAsMuchAsCublas) {
         return scaled(value, row, -1);
       });
       const Transposes transposes{.left = is_deep};
-      // No result is asked to be closer than the spacing of floats.
       const Tensor exact = exact_product(left, right, transposes);
       if constexpr (cuda_built) {
+        // No result is asked to be closer than the spacing of floats.
         EXPECT_LE(relative_error(product(left, right, transposes), exact),
                   std::max(2 * relative_error(
                                    product(left, right, transposes, cuda::plan_in_cublas), exact),

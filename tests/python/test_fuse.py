@@ -6,7 +6,17 @@ from itertools import accumulate
 
 import pytest
 import torch
-from support.convs import CONVS, TYPES, WIDTH, assert_fuses, assert_results, moved, results, sample
+from support.convs import (
+    CONVS,
+    TYPES,
+    WIDTH,
+    assert_each_call_adds_to,
+    assert_fuses,
+    assert_results,
+    moved,
+    results,
+    sample,
+)
 from support.layers import random_edges
 from support.scripts import ROOT
 from torch_geometric import EdgeIndex
@@ -267,11 +277,4 @@ def test_biases_get_their_gradients_on_a_large_graph(device, name, monkeypatch):
     column_sums = ours._tall.column_sums
     monkeypatch.setattr(ours._tall, "LEAST_ROWS", 10)
     monkeypatch.setattr(ours._tall, "column_sums", lambda it: sums.append(it) or column_sums(it))
-    make, arguments = CONVS[name]
-    layer, given = make(), arguments(sample())
-    wanted = results(layer, given, "cpu")
-    ours.fuse(layer.to(device), strict=True)
-    for _ in range(4):  # the later calls are replayed
-        sums.clear()
-        assert_results(results(layer, given, device), wanted)
-        assert sums
+    assert_each_call_adds_to(sums, name, device)

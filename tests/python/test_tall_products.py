@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 import torch
-from support.convs import CONVS, assert_results, results, sample
+from support.convs import CONVS, assert_each_call_adds_to, sample
 from torch_geometric import nn as pyg
 
 import vicinal.torch as ours
@@ -40,14 +40,17 @@ def test_a_product_has_torchs_first_and_second_gradients(device, turns):
 
 @pytest.mark.parametrize("name", ["TransformerConv", "EdgeConv", "SAGEConv", "RGCNConv", "PNAConv"])
 def test_fused_layers_take_it(device, name, products):
+    assert_each_call_adds_to(products, name, device)
+
+
+@pytest.mark.parametrize("name", ["ResGatedGraphConv", "GENConv", "TransformerConv"])
+def test_a_large_graphs_calls_are_replayed(name, products):
     make, arguments = CONVS[name]
-    layer, given = make(), arguments(sample())
-    wanted = results(layer, given, "cpu")
-    ours.fuse(layer.to(device), strict=True)
-    for _ in range(4):  # the later calls are replayed
-        products.clear()
-        assert_results(results(layer, given, device), wanted)
-        assert products
+    layer, given = ours.fuse(make()), arguments(sample())
+    for _ in range(3):
+        layer(*given)
+    [replay] = layer._outcome.replays._known.values()
+    assert replay.function is not None
 
 
 def test_autocast_and_odd_widths_stay_with_torch(device, products):

@@ -209,6 +209,18 @@ def assert_results(found, wanted, tolerance=5e-5):
             assert_close(a, b, tolerance, f"{kind} {number}", scale)
 
 
+def assert_each_call_adds_to(seen, name, device):
+    """The fused layer gives PyG's results, also in the later calls, which are replayed."""
+    make, arguments = CONVS[name]
+    layer, given = make(), arguments(sample())
+    wanted = results(layer, given, "cpu")
+    ours.fuse(layer.to(device), strict=True)
+    for _ in range(4):
+        seen.clear()
+        assert_results(results(layer, given, device), wanted)
+        assert seen
+
+
 def assert_fuses(model, arguments, device, strict=True, wrap=lambda model: model, tolerance=5e-5):
     """Against the model as it was, on the CPU. Returns the fused one."""
     wanted = results(copy.deepcopy(model), arguments, "cpu")

@@ -19,7 +19,7 @@ PRODUCTS = Tensor.matmul, torch.matmul, torch.mm
 
 def column_sums(rows: Tensor) -> Tensor:
     """On a GPU, torch takes five times as long over a few long sums."""
-    if not is_tall(rows) or not rows.is_floating_point() or torch.is_grad_enabled():
+    if not is_tall(rows) or torch.is_grad_enabled():
         return rows.sum(0)
     sums = rows.new_empty(rows.size(1), dtype=torch.float32)
     runtime_of(rows.device).sum_columns(stream_of(rows.device), lent_rows(rows), lent(sums))

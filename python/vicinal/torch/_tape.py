@@ -148,9 +148,6 @@ class Tape(TorchFunctionMode):
                 result = function(*unsized(arguments))
         finally:
             taping.tape = self
-        # Two lookups that found the same plan might not in another call.
-        is_given_back = bool(arguments) and result is arguments[0]
-        self.is_spoilt |= result is not None and not is_given_back and id(result) in self._names
         self._add(function, arguments, {}, result)
         return result
 
@@ -158,7 +155,10 @@ class Tape(TorchFunctionMode):
         """A step that gives the same whenever it is given the same."""
         key = function, id(arguments[0]), *unsized(arguments[1:])
         if key not in self._found:
-            self._found[key] = arguments, self.step(function, *arguments)
+            result = self.step(function, *arguments)
+            # Two lookups that found the same plan might not in another call.
+            self.is_spoilt |= any(result is other for _, other in self._found.values())
+            self._found[key] = arguments, result
         for first, now in zip(self._found[key][0][1:], arguments[1:], strict=True):
             if isinstance(first, Size) or isinstance(now, Size):
                 self.check(operator.eq, first, now)

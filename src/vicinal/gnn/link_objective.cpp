@@ -153,9 +153,10 @@ class LinkObjective final : public Objective {
         if (judge.queries && judge.candidates && !std::ranges::all_of(metrics, is_ranking)) {
           own = figures_of_ranks(*judge.queries, judge.candidates->rank_answers());
         }
+        if (std::ranges::none_of(metrics, is_ranking)) continue;
+        const Tensor scores = judge.pairs();
         for (const Rater& rater : judge.raters) {
           if (std::ranges::count(metrics, rater.metric()) == 0) continue;
-          const Tensor scores = judge.pairs();
           own[rater.metric()] = rater(scores.reshape({scores.size(), 1})).test.value_or(NAN);
         }
       }

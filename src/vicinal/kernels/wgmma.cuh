@@ -5,6 +5,8 @@
 #include <array>
 #include <cstdint>
 
+#include "vicinal/core/cuda.hpp"
+
 #if defined(__CUDA_ARCH_FEAT_SM90_ALL)
 #define VICINAL_WGMMA(...) asm volatile(__VA_ARGS__)
 #else
@@ -25,6 +27,17 @@ inline constexpr bool is_compiled = false;
 /// `b` is kept in rows of this size, from an address that eight of them divide.
 inline constexpr int row_bytes = 128;
 inline constexpr int alignment = 8 * row_bytes;
+
+/// The launch must bring `alignment` bytes more than are used.
+__device__ inline std::byte* shared_memory() {
+  extern __shared__ std::byte shared_bytes[];
+  return shared_bytes + -__cvta_generic_to_shared(shared_bytes) % alignment;
+}
+
+inline void reserve_shared_memory(const auto kernel, int bytes) {
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes),
+        "reserving shared memory");
+}
 
 /// Where a row's 16-byte piece lies. The rows swizzle theirs, so that a column spans the banks.
 __device__ inline int place_of(int row, int piece) {

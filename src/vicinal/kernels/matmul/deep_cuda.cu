@@ -47,7 +47,7 @@ class DeepProduct {
     for (int k = 0, stage = 0; k < depth_; k += Parts::depth, stage = (stage + 1) % stages) {
       const typename Parts::Left left = fetched_left();
       put_right((stage + 1) % stages);
-      const std::uint64_t right = wgmma::describe(aligned_shared_memory() + stage * stretch_bytes);
+      const std::uint64_t right = wgmma::describe(wgmma::shared_memory() + stage * stretch_bytes);
       meet(leads);
 #pragma unroll
       for (int tile = 0; tile < Tiles; ++tile) {
@@ -146,7 +146,7 @@ class DeepProduct {
 
   __device__ void put_right(int stage) const {
     const int column = column_of_runs();
-    std::byte* tile = aligned_shared_memory() + stage * stretch_bytes +
+    std::byte* tile = wgmma::shared_memory() + stage * stretch_bytes +
                       column / tile_side * Parts::tile_bytes + column % 8 * 2;
 #pragma unroll
     for (int i = 0; i < runs; ++i) {
@@ -231,7 +231,7 @@ Work plan_slabs(Context& context, const Matmul& op, const Storage& workspace) {
   const Slabs slabs{depth, static_cast<int>(grid.z),
                     scratch_matrix(workspace, grid.z * size.rows, size.columns)};
   constexpr int bytes = Product::stages * Product::stretch_bytes + wgmma::alignment;
-  reserve_shared_memory(multiply_deep<Product>, bytes);
+  wgmma::reserve_shared_memory(multiply_deep<Product>, bytes);
   return [=, &context, held = workspace] {
     multiply_deep<Product><<<grid, deep_threads, bytes, stream(context)>>>(op, slabs);
     add_slabs<<<blocks_for(size.rows * size.columns, warp_size), dim3(warp_size, slab_lanes), 0,

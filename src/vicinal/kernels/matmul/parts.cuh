@@ -108,20 +108,10 @@ __device__ inline float plain_sum(const Matmul& op, Index row, Index column, Ind
   return total;
 }
 
-__device__ inline std::byte* aligned_shared_memory() {
-  extern __shared__ std::byte shared_bytes[];
-  return shared_bytes + -__cvta_generic_to_shared(shared_bytes) % wgmma::alignment;
-}
-
 inline bool can_split(const Context& context, const Matmul& op) {
   const bool is_full = op.left.dtype == DType::float32 && !op.tf32;
   return context.info().has_wgmma && op.batch.count == 1 && op.scale == 1 && op.left.aligned &&
          (is_full || op.left.dtype == DType::bfloat16);
-}
-
-inline void reserve_shared_memory(const auto kernel, int bytes) {
-  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes),
-        "reserving shared memory");
 }
 
 }  // namespace vicinal::cuda::parts

@@ -101,7 +101,7 @@ class TallProduct {
     split_weight();
     wgmma::publish();
     __syncthreads();
-    const std::uint64_t weight = wgmma::describe(aligned_shared_memory());
+    const std::uint64_t weight = wgmma::describe(wgmma::shared_memory());
     for (Index first = first_row_; first < op_->left.rows; first += step_) {
       std::array<Totals, Tiles> totals{};
       prefetch(op_->addend, first), prefetch(op_->epilogue.gate, first);
@@ -161,7 +161,7 @@ class TallProduct {
       const int column = square % (columns / 8) * 8 + lane % 4 * 2;
       const auto pair = Parts::of(at(k, first_column_ + column), at(k, first_column_ + column + 1));
       const int place = place_of(column % tile_side);
-      std::byte* to = aligned_shared_memory() + offset_of(k, column / tile_side) +
+      std::byte* to = wgmma::shared_memory() + offset_of(k, column / tile_side) +
                       wgmma::place_of(place_of(k % Parts::depth), place / 8) + place % 8 * 2;
 #pragma unroll
       for (int part = 0; part < Parts::count; ++part, to += Parts::part_bytes) {
@@ -287,7 +287,7 @@ Work plan_passes(Context& context, const Matmul& op) {
   const auto slices = static_cast<int>(ceil_div(op.output.columns, Product::columns));
   const Index blocks = slices * std::min<Index>(context.info().processors / slices,
                                                 ceil_div(op.output.rows, tile_side));
-  reserve_shared_memory(multiply_tall<Product>, most_weight_bytes + wgmma::alignment);
+  wgmma::reserve_shared_memory(multiply_tall<Product>, most_weight_bytes + wgmma::alignment);
   return [=, &context] {
     for (Index first = 0; first < op.left.columns; first += depth) {
       multiply_tall<Product><<<blocks, Product::groups * group_threads, bytes, stream(context)>>>(

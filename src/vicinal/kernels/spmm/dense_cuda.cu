@@ -225,10 +225,8 @@ class PanelProduct {
 template <class Shape>
 __global__ __launch_bounds__(panel_threads, Shape::tiles > 1 ? 2 : 3) void multiply_panels(
     const __grid_constant__ BlockProduct op, const ConstAnyMatrix parts, int slices) {
-  extern __shared__ std::byte panel_bytes[];
-  std::byte* aligned = panel_bytes + -__cvta_generic_to_shared(panel_bytes) % wgmma::alignment;
   PanelProduct<Shape> product(op, parts, slices,
-                              *reinterpret_cast<typename Shape::Memory*>(aligned));
+                              *reinterpret_cast<typename Shape::Memory*>(wgmma::shared_memory()));
   product.run();
 }
 
@@ -246,8 +244,7 @@ void launch(Context& context, const BlockProduct& op) {
   }
   const auto kernel = multiply_panels<Shape>;
   constexpr int bytes = sizeof(typename Shape::Memory) + wgmma::alignment;
-  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes),
-        "reserving shared memory");
+  wgmma::reserve_shared_memory(kernel, bytes);
   const unsigned blocks = blocks_for(op.panel_count * slices, 1);
   kernel<<<blocks, panel_threads, bytes, stream(context)>>>(op, parts, slices);
   check_launch("multiplying dense blocks");
