@@ -13,7 +13,7 @@ set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 add_compile_options(
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wpedantic;-Wshadow;-Wno-missing-field-initializers>"
   "$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=fast;-fno-math-errno;-fno-trapping-math>"
-  "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-lineinfo>")
+  "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>")
 # Jamming two turns of a loop over neighbours together leaves the loop over columns scalar.
 add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fno-loop-unroll-and-jam>")
 if(VICINAL_WERROR)

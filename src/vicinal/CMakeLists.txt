@@ -130,8 +130,8 @@ set_source_files_properties(kernels/matmul/cpu.cpp PROPERTIES
   COMPILE_DEFINITIONS "${VICINAL_CBLAS_DEFINITIONS}")
 
 vicinal_library(runtime
-  SOURCES arrangement.cpp bindings.cpp executable.cpp lower.cpp lower_dense.cpp lower_graph.cpp
-          lower_groups.cpp lower_training.cpp
+  SOURCES arrangement.cpp bindings.cpp executable.cpp hazards.cpp lower.cpp lower_dense.cpp
+          lower_graph.cpp lower_groups.cpp lower_training.cpp
   CUDA_SOURCES gpu_regions.cpp
   PUBLIC vicinal::compile vicinal::kernels)
 if(VICINAL_WITH_CUDA)

@@ -169,8 +169,8 @@ def test_memory_does_not_grow_by_edges_times_width(vicinal, tmp_path, model):
             features=np.ones((NODES, 64)),
         )
         models = "--models", f"{model}-2x64" if model != "transformer" else "transformer-2x2x32"
-        return vicinal("bench", "epoch", data, *models, "--edge-width", 2)["results"][0][
-            "peak_bytes"
-        ]
+        # A larger GPU would spend some memory on overlap.
+        options = "--edge-width", 2, "--gpu-memory", "200MB"
+        return vicinal("bench", "epoch", data, *models, *options)["results"][0]["peak_bytes"]
 
     assert peak(30_000) - peak(10_000) < 20_000 * 64

@@ -231,6 +231,27 @@ TEST_P(Programs, AnEpilogueIsFusedUnlessTheValueBeforeItIsNeeded) {
   EXPECT_FALSE(close(apart[1], apart[0]));
 }
 
+TEST_P(Programs, AChainOfElementwiseOpsIsOneKernelThatKeepsWhatLaterStepsRead) {
+  // A warp cannot hold the wider row.
+  for (const Index width : {6, 300}) {
+    const Value x = rows(width);
+    const Value centred = x - sum_channels(x) * (1 / static_cast<float>(width));
+    const Value scale = inverse_root(dot(centred, centred));
+    const std::vector all{centred, scale, tanh(centred * scale)};
+    EXPECT_EQ(steps_of(all).size(), 1);
+    const std::vector<Tensor> together = bench->run(all);
+    for (std::size_t i = 0; i < all.size(); ++i) {
+      EXPECT_TRUE(close(together[i], bench->run({all[i]}).front())) << width << ", result " << i;
+    }
+  }
+}
+
+TEST_P(Programs, AValueThatAnEarlierKernelReadsHasAStepOfItsOwn) {
+  const Value y = tanh(rows(4));
+  const Value product = matmul(y, matrix(4, 4));
+  EXPECT_EQ(steps_of({y * product}), (Names{"tanh [12, 4]", "matmul [12, 4]", "multiply [12, 4]"}));
+}
+
 TEST_P(Programs, FusionDoesNotCarryAnOpPastAnUpdateOfItsInput) {
   const Value weight = bench->fixed(matrix_of({{2}}));
   const Value square = matmul(weight, weight);

@@ -36,6 +36,31 @@ TEST_P(Contexts, RecordedWorkRunsWhenReplayed) {
   EXPECT_TRUE(same_bits(download(tensor), blank(1, 2)));
 }
 
+TEST_P(Contexts, ALargeMatrixOrVectorArrivesWhole) {
+  constexpr Index rows = 2'200'003;
+  const Tensor values = Tensor::host(DType::int32, {31 * rows});
+  std::iota(values.data<NodeId>(), values.data<NodeId>() + values.size(), 0);
+  for (const Tensor& given : {values, values.reshape({rows, 31})}) {
+    EXPECT_EQ(context().wants_tiles(given), context().on_gpu());
+    const Tensor back = context().download(context().to_device(given));
+    EXPECT_TRUE(std::ranges::equal(back.span<NodeId>(), values.span<NodeId>()));
+  }
+}
+
+TEST_P(Contexts, TilesFillEveryRow) {
+  constexpr Index rows = 3'000'001;
+  const Tensor filled = context().in_tiles(
+      Layout::padded(DType::float32, {rows, 7}), [](Index first, const Tensor& tile) {
+        for (Index row = 0; row < tile.rows(); ++row)
+          std::fill_n(tile.matrix().row(row), 7, static_cast<float>(first + row));
+      });
+  const Tensor back = context().download(filled);
+  Index wrong = 0;
+  for (Index i = 0; const float value : back.span<float>())
+    wrong += static_cast<Index>(value) == i++ / 7 ? 0 : 1;
+  EXPECT_EQ(wrong, 0);
+}
+
 VICINAL_ON_CPU_AND_GPU(Contexts);
 
 TEST(Devices, AskingForAGpuNeverGivesTheCpu) {

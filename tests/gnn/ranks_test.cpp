@@ -42,13 +42,15 @@ struct Outcome {
 
 class SpreadTraining : public OnRanks {
  protected:
-  Outcome train(const Dataset& data, int ranks, TrainOptions options) {
+  Outcome train(const Dataset& data, int ranks, TrainOptions options,
+                Index memory = Index{1} << 40) {
     const Partition partition =
         cut_evenly(data.graph, community_ordering(context(), data.graph), ranks);
     Outcome run;
     options.epochs = run.losses.size();
     on_ranks(ranks, [&](const SharedCommunicator& communicator) {
       Context& here = communicator->context();
+      here.limit_memory(memory);
       Trainer trainer(shard_of(ranks == 1 ? GraphShard(here, data.graph)
                                           : GraphShard(communicator, data.graph, partition),
                                data),
@@ -67,6 +69,11 @@ class SpreadTraining : public OnRanks {
              peak_bytes, trainer.learner().facts().feature_form};
     });
     return run;
+  }
+
+  /// On a GPU that is too small to spend memory on overlap.
+  Index least_peak(const Dataset& data, int ranks, const TrainOptions& options) {
+    return train(data, ranks, options, Index{1} << 28).peak_bytes;
   }
 
   static void expect_same(const Outcome& run, const Outcome& alone) {
@@ -138,15 +145,15 @@ TEST_P(SpreadTraining, NodesOutsideTheSplitTakeNoMemoryForLogits) {
     EXPECT_LT(estimate - gpu_matmul_workspace_bytes({16, 200, 20'000}),
               scratch_bytes(20'000, 200) / 4 * 3)
         << name;
-    EXPECT_LT(train(data, 1, options).peak_bytes, estimate / 10 * 11) << name;
+    EXPECT_LT(least_peak(data, 1, options), estimate / 10 * 11) << name;
   }
 }
 
 TEST_P(SpreadTraining, LogitsInBfloat16TakeNoFloat32Copy) {
   const Dataset data = generate_dataset({"classes", 20'000, 100'000, 100, 0.8, 16, 200}, 0);
   const TrainOptions options{.precision = Precision::bf16};
-  const Index peak_bytes = train(data, 1, options).peak_bytes;
-  EXPECT_LT(peak_bytes, train(data, 1, {}).peak_bytes - scratch_bytes(20'000, 200) / 3);
+  const Index peak_bytes = least_peak(data, 1, options);
+  EXPECT_LT(peak_bytes, least_peak(data, 1, {}) - scratch_bytes(20'000, 200) / 3);
   EXPECT_LT(peak_bytes, estimate_memory({.nodes = 20'000, .edges = data.graph.edges()}, true,
                                         workload_of(options, 16, 200)) /
                             10 * 11);
@@ -194,9 +201,9 @@ TEST_P(SpreadTraining, ARankHoldsItsShardItsHaloAndTheWeights) {
     allowed = std::max(allowed, estimate_memory(size_of_shard(data.graph, partition, rank), true,
                                                 workload_of(options, 64, 8)));
   }
-  const Index held = train(data, 4, options).peak_bytes;
+  const Index held = least_peak(data, 4, options);
   EXPECT_LT(held, allowed + allowed / 10);
-  EXPECT_LT(held, train(data, 1, options).peak_bytes / 5 * 2);
+  EXPECT_LT(held, least_peak(data, 1, options) / 5 * 2);
 }
 
 VICINAL_ON_CPU_AND_GPU(SpreadTraining);

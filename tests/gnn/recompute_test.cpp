@@ -19,7 +19,7 @@ class ShortOfMemory : public OnRanks {
  protected:
   /// The last rank has that limit.
   Footprint train(const ModelRequest& request, int ranks, Precision precision,
-                  Index limit = Index{1} << 40) {
+                  Index limit = Index{1} << 28) {
     TrainOptions options = options_for(request);
     options.precision = precision;
     options.stream_features = false;

@@ -157,6 +157,17 @@ TEST_P(In16Bits, TheLossScaleHalvesOnOverflowAndDoublesWhenCalm) {
   EXPECT_EQ(values_of<Index>(download(steps)).front(), 200);
 }
 
+TEST_P(In16Bits, LargeFeaturesAreRoundedOnTheirWayToTheDevice) {
+  constexpr Index rows = 700'001;
+  const Tensor features = Tensor::host(DType::float32, {rows, 100});
+  for (Index i = 0; float& value : features.span<float>()) value = static_cast<float>(i++ % 2039);
+  const Tensor back = download(to_device_as(context(), features, DType::float16));
+  EXPECT_TRUE(same_bits(convert(back, DType::float32), features));
+  features.matrix().row(rows - 1)[99] = -65520;
+  EXPECT_TRUE(refuses([&] { to_device_as(context(), features, DType::float16); },
+                      "-65520 is too large for float16"));
+}
+
 VICINAL_ON_EVERY_TARGET(In16Bits);
 
 }  // namespace

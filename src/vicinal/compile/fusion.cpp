@@ -5,6 +5,7 @@
 #include "vicinal/ir/elementwise.hpp"
 #include "vicinal/ir/epilogue.hpp"
 #include "vicinal/ir/linear.hpp"
+#include "vicinal/ir/region.hpp"
 #include "vicinal/ir/segments.hpp"
 
 namespace vicinal::ir {
@@ -78,6 +79,14 @@ void Fusion::count(const std::vector<const Node*>& nodes) {
   }
 }
 
+void Fusion::note_reader(Value value, Value reader, bool could_compute) {
+  Facts& read = of(value);
+  read.must_be_stored |= !could_compute || (read.first_reader && read.first_reader != reader);
+  if (read.first_reader && read.first_reader.id() < reader.id()) return;
+  read.first_reader = reader;
+  read.root = could_compute ? reader : Value();
+}
+
 void Fusion::decide(const Node& node) {
   const Value output = node.outputs.front();
   Facts& own = of(output);
@@ -85,35 +94,44 @@ void Fusion::decide(const Node& node) {
   const bool is_view = node.as<Reshape>() != nullptr;
   if (is_edge_sink(node) || (is_on_edges(output) && !is_stored_on_edges(output))) {
     if (is_view && own.must_be_stored) {
-      of(node.inputs.front()).must_be_stored = true;
+      note_reader(node.inputs.front(), output);
     } else if (own.must_be_stored) {
       own.fate = Fate::stored;
     }
     for (const Value input : node.inputs) {
-      if (!is_on_edges(input) && !is_generated(input)) of(input).must_be_stored = true;
+      if (!is_on_edges(input) && !is_generated(input)) note_reader(input, output);
     }
     return;
   }
   if (is_rowwise(node)) return decide_rowwise(node);
   if (!is_view && !own.gives_epilogue) own.fate = Fate::stored;
-  for (const Value input : node.inputs) of(input).must_be_stored = true;
+  for (const Value input : node.inputs) note_reader(input, output);
+}
+
+bool Fusion::join_reader(const Node& node) {
+  const Value output = node.outputs.front();
+  Facts& own = of(output);
+  if (!own.root || (is_wide_sum(output) && own.sums_after >= most_sums)) return false;
+  Facts& root = of(own.root);
+  // A result that came later than its depth says could close a circle of passes over the edges.
+  const bool can_be_stored = node.as<Reshape>() == nullptr && !is_generated(output) &&
+                             own.depth == root.depth &&
+                             std::ssize(root.side_results) + 1 < Region::most_sinks;
+  if ((own.must_be_stored && !can_be_stored) || !make_room(root.room, node)) return false;
+  own.fate = Fate::inlined;
+  if (own.must_be_stored) root.side_results.push_back(&node);
+  return true;
 }
 
 void Fusion::decide_rowwise(const Node& node) {
   const Value output = node.outputs.front();
   Facts& own = of(output);
   if (own.gives_epilogue || (is_generated(output) && !own.must_be_stored)) return;
-  const bool joins = !own.must_be_stored && own.root &&
-                     (!is_wide_sum(output) || own.sums_after < most_sums) &&
-                     make_room(of(own.root).room, node);
-  if (joins) {
-    own.fate = Fate::inlined;
-  } else if (node.as<Reshape>() != nullptr) {
-    of(node.inputs.front()).must_be_stored = true;
-    return;
-  } else if (absorb(node)) {
-    return;
-  } else {
+  // What is stored anyway is cheapest in the kernel before it.
+  if (own.must_be_stored && absorb(node)) return;
+  if (!join_reader(node)) {
+    if (node.as<Reshape>() != nullptr) return note_reader(node.inputs.front(), output);
+    if (absorb(node)) return;
     own.fate = Fate::stored;
     own.root = output;
     own.sums_after = 0;
@@ -123,11 +141,10 @@ void Fusion::decide_rowwise(const Node& node) {
     if (is_generated(input)) continue;
     Facts& read = of(input);
     // A constant is computed once, and one row once for all rows.
-    read.must_be_stored |= (read.root && read.root != own.root) || input.rows() != output.rows() ||
-                           input.is_constant() != output.is_constant() ||
-                           read.effects != own.effects;
-    read.root = own.root;
-    read.sums_after = own.sums_after + (is_wide_sum(output) ? 1 : 0);
+    note_reader(input, own.root,
+                input.rows() == output.rows() && input.is_constant() == output.is_constant() &&
+                    read.effects == own.effects);
+    if (read.root == own.root) read.sums_after = own.sums_after + (is_wide_sum(output) ? 1 : 0);
   }
 }
 
@@ -157,8 +174,8 @@ bool Fusion::absorb(const Node& node) {
   of(found.kernel->outputs.front()).gives_epilogue = true;
   of(output).fate = Fate::absorbed;
   of(output).absorption = found;
-  for (const Value input : node.inputs) of(input).must_be_stored = true;
-  if (found.addend) of(found.addend).must_be_stored = true;
+  for (const Value input : node.inputs) note_reader(input, output);
+  if (found.addend) note_reader(found.addend, output);
   return true;
 }
 

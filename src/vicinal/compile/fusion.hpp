@@ -23,8 +23,12 @@ class Fusion {
   /// `nodes` are those behind the outputs, which are among the values that must be `stored`.
   Fusion(const std::vector<const Node*>& nodes, const std::vector<Value>& stored);
 
-  /// Whether the one region that reads this value on nodes computes it too.
-  bool is_inlined(Value value) const { return of(value).fate == Fate::inlined; }
+  /// Whether the region of `root`, a value on nodes, computes this one on its way.
+  bool is_within(Value value, Value root) const {
+    return of(value).fate == Fate::inlined && of(value).root == root;
+  }
+  /// Those of them that it stores too, for later steps.
+  const std::vector<const Node*>& side_results(Value root) const { return of(root).side_results; }
   /// Whether it is an epilogue or a sum that the kernel before it does.
   bool is_absorbed(Value value) const { return of(value).fate == Fate::absorbed; }
   const Absorption& absorption_of(Value value) const { return of(value).absorption; }
@@ -51,12 +55,14 @@ class Fusion {
     int depth = 0;
     int effects = 0;
     int readers = 0;
-    Value root = {};  ///< of the region that reads it
+    Value first_reader = {};  ///< the result of the earliest step that reads it
+    Value root = {};          ///< the same, if that is a region which could compute it
     bool must_be_stored = false;
     bool gives_epilogue = false;  ///< its kernel goes on to its only reader
     int sums_after = 0;           ///< within that region
     Fate fate = Fate::none;
-    Room room = {};  ///< of a root
+    Room room = {};  ///< of a root, as are the next
+    std::vector<const Node*> side_results = {};
     Absorption absorption = {};
   };
 
@@ -65,6 +71,8 @@ class Fusion {
   void count(const std::vector<const Node*>& nodes);
   void decide(const Node& node);
   void decide_rowwise(const Node& node);
+  void note_reader(Value value, Value reader, bool could_compute = false);
+  bool join_reader(const Node& node);
   bool leads_only_to(Value value, const Node& reader) const;
   bool absorb(const Node& node);
   static bool make_room(Room& room, const Node& node);

@@ -56,7 +56,7 @@ NeededSteps::NeededSteps(const Program& program, const IsGiven& is_given) {
 
 Placement::Placement(const std::vector<const Step*>& steps,
                      const std::vector<Index>& workspace_bytes, const std::vector<Value>& kept,
-                     const RowCounts& counts, const IsGiven& is_given) {
+                     const RowCounts& counts, const IsGiven& is_given, Index lingering) {
   const Index end = std::ssize(steps);
   std::map<Index, Index> last_read;
   std::map<std::pair<Index, Index>, Index> lasts;
@@ -76,14 +76,16 @@ Placement::Placement(const std::vector<const Step*>& steps,
     workspace_of_.push_back(add_buffer(workspace_bytes[number], number));
     for (const Value output : step.outputs) {
       if (is_given(output)) continue;
-      const auto reused =
-          output == step.outputs.front() ? reusable(step, number, counts) : std::nullopt;
+      const auto reused = lingering == 0 && output == step.outputs.front()
+                              ? reusable(step, number, counts)
+                              : std::nullopt;
       const std::size_t buffer =
           reused ? *reused : add_buffer(counts.layout_of(output).bytes(), number);
       buffer_of_[{output.id(), number}] = buffer;
       buffers_[buffer].last = lasts[{output.id(), number}];
     }
   }
+  for (Lifetime& buffer : buffers_) buffer.last += lingering;
   plan_ = plan_memory(buffers_);
 }
 

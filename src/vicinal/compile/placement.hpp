@@ -43,9 +43,11 @@ class Placement {
   };
 
   /// `kept` values last beyond the steps. Those that are given lie outside the arena. A step
-  /// may come again, and then makes its outputs anew.
+  /// may come again, and then makes its outputs anew. No buffer is reused for `lingering` steps
+  /// after its last use.
   Placement(const std::vector<const Step*>& steps, const std::vector<Index>& workspace_bytes,
-            const std::vector<Value>& kept, const RowCounts& counts, const IsGiven& is_given);
+            const std::vector<Value>& kept, const RowCounts& counts, const IsGiven& is_given,
+            Index lingering = 0);
 
   Index bytes() const { return plan_.bytes; }
   bool holds_values() const { return !buffer_of_.empty(); }

@@ -51,7 +51,9 @@ class StepList {
       steps_.push_back(
           {{node.primitive, {input}, node.outputs}, epilogue ? epilogue->stages : Stages()});
     } else {
-      steps_.push_back(region_of({&node}, fusion_));
+      std::vector<const Node*> roots = fusion_.side_results(output);
+      roots.insert(roots.begin(), &node);
+      steps_.push_back(region_of(roots, fusion_));
     }
   }
 
@@ -76,7 +78,7 @@ class StepList {
  private:
   bool is_loaded(const Node& node) const {
     return std::ranges::none_of(node.inputs, [&](Value input) {
-      return fusion_.is_inlined(input) || made_by<Literal>(input) != nullptr;
+      return fusion_.is_within(input, node.outputs.front()) || made_by<Literal>(input) != nullptr;
     });
   }
 

@@ -20,7 +20,8 @@ SinkKind sink_for(Join join) {
 
 class RegionWriter {
  public:
-  RegionWriter(const Node& first, const Fusion& fusion) : fusion_(fusion) {
+  RegionWriter(const Node& first, const Fusion& fusion)
+      : fusion_(fusion), root_(first.outputs.front()) {
     const Value rows = is_edge_sink(first) ? first.inputs.front() : first.outputs.front();
     const auto graph = rows.function().graph_of(rows.rows());
     rows_ = rows.rows();
@@ -46,7 +47,9 @@ class RegionWriter {
       region_.sinks.push_back(
           {SinkKind::outer, value, Extent::column, factor(node.inputs.front(), At::edge)});
     } else {
-      region_.sinks.push_back({SinkKind::store, computed(output).place, output.extent()});
+      const bool is_known = fusion_.is_within(output, root_);
+      const int value = (is_known ? at(output) : computed(output)).place;
+      region_.sinks.push_back({SinkKind::store, value, output.extent()});
     }
     step_.outputs.insert(step_.outputs.end(), node.outputs.begin(), node.outputs.end());
   }
@@ -141,7 +144,7 @@ class RegionWriter {
     // Each use has a number of its own, so that the code does not depend on which are equal.
     if (made_by<Literal>(value) != nullptr) return computed(value);
     if (const auto known = known_.find(value.id()); known != known_.end()) return known->second;
-    const bool is_here = made_by<Mask>(value) != nullptr || fusion_.is_inlined(value) ||
+    const bool is_here = made_by<Mask>(value) != nullptr || fusion_.is_within(value, root_) ||
                          (is_on_edges(value) && !is_stored_on_edges(value));
     const At place = value.rows() != rows_ ? At::once : region_.is_on_edges ? At::edge : At::row;
     return known_[value.id()] = is_here ? computed(value) : operand(value, place);
@@ -193,6 +196,7 @@ class RegionWriter {
   }
 
   const Fusion& fusion_;
+  Value root_;
   Rows rows_;
   Builder builder_;
   Region region_;

@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "vicinal/core/base.hpp"
 
@@ -13,6 +14,12 @@ namespace vicinal {
 
 /// Something that queues work on a Context's stream.
 using Work = std::function<void()>;
+
+/// Work that needs only some of those before it in a list.
+struct GraphNode {
+  Work work;
+  std::vector<Index> after;  ///< their places
+};
 
 struct DeviceInfo {
   std::string name;
@@ -51,7 +58,7 @@ class Backend {
   virtual void copy(const RowCopy& copy) = 0;
   virtual void fill(std::byte* data, Index bytes, std::byte value) = 0;
   virtual void synchronize() = 0;
-  virtual Work record(const Work& work) = 0;
+  virtual Work record(const std::vector<GraphNode>& nodes) = 0;
   virtual double time_ms(const Work& work) = 0;
   virtual Index free_bytes() const = 0;
   /// Host memory that the device can read, and copy without the host's help.

@@ -11,6 +11,8 @@
 namespace vicinal {
 namespace {
 
+constexpr Index tile_bytes = Index{32} << 20;
+
 std::unique_ptr<Backend> make_backend(Device device) {
   if (!device.is_gpu()) return make_cpu_backend();
   const std::string obstacle = why_no_gpu();
@@ -68,9 +70,39 @@ Tensor Context::zeros(DType dtype, Shape shape) {
 
 Tensor Context::to_device(const Tensor& tensor) {
   if (!tensor || tensor.device() == device_) return tensor;
-  Tensor here = empty(Layout::padded(tensor.dtype(), tensor.shape()));
+  Layout layout = Layout::padded(tensor.dtype(), tensor.shape());
+  if (wants_tiles(tensor)) {
+    return in_tiles(std::move(layout), [&](Index first, const Tensor& tile) {
+      Context(Device::cpu()).copy(tile, tensor.slice(0, first, tile.shape().front()));
+    });
+  }
+  Tensor here = empty(std::move(layout));
   copy(here, tensor);
   return here;
+}
+
+bool Context::wants_tiles(const Tensor& tensor) const {
+  // The driver stages pageable memory on one thread, and pinning the tiles has a cost too.
+  return on_gpu() && !tensor.device().is_gpu() && tensor.rank() <= 2 &&
+         tensor.layout().bytes() >= 8 * tile_bytes && tensor.shape().front() >= 1024;
+}
+
+Tensor Context::in_tiles(Layout layout,
+                         const std::function<void(Index first, const Tensor& tile)>& write) {
+  const Index rows = layout.shape.front();
+  Tensor whole = empty(layout);
+  layout.shape.front() = ceil_div(rows, ceil_div(layout.bytes(), tile_bytes));
+  const Index each = layout.shape.front();
+  const std::array tiles{pinned(layout), pinned(layout)};
+  for (Index first = 0; first < rows; first += each) {
+    const Index count = std::min(each, rows - first);
+    const Tensor tile = tiles.at(first / each % 2).slice(0, 0, count);
+    write(first, tile);
+    synchronize();  // which frees the other tile
+    queue_copy(whole.slice(0, first, count), tile);
+  }
+  synchronize();
+  return whole;
 }
 
 Tensor Context::download(const Tensor& tensor) {

@@ -63,6 +63,11 @@ class Context {
 
   /// The tensor itself if it is on this device, or else a copy here, with padded rows.
   Tensor to_device(const Tensor& tensor);
+  /// Whether the tensor is so large that it reaches this GPU sooner `in_tiles`.
+  bool wants_tiles(const Tensor& tensor) const;
+  /// A new vector or matrix. `write` fills some of its rows in pinned memory, while those before
+  /// them cross the link.
+  Tensor in_tiles(Layout layout, const std::function<void(Index first, const Tensor& tile)>& write);
   /// A contiguous copy in host memory, complete on return.
   Tensor download(const Tensor& tensor);
   /// Copies between equal shapes. It is complete on return if either side is in host memory.
@@ -73,7 +78,9 @@ class Context {
   void synchronize() { backend_->synchronize(); }
 
   /// Work that repeats `work`: on a GPU, one launch of a CUDA graph captured from it.
-  Work record(const Work& work) { return backend_->record(work); }
+  Work record(const Work& work) { return backend_->record({{work}}); }
+  /// The same, where a GPU runs those at once that do not wait for each other.
+  Work record(const std::vector<GraphNode>& nodes) { return backend_->record(nodes); }
   /// Runs `work` to its end, and gives the time that the device spent on it.
   double time_ms(const Work& work) { return backend_->time_ms(work); }
 

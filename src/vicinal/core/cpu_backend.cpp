@@ -39,6 +39,11 @@ class CpuBackend final : public Backend {
   std::shared_ptr<std::byte> allocate(Index bytes) override { return allocate_host(bytes); }
 
   void copy(const RowCopy& copy) override {
+    if (copy.rows == 1) {
+      return parallel_blocks(copy.bytes, block_bytes, [&](Index begin, Index end) {
+        std::memcpy(copy.to + begin, copy.from + begin, end - begin);
+      });
+    }
     if (copy.bytes == 0) return;
     parallel_for(copy.rows, ceil_div(block_bytes, copy.bytes), [&](Index row) {
       std::memcpy(copy.to + row * copy.to_stride, copy.from + row * copy.from_stride, copy.bytes);
@@ -55,7 +60,11 @@ class CpuBackend final : public Backend {
 
   Index free_bytes() const override { return available_host_bytes(); }
 
-  Work record(const Work& work) override { return work; }
+  Work record(const std::vector<GraphNode>& nodes) override {
+    return [nodes] {
+      for (const GraphNode& node : nodes) node.work();
+    };
+  }
 
   double time_ms(const Work& work) override {
     const Stopwatch watch;

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <optional>
+#include <set>
 #include <string_view>
 
 #include <fmt/format.h>
@@ -22,6 +23,33 @@ using Replay = cuda::Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
 Stream make_stream(int priority) {
   return create<Stream>("creating a stream", cudaStreamCreateWithPriority, cudaStreamNonBlocking,
                         priority);
+}
+
+/// The nodes of a capture that the next one will wait for.
+using Frontier = std::set<cudaGraphNode_t>;
+
+// CUDA 13 added an argument for the kinds of the edges.
+#if CUDART_VERSION >= 13000
+#define VICINAL_PLAIN_EDGES nullptr,
+#else
+#define VICINAL_PLAIN_EDGES
+#endif
+
+Frontier frontier_of(cudaStream_t stream) {
+  cudaStreamCaptureStatus status{};
+  const cudaGraphNode_t* nodes = nullptr;
+  std::size_t count = 0;
+  check(cudaStreamGetCaptureInfo(stream, &status, nullptr, nullptr, &nodes,
+                                 VICINAL_PLAIN_EDGES & count),
+        "following a capture");
+  return {nodes, nodes + count};
+}
+
+void capture_after(cudaStream_t stream, const Frontier& frontier) {
+  std::vector nodes(frontier.begin(), frontier.end());
+  check(cudaStreamUpdateCaptureDependencies(stream, nodes.data(), VICINAL_PLAIN_EDGES nodes.size(),
+                                            cudaStreamSetCaptureDependencies),
+        "branching a capture");
 }
 
 class CudaBackend final : public Backend {
@@ -92,8 +120,17 @@ class CudaBackend final : public Backend {
 
   void synchronize() override { check(cudaStreamSynchronize(queue()), "running queued work"); }
 
-  Work record(const Work& work) override {
-    const Capture captured = capture(work);
+  Work record(const std::vector<GraphNode>& nodes) override {
+    const Capture captured = capture([&] {
+      std::vector<Frontier> ends;
+      for (const GraphNode& node : nodes) {
+        Frontier start;
+        for (const Index place : node.after) start.insert(ends[place].begin(), ends[place].end());
+        capture_after(queue(), start);
+        node.work();
+        ends.push_back(frontier_of(queue()));
+      }
+    });
     const std::shared_ptr replay =
         create<Replay>("building a CUDA graph", cudaGraphInstantiateWithFlags, captured.get(), 0);
     return [replay, this] { check(cudaGraphLaunch(replay.get(), queue()), "replaying a graph"); };

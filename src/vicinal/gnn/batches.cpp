@@ -71,8 +71,8 @@ Batches of_edges(const ViewShard& view, const Objective& objective) {
                                         bindings);
                   if (!network.head_features) return;
                   bindings.bind(network.head_features,
-                                context.to_device(convert(take_rows(data.edge_features, rows),
-                                                          network.head_features.dtype())));
+                                to_device_as(context, take_rows(data.edge_features, rows),
+                                             network.head_features.dtype()));
                 }};
           }};
 }

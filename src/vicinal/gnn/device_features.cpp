@@ -69,8 +69,10 @@ void DeviceFeatures::bind(const DatasetShard& data, ir::Value input, Bindings& b
     return bindings.bind(
         input, std::make_shared<const SparseMatrix>(context, features.sparse(), input.dtype()));
   }
+  if (form == FeatureForm::dense) {
+    return bindings.bind(input, to_device_as(context, features.dense(), input.dtype()));
+  }
   const Tensor rows = convert(features.dense(), input.dtype());
-  if (form == FeatureForm::dense) return bindings.bind(input, context.to_device(rows));
   // In at least sixteen tiles, so that they take little of the room that is short.
   const Index sixteenth = scratch_bytes(rows.rows(), rows.columns(), input.dtype()) / 16;
   bindings.bind(input, std::make_shared<const StreamedMatrix>(context, rows,

@@ -71,7 +71,7 @@ void Learner::compile(std::span<const ViewShard> views, const TrainOptions& opti
   losses_ = communicator_->context().zeros(DType::float32, {steps, 1});
   const ir::Program step(training.epoch);
   const ir::Program scoring(training.scoring);
-  ExecutableOptions shared{.recomputes = true};
+  ExecutableOptions shared{.recomputes = true, .overlaps = true};
   const auto compiled = [&](const ir::Program& program, Bindings& bindings) {
     Executable executable(program, bindings, shared);
     if (executable.arena().bytes > shared.spare.bytes) shared.spare = executable.arena();
@@ -81,7 +81,10 @@ void Learner::compile(std::span<const ViewShard> views, const TrainOptions& opti
     Bindings bindings = bound.bind(view);
     objective_->bind(view, training, bindings);
     bind_optimiser(training, bound.network(), bindings);
-    if (view.trains() && !sampled_) steps_.push_back(compiled(step, bindings));
+    if (view.trains() && !sampled_) {
+      bindings.write_to(training.epoch.front(), losses_.slice(0, std::ssize(steps_), 1));
+      steps_.push_back(compiled(step, bindings));
+    }
     if (!view.scores()) continue;
     objective_->add_scoring(
         view, compiled(scoring, bindings),
@@ -135,10 +138,7 @@ void Learner::train(Index epoch) {
   }
   std::vector<NodeId> order = all_up_to(std::ssize(steps_));
   std::ranges::sort(order, {}, [&](NodeId step) { return order_[epoch][step].bits(); });
-  for (const NodeId step : order) {
-    steps_[step].run();
-    communicator_->context().queue_copy(losses_.slice(0, step, 1), steps_[step].result(0));
-  }
+  for (const NodeId step : order) steps_[step].run();
 }
 
 float Learner::loss() const {

@@ -1,6 +1,7 @@
 #include "vicinal/gnn/reach.hpp"
 
 #include <algorithm>
+#include <atomic>
 
 #include <fmt/format.h>
 
@@ -23,17 +24,19 @@ Index edges_into(const Csr& graph, const std::vector<NodeId>& nodes) {
 
 std::vector<NodeId> with_sources(const Csr& graph, const std::vector<NodeId>& nodes) {
   const CsrView in = view_of(graph);
-  std::vector<bool> is_reached(graph.rows);
-  for (const NodeId node : nodes) {
-    is_reached[node] = true;
-    for (const NodeId source : std::span(in.indices + in.offsets[node], in.length(node))) {
-      is_reached[source] = true;
-    }
-  }
-  std::vector<NodeId> reached;
-  for (NodeId node = 0; node < graph.rows; ++node) {
-    if (is_reached[node]) reached.push_back(node);
-  }
+  std::vector<std::uint8_t> is_reached(graph.rows);
+  const auto mark = [&](NodeId node) {
+    std::atomic_ref(is_reached[node]).store(1, std::memory_order_relaxed);
+  };
+  parallel_for(std::ssize(nodes), 4096, [&](Index i) {
+    mark(nodes[i]);
+    std::ranges::for_each(std::span(in.indices + in.offsets[nodes[i]], in.length(nodes[i])), mark);
+  });
+  // Without a branch, which would miss wherever about half are reached.
+  std::vector<NodeId> reached(std::ranges::count(is_reached, 1) + 1);
+  for (NodeId node = 0, count = 0; node < graph.rows; count += is_reached[node++])
+    reached[count] = node;
+  reached.pop_back();
   return reached;
 }
 

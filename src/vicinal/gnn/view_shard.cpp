@@ -274,8 +274,8 @@ void ViewShard::bind_items(const nn::Network& network, Bindings& bindings) const
   pick(1, [&] { return take_items(listed_of(whole()).targets, items); });
   if (!network.head_features) return;
   bindings.bind(network.head_features,
-                context.to_device(convert(take_rows(whole().edge_features, Tensor::of(items)),
-                                          network.head_features.dtype())));
+                to_device_as(context, take_rows(whole().edge_features, Tensor::of(items)),
+                             network.head_features.dtype()));
 }
 
 }  // namespace vicinal

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "vicinal/core/tensor.hpp"
+#include "vicinal/core/context.hpp"
 
 namespace vicinal {
 
@@ -26,5 +26,7 @@ constexpr DType storage_of(Precision precision) {
 /// A host matrix of floats in another type; itself if it has that one. Throws an InputError if a
 /// finite value is beyond that type's range.
 Tensor convert(const Tensor& matrix, DType dtype);
+/// The same on the context's device. A large one takes no second copy on the host.
+Tensor to_device_as(Context& context, const Tensor& matrix, DType dtype);
 
 }  // namespace vicinal

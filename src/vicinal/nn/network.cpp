@@ -29,13 +29,20 @@ Value batch_norm(const Layer& norm, Value x, Value nodes) {
   const Value bias = norm.parameter("module.bias", {x.width()}, Init::zeros);
   const Value running_mean = norm.buffer("module.running_mean", x.width(), 0);
   const Value running_variance = norm.buffer("module.running_var", x.width(), 1);
-  const Value mean = norm.is_training ? norm.mean_over_nodes(x) : running_mean;
-  x = x - mean;
-  const Value variance = norm.is_training ? norm.mean_over_nodes(x * x) : running_variance;
+  if (!norm.is_training) {
+    return (x - running_mean) * (weight * inverse_root(running_variance + norm_epsilon)) + bias;
+  }
+  // The variance has no slope in the mean. So the mean's gradient goes through a shift of zero, and
+  // the backward pass needs one round of sums over the nodes, not two.
+  const Value mean = norm.mean_over_nodes(x);
+  x = x - detach(mean);
+  const Value variance = norm.mean_over_nodes(x * x);
+  const Value scale = weight * inverse_root(variance + norm_epsilon);
+  const Value shift = bias + (detach(mean) - mean) * scale;
   norm.update(running_mean, 0.9F * running_mean + 0.1F * mean);
   norm.update(running_variance,
               0.9F * running_variance + 0.1F * nodes / maximum(nodes - 1, 1) * variance);
-  return x * (weight * inverse_root(variance + norm_epsilon)) + bias;
+  return x * scale + shift;
 }
 
 Value normalized(const Layer& norm, Value x, Value nodes) {

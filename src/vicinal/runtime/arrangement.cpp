@@ -23,15 +23,19 @@ std::vector<Index> each_once(std::size_t steps) {
 
 ir::Placement placed(const std::vector<Index>& order, const std::vector<const ir::Step*>& steps,
                      const std::vector<Op>& ops, const std::vector<ir::Value>& results,
-                     const Bindings& bindings) {
+                     const Bindings& bindings, Index lingering = 0) {
   std::vector<const ir::Step*> ordered(order.size());
   std::vector<Index> workspaces(order.size());
   for (std::size_t i = 0; i < order.size(); ++i) {
     ordered[i] = steps[order[i]];
     workspaces[i] = ops[order[i]].workspace_bytes;
   }
-  return {ordered, workspaces, results, bindings.counts(),
-          [&](ir::Value value) { return lies_outside(value, bindings); }};
+  return {ordered,
+          workspaces,
+          results,
+          bindings.counts(),
+          [&](ir::Value value) { return lies_outside(value, bindings); },
+          lingering};
 }
 
 /// The largest of any rank, so that all ranks choose alike.
@@ -66,10 +70,18 @@ std::vector<ir::StepSize> sizes_of(const std::vector<const ir::Step*>& steps,
 
 Arrangement::Arrangement(const std::vector<const ir::Step*>& steps, const std::vector<Op>& ops,
                          const std::vector<ir::Value>& results, const Bindings& bindings,
-                         std::optional<Index> room)
+                         std::optional<Index> room, Index slack)
     : order(each_once(steps.size())), placement(placed(order, steps, ops, results, bindings)) {
   Communicator& ranks = *bindings.communicator();
-  if (!room || ranks.max(placement.bytes() - *room) <= 0) return;
+  if (!room || ranks.max(placement.bytes() - *room) <= 0) {
+    for (const Index lingering : {32, 8}) {
+      if (slack == 0 || took_slack) break;
+      ir::Placement loose = placed(order, steps, ops, results, bindings, lingering);
+      took_slack = loose.bytes() - placement.bytes() <= slack && 2 * loose.bytes() <= room;
+      if (took_slack) placement = std::move(loose);
+    }
+    return;
+  }
   const std::vector<ir::StepSize> sizes = sizes_of(steps, ops, bindings);
   // A run that is this tight leaves a tenth, if it can, for what is allocated after its arena.
   Index budget = -ranks.max(-*room);

@@ -8,10 +8,14 @@
 #include "vicinal/core/trace.hpp"
 #include "vicinal/ir/segments.hpp"
 #include "vicinal/runtime/arrangement.hpp"
+#include "vicinal/runtime/hazards.hpp"
 #include "vicinal/runtime/lower.hpp"
 
 namespace vicinal {
 namespace {
+
+/// Steps overlap where that takes one part in so many of a GPU's memory. Larger ones fill it alone.
+constexpr Index slack_share = 512;
 
 Storage part_of(const Storage& arena, ir::Placement::Span span) {
   Storage part = arena.from(span.offset);
@@ -32,6 +36,20 @@ std::optional<Index> room_for(const Bindings& bindings, const ExecutableOptions&
   const Index available =
       bindings.context().available_bytes(bindings.communicator()->layout().sharers);
   return std::max(available - available / 20, options.spare.bytes);
+}
+
+Footprint footprint_of(const ir::Step& step, const Operands& operands,
+                       const std::vector<Tensor>& reads, const Bindings& bindings) {
+  Footprint footprint;
+  footprint.read(bindings.step());
+  for (const Tensor& read : reads) {
+    footprint.read(read);
+    if (step.primitive->has_effect()) footprint.write(read.storage());
+  }
+  for (const ir::Value input : step.inputs) footprint.occupy(bindings.factor(input).get());
+  for (const Tensor& output : operands.outputs) footprint.write(output.storage());
+  footprint.write(operands.workspace);
+  return footprint;
 }
 
 }  // namespace
@@ -63,7 +81,9 @@ void Executable::place(const std::vector<const ir::Step*>& steps,
   for (const ir::Step* step : steps) ops.push_back(lower(*step, bindings));
   const ir::RowCounts& counts = bindings.counts();
   Storage& spare = options.spare;
-  const Arrangement arranged(steps, ops, results, bindings, room_for(bindings, options));
+  const Arrangement arranged(steps, ops, results, bindings, room_for(bindings, options),
+                             options.overlaps ? context_->capacity_bytes(1) / slack_share : 0);
+  overlaps_ = arranged.took_slack;
   const ir::Placement& placement = arranged.placement;
   recomputed_steps_ = std::ssize(arranged.order) - std::ssize(steps);
   const bool borrows =
@@ -92,6 +112,7 @@ void Executable::place(const std::vector<const ir::Step*>& steps,
     std::ranges::transform(values, all.begin(), tensor);
     return all;
   };
+  std::vector<Footprint> footprints;
   for (; now < std::ssize(arranged.order); ++now) {
     const Index i = arranged.order[now];
     const ir::Step& step = *steps[i];
@@ -105,6 +126,9 @@ void Executable::place(const std::vector<const ir::Step*>& steps,
         .workspace = part_of(arena_, placement.workspace(now))};
     Step& added = steps_.emplace_back(
         Step{ops[i].name + stages.name(), ops[i].cost, ops[i].plan(operands), ops[i].communicates});
+    if (options.overlaps) {
+      footprints.push_back(footprint_of(step, operands, tensors(step.reads()), bindings));
+    }
     if (stages.gate) added.cost.bytes += elementwise_cost(bindings, stages.gate, 0, 1).bytes;
     if (!step.primitive->has_effect()) {
       (added.name += ' ') += to_string(operands.outputs.front().shape());
@@ -114,6 +138,8 @@ void Executable::place(const std::vector<const ir::Step*>& steps,
     const Span span(*context_, {added.name, added.cost});
     added.work();
   }
+  for (std::size_t i = 0; auto& after : dependencies(footprints))
+    steps_[i++].after = std::move(after);
   results_ = tensors(results);
   held_.push_back(bindings.step());
   for (const ir::Step* step : steps) {
@@ -125,12 +151,16 @@ void Executable::place(const std::vector<const ir::Step*>& steps,
 void Executable::record() const {
   std::vector<Work> stretches;
   for (auto step = steps_.begin(); step != steps_.end();) {
-    std::vector<Work> works;
-    for (; step != steps_.end() && !step->communicates; ++step) works.push_back(step->work);
-    const Work all = [works] {
-      for (const Work& work : works) work();
-    };
-    stretches.push_back(works.empty() ? step++->work : context_->record(all));
+    const Index first = step - steps_.begin();
+    std::vector<GraphNode> nodes;
+    for (; step != steps_.end() && !step->communicates; ++step) {
+      const Index place = step - steps_.begin();
+      GraphNode& node = nodes.emplace_back(GraphNode{step->work});
+      for (const Index earlier : overlaps_ ? step->after : std::vector{place - 1}) {
+        if (earlier >= first) node.after.push_back(earlier - first);
+      }
+    }
+    stretches.push_back(nodes.empty() ? step++->work : context_->record(nodes));
   }
   stretches_ = std::move(stretches);
 }

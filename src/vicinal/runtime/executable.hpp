@@ -16,6 +16,8 @@ struct ExecutableOptions {
   bool captures = true;
   /// Where memory is short: see Arrangement. The ranks then make theirs together.
   bool recomputes = false;
+  /// With `recomputes`: where the values are small, a GPU runs independent steps at once.
+  bool overlaps = false;
 };
 
 /// A program, bound to row counts and tensors and placed in one arena. Running allocates nothing.
@@ -27,7 +29,8 @@ class Executable {
     Cost cost;
     Work work;
     bool communicates;
-    Index width = 0;  ///< of its result's rows
+    Index width = 0;                ///< of its result's rows
+    std::vector<Index> after = {};  ///< under `overlaps`, the places of the steps that it needs
   };
 
   /// The constants that the bindings lack are computed now, and added to them.
@@ -55,6 +58,7 @@ class Executable {
 
   Context* context_;
   bool captures_ = false;
+  bool overlaps_ = false;
   Index recomputed_steps_ = 0;
   Storage arena_;
   std::vector<Tensor> held_;

@@ -6,13 +6,14 @@ namespace {
 
 constexpr int block_threads = 128;
 
-// A thread to each column of each split row.
+// A thread to each column of each split row, and blockIdx.y to each sink.
 __global__ void join_split_rows(const __grid_constant__ region::Arguments in, const SplitRow* rows,
                                 Index count) {
   const Index place = Index{blockIdx.x} * block_threads + threadIdx.x;
   const Index width = Index{in.heads} * in.channels;
   if (place >= count * width) return;
-  region::join_chunks(in, rows[place / width], static_cast<int>(place % width));
+  region::join_chunks(in, rows[place / width], static_cast<int>(blockIdx.y),
+                      static_cast<int>(place % width));
 }
 
 // A thread to each head of each row.
@@ -24,7 +25,7 @@ __global__ void interleave(const __grid_constant__ region::Interleave op) {
 }  // namespace
 
 void join_chunks(Context& context, const region::Arguments& in, const SplitRow* rows, Index count) {
-  const unsigned blocks = blocks_for(count * in.heads * in.channels, block_threads);
+  const dim3 blocks(blocks_for(count * in.heads * in.channels, block_threads), in.sink_count);
   join_split_rows<<<blocks, block_threads, 0, stream(context)>>>(in, rows, count);
   check_launch("joining a region's chunks");
 }

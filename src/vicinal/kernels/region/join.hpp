@@ -1,6 +1,8 @@
 // The parts of a region's work that need no generated code, with one column or head to a thread.
 #pragma once
 
+#include <array>
+
 #include "vicinal/core/any_matrix.hpp"
 #include "vicinal/core/context.hpp"
 #include "vicinal/kernels/exponential.hpp"
@@ -68,18 +70,21 @@ class SinkColumn {
 };
 
 /// The chunks of a row are joined in a fixed order, so there are no float atomics.
-VICINAL_HOST_DEVICE inline void join_chunks(const Arguments& in, SplitRow split, int column) {
+VICINAL_HOST_DEVICE inline void join_chunks(const Arguments& in, SplitRow split, int sink,
+                                            int column) {
+  if (ir::floats_of(in.sinks[sink].kind) == 0) return;
   const int head = column / in.channels;
-  const int channel = column - head * in.channels;
-  for (int sink = 0; sink < in.sink_count; ++sink) {
-    if (ir::floats_of(in.sinks[sink].kind) == 0) continue;
-    const SinkColumn at(in, sink, head, channel);
-    Partial whole = at.load(in.partials, split.first_slot);
-    for (Index slot = 1; slot < split.slots; ++slot) {
-      whole = at.join(whole, at.load(in.partials, split.first_slot + slot));
-    }
-    at.finish(split.row, split.part, whole);
+  const SinkColumn at(in, sink, head, column - head * in.channels);
+  const Index end = Index{split.first_slot} + split.slots;
+  Index slot = split.first_slot;
+  Partial whole = at.load(in.partials, slot++);
+  // A hub has hundreds, and one thread waits for them all.
+  for (std::array<Partial, 8> batch{}; slot + std::ssize(batch) <= end;) {
+    for (Partial& next : batch) next = at.load(in.partials, slot++);
+    for (const Partial& next : batch) whole = at.join(whole, next);
   }
+  while (slot < end) whole = at.join(whole, at.load(in.partials, slot++));
+  at.finish(split.row, split.part, whole);
 }
 
 /// Lays narrow operands side by side for each head, so that an edge gets them with one load.

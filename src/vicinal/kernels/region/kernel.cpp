@@ -248,8 +248,10 @@ void RegionKernel::run_pass(Arguments in, const Traversal& traversal, Index feat
     }
   }
   parallel_for(traversal.split_row_count, 16, [&](Index i) {
-    for (int column = 0; column < region().width(); ++column) {
-      region::join_chunks(in, traversal.split_rows[i], column);
+    for (int sink = 0; sink < in.sink_count; ++sink) {
+      for (int column = 0; column < region().width(); ++column) {
+        region::join_chunks(in, traversal.split_rows[i], sink, column);
+      }
     }
   });
 }

@@ -23,8 +23,8 @@ ScheduledMatrix schedule_rest(Context& context, const DenseBlocks& host, Tuning 
           rest.columns,
           context.to_device(rest.indices),
           tuning,
-          context.to_device(Tensor::of_records(schedule.chunks)),
-          context.to_device(Tensor::of_records(schedule.split_rows)),
+          context.to_device(schedule.chunks),
+          context.to_device(schedule.split_rows),
           schedule.slots};
 }
 

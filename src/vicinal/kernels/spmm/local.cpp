@@ -128,8 +128,8 @@ LocalSpmm::LocalSpmm(Context& context, const Csr& matrix, Tuning tuning,
         tuning, default_tuning(context, rows_, entries_in(matrix, columns), names_few_rows_));
     const Schedule schedule =
         make_schedule(matrix, order, {chosen.chunk_length, chosen.sort_window, columns});
-    passes_.push_back({columns, chosen, context.to_device(Tensor::of_records(schedule.chunks)),
-                       context.to_device(Tensor::of_records(schedule.split_rows))});
+    passes_.push_back({columns, chosen, context.to_device(schedule.chunks),
+                       context.to_device(schedule.split_rows)});
     slots_ = std::max(slots_, schedule.slots);
   }
 }

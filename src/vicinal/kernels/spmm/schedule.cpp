@@ -25,9 +25,21 @@ struct Counts {
   Index slots = 0;
 };
 
+struct Records {
+  std::span<Chunk> chunks;
+  std::span<SplitRow> split_rows;
+};
+
+/// Left unwritten, so that all threads share the first touch of its pages.
+template <class Record>
+std::span<Record> allocate_records(Tensor& bytes, Index count) {
+  bytes = Tensor::host(DType::int8, {count * Index{sizeof(Record)}});
+  return {reinterpret_cast<Record*>(bytes.storage().data.get()), static_cast<std::size_t>(count)};
+}
+
 /// Counts a row's chunks, and writes them if there is a schedule.
 void cut_row(const Csr& matrix, NodeId row, const ScheduleOptions& options, Counts& next,
-             Schedule* schedule) {
+             const Records* schedule) {
   const CsrView view = view_of(matrix);
   const bool first_pass = options.columns.first == 0;
   const EntryRange entries = first_pass && options.columns.end == matrix.columns
@@ -54,7 +66,7 @@ void cut_row(const Csr& matrix, NodeId row, const ScheduleOptions& options, Coun
   }
 }
 
-void sort_windows(std::vector<Chunk>& chunks, const CsrView& matrix, Index window) {
+void sort_windows(std::span<Chunk> chunks, const CsrView& matrix, Index window) {
   // Among the full chunks of long rows, those over the same columns come together.
   const auto comes_first = [&](const Chunk& a, const Chunk& b) {
     if (a.length() != b.length()) return a.length() > b.length();
@@ -90,7 +102,7 @@ Schedule make_schedule(const Csr& matrix, const std::vector<NodeId>& order,
   // Each block of rows is gone through twice: to count what it makes, and to put that in its place.
   constexpr Index block = 1 << 14;
   std::vector<Counts> starts(ceil_div(matrix.rows, block) + 1);
-  const auto cut = [&](Index begin, Index end, Counts& next, Schedule* schedule) {
+  const auto cut = [&](Index begin, Index end, Counts& next, const Records* schedule) {
     for (Index place = begin; place < end; ++place) {
       cut_row(matrix, order.empty() ? static_cast<NodeId>(place) : order[place], options, next,
               schedule);
@@ -104,13 +116,14 @@ Schedule make_schedule(const Csr& matrix, const std::vector<NodeId>& order,
   std::partial_sum(starts.begin(), starts.end(), starts.begin(), [](Counts a, Counts b) {
     return Counts{a.chunks + b.chunks, a.split_rows + b.split_rows, a.slots + b.slots};
   });
-  Schedule schedule{std::vector<Chunk>(starts.back().chunks),
-                    std::vector<SplitRow>(starts.back().split_rows), starts.back().slots};
+  Schedule schedule{.slots = starts.back().slots};
+  const Records records{allocate_records<Chunk>(schedule.chunks, starts.back().chunks),
+                        allocate_records<SplitRow>(schedule.split_rows, starts.back().split_rows)};
   parallel_blocks(matrix.rows, block, [&](Index begin, Index end) {
     Counts next = starts[begin / block];
-    cut(begin, end, next, &schedule);
+    cut(begin, end, next, &records);
   });
-  if (options.sort_window > 1) sort_windows(schedule.chunks, view, options.sort_window);
+  if (options.sort_window > 1) sort_windows(records.chunks, view, options.sort_window);
   return schedule;
 }
 

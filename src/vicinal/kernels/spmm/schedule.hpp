@@ -10,8 +10,8 @@
 namespace vicinal {
 
 struct Schedule {
-  std::vector<Chunk> chunks;
-  std::vector<SplitRow> split_rows;
+  Tensor chunks;      ///< host records of Chunk
+  Tensor split_rows;  ///< and of SplitRow
   Index slots = 0;
 };
 

@@ -166,8 +166,8 @@ std::shared_ptr<const ListAdjacency> ListAdjacency::tuned(Blocks blocks) const {
   }
   const Schedule schedule = make_schedule(
       pattern, order, {matrix.tuning.chunk_length, matrix.tuning.sort_window, {0, matrix.columns}});
-  matrix.chunks = context().to_device(Tensor::of_records(schedule.chunks));
-  matrix.split_rows = context().to_device(Tensor::of_records(schedule.split_rows));
+  matrix.chunks = context().to_device(schedule.chunks);
+  matrix.split_rows = context().to_device(schedule.split_rows);
   return std::make_shared<const ListAdjacency>(context(), std::move(edges), blocks);
 }
 

@@ -12,10 +12,7 @@ Value embedding(const Layer& layer, Value x) {
 
 Value mean_of_hops(const Layer& layer, Value x) {
   Value sum = x;
-  for (Index hop = 0; hop < layer.model.hops; ++hop) {
-    x = gcn_propagate(layer.graph, x);
-    sum = sum + x;
-  }
+  for (Index hop = 0; hop < layer.model.hops; ++hop) sum = x + gcn_propagate(layer.graph, sum);
   return sum * (1 / static_cast<float>(layer.model.hops + 1));
 }
 
