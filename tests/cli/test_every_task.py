@@ -1,8 +1,9 @@
 """Each task learns, resumes, runs on ranks and in bf16, and writes its curves."""
 
+import numpy as np
 import pandas as pd
 import pytest
-from support.tasks import TASKS
+from support.tasks import TASKS, communities, write
 
 
 @pytest.fixture(params=TASKS)
@@ -45,3 +46,24 @@ def test_a_gpu_computes_what_the_cpu_does(cpu, gpu, task):
     ours, theirs = (command(*task[0], "--epochs", 4) for command in (gpu, cpu))
     assert ours["train_loss"] == pytest.approx(theirs["train_loss"], rel=1e-3)
     assert ours[task[1]] == pytest.approx(theirs[task[1]], abs=0.03)
+
+
+@pytest.mark.parametrize("table", ["edges", "edges__account__pays__account"])
+@pytest.mark.parametrize("spelling", ["{}", "p-{}", "0{}"])
+def test_predictions_for_edges_carry_their_ids(cpu, tmp_path, table, spelling):
+    nodes, edges = communities()
+    edges = pd.concat([edges, edges], ignore_index=True)
+    amounts = np.random.default_rng(0).normal(size=len(edges)).round(2)
+    ids = [spelling.format(number) for number in edges.index[::-1]]
+    edges = edges.assign(amount=amounts, label=2 * amounts + edges.source % 2, edge_id=ids)
+    others = {"nodes" if table == "edges" else "nodes__account": nodes}
+    data, run = write(tmp_path / "data", **others, **{table: edges}), tmp_path / "run"
+    cpu("train", data, "--epochs", 100, "--out", run)
+    # The first edge is dropped, so the rows no longer line up with the table's.
+    edges.loc[0, "target"] = 9999
+    write(data, **{table: edges.drop(columns="label")})
+    out = tmp_path / "out.csv"
+    cpu("predict", data, "--checkpoint", run, "--unknown-edges", "drop", "--out", out)
+    found = pd.read_csv(out, dtype={"id": str})
+    assert found.id.tolist() == ids[1:]
+    assert np.corrcoef(found.value_0, edges.label[1:])[0, 1] > 0.9

@@ -51,13 +51,15 @@ TEST_P(Contexts, TilesFillEveryRow) {
   constexpr Index rows = 3'000'001;
   const Tensor filled = context().in_tiles(
       Layout::padded(DType::float32, {rows, 7}), [](Index first, const Tensor& tile) {
-        for (Index row = 0; row < tile.rows(); ++row)
+        for (Index row = 0; row < tile.rows(); ++row) {
           std::fill_n(tile.matrix().row(row), 7, static_cast<float>(first + row));
+        }
       });
   const Tensor back = context().download(filled);
   Index wrong = 0;
-  for (Index i = 0; const float value : back.span<float>())
+  for (Index i = 0; const float value : back.span<float>()) {
     wrong += static_cast<Index>(value) == i++ / 7 ? 0 : 1;
+  }
   EXPECT_EQ(wrong, 0);
 }
 

@@ -47,6 +47,17 @@ TEST_P(Overlap, StepsInTheMostHurriedOrderTrainToTheSameBits) {
   }
 }
 
+TEST_P(Overlap, ScoringTakesNoLargeArenaOfItsOwn) {
+  const Dataset data = generate_dataset({"wide", 40'000, 80'000, 100, 0.8, 8, 4}, 0);
+  for (const Index hidden : {32, 64, 128, 256, 512}) {
+    const Trainer trainer(context(), data, {.layers = 3, .hidden = hidden});
+    const Learner& learner = trainer.learner();
+    const Storage& arena = learner.scoring().arena();
+    const bool shares = arena.data == learner.training().arena().data;
+    EXPECT_LE(shares ? 0 : arena.bytes, context().capacity_bytes(1) / 512) << hidden;
+  }
+}
+
 VICINAL_ON_CPU_AND_GPU(Overlap);
 
 }  // namespace

@@ -13,6 +13,7 @@ struct Footprint {
   Index peak_bytes = 0;
   Index steps = 0;
   Index recomputed_steps = 0;
+  Index all_reduces = 0;
 };
 
 class ShortOfMemory : public OnRanks {
@@ -31,6 +32,9 @@ class ShortOfMemory : public OnRanks {
       const Executable& epoch = trainer.learner().training();
       Footprint own{
           {}, epoch.arena().bytes, 0, std::ssize(epoch.steps()), epoch.recomputed_steps()};
+      for (const Executable::Step& step : epoch.steps()) {
+        own.all_reduces += step.name.starts_with("all-reduce") ? 1 : 0;
+      }
       for (int i = 0; i < 3; ++i) own.losses.push_back(trainer.run_epoch().loss);
       own.peak_bytes = graph.context().memory().peak_bytes;
       if (is_last) found = own;
@@ -63,6 +67,7 @@ TEST_P(ShortOfMemory, ADeepModelTrainsToTheSameBitsInHalfItsArena) {
     EXPECT_EQ(tight.losses, roomy.losses);
     EXPECT_LE(tight.peak_bytes, limit);
     EXPECT_LT(tight.recomputed_steps, roomy.steps / 2);
+    EXPECT_EQ(tight.all_reduces, roomy.all_reduces);
   }
 }
 

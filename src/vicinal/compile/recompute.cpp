@@ -18,7 +18,7 @@ constexpr Index most_runs = 8;
 class Rehearsal {
  public:
   Rehearsal(Index budget, const std::vector<const Step*>& steps, const std::vector<StepSize>& sizes,
-            const std::vector<Value>& kept)
+            std::vector<Value> kept)
       : budget_(budget), sizes_(sizes), end_(std::ssize(steps)), reads_(end_), writes_(end_) {
     std::map<Index, Index> numbers;
     for (Index step = 0; step < end_; ++step) {
@@ -34,6 +34,11 @@ class Rehearsal {
         writes_[step].push_back(numbers[output.id()] = std::ssize(buffers_));
         buffers_.push_back({step, sizes[step].output_bytes[i++], valid_until});
       }
+    }
+    // One row costs nothing to keep, and may be a sum over all nodes and ranks.
+    for (const Step* step : steps) {
+      std::ranges::copy_if(step->outputs, std::back_inserter(kept),
+                           [](Value output) { return output.rows().is_one(); });
     }
     for (const Value value : kept) {
       const auto found = numbers.find(storage_of(value).id());

@@ -34,8 +34,9 @@ std::vector<NodeId> with_sources(const Csr& graph, const std::vector<NodeId>& no
   });
   // Without a branch, which would miss wherever about half are reached.
   std::vector<NodeId> reached(std::ranges::count(is_reached, 1) + 1);
-  for (NodeId node = 0, count = 0; node < graph.rows; count += is_reached[node++])
+  for (NodeId node = 0, count = 0; node < graph.rows; count += is_reached[node++]) {
     reached[count] = node;
+  }
   reached.pop_back();
   return reached;
 }

@@ -34,7 +34,8 @@ struct Dataset {
   /// There if the edges have types or times, or the task is on them. The graph then has them all,
   /// and those that carry messages are chosen from these.
   std::optional<ListedEdges> listed = {};
-  std::vector<NodeId> graph_of = {};  ///< each node's, where there are many
+  std::vector<std::string> edge_ids = {};  ///< of those, as their table gives them, for predictions
+  std::vector<NodeId> graph_of = {};       ///< each node's, where there are many
   Nodes graphs = {};
   std::vector<double> times = {};  ///< of the nodes or the graphs, if they are split by time
   /// The ids and features of each type of node. Here they follow each other, as TYPE:ID.

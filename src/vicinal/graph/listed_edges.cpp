@@ -67,6 +67,7 @@ const ListedEdges& listed_of(const Dataset& data) {
 
 void take_edges(Dataset& data, const std::vector<NodeId>& edges) {
   data.listed = listed_of(data).take(edges);
+  data.edge_ids = take_items(data.edge_ids, edges);
   const Tensor rows = Tensor::of(edges);
   if (data.edge_features) data.edge_features = take_rows(data.edge_features, rows);
   for (Tensor* values : {&data.labels, &data.split}) {

@@ -30,8 +30,9 @@ void convert_rows(ConstAnyMatrix from, AnyMatrix to) {
                       for (Index row = begin; row < end; ++row) {
                         read_floats(from.row(row), from.columns, values.data());
                         write_floats(values.data(), from.columns, to.row(row));
-                        if (std::ranges::count_if(values, overflows) > 0)
+                        if (std::ranges::count_if(values, overflows) > 0) {
                           beyond = *std::ranges::find_if(values, overflows);
+                        }
                       }
                     });
   if (beyond == 0) return;

@@ -70,15 +70,19 @@ std::vector<ir::StepSize> sizes_of(const std::vector<const ir::Step*>& steps,
 
 Arrangement::Arrangement(const std::vector<const ir::Step*>& steps, const std::vector<Op>& ops,
                          const std::vector<ir::Value>& results, const Bindings& bindings,
-                         std::optional<Index> room, Index slack)
+                         std::optional<Index> room, Slack slack)
     : order(each_once(steps.size())), placement(placed(order, steps, ops, results, bindings)) {
   Communicator& ranks = *bindings.communicator();
   if (!room || ranks.max(placement.bytes() - *room) <= 0) {
     for (const Index lingering : {32, 8}) {
-      if (slack == 0 || took_slack) break;
+      if (slack.bytes == 0) break;
       ir::Placement loose = placed(order, steps, ops, results, bindings, lingering);
-      took_slack = loose.bytes() - placement.bytes() <= slack && 2 * loose.bytes() <= room;
-      if (took_slack) placement = std::move(loose);
+      if (slack.cost_of(loose) - slack.cost_of(placement) > slack.bytes ||
+          2 * loose.bytes() > room) {
+        continue;
+      }
+      placement = std::move(loose);
+      break;
     }
     return;
   }

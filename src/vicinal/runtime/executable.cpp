@@ -14,7 +14,7 @@
 namespace vicinal {
 namespace {
 
-/// Steps overlap where that takes one part in so many of a GPU's memory. Larger ones fill it alone.
+/// One part in so many of a GPU's memory may go to letting more steps overlap.
 constexpr Index slack_share = 512;
 
 Storage part_of(const Storage& arena, ir::Placement::Span span) {
@@ -81,9 +81,8 @@ void Executable::place(const std::vector<const ir::Step*>& steps,
   for (const ir::Step* step : steps) ops.push_back(lower(*step, bindings));
   const ir::RowCounts& counts = bindings.counts();
   Storage& spare = options.spare;
-  const Arrangement arranged(steps, ops, results, bindings, room_for(bindings, options),
-                             options.overlaps ? context_->capacity_bytes(1) / slack_share : 0);
-  overlaps_ = arranged.took_slack;
+  const Slack slack{options.overlaps ? context_->capacity_bytes(1) / slack_share : 0, spare.bytes};
+  const Arrangement arranged(steps, ops, results, bindings, room_for(bindings, options), slack);
   const ir::Placement& placement = arranged.placement;
   recomputed_steps_ = std::ssize(arranged.order) - std::ssize(steps);
   const bool borrows =
@@ -128,6 +127,8 @@ void Executable::place(const std::vector<const ir::Step*>& steps,
         Step{ops[i].name + stages.name(), ops[i].cost, ops[i].plan(operands), ops[i].communicates});
     if (options.overlaps) {
       footprints.push_back(footprint_of(step, operands, tensors(step.reads()), bindings));
+    } else if (now > 0) {
+      added.after = {now - 1};
     }
     if (stages.gate) added.cost.bytes += elementwise_cost(bindings, stages.gate, 0, 1).bytes;
     if (!step.primitive->has_effect()) {
@@ -138,8 +139,9 @@ void Executable::place(const std::vector<const ir::Step*>& steps,
     const Span span(*context_, {added.name, added.cost});
     added.work();
   }
-  for (std::size_t i = 0; auto& after : dependencies(footprints))
+  for (std::size_t i = 0; auto& after : dependencies(footprints)) {
     steps_[i++].after = std::move(after);
+  }
   results_ = tensors(results);
   held_.push_back(bindings.step());
   for (const ir::Step* step : steps) {
@@ -154,9 +156,8 @@ void Executable::record() const {
     const Index first = step - steps_.begin();
     std::vector<GraphNode> nodes;
     for (; step != steps_.end() && !step->communicates; ++step) {
-      const Index place = step - steps_.begin();
       GraphNode& node = nodes.emplace_back(GraphNode{step->work});
-      for (const Index earlier : overlaps_ ? step->after : std::vector{place - 1}) {
+      for (const Index earlier : step->after) {
         if (earlier >= first) node.after.push_back(earlier - first);
       }
     }

@@ -16,7 +16,7 @@ struct ExecutableOptions {
   bool captures = true;
   /// Where memory is short: see Arrangement. The ranks then make theirs together.
   bool recomputes = false;
-  /// With `recomputes`: where the values are small, a GPU runs independent steps at once.
+  /// A GPU runs independent steps at once.
   bool overlaps = false;
 };
 
@@ -30,7 +30,7 @@ class Executable {
     Work work;
     bool communicates;
     Index width = 0;                ///< of its result's rows
-    std::vector<Index> after = {};  ///< under `overlaps`, the places of the steps that it needs
+    std::vector<Index> after = {};  ///< the places of the steps that it waits for
   };
 
   /// The constants that the bindings lack are computed now, and added to them.
@@ -58,7 +58,6 @@ class Executable {
 
   Context* context_;
   bool captures_ = false;
-  bool overlaps_ = false;
   Index recomputed_steps_ = 0;
   Storage arena_;
   std::vector<Tensor> held_;

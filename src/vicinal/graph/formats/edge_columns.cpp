@@ -231,6 +231,8 @@ EdgeColumns find_edge_columns(const Table& table, const EdgeComments& comments,
   columns.direction = options.as_format_1 ? std::nullopt : direction_column(table);
   std::erase(others, columns.direction);
   columns.relation = relation;
+  columns.id = table.find(Names{"id", "edge_id", "edge"});
+  if (columns.id == source || columns.id == target) columns.id.reset();
   columns.has_split = has_named_split(table, options);
   columns.others = columns_of_no_use(table);
 

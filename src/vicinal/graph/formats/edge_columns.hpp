@@ -14,6 +14,7 @@ struct EdgeColumns {
   bool weight_is_guessed = false;        ///< since it is the third of three without names
   std::optional<Index> direction = {};   ///< Gephi's type of each edge
   std::optional<Index> relation = {};
+  std::optional<Index> id = {};
   std::vector<Index> others = {};  ///< that number the rows, or are empty
   bool has_split = false;
 

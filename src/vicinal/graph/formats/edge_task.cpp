@@ -61,6 +61,7 @@ void read_edge_task(Dataset& data, const EdgeFile& file, const EdgeExtras& extra
       data.why_no_labels = error.what();
     }
   }
+  if (are_labelled && asked.level && asked.needs != Needs::labels) data.edge_ids = values.ids();
   if (is_on_edges && extras.split) {
     data.split = values.split(data.splits, asked.needs == Needs::labels ? data.labels : Tensor());
   }

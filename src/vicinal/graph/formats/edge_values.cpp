@@ -115,6 +115,17 @@ StringList EdgeValues::relations() const {
   return names;
 }
 
+std::vector<std::string> EdgeValues::ids() const {
+  if (!file_.columns.id) return {};
+  Reading own = reading();
+  NodeTable rows(file_.path, {}, own);
+  rows.read(std::vector{*file_.columns.id}, Cells::words, "the id");
+  std::vector<std::string> all;
+  all.reserve(rows_.size());
+  for (const NodeId row : rows_) all.emplace_back(rows.word(row));
+  return all;
+}
+
 std::vector<double> EdgeValues::times() const {
   Reading own = reading();
   return take_items(read_times(file_.path, own), rows_);

@@ -29,7 +29,8 @@ class EdgeValues {
   // Each has a row for each listed edge.
 
   StringList relations() const;
-  /// Empty if the table lacks the column.
+  /// These two are empty if the table lacks the column.
+  std::vector<std::string> ids() const;
   std::vector<double> times() const;
   /// Throws an InputError unless those in a part have a label, where there are `labels`.
   /// Raises `offered` to the number of its splits.

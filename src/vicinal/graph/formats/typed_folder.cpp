@@ -394,6 +394,10 @@ class TypedReader {
     std::tie(data_.task, data_.classes, data_.class_names, data_.why_no_labels) =
         std::tie(own.task, own.classes, own.class_names, own.why_no_labels);
     data_.splits = own.splits;
+    if (!own.edge_ids.empty()) {
+      data_.edge_ids.resize(listed_.size());
+      std::ranges::move(own.edge_ids, data_.edge_ids.begin() + part->first);
+    }
     data_.schema.labels = own.schema.labels;
     data_.schema.edge_features = own.schema.edge_features;
     for (auto which : {&Dataset::labels, &Dataset::split, &Dataset::edge_features}) {

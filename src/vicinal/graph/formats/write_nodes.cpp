@@ -9,10 +9,13 @@
 namespace vicinal {
 namespace {
 
+bool is_whole_id(std::string_view id) {
+  return id.size() <= 15 && !has_leading_zero(id) && std::ranges::all_of(id, is_digit);
+}
+
 bool have_whole_ids(const Nodes& nodes) {
   for (Index node = 0; nodes.names && node < nodes.names->size(); ++node) {
-    const std::string_view id = nodes.names->names()[node];
-    if (id.size() > 15 || has_leading_zero(id) || !std::ranges::all_of(id, is_digit)) return false;
+    if (!is_whole_id(nodes.names->names()[node])) return false;
   }
   return true;
 }
@@ -104,6 +107,10 @@ std::vector<OutputColumn> item_columns(const Dataset& data, Level level, const R
   if (!names.empty()) {
     columns.insert(columns.begin() + 1, class_column("relation", names, of(edges.relations)));
   }
+  if (data.edge_ids.empty()) return columns;
+  const auto ids = std::make_shared<const std::vector<std::string>>(data.edge_ids);
+  columns.insert(columns.begin(), column_of_ids("id", std::ranges::all_of(*ids, is_whole_id),
+                                                [=](Index row) { return (*ids)[item_of(row)]; }));
   return columns;
 }
 
