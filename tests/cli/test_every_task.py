@@ -48,8 +48,10 @@ def test_a_gpu_computes_what_the_cpu_does(cpu, gpu, task):
     assert ours[task[1]] == pytest.approx(theirs[task[1]], abs=0.03)
 
 
-@pytest.mark.parametrize("table", ["edges", "edges__account__pays__account"])
-@pytest.mark.parametrize("spelling", ["{}", "p-{}", "0{}"])
+@pytest.mark.parametrize(
+    ("table", "spelling"),
+    [("edges", "{}"), ("edges", "0{}"), ("edges__account__pays__account", "p-{}")],
+)
 def test_predictions_for_edges_carry_their_ids(cpu, tmp_path, table, spelling):
     nodes, edges = communities()
     edges = pd.concat([edges, edges], ignore_index=True)

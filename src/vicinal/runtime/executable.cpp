@@ -52,6 +52,14 @@ Footprint footprint_of(const ir::Step& step, const Operands& operands,
   return footprint;
 }
 
+/// Without footprints, each step waits for the one before it.
+void order_by(const std::vector<Footprint>& footprints, std::vector<Executable::Step>& steps) {
+  const std::vector<std::vector<Index>> after = dependencies(footprints);
+  for (Index i = 1; i < std::ssize(steps); ++i) {
+    steps[i].after = after.empty() ? std::vector{i - 1} : after[i];
+  }
+}
+
 }  // namespace
 
 Executable::Executable(const ir::Program& program, Bindings& bindings, ExecutableOptions options)
@@ -127,8 +135,6 @@ void Executable::place(const std::vector<const ir::Step*>& steps,
         Step{ops[i].name + stages.name(), ops[i].cost, ops[i].plan(operands), ops[i].communicates});
     if (options.overlaps) {
       footprints.push_back(footprint_of(step, operands, tensors(step.reads()), bindings));
-    } else if (now > 0) {
-      added.after = {now - 1};
     }
     if (stages.gate) added.cost.bytes += elementwise_cost(bindings, stages.gate, 0, 1).bytes;
     if (!step.primitive->has_effect()) {
@@ -139,9 +145,7 @@ void Executable::place(const std::vector<const ir::Step*>& steps,
     const Span span(*context_, {added.name, added.cost});
     added.work();
   }
-  for (std::size_t i = 0; auto& after : dependencies(footprints)) {
-    steps_[i++].after = std::move(after);
-  }
+  order_by(footprints, steps_);
   results_ = tensors(results);
   held_.push_back(bindings.step());
   for (const ir::Step* step : steps) {

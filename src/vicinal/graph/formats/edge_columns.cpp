@@ -171,6 +171,11 @@ std::vector<Index> columns_of_task(const Table& table, const ReadOptions& option
   return used;
 }
 
+std::optional<Index> id_column_of(const Table& table, const EdgeColumns& ends) {
+  const auto column = table.find(Names{"id", "edge_id", "edge"});
+  return column == ends.source || column == ends.target ? std::nullopt : column;
+}
+
 /// Those that number the rows, or are empty.
 std::vector<Index> columns_of_no_use(const Table& table) {
   std::vector<Index> columns;
@@ -231,8 +236,7 @@ EdgeColumns find_edge_columns(const Table& table, const EdgeComments& comments,
   columns.direction = options.as_format_1 ? std::nullopt : direction_column(table);
   std::erase(others, columns.direction);
   columns.relation = relation;
-  columns.id = table.find(Names{"id", "edge_id", "edge"});
-  if (columns.id == source || columns.id == target) columns.id.reset();
+  columns.id = id_column_of(table, columns);
   columns.has_split = has_named_split(table, options);
   columns.others = columns_of_no_use(table);
 

@@ -43,6 +43,7 @@ struct AnyTerms {
 // threads along y take turns at the rows. Each warp adds up its sums, and the first adds the
 // warps'.
 template <class Reader>
+// NOLINTNEXTLINE(readability-function-cognitive-complexity): its loops over columns are unrolled
 __global__ __launch_bounds__(block_threads, 1) void sum_slabs(const Terms terms,
                                                               const Matrix slabs) {
   __shared__ std::array<Sums, block_warps * most_lanes> of_warps;
