@@ -73,6 +73,7 @@ class Files:
     feature_columns: Sequence[Column] | None = None
     edge_feature_columns: Sequence[Column] | None = None
     ignore_columns: Sequence[Column] | None = None
+    date_columns: Sequence[Column] | None = None
     label_columns: Sequence[Column] | None = None
     split_column: Column | None = None
     unlabelled: Sequence[str | int] | None = None

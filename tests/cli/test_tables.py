@@ -219,6 +219,40 @@ def test_dates_mean_the_same_however_they_are_written(cpu, tmp_path, bank, form)
     assert other == plain
 
 
+def test_a_spreadsheets_counts_of_days_are_dates_or_numbers_as_the_user_says(cpu, tmp_path, bank):
+    accounts, payments = bank
+    accounts["opened"] += pd.Timedelta("7h 20min")
+    days = (accounts.opened - pd.Timestamp("1899-12-30")) / pd.Timedelta("1D")
+    dated = write(tmp_path / "dated", nodes=accounts, edges=payments)
+    counted = write(tmp_path / "counted", nodes=accounts.assign(opened=days), edges=payments)
+    assert "--date-columns opened" in cpu.refuses("train", counted)
+    plain = cpu("train", dated, "--epochs", 3, "--out", tmp_path / "run")
+    as_dates, as_numbers = (
+        cpu("train", counted, "--epochs", 3, "--date-columns", it) for it in ("opened", "none")
+    )
+    assert as_dates["train_loss"] == plain["train_loss"]
+    assert as_numbers["widths"][0] == plain["widths"][0] - 6
+    predict = "predict", "--checkpoint", tmp_path / "run", "--out"
+    assert "--date-columns" in cpu.refuses(*predict, tmp_path / "a.csv", counted)
+    cpu(*predict, tmp_path / "a.csv", counted, "--date-columns", "opened")
+    cpu(*predict, tmp_path / "b.csv", dated)
+    assert (tmp_path / "a.csv").read_text() == (tmp_path / "b.csv").read_text()
+
+
+def test_times_of_nodes_and_edges_must_be_in_one_unit(cpu, tmp_path, bank):
+    accounts, payments = bank
+    later = np.arange(len(payments)) % len(accounts)
+    dates = pd.Timestamp("2021-03-04") + pd.to_timedelta(later, "D")
+    dated, counted = (
+        ("train", write(tmp_path / name, nodes=accounts, edges=payments.assign(paid=paid)))
+        for name, paid in {"dated": dates, "counted": 44259 + later}.items()
+    )
+    by_time = "--time-column", "opened,paid", "--split", "none", "--epochs", 3
+    assert "one unit" in cpu.refuses(*counted, *by_time)
+    as_dates = cpu(*counted, *by_time, "--date-columns", "paid")
+    assert as_dates["train_loss"] == cpu(*dated, *by_time)["train_loss"]
+
+
 def test_tudatasets_and_ogbs_folders_are_their_tables(cpu, tmp_path):
     nodes, edges, graphs = tasks.graph_tables()
     plain = write(tmp_path / "plain", nodes=nodes, edges=edges, graphs=graphs[["graph", "label"]])

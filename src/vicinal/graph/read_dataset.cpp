@@ -125,6 +125,7 @@ class DatasetReader {
     if (reading_.lists_edges) read_edge_values();
     if (data_.level == Level::graphs) read_graphs_of_tables(data_, files_, reading_, asked_);
     if (data_.level == Level::nodes && asked_.reads_structure) read_node_times();
+    require_one_unit_of_time(data_);
     if (data_.nodes.is_open) close_nodes();
     if (!options().as_format_1) refuse_node_of_totals(data_);
     if (data_.features) settle_columns();

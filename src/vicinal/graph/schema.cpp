@@ -33,6 +33,7 @@ SchemaJson json_of(const std::vector<FeatureColumn>& columns) {
                       : column.date_order == DateOrder::dmy ? "dmy"
                                                             : "mdy";
     }
+    if (column.has_serials) entry["serials"] = true;
     if (column.has_gaps) entry["flags_gaps"] = true;
     if (column.is_boolean) entry["boolean"] = true;
     if (!column.fill.empty()) entry["fill"] = column.fill;
@@ -88,6 +89,7 @@ std::vector<FeatureColumn> columns_in(const SchemaJson& json, Index table_width)
     if (date == "dmy" || date == "mdy") {
       column.date_order = date == "dmy" ? DateOrder::dmy : DateOrder::mdy;
     }
+    column.has_serials = entry.value("serials", false);
     column.has_gaps = entry.value("flags_gaps", false);
     column.is_boolean = entry.value("boolean", false);
     column.fill = entry.value("fill", std::vector<float>());

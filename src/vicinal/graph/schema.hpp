@@ -28,7 +28,8 @@ struct FeatureColumn : TableColumn {
   std::vector<std::string> categories = {};
   bool is_date = false;
   std::optional<DateOrder> date_order = {};
-  bool has_gaps = false;  ///< whether its last feature is a flag for those
+  bool has_serials = false;  ///< whether a number in it is a spreadsheet's count of days
+  bool has_gaps = false;     ///< whether its last feature is a flag for those
   bool is_boolean = false;
   std::vector<float> fill = {};  ///< what stands in a gap, once it is fitted; before, zeros
 

@@ -1,5 +1,6 @@
 #include "vicinal/io/time.hpp"
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 #include <cmath>
@@ -121,6 +122,24 @@ class TimeParser {
 
 std::optional<double> parse_time(std::string_view cell, DateOrder order) {
   return cell.size() < 8 ? std::nullopt : TimeParser(cell).parse(order);
+}
+
+std::optional<double> time_of_serial(double days) {
+  // Earlier days are off by a 29 February 1900, and the last is in 9999.
+  if (std::isnan(days) || days < 61 || days >= 2'958'466) return std::nullopt;
+  constexpr double days_to_1970 = 25'569;
+  return std::round((days - days_to_1970) * seconds_in_day);
+}
+
+bool is_named_like_date(std::string_view name) {
+  const std::string lower = lower_case(name);
+  const auto has = [&](const char* part) { return lower.find(part) != std::string::npos; };
+  const auto ends_in = [&](const char* part) { return lower.ends_with(part); };
+  return std::ranges::any_of(std::array{"date", "datum", "fecha", "day", "time", "birth", "born",
+                                        "since", "until", "start", "due", "expir"},
+                             has) ||
+         std::ranges::any_of(std::array{"ed", "dob", "_at", " at", "_on", " on", "_dt"}, ends_in) ||
+         name.ends_with("At");
 }
 
 std::string spell_time(double seconds) {

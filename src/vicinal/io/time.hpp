@@ -18,6 +18,12 @@ enum class DateOrder : std::uint8_t { dmy, mdy };
 /// time without an offset counts as UTC.
 std::optional<double> parse_time(std::string_view cell, DateOrder order);
 
+/// Of a spreadsheet's count of days, in which 43831.5 is noon on 1 January 2020.
+std::optional<double> time_of_serial(double days);
+
+/// Whether a name such as "opened" or "due_date" suggests dates.
+bool is_named_like_date(std::string_view name);
+
 /// As ISO 8601 has it, and without the time at midnight.
 std::string spell_time(double seconds);
 

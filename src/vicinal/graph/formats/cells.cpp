@@ -84,10 +84,14 @@ bool CellReader::is_gap(const Row& row, std::size_t i) const {
 bool CellReader::read_values(const Row& row, std::size_t i, float* to) const {
   const FeatureColumn& column = columns_[i];
   if (column.is_date) {
-    const auto seconds = row.time(column.place, column.date_order);
+    auto seconds = row.time(column.place, column.date_order);
+    if (!seconds && column.has_serials) {
+      seconds = time_of_serial(row.number(column.place).value_or(NAN));
+    }
     if (seconds) encode_date(*seconds, to);
     if (seconds || is_gap(row, i)) return seconds.has_value();
-    row.reject(column.place, whats_[i], "a date such as 2020-04-30");
+    row.reject(column.place, whats_[i],
+               "a date such as 2020-04-30, or name it in --date-columns if it counts days");
   }
   if (column.values() > 1) {
     const auto numbers = row.vector(column.place).value_or(std::vector<float>());

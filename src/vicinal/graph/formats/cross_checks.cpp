@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 #include <functional>
+#include <numeric>
 
 #include <fmt/format.h>
 
@@ -163,6 +164,23 @@ void require_known_row_order(const Dataset& data, const Reading& reading) {
                                    "--row-order ids",
                                    reading.shuffled->path.filename().string()));
   }
+}
+
+void require_one_unit_of_time(const Dataset& data) {
+  if (data.times.empty() || !data.listed) return;
+  const auto latest = [](const std::vector<double>& times) {
+    return std::accumulate(times.begin(), times.end(), 0.0, [](double most, double time) {
+      return std::fmax(most, std::abs(time));
+    });
+  };
+  const double of_edges = latest(data.listed->times);
+  const double of_others = latest(data.times);
+  const auto [less, more] = std::minmax(of_edges, of_others);
+  if (less == 0 || more < 1e8 || more < 20 * less) return;
+  throw InputError(fmt::format(
+      "the edges' times reach {:g} and the others' {:g}, where a date counts as seconds since "
+      "1970; write both in one unit, or name a spreadsheet's dates in --date-columns",
+      of_edges, of_others));
 }
 
 void refuse_node_of_totals(const Dataset& data) {

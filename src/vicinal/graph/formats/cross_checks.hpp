@@ -13,6 +13,9 @@ void require_known_first_id(const Reading& reading);
 /// A file without ids may follow the ids, or the rows of a table that lists them in another order.
 void require_known_row_order(const Dataset& data, const Reading& reading);
 
+/// Dates in one table, and days or milliseconds in another, would put all edges before or after.
+void require_one_unit_of_time(const Dataset& data);
+
 /// A row of totals among named rows would be a node.
 void refuse_node_of_totals(const Dataset& data);
 

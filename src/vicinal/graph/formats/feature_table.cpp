@@ -12,6 +12,7 @@
 #include "vicinal/graph/formats/node_table.hpp"
 #include "vicinal/graph/formats/read_graph.hpp"
 #include "vicinal/graph/formats/read_nodes.hpp"
+#include "vicinal/graph/formats/read_times.hpp"
 #include "vicinal/graph/listed_edges.hpp"
 #include "vicinal/io/text.hpp"
 
@@ -174,6 +175,7 @@ class FeatureTable {
       }
       if (options_.text.date_order) column.date_order = options_.text.date_order;
       column.place = is_found ? place.value_or(0) : -1;
+      column.has_serials |= column.is_date && has_serials(table_, column.place, options_);
     }
     for (auto next = spare.begin(); FeatureColumn& column : columns) {
       if (column.place < 0) column.place = *next++;
@@ -320,7 +322,8 @@ class FeatureTable {
     if (is_named_like_id(table_.name(column))) {
       return found.is_nearly_distinct() || found.distinct > most_categories;
     }
-    if (found.holds_dates()) return false;
+    if (found.holds_dates() || has_serials(table_, column, options_)) return false;
+    refuse_open_serials(table_, column, options_);
     if (holds_text(column) && (found.numbers < found.filled || found.filled == 0)) {
       const bool is_constant = found.categories.size() == 1 && found.filled == found.rows;
       return is_constant || ((found.is_nearly_distinct() || !found.has_all_categories) &&
@@ -372,6 +375,12 @@ class FeatureTable {
   FeatureColumn encoding_of(Index column, bool are_codes) const {
     FeatureColumn feature = rows_.numbers_in(column);
     if (table_.holds_times(column)) return as_date(feature, {});
+    if (has_serials(table_, column, options_)) {
+      feature.has_serials = true;
+      return as_date(feature,
+                     surveys_.contains(column) ? surveys_.at(column).dates : DateEvidence());
+    }
+    refuse_open_serials(table_, column, options_);
     feature.is_boolean = table_.holds_booleans(column);
     are_codes = are_codes || table_.holds_codes(column);
     if (!surveys_.contains(column) || options_.as_format_1) return feature;

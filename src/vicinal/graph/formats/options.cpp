@@ -119,6 +119,8 @@ std::span<const ReadOption> read_options() {
       {"edge-feature-columns", "Likewise, of the edges' table",
        assign_list<&To::edge_feature_columns>},
       {"ignore-columns", "Likewise, those that are no features", assign_list<&To::ignored_columns>},
+      {"date-columns", "Likewise, those whose numbers are a spreadsheet's dates; or none",
+       assign_list<&To::date_columns>},
       {"label-columns", "Likewise", assign_list<&To::label_columns>},
       {"split-column", "By name, or by number from 1", assign<&To::split_column>, spelling},
       {"unlabelled", "Labels that mean no label, such as NA,-1; or none",

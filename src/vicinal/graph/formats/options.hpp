@@ -58,6 +58,7 @@ struct ReadOptions {
   std::string id_column = {};
   std::vector<std::string> feature_columns = {};
   std::vector<std::string> edge_feature_columns = {};
+  std::vector<std::string> date_columns = {};  ///< whose numbers are a spreadsheet's days
   std::vector<std::string> ignored_columns = {};
   std::vector<std::string> ignored_elsewhere = {};  ///< those that the edges' table has
   std::vector<std::string> label_columns = {};

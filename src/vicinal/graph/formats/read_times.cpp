@@ -69,18 +69,45 @@ std::vector<double> read_times(const Path& path, Reading& reading) {
   for (Index i = 0; i < std::ssize(times); ++i) dates.add(rows.word(i));
   const auto order = dates.order() ? dates.order() : options.text.date_order;
   if (!order && dates.is_open()) fail_in(path, fmt::format("its times {}", date_order_advice));
+  const bool counts_days = has_serials(rows.table(), *column, options);
+  const auto time_of = [&](std::string_view word) {
+    const auto number = parse_real(word);
+    if (number && counts_days) return time_of_serial(*number);
+    return dates.dates() > 0 ? parse_time(word, order.value_or(DateOrder::dmy)) : number;
+  };
   parallel_attempts(std::ssize(times), 1 << 14, [&](Index begin, Index end) {
     for (Index i = begin; i < end; ++i) {
       const std::string_view word = rows.word(i);
-      const auto time =
-          dates.dates() > 0 ? parse_time(word, order.value_or(DateOrder::dmy)) : parse_real(word);
-      times[i] = time.value_or(NAN);
+      times[i] = time_of(word).value_or(NAN);
       if (std::isfinite(times[i]) || !rows.has_row(i)) continue;
       rows.fail(i, fmt::format("the time is {}; write numbers, or dates such as 2020-04-30",
                                word.empty() ? "missing" : quote(word)));
     }
   });
   return times;
+}
+
+bool has_serials(const Table& table, Index column, const ReadOptions& options) {
+  return std::ranges::any_of(options.date_columns, [&](const std::string& choice) {
+    return table.find_chosen(choice) == column;
+  });
+}
+
+void refuse_open_serials(const Table& table, Index column, const ReadOptions& options) {
+  const std::string_view name = table.name(column);
+  if (!options.date_columns.empty() || options.as_format_1 || !is_named_like_date(name)) return;
+  Index days = 0;
+  for (const SampleRow& row : table.sample()) {
+    const std::string_view cell = row.cell(column);
+    if (is_missing(cell)) continue;
+    const auto whole = parse_integer(cell.substr(0, cell.find_first_of(".,")));
+    if (!whole || *whole < 10'000 || *whole >= 60'000) return;  // 1927 to 2064
+    ++days;
+  }
+  if (days == 0) return;
+  fail_in(table.path(), fmt::format("the numbers in {} may be dates, as a spreadsheet counts them; "
+                                    "add --date-columns {} or --date-columns none",
+                                    table.describe(column), printable(name)));
 }
 
 std::vector<double> time_cuts(const ReadOptions& options) {

@@ -165,6 +165,7 @@ class TypedReader {
     };
     files.feature_columns = found(options_.feature_columns);
     files.ignored_columns = found(options_.ignored_columns);
+    files.date_columns = options_.date_columns;
     files.label_columns = found(options_.label_columns);
     const auto ids = found({options_.id_column, type + "_id", type});
     if (!ids.empty() && (ids[0] == options_.id_column || !table.find_named("id"))) {
