@@ -9,20 +9,22 @@ namespace {
 constexpr int block_threads = 512;
 constexpr int most_lanes = 8;
 constexpr int block_warps = block_threads / warp_size;
-/// Of rows in flight for each thread.
-constexpr int batch = 8;
 
 using Sums = Pack<columns_per_lane>;
 
-/// Aligned float32 rows, times as many if `HasFactor`. No branch stands between their loads.
-template <bool HasFactor>
-struct FloatTerms {
+// A reader has `batch` rows in flight for each thread, in the registers that `blocks` leave it.
+
+/// Aligned rows of one type, times as many if `HasFactor`. No branch stands between their loads.
+template <DType Type, bool HasFactor>
+struct PlainTerms {
   using Columns = VectorColumns<4>;
+  static constexpr int batch = 8;
+  static constexpr int blocks = HasFactor ? 1 : 2;
 
   __device__ static Sums load(const Terms& terms, Index row, const Columns& columns) {
-    Sums values = columns.load(terms.input.row(row).floats());
+    Sums values = columns.load(ConstAnyRow{terms.input.row(row).data, Type});
     if constexpr (HasFactor) {
-      const Sums factors = columns.load(terms.factor.row(row).floats());
+      const Sums factors = columns.load(ConstAnyRow{terms.factor.row(row).data, Type});
 #pragma unroll
       for (int i = 0; i < columns_per_lane; ++i) values[i] *= factors[i];
     }
@@ -33,47 +35,55 @@ struct FloatTerms {
 template <class ItsColumns>
 struct AnyTerms {
   using Columns = ItsColumns;
+  static constexpr int batch = 1;
+  static constexpr int blocks = 4;
 
   __device__ static Sums load(const Terms& terms, Index row, const Columns& columns) {
     return terms.load(row, columns);
   }
 };
 
-// A block sums one slab of rows (blockIdx.y) over some columns, four to a lane (threadIdx.x). The
-// threads along y take turns at the rows. Each warp adds up its sums, and the first adds the
-// warps'.
+/// The threads along y take turns at the rows.
 template <class Reader>
-// NOLINTNEXTLINE(readability-function-cognitive-complexity): its loops over columns are unrolled
-__global__ __launch_bounds__(block_threads, 1) void sum_slabs(const Terms terms,
-                                                              const Matrix slabs) {
+__device__ Sums sum_own_rows(const Terms& terms, const typename Reader::Columns& columns,
+                             Index first, Index end) {
+  Sums totals{};
+  for (first += threadIdx.y; first < end; first += Index{Reader::batch} * blockDim.y) {
+    std::array<Sums, Reader::batch> values;
+#pragma unroll
+    for (int k = 0; k < Reader::batch; ++k) {
+      values[k] = Reader::load(terms, std::min(first + Index{k} * blockDim.y, end - 1), columns);
+    }
+#pragma unroll
+    for (int k = 0; k < Reader::batch; ++k) {
+      const bool exists = first + Index{k} * blockDim.y < end;
+#pragma unroll
+      for (int i = 0; i < columns_per_lane; ++i) totals[i] += exists ? values[k][i] : 0;
+    }
+  }
+  return totals;
+}
+
+__device__ void add_up_warp(Sums& totals) {
+  for (int distance = warp_size / 2; distance >= static_cast<int>(blockDim.x); distance /= 2) {
+#pragma unroll
+    for (float& total : totals) total += __shfl_xor_sync(whole_warp, total, distance);
+  }
+}
+
+// A block sums one slab of rows (blockIdx.y) over some columns, four to a lane (threadIdx.x). Each
+// warp adds up its sums, and the first adds the warps'.
+template <class Reader>
+__global__ __launch_bounds__(block_threads, Reader::blocks) void sum_slabs(const Terms terms,
+                                                                           const Matrix slabs) {
   __shared__ std::array<Sums, block_warps * most_lanes> of_warps;
   const auto lanes = static_cast<int>(blockDim.x);
   const typename Reader::Columns columns({Index{blockIdx.x} * lanes * columns_per_lane,
                                           static_cast<int>(threadIdx.x), lanes, slabs.columns});
   const Index each = ceil_div(terms.input.rows, slabs.rows);
   const Index end = columns.any() ? std::min(each * (blockIdx.y + 1), terms.input.rows) : 0;
-  Sums totals{};
-  for (Index first = each * blockIdx.y + threadIdx.y; first < end;
-       first += Index{batch} * blockDim.y) {
-    std::array<Sums, batch> values;
-#pragma unroll
-    for (int k = 0; k < batch; ++k) {
-      values[k] = Reader::load(terms, std::min(first + Index{k} * blockDim.y, end - 1), columns);
-    }
-#pragma unroll
-    for (int k = 0; k < batch; ++k) {
-      const bool exists = first + Index{k} * blockDim.y < end;
-#pragma unroll
-      for (int i = 0; i < columns_per_lane; ++i) totals[i] += exists ? values[k][i] : 0;
-    }
-  }
-  const auto add_up_warp = [&] {
-    for (int distance = warp_size / 2; distance >= lanes; distance /= 2) {
-#pragma unroll
-      for (float& total : totals) total += __shfl_xor_sync(whole_warp, total, distance);
-    }
-  };
-  add_up_warp();
+  Sums totals = sum_own_rows<Reader>(terms, columns, each * blockIdx.y, end);
+  add_up_warp(totals);
   const auto thread = static_cast<int>(threadIdx.y * blockDim.x + threadIdx.x);
   if (thread % warp_size < lanes) of_warps[thread / warp_size * lanes + threadIdx.x] = totals;
   __syncthreads();
@@ -83,7 +93,7 @@ __global__ __launch_bounds__(block_threads, 1) void sum_slabs(const Terms terms,
 #pragma unroll
     for (int i = 0; i < columns_per_lane; ++i) totals[i] += of_warps[place][i];
   }
-  add_up_warp();
+  add_up_warp(totals);
   if (threadIdx.y != 0) return;
 #pragma unroll
   for (int i = 0; i < columns_per_lane; ++i) {
@@ -95,10 +105,13 @@ auto kernel_for(const Terms& terms) {
   const auto& [input, factor] = terms;
   if (!input.aligned || !factor.aligned) return sum_slabs<AnyTerms<SpreadColumns>>;
   const bool is_float32 = input.dtype == DType::float32;
-  if (is_float32 && !factor) return sum_slabs<FloatTerms<false>>;
+  if (is_float32 && !factor) return sum_slabs<PlainTerms<DType::float32, false>>;
+  if (input.dtype == DType::bfloat16 && !factor) {
+    return sum_slabs<PlainTerms<DType::bfloat16, false>>;
+  }
   if (is_float32 && factor.dtype == input.dtype && factor.rows == input.rows &&
       factor.columns == input.columns) {
-    return sum_slabs<FloatTerms<true>>;
+    return sum_slabs<PlainTerms<DType::float32, true>>;
   }
   return sum_slabs<AnyTerms<VectorColumns<4>>>;
 }
