@@ -90,6 +90,7 @@ struct BenchEpochCommand {
   std::vector<std::string> models{"gcn-2x16", "gcn-3x256", "sage-3x256", "gat-2x8x8"};
   float dropout = 0.5F;
   Index edge_width = 0;
+  Index every = 1;
   bool steps = false;
 };
 

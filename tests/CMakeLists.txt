@@ -17,7 +17,7 @@ add_executable(vicinal_tests
   compile/memory_plan_test.cpp compile/program_test.cpp
   runtime/attention_test.cpp runtime/regions_test.cpp
   import/compiled_model_test.cpp
-  gnn/overlap_test.cpp gnn/pruning_test.cpp gnn/rater_test.cpp gnn/ranks_test.cpp
+  gnn/joins_test.cpp gnn/overlap_test.cpp gnn/pruning_test.cpp gnn/rater_test.cpp gnn/ranks_test.cpp
   gnn/recompute_test.cpp gnn/sampling_test.cpp gnn/trainer_test.cpp
   fdtd/emulator.cpp fdtd/kernels_test.cpp fdtd/physics_test.cpp fdtd/problems.cpp
   fdtd/refusals_test.cpp

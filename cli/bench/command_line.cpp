@@ -31,6 +31,8 @@ void add_bench(CommandLine& commands) {
   add_models(epochs, epoch);
   epochs.add_option("--edge-width", epoch.edge_width, "Give each edge so many random features")
       ->transform(whole_number(1, 1 << 16));
+  epochs.add_option("--every", epoch.every, "Train and score only one node in so many")
+      ->transform(whole_number(1, 1 << 30));
   epochs.add_flag("--steps", epoch.steps, "Time each op too");
   add_precision(epochs, commands.shared);
   add_rank_options(epochs, commands.shared);

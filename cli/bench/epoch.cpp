@@ -50,10 +50,11 @@ ModelRequest parse_request(std::string_view name) {
   return request;
 }
 
-Tensor train_on_all(const Tensor& labels) {
+Tensor train_on_all(const Tensor& labels, Index every = 1) {
   std::vector<Part> split(labels.shape().front());
   for (Index node = 0; Part& part : split) {
-    part = is_labelled(labels, node++) ? Part::train : Part::none;
+    part = node % every == 0 && is_labelled(labels, node) ? Part::train : Part::none;
+    ++node;
   }
   return Tensor::of(split);
 }
@@ -170,6 +171,7 @@ Report run(const BenchEpochCommand& command, Session& session) {
                                    "epoch ms", "inference ms", "plan ms", "memory")};
   for (const std::string& name : command.graphs) {
     Dataset data = load_for_training(name, command.scale, session);
+    if (command.every > 1) data.split = train_on_all(data.labels, command.every);
     if (command.edge_width > 0) {
       data.edge_features = random_features(data.graph.edges(), command.edge_width);
     }

@@ -66,8 +66,8 @@ vicinal_library(ir
   PUBLIC vicinal::core)
 
 vicinal_library(compile
-  SOURCES cuda_source.cpp fusion.cpp memory_plan.cpp placement.cpp program.cpp recompute.cpp
-          regions.cpp stages.cpp
+  SOURCES cuda_source.cpp fusion.cpp joins.cpp memory_plan.cpp placement.cpp program.cpp
+          recompute.cpp regions.cpp stages.cpp
   PUBLIC vicinal::ir)
 
 # Each is a file of nn/models.
@@ -90,7 +90,7 @@ vicinal_library(kernels
           grouped/grouped.cpp
           loop_nest/cuda_source.cpp loop_nest/loop_nest.cpp loop_nest/unrolled.cpp
           loss/loss.cpp loss/reference.cpp
-          matmul/matmul.cpp matmul/reference.cpp matmul/streamed_matrix.cpp
+          matmul/joined.cpp matmul/matmul.cpp matmul/reference.cpp matmul/streamed_matrix.cpp
           metrics/marks.cpp
           pointwise/pointwise.cpp pointwise/reference.cpp
           reduce/reduce.cpp reduce/reference.cpp

@@ -156,6 +156,19 @@ TEST_P(Programs, DropoutOnEdgesDrawsTheSameMaskInBothDirections) {
   expect_gradients(segment_sum(graph, weights * dropout(source, {0.5, RandomKey(2)})), {x});
 }
 
+TEST_P(Programs, AnAttentionsTermOfTheTargetNeedsNoPassOfItsOwn) {
+  const Type per_head = Type::per_head(graph.targets(), 2);
+  const std::vector in{random({DType::float32, graph.targets(), 2, 3}), random(per_head),
+                       random(per_head)};
+  const Value output = nn::additive_attention(graph, in[0], in[1], in[2], 0.2F, quarter);
+  expect_gradients(output, in);
+  Names passes = steps_of(gradients(output, random(output.type()), in));
+  std::erase_if(passes, [](const std::string& name) {
+    return !name.starts_with("attention") && !name.starts_with("messages");
+  });
+  EXPECT_EQ(passes, (Names{"attention [12, 6]", "messages to sources [12, 6]"}));
+}
+
 TEST_P(Programs, AConstantIsAggregatedOnceForAllPrograms) {
   const Tensor features = random_matrix(nodes, 8, 1);
   const Value weight = matrix(8, 3);

@@ -58,6 +58,16 @@ TEST_P(Overlap, ScoringTakesNoLargeArenaOfItsOwn) {
   }
 }
 
+TEST_P(Overlap, AGpuWithRoomScoresFromFeaturesThatItHasSummedOnce) {
+  const Dataset data = generate_dataset({"small", 300, 2000, 40, 0.8, 8, 4}, 0);
+  const Trainer trainer(context(), data, {.layers = 3, .prunes = false});
+  const auto is_sum = [](const Executable::Step& step) {
+    return step.name.starts_with("aggregate");
+  };
+  EXPECT_EQ(std::ranges::count_if(trainer.learner().scoring().steps(), is_sum),
+            context().on_gpu() ? 2 : 3);
+}
+
 VICINAL_ON_CPU_AND_GPU(Overlap);
 
 }  // namespace

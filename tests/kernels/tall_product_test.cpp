@@ -16,18 +16,6 @@ constexpr Index tall_rows = cuda::least_tall_rows + 77;
 
 using Planner = Work (*)(Context&, const Matmul&, const Storage&);
 
-/// Of the difference, over that of what was expected.
-double relative_error(const Tensor& actual, const Tensor& expected) {
-  double squares = 0;
-  double errors = 0;
-  for (Index i = 0; i < expected.size(); ++i) {
-    const double wanted = expected.data<float>()[i];
-    squares += wanted * wanted;
-    errors += std::pow(actual.data<float>()[i] - wanted, 2);
-  }
-  return std::sqrt(errors / squares);
-}
-
 Tensor changed(const Tensor& matrix, const auto& value_of) {
   for (Index row = 0; row < matrix.rows(); ++row) {
     float* values = matrix.matrix().row(row);

@@ -49,6 +49,22 @@ class Block(nn.Module):
         return (x + self.path(x)).relu()
 
 
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_an_images_patches_go_to_a_product(device, tmp_path, precision):
+    torch.manual_seed(0)
+    inputs = {"x": normal(2, 3, 35, 48)}
+    path = export(tmp_path / "m.onnx", nn.Sequential(nn.Conv2d(3, 24, 8, 8, 1), nn.GELU()), inputs)
+    assert "matmul + bias" in checked_kernels(path, inputs, device, precision)
+
+
+def test_erf_is_rounded_well_at_every_float16(device, tmp_path):
+    x = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    path = save_model(tmp_path / "erf.onnx", [make_node("Erf", ["x"], ["y"])], {"x": x})
+    found = vicinal.compile_model(path, device=device.type)(x)["y"]
+    exact = torch.from_numpy(x).double().erf().numpy()
+    np.testing.assert_allclose(found, exact, rtol=2**-11 + 1e-4, atol=2**-25)
+
+
 @pytest.mark.parametrize("precision", TOLERANCES)
 def test_norms_residuals_and_activations_go_into_convolutions(device, tmp_path, precision):
     torch.manual_seed(0)

@@ -74,13 +74,12 @@ TEST_F(GpuSource, BuiltInModelsNeedNoCompiler) {
     const Architecture model =
         architecture_of(options, 1 + key[8].below(60), 1 + key[9].below(40), key[10].below(3));
     const bool is_sparse = coin(11) && nn::traits_of(model).takes_sparse_features;
-    nn::Network network(model,
-                        {.dtype = float_types.at(key[12].below(3)),
-                         .features = is_sparse                          ? ir::InputKind::factor
-                                     : options.dropout == 0 && coin(13) ? ir::InputKind::constant
-                                                                        : ir::InputKind::variable,
-                         .is_weighted = coin(14),
-                         .options = {.is_distributed = coin(15)}});
+    nn::Network network(model, {.dtype = float_types.at(key[12].below(3)),
+                                .features = is_sparse  ? ir::InputKind::factor
+                                            : coin(13) ? ir::InputKind::constant
+                                                       : ir::InputKind::variable,
+                                .is_weighted = coin(14),
+                                .options = {.is_distributed = coin(15)}});
     nn::TrainingForm form = training_form(options, static_cast<Task>(key[16].below(3)));
     form.links.loss = static_cast<LinkLoss>(key[22].below(2));
     if (model.level == Level::nodes && coin(17)) form.training_hops = key[30].below(4);

@@ -47,4 +47,15 @@ testing::AssertionResult same_bits(const Tensor& actual, const Tensor& expected)
   });
 }
 
+double relative_error(const Tensor& actual, const Tensor& expected) {
+  double squares = 0;
+  double errors = 0;
+  for (Index i = 0; i < expected.size(); ++i) {
+    const double wanted = expected.data<float>()[i];
+    squares += wanted * wanted;
+    errors += std::pow(actual.data<float>()[i] - wanted, 2);
+  }
+  return errors == 0 ? 0 : std::sqrt(errors / squares);
+}
+
 }  // namespace vicinal::test

@@ -43,4 +43,7 @@ std::vector<T> values_of(const Tensor& tensor) {
   return {values.begin(), values.end()};
 }
 
+/// The norm of the difference, over that of what was expected.
+double relative_error(const Tensor& actual, const Tensor& expected);
+
 }  // namespace vicinal::test

@@ -268,25 +268,39 @@ class BodyPrinter {
     step.sums += fmt::format(", r{}", place);
   }
 
+  /// The first softmax with the same logits, which weighs the edges for all.
+  int leader_of(const Region::Sink& sink) const {
+    const auto is_alike = [&](const Region::Sink& other) {
+      return other.kind == sink.kind && other.other == sink.other;
+    };
+    return static_cast<int>(std::ranges::find_if(region_.sinks, is_alike) - region_.sinks.begin());
+  }
+
   /// A narrow factor of the value, such as dropout's, is applied to the weight.
   void add_softmax(const Region::Sink& sink, int number) {
+    const int leader = leader_of(sink);
+    if (leader == number) {
+      locals_ +=
+          fmt::format("    Several<{}, Batch> logits{};\n", type_of(sink.logit_extent), number);
+      steps_.back().lines += fmt::format("      logits{}[e] = {};\n", number,
+                                         as(sink.logit_extent, sink.other, Scope::batch));
+      after_ += fmt::format("    const auto w{0} = s{0}.weigh(logits{0}, edges.count);\n", number);
+    } else {
+      finish_.insert(0, fmt::format("    s{}.follow(s{});\n", number, leader));
+    }
     const Instruction& made = region_.code[sink.value];
     const bool has_factor = made.code == Code::multiply && is_wide(made.a) != is_wide(made.b);
-    const bool is_first = has_factor && is_wide(made.b);
-    locals_ += fmt::format(
-        "    Several<{1}, Batch> terms{0};\n    Several<float, Batch> factors{0};\n"
-        "    Several<{2}, Batch> logits{0};\n",
-        number, type_of(sink.extent), type_of(sink.logit_extent));
+    const auto [narrow, wide] =
+        has_factor && is_wide(made.b) ? std::pair(made.a, made.b) : std::pair(made.b, made.a);
+    locals_ +=
+        fmt::format("    Several<{1}, Batch> terms{0};\n    Several<float, Batch> factors{0};\n",
+                    number, type_of(sink.extent));
     steps_.back().lines +=
-        fmt::format("      terms{0}[e] = {1}, factors{0}[e] = {2}, logits{0}[e] = {3};\n", number,
-                    as(sink.extent,
-                       !has_factor ? sink.value
-                       : is_first  ? made.b
-                                   : made.a,
-                       Scope::batch),
-                    has_factor ? whole(is_first ? made.a : made.b, Scope::batch) : "1",
-                    as(sink.logit_extent, sink.other, Scope::batch));
-    after_ += fmt::format("    s{0}.add(terms{0}, factors{0}, logits{0}, edges.count);\n", number);
+        fmt::format("      terms{0}[e] = {1}, factors{0}[e] = {2};\n", number,
+                    as(sink.extent, has_factor ? wide : sink.value, Scope::batch),
+                    has_factor ? whole(narrow, Scope::batch) : "1");
+    after_ +=
+        fmt::format("    s{0}.add(w{1}, terms{0}, factors{0}, edges.count);\n", number, leader);
   }
 
   void add_sink(const Region::Sink& sink, int number, int result) {
@@ -306,11 +320,12 @@ class BodyPrinter {
     } else {
       members_ += fmt::format("  Accumulator<SinkKind::{}, {}, {}> s{};\n", name_of(sink.kind),
                               type_of(sink.extent), type_of(sink.logit_extent), number);
-      if (sink.kind == SinkKind::softmax) add_softmax(sink, number);
-      if (sink.kind != SinkKind::softmax) for_edges(fmt::format("s{}.add({})", number, value));
-      finish_ +=
-          fmt::format("    s{0}.finish(in, l, in.sinks[{0}].offset, &in.results[{1}], chunk);\n",
-                      number, result);
+      const bool is_softmax = sink.kind == SinkKind::softmax;
+      is_softmax ? add_softmax(sink, number) : for_edges(fmt::format("s{}.add({})", number, value));
+      // A leader always stores them, so that one kernel serves training and scoring.
+      finish_ += fmt::format(
+          "    s{0}.finish(in, l, in.sinks[{0}].offset, &in.results[{1}], chunk, {2});\n", number,
+          result, is_softmax && (sink.has_read_statistics || leader_of(sink) == number));
     }
   }
 

@@ -35,6 +35,8 @@ class Fusion {
   /// Whether a step gives it, unlike an input, a view or a value that is fused away.
   bool has_step(Value value) const { return of(value).fate == Fate::stored || is_absorbed(value); }
 
+  bool is_read(Value value) const { return of(value).readers > 0 || of(value).must_be_stored; }
+
   /// The most reductions of edges on any path to its inputs.
   int depth_of(const Node& node) const {
     return of(node.outputs.front()).depth - (is_edge_sink(node) ? 1 : 0);

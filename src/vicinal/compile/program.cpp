@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "vicinal/compile/fusion.hpp"
+#include "vicinal/compile/joins.hpp"
 #include "vicinal/compile/regions.hpp"
 #include "vicinal/core/error.hpp"
 #include "vicinal/ir/elementwise.hpp"
@@ -135,6 +136,7 @@ bool reads_as_dense(const Node& node, Value input) {
 std::vector<Value> Step::reads() const {
   std::vector<Value> values = epilogue.reads();
   values.insert(values.begin(), inputs.begin(), inputs.end());
+  if (loss) values.insert(values.end(), loss->inputs.begin() + 1, loss->inputs.end());
   return values;
 }
 
@@ -164,6 +166,11 @@ Program::Program(std::vector<Value> outputs, const std::vector<Value>& given)
     list.add(*node);
   }
   steps_ = std::move(list).ordered();
+}
+
+Program Program::joined() && {
+  join_steps(steps_, outputs_);
+  return std::move(*this);
 }
 
 }  // namespace vicinal::ir

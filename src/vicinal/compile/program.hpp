@@ -28,8 +28,10 @@ class Fused final : public Primitive {
 
 struct Step : Node {
   Stages epilogue = {};  ///< of the first output
+  /// A cross-entropy of its result, whose outputs it gives in place of its own.
+  std::optional<Node> loss = {};
 
-  /// The inputs, and what the epilogue reads.
+  /// The inputs, and what the epilogue and the loss read.
   std::vector<Value> reads() const;
   bool is_constant() const { return outputs.front().is_constant(); }
 };
@@ -39,6 +41,9 @@ class Program {
   /// Throws an InputError that names any op or shape that no kernel can take. Values that are
   /// `given` must be bound, as inputs are.
   explicit Program(std::vector<Value> outputs, const std::vector<Value>& given = {});
+
+  /// With the steps of joins.hpp.
+  Program joined() &&;
 
   const std::vector<Value>& outputs() const { return outputs_; }
   const std::vector<Step>& steps() const { return steps_; }

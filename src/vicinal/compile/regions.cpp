@@ -41,7 +41,8 @@ class RegionWriter {
       const Value logits = node.inputs.front();
       const int logit = at(logits).place;
       region_.sinks.push_back(
-          {SinkKind::softmax, at(last).place, output.extent(), logit, logits.extent()});
+          {SinkKind::softmax, at(last).place, output.extent(), logit, logits.extent(),
+           fusion_.is_read(node.outputs[1]) || fusion_.is_read(node.outputs[2])});
     } else if (is_edge_sink(node)) {
       const int value = at(last).place;
       region_.sinks.push_back(
@@ -134,6 +135,11 @@ class RegionWriter {
     return leaf(Code::operand, known->second);
   }
 
+  Expr number(float value) {
+    region_.numbers.push_back(value);
+    return leaf(Code::number, region_.numbers.size() - 1);
+  }
+
   Expr mask(const DropoutRate& dropout, Extent extent) {
     region_.masks.push_back(dropout);
     mask_extents_.push_back(extent);
@@ -153,10 +159,7 @@ class RegionWriter {
   Expr computed(Value value) {
     const Node& node = value.producer();
     note_shape(value);
-    if (const auto* literal = node.as<Literal>()) {
-      region_.numbers.push_back(literal->value);
-      return leaf(Code::number, region_.numbers.size() - 1);
-    }
+    if (const auto* literal = node.as<Literal>()) return number(literal->value);
     if (const auto* gathered = node.as<Gather>()) {
       return operand(node.inputs.front(), gathered->end == fused_->end ? At::row : At::neighbor);
     }
@@ -191,6 +194,7 @@ class RegionWriter {
     if (stages.relu) value = rules::relu.body(value, value);
     if (stages.gate) value = rules::gate.body(value, at(stages.gate));
     if (stages.dropout.rate == 0) return value;
+    if (stages.dropout.is_in_gate) return value * number(1 / (1 - stages.dropout.rate));
     const Expr scale = mask(stages.dropout, Extent::column);
     return rules::gate.body(value * scale, scale);
   }

@@ -44,8 +44,9 @@ ClassCounts count_training_classes(Task task, Index classes, const Tensor& label
                                    const Tensor& split) {
   if (task == Task::regression || task == Task::link) return {};
   ClassCounts counts(task == Task::classes ? classes : 2);
-  for (Index node = 0; node < split.size(); ++node) {
-    if (split.data<Part>()[node] != Part::train) continue;
+  const auto parts = split.span<const Part>();
+  for (Index node = 0; node < std::ssize(parts); ++node) {
+    if (parts[node] != Part::train) continue;
     if (task == Task::classes) {
       ++counts.at(labels.data<std::int32_t>()[node]);
       continue;

@@ -30,6 +30,14 @@ bool lacks_room(const GraphShard& graph, const Workload& workload, Index widest_
                           graph.context().available_bytes(communicator.layout().sharers)) > 0;
 }
 
+bool is_small(const GraphShard& graph, Index columns) {
+  const Context& context = graph.context();
+  Communicator& communicator = graph.communicator();
+  const Index room =
+      context.on_gpu() ? context.capacity_bytes(communicator.layout().sharers) / 32 : -1;
+  return communicator.max(scratch_bytes(graph.nodes(), columns) - room) <= 0;
+}
+
 }  // namespace
 
 DeviceFeatures::DeviceFeatures(const DatasetShard& data, Workload workload,
@@ -41,15 +49,19 @@ DeviceFeatures::DeviceFeatures(const DatasetShard& data, Workload workload,
   // Without dropout, the first layer aggregates the same features in every epoch.
   const bool repeats = workload.training && workload.training->noise.dropout.rate == 0;
   bool& is_constant = workload.has_constant_features;
-  is_constant = repeats && traits.hops_before_weights > 0 && !stream.value_or(false);
+  is_constant = workload.training && traits.hops_before_weights > 0 && !stream.value_or(false);
+  // Scoring does so with dropout too, which is worth a small part of a GPU's memory.
+  const Index kept_columns = traits.hops_before_weights * features.columns();
+  is_constant = is_constant && (repeats || (!traits.has_regions && is_small(graph, kept_columns)));
   is_constant = is_constant &&
                 !lacks_room(graph, workload, std::max(traits.widest_message, features.columns()));
   // Sparse features would still be aggregated in every epoch, and narrow ones before the product.
-  const Index hops = is_constant ? traits.hops_before_weights : 0;
-  const Index sparse_entries =
-      graph.communicator().sum(features.nonzeros() + hops * graph.incoming().matrix.entries());
+  const Index hops = is_constant && repeats ? traits.hops_before_weights : 0;
+  const Index most_entries = graph.all_nodes() * features.columns() / least_sparsity;
+  const Index sparse_entries = graph.communicator().sum(features.nonzeros(most_entries) +
+                                                        hops * graph.incoming().matrix.entries());
   if (may_be_factor && features.columns() >= workload.model.widths.at(1) &&
-      least_sparsity * sparse_entries <= graph.all_nodes() * features.columns()) {
+      sparse_entries <= most_entries) {
     form = FeatureForm::sparse;
     kind = ir::InputKind::factor;
     return;

@@ -141,12 +141,9 @@ Tensor standardized(const Tensor& labels, const Readout& readout) {
 
 /// Of the training part, and of the others up to `last`.
 std::vector<NodeId> rows_up_to(const Tensor& split, Part last) {
-  std::vector<NodeId> rows;
-  for (NodeId row = 0; const Part part : split.span<const Part>()) {
-    if (part != Part::none && part <= last) rows.push_back(row);
-    ++row;
-  }
-  return rows;
+  const auto parts = split.span<const Part>();
+  return rows_where(std::ssize(parts),
+                    [&](Index row) { return parts[row] != Part::none && parts[row] <= last; });
 }
 
 class LabelObjective final : public Objective {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "vicinal/kernels/matmul/tall.hpp"
+
 namespace vicinal {
 namespace {
 
@@ -20,6 +22,13 @@ LossScaleFloats first_loss_scale(Index training_nodes) {
 Architecture architecture_for(const DatasetShard& data, const TrainOptions& options) {
   return architecture_of(options, features_of(data).columns(), data.classes,
                          data.edge_features ? data.edge_features.columns() : 0);
+}
+
+/// All ranks get the same answer.
+bool has_tall_products(const GraphShard& graph, const TrainOptions& options) {
+  const bool splits = options.precision == Precision::fp32 || options.precision == Precision::bf16;
+  const Index rows = splits && graph.context().info().has_wgmma ? graph.nodes() : 0;
+  return graph.communicator().min(rows) >= cuda::least_tall_rows;
 }
 
 }  // namespace
@@ -69,8 +78,12 @@ void Learner::compile(std::span<const ViewShard> views, const TrainOptions& opti
   const nn::Training training(bound.network(), form);
   if (!sampled_) start_optimiser(training, bound.network());
   losses_ = communicator_->context().zeros(DType::float32, {steps, 1});
-  const ir::Program step(training.epoch);
-  const ir::Program scoring(training.scoring);
+  const bool joins = options.joins.value_or(has_tall_products(views.front().data.graph, options));
+  const auto program_of = [&](const std::vector<ir::Value>& outputs) {
+    return joins ? ir::Program(outputs).joined() : ir::Program(outputs);
+  };
+  const ir::Program step = program_of(training.epoch);
+  const ir::Program scoring = program_of(training.scoring);
   ExecutableOptions shared{.recomputes = true, .overlaps = true};
   const auto compiled = [&](const ir::Program& program, Bindings& bindings) {
     Executable executable(program, bindings, shared);

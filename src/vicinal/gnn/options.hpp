@@ -38,6 +38,8 @@ struct TrainOptions {
   /// Whether only the rows that the loss or the metric can reach are computed; by default, where
   /// few.
   std::optional<bool> prunes = {};
+  /// Whether steps are joined as compile/joins.hpp has it; by default, where products are tall.
+  std::optional<bool> joins = {};
   /// For each hop, the most neighbours to sample, or -1 for all. Empty to train on the whole graph.
   std::vector<Index> fanouts = {};
   Index batch_size = 1024;  ///< of a sampled step, on all ranks together

@@ -32,13 +32,7 @@ std::vector<NodeId> with_sources(const Csr& graph, const std::vector<NodeId>& no
     mark(nodes[i]);
     std::ranges::for_each(std::span(in.indices + in.offsets[nodes[i]], in.length(nodes[i])), mark);
   });
-  // Without a branch, which would miss wherever about half are reached.
-  std::vector<NodeId> reached(std::ranges::count(is_reached, 1) + 1);
-  for (NodeId node = 0, count = 0; node < graph.rows; count += is_reached[node++]) {
-    reached[count] = node;
-  }
-  reached.pop_back();
-  return reached;
+  return rows_where(graph.rows, [&](Index node) { return is_reached[node] != 0; });
 }
 
 Reach::Reach(const GraphShard& graph, std::vector<NodeId> rows, std::optional<bool> prunes) {

@@ -4,7 +4,6 @@
 #include <array>
 #include <cstdlib>
 #include <limits>
-#include <numeric>
 #include <utility>
 
 #include "vicinal/graph/label_round.hpp"
@@ -47,11 +46,17 @@ void run_round(Context& context, const LabelRound& round) {
   });
 }
 
+Tensor numbers_up_to(Index count) {
+  Tensor numbers = Tensor::host(DType::int32, {count});
+  parallel_for(count, 1 << 16,
+               [all = numbers.data<NodeId>()](Index i) { all[i] = static_cast<NodeId>(i); });
+  return numbers;
+}
+
 }  // namespace
 
 Tensor find_communities(Context& context, const Csr& matrix) {
-  Tensor labels = Tensor::host(DType::int32, {matrix.rows});
-  std::iota(labels.data<NodeId>(), labels.data<NodeId>() + matrix.rows, 0);
+  Tensor labels = numbers_up_to(matrix.rows);
   if (matrix.entries() == 0) return labels;
 
   labels = context.to_device(labels);
@@ -75,15 +80,16 @@ Tensor find_communities(Context& context, const Csr& matrix) {
 
 std::vector<NodeId> order_by_community(const Tensor& labels) {
   const Index rows = labels.size();
-  std::vector<NodeId> order(rows);
-  std::iota(order.begin(), order.end(), 0);
-  const Csr members = make_csr(rows, rows, {labels.span<const NodeId>(), order});
-  std::ranges::copy(members.indices.span<const NodeId>(), order.begin());
-  return order;
+  const Tensor nodes = numbers_up_to(rows);
+  const Csr members =
+      make_csr(rows, rows, {labels.span<const NodeId>(), nodes.span<const NodeId>()});
+  const auto order = members.indices.span<const NodeId>();
+  return {order.begin(), order.end()};
 }
 
 double locality(const Csr& matrix, const std::vector<NodeId>& order, Index reach) {
-  std::vector<NodeId> places(order.size());
+  const Tensor inverse = Tensor::host(DType::int32, {std::ssize(order)});
+  auto* places = inverse.data<NodeId>();
   parallel_for(std::ssize(order), 1 << 16,
                [&](Index place) { places[order[place]] = static_cast<NodeId>(place); });
   const auto place_of = [&](Index row) { return order.empty() ? row : places[row]; };

@@ -16,9 +16,10 @@ namespace vicinal {
 namespace {
 
 template <class Predicate>
-Index count_where(std::span<const float> values, const Predicate& predicate) {
+Index count_where(std::span<const float> values, const Predicate& predicate, Index enough) {
   std::atomic<Index> count = 0;
   parallel_blocks(std::ssize(values), 1 << 18, [&](Index begin, Index end) {
+    if (count > enough) return;
     count += std::count_if(values.begin() + begin, values.begin() + end, predicate);
   });
   return count;
@@ -76,10 +77,10 @@ Index Features::columns() const {
   return held != nullptr ? held->columns : dense().columns();
 }
 
-Index Features::nonzeros() const {
+Index Features::nonzeros(Index enough) const {
   if (is_sparse()) return sparse().entries();
   if (dense().device().is_gpu()) return dense().size();
-  return count_where(dense().span<const float>(), [](float value) { return value != 0; });
+  return count_where(dense().span<const float>(), [](float value) { return value != 0; }, enough);
 }
 
 float Features::smallest() const {
@@ -139,7 +140,7 @@ std::string NotFinite::complaint(Index node, Level level) const {
 std::optional<NotFinite> find_not_finite(const Tensor& dense) {
   const auto values = dense.span<const float>();
   const auto not_finite = [](float value) { return !std::isfinite(value); };
-  if (count_where(values, not_finite) == 0) return std::nullopt;
+  if (count_where(values, not_finite, 0) == 0) return std::nullopt;
   const Index at = std::ranges::find_if(values, not_finite) - values.begin();
   return NotFinite{at / dense.columns(), at % dense.columns(), values[at]};
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <optional>
 #include <string>
 #include <variant>
@@ -21,7 +22,8 @@ class Features {
   bool is_sparse() const { return std::holds_alternative<Csr>(matrix_); }
   Index rows() const;
   Index columns() const;
-  Index nonzeros() const;
+  /// It may stop counting beyond `enough`.
+  Index nonzeros(Index enough = std::numeric_limits<Index>::max()) const;
   /// Infinite if there are no entries.
   float smallest() const;
   /// The fraction of entries that are not zero.

@@ -21,6 +21,7 @@
 #include "vicinal/graph/formats/typed_folder.hpp"
 #include "vicinal/graph/leaks.hpp"
 #include "vicinal/graph/renumber.hpp"
+#include "vicinal/graph/rows.hpp"
 #include "vicinal/io/file_kind.hpp"
 #include "vicinal/io/parted_table.hpp"
 
@@ -354,12 +355,9 @@ class DatasetReader {
     if (options().ids) return;
     if (data_.nodes.names) return refuse_mistyped_name(data_);
     const std::vector<std::uint8_t> has_edges = nodes_with_edges(data_.graph);
-    std::vector<NodeId> rows;
-    for (NodeId node = 0; node < data_.graph.nodes(); ++node) {
-      if (has_edges[node] != 0 || (have_labels && is_labelled(data_.labels, node))) {
-        rows.push_back(node);
-      }
-    }
+    const std::vector<NodeId> rows = rows_where(data_.graph.nodes(), [&](Index node) {
+      return has_edges[node] != 0 || (have_labels && is_labelled(data_.labels, node));
+    });
     if (std::ssize(rows) < data_.graph.nodes()) take_nodes(data_, rows);
   }
 

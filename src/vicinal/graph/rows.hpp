@@ -1,7 +1,12 @@
 // The rows of contiguous host tensors, whatever their type.
 #pragma once
 
+#include <algorithm>
+#include <numeric>
+#include <ranges>
+
 #include "vicinal/comm/communicator.hpp"
+#include "vicinal/core/parallel.hpp"
 #include "vicinal/graph/features.hpp"
 
 namespace vicinal {
@@ -29,5 +34,21 @@ Tensor join_rows(const std::vector<Tensor>& parts);
 
 /// On rank 0 all ranks' rows, one rank after another; elsewhere nothing.
 Tensor stack_rows(Communicator& communicator, const Tensor& mine);
+
+/// Those under `count` for which it `holds`, in order. It is asked twice, on any thread.
+template <class Holds>
+std::vector<NodeId> rows_where(Index count, const Holds& holds) {
+  constexpr Index block = 1 << 16;
+  std::vector<Index> starts(ceil_div(count, block) + 1);
+  parallel_blocks(count, block, [&](Index begin, Index end) {
+    starts[begin / block + 1] = std::ranges::count_if(std::views::iota(begin, end), holds);
+  });
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  std::vector<NodeId> rows(starts.back());
+  parallel_blocks(count, block, [&](Index begin, Index end) {
+    std::ranges::copy_if(std::views::iota(begin, end), rows.begin() + starts[begin / block], holds);
+  });
+  return rows;
+}
 
 }  // namespace vicinal

@@ -38,7 +38,14 @@ class Convolver {
     const bool suits_cudnn = stage != nullptr && stage->context().on_gpu() && is_float(held) &&
                              !is_transposed_ && !slides_.empty() && slides_.size() <= 3 &&
                              x_.size() > 0 && weights_.size() > 0;
-    return suits_cudnn && (!copies_nothing || groups_ > 1) ? by_cudnn(*stage, held) : by_product();
+    // A transformer's patches are one copy of its image, whose few channels starve cuDNN.
+    const bool cuts_patches =
+        x_.shape()[1] < 8 &&
+        std::ranges::all_of(
+            slides_,
+            [](const Slide& slide) { return slide.size > 1 && slide.stride >= slide.reach(); });
+    const bool is_product = groups_ == 1 && (copies_nothing || cuts_patches);
+    return suits_cudnn && !is_product ? by_cudnn(*stage, held) : by_product();
   }
 
  private:

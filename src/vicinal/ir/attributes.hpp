@@ -36,6 +36,7 @@ enum class GroupedForm : std::uint8_t { product, rows_gradient, matrices_gradien
 struct DropoutRate {
   float rate = 0;
   RandomKey key = {};
+  bool is_in_gate = false;  ///< a gate before it is shut wherever it drops, so it only scales
 };
 
 enum class LossKind : std::uint8_t {

@@ -156,6 +156,7 @@ constexpr ElementwiseRule gate{
     [](const Backward& at) { return at.is_for_a ? where_positive(at.gradient, at.b) : Value(); }};
 constexpr ElementwiseRule cast{"cast", first, passed_on};
 constexpr ElementwiseRule broadcast{"broadcast", first, passed_on};
+constexpr ElementwiseRule mark{"mark", first, passed_on};
 // The weights of a softmax, marked with their logits so that a sum can take both in one pass.
 constexpr ElementwiseRule softmax{
     "softmax", first, [](const Backward& at) { return at.is_for_a ? at.gradient : Value(); }};
@@ -165,6 +166,17 @@ constexpr ElementwiseRule softmax{
 bool is_made_by(const ElementwiseRule& rule, Value value) {
   const auto* made = made_by<Elementwise>(value);
   return made != nullptr && made->rule == &rule;
+}
+
+std::vector<Value> factors_of(Value value) {
+  if (!is_made_by(rules::multiply, value)) return {value};
+  std::vector<Value> factors = factors_of(value.producer().inputs.front());
+  std::ranges::copy(factors_of(value.producer().inputs.back()), std::back_inserter(factors));
+  return factors;
+}
+
+Value times(Value a, Value b) {
+  return a && b ? a * b : a ? a : b;
 }
 
 std::optional<Type> common_type(const Type& a, const Type& b) {

@@ -26,10 +26,11 @@ struct ElementwiseRule {
 
 /// Those that rewrites and the compiler look for.
 namespace rules {
-extern const ElementwiseRule add, subtract, multiply, divide, relu, gate, cast, broadcast, softmax;
+extern const ElementwiseRule add, subtract, multiply, divide, relu, gate, cast, broadcast, softmax,
+    mark;
 }  // namespace rules
 
-class Elementwise final : public Primitive {
+class Elementwise : public Primitive {
  public:
   explicit Elementwise(const ElementwiseRule& its_rule) : rule(&its_rule) {}
 
@@ -38,6 +39,11 @@ class Elementwise final : public Primitive {
 
   const ElementwiseRule* rule;
 };
+
+/// Those of a product, or else the value itself.
+std::vector<Value> factors_of(Value value);
+/// Either may be absent.
+Value times(Value a, Value b);
 
 class Literal final : public Primitive {
  public:

@@ -11,12 +11,14 @@ std::vector<Value> Stages::reads() const {
   std::vector<Value> values;
   if (bias) values.push_back(bias);
   if (gate) values.push_back(gate);
+  if (scale) values.push_back(scale);
   return values;
 }
 
 std::string Stages::name() const {
-  return fmt::format("{}{}{}{}", bias ? " + bias" : "", relu ? " + relu" : "",
-                     gate ? " + gate" : "", dropout.rate > 0 ? " + dropout" : "");
+  return fmt::format("{}{}{}{}{}", bias ? " + bias" : "", relu ? " + relu" : "",
+                     gate ? " + gate" : "", dropout.rate > 0 ? " + dropout" : "",
+                     scale ? " + scale" : "");
 }
 
 bool can_have_epilogue(Value value) {
@@ -31,15 +33,15 @@ Value with_epilogue(Value input, const Stages& stages) {
 }
 
 std::string Epilogue::key() const {
-  return fmt::format("epilogue{} {:a} {}", stages.name(), stages.dropout.rate,
-                     stages.dropout.key.bits());
+  return fmt::format("epilogue{} {:a} {} {}", stages.name(), stages.dropout.rate,
+                     stages.dropout.key.bits(), stages.dropout.is_in_gate);
 }
 
 Value Epilogue::gradient(const Node& node, int input, Value gradient) const {
-  // Where dropout kept a value the output has ReLU's sign, and elsewhere the gate does not matter.
-  const Value passed = with_epilogue(
-      gradient,
-      {.gate = stages.relu ? node.outputs.front() : stages.gate, .dropout = stages.dropout});
+  // The output is positive just where ReLU and dropout both let a value pass.
+  Stages back{.gate = stages.relu ? node.outputs.front() : stages.gate, .dropout = stages.dropout};
+  back.dropout.is_in_gate |= stages.relu;
+  const Value passed = with_epilogue(gradient, back);
   if (input == 0) return passed;
   return input == 1 && stages.bias ? sum_to(passed, stages.bias.type()) : Value();
 }

@@ -11,9 +11,10 @@ struct Stages {
   bool relu = false;
   Value gate = {};  ///< values pass where this is positive
   DropoutRate dropout = {};
+  Value scale = {};  ///< a scalar for each row; only a joined step has it
 
-  bool empty() const { return !bias && !relu && !gate && dropout.rate == 0; }
-  /// The bias and the gate, as far as they are there.
+  bool empty() const { return !bias && !relu && !gate && dropout.rate == 0 && !scale; }
+  /// The bias, the gate and the scale, as far as they are there.
   std::vector<Value> reads() const;
   /// Such as " + bias + relu".
   std::string name() const;

@@ -102,17 +102,22 @@ Value Function::input(const Type& type, InputKind kind) {
 const std::vector<Value>& Function::add(Node node, const std::vector<Type>& outputs) {
   std::string key = node.primitive->key();
   const bool is_unique = key.empty();
+  key += '\0';
+  const auto append = [&](const auto&... numbers) {
+    (key.append(reinterpret_cast<const char*>(&numbers), sizeof(numbers)), ...);
+  };
+  append(node.inputs.size());
   for (const Value input : node.inputs) {
     if (&input.function() != this) {
       throw InputError(
           fmt::format("{}: its inputs belong to different functions", node.primitive->name()));
     }
-    key += fmt::format(" {}", input.id());
+    append(input.id());
   }
   for (const Type& type : outputs) {
-    key += fmt::format(" {}:{}:{}:{}:{}:{}:{}", static_cast<int>(type.dtype), type.rows.symbol,
-                       type.rows.count, type.heads, type.channels, static_cast<int>(type.extent),
-                       to_string(type.array));
+    append(type.dtype, type.rows.symbol, type.rows.count, type.heads, type.channels, type.extent);
+    append(type.array.size());
+    std::ranges::for_each(type.array, append);
   }
   if (const auto found = known_.find(key); found != known_.end()) return found->second->outputs;
 

@@ -43,6 +43,7 @@ struct Region {
     Extent extent;
     int other = no_operand;  ///< a softmax's logit, or the operand that is an outer product's left
     Extent logit_extent = Extent::head;
+    bool has_read_statistics = true;  ///< of a softmax; if not, they may stay unwritten
   };
 
   bool is_on_edges = false;

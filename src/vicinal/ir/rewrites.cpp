@@ -21,11 +21,6 @@ bool applies(const Node& node, const ElementwiseRule& rule) {
   return primitive != nullptr && primitive->rule == &rule;
 }
 
-/// Either may be absent.
-Value times(Value a, Value b) {
-  return a && b ? a * b : a ? a : b;
-}
-
 bool is_number(Value value, float wanted) {
   const auto* literal = made_by<Literal>(value);
   return literal != nullptr && literal->value == wanted;
@@ -48,11 +43,6 @@ struct Scaled {
     return {value};
   }
 };
-
-void collect_factors(Value value, std::vector<Value>& factors) {
-  if (!is_made_by(rules::multiply, value)) return factors.push_back(value);
-  for (const Value factor : value.producer().inputs) collect_factors(factor, factors);
-}
 
 /// An op of two broadcasts by itself.
 Value skip_broadcast(const Node& node, const Type& type) {
@@ -281,8 +271,7 @@ Value move_sum(const Node& node, const Type& /*type*/) {
 Value fuse_softmax(const Node& node, const Type& type) {
   const auto* sum = node.as<SegmentReduce>();
   if (sum == nullptr || sum->join != Join::sum || sum->end != End::target) return {};
-  std::vector<Value> factors;
-  collect_factors(node.inputs.front(), factors);
+  std::vector<Value> factors = factors_of(node.inputs.front());
   const auto weights = std::ranges::find_if(
       factors, [](Value factor) { return is_made_by(rules::softmax, factor); });
   if (weights == factors.end()) return {};
@@ -314,11 +303,9 @@ bool take_factor(const SegmentReduce& reduce, Value factor, SpmmFactors& factors
 Value use_spmm(const Node& node, const Type& type) {
   const auto* reduce = node.as<SegmentReduce>();
   if (reduce == nullptr || type.extent != Extent::column) return {};
-  std::vector<Value> all;
-  collect_factors(node.inputs.front(), all);
   Value rows;
   SpmmFactors factors;
-  for (const Value factor : all) {
+  for (const Value factor : factors_of(node.inputs.front())) {
     const auto* gathered = made_by<Gather>(factor);
     if (!rows && gathered != nullptr && gathered->end != reduce->end &&
         factor.type().extent == type.extent) {

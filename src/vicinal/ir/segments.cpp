@@ -53,6 +53,53 @@ Value plain_sum(GraphRef graph, Value messages) {
   return segment_reduce(graph, End::target, Join::sum, messages);
 }
 
+/// Marks the gradient at an attention's logits with what it was made from.
+class LogitGradient final : public Elementwise {
+ public:
+  LogitGradient(const Node& attention, Value gradient, Value expected)
+      : Elementwise(rules::mark),
+        logits_(attention.inputs[0]),
+        messages_(attention.inputs[1]),
+        gradient_(gradient),
+        expected_(expected) {}
+
+  /// Its sum at each target, times `slopes`. The output's gradient is the same on all those edges,
+  /// so it leaves the sum, and the forward pass can take what remains.
+  Value sum_times(GraphRef graph, Value slopes) const {
+    const Value moved = softmax_sum(graph, logits_, messages_ * slopes);
+    return sum_to(gradient_ * moved, expected_.type()) -
+           expected_ * softmax_sum(graph, logits_, slopes);
+  }
+
+ private:
+  Value logits_;
+  Value messages_;
+  Value gradient_;
+  Value expected_;
+};
+
+bool reads_a_targets_row(Value value) {
+  if (const auto* gathered = made_by<Gather>(value)) {
+    return gathered->end == End::target && value.extent() == Extent::column;
+  }
+  return is_on_edges(value) && std::ranges::any_of(value.producer().inputs, reads_a_targets_row);
+}
+
+/// Absent unless the terms are the gradient at an attention's logits times other numbers.
+Value sum_in_forward_pass(GraphRef graph, Value terms) {
+  const LogitGradient* marked = nullptr;
+  Value slopes;
+  for (const Value factor : factors_of(terms)) {
+    if (marked == nullptr && factor.type() == terms.type()) {
+      marked = made_by<LogitGradient>(factor);
+      if (marked != nullptr) continue;
+    }
+    slopes = times(slopes, factor);
+  }
+  const bool fits = marked != nullptr && slopes && slopes.type() == terms.type();
+  return fits ? marked->sum_times(graph, slopes) : Value();
+}
+
 }  // namespace
 
 std::string OnGraph::key() const {
@@ -108,7 +155,8 @@ Value at_target(GraphRef graph, Value rows) {
 }
 
 Value Gather::gradient(const Node& /*node*/, int /*input*/, Value gradient) const {
-  return segment_reduce(graph, end, Join::sum, gradient);
+  const Value early = end == End::target ? sum_in_forward_pass(graph, gradient) : Value();
+  return early ? early : segment_reduce(graph, end, Join::sum, gradient);
 }
 
 Value segment_reduce(GraphRef graph, End end, Join join, Value messages) {
@@ -186,7 +234,14 @@ Value SoftmaxSum::gradient(const Node& node, int input, Value gradient) const {
   of_targets.dtype = DType::float32;
   const Value expected = sum_to(gradient * node.outputs[0], of_targets);
   const Value overlap = sum_to(gathered * node.inputs[1], own);
-  return sum_to(weights * (overlap - at_target(graph, expected)), logits.type());
+  const Value terms = sum_to(weights * (overlap - at_target(graph, expected)), logits.type());
+  // The gradient of a whole row takes a pass to the targets anyway.
+  if (logits.extent() != Extent::head || own != logits.type() ||
+      gradient.extent() != Extent::column ||
+      std::ranges::any_of(node.inputs, reads_a_targets_row)) {
+    return terms;
+  }
+  return emit(std::make_shared<LogitGradient>(node, gradient, expected), {terms}, terms.type());
 }
 
 Value spmm(GraphRef graph, End end, Join join, Value rows, const SpmmFactors& factors) {

@@ -15,26 +15,42 @@ namespace {
 
 constexpr std::array<std::string_view, 4> precision_names{"fp32", "tf32", "bf16", "fp16"};
 
+/// The first finite one that is as large, or else 0.
+float first_beyond(std::span<const float> values, float limit) {
+  const auto is_it = [=](float value) {
+    return std::abs(value) >= limit && std::abs(value) < INFINITY;
+  };
+  int count = 0;
+#pragma omp simd reduction(+ : count)
+  for (std::size_t i = 0; i < values.size(); ++i) count += std::abs(values[i]) >= limit ? 1 : 0;
+  const auto found = count == 0 ? values.end() : std::ranges::find_if(values, is_it);
+  return found == values.end() ? 0 : *found;
+}
+
+/// Inlined, the usual case gets the widest vectors.
+void narrow_row(std::span<const float> values, AnyRow to) {
+  if (to.dtype != DType::bfloat16) return write_floats(values.data(), std::ssize(values), to);
+#pragma omp simd
+  for (std::size_t i = 0; i < values.size(); ++i) to.halves()[i] = to_bfloat16(values[i]);
+}
+
 void convert_rows(ConstAnyMatrix from, AnyMatrix to) {
   // The least that rounds to infinity.
   const float limit = to.dtype == DType::float16    ? 65520
                       : to.dtype == DType::bfloat16 ? 0x1.ffp127F
                                                     : INFINITY;
   std::atomic<float> beyond = 0;
-  vectorized_blocks(best_simd(), from.rows, rows_per_block(from.columns),
-                    [&](Index begin, Index end) {
-                      std::vector<float> values(from.columns);
-                      const auto overflows = [&](float value) {
-                        return std::abs(value) >= limit && std::abs(value) < INFINITY;
-                      };
-                      for (Index row = begin; row < end; ++row) {
-                        read_floats(from.row(row), from.columns, values.data());
-                        write_floats(values.data(), from.columns, to.row(row));
-                        if (std::ranges::count_if(values, overflows) > 0) {
-                          beyond = *std::ranges::find_if(values, overflows);
-                        }
-                      }
-                    });
+  const auto convert_block = [&](Index begin, Index end) {
+    std::vector<float> widened(is_16_bit(from.dtype) ? from.columns : 0);
+    for (Index row = begin; row < end; ++row) {
+      if (!widened.empty()) read_floats(from.row(row), from.columns, widened.data());
+      const std::span values(widened.empty() ? from.row(row).floats() : widened.data(),
+                             from.columns);
+      narrow_row(values, to.row(row));
+      if (const float found = first_beyond(values, limit); found != 0) beyond = found;
+    }
+  };
+  vectorized_blocks(best_simd(), from.rows, rows_per_block(from.columns), convert_block);
   if (beyond == 0) return;
   throw InputError(
       fmt::format("a feature of {:g} is too large for {}; scale the features down, or use a "

@@ -94,7 +94,7 @@ void add_model(Bodies& bodies, const ModelType& type) {
     model.widths.insert(model.widths.begin() + 1, int{model.input_map} + int{model.output_map}, 8);
     const float rate = dice.coin() ? 0.5F : 0;
     const bool is_sparse = dice.between(0, 3) == 0 && traits_of(model).takes_sparse_features;
-    const InputKind dense = rate == 0 && dice.coin() ? InputKind::constant : InputKind::variable;
+    const InputKind dense = dice.coin() ? InputKind::constant : InputKind::variable;
     Network network(model, {.dtype = activation_types.at(dice.between(0, 2)),
                             .features = is_sparse ? InputKind::factor : dense,
                             .is_weighted = dice.coin(),

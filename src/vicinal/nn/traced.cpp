@@ -186,7 +186,11 @@ void TracedFunction::add_backward(const std::vector<Value>& wanted) {
     gradients.push_back(std::ranges::count(wanted, input) > 0 ? found[next++] : Value());
   }
 
-  const std::vector<Value> given = values_around_passes(results);
+  std::vector<Value> given = values_around_passes(results);
+  // An attention that a gradient has added shares the pass of the one that it comes from.
+  for (const Node* node : nodes_behind(present(gradients), given)) {
+    if (node->as<SoftmaxSum>() != nullptr) given.push_back(node->outputs.front());
+  }
   backward = std::make_unique<Program>(present(gradients), given);
   const std::set<Index> read = ids_read_by(*backward, given);
   const auto place_among = [](const std::vector<Value>& values, Value value) {

@@ -72,18 +72,20 @@ Arrangement::Arrangement(const std::vector<const ir::Step*>& steps, const std::v
                          const std::vector<ir::Value>& results, const Bindings& bindings,
                          std::optional<Index> room, Slack slack)
     : order(each_once(steps.size())), placement(placed(order, steps, ops, results, bindings)) {
-  Communicator& ranks = *bindings.communicator();
-  if (!room || ranks.max(placement.bytes() - *room) <= 0) {
+  const auto loosen = [&] {
     for (const Index lingering : {32, 8}) {
-      if (slack.bytes == 0) break;
       ir::Placement loose = placed(order, steps, ops, results, bindings, lingering);
       if (slack.cost_of(loose) - slack.cost_of(placement) > slack.bytes ||
           2 * loose.bytes() > room) {
         continue;
       }
       placement = std::move(loose);
-      break;
+      return;
     }
+  };
+  Communicator& ranks = *bindings.communicator();
+  if (!room || ranks.max(placement.bytes() - *room) <= 0) {
+    if (slack.bytes > 0) loosen();
     return;
   }
   const std::vector<ir::StepSize> sizes = sizes_of(steps, ops, bindings);

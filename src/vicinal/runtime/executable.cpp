@@ -6,6 +6,7 @@
 
 #include "vicinal/core/error.hpp"
 #include "vicinal/core/trace.hpp"
+#include "vicinal/ir/linear.hpp"
 #include "vicinal/ir/segments.hpp"
 #include "vicinal/runtime/arrangement.hpp"
 #include "vicinal/runtime/hazards.hpp"
@@ -50,6 +51,25 @@ Footprint footprint_of(const ir::Step& step, const Operands& operands,
   for (const Tensor& output : operands.outputs) footprint.write(output.storage());
   footprint.write(operands.workspace);
   return footprint;
+}
+
+/// The step's epilogue and loss.
+void add_finish(Operands& operands, const ir::Step& step, const Bindings& bindings,
+                const std::function<Tensor(ir::Value)>& tensor) {
+  const ir::Stages& stages = step.epilogue;
+  operands.epilogue = {tensor(stages.bias).matrix(), stages.relu, tensor(stages.gate).view(),
+                       dropout_of(bindings, stages.dropout, step.outputs.front().rows()),
+                       tensor(stages.scale).data<float>()};
+  if (!step.loss) return;
+  const std::vector<ir::Value>& read = step.loss->inputs;
+  operands.loss = cross_entropy_of(
+      *step.loss, {{operands.outputs[0], tensor(read[1]), tensor(read[2])}, operands.outputs});
+}
+
+std::string name_of(const ir::Step& step, const Op& op) {
+  const bool sums = step.as<ir::Matmul>() != nullptr && !step.loss && step.outputs.size() > 1;
+  return op.name + step.epilogue.name() + (sums ? " + column sum" : "") +
+         (step.loss ? " + cross-entropy" : "");
 }
 
 /// Without footprints, each step waits for the one before it.
@@ -124,15 +144,12 @@ void Executable::place(const std::vector<const ir::Step*>& steps,
     const Index i = arranged.order[now];
     const ir::Step& step = *steps[i];
     const ir::Stages& stages = step.epilogue;
-    const ir::Value output = step.outputs.front();
-    const Operands operands{
-        .inputs = tensors(step.inputs),
-        .outputs = tensors(step.outputs),
-        .epilogue = {tensor(stages.bias).matrix(), stages.relu, tensor(stages.gate).view(),
-                     dropout_of(bindings, stages.dropout, output.rows())},
-        .workspace = part_of(arena_, placement.workspace(now))};
+    Operands operands{.inputs = tensors(step.inputs),
+                      .outputs = tensors(step.outputs),
+                      .workspace = part_of(arena_, placement.workspace(now))};
+    add_finish(operands, step, bindings, tensor);
     Step& added = steps_.emplace_back(
-        Step{ops[i].name + stages.name(), ops[i].cost, ops[i].plan(operands), ops[i].communicates});
+        Step{name_of(step, ops[i]), ops[i].cost, ops[i].plan(operands), ops[i].communicates});
     if (options.overlaps) {
       footprints.push_back(footprint_of(step, operands, tensors(step.reads()), bindings));
     }

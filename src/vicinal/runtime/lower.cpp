@@ -19,8 +19,12 @@ Cost elementwise_cost(const Bindings& bindings, ir::Value matrix, Index flops, I
 
 Dropout dropout_of(const Bindings& bindings, const DropoutRate& dropout, ir::Rows rows) {
   if (dropout.rate == 0) return {};
-  return {dropout.rate, dropout.key, bindings.step().data<Index>(),
-          bindings.ids(rows).data<NodeId>()};
+  return {dropout.rate,
+          dropout.key,
+          bindings.step().data<Index>(),
+          bindings.ids(rows).data<NodeId>(),
+          0,
+          dropout.is_in_gate};
 }
 
 }  // namespace vicinal

@@ -18,6 +18,7 @@ std::optional<Op> lower_training(const ir::Step& step, Bindings& bindings);
 
 /// Of `flops` on each element of a matrix, and `passes` over it.
 Cost elementwise_cost(const Bindings& bindings, ir::Value matrix, Index flops, Index passes);
+CrossEntropy cross_entropy_of(const ir::Node& loss, const Operands& at);
 Dropout dropout_of(const Bindings& bindings, const DropoutRate& dropout, ir::Rows rows);
 
 }  // namespace vicinal

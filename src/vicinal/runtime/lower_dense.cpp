@@ -2,7 +2,7 @@
 #include "vicinal/core/error.hpp"
 #include "vicinal/ir/elementwise.hpp"
 #include "vicinal/ir/linear.hpp"
-#include "vicinal/kernels/matmul/matmul.hpp"
+#include "vicinal/kernels/matmul/joined.hpp"
 #include "vicinal/kernels/pointwise/pointwise.hpp"
 #include "vicinal/kernels/reduce/reduce.hpp"
 #include "vicinal/runtime/lower.hpp"
@@ -34,17 +34,27 @@ Op dense_product(const ir::Step& step, Transposes transposes, const Bindings& bi
                         transposes.left ? counts[left.rows()] : left.width()};
   const bool tf32 = left.function().options().allows_tf32;
   Context& context = bindings.context();
-  const bool adds = step.inputs.size() > 2;
-  Cost cost = matmul_cost(context, size, left.dtype(), tf32);
-  if (adds) cost.bytes += elementwise_cost(bindings, output, 0, 1).bytes;
-  return {.name = adds ? "matmul + add" : "matmul",
-          .cost = cost,
-          .workspace_bytes = matmul_workspace_bytes(context, size),
-          .plan = [&context, transposes, tf32](const Operands& at) {
-            Matmul product{at.input(0), at.input(1), at.output(), transposes, at.epilogue, tf32};
-            product.addend = at.optional_input(2);
-            return plan(context, product, at.workspace);
-          }};
+  const bool has_term = step.inputs.size() == 4;
+  const bool sums = !step.loss && step.outputs.size() > 1;
+  const Index depth = size.depth + (has_term ? step.inputs[2].width() : 0);
+  Cost cost = matmul_cost(context, {size.rows, size.columns, depth}, left.dtype(), tf32);
+  if (step.inputs.size() == 3) cost.bytes += elementwise_cost(bindings, output, 0, 1).bytes;
+  return {
+      .name = std::array{"matmul", "matmul + add", "matmul + matmul"}.at(step.inputs.size() - 2),
+      .cost = cost,
+      .workspace_bytes =
+          std::max({matmul_workspace_bytes(context, size),
+                    matmul_workspace_bytes(
+                        context, {size.rows, size.columns, has_term ? depth - size.depth : depth}),
+                    sums ? column_sum_workspace_bytes(size.rows, size.columns) : 0}),
+      .plan = [=, &context](const Operands& at) {
+        JoinedProduct op{{at.input(0), at.input(1), at.output(), transposes, at.epilogue, tf32}};
+        if (has_term) op.term = {at.input(2), at.input(3)};
+        if (!has_term) op.addend = at.optional_input(2);
+        if (sums) op.column_sums = at.outputs[1].data<float>();
+        if (at.loss) op.loss = *at.loss;
+        return plan(context, op, at.workspace);
+      }};
 }
 
 Op copy_op(const ir::Step& step, const Bindings& bindings) {

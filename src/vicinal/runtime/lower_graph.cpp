@@ -16,6 +16,21 @@ void require_edge_rows(const Tensor& tensor, const Topology& topology, End end) 
   throw InputError("a value on edges lacks a row for some of them");
 }
 
+/// The topology keeps the plan alive.
+Work work_of(const std::shared_ptr<const Topology>& topology, const SpmmPlan& plan, Spmm spmm,
+             const Operands& at) {
+  std::optional<CrossEntropy> loss = at.loss;
+  if (loss && topology->context().on_gpu() && topology->communicator().size() == 1 &&
+      spmm.could_take_loss()) {
+    spmm.loss = *loss;
+    loss.reset();
+  }
+  return [topology, &plan, spmm, loss, workspace = at.workspace] {
+    plan.run(spmm, workspace);
+    if (loss) run(topology->context(), *loss);
+  };
+}
+
 Op spmm_op(const ir::Step& step, const ir::Spmm& primitive, Bindings& bindings) {
   const ir::SpmmFactors& factors = primitive.factors;
   const Reduction reduction = primitive.join == ir::Join::sum ? Reduction::sum : Reduction::extreme;
@@ -52,7 +67,7 @@ Op spmm_op(const ir::Step& step, const ir::Spmm& primitive, Bindings& bindings) 
                     .epilogue = at.epilogue,
                     .output = at.output(),
                     .scales = {.columns = scales.data<float>()}};
-    return [whole, &plan, spmm, workspace = at.workspace] { plan.run(spmm, workspace); };
+    return work_of(whole, plan, spmm, at);
   };
   return op;
 }

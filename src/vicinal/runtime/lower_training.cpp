@@ -29,14 +29,7 @@ LossScale* loss_scale_in(const Operands& at, std::size_t input) {
 Op loss_op(const ir::Step& step, const ir::Loss& loss, const Bindings& bindings) {
   if (loss.kind == LossKind::cross_entropy) {
     return simple_op(step, bindings, elementwise_cost(bindings, step.inputs[0], 4, 2),
-                     [scale = loss.scale](const Operands& at) {
-                       return CrossEntropy{.logits = at.input(0),
-                                           .labels = at.inputs[1].data<std::int32_t>(),
-                                           .split = at.inputs[2].data<Part>(),
-                                           .scale = scale,
-                                           .losses = at.outputs[1].data<float>(),
-                                           .gradient = at.output()};
-                     });
+                     [&step](const Operands& at) { return cross_entropy_of(step, at); });
   }
   return simple_op(step, bindings, elementwise_cost(bindings, step.inputs[0], 6, 3),
                    [kind = loss.kind, scale = loss.scale](const Operands& at) {
@@ -74,6 +67,15 @@ Op adam_op(const ir::Step& step, const ir::Adam& adam, const Bindings& bindings)
 }
 
 }  // namespace
+
+CrossEntropy cross_entropy_of(const ir::Node& loss, const Operands& at) {
+  return {.logits = at.input(0),
+          .labels = at.inputs[1].data<std::int32_t>(),
+          .split = at.inputs[2].data<Part>(),
+          .scale = loss.as<ir::Loss>()->scale,
+          .losses = at.outputs[1].data<float>(),
+          .gradient = at.output()};
+}
 
 std::optional<Op> lower_training(const ir::Step& step, Bindings& bindings) {
   const auto op = [&](Index flops, Index passes, const auto& arguments) {

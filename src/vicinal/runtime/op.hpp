@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -9,6 +10,7 @@
 #include "vicinal/core/context.hpp"
 #include "vicinal/core/cost.hpp"
 #include "vicinal/ir/function.hpp"
+#include "vicinal/kernels/loss/loss.hpp"
 #include "vicinal/kernels/pointwise/epilogue.hpp"
 
 namespace vicinal {
@@ -18,6 +20,7 @@ struct Operands {
   std::vector<Tensor> outputs;
   Epilogue epilogue;
   Storage workspace;
+  std::optional<CrossEntropy> loss = {};  ///< in place, on the first output
 
   AnyMatrix input(std::size_t i) const { return inputs.at(i).view(); }
   AnyMatrix optional_input(std::size_t i) const {

@@ -28,6 +28,13 @@ float smaller(float a, float b) { asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(
 float larger(float a, float b) { return a > b || a != a ? a : b; }
 float smaller(float a, float b) { return a < b || a != a ? a : b; }
 #endif
+// Within 1e-6, and one part in 10,000. The polynomial is a minimax fit of log2(erfc(a)) / a.
+float short_erf(float a) {
+  const float b = fabsf(a);
+  float rest = b * ((((-0.00294416212f * b + 0.0295900572f) * b - 0.148665652f) * b - 0.918509364f) * b - 1.62788904f);
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(rest));
+  return b < 0.01f ? a * 1.12837917f : copysignf(1 - rest, a);
+}
 I rank_of(double a) {
   const I highest = ~0ULL >> 1, bits = __double_as_longlong(a);
   return a != a ? highest : bits < 0 ? -(bits & highest) : bits;
@@ -118,8 +125,19 @@ class Printer {
                : fmt::format("(in{} + min(U(r{}), {}ULL))", load.bits, load.a, last);
   }
 
+  /// The exact one, and GELU's division before it, would take longer than the memory does.
+  std::string short_erf(int argument) const {
+    const Instruction& made = nest_.code[argument];
+    const bool scales = made.code == Code::divide && nest_.code[made.b].code == Code::constant;
+    return scales ? fmt::format("short_erf(r{} * (1 / r{}))", made.a, made.b)
+                  : fmt::format("short_erf(r{})", argument);
+  }
+
   std::string value(int place) const {
     const Instruction& each = nest_.code[place];
+    if (each.code == Code::erf && each.type == Number::f32 && is_16_bit(nest_.output.dtype)) {
+      return short_erf(each.a);
+    }
     switch (each.code) {
       case Code::constant:
         return constant_text(each.type, each.bits);

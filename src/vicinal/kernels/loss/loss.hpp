@@ -18,6 +18,8 @@ struct CrossEntropy {
   float scale;         ///< of the gradient: one over the number of training rows, for their mean
   float* losses;       ///< for each row; 0 outside the training part
   AnyMatrix gradient;  ///< of the same type, and may be `logits`
+
+  VICINAL_HOST_DEVICE explicit operator bool() const { return losses != nullptr; }
 };
 
 /// Counts, for each part of the split, the rows whose first highest score is at their label.

@@ -71,7 +71,15 @@ class Tile {
   std::array<float, side * side> values_;
 };
 
-void multiply_16_bit(const Matmul& op, Block block, AnyMatrix to) {
+void add_row(ConstAnyRow terms, Index count, float* sums) {
+  for_column_runs(0, count, [&](auto columns) {
+    auto values = columns.load(terms);
+    std::ranges::transform(values, columns.load(sums), values.begin(), std::plus<>());
+    columns.store(sums, values);
+  });
+}
+
+void multiply_16_bit(const Matmul& op, Block block, AnyMatrix to, bool adds) {
   Tile left;
   Tile right;
   Tile product;
@@ -89,30 +97,28 @@ void multiply_16_bit(const Matmul& op, Block block, AnyMatrix to) {
              sums, k == block.first ? 0 : 1);
       }
       for (Index i = 0; i < sums.rows; ++i) {
+        if (adds) add_row(op.addend.row(row + i).from(column), sums.columns, sums.row(i));
         write_floats(sums.row(i), sums.columns, to.row(row + i).from(column));
       }
     }
   }
 }
 
+/// The block at the start of the depth takes the addend.
 void multiply(const Matmul& op, Block block, AnyMatrix to) {
-  if (is_16_bit(op.left.dtype)) return multiply_16_bit(op, block, to);
+  const bool adds = op.addend && block.first == 0;
+  if (is_16_bit(op.left.dtype)) return multiply_16_bit(op, block, to, adds);
   const Run rows{block.first_row, block.end_row - block.first_row};
   const Run depth{block.first, block.end - block.first};
+  for (Index row = rows.first; adds && op.addend.data != to.data && row < block.end_row; ++row) {
+    read_floats(op.addend.row(row), to.columns, to.words().row(row));
+  }
   gemm(op, part_of(op.left, op.transposes.left, rows, depth).words(),
        part_of(op.right, op.transposes.right, depth, {0, to.columns}).words(),
-       rows_of(to, rows.first, rows.count).words(), 0);
+       rows_of(to, rows.first, rows.count).words(), adds ? 1 : 0);
 }
 
 void finish(Simd simd, const Matmul& op, Index begin, Index end) {
-  for (Index row = begin; op.addend && row < end; ++row) {
-    for_column_runs(0, op.output.columns, [&](auto columns) {
-      auto sums = columns.load(op.output.row(row));
-      const auto added = columns.load(op.addend.row(row));
-      std::ranges::transform(sums, added, sums.begin(), std::plus<>());
-      columns.store(op.output.row(row), sums);
-    });
-  }
   if (op.epilogue.empty()) return;
   run_rows(simd, {.input = op.output, .output = op.output, .epilogue = op.epilogue}, begin, end);
 }

@@ -72,7 +72,8 @@ class Product {
     // of its own.
     const Epilogue& epilogue = op.epilogue;
     const ConstAnyMatrix bias = is_16_bit(op.left.dtype) ? op.bias_in_16_bits : epilogue.bias;
-    if (bias && bias.aligned && !epilogue.gate && epilogue.dropout.rate == 0) {
+    if (bias && bias.aligned && !epilogue.gate && epilogue.dropout.rate == 0 &&
+        epilogue.scales == nullptr) {
       describe(CUBLASLT_MATMUL_DESC_EPILOGUE,
                epilogue.relu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS);
       describe(CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias.data);
@@ -209,7 +210,7 @@ Work plan_in_cublas(Context& context, const Matmul& op, const Storage& workspace
 }
 
 Work plan(Context& context, const Matmul& op, const Storage& workspace) {
-  if (is_tall_product(context, op)) return plan_tall_product(context, op);
+  if (is_tall_product(context, op)) return plan_tall_product(context, {op}, workspace);
   if (is_deep_product(context, op)) return plan_deep_product(context, op, workspace);
   return plan_in_cublas(context, op, workspace);
 }

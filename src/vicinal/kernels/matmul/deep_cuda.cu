@@ -210,8 +210,9 @@ __global__ void add_slabs(const __grid_constant__ Matmul op, const Slabs slabs) 
     total = 0;
     for (Index slab = threadIdx.y; slab < slabs.count && !isnan(total); slab += slab_lanes) {
       const Index end = std::min((slab + 1) * slabs.depth, op.left.rows);
-      total +=
-          isfinite(term(slab)) ? term(slab) : plain_sum(op, row, column, slab * slabs.depth, end);
+      total += isfinite(term(slab)) ? term(slab)
+                                    : plain_sum(op.left, op.right, op.transposes, row, column,
+                                                slab * slabs.depth, end);
     }
   }
   shares[threadIdx.y][threadIdx.x] = total;

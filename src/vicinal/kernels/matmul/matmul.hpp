@@ -33,7 +33,7 @@ struct Matmul {
   Epilogue epilogue = {};
   bool tf32 = false;  ///< a GPU may round float32 factors for its tensor cores
   float scale = 1;
-  ConstAnyMatrix addend = {};  ///< of the output's type
+  ConstAnyMatrix addend = {};  ///< of the output's type, and may be the output
   /// The epilogue's bias in a 16-bit output's type, which lets a GPU add it in the same pass.
   ConstAnyMatrix bias_in_16_bits = {};
   Batch batch = {};

@@ -96,14 +96,15 @@ __device__ inline int opaque(int value) {
 }
 
 /// An infinity has NaNs for parts, so a total that is not finite is summed again like this.
-__device__ inline float plain_sum(const Matmul& op, Index row, Index column, Index first,
+__device__ inline float plain_sum(const ConstAnyMatrix& left, const ConstAnyMatrix& right,
+                                  Transposes transposes, Index row, Index column, Index first,
                                   Index end) {
   const auto at = [](ConstAnyMatrix factor, bool transposed, Index i, Index j) {
     return transposed ? factor.row(j)[i] : factor.row(i)[j];
   };
   float total = 0;
   for (Index k = first; k < end && !isnan(total); ++k) {
-    total += at(op.left, op.transposes.left, row, k) * at(op.right, op.transposes.right, k, column);
+    total += at(left, transposes.left, row, k) * at(right, transposes.right, k, column);
   }
   return total;
 }

@@ -2,7 +2,7 @@
 // the sum of three in bfloat16, and six products of those are as accurate as float32 arithmetic.
 #pragma once
 
-#include "vicinal/kernels/matmul/matmul.hpp"
+#include "vicinal/kernels/matmul/joined.hpp"
 
 namespace vicinal::cuda {
 
@@ -14,7 +14,9 @@ inline constexpr Index products_of_parts = 6;
 
 /// Rows times a weight, with the whole epilogue in the same pass.
 bool is_tall_product(const Context& context, const Matmul& op);
-Work plan_tall_product(Context& context, const Matmul& op);
+/// The same, with all that is joined to it.
+bool is_one_tall_product(const Context& context, const JoinedProduct& op);
+Work plan_tall_product(Context& context, const JoinedProduct& op, const Storage& workspace);
 
 /// Transposed rows times rows, as in a weight's gradient.
 bool is_deep_product(const Context& context, const Matmul& op);

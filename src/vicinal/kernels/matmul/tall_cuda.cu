@@ -1,6 +1,8 @@
 // A block keeps the parts of a slice of the weight in shared memory. Its warp groups then go their
 // own ways: each takes 64 rows at a time from memory straight to registers, and splits them there.
+#include "vicinal/kernels/loss/in_registers.cuh"
 #include "vicinal/kernels/matmul/parts.cuh"
+#include "vicinal/kernels/reduce/reduce.hpp"
 
 // NOLINTBEGIN(bugprone-implicit-widening-*): offsets within a row or a tile fit 32 bits
 namespace vicinal::cuda {
@@ -49,7 +51,7 @@ struct RunColumns {
     }
   }
 
-  __device__ void store(AnyRow row, const Pack<count>& pack) const {
+  __device__ void store(AnyRow row, const Pack<count>& pack, float scale) const {
     row.dtype = is_full(row.dtype) ? DType::float32 : DType::bfloat16;
     row = row.from(first);
     const auto store_runs = [&](int existing) {
@@ -57,7 +59,7 @@ struct RunColumns {
       for (int i = 0; i < count; i += Run) {
         Pack<Run> run;
 #pragma unroll
-        for (int k = 0; k < Run; ++k) run[k] = pack[i + k];
+        for (int k = 0; k < Run; ++k) run[k] = pack[i + k] * scale;
         const VectorColumns<Run> columns({offset(i), 0, 1, existing});
         if (columns.any()) columns.store(row, run);
       }
@@ -68,12 +70,15 @@ struct RunColumns {
 };
 
 template <class Columns>
-__device__ __noinline__ Pack<Columns::count> plain_sums(const Matmul& op, Index row,
+__device__ __noinline__ Pack<Columns::count> plain_sums(const JoinedProduct& op, Index row,
                                                         Columns columns) {
   Pack<Columns::count> sums;
 #pragma unroll 1
   for (int i = 0; i < Columns::count; ++i) {
-    sums[i] = columns.has(i) ? plain_sum(op, row, columns.index(i), 0, op.left.columns) : 0;
+    const auto sum_of = [&](const ConstAnyMatrix& left, const ConstAnyMatrix& right) {
+      return plain_sum(left, right, op.transposes, row, columns.index(i), 0, left.columns);
+    };
+    sums[i] = columns.has(i) ? sum_of(op.left, op.right) + sum_of(op.term.left, op.term.right) : 0;
   }
   return sums;
 }
@@ -87,16 +92,28 @@ class TallProduct {
   static constexpr int columns = Tiles * tile_side;
   static constexpr int stretch_bytes = Tiles * Parts::tile_bytes;
 
-  __device__ TallProduct(const Matmul& op, int slices)
+  /// The second term's stretches follow the first's.
+  VICINAL_HOST_DEVICE static int seam_of(const JoinedProduct& op) {
+    return static_cast<int>(round_up(op.left.columns, Parts::depth));
+  }
+  VICINAL_HOST_DEVICE static int depth_of(const JoinedProduct& op) {
+    return seam_of(op) + static_cast<int>(round_up(op.term.left.columns, Parts::depth));
+  }
+
+  __device__ TallProduct(const JoinedProduct& op, int slices)
       : op_(&op),
-        depth_(static_cast<int>(op.left.columns)),
+        depth_(depth_of(op)),
         first_column_(static_cast<int>(blockIdx.x) % slices * columns),
         step_(Index{gridDim.x} / slices * groups * tile_side),
         first_row_((Index{blockIdx.x} / slices +
                     Index{threadIdx.x} / group_threads * (gridDim.x / slices)) *
                    tile_side) {}
 
-  __device__ void run() {
+  /// `sums` get a row from each of a slice's blocks.
+  __device__ void run(Matrix sums) {
+    __shared__ std::array<std::array<float, columns>, 4 * groups> of_warps;
+    std::array<float, columns>& of_warp = of_warps[threadIdx.x / warp_size];
+    for (unsigned i = threadIdx.x % warp_size; i < columns; i += warp_size) of_warp[i] = 0;
     fetch(first_row_, 0);
     split_weight();
     wgmma::publish();
@@ -118,13 +135,29 @@ class TallProduct {
           Parts::join(totals[tile], stretch);
         }
       }
-      finish<0>(first, totals), finish<1>(first, totals);
+      const Values upper = finish<0>(first, totals);
+      const Values lower = finish<1>(first, totals);
+      if (sums) add_up(upper, lower, of_warp.data());
     }
+    if (!sums) return;
+    __syncthreads();
+    if (threadIdx.x >= columns || first_column_ + threadIdx.x >= sums.columns) return;
+    float total = 0;
+    for (const auto& each : of_warps) total += each[threadIdx.x];
+    sums.row(blockIdx.x / ceil_div(sums.columns, columns))[first_column_ + threadIdx.x] = total;
   }
 
  private:
   static constexpr int run_length = 16 / Parts::value_bytes;
   using Columns = RunColumns<run_length, columns / 4>;
+  using Values = Pack<Columns::count>;
+
+  /// Makes `k` a place in the depth of its own term.
+  __device__ const ConstAnyMatrix& left_at(int& k) const {
+    if (k < seam_of(*op_)) return op_->left;
+    k -= seam_of(*op_);
+    return op_->term.left;
+  }
 
   __device__ static int offset_of(int k, int tile) {
     return k / Parts::depth * stretch_bytes + tile * Parts::tile_bytes;
@@ -144,16 +177,17 @@ class TallProduct {
   }
 
   __device__ void split_weight() const {
-    ConstAnyMatrix weight = op_->right;
-    weight.dtype = Type;
     const bool turns = op_->transposes.right;
     const auto at = [&](int k, int column) {
-      if (k >= depth_ || column >= op_->output.columns) return 0.0F;
+      ConstAnyMatrix weight = k < seam_of(*op_) ? op_->right : op_->term.right;
+      weight.dtype = Type;
+      const Index depth = left_at(k).columns;
+      if (k >= depth || column >= op_->output.columns) return 0.0F;
       return weight.row(turns ? column : k)[turns ? k : column];
     };
     // A warp takes 8 rows of 8 columns, which are whole sectors whichever way the weight lies.
     const auto lane = static_cast<int>(threadIdx.x) % warp_size;
-    const auto squares = static_cast<int>(round_up(depth_, Parts::depth)) / 8 * (columns / 8);
+    const int squares = depth_ / 8 * (columns / 8);
 #pragma unroll 8
     for (int square = static_cast<int>(threadIdx.x) / warp_size; square < squares;
          square += 4 * groups) {
@@ -172,11 +206,12 @@ class TallProduct {
 
   /// Nothing waits for these loads until the stretch before them has been multiplied.
   __device__ void fetch(Index first, int k) {
-    const RunColumns<run_length, 2 * run_length> runs{k + first_of_run(), depth_};
+    const ConstAnyMatrix& left = left_at(k);
+    const RunColumns<run_length, 2 * run_length> runs{k + first_of_run(),
+                                                      static_cast<int>(left.columns)};
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const std::byte* row =
-          op_->left.row(row_of(first, half)).data + runs.first * Parts::value_bytes;
+      const std::byte* row = left.row(row_of(first, half)).data + runs.first * Parts::value_bytes;
       const bool exists = row_of(first, half) < op_->left.rows;
 #pragma unroll
       for (int i = 0; i < 8; i += 4) {
@@ -188,7 +223,8 @@ class TallProduct {
   }
 
   __device__ typename Parts::Left fetched(int k) {
-    if (k + Parts::depth > depth_) clear_beyond_depth(k);
+    const auto depth = static_cast<int>(left_at(k).columns);
+    if (k + Parts::depth > depth) clear_beyond(depth, k);
     typename Parts::Left left;
 #pragma unroll
     for (int eight = 0; eight < Parts::depth / 8; ++eight) {
@@ -206,12 +242,12 @@ class TallProduct {
     return left;
   }
 
-  __device__ void clear_beyond_depth(int k) {
-    const RunColumns<run_length, 2 * run_length> runs{k + first_of_run(), depth_};
+  __device__ void clear_beyond(int depth, int k) {
+    const RunColumns<run_length, 2 * run_length> runs{k + first_of_run(), depth};
     constexpr int in_word = run_length / 4;
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
-      const int existing = depth_ - runs.index(i * in_word);
+      const int existing = depth - runs.index(i * in_word);
       const std::uint32_t kept = existing >= in_word ? ~0U : existing > 0 ? 0xffffU : 0;
       words_[0][i] &= kept, words_[1][i] &= kept;
     }
@@ -227,13 +263,14 @@ class TallProduct {
     }
   }
 
+  /// Gives the row as it is summed.
   template <int Half>
-  __device__ void finish(Index first, const std::array<Totals, Tiles>& totals) const {
+  __device__ Values finish(Index first, const std::array<Totals, Tiles>& totals) const {
     const Index row = row_of(first, Half);
-    if (row >= op_->output.rows) return;
+    if (row >= op_->output.rows) return {};
     const Columns own{opaque(first_column_ + first_of_run()),
                       static_cast<int>(op_->output.columns)};
-    Pack<Columns::count> values;
+    Values values;
     bool are_finite = true;
 #pragma unroll
     for (int i = 0; i < Columns::count; ++i) {
@@ -242,15 +279,45 @@ class TallProduct {
     }
     if (Parts::count > 1 && !are_finite) values = plain_sums(*op_, row, own);
     if (op_->addend) {
-      const Pack<Columns::count> added = own.load(op_->addend.row(row));
+      const Values added = own.load(op_->addend.row(row));
 #pragma unroll
       for (int i = 0; i < Columns::count; ++i) values[i] += added[i];
     }
-    op_->epilogue.apply(row, own, values);
-    own.store(op_->output.row(row), values);
+    op_->epilogue.apply_unscaled(row, own, values);
+    if constexpr (Tiles == 1) {
+      if (op_->loss) take_loss(op_->loss, row, 4, [&](int i) { return own.index(i); }, values);
+    }
+    const float* scales = op_->epilogue.scales;
+    own.store(op_->output.row(row), values, scales != nullptr ? scales[row] : 1);
+    return values;
   }
 
-  const Matmul* op_;
+  /// Two lanes that hold the same columns add them, and keep half of the sums each.
+  template <int Half>
+  __device__ static void fold(Values& values, int distance) {
+    const bool is_upper = (threadIdx.x & distance) != 0;
+#pragma unroll
+    for (int i = 0; i < Half; ++i) {
+      const float low = values[i];
+      const float high = values[Half + i];
+      values[i] =
+          (is_upper ? high : low) + __shfl_xor_sync(whole_warp, is_upper ? low : high, distance);
+    }
+  }
+
+  /// Adds a warp's sixteen rows to its sums.
+  __device__ static void add_up(Values values, const Values& more, float* sums) {
+#pragma unroll
+    for (int i = 0; i < Columns::count; ++i) values[i] += more[i];
+    fold<Columns::count / 2>(values, 16), fold<Columns::count / 4>(values, 8);
+    fold<Columns::count / 8>(values, 4);
+    constexpr int kept = Columns::count / 8;
+    const int first = static_cast<int>(threadIdx.x) % warp_size / 4 * kept;
+#pragma unroll
+    for (int i = 0; i < kept; ++i) sums[first_of_run() + Columns::offset(first + i)] += values[i];
+  }
+
+  const JoinedProduct* op_;
   int depth_;
   int first_column_;
   Index step_;
@@ -261,16 +328,17 @@ class TallProduct {
 
 template <class Product>
 __global__ __launch_bounds__(Product::groups* group_threads,
-                             1) void multiply_tall(const __grid_constant__ Matmul op, int slices) {
-  if constexpr (wgmma::is_compiled) Product(op, slices).run();
+                             1) void multiply_tall(const __grid_constant__ JoinedProduct op,
+                                                   int slices, const Matrix sums) {
+  if constexpr (wgmma::is_compiled) Product(op, slices).run(sums);
 }
 
 /// Of some of the depth. The first has the addend, the last the epilogue, and the output carries
 /// the sums from one to the next.
-Matmul pass_of(Matmul op, Index first, Index depth) {
+JoinedProduct pass_of(JoinedProduct op, Index first, Index depth) {
   const Index end = std::min(first + depth, op.left.columns);
   if (first > 0) op.addend = op.output;
-  if (end < op.left.columns) op.epilogue = {};
+  if (end < op.left.columns) op.epilogue = {}, op.loss = {};
   op.left.data = op.left.row(0).from(first).data;
   op.left.columns = end - first;
   op.right.data = op.transposes.right ? op.right.row(0).from(first).data : op.right.row(first).data;
@@ -278,8 +346,8 @@ Matmul pass_of(Matmul op, Index first, Index depth) {
 }
 
 template <class Product>
-Work plan_passes(Context& context, const Matmul& op) {
-  const Index stretches = ceil_div(op.left.columns, Product::Parts::depth);
+Work plan_passes(Context& context, const JoinedProduct& op, const Storage& workspace) {
+  const Index stretches = Product::depth_of(op) / Product::Parts::depth;
   const Index each =
       ceil_div(stretches, ceil_div(stretches, most_weight_bytes / Product::stretch_bytes));
   const Index depth = each * Product::Parts::depth;
@@ -288,19 +356,35 @@ Work plan_passes(Context& context, const Matmul& op) {
   const Index blocks = slices * std::min<Index>(context.info().processors / slices,
                                                 ceil_div(op.output.rows, tile_side));
   wgmma::reserve_shared_memory(multiply_tall<Product>, most_weight_bytes + wgmma::alignment);
-  return [=, &context] {
+  const Matrix sums = op.column_sums != nullptr
+                          ? scratch_matrix(workspace, blocks / slices, op.output.columns)
+                          : Matrix();
+  return [=, &context, held = workspace] {
     for (Index first = 0; first < op.left.columns; first += depth) {
       multiply_tall<Product><<<blocks, Product::groups * group_threads, bytes, stream(context)>>>(
-          pass_of(op, first, depth), slices);
+          pass_of(op, first, depth), slices, first + depth < op.left.columns ? Matrix() : sums);
     }
     check_launch("multiplying a tall matrix");
+    if (sums) cuda::run(context, {{sums}, op.column_sums}, Matrix{nullptr, 1, sums.columns});
   };
 }
 
-template <DType Type>
-Work plan_slices(Context& context, const Matmul& op) {
-  if (op.output.columns <= tile_side) return plan_passes<TallProduct<Type, 1>>(context, op);
-  return plan_passes<TallProduct<Type, 2>>(context, op);
+/// Calls `body` with a null pointer to the class that takes the product.
+template <class Body>
+auto with_product(const Matmul& op, const Body& body) {
+  const auto of_type = [&]<DType Type>() {
+    return op.output.columns <= tile_side ? body(static_cast<TallProduct<Type, 1>*>(nullptr))
+                                          : body(static_cast<TallProduct<Type, 2>*>(nullptr));
+  };
+  return op.left.dtype == DType::float32 ? of_type.template operator()<DType::float32>()
+                                         : of_type.template operator()<DType::bfloat16>();
+}
+
+bool takes_one_pass(const JoinedProduct& op) {
+  return with_product(op, [&]<class Product>(Product*) {
+    return Product::depth_of(op) / Product::Parts::depth <=
+           most_weight_bytes / Product::stretch_bytes;
+  });
 }
 
 }  // namespace
@@ -318,14 +402,18 @@ bool is_tall_product(const Context& context, const Matmul& op) {
     return false;
   }
   // A second pass would round twice.
-  using Wide = TallProduct<DType::bfloat16, 2>;
-  return op.left.dtype == DType::float32 ||
-         size.depth <= most_weight_bytes / Wide::stretch_bytes * Wide::Parts::depth;
+  return op.left.dtype == DType::float32 || takes_one_pass({op});
 }
 
-Work plan_tall_product(Context& context, const Matmul& op) {
-  if (op.left.dtype == DType::float32) return plan_slices<DType::float32>(context, op);
-  return plan_slices<DType::bfloat16>(context, op);
+bool is_one_tall_product(const Context& context, const JoinedProduct& op) {
+  return is_tall_product(context, op) && op.left.columns > 0 &&
+         (!op.loss || op.output.columns <= tile_side) &&
+         (!op.term.left || (op.term.left.aligned && takes_one_pass(op)));
+}
+
+Work plan_tall_product(Context& context, const JoinedProduct& op, const Storage& workspace) {
+  return with_product(
+      op, [&]<class Product>(Product*) { return plan_passes<Product>(context, op, workspace); });
 }
 
 }  // namespace vicinal::cuda

@@ -18,6 +18,7 @@ struct Dropout {
   /// that sum itself.
   const NodeId* ids = nullptr;
   Index first_row = 0;
+  bool is_in_gate = false;  ///< see DropoutRate
 
   VICINAL_HOST_DEVICE RandomKey row_key(Index row) const {
     return key[*step][ids == nullptr ? first_row + row : ids[first_row + row]];
@@ -36,13 +37,27 @@ struct Epilogue {
   bool relu = false;
   ConstAnyMatrix gate = {};  ///< values pass where this is positive, which is ReLU's gradient
   Dropout dropout = {};
+  const float* scales = nullptr;  ///< of the rows
 
-  bool empty() const { return !bias && !relu && !gate && dropout.rate == 0; }
+  bool empty() const { return !bias && !relu && !gate && dropout.rate == 0 && scales == nullptr; }
   bool aligned() const { return bias.aligned && gate.aligned; }
 
   template <class Columns>
   VICINAL_HOST_DEVICE void apply(Index row, const Columns& columns,
                                  Pack<Columns::count>& values) const {
+    apply_unscaled(row, columns, values);
+    if (scales != nullptr) multiply(values, scales[row]);
+  }
+
+  template <class Values>
+  VICINAL_HOST_DEVICE static void multiply(Values& values, float factor) {
+    VICINAL_EACH_COLUMN
+    for (int i = 0; i < static_cast<int>(std::tuple_size_v<Values>); ++i) values[i] *= factor;
+  }
+
+  template <class Columns>
+  VICINAL_HOST_DEVICE void apply_unscaled(Index row, const Columns& columns,
+                                          Pack<Columns::count>& values) const {
     constexpr int count = Columns::count;
     if (bias) {
       const Pack<count> added = columns.load(bias.data);
@@ -58,7 +73,9 @@ struct Epilogue {
       VICINAL_EACH_COLUMN
       for (int i = 0; i < count; ++i) values[i] = open[i] > 0 ? values[i] : 0;
     }
-    if (dropout.rate > 0) {
+    if (dropout.rate > 0 && dropout.is_in_gate) {
+      multiply(values, 1 / (1 - dropout.rate));
+    } else if (dropout.rate > 0) {
       const Dropout local = dropout;
       const RandomKey row_key = local.row_key(row);
       VICINAL_EACH_COLUMN

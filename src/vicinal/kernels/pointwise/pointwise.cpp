@@ -11,7 +11,8 @@ void validate(std::string_view op, const Epilogue& epilogue, ConstAnyMatrix outp
   if (epilogue.bias) require_shape(op, "bias", epilogue.bias, 1, output.columns);
   if (epilogue.gate) require_shape(op, "gate", epilogue.gate, output.rows, output.columns);
   const Dropout& dropout = epilogue.dropout;
-  const bool usable = dropout.rate > 0 && dropout.rate < 1 && dropout.step != nullptr;
+  const bool usable =
+      dropout.rate > 0 && dropout.rate < 1 && (dropout.step != nullptr || dropout.is_in_gate);
   if (dropout.rate != 0 && !usable) {
     throw InputError(
         fmt::format("{}: dropout needs a step counter and a rate from 0 to under 1; "

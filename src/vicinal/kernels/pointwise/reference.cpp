@@ -8,10 +8,10 @@ double finish(const Epilogue& epilogue, Index row, Index column, double value) {
   if (epilogue.gate && epilogue.gate.row(row)[column] <= 0) value = 0;
   const Dropout& dropout = epilogue.dropout;
   if (dropout.rate > 0) {
-    const bool kept = dropout.apply(1, dropout.row_key(row), column) != 0;
+    const bool kept = dropout.is_in_gate || dropout.apply(1, dropout.row_key(row), column) != 0;
     value = kept ? value / (1.0 - dropout.rate) : 0;
   }
-  return value;
+  return epilogue.scales != nullptr ? value * epilogue.scales[row] : value;
 }
 
 void run(const Pointwise& op) {

@@ -80,8 +80,9 @@ Arguments arguments_of(const ir::Region& region, const RegionOperands& operands)
     }
   }
   std::ranges::copy(region.numbers, std::begin(in.numbers));
-  for (std::size_t k = 0; const auto& [rate, key] : region.masks) {
-    in.masks[k++] = {key, static_cast<std::uint32_t>(rate * 0x1p32F), 1 / (1 - rate)};
+  for (std::size_t k = 0; const DropoutRate& mask : region.masks) {
+    in.masks[k++] = {mask.key, static_cast<std::uint32_t>(mask.rate * 0x1p32F),
+                     1 / (1 - mask.rate)};
   }
   in.lanes = lanes_of(region);
   in.slices = static_cast<int>(ceil_div(region.channels, Index{32} * region::lane_columns));

@@ -15,6 +15,12 @@ VICINAL_INLINE float& part(Columns& values, int i) {
 template <class Floats>
 constexpr int parts_of = sizeof(Floats) / sizeof(float);
 
+template <class Logits, int Batch>
+struct Weights {
+  Logits kept;  ///< what the terms before the batch shrink by
+  Several<Logits, Batch> of_edges;
+};
+
 /// A sink's totals over a chunk, in registers.
 template <SinkKind Kind, class Values, class Logits>
 class Accumulator {
@@ -27,11 +33,9 @@ class Accumulator {
     }
   }
 
-  /// Of the first `count` edges. All terms so far are relative to the highest logit, and shrink
-  /// once for each batch.
+  /// Turns the logits of the first `count` edges into weights, relative to the highest so far.
   template <int Batch>
-  VICINAL_INLINE void add(Several<Values, Batch> terms, Several<float, Batch> factors,
-                          Several<Logits, Batch> logits, int count) {
+  VICINAL_INLINE Weights<Logits, Batch> weigh(Several<Logits, Batch> logits, int count) {
     Logits kept;
     VICINAL_EACH if (i < parts_of<Logits>) {
       const float before = part(top_, i);
@@ -45,21 +49,33 @@ class Accumulator {
         float& weight = part(logits[e], i);
         weight = fast_exp(weight - part(top_, i));
         part(total_, i) += weight;
-        weight *= factors[e];
       }
     }
-    VICINAL_EACH if (i < parts_of<Values>) part(values_, i) *= part(kept, i);
+    return {kept, logits};
+  }
+
+  template <int Batch>
+  VICINAL_INLINE void add(Weights<Logits, Batch> weights, Several<Values, Batch> terms,
+                          Several<float, Batch> factors, int count) {
+    VICINAL_EACH if (i < parts_of<Values>) part(values_, i) *= part(weights.kept, i);
     VICINAL_EDGES {
       if (e >= count) continue;
+      VICINAL_EACH if (i < parts_of<Logits>) part(weights.of_edges[e], i) *= factors[e];
       VICINAL_EACH if (i < parts_of<Values>) {
-        part(values_, i) += part(logits[e], i) * part(terms[e], i);
+        part(values_, i) += part(weights.of_edges[e], i) * part(terms[e], i);
       }
     }
   }
 
+  /// For one that has added by another's weights, before that one is finished.
+  template <class Other>
+  VICINAL_INLINE void follow(const Accumulator<Kind, Other, Logits>& leader) {
+    top_ = leader.top_, total_ = leader.total_;
+  }
+
   /// A chunk of a split row waits for the others, and a row for its later passes over the halo.
   VICINAL_INLINE void finish(const Arguments& in, const Lane& l, Index offset, const View* results,
-                             Chunk chunk) {
+                             Chunk chunk, bool stores_statistics) {
     if (l.count <= 0) return;
     const bool is_split = chunk.slot >= 0;
     float* kept = (is_split ? in.partials + chunk.slot * in.partial_stride
@@ -83,10 +99,14 @@ class Accumulator {
     }
     VICINAL_EACH set(i, ir::closed(Kind, all[i], chunk.length() == 0));
     l.store(results[0], chunk.row, values_);
-    if (is_softmax) l.store(results[1], chunk.row, top_), l.store(results[2], chunk.row, total_);
+    if (!stores_statistics) return;
+    l.store(results[1], chunk.row, top_), l.store(results[2], chunk.row, total_);
   }
 
  private:
+  template <SinkKind, class, class>
+  friend class Accumulator;
+
   static constexpr bool is_softmax = Kind == SinkKind::softmax;
 
   VICINAL_INLINE void set(int i, Partial partial) {

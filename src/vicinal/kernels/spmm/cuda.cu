@@ -3,6 +3,7 @@
 #include "vicinal/core/cuda.hpp"
 #include "vicinal/core/error.hpp"
 #include "vicinal/kernels/columns.cuh"
+#include "vicinal/kernels/loss/in_registers.cuh"
 #include "vicinal/kernels/spmm/local.hpp"
 
 namespace vicinal::cuda {
@@ -187,6 +188,15 @@ class ChunkReducer {
   Pack<count> totals_;
 };
 
+/// Stores the gradient of a row's logits. Lanes without columns call this too.
+template <class Columns>
+__device__ void store_gradient(const Spmm& spmm, Index row, Pack<Columns::count> logits) {
+  const auto lanes = static_cast<int>(blockDim.x);
+  const Columns own({0, static_cast<int>(threadIdx.x), lanes, spmm.output.columns});
+  take_loss(spmm.loss, row, lanes, [&](int i) { return static_cast<int>(own.index(i)); }, logits);
+  if (own.any()) own.store(spmm.output.row(row), logits);
+}
+
 // A group of 4 to 32 lanes (threadIdx.x) takes one chunk (threadIdx.y), 16 bytes to a lane, so
 // a warp holds up to eight chunks; the schedule makes them about equally long. blockIdx.y picks
 // the slice of columns and runs slowest, so that one slice at a time competes for L2. Lanes beyond
@@ -207,6 +217,13 @@ __global__ __launch_bounds__(most_threads, 1) void reduce_chunks(const Spmm spmm
 
   auto totals =
       ChunkReducer<Reducer, Reader, Holders, Weighted>(spmm, traversal, chunk, columns).reduce();
+  if constexpr (std::is_same_v<Reducer, SumReducer> && !std::is_same_v<Reader, SpreadReader>) {
+    if (spmm.loss && has_chunk && chunk.slot < 0) {
+      resume_row<Reducer>(traversal, chunk.row, chunk.part(), columns, totals);
+      close_row<Reducer>(spmm, chunk.row, false, columns, totals);
+      return store_gradient<Columns>(spmm, chunk.row, totals);
+    }
+  }
   if (has_chunk && has_columns) finish_chunk<Reducer>(spmm, traversal, chunk, columns, totals);
 }
 
@@ -218,6 +235,15 @@ __global__ void join_chunks(const Spmm spmm, const Traversal traversal) {
   if (position >= traversal.split_row_count * width) return;
   finish_split_row<Reducer>(spmm, traversal, traversal.split_rows[position / width],
                             ColumnRun<1>{position % width});
+}
+
+// A warp to each split row, whose logits have just been stored.
+__global__ void take_split_rows_loss(const Spmm spmm, const Traversal traversal) {
+  const Index row = traversal.split_rows[blockIdx.x].row;
+  const VectorColumns<4> columns(
+      {0, static_cast<int>(threadIdx.x), warp_size, spmm.output.columns});
+  store_gradient<VectorColumns<4>>(
+      spmm, row, columns.any() ? columns.load(ConstAnyRow(spmm.output.row(row))) : Pack<4>{});
 }
 
 /// Only sums are common enough to be worth kernels for groups of four lanes.
@@ -245,7 +271,8 @@ auto choose_kernel(const Spmm& spmm, int lanes) {
 void run(Context& context, const Spmm& spmm, const Traversal& traversal, const Tuning& tuning) {
   const Index width = spmm.output.columns;
   const int per_lane = spmm.aligned() && is_16_bit(spmm.input.dtype) ? 8 : 4;
-  const int lanes = lanes_for(std::min(width, tuning.slice_columns), fewest_lanes(spmm), per_lane);
+  const Index wanted = spmm.loss ? width : std::min(width, tuning.slice_columns);
+  const int lanes = lanes_for(wanted, fewest_lanes(spmm), per_lane);
   const Index slice = Index{lanes} * per_lane;
   if (ceil_div(width, slice) > most_slices || spmm.input.stride_bytes > widest_row_bytes) {
     throw InputError(
@@ -269,6 +296,10 @@ void finish_split_rows(Context& context, const Spmm& spmm, const Traversal& trav
   with_reducer(spmm.reduce, [&]<class Reducer>(Reducer) {
     join_chunks<Reducer><<<blocks, threads, 0, stream(context)>>>(spmm, traversal);
   });
+  if (spmm.loss) {
+    take_split_rows_loss<<<traversal.split_row_count, warp_size, 0, stream(context)>>>(spmm,
+                                                                                       traversal);
+  }
   check_launch("joining chunks");
 }
 

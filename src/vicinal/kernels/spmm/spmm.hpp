@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstdint>
 
+#include "vicinal/kernels/loss/loss.hpp"
 #include "vicinal/kernels/pointwise/epilogue.hpp"
 #include "vicinal/kernels/spmm/schedule.hpp"
 
@@ -35,10 +36,15 @@ struct Spmm {
   ConstAnyMatrix self = {};
   Epilogue epilogue = {};
   AnyMatrix output = {};
-  Scales scales = {};  ///< the weights again, for the entries of dense blocks
+  Scales scales = {};      ///< the weights again, for the entries of dense blocks
+  CrossEntropy loss = {};  ///< of the output, in place; only a GPU without a halo takes one
 
   bool aligned() const {
     return input.aligned && self.aligned && output.aligned && epilogue.aligned();
+  }
+  /// A warp must hold the whole row.
+  bool could_take_loss() const {
+    return reduce == Reduction::sum && aligned() && output.columns <= 128;
   }
 };
 
@@ -94,10 +100,10 @@ struct Traversal {
   Matrix carry = {};  ///< each row's totals between passes: the output, unless that is 16-bit
 };
 
-/// Turns a whole row's totals into its output.
+/// Turns a whole row's totals into its result.
 template <class Reducer, class Columns>
-VICINAL_HOST_DEVICE void finish_row(const Spmm& spmm, Index row, bool empty, const Columns& columns,
-                                    Pack<Columns::count>& totals) {
+VICINAL_HOST_DEVICE void close_row(const Spmm& spmm, Index row, bool empty, const Columns& columns,
+                                   Pack<Columns::count>& totals) {
   Reducer::close(spmm, row, empty, columns, totals);
   const float row_scale = spmm.row_scale != nullptr ? spmm.row_scale[row] : 1;
   if (spmm.row_scale != nullptr) {
@@ -113,20 +119,31 @@ VICINAL_HOST_DEVICE void finish_row(const Spmm& spmm, Index row, bool empty, con
     for (int i = 0; i < Columns::count; ++i) totals[i] += scale * self[i];
   }
   spmm.epilogue.apply(row, columns, totals);
+}
+
+template <class Reducer, class Columns>
+VICINAL_HOST_DEVICE void finish_row(const Spmm& spmm, Index row, bool empty, const Columns& columns,
+                                    Pack<Columns::count>& totals) {
+  close_row<Reducer>(spmm, row, empty, columns, totals);
   columns.store(spmm.output.row(row), totals);
 }
 
-/// Joins one pass's totals to those before. Only the row's last pass finishes it.
+/// Joins the totals of the passes before this one, if there were any.
+template <class Reducer, class Columns>
+VICINAL_HOST_DEVICE void resume_row(const Traversal& traversal, Index row, RowPart part,
+                                    const Columns& columns, Pack<Columns::count>& totals) {
+  if (part != RowPart::middle && part != RowPart::last) return;
+  const Pack<Columns::count> before = columns.load(traversal.carry.row(row));
+  VICINAL_EACH_COLUMN
+  for (int i = 0; i < Columns::count; ++i) totals[i] = Reducer::merge(before[i], totals[i]);
+}
+
+/// Only the row's last pass finishes it.
 template <class Reducer, class Columns>
 VICINAL_HOST_DEVICE void finish_part(const Spmm& spmm, const Traversal& traversal, Index row,
                                      RowPart part, bool empty, const Columns& columns,
                                      Pack<Columns::count>& totals) {
-  const bool resumes = part == RowPart::middle || part == RowPart::last;
-  if (resumes) {
-    const Pack<Columns::count> before = columns.load(traversal.carry.row(row));
-    VICINAL_EACH_COLUMN
-    for (int i = 0; i < Columns::count; ++i) totals[i] = Reducer::merge(before[i], totals[i]);
-  }
+  resume_row<Reducer>(traversal, row, part, columns, totals);
   if (part == RowPart::first || part == RowPart::middle) {
     return columns.store(traversal.carry.row(row), totals);
   }

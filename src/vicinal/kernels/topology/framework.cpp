@@ -14,12 +14,13 @@ void run_as_it_lies(Context& context, const SpmmPlan& plan, const Spmm& spmm) {
   plan.run(spmm, bytes > 0 ? context.allocate(bytes) : Storage());
 }
 
+Tensor padded_like(Context& context, ConstAnyMatrix matrix) {
+  return context.empty(Layout::padded(matrix.dtype, {matrix.rows, matrix.columns}));
+}
+
 void run_padded(Context& context, const SpmmPlan& plan, Spmm spmm) {
-  const auto padded_like = [&](ConstAnyMatrix matrix) {
-    return context.empty(Layout::padded(matrix.dtype, {matrix.rows, matrix.columns}));
-  };
-  const Tensor input = padded_like(spmm.input);
-  const Tensor output = padded_like(spmm.output);
+  const Tensor input = padded_like(context, spmm.input);
+  const Tensor output = padded_like(context, spmm.output);
   const Pointwise back{.input = output.view(), .output = spmm.output, .epilogue = spmm.epilogue};
   run(context, Pointwise{.input = spmm.input, .output = input.view()});
   if (spmm.self && spmm.self.data == spmm.input.data) spmm.self = input.view();
@@ -31,6 +32,26 @@ void run_padded(Context& context, const SpmmPlan& plan, Spmm spmm) {
 }
 
 }  // namespace
+
+void multiply_unpadded(Context& context, Matmul op) {
+  std::vector<Tensor> copies;
+  const auto pad = [&](ConstAnyMatrix& factor) {
+    if (factor.aligned) return;
+    const AnyMatrix copy = copies.emplace_back(padded_like(context, factor)).view();
+    run(context, Pointwise{.input = std::exchange(factor, copy), .output = copy});
+  };
+  pad(op.left);
+  if (op.transposes.left) pad(op.right);
+  std::optional<Pointwise> back;
+  if (!op.output.aligned && !op.transposes.left) {
+    pad(op.addend);
+    const AnyMatrix copy = copies.emplace_back(padded_like(context, op.output)).view();
+    back = {copy, std::exchange(op.output, copy), std::exchange(op.epilogue, {})};
+  }
+  const Index bytes = matmul_workspace_bytes(context, op);
+  plan(context, op, bytes > 0 ? context.allocate(bytes) : Storage())();
+  if (back) run(context, *back);
+}
 
 void write_ends(const Topology& topology, const Tensor& ends) {
   const SortedEdges& edges = topology.sorted(End::target);

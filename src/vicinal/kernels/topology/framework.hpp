@@ -2,6 +2,7 @@
 // value for each edge lies in the order of the edges' ids, or in that of one end's entries.
 #pragma once
 
+#include "vicinal/kernels/matmul/matmul.hpp"
 #include "vicinal/kernels/topology/topology.hpp"
 
 namespace vicinal {
@@ -18,5 +19,8 @@ void write_factors(const Topology& topology, End end, Reduce reduce, float* fact
 /// Its workspace comes from the context. Without weights it may use dense blocks, and then takes a
 /// factor for each neighbour, which must never change.
 void run(const Topology& topology, End end, Spmm spmm, const Tensor& neighbor_scales = {});
+
+/// A tall GEMM needs aligned rows, and is worth a copy of those of an odd width.
+void multiply_unpadded(Context& context, Matmul op);
 
 }  // namespace vicinal
