@@ -49,11 +49,18 @@ class Data:
 
     @staticmethod
     def load(folder: Path, device: torch.device) -> "Data":
-        """From what `vicinal generate` wrote."""
-        features, labels, edges = (
-            torch.from_numpy(np.load(folder / f"{name}.npy")).to(device)
-            for name in ("features", "labels", "edges")
-        )
+        """From what `vicinal generate` or `convert` wrote."""
+
+        def read(name: str) -> Tensor:
+            return torch.from_numpy(np.load(folder / f"{name}.npy")).to(device)
+
+        features, labels = read("features"), read("labels")
+        if (folder / "edges.npy").exists():
+            edges = read("edges")
+        else:
+            edges = torch.stack(
+                [read("in_indices"), torch.repeat_interleave(read("in_offsets").diff())]
+            )
         classes = json.loads((folder / "vicinal.json").read_text())["classes"]
         return Data(features, labels.long(), classes, edges.long().contiguous())
 

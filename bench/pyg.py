@@ -7,11 +7,12 @@ Adam. PyG gets its self loops and normalisation beforehand. Its time is the leas
   edge_index      the same, uncompiled
   csr, csr-int32  a sparse CSR matrix, which torch.compile cannot trace
 
-A short epoch is also timed as a CUDA graph, if it can be captured. Three more forms are not PyG:
+A short epoch is also timed as a CUDA graph, if it can be captured. Four more forms are not PyG:
 
   by-hand         PyTorch over cuSPARSE, with the transpose kept and sums at the narrower width
   drop-in         the script of `edge_index`, with the layers of vicinal.torch
-  graph           the same on a vicinal.Graph, whose edges are not hashed in each call
+  compiled-drop-in  that script under torch.compile
+  graph           the uncompiled one on a vicinal.Graph, whose edges are not hashed in each call
 """
 
 import argparse
@@ -37,7 +38,7 @@ from turns import Turn, add_turn_options, in_turns
 import vicinal.torch
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
-OUR_FORMS = ["drop-in", "graph"]
+OUR_FORMS = ["compiled-drop-in", "drop-in", "graph"]
 ALL_FORMS = ["compiled", *OUR_FORMS, "edge_index", "csr", "csr-int32", "by-hand"]
 # Launches take no part of a longer epoch.
 LONGEST_CAPTURED_MS = 25
@@ -50,7 +51,8 @@ class Case:
     precision: str
 
     def __str__(self) -> str:
-        return f"{self.shape + '-shaped':<16} {self.model:<10} {self.precision}"
+        name = Path(self.shape).stem if Path(self.shape).is_file() else self.shape + "-shaped"
+        return f"{name:<16} {self.model:<10} {self.precision}"
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,7 @@ def epoch_of(data: Data, model: str, form: str, dropout: float, turn: Turn) -> C
         graph = [vicinal.Graph(data.edges, len(x), data.weights)]
     stack = Stack(MODELS[model], data, dropout, form, vicinal.torch if form in OUR_FORMS else pyg)
     optimizer = stack.adam()
-    loss_of = turn.compiled(stack.loss) if form == "compiled" else stack.loss
+    loss_of = turn.compiled(stack.loss) if "compiled" in form else stack.loss
 
     def epoch() -> Tensor:
         optimizer.zero_grad()
@@ -89,7 +91,7 @@ def epoch_of(data: Data, model: str, form: str, dropout: float, turn: Turn) -> C
 
 def shared_bytes(data: Data, form: str) -> int:
     """Of the inputs that the form reads from the first process, where torch does not count them."""
-    is_listed = form in ("compiled", "edge_index", "drop-in")
+    is_listed = form in ("compiled", "edge_index", "drop-in", "compiled-drop-in")
     graph = data.graph(form) if is_listed else []
     return sum(tensor.nbytes for tensor in (data.features, data.labels, *graph))
 
@@ -122,13 +124,13 @@ def time_forms(
     for form in ALL_FORMS:
         if form not in forms or (form in FORMS and MODELS[case.model].kind not in FORMS[form]):
             continue
-        if form != "compiled":
+        if "compiled" not in form:
             turn.wait()
         try:
             attempt(form)
         except Exception as error:
             print(f"{case}  {form:<24} {cause_of(error)}", flush=True)
-        if form == "compiled":
+        if "compiled" in form:
             torch.compiler.reset()  # which lets go of its tensors
         release_memory()
     return timings
@@ -169,7 +171,12 @@ def best_of(theirs: dict[Case, list[Timing]], case: Case, forms: set[str]) -> Ti
 
 
 def summarize(ours: dict[Case, Timing], theirs: dict[Case, list[Timing]]) -> None:
-    for peer, forms in ("PyG's best", set(PYG_FORMS)), ("PyTorch by hand", {"by-hand"}):
+    peers = {
+        "PyG's best": set(PYG_FORMS),
+        "PyTorch by hand": {"by-hand"},
+        "the compiled drop-in": {"compiled-drop-in"},
+    }
+    for peer, forms in peers.items():
         speedups = defaultdict(list)
         print(f"\nAgainst {peer}:")
         for case, timing in ours.items():
@@ -179,13 +186,16 @@ def summarize(ours: dict[Case, Timing], theirs: dict[Case, list[Timing]]) -> Non
         for precision, found in speedups.items():
             mean = statistics.geometric_mean(found)
             print(f"{precision}: {mean:.2f} times, as the geometric mean of {len(found)}")
+            print(f"{precision}: the lowest is {min(found):.2f}, and the highest {max(found):.2f}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("shapes", nargs="*", default=["arxiv", "reddit", "products"])
+    parser.add_argument(
+        "shapes", nargs="*", default=["arxiv", "reddit", "products"], help="or .npz data sets"
+    )
     parser.add_argument("--models", nargs="+", default=list(MODELS)[:4], choices=MODELS)
     parser.add_argument("--forms", nargs="+", default=ALL_FORMS, choices=ALL_FORMS)
     parser.add_argument("--precisions", nargs="+", default=["fp32"], choices=DTYPES)
@@ -203,7 +213,10 @@ def main() -> None:
     for shape in options.shapes:
         with tempfile.TemporaryDirectory() as temporary:
             folder = Path(temporary)
-            run_vicinal(options.command, "generate", shape, folder, "--scale", options.scale)
+            if Path(shape).is_file():
+                run_vicinal(options.command, "convert", shape, folder)
+            else:
+                run_vicinal(options.command, "generate", shape, folder, "--scale", options.scale)
             ours |= time_vicinal(shape, folder, options)
             trials |= trials_on(shape, Data.load(folder, torch.device(options.device)), options)
         release_memory()

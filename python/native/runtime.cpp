@@ -3,11 +3,12 @@
 #include <utility>
 
 #include <fmt/format.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/vector.h>
 
 #include "vicinal/core/error.hpp"
-#include "vicinal/kernels/matmul/matmul.hpp"
 #include "vicinal/kernels/reduce/reduce.hpp"
+#include "vicinal/kernels/topology/framework.hpp"
 
 namespace vicinal::python {
 
@@ -55,19 +56,28 @@ float* Runtime::vector(const Tensor& tensor, Index size) const {
   return tensor.data<float>();
 }
 
+Epilogue Runtime::epilogue(const Tensor& bias, const std::optional<Finish>& finish) const {
+  if (!finish) return {.bias = floats(bias)};
+  const auto& [rate, array] = *finish;
+  if (is_float(array.dtype())) {
+    return {
+        .bias = floats(bias), .gate = rows(array), .dropout = {.rate = rate, .is_in_gate = true}};
+  }
+  require_here(array);
+  return {
+      .bias = floats(bias), .relu = true, .dropout = {.rate = rate, .step = array.data<Index>()}};
+}
+
 void Runtime::multiply(Stream stream, const Tensor& left, const Tensor& right, bool turns_left,
                        bool turns_right, const Tensor& addend, const Tensor& bias,
-                       const Tensor& output) {
+                       const std::optional<Finish>& finish, const Tensor& output) {
   const Matmul op{.left = rows(left),
                   .right = rows(right),
                   .output = rows(output),
                   .transposes = {turns_left, turns_right},
-                  .epilogue = {.bias = floats(bias)},
+                  .epilogue = epilogue(bias, finish),
                   .addend = rows(addend)};
-  run(stream, [&] {
-    const Index bytes = matmul_workspace_bytes(*context_, op);
-    plan(*context_, op, bytes > 0 ? context_->allocate(bytes) : Storage())();
-  });
+  run(stream, [&] { multiply_unpadded(*context_, op); });
 }
 
 void bind_runtime(nb::module_& module) {
@@ -90,7 +100,7 @@ void bind_runtime(nb::module_& module) {
            })
       .def_prop_ro("has_wgmma", [](Runtime& self) { return self.context().info().has_wgmma; })
       .def("multiply", &Runtime::multiply, "stream"_a, "left"_a, "right"_a, "turns_left"_a,
-           "turns_right"_a, "addend"_a.none(), "bias"_a.none(), "output"_a)
+           "turns_right"_a, "addend"_a.none(), "bias"_a.none(), "finish"_a.none(), "output"_a)
       .def(
           "sum_columns",
           [](Runtime& self, Stream stream, const Tensor& rows, const Tensor& sums) {

@@ -11,6 +11,7 @@
 
 #include "python/native/arrays.hpp"
 #include "vicinal/core/context.hpp"
+#include "vicinal/kernels/pointwise/epilogue.hpp"
 #include "vicinal/kernels/topology/fingerprint.hpp"
 #include "vicinal/runtime/gpu_regions.hpp"
 
@@ -18,6 +19,10 @@ namespace vicinal::python {
 
 /// A cudaStream_t, as Python's frameworks give it.
 using Stream = std::uintptr_t;
+
+/// A dropout's rate, and one array: the int64 seed of a ReLU with that dropout, or its output, for
+/// its gradient.
+using Finish = std::pair<float, Tensor>;
 
 /// For making a Context, so that this thread's current GPU stays.
 template <class Make>
@@ -52,15 +57,17 @@ class Runtime {
     return body();
   }
 
-  /// output = left * right + addend + bias.
+  /// output = finish(left * right + addend + bias).
   void multiply(Stream stream, const Tensor& left, const Tensor& right, bool turns_left,
-                bool turns_right, const Tensor& addend, const Tensor& bias, const Tensor& output);
+                bool turns_right, const Tensor& addend, const Tensor& bias,
+                const std::optional<Finish>& finish, const Tensor& output);
 
   // These throw an InputError unless the tensor is absent, or of that form on this device.
 
   AnyMatrix rows(const Tensor& tensor) const;
   Matrix floats(const Tensor& tensor) const;
   float* vector(const Tensor& tensor, Index size) const;
+  Epilogue epilogue(const Tensor& bias, const std::optional<Finish>& finish) const;
   void require_here(const Tensor& tensor) const;
 
  private:

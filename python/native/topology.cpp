@@ -1,6 +1,7 @@
 // The ops that vicinal.torch registers. Each writes into arrays that the caller made.
 #include "vicinal/kernels/topology/topology.hpp"
 
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
@@ -118,7 +119,7 @@ class BoundTopology {
   /// output's.
   void spmm(Stream stream, bool transposed, const Tensor& input, const Tensor& output,
             const Tensor& weights, const Tensor& input_scales, const Tensor& output_scales,
-            const Tensor& extra, const Tensor& bias) const {
+            const Tensor& extra, const Tensor& bias, const std::optional<Finish>& finish) const {
     runtime_->vector(input_scales, input.rows());
     runtime_->run(stream, [&] {
       run(*topology_, end_of(transposed),
@@ -127,7 +128,7 @@ class BoundTopology {
                .row_scale = runtime_->vector(output_scales, output.rows()),
                .self_extra = runtime_->vector(extra, 1),
                .self = extra ? input.view() : AnyMatrix(),
-               .epilogue = {.bias = runtime_->floats(bias)},
+               .epilogue = runtime_->epilogue(bias, finish),
                .output = runtime_->rows(output)},
           input_scales);
     });
@@ -183,7 +184,7 @@ void bind_topology(nb::module_& module) {
       .def("write_factors", &BoundTopology::write_factors)
       .def("spmm", &BoundTopology::spmm, "stream"_a, "transposed"_a, "input"_a, "output"_a,
            "weights"_a.none(), "input_scales"_a.none(), "output_scales"_a.none(), "extra"_a.none(),
-           "bias"_a.none())
+           "bias"_a.none(), "finish"_a.none())
       .def("apply", &BoundTopology::apply, "stream"_a, "function"_a, "is_backward"_a, "read"_a,
            "written"_a, "seed"_a.none());
 }

@@ -34,6 +34,7 @@ class Runtime:
         turns_right: bool,
         addend: Array | None,
         bias: Array | None,
+        finish: tuple[float, Array] | None,
         output: Array,
     ) -> None: ...
     def sum_columns(self, stream: Stream, rows: Array, sums: Array, /) -> None: ...
@@ -119,6 +120,7 @@ class Topology:
         output_scales: Array,
         extra: Array,
         bias: Array,
+        finish: tuple[float, Array] | None,
     ) -> None: ...
     def apply(
         self,

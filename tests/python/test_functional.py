@@ -154,6 +154,9 @@ def test_opcheck_passes_on_every_op(device):
         out = out + tall_product(x, weights[:16].view(4, 4), False, True, out, weights[:4])
         [slope] = torch.autograd.grad(out.sum(), x, create_graph=True)
         (out + slope).sum().backward()
+        ops, rows = torch.ops.vicinal, x.detach()
+        ops.finished_sum(*calls.first[ops.edge_sum.default, True], 0.5, rows.new_tensor([7]).long())
+        ops.finished_product(rows, rows[:4], False, False, None, None, 0.5, rows)
 
     def leaf(value, is_first):
         if isinstance(value, list):
@@ -163,7 +166,7 @@ def test_opcheck_passes_on_every_op(device):
         return value
 
     for (op, _), arguments in calls.first.items():
-        has_gradient = not re.match(".*plan|graph_edges|in_degrees", op.__name__)
+        has_gradient = not re.match(".*plan|graph_edges|in_degrees|finished", op.__name__)
         torch.library.opcheck(op, [leaf(value, has_gradient) for value in arguments])
     request = edges, -1, None, False, 12, 12, False, "sum", "keep", False, 1.0, False
     checks = "test_schema", "test_autograd_registration", "test_faketensor"

@@ -53,7 +53,7 @@ def test_a_large_graphs_calls_are_replayed(name, products):
     assert replay.function is not None
 
 
-def test_autocast_and_odd_widths_stay_with_torch(device, products):
+def test_autocast_and_narrow_odd_widths_stay_with_torch(device, products):
     x, edges = torch.randn(30, 8, device=device), torch.randint(30, (2, 90), device=device)
     ours.SAGEConv(8, 7).to(device)(x, edges)
     with torch.autocast(device.type, torch.bfloat16):
@@ -61,15 +61,69 @@ def test_autocast_and_odd_widths_stay_with_torch(device, products):
     assert not products
 
 
-@pytest.mark.parametrize("is_compiled", [False, True])
-def test_a_layer_equals_pygs_in_float64_on_a_large_gpu_graph(cuda, is_compiled):
+class Network(torch.nn.Module):
+    def __init__(self, conv, rate):
+        super().__init__()
+        self.convs = torch.nn.ModuleList([conv(8, 16), conv(16, 128), conv(128, 3)])
+        self.rate = rate
+
+    def forward(self, x, edges, masks=None):
+        """Gives what each layer reads too."""
+        read = []
+        for conv in self.convs[:-1]:
+            x = conv(x, edges).relu()
+            x = x * masks[len(read)] if masks else torch.nn.functional.dropout(x, self.rate)
+            read.append((x.bfloat16() if torch.is_autocast_enabled(x.device.type) else x).detach())
+        return self.convs[-1](x, edges), read
+
+
+@pytest.mark.parametrize(
+    ("conv", "rate", "dtype"),
+    [("GCNConv", 0.25, torch.float32), ("GCNConv", 0.25, torch.bfloat16),
+     ("SAGEConv", 0.25, torch.bfloat16), ("SAGEConv", 0.0, torch.float32)],
+)  # fmt: skip
+def test_compiled_relus_and_dropouts_run_within_the_kernels(device, products, conv, rate, dtype):
+    torch.manual_seed(0)
+    torch.compiler.reset()
+    nodes = 9000 if device.type == "cuda" else 400
+    x, edges = (
+        torch.randn(nodes, 8, device=device),
+        torch.randint(nodes, (2, 5 * nodes), device=device),
+    )
+    model, targets = Network(getattr(ours, conv), rate).to(device), []
+    options = {
+        "joint_custom_post_pass": lambda graph: targets.extend(str(it.target) for it in graph.nodes)
+    }
+    compiled = torch.compile(model, fullgraph=True, dynamic=conv == "SAGEConv", options=options)
+
+    def run(call, *masks):
+        with torch.autocast(device.type, dtype, dtype != torch.float32):
+            out, read = call(x, edges, *masks)
+        return read, [out, *torch.autograd.grad(out.float().square().sum(), [*model.parameters()])]
+
+    (read, actual), (again, _) = run(compiled), run(compiled)
+    assert sum("finished" in it for it in targets) == 4
+    assert targets.count("vicinal.plan.default") == 1
+    assert not any("relu" in it for it in targets)
+    assert torch.equal(read[0], again[0]) == (rate == 0)
+    undropped = model.convs[0](x, edges) > 0.05
+    assert (read[0][undropped] == 0).float().mean().item() == pytest.approx(rate, abs=0.03)
+    _, expected = run(model, [(it > 0) / (1 - rate) for it in read])
+    for found, wanted in zip(actual, expected, strict=True):
+        assert (found - wanted).norm() < (1e-4 if dtype == torch.float32 else 0.04) * wanted.norm()
+
+
+@pytest.mark.parametrize(
+    ("is_compiled", "widths"), [(False, (36, 68)), (True, (36, 68)), (False, (131, 129))]
+)
+def test_a_layer_equals_pygs_in_float64_on_a_large_gpu_graph(cuda, is_compiled, widths):
     torch.manual_seed(0)
     nodes = _tall.LEAST_ROWS + 5
     x, edges = (
-        torch.randn(nodes, 36, device=cuda),
+        torch.randn(nodes, widths[0], device=cuda),
         torch.randint(nodes, (2, 4 * nodes), device=cuda),
     )
-    theirs, layer = pyg.SAGEConv(36, 68).to(cuda), ours.SAGEConv(36, 68).to(cuda)
+    theirs, layer = pyg.SAGEConv(*widths).to(cuda), ours.SAGEConv(*widths).to(cuda)
     layer.load_state_dict(theirs.state_dict())
     call = torch.compile(layer, fullgraph=True, backend="aot_eager") if is_compiled else layer
     found = []

@@ -15,6 +15,7 @@ except ModuleNotFoundError as error:
     ) from error
 
 from vicinal.graph import Graph
+from vicinal.torch import _finished_ops  # noqa: F401  cached compiled code calls them
 from vicinal.torch._lazy.node import NotFusedError
 from vicinal.torch.attention import AGNNConv, GATConv, GATv2Conv
 from vicinal.torch.distributed import Share, distribute

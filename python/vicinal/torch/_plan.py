@@ -10,7 +10,7 @@ from torch import Tensor
 
 from vicinal.errors import VicinalError
 from vicinal.torch import _norm
-from vicinal.torch._runtime import is_capturing
+from vicinal.torch._runtime import Finish, is_capturing
 from vicinal.torch._sparse import ends_of
 from vicinal.torch._topology import Topology
 
@@ -77,13 +77,16 @@ class Plan:
         weights: Tensor | None,
         extra: Tensor | None,
         bias: Tensor | None,
+        finish: Finish | None = None,
     ) -> Tensor:
         """Weights that come with a call take the place of the plan's. With `extra`, 1 + extra times
         each node's own row is added."""
         if weights is None and self._scales is not None:
-            return self.topology.spmm(x, back, scales=self._scales, extra=extra, bias=bias)
+            return self.topology.spmm(
+                x, back, scales=self._scales, extra=extra, bias=bias, finish=finish
+            )
         weights = self.weights(back) if weights is None else self.topology.to_entries(weights, back)
-        return self.topology.spmm(x, back, weights=weights, extra=extra, bias=bias)
+        return self.topology.spmm(x, back, weights=weights, extra=extra, bias=bias, finish=finish)
 
 
 def scales_of(topology: Topology, kind: str) -> tuple[Tensor | None, Tensor]:

@@ -1,7 +1,10 @@
 """The ops that turn a graph into a plan's token."""
 
+from importlib import import_module
+
 import torch
 from torch import Tensor
+from torch.utils._python_dispatch import _disable_current_modes
 
 from vicinal.torch._library import Op
 from vicinal.torch._norm import Weighing
@@ -41,6 +44,9 @@ def kept_plan(edges: Tensor, sources: int, targets: int, flipped: bool) -> Tenso
 
 
 def token_shape(*_: object) -> Tensor:
+    # Only a compiler asks, and its passes take seconds to import.
+    with _disable_current_modes():
+        import_module("vicinal.torch._inductor")
     return torch.empty(1, dtype=torch.int64, device="cpu")
 
 

@@ -14,6 +14,10 @@ from vicinal import _native
 from vicinal.errors import VicinalError
 from vicinal.torch._tape import taping
 
+# A dropout's rate, and one tensor: the int64 seed of a ReLU with that dropout, or its output, for
+# its gradient.
+Finish = tuple[float, Tensor]
+
 
 @cache
 def runtime_of(device: torch.device) -> _native.Runtime:
@@ -60,6 +64,10 @@ def lent_rows(matrix: Tensor | None) -> Any:
     ):
         return to_dlpack(matrix)
     return lent(matrix)
+
+
+def lent_finish(finish: Finish | None) -> tuple[float, Any] | None:
+    return finish and (finish[0], lent_rows(finish[1]))
 
 
 def why_plain_ops() -> str | None:

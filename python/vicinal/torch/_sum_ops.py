@@ -27,8 +27,7 @@ def edge_sum(
     return plan_of(plan).sum(x, back, weights, extra, bias)
 
 
-@edge_sum.shapes
-def _(x: Tensor, *others: Any) -> Tensor:
+def room_for_sum(x: Tensor, *others: Any) -> Tensor:
     return x.new_empty(others[4], x.size(1))
 
 
@@ -54,6 +53,7 @@ def sum_gradients(ctx: Any, gradient: Tensor) -> Gradients:
     return of_x, None, of_weights, of_extra, of_bias, None, None
 
 
+edge_sum.shapes(room_for_sum)
 edge_sum.gradient(sum_gradients, keep_for_sum)
 
 

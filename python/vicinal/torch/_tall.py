@@ -10,7 +10,15 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from vicinal.torch._library import PLAIN_TYPES, Op, is_batched, is_traced
-from vicinal.torch._runtime import lent, lent_rows, runtime_of, stream_of, why_plain_ops
+from vicinal.torch._runtime import (
+    Finish,
+    lent,
+    lent_finish,
+    lent_rows,
+    runtime_of,
+    stream_of,
+    why_plain_ops,
+)
 from vicinal.torch._tape import one_step, value_of
 
 LEAST_ROWS = 2**15
@@ -26,6 +34,30 @@ def column_sums(rows: Tensor) -> Tensor:
     return sums
 
 
+def multiply(
+    left: Tensor,
+    right: Tensor,
+    turns_left: bool,
+    turns_right: bool,
+    addend: Tensor | None,
+    bias: Tensor | None,
+    finish: Finish | None = None,
+) -> Tensor:
+    out = room_for_product(left, right, turns_left, turns_right)
+    runtime_of(left.device).multiply(
+        stream_of(left.device),
+        lent_rows(left),
+        lent_rows(right),
+        turns_left,
+        turns_right,
+        lent_rows(addend),
+        None if bias is None else lent(bias.float()),
+        lent_finish(finish),
+        lent(out),
+    )
+    return out
+
+
 @Op
 def tall_product(
     left: Tensor,
@@ -36,18 +68,7 @@ def tall_product(
     bias: Tensor | None,
 ) -> Tensor:
     """left @ right + addend + bias, with either factor transposed first."""
-    out = room_for_product(left, right, turns_left, turns_right)
-    runtime_of(left.device).multiply(
-        stream_of(left.device),
-        lent_rows(left),
-        lent_rows(right),
-        turns_left,
-        turns_right,
-        lent_rows(addend),
-        lent(bias),
-        lent(out),
-    )
-    return out
+    return multiply(left, right, turns_left, turns_right, addend, bias)
 
 
 def room_for_product(left: Tensor, right: Tensor, *others: Any) -> Tensor:
@@ -125,6 +146,13 @@ def splits_floats(device: torch.device) -> bool:
     return device.type == "cuda" and runtime_of(device).has_wgmma
 
 
+def suits_widths(widths: list[int], aligned: int) -> bool:
+    """Rows of an odd width are copied first, which only a wide product earns back."""
+    return all(
+        own > 0 and (own % aligned == 0 or other >= 128) for own, other in (widths, widths[::-1])
+    )
+
+
 def takes_product(rows: Any, weight: Any, bias: Any, addend: Any) -> bool:
     """Anything else is left to torch, with its broadcasts and its errors."""
     if type(rows) not in PLAIN_TYPES or not splits_floats(rows.device):
@@ -138,7 +166,7 @@ def takes_product(rows: Any, weight: Any, bias: Any, addend: Any) -> bool:
     return (
         all(it.layout == torch.strided and it.device == rows.device for it in given)
         and widths[1:] == [inputs]
-        and all(width > 0 and width % 4 == 0 for width in widths)
+        and suits_widths(widths, 4)
         and (bias is None or shape_of(bias) == widths[:1])
         and (addend is None or shape_of(addend) == [count, widths[0]])
         and not torch.is_autocast_enabled(rows.device.type)

@@ -10,8 +10,10 @@ from vicinal import _native
 from vicinal.torch._function import Function, dot_text, function_of
 from vicinal.torch._halo import Halo
 from vicinal.torch._runtime import (
+    Finish,
     is_capturing,
     lent,
+    lent_finish,
     lent_rows,
     refuse_in_capture,
     runtime_of,
@@ -129,6 +131,7 @@ class Topology:
         scales: tuple[Tensor | None, Tensor | None] = (None, None),
         extra: Tensor | None = None,
         bias: Tensor | None = None,
+        finish: Finish | None = None,
     ) -> Tensor:
         """The sum of weights * x; plus (1 + extra) * x, plus bias.
         Without weights, `scales` may give a factor for each source and each target."""
@@ -144,6 +147,7 @@ class Topology:
             lent(of_out),
             None if extra is None else lent(extra.float()),
             None if bias is None else lent(bias.float()),
+            lent_finish(finish),
         )
         return out
 
