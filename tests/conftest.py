@@ -8,6 +8,10 @@ import pytest
 from hypothesis import settings
 from support.command import Command, skip_unless_built
 
+# Under `pytest -n`, the workers' threads would spin on each other's cores.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=12)
 settings.load_profile("seeded")
 
