@@ -151,15 +151,19 @@ def time_vicinal(shape: str, folder: Path, options: argparse.Namespace) -> dict[
 
 def trials_on(
     shape: str, data: Data, options: argparse.Namespace
-) -> dict[Case, Callable[[Turn], list[Timing]]]:
+) -> list[tuple[Case, Callable[[Turn], list[Timing]]]]:
     features = {name: data.features.to(DTYPES[name]) for name in options.precisions}
     looped = data.prepared("gcn")
     prepared = {"gcn": looped, "gat": replace(looped, weights=None)}
-    trials: dict[Case, Any] = {}
-    for model, precision in product(options.models, options.precisions):
+    # A trial compiles only once, beside the others.
+    groups = [options.forms]
+    if {"compiled", "compiled-drop-in"} <= {*options.forms}:
+        groups = [[it for it in options.forms if it != "compiled-drop-in"], ["compiled-drop-in"]]
+    trials: list[Any] = []
+    for model, precision, forms in product(options.models, options.precisions, groups):
         case = Case(shape, model, precision)
         own = replace(prepared.get(MODELS[model].kind, data), features=features[precision])
-        trials[case] = partial(time_forms, case, own, options.forms, options.dropout)
+        trials.append((case, partial(time_forms, case, own, forms, options.dropout)))
     return trials
 
 
@@ -209,7 +213,7 @@ def main() -> None:
     torch.set_num_threads(options.threads)
 
     ours: dict[Case, Timing] = {}
-    trials: dict[Case, Callable[[Turn], list[Timing]]] = {}
+    trials = []
     for shape in options.shapes:
         with tempfile.TemporaryDirectory() as temporary:
             folder = Path(temporary)
@@ -218,12 +222,14 @@ def main() -> None:
             else:
                 run_vicinal(options.command, "generate", shape, folder, "--scale", options.scale)
             ours |= time_vicinal(shape, folder, options)
-            trials |= trials_on(shape, Data.load(folder, torch.device(options.device)), options)
+            trials += trials_on(shape, Data.load(folder, torch.device(options.device)), options)
         release_memory()
     # Attention needs the most memory, so it comes when the other trials have ended.
-    cases = sorted(trials, key=lambda case: MODELS[case.model].kind == "gat")
-    results = in_turns([trials[case] for case in cases], options)
-    summarize(ours, dict(zip(cases, results, strict=True)))
+    trials.sort(key=lambda trial: MODELS[trial[0].model].kind == "gat")
+    theirs: dict[Case, list[Timing]] = defaultdict(list)
+    for (case, _), timings in zip(trials, in_turns([it[1] for it in trials], options), strict=True):
+        theirs[case] += timings
+    summarize(ours, theirs)
 
 
 if __name__ == "__main__":

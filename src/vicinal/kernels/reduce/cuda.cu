@@ -35,8 +35,8 @@ struct PlainTerms {
 template <class ItsColumns>
 struct AnyTerms {
   using Columns = ItsColumns;
-  static constexpr int batch = 1;
-  static constexpr int blocks = 4;
+  static constexpr int batch = 2;
+  static constexpr int blocks = 2;
 
   __device__ static Sums load(const Terms& terms, Index row, const Columns& columns) {
     return terms.load(row, columns);
