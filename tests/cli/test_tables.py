@@ -198,6 +198,7 @@ def test_a_partitioned_table_without_ids_is_refused(cpu, tmp_path):
     ("text", "words"),
     [
         ("source,target,label\n", "no edges"),
+        ("source,target,label\n1,2,\n2,3,\n", "every label is empty"),
         ("```\nsource,target,label\n1,2,a\n```\n", "code fence"),
     ],
 )

@@ -23,6 +23,7 @@ void refuse_misfits(const TrainRequest& request, const Dataset& data) {
   };
   const bool is_link = data.task == Task::link;
   const bool has_graphs = data.level == Level::graphs;
+  if (!is_link && data.classes == 0) throw InputError("every label is empty; fill some in");
   needs("--decoder", request.decoder.has_value(), is_link, "--task link");
   needs("--link-loss", request.link_loss.has_value(), is_link, "--task link");
   needs("--negatives", request.negatives.has_value(), is_link, "--task link");
