@@ -34,6 +34,8 @@ struct Step : Node {
   /// The inputs, and what the epilogue and the loss read.
   std::vector<Value> reads() const;
   bool is_constant() const { return outputs.front().is_constant(); }
+  /// Whether it is a product whose second output is the sum of the first one's rows.
+  bool sums_columns() const;
 };
 
 class Program {

@@ -67,8 +67,7 @@ void add_finish(Operands& operands, const ir::Step& step, const Bindings& bindin
 }
 
 std::string name_of(const ir::Step& step, const Op& op) {
-  const bool sums = step.as<ir::Matmul>() != nullptr && !step.loss && step.outputs.size() > 1;
-  return op.name + step.epilogue.name() + (sums ? " + column sum" : "") +
+  return op.name + step.epilogue.name() + (step.sums_columns() ? " + column sum" : "") +
          (step.loss ? " + cross-entropy" : "");
 }
 

@@ -35,7 +35,7 @@ Op dense_product(const ir::Step& step, Transposes transposes, const Bindings& bi
   const bool tf32 = left.function().options().allows_tf32;
   Context& context = bindings.context();
   const bool has_term = step.inputs.size() == 4;
-  const bool sums = !step.loss && step.outputs.size() > 1;
+  const bool sums = step.sums_columns();
   const Index depth = size.depth + (has_term ? step.inputs[2].width() : 0);
   Cost cost = matmul_cost(context, {size.rows, size.columns, depth}, left.dtype(), tf32);
   if (step.inputs.size() == 3) cost.bytes += elementwise_cost(bindings, output, 0, 1).bytes;
