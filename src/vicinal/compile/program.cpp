@@ -133,7 +133,9 @@ bool reads_as_dense(const Node& node, Value input) {
 
 }  // namespace
 
-bool Step::sums_columns() const { return as<Matmul>() != nullptr && !loss && outputs.size() > 1; }
+bool Step::sums_columns() const {
+  return as<Matmul>() != nullptr && !loss && outputs.size() > 1;
+}
 
 std::vector<Value> Step::reads() const {
   std::vector<Value> values = epilogue.reads();

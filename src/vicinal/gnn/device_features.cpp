@@ -30,11 +30,13 @@ bool lacks_room(const GraphShard& graph, const Workload& workload, Index widest_
                           graph.context().available_bytes(communicator.layout().sharers)) > 0;
 }
 
-bool is_small(const GraphShard& graph, Index columns) {
+/// A limit on memory says that none is to spare.
+bool can_spare(const GraphShard& graph, Index columns) {
   const Context& context = graph.context();
   Communicator& communicator = graph.communicator();
-  const Index room =
-      context.on_gpu() ? context.capacity_bytes(communicator.layout().sharers) / 32 : -1;
+  const bool is_whole_gpu =
+      context.on_gpu() && context.capacity_bytes(1) == context.info().memory_bytes;
+  const Index room = is_whole_gpu ? context.capacity_bytes(communicator.layout().sharers) / 32 : -1;
   return communicator.max(scratch_bytes(graph.nodes(), columns) - room) <= 0;
 }
 
@@ -52,7 +54,7 @@ DeviceFeatures::DeviceFeatures(const DatasetShard& data, Workload workload,
   is_constant = workload.training && traits.hops_before_weights > 0 && !stream.value_or(false);
   // Scoring does so with dropout too, which is worth a small part of a GPU's memory.
   const Index kept_columns = traits.hops_before_weights * features.columns();
-  is_constant = is_constant && (repeats || (!traits.has_regions && is_small(graph, kept_columns)));
+  is_constant = is_constant && (repeats || (!traits.has_regions && can_spare(graph, kept_columns)));
   is_constant = is_constant &&
                 !lacks_room(graph, workload, std::max(traits.widest_message, features.columns()));
   // Sparse features would still be aggregated in every epoch, and narrow ones before the product.
