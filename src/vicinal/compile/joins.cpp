@@ -65,8 +65,9 @@ class Joiner {
 
   const Step* second_term(Step& step) const {
     const Step* term =
-        is_tall(step) && step.inputs.size() == 3 ? own_maker_of(step.inputs[2], step) : nullptr;
-    if (term == nullptr || !is_tall(*term) || term->inputs.size() != 2 || !term->epilogue.empty() ||
+        is_tall(step) && step.has_addend() ? own_maker_of(step.inputs[2], step) : nullptr;
+    if (term == nullptr || !is_tall(*term) || term->has_addend() || term->has_second_term() ||
+        !term->epilogue.empty() ||
         term->as<Matmul>()->transposes.right != step.as<Matmul>()->transposes.right ||
         term->inputs[0].dtype() != step.inputs[0].dtype()) {
       return nullptr;

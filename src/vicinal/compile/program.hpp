@@ -34,6 +34,9 @@ struct Step : Node {
   /// The inputs, and what the epilogue and the loss read.
   std::vector<Value> reads() const;
   bool is_constant() const { return outputs.front().is_constant(); }
+  // Of a product: what follows its two factors among the inputs.
+  bool has_addend() const { return inputs.size() == 3; }
+  bool has_second_term() const { return inputs.size() == 4; }
   /// Whether it is a product whose second output is the sum of the first one's rows.
   bool sums_columns() const;
 };

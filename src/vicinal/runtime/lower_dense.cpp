@@ -34,13 +34,16 @@ Op dense_product(const ir::Step& step, Transposes transposes, const Bindings& bi
                         transposes.left ? counts[left.rows()] : left.width()};
   const bool tf32 = left.function().options().allows_tf32;
   Context& context = bindings.context();
-  const bool has_term = step.inputs.size() == 4;
+  const bool has_term = step.has_second_term();
+  const bool has_addend = step.has_addend();
   const bool sums = step.sums_columns();
   const Index depth = size.depth + (has_term ? step.inputs[2].width() : 0);
   Cost cost = matmul_cost(context, {size.rows, size.columns, depth}, left.dtype(), tf32);
-  if (step.inputs.size() == 3) cost.bytes += elementwise_cost(bindings, output, 0, 1).bytes;
+  if (has_addend) cost.bytes += elementwise_cost(bindings, output, 0, 1).bytes;
   return {
-      .name = std::array{"matmul", "matmul + add", "matmul + matmul"}.at(step.inputs.size() - 2),
+      .name = has_term     ? "matmul + matmul"
+              : has_addend ? "matmul + add"
+                           : "matmul",
       .cost = cost,
       .workspace_bytes =
           std::max({matmul_workspace_bytes(context, size),
@@ -50,9 +53,9 @@ Op dense_product(const ir::Step& step, Transposes transposes, const Bindings& bi
       .plan = [=, &context](const Operands& at) {
         JoinedProduct op{{at.input(0), at.input(1), at.output(), transposes, at.epilogue, tf32}};
         if (has_term) op.term = {at.input(2), at.input(3)};
-        if (!has_term) op.addend = at.optional_input(2);
+        if (has_addend) op.addend = at.input(2);
         if (sums) op.column_sums = at.outputs[1].data<float>();
-        if (at.loss) op.loss = *at.loss;
+        op.loss = at.loss;
         return plan(context, op, at.workspace);
       }};
 }

@@ -19,15 +19,14 @@ void require_edge_rows(const Tensor& tensor, const Topology& topology, End end) 
 /// The topology keeps the plan alive.
 Work work_of(const std::shared_ptr<const Topology>& topology, const SpmmPlan& plan, Spmm spmm,
              const Operands& at) {
-  std::optional<CrossEntropy> loss = at.loss;
+  CrossEntropy loss = at.loss;
   if (loss && topology->context().on_gpu() && topology->communicator().size() == 1 &&
       spmm.could_take_loss()) {
-    spmm.loss = *loss;
-    loss.reset();
+    std::swap(spmm.loss, loss);
   }
   return [topology, &plan, spmm, loss, workspace = at.workspace] {
     plan.run(spmm, workspace);
-    if (loss) run(topology->context(), *loss);
+    if (loss) run(topology->context(), loss);
   };
 }
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <functional>
-#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -20,7 +19,7 @@ struct Operands {
   std::vector<Tensor> outputs;
   Epilogue epilogue;
   Storage workspace;
-  std::optional<CrossEntropy> loss = {};  ///< in place, on the first output
+  CrossEntropy loss = {};  ///< in place, on the first output
 
   AnyMatrix input(std::size_t i) const { return inputs.at(i).view(); }
   AnyMatrix optional_input(std::size_t i) const {
