@@ -91,6 +91,8 @@ struct BenchEpochCommand {
   float dropout = 0.5F;
   Index edge_width = 0;
   Index every = 1;
+  std::string fanout;
+  Index batch_size = 1024;
   bool steps = false;
 };
 

@@ -13,7 +13,7 @@ add_executable(vicinal_tests
   graph/dataset_test.cpp graph/generate_test.cpp graph/graph_test.cpp graph/partitioners_test.cpp
   kernels/aggregate_test.cpp kernels/dense_blocks_test.cpp kernels/dense_test.cpp kernels/tall_product_test.cpp
   kernels/large_test.cpp kernels/loop_nest_test.cpp kernels/precision_test.cpp
-  kernels/ranks_test.cpp kernels/topology_test.cpp
+  kernels/ranks_test.cpp kernels/sampler_test.cpp kernels/topology_test.cpp
   compile/memory_plan_test.cpp compile/program_test.cpp
   runtime/attention_test.cpp runtime/regions_test.cpp
   import/compiled_model_test.cpp

@@ -33,6 +33,10 @@ void add_bench(CommandLine& commands) {
       ->transform(whole_number(1, 1 << 16));
   epochs.add_option("--every", epoch.every, "Train and score only one node in so many")
       ->transform(whole_number(1, 1 << 30));
+  auto* fanout = epochs.add_option("--fanout", epoch.fanout, "Train on samples, such as 15,10,5");
+  epochs.add_option("--batch-size", epoch.batch_size, "The seeds of a sampled step")
+      ->transform(whole_number(1, 1 << 30))
+      ->needs(fanout);
   epochs.add_flag("--steps", epoch.steps, "Time each op too");
   add_precision(epochs, commands.shared);
   add_rank_options(epochs, commands.shared);

@@ -16,6 +16,7 @@
 #include "vicinal/gnn/learner.hpp"
 #include "vicinal/io/text.hpp"
 #include "vicinal/kernels/topology/tuner.hpp"
+#include "vicinal/runs/problem.hpp"
 #include "vicinal/runs/wording.hpp"
 
 namespace vicinal::cli {
@@ -81,6 +82,17 @@ Report time_steps(Context& context, const Executable& program) {
   return report;
 }
 
+/// By the host's clock, which sees the waits between steps. Epochs of seconds vary little.
+double time_sampled_epochs(Learner& learner) {
+  std::vector<double> times;
+  for (double total = 0; times.size() < 5 && total < 3000; total += times.back()) {
+    const Stopwatch watch;
+    learner.train(2 + std::ssize(times));
+    times.push_back(learner.communicator().max(watch.milliseconds()));
+  }
+  return median(times);
+}
+
 /// 1, 2, 4 ... and the most; under mpirun, only the job's own size.
 std::vector<int> rank_counts(const Session& session) {
   const Job& job = session.job();
@@ -139,22 +151,29 @@ EpochTime time_epoch(const Session& session, const Dataset& data, const std::str
     options.precision = session.options().precision;
     options.tuning = session.tuning(
         shard.graph, architecture_of(options, features_of(shard).columns(), shard.classes));
-    Trainer trainer(shard, options);
-    const Learner& learner = trainer.learner();
+    Learner learner(std::array{ViewShard(shard)}, validate(options));
     Json row{{"model", model.name},
              {"dropout", options.dropout},
              {"precision", name_of(options.precision)},
              {"plan_ms", planning.milliseconds()}};
-    row["first_loss"] = trainer.run_epoch().loss;
-    row["epoch_ms"] = measure_ms(communicator, [&] { learner.training().run(); });
-    row["inference_ms"] = measure_ms(communicator, [&] { learner.scoring().run(); });
-    row["last_loss"] = trainer.run_epoch().loss;
+    Index epoch = 0;
+    learner.train(++epoch);
+    row["first_loss"] = learner.loss();
+    if (learner.sampled() == nullptr) {
+      row["epoch_ms"] = measure_ms(communicator, [&] { learner.training().run(); });
+      row["inference_ms"] = measure_ms(communicator, [&] { learner.scoring().run(); });
+      learner.train(++epoch);
+    } else {
+      row["epoch_ms"] = time_sampled_epochs(learner);
+    }
+    row["last_loss"] = learner.loss();
     row["peak_bytes"] = communicator.max(communicator.context().memory().peak_bytes);
     row.update(
         report_exchange(communicator.size(), learner.facts().tuning, learner.facts().rows_moved)
             .json);
     row.update(report_features(learner.facts().feature_form).json);
     row.update(report_recomputing(learner.facts().recomputed_steps).json);
+    if (learner.sampled() != nullptr) row.update(report_sampling(options, learner).json);
     const Report steps =
         with_steps ? time_steps(communicator.context(), learner.training()) : Report();
     if (with_steps) row["steps"] = steps.json;
@@ -164,8 +183,15 @@ EpochTime time_epoch(const Session& session, const Dataset& data, const std::str
 }
 
 Report run(const BenchEpochCommand& command, Session& session) {
-  const std::vector<BenchModel> models = parse_models(command.models, command.dropout);
+  std::vector<BenchModel> models = parse_models(command.models, command.dropout);
+  for (BenchModel& model : models) {
+    if (!command.fanout.empty()) model.options.fanouts = runs::parse_fanouts(command.fanout);
+    model.options.batch_size = command.batch_size;
+  }
   session.start_job();
+  if (!command.fanout.empty() && session.job().ranks() > 1) {
+    throw InputError("--fanout is timed on one rank; leave out --ranks");
+  }
   Report devices;
   Report table{.text = fmt::format("{:<16} {:<10} {:>9} {:>12} {:>8} {:>10}\n", "graph", "model",
                                    "epoch ms", "inference ms", "plan ms", "memory")};
@@ -181,9 +207,12 @@ Report run(const BenchEpochCommand& command, Session& session) {
       row["graph"] = benchmark_label(name);
       devices = ran_on;
       table.json["results"].push_back(row);
+      const std::string inference = row.contains("inference_ms")
+                                        ? fmt::format("{:.3f}", row["inference_ms"].get<double>())
+                                        : "-";
       table.text +=
-          fmt::format("{:<16} {:<10} {:>9.3f} {:>12.3f} {:>8.0f} {:>10}\n{}", benchmark_label(name),
-                      model.name, row["epoch_ms"].get<double>(), row["inference_ms"].get<double>(),
+          fmt::format("{:<16} {:<10} {:>9.3f} {:>12} {:>8.0f} {:>10}\n{}", benchmark_label(name),
+                      model.name, row["epoch_ms"].get<double>(), inference,
                       row["plan_ms"].get<double>(), format_bytes(row["peak_bytes"]), steps);
     }
   }

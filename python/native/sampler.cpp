@@ -1,44 +1,73 @@
 // The neighbour sampler, for vicinal.torch's loaders.
-#include "vicinal/graph/sampler.hpp"
+#include "vicinal/kernels/sample/sampler.hpp"
 
+#include <fmt/format.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include "python/native/runtime.hpp"
 #include "vicinal/core/parallel.hpp"
+#include "vicinal/graph/rows.hpp"
 
 namespace vicinal::python {
 namespace {
 
-void make_sampler(Sampler* sampler, const Tensor& offsets, const Tensor& sources,
-                  const std::vector<std::vector<Index>>& fanouts, const Tensor& relations,
-                  const Tensor& weights, const Tensor& times, bool replaces, bool takes_latest,
-                  bool is_disjoint) {
-  const Csr incoming{offsets.size() - 1, offsets.size() - 1, offsets, sources};
-  validate(incoming);
-  new (sampler)
-      Sampler(incoming, {fanouts, relations, weights, times, replaces, takes_latest, is_disjoint});
-}
+/// It is given host arrays, and gives the runtime's.
+class LoaderSampler {
+ public:
+  LoaderSampler(SharedRuntime runtime, Stream stream, const Tensor& offsets, const Tensor& sources,
+                const Tensor& relations, const Tensor& weights, const Tensor& times, bool replaces,
+                bool takes_latest)
+      : runtime_(std::move(runtime)),
+        nodes_(offsets.size() - 1),
+        sampler_(runtime_->run(stream, [&] {
+          const Csr incoming{nodes_, nodes_, offsets, sources};
+          validate(incoming);
+          Budget all;
+          return Sampler(runtime_->context(), incoming,
+                         {relations, weights, times, replaces, takes_latest}, all);
+        })) {}
 
-auto draw(const Sampler& sampler, const Tensor& seeds, const Tensor& times, std::uint64_t key,
-          int threads) {
-  set_thread_count(threads);
-  const Sample sample =
-      sampler(seeds.span<const NodeId>(), RandomKey(key), times.span<const Index>());
-  return std::tuple(Tensor::of(sample.nodes), Tensor::of(sample.roots), sample.hop_ends,
-                    Tensor::of(sample.offsets), Tensor::of(sample.sources),
-                    Tensor::of(sample.entries));
-}
+  auto draw(Stream stream, const Tensor& seeds, const Tensor& times, bool is_disjoint,
+            const Fanouts& fanouts, Index key, int threads) const {
+    for (const NodeId seed : seeds.span<const NodeId>()) {
+      if (seed >= 0 && seed < nodes_) continue;
+      throw InputError(
+          fmt::format("the seed {} is no node; give ids from 0 to {}", seed, nodes_ - 1));
+    }
+    if (times && times.size() != seeds.size()) throw InputError("each seed needs one time");
+    set_thread_count(threads);
+    const Sample sample = runtime_->run(stream, [&] {
+      Recording recording(runtime_->context());
+      const auto uploaded = [&](const Tensor& list) {
+        return list ? recording.upload(list) : list;
+      };
+      const Tensor roots = is_disjoint || times ? Tensor::of(all_up_to(seeds.size())) : Tensor();
+      return sampler_(recording,
+                      {uploaded(seeds), uploaded(Tensor::of(std::vector{key})), uploaded(roots),
+                       uploaded(times)},
+                      fanouts);
+    });
+    const DrawnEdges& edges = sample.edges;
+    return std::tuple(sample.node_ends, sample.edge_ends, sample.nodes, sample.roots, edges.sources,
+                      edges.targets, edges.entries, edges.relations);
+  }
+
+ private:
+  SharedRuntime runtime_;
+  Index nodes_;
+  Sampler sampler_;
+};
 
 }  // namespace
 
 void bind_sampler(nb::module_& module) {
   using nb::arg;
-  nb::class_<Sampler>(module, "Sampler")
-      .def("__init__", make_sampler, arg(), arg(), arg(), arg().none(), arg().none(), arg().none(),
-           arg(), arg(), arg())
-      .def("draw", draw, arg(), arg().none(), arg(), arg(),
-           nb::call_guard<nb::gil_scoped_release>());
+  nb::class_<LoaderSampler>(module, "Sampler")
+      .def(nb::init<SharedRuntime, Stream, const Tensor&, const Tensor&, const Tensor&,
+                    const Tensor&, const Tensor&, bool, bool>(),
+           arg(), arg(), arg(), arg(), arg().none(), arg().none(), arg().none(), arg(), arg())
+      .def("draw", &LoaderSampler::draw, arg(), arg(), arg().none(), arg(), arg(), arg(), arg());
 }
 
 }  // namespace vicinal::python

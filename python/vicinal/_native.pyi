@@ -135,20 +135,28 @@ class Topology:
 class Sampler:
     def __init__(
         self,
+        runtime: Runtime,
+        stream: int,
         offsets: Array,
         sources: Array,
-        fanouts: list[list[int]],
         relations: Array | None,
         weights: Array | None,
         times: Array | None,
         replaces: bool,
         takes_latest: bool,
-        is_disjoint: bool,
         /,
     ) -> None: ...
     def draw(
-        self, seeds: Array, times: Array | None, key: int, threads: int, /
-    ) -> tuple[NDArray[Any], NDArray[Any], list[int], NDArray[Any], NDArray[Any], NDArray[Any]]: ...
+        self,
+        stream: int,
+        seeds: Array,
+        times: Array | None,
+        is_disjoint: bool,
+        fanouts: list[list[int]],
+        key: int,
+        threads: int,
+        /,
+    ) -> tuple[list[int], list[int], Any, Any, Any, Any, Any, Any]: ...
 
 class Checkpoint:
     weights: dict[str, NDArray[Any]]

@@ -2,7 +2,8 @@
 
 vicinal_library(core
   SOURCES any_matrix.cpp context.cpp cpu_backend.cpp device.cpp host_memory.cpp
-          lazy_library.cpp module.cpp parallel.cpp pipeline.cpp tensor.cpp
+          lazy_library.cpp module.cpp parallel.cpp pipeline.cpp recording.cpp recycler.cpp
+          tensor.cpp
   CUDA_SOURCES cuda_backend.cpp
   PUBLIC OpenMP::OpenMP_CXX
   PRIVATE ${CMAKE_DL_LIBS})
@@ -42,7 +43,7 @@ vicinal_library(halo
 
 vicinal_library(graph
   SOURCES build_csr.cpp communities.cpp csr.cpp draw_split.cpp edge_features.cpp encoders.cpp
-          feature_columns.cpp features.cpp generate.cpp listed_edges.cpp sampler.cpp wirings.cpp
+          feature_columns.cpp features.cpp generate.cpp listed_edges.cpp wirings.cpp
           graph.cpp labels.cpp leaks.cpp partitioners.cpp read_dataset.cpp renumber.cpp rows.cpp
           schema.cpp shard.cpp split.cpp stored.cpp
           formats/column_survey.cpp formats/count_line.cpp formats/cross_checks.cpp
@@ -95,18 +96,21 @@ vicinal_library(kernels
           pointwise/pointwise.cpp pointwise/reference.cpp
           reduce/reduce.cpp reduce/reference.cpp
           region/kernel.cpp region/script.cpp
+          sample/lists.cpp sample/row_store.cpp sample/sampler.cpp
           sort/sort.cpp
           spmm/blocked.cpp spmm/cost_model.cpp spmm/dense_blocks.cpp spmm/direct.cpp spmm/halo.cpp
           spmm/local.cpp spmm/plan.cpp spmm/schedule.cpp spmm/sparse_product.cpp
           topology/adjacency.cpp topology/edge_list.cpp topology/fingerprint.cpp
-          topology/framework.cpp topology/listed.cpp topology/loops.cpp topology/reference.cpp
-          topology/repeats.cpp topology/shard_edges.cpp topology/topology.cpp topology/tuner.cpp
+          topology/framework.cpp topology/listed.cpp topology/loops.cpp topology/padded.cpp
+          topology/reference.cpp topology/repeats.cpp topology/shard_edges.cpp
+          topology/topology.cpp topology/tuner.cpp
   KERNELS adam/cpu.cpp dense_attention/cpu.cpp links/cpu.cpp loop_nest/cpu.cpp loss/cpu.cpp
           matmul/cpu.cpp pointwise/cpu.cpp reduce/cpu.cpp region/cpu.cpp spmm/cpu.cpp topology/cpu.cpp
   CUDA_SOURCES gpu_kernel.cpp adam/cuda.cu grouped/cuda.cu links/cuda.cu loop_nest/cuda.cpp
                loss/cuda.cu matmul/cuda.cpp matmul/deep_cuda.cu matmul/tall_cuda.cu metrics/cuda.cu
-               pointwise/cuda.cu reduce/cuda.cu region/cuda.cu sort/cuda.cu spmm/cuda.cu
-               spmm/dense_cuda.cu spmm/direct_cuda.cu topology/cuda.cu topology/fingerprint_cuda.cu
+               pointwise/cuda.cu reduce/cuda.cu region/cuda.cu sample/cuda.cu sort/cuda.cu
+               spmm/cuda.cu spmm/dense_cuda.cu spmm/direct_cuda.cu topology/cuda.cu
+               topology/fingerprint_cuda.cu
   PUBLIC vicinal::graph vicinal::ir
   PRIVATE ${VICINAL_CBLAS_LIBRARY})
 target_include_directories(vicinal_kernels SYSTEM PRIVATE ${VICINAL_CBLAS_INCLUDE_DIR})
@@ -139,12 +143,12 @@ if(VICINAL_WITH_CUDA)
 endif()
 
 vicinal_library(gnn
-  SOURCES aggregator.cpp balance.cpp batches.cpp bound_network.cpp carrying.cpp checkpoint.cpp
-          device_features.cpp feature_scale.cpp fit.cpp history.cpp label_objective.cpp learner.cpp
-          link_objective.cpp link_scores.cpp memory_estimate.cpp metrics.cpp model.cpp
-          name_order.cpp options.cpp pieces.cpp predict.cpp preparation.cpp rater.cpp reach.cpp
-          readout.cpp resume.cpp sampled_steps.cpp subgraph.cpp threshold.cpp traced_runner.cpp trainer.cpp
-          view_shard.cpp views.cpp
+  SOURCES aggregator.cpp balance.cpp batches.cpp bound_network.cpp bound_sample.cpp carrying.cpp
+          checkpoint.cpp device_features.cpp feature_scale.cpp fit.cpp history.cpp
+          label_objective.cpp learner.cpp link_objective.cpp link_scores.cpp memory_estimate.cpp
+          metrics.cpp model.cpp name_order.cpp options.cpp pieces.cpp predict.cpp preparation.cpp
+          rater.cpp reach.cpp readout.cpp resume.cpp sample_network.cpp sampled_steps.cpp
+          stored_view.cpp threshold.cpp traced_runner.cpp trainer.cpp view_shard.cpp views.cpp
   PUBLIC vicinal::nn vicinal::runtime
   PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 

@@ -40,6 +40,14 @@ def test_bench_epochs_really_train(vicinal, dataset):
         assert step in [step["name"] for step in row["steps"]]
 
 
+def test_bench_times_sampled_epochs(vicinal, dataset):
+    words = "--models", "sage-2x8", "--fanout", "3,2", "--batch-size", 8, "--steps"
+    [row] = vicinal("bench", "epoch", dataset, *words)["results"]
+    assert row["steps_per_epoch"] == 3
+    assert row["last_loss"] < row["first_loss"]
+    assert row["steps"]
+
+
 def test_an_epoch_drops_values_and_so_sums_its_features_each_time(vicinal, dataset):
     def steps(*options):
         [row] = vicinal("bench", "epoch", dataset, "--models", "2x8", "--steps", *options)[

@@ -58,6 +58,30 @@ def test_ranks_read_features_and_statistics_as_one_rank_does(cpu, data, options)
     assert cpu.on(2)(*train)["train_loss"] == pytest.approx(cpu(*train)["train_loss"], rel=0.02)
 
 
+@pytest.mark.parametrize("name", SAMPLED)
+@pytest.mark.parametrize("ranks", [1, 3])
+def test_every_task_scores_in_pieces_as_it_does_at_once(cpu, tmp_path, name, ranks):
+    train, key, _ = sampled(tmp_path / "data", name)
+    whole = cpu.on(ranks)(*train, "--epochs", 3)
+    # On a CPU this only makes the pieces small.
+    pieces = cpu.on(ranks)(*train, "--epochs", 3, "--gpu-memory", "1KB")
+    assert (whole["scored_in_pieces"], pieces["scored_in_pieces"]) == (False, True)
+    assert pieces[key] == pytest.approx(whole[key], abs=1e-4)
+
+
+@pytest.mark.parametrize("model", ["gcn", "sage", "gat", "pna", "rgcn"])
+def test_edges_are_predicted_in_pieces_as_they_are_at_once(cpu, tmp_path, model):
+    data, run = tasks.labelled_edges(tmp_path / "data"), tmp_path / "run"
+    cpu("train", data, "--model", model, "--jump", "--epochs", 3, "--out", run)
+    outputs = []
+    for limit in "1KB", "100GB":
+        out = tmp_path / f"{limit}.npy"
+        report = cpu("predict", data, "--checkpoint", run, "--gpu-memory", limit, "--out", out)
+        assert report["in_pieces"] == (limit == "1KB")
+        outputs.append(np.load(out))
+    assert np.allclose(*outputs, atol=1e-5)
+
+
 def test_processes_train_on_samples_too(cpu, data):
     train = "train", data, "--fanout", "3,3", "--batch-size", 100, "--epochs", 3
     assert cpu.on(2, "mpi")(*train)["train_loss"] == pytest.approx(cpu.on(2)(*train)["train_loss"])
@@ -115,6 +139,50 @@ def test_a_run_that_does_not_fit_names_the_samples_that_do(gpu, tmp_path):
     )
     advice = gpu.refuses(*train, status=1).rpartition("with ")[2].split()
     assert gpu(*train, *advice)["scored_in_pieces"]
+
+
+@pytest.mark.parametrize(("ranks", "precision"), [(1, "fp32"), (1, "bf16"), (2, "fp32")])
+def test_features_beyond_the_gpu_train_to_the_same_bits(gpu, tmp_path, ranks, precision):
+    nodes = 40_000
+    random = np.random.default_rng(0)
+    np.save(tmp_path / "edges.npy", random.integers(nodes, size=(2, 5 * nodes)))
+    np.save(tmp_path / "features.npy", random.standard_normal((nodes, 1024), dtype=np.float32))
+    np.save(tmp_path / "labels.npy", random.integers(3, size=nodes))
+    train = "train", tmp_path, "--fanout", "2,2", "--batch-size", 400, "--precision", precision
+    plain = gpu.on(ranks)(*train, "--epochs", 1)
+    tight = gpu.on(ranks)(*train, "--epochs", 1, "--gpu-memory", "240MB")
+    assert (plain["features_in"], tight["features_in"]) == ("device", "pinned")
+    assert 0 < tight["cached_rows"] < nodes
+    assert tight["train_loss"] == plain["train_loss"]
+    assert tight["valid_accuracy"] == pytest.approx(plain["valid_accuracy"], abs=5e-3)
+
+
+def test_embeddings_beyond_the_gpu_train_to_the_same_bits(gpu, tmp_path):
+    nodes = 200_000
+    random = np.random.default_rng(0)
+    np.save(tmp_path / "edges.npy", random.integers(nodes, size=(2, 3 * nodes)))
+    np.save(tmp_path / "labels.npy", np.where(np.arange(nodes) < 3000, np.arange(nodes) % 3, -1))
+    train = "train", tmp_path, "--fanout", "2,2", "--hidden", 128, "--epochs", 2
+    plain, tight = gpu(*train), gpu(*train, "--gpu-memory", "200MB")
+    assert plain["peak_bytes"] > 5 * nodes * 128 * 4
+    assert tight["train_loss"] == plain["train_loss"]
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_embeddings_learn_on_samples(vicinal, tmp_path, ranks):
+    nodes, edges = planted()
+    data = save(tmp_path, nodes, edges=edges, features=None)
+    whole = vicinal("train", data, "--epochs", 4)
+    report = vicinal.on(ranks)("train", data, "--epochs", 4, "--fanout", "all,all")
+    assert report["learned_embeddings"]
+    assert report["train_loss"] == pytest.approx(whole["train_loss"], rel=1e-3)
+
+
+def test_a_profile_of_samples_changes_no_bit(vicinal, tmp_path, data):
+    train = "train", data, "--fanout", "3,2", "--batch-size", 100, "--epochs", 3
+    profiled = vicinal(*train, "--profile", tmp_path / "page.html")
+    assert profiled["train_loss"] == vicinal(*train)["train_loss"]
+    assert "sample" in (tmp_path / "page.html").read_text()
 
 
 @pytest.mark.parametrize("options", [[], ["--embeddings"]])

@@ -1,6 +1,7 @@
 #include "tests/support/checks.hpp"
 #include "tests/support/devices.hpp"
 #include "tests/support/samples.hpp"
+#include "vicinal/core/recycler.hpp"
 
 namespace vicinal::test {
 namespace {
@@ -47,10 +48,26 @@ TEST_P(Contexts, ALargeMatrixOrVectorArrivesWhole) {
   }
 }
 
+TEST_P(Contexts, ARecyclerGivesFreedBlocksOutAgain) {
+  Storage lasting;
+  {
+    const Recycler recycler(context());
+    lasting = context().allocate(100'000);
+    for (Index bytes = 100'000; bytes < 200'000; bytes += 100) {
+      EXPECT_NE(context().allocate(bytes).data, lasting.data);
+    }
+    EXPECT_LT(context().memory().allocations, 10);
+    EXPECT_LT(context().memory().peak_bytes, 400'000);
+  }
+  lasting = {};
+  EXPECT_EQ(context().memory().bytes, 0);
+}
+
 TEST_P(Contexts, TilesFillEveryRow) {
   constexpr Index rows = 3'000'001;
   const Tensor filled = context().in_tiles(
-      Layout::padded(DType::float32, {rows, 7}), [](Index first, const Tensor& tile) {
+      context().empty(Layout::padded(DType::float32, {rows, 7})),
+      [](Index first, const Tensor& tile) {
         for (Index row = 0; row < tile.rows(); ++row) {
           std::fill_n(tile.matrix().row(row), 7, static_cast<float>(first + row));
         }

@@ -3,6 +3,7 @@
 #include "tests/support/devices.hpp"
 #include "tests/support/samples.hpp"
 #include "vicinal/gnn/learner.hpp"
+#include "vicinal/gnn/pieces.hpp"
 #include "vicinal/gnn/predict.hpp"
 #include "vicinal/graph/generate.hpp"
 #include "vicinal/graph/rows.hpp"
@@ -36,6 +37,7 @@ struct RandomCase {
     request.jump = request.output_map && coin(8);
     if (request.output_map && coin(6)) request.norm = Norm::layer;
     options = options_for(request);
+    options.joins = coin(9);
     options.attention_dropout = 0;  // which draws by the nodes' places in a sample
   }
 
@@ -79,6 +81,74 @@ TEST_P(Sampling, PiecesGiveTheWholeGraphsOutputs) {
     EXPECT_TRUE(close(predict(model, shard, {.embeddings = embeddings, .nodes = nodes}).outputs,
                       take_rows(whole, Tensor::of(nodes))));
     context().limit_memory(Index{1} << 40);
+  }
+}
+
+// One seed in many has a hub near it, whose row is split and whose sample outgrows the plan.
+TEST_P(Sampling, BatchesOfAnySizeGiveTheWholeGraphsLoss) {
+  Dataset data = generate_dataset({"hubs", 4000, 4000, 50, 0.8, 12, 5}, 0);
+  std::vector<NodeId> sources = all_up_to(4000);
+  std::vector<NodeId> targets(4000, 7);
+  for (NodeId node = 0; node < 4000; ++node) {
+    sources.insert(sources.end(), {node / 50 + 10, 3999});
+    targets.insert(targets.end(), 2, node);
+  }
+  data.graph = graph_of(4000, sources, targets);
+  data.edge_features = random_matrix(data.graph.edges(), 3, 0);
+  for (const char* type : {"gcn", "sage", "gat", "gine", "rgcn"}) {
+    TrainOptions options = options_for({parse_model_type(type), {.dropout = 0, .lr = 1e-12}});
+    options.attention_dropout = 0;
+    data.split = Tensor::of(std::vector(4000, Part::train));
+    const float loss = Trainer(context(), data, options).run_epoch().loss;
+    options.fanouts = {all_neighbors, all_neighbors};
+    Index unplanned = 0;
+    for (const Index size : {1500, 30}) {
+      options.batch_size = size;
+      Trainer sampled(context(), data, options);
+      EXPECT_NEAR(sampled.run_epoch().loss, loss, 1e-4 * loss) << type << ' ' << size;
+      unplanned = sampled.learner().sampled()->unplanned_steps();
+    }
+    EXPECT_GE(unplanned, 1);
+    EXPECT_LE(unplanned, 4);
+  }
+}
+
+TEST_P(Sampling, AStepUpdatesOnlyTheEmbeddingsThatItReads) {
+  Dataset data = generate_dataset({"ring", 100, 100, 50, 0.8, 1, 3}, 0);
+  std::vector<NodeId> next = all_up_to(100);
+  std::ranges::rotate(next, next.begin() + 1);
+  data.graph = graph_of(100, next, all_up_to(100));
+  data.features = Features(make_csr(100, 100, {all_up_to(100), all_up_to(100)}));
+  data.split = Tensor::of(std::vector(100, Part::valid));
+  std::fill_n(data.split.data<Part>(), 10, Part::train);
+  for (const auto& [type, table] :
+       {std::pair("gcn", "convs.0.lin.weight"), {"sage", "convs.0.lin_l.weight"}}) {
+    TrainOptions options = options_for({parse_model_type(type), {.weight_decay = 0.1}});
+    Trainer whole(context(), data, options);
+    const Tensor before = whole.state().weights.at(table);
+    options.fanouts = {5, 5};
+    options.has_embeddings = true;
+    Trainer sampled(context(), data, options);
+    for (int epoch = 0; epoch < 3; ++epoch) {
+      const float loss = whole.run_epoch().loss;
+      EXPECT_NEAR(sampled.run_epoch().loss, loss, 1e-4);
+    }
+    // Two hops from the ten seeds.
+    const Tensor after = sampled.state().weights.at(table);
+    EXPECT_TRUE(
+        close(after.slice(1, 0, 12), whole.state().weights.at(table).slice(1, 0, 12), 1e-3));
+    EXPECT_TRUE(same_bits(after.slice(1, 12, 88), before.slice(1, 12, 88)));
+  }
+}
+
+TEST_P(Sampling, NodesGoInGroupsWhereTheHostLacksRoom) {
+  const RandomCase one(1);
+  const DatasetShard shard = shard_of({context(), one.data.graph}, one.data);
+  const Model model(context(), architecture_of(one.options, 12, 5), 0);
+  const auto stored = std::make_shared<StoredView>(ViewShard(shard), Budget());
+  Pieces pieces(model, stored, Precision::fp32, all_up_to(300));
+  for (const Index bytes : {4000, 0}) {
+    EXPECT_TRUE(close(pieces.run(bytes), predict(model, shard, {}).outputs));
   }
 }
 

@@ -16,7 +16,7 @@ from vicinal.torch import LinkNeighborLoader, NeighborLoader, fuse
 
 
 @pytest.fixture
-def data():
+def data(device):
     torch.manual_seed(0)
     edges = torch.randint(200, (2, 1200))
     return Data(
@@ -25,11 +25,11 @@ def data():
         torch.randn(1200, 2),
         time=torch.randint(50, (200,)),
         day=torch.randint(50, (1200,)),
-    )
+    ).to(device)
 
 
 @pytest.fixture
-def shop():
+def shop(device):
     torch.manual_seed(0)
     shop = HeteroData()
     shop["user"].x, shop["item"].x = torch.randn(50, 4), torch.randn(30, 4)
@@ -37,7 +37,7 @@ def shop():
     shop["user", "buys", "item"].edge_index = bought
     shop["item", "sold_to", "user"].edge_index = bought.flip(0)
     shop["user", "knows", "user"].edge_index = torch.randint(50, (2, 200))
-    return shop
+    return shop.to(device)
 
 
 def assert_is_part_of(batch, data):
@@ -50,15 +50,20 @@ def test_a_node_gets_its_fan_out_in_the_hop_after_it_is_met(data):
     degrees = degree(data.edge_index[1], 200)
     for batch in NeighborLoader(data, [4, 2], batch_size=16, shuffle=True):
         assert_is_part_of(batch, data)
-        assert batch.n_id[: batch.batch_size].equal(batch.input_id)
+        assert batch.n_id.device == data.x.device
+        assert batch.n_id[: batch.batch_size].tolist() == batch.input_id.tolist()
         assert len(batch.n_id.unique()) == len(batch.n_id)
         assert len(batch.e_id.unique()) == len(batch.e_id) == sum(batch.num_sampled_edges)
         most = torch.tensor([4, 2, 0]).repeat_interleave(torch.tensor(batch.num_sampled_nodes))
+        most = most.to(degrees)
         assert degree(batch.edge_index[1], len(most)).equal(degrees[batch.n_id].minimum(most))
 
 
 def test_all_neighbors_give_the_whole_graphs_outputs_and_gradients(data):
-    seeds, model = torch.tensor([5, 3, 100]), fuse(GraphSAGE(4, 8, 2), strict=True)
+    seeds, model = (
+        data.time.new_tensor([5, 3, 100]),
+        fuse(GraphSAGE(4, 8, 2).to(data.x), strict=True),
+    )
     [batch] = NeighborLoader(data, [-1, -1], seeds, batch_size=3)
     assert batch.n_id.sort().values.equal(k_hop_subgraph(seeds, 2, data.edge_index)[0])
     counts = {f"num_sampled_{it}_per_hop": batch[f"num_sampled_{it}"] for it in ("nodes", "edges")}
@@ -79,20 +84,35 @@ def test_all_neighbors_give_the_whole_graphs_outputs_and_gradients(data):
         (4, {"weight_attr": "w", "replace": True}),
     ],
 )
-def test_draws_are_uniform_or_by_weight(fanout, options):
+def test_draws_are_uniform_or_by_weight(device, fanout, options):
     torch.manual_seed(0)
     stars, rays = 3000, 80
     weights = torch.arange(rays) % 4.0 if "weight_attr" in options else torch.ones(rays)
     edges = torch.stack(
         [stars + torch.arange(rays).repeat(stars), torch.arange(stars).repeat_interleave(rays)]
     )
-    data = Data(edge_index=edges, w=weights.repeat(stars), num_nodes=stars + rays)
+    data = Data(edge_index=edges, w=weights.repeat(stars), num_nodes=stars + rays).to(device)
     [batch] = NeighborLoader(data, [fanout], torch.arange(stars), batch_size=stars, **options)
-    counts = (batch.e_id % rays).bincount(minlength=rays).double()
+    counts = (batch.e_id % rays).bincount(minlength=rays).double().cpu()
     expected = weights.double() / weights.sum() * stars * fanout
     assert counts[weights == 0].sum() == 0
     assert chisquare(counts[weights > 0], expected[weights > 0]).pvalue > 1e-3
     assert (len(batch.e_id.unique()) < len(batch.e_id)) == ("replace" in options)
+
+
+@pytest.mark.parametrize("weights", [None, [1.0, 2.0, 3.0, 0.0, 6.0]])
+def test_each_pair_is_drawn_as_two_draws_in_turn_give_it(device, weights):
+    torch.manual_seed(0)
+    stars, own = 6000, torch.tensor(weights or [1.0] * 5)
+    targets = torch.arange(stars).repeat_interleave(5)
+    data = Data(edge_index=targets.repeat(2, 1), w=own.repeat(stars), num_nodes=stars).to(device)
+    [batch] = NeighborLoader(data, [2], batch_size=stars, weight_attr=weights and "w")
+    low, high = (batch.e_id.cpu() % 5).view(-1, 2).sort().values.t()
+    counts = (5 * low + high).bincount(minlength=25).view(5, 5).double()
+    shares = own.double() / own.sum()
+    in_turn = shares[:, None] * shares / (1 - shares[:, None])
+    expected = stars * (in_turn + in_turn.t()).triu(1)
+    assert chisquare(counts[expected > 0], expected[expected > 0]).pvalue > 1e-3
 
 
 @pytest.mark.parametrize("attribute", ["time", "day"])
@@ -128,7 +148,7 @@ def test_each_relation_has_its_own_fan_outs(shop):
         ends = torch.stack([batch[source].n_id[edges[0]], batch[target].n_id[edges[1]]])
         assert ends.equal(shop[name].edge_index[:, batch[name].e_id])
         assert max(Counter(edges[1].tolist()).values()) == max(fanouts[source, name, target])
-    model = to_hetero(GraphSAGE(4, 8, 2), shop.metadata())
+    model = to_hetero(GraphSAGE(4, 8, 2), shop.metadata()).to(shop["user"].x)
     batch = next(iter(NeighborLoader(shop, [-1, -1], "item", batch_size=10)))
     torch.testing.assert_close(
         *(model(it.x_dict, it.edge_index_dict)["item"][:10] for it in (batch, shop))
@@ -152,7 +172,7 @@ def test_a_seed_repeats_the_draws_in_workers_and_copies_too(data):
         torch.manual_seed(seed)
         return [batch.e_id.tolist() for batch in loader]
 
-    for workers in 0, 2:
+    for workers in [0] if data.is_cuda else [0, 2]:
         loader = NeighborLoader(data, [2, 2], batch_size=50, num_workers=workers)
         assert drawn(loader, 1) == drawn(loader, 1) != drawn(loader, 2)
     sampler = NeighborLoader(data, [2, 2]).node_sampler

@@ -2,7 +2,8 @@
 
 import warnings
 from functools import cached_property
-from typing import Any
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,10 +14,24 @@ from torch_geometric.sampler.base import SubgraphType
 
 from vicinal import _native
 from vicinal.errors import InputError, NodeIdError
+from vicinal.torch._runtime import runtime_of, stream_of
 
 ALWAYS = torch.iinfo(torch.int64).min
 # What stands for the one type of node, and of edge, of a Data.
 NODES, EDGES = "", ("", "", "")
+
+
+class Drawn(NamedTuple):
+    """The edges are between places among the nodes."""
+
+    node_ends: list[int]
+    edge_ends: list[int]
+    nodes: Tensor
+    roots: Tensor
+    sources: Tensor
+    targets: Tensor
+    entries: Tensor
+    relations: Tensor
 
 
 class Sampler(NeighborSampler):  # type: ignore[misc]
@@ -38,6 +53,11 @@ class Sampler(NeighborSampler):  # type: ignore[misc]
             raise InputError(
                 f"temporal_strategy is '{self.temporal_strategy}'; give uniform or last"
             )
+        self._device = device_of_edges(data)
+        if self.is_hetero:
+            self.perm = {key: self._here(order) for key, order in self.perm.items()}
+        else:
+            self.perm = self._here(self.perm)
         typed = self.is_hetero
         self._counts: dict[str, int] = self.num_nodes if typed else {NODES: self.num_nodes}
         if sum(self._counts.values()) >= 2**31:
@@ -48,6 +68,9 @@ class Sampler(NeighborSampler):  # type: ignore[misc]
         self._join_relations(data, time_attr, weight_attr)
         if self.disjoint and self.subgraph_type == SubgraphType.induced:
             raise InputError("an induced subgraph cannot be disjoint or by time; leave out one")
+
+    def _here(self, tensor: Tensor | None) -> Tensor | None:
+        return None if tensor is None else tensor.to(self._device)
 
     def _start_of(self, kind: str) -> Tensor:
         return self._starts[list(self._counts).index(kind)]
@@ -83,10 +106,10 @@ class Sampler(NeighborSampler):  # type: ignore[misc]
                 else (self.colptr, self.row, self.perm)
             )
             offsets, sources = (
-                it.as_tensor() if isinstance(it, Index) else it for it in (offsets, sources)
+                (it.as_tensor() if isinstance(it, Index) else it).cpu() for it in (offsets, sources)
             )
             places = torch.arange(len(sources))
-            listed = places if order is None else order
+            listed = places if order is None else order.cpu()
             own = {
                 "targets": torch.repeat_interleave(offsets.diff().long())
                 + self._start_of(relation[2]),
@@ -115,32 +138,39 @@ class Sampler(NeighborSampler):  # type: ignore[misc]
         targets, order = torch.cat(columns.pop("targets")).sort(stable=True)
         self._offsets = torch.searchsorted(targets, torch.arange(int(self._starts[-1]) + 1))
         self._edges = {name: torch.cat(parts)[order] for name, parts in columns.items()}
+        self._places = self._edges.pop("places").to(self._device)
 
     @cached_property
-    def _native(self) -> tuple[_native.Sampler, _native.Sampler]:
-        """As asked, and of all neighbours."""
-        if self.is_hetero:
-            each = self.num_neighbors.get_values(self._relations)
-            fanouts = [list(hop) for hop in zip(*map(each.get, self._relations), strict=True)]
-        else:
-            fanouts = [[fanout] for fanout in self.num_neighbors.get_values()]
-        graph = self._offsets, self._edges["sources"]
-        relations = self._edges["relations"] if self.is_hetero else None
-        ways = self.replace, self.temporal_strategy == "last", self.disjoint
-        return (
-            _native.Sampler(
-                *graph,
-                fanouts,
-                relations,
-                self._edges.get("weights"),
-                self._edges.get("times"),
-                *ways,
-            ),
-            _native.Sampler(*graph, [[-1]], None, None, None, False, False, False),
-        )
+    def _samplers(self) -> list[_native.Sampler]:
+        """As asked, and for induced subgraphs of all neighbours."""
+        edges, device = self._edges, self._device
+        graph = runtime_of(device), stream_of(device), self._offsets, edges["sources"]
+        relations = edges["relations"] if self.is_hetero else None
+        chances = edges.get("weights"), edges.get("times")
+        ways = self.replace, self.temporal_strategy == "last"
+        samplers = [_native.Sampler(*graph, relations, *chances, *ways)]
+        if self.subgraph_type == SubgraphType.induced:
+            samplers.append(_native.Sampler(*graph, relations, None, None, False, False))
+        return samplers
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_native"}
+        return {name: value for name, value in vars(self).items() if name != "_samplers"}
+
+    def _fanouts(self) -> list[list[int]]:
+        if not self.is_hetero:
+            return [[fanout] for fanout in self.num_neighbors.get_values()]
+        each = self.num_neighbors.get_values(self._relations)
+        return [list(hop) for hop in zip(*map(each.get, self._relations), strict=True)]
+
+    def _draw(
+        self, sampler: _native.Sampler, seeds: Tensor, times: Tensor | None, fanouts: Any
+    ) -> Drawn:
+        key, threads = int(torch.randint(2**62, ())), torch.get_num_threads()
+        node_ends, edge_ends, *lists = sampler.draw(
+            stream_of(self._device), seeds, times, self.disjoint, fanouts, key, threads
+        )
+        tensors: Any = (it if it is None else torch.from_dlpack(it).long() for it in lists)
+        return Drawn(node_ends, edge_ends, *tensors)
 
     def _seeds(
         self, seed: dict[str, Tensor], seed_time: dict[str, Tensor] | None
@@ -160,53 +190,57 @@ class Sampler(NeighborSampler):  # type: ignore[misc]
     def _sample(self, seed: Any, seed_time: Any = None, **_: Any) -> Any:
         if not self.is_hetero:
             seed, seed_time = {NODES: seed}, None if seed_time is None else {NODES: seed_time}
-        key, threads = int(torch.randint(2**62, ())), torch.get_num_threads()
-        drawn = self._native[0].draw(*self._seeds(seed, seed_time), key, threads)
+        drawn = self._draw(self._samplers[0], *self._seeds(seed, seed_time), self._fanouts())
         is_induced = self.subgraph_type == SubgraphType.induced
-        edges = self._native[1].draw(drawn[0], None, 0, threads) if is_induced else drawn
-        nodes, roots, ends, offsets, sources, entries = (
-            torch.as_tensor(array).long() for array in (*drawn[:3], *edges[3:])
-        )
-        targets = torch.repeat_interleave(offsets.diff())
-        kept = sources < len(nodes)
-        parts = self._by_type(nodes, roots, ends, sources[kept], targets[kept], entries[kept])
+        if is_induced:
+            around = self._draw(self._samplers[1], drawn.nodes.cpu().int(), None, [[-1]])
+            kept = around.sources < len(drawn.nodes)
+            drawn = Drawn(*drawn[:4], *(of_edges[kept] for of_edges in around[4:]))
+        parts = self._by_type(drawn) if self.is_hetero else self._of_one_type(drawn)
         if not self.disjoint:
             del parts["batch"]
         if is_induced:
             del parts["num_sampled_edges"]
-        if self.is_hetero:
-            return HeteroSamplerOutput(**parts)
-        return SamplerOutput(**{name: next(iter(part.values())) for name, part in parts.items()})
+        return (HeteroSamplerOutput if self.is_hetero else SamplerOutput)(**parts)
 
-    def _by_type(
-        self,
-        nodes: Tensor,
-        roots: Tensor,
-        ends: Tensor,
-        sources: Tensor,
-        targets: Tensor,
-        entries: Tensor,
-    ) -> dict[str, dict[Any, Any]]:
+    def _of_one_type(self, drawn: Drawn) -> dict[str, Any]:
+        return {
+            "node": drawn.nodes,
+            "batch": drawn.roots,
+            "num_sampled_nodes": [b - a for a, b in pairwise([0, *drawn.node_ends])],
+            "row": drawn.sources,
+            "col": drawn.targets,
+            "edge": drawn.entries,
+            "num_sampled_edges": [b - a for a, b in pairwise(drawn.edge_ends)],
+        }
+
+    def _by_type(self, drawn: Drawn) -> dict[str, Any]:
         """The fields of PyG's output, each for every type of node or of edge."""
+        ends, _, nodes, roots, sources, targets, entries, relations = drawn
         names = "node", "batch", "num_sampled_nodes", "row", "col", "edge", "num_sampled_edges"
         parts: dict[str, dict[Any, Any]] = {name: {} for name in names}
-        hops = torch.bucketize(torch.arange(len(nodes)), ends, right=True)
-        kinds, rows = torch.bucketize(nodes, self._starts[1:], right=True), torch.empty_like(nodes)
+        places, starts = torch.arange(len(nodes), device=nodes.device), self._starts.to(nodes)
+        hops = torch.bucketize(places, nodes.new_tensor(ends), right=True)
+        kinds, rows = torch.bucketize(nodes, starts[1:], right=True), torch.empty_like(nodes)
         for number, kind in enumerate(self._counts):
             own = (kinds == number).nonzero()[:, 0]
-            rows[own] = torch.arange(len(own))
-            parts["node"][kind] = nodes[own] - self._starts[number]
+            rows[own] = places[: len(own)]
+            parts["node"][kind] = nodes[own] - starts[number]
             parts["batch"][kind] = roots[own] if self.disjoint else None
             parts["num_sampled_nodes"][kind] = hops[own].bincount(minlength=len(ends)).tolist()
-        relations = self._edges["relations"][entries]
         for number, relation in enumerate(self._relations):
             own = (relations == number).nonzero()[:, 0]
             parts["row"][relation], parts["col"][relation] = rows[sources[own]], rows[targets[own]]
-            parts["edge"][relation] = self._edges["places"][entries[own]]
+            parts["edge"][relation] = self._places[entries[own]]
             parts["num_sampled_edges"][relation] = (
                 hops[targets[own]].bincount(minlength=len(ends) - 1).tolist()
             )
         return parts
+
+
+def device_of_edges(data: Any) -> torch.device:
+    lists = (store.get("edge_index", store.get("adj_t")) for store in data.edge_stores)
+    return next((edges.device for edges in lists if isinstance(edges, Tensor)), torch.device("cpu"))
 
 
 def require_known_nodes(data: Any) -> None:

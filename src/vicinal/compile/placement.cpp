@@ -31,21 +31,21 @@ Layout RowCounts::layout_of(Value value) const {
   return pads ? Layout::padded(type.dtype, shape) : Layout::contiguous(type.dtype, shape);
 }
 
-NeededSteps::NeededSteps(const Program& program, const IsGiven& is_given) {
+NeededSteps::NeededSteps(const Program& program, const IsGiven& is_given, bool folds) {
   std::set<Index> needed;
   std::set<Index> kept;
   const auto need = [&](Value value, bool lasts) {
     value = storage_of(value);
     if (is_given(value)) return;
     needed.insert(value.id());
-    if (lasts && value.is_constant()) kept.insert(value.id());
+    if (folds && lasts && value.is_constant()) kept.insert(value.id());
   };
   for (const Value output : program.outputs()) need(output, true);
   for (auto step = program.steps().rbegin(); step != program.steps().rend(); ++step) {
     const auto is_needed = [&](Value output) { return needed.contains(output.id()); };
     if (std::ranges::none_of(step->outputs, is_needed)) continue;
     for (const Value read : step->reads()) need(read, !step->is_constant());
-    (step->is_constant() ? once : each_run).push_back(&*step);
+    (folds && step->is_constant() ? once : each_run).push_back(&*step);
     for (const Value output : step->outputs) {
       if (kept.contains(output.id())) constants.push_back(output);
     }

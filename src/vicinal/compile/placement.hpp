@@ -28,7 +28,7 @@ using IsGiven = std::function<bool(Value)>;
 
 /// The steps that the outputs need, where some values are given and need none.
 struct NeededSteps {
-  NeededSteps(const Program& program, const IsGiven& is_given);
+  NeededSteps(const Program& program, const IsGiven& is_given, bool folds = true);
 
   std::vector<const Step*> once;  ///< for constants
   std::vector<const Step*> each_run;

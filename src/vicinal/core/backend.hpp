@@ -63,6 +63,12 @@ class Backend {
   virtual Index free_bytes() const = 0;
   /// Host memory that the device can read, and copy without the host's help.
   virtual std::shared_ptr<std::byte> allocate_pinned(Index bytes) { return allocate(bytes); }
+  /// Makes host memory such, for as long as the result lives. That is null if it cannot.
+  virtual std::shared_ptr<void> pin(const std::shared_ptr<std::byte>& data, Index /*bytes*/) {
+    return data;
+  }
+  /// Queues work for the host, which must live until it has run, and must not throw.
+  virtual void on_host(const Work& work) { work(); }
 
   // The CPU's work is done when a call returns, so it has nothing to order.
 
@@ -72,6 +78,8 @@ class Backend {
   virtual void raise(const Signal& /*signal*/) {}
   /// Holds back later work until the signal's last `raise` so far is reached.
   virtual void await(const Signal& /*signal*/) {}
+  /// The same, for the host.
+  virtual void wait_for(const Signal& /*signal*/) {}
   virtual bool is_idle() const { return true; }
   /// The stream's cudaStream_t.
   virtual void* stream() const { return nullptr; }

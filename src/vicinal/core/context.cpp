@@ -35,7 +35,10 @@ Index Context::available_bytes(int sharers) const {
 }
 
 Storage Context::allocate(Index bytes) {
-  if (allocator_) return {allocator_(bytes), bytes, device_};
+  return allocator_ ? Storage{allocator_(bytes), bytes, device_} : allocate_anew(bytes);
+}
+
+Storage Context::allocate_anew(Index bytes) {
   if (on_gpu() && bytes > limit_ - memory_->bytes) refuse_gpu_bytes(bytes, available_bytes());
   return adopt(backend_->allocate(bytes), bytes);
 }
@@ -43,6 +46,11 @@ Storage Context::allocate(Index bytes) {
 Tensor Context::pinned(Layout layout) {
   const Index bytes = layout.bytes();
   return {{backend_->allocate_pinned(bytes), bytes, Device::cpu()}, std::move(layout)};
+}
+
+Tensor Context::across_link(Layout layout) {
+  const Index bytes = layout.bytes();
+  return {{backend_->allocate_pinned(bytes), bytes, device_}, std::move(layout)};
 }
 
 Storage Context::adopt(std::shared_ptr<std::byte> owner, Index bytes) {
@@ -72,7 +80,7 @@ Tensor Context::to_device(const Tensor& tensor) {
   if (!tensor || tensor.device() == device_) return tensor;
   Layout layout = Layout::padded(tensor.dtype(), tensor.shape());
   if (wants_tiles(tensor)) {
-    return in_tiles(std::move(layout), [&](Index first, const Tensor& tile) {
+    return in_tiles(empty(std::move(layout)), [&](Index first, const Tensor& tile) {
       Context(Device::cpu()).copy(tile, tensor.slice(0, first, tile.shape().front()));
     });
   }
@@ -87,10 +95,10 @@ bool Context::wants_tiles(const Tensor& tensor) const {
          tensor.layout().bytes() >= 8 * tile_bytes && tensor.shape().front() >= 1024;
 }
 
-Tensor Context::in_tiles(Layout layout,
+Tensor Context::in_tiles(Tensor whole,
                          const std::function<void(Index first, const Tensor& tile)>& write) {
+  Layout layout = whole.layout();
   const Index rows = layout.shape.front();
-  Tensor whole = empty(layout);
   layout.shape.front() = ceil_div(rows, ceil_div(layout.bytes(), tile_bytes));
   const Index each = layout.shape.front();
   const std::array tiles{pinned(layout), pinned(layout)};

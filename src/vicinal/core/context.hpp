@@ -53,10 +53,14 @@ class Context {
   /// Takes memory from a caller's allocator from now on. That memory is not counted here.
   void use_allocator(Allocator allocator) { allocator_ = std::move(allocator); }
   Storage allocate(Index bytes);
+  /// From the device itself, whatever the allocator.
+  Storage allocate_anew(Index bytes);
   /// Counts device memory that a library allocated, for as long as the result lives.
   Storage adopt(std::shared_ptr<std::byte> owner, Index bytes);
   /// Host memory that this device reads and copies directly.
   Tensor pinned(Layout layout);
+  /// The same, but it passes for the device's own: kernels read and write it across the link.
+  Tensor across_link(Layout layout);
   Tensor empty(Layout layout);
   /// Zeros, with padded rows if it is a matrix.
   Tensor zeros(DType dtype, Shape shape);
@@ -65,9 +69,9 @@ class Context {
   Tensor to_device(const Tensor& tensor);
   /// Whether the tensor is so large that it reaches this GPU sooner `in_tiles`.
   bool wants_tiles(const Tensor& tensor) const;
-  /// A new vector or matrix. `write` fills some of its rows in pinned memory, while those before
-  /// them cross the link.
-  Tensor in_tiles(Layout layout, const std::function<void(Index first, const Tensor& tile)>& write);
+  /// Fills a vector or a matrix, and gives it back. `write` fills some of its rows in pinned
+  /// memory, while those before them cross the link.
+  Tensor in_tiles(Tensor whole, const std::function<void(Index first, const Tensor& tile)>& write);
   /// A contiguous copy in host memory, complete on return.
   Tensor download(const Tensor& tensor);
   /// Copies between equal shapes. It is complete on return if either side is in host memory.
@@ -94,6 +98,19 @@ class Context {
   Allocator allocator_;
   std::shared_ptr<Trace> trace_;
   int rank_ = 0;
+};
+
+class OnTransferStream {
+ public:
+  explicit OnTransferStream(Backend& backend) : backend_(&backend) {
+    backend.use_stream(StreamKind::transfer);
+  }
+  OnTransferStream(const OnTransferStream&) = delete;
+  OnTransferStream& operator=(const OnTransferStream&) = delete;
+  ~OnTransferStream() { backend_->use_stream(StreamKind::compute); }
+
+ private:
+  Backend* backend_;
 };
 
 /// While it lives, this thread may use the context, whose work goes to the caller's cudaStream_t.

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <map>
+#include <mutex>
 #include <optional>
 #include <set>
 #include <string_view>
@@ -162,6 +164,36 @@ class CudaBackend final : public Backend {
     return {static_cast<std::byte*>(memory), [](std::byte* data) { cudaFreeHost(data); }};
   }
 
+  std::shared_ptr<void> pin(const std::shared_ptr<std::byte>& data, Index bytes) override {
+    // Thread ranks share their arrays, and CUDA registers each only once.
+    static std::mutex mutex;
+    static std::map<std::pair<std::byte*, Index>, std::weak_ptr<void>> known;
+    const std::scoped_lock lock(mutex);
+    std::weak_ptr<void>& earlier = known[{data.get(), bytes}];
+    if (auto held = earlier.lock()) return held;
+    if (cudaHostRegister(data.get(), bytes, cudaHostRegisterPortable | cudaHostRegisterMapped) !=
+        cudaSuccess) {
+      cudaGetLastError();
+      return nullptr;
+    }
+    const std::shared_ptr<void> held(data.get(), [owner = data](void* at) mutable {
+      cudaHostUnregister(at);
+      owner.reset();  // which the weak pointer would keep
+    });
+    void* on_device = nullptr;
+    check(cudaHostGetDevicePointer(&on_device, data.get(), 0), "pinning host memory");
+    if (on_device != data.get()) return nullptr;
+    earlier = held;
+    return held;
+  }
+
+  void on_host(const Work& work) override {
+    check(cudaLaunchHostFunc(
+              queue(), [](void* given) { (*static_cast<const Work*>(given))(); },
+              const_cast<Work*>(&work)),
+          "queueing work for the host");
+  }
+
   void use_stream(StreamKind stream) override { stream_kind_ = stream; }
 
   Signal make_signal() override {
@@ -175,6 +207,10 @@ class CudaBackend final : public Backend {
   void await(const Signal& signal) override {
     check(cudaStreamWaitEvent(queue(), static_cast<cudaEvent_t>(signal.get())),
           "awaiting an event");
+  }
+
+  void wait_for(const Signal& signal) override {
+    check(cudaEventSynchronize(static_cast<cudaEvent_t>(signal.get())), "running queued work");
   }
 
   bool is_idle() const override {

@@ -51,6 +51,11 @@ std::string format_bytes(Index bytes) {
   return fmt::format("{:.1f} TB", amount / 1000);
 }
 
+Index host_capacity_bytes() {
+  const Index all = read_number("/proc/meminfo", "MemTotal:").value_or(0) * 1024;
+  return std::min(all, read_number("/sys/fs/cgroup/memory.max").value_or(all));
+}
+
 Index available_host_bytes() {
   Index available = std::numeric_limits<Index>::max();
   if (const auto kilobytes = read_number("/proc/meminfo", "MemAvailable:")) {

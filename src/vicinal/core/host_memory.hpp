@@ -12,7 +12,9 @@ namespace vicinal {
 /// "1.5 GB", in powers of ten.
 std::string format_bytes(Index bytes);
 
-/// What the system and this process's control group can still give.
+/// The machine's memory, or the limit of this process's control group.
+Index host_capacity_bytes();
+/// What the system and that group can still give.
 Index available_host_bytes();
 
 /// Throws MemoryError unless `bytes` more fit.

@@ -3,22 +3,6 @@
 #include <algorithm>
 
 namespace vicinal {
-namespace {
-
-class OnTransferStream {
- public:
-  explicit OnTransferStream(Backend& backend) : backend_(&backend) {
-    backend.use_stream(StreamKind::transfer);
-  }
-  OnTransferStream(const OnTransferStream&) = delete;
-  OnTransferStream& operator=(const OnTransferStream&) = delete;
-  ~OnTransferStream() { backend_->use_stream(StreamKind::compute); }
-
- private:
-  Backend* backend_;
-};
-
-}  // namespace
 
 Pipeline::Pipeline(Context& context, Index slots)
     : backend_(&context.backend()), released_(backend_->make_signal()), arrived_(slots) {

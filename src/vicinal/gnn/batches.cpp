@@ -13,68 +13,82 @@ namespace {
 
 using NodeList = std::vector<NodeId>;
 
-NodeList distinct_nodes(std::initializer_list<const NodeList*> lists) {
+NodeList seeds_of(std::initializer_list<const NodeList*> lists) {
   NodeList all;
   for (const NodeList* list : lists) all.insert(all.end(), list->begin(), list->end());
-  std::ranges::sort(all);
-  all.erase(std::ranges::unique(all).begin(), all.end());
-  return all;
+  return distinct_nodes(std::move(all));
 }
 
-/// Each target reads the next `each` of these nodes, which are among the seeds.
-void bind_picker(Bindings& bindings, ir::GraphRef graph, const NodeList& seeds, NodeList nodes,
-                 Index each = 1) {
-  NodeList targets(nodes.size());
-  for (Index i = 0; NodeId& node : nodes) {
+Tensor places_among(const NodeList& seeds, NodeList nodes) {
+  for (NodeId& node : nodes) {
     node = static_cast<NodeId>(std::ranges::lower_bound(seeds, node) - seeds.begin());
-    targets[i] = static_cast<NodeId>(i / each);
-    ++i;
   }
-  bindings.bind(graph, local_topology(bindings.context(), nodes, std::ssize(seeds), targets,
-                                      std::ssize(nodes) / each));
+  return Tensor::of(nodes);
+}
+
+Lists labelled(const Objective& objective, const Tensor& all, const NodeList& rows) {
+  const auto [labels, weights] = objective.targets_for(take_rows(all, Tensor::of(rows)));
+  Lists lists{{"labels", labels}, {"split", Tensor::of(std::vector(rows.size(), Part::train))}};
+  if (weights) lists["weights"] = weights;
+  return lists;
+}
+
+void bind_labels(const Lists& lists, const nn::Network& /*network*/, const nn::Training& training,
+                 BoundSample& sample) {
+  const ir::Targets& targets = training.trained.targets;
+  sample.bindings().bind(targets.labels, lists.at("labels"));
+  sample.bindings().bind(targets.split, lists.at("split"));
+  if (targets.weights) sample.bindings().bind(targets.weights, lists.at("weights"));
 }
 
 Batches of_nodes(const ViewShard& view, const Objective& objective) {
   const bool has_all = view.data.graph.communicator().size() == 1;
-  const Tensor& split = has_all ? view.data.split : view.view().data.split;
-  const NodeList nodes = in_part(all_up_to(split.size()), split, Part::train);
+  const auto parts = (has_all ? view.data.split : view.view().data.split).span<const Part>();
+  const NodeList nodes =
+      rows_where(std::ssize(parts), [&](Index node) { return parts[node] == Part::train; });
   return {std::ssize(nodes),
           [nodes, &objective, labels = has_all ? view.data.labels : view.view().data.labels](
               const NodeList& items, RandomKey /*key*/) {
-            NodeList seeds = take_items(nodes, items);
-            std::ranges::sort(seeds);
-            return SeedBatch{seeds, [&objective, own = take_rows(labels, Tensor::of(seeds))](
-                                        const nn::Network& /*network*/,
-                                        const nn::Training& training, Bindings& bindings) {
-                               objective.bind_labels(own, training.trained.targets, bindings);
-                             }};
-          }};
+            const NodeList seeds = take_items(nodes, items);
+            Lists lists = labelled(objective, labels, seeds);
+            lists["seeds"] = Tensor::of(seeds);
+            return lists;
+          },
+          bind_labels};
 }
 
-Batches of_edges(const ViewShard& view, const Objective& objective) {
+void bind_edges(const Lists& lists, const nn::Network& network, const nn::Training& training,
+                BoundSample& sample) {
+  const Index seeds = lists.at("seeds").size();
+  const Tensor& items = lists.at("items");
+  sample.bind_picker(network.to_items[0], seeds, lists.at("sources"), items.size());
+  sample.bind_picker(network.to_items[1], seeds, lists.at("targets"), items.size());
+  sample.bindings().set_ids(network.items, items);
+  bind_labels(lists, network, training, sample);
+  if (network.head_features) sample.bindings().bind(network.head_features, lists.at("features"));
+}
+
+Batches of_edges(const ViewShard& view, const Objective& objective, bool has_features,
+                 DType dtype) {
   const Dataset& data = view.whole();
   const NodeList edges = in_part(view.view().items, data.split, Part::train);
-  return {std::ssize(edges), [edges, &data, &objective](const NodeList& items, RandomKey /*key*/) {
+  return {std::ssize(edges),
+          [=, &data, &objective](const NodeList& items, RandomKey /*key*/) {
             const NodeList own = take_items(edges, items);
             const NodeList sources = take_items(listed_of(data).sources, own);
             const NodeList targets = take_items(listed_of(data).targets, own);
-            const NodeList seeds = distinct_nodes({&sources, &targets});
-            return SeedBatch{
-                seeds,
-                [=, &data, &objective, rows = Tensor::of(own)](
-                    const nn::Network& network, const nn::Training& training, Bindings& bindings) {
-                  Context& context = bindings.context();
-                  bind_picker(bindings, network.to_items[0], seeds, sources);
-                  bind_picker(bindings, network.to_items[1], seeds, targets);
-                  bindings.set_ids(network.items, context.to_device(rows));
-                  objective.bind_labels(take_rows(data.labels, rows), training.trained.targets,
-                                        bindings);
-                  if (!network.head_features) return;
-                  bindings.bind(network.head_features,
-                                to_device_as(context, take_rows(data.edge_features, rows),
-                                             network.head_features.dtype()));
-                }};
-          }};
+            const NodeList seeds = seeds_of({&sources, &targets});
+            Lists lists = labelled(objective, data.labels, own);
+            lists.insert({{"seeds", Tensor::of(seeds)},
+                          {"items", Tensor::of(own)},
+                          {"sources", places_among(seeds, sources)},
+                          {"targets", places_among(seeds, targets)}});
+            if (has_features) {
+              lists["features"] = convert(take_rows(data.edge_features, lists["items"]), dtype);
+            }
+            return lists;
+          },
+          bind_edges};
 }
 
 /// Each link is a query of its own, from either end that asks.
@@ -91,7 +105,7 @@ class LinkBatches {
 
   Index size() const { return std::ssize(links_); }
 
-  SeedBatch operator()(const NodeList& items, RandomKey key) const {
+  Lists operator()(const NodeList& items, RandomKey key) const {
     // The negatives of a type share a pool, since each needs its neighbours sampled too.
     const auto one_like = [&](NodeId node, RandomKey draw) {
       const auto end = std::ranges::upper_bound(starts_, node);
@@ -115,22 +129,13 @@ class LinkBatches {
         strangers.push_back(one_like(asking.back(), key[item][-1]));
       }
     }
-    const NodeList seeds = distinct_nodes({&asking, &answers, &negatives, &strangers});
-    return {seeds, [=, each = form_.negatives](const nn::Network& network,
-                                               const nn::Training& training, Bindings& bindings) {
-              if (!training.links) return;
-              const nn::LinkInputs& links = *training.links;
-              bind_picker(bindings, network.to_items[0], seeds, seeds);
-              bind_picker(bindings, links.queries, seeds, asking);
-              bind_picker(bindings, links.relations, all_up_to(links.relations.sources().count),
-                          relations);
-              bind_picker(bindings, links.positives, seeds, answers);
-              bind_picker(bindings, links.negatives, seeds, negatives, each);
-              if (links.strangers) {
-                bind_picker(bindings, *links.strangers, seeds,
-                            strangers.empty() ? asking : strangers);
-              }
-            }};
+    const NodeList seeds = seeds_of({&asking, &answers, &negatives, &strangers});
+    return {{"seeds", Tensor::of(seeds)},
+            {"asking", places_among(seeds, asking)},
+            {"relations", Tensor::of(relations)},
+            {"answers", places_among(seeds, answers)},
+            {"negatives", places_among(seeds, negatives)},
+            {"strangers", places_among(seeds, strangers)}};
   }
 
  private:
@@ -140,13 +145,35 @@ class LinkBatches {
   std::vector<std::pair<NodeId, NodeId>> links_;
 };
 
+void bind_links(const Lists& lists, ir::GraphRef to_items, const nn::LinkInputs& links,
+                Index negatives, BoundSample& sample) {
+  const Index seeds = lists.at("seeds").size();
+  const Index queries = lists.at("asking").size();
+  const NodeList all = all_up_to(seeds);
+  Bindings& bindings = sample.bindings();
+  bindings.bind(to_items, local_topology(bindings.context(), all, seeds, all, seeds));
+  sample.bind_picker(links.queries, seeds, lists.at("asking"), queries);
+  sample.bind_picker(links.relations, links.relations.sources().count, lists.at("relations"),
+                     queries);
+  sample.bind_picker(links.positives, seeds, lists.at("answers"), queries);
+  sample.bind_picker(links.negatives, seeds, lists.at("negatives"), queries, negatives);
+  if (links.strangers) sample.bind_picker(*links.strangers, seeds, lists.at("strangers"), queries);
+}
+
 }  // namespace
 
-Batches batches_of(const ViewShard& view, const Objective& objective, const Architecture& model) {
+Batches batches_of(const ViewShard& view, const Objective& objective, const Architecture& model,
+                   DType dtype) {
   if (model.level == Level::nodes) return of_nodes(view, objective);
-  if (model.has_head()) return of_edges(view, objective);
-  LinkBatches links(view, objective.form().links);
-  return {links.size(), std::move(links)};
+  if (model.has_head()) return of_edges(view, objective, model.head_features > 0, dtype);
+  const nn::LinkForm& form = objective.form().links;
+  LinkBatches links(view, form);
+  return {links.size(), std::move(links),
+          [each = form.negatives](const Lists& lists, const nn::Network& network,
+                                  const nn::Training& training, BoundSample& sample) {
+            if (training.links)
+              bind_links(lists, network.to_items[0], *training.links, each, sample);
+          }};
 }
 
 }  // namespace vicinal

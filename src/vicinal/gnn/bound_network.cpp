@@ -30,7 +30,8 @@ BoundNetwork::BoundNetwork(const Model& model, const ViewShard& first,
                        .allows_tf32 = options.precision == Precision::tf32},
            .coverage = options.coverage,
            .sampled_hops = traits_.hops,
-           .has_later_nodes = first.has_later_nodes()}),
+           .has_later_nodes = first.has_later_nodes(),
+           .takes_table_rows = options.takes_table_rows}),
       blank_(first.data.graph.shared_communicator()) {
   if (options.tuning.strategy == Strategy::direct && first.data.graph.incoming().halo &&
       !traits_.has_spmm) {
@@ -43,7 +44,7 @@ BoundNetwork::BoundNetwork(const Model& model, const ViewShard& first,
 
 Bindings BoundNetwork::bind(const ViewShard& view) {
   Bindings bindings = blank_.fresh();
-  if (view.data.features) features_.bind(view.data, network_.features, bindings);
+  features_.bind(view.data, network_.features, bindings);
   view.bind(network_, bindings,
             {traits_.reads_edge_weights,
              {options_.tuning, traits_.widest_message},

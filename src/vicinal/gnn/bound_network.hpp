@@ -23,6 +23,7 @@ struct NetworkOptions {
   std::optional<nn::TrainingForm> training = {};
   Index scored_nodes = 0;
   ir::Coverage coverage = ir::Coverage::whole;  ///< of the views that will be bound
+  bool takes_table_rows = false;                ///< as in nn::NetworkForm
 };
 
 /// A model's function, for one rank's shards of some views. Once it and its bindings are gone, only
@@ -33,6 +34,7 @@ class BoundNetwork {
   BoundNetwork(const Model& model, const ViewShard& first, const NetworkOptions& options);
 
   nn::Network& network() { return network_; }
+  const nn::Network& network() const { return network_; }
   const nn::ModelTraits& traits() const { return traits_; }
   /// With nothing bound.
   Bindings blank() const { return blank_.fresh(); }

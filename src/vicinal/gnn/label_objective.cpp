@@ -194,31 +194,40 @@ class LabelObjective final : public Objective {
 
   void bind(const ViewShard& view, const nn::Training& training,
             Bindings& bindings) const override {
+    Context& context = bindings.context();
     const auto bind_rated = [&](const nn::Training::Rated& rated, const Reach& reach,
                                 const char* name) {
       if (rated.pruning) reach.bind(*rated.pruning, view, name, bindings);
       if (bindings.has(rated.targets.labels)) return;
-      bind_targets(reach.pick(view.data.labels), reach.pick(view.data.split), rated.targets,
-                   bindings);
+      const auto [labels, weights] = targets_for(reach.pick(view.data.labels));
+      bindings.bind(rated.targets.labels, context.to_device(labels));
+      bindings.bind(rated.targets.split, context.to_device(reach.pick(view.data.split)));
+      if (rated.targets.weights) bindings.bind(rated.targets.weights, context.to_device(weights));
     };
     if (!is_sampled_) bind_rated(training.trained, training_reach_, "trained");
     bind_rated(training.scored, scoring_reach_, "scored");
-    if (training.units) bindings.bind(training.units, bindings.context().to_device(units_));
+    if (training.units) bindings.bind(training.units, context.to_device(units_));
   }
 
-  void bind_labels(const Tensor& labels, const ir::Targets& targets,
-                   Bindings& bindings) const override {
-    bind_targets(labels, Tensor::of(std::vector(labels.shape().front(), Part::train)), targets,
-                 bindings);
+  std::pair<Tensor, Tensor> targets_for(const Tensor& labels) const override {
+    return {standardized(labels, readout_),
+            form_.weighs_rows ? weights_of_rows(labels, class_counts_, class_weights_) : Tensor()};
   }
 
-  std::vector<NodeId> score_with(const std::function<Tensor()>& logits) override {
+  void score_with(std::span<const ViewShard> views, const OutputsOf& outputs_of,
+                  const Tensor& /*relation_vectors*/) override {
     scorings_.clear();
     rater_.reset();
-    host_logits_ = logits;
-    std::vector<NodeId> nodes = rows_up_to(scored_.split, Part::test);
-    scoring_reach_ = Reach(std::vector(1, nodes));
-    return nodes;
+    scoring_reach_ = Reach(rows_up_to(scored_.split, Part::test));
+    for (const ViewShard& view : views) {
+      if (!view.scores()) continue;
+      std::vector<NodeId> items = rows_up_to(view.data.split, Part::test);
+      for (NodeId& item : items) {
+        item = view.items.empty() ? static_cast<NodeId>(view.data.graph.id_of(item))
+                                  : view.items[item];
+      }
+      host_logits_.push_back(outputs_of(view, std::move(items)));
+    }
   }
 
   void add_scoring(const ViewShard& /*view*/, Executable scoring,
@@ -236,7 +245,7 @@ class LabelObjective final : public Objective {
       return {{{rater_->metric(), (*rater_)(scoring().result(0))}}};
     }
     const auto is_summed = [&](Metric metric) {
-      return !host_logits_ && metric == usual_metric(readout_.task);
+      return host_logits_.empty() && metric == usual_metric(readout_.task);
     };
     decides = decides && readout_.positive_class;
     const bool needs_logits = decides || !std::ranges::all_of(metrics, is_summed);
@@ -244,7 +253,7 @@ class LabelObjective final : public Objective {
     Communicator& communicator = scored_.graph.communicator();
     Sums sums{};
     std::vector<Tensor> logits;
-    if (host_logits_) logits.push_back(host_logits_());
+    for (const auto& compute : host_logits_) logits.push_back(compute());
     for (const Executable& scoring : scorings_) {
       scoring.run();
       add_sums(scoring, sums);
@@ -280,16 +289,6 @@ class LabelObjective final : public Objective {
     if (metric == usual_metric(readout_.task) || scored_.graph.communicator().size() > 1) return;
     rater_.emplace(scored_.graph.context(), metric, readout_, scoring_reach_.pick(scored_.labels),
                    scoring_reach_.pick(scored_.split), scored_.classes);
-  }
-
-  void bind_targets(const Tensor& labels, const Tensor& split, const ir::Targets& targets,
-                    Bindings& bindings) const {
-    Context& context = bindings.context();
-    bindings.bind(targets.labels, context.to_device(standardized(labels, readout_)));
-    bindings.bind(targets.split, context.to_device(split));
-    if (!targets.weights) return;
-    bindings.bind(targets.weights,
-                  context.to_device(weights_of_rows(labels, class_counts_, class_weights_)));
   }
 
   void add_sums(const Executable& scoring, Sums& sums) const {
@@ -328,7 +327,7 @@ class LabelObjective final : public Objective {
   float largest_unit_ = 1;
   std::vector<Executable> scorings_;
   std::optional<Rater> rater_;
-  std::function<Tensor()> host_logits_;
+  std::vector<std::function<Tensor()>> host_logits_;
 };
 
 }  // namespace

@@ -3,10 +3,14 @@
 #include <algorithm>
 #include <bit>
 
+#include "vicinal/gnn/pieces.hpp"
 #include "vicinal/kernels/matmul/tall.hpp"
 
 namespace vicinal {
 namespace {
+
+/// Itself, its two moments, and the best and the waiting one.
+constexpr Index copies_of_parameter = 5;
 
 Tensor tensor_of(const LossScaleFloats& floats) {
   return Tensor::of(std::vector(floats.begin(), floats.end())).reshape({1, std::ssize(floats)});
@@ -25,7 +29,8 @@ Architecture architecture_for(const DatasetShard& data, const TrainOptions& opti
 }
 
 /// All ranks get the same answer.
-bool has_tall_products(const GraphShard& graph, const TrainOptions& options) {
+bool joins_steps(const GraphShard& graph, const TrainOptions& options) {
+  if (options.joins) return *options.joins;
   const bool splits = options.precision == Precision::fp32 || options.precision == Precision::bf16;
   const Index rows = splits && graph.context().info().has_wgmma ? graph.nodes() : 0;
   return graph.communicator().min(rows) >= cuda::least_tall_rows;
@@ -37,33 +42,57 @@ Learner::Learner(std::span<const ViewShard> views, const TrainOptions& options)
     : communicator_(views.front().data.graph.shared_communicator()),
       objective_((options.model.decoder == Decoder::none ? label_objective : link_objective)(
           views, options)),
-      model_(communicator_->context(), architecture_for(views.front().data, options), options.seed),
+      model_(communicator_->context(), architecture_for(views.front().data, options), options.seed,
+             options.fanouts.empty() ? 1 : copies_of_parameter),
       order_(random_key(options.seed, RandomUse::batches)) {
   if (options.fanouts.empty()) {
     compile(views, options);
     return;
   }
   const ViewShard& trained = *std::ranges::find_if(views, &ViewShard::trains);
-  sampled_ = std::make_unique<SampledSteps>(model_, trained, *objective_, options);
+  stored_ = std::make_shared<StoredView>(trained, usual_budget(*communicator_));
+  sampled_ = std::make_unique<SampledSteps>(model_, stored_, *objective_, options,
+                                            joins_steps(trained.data.graph, options));
   start_optimiser(sampled_->training(), sampled_->network());
-  const bool may_cut = communicator_->size() == 1 && views.size() == 1 &&
-                       model_.architecture().level == Level::nodes;
-  Context& context = communicator_->context();
-  const Index available = context.available_bytes();
-  try {
-    compile(views, options);
-    // The steps need room too.
-    if (!may_cut || 4 * context.available_bytes() >= available) return;
-  } catch (const MemoryError&) {
-    if (!may_cut) throw;
-  }
-  score_in_pieces(trained, options.precision);
+  sampled_->plan(optimiser_inputs(sampled_->training(), sampled_->network()));
+  if (!try_to_compile(views, options)) score_in_pieces(views, options.precision);
 }
 
-void Learner::score_in_pieces(const ViewShard& view, Precision precision) {
-  view.forget_plans();
-  std::vector<NodeId> nodes = objective_->score_with([this] { return pieces_->run(); });
-  pieces_ = std::make_unique<Pieces>(model_, view, precision, std::move(nodes));
+bool Learner::try_to_compile(std::span<const ViewShard> views, const TrainOptions& options) {
+  const Residences where = stored_->residences();
+  const bool is_here = where.edges == Residence::device && where.features == Residence::device;
+  if (communicator_->min(is_here ? 1 : 0) == 0 ||
+      lacks_room_for_all(views.front().data.graph, model_.architecture(), options.precision)) {
+    return false;
+  }
+  // Ranks could not all turn back from where one of them failed.
+  const bool is_alone = communicator_->size() == 1;
+  const Index available = communicator_->context().available_bytes();
+  try {
+    compile(views, options);
+  } catch (const MemoryError&) {
+    if (is_alone) return false;
+    throw;
+  }
+  // A step that outgrows its plan needs room too.
+  return !is_alone || 4 * communicator_->context().available_bytes() >= available;
+}
+
+void Learner::score_in_pieces(std::span<const ViewShard> views, Precision precision) {
+  for (const ViewShard& view : views) view.forget_plans();
+  const OutputsOf outputs_of = [&](const ViewShard& view, std::vector<NodeId> items) {
+    const auto stored =
+        view.trains() ? stored_ : std::make_shared<StoredView>(view, usual_budget(*communicator_));
+    const auto pieces = std::make_shared<Pieces>(model_, stored, precision, std::move(items),
+                                                 model_.architecture().decoder != Decoder::none);
+    return [pieces] { return pieces->run(); };
+  };
+  Tensor relation_vectors;
+  for (const nn::Parameter& parameter : sampled_->network().parameters) {
+    if (parameter.value != sampled_->training().relation_vectors) continue;
+    relation_vectors = model_.parameters()[model_.place_of(parameter)];
+  }
+  objective_->score_with(views, outputs_of, relation_vectors);
   facts_ = {.is_in_pieces = true};
 }
 
@@ -78,7 +107,7 @@ void Learner::compile(std::span<const ViewShard> views, const TrainOptions& opti
   const nn::Training training(bound.network(), form);
   if (!sampled_) start_optimiser(training, bound.network());
   losses_ = communicator_->context().zeros(DType::float32, {steps, 1});
-  const bool joins = options.joins.value_or(has_tall_products(views.front().data.graph, options));
+  const bool joins = joins_steps(views.front().data.graph, options);
   const auto program_of = [&](const std::vector<ir::Value>& outputs) {
     return joins ? ir::Program(outputs).joined() : ir::Program(outputs);
   };
@@ -93,7 +122,9 @@ void Learner::compile(std::span<const ViewShard> views, const TrainOptions& opti
   for (const ViewShard& view : views) {
     Bindings bindings = bound.bind(view);
     objective_->bind(view, training, bindings);
-    bind_optimiser(training, bound.network(), bindings);
+    const OptimiserInputs optimiser = optimiser_inputs(training, bound.network());
+    for (const auto& [value, tensor] : optimiser.tensors) bindings.bind(value, tensor);
+    bindings.set_step(optimiser.draws);
     if (view.trains() && !sampled_) {
       bindings.write_to(training.epoch.front(), losses_.slice(0, std::ssize(steps_), 1));
       steps_.push_back(compiled(step, bindings));
@@ -120,33 +151,31 @@ void Learner::start_optimiser(const nn::Training& training, const nn::Network& n
   for (const nn::Parameter& parameter : network.parameters) {
     const std::size_t place = model_.place_of(parameter);
     if (!parameter.is_trained) continue;
-    means_[place] = context.zeros(DType::float32, model_.parameters()[place].shape());
-    variances_[place] = context.zeros(DType::float32, means_[place].shape());
+    means_[place] = model_.zeros_like(place);
+    variances_[place] = model_.zeros_like(place);
   }
 }
 
-void Learner::bind_optimiser(const nn::Training& training, const nn::Network& network,
-                             Bindings& bindings) const {
-  bindings.bind(training.draws, draws_);
-  bindings.set_step(draws_);
+OptimiserInputs Learner::optimiser_inputs(const nn::Training& training,
+                                          const nn::Network& network) const {
+  OptimiserInputs inputs{{{training.draws, draws_}}, draws_};
   if (training.loss_scale) {
-    bindings.bind(training.steps, taken_);
-    bindings.bind(training.loss_scale, loss_scale_);
-    bindings.bind(training.loss_factor, loss_scale_.slice(1, 0, 1));
+    inputs.tensors.emplace_back(training.steps, taken_);
+    inputs.tensors.emplace_back(training.loss_scale, loss_scale_);
+    inputs.tensors.emplace_back(training.loss_factor, loss_scale_.slice(1, 0, 1));
   }
   for (std::size_t i = 0; const ir::AdamState& moments : training.moments) {
     const std::size_t place = model_.place_of(network.parameters[i++]);
     if (!moments.mean) continue;
-    bindings.bind(moments.mean, means_[place]);
-    bindings.bind(moments.variance, variances_[place]);
+    inputs.tensors.emplace_back(moments.mean, means_[place]);
+    inputs.tensors.emplace_back(moments.variance, variances_[place]);
   }
+  return inputs;
 }
 
 void Learner::train(Index epoch) {
   if (sampled_) {
-    sampled_loss_ = sampled_->run(epoch, [&](Bindings& bindings) {
-      bind_optimiser(sampled_->training(), sampled_->network(), bindings);
-    });
+    sampled_loss_ = sampled_->run(epoch);
     return;
   }
   std::vector<NodeId> order = all_up_to(std::ssize(steps_));

@@ -4,7 +4,6 @@
 
 #include "vicinal/gnn/bound_network.hpp"
 #include "vicinal/gnn/objective.hpp"
-#include "vicinal/gnn/pieces.hpp"
 #include "vicinal/gnn/sampled_steps.hpp"
 #include "vicinal/kernels/adam/adam.hpp"
 
@@ -20,8 +19,11 @@ class Learner {
   const Model& model() const { return model_; }
   const RunFacts& facts() const { return facts_; }
   Index step_count() const { return sampled_ ? sampled_->size() : std::ssize(steps_); }
-  /// The first step, unless they are sampled. Its first result is the loss.
-  const Executable& training() const { return steps_.at(0); }
+  /// Null unless the steps are sampled.
+  const SampledSteps* sampled() const { return sampled_.get(); }
+  const StoredView* stored() const { return stored_.get(); }
+  /// The first step. Its first result is the loss.
+  const Executable& training() const { return sampled_ ? sampled_->planned_step() : steps_.at(0); }
   /// Inference on the first view that is scored.
   const Executable& scoring() const { return objective_->scoring(); }
 
@@ -39,10 +41,11 @@ class Learner {
  private:
   /// The scoring, and the steps unless they are sampled.
   void compile(std::span<const ViewShard> views, const TrainOptions& options);
-  void score_in_pieces(const ViewShard& view, Precision precision);
+  /// For sampled steps. False if the whole graph does not fit beside them.
+  bool try_to_compile(std::span<const ViewShard> views, const TrainOptions& options);
+  void score_in_pieces(std::span<const ViewShard> views, Precision precision);
   void start_optimiser(const nn::Training& training, const nn::Network& network);
-  void bind_optimiser(const nn::Training& training, const nn::Network& network,
-                      Bindings& bindings) const;
+  OptimiserInputs optimiser_inputs(const nn::Training& training, const nn::Network& network) const;
 
   SharedCommunicator communicator_;
   std::unique_ptr<Objective> objective_;
@@ -55,8 +58,8 @@ class Learner {
   std::vector<Executable> steps_;
   Tensor losses_;
   std::unique_ptr<SampledSteps> sampled_;  ///< in place of those two
+  std::shared_ptr<StoredView> stored_;
   float sampled_loss_ = 0;
-  std::unique_ptr<Pieces> pieces_;
   RandomKey order_;
   RunFacts facts_;
 };

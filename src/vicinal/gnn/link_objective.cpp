@@ -1,5 +1,6 @@
 // Links as an objective: docs/tasks.md defines its metrics.
 #include <cmath>
+#include <deque>
 
 #include <fmt/format.h>
 
@@ -7,6 +8,7 @@
 #include "vicinal/gnn/link_scores.hpp"
 #include "vicinal/gnn/objective.hpp"
 #include "vicinal/gnn/rater.hpp"
+#include "vicinal/graph/rows.hpp"
 #include "vicinal/kernels/topology/listed.hpp"
 
 namespace vicinal {
@@ -63,6 +65,7 @@ class LinkObjective final : public Objective {
         communicator_(views.front().data.graph.shared_communicator()),
         key_(random_key(options.seed, RandomUse::negatives)),
         seed_(options.seed),
+        width_(architecture_of(options, 1, 1, 1).widths.back()),
         is_sampled_(!options.fanouts.empty()),
         training_(data_, edges_in(views.front(), Part::train)) {
     if (training_.size() == 0) {
@@ -123,9 +126,37 @@ class LinkObjective final : public Objective {
 
   void add_scoring(const ViewShard& view, Executable scoring,
                    const Tensor& relation_vectors) override {
-    Scoring& added = scorings_.emplace_back(Scoring{std::move(scoring)});
+    const Executable& program = programs_.emplace_back(std::move(scoring));
+    add_judges(view, [&program] { program.run(); }, {program.result(0), relation_vectors});
+  }
+
+  /// Each rank computes a range of the embeddings, and the first gets all.
+  void score_with(std::span<const ViewShard> views, const OutputsOf& outputs_of,
+                  const Tensor& relation_vectors) override {
+    scorings_.clear();
+    programs_.clear();
+    Context& context = communicator_->context();
+    const Index count = data_.graph.nodes();
+    const auto start = [&](Index rank) { return rank * count / communicator_->size(); };
+    std::vector<NodeId> nodes(start(communicator_->rank() + 1) - start(communicator_->rank()));
+    std::iota(nodes.begin(), nodes.end(), start(communicator_->rank()));
+    const Layout layout = Layout::padded(DType::float32, {known_ ? count : 0, width_});
+    const Tensor all = 2 * layout.bytes() <= context.available_bytes()
+                           ? context.empty(layout)
+                           : context.across_link(layout);
+    for (const ViewShard& view : views) {
+      if (!view.scores()) continue;
+      const Work embed = [this, all, compute = outputs_of(view, nodes)] {
+        const Tensor rows = stack_rows(*communicator_, compute());
+        if (rows) communicator_->context().copy(all, rows);
+      };
+      add_judges(view, embed, {all, relation_vectors});
+    }
+  }
+
+  void add_judges(const ViewShard& view, Work embed, const Embeddings& embeddings) {
+    Scoring& added = scorings_.emplace_back(Scoring{std::move(embed)});
     if (!known_) return;
-    const Embeddings embeddings{added.program.result(0), relation_vectors};
     for (const Part part : {Part::train, Part::valid, Part::test}) {
       const std::vector<NodeId> edges = edges_in(view, part);
       if (edges.empty()) continue;
@@ -142,12 +173,12 @@ class LinkObjective final : public Objective {
     }
   }
 
-  const Executable& scoring() const override { return scorings_.front().program; }
+  const Executable& scoring() const override { return programs_.front(); }
 
   Verdict rate(const std::vector<Metric>& metrics, bool /*decides*/) const override {
     std::array<Figures, part_count> figures;
     for (const Scoring& scoring : scorings_) {
-      scoring.program.run();
+      scoring.embed();
       for (const Judge& judge : scoring.judges) {
         Figures& own = figures.at(static_cast<int>(judge.part));
         if (judge.queries && judge.candidates && !std::ranges::all_of(metrics, is_ranking)) {
@@ -181,7 +212,7 @@ class LinkObjective final : public Objective {
     std::optional<Candidates> candidates = {};
   };
   struct Scoring {
-    Executable program;
+    Work embed;
     std::vector<Judge> judges = {};  ///< on the first rank
   };
 
@@ -228,9 +259,11 @@ class LinkObjective final : public Objective {
   SharedCommunicator communicator_;
   RandomKey key_;
   std::uint64_t seed_;
+  Index width_;  ///< of an embedding
   bool is_sampled_;
   Queries training_;
   std::optional<Queries> known_;
+  std::deque<Executable> programs_;
   std::vector<Scoring> scorings_;
 };
 

@@ -43,13 +43,6 @@ Tensor drawn(const nn::Parameter& spec, RandomKey key) {
   return tensor;
 }
 
-/// A copy that the caller's tensor does not share, even on the CPU.
-Tensor own_copy(Context& context, const Tensor& tensor) {
-  Tensor copy = context.zeros(DType::float32, tensor.shape());
-  context.copy(copy, tensor);
-  return copy;
-}
-
 Tensor loaded(const Weights& weights, const nn::Parameter& spec, const ModelType& type) {
   const auto found = weights.find(spec.name);
   if (found == weights.end()) {
@@ -76,11 +69,12 @@ Tensor loaded(const Weights& weights, const nn::Parameter& spec, const ModelType
 Model::Model(Context& context, const Architecture& architecture)
     : context_(&context), architecture_(architecture), specs_(nn::parameters_of(architecture)) {}
 
-Model::Model(Context& context, const Architecture& architecture, std::uint64_t seed)
+Model::Model(Context& context, const Architecture& architecture, std::uint64_t seed, Index copies)
     : Model(context, architecture) {
+  copies_ = copies;
   const RandomKey key = random_key(seed, RandomUse::weights);
   for (Index draws = 0; const nn::Parameter& spec : specs_) {
-    parameters_.push_back(own_copy(context, drawn(spec, key[draws])));
+    add_parameter(drawn(spec, key[draws]));
     if (spec.bound > 0) ++draws;
   }
 }
@@ -88,13 +82,26 @@ Model::Model(Context& context, const Architecture& architecture, std::uint64_t s
 Model::Model(Context& context, const Architecture& architecture, const Weights& weights)
     : Model(context, architecture) {
   for (const nn::Parameter& spec : specs_) {
-    parameters_.push_back(own_copy(context, loaded(weights, spec, *architecture.type)));
+    add_parameter(loaded(weights, spec, *architecture.type));
   }
   for (const auto& [name, tensor] : weights) {
     if (std::ranges::count(specs_, name, &nn::Parameter::name) > 0) continue;
     throw InputError(fmt::format("it has a tensor {}, which is no part of this {}", quote(name),
                                  architecture.type->name));
   }
+}
+
+Tensor Model::zeros_like(std::size_t place) const {
+  const Layout layout = Layout::padded(DType::float32, device_shape(specs_.at(place)));
+  const bool fits =
+      !context_->on_gpu() || copies_ * layout.bytes() <= context_->capacity_bytes(1) / 2;
+  Tensor zeros = fits ? context_->empty(layout) : context_->across_link(layout);
+  context_->fill(zeros.storage(), std::byte{0});
+  return zeros;
+}
+
+void Model::add_parameter(const Tensor& values) {
+  context_->copy(parameters_.emplace_back(zeros_like(parameters_.size())), values);
 }
 
 Weights Model::to_weights(const std::vector<Tensor>& tensors) const {

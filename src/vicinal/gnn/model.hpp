@@ -11,14 +11,17 @@ namespace vicinal {
 /// An architecture's parameters on a device.
 class Model {
  public:
-  /// The parameters start as PyG's do.
-  Model(Context& context, const Architecture& architecture, std::uint64_t seed);
+  /// The parameters start as PyG's do. One of which so many `copies` would take half a GPU's memory
+  /// lies in pinned host memory.
+  Model(Context& context, const Architecture& architecture, std::uint64_t seed, Index copies = 1);
   /// Throws an InputError unless the weights are exactly those of the architecture.
   Model(Context& context, const Architecture& architecture, const Weights& weights);
 
   const Architecture& architecture() const { return architecture_; }
   /// On the device, buffers included.
   const std::vector<Tensor>& parameters() const { return parameters_; }
+  /// Zeros in the shape of one of those, and where it lies.
+  Tensor zeros_like(std::size_t place) const;
   /// Among those.
   std::size_t place_of(const nn::Parameter& parameter) const;
   /// Names tensors that are laid out like `parameters`. Absent ones are left out.
@@ -28,10 +31,13 @@ class Model {
 
  private:
   Model(Context& context, const Architecture& architecture);
+  /// A copy that the caller's tensor does not share, even on the CPU.
+  void add_parameter(const Tensor& values);
 
   Context* context_;
   Architecture architecture_;
   std::vector<nn::Parameter> specs_;
+  Index copies_ = 1;
   std::vector<Tensor> parameters_;
 };
 

@@ -19,6 +19,10 @@ struct Verdict {
   std::optional<Decision> decision = {};
 };
 
+/// For some nodes or labelled edges of a view: what computes their logits or a link model's
+/// embeddings, and gives them on the host.
+using OutputsOf = std::function<std::function<Tensor()>(const ViewShard&, std::vector<NodeId>)>;
+
 /// What a model is trained on, and how good it is. The ranks of a job make all calls together.
 class Objective {
  public:
@@ -37,12 +41,12 @@ class Objective {
   /// Puts the targets on the device: those of training too, unless that is sampled.
   virtual void bind(const ViewShard& view, const nn::Training& training,
                     Bindings& bindings) const = 0;
-  /// For a sampled step: labels on the host, which all train.
-  virtual void bind_labels(const Tensor& /*labels*/, const ir::Targets& /*targets*/,
-                           Bindings& /*bindings*/) const {}
-  /// Of labels on nodes, in place of `add_scoring`: gives those that are scored, and takes their
-  /// logits from this function from now on.
-  virtual std::vector<NodeId> score_with(const std::function<Tensor()>& /*logits*/) { return {}; }
+  /// Of a sampled step's labels, on the host: what the loss reads of them, and their weights if
+  /// any.
+  virtual std::pair<Tensor, Tensor> targets_for(const Tensor& /*labels*/) const { return {}; }
+  /// In place of `add_scoring`, for all views that score.
+  virtual void score_with(std::span<const ViewShard> views, const OutputsOf& outputs_of,
+                          const Tensor& relation_vectors) = 0;
   /// Takes the training's `scoring`, for each view that scores and in their order.
   virtual void add_scoring(const ViewShard& view, Executable scoring,
                            const Tensor& relation_vectors) = 0;

@@ -43,6 +43,8 @@ struct TrainOptions {
   /// For each hop, the most neighbours to sample, or -1 for all. Empty to train on the whole graph.
   std::vector<Index> fanouts = {};
   Index batch_size = 1024;  ///< of a sampled step, on all ranks together
+  /// Whether sparse features name embeddings. A sampled step then updates only those that it reads.
+  bool has_embeddings = false;
 };
 
 /// What a user asks for. The rest comes from the type's defaults.

@@ -85,8 +85,11 @@ Prediction predict_at_once(const Model& model, std::span<const ViewShard> views,
 
 Prediction predict_in_pieces(const Model& model, std::span<const ViewShard> views,
                              const PredictOptions& options) {
-  const std::vector<NodeId> asked =
-      options.nodes ? *options.nodes : all_up_to(views.front().data.graph.nodes());
+  const bool of_edges = level_of_outputs(model.architecture(), options.embeddings) == Level::edges;
+  const std::vector<NodeId> asked = options.nodes
+                                        ? *options.nodes
+                                        : all_up_to(of_edges ? count_items(views.front().whole())
+                                                             : views.front().data.graph.nodes());
   Prediction prediction{.outputs = {}, .facts = {.is_in_pieces = true}};
   for (const ViewShard& view : views) {
     view.forget_plans();
@@ -94,8 +97,11 @@ Prediction predict_in_pieces(const Model& model, std::span<const ViewShard> view
     std::erase_if(places, [&](NodeId place) {
       return views.size() > 1 && !std::ranges::binary_search(view.view().items, asked[place]);
     });
-    std::ranges::sort(places, {}, [&](NodeId place) { return asked[place]; });
-    const Tensor rows = Pieces(model, view, options.precision, take_items(asked, places),
+    // Only a part of the graph is read, and once, unless all nodes are asked for.
+    const Communicator& rank = view.data.graph.communicator();
+    const auto stored = std::make_shared<StoredView>(
+        view, options.nodes && rank.context().on_gpu() ? Budget{0, 0} : usual_budget(rank));
+    const Tensor rows = Pieces(model, stored, options.precision, take_items(asked, places),
                                gives_embeddings(model, options))
                             .run();
     require_finite(rows, options.precision);
@@ -119,13 +125,17 @@ Prediction predict(const Model& model, std::span<const ViewShard> views,
   // Of a split by time, the last has seen most.
   if (level != architecture.level) views = views.last(1);
   require_fit(architecture, views.front(), options);
-  const bool may_cut = level == Level::nodes && views.front().data.graph.communicator().size() == 1;
-  if (options.nodes && !may_cut) {
-    throw InputError(level == Level::nodes ? "--nodes runs on one rank; leave out --ranks"
-                                           : "--nodes is for the outputs of nodes; leave it out");
+  const GraphShard& graph = views.front().data.graph;
+  const bool may_cut = architecture.level != Level::graphs && graph.communicator().size() == 1;
+  if (options.nodes && level != Level::nodes) {
+    throw InputError("--nodes is for the outputs of nodes; leave it out");
   }
+  if (options.nodes && !may_cut) throw InputError("--nodes runs on one rank; leave out --ranks");
   try {
-    if (!options.nodes) return predict_at_once(model, views, options);
+    if (!may_cut ||
+        (!options.nodes && !lacks_room_for_all(graph, architecture, options.precision))) {
+      return predict_at_once(model, views, options);
+    }
   } catch (const MemoryError&) {
     if (!may_cut) throw;
   }

@@ -65,7 +65,7 @@ void Reach::bind(const ir::Pruning& pruning, const ViewShard& view, const std::s
   Context& context = graph.context();
   for (int level = 0; level < pruning.last_level(); ++level) {
     std::vector<NodeId> ids = levels_[level];
-    for (NodeId& id : ids) id = view.id_of(id);
+    for (NodeId& id : ids) id = static_cast<NodeId>(graph.id_of(id));
     bindings.set_ids(pruning.levels()[level], context.to_device(Tensor::of(ids)));
   }
   for (const ir::Pruning::Picker& picker : pruning.pickers()) {

@@ -26,11 +26,8 @@ class Reach {
   Reach() = default;
   /// From these rows of the shard, which rise. `prunes` is as in TrainOptions.
   Reach(const GraphShard& graph, std::vector<NodeId> rows, std::optional<bool> prunes);
-  /// With each level's rows, but for the last.
-  explicit Reach(std::vector<std::vector<NodeId>> levels)
-      : hops_(levels.size()), levels_(std::move(levels)) {
-    levels_.emplace_back();
-  }
+  /// Of these rows alone, whose logits come from elsewhere.
+  explicit Reach(std::vector<NodeId> rows) : hops_(0), levels_{std::move(rows), {}} {}
 
   /// See ir::Pruning. None if all rows are computed.
   std::optional<int> hops() const { return hops_; }

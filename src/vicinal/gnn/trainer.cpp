@@ -49,9 +49,10 @@ Trainer::Trainer(const std::vector<ViewShard>& views, const TrainOptions& option
       options_(validate(options)),
       learner_(std::make_shared<Learner>(views, options)),
       metric_(metric_for(options, learner_->objective())) {
-  for (const Tensor& parameter : learner_->model().parameters()) {
-    best_.parameters.push_back(context_->empty(parameter.layout()));
-    waiting_.parameters.push_back(context_->empty(parameter.layout()));
+  const Model& model = learner_->model();
+  for (std::size_t place = 0; place < model.parameters().size(); ++place) {
+    best_.parameters.push_back(model.zeros_like(place));
+    waiting_.parameters.push_back(model.zeros_like(place));
   }
 }
 

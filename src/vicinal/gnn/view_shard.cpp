@@ -97,15 +97,6 @@ ViewShard::ViewShard(const Dataset& whole, const View& view, GraphShard graph)
   if (whole.split) data.split = take_rows(whole.split, Tensor::of(items));
 }
 
-ViewShard::ViewShard(const ViewShard& larger, const View& subgraph,
-                     const std::vector<NodeId>& nodes)
-    : data{{larger.data.graph.context(), subgraph.data.graph},
-           subgraph.data.features,
-           subgraph.data.edge_features},
-      whole_(larger.whole_),
-      view_(&subgraph),
-      nodes_(Tensor::of(nodes)) {}
-
 const std::vector<NodeId>& ViewShard::relations() const {
   static const std::vector<NodeId> none;
   return view_ != nullptr ? view_->relations : none;
@@ -137,13 +128,13 @@ void ViewShard::bind(const nn::Network& network, Bindings& bindings,
   bind_graph(
       {network.graph, has_relations ? ir::Value() : network.edge_features}, "all",
       [&] { return data.graph; }, data.edge_features, bindings, options);
-  bindings.set_ids(network.graph.targets(), context.to_device(nodes_ ? nodes_ : data.graph.ids()));
+  bindings.set_ids(network.graph.targets(), context.to_device(data.graph.ids()));
   const auto present = static_cast<float>(bind_present(network, false, bindings));
   bindings.bind(network.node_count, context.to_device(Tensor::of(std::vector{present})));
   if (has_relations) bind_relations(network, bindings, options);
   if (network.model.type->relations == Relations::by_pairs) bind_pairs(network, bindings);
   if (!network.type_masks.empty()) bind_types(network, bindings);
-  if (!network.to_items.empty() && !nodes_) bind_items(network, bindings);
+  if (!network.to_items.empty()) bind_items(network, bindings);
 }
 
 Index ViewShard::bind_present(const nn::Network& network, bool of_whole_graph,
@@ -155,7 +146,7 @@ Index ViewShard::bind_present(const nn::Network& network, bool of_whole_graph,
   };
   std::vector<float> mask(of_whole_graph ? all : data.graph.nodes());
   for (Index row = 0; row < std::ssize(mask); ++row) {
-    mask[row] = is_present(of_whole_graph ? row : id_of(row)) ? 1 : 0;
+    mask[row] = is_present(of_whole_graph ? row : data.graph.id_of(row)) ? 1 : 0;
   }
   bindings.bind(network.present, bindings.context().to_device(Tensor::of(mask)));
   return static_cast<Index>(std::ranges::count_if(std::views::iota(Index{0}, all), is_present));
@@ -221,12 +212,11 @@ void ViewShard::bind_pairs(const nn::Network& network, Bindings& bindings) const
     starts.push_back(std::ranges::lower_bound(pairs.relations, relation) - pairs.relations.begin());
   }
   bindings.set_groups(inputs.graph.sources(), starts);
-  if (!network.features.is_factor() || network.model.input_map || !data.features) return;
-  const Index all_nodes = whole_ != nullptr ? whole_->graph.nodes() : graph.all_nodes();
+  if (!network.features.is_factor() || network.model.input_map) return;
   std::vector<NodeId> ids(count);
   for (Index i = 0; i < count; ++i) {
-    ids[i] =
-        static_cast<NodeId>((pairs.relations[i] * all_nodes + id_of(pairs.rows[i])) & 0x7fffffff);
+    ids[i] = static_cast<NodeId>(
+        (pairs.relations[i] * graph.all_nodes() + graph.id_of(pairs.rows[i])) & 0x7fffffff);
   }
   bindings.set_ids(inputs.graph.sources(), context.to_device(Tensor::of(ids)));
   bindings.bind(inputs.features, std::make_shared<const SparseMatrix>(
@@ -239,7 +229,7 @@ void ViewShard::bind_types(const nn::Network& network, Bindings& bindings) const
   for (std::size_t type = 0; type < network.type_masks.size(); ++type) {
     std::vector<float> mask(data.graph.nodes());
     for (Index row = 0; row < std::ssize(mask); ++row) {
-      const Index node = id_of(row);
+      const Index node = data.graph.id_of(row);
       mask[row] = node >= starts.at(type) && node < starts.at(type + 1) ? 1 : 0;
     }
     bindings.bind(network.type_masks[type], bindings.context().to_device(Tensor::of(mask)));
@@ -272,10 +262,16 @@ void ViewShard::bind_items(const nn::Network& network, Bindings& bindings) const
   }
   pick(0, [&] { return take_items(listed_of(whole()).sources, items); });
   pick(1, [&] { return take_items(listed_of(whole()).targets, items); });
+  bind_head_features(network, items, bindings);
+}
+
+void ViewShard::bind_head_features(const nn::Network& network, const std::vector<NodeId>& edges,
+                                   Bindings& bindings) const {
   if (!network.head_features) return;
-  bindings.bind(network.head_features,
-                to_device_as(context, take_rows(whole().edge_features, Tensor::of(items)),
-                             network.head_features.dtype()));
+  bindings.bind(
+      network.head_features,
+      to_device_as(bindings.context(), take_rows(whole().edge_features, Tensor::of(edges)),
+                   network.head_features.dtype()));
 }
 
 }  // namespace vicinal

@@ -17,20 +17,14 @@ class ViewShard {
   explicit ViewShard(DatasetShard shard) : data(std::move(shard)) {}
   /// The first two must outlive this.
   ViewShard(const Dataset& whole, const View& view, GraphShard graph);
-  /// Of a subgraph of that view, on this rank alone. `nodes` are its nodes' ids there.
-  ViewShard(const ViewShard& larger, const View& subgraph, const std::vector<NodeId>& nodes);
 
   /// Its labels and its split are those of this rank's nodes, or else of `items`.
   DatasetShard data;
   std::vector<NodeId> items;  ///< this rank's of the view's edges or graphs
 
-  /// Scales and sorts some rows of the view's features, as this rank's own have been.
+  /// Scales and sorts the view's features, as this rank's own have been.
   std::function<Features(const Features&)> prepare;
 
-  /// Of a row, in the whole graph.
-  NodeId id_of(Index row) const {
-    return nodes_ ? nodes_.data<NodeId>()[row] : static_cast<NodeId>(data.graph.id_of(row));
-  }
   bool has_later_nodes() const {
     return view_ != nullptr && view_->cut < HUGE_VAL && !whole_->times.empty();
   }
@@ -52,6 +46,9 @@ class ViewShard {
   };
   /// All of the network's graphs and constants, but for the nodes' features.
   void bind(const nn::Network& network, Bindings& bindings, const BindOptions& options) const;
+  /// Those of some listed edges, if the network reads any.
+  void bind_head_features(const nn::Network& network, const std::vector<NodeId>& edges,
+                          Bindings& bindings) const;
 
   using Plan = std::shared_ptr<const Topology>;
   /// What `make` gave when that key first came.
@@ -70,7 +67,6 @@ class ViewShard {
 
   const Dataset* whole_ = nullptr;
   const View* view_ = nullptr;
-  Tensor nodes_;          ///< of a subgraph
   Index first_item_ = 0;  ///< among the view's
   std::shared_ptr<std::map<std::string, Plan>> plans_ =
       std::make_shared<std::map<std::string, Plan>>();

@@ -29,6 +29,13 @@ std::vector<T> take_items(const std::vector<T>& whole, const std::vector<NodeId>
   return taken;
 }
 
+/// Each once, rising.
+inline std::vector<NodeId> distinct_nodes(std::vector<NodeId> nodes) {
+  std::ranges::sort(nodes);
+  nodes.erase(std::ranges::unique(nodes).begin(), nodes.end());
+  return nodes;
+}
+
 /// One under another. One alone is not copied.
 Tensor join_rows(const std::vector<Tensor>& parts);
 

@@ -22,9 +22,10 @@ Value product(Value left, Value right, Transposes transposes, const DropoutRate&
 
 Value matmul(Value left, Value right, Transposes transposes) {
   const Rows depth = transposes.left ? left.rows() : Rows::fixed(left.width());
-  const bool fits = transposes.right
-                        ? depth == Rows::fixed(right.width()) && right.rows().symbol < 0
-                        : depth == right.rows();
+  const bool fits =
+      transposes.right
+          ? depth == Rows::fixed(right.width()) && right.rows().symbol < 0
+          : depth == (right.rows().is_of_table() ? Rows::fixed(right.rows().count) : right.rows());
   if (!fits || left.extent() != Extent::column || right.extent() != Extent::column ||
       !is_float(left.dtype()) || !is_float(right.dtype())) {
     refuse("matmul", "matrices of floats whose inner sizes agree", {left, right});
@@ -53,6 +54,10 @@ Value Matmul::gradient(const Node& node, int input, Value gradient) const {
   const DType dtype =
       is_16_bit(left.dtype()) ? before_cast(node.inputs[input]).dtype() : left.dtype();
   gradient = cast(gradient, left.dtype());
+  if (right.rows().is_of_table()) {
+    return emit(std::make_shared<Matmul>(Transposes{.left = true}, dropout), {left, gradient},
+                Type::matrix(right.rows(), right.width(), dtype));
+  }
   const auto times = [&](Value a, Value b, Transposes turned) {
     return split_heads(product(a, b, turned, dropout, dtype), node.inputs[input].type().heads);
   };
@@ -109,7 +114,8 @@ std::vector<Value> sum_ranks(const std::vector<Value>& inputs) {
   if (inputs.empty() || !inputs.front().function().options().is_distributed) return inputs;
   std::vector<Type> types;
   for (const Value input : inputs) {
-    if (input.dtype() != DType::float32 || input.rows().symbol >= 0) {
+    if (input.dtype() != DType::float32 ||
+        (input.rows().symbol >= 0 && !input.rows().is_of_table())) {
       refuse("sum_ranks", "float32 of the same size on every rank", {input});
     }
     types.push_back(input.type());

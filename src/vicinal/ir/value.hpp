@@ -18,6 +18,8 @@ struct Rows {
   Index count = 1;
 
   static Rows fixed(Index count) { return {-1, count}; }
+  /// Of a table of `count` rows, those that a sparse factor names. All ranks have the same.
+  bool is_of_table() const { return symbol >= 0 && count > 0; }
   bool is_one() const { return symbol < 0 && count == 1; }
   bool operator==(const Rows&) const = default;
 };

@@ -83,7 +83,7 @@ Tensor to_device_as(Context& context, const Tensor& matrix, DType dtype) {
   if (matrix.dtype() == dtype || !context.wants_tiles(matrix)) {
     return context.to_device(convert(matrix, dtype));
   }
-  return context.in_tiles(Layout::padded(dtype, matrix.shape()),
+  return context.in_tiles(context.empty(Layout::padded(dtype, matrix.shape())),
                           [&](Index first, const Tensor& tile) {
                             convert_rows(rows_of(matrix.view(), first, tile.rows()), tile.view());
                           });

@@ -24,7 +24,7 @@ Value layer_norm(const Layer& norm, Value x) {
   return x * weight + norm.parameter("bias", {x.width()}, Init::zeros);
 }
 
-Value batch_norm(const Layer& norm, Value x, Value nodes) {
+Value batch_norm(const Layer& norm, Value x, Network& network) {
   const Value weight = norm.parameter("module.weight", {x.width()}, Init::ones);
   const Value bias = norm.parameter("module.bias", {x.width()}, Init::zeros);
   const Value running_mean = norm.buffer("module.running_mean", x.width(), 0);
@@ -35,6 +35,7 @@ Value batch_norm(const Layer& norm, Value x, Value nodes) {
   // The variance has no slope in the mean. So the mean's gradient goes through a shift of zero, and
   // the backward pass needs one round of sums over the nodes, not two.
   const Value mean = norm.mean_over_nodes(x);
+  const Value nodes = network.count_of_nodes(x);
   x = x - detach(mean);
   const Value variance = norm.mean_over_nodes(x * x);
   const Value scale = weight * inverse_root(variance + norm_epsilon);
@@ -45,9 +46,9 @@ Value batch_norm(const Layer& norm, Value x, Value nodes) {
   return x * scale + shift;
 }
 
-Value normalized(const Layer& norm, Value x, Value nodes) {
+Value normalized(const Layer& norm, Value x, Network& network) {
   if (norm.model.norm == Norm::none) return x;
-  return norm.model.norm == Norm::layer ? layer_norm(norm, x) : batch_norm(norm, x, nodes);
+  return norm.model.norm == Norm::layer ? layer_norm(norm, x) : batch_norm(norm, x, network);
 }
 
 }  // namespace
@@ -98,11 +99,20 @@ Network::Network(const Architecture& architecture, const NetworkForm& form)
   if (labels_edges && model.head_features > 0) {
     head_features = constant(Type::matrix(items, model.head_features, form.dtype));
   }
+  if (!form.takes_table_rows || !features.is_factor()) return;
+  for (const auto& [name, of_pairs] : tables_of(model)) {
+    std::optional<Rows>& rows = of_pairs ? pair_feature_rows : feature_rows;
+    if (!rows) {
+      rows = {function.rows("named rows").symbol, (of_pairs ? pairs.features : features).width()};
+    }
+    table_rows_[name] = *rows;
+  }
 }
 
-Value Network::declare(Parameter parameter, const Type& type) {
+Value Network::declare(Parameter parameter, Type type) {
   const auto [place, is_new] = places_.try_emplace(parameter.name, parameters.size());
   if (is_new) {
+    if (table_rows_.contains(parameter.name)) type.rows = table_rows_[parameter.name];
     parameter.value = function.input(type);
     return parameters.emplace_back(std::move(parameter)).value;
   }
@@ -118,13 +128,18 @@ Value Network::mean_over_nodes(Value x) {
     if (seeds) graph_means.push_back(mean);
     return mean;
   }
-  const int level = seeds->last_level() - hops_behind({x}, graph.targets())[x.id()];
-  auto& [mask, count] = level_masks[level];
-  if (!mask) {
-    mask = function.input(Type::scalar(graph.targets()), InputKind::constant);
-    count = function.input(Type::scalar(), InputKind::constant);
-  }
-  return sum_ranks(sum_rows(x * mask)) / count;
+  return sum_ranks(sum_rows(x * mask_of_nodes(x))) / count_of_nodes(x);
+}
+
+Value Network::count_of_nodes(Value x) {
+  return seeds ? sum_ranks(sum_rows(mask_of_nodes(x))) : node_count;
+}
+
+Value Network::mask_of_nodes(Value x) {
+  const int last = seeds ? seeds->last_level() : 0;
+  Value& mask = level_masks[last - hops_behind({x}, graph.targets())[x.id()]];
+  if (!mask) mask = function.input(Type::scalar(graph.targets()), InputKind::constant);
+  return mask;
 }
 
 Value Network::activated(Value x) const {
@@ -132,14 +147,14 @@ Value Network::activated(Value x) const {
       x);
 }
 
-Value Network::after_layer(const Layer& layer, Value x, Value y, const DropoutRate& rate) const {
+Value Network::after_layer(const Layer& layer, Value x, Value y, const DropoutRate& rate) {
   const Index number = layer.number;
-  y = activated(normalized(layer.named(fmt::format("norms.{}", number)), y, node_count));
+  y = activated(normalized(layer.named(fmt::format("norms.{}", number)), y, *this));
   if (model.residual && (number > 0 || model.input_map)) y = y + x;
   if (!model.feed_forward) return y;
   const Layer block = layer.named(fmt::format("feed_forward.{}", number));
-  const Value inner = activated(block.linear(
-      "0", normalized(block.named(block.prefix_ + ".norm"), y, node_count), y.width()));
+  const Value inner = activated(
+      block.linear("0", normalized(block.named(block.prefix_ + ".norm"), y, *this), y.width()));
   return y + block.linear("1", dropout(inner, rate), y.width());
 }
 

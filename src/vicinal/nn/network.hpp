@@ -34,6 +34,8 @@ struct NetworkForm {
   Coverage coverage = Coverage::whole;
   int sampled_hops = 0;  ///< of a sample
   bool has_later_nodes = false;
+  /// Whether a parameter that only sparse features multiply is bound as the rows that they name.
+  bool takes_table_rows = false;
 };
 
 /// What makes a pass a training one.
@@ -57,8 +59,10 @@ class Network {
   Outputs forward(const std::optional<Noise>& noise = {});
   /// In a sample, over the nodes whose row of it has all the hops that it needs.
   Value mean_over_nodes(Value x);
+  /// How many those are, on all ranks.
+  Value count_of_nodes(Value x);
   /// Gives the input that it has already, if it has one of that name.
-  Value declare(Parameter parameter, const Type& type);
+  Value declare(Parameter parameter, Type type);
 
   Architecture model;
   Function function;
@@ -82,10 +86,12 @@ class Network {
 
   /// Of a sample. The outputs, or the graphs to the items, are then of its first level alone.
   std::optional<Pruning> seeds;
-  /// Of each of its levels that a mean is taken over: 1 for its nodes, and their count on all
-  /// ranks.
-  std::map<int, std::pair<Value, Value>> level_masks;
-  std::vector<Value> graph_means;  ///< of constants, which a sample must be given
+  std::map<int, Value> level_masks;  ///< 1 for the nodes of each level that a mean is taken over
+  std::vector<Value> graph_means;    ///< of constants, which a sample must be given
+
+  /// The rows of the tables that the features multiply, and of those that the pairs' features do.
+  std::optional<Rows> feature_rows;
+  std::optional<Rows> pair_feature_rows;
 
   std::vector<Parameter> parameters;
   std::vector<Value> updates;  ///< of buffers, by training passes
@@ -96,13 +102,19 @@ class Network {
   Outputs for_links(const Layer& last, Value embeddings) const;
   Value activated(Value x) const;
   /// The norm, the activation, the residual and the feed-forward block, of a layer's x and y.
-  Value after_layer(const Layer& layer, Value x, Value y, const DropoutRate& rate) const;
+  Value after_layer(const Layer& layer, Value x, Value y, const DropoutRate& rate);
+  Value mask_of_nodes(Value x);
 
   std::map<std::string, std::size_t> places_;
+  std::map<std::string, Rows> table_rows_;
 };
 
 /// In the order in which they are declared, without their values.
 std::vector<Parameter> parameters_of(const Architecture& model);
+
+/// The parameters that sparse features multiply, and for each whether those are the pairs'. None if
+/// any is read in another way too.
+std::map<std::string, bool> tables_of(const Architecture& model);
 
 /// What a model asks of its data and its graph, as its function shows it.
 struct ModelTraits {

@@ -1,8 +1,10 @@
 // What a model asks of its data, as trial functions show it.
 #include <algorithm>
+#include <set>
 
 #include "vicinal/compile/fusion.hpp"
 #include "vicinal/compile/program.hpp"
+#include "vicinal/ir/linear.hpp"
 #include "vicinal/ir/segments.hpp"
 #include "vicinal/nn/network.hpp"
 
@@ -32,6 +34,27 @@ std::vector<Parameter> parameters_of(const Architecture& model) {
   std::vector<Parameter> all = Probe(model, InputKind::variable).network.parameters;
   for (Parameter& parameter : all) parameter.value = {};
   return all;
+}
+
+std::map<std::string, bool> tables_of(const Architecture& model) {
+  const Probe sparse(model, InputKind::factor);
+  std::map<Index, bool> multiplied;
+  std::set<Index> read_whole;
+  for (const Node* node : sparse.nodes) {
+    if (node->as<Matmul>() != nullptr && node->inputs[0].is_factor()) {
+      multiplied[node->inputs[1].id()] = node->inputs[0].rows() != sparse.network.graph.targets();
+    } else {
+      for (const Value input : node->inputs) read_whole.insert(input.id());
+    }
+  }
+  std::map<std::string, bool> tables;
+  for (const Parameter& parameter : sparse.network.parameters) {
+    const Index id = parameter.value.id();
+    if (multiplied.contains(id) && !read_whole.contains(id))
+      tables[parameter.name] = multiplied[id];
+  }
+  if (tables.size() != multiplied.size()) tables.clear();
+  return tables;
 }
 
 ModelTraits traits_of(const Architecture& whole) {

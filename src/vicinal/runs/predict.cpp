@@ -199,6 +199,7 @@ Predicted predict(const PredictRequest& request, const Session& session,
   report += table.report;
   report += quality;
   report += devices;
+  report.json["in_pieces"] = prediction.facts.is_in_pieces;
   report +=
       report_exchange(session.job().ranks(), prediction.facts.tuning, prediction.facts.rows_moved);
   table.report = report += report_features(prediction.facts.feature_form);

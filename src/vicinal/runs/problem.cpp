@@ -263,6 +263,7 @@ TrainOptions Problem::options(const TrainRequest& request) const {
   options.seed = request.seed;
   options.fanouts = request.fanouts;
   options.batch_size = request.batch_size.value_or(options.batch_size);
+  options.has_embeddings = preparation.has_embeddings();
   options.precision = precision_;
   suit_to_labels(options, request);
   return options;

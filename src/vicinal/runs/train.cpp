@@ -72,25 +72,12 @@ Report report_memory(Communicator& communicator) {
                                  (context.on_gpu() ? "" : ", beside the data set"))};
 }
 
-Report report_sampling(const TrainOptions& options, const Learner& learner) {
-  if (options.fanouts.empty()) return {};
-  const bool is_in_pieces = learner.facts().is_in_pieces;
-  return {
-      {{"fanout", options.fanouts},
-       {"steps_per_epoch", learner.step_count()},
-       {"scored_in_pieces", is_in_pieces}},
-      line("sampled", fmt::format("fan-outs {}, in {} an epoch{}", fmt::join(options.fanouts, ","),
-                                  counted(learner.step_count(), "step"),
-                                  is_in_pieces ? "; scored in pieces" : ""))};
-}
-
 /// Samples, and scoring in pieces, fit where a whole graph does not.
 Trainer trainer_for(const std::vector<ViewShard>& views, const TrainOptions& options) try {
   return {views, options};
 } catch (const MemoryError& error) {
   const int hops = nn::traits_of(architecture_of(options, 2, 2, 1)).hops;
-  if (!options.fanouts.empty() || options.model.level != Level::nodes || views.size() > 1 ||
-      hops == 0 || views.front().data.graph.communicator().size() > 1) {
+  if (!options.fanouts.empty() || options.model.level == Level::graphs || hops == 0) {
     throw;
   }
   std::vector<Index> fanouts{15, 10, 5};

@@ -123,6 +123,29 @@ Report report_features(FeatureForm form) {
                       : ""};
 }
 
+Report report_sampling(const TrainOptions& options, const Learner& learner) {
+  if (options.fanouts.empty()) return {};
+  constexpr std::array places{"device", "pinned", "host"};
+  const auto [edges, features, cached_rows] = learner.stored()->residences();
+  const bool is_in_pieces = learner.facts().is_in_pieces;
+  Report report{
+      {{"fanout", options.fanouts},
+       {"steps_per_epoch", learner.step_count()},
+       {"unplanned_steps", learner.sampled()->unplanned_steps()},
+       {"scored_in_pieces", is_in_pieces},
+       {"edges_in", places.at(static_cast<int>(edges))},
+       {"features_in", places.at(static_cast<int>(features))},
+       {"cached_rows", cached_rows}},
+      line("sampled", fmt::format("fan-outs {}, in {} an epoch{}", fmt::join(options.fanouts, ","),
+                                  counted(learner.step_count(), "step"),
+                                  is_in_pieces ? "; scored in pieces" : ""))};
+  if (features == Residence::device) return report;
+  report.text += line(
+      "features", fmt::format("in {} memory, with {} on the GPU",
+                              places.at(static_cast<int>(features)), counted(cached_rows, "row")));
+  return report;
+}
+
 Report report_recomputing(Index steps) {
   return {.json = {{"recomputed_steps", steps}},
           .text = steps == 0 ? ""

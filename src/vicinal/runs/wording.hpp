@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "vicinal/gnn/device_features.hpp"
+#include "vicinal/gnn/learner.hpp"
 #include "vicinal/gnn/metrics.hpp"
 #include "vicinal/kernels/spmm/plan.hpp"
 #include "vicinal/runs/report.hpp"
@@ -38,6 +38,8 @@ Report report_devices(const Communicator& communicator);
 Report report_exchange(int ranks, const Tuning& tuning, Index rows_moved);
 /// A line only where the features were streamed, since that costs time.
 Report report_features(FeatureForm form);
+/// Nothing, unless the steps are sampled.
+Report report_sampling(const TrainOptions& options, const Learner& learner);
 Report report_recomputing(Index steps);
 
 Report report_model(const Architecture& model, Task task, Precision precision);

@@ -83,7 +83,8 @@ void order_by(const std::vector<Footprint>& footprints, std::vector<Executable::
 
 Executable::Executable(const ir::Program& program, Bindings& bindings, ExecutableOptions options)
     : context_(&bindings.context()), captures_(options.captures) {
-  const ir::NeededSteps needed(program, [&](ir::Value value) { return bindings.has(value); });
+  const ir::NeededSteps needed(
+      program, [&](ir::Value value) { return bindings.has(value); }, options.folds);
   if (!needed.once.empty()) {
     for (const ir::Value constant : needed.constants) {
       if (bindings.tensor(constant)) continue;
@@ -157,7 +158,7 @@ void Executable::place(const std::vector<const ir::Step*>& steps,
       (added.name += ' ') += to_string(operands.outputs.front().shape());
       added.width = operands.outputs.front().columns();
     }
-    if (!step.is_constant()) continue;
+    if (!options.folds || !step.is_constant()) continue;
     const Span span(*context_, {added.name, added.cost});
     added.work();
   }

@@ -18,6 +18,8 @@ struct ExecutableOptions {
   bool recomputes = false;
   /// A GPU runs independent steps at once.
   bool overlaps = false;
+  /// Without this the constants are computed in each run, since they are a sample's.
+  bool folds = true;
 };
 
 /// A program, bound to row counts and tensors and placed in one arena. Running allocates nothing.

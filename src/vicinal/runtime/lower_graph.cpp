@@ -18,13 +18,14 @@ void require_edge_rows(const Tensor& tensor, const Topology& topology, End end) 
 
 /// The topology keeps the plan alive.
 Work work_of(const std::shared_ptr<const Topology>& topology, const SpmmPlan& plan, Spmm spmm,
-             const Operands& at) {
+             const Operands& at, const std::optional<Reorder>& weighing) {
   CrossEntropy loss = at.loss;
   if (loss && topology->context().on_gpu() && topology->communicator().size() == 1 &&
       spmm.could_take_loss()) {
     std::swap(spmm.loss, loss);
   }
-  return [topology, &plan, spmm, loss, workspace = at.workspace] {
+  return [topology, &plan, spmm, loss, weighing, workspace = at.workspace] {
+    if (weighing) run(topology->context(), *weighing);
     plan.run(spmm, workspace);
     if (loss) run(topology->context(), loss);
   };
@@ -42,22 +43,31 @@ Op spmm_op(const ir::Step& step, const ir::Spmm& primitive, Bindings& bindings) 
   const bool has_values = factors.of_edge || factors.of_neighbor || factors.is_weighted;
   const SparseSize matrix{bindings.counts()[step.outputs[0].rows()],
                           bindings.counts()[step.inputs[0].rows()], side.entries(), has_values};
+  const bool weighs_anew = factors.of_neighbor && topology->padded();
+  const Index own_bytes = round_up(plan.workspace_bytes(size), 256);
   // These are as large as the graph, so they take their memory before the arena's is chosen.
-  if (factors.of_neighbor && bindings.has(storage_of(factors.of_neighbor))) {
+  if (factors.of_neighbor && !weighs_anew && bindings.has(storage_of(factors.of_neighbor))) {
     side.factors(plan, factors.is_weighted, bindings.tensor(storage_of(factors.of_neighbor)));
   }
   Op op{.name = primitive.name(),
         .cost = spmm_cost(matrix, size),
-        .workspace_bytes = plan.workspace_bytes(size),
+        .workspace_bytes = own_bytes + (weighs_anew ? side.entries() * Index{sizeof(float)} : 0),
         .communicates = topology->communicator().size() > 1};
   op.plan = [=, &side, &plan,
              sign = primitive.join == ir::Join::min ? -1.0F : 1.0F](const Operands& at) {
     const Tensor scales = factors.of_neighbor ? at.inputs.back() : Tensor();
     const Tensor weights =
-        factors.of_edge ? at.inputs.back() : side.factors(plan, factors.is_weighted, scales);
+        factors.of_edge ? at.inputs.back()
+                        : side.factors(plan, factors.is_weighted, weighs_anew ? Tensor() : scales);
+    std::optional<Reorder> weighing;
+    if (weighs_anew) {
+      weighing = {side.entries(), Integers::of(plan.indices()), scales.data<float>(),
+                  reinterpret_cast<float*>(at.workspace.from(own_bytes).data.get()),
+                  weights.data<float>()};
+    }
     const Spmm spmm{.reduce = reduction,
                     .sign = sign,
-                    .weights = weights.data<float>(),
+                    .weights = weighing ? weighing->output : weights.data<float>(),
                     .input = at.input(0),
                     .row_scale = factors.of_row ? at.inputs[1].data<float>() : nullptr,
                     .self_weight = factors.self,
@@ -66,7 +76,7 @@ Op spmm_op(const ir::Step& step, const ir::Spmm& primitive, Bindings& bindings) 
                     .epilogue = at.epilogue,
                     .output = at.output(),
                     .scales = {.columns = scales.data<float>()}};
-    return work_of(whole, plan, spmm, at);
+    return work_of(whole, plan, spmm, at, weighing);
   };
   return op;
 }
@@ -100,7 +110,9 @@ Op degree_op(const ir::Degree& primitive, Bindings& bindings) {
   const std::shared_ptr<const Topology> topology = bindings.topology(primitive.graph);
   return {.name = primitive.name(),
           .plan = [=, is_weighted = primitive.is_weighted](const Operands& at) {
-            return [=] { topology->context().copy(at.outputs[0], topology->degrees(is_weighted)); };
+            return [=, degrees = topology->degrees(is_weighted)] {
+              topology->context().copy(at.outputs[0], degrees);
+            };
           }};
 }
 

@@ -32,6 +32,7 @@ struct EntryDropout {
   Dropout dropout;
 
   VICINAL_HOST_DEVICE void apply(Index e) const {
+    if (rows[e] < 0) return;  // padding
     output[e] =
         dropout.apply(values == nullptr ? 1 : values[e], dropout.row_key(rows[e]), columns[e]);
   }

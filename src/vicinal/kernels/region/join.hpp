@@ -72,7 +72,7 @@ class SinkColumn {
 /// The chunks of a row are joined in a fixed order, so there are no float atomics.
 VICINAL_HOST_DEVICE inline void join_chunks(const Arguments& in, SplitRow split, int sink,
                                             int column) {
-  if (ir::floats_of(in.sinks[sink].kind) == 0) return;
+  if (ir::floats_of(in.sinks[sink].kind) == 0 || split.slots == 0) return;
   const int head = column / in.channels;
   const SinkColumn at(in, sink, head, column - head * in.channels);
   const Index end = Index{split.first_slot} + split.slots;

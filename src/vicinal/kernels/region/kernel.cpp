@@ -314,8 +314,9 @@ Work RegionKernel::plan_on_edges(const RegionDomain& domain, Arguments in,
   if (region().is_outer()) {
     cleared.push_back({partials.data, scratch_bytes(groups.rows, groups.columns), partials.device});
   }
+  const bool visits_all = side.entries() == topology.edges() && !topology.padded();
   for (const region::SinkPlace& sink : std::span(in.sinks, in.sink_count)) {
-    if (sink.kind != ir::SinkKind::store || side.entries() == topology.edges()) continue;
+    if (sink.kind != ir::SinkKind::store || visits_all) continue;
     const Tensor& result = operands.results[sink.result];
     cleared.push_back({result.storage().data,
                        result.rows() * result.row_stride() * size_of(result.dtype()),

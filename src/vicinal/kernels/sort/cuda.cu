@@ -1,4 +1,5 @@
 #include <cub/device/device_radix_sort.cuh>
+#include <cub/device/device_scan.cuh>
 
 #include "vicinal/core/cuda.hpp"
 #include "vicinal/kernels/sort/sort.hpp"
@@ -62,6 +63,21 @@ void run(Context& context, const WordSort& op, const Storage& workspace) {
   check(cudaMemcpyAsync(op.words, room, count * sizeof(*op.words), cudaMemcpyDefault,
                         stream(context)),
         "sorting");
+}
+
+Index prefix_sum_workspace_bytes(Index count) {
+  std::size_t bytes = 0;
+  Index* values = nullptr;
+  check(cub::DeviceScan::InclusiveSum(nullptr, bytes, values, values, count), "summing");
+  return static_cast<Index>(bytes);
+}
+
+void run(Context& context, const PrefixSum& op, const Storage& workspace) {
+  if (op.count == 0) return;
+  std::size_t bytes = workspace.bytes;
+  check(cub::DeviceScan::InclusiveSum(workspace.data.get(), bytes, op.values, op.values, op.count,
+                                      stream(context)),
+        "summing");
 }
 
 }  // namespace vicinal::cuda

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 #include <span>
 
 #include "vicinal/core/parallel.hpp"
@@ -49,6 +50,22 @@ void run([[maybe_unused]] Context& context, const WordSort& op,
     radix_sort(words, std::identity());
     std::ranges::copy(words, first);
   });
+}
+
+Index prefix_sum_workspace_bytes([[maybe_unused]] const Context& context,
+                                 [[maybe_unused]] Index count) {
+  if constexpr (cuda_built) {
+    if (context.on_gpu()) return cuda::prefix_sum_workspace_bytes(count);
+  }
+  return 0;
+}
+
+void run([[maybe_unused]] Context& context, const PrefixSum& op,
+         [[maybe_unused]] const Storage& workspace) {
+  if constexpr (cuda_built) {
+    if (context.on_gpu()) return cuda::run(context, op, workspace);
+  }
+  std::partial_sum(op.values, op.values + op.count, op.values);
 }
 
 }  // namespace vicinal

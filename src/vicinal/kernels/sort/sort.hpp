@@ -25,7 +25,18 @@ struct WordSort {
 Index word_sort_workspace_bytes(const Context& context, Index count);
 void run(Context& context, const WordSort& op, const Storage& workspace);
 
+/// Adds to each value those before it, in place.
+struct PrefixSum {
+  Index* values;
+  Index count;
+};
+
+Index prefix_sum_workspace_bytes(const Context& context, Index count);
+void run(Context& context, const PrefixSum& op, const Storage& workspace);
+
 namespace cuda {
+Index prefix_sum_workspace_bytes(Index count);
+void run(Context& context, const PrefixSum& op, const Storage& workspace);
 Index word_sort_workspace_bytes(Index count);
 void run(Context& context, const WordSort& op, const Storage& workspace);
 Index sort_workspace_bytes(Index count);

@@ -30,7 +30,8 @@ struct alignas(16) Chunk {
 };
 static_assert(sizeof(Chunk) == 16, "a kernel reads a chunk with one load");
 
-/// A row of several chunks. Its slots are consecutive and are combined in that order.
+/// A row of several chunks. Its slots are consecutive and are combined in that order. One with
+/// none is padding.
 struct SplitRow {
   NodeId row;
   std::int32_t first_slot;

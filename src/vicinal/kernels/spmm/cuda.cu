@@ -239,6 +239,7 @@ __global__ void join_chunks(const Spmm spmm, const Traversal traversal) {
 
 // A warp to each split row, whose logits have just been stored.
 __global__ void take_split_rows_loss(const Spmm spmm, const Traversal traversal) {
+  if (traversal.split_rows[blockIdx.x].slots == 0) return;
   const Index row = traversal.split_rows[blockIdx.x].row;
   const VectorColumns<4> columns(
       {0, static_cast<int>(threadIdx.x), warp_size, spmm.output.columns});

@@ -162,6 +162,7 @@ VICINAL_HOST_DEVICE void finish_chunk(const Spmm& spmm, const Traversal& travers
 template <class Reducer, class Columns>
 VICINAL_HOST_DEVICE void finish_split_row(const Spmm& spmm, const Traversal& traversal,
                                           SplitRow split, const Columns& columns) {
+  if (split.slots == 0) return;
   Pack<Columns::count> totals = columns.load(traversal.partials.row(split.first_slot));
 #ifdef __CUDA_ARCH__
 #pragma unroll 16  // a hub has hundreds, and one thread waits for them all

@@ -46,16 +46,25 @@ void order_columns(const SideSort& side) {
 
 }  // namespace
 
-void run(Context& context, const Sort& sort) {
+Index workspace_bytes([[maybe_unused]] const Context& context, [[maybe_unused]] const Sort& sort) {
   if constexpr (cuda_built) {
-    if (context.on_gpu()) return cuda::run(context, sort);
+    if (context.on_gpu()) return cuda::workspace_bytes(sort);
   }
-  const auto claim = [](Index& counter, Index n) { return std::exchange(counter, counter + n); };
+  return 0;
+}
+
+void run([[maybe_unused]] Context& context, const Sort& sort,
+         [[maybe_unused]] const Storage& workspace) {
+  if constexpr (cuda_built) {
+    if (context.on_gpu()) return cuda::run(context, sort, workspace);
+  }
   for (const SideSort& side : std::span(sort.sides).first(sort.side_count)) {
     group_by_row(side);
     if (sort.orders_columns) order_columns(side);
-    for (NodeId row = 0; row < side.entries.rows; ++row) {
-      side.cut_row(row, side.offsets[row], side.offsets[row + 1], claim);
+    Index splits = 0;
+    for (NodeId row = 0; row <= side.entries.rows; ++row) {
+      if (row > 0) splits += side.splits_of(side.offsets[row] - side.offsets[row - 1]);
+      side.cut_row(row, splits);
     }
   }
 }

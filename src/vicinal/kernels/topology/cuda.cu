@@ -4,6 +4,7 @@
 #include <cub/device/device_radix_sort.cuh>
 
 #include "vicinal/core/cuda.hpp"
+#include "vicinal/kernels/sort/sort.hpp"
 #include "vicinal/kernels/topology/kernels.hpp"
 
 namespace vicinal::cuda {
@@ -12,7 +13,6 @@ namespace {
 constexpr int block_threads = 256;
 
 using Key = std::uint64_t;
-using Word = unsigned long long;
 
 /// An entry's side above its row above its column, so that one sort orders them all.
 struct KeyLayout {
@@ -43,7 +43,7 @@ __global__ void make_keys(const __grid_constant__ Sort sort, KeyLayout layout, K
 
 // A thread to each entry, and to each row: a search costs the same however many rows are empty.
 __global__ void read_keys(const __grid_constant__ Sort sort, KeyLayout layout, const Key* keys,
-                          const Index* numbers) {
+                          const Index* numbers, Index most_nodes, Index* splits) {
   const SideSort& side = sort.sides[blockIdx.y];
   const Index count = side.entries.count();
   keys += blockIdx.y * count;
@@ -52,20 +52,30 @@ __global__ void read_keys(const __grid_constant__ Sort sort, KeyLayout layout, c
     side.indices[i] = static_cast<NodeId>(layout.column_of(keys[i]));
     side.numbers[i] = numbers[blockIdx.y * count + i];
   }
+  splits += blockIdx.y * (most_nodes + 1);
+  if (i <= most_nodes && i >= side.entries.rows) splits[i] = 0;
   if (i > side.entries.rows) return;
   const auto start_of = [&](Index row) {
     return partition_point(count, [&](Index e) { return keys[e] < layout.first_of(row); });
   };
   const Index first = side.offsets[i] = start_of(i);
   const Index end = start_of(i + 1);
-  if (i == side.entries.rows) {
+  if (i < side.entries.rows) {
+    splits[i] = side.splits_of(end - first);
+  } else {
     side.counts->kept = first;
     side.counts->strays = count - end;
-    return;
   }
-  side.cut_row(static_cast<NodeId>(i), first, end, [](Index& counter, Index n) {
-    return static_cast<Index>(atomicAdd(reinterpret_cast<Word*>(&counter), static_cast<Word>(n)));
-  });
+}
+
+// A thread to each row. The splits have been summed, through both sides.
+__global__ void cut_rows(const __grid_constant__ Sort sort, Index most_nodes, const Index* splits) {
+  const SideSort& side = sort.sides[blockIdx.y];
+  const Index row = thread_number();
+  if (row > side.entries.rows) return;
+  const auto before = [&](Index place) { return place > 0 ? splits[place - 1] : 0; };
+  const Index start = blockIdx.y * (most_nodes + 1);
+  side.cut_row(static_cast<NodeId>(row), before(start + row) - before(start));
 }
 
 // A thread to each entry.
@@ -113,33 +123,60 @@ int bits_for(Index largest) {
   return static_cast<int>(std::bit_width(static_cast<Key>(largest)));
 }
 
-}  // namespace
+/// The workspace holds the keys twice, the numbers, the splits, and then what CUB needs.
+struct SortPlan {
+  explicit SortPlan(const Sort& its_sort)
+      : sort(its_sort),
+        most_nodes(std::max(sort.sides[0].entries.rows, sort.sides[0].entries.columns)),
+        layout{bits_for(most_nodes), bits_for(most_nodes + 1)},
+        count(sort.side_count * sort.sides[0].entries.count()),
+        splits(sort.side_count * (most_nodes + 1)) {}
 
-void run(Context& context, const Sort& sort) {
-  const ListedEntries& entries = sort.sides[0].entries;
-  const Index most_nodes = std::max(entries.rows, entries.columns);
-  const KeyLayout layout{bits_for(most_nodes), bits_for(most_nodes + 1)};
-  const Index count = sort.side_count * entries.count();
-  cub::DoubleBuffer<Key> keys;
-  cub::DoubleBuffer<Index> numbers;
-  std::size_t bytes = 0;
-  const auto radix_sort = [&](void* workspace) {
+  Index words() const { return round_up(count, 32); }
+  Index own_bytes() const { return (3 * words() + round_up(splits, 32)) * Index{sizeof(Key)}; }
+
+  void radix_sort(void* workspace, std::size_t& bytes, cudaStream_t stream) {
     check(cub::DeviceRadixSort::SortPairs(
               workspace, bytes, keys, numbers, count, sort.orders_columns ? 0 : layout.column_bits,
-              layout.column_bits + layout.row_bits + sort.side_count - 1, stream(context)),
+              layout.column_bits + layout.row_bits + sort.side_count - 1, stream),
           "sorting edges");
-  };
-  radix_sort(nullptr);
-  const Index words = round_up(count, 32);
-  const Storage room = context.allocate(3 * words * Index{sizeof(Key)} + static_cast<Index>(bytes));
-  auto* buffers = reinterpret_cast<Key*>(room.data.get());
-  keys = {buffers, buffers + words};
-  numbers = {sort.sides[0].numbers, reinterpret_cast<Index*>(buffers + 2 * words)};
+  }
 
-  launch(context, make_keys, entries.count(), sort.side_count, sort, layout, keys.Current());
-  radix_sort(buffers + 3 * words);
-  launch(context, read_keys, std::max(entries.count(), most_nodes + 1), sort.side_count, sort,
-         layout, keys.Current(), numbers.Current());
+  const Sort& sort;
+  Index most_nodes;
+  KeyLayout layout;
+  Index count;
+  Index splits;
+  cub::DoubleBuffer<Key> keys;
+  cub::DoubleBuffer<Index> numbers;
+};
+
+}  // namespace
+
+Index workspace_bytes(const Sort& sort) {
+  SortPlan plan(sort);
+  std::size_t bytes = 0;
+  plan.radix_sort(nullptr, bytes, nullptr);
+  return plan.own_bytes() +
+         std::max(static_cast<Index>(bytes), prefix_sum_workspace_bytes(plan.splits));
+}
+
+void run(Context& context, const Sort& sort, const Storage& workspace) {
+  SortPlan plan(sort);
+  auto* buffers = reinterpret_cast<Key*>(workspace.data.get());
+  plan.keys = {buffers, buffers + plan.words()};
+  plan.numbers = {sort.sides[0].numbers, reinterpret_cast<Index*>(buffers + 2 * plan.words())};
+  auto* splits = reinterpret_cast<Index*>(buffers + 3 * plan.words());
+  const Storage rest = workspace.from(plan.own_bytes());
+  auto bytes = static_cast<std::size_t>(rest.bytes);
+
+  const Index entries = sort.sides[0].entries.count();
+  launch(context, make_keys, entries, sort.side_count, sort, plan.layout, plan.keys.Current());
+  plan.radix_sort(rest.data.get(), bytes, stream(context));
+  launch(context, read_keys, std::max(entries, plan.most_nodes + 1), sort.side_count, sort,
+         plan.layout, plan.keys.Current(), plan.numbers.Current(), plan.most_nodes, splits);
+  cuda::run(context, PrefixSum{splits, plan.splits}, rest);
+  launch(context, cut_rows, plan.most_nodes + 1, sort.side_count, sort, plan.most_nodes, splits);
 }
 
 void run(Context& context, const Reorder& op) {

@@ -4,6 +4,8 @@
 
 #include <vector>
 
+#include "vicinal/core/recording.hpp"
+#include "vicinal/ir/attributes.hpp"
 #include "vicinal/kernels/spmm/local.hpp"
 
 namespace vicinal {
@@ -34,6 +36,9 @@ struct SortedEdges {
 /// The edges by target, and unless the list is large, by source too. Throws a RangeError that names
 /// an edge whose end is no node.
 std::vector<SortedEdges> sort_edges(Context& context, const EdgeList& edges);
+
+/// One side, in each replay. Edges that end at no node come last, where no row reaches them.
+SortedEdges sort_padded(Recording& recording, const EdgeList& edges, End end);
 
 SortedEdges transpose(Context& context, const SortedEdges& edges);
 

@@ -62,7 +62,8 @@ struct ListedEntries {
     return renews_loops && i == j ? rows : i;
   }
   VICINAL_HOST_DEVICE Index column(Index e) const {
-    return e < listed ? column_ids[e] : e - listed;
+    const Index j = e < listed ? column_ids[e] : e - listed;
+    return j >= 0 && j < columns ? j : 0;
   }
   VICINAL_HOST_DEVICE Index number(Index e) const { return numbers == nullptr ? e : numbers[e]; }
 };
@@ -72,7 +73,6 @@ struct SortCounts {
   Index kept;
   Index strays;
   Index split_rows;
-  Index slots;
   Index later_chunks;  ///< of split rows, after their first
 };
 
@@ -87,19 +87,31 @@ struct SideSort {
   SplitRow* split_rows;
   SortCounts* counts;
 
-  /// Each row's first chunk has the row's place. `claim(counter, n)` adds and gives what was there:
-  /// which places a long row gets does not change its sum.
-  template <class Claim>
-  VICINAL_HOST_DEVICE void cut_row(NodeId row, Index first, Index end, const Claim& claim) const {
+  /// What a row adds to the split rows, in the upper half, and to their later chunks.
+  VICINAL_HOST_DEVICE Index splits_of(Index length) const {
+    return length <= chunk_length ? 0 : (Index{1} << 32) + ceil_div(length, chunk_length) - 1;
+  }
+
+  /// Each row's first chunk has the row's place. `before` sums `splits_of` over the rows before it,
+  /// and the row after the last gives the counts.
+  VICINAL_HOST_DEVICE void cut_row(NodeId row, Index before) const {
+    const Index splits = before >> 32;
+    const Index earlier_chunks = before & 0xffffffff;
+    if (row == entries.rows) {
+      counts->split_rows = splits;
+      counts->later_chunks = earlier_chunks;
+      return;
+    }
+    Index first = offsets[row];
+    const Index end = offsets[row + 1];
     if (end - first <= chunk_length) {
       chunks[row] = Chunk::of(first, end - first, row, Chunk::whole_row(RowPart::all));
       return;
     }
     const Index count = ceil_div(end - first, chunk_length);
-    const Index slot = claim(counts->slots, count);
-    const Index later = entries.rows + claim(counts->later_chunks, count - 1) - 1;
-    split_rows[claim(counts->split_rows, 1)] = {row, static_cast<std::int32_t>(slot),
-                                                static_cast<std::int32_t>(count)};
+    const Index slot = splits + earlier_chunks;
+    const Index later = entries.rows + earlier_chunks - 1;
+    split_rows[splits] = {row, static_cast<std::int32_t>(slot), static_cast<std::int32_t>(count)};
     for (Index i = 0; i < count; ++i, first += chunk_length) {
       const Index length = end - first < chunk_length ? end - first : chunk_length;
       chunks[i == 0 ? row : later + i] = Chunk::of(first, length, row, slot + i);
@@ -162,7 +174,8 @@ struct Reorder {
   }
 };
 
-void run(Context& context, const Sort& sort);
+Index workspace_bytes(const Context& context, const Sort& sort);
+void run(Context& context, const Sort& sort, const Storage& workspace);
 void run(Context& context, const EachEntry& op);
 void run(Context& context, const Reorder& op);
 
@@ -170,7 +183,8 @@ namespace cuda {
 void run(Context& context, const Reorder& op);
 /// As `vicinal::number_repeats`, of edges on the GPU. The host waits to hear if there are any.
 Tensor number_repeats(Context& context, const SortedEdges& edges);
-void run(Context& context, const Sort& sort);
+Index workspace_bytes(const Sort& sort);
+void run(Context& context, const Sort& sort, const Storage& workspace);
 void run(Context& context, const EachEntry& op);
 }  // namespace cuda
 

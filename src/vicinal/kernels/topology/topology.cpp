@@ -72,12 +72,24 @@ Topology::Topology(const std::shared_ptr<const HaloPlan>& halo, const EdgeList& 
   sides_.front() = host_side(incoming);
 }
 
+Topology::Topology(const PaddedEdges& edges)
+    : Topology(std::make_shared<Communicator>(edges.recording->context()), edges.list.source_count,
+               edges.list.target_count) {
+  padded_ = edges;
+  edges_ = entries_ = edges.list.sources.size() + edges.loops();
+}
+
 const GraphShard& Topology::shard() const {
   if (!shard_) throw InputError("this needs a topology that was made from a shard");
   return *shard_;
 }
 
 std::shared_ptr<const Topology> Topology::with_self_loops() const {
+  if (padded_) {
+    PaddedEdges looped = *padded_;
+    looped.list.renews_loops = true;
+    return std::make_shared<const Topology>(looped);
+  }
   const std::scoped_lock lock(mutex_);
   if (auto known = looped_.lock()) return known;
   const auto looped = std::make_shared<Topology>(shard(), options_);
@@ -143,6 +155,7 @@ const Adjacency& Topology::by(End end) const {
   Side& side = sides_[number_of(end)];
   if (!side.adjacency) {
     side = shard_      ? side_of_shard(end)
+           : padded_   ? padded_side(end)
            : is_block_ ? transposed_block()
            : node_ids_ ? host_side(outgoing_edges())
                        : transposed_list();
@@ -159,6 +172,11 @@ Topology::Side Topology::side_of_shard(End end) const {
   if (adds_loops_) edges.matrix = with_one_self_loop(edges.matrix);
   return {std::make_shared<const ShardAdjacency>(context(), std::move(edges), node_ids_, options_),
           end == End::target ? std::optional(Tensor()) : std::nullopt};
+}
+
+Topology::Side Topology::padded_side(End end) const {
+  const auto side = std::make_shared<const PaddedAdjacency>(padded_.value_or(PaddedEdges()), end);
+  return {side, side->edge_ids()};
 }
 
 Topology::Side Topology::host_side(const NumberedEdges& edges) const {

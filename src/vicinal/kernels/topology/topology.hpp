@@ -8,7 +8,7 @@
 #include <optional>
 
 #include "vicinal/ir/attributes.hpp"
-#include "vicinal/kernels/topology/adjacency.hpp"
+#include "vicinal/kernels/topology/padded.hpp"
 #include "vicinal/kernels/topology/shard_edges.hpp"
 
 namespace vicinal {
@@ -23,8 +23,10 @@ class Topology : public std::enable_shared_from_this<Topology> {
   /// The same, of the edges that end on this rank, from its own rows and its halo.
   Topology(const std::shared_ptr<const HaloPlan>& halo, const EdgeList& edges,
            const TopologyOptions& options);
+  /// Of a sample, on one rank.
+  explicit Topology(const PaddedEdges& edges);
 
-  /// Of a shard: see ir::with_self_loops.
+  /// Of a shard or a sample: see ir::with_self_loops.
   std::shared_ptr<const Topology> with_self_loops() const;
   /// Of a whole graph on one rank: the edges that end at these nodes, which start at those
   /// `sources`, or at any nodes if none are given. Both lists rise.
@@ -34,7 +36,7 @@ class Topology : public std::enable_shared_from_this<Topology> {
   /// and adds each node's own row times `added_loops`, which takes no copy of the graph.
   const std::shared_ptr<const Topology>& before_loops() const { return before_loops_; }
   const Tensor& added_loops() const { return added_loops_; }
-  /// On the host: each target's count of edges, or the sum of their weights.
+  /// On the host, unless it is padded: each target's count of edges, or the sum of their weights.
   Tensor degrees(bool is_weighted) const;
   /// Of a list that comes again and again, with a search for a visit order. Only dense blocks
   /// change the bits of a result.
@@ -47,6 +49,7 @@ class Topology : public std::enable_shared_from_this<Topology> {
   /// With the self loops of a list that were left out.
   Index edges() const { return edges_; }
   Index entries() const { return entries_; }
+  const std::optional<PaddedEdges>& padded() const { return padded_; }
 
   const Adjacency& by(End end) const;
   bool has(End end) const { return sides_[number_of(end)].adjacency != nullptr; }
@@ -74,6 +77,7 @@ class Topology : public std::enable_shared_from_this<Topology> {
   Topology(SharedCommunicator communicator, Index sources, Index targets);
   static std::size_t number_of(End end) { return static_cast<std::size_t>(end); }
   Side side_of_shard(End end) const;
+  Side padded_side(End end) const;
   Side transposed_list() const;
   Side transposed_block() const;
   Side host_side(const NumberedEdges& edges) const;
@@ -86,6 +90,7 @@ class Topology : public std::enable_shared_from_this<Topology> {
   Index edges_ = 0;
   Index entries_ = 0;
   std::optional<GraphShard> shard_;
+  std::optional<PaddedEdges> padded_;
   std::shared_ptr<const Topology> before_loops_;
   Tensor added_loops_;
   TopologyOptions options_;

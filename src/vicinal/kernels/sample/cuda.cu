@@ -1,0 +1,91 @@
+#include <algorithm>
+#include <bit>
+
+#include "vicinal/core/cuda.hpp"
+#include "vicinal/kernels/sample/lists.hpp"
+
+namespace vicinal::cuda {
+namespace {
+
+constexpr int item_threads = 128;
+constexpr int copying_threads = 1024;
+/// Enough to fill the link. More would wait for it too, and keep a step from the processors.
+constexpr Index blocks_across_link = 16;
+
+template <class Op>
+__global__ void each_item(const __grid_constant__ Op op, Index items) {
+  const Index i = Index{blockIdx.x} * item_threads + threadIdx.x;
+  if (i < items) op(i);
+}
+
+// threadIdx.x goes along a row, and each threadIdx.y has a few rows in flight.
+template <class Unit>
+__global__ __launch_bounds__(copying_threads) void copy_rows(const __grid_constant__ TakeRows op) {
+  constexpr int batch = 4;
+  const Index units = op.row_bytes / Index{sizeof(Unit)};
+  Unit padding;
+  memset(&padding, static_cast<int>(op.padding), sizeof(Unit));
+  const Index step = Index{gridDim.x} * blockDim.y * batch;
+  for (Index first = (Index{blockIdx.x} * blockDim.y + threadIdx.y) * batch; first < op.count;
+       first += step) {
+    const Unit* from[batch];
+    Unit* to[batch];
+#pragma unroll
+    for (int k = 0; k < batch; ++k) {
+      const Index id = first + k < op.count ? op.ids[first + k] : -1;
+      auto* row = reinterpret_cast<Unit*>(id < 0 ? nullptr : op.row(id));
+      auto* own = reinterpret_cast<Unit*>(op.taken.data + (first + k) * op.taken.stride);
+      const bool is_written = first + k < op.count && (id < 0 || row != nullptr);
+      from[k] = op.puts_back && row != nullptr ? own : row;
+      to[k] = op.puts_back ? row : is_written ? own : nullptr;
+    }
+    for (Index unit = threadIdx.x; unit < units; unit += blockDim.x) {
+      Unit values[batch];
+#pragma unroll
+      for (int k = 0; k < batch; ++k) values[k] = from[k] != nullptr ? from[k][unit] : padding;
+#pragma unroll
+      for (int k = 0; k < batch; ++k) {
+        if (to[k] != nullptr) to[k][unit] = values[k];
+      }
+    }
+  }
+}
+
+template <class Unit>
+void copy_in(Context& context, const TakeRows& op) {
+  const auto lanes = static_cast<unsigned>(std::min<std::uint64_t>(
+      std::bit_ceil<std::uint64_t>(op.row_bytes / sizeof(Unit)), warp_size));
+  const dim3 block(lanes, (op.crosses_link ? copying_threads : 256) / lanes);
+  const Index blocks = ceil_div(op.count, 4 * block.y);
+  copy_rows<Unit><<<op.crosses_link ? std::min(blocks, blocks_across_link) : blocks, block, 0,
+                    stream(context)>>>(op);
+}
+
+}  // namespace
+
+void run(Context& context, Index items, const ListOp& op) {
+  std::visit(
+      [&](const auto& each) {
+        each_item<<<blocks_for(items, item_threads), item_threads, 0, stream(context)>>>(each,
+                                                                                         items);
+      },
+      op);
+  check_launch("sampling");
+}
+
+void run(Context& context, const TakeRows& op) {
+  const auto bits = [](ByteRows rows) { return reinterpret_cast<Index>(rows.data) | rows.stride; };
+  const Index all = op.row_bytes | op.cache_stride | bits(op.whole) | bits(op.taken);
+  if (all % 16 == 0) {
+    copy_in<uint4>(context, op);
+  } else if (all % 8 == 0) {
+    copy_in<uint2>(context, op);
+  } else if (all % 4 == 0) {
+    copy_in<unsigned>(context, op);
+  } else {
+    copy_in<std::uint16_t>(context, op);
+  }
+  check_launch("taking rows");
+}
+
+}  // namespace vicinal::cuda
