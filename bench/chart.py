@@ -8,7 +8,7 @@ from pathlib import Path
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 TITLE = "Speed of a training epoch, in multiples of PyG's best"
 NOTE = "One H100, synthetic graphs, dropout 0.5. PyG is compiled or uses CSR, whichever is faster."
-WIDTH, LEFT, LONGEST, TOP, PITCH = 720, 270, 270, 64, 24
+WIDTH, LEFT, LONGEST, TOP, PITCH = 720, 270, 260, 64, 24
 
 
 @dataclass(frozen=True)

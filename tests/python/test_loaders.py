@@ -172,7 +172,7 @@ def test_a_seed_repeats_the_draws_in_workers_and_copies_too(data):
         torch.manual_seed(seed)
         return [batch.e_id.tolist() for batch in loader]
 
-    for workers in [0] if data.is_cuda else [0, 2]:
+    for workers in 0, 2:
         loader = NeighborLoader(data, [2, 2], batch_size=50, num_workers=workers)
         assert drawn(loader, 1) == drawn(loader, 1) != drawn(loader, 2)
     sampler = NeighborLoader(data, [2, 2]).node_sampler

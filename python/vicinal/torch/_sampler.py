@@ -41,6 +41,7 @@ class Sampler(NeighborSampler):  # type: ignore[misc]
         num_neighbors: Any,
         time_attr: str | None = None,
         weight_attr: str | None = None,
+        num_workers: int = 0,
         **options: Any,
     ) -> None:
         if not isinstance(data, Data | HeteroData):
@@ -53,7 +54,8 @@ class Sampler(NeighborSampler):  # type: ignore[misc]
             raise InputError(
                 f"temporal_strategy is '{self.temporal_strategy}'; give uniform or last"
             )
-        self._device = device_of_edges(data)
+        # A forked worker cannot use a GPU.
+        self._device = torch.device("cpu") if num_workers else device_of_edges(data)
         if self.is_hetero:
             self.perm = {key: self._here(order) for key, order in self.perm.items()}
         else:

@@ -16,6 +16,7 @@ OF_SAMPLER = [
     "weight_attr",
     "is_sorted",
     "directed",
+    "num_workers",
 ]
 
 

@@ -50,7 +50,12 @@ Learner::Learner(std::span<const ViewShard> views, const TrainOptions& options)
     return;
   }
   const ViewShard& trained = *std::ranges::find_if(views, &ViewShard::trains);
+  // These stand in for the trainer's two copies and for the moments, so that room is left for them.
+  Context& context = communicator_->context();
+  const Storage snapshots = context.allocate(2 * model_.device_bytes());
+  Storage moments = context.allocate(snapshots.bytes);
   stored_ = std::make_shared<StoredView>(trained, usual_budget(*communicator_));
+  moments = {};
   sampled_ = std::make_unique<SampledSteps>(model_, stored_, *objective_, options,
                                             joins_steps(trained.data.graph, options));
   start_optimiser(sampled_->training(), sampled_->network());

@@ -91,11 +91,19 @@ Model::Model(Context& context, const Architecture& architecture, const Weights& 
   }
 }
 
+bool Model::fits(const Layout& parameter) const {
+  return !context_->on_gpu() || copies_ * parameter.bytes() <= context_->capacity_bytes(1) / 2;
+}
+
+Index Model::device_bytes() const {
+  Index bytes = 0;
+  for (const Tensor& each : parameters_) bytes += fits(each.layout()) ? each.layout().bytes() : 0;
+  return bytes;
+}
+
 Tensor Model::zeros_like(std::size_t place) const {
   const Layout layout = Layout::padded(DType::float32, device_shape(specs_.at(place)));
-  const bool fits =
-      !context_->on_gpu() || copies_ * layout.bytes() <= context_->capacity_bytes(1) / 2;
-  Tensor zeros = fits ? context_->empty(layout) : context_->across_link(layout);
+  Tensor zeros = fits(layout) ? context_->empty(layout) : context_->across_link(layout);
   context_->fill(zeros.storage(), std::byte{0});
   return zeros;
 }

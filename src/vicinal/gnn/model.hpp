@@ -22,6 +22,8 @@ class Model {
   const std::vector<Tensor>& parameters() const { return parameters_; }
   /// Zeros in the shape of one of those, and where it lies.
   Tensor zeros_like(std::size_t place) const;
+  /// What those take of the device.
+  Index device_bytes() const;
   /// Among those.
   std::size_t place_of(const nn::Parameter& parameter) const;
   /// Names tensors that are laid out like `parameters`. Absent ones are left out.
@@ -33,6 +35,7 @@ class Model {
   Model(Context& context, const Architecture& architecture);
   /// A copy that the caller's tensor does not share, even on the CPU.
   void add_parameter(const Tensor& values);
+  bool fits(const Layout& parameter) const;
 
   Context* context_;
   Architecture architecture_;

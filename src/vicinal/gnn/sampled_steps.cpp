@@ -90,12 +90,14 @@ SampledSteps::Plan SampledSteps::plan_for(const Lists& batch, const std::vector<
   for (const auto& [value, tensor] : optimiser_.tensors) sample.bind_state(value, tensor);
   sample.bindings().set_step(optimiser_.draws);
   const bool replays = !room.empty();
+  // Once there are plans, a larger arena is for one step alone.
+  const bool is_planning = plans_.size() < 2;
   Executable step(program_, sample.bindings(),
-                  {.spare = std::exchange(arena_, {}),
+                  {.spare = is_planning ? std::exchange(arena_, {}) : arena_,
                    .captures = replays,
                    .overlaps = replays,
                    .folds = false});
-  arena_ = step.arena();
+  if (is_planning) arena_ = step.arena();
   return {std::move(sample), std::move(step), context.backend().make_signal()};
 }
 

@@ -15,6 +15,19 @@
 #include "vicinal/io/text.hpp"
 
 namespace vicinal {
+namespace {
+
+struct Unmap {
+  Index bytes;
+
+  void operator()(std::byte* start) const { munmap(start, bytes); }
+};
+
+}  // namespace
+
+bool is_mapped(const Storage& storage) {
+  return std::get_deleter<Unmap>(storage.data) != nullptr;
+}
 
 MappedFile::MappedFile(Path path) : path_(std::move(path)) {
   const Index bytes = size_of_file(path_);
@@ -30,9 +43,7 @@ MappedFile::MappedFile(Path path) : path_(std::move(path)) {
   const int error = errno;
   if (descriptor >= 0) close(descriptor);
   if (data == MAP_FAILED) fail_to_read(path_, error);
-  storage_ = {{static_cast<std::byte*>(data), [bytes](std::byte* start) { munmap(start, bytes); }},
-              bytes,
-              Device::cpu()};
+  storage_ = {{static_cast<std::byte*>(data), Unmap{bytes}}, bytes, Device::cpu()};
 }
 
 std::string_view MappedFile::text() const {

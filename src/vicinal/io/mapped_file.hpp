@@ -30,6 +30,9 @@ class MappedFile {
   Storage storage_;
 };
 
+/// Whether the bytes are those of such a file.
+bool is_mapped(const Storage& storage);
+
 /// Throws the InputError "PATH: cause".
 [[noreturn]] void fail_in(const Path& path, std::string_view cause);
 

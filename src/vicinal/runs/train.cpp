@@ -72,18 +72,36 @@ Report report_memory(Communicator& communicator) {
                                  (context.on_gpu() ? "" : ", beside the data set"))};
 }
 
-/// Samples, and scoring in pieces, fit where a whole graph does not.
+/// With room for a step that outgrows its plan.
+bool fits_on_samples(const std::vector<ViewShard>& views, const TrainOptions& options) {
+  for (const ViewShard& view : views) view.forget_plans();
+  try {
+    const Trainer trial(views, options);
+    return views.front().data.graph.context().available_bytes() >
+           2 * trial.learner().training().arena().bytes;
+  } catch (const MemoryError&) {
+    return false;
+  }
+}
+
+/// Samples, and scoring in pieces, fit where a whole graph does not. Only a rank that is alone can
+/// try them, since ranks do not fail together.
 Trainer trainer_for(const std::vector<ViewShard>& views, const TrainOptions& options) try {
   return {views, options};
 } catch (const MemoryError& error) {
   const int hops = nn::traits_of(architecture_of(options, 2, 2, 1)).hops;
-  if (!options.fanouts.empty() || options.model.level == Level::graphs || hops == 0) {
-    throw;
+  if (!options.fanouts.empty() || options.model.level == Level::graphs || hops == 0) throw;
+  const bool is_alone = views.front().data.graph.communicator().size() == 1;
+  TrainOptions sampled = options;
+  sampled.fanouts = {15, 10, 5};
+  sampled.fanouts.resize(hops, 2);
+  for (sampled.batch_size = 1024; sampled.batch_size >= 16; sampled.batch_size /= 4) {
+    if (is_alone && !fits_on_samples(views, sampled)) continue;
+    throw MemoryError(fmt::format("{}; or train on samples, with --fanout {} --batch-size {}",
+                                  error.what(), fmt::join(sampled.fanouts, ","),
+                                  sampled.batch_size));
   }
-  std::vector<Index> fanouts{15, 10, 5};
-  fanouts.resize(hops, 2);
-  throw MemoryError(fmt::format("{}; or train on samples, with --fanout {} --batch-size {}",
-                                error.what(), fmt::join(fanouts, ","), hops > 3 ? 128 : 1024));
+  throw;
 }
 
 Checkpoint with_threshold(Checkpoint model, const TrainResult& result) {

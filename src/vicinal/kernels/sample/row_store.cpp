@@ -1,6 +1,8 @@
 #include "vicinal/kernels/sample/row_store.hpp"
 
+#include "vicinal/core/host_memory.hpp"
 #include "vicinal/core/parallel.hpp"
+#include "vicinal/io/mapped_file.hpp"
 
 namespace vicinal {
 namespace {
@@ -28,6 +30,8 @@ Tensor within_reach(Context& context, const Tensor& rows, Budget& budget) {
   }
   const Index bytes = rows.shape().front() * ByteRows::of(rows).stride;
   const Storage& storage = rows.storage();
+  // Pinning a file reads it into memory.
+  if (is_mapped(storage) && bytes > available_host_bytes() / 4 * 3) return {};
   const auto pin =
       spend(budget.pinned, bytes) ? context.backend().pin(storage.data, bytes) : nullptr;
   if (!pin) return {};
@@ -87,6 +91,7 @@ Tensor RowStore::take(Recording& recording, const Tensor& ids) const {
   Context& context = recording.context();
   Tensor taken = rows_like(recording, rows_, ids);
   TakeRows op = TakeRows::between(rows_, ids, taken);
+  op.slots = slots_.data<NodeId>();
   if (residence_ == Residence::host) {
     const Tensor asked = recording.on_host(ids.layout());
     const Tensor staged = recording.on_host(taken.layout());
@@ -98,11 +103,13 @@ Tensor RowStore::take(Recording& recording, const Tensor& ids) const {
       gather_on_host(on_host);
     });
     recording.add([&context, taken, staged] { context.queue_copy(taken, staged); });
-    if (caches_.empty()) return taken;
-    op.whole = {};
+  } else {
+    op.crosses_link = residence_ == Residence::pinned;
+    recording.add([&context, op] { run(context, op); });
   }
-  op.crosses_link = residence_ == Residence::pinned;
-  op.slots = slots_.data<NodeId>();
+  if (caches_.empty()) return taken;
+  op.whole = {};
+  op.crosses_link = false;
   for (const Tensor& cache : caches_) {
     op.caches.at(op.cache_count++) = ByteRows::of(cache).data;
     op.cache_stride = ByteRows::of(cache).stride;
