@@ -106,10 +106,10 @@ def train(folder: Path, options: argparse.Namespace, *more: object) -> tuple[flo
     run = folder.with_name("run")
     model = "--model", "sage", "--layers", len(options.fanout), "--hidden", options.hidden
     rest = "--dropout", options.dropout, "--device", options.device, "--out", run, "--overwrite"
-    report = run_vicinal(options.command, "train", folder, *model, *rest, "--quiet", *more)
-    with (run / "history.csv").open() as file:
+    report = run_vicinal(options.command, "train", folder, *model, *rest, *more)
+    with (run / "metrics.csv").open() as file:
         rows = list(csv.DictReader(file))
-    times = itertools.accumulate(float(row["epoch_ms"]) + report["inference_ms"] for row in rows)
+    times = itertools.accumulate(float(row["epoch_ms"]) + report["evaluate_ms"] for row in rows)
     return report["epoch_ms"], [
         (time / 1000, 100 * float(row["valid_accuracy"]))
         for time, row in zip(times, rows, strict=True)
