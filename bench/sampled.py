@@ -1,9 +1,9 @@
-"""Sampled training of a SAGE, beside PyTorch's, and accuracy against time beside whole-graph epochs.
+"""Sampled epochs of a SAGE beside PyTorch's, and their accuracy beside the whole graph's.
 
 The graph is a generated shape, of whose nodes so many train and as many again validate. The peer
 keeps everything on the device. It draws one neighbour from each of `fanout` equal stretches of a
-node's row, which is cheaper than a uniform draw, and computes each layer only for the nodes that the
-next one reads.
+node's row, which is cheaper than a uniform draw, and computes each layer only for the nodes that
+the next one reads.
 """
 
 import argparse
@@ -39,8 +39,8 @@ class Peer:
         self.training = data.labels.new_tensor(np.flatnonzero(np.load(folder / "split.npy") == 0))
         hidden = [options.hidden] * (len(options.fanout) - 1)
         widths = self.features.size(1), *hidden, data.classes
-        self.convs = torch.nn.ModuleList(itertools.starmap(SAGEConv, itertools.pairwise(widths)))
-        self.adam = torch.optim.Adam(self.convs.to(options.device).parameters(), fused=True)
+        self.convs = [SAGEConv(*pair).to(options.device) for pair in itertools.pairwise(widths)]
+        self.adam = torch.optim.Adam(torch.nn.ModuleList(self.convs).parameters(), fused=True)
         self.places = torch.empty_like(self.labels)
 
     def hop(self, nodes: Tensor, fanout: int) -> tuple[Tensor, Tensor]:
@@ -102,7 +102,7 @@ def generate(folder: Path, options: argparse.Namespace) -> None:
 
 
 def train(folder: Path, options: argparse.Namespace, *more: object) -> tuple[float, Curve]:
-    """An epoch's milliseconds; and the seconds so far, with scoring, and the accuracy after each."""
+    """An epoch's milliseconds; and after each the seconds, with scoring, and the accuracy."""
     run = folder.with_name("run")
     model = "--model", "sage", "--layers", len(options.fanout), "--hidden", options.hidden
     rest = "--dropout", options.dropout, "--device", options.device, "--out", run, "--overwrite"

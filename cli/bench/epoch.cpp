@@ -85,7 +85,7 @@ Report time_steps(Context& context, const Executable& program) {
 /// By the host's clock, which sees the waits between steps. Epochs of seconds vary little.
 double time_sampled_epochs(Learner& learner) {
   std::vector<double> times;
-  for (double total = 0; times.size() < 5 && total < 3000; total += times.back()) {
+  for (const Stopwatch all; times.size() < 5 && all.milliseconds() < 3000;) {
     const Stopwatch watch;
     learner.train(2 + std::ssize(times));
     times.push_back(learner.communicator().max(watch.milliseconds()));

@@ -12,8 +12,9 @@ namespace {
 
 std::vector<NodeId> some_nodes(Index count, Index among, int seed) {
   std::vector<NodeId> nodes(count);
-  for (Index i = 0; NodeId& node : nodes)
+  for (Index i = 0; NodeId& node : nodes) {
     node = static_cast<NodeId>(RandomKey(seed)[i++].below(among));
+  }
   return nodes;
 }
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.utils.dlpack import from_dlpack
 from torch_geometric import Index
 from torch_geometric.data import Data, HeteroData
 from torch_geometric.sampler import HeteroSamplerOutput, NeighborSampler, SamplerOutput
@@ -56,10 +57,7 @@ class Sampler(NeighborSampler):  # type: ignore[misc]
             )
         # A forked worker cannot use a GPU.
         self._device = torch.device("cpu") if num_workers else device_of_edges(data)
-        if self.is_hetero:
-            self.perm = {key: self._here(order) for key, order in self.perm.items()}
-        else:
-            self.perm = self._here(self.perm)
+        self.perm: Any = on_device(self.perm, self._device)
         typed = self.is_hetero
         self._counts: dict[str, int] = self.num_nodes if typed else {NODES: self.num_nodes}
         if sum(self._counts.values()) >= 2**31:
@@ -70,9 +68,6 @@ class Sampler(NeighborSampler):  # type: ignore[misc]
         self._join_relations(data, time_attr, weight_attr)
         if self.disjoint and self.subgraph_type == SubgraphType.induced:
             raise InputError("an induced subgraph cannot be disjoint or by time; leave out one")
-
-    def _here(self, tensor: Tensor | None) -> Tensor | None:
-        return None if tensor is None else tensor.to(self._device)
 
     def _start_of(self, kind: str) -> Tensor:
         return self._starts[list(self._counts).index(kind)]
@@ -171,7 +166,7 @@ class Sampler(NeighborSampler):  # type: ignore[misc]
         node_ends, edge_ends, *lists = sampler.draw(
             stream_of(self._device), seeds, times, self.disjoint, fanouts, key, threads
         )
-        tensors: Any = (it if it is None else torch.from_dlpack(it).long() for it in lists)
+        tensors: Any = (it if it is None else from_dlpack(it).long() for it in lists)
         return Drawn(node_ends, edge_ends, *tensors)
 
     def _seeds(
@@ -238,6 +233,13 @@ class Sampler(NeighborSampler):  # type: ignore[misc]
                 hops[targets[own]].bincount(minlength=len(ends) - 1).tolist()
             )
         return parts
+
+
+def on_device(order: Any, device: torch.device) -> Any:
+    """PyG's order of the edges, or of each relation's. It is None where they came sorted."""
+    if isinstance(order, dict):
+        return {relation: on_device(own, device) for relation, own in order.items()}
+    return order if order is None else order.to(device)
 
 
 def device_of_edges(data: Any) -> torch.device:

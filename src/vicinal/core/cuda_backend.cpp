@@ -176,7 +176,7 @@ class CudaBackend final : public Backend {
       cudaGetLastError();
       return nullptr;
     }
-    const std::shared_ptr<void> held(data.get(), [owner = data](void* at) mutable {
+    std::shared_ptr<void> held(data.get(), [owner = data](void* at) mutable {
       cudaHostUnregister(at);
       owner.reset();  // which the weak pointer would keep
     });

@@ -35,9 +35,8 @@ void Recording::add_on_host(const Work& work) {
   work();
 }
 
-Tensor Recording::on_host(Layout layout) {
-  return hold(lengths_ ? context_->pinned(std::move(layout))
-                       : Context(Device::cpu()).empty(std::move(layout)));
+Tensor Recording::on_host(const Layout& layout) {
+  return hold(lengths_ ? context_->pinned(layout) : Context(Device::cpu()).empty(layout));
 }
 
 Tensor Recording::joined(const std::vector<Tensor>& parts) {

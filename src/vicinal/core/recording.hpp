@@ -27,7 +27,7 @@ class Recording {
   Tensor empty(Layout layout) { return hold(context_->empty(std::move(layout))); }
   Tensor vector(DType dtype, Index size) { return empty(Layout::contiguous(dtype, {size})); }
   /// For `add_on_host`, and for copies to and from the device.
-  Tensor on_host(Layout layout);
+  Tensor on_host(const Layout& layout);
   /// Vectors, one after another.
   Tensor joined(const std::vector<Tensor>& parts);
 

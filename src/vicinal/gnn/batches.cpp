@@ -171,8 +171,9 @@ Batches batches_of(const ViewShard& view, const Objective& objective, const Arch
   return {links.size(), std::move(links),
           [each = form.negatives](const Lists& lists, const nn::Network& network,
                                   const nn::Training& training, BoundSample& sample) {
-            if (training.links)
+            if (training.links) {
               bind_links(lists, network.to_items[0], *training.links, each, sample);
+            }
           }};
 }
 

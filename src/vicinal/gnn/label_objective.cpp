@@ -253,6 +253,7 @@ class LabelObjective final : public Objective {
     Communicator& communicator = scored_.graph.communicator();
     Sums sums{};
     std::vector<Tensor> logits;
+    logits.reserve(host_logits_.size());
     for (const auto& compute : host_logits_) logits.push_back(compute());
     for (const Executable& scoring : scorings_) {
       scoring.run();

@@ -99,7 +99,10 @@ Network::Network(const Architecture& architecture, const NetworkForm& form)
   if (labels_edges && model.head_features > 0) {
     head_features = constant(Type::matrix(items, model.head_features, form.dtype));
   }
-  if (!form.takes_table_rows || !features.is_factor()) return;
+  if (form.takes_table_rows && features.is_factor()) name_table_rows();
+}
+
+void Network::name_table_rows() {
   for (const auto& [name, of_pairs] : tables_of(model)) {
     std::optional<Rows>& rows = of_pairs ? pair_feature_rows : feature_rows;
     if (!rows) {

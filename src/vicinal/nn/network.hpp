@@ -104,6 +104,7 @@ class Network {
   /// The norm, the activation, the residual and the feed-forward block, of a layer's x and y.
   Value after_layer(const Layer& layer, Value x, Value y, const DropoutRate& rate);
   Value mask_of_nodes(Value x);
+  void name_table_rows();
 
   std::map<std::string, std::size_t> places_;
   std::map<std::string, Rows> table_rows_;

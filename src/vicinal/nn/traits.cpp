@@ -50,8 +50,9 @@ std::map<std::string, bool> tables_of(const Architecture& model) {
   std::map<std::string, bool> tables;
   for (const Parameter& parameter : sparse.network.parameters) {
     const Index id = parameter.value.id();
-    if (multiplied.contains(id) && !read_whole.contains(id))
+    if (multiplied.contains(id) && !read_whole.contains(id)) {
       tables[parameter.name] = multiplied[id];
+    }
   }
   if (tables.size() != multiplied.size()) tables.clear();
   return tables;

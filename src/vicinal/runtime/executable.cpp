@@ -71,6 +71,14 @@ std::string name_of(const ir::Step& step, const Op& op) {
          (step.loss ? " + cross-entropy" : "");
 }
 
+Cost cost_of(const ir::Step& step, const Op& op, const Bindings& bindings) {
+  Cost cost = op.cost;
+  if (const ir::Value gate = step.epilogue.gate) {
+    cost.bytes += elementwise_cost(bindings, gate, 0, 1).bytes;
+  }
+  return cost;
+}
+
 /// Without footprints, each step waits for the one before it.
 void order_by(const std::vector<Footprint>& footprints, std::vector<Executable::Step>& steps) {
   const std::vector<std::vector<Index>> after = dependencies(footprints);
@@ -143,17 +151,15 @@ void Executable::place(const std::vector<const ir::Step*>& steps,
   for (; now < std::ssize(arranged.order); ++now) {
     const Index i = arranged.order[now];
     const ir::Step& step = *steps[i];
-    const ir::Stages& stages = step.epilogue;
     Operands operands{.inputs = tensors(step.inputs),
                       .outputs = tensors(step.outputs),
                       .workspace = part_of(arena_, placement.workspace(now))};
     add_finish(operands, step, bindings, tensor);
-    Step& added = steps_.emplace_back(
-        Step{name_of(step, ops[i]), ops[i].cost, ops[i].plan(operands), ops[i].communicates});
+    Step& added = steps_.emplace_back(Step{name_of(step, ops[i]), cost_of(step, ops[i], bindings),
+                                           ops[i].plan(operands), ops[i].communicates});
     if (options.overlaps) {
       footprints.push_back(footprint_of(step, operands, tensors(step.reads()), bindings));
     }
-    if (stages.gate) added.cost.bytes += elementwise_cost(bindings, stages.gate, 0, 1).bytes;
     if (!step.primitive->has_effect()) {
       (added.name += ' ') += to_string(operands.outputs.front().shape());
       added.width = operands.outputs.front().columns();

@@ -101,8 +101,9 @@ Op column_sum(const ir::Step& step, const Bindings& bindings) {
 
 Op all_reduce(const ir::Step& step, const Bindings& bindings) {
   Index total = 0;
-  for (const ir::Value value : step.inputs)
+  for (const ir::Value value : step.inputs) {
     total += bindings.counts()[value.rows()] * value.width();
+  }
   constexpr Index element = sizeof(float);
   Op op{.name = "all-reduce",
         .cost = {.flops = total, .bytes = 2 * total * element},

@@ -31,6 +31,20 @@ Work work_of(const std::shared_ptr<const Topology>& topology, const SpmmPlan& pl
   };
 }
 
+struct EntryWeights {
+  const float* values;
+  std::optional<Reorder> each_run = {};
+};
+
+/// A sample's change in each run, so they are worked out then, in `room`, which only they have.
+EntryWeights entry_weights(const Adjacency& side, const SpmmPlan& plan, bool is_weighted,
+                           const Tensor& scales, const Storage& room) {
+  if (!room.data) return {side.factors(plan, is_weighted, scales).data<float>()};
+  auto* values = reinterpret_cast<float*>(room.data.get());
+  return {values, Reorder{side.entries(), Integers::of(plan.indices()), scales.data<float>(),
+                          values, side.factors(plan, is_weighted, {}).data<float>()}};
+}
+
 Op spmm_op(const ir::Step& step, const ir::Spmm& primitive, Bindings& bindings) {
   const ir::SpmmFactors& factors = primitive.factors;
   const Reduction reduction = primitive.join == ir::Join::sum ? Reduction::sum : Reduction::extreme;
@@ -56,18 +70,13 @@ Op spmm_op(const ir::Step& step, const ir::Spmm& primitive, Bindings& bindings) 
   op.plan = [=, &side, &plan,
              sign = primitive.join == ir::Join::min ? -1.0F : 1.0F](const Operands& at) {
     const Tensor scales = factors.of_neighbor ? at.inputs.back() : Tensor();
-    const Tensor weights =
-        factors.of_edge ? at.inputs.back()
-                        : side.factors(plan, factors.is_weighted, weighs_anew ? Tensor() : scales);
-    std::optional<Reorder> weighing;
-    if (weighs_anew) {
-      weighing = {side.entries(), Integers::of(plan.indices()), scales.data<float>(),
-                  reinterpret_cast<float*>(at.workspace.from(own_bytes).data.get()),
-                  weights.data<float>()};
-    }
+    const EntryWeights weights =
+        factors.of_edge ? EntryWeights{at.inputs.back().data<float>()}
+                        : entry_weights(side, plan, factors.is_weighted, scales,
+                                        weighs_anew ? at.workspace.from(own_bytes) : Storage());
     const Spmm spmm{.reduce = reduction,
                     .sign = sign,
-                    .weights = weighing ? weighing->output : weights.data<float>(),
+                    .weights = weights.values,
                     .input = at.input(0),
                     .row_scale = factors.of_row ? at.inputs[1].data<float>() : nullptr,
                     .self_weight = factors.self,
@@ -76,7 +85,7 @@ Op spmm_op(const ir::Step& step, const ir::Spmm& primitive, Bindings& bindings) 
                     .epilogue = at.epilogue,
                     .output = at.output(),
                     .scales = {.columns = scales.data<float>()}};
-    return work_of(whole, plan, spmm, at, weighing);
+    return work_of(whole, plan, spmm, at, weights.each_run);
   };
   return op;
 }

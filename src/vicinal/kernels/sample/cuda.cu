@@ -9,6 +9,7 @@ namespace {
 
 constexpr int item_threads = 128;
 constexpr int copying_threads = 1024;
+constexpr int rows_in_flight = 4;
 /// Enough to fill the link. More would wait for it too, and keep a step from the processors.
 constexpr Index blocks_across_link = 16;
 
@@ -18,34 +19,44 @@ __global__ void each_item(const __grid_constant__ Op op, Index items) {
   if (i < items) op(i);
 }
 
+/// One row's way. Without a start it gets padding, and without an end it is left alone.
+template <class Unit>
+struct RowMove {
+  const Unit* from = nullptr;
+  Unit* to = nullptr;
+
+  __device__ static RowMove of(const TakeRows& op, Index i) {
+    if (i >= op.count) return {};
+    auto* own = reinterpret_cast<Unit*>(op.taken.data + i * op.taken.stride);
+    const Index id = op.ids[i];
+    if (id < 0) return {nullptr, op.puts_back ? nullptr : own};
+    auto* row = reinterpret_cast<Unit*>(op.row(id));
+    if (row == nullptr) return {};
+    return op.puts_back ? RowMove{own, row} : RowMove{row, own};
+  }
+};
+
 // threadIdx.x goes along a row, and each threadIdx.y has a few rows in flight.
 template <class Unit>
 __global__ __launch_bounds__(copying_threads) void copy_rows(const __grid_constant__ TakeRows op) {
-  constexpr int batch = 4;
   const Index units = op.row_bytes / Index{sizeof(Unit)};
   Unit padding;
   memset(&padding, static_cast<int>(op.padding), sizeof(Unit));
-  const Index step = Index{gridDim.x} * blockDim.y * batch;
-  for (Index first = (Index{blockIdx.x} * blockDim.y + threadIdx.y) * batch; first < op.count;
-       first += step) {
-    const Unit* from[batch];
-    Unit* to[batch];
+  const Index step = Index{gridDim.x} * blockDim.y * rows_in_flight;
+  for (Index first = (Index{blockIdx.x} * blockDim.y + threadIdx.y) * rows_in_flight;
+       first < op.count; first += step) {
+    std::array<RowMove<Unit>, rows_in_flight> moves;
 #pragma unroll
-    for (int k = 0; k < batch; ++k) {
-      const Index id = first + k < op.count ? op.ids[first + k] : -1;
-      auto* row = reinterpret_cast<Unit*>(id < 0 ? nullptr : op.row(id));
-      auto* own = reinterpret_cast<Unit*>(op.taken.data + (first + k) * op.taken.stride);
-      const bool is_written = first + k < op.count && (id < 0 || row != nullptr);
-      from[k] = op.puts_back && row != nullptr ? own : row;
-      to[k] = op.puts_back ? row : is_written ? own : nullptr;
-    }
+    for (int k = 0; k < rows_in_flight; ++k) moves[k] = RowMove<Unit>::of(op, first + k);
     for (Index unit = threadIdx.x; unit < units; unit += blockDim.x) {
-      Unit values[batch];
+      std::array<Unit, rows_in_flight> values;
 #pragma unroll
-      for (int k = 0; k < batch; ++k) values[k] = from[k] != nullptr ? from[k][unit] : padding;
+      for (int k = 0; k < rows_in_flight; ++k) {
+        values[k] = moves[k].from != nullptr ? moves[k].from[unit] : padding;
+      }
 #pragma unroll
-      for (int k = 0; k < batch; ++k) {
-        if (to[k] != nullptr) to[k][unit] = values[k];
+      for (int k = 0; k < rows_in_flight; ++k) {
+        if (moves[k].to != nullptr) moves[k].to[unit] = values[k];
       }
     }
   }
@@ -56,7 +67,7 @@ void copy_in(Context& context, const TakeRows& op) {
   const auto lanes = static_cast<unsigned>(std::min<std::uint64_t>(
       std::bit_ceil<std::uint64_t>(op.row_bytes / sizeof(Unit)), warp_size));
   const dim3 block(lanes, (op.crosses_link ? copying_threads : 256) / lanes);
-  const Index blocks = ceil_div(op.count, 4 * block.y);
+  const Index blocks = ceil_div(op.count, rows_in_flight * Index{block.y});
   copy_rows<Unit><<<op.crosses_link ? std::min(blocks, blocks_across_link) : blocks, block, 0,
                     stream(context)>>>(op);
 }

@@ -82,8 +82,9 @@ struct Draws {
     } else {
       // Each is taken with the chance that the rest must have.
       for (Index e = 0, k = 0; k < run.count; ++e) {
-        if (run.count == run.length || key[e].below(run.length - e) < run.count - k)
+        if (run.count == run.length || key[e].below(run.length - e) < run.count - k) {
           places[k++] = e;
+        }
       }
     }
   }
