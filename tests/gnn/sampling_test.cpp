@@ -152,6 +152,23 @@ TEST_P(Sampling, NodesGoInGroupsWhereTheHostLacksRoom) {
   }
 }
 
+TEST_P(Sampling, NoProductRunsOnTheNodesOfTheLastHop) {
+  const Dataset data = generate_dataset({"wide", 20'000, 400'000, 100, 0.2, 64, 4}, 0);
+  for (const char* type : {"gcn", "sage"}) {
+    TrainOptions options = options_for({parse_model_type(type)});
+    options.fanouts = {10, 10};
+    options.batch_size = 32;
+    const Trainer trainer(context(), data, options);
+    Index flops = 0;
+    for (const Executable::Step& step : trainer.learner().training().steps()) {
+      if (step.name.starts_with("matmul")) flops += step.cost.flops;
+    }
+    // One product of the first layer, on the 2,500 or more nodes of a sample.
+    EXPECT_LT(flops, 2 * 2500 * 64 * 16) << type;
+    EXPECT_GT(flops, 0);
+  }
+}
+
 // Where all features are alike, it makes no difference which neighbours are drawn.
 TEST_P(Sampling, ASampledSumIsScaledUpToTheWholeOne) {
   Dataset data = generate_dataset({"dense", 200, 8000, 50, 0.8, 1, 2}, 0);

@@ -87,6 +87,11 @@ bool Pruning::can_prune(const Node& node, int level) const {
   const Value output = node.outputs.front();
   if (is_on_edges(output)) return true;  // as far as its reduction can be
   if (output.rows() != levels_.back()) return false;
+  if (const auto* degree = node.as<Degree>()) {
+    // Or all of a sample's edges would be sorted for this alone.
+    return level < hops_ && !degree->is_of_larger &&
+           function_->info(degree->graph).coverage != Coverage::whole;
+  }
   if (!reduces_edges(node)) return maps_each_row(node);
   const OnGraph& at = *node.as<OnGraph>();
   const auto* sums = node.as<Spmm>();
@@ -112,6 +117,7 @@ Value Pruning::rebuilt(Value value, int level) {
   if (const auto* on_graph = node.as<OnGraph>()) {
     const GraphRef block = block_of(on_graph->graph, level);
     if (node.as<EdgeWeight>() != nullptr) return edge_weight(block);
+    if (node.as<Degree>() != nullptr) return degree(block);
     if (node.as<Gather>() != nullptr) {
       return gather(block, on_graph->end, input(0, level + (on_graph->end == End::source ? 1 : 0)));
     }

@@ -230,6 +230,12 @@ Value product_on_edges(Value left, Value matrix) {
   return elementwise(*made.as<Elementwise>()->rule, {first, matmul(made.inputs[1], matrix)});
 }
 
+/// A sample has far fewer targets than sources, and reads most of those once. So its sums go before
+/// any product.
+bool is_of_sample(const Spmm& sums) {
+  return sums.graph.function->info(sums.graph).coverage == Coverage::sample;
+}
+
 Value move_product(const Node& node, const Type& type) {
   const auto* own = node.as<Matmul>();
   if (own == nullptr) return {};
@@ -253,7 +259,7 @@ Value move_product(const Node& node, const Type& type) {
   if (sums == nullptr || !sums->commutes() || left.is_constant()) return {};
   Value rows = left;
   while (made_by<Spmm>(rows) != nullptr) rows = behind(rows);
-  const bool pays = type.width() <= left.width() || rows.is_factor();
+  const bool pays = (type.width() <= left.width() && !is_of_sample(*sums)) || rows.is_factor();
   return pays ? (*sums)(matmul(behind(left), right)) : Value();
 }
 
@@ -263,8 +269,8 @@ Value move_sum(const Node& node, const Type& /*type*/) {
   const Value rows = node.inputs.front();
   if (sums == nullptr || !sums->commutes() || !is_plain_product(rows)) return {};
   const Value before = behind(rows);
-  const bool pays =
-      before.width() < rows.width() || (before.is_constant() && !sums->factors.of_edge);
+  const bool pays = before.width() < rows.width() || is_of_sample(*sums) ||
+                    (before.is_constant() && !sums->factors.of_edge);
   return pays && !before.is_factor() ? matmul((*sums)(before), behind(rows, 1)) : Value();
 }
 
