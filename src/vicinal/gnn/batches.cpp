@@ -19,13 +19,6 @@ NodeList seeds_of(std::initializer_list<const NodeList*> lists) {
   return distinct_nodes(std::move(all));
 }
 
-Tensor places_among(const NodeList& seeds, NodeList nodes) {
-  for (NodeId& node : nodes) {
-    node = static_cast<NodeId>(std::ranges::lower_bound(seeds, node) - seeds.begin());
-  }
-  return Tensor::of(nodes);
-}
-
 Lists labelled(const Objective& objective, const Tensor& all, const NodeList& rows) {
   const auto [labels, weights] = objective.targets_for(take_rows(all, Tensor::of(rows)));
   Lists lists{{"labels", labels}, {"split", Tensor::of(std::vector(rows.size(), Part::train))}};
@@ -43,9 +36,8 @@ void bind_labels(const Lists& lists, const nn::Network& /*network*/, const nn::T
 
 Batches of_nodes(const ViewShard& view, const Objective& objective) {
   const bool has_all = view.data.graph.communicator().size() == 1;
-  const auto parts = (has_all ? view.data.split : view.view().data.split).span<const Part>();
   const NodeList nodes =
-      rows_where(std::ssize(parts), [&](Index node) { return parts[node] == Part::train; });
+      rows_up_to(has_all ? view.data.split : view.view().data.split, Part::train);
   return {std::ssize(nodes),
           [nodes, &objective, labels = has_all ? view.data.labels : view.view().data.labels](
               const NodeList& items, RandomKey /*key*/) {
@@ -81,8 +73,8 @@ Batches of_edges(const ViewShard& view, const Objective& objective, bool has_fea
             Lists lists = labelled(objective, data.labels, own);
             lists.insert({{"seeds", Tensor::of(seeds)},
                           {"items", Tensor::of(own)},
-                          {"sources", places_among(seeds, sources)},
-                          {"targets", places_among(seeds, targets)}});
+                          {"sources", Tensor::of(places_among(seeds, sources))},
+                          {"targets", Tensor::of(places_among(seeds, targets))}});
             if (has_features) {
               lists["features"] = convert(take_rows(data.edge_features, lists["items"]), dtype);
             }
@@ -131,11 +123,11 @@ class LinkBatches {
     }
     const NodeList seeds = seeds_of({&asking, &answers, &negatives, &strangers});
     return {{"seeds", Tensor::of(seeds)},
-            {"asking", places_among(seeds, asking)},
+            {"asking", Tensor::of(places_among(seeds, asking))},
             {"relations", Tensor::of(relations)},
-            {"answers", places_among(seeds, answers)},
-            {"negatives", places_among(seeds, negatives)},
-            {"strangers", places_among(seeds, strangers)}};
+            {"answers", Tensor::of(places_among(seeds, answers))},
+            {"negatives", Tensor::of(places_among(seeds, negatives))},
+            {"strangers", Tensor::of(places_among(seeds, strangers))}};
   }
 
  private:

@@ -42,16 +42,22 @@ BoundNetwork::BoundNetwork(const Model& model, const ViewShard& first,
   }
 }
 
-Bindings BoundNetwork::bind(const ViewShard& view) {
+Bindings BoundNetwork::with_parameters() const {
   Bindings bindings = blank_.fresh();
+  for (const nn::Parameter& parameter : network_.parameters) {
+    if (parameter.value.rows().is_of_table()) continue;
+    bindings.bind(parameter.value, model_->parameters()[model_->place_of(parameter)]);
+  }
+  return bindings;
+}
+
+Bindings BoundNetwork::bind(const ViewShard& view) {
+  Bindings bindings = with_parameters();
   features_.bind(view.data, network_.features, bindings);
   view.bind(network_, bindings,
             {traits_.reads_edge_weights,
              {options_.tuning, traits_.widest_message},
              options_.training.has_value()});
-  for (const nn::Parameter& parameter : network_.parameters) {
-    bindings.bind(parameter.value, model_->parameters()[model_->place_of(parameter)]);
-  }
   if (!topology_) topology_ = bindings.topology(network_.graph);
   return bindings;
 }

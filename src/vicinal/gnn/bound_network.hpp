@@ -34,11 +34,10 @@ class BoundNetwork {
   BoundNetwork(const Model& model, const ViewShard& first, const NetworkOptions& options);
 
   nn::Network& network() { return network_; }
-  const nn::Network& network() const { return network_; }
   const nn::ModelTraits& traits() const { return traits_; }
-  /// With nothing bound.
-  Bindings blank() const { return blank_.fresh(); }
-  /// The view, and the parameters that the network has declared so far.
+  /// With the parameters that the network has declared so far, but for tables.
+  Bindings with_parameters() const;
+  /// Those, and the view.
   Bindings bind(const ViewShard& view);
   /// Of what has been compiled for the first view.
   RunFacts facts() const;

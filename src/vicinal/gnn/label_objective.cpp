@@ -139,13 +139,6 @@ Tensor standardized(const Tensor& labels, const Readout& readout) {
   return result;
 }
 
-/// Of the training part, and of the others up to `last`.
-std::vector<NodeId> rows_up_to(const Tensor& split, Part last) {
-  const auto parts = split.span<const Part>();
-  return rows_where(std::ssize(parts),
-                    [&](Index row) { return parts[row] != Part::none && parts[row] <= last; });
-}
-
 class LabelObjective final : public Objective {
  public:
   LabelObjective(std::span<const ViewShard> views, const TrainOptions& options)
@@ -332,6 +325,12 @@ class LabelObjective final : public Objective {
 };
 
 }  // namespace
+
+std::vector<NodeId> rows_up_to(const Tensor& split, Part last) {
+  const auto parts = split.span<const Part>();
+  return rows_where(std::ssize(parts),
+                    [&](Index row) { return parts[row] != Part::none && parts[row] <= last; });
+}
 
 nn::TrainingForm training_form(const TrainOptions& options, Task task) {
   return {.loss = task == Task::classes      ? LossKind::cross_entropy

@@ -11,6 +11,9 @@
 
 namespace vicinal {
 
+/// Of the training part, and of the others up to `last`.
+std::vector<NodeId> rows_up_to(const Tensor& split, Part last);
+
 /// All but what depends on the split.
 nn::TrainingForm training_form(const TrainOptions& options, Task task);
 

@@ -103,11 +103,8 @@ void Pieces::compile(int number) {
 
 Tensor Pieces::stored_rows(ir::Value value, const Tensor& nodes) const {
   const std::vector<NodeId>& all = stages_[hops_[value.id()]].items;
-  std::vector<NodeId> rows(nodes.size());
-  parallel_for(std::ssize(rows), 1 << 12, [&, ids = nodes.data<NodeId>()](Index i) {
-    rows[i] = static_cast<NodeId>(std::ranges::lower_bound(all, ids[i]) - all.begin());
-  });
-  return take_rows(stored_.at(value.id()), Tensor::of(rows));
+  return take_rows(stored_.at(value.id()),
+                   Tensor::of(places_among(all, nodes.span<const NodeId>())));
 }
 
 std::vector<NodeId> Pieces::ends_of(const std::vector<NodeId>& edges) const {

@@ -72,12 +72,8 @@ void Reach::bind(const ir::Pruning& pruning, const ViewShard& view, const std::s
     const auto make = [&] {
       const std::vector<NodeId>& from = levels_[picker.from];
       const bool is_from_all = picker.from == pruning.last_level();
-      std::vector<NodeId> rows = levels_[picker.to];
-      for (NodeId& row : rows) {
-        if (!is_from_all) {
-          row = static_cast<NodeId>(std::ranges::lower_bound(from, row) - from.begin());
-        }
-      }
+      const std::vector<NodeId>& to = levels_[picker.to];
+      const std::vector<NodeId> rows = is_from_all ? to : places_among(from, to);
       return local_topology(context, rows, is_from_all ? graph.nodes() : std::ssize(from),
                             all_up_to(std::ssize(rows)), std::ssize(rows));
     };

@@ -42,7 +42,7 @@ void SampleNetwork::read_whole_graph() {
   const nn::Network& network = bound_.network();
   const ViewShard& view = stored_->view();
   Communicator& ranks = view.data.graph.communicator();
-  Bindings bindings = bound_.blank();
+  Bindings bindings = bound_.with_parameters();
   for (const ir::Node& node : network.function.nodes()) {
     const auto* degree = node.as<ir::Degree>();
     if (degree == nullptr || !degree->is_of_larger) continue;
@@ -63,11 +63,7 @@ void SampleNetwork::read_whole_graph() {
 }
 
 Bindings SampleNetwork::blank() const {
-  Bindings bindings = bound_.blank();
-  for (const nn::Parameter& parameter : bound_.network().parameters) {
-    if (parameter.value.rows().is_of_table()) continue;
-    bindings.bind(parameter.value, model_->parameters()[model_->place_of(parameter)]);
-  }
+  Bindings bindings = bound_.with_parameters();
   for (const auto& [value, mean] : means_) bindings.bind(value, mean);
   return bindings;
 }

@@ -33,6 +33,14 @@ Tensor take_rows(const Tensor& whole, const Tensor& rows) {
   return taken;
 }
 
+std::vector<NodeId> places_among(const std::vector<NodeId>& rising, std::span<const NodeId> nodes) {
+  std::vector<NodeId> places(nodes.size());
+  parallel_for(std::ssize(places), 1 << 12, [&](Index i) {
+    places[i] = static_cast<NodeId>(std::ranges::lower_bound(rising, nodes[i]) - rising.begin());
+  });
+  return places;
+}
+
 Features take_rows(const Features& whole, const Tensor& rows) {
   return whole.is_sparse() ? Features(take_rows(whole.sparse(), rows))
                            : Features(take_rows(whole.dense(), rows));

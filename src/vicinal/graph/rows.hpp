@@ -36,6 +36,9 @@ inline std::vector<NodeId> distinct_nodes(std::vector<NodeId> nodes) {
   return nodes;
 }
 
+/// Where each of the nodes stands in a rising list that holds them all.
+std::vector<NodeId> places_among(const std::vector<NodeId>& rising, std::span<const NodeId> nodes);
+
 /// One under another. One alone is not copied.
 Tensor join_rows(const std::vector<Tensor>& parts);
 
