@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cmath>
 #include <optional>
 #include <vector>
 
@@ -82,13 +83,19 @@ Report time_steps(Context& context, const Executable& program) {
   return report;
 }
 
+float finite_loss(const Learner& learner) {
+  const float loss = learner.loss();
+  if (std::isfinite(loss)) return loss;
+  throw Diverged("the loss is not finite, so its epochs are not timed; scale the features down");
+}
+
 /// By the host's clock, which sees the waits between steps. Epochs of seconds vary little.
 double time_sampled_epochs(Learner& learner) {
   std::vector<double> times;
   for (const Stopwatch all; times.size() < 5 && all.milliseconds() < 3000;) {
     const Stopwatch watch;
     learner.train(2 + std::ssize(times));
-    times.push_back(learner.communicator().max(watch.milliseconds()));
+    times.push_back(watch.milliseconds());
   }
   return median(times);
 }
@@ -158,7 +165,7 @@ EpochTime time_epoch(const Session& session, const Dataset& data, const std::str
              {"plan_ms", planning.milliseconds()}};
     Index epoch = 0;
     learner.train(++epoch);
-    row["first_loss"] = learner.loss();
+    row["first_loss"] = finite_loss(learner);
     if (learner.sampled() == nullptr) {
       row["epoch_ms"] = measure_ms(communicator, [&] { learner.training().run(); });
       row["inference_ms"] = measure_ms(communicator, [&] { learner.scoring().run(); });
@@ -166,7 +173,7 @@ EpochTime time_epoch(const Session& session, const Dataset& data, const std::str
     } else {
       row["epoch_ms"] = time_sampled_epochs(learner);
     }
-    row["last_loss"] = learner.loss();
+    row["last_loss"] = finite_loss(learner);
     row["peak_bytes"] = communicator.max(communicator.context().memory().peak_bytes);
     row.update(
         report_exchange(communicator.size(), learner.facts().tuning, learner.facts().rows_moved)

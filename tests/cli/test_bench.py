@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 
@@ -38,6 +39,15 @@ def test_bench_epochs_really_train(vicinal, dataset):
     ):
         assert row["last_loss"] < row["first_loss"]
         assert step in [step["name"] for step in row["steps"]]
+
+
+@pytest.mark.parametrize("options", [[], ["--fanout", "3,3"]])
+def test_bench_refuses_to_time_a_loss_that_is_not_finite(cpu, tmp_path, options):
+    cpu("generate", "arxiv", tmp_path, "--scale", 0.002)
+    features = tmp_path / "features.npy"
+    np.save(features, np.full_like(np.load(features), 3e38))
+    words = "bench", "epoch", tmp_path, "--models", "gin-2x8", *options
+    assert "loss is not finite" in cpu.refuses(*words, status=1)
 
 
 def test_bench_times_sampled_epochs(vicinal, dataset):
