@@ -38,7 +38,8 @@ class GraphBench {
         dtype_(dtype),
         samples_(command.samples || graph.edges() > std::numeric_limits<NodeId>::max()),
         aggregator_({context, graph}, Reduce::sum,
-                    {{.blocks = command.without_blocks ? Blocks::never : Blocks::automatic}}) {
+                    {{.blocks = command.without_blocks ? Blocks::never : Blocks::automatic}},
+                    dtype) {
     context.synchronize();
     plan_ms_ = since_start_.milliseconds();
     if constexpr (cuda_built) {
@@ -167,7 +168,8 @@ Report run(const BenchAggregateCommand& command, Session& session) {
                   "width", "ms", "error", is_16_bit(dtype) ? "   fp32 ms speedup" : "", compared);
   for (const std::string& name : command.graphs) {
     fmt::print(stderr, "Measuring {}\n", benchmark_label(name));
-    const Graph graph = load_benchmark(name, command.scale, session.reading(Needs::graph)).graph;
+    Graph graph = load_benchmark(name, command.scale, session.reading(Needs::graph)).graph;
+    if (command.draws_weights) graph = with_random_weights(graph);
     if (graph.edges() == 0) fail_in(name, "it has no edges, so there is nothing to time");
     GraphBench bench(context, graph, command, dtype, benchmark_label(name));
     for (const Index width : command.widths) {

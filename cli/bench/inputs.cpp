@@ -17,6 +17,12 @@ std::string benchmark_label(const std::string& name) {
   return find_shape(name) == nullptr ? name : name + "-shaped";
 }
 
+Graph with_random_weights(const Graph& graph) {
+  Csr matrix = graph.incoming();
+  matrix.values = random_features(graph.edges(), 1).reshape({graph.edges()});
+  return Graph(matrix);
+}
+
 Tensor random_features(Index rows, Index width) {
   Tensor features = Tensor::host(DType::float32, {rows, width});
   auto* values = features.data<float>();

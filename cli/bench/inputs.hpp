@@ -14,5 +14,6 @@ Dataset load_benchmark(const std::string& name, double scale, const DatasetOptio
 std::string benchmark_label(const std::string& name);
 
 Tensor random_features(Index rows, Index width);
+Graph with_random_weights(const Graph& graph);
 
 }  // namespace vicinal::cli
