@@ -169,6 +169,7 @@ Report run(const BenchAggregateCommand& command, Session& session) {
   for (const std::string& name : command.graphs) {
     fmt::print(stderr, "Measuring {}\n", benchmark_label(name));
     Graph graph = load_benchmark(name, command.scale, session.reading(Needs::graph)).graph;
+    if (command.orders_ids) graph = in_community_order(context, graph);
     if (command.draws_weights) graph = with_random_weights(graph);
     if (graph.edges() == 0) fail_in(name, "it has no edges, so there is nothing to time");
     GraphBench bench(context, graph, command, dtype, benchmark_label(name));

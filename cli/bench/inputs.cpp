@@ -2,7 +2,9 @@
 
 #include "vicinal/core/parallel.hpp"
 #include "vicinal/core/random.hpp"
+#include "vicinal/graph/communities.hpp"
 #include "vicinal/graph/generate.hpp"
+#include "vicinal/graph/renumber.hpp"
 
 namespace vicinal::cli {
 
@@ -15,6 +17,14 @@ Dataset load_benchmark(const std::string& name, double scale, const DatasetOptio
 
 std::string benchmark_label(const std::string& name) {
   return find_shape(name) == nullptr ? name : name + "-shaped";
+}
+
+Graph in_community_order(Context& context, const Graph& graph) {
+  const std::vector<NodeId> order = order_by_community(find_communities(context, graph.incoming()));
+  const Csr matrix = take_rows(graph.incoming(), Tensor::of(order));
+  const std::vector<NodeId> places = places_in(order, graph.nodes());
+  renumber_columns(matrix, [&](NodeId node) { return places[node]; });
+  return Graph(matrix);
 }
 
 Graph with_random_weights(const Graph& graph) {

@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "vicinal/core/context.hpp"
 #include "vicinal/graph/read_dataset.hpp"
 
 namespace vicinal::cli {
@@ -14,6 +15,7 @@ Dataset load_benchmark(const std::string& name, double scale, const DatasetOptio
 std::string benchmark_label(const std::string& name);
 
 Tensor random_features(Index rows, Index width);
+Graph in_community_order(Context& context, const Graph& graph);
 Graph with_random_weights(const Graph& graph);
 
 }  // namespace vicinal::cli

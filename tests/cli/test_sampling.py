@@ -141,18 +141,27 @@ def test_a_run_that_does_not_fit_names_the_samples_that_do(gpu, tmp_path):
     assert gpu(*train, *advice)["scored_in_pieces"]
 
 
-@pytest.mark.parametrize(("ranks", "precision"), [(1, "fp32"), (1, "bf16"), (2, "fp32")])
-def test_features_beyond_the_gpu_train_to_the_same_bits(gpu, tmp_path, ranks, precision):
+@pytest.mark.parametrize(
+    ("ranks", "transport", "precision"),
+    [
+        (1, "threads", "fp32"),
+        (1, "threads", "bf16"),
+        (2, "threads", "fp32"),
+        (2, "nvshmem", "fp32"),
+    ],
+)
+def test_features_beyond_the_gpu_train_to_the_same_bits(gpu, tmp_path, ranks, transport, precision):
+    gpu = gpu.on(ranks, transport)
     nodes = 40_000
     random = np.random.default_rng(0)
     np.save(tmp_path / "edges.npy", random.integers(nodes, size=(2, 5 * nodes)))
     np.save(tmp_path / "features.npy", random.standard_normal((nodes, 1024), dtype=np.float32))
     np.save(tmp_path / "labels.npy", random.integers(3, size=nodes))
     train = "train", tmp_path, "--fanout", "2,2", "--batch-size", 400, "--precision", precision
-    plain = gpu.on(ranks)(*train, "--epochs", 1)
-    tight = gpu.on(ranks)(*train, "--epochs", 1, "--gpu-memory", "240MB")
+    plain = gpu(*train, "--epochs", 1)
+    tight = gpu(*train, "--epochs", 1, "--gpu-memory", "240MB")
     assert (plain["features_in"], tight["features_in"]) == ("device", "pinned")
-    assert 0 < tight["cached_rows"] < nodes
+    assert 0 < tight["cached_rows"] <= nodes
     assert tight["train_loss"] == plain["train_loss"]
     assert tight["valid_accuracy"] == pytest.approx(plain["valid_accuracy"], abs=5e-3)
 
@@ -165,6 +174,7 @@ def test_embeddings_beyond_the_gpu_train_to_the_same_bits(gpu, tmp_path):
     train = "train", tmp_path, "--fanout", "2,2", "--hidden", 128, "--epochs", 2
     plain, tight = gpu(*train), gpu(*train, "--gpu-memory", "200MB")
     assert plain["peak_bytes"] > 5 * nodes * 128 * 4
+    assert plain["cached_embeddings"] == 0 < tight["cached_embeddings"] < nodes
     assert tight["train_loss"] == plain["train_loss"]
 
 
@@ -175,6 +185,7 @@ def test_embeddings_learn_on_samples(vicinal, tmp_path, ranks):
     whole = vicinal("train", data, "--epochs", 4)
     report = vicinal.on(ranks)("train", data, "--epochs", 4, "--fanout", "all,all")
     assert report["learned_embeddings"]
+    assert report["unplanned_steps"] == 0
     assert report["train_loss"] == pytest.approx(whole["train_loss"], rel=1e-3)
 
 

@@ -169,6 +169,20 @@ TEST_P(Sampling, NoProductRunsOnTheNodesOfTheLastHop) {
   }
 }
 
+TEST_P(Sampling, AStepCopiesNoRowsButTheFeatures) {
+  const Dataset data = generate_dataset({"wide", 20'000, 400'000, 100, 0.2, 64, 4}, 0);
+  TrainOptions options = options_for({parse_model_type("sage"), {.layers = 3}});
+  options.fanouts = {4, 4, 4};
+  const Trainer trainer(context(), data, options);
+  std::map<std::string, int> counts;
+  for (const Executable::Step& step : trainer.learner().training().steps()) {
+    ++counts[step.name.substr(0, step.name.find(' '))];
+  }
+  EXPECT_EQ(counts["take"], 1);
+  EXPECT_EQ(counts["aggregate"], 5);
+  EXPECT_EQ(counts["pad"] + counts["slice"] + counts["pointwise"], 0);
+}
+
 // Where all features are alike, it makes no difference which neighbours are drawn.
 TEST_P(Sampling, ASampledSumIsScaledUpToTheWholeOne) {
   Dataset data = generate_dataset({"dense", 200, 8000, 50, 0.8, 1, 2}, 0);

@@ -5,6 +5,7 @@
 #include "tests/support/ranks.hpp"
 #include "tests/support/samples.hpp"
 #include "vicinal/graph/rows.hpp"
+#include "vicinal/kernels/pointwise/pointwise.hpp"
 #include "vicinal/kernels/precision.hpp"
 
 namespace vicinal::test {
@@ -61,6 +62,8 @@ TEST_P(Samples, AReplayDrawsWhatTheHostDraws) {
     const Sampler on_host(host, graph.incoming(), options, all);
     // On the device, pinned, or with the sources gathered by the host.
     Budget budget = std::array{all, Budget{0, 1 << 30}, Budget{0, 0}}.at(kind % 3);
+    // The offsets, and some of the sources in a cache.
+    if (kind % 3 > 0 && kind % 4 == 0) budget.on_device = 200'000;
     const Sampler sampler(context(), graph.incoming(), options, budget);
     ASSERT_EQ(sampler.residence() == Residence::device, kind % 3 == 0);
     const std::array batches{std::pair(200, 3), std::pair(50, 7), std::pair(0, 0),
@@ -77,6 +80,9 @@ TEST_P(Samples, AReplayDrawsWhatTheHostDraws) {
       EXPECT_EQ(contents_of(context(), padded.sample),
                 contents_of(host, Drawn(host, on_host, batch_of(seeds, seed), fanouts).sample));
       EXPECT_TRUE(padded.recording.fits());
+      EXPECT_TRUE(
+          std::ranges::is_sorted(values_of<NodeId>(context().download(padded.sample.edges.targets)),
+                                 {}, [](NodeId target) { return static_cast<unsigned>(target); }));
     }
   }
 }
@@ -130,6 +136,50 @@ TEST_P(Samples, RowsAreTheSameWhereverTheyLie) {
       });
     }
   }
+}
+
+TEST_P(Samples, TakenRowsGetTheMaskThatDropoutGivesThem) {
+  const Tensor ids = context().to_device(Tensor::of(some_nodes(700, 300, 0)));
+  const Tensor step = context().to_device(Tensor::of(std::vector<Index>{3}));
+  const Dropout dropout{0.3F, RandomKey(1), step.data<Index>(), ids.data<NodeId>()};
+  for (const Index width : {1, 6, 7, 100, 300}) {
+    for (const DType dtype : float_types) {
+      const Tensor whole = context().to_device(convert(random_matrix(300, width, 0), dtype));
+      Recording recording(context());
+      const Tensor plain = take_rows(recording, whole, ids);
+      run(context(), Pointwise{plain.view(), plain.view(), {.dropout = dropout}});
+      const Tensor dropped = rows_like(recording, whole, ids);
+      TakeRows op = TakeRows::between(whole, ids, dropped);
+      op.dropout = dropout;
+      run(context(), op);
+      EXPECT_TRUE(same_bits(convert(download(dropped), DType::float32),
+                            convert(download(plain), DType::float32)));
+    }
+  }
+}
+
+TEST_P(Samples, ATableIsUpdatedThroughItsCache) {
+  const Tensor values = random_matrix(100, 5, 0);
+  const Tensor table = context().across_link(Layout::padded(DType::float32, values.shape()));
+  context().copy(table, values);
+  const TableCache cache(context(), {table}, 1500, [](Index most) { return all_up_to(most); });
+  ASSERT_GT(cache.cached_rows(), 10);
+  ASSERT_LT(cache.cached_rows(), 90);
+  const Tensor ids = context().to_device(Tensor::of(std::vector<NodeId>{3, 95}));
+  const Tensor rows = context().zeros(DType::float32, {2, 5});
+  TakeRows op = TakeRows::between(table, ids, rows);
+  cache.route(op);
+  cache.load();
+  run(context(), op);
+  EXPECT_TRUE(same_bits(download(rows), take_rows(values, context().download(ids))));
+  context().fill(rows.storage(), std::byte{0});
+  op.puts_back = true;
+  run(context(), op);
+  std::fill_n(values.matrix().row(95), 5, 0);
+  EXPECT_TRUE(same_bits(download(table), values));
+  cache.store();
+  std::fill_n(values.matrix().row(3), 5, 0);
+  EXPECT_TRUE(same_bits(download(table), values));
 }
 
 VICINAL_ON_CPU_AND_GPU(Samples);

@@ -8,11 +8,11 @@ import torch
 from scipy.stats import chisquare
 from torch_geometric import EdgeIndex
 from torch_geometric.data import Data, HeteroData
-from torch_geometric.nn import GraphSAGE, to_hetero
+from torch_geometric.nn import GraphSAGE, SAGEConv, to_hetero
 from torch_geometric.utils import degree, k_hop_subgraph, subgraph
 
 from vicinal import InputError
-from vicinal.torch import LinkNeighborLoader, NeighborLoader, fuse
+from vicinal.torch import GCNConv, LinkNeighborLoader, NeighborLoader, _planner, fuse
 
 
 @pytest.fixture
@@ -165,6 +165,22 @@ def test_links_come_with_their_negatives(data, shop, disjoint):
     batch = next(iter(LinkNeighborLoader(shop, [3], ("user", "buys", "item"), **options)))
     items = batch["item"].n_id[batch["buys"].edge_label_index[1, :32]]
     assert items.equal(shop["buys"].edge_index[1, :32])
+
+
+@pytest.mark.parametrize("kind", [SAGEConv, GCNConv, None])
+def test_a_batch_comes_with_the_topology_that_the_model_needs(data, monkeypatch, kind):
+    made, topology = [], _planner.Topology
+    monkeypatch.setattr(_planner, "Topology", lambda *it: made.append(0) or topology(*it))
+    model = kind and fuse(kind(4, 8).to(data.x.device))
+    in_loader, in_model = [], []
+    for batch in NeighborLoader(data, [3, 3], batch_size=50):
+        in_loader.append(len(made))
+        if model:
+            model(batch.x, batch.edge_index).sum().backward()
+        in_model.append(len(made) - in_loader[-1])
+        made.clear()
+    assert in_loader == ([1, 1, 1, 1] if model else [1, 0, 0, 0])
+    assert in_model == [kind is GCNConv, 0, 0, 0]
 
 
 def test_a_seed_repeats_the_draws_in_workers_and_copies_too(data):

@@ -23,10 +23,11 @@ class Request(NamedTuple):
     flipped: bool
     weighing: _norm.Weighing
 
-    def oriented(self, edges: Tensor) -> Tensor:
-        """Sources above targets, as int32 or int64."""
-        ends = ends_of(edges).flip(0) if self.flipped else ends_of(edges)
-        return ends if ends.element_size() >= 4 else ends.int()
+
+def oriented(edges: Tensor, flipped: bool) -> Tensor:
+    """Sources above targets, as int32 or int64."""
+    ends = ends_of(edges).flip(0) if flipped else ends_of(edges)
+    return ends if ends.element_size() >= 4 else ends.int()
 
 
 class Plan:
@@ -104,7 +105,7 @@ def weighed(
 ) -> Tensor | None:
     return _norm.factors_of(
         request.weighing,
-        request.oriented(edges),
+        oriented(edges, request.flipped),
         None if weights is None else weights.to(torch.float32, copy=True),
         (request.sources, request.targets),
         topology.degrees,

@@ -14,7 +14,7 @@ from vicinal.graph import Graph, by_key
 from vicinal.torch._contents import ByContents, Reading, captured
 from vicinal.torch._halo import Halo
 from vicinal.torch._norm import Weighing
-from vicinal.torch._plan import Guess, Plan, Request
+from vicinal.torch._plan import Guess, Plan, Request, oriented
 from vicinal.torch._runtime import is_capturing, refuse_in_capture
 from vicinal.torch._sparse import pattern_of
 from vicinal.torch._tape import taping
@@ -36,12 +36,15 @@ class Planner:
     def __init__(self, is_of_graph: bool = False, halo: Halo | None = None) -> None:
         self._is_of_graph, self.halo = is_of_graph, halo
         self._topologies: dict[tuple[object, ...], Topology] = {}
+        self.asked: set[tuple[bool, bool]] = set()  # whether flipped, and with new loops
         self._unweighted: dict[Request, Plan] = {}
         self._with_own_weights: dict[Request, Plan] = {}
         self._weighted: ByContents[dict[Request, Plan]] = ByContents()
 
     def plan(self, edges: Tensor, weights: Weights, request: Request, lasting: bool) -> Plan:
-        topology = self._topology_for(edges, request)
+        renews_loops = request.weighing.loops != "keep"
+        self.asked.add((request.flipped, renews_loops))
+        topology = self.topology(edges, request[:3], renews_loops)
         if not topology.is_final:
             topology.note_use(lasting, self._is_of_graph)
         reading = weights.reading
@@ -65,13 +68,12 @@ class Planner:
             return {}
         return self._unweighted if weights.values is None else self._with_own_weights
 
-    def _topology_for(self, edges: Tensor, request: Request) -> Topology:
-        key = request[:3], request.weighing.loops != "keep"
+    def topology(self, edges: Tensor, form: tuple[int, int, bool], renews_loops: bool) -> Topology:
+        """`form` is the sources, the targets, and whether the edges are flipped."""
+        key = form, renews_loops
         if key not in self._topologies:
-            ends = request.oriented(edges)
-            self._topologies[key] = Topology(
-                ends, request.sources, request.targets, key[1], self.halo
-            )
+            ends = oriented(edges, form[2])
+            self._topologies[key] = Topology(ends, *form[:2], renews_loops, self.halo)
         return self._topologies[key]
 
 

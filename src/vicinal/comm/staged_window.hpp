@@ -34,6 +34,16 @@ class StagedWindow : public Window {
     return scratch_bytes(size.most_rows, width) + size.landing_bytes;
   }
 
+  std::vector<std::shared_ptr<std::byte>> share(Index bytes) final {
+    PeerRows peers;
+    const std::shared_ptr<std::byte> own = allocate(bytes, peers);
+    std::vector<std::shared_ptr<std::byte>> all;
+    for (const float* base : std::span(peers.bases).first(communicator_->size())) {
+      all.emplace_back(own, reinterpret_cast<std::byte*>(const_cast<float*>(base)));
+    }
+    return all;
+  }
+
   void close() final { fence(); }
 
  protected:

@@ -14,6 +14,7 @@ namespace {
 struct Notice {
   const Messages* messages = nullptr;
   ConstMatrix rows;
+  std::shared_ptr<std::byte> shared;
 };
 
 struct Commons {
@@ -67,6 +68,16 @@ class ThreadWindow final : public Window {
       peers.bases.at(peer++) = notice.rows.data;
     }
     return peers;
+  }
+
+  std::vector<std::shared_ptr<std::byte>> share(Index bytes) override {
+    commons_->notices[rank_].shared = context_->backend().allocate(bytes);
+    fence();
+    std::vector<std::shared_ptr<std::byte>> all;
+    for (const Notice& notice : commons_->notices) all.push_back(notice.shared);
+    fence();
+    commons_->notices[rank_].shared = {};
+    return all;
   }
 
   void close() override { fence(); }

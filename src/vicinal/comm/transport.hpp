@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstddef>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -93,6 +94,8 @@ class Window {
 
   virtual PeerRows open(ConstMatrix mine, WindowSize size) = 0;
   virtual void close() = 0;
+  /// As many bytes on every rank, by rank. Only where rows are read by pointer.
+  virtual std::vector<std::shared_ptr<std::byte>> share(Index bytes) = 0;
   /// What `open` allocates for rows of this width.
   virtual Index bytes_for(Index /*width*/, WindowSize /*size*/) const { return 0; }
   /// Null if rows are read by pointer.

@@ -91,9 +91,8 @@ void Fusion::decide(const Node& node) {
   const Value output = node.outputs.front();
   Facts& own = of(output);
   if (node.as<Input>() != nullptr) return;
-  const bool is_view = node.as<Reshape>() != nullptr;
   if (is_edge_sink(node) || (is_on_edges(output) && !is_stored_on_edges(output))) {
-    if (is_view && own.must_be_stored) {
+    if (is_view(output) && own.must_be_stored) {
       note_reader(node.inputs.front(), output);
     } else if (own.must_be_stored) {
       own.fate = Fate::stored;
@@ -104,7 +103,7 @@ void Fusion::decide(const Node& node) {
     return;
   }
   if (is_rowwise(node)) return decide_rowwise(node);
-  if (!is_view && !own.gives_epilogue) own.fate = Fate::stored;
+  if (!is_view(output) && !own.gives_epilogue) own.fate = Fate::stored;
   for (const Value input : node.inputs) note_reader(input, output);
 }
 

@@ -49,7 +49,8 @@ class Joiner {
     for (Step& step : std::span(steps_.data(), &reader) | std::views::reverse) {
       if (step.primitive->has_effect()) break;
       if (step.outputs.front() != storage_of(value)) continue;
-      return step.is_constant() || step.loss ? nullptr : &step;
+      const bool is_part = storage_of(value).rows() != value.rows();
+      return step.is_constant() || step.loss || is_part ? nullptr : &step;
     }
     return nullptr;
   }

@@ -137,6 +137,11 @@ bool Step::sums_columns() const {
   return as<Matmul>() != nullptr && !loss && outputs.size() > 1;
 }
 
+bool Step::only_drops() const {
+  return as<Epilogue>() != nullptr && reads().size() == 1 && !epilogue.relu &&
+         inputs[0].type() == outputs[0].type();
+}
+
 std::vector<Value> Step::reads() const {
   std::vector<Value> values = epilogue.reads();
   values.insert(values.begin(), inputs.begin(), inputs.end());
@@ -145,7 +150,7 @@ std::vector<Value> Step::reads() const {
 }
 
 Value storage_of(Value value) {
-  return made_by<Reshape>(value) != nullptr ? value.producer().inputs.front() : value;
+  return is_view(value) ? storage_of(value.producer().inputs.front()) : value;
 }
 
 bool is_only_multiplied(Value input, const std::vector<Value>& outputs) {

@@ -39,6 +39,8 @@ struct Step : Node {
   bool has_second_term() const { return inputs.size() == 4; }
   /// Whether it is a product whose second output is the sum of the first one's rows.
   bool sums_columns() const;
+  /// Whether it is dropout and nothing else.
+  bool only_drops() const;
 };
 
 class Program {

@@ -30,11 +30,11 @@ struct DeviceInfo {
   std::uint64_t identity = 0;  ///< of a GPU: the same in every process that uses it
 };
 
-/// A point in one stream's work that the other can wait for.
+/// A point in one stream's work that another can wait for.
 using Signal = std::shared_ptr<void>;
 
-/// A GPU works through its two streams at once, and transfers go first.
-enum class StreamKind : std::uint8_t { compute, transfer };
+/// A GPU works through its streams at once, and transfers go first.
+enum class StreamKind : std::uint8_t { compute, transfer, second_transfer };
 
 /// `rows` runs of `bytes`, from and to host or device memory.
 struct RowCopy {

@@ -102,8 +102,9 @@ class Context {
 
 class OnTransferStream {
  public:
-  explicit OnTransferStream(Backend& backend) : backend_(&backend) {
-    backend.use_stream(StreamKind::transfer);
+  explicit OnTransferStream(Backend& backend, StreamKind stream = StreamKind::transfer)
+      : backend_(&backend) {
+    backend.use_stream(stream);
   }
   OnTransferStream(const OnTransferStream&) = delete;
   OnTransferStream& operator=(const OnTransferStream&) = delete;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -62,7 +63,7 @@ class CudaBackend final : public Backend {
     int highest = 0;
     check(cudaDeviceGetStreamPriorityRange(&lowest, &highest), "reading the streams' priorities");
     compute_ = make_stream(lowest);
-    transfer_ = make_stream(highest);
+    for (Stream& stream : transfers_) stream = make_stream(highest);
     start_ = create<Event>("creating an event", cudaEventCreateWithFlags, cudaEventDefault);
     stop_ = create<Event>("creating an event", cudaEventCreateWithFlags, cudaEventDefault);
   }
@@ -221,8 +222,9 @@ class CudaBackend final : public Backend {
 
  private:
   cudaStream_t queue() const {
-    return stream_kind_ == StreamKind::compute ? borrowed_.value_or(compute_.get())
-                                               : transfer_.get();
+    return stream_kind_ == StreamKind::compute
+               ? borrowed_.value_or(compute_.get())
+               : transfers_.at(static_cast<int>(stream_kind_) - 1).get();
   }
 
   [[noreturn]] void refuse(Index bytes) const {
@@ -248,7 +250,7 @@ class CudaBackend final : public Backend {
 
   int index_;
   Stream compute_;
-  Stream transfer_;
+  std::array<Stream, 2> transfers_;
   std::optional<cudaStream_t> borrowed_;
   StreamKind stream_kind_ = StreamKind::compute;
   Event start_;

@@ -16,14 +16,14 @@ Error other_lists() {
 }  // namespace
 
 Recording::Recording(Context& context, std::vector<Index> room)
-    : context_(&context), room_(std::move(room)) {
+    : context_(&context), room_(std::move(room)), stretches_(1) {
   if (room_.empty()) return;
   lengths_ = context.pinned(Layout::contiguous(DType::int64, {std::ssize(room_)}));
 }
 
 void Recording::add(Work work) {
   work();
-  if (lengths_) works_.push_back(std::move(work));
+  if (lengths_) stretches_.back().works.push_back(std::move(work));
 }
 
 void Recording::add_on_host(const Work& work) {
@@ -60,6 +60,19 @@ Tensor Recording::next_lengths(Index count) {
 }
 
 Tensor Recording::upload(const Tensor& rows) {
+  return upload(rows, [&](const Upload& added) { uploads_.push_back(added); });
+}
+
+Tensor Recording::through_host(const Tensor& list, std::function<Tensor(const Tensor&)> make) {
+  return upload(make(context_->download(list)), [&](const Upload& added) {
+    stretches_.back().on_host = [this, added, list, make] {
+      stage(added, make(context_->download(list)));
+    };
+    stretches_.emplace_back();
+  });
+}
+
+Tensor Recording::upload(const Tensor& rows, const std::function<void(const Upload&)>& keep) {
   Shape shape = rows.shape();
   if (!lengths_) {
     room_.push_back(shape.front());
@@ -69,7 +82,8 @@ Tensor Recording::upload(const Tensor& rows) {
   shape.front() = room_[asked_ - 1];
   const Layout layout = Layout::padded(rows.dtype(), shape);
   const Tensor staged = on_host(layout);
-  stage(uploads_.emplace_back(Upload{staged, length}), rows);
+  stage({staged, length}, rows);
+  keep({staged, length});
   Tensor here = empty(layout);
   add([this, here, staged] { context_->queue_copy(here, staged); });
   return here;
@@ -78,7 +92,7 @@ Tensor Recording::upload(const Tensor& rows) {
 void Recording::stage(const Upload& upload, const Tensor& rows) {
   Context host(Device::cpu());
   *upload.length = rows.shape().front();
-  host.fill(upload.staged.storage(), is_float(rows.dtype()) ? std::byte{0} : std::byte{0xff});
+  host.fill(upload.staged.storage(), padding_of(rows.dtype()));
   const Index count = std::min(*upload.length, upload.staged.shape().front());
   host.copy(upload.staged.slice(0, 0, count), rows.slice(0, 0, count));
 }
@@ -99,12 +113,14 @@ std::vector<Index> Recording::room_for(const Tensor& lengths) {
 void Recording::replay(const std::vector<Tensor>& uploads) {
   if (uploads.size() != uploads_.size() || asked_ != std::ssize(room_)) throw other_lists();
   for (std::size_t i = 0; i < uploads.size(); ++i) stage(uploads_[i], uploads[i]);
-  const Work all = [this] {
-    for (const Work& work : works_) work();
-  };
-  if (is_traced(*context_)) return all();
-  if (!captured_) captured_ = context_->record(all);
-  captured_();
+  for (Stretch& stretch : stretches_) {
+    const Work all = [&] {
+      for (const Work& work : stretch.works) work();
+    };
+    if (!stretch.captured && !is_traced(*context_)) stretch.captured = context_->record(all);
+    is_traced(*context_) ? all() : stretch.captured();
+    if (stretch.on_host) stretch.on_host();
+  }
 }
 
 bool Recording::fits() const {

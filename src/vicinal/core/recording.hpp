@@ -33,9 +33,12 @@ class Recording {
 
   /// A host vector or matrix, on the device. Each replay is given another.
   Tensor upload(const Tensor& rows);
+  /// The same, of what `make` gives for a list on the device. The host waits for that list in each
+  /// replay, and so `make` may meet other ranks.
+  Tensor through_host(const Tensor& list, std::function<Tensor(const Tensor&)> make);
   /// For the lists whose int64 lengths lie on the device. Work that fills one stops at its room.
   std::vector<Index> room_for(const Tensor& lengths);
-  /// What those two have given.
+  /// What those have given.
   const std::vector<Index>& room() const { return room_; }
 
   /// Queues all the work again. The last replay must have run.
@@ -49,6 +52,14 @@ class Recording {
     Index* length;
   };
 
+  /// Work that replays as one CUDA graph, and what the host then waits to do.
+  struct Stretch {
+    std::vector<Work> works = {};
+    Work captured = {};
+    Work on_host = {};
+  };
+
+  Tensor upload(const Tensor& rows, const std::function<void(const Upload&)>& keep);
   /// Where the next lists' lengths go.
   Tensor next_lengths(Index count);
   static void stage(const Upload& upload, const Tensor& rows);
@@ -58,11 +69,15 @@ class Recording {
   Tensor lengths_;  ///< absent unless the room was given
   Index asked_ = 0;
   std::vector<Upload> uploads_;
-  std::vector<Work> works_;
+  std::vector<Stretch> stretches_;
   std::deque<Work> host_works_;
-  Work captured_;
   std::vector<Tensor> held_;
 };
+
+/// Each byte of a value that pads a list.
+inline std::byte padding_of(DType dtype) {
+  return is_float(dtype) ? std::byte{0} : std::byte{0xff};
+}
 
 /// Room that lists like these, each of an exact recording, will seldom outgrow.
 std::vector<Index> room_for_more(const std::vector<std::vector<Index>>& seen);

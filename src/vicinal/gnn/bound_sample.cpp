@@ -11,14 +11,15 @@ namespace {
 
 constexpr Index any_id = std::numeric_limits<NodeId>::max();
 
-/// The ids that any rank lists, rising. The host waits for them.
-Tensor listed_by_any(Communicator& ranks, const Tensor& own) {
-  const Tensor found = ranks.context().download(own);
-  std::vector<NodeId> ids(found.data<NodeId>(), found.data<NodeId>() + found.size());
-  ids.resize(ranks.max(ids.size()), -1);
-  ids = ranks.all_gather(ids);
-  std::erase(ids, -1);
-  return ranks.context().to_device(Tensor::of(distinct_nodes(std::move(ids))));
+/// The ids that any rank lists, rising.
+Tensor listed_by_any(Recording& recording, Communicator& ranks, const Tensor& own) {
+  return recording.through_host(own, [&ranks](const Tensor& found) {
+    std::vector<NodeId> ids(found.data<NodeId>(), found.data<NodeId>() + found.size());
+    ids.resize(ranks.max(ids.size()), -1);
+    ids = ranks.all_gather(ids);
+    std::erase(ids, -1);
+    return Tensor::of(distinct_nodes(std::move(ids)));
+  });
 }
 
 }  // namespace
@@ -72,7 +73,7 @@ void BoundSample::bind_picker(ir::GraphRef graph, Index sources, const Tensor& p
 void BoundSample::bind_graph(const nn::Network::RelationInputs& inputs, const DrawnEdges& edges) {
   const Index nodes = sample_.nodes.size();
   const Index count = edges.sources.size();
-  PaddedEdges padded{recording_, {edges.sources, edges.targets, nodes, nodes}};
+  PaddedEdges padded{recording_, {edges.sources, edges.targets, nodes, nodes, false, true}};
   if (network_->function.info(inputs.graph).is_weighted) {
     padded.weights = recording_->vector(DType::float32, count);
     padded.loop_weights = recording_->vector(DType::float32, nodes);
@@ -139,16 +140,11 @@ void BoundSample::bind_mask(ir::Value mask, Index rows, Index first, Index end) 
   bindings_.bind(mask, ones);
 }
 
-/// Each level is the first rows of the next.
 void BoundSample::bind_pruning(const ir::Pruning& pruning) {
   const std::vector<Index>& ends = sample_.node_ends;
   for (int level = 0; level < pruning.last_level(); ++level) {
+    bindings_.set_count(network_->function, pruning.levels()[level], ends[level]);
     bindings_.set_ids(pruning.levels()[level], sample_.nodes.slice(0, 0, ends[level]));
-  }
-  for (const ir::Pruning::Picker& picker : pruning.pickers()) {
-    const std::vector<NodeId> rows = all_up_to(ends[picker.to]);
-    bindings_.bind(picker.graph,
-                   local_topology(context(), rows, ends[picker.from], rows, ends[picker.to]));
   }
   for (const auto& [graph, whole, level] : pruning.blocks()) {
     const PaddedEdges edges = bindings_.topology(whole)->padded().value_or(PaddedEdges());
@@ -160,8 +156,12 @@ void BoundSample::bind_pruning(const ir::Pruning& pruning) {
   }
 }
 
-void BoundSample::bind_features(bool has_gradients) {
+void BoundSample::bind_features(FeatureUse use, bool has_gradients) {
+  if (use == FeatureUse::none) return;
   const nn::Network& network = *network_;
+  const Tensor all =
+      use == FeatureUse::dropped ? stored_->features_on_device(network.features.dtype()) : Tensor();
+  if (all) return bindings_.bind_rows(network.features, all);
   if (!network.features.is_factor()) {
     return bindings_.bind(network.features, stored_->dense_features(*recording_, sample_.nodes,
                                                                     network.features.dtype()));
@@ -184,10 +184,10 @@ void BoundSample::bind_sparse(ir::Value input, const Tensor& nodes, const Tensor
                              ? joined_ids(recording, take_rows(recording, relations, drawn.targets),
                                           network_->features.width(), drawn.sources)
                              : drawn.sources;
-  EdgeList list{columns, drawn.targets, input.width(), nodes.size()};
+  EdgeList list{columns, drawn.targets, input.width(), nodes.size(), false, true};
   if (named) {
     Communicator& ranks = *bindings_.communicator();
-    Sample rows{ranks.size() > 1 && has_gradients ? recording.hold(listed_by_any(ranks, columns))
+    Sample rows{ranks.size() > 1 && has_gradients ? listed_by_any(recording, ranks, columns)
                                                   : recording.vector(DType::int32, 0),
                 {},
                 {}};
@@ -216,6 +216,10 @@ void BoundSample::bind_state(ir::Value value, const Tensor& whole) {
   const Tensor rows = rows_like(*recording_, whole, named->second);
   table_rows_.push_back(TakeRows::between(whole, named->second, rows));
   bindings_.bind(value, rows);
+}
+
+void BoundSample::route_tables(const TableCache& cache) {
+  for (TakeRows& op : table_rows_) cache.route(op);
 }
 
 void BoundSample::take_table_rows() const {

@@ -5,6 +5,12 @@
 
 namespace vicinal {
 
+enum class FeatureUse : std::uint8_t {
+  none,
+  dropped,  ///< only dropout reads them, which can then gather them too
+  any,
+};
+
 /// All that it binds is filled by the recording, and so again in each replay.
 class BoundSample {
  public:
@@ -18,13 +24,16 @@ class BoundSample {
   Bindings& bindings() { return bindings_; }
 
   /// Ranks that update tables call it together, and each gets the rows that any names.
-  void bind_features(bool has_gradients);
+  void bind_features(FeatureUse use, bool has_gradients);
   /// A parameter or its moments. Of a table, only the rows that those features name.
   void bind_state(ir::Value value, const Tensor& whole);
   /// Each target reads the next `each` of these places.
   void bind_picker(ir::GraphRef graph, Index sources, const Tensor& places, Index targets,
                    Index each = 1);
 
+  bool has_tables() const { return !named_rows_.empty(); }
+  /// Once all are bound.
+  void route_tables(const TableCache& cache);
   // These queue the copies of those rows: before a step, and after one that updates them.
   void take_table_rows() const;
   void put_table_rows() const;

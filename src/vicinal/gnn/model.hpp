@@ -22,6 +22,8 @@ class Model {
   const std::vector<Tensor>& parameters() const { return parameters_; }
   /// Zeros in the shape of one of those, and where it lies.
   Tensor zeros_like(std::size_t place) const;
+  /// Whether such a one lies on the device itself.
+  bool fits(const Layout& parameter) const;
   /// What those take of the device.
   Index device_bytes() const;
   /// Among those.
@@ -35,7 +37,6 @@ class Model {
   Model(Context& context, const Architecture& architecture);
   /// A copy that the caller's tensor does not share, even on the CPU.
   void add_parameter(const Tensor& values);
-  bool fits(const Layout& parameter) const;
 
   Context* context_;
   Architecture architecture_;

@@ -58,6 +58,7 @@ Pieces::Pieces(const Model& model, const std::shared_ptr<StoredView>& stored, Pr
     compile(number);
   }
   network_.read_whole_graph();
+  stored->cache_features();
 }
 
 /// Rows of an earlier hop are given. Those of none are too if neighbours read them, and are
@@ -92,7 +93,7 @@ void Pieces::compile(int number) {
   const std::vector<ir::Value> outputs =
       number == 0 || is_head(number)
           ? stage.outputs
-          : stage.pruning.emplace(network.function, nodes_, 1)(stage.outputs, stage.given);
+          : stage.pruning.emplace(network.function, nodes_, 1, true)(stage.outputs, stage.given);
   stage.program.emplace(outputs, stage.given);
   stage.reads_features =
       std::ranges::any_of(ir::nodes_behind(outputs, stage.given), [&](const ir::Node* node) {
@@ -151,10 +152,10 @@ void Pieces::run_piece(int number, Index first, Index end) {
   }
   Context& context = view_.data.graph.context();
   const auto recording = std::make_shared<Recording>(context);
-  BoundSample piece =
-      network_.bind(recording, {recording->upload(Tensor::of(items))},
-                    std::vector(std::min(number, 1), all_neighbors),
-                    stage.pruning ? &*stage.pruning : nullptr, stage.reads_features);
+  BoundSample piece = network_.bind(recording, {recording->upload(Tensor::of(items))},
+                                    std::vector(std::min(number, 1), all_neighbors),
+                                    stage.pruning ? &*stage.pruning : nullptr,
+                                    stage.reads_features ? FeatureUse::any : FeatureUse::none);
   piece.take_table_rows();
   run_program(stage, piece.bindings(), context.download(piece.sample().nodes), first);
 }

@@ -70,7 +70,7 @@ Bindings SampleNetwork::blank() const {
 
 BoundSample SampleNetwork::bind(const std::shared_ptr<Recording>& recording, const Seeds& seeds,
                                 const std::vector<Index>& fanouts, const ir::Pruning* pruning,
-                                bool has_features) {
+                                FeatureUse features) {
   Fanouts of_hops;
   for (const Index fanout : fanouts) of_hops.push_back({fanout});
   BoundSample bound(network(), *stored_, recording, stored_->sampler()(*recording, seeds, of_hops),
@@ -78,7 +78,7 @@ BoundSample SampleNetwork::bind(const std::shared_ptr<Recording>& recording, con
   for (const auto& [value, all] : degrees_) {
     bound.bindings().bind(value, all.take(*recording, bound.sample().nodes));
   }
-  if (has_features) bound.bind_features(has_gradients_);
+  bound.bind_features(features, has_gradients_);
   for (const nn::Parameter& parameter : network().parameters) {
     if (!parameter.value.rows().is_of_table()) continue;
     bound.bind_state(parameter.value, model_->parameters()[model_->place_of(parameter)]);

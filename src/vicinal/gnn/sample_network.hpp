@@ -23,7 +23,7 @@ class SampleNetwork {
   /// Draws a sample, and binds the network to it. Each rank has seeds of its own.
   BoundSample bind(const std::shared_ptr<Recording>& recording, const Seeds& seeds,
                    const std::vector<Index>& fanouts, const ir::Pruning* pruning,
-                   bool has_features = true);
+                   FeatureUse features);
 
  private:
   const Model* model_;

@@ -28,11 +28,23 @@ Architecture suited_to(const Architecture& model, const std::vector<Index>& fano
       fanouts.size(), hops, model.type->defaults.hops ? "--hops" : "--layers"));
 }
 
+FeatureUse use_of(ir::Value features, const ir::Program& program) {
+  const auto needs_rows = [&](const ir::Step& step) {
+    return std::ranges::count(step.reads(), features, ir::storage_of) > 0 &&
+           !(step.only_drops() && step.inputs[0] == features);
+  };
+  return features.is_factor() || std::ranges::any_of(program.steps(), needs_rows)
+             ? FeatureUse::any
+             : FeatureUse::dropped;
+}
+
 }  // namespace
 
 SampledSteps::SampledSteps(const Model& model, const std::shared_ptr<StoredView>& stored,
                            const Objective& objective, const TrainOptions& options, bool joins)
-    : communicator_(stored->view().data.graph.shared_communicator()),
+    : model_(&model),
+      stored_(stored),
+      communicator_(stored->view().data.graph.shared_communicator()),
       batches_(batches_of(stored->view(), objective,
                           suited_to(model.architecture(), options.fanouts),
                           storage_of(options.precision))),
@@ -84,10 +96,12 @@ SampledSteps::Plan SampledSteps::plan_for(const Lists& batch, const std::vector<
   Lists lists;
   for (const auto& [name, list] : batch) lists[name] = recording->upload(list);
   const nn::Network& own = network();
-  BoundSample sample = network_.bind(recording, {lists["seeds"], lists["key"]}, fanouts_,
-                                     own.seeds ? &*own.seeds : nullptr);
+  BoundSample sample =
+      network_.bind(recording, {lists["seeds"], lists["key"]}, fanouts_,
+                    own.seeds ? &*own.seeds : nullptr, use_of(own.features, program_));
   batches_.bind(lists, own, training_, sample);
   for (const auto& [value, tensor] : optimiser_.tensors) sample.bind_state(value, tensor);
+  for (const TableCache& cache : table_caches_) sample.route_tables(cache);
   sample.bindings().set_step(optimiser_.draws);
   const bool replays = !room.empty();
   // Once there are plans, a larger arena is for one step alone.
@@ -98,37 +112,82 @@ SampledSteps::Plan SampledSteps::plan_for(const Lists& batch, const std::vector<
                    .overlaps = replays,
                    .folds = false});
   if (is_planning) arena_ = step.arena();
-  return {std::move(sample), std::move(step), context.backend().make_signal()};
+  return {std::move(sample), std::move(step), context.backend().make_signal(),
+          context.backend().make_signal()};
 }
 
 void SampledSteps::plan(OptimiserInputs optimiser) {
   optimiser_ = std::move(optimiser);
   network_.read_whole_graph();
-  // Ranks agree on a table's rows on the host, which cannot be replayed.
-  if (communicator_->size() > 1 && (network().feature_rows || network().pair_feature_rows)) return;
+  Context& context = communicator_->context();
   const RandomKey key = key_[0];
-  const std::vector<NodeId> order = order_of(key[-1]);
+  std::vector<NodeId> order;
   std::vector<std::vector<Index>> seen;
-  for (const Recycler recycler(communicator_->context()); std::ssize(seen) < trial_samples;) {
+  const Index before = context.memory().bytes;
+  Index sample_bytes = 0;
+  for (const Recycler recycler(context); std::ssize(seen) < trial_samples;) {
     const Index trial = std::ssize(seen);
-    seen.push_back(
-        plan_for(batch_of(order, trial % steps_, key[trial]), {}).sample.recording().room());
+    if (trial % steps_ == 0) order = order_of(key[-1 - trial]);
+    const Plan plan = plan_for(batch_of(order, trial % steps_, key[trial]), {});
+    seen.push_back(plan.sample.recording().room());
+    sample_bytes = context.memory().bytes - before - arena_.bytes;
   }
+  make_caches(sample_bytes);
   const std::vector<Index> room = room_for_more(seen);
   while (plans_.size() < 2) plans_.push_back(plan_for(batch_of(order, 0, key[0]), room));
-  communicator_->context().synchronize();
+  context.synchronize();
 }
 
-void SampledSteps::draw(const Plan& plan, const Lists& batch) const {
+void SampledSteps::make_caches(Index sample_bytes) {
+  const Context& context = communicator_->context();
+  communicator_->barrier();  // what is free is known once all ranks on the GPU have let go
+  const Index available = context.available_bytes(communicator_->layout().sharers);
+  // Two plans, a step that outgrows them and their arena, and the pieces of scoring.
+  const Index bytes = available - 4 * sample_bytes - 3 * arena_.bytes / 2 - available / 16;
+  communicator_->barrier();
+  stored_->cache_features(bytes);
+
+  std::map<int, std::vector<Tensor>> tables;
+  const auto add = [&](ir::Value value, const Tensor& whole) {
+    if (!value.rows().is_of_table() || model_->fits(whole.layout())) return;
+    tables[value.rows().symbol].push_back(whole);
+  };
+  for (const nn::Parameter& each : network().parameters) {
+    add(each.value, model_->parameters()[model_->place_of(each)]);
+  }
+  for (const auto& [value, whole] : optimiser_.tensors) add(value, whole);
+  for (const std::vector<Tensor>& alike : std::views::values(tables)) {
+    table_caches_.push_back(stored_->cache_tables(alike, bytes / std::ssize(tables)));
+  }
+}
+
+Index SampledSteps::cached_table_rows() const {
+  Index rows = 0;
+  for (const TableCache& cache : table_caches_) rows += cache.cached_rows();
+  return rows;
+}
+
+void SampledSteps::draw(Index step, const Lists& batch) const {
   Context& context = communicator_->context();
+  const Plan& plan = plans_[step % 2];
   // A trace tells ops apart by their order in one stream.
   std::optional<OnTransferStream> beside;
-  if (!is_traced(context)) beside.emplace(context.backend());
+  if (!is_traced(context)) {
+    beside.emplace(context.backend(),
+                   step % 2 == 0 ? StreamKind::transfer : StreamKind::second_transfer);
+  }
   const Span span(context, {"sample"});
   context.backend().await(plan.done);
   const auto lists = std::views::values(batch);
   plan.sample.recording().replay({lists.begin(), lists.end()});
-  context.backend().raise(drawn_);
+  context.backend().raise(plan.drawn);
+}
+
+bool SampledSteps::fits(const Plan& plan) const {
+  communicator_->context().backend().wait_for(plan.drawn);
+  const bool own = plan.sample.recording().fits();
+  // Ranks plan a table's rows together.
+  return plan.sample.has_tables() ? communicator_->min(own ? 1 : 0) == 1 : own;
 }
 
 void SampledSteps::take_step(const Plan& plan, Index step) const {
@@ -145,23 +204,23 @@ float SampledSteps::run(Index epoch) {
   const RandomKey key = key_[epoch];
   const std::vector<NodeId> order = order_of(key[-1]);
   const Recycler recycler(context);
-  Lists next = batch_of(order, 0, key[0]);
-  if (!plans_.empty()) draw(plans_.front(), next);
+  std::array<Lists, 2> batches;
+  const auto start = [&](Index step) {
+    if (step < steps_) draw(step, batches.at(step % 2) = batch_of(order, step, key[step]));
+  };
+  for (const TableCache& cache : table_caches_) cache.load();
+  start(0);
+  start(1);
   for (Index step = 0; step < steps_; ++step) {
-    const bool is_last = step + 1 == steps_;
-    const Lists batch =
-        std::exchange(next, is_last ? Lists() : batch_of(order, step + 1, key[step + 1]));
-    if (!plans_.empty()) {
-      context.backend().wait_for(drawn_);
-      if (!is_last) draw(plans_[(step + 1) % 2], next);
-      if (const Plan& plan = plans_[step % 2]; plan.sample.recording().fits()) {
-        take_step(plan, step);
-        continue;
-      }
+    if (const Plan& plan = plans_[step % 2]; fits(plan)) {
+      take_step(plan, step);
+    } else {
+      ++unplanned_steps_;
+      take_step(plan_for(batches.at(step % 2), {}), step);
     }
-    ++unplanned_steps_;
-    take_step(plan_for(batch, {}), step);
+    start(step + 2);
   }
+  for (const TableCache& cache : table_caches_) cache.store();
   const Tensor losses = context.download(losses_);
   const double sum = std::accumulate(losses.data<float>(), losses.data<float>() + steps_, 0.0);
   return static_cast<float>(sum * static_cast<double>(form_.training_rows) /

@@ -15,7 +15,8 @@ struct OptimiserInputs {
 /// The ranks of a job make all calls together. Each takes a part of every batch.
 ///
 /// A step is planned once, with room for samples a little larger than a few trial ones. There are
-/// two such plans, so that a GPU draws one sample while it trains on the other. A sample that
+/// two such plans, each drawn on a stream of its own, so that a GPU draws one sample while it
+/// fetches the rows of the other or trains on it. A sample that
 /// outgrows the room gets a plan of its own.
 class SampledSteps {
  public:
@@ -28,6 +29,8 @@ class SampledSteps {
   Index rows() const { return form_.training_rows; }
   /// How many so far got a plan of their own.
   Index unplanned_steps() const { return unplanned_steps_; }
+  /// Of the tables that lie across the link.
+  Index cached_table_rows() const;
   const nn::Network& network() { return network_.network(); }
   const nn::Training& training() const { return training_; }
 
@@ -42,6 +45,7 @@ class SampledSteps {
   struct Plan {
     BoundSample sample;
     Executable step;
+    Signal drawn;
     Signal done;
   };
 
@@ -50,9 +54,15 @@ class SampledSteps {
   Lists batch_of(const std::vector<NodeId>& order, Index step, RandomKey key) const;
   /// Without room, for this batch alone.
   Plan plan_for(const Lists& batch, const std::vector<Index>& room);
-  void draw(const Plan& plan, const Lists& batch) const;
+  /// In what is left beside the steps, whose samples take about so many bytes each.
+  void make_caches(Index sample_bytes);
+  void draw(Index step, const Lists& batch) const;
+  /// Waits until its sample is drawn.
+  bool fits(const Plan& plan) const;
   void take_step(const Plan& plan, Index step) const;
 
+  const Model* model_;
+  std::shared_ptr<StoredView> stored_;
   SharedCommunicator communicator_;
   Batches batches_;
   Index steps_;
@@ -66,7 +76,7 @@ class SampledSteps {
   OptimiserInputs optimiser_;
   Storage arena_;
   std::vector<Plan> plans_;
-  Signal drawn_ = communicator_->context().backend().make_signal();
+  std::vector<TableCache> table_caches_;
   Index unplanned_steps_ = 0;
 };
 

@@ -14,8 +14,11 @@ namespace {
 /// Threads share what the first has made.
 template <class Make>
 auto made_once(Communicator& ranks, const Make& make) {
-  const bool is_maker = ranks.layout().processes || ranks.rank() == 0;
-  return of_all_threads(ranks, is_maker ? make() : decltype(make())()).front();
+  if (ranks.layout().processes) return make();
+  const auto own = ranks.rank() == 0 ? make() : decltype(make())();
+  auto first = *ranks.broadcast(&own);
+  ranks.barrier();
+  return first;
 }
 
 /// One rank has all the features as they are to be read. Of several, each has only its own.
@@ -44,21 +47,39 @@ Tensor taken_as(Recording& recording, const RowStore& store, const Tensor& ids, 
   return cast;
 }
 
-/// The sources of most edges.
-std::vector<NodeId> most_used(const Graph& graph, Index count) {
+using Uses = std::vector<std::uint32_t>;
+
+/// Of each node, as a source.
+Uses uses_of(const Graph& graph) {
   const CsrView in = view_of(graph.incoming());
-  std::vector<std::uint32_t> uses(graph.nodes());
+  Uses uses(graph.nodes());
   parallel_for(graph.nodes(), 1 << 12, [&, is_symmetric = graph.symmetric()](Index node) {
     if (is_symmetric) uses[node] = static_cast<std::uint32_t>(in.length(node));
     for (Index e = in.offsets[node]; !is_symmetric && e < in.offsets[node + 1]; ++e) {
       std::atomic_ref(uses[in.indices[e]]).fetch_add(1, std::memory_order_relaxed);
     }
   });
-  std::vector<std::uint32_t> falling = uses;
+  return uses;
+}
+
+/// Of each column, by the rows that have an entry there.
+Uses uses_of(const Csr& features, const Uses& of_nodes) {
+  const CsrView rows = view_of(features);
+  Uses uses(features.columns);
+  parallel_for(features.rows, 1 << 12, [&](Index node) {
+    for (Index e = rows.offsets[node]; e < rows.offsets[node + 1]; ++e) {
+      std::atomic_ref(uses[rows.indices[e]]).fetch_add(of_nodes[node], std::memory_order_relaxed);
+    }
+  });
+  return uses;
+}
+
+std::vector<NodeId> most_used(const Uses& uses, Index count) {
+  Uses falling = uses;
   std::ranges::nth_element(falling, falling.begin() + count - 1, std::greater());
   const std::uint32_t least = falling[count - 1];
   std::vector<NodeId> nodes =
-      rows_where(graph.nodes(), [&](Index node) { return uses[node] > least; });
+      rows_where(std::ssize(uses), [&](Index node) { return uses[node] > least; });
   for (NodeId node = 0; std::ssize(nodes) < count; ++node) {
     if (uses[node] == least) nodes.push_back(node);
   }
@@ -113,8 +134,30 @@ void StoredView::store_inputs(const nn::Network& network) {
     return;
   }
   feature_values_ = store(made_once(ranks, [&] { return narrowed(features_.dense(), dtype); }));
-  feature_values_.cache(ranks, budget_,
-                        [&](Index count) { return most_used(view_.data.graph.whole(), count); });
+}
+
+void StoredView::cache_features(std::optional<Index> bytes) {
+  if (feature_entries_ || std::exchange(has_cache_, true)) return;
+  if (bytes) budget_.on_device = *bytes;
+  feature_values_.cache(view_.data.graph.communicator(), budget_, [&](Index count) {
+    return most_used(uses_of(view_.data.graph.whole()), count);
+  });
+}
+
+TableCache StoredView::cache_tables(std::vector<Tensor> tables, Index bytes) const {
+  const Index rows = tables.front().rows();
+  return {view_.data.graph.context(), std::move(tables), bytes, [&](Index count) {
+            const Uses once = uses_of(features_.sparse(), uses_of(view_.data.graph.whole()));
+            // Each relation may have rows of its own.
+            Uses uses;
+            while (std::ssize(uses) < rows) uses.insert(uses.end(), once.begin(), once.end());
+            return most_used(uses, count);
+          }};
+}
+
+Tensor StoredView::features_on_device(DType dtype) const {
+  const Tensor all = feature_values_.on_device();
+  return all && all.dtype() == dtype ? all : Tensor();
 }
 
 Tensor StoredView::dense_features(Recording& recording, const Tensor& nodes, DType dtype) const {

@@ -26,15 +26,20 @@ class StoredView {
   Residences residences() const;
   /// Of some other host tensor.
   RowStore store(const Tensor& rows) { return {view_.data.graph.context(), rows, budget_}; }
-  /// Those that the network reads, unless it has been called before. The features come last, and
-  /// their cache takes what is left.
+  /// Those that the network reads, unless it has been called before.
   void store_inputs(const nn::Network& network);
+  /// Likewise, after that: in so many bytes, or in what is left of the budget.
+  void cache_features(std::optional<Index> bytes = {});
+  /// For tables that have a row for each column of the features.
+  TableCache cache_tables(std::vector<Tensor> tables, Index bytes) const;
 
   /// Absent if all are 1.
   Tensor weights(Recording& recording, const Tensor& entries) const {
     return weights_.take(recording, entries);
   }
   Tensor edge_features(Recording& recording, const Tensor& entries, DType dtype) const;
+  /// Absent unless all lie there, in that type.
+  Tensor features_on_device(DType dtype) const;
   Tensor dense_features(Recording& recording, const Tensor& nodes, DType dtype) const;
   /// The entries, as Sampler::entries_of gives them, and their values.
   std::pair<DrawnEdges, Tensor> sparse_features(Recording& recording, const Tensor& nodes) const;
@@ -49,6 +54,7 @@ class StoredView {
   RowStore feature_values_;
   std::unique_ptr<const Sampler> feature_entries_;
   bool has_inputs_ = false;
+  bool has_cache_ = false;
 };
 
 }  // namespace vicinal

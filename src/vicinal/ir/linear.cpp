@@ -89,6 +89,18 @@ Value slice_rows(Value matrix, Index first, Index count) {
               Type::matrix(Rows::fixed(count), matrix.width(), matrix.dtype()));
 }
 
+Value first_rows(Value value, Rows rows) {
+  Type type = value.type();
+  type.rows = rows;
+  return emit(std::make_shared<MoveRows>(0, false), {value}, type);
+}
+
+bool is_view(Value value) {
+  const auto* move = made_by<MoveRows>(value);
+  return made_by<Reshape>(value) != nullptr ||
+         (move != nullptr && !move->pads && value.rows().symbol >= 0);
+}
+
 Value MoveRows::gradient(const Node& node, int /*input*/, Value gradient) const {
   const Type& type = node.inputs.front().type();
   return emit(std::make_shared<MoveRows>(first, !pads), {cast(gradient, type.dtype)}, type);

@@ -57,6 +57,10 @@ bool is_plain_product(Value value);
 Value product(Value left, Value right, Transposes transposes, const DropoutRate& dropout,
               DType dtype);
 Value slice_rows(Value matrix, Index first, Index count);
+/// As many as `rows` will count.
+Value first_rows(Value value, Rows rows);
+/// Whether it lies in the memory of its input, as first rows and reshaped values do.
+bool is_view(Value value);
 /// Several in one exchange, without a gradient.
 std::vector<Value> sum_ranks(const std::vector<Value>& inputs);
 

@@ -31,7 +31,8 @@ bool reduces_edges(const Node& node) {
 
 }  // namespace
 
-Pruning::Pruning(Function& function, Rows nodes, int hops) : function_(&function), hops_(hops) {
+Pruning::Pruning(Function& function, Rows nodes, int hops, bool nested)
+    : function_(&function), hops_(hops), nested_(nested) {
   for (int level = 0; level < std::max(hops, 1); ++level) {
     levels_.push_back(function.rows(fmt::format("nodes within {} hops", level)));
   }
@@ -149,6 +150,7 @@ Value Pruning::rebuilt(Value value, int level) {
 }
 
 Value Pruning::picked(Value rows, int from, int to) {
+  if (nested_) return first_rows(rows, levels_[to]);
   const auto is_it = [&](const Picker& picker) { return picker.from == from && picker.to == to; };
   const auto known = std::ranges::find_if(pickers_, is_it);
   const Picker& picker =

@@ -17,7 +17,8 @@ class Pruning {
 
   /// Up to `hops` reductions in a row run on the edges that end in their level. With none, only
   /// what follows the last reduction runs on the chosen nodes.
-  Pruning(Function& function, Rows nodes, int hops);
+  /// Where the levels are `nested`, each is the first rows of the next, and needs no picker.
+  Pruning(Function& function, Rows nodes, int hops, bool nested = false);
 
   /// Their rows at the chosen nodes. What reads all rows, edge features or a mask on edges is
   /// computed whole, and its rows are picked. So are the values that will be `given`.
@@ -53,6 +54,7 @@ class Pruning {
 
   Function* function_;
   int hops_;
+  bool nested_;
   std::vector<Rows> levels_;
   std::vector<Picker> pickers_;
   std::vector<Block> blocks_;

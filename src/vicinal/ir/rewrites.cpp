@@ -162,6 +162,25 @@ Value add_own_row(const Node& node, const Type& /*type*/) {
   return {};
 }
 
+/// So is the gradient of rows that a block reads, both as its sources and as its targets.
+Value add_first_rows(const Node& node, const Type& type) {
+  if (!applies(node, rules::add)) return {};
+  for (const int side : {0, 1}) {
+    const auto* sums = made_by<Spmm>(node.inputs[side]);
+    const Value other = node.inputs[1 - side];
+    const auto* move = made_by<MoveRows>(other);
+    if (sums == nullptr || move == nullptr || !move->pads || move->first != 0) continue;
+    SpmmFactors factors = sums->factors;
+    if (sums->join != Join::sum || sums->commutes() || factors.addend ||
+        node.inputs[side].type() != type || other.type() != type) {
+      continue;
+    }
+    factors.addend = behind(other);
+    return spmm(sums->graph, sums->end, Join::sum, behind(node.inputs[side]), factors);
+  }
+  return {};
+}
+
 Value bias_as_epilogue(const Node& node, const Type& type) {
   if (!applies(node, rules::add)) return {};
   const Value bias = node.inputs[1];
@@ -353,8 +372,8 @@ Value simplify_row_sum(const Node& node, const Type& type) {
 
 Value rewritten(const Node& node, const Type& type) {
   for (const auto rule : {skip_broadcast, hoist_to_nodes, narrow_factors_first, join_terms,
-                          add_own_row, bias_as_epilogue, bias_last, join_epilogues, move_product,
-                          move_sum, fuse_softmax, use_spmm, simplify_row_sum}) {
+                          add_own_row, add_first_rows, bias_as_epilogue, bias_last, join_epilogues,
+                          move_product, move_sum, fuse_softmax, use_spmm, simplify_row_sum}) {
     if (const Value better = rule(node, type)) return better;
   }
   return {};

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "vicinal/ir/elementwise.hpp"
+#include "vicinal/ir/linear.hpp"
 #include "vicinal/ir/ops.hpp"
 
 namespace vicinal::ir {
@@ -247,6 +248,7 @@ Value SoftmaxSum::gradient(const Node& node, int input, Value gradient) const {
 Value spmm(GraphRef graph, End end, Join join, Value rows, const SpmmFactors& factors) {
   std::vector<Value> inputs{rows};
   if (factors.of_row) inputs.push_back(factors.of_row);
+  if (factors.addend) inputs.push_back(factors.addend);
   if (factors.of_neighbor) inputs.push_back(factors.of_neighbor);
   if (factors.of_edge) {
     inputs.push_back(emit(std::make_shared<InEntryOrder>(graph, end), {factors.of_edge},
@@ -257,9 +259,9 @@ Value spmm(GraphRef graph, End end, Join join, Value rows, const SpmmFactors& fa
 }
 
 std::string Spmm::key() const {
-  return fmt::format("{} {} {} {} {} {:a}", OnGraph::key(), static_cast<int>(join),
+  return fmt::format("{} {} {} {} {} {:a} {}", OnGraph::key(), static_cast<int>(join),
                      static_cast<bool>(factors.of_row), static_cast<bool>(factors.of_neighbor),
-                     factors.is_weighted, factors.self);
+                     factors.is_weighted, factors.self, static_cast<bool>(factors.addend));
 }
 
 Value Spmm::operator()(Value rows) const {
@@ -271,9 +273,11 @@ Value Spmm::gradient(const Node& node, int input, Value gradient) const {
   const End other = opposite(end);
   if (input == 0 && join == Join::sum) {
     SpmmFactors turned = factors;
+    turned.addend = {};
     std::swap(turned.of_row, turned.of_neighbor);
     return spmm(graph, other, join, gradient, turned);
   }
+  if (node.inputs[input] == factors.addend) return first_rows(gradient, factors.addend.rows());
   const Value gathered = gather(graph, other, rows);
   const Value weight = factors.is_weighted ? edge_weight(graph) : factors.of_edge;
   const Value at_messages = join == Join::sum

@@ -52,6 +52,7 @@ struct SpmmFactors {
   Value of_edge = {};        ///< an input, which excludes the one before and the one after
   bool is_weighted = false;  ///< by the graph's own weights
   float self = 0;            ///< this times a node's own row is added to its sum
+  Value addend = {};         ///< in place of that: the first sums each get one of its rows
 };
 
 /// A reduction of gathered rows that the tuned kernel can do. Its first input is those rows, and

@@ -86,7 +86,7 @@ Network::Network(const Architecture& architecture, const NetworkForm& form)
         Type::matrix(rows, model.relations() * features.width(), form.dtype), InputKind::factor);
   }
   const Rows read = form.coverage == Coverage::sample
-                        ? seeds.emplace(function, nodes, form.sampled_hops).levels().front()
+                        ? seeds.emplace(function, nodes, form.sampled_hops, true).levels().front()
                         : nodes;
   items = model.level == Level::nodes
               ? read

@@ -135,7 +135,8 @@ Report report_sampling(const TrainOptions& options, const Learner& learner) {
        {"scored_in_pieces", is_in_pieces},
        {"edges_in", places.at(static_cast<int>(edges))},
        {"features_in", places.at(static_cast<int>(features))},
-       {"cached_rows", cached_rows}},
+       {"cached_rows", cached_rows},
+       {"cached_embeddings", learner.sampled()->cached_table_rows()}},
       line("sampled", fmt::format("fan-outs {}, in {} an epoch{}", fmt::join(options.fanouts, ","),
                                   counted(learner.step_count(), "step"),
                                   is_in_pieces ? "; scored in pieces" : ""))};

@@ -88,7 +88,8 @@ ir::Value Bindings::input(ir::Function& function, const Tensor& matrix,
 }
 
 bool Bindings::has(ir::Value value) const {
-  return given_.contains(value.id()) || factors_.contains(value.id());
+  return given_.contains(value.id()) || factors_.contains(value.id()) ||
+         wholes_.contains(value.id());
 }
 
 Tensor Bindings::tensor(ir::Value value) const {
@@ -96,6 +97,11 @@ Tensor Bindings::tensor(ir::Value value) const {
     if (const auto found = tensors->find(value.id()); found != tensors->end()) return found->second;
   }
   return {};
+}
+
+Tensor Bindings::whole_of(ir::Value value) const {
+  const auto found = wholes_.find(value.id());
+  return found == wholes_.end() ? Tensor() : found->second;
 }
 
 std::shared_ptr<const ConstantFactor> Bindings::factor(ir::Value value) const {

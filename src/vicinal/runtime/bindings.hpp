@@ -32,6 +32,13 @@ class Bindings {
   void bind(ir::Value value, const Tensor& tensor);
   void bind(ir::Value value, std::shared_ptr<const ConstantFactor> factor);
   void bind(ir::GraphRef graph, std::shared_ptr<const Topology> topology);
+  /// An input whose rows are those of `whole` that its ids name. Only a step that `only_drops` can
+  /// read it.
+  void bind_rows(ir::Value value, const Tensor& whole) { wholes_[value.id()] = whole; }
+  /// For rows that no input or graph counts.
+  void set_count(const ir::Function& function, ir::Rows rows, Index count) {
+    counts_.set(function, rows, count);
+  }
   /// A program writes this output here, in place of its arena.
   void write_to(ir::Value output, const Tensor& tensor);
   /// Lets go of what it was bound or written to.
@@ -53,6 +60,8 @@ class Bindings {
   bool has(ir::Value value) const;
   /// Absent unless it was bound or is written to.
   Tensor tensor(ir::Value value) const;
+  /// Absent unless it was bound to some of its rows.
+  Tensor whole_of(ir::Value value) const;
   std::shared_ptr<const ConstantFactor> factor(ir::Value value) const;
   std::shared_ptr<const Topology> topology(ir::GraphRef graph);
   const ir::RowCounts& counts() const { return counts_; }
@@ -71,6 +80,7 @@ class Bindings {
   ir::RowCounts counts_;
   std::map<Index, Tensor> given_;
   std::map<Index, Tensor> written_;
+  std::map<Index, Tensor> wholes_;
   std::map<Index, std::shared_ptr<const ConstantFactor>> factors_;
   std::map<int, std::shared_ptr<const Topology>> topologies_;
   std::map<int, Tensor> ids_;

@@ -25,10 +25,11 @@ Storage part_of(const Storage& arena, ir::Placement::Span span) {
 }
 
 Tensor viewed_as(const Tensor& stored, ir::Value value, const ir::RowCounts& counts) {
-  if (value == storage_of(value) || (stored.rank() == 2 && stored.columns() == value.width())) {
-    return stored;
-  }
-  return stored.reshape(counts.layout_of(value).shape);
+  if (!is_view(value)) return stored;
+  const Tensor whole = viewed_as(stored, value.producer().inputs.front(), counts);
+  if (ir::made_by<ir::MoveRows>(value) != nullptr) return whole.slice(0, 0, counts[value.rows()]);
+  const bool is_alike = whole.rank() == 2 && whole.columns() == value.width();
+  return is_alike ? whole : whole.reshape(counts.layout_of(value).shape);
 }
 
 /// A twentieth is left for what is planned later.
@@ -133,6 +134,7 @@ void Executable::place(const std::vector<const ir::Step*>& steps,
   Index now = 0;
   const auto tensor = [&](ir::Value value) -> Tensor {
     if (!value || value.is_factor() || ir::made_by<ir::EdgeWeight>(value) != nullptr) return {};
+    if (const Tensor whole = bindings.whole_of(value)) return held_.emplace_back(whole);
     const ir::Value stored = storage_of(value);
     if (const auto span = placement.place_of(stored, now)) {
       return viewed_as({part_of(arena_, *span), counts.layout_of(stored)}, value, counts);

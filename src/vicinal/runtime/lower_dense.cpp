@@ -5,6 +5,7 @@
 #include "vicinal/kernels/matmul/joined.hpp"
 #include "vicinal/kernels/pointwise/pointwise.hpp"
 #include "vicinal/kernels/reduce/reduce.hpp"
+#include "vicinal/kernels/sample/lists.hpp"
 #include "vicinal/runtime/lower.hpp"
 
 namespace vicinal {
@@ -66,6 +67,17 @@ Op copy_op(const ir::Step& step, const Bindings& bindings) {
           .plan = [&context = bindings.context()](const Operands& at) {
             const Pointwise copy{at.input(0), at.output(), at.epilogue};
             return [&context, copy] { run(context, copy); };
+          }};
+}
+
+Op take_and_drop(const ir::Step& step, const Bindings& bindings) {
+  return {.name = "take rows",
+          .cost = elementwise_cost(bindings, step.outputs[0], 1, 2),
+          .plan = [&context = bindings.context(),
+                   ids = bindings.ids(step.inputs[0].rows())](const Operands& at) {
+            TakeRows take = TakeRows::between(at.inputs[0], ids, at.outputs[0]);
+            take.dropout = at.epilogue.dropout;
+            return [&context, take] { run(context, take); };
           }};
 }
 
@@ -133,6 +145,7 @@ std::optional<Op> lower_dense(const ir::Step& step, Bindings& bindings) {
     return step.inputs[0].is_factor() ? factor_product(step, *product, bindings)
                                       : dense_product(step, product->transposes, bindings);
   }
+  if (step.only_drops() && bindings.whole_of(step.inputs[0])) return take_and_drop(step, bindings);
   if (step.as<ir::Epilogue>() != nullptr || step.as<ir::Elementwise>() != nullptr) {
     return copy_op(step, bindings);
   }

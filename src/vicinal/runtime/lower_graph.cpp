@@ -80,9 +80,11 @@ Op spmm_op(const ir::Step& step, const ir::Spmm& primitive, Bindings& bindings) 
                     .weights = weights.values,
                     .input = at.input(0),
                     .row_scale = factors.of_row ? at.inputs[1].data<float>() : nullptr,
-                    .self_weight = factors.self,
+                    .self_weight = factors.addend ? 1 : factors.self,
                     .loops = adds_loops ? whole->added_loops().data<float>() : nullptr,
-                    .self = factors.self != 0 || adds_loops ? at.input(0) : AnyMatrix(),
+                    .self = factors.addend                    ? at.input(factors.of_row ? 2 : 1)
+                            : factors.self != 0 || adds_loops ? at.input(0)
+                                                              : AnyMatrix(),
                     .epilogue = at.epilogue,
                     .output = at.output(),
                     .scales = {.columns = scales.data<float>()}};

@@ -12,7 +12,7 @@ from vicinal.torch import _message_ops
 from vicinal.torch._function import ROWS
 from vicinal.torch._lazy.schedule import Schedule
 from vicinal.torch._norm import Weighing
-from vicinal.torch._plan import Plan, Request
+from vicinal.torch._plan import Plan, Request, oriented
 from vicinal.torch._tape import taping
 from vicinal.torch._topology import Topology
 
@@ -58,7 +58,7 @@ def tiles_of(ends: Tensor, sources: int, targets: int, most_edges: int) -> list[
     firsts = torch.searchsorted(ordered, ordered[::most_edges].contiguous()).unique()
     request, tiles = Request(sources, targets, False, Weighing()), []
     for edges in order.tensor_split(firsts[1:].tolist()):
-        own = request.oriented(ends[:, edges])
+        own = oriented(ends[:, edges], request.flipped)
         tiles.append(
             Tile(edges, Plan(request, Topology(own, sources, targets, False, None), own, None))
         )

@@ -2,6 +2,7 @@
 #include <bit>
 
 #include "vicinal/core/cuda.hpp"
+#include "vicinal/core/half.hpp"
 #include "vicinal/kernels/sample/lists.hpp"
 
 namespace vicinal::cuda {
@@ -36,8 +37,31 @@ struct RowMove {
   }
 };
 
-// threadIdx.x goes along a row, and each threadIdx.y has a few rows in flight.
+/// The unit with this number in a row.
 template <class Unit>
+__device__ Unit dropped(const TakeRows& op, Unit unit, RandomKey key, int number) {
+  if constexpr (sizeof(Unit) >= sizeof(float)) {
+    if (op.dtype == DType::float32) {
+      constexpr int count = sizeof(Unit) / sizeof(float);
+      auto values = std::bit_cast<std::array<float, count>>(unit);
+#pragma unroll
+      for (int i = 0; i < count; ++i)
+        values[i] = op.dropout.apply(values[i], key, number * count + i);
+      return std::bit_cast<Unit>(values);
+    }
+  }
+  constexpr int count = sizeof(Unit) / 2;
+  auto values = std::bit_cast<std::array<std::uint16_t, count>>(unit);
+#pragma unroll
+  for (int i = 0; i < count; ++i) {
+    values[i] =
+        narrow(op.dropout.apply(widen(values[i], op.dtype), key, number * count + i), op.dtype);
+  }
+  return std::bit_cast<Unit>(values);
+}
+
+// threadIdx.x goes along a row, and each threadIdx.y has a few rows in flight.
+template <class Unit, bool Drops>
 __global__ __launch_bounds__(copying_threads) void copy_rows(const __grid_constant__ TakeRows op) {
   const Index units = op.row_bytes / Index{sizeof(Unit)};
   Unit padding;
@@ -56,7 +80,10 @@ __global__ __launch_bounds__(copying_threads) void copy_rows(const __grid_consta
       }
 #pragma unroll
       for (int k = 0; k < rows_in_flight; ++k) {
-        if (moves[k].to != nullptr) moves[k].to[unit] = values[k];
+        if (moves[k].to == nullptr) continue;
+        if (Drops)
+          values[k] = dropped(op, values[k], op.dropout.row_key(first + k), static_cast<int>(unit));
+        moves[k].to[unit] = values[k];
       }
     }
   }
@@ -68,8 +95,9 @@ void copy_in(Context& context, const TakeRows& op) {
       std::bit_ceil<std::uint64_t>(op.row_bytes / sizeof(Unit)), warp_size));
   const dim3 block(lanes, (op.crosses_link ? copying_threads : 256) / lanes);
   const Index blocks = ceil_div(op.count, rows_in_flight * Index{block.y});
-  copy_rows<Unit><<<op.crosses_link ? std::min(blocks, blocks_across_link) : blocks, block, 0,
-                    stream(context)>>>(op);
+  const auto kernel = op.dropout.rate > 0 ? copy_rows<Unit, true> : copy_rows<Unit, false>;
+  kernel<<<op.crosses_link ? std::min(blocks, blocks_across_link) : blocks, block, 0,
+           stream(context)>>>(op);
 }
 
 }  // namespace

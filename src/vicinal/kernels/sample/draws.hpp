@@ -144,7 +144,23 @@ struct CountDraws {
   }
 };
 
-/// For each node, and for each edge that may be padding.
+/// The lists of some drawn edges.
+struct DrawnLists {
+  NodeId* sources;
+  NodeId* targets;
+  Index* entries;
+  NodeId* relations;
+  float* scales;
+  float* shares;
+
+  VICINAL_HOST_DEVICE void pad(Index e) const {
+    if (sources != nullptr) sources[e] = -1;
+    entries[e] = targets[e] = relations[e] = -1;
+    scales[e] = shares[e] = 0;
+  }
+};
+
+/// For each node, and for each edge that may be padding. The sources are not yet known.
 struct WriteDraws {
   Draws draws;
   const Index* key;  ///< null where all are taken
@@ -152,38 +168,53 @@ struct WriteDraws {
   NodeId first_target;
   const Index* starts;  ///< of each node's edges, and their end
   Index room;
-
-  Index* entries;
-  NodeId* targets;
-  NodeId* relations;
-  float* scales;
-  float* shares;
+  DrawnLists to;
 
   VICINAL_HOST_DEVICE void operator()(Index i) const {
-    if (i < room && i >= starts[nodes]) pad(i);
+    if (i < room && i >= starts[nodes]) to.pad(i);
     if (i >= nodes) return;
     Index at = starts[i];
     if (starts[i + 1] > room) {
-      while (at < room) pad(at++);
+      while (at < room) to.pad(at++);
       return;
     }
     const RandomKey own = RandomKey(key != nullptr ? *key : 0)[draws.nodes[i]];
     draws.each_run(i, [&](const Draws::Run& run) {
-      draws.draw(run, own[run.relation], entries + at, scales + at);
+      draws.draw(run, own[run.relation], to.entries + at, to.scales + at);
       for (const Index end = at + run.count; at < end; ++at) {
-        const Index place = run.first + entries[at];
-        entries[at] = draws.order != nullptr ? draws.order[place] : place;
-        targets[at] = static_cast<NodeId>(first_target + i);
-        relations[at] = run.relation;
-        shares[at] = 1 / static_cast<float>(run.count);
-        scales[at] = static_cast<float>(run.candidates) / static_cast<float>(run.count);
+        const Index place = run.first + to.entries[at];
+        to.entries[at] = draws.order != nullptr ? draws.order[place] : place;
+        to.targets[at] = static_cast<NodeId>(first_target + i);
+        to.relations[at] = run.relation;
+        to.shares[at] = 1 / static_cast<float>(run.count);
+        to.scales[at] = static_cast<float>(run.candidates) / static_cast<float>(run.count);
       }
     });
   }
+};
 
-  VICINAL_HOST_DEVICE void pad(Index e) const {
-    entries[e] = targets[e] = relations[e] = -1;
-    scales[e] = shares[e] = 0;
+/// For each place in a hop's room. Its edges follow those of the hops before without a gap, so that
+/// the targets rise, and all padding comes last.
+struct AppendDraws {
+  DrawnLists from;
+  const Index* length;
+  Index room;
+  DrawnLists to;
+  Index* starts;  ///< of this hop, and of the next, which is written
+  Index later_room;
+
+  VICINAL_HOST_DEVICE void operator()(Index e) const {
+    const Index count = *length < room ? *length : room;
+    if (e == 0) starts[1] = starts[0] + count;
+    if (e >= room) return;
+    const Index at = starts[0] + e;
+    if (e >= count) return to.pad(at + later_room);
+    to.sources[at] = from.sources[e];
+    to.targets[at] = from.targets[e];
+    to.entries[at] = from.entries[e];
+    to.relations[at] = from.relations[e];
+    to.scales[at] = from.scales[e];
+    to.shares[at] = from.shares[e];
   }
 };
 

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "vicinal/core/parallel.hpp"
+#include "vicinal/kernels/pointwise/pointwise.hpp"
 #include "vicinal/kernels/sort/sort.hpp"
 
 namespace vicinal {
@@ -23,9 +24,13 @@ ByteRows ByteRows::of(const Tensor& rows) {
 }
 
 TakeRows TakeRows::between(const Tensor& whole, const Tensor& ids, const Tensor& taken) {
-  return {ByteRows::of(whole), Integers::of(ids),
-          ids.size(),          (whole.rank() == 1 ? 1 : whole.columns()) * size_of(whole.dtype()),
-          ByteRows::of(taken), is_float(whole.dtype()) ? std::byte{0} : std::byte{0xff}};
+  return {.whole = ByteRows::of(whole),
+          .ids = Integers::of(ids),
+          .count = ids.size(),
+          .row_bytes = (whole.rank() == 1 ? 1 : whole.columns()) * size_of(whole.dtype()),
+          .taken = ByteRows::of(taken),
+          .padding = padding_of(whole.dtype()),
+          .dtype = whole.dtype()};
 }
 
 void run([[maybe_unused]] Context& context, const TakeRows& op) {
@@ -41,6 +46,15 @@ void run([[maybe_unused]] Context& context, const TakeRows& op) {
       std::memcpy(op.puts_back ? row : own, op.puts_back ? own : row, op.row_bytes);
     }
   });
+  if (op.dropout.rate == 0) return;
+  AnyMatrix rows;
+  rows.data = op.taken.data;
+  rows.rows = op.count;
+  rows.columns = op.row_bytes / size_of(op.dtype);
+  rows.stride_bytes = op.taken.stride;
+  rows.dtype = op.dtype;
+  rows.aligned = false;
+  run(context, Pointwise{rows, rows, {.dropout = op.dropout}});
 }
 
 Tensor rows_like(Recording& recording, const Tensor& whole, const Tensor& ids) {

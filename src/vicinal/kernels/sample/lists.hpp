@@ -5,6 +5,7 @@
 
 #include "vicinal/comm/transport.hpp"
 #include "vicinal/core/recording.hpp"
+#include "vicinal/kernels/pointwise/epilogue.hpp"
 #include "vicinal/kernels/sample/distinct.hpp"
 #include "vicinal/kernels/sample/draws.hpp"
 
@@ -108,8 +109,8 @@ struct PadSchedule {
   }
 };
 
-using ListOp = std::variant<CountDraws, WriteDraws, ClaimSlots, MarkNew, PlaceNodes, JoinIds,
-                            MaskIds, RowLengths<float>, RowLengths<Index>, SpreadRelations,
+using ListOp = std::variant<CountDraws, WriteDraws, AppendDraws, ClaimSlots, MarkNew, PlaceNodes,
+                            JoinIds, MaskIds, RowLengths<float>, RowLengths<Index>, SpreadRelations,
                             WeighEdges, WeighLoops, PadSchedule>;
 
 void record(Recording& recording, Index items, const ListOp& op);
@@ -133,7 +134,10 @@ struct TakeRows {
   std::byte padding;
   bool puts_back = false;     ///< into `whole`
   bool crosses_link = false;  ///< whether that lies in host memory
-  const NodeId* slots = {};   ///< of each row, or -1. They go round the caches.
+  DType dtype = DType::float32;
+  Dropout dropout = {};      ///< of the rows that are taken
+  const NodeId* slots = {};  ///< of each row, or -1. They go round the caches.
+  Index cached_first = 0;    ///< without those: so many rows have their ids for slots
   int cache_count = 0;
   Index cache_stride = 0;
   std::array<std::byte*, PeerRows::most_ranks> caches = {};
@@ -142,9 +146,10 @@ struct TakeRows {
 
   /// Null if it is left as it is.
   VICINAL_HOST_DEVICE std::byte* row(Index id) const {
-    const NodeId slot = slots != nullptr ? slots[id] : -1;
+    const Index slot = slots != nullptr ? slots[id] : id < cached_first ? id : -1;
     if (slot < 0) return whole.data != nullptr ? whole.data + id * whole.stride : nullptr;
     if (cache_count == 0) return nullptr;
+    if (cache_count == 1) return caches[0] + slot * cache_stride;
     return caches[slot % cache_count] + slot / cache_count * cache_stride;
   }
 };

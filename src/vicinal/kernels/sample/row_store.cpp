@@ -22,6 +22,16 @@ Index bytes_on_device(const Tensor& rows) {
   return Layout::padded(rows.dtype(), rows.shape()).bytes();
 }
 
+/// On the host: each row's place in the list, or -1.
+Tensor slots_of(const std::vector<NodeId>& cached, Index rows) {
+  Tensor places = Tensor::host(DType::int32, {rows});
+  Context(Device::cpu()).fill(places.storage(), std::byte{0xff});
+  parallel_for(std::ssize(cached), 1 << 16, [&, all = places.data<NodeId>()](Index slot) {
+    all[cached[slot]] = static_cast<NodeId>(slot);
+  });
+  return places;
+}
+
 }  // namespace
 
 Tensor within_reach(Context& context, const Tensor& rows, Budget& budget) {
@@ -55,35 +65,43 @@ void RowStore::cache(Communicator& ranks, Budget& budget,
   const Index each =
       ranks.min(residence_ == Residence::device ? 0 : room / std::max<Index>(row_bytes, 1));
   if (each <= 0) return;
-  const bool shares = !ranks.layout().processes && ranks.window() != nullptr;
+  const bool shares = ranks.window() != nullptr && ranks.window()->getters() == nullptr;
   const Index owners = shares ? ranks.size() : 1;
   const std::vector<NodeId> cached = most_used(std::min(each * owners, count));
   cached_rows_ = std::ssize(cached);
 
+  const int owner = shares ? ranks.rank() : 0;
   std::vector<NodeId> own;
-  for (Index slot = shares ? ranks.rank() : 0; slot < cached_rows_; slot += owners) {
-    own.push_back(cached[slot]);
-  }
-  own.resize(std::max<std::size_t>(own.size(), 1));
+  for (Index slot = owner; slot < cached_rows_; slot += owners) own.push_back(cached[slot]);
+  own.resize(ceil_div(cached_rows_, owners));
   const Layout layout = Layout::padded(rows_.dtype(), {std::ssize(own), rows_.columns()});
+  caches_ = shares ? ranks.window()->share(layout.bytes())
+                   : std::vector{context.backend().allocate(layout.bytes())};
   // Other threads keep it alive too, but only this one may count it.
-  const Storage memory{context.backend().allocate(layout.bytes()), layout.bytes(),
-                       context.device()};
-  counted_ = context.adopt(memory.data, memory.bytes);
-  const Tensor cache(memory, layout);
+  counted_ = context.adopt(caches_[owner], layout.bytes());
+  const Tensor cache(counted_, layout);
+  cache_stride_ = ByteRows::of(cache).stride;
   context.in_tiles(cache, [&, ids = Tensor::of(own)](Index first, const Tensor& tile) {
     gather_on_host(TakeRows::between(rows_, ids.slice(0, first, tile.rows()), tile));
   });
-  caches_ = shares ? of_all_threads(ranks, cache) : std::vector{cache};
+  context.synchronize();
+  ranks.barrier();
 
-  const Tensor slots = Tensor::host(DType::int32, {count});
-  Context(Device::cpu()).fill(slots.storage(), std::byte{0xff});
-  parallel_for(cached_rows_, 1 << 16, [&, all = slots.data<NodeId>()](Index slot) {
-    all[cached[slot]] = static_cast<NodeId>(slot);
-  });
-  slots_ = context.to_device(slots);
-  if (residence_ == Residence::host) host_slots_ = slots;
-  budget.on_device = room - memory.bytes;
+  const Tensor on_host = slots_of(cached, count);
+  slots_ = context.to_device(on_host);
+  if (residence_ == Residence::host) host_slots_ = on_host;
+  budget.on_device = room - layout.bytes();
+}
+
+void RowStore::cache_first(Context& context, Budget& budget) {
+  if (residence_ == Residence::device) return;
+  cache_stride_ = size_of(rows_.dtype());
+  cached_rows_ = std::max<Index>(budget.on_device, 0) / 2 / cache_stride_;
+  if (cached_rows_ == 0) return;
+  const Tensor cache = context.empty(Layout::contiguous(rows_.dtype(), {cached_rows_}));
+  context.copy(cache, rows_.slice(0, 0, cached_rows_));
+  caches_ = {cache.storage().data};
+  budget.on_device -= cache.layout().bytes();
 }
 
 Tensor RowStore::take(Recording& recording, const Tensor& ids) const {
@@ -92,11 +110,13 @@ Tensor RowStore::take(Recording& recording, const Tensor& ids) const {
   Tensor taken = rows_like(recording, rows_, ids);
   TakeRows op = TakeRows::between(rows_, ids, taken);
   op.slots = slots_.data<NodeId>();
+  op.cached_first = cached_rows_;
   if (residence_ == Residence::host) {
     const Tensor asked = recording.on_host(ids.layout());
     const Tensor staged = recording.on_host(taken.layout());
     TakeRows on_host = TakeRows::between(rows_, asked, staged);
     on_host.slots = host_slots_.data<NodeId>();
+    on_host.cached_first = cached_rows_;
     recording.add([&context, asked, ids] { context.queue_copy(asked, ids); });
     recording.add_on_host([on_host, threads = thread_count()] {
       set_thread_count(threads);
@@ -110,12 +130,46 @@ Tensor RowStore::take(Recording& recording, const Tensor& ids) const {
   if (caches_.empty()) return taken;
   op.whole = {};
   op.crosses_link = false;
-  for (const Tensor& cache : caches_) {
-    op.caches.at(op.cache_count++) = ByteRows::of(cache).data;
-    op.cache_stride = ByteRows::of(cache).stride;
-  }
+  op.cache_stride = cache_stride_;
+  for (const auto& cache : caches_) op.caches.at(op.cache_count++) = cache.get();
   recording.add([&context, op] { run(context, op); });
   return taken;
+}
+
+TableCache::TableCache(Context& context, std::vector<Tensor> tables, Index bytes,
+                       const std::function<std::vector<NodeId>(Index)>& most_used)
+    : context_(&context), tables_(std::move(tables)) {
+  const Index count = tables_.front().rows();
+  Index row_bytes = sizeof(NodeId);
+  for (const Tensor& table : tables_) row_bytes += ceil_div(bytes_on_device(table), count);
+  const Index room = bytes - count * Index{sizeof(NodeId)};
+  if (room < row_bytes) return;
+  const std::vector<NodeId> cached = most_used(std::min(room / row_bytes, count));
+  rows_ = context.to_device(Tensor::of(cached));
+  slots_ = context.to_device(slots_of(cached, count));
+  for (const Tensor& table : tables_) {
+    caches_.push_back(
+        context.empty(Layout::padded(table.dtype(), {rows_.size(), table.columns()})));
+  }
+}
+
+void TableCache::route(TakeRows& op) const {
+  for (std::size_t i = 0; i < caches_.size(); ++i) {
+    if (op.whole.data != ByteRows::of(tables_[i]).data) continue;
+    const ByteRows cache = ByteRows::of(caches_[i]);
+    op.slots = slots_.data<NodeId>();
+    op.cache_count = 1;
+    op.cache_stride = cache.stride;
+    op.caches[0] = cache.data;
+  }
+}
+
+void TableCache::copy(bool puts_back) const {
+  for (std::size_t i = 0; i < caches_.size(); ++i) {
+    TakeRows op = TakeRows::between(tables_[i], rows_, caches_[i]);
+    op.puts_back = puts_back;
+    run(*context_, op);
+  }
 }
 
 }  // namespace vicinal

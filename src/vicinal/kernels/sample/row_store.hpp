@@ -30,14 +30,19 @@ class RowStore {
   RowStore(Context& context, const Tensor& rows, Budget& budget);
 
   /// Unless all are on the device, puts as many there as the budget allows. `most_used` lists so
-  /// many rows. The ranks call it together; threads each take a part, and read the others'.
+  /// many rows. The ranks call it together; where they can read each other's memory, each takes a
+  /// part.
   void cache(Communicator& ranks, Budget& budget,
              const std::function<std::vector<NodeId>(Index)>& most_used);
+  /// The same for a vector whose values are used alike: its first, in half of the budget.
+  void cache_first(Context& context, Budget& budget);
 
   explicit operator bool() const { return static_cast<bool>(rows_); }
   Residence residence() const { return residence_; }
   Index cached_rows() const { return cached_rows_; }
 
+  /// Absent unless all lie on the device.
+  Tensor on_device() const { return residence_ == Residence::device ? rows_ : Tensor(); }
   /// On the device. Absent if the store is.
   Tensor take(Recording& recording, const Tensor& ids) const;
 
@@ -48,17 +53,32 @@ class RowStore {
   Tensor slots_;
   Tensor host_slots_;  ///< where the host gathers
   Storage counted_;    ///< this rank's cache
-  std::vector<Tensor> caches_;
+  Index cache_stride_ = 0;
+  std::vector<std::shared_ptr<std::byte>> caches_;
 };
 
-/// What each thread of this process gave, by rank; or its own alone, where ranks are processes.
-template <class T>
-std::vector<T> of_all_threads(Communicator& ranks, const T& own) {
-  if (ranks.layout().processes) return {own};
-  std::vector<T> all;
-  for (const T* other : ranks.all_gather(std::vector{&own})) all.push_back(*other);
-  ranks.barrier();
-  return all;
-}
+/// Holds the most used rows of some tables on the device, while steps update them. The tables have
+/// as many rows each, and lie across the link.
+class TableCache {
+ public:
+  TableCache(Context& context, std::vector<Tensor> tables, Index bytes,
+             const std::function<std::vector<NodeId>(Index)>& most_used);
+
+  Index cached_rows() const { return rows_.size(); }
+  /// Sends an op on one of the tables through its cache. It may run between `load` and `store`.
+  void route(TakeRows& op) const;
+  // These queue the copies from the tables, and back to them.
+  void load() const { copy(false); }
+  void store() const { copy(true); }
+
+ private:
+  void copy(bool puts_back) const;
+
+  Context* context_;
+  std::vector<Tensor> tables_;
+  std::vector<Tensor> caches_;
+  Tensor rows_;
+  Tensor slots_;
+};
 
 }  // namespace vicinal

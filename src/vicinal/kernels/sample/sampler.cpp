@@ -33,10 +33,35 @@ Tensor in_order(const Tensor& values, const Tensor& order) {
   return sorted;
 }
 
+Tensor end_of(const Tensor& starts) {
+  return starts.slice(0, starts.size() - 1, 1);
+}
+
 Index length_of(Recording& recording, const Tensor& starts) {
-  const Index room = recording.room_for(starts.slice(0, starts.size() - 1, 1)).front();
+  const Index room = recording.room_for(end_of(starts)).front();
   if (room <= Index{1} << 29) return room;
   throw InputError("a sample has too many edges; take fewer seeds or neighbours");
+}
+
+DrawnLists lists_of(const DrawnEdges& edges) {
+  return {edges.sources.data<NodeId>(),   edges.targets.data<NodeId>(), edges.entries.data<Index>(),
+          edges.relations.data<NodeId>(), edges.scales.data<float>(),   edges.shares.data<float>()};
+}
+
+DrawnEdges joined(Recording& recording, const std::vector<DrawnEdges>& hops, Index room) {
+  if (hops.size() == 1) return hops.front();
+  DrawnEdges all = DrawnEdges::of_each(
+      [&](auto list) { return recording.vector((hops.front().*list).dtype(), room); });
+  Index* starts =
+      recording.hold(recording.context().zeros(DType::int64, {std::ssize(hops) + 1})).data<Index>();
+  for (const DrawnEdges& hop : hops) {
+    const Index own = hop.sources.size();
+    room -= own;
+    record(
+        recording, own + 1,
+        AppendDraws{lists_of(hop), hop.length.data<Index>(), own, lists_of(all), starts++, room});
+  }
+  return all;
 }
 
 }  // namespace
@@ -65,6 +90,8 @@ Sampler::Sampler(Context& context, const Csr& incoming, const SamplerOptions& op
             options.replaces,
             options.takes_latest};
   sources_ = RowStore(context, incoming.indices, budget);
+  // In the long run, a walk takes every edge as often.
+  sources_.cache_first(context, budget);
 }
 
 DrawnEdges Sampler::draw(Recording& recording, const Seeds& seeds, Index first,
@@ -91,12 +118,11 @@ DrawnEdges Sampler::draw(Recording& recording, const Seeds& seeds, Index first,
                    .entries = recording.vector(DType::int64, room),
                    .relations = recording.vector(DType::int32, room),
                    .scales = recording.vector(DType::float32, room),
-                   .shares = recording.vector(DType::float32, room)};
+                   .shares = recording.vector(DType::float32, room),
+                   .length = end_of(starts)};
   record(recording, std::max(nodes, room),
          WriteDraws{draws, seeds.key.data<Index>(), nodes, static_cast<NodeId>(first),
-                    starts.data<Index>(), room, edges.entries.data<Index>(),
-                    edges.targets.data<NodeId>(), edges.relations.data<NodeId>(),
-                    edges.scales.data<float>(), edges.shares.data<float>()});
+                    starts.data<Index>(), room, lists_of(edges)});
   edges.sources = sources_.take(recording, edges.entries);
   return edges;
 }
@@ -119,11 +145,7 @@ Sample Sampler::operator()(Recording& recording, const Seeds& seeds, const Fanou
     sample.edge_ends.push_back(sample.edge_ends.back() + edges.sources.size());
   }
   if (hops.empty()) hops.push_back(draw(recording, seeds, seeds.nodes.size(), {0}));
-  sample.edges = DrawnEdges::of_each([&](auto list) {
-    std::vector<Tensor> parts(hops.size());
-    std::ranges::transform(hops, parts.begin(), list);
-    return recording.joined(parts);
-  });
+  sample.edges = joined(recording, hops, sample.edge_ends.back());
   return sample;
 }
 

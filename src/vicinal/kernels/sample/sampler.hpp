@@ -27,14 +27,15 @@ struct Seeds {
   Tensor times = {};
 };
 
-/// Those of one target lie together.
+/// Their targets rise, and any padding comes last.
 struct DrawnEdges {
   Tensor sources;
   Tensor targets;
   Tensor entries;  ///< int64: in the matrix
   Tensor relations;
-  Tensor scales;  ///< how many edges each stands for
-  Tensor shares;  ///< one over how many of its relation were drawn for its target
+  Tensor scales;       ///< how many edges each stands for
+  Tensor shares;       ///< one over how many of its relation were drawn for its target
+  Tensor length = {};  ///< of one hop: an int64, which may be more than its room
 
   /// What `make` gives for each list, which it is told by its member.
   template <class Make>
@@ -45,11 +46,11 @@ struct DrawnEdges {
 };
 
 struct Sample {
-  Tensor nodes;                  ///< the seeds, and then those of each hop as they were met
-  Tensor roots;                  ///< each one's seed
-  std::vector<Index> node_ends;  ///< of the seeds, and of each hop
-  DrawnEdges edges = {};         ///< between places among the nodes
-  std::vector<Index> edge_ends = {0};
+  Tensor nodes;                        ///< the seeds, and then those of each hop as they were met
+  Tensor roots;                        ///< each one's seed
+  std::vector<Index> node_ends;        ///< of the seeds, and of each hop
+  DrawnEdges edges = {};               ///< between places among the nodes
+  std::vector<Index> edge_ends = {0};  ///< so many hold all edges up to each hop
 };
 
 /// A node's edges are drawn in the hop after it is first met, by the key and its id alone. So the

@@ -89,7 +89,7 @@ class ChunkReducer {
   }
   __builtin_prefetch(spmm.output.row(chunk.row).data, 1);
   if (spmm.row_scale != nullptr) __builtin_prefetch(spmm.row_scale + chunk.row);
-  if (spmm.self) __builtin_prefetch(spmm.self.row(chunk.row).data);
+  if (chunk.row < spmm.self.rows) __builtin_prefetch(spmm.self.row(chunk.row).data);
   if (spmm.epilogue.gate) __builtin_prefetch(spmm.epilogue.gate.row(chunk.row).data);
 }
 

@@ -33,7 +33,7 @@ struct Spmm {
   float self_weight = 1;
   const float* self_extra = nullptr;
   const float* loops = nullptr;  ///< each total has self[r] too, times this and `scales`
-  ConstAnyMatrix self = {};
+  ConstAnyMatrix self = {};      ///< it may end before the output does
   Epilogue epilogue = {};
   AnyMatrix output = {};
   Scales scales = {};      ///< the weights again, for the entries of dense blocks
@@ -110,7 +110,7 @@ VICINAL_HOST_DEVICE void close_row(const Spmm& spmm, Index row, bool empty, cons
     VICINAL_EACH_COLUMN
     for (int i = 0; i < Columns::count; ++i) totals[i] *= row_scale;
   }
-  if (spmm.self) {
+  if (spmm.self && row < spmm.self.rows) {
     const float scale =
         spmm.self_weight + (spmm.self_extra != nullptr ? *spmm.self_extra : 0) +
         (spmm.loops != nullptr ? row_scale * spmm.loops[row] * spmm.scales.of_column(row) : 0);

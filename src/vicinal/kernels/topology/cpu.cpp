@@ -11,7 +11,7 @@ namespace {
 
 constexpr Index row_block = 1 << 13;
 
-void group_by_row(const SideSort& side) {
+void group_by_row(const SideSort& side, bool is_done) {
   const ListedEntries& entries = side.entries;
   std::vector<Index> next(entries.rows + 3);
   for (Index e = 0; e < entries.count(); ++e) ++next[entries.row(e) + 1];
@@ -20,7 +20,7 @@ void group_by_row(const SideSort& side) {
   std::copy_n(next.begin(), entries.rows + 1, side.offsets);
   side.counts->kept = next[entries.rows];
   for (Index e = 0; e < entries.count(); ++e) {
-    const Index place = next[entries.row(e)]++;
+    const Index place = is_done ? e : next[entries.row(e)]++;
     side.indices[place] = static_cast<NodeId>(entries.column(e));
     side.numbers[place] = entries.number(e);
   }
@@ -59,7 +59,7 @@ void run([[maybe_unused]] Context& context, const Sort& sort,
     if (context.on_gpu()) return cuda::run(context, sort, workspace);
   }
   for (const SideSort& side : std::span(sort.sides).first(sort.side_count)) {
-    group_by_row(side);
+    group_by_row(side, sort.is_done());
     if (sort.orders_columns) order_columns(side);
     Index splits = 0;
     for (NodeId row = 0; row <= side.entries.rows; ++row) {

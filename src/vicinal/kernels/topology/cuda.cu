@@ -123,12 +123,16 @@ int bits_for(Index largest) {
   return static_cast<int>(std::bit_width(static_cast<Key>(largest)));
 }
 
+Index most_ids(const Sort& sort) {
+  return std::max(sort.sides[0].entries.rows, sort.sides[0].entries.columns);
+}
+
 /// The workspace holds the keys twice, the numbers, the splits, and then what CUB needs.
 struct SortPlan {
   explicit SortPlan(const Sort& its_sort)
       : sort(its_sort),
-        most_nodes(std::max(sort.sides[0].entries.rows, sort.sides[0].entries.columns)),
-        layout{bits_for(most_nodes), bits_for(most_nodes + 1)},
+        most_nodes(sort.side_count == 1 ? sort.sides[0].entries.rows : most_ids(sort)),
+        layout{bits_for(most_ids(sort)), bits_for(most_nodes + 1)},
         count(sort.side_count * sort.sides[0].entries.count()),
         splits(sort.side_count * (most_nodes + 1)) {}
 
@@ -143,7 +147,7 @@ struct SortPlan {
   }
 
   const Sort& sort;
-  Index most_nodes;
+  Index most_nodes;  ///< that are rows of a side
   KeyLayout layout;
   Index count;
   Index splits;
@@ -172,7 +176,7 @@ void run(Context& context, const Sort& sort, const Storage& workspace) {
 
   const Index entries = sort.sides[0].entries.count();
   launch(context, make_keys, entries, sort.side_count, sort, plan.layout, plan.keys.Current());
-  plan.radix_sort(rest.data.get(), bytes, stream(context));
+  if (!sort.is_done()) plan.radix_sort(rest.data.get(), bytes, stream(context));
   launch(context, read_keys, std::max(entries, plan.most_nodes + 1), sort.side_count, sort,
          plan.layout, plan.keys.Current(), plan.numbers.Current(), plan.most_nodes, splits);
   cuda::run(context, PrefixSum{splits, plan.splits}, rest);

@@ -118,9 +118,14 @@ std::vector<SortedEdges> sort(Context& context, const ListedEntries& entries, co
 }
 
 ListedEntries by_target(const EdgeList& edges) {
-  return {Integers::of(edges.targets), Integers::of(edges.sources), nullptr,
-          edges.sources.size(),        edges.target_count,          edges.source_count,
-          edges.renews_loops};
+  return {Integers::of(edges.targets),
+          Integers::of(edges.sources),
+          nullptr,
+          edges.sources.size(),
+          edges.target_count,
+          edges.source_count,
+          edges.renews_loops,
+          edges.is_by_target && !edges.renews_loops};
 }
 
 Tuning tuning_for(const Context& context, const ListedEntries& entries) {

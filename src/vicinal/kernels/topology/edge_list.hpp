@@ -22,6 +22,8 @@ struct EdgeList {
   /// Leaves out the self loops in the list, and gives each node of both sets one. Those are
   /// numbered on from the list's end.
   bool renews_loops = false;
+  /// Whether the targets rise, and edges that end at no node come last. That spares a sort.
+  bool is_by_target = false;
 };
 
 /// Edges grouped by one end, on the device. A large list's are then sorted by the other end; the

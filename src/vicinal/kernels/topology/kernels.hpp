@@ -46,6 +46,7 @@ struct ListedEntries {
   Index rows;
   Index columns;
   bool renews_loops;
+  bool is_in_order = false;  ///< of their rows
 
   ListedEntries transposed() const {
     return {column_ids, row_ids, numbers, listed, columns, rows, renews_loops};
@@ -124,6 +125,10 @@ struct Sort {
   std::array<SideSort, 2> sides;
   int side_count;
   bool orders_columns;
+
+  bool is_done() const {
+    return side_count == 1 && !orders_columns && sides[0].entries.is_in_order;
+  }
 };
 
 /// Something for each entry that depends on its row, which is found by a search.

@@ -8,11 +8,11 @@ PaddedEdges PaddedEdges::within(Index sources, Index targets, Index edges) const
   const auto first = [](const Tensor& all, Index count) {
     return all ? all.slice(0, 0, count) : all;
   };
-  return {
-      recording,
-      {first(list.sources, edges), first(list.targets, edges), sources, targets, list.renews_loops},
-      first(weights, edges),
-      first(loop_weights, targets)};
+  return {recording,
+          {first(list.sources, edges), first(list.targets, edges), sources, targets,
+           list.renews_loops, list.is_by_target},
+          first(weights, edges),
+          first(loop_weights, targets)};
 }
 
 PaddedAdjacency::PaddedAdjacency(PaddedEdges edges, End end)
