@@ -47,8 +47,7 @@ Report run(const AggregateCommand& command, Session& session) {
     const Context& context = communicator.context();
     Tuning tuning = session.tuning(shard.graph, width);
     tuning.order = VisitOrder::as_given;  // one run would not earn back the search
-    Aggregator aggregator(shard.graph, reduce, {tuning, width},
-                          storage_of(session.options().precision));
+    Aggregator aggregator(shard.graph, reduce, {tuning, width});
     const SpmmPlan& plan = aggregator.plan();
 
     communicator.barrier();  // what is free is known once every rank on the GPU has planned

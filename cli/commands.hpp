@@ -81,7 +81,6 @@ struct BenchAggregateCommand {
   double scale = 1;
   std::vector<Index> widths{16, 64, 128, 256};
   bool orders_ids = false;
-  bool draws_weights = false;
   bool without_blocks = false;
   bool samples = false;
 };

@@ -38,8 +38,7 @@ class GraphBench {
         dtype_(dtype),
         samples_(command.samples || graph.edges() > std::numeric_limits<NodeId>::max()),
         aggregator_({context, graph}, Reduce::sum,
-                    {{.blocks = command.without_blocks ? Blocks::never : Blocks::automatic}},
-                    dtype) {
+                    {{.blocks = command.without_blocks ? Blocks::never : Blocks::automatic}}) {
     context.synchronize();
     plan_ms_ = since_start_.milliseconds();
     if constexpr (cuda_built) {
@@ -170,7 +169,6 @@ Report run(const BenchAggregateCommand& command, Session& session) {
     fmt::print(stderr, "Measuring {}\n", benchmark_label(name));
     Graph graph = load_benchmark(name, command.scale, session.reading(Needs::graph)).graph;
     if (command.orders_ids) graph = in_community_order(context, graph);
-    if (command.draws_weights) graph = with_random_weights(graph);
     if (graph.edges() == 0) fail_in(name, "it has no edges, so there is nothing to time");
     GraphBench bench(context, graph, command, dtype, benchmark_label(name));
     for (const Index width : command.widths) {

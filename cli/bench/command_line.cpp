@@ -18,7 +18,6 @@ void add_bench(CommandLine& commands) {
       ->delimiter(',')
       ->transform(whole_number(1));
   sums.add_flag("--ordered", aggregate.orders_ids, "Number the nodes by community beforehand");
-  sums.add_flag("--random-weights", aggregate.draws_weights, "Give each edge a random weight");
   sums.add_flag("--no-blocks", aggregate.without_blocks, "Gather the edges of dense blocks too");
   sums.add_flag("--sample", aggregate.samples, "Check a sample of the rows, and time no baseline");
 

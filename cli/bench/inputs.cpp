@@ -27,12 +27,6 @@ Graph in_community_order(Context& context, const Graph& graph) {
   return Graph(matrix);
 }
 
-Graph with_random_weights(const Graph& graph) {
-  Csr matrix = graph.incoming();
-  matrix.values = random_features(graph.edges(), 1).reshape({graph.edges()});
-  return Graph(matrix);
-}
-
 Tensor random_features(Index rows, Index width) {
   Tensor features = Tensor::host(DType::float32, {rows, width});
   auto* values = features.data<float>();

@@ -16,6 +16,5 @@ std::string benchmark_label(const std::string& name);
 
 Tensor random_features(Index rows, Index width);
 Graph in_community_order(Context& context, const Graph& graph);
-Graph with_random_weights(const Graph& graph);
 
 }  // namespace vicinal::cli

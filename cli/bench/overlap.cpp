@@ -38,7 +38,7 @@ class SlowLink {
     };
     set_case("from the host");
     const Topology topology(*graph_, options);
-    const SpmmPlan& plan = topology.by(End::target).plan({});
+    const SpmmPlan& plan = topology.by(End::target).plan(Reduction::sum);
     const Storage workspace = context.allocate(plan.workspace_bytes({width}));
     const Csr& edges = graph_->incoming().matrix;
     const SpanLabel label =

@@ -88,7 +88,7 @@ class BoundTopology {
   bool has_blocks(Stream stream) const {
     return runtime_->run(stream, [&] {
       const Adjacency& side = topology_->by(End::target);
-      return &side.plan({}) != &side.passes();
+      return &side.plan(Reduction::sum) != &side.passes();
     });
   }
 

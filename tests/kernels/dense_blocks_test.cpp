@@ -8,7 +8,6 @@
 #include "tests/support/devices.hpp"
 #include "tests/support/samples.hpp"
 #include "tests/support/workbench.hpp"
-#include "vicinal/core/half.hpp"
 #include "vicinal/core/parallel.hpp"
 #include "vicinal/gnn/aggregator.hpp"
 #include "vicinal/graph/communities.hpp"
@@ -83,39 +82,6 @@ TEST(DenseBlocks, AndTheRestHoldEveryEntryOnceOnAnyThreads) {
   set_thread_count(threads);
 }
 
-TEST(DenseBlocks, KeepEachWeightTimesItsScaleInTheOrderOfThePairs) {
-  const Graph graph = random_graph({.nodes = 400, .edges = 20'000, .weighted = true}, 5);
-  const DenseBlocks dense = blocks_of(graph.incoming(), false).value_or(DenseBlocks());
-  ASSERT_LT(dense.rest.entries(), graph.edges() / 10 * 9);
-  const std::vector<float> scales = values_of(random_matrix(400, 1, 6));
-  const Tensor packed = pack_weights(dense, scales.data());
-  Csr rest = dense.rest;
-  rest.values = packed.slice(0, 0, rest.entries());
-  const Tensor sum = to_dense(rest);
-  const auto* pairs = reinterpret_cast<const WeightPair*>(packed.data<float>() +
-                                                          weight_pairs_start(rest.entries()));
-  for (const Panel& panel : dense.panels.records<Panel>()) {
-    for (int strip = 0; strip < DenseBlock::strips; ++strip) {
-      const WeightPair* pair =
-          pairs + first_pairs(dense)[panel.first_place / DenseBlock::strip_rows + strip];
-      for (const DenseBlock& block :
-           dense.blocks.records<DenseBlock>().subspan(panel.first_block, panel.blocks)) {
-        block.for_pairs(strip, [&](int row, int column) {
-          EXPECT_TRUE(block.has(row, column) || block.has(row, column + 1));
-          for (const int i : {0, 1}) {
-            sum.matrix().row(dense.order.data<NodeId>()[panel.first_place + row])[block.sources.at(
-                column + i)] += from_bfloat16(pair->high.at(i)) + from_bfloat16(pair->low.at(i));
-          }
-          ++pair;
-        });
-      }
-    }
-  }
-  const Tensor expected = to_dense(graph.incoming());
-  for (std::size_t i = 0; float& value : expected.span<float>()) value *= scales[i++ % 400];
-  EXPECT_TRUE(close(sum, expected, 2e-5));
-}
-
 TEST(DenseBlocks, OfHubsTakeNoMoreThanAPanelMay) {
   const Graph graph = five_hubs(17'000);
   const DenseBlocks dense = as_one_community(graph);
@@ -167,25 +133,6 @@ TEST_P(DenseSums, MatchTheReferenceInEveryTypeAndWidth) {
   }
 }
 
-TEST_P(DenseSums, WithWeightsMatchTheReferenceAndUseBlocksInBfloat16Alone) {
-  for (int turn = 0; const Index width : {1, 16, 17, 64, 130, 301}) {
-    const Direction direction = turn++ % 2 == 0 ? Direction::as_given : Direction::undirected;
-    const Graph graph = random_graph({.nodes = 200 + 57 * Index{turn},
-                                      .edges = 30'000,
-                                      .weighted = true,
-                                      .direction = direction},
-                                     turn);
-    const GraphShard shard(context(), graph);
-    for (const Reduce reduce : {Reduce::sum, Reduce::mean, Reduce::gcn}) {
-      for (const DType dtype : float_types) {
-        const Index gathered = Aggregator(shard, reduce, {tuning}, dtype).plan().indices().size();
-        EXPECT_EQ(gathered < graph.edges() / 10 * 9, dtype == DType::bfloat16);
-        expect_aggregation(shard, {reduce, tuning, width, dtype});
-      }
-    }
-  }
-}
-
 TEST_P(DenseSums, TakeTheSelfLoopsThatGcnAdds) {
   const Graph graph = generate_graph({"tight", 900, 60'000, 300, 0.9, 1, 2}, 1);
   expect_aggregation({context(), graph}, {Reduce::gcn, tuning, 40});
@@ -207,32 +154,27 @@ TEST_P(DenseSums, OfManyPositiveValuesKeepTheAccuracyOfFloat32) {
 }
 
 TEST_P(DenseSums, CarryWhatIsNotFiniteAlongTheEdgesOnly) {
+  const Graph graph = random_graph({.nodes = 300, .edges = 9000}, 3);
   const Tensor input = random_matrix(300, 20, 4);
   const std::array odd{INFINITY, -INFINITY, NAN, std::numeric_limits<float>::max() / 1.5F};
   for (Index column = 0; column < 20; ++column) {
     input.matrix().row(column)[column] = odd.at(column % 4);
   }
-  for (const bool weighted : {false, true}) {
-    const Graph graph = random_graph({.nodes = 300, .edges = 9000, .weighted = weighted}, 3);
-    const DType dtype = weighted ? DType::bfloat16 : DType::float32;
-    const Tensor here = context().to_device(convert(input, dtype));
-    const auto sums = [&](const Tuning& with) {
-      return values_of(convert(
-          aggregate_both_ways({context(), graph}, {.tuning = with, .dtype = dtype}, here, here)
-              .output,
-          DType::float32));
-    };
-    const std::vector<float> actual = sums(tuning);
-    const std::vector<float> expected = sums({});
-    EXPECT_GT(std::ranges::count_if(expected, [](float sum) { return std::isnan(sum); }), 10);
-    for (std::size_t i = 0; i < actual.size(); ++i) {
-      if (std::isnan(expected[i])) {
-        ASSERT_TRUE(std::isnan(actual[i])) << i;
-      } else if (actual[i] != expected[i]) {
-        ASSERT_NEAR(actual[i] / (1 + std::abs(expected[i])),
-                    expected[i] / (1 + std::abs(expected[i])), weighted ? 0x1p-7 : 1e-4)
-            << i;
-      }
+  const auto sums = [&](const Tuning& with) {
+    return values_of(
+        aggregate_both_ways({context(), graph}, {.tuning = with}, upload(input), upload(input))
+            .output);
+  };
+  const std::vector<float> actual = sums(tuning);
+  const std::vector<float> expected = sums({});
+  EXPECT_GT(std::ranges::count_if(expected, [](float sum) { return std::isnan(sum); }), 10);
+  for (std::size_t i = 0; i < actual.size(); ++i) {
+    if (std::isnan(expected[i])) {
+      ASSERT_TRUE(std::isnan(actual[i])) << i;
+    } else if (actual[i] != expected[i]) {
+      ASSERT_NEAR(actual[i] / (1 + std::abs(expected[i])),
+                  expected[i] / (1 + std::abs(expected[i])), 1e-4)
+          << i;
     }
   }
 }

@@ -13,8 +13,7 @@ constexpr Index slices_held = 2;
 
 }  // namespace
 
-Aggregator::Aggregator(const GraphShard& graph, Reduce reduce, const TopologyOptions& options,
-                       DType dtype)
+Aggregator::Aggregator(const GraphShard& graph, Reduce reduce, const TopologyOptions& options)
     : reduce_(reduce), bindings_(graph.shared_communicator()) {
   const ir::Rows nodes = function_.rows("nodes");
   graph_ = function_.graph(nodes, nodes, graph.whole().weighted());
@@ -23,11 +22,10 @@ Aggregator::Aggregator(const GraphShard& graph, Reduce reduce, const TopologyOpt
       bindings_.topology(reduce == Reduce::gcn ? with_self_loops(graph_) : graph_);
   plan_ = &(topology->before_loops() ? topology->before_loops() : topology)
                ->by(End::target)
-               .plan({is_linear(reduce) ? Reduction::sum : Reduction::extreme,
-                      graph.whole().weighted(), dtype});
+               .plan(is_linear(reduce) ? Reduction::sum : Reduction::extreme);
   // The factors of the edges are computed now, so that what is left of the memory is known.
   const auto column = [&] {
-    return graph.context().empty(Layout::padded(dtype, {graph.nodes(), 1}));
+    return graph.context().empty(Layout::contiguous(DType::float32, {graph.nodes(), 1}));
   };
   bind(column(), column());
 }

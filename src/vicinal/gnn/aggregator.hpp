@@ -12,9 +12,7 @@ namespace vicinal {
 /// together.
 class Aggregator {
  public:
-  /// It plans for `dtype` at once, and for any other when that is bound.
-  Aggregator(const GraphShard& graph, Reduce reduce, const TopologyOptions& options = {},
-             DType dtype = DType::float32);
+  Aggregator(const GraphShard& graph, Reduce reduce, const TopologyOptions& options = {});
 
   const SpmmPlan& plan() const { return *plan_; }
   /// For these two matrices on the device. Any thread may ask.

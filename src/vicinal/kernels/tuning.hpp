@@ -14,8 +14,8 @@ enum class VisitOrder : std::uint8_t {
   community,
 };
 
-/// Whether a sum takes its dense blocks to the tensor cores. Only Hopper's can, only for a rank
-/// that is alone, and with weights only in bfloat16.
+/// Whether a sum over edges without weights takes its dense blocks to the tensor cores. Only
+/// Hopper's can, and only for a rank that is alone.
 enum class Blocks : std::uint8_t {
   automatic,  ///< where the plan may choose its visit order, and finds enough of them
   never,

@@ -52,9 +52,8 @@ Op spmm_op(const ir::Step& step, const ir::Spmm& primitive, Bindings& bindings) 
   const bool adds_loops = whole->before_loops() && reduction == Reduction::sum && !factors.of_edge;
   const std::shared_ptr<const Topology> topology = adds_loops ? whole->before_loops() : whole;
   const Adjacency& side = topology->by(primitive.end);
+  const SpmmPlan& plan = factors.of_edge ? side.passes() : side.plan(reduction);
   const RowSize size{step.inputs[0].width(), step.inputs[0].dtype()};
-  const SpmmPlan& plan =
-      factors.of_edge ? side.passes() : side.plan({reduction, factors.is_weighted, size.dtype});
   const bool has_values = factors.of_edge || factors.of_neighbor || factors.is_weighted;
   const SparseSize matrix{bindings.counts()[step.outputs[0].rows()],
                           bindings.counts()[step.inputs[0].rows()], side.entries(), has_values};

@@ -12,7 +12,7 @@ constexpr int item_threads = 128;
 constexpr int copying_threads = 1024;
 constexpr int rows_in_flight = 4;
 /// Enough to fill the link. More would wait for it too, and keep a step from the processors.
-constexpr Index blocks_across_link = 16;
+constexpr Index blocks_across_link = 6;
 
 template <class Op>
 __global__ void each_item(const __grid_constant__ Op op, Index items) {
@@ -28,6 +28,7 @@ struct RowMove {
 
   __device__ static RowMove of(const TakeRows& op, Index i) {
     if (i >= op.count) return {};
+    if (op.order != nullptr) i = static_cast<std::uint32_t>(op.order[i]);
     auto* own = reinterpret_cast<Unit*>(op.taken.data + i * op.taken.stride);
     const Index id = op.ids[i];
     if (id < 0) return {nullptr, op.puts_back ? nullptr : own};

@@ -109,9 +109,25 @@ struct PadSchedule {
   }
 };
 
+/// For each id: a word that sorts it by its row's address, or last if that row is not asked for.
+/// The word's low half is the id's place.
+struct KeyByAddress {
+  static constexpr int key_bits = 24;
+
+  Integers ids;
+  const NodeId* slots;  ///< of the rows that are cached, if any are
+  int shift;
+  std::uint64_t* words;
+
+  VICINAL_HOST_DEVICE void operator()(Index i) const {
+    const bool is_asked = ids[i] >= 0 && (slots == nullptr || slots[ids[i]] < 0);
+    words[i] = (is_asked ? ids[i] >> shift : (Index{1} << key_bits) - 1) << 32 | i;
+  }
+};
+
 using ListOp = std::variant<CountDraws, WriteDraws, AppendDraws, ClaimSlots, MarkNew, PlaceNodes,
                             JoinIds, MaskIds, RowLengths<float>, RowLengths<Index>, SpreadRelations,
-                            WeighEdges, WeighLoops, PadSchedule>;
+                            WeighEdges, WeighLoops, PadSchedule, KeyByAddress>;
 
 void record(Recording& recording, Index items, const ListOp& op);
 
@@ -132,8 +148,9 @@ struct TakeRows {
   Index row_bytes;
   ByteRows taken;
   std::byte padding;
-  bool puts_back = false;     ///< into `whole`
-  bool crosses_link = false;  ///< whether that lies in host memory
+  bool puts_back = false;                ///< into `whole`
+  bool crosses_link = false;             ///< whether that lies in host memory
+  const std::uint64_t* order = nullptr;  ///< in which a GPU takes the ids; see KeyByAddress
   DType dtype = DType::float32;
   Dropout dropout = {};      ///< of the rows that are taken
   const NodeId* slots = {};  ///< of each row, or -1. They go round the caches.

@@ -1,8 +1,11 @@
 #include "vicinal/kernels/sample/row_store.hpp"
 
+#include <bit>
+
 #include "vicinal/core/host_memory.hpp"
 #include "vicinal/core/parallel.hpp"
 #include "vicinal/io/mapped_file.hpp"
+#include "vicinal/kernels/sort/sort.hpp"
 
 namespace vicinal {
 namespace {
@@ -30,6 +33,22 @@ Tensor slots_of(const std::vector<NodeId>& cached, Index rows) {
     all[cached[slot]] = static_cast<NodeId>(slot);
   });
   return places;
+}
+
+/// A GPU finds the pages of a large array in host memory more slowly than the link brings their
+/// rows. In the order of their addresses, it takes twice as many in the same time.
+const std::uint64_t* by_address(Recording& recording, const TakeRows& op, Index rows) {
+  Context& context = recording.context();
+  auto* words =
+      reinterpret_cast<std::uint64_t*>(recording.vector(DType::int64, op.count).data<Index>());
+  const int shift =
+      static_cast<int>(std::bit_width(static_cast<std::uint64_t>(rows) >> KeyByAddress::key_bits));
+  record(recording, op.count, KeyByAddress{op.ids, op.slots, shift, words});
+  recording.add([&context, sort = WordSort{words, 1, op.count, 32 + KeyByAddress::key_bits, 32},
+                 workspace = context.allocate(word_sort_workspace_bytes(context, op.count))] {
+    run(context, sort, workspace);
+  });
+  return words;
 }
 
 }  // namespace
@@ -125,11 +144,13 @@ Tensor RowStore::take(Recording& recording, const Tensor& ids) const {
     recording.add([&context, taken, staged] { context.queue_copy(taken, staged); });
   } else {
     op.crosses_link = residence_ == Residence::pinned;
+    if (op.crosses_link) op.order = by_address(recording, op, rows_.shape().front());
     recording.add([&context, op] { run(context, op); });
   }
   if (caches_.empty()) return taken;
   op.whole = {};
   op.crosses_link = false;
+  op.order = nullptr;
   op.cache_stride = cache_stride_;
   for (const auto& cache : caches_) op.caches.at(op.cache_count++) = cache.get();
   recording.add([&context, op] { run(context, op); });

@@ -56,8 +56,8 @@ void run(Context& context, const WordSort& op, const Storage& workspace) {
   std::byte* room = workspace.data.get();
   cub::DoubleBuffer words(op.words, reinterpret_cast<std::uint64_t*>(room));
   std::size_t bytes = workspace.bytes - array_bytes(count);
-  check(cub::DeviceRadixSort::SortKeys(room + array_bytes(count), bytes, words, count, 0, op.bits,
-                                       stream(context)),
+  check(cub::DeviceRadixSort::SortKeys(room + array_bytes(count), bytes, words, count,
+                                       op.sorted_bits, op.bits, stream(context)),
         "sorting");
   if (words.Current() == op.words) return;
   check(cudaMemcpyAsync(op.words, room, count * sizeof(*op.words), cudaMemcpyDefault,

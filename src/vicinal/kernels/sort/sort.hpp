@@ -20,6 +20,7 @@ struct WordSort {
   Index runs;
   Index run_length;
   int bits;
+  int sorted_bits = 0;  ///< the lowest, by which they are in order already
 };
 
 Index word_sort_workspace_bytes(const Context& context, Index count);

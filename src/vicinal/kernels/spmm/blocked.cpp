@@ -40,32 +40,23 @@ bool wants_dense_blocks(const Context& context, Index rows, Index entries, const
 
 std::optional<DenseBlocks> plan_dense_blocks(Context& context, const Csr& matrix,
                                              const Tuning& tuning) {
-  if (!wants_dense_blocks(context, matrix.rows, matrix.entries(), tuning)) return {};
+  if (matrix.values || !wants_dense_blocks(context, matrix.rows, matrix.entries(), tuning)) {
+    return {};
+  }
   return find_dense_blocks(matrix, find_communities(context, matrix),
                            tuning.blocks != Blocks::always);
 }
 
-BlockedSpmm::BlockedSpmm(Context& context, DenseBlocks host, const Tuning& tuning)
+BlockedSpmm::BlockedSpmm(Context& context, const DenseBlocks& host, const Tuning& tuning)
     : context_(&context),
       order_(context.to_device(host.order)),
       panels_(context.to_device(host.panels)),
       blocks_(context.to_device(host.blocks)),
-      rest_(context, schedule_rest(context, host, tuning)) {
-  if (host.values.empty()) return;
-  first_pairs_ = context.to_device(Tensor::of(first_pairs(host)));
-  with_values_ = std::move(host);
-}
-
-Tensor BlockedSpmm::packed_weights(const Tensor& column_scales) const {
-  if (!first_pairs_) return {};
-  const Tensor scales = column_scales ? context_->download(column_scales) : Tensor();
-  return context_->to_device(pack_weights(with_values_, scales.data<float>()));
-}
+      rest_(context, schedule_rest(context, host, tuning)) {}
 
 Index BlockedSpmm::split_bytes(Index width) const {
   const Index columns = round_up(std::min(width, band_columns), BlockProduct::slice_for(width));
-  return scratch_bytes(rest_.rows(), (first_pairs_ ? 1 : BlockProduct::most_parts) * columns,
-                       DType::bfloat16);
+  return scratch_bytes(rest_.rows(), BlockProduct::most_parts * columns, DType::bfloat16);
 }
 
 Index BlockedSpmm::workspace_bytes(RowSize size) const {
@@ -90,12 +81,6 @@ void BlockedSpmm::run(const Spmm& spmm, const Storage& workspace) const {
                          spmm.input,
                          carry,
                          reinterpret_cast<std::uint16_t*>(workspace.data.get())};
-    if (first_pairs_) {
-      product.scales = {};
-      product.weights =
-          reinterpret_cast<const WeightPair*>(spmm.weights + weight_pairs_start(rest_.entries()));
-      product.first_pairs = first_pairs_.data<Index>();
-    }
     product.input.data = spmm.input.row(0).from(first).data;
     product.totals.data += first;
     product.input.columns = product.totals.columns = std::min(width - first, band_columns);

@@ -18,9 +18,6 @@ struct BlockProduct {
   ConstAnyMatrix input;
   Matrix totals;
   std::uint16_t* split;  ///< room for the input's values, each as a sum of bfloat16 parts
-  /// With these, the input is bfloat16, and they hold the scales of the columns.
-  const WeightPair* weights = nullptr;
-  const Index* first_pairs = nullptr;
 
   static constexpr int most_parts = 3;
   /// The columns that a block of threads takes.
@@ -30,20 +27,17 @@ struct BlockProduct {
 /// Whether this device and tuning can use them, on a matrix of this size.
 bool wants_dense_blocks(const Context& context, Index rows, Index entries, const Tuning& tuning);
 
-/// The blocks for a square matrix, if they are wanted and pay.
+/// The blocks for a square matrix without values, if they are wanted and pay.
 std::optional<DenseBlocks> plan_dense_blocks(Context& context, const Csr& matrix,
                                              const Tuning& tuning);
 
-/// Of a matrix without values, a Spmm's `weights` are those of the rest's entries, and its `scales`
-/// those of the blocks'. Of one with values, they are the `packed_weights`, and the input is
-/// bfloat16.
+/// A Spmm's `weights` are those of the rest's entries, and its `scales` those of the blocks'.
 class BlockedSpmm final : public SpmmPlan {
  public:
-  BlockedSpmm(Context& context, DenseBlocks host, const Tuning& tuning);
+  BlockedSpmm(Context& context, const DenseBlocks& host, const Tuning& tuning);
 
   Tuning tuning(Index width) const override { return rest_.tuning(width); }
   const Tensor& indices() const override { return rest_.indices(); }
-  Tensor packed_weights(const Tensor& column_scales) const override;
   Index workspace_bytes(RowSize size) const override;
   void run(const Spmm& spmm, const Storage& workspace) const override;
 
@@ -55,8 +49,6 @@ class BlockedSpmm final : public SpmmPlan {
   Tensor panels_;
   Tensor blocks_;
   LocalSpmm rest_;
-  Tensor first_pairs_;
-  DenseBlocks with_values_;  ///< on the host; empty for a matrix without
 };
 
 namespace cuda {

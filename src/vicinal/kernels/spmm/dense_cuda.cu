@@ -1,5 +1,5 @@
 // Bits are exact in bfloat16, and a float32 is the sum of three of them, so the products lose
-// nothing. A weight keeps 16 bits in two, which is twice what its bfloat16 result will.
+// nothing.
 #include <cuda_pipeline_primitives.h>
 
 #include "vicinal/core/cuda.hpp"
@@ -17,17 +17,14 @@ constexpr int stages = 4;
 constexpr int stretch_blocks = 64;
 
 /// The split values lie as [row][slice][part][column].
-template <int Columns, int Parts, bool IsWeighted = false>
+template <int Columns, int Parts>
 struct SliceShape {
-  static constexpr bool is_weighted = IsWeighted;
   static constexpr int columns = Columns;
   static constexpr int parts = Parts;
   static constexpr int bytes = 2 * Columns * Parts;
   /// Of operand B. A narrow slice has all its parts in one.
   static constexpr int tiles = (bytes + wgmma::row_bytes - 1) / wgmma::row_bytes;
   using Totals = std::array<float, bytes == 32 ? 8 : 32>;
-  /// As many as leave the products the registers to overlap.
-  static constexpr int blocks_per_processor = tiles > 1 || (IsWeighted && bytes > 32) ? 2 : 3;
 
   struct alignas(wgmma::alignment) Memory {
     using Tile = std::array<std::byte, std::size_t{DenseBlock::columns} * wgmma::row_bytes>;
@@ -64,47 +61,24 @@ __global__ void split_values(const BlockProduct op, int slices) {
   }
 }
 
-/// Calls `visit(source, weight)` for the entries of the row at this place in the panel.
-template <class Visit>
-__device__ void for_entries(const BlockProduct& op, Panel panel, int place, const Visit& visit) {
-  const WeightPair* pair = op.weights;
-  if (pair != nullptr) pair += op.first_pairs[(panel.first_place + place) / DenseBlock::strip_rows];
-  for (int i = 0; i < panel.blocks; ++i) {
-    const DenseBlock& block = op.blocks[panel.first_block + i];
-    block.for_pairs(place / DenseBlock::strip_rows, [&](int row, int column) {
-      for (int k = 0; row == place && k < 2; ++k) {
-        if (!block.has(row, column + k)) continue;
-        const NodeId source = block.sources[column + k];
-        visit(source, pair == nullptr ? op.scales.of_column(source)
-                                      : from_bfloat16(pair->high[k]) + from_bfloat16(pair->low[k]));
-      }
-      if (pair != nullptr) ++pair;
-    });
-  }
-}
-
 /// Zero times infinity is NaN, so a total that is not finite may owe that to a source which its row
 /// does not name. The threads of a block sum those again, along their edges alone.
 __device__ __noinline__ void mend(const BlockProduct& op, Panel panel, int first, int columns) {
   const int place = static_cast<int>(threadIdx.x) / 2;
   if (Index{panel.first_place} + place >= op.totals.rows) return;
   const NodeId row = op.order[panel.first_place + place];
-  float* totals = op.totals.row(row);
-  std::uint64_t wrong = 0;
-  for (int i = static_cast<int>(threadIdx.x) % 2; i < columns; i += 2) {
-    if (first + i >= op.totals.columns || isfinite(totals[first + i])) continue;
-    wrong |= std::uint64_t{1} << i;
-    totals[first + i] = 0;
+  for (int column = first + static_cast<int>(threadIdx.x) % 2; column < first + columns;
+       column += 2) {
+    if (column >= op.totals.columns || isfinite(op.totals.row(row)[column])) continue;
+    float total = 0;
+    for (int i = 0; i < panel.blocks * DenseBlock::columns && !isnan(total); ++i) {
+      const DenseBlock& block = op.blocks[panel.first_block + i / DenseBlock::columns];
+      if (!block.has(place, i % DenseBlock::columns)) continue;
+      const NodeId source = block.sources[i % DenseBlock::columns];
+      total += op.scales.of_column(source) * op.input.row(source)[column];
+    }
+    op.totals.row(row)[column] = op.scales.of_row(row) * total;
   }
-  const auto for_wrong = [&](const auto& visit) {
-    for (std::uint64_t left = wrong; left != 0; left &= left - 1)
-      visit(first + std::countr_zero(left));
-  };
-  if (wrong == 0) return;
-  for_entries(op, panel, place, [&](NodeId source, float weight) {
-    for_wrong([&](int column) { totals[column] += weight * op.input.row(source)[column]; });
-  });
-  for_wrong([&](int column) { totals[column] *= op.scales.of_row(row); });
 }
 
 /// One thread's part in a panel's product with a slice.
@@ -121,11 +95,6 @@ class PanelProduct {
         parts_(parts) {
     parts_.data += Index{slice_} * Shape::bytes;
     parts_.columns = std::min<Index>(parts.columns - slice_ * Shape::bytes / 2, Shape::bytes / 2);
-    if constexpr (Shape::is_weighted) {
-      weights_ =
-          op.weights +
-          op.first_pairs[panel_.first_place / DenseBlock::strip_rows + threadIdx.x / warp_size];
-    }
   }
 
   __device__ void run() {
@@ -144,27 +113,21 @@ class PanelProduct {
   }
 
  private:
-  /// A thread's registers: twos for its bits, or the two parts of its weights.
-  using OperandA = std::array<std::array<std::uint32_t, 16>, Shape::is_weighted ? 2 : 1>;
-
   __device__ void multiply(int begin, int end) {
     for (int i = begin; i < end; ++i) {
       __pipeline_wait_prior(stages - 2);
       wgmma::publish();
       __syncthreads();
       const DenseBlock& list = memory_->lists[i % stages];
-      const OperandA factors = operand_of(list.bits[threadIdx.x]);
+      std::array<std::uint32_t, 16> twos = twos_of(list.bits[threadIdx.x]);
       const std::uint64_t first = wgmma::describe(&memory_->values[i % stages]);
       wgmma::begin();
 #pragma unroll
       for (int step = 0; step < 4 * Shape::tiles; ++step) {
         const int tile = step % Shape::tiles;
         const int source = step / Shape::tiles * 16;
-#pragma unroll
-        for (const auto& part : factors) {
-          wgmma::add(totals_[tile > 0 ? 1 : 0], &part[source / 4],
-                     first + (tile * DenseBlock::columns + source) * wgmma::row_bytes / 16);
-        }
+        wgmma::add(totals_[tile > 0 ? 1 : 0], &twos[source / 4],
+                   first + (tile * DenseBlock::columns + source) * wgmma::row_bytes / 16);
       }
       wgmma::commit();
       fetch(i + stages - 1, &list);
@@ -191,7 +154,7 @@ class PanelProduct {
         const int column = slice_ * Shape::columns + eight * 8 + thread % 4 * 2;
         float* to = op_->totals.row(row) + column;
         const auto total = [&](int i) {
-          const float sum = joined(eight * 4 + half * 2 + i) / (Shape::is_weighted ? 1 : 2);
+          const float sum = joined(eight * 4 + half * 2 + i) / 2;
           are_finite &= isfinite(sum);
           return scale * sum + (adds ? to[i] : 0);
         };
@@ -207,48 +170,14 @@ class PanelProduct {
   }
 
   /// Two is the one ordinary number that has a single bit set, so this takes a shift and a mask.
-  __device__ static OperandA operand_of(std::uint32_t bits)
-    requires(!Shape::is_weighted)
-  {
-    OperandA twos{};
+  __device__ static std::array<std::uint32_t, 16> twos_of(std::uint32_t bits) {
+    std::array<std::uint32_t, 16> twos{};
 #pragma unroll
     for (int i = 0; i < 16; ++i) {
-      twos[0][i] = (i < 15 ? bits << (14 - i) : bits >> 1) & 0x40004000;
-      wgmma::pin(twos[0][i]);
+      twos[i] = (i < 15 ? bits << (14 - i) : bits >> 1) & 0x40004000;
+      wgmma::pin(twos[i]);
     }
     return twos;
-  }
-
-  /// A warp reads its strip's pairs front to back, and a thread's follow those of the threads
-  /// before.
-  __device__ OperandA operand_of(std::uint32_t bits)
-    requires Shape::is_weighted
-  {
-    const std::uint32_t pairs = DenseBlock::pairs_of(bits);
-    const auto lane = static_cast<int>(threadIdx.x % warp_size);
-    int end = __popc(pairs);
-#pragma unroll
-    for (int step = 1; step < warp_size; step *= 2) {
-      const int before = __shfl_up_sync(~0U, end, step);
-      if (lane >= step) end += before;
-    }
-    const auto* all = reinterpret_cast<const uint2*>(weights_);
-    int next = end - __popc(pairs);
-    OperandA parts{};
-#pragma unroll
-    for (int i = 0; i < 16; ++i) {
-      if ((pairs >> i & 1) == 0) continue;
-      const uint2 pair = __ldg(all + next++);
-      parts[0][i] = pair.x;
-      parts[1][i] = pair.y;
-    }
-    weights_ += __shfl_sync(~0U, end, warp_size - 1);
-    // The next blocks' are wanted as soon as their bits are known. A prefetch cannot fault.
-    if (lane < 16) asm volatile("prefetch.global.L2 [%0];" ::"l"(weights_ + 16 * lane));
-    for (auto& part : parts) {
-      for (std::uint32_t& pair : part) wgmma::pin(pair);
-    }
-    return parts;
   }
 
   /// Eight threads bring a source's row of each tile.
@@ -285,8 +214,7 @@ class PanelProduct {
   Panel panel_;
   const DenseBlock* blocks_;
   int slice_;
-  const WeightPair* weights_ = nullptr;  ///< the warp's next
-  ConstAnyMatrix parts_;                 ///< of the slice
+  ConstAnyMatrix parts_;  ///< of the slice
   /// The first parts have so few bits that their sums are mostly exact, if the others are kept
   /// apart.
   std::array<typename Shape::Totals, (Shape::tiles > 1 ? 2 : 1)> totals_{};
@@ -295,7 +223,7 @@ class PanelProduct {
 // A block of threads to each slice of each panel, and four warps to 64 of its rows. The sources'
 // values pass through a ring in shared memory, while the tensor cores work on those before.
 template <class Shape>
-__global__ __launch_bounds__(panel_threads, Shape::blocks_per_processor) void multiply_panels(
+__global__ __launch_bounds__(panel_threads, Shape::tiles > 1 ? 2 : 3) void multiply_panels(
     const __grid_constant__ BlockProduct op, const ConstAnyMatrix parts, int slices) {
   PanelProduct<Shape> product(op, parts, slices,
                               *reinterpret_cast<typename Shape::Memory*>(wgmma::shared_memory()));
@@ -324,7 +252,6 @@ void launch(Context& context, const BlockProduct& op) {
 
 template <int Columns>
 void launch_slices(Context& context, const BlockProduct& op) {
-  if (op.weights != nullptr) return launch<SliceShape<Columns, 1, true>>(context, op);
   if (!is_16_bit(op.input.dtype)) return launch<SliceShape<Columns, 3>>(context, op);
   // Two parts hold a float16 exactly, and a scaled value far more closely than its result will.
   if (op.input.dtype == DType::float16 || op.scales.columns != nullptr) {

@@ -21,13 +21,6 @@ struct RowSize {
   Index words() const { return words_for(width, dtype); }
 };
 
-/// What the choice of a plan depends on.
-struct SpmmKind {
-  Reduction reduction = Reduction::sum;
-  bool is_weighted = false;  ///< by the matrix's own values
-  DType dtype = DType::float32;
-};
-
 class SpmmPlan {
  public:
   SpmmPlan() = default;
@@ -39,9 +32,6 @@ class SpmmPlan {
   virtual Tuning tuning(Index width) const = 0;
   /// The columns of the entries that a Spmm's weights are for, on the device.
   virtual const Tensor& indices() const = 0;
-  /// Of a plan that keeps the matrix's values in a form of its own: those times their columns'
-  /// scales, if any, on the device. They serve as a Spmm's weights.
-  virtual Tensor packed_weights(const Tensor& /*column_scales*/) const { return {}; }
   /// That come from other ranks in one run.
   virtual Index rows_moved() const { return 0; }
   /// What the transport allocates, at the first run, beside the workspace.

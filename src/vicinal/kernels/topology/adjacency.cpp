@@ -37,9 +37,6 @@ Tensor Adjacency::factors(const SpmmPlan& plan, bool is_weighted,
   const auto held = lock();
   Factors& known = factors_[{&plan, is_weighted, neighbor_scales.data<float>()}];
   if (known.values) return known.values;
-  if (const Tensor packed = plan.packed_weights(neighbor_scales)) {
-    return (known = {neighbor_scales, packed}).values;
-  }
   const Tensor given = is_weighted ? weights() : Tensor();
   if (is_weighted && !given) {
     throw InputError("a program reads edge weights, but its graph has none");
@@ -81,42 +78,22 @@ const HaloSpmm& ShardAdjacency::passes() const {
   return *passes_;
 }
 
-const SpmmPlan& ShardAdjacency::plan(const SpmmKind& kind) const {
+const SpmmPlan& ShardAdjacency::plan(Reduction reduction) const {
   const auto held = lock();
-  // Weights in blocks take twice the products, which only a bfloat16 input leaves time for.
-  const bool suits_blocks =
-      kind.reduction == Reduction::sum && (!kind.is_weighted || kind.dtype == DType::bfloat16);
-  if (!edges_.halo && !suits_blocks) return passes();
-  const bool holds_weights = !edges_.halo && kind.is_weighted;
-  if (!special_.contains(holds_weights)) {
-    special_.emplace(holds_weights, edges_.halo ? plan_direct() : plan_blocks(holds_weights));
+  if (!edges_.halo && reduction != Reduction::sum) return passes();
+  if (std::exchange(has_chosen_, true)) return in_use();
+  if (edges_.halo) {
+    const Tuning tuning =
+        choose_exchange(describe_exchange(edges_, options_.width), options_.tuning);
+    // The direct kernel takes its rows for the columns that are its own.
+    const Index is_bipartite = edges_.matrix.rows != edges_.halo->own_rows() ? 1 : 0;
+    if (tuning.strategy == Strategy::direct && edges_.halo->communicator().max(is_bipartite) == 0) {
+      special_ = std::make_unique<const DirectSpmm>(edges_, tuning);
+    }
+  } else if (const auto blocks = plan_dense_blocks(context(), edges_.matrix, options_.tuning)) {
+    special_ = std::make_unique<const BlockedSpmm>(context(), *blocks, options_.tuning);
   }
-  return special_[holds_weights] ? *special_[holds_weights] : passes();
-}
-
-const SpmmPlan& ShardAdjacency::in_use() const {
-  const auto held = lock();
-  for (const auto& [holds_weights, plan] : special_) {
-    if (plan) return *plan;
-  }
-  return passes();
-}
-
-std::unique_ptr<const SpmmPlan> ShardAdjacency::plan_direct() const {
-  const Tuning tuning = choose_exchange(describe_exchange(edges_, options_.width), options_.tuning);
-  // The direct kernel takes its rows for the columns that are its own.
-  const Index is_bipartite = edges_.matrix.rows != edges_.halo->own_rows() ? 1 : 0;
-  if (tuning.strategy != Strategy::direct || edges_.halo->communicator().max(is_bipartite) > 0)
-    return {};
-  return std::make_unique<const DirectSpmm>(edges_, tuning);
-}
-
-std::unique_ptr<const SpmmPlan> ShardAdjacency::plan_blocks(bool is_weighted) const {
-  Csr matrix = edges_.matrix;
-  if (!is_weighted) matrix.values = {};
-  std::optional<DenseBlocks> blocks = plan_dense_blocks(context(), matrix, options_.tuning);
-  if (!blocks) return {};
-  return std::make_unique<const BlockedSpmm>(context(), std::move(*blocks), options_.tuning);
+  return in_use();
 }
 
 Tensor ShardAdjacency::node_ids() const {
@@ -164,8 +141,8 @@ Csr ListAdjacency::pattern_on_host() const {
   return {matrix.rows, matrix.columns, on_host(edges_.offsets), on_host(matrix.indices)};
 }
 
-const SpmmPlan& ListAdjacency::plan(const SpmmKind& kind) const {
-  if (kind.reduction != Reduction::sum) return passes_;
+const SpmmPlan& ListAdjacency::plan(Reduction reduction) const {
+  if (reduction != Reduction::sum) return passes_;
   const auto held = lock();
   const Tuning tuning{.blocks = std::exchange(unplanned_blocks_, Blocks::never)};
   const ScheduledMatrix& matrix = edges_.matrix;

@@ -29,7 +29,7 @@ class Adjacency {
   /// Every entry in chunks, with a pass for each piece of the halo.
   virtual const HaloSpmm& passes() const = 0;
   /// The fastest way to reduce rows: those passes, dense blocks, or reads of other ranks' memory.
-  virtual const SpmmPlan& plan(const SpmmKind& /*kind*/) const { return passes(); }
+  virtual const SpmmPlan& plan(Reduction /*reduction*/) const { return passes(); }
   /// Of those two, what has been planned.
   virtual const SpmmPlan& in_use() const { return passes(); }
 
@@ -74,8 +74,8 @@ class ShardAdjacency final : public Adjacency {
   const ShardEdges& edges() const { return edges_; }
   Index entries() const override { return edges_.matrix.entries(); }
   const HaloSpmm& passes() const override;
-  const SpmmPlan& plan(const SpmmKind& kind) const override;
-  const SpmmPlan& in_use() const override;
+  const SpmmPlan& plan(Reduction reduction) const override;
+  const SpmmPlan& in_use() const override { return special_ ? *special_ : passes(); }
   Tensor node_ids() const override;
   Tensor degrees(bool is_weighted, const Tensor& added) const override;
 
@@ -83,16 +83,13 @@ class ShardAdjacency final : public Adjacency {
   Tensor find_repeats() const override;
   Tensor weights() const override { return context().to_device(edges_.matrix.values); }
   Tensor with_halo(const Tensor& of_rows) const override;
-  std::unique_ptr<const SpmmPlan> plan_direct() const;
-  std::unique_ptr<const SpmmPlan> plan_blocks(bool is_weighted) const;
 
   Tensor own_ids_;
   ShardEdges edges_;
   TopologyOptions options_;
   mutable std::unique_ptr<const HaloSpmm> passes_;
-  /// Dense blocks or the direct strategy, by whether the plan holds the weights; null if the passes
-  /// do better.
-  mutable std::map<bool, std::unique_ptr<const SpmmPlan>> special_;
+  mutable bool has_chosen_ = false;
+  mutable std::unique_ptr<const SpmmPlan> special_;  ///< dense blocks, or the direct strategy
   mutable std::optional<Tensor> node_ids_;
 };
 
@@ -107,7 +104,7 @@ class ListAdjacency final : public Adjacency {
   const SortedEdges& sorted() const { return edges_; }
   Index entries() const override { return edges_.matrix.indices.size(); }
   const HaloSpmm& passes() const override { return passes_; }
-  const SpmmPlan& plan(const SpmmKind& kind) const override;
+  const SpmmPlan& plan(Reduction reduction) const override;
   Tensor degrees(bool is_weighted, const Tensor& added) const override;
 
  private:

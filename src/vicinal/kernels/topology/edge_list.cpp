@@ -179,7 +179,10 @@ SortedEdges sort_padded(Recording& recording, const EdgeList& edges, End end) {
   Context& context = recording.context();
   const ListedEntries entries =
       end == End::target ? by_target(edges) : by_target(edges).transposed();
-  const SortJob job(context, entries, tuning_for(context, entries), 1, false);
+  Tuning tuning = tuning_for(context, entries);
+  // A sample reads most rows once, so narrow slices would only read its indices more often.
+  if (context.on_gpu()) tuning.slice_columns = 256;
+  const SortJob job(context, entries, tuning, 1, false);
   recording.add([&context, job] { run(context, job.op, job.workspace); });
   SortedEdges sorted = job.sides.front();
   const Index most_split = std::ssize(sorted.matrix.split_rows.records<SplitRow>());

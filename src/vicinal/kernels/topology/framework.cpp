@@ -95,7 +95,7 @@ void run(const Topology& topology, End end, Spmm spmm, const Tensor& neighbor_sc
   const Adjacency& side = topology.by(end);
   const HaloSpmm& passes = side.passes();
   validate(spmm, passes.plan().rows(), passes.own_columns());
-  const SpmmPlan& plan = spmm.weights != nullptr ? passes : side.plan({spmm.reduce});
+  const SpmmPlan& plan = spmm.weights != nullptr ? passes : side.plan(spmm.reduce);
   if (neighbor_scales) {
     spmm.weights = side.factors(plan, false, neighbor_scales).data<float>();
     spmm.scales.columns = neighbor_scales.data<float>();

@@ -46,7 +46,7 @@ double measure_ms(Communicator& communicator, const Work& work, int samples) {
 Trial run_trial(const GraphShard& graph, const TopologyOptions& options) {
   Context& context = graph.context();
   const Topology topology(graph, options);
-  const SpmmPlan& plan = topology.by(End::target).plan({});
+  const SpmmPlan& plan = topology.by(End::target).plan(Reduction::sum);
   const Tensor input = context.zeros(DType::float32, {graph.nodes(), options.width});
   const Tensor output = context.zeros(DType::float32, input.shape());
   const Storage workspace = context.allocate(plan.workspace_bytes({options.width}));
