@@ -6,10 +6,10 @@ if(NOT VICINAL_COMMAND)
 endif()
 
 add_executable(vicinal
-  aggregate.cpp command_line.cpp convert.cpp fdtd.cpp generate.cpp info.cpp main.cpp options_file.cpp outputs.cpp
+  aggregate.cpp command_line.cpp convert.cpp doctor.cpp fdtd.cpp generate.cpp info.cpp main.cpp options_file.cpp outputs.cpp
   predict.cpp roofline.cpp run.cpp signals.cpp train.cpp
   bench/aggregate.cpp bench/command_line.cpp bench/epoch.cpp bench/exchange.cpp
-  bench/fdtd.cpp bench/grids.cpp bench/inputs.cpp bench/overlap.cpp bench/projection.cpp
+  bench/fdtd.cpp bench/grids.cpp bench/inputs.cpp bench/lone_rank.cpp bench/overlap.cpp bench/projection.cpp
   bench/sum_errors.cpp)
 add_dependencies(vicinal transports)
 target_include_directories(vicinal PRIVATE ${PROJECT_SOURCE_DIR})

@@ -190,6 +190,17 @@ void add_roofline(CommandLine& commands) {
   parser.add_flag("--refresh", roofline.refresh, "Measure them even if they are in the cache");
 }
 
+void add_doctor(CommandLine& commands) {
+  CLI::App& parser = commands
+                         .add<DoctorCommand>(commands.app, "doctor",
+                                             "Try the links between ranks, and a small run on them")
+                         .parser;
+  add_rank_count(
+      parser, commands.shared,
+      "Threads to try (default: one for each GPU, and at least two); mpirun sets its own");
+  add_transport_options(parser, commands.shared);
+}
+
 }  // namespace
 
 CommandLine::CommandLine() {
@@ -205,6 +216,7 @@ CommandLine::CommandLine() {
   add_run(*this);
   add_fdtd(*this);
   add_roofline(*this);
+  add_doctor(*this);
   add_bench(*this);
 }
 

@@ -10,7 +10,8 @@ namespace vicinal::cli {
 template <class Command>
 constexpr bool reads_graphs =
     !std::is_same_v<Command, RooflineCommand> && !std::is_same_v<Command, RunCommand> &&
-    !std::is_same_v<Command, FdtdCommand> && !std::is_same_v<Command, BenchFdtdCommand>;
+    !std::is_same_v<Command, FdtdCommand> && !std::is_same_v<Command, BenchFdtdCommand> &&
+    !std::is_same_v<Command, DoctorCommand>;
 
 /// The commands and their options. Parsing `app` fills in `shared` and `chosen`.
 struct CommandLine {

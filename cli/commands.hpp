@@ -53,6 +53,8 @@ struct GenerateCommand {
   bool overwrite = false;
 };
 
+struct DoctorCommand {};
+
 struct RunCommand {
   std::string model;
   std::vector<std::string> inputs;  ///< each NAME=FILE
@@ -107,8 +109,8 @@ struct BenchScalingCommand {
 struct BenchProjectionCommand : BenchScalingCommand {
   std::vector<int> ranks{8, 64};
   int per_machine = 8;
-  std::optional<double> peer_bandwidth = {};  ///< GB/s
-  std::optional<double> network_bandwidth = {};
+  double peer_bandwidth = 450;  ///< GB/s, as of NVLink 4
+  double network_bandwidth = 50;
 };
 
 struct BenchExchangeCommand {
@@ -136,6 +138,7 @@ Report run(const ConvertCommand& command, Session& session);
 Report run(const GenerateCommand& command, Session& session);
 Report run(const RunCommand& command, Session& session);
 Report run(const FdtdCommand& command, Session& session);
+Report run(const DoctorCommand& command, Session& session);
 Report run(const RooflineCommand& command, Session& session);
 Report run(const BenchAggregateCommand& command, Session& session);
 Report run(const BenchEpochCommand& command, Session& session);

@@ -3,7 +3,6 @@
 #include "cli/commands.hpp"
 #include "cli/outputs.hpp"
 #include "vicinal/graph/edge_features.hpp"
-#include "vicinal/graph/partitioners.hpp"
 #include "vicinal/io/typed_table.hpp"
 #include "vicinal/runs/wording.hpp"
 
@@ -83,8 +82,6 @@ Report run(const ConvertCommand& command, Session& session) {
   } else if (format) {
     write_text_dataset(out, *format, data);
   } else {
-    Context context(choose_device(session.options().device));
-    data.ordering = community_ordering(context, data.graph);
     write_dataset(out, data, StoredAs::rows);
   }
   const bool has_names = is_file && is_there(names_beside(out));

@@ -67,7 +67,9 @@ class Invocation {
       }
       const Report report = line_.chosen(session_.emplace(line_.shared));
       if (session_->speaks()) conclude(report);
-      return 0;
+      const bool has_failed = report.json.contains("ok") && report.json["ok"] == false;
+      if (has_failed && session_->has_job()) session_->job().abort(failure);
+      return has_failed ? failure : 0;
     } catch (const CLI::Success& help) {
       return line_.app.exit(help);
     } catch (const CLI::ParseError& error) {
@@ -88,11 +90,11 @@ class Invocation {
       return report_failure(status, message);
     }
     const Job& job = session_->job();
-    if (job.echoes_first(message)) {
-      // Ending the job from here might cut rank 0's sentence short.
-      std::this_thread::sleep_for(std::chrono::seconds(10));
-    } else {
+    if (job.reports_failure()) {
       report_failure(status, fmt::format("rank {}: {}", job.process(), message));
+    } else {
+      // Ending the job from here might cut the other's sentence short.
+      std::this_thread::sleep_for(std::chrono::seconds(10));
     }
     job.abort(status);
     return status;

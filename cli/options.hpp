@@ -125,7 +125,7 @@ inline void add_transport_options(CLI::App& parser, SharedOptions& shared) {
 
 inline void add_rank_options(CLI::App& parser, SharedOptions& shared) {
   add_partition_options(parser, shared);
-  parser.add_option("--exchange", shared.exchange, "auto, direct, pipelined or bulk")
+  parser.add_option("--exchange", shared.exchange, "auto, direct, pipelined, bulk or columns")
       ->group("Ranks");
   add_transport_options(parser, shared);
 
@@ -143,6 +143,7 @@ inline void add_rank_options(CLI::App& parser, SharedOptions& shared) {
   knob("--chunk", shared.chunk, 1, Chunk::longest, "The most edges in a unit of work");
   knob("--warps", shared.warps, 1, 32, "Warps to a block");
   knob("--pieces", shared.pieces, 1, Tuning::most_pieces, "Pipelined: pieces of the halo");
+  knob("--slices", shared.slices, 2, 1 << 16, "Columns: ranks that share their edges");
   knob("--distance", shared.distance, 0, Chunk::longest,
        "Direct: local edges summed during a fetch");
   parser

@@ -14,7 +14,7 @@ Report run(const RooflineCommand& command, Session& session) {
   if (device.is_gpu() && session.options().device == "auto") devices.push_back(Device::cpu());
   Report report;
   for (const Device each : devices) {
-    const profiling::Ceilings ceilings = profiling::find_ceilings(each, command.refresh);
+    const profiling::Ceilings ceilings = profiling::find_ceilings(each, {command.refresh, true});
     Json json = Json::parse(to_json(ceilings));
     json["cached"] = ceilings.is_recalled;
     report += {each == device ? json : Json{{"host", json}}, to_text(ceilings)};

@@ -22,7 +22,7 @@ if(NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
   endif()
 endif()
 
-# This machine's GPUs. Without any: Hopper, and PTX that every GPU from Turing on can compile.
+# This machine's GPUs, or without any Hopper; and PTX that every GPU from Turing on can compile.
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   execute_process(
     COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
@@ -30,10 +30,11 @@ if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   string(REPLACE "." "" capabilities "${capabilities}")
   string(REGEX MATCHALL "[0-9]+" architectures "${capabilities}")
   if(failed OR NOT architectures)
-    set(architectures 75-virtual 90-real)
+    set(architectures 90)
   endif()
   list(REMOVE_DUPLICATES architectures)
-  set(CMAKE_CUDA_ARCHITECTURES "${architectures}" CACHE STRING "GPUs to compile for")
+  list(TRANSFORM architectures APPEND -real)
+  set(CMAKE_CUDA_ARCHITECTURES "75-virtual;${architectures}" CACHE STRING "GPUs to compile for")
 endif()
 
 enable_language(CUDA)

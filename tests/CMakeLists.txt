@@ -8,7 +8,7 @@ add_executable(vicinal_tests
   core/context_test.cpp core/half_test.cpp core/tensor_test.cpp
   io/cache_test.cpp io/formats_test.cpp io/names_test.cpp
   fuzz/seeds_test.cpp fuzz/targets.cpp
-  comm/job_test.cpp
+  comm/job_test.cpp comm/trials_test.cpp
   halo/exchange_test.cpp
   graph/dataset_test.cpp graph/generate_test.cpp graph/graph_test.cpp graph/partitioners_test.cpp
   kernels/aggregate_test.cpp kernels/dense_blocks_test.cpp kernels/dense_test.cpp kernels/tall_product_test.cpp
@@ -31,6 +31,18 @@ set_source_files_properties(fuzz/seeds_test.cpp PROPERTIES
   COMPILE_DEFINITIONS VICINAL_SEEDS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/seeds")
 vicinal_precompile(vicinal_tests gtest/gtest.h)
 add_test(NAME vicinal_tests COMMAND vicinal_tests)
+
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_SHARED_MODULE_PREFIX "")
+add_library(faulty_library MODULE comm/faulty_library.cpp)
+target_link_libraries(faulty_library PRIVATE vicinal::comm)
+add_dependencies(vicinal_tests faulty_library transports)
+if(TARGET vicinal_mpi)
+  set(MPI_CXX_SKIP_MPICXX ON)
+  find_package(MPI COMPONENTS CXX)
+  add_library(faulty_mpi MODULE comm/faulty_mpi.cpp)
+  target_link_libraries(faulty_mpi PRIVATE MPI::MPI_CXX)
+endif()
 
 add_executable(vicinal_probe gnn/probe.cpp)
 target_link_libraries(vicinal_probe PRIVATE vicinal::gnn)

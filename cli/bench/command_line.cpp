@@ -55,7 +55,7 @@ void add_bench(CommandLine& commands) {
   add_models(guess, projection);
   guess.add_option("--ranks", projection.ranks, "Devices to project to")
       ->delimiter(',')
-      ->transform(whole_number(2, 1 << 16));
+      ->transform(whole_number(2, PeerRows::most_ranks));
   guess.add_option("--per-machine", projection.per_machine, "Devices that need no network")
       ->transform(whole_number(1));
   guess.add_option("--peer-bandwidth", projection.peer_bandwidth, "GB/s into each, in a machine");

@@ -29,6 +29,9 @@ std::vector<Variant> variants_for(const Communicator& communicator) {
       variants.back().tuning.*knob = value;
     }
   };
+  for (int slices = 2; slices <= communicator.size(); ++slices) {
+    if (communicator.size() % slices == 0) sweep(Strategy::columns, &Tuning::slices, {slices});
+  }
   for (const Strategy strategy : {Strategy::pipelined, Strategy::direct}) {
     if (strategy == Strategy::direct && communicator.window() == nullptr) break;
     variants.push_back({{.strategy = strategy}});
@@ -61,7 +64,7 @@ Report run(const BenchExchangeCommand& command, Session& session) {
     const std::string label = benchmark_label(name);
     session.say("Measuring " + label);
     const Dataset whole = load_benchmark(name, command.scale, session.reading(Needs::graph));
-    session.on_shards({.graph = whole.graph, .ordering = whole.ordering}, [&](DatasetShard& shard) {
+    session.on_shards({.graph = whole.graph}, [&](DatasetShard& shard) {
       const Communicator& communicator = shard.graph.communicator();
       for (const auto& [tuning, note] : variants_for(communicator)) {
         trace_case(communicator.context(), fmt::format("{}, {}", label, as_options(tuning)));

@@ -1,5 +1,5 @@
-// Times an epoch on one device, and projects it to more by the cost model and the graph's real
-// cuts.
+// Times an epoch on one device. Then it times the busiest rank of larger jobs, alone, on stated
+// links.
 #include <algorithm>
 #include <cmath>
 #include <optional>
@@ -8,127 +8,113 @@
 
 #include "cli/bench/epoch.hpp"
 #include "cli/bench/inputs.hpp"
+#include "cli/bench/lone_rank.hpp"
 #include "cli/commands.hpp"
 #include "vicinal/core/error.hpp"
-#include "vicinal/kernels/spmm/cost_model.hpp"
+#include "vicinal/core/host_memory.hpp"
+#include "vicinal/gnn/learner.hpp"
+#include "vicinal/kernels/topology/tuner.hpp"
 #include "vicinal/runs/wording.hpp"
 
 namespace vicinal::cli {
 namespace {
 
-ShardSize largest_shard(const Graph& graph, const Partition& partition) {
-  ShardSize most;
-  for (int rank = 0; rank < partition.ranks(); ++rank) {
-    const ShardSize size = size_of_shard(graph, partition, rank);
-    most = {std::max(most.nodes, size.nodes), std::max(most.edges, size.edges),
-            std::max(most.cut_edges, size.cut_edges), std::max(most.halo_rows, size.halo_rows)};
+constexpr double latency_seconds = 1e-5;
+
+struct BusiestRank {
+  Partition partition;
+  int rank = 0;
+  Index halo_rows = 0;
+};
+
+/// The shards' loads are about equal, so it is the one with the largest halo.
+BusiestRank busiest_of(const Graph& graph, Partition partition) {
+  BusiestRank busiest{std::move(partition)};
+  for (int rank = 0; rank < busiest.partition.ranks(); ++rank) {
+    const Index rows = size_of_shard(graph, busiest.partition, rank).halo_rows;
+    if (rows <= busiest.halo_rows) continue;
+    busiest.rank = rank;
+    busiest.halo_rows = rows;
   }
-  return most;
+  return busiest;
 }
 
-double part_of_whole(Index part, Index whole) {
-  return static_cast<double>(part) / static_cast<double>(std::max<Index>(whole, 1));
-}
-
-/// `measured` is one device's row, with its steps.
-double projected_ms(const Json& measured, const Graph& graph, ExchangeProblem problem,
-                    DType dtype) {
-  double steps_ms = 0;
-  for (const Json& step : measured["steps"]) steps_ms += step["ms"].get<double>();
-  double total = 0;
-  for (const Json& step : measured["steps"]) {
-    // Timed alone, each op also pays for a launch.
-    const double alone = step["ms"].get<double>() * measured["epoch_ms"].get<double>() / steps_ms;
-    if (!step["name"].get<std::string>().starts_with("aggregate")) {
-      total += alone * part_of_whole(problem.size.nodes, graph.nodes());
-      continue;
-    }
-    problem.width = words_for(step["width"].get<Index>(), dtype);
-    total += std::max(alone * part_of_whole(problem.size.edges, graph.edges()),
-                      1000 * predict_seconds(problem, choose_exchange(problem, {})));
-  }
-  return total;
+Json time_alone(const Session& session, const Dataset& data, const BenchModel& model,
+                const BusiestRank& busiest, double bandwidth) {
+  Context context(session.job().device());
+  StatedLink link{bandwidth, latency_seconds};
+  const SharedCommunicator communicator = lone_rank(context, busiest.partition, busiest.rank, link);
+  DatasetShard shard = shard_of({communicator, data.graph, busiest.partition}, data);
+  TrainOptions options = model.options;
+  options.precision = session.options().precision;
+  options.tuning.strategy = Strategy::pipelined;
+  const Learner learner(std::array{ViewShard(shard)}, validate(options));
+  link.bytes = 0;
+  learner.training().run();
+  const Index bytes = link.bytes;
+  return {{"halo_rows", busiest.halo_rows},
+          {"bytes_received", bytes},
+          {"projected_ms", measure_ms(*communicator, [&] { learner.training().run(); })}};
 }
 
 /// In bytes a second.
-double bandwidth_of(const BenchProjectionCommand& command, Link link, bool on_gpu) {
-  const bool is_peer = link == Link::peer;
-  const std::optional<double> given = is_peer ? command.peer_bandwidth : command.network_bandwidth;
-  if (!given) return nominal_bandwidth(link, on_gpu);
-  if (!std::isfinite(*given) || *given <= 0) {
-    throw InputError(fmt::format("--{}-bandwidth is {:g}; give a positive number of GB/s",
-                                 is_peer ? "peer" : "network", *given));
-  }
-  return *given * 1e9;
+double bandwidth_of(const BenchProjectionCommand& command, bool is_peer) {
+  const double given = is_peer ? command.peer_bandwidth : command.network_bandwidth;
+  if (std::isfinite(given) && given > 0) return given * 1e9;
+  throw InputError(fmt::format("--{}-bandwidth is {:g}; give a positive number of GB/s",
+                               is_peer ? "peer" : "network", given));
 }
 
-std::string assumptions(const BenchProjectionCommand& command, bool on_gpu) {
+std::string assumptions(const BenchProjectionCommand& command) {
   return fmt::format(
-      "Only the time on 1 rank is measured. The others are projections, which assume that:\n"
+      "Only the time on 1 rank is of a whole run. The others are projections: the rank with the "
+      "largest halo runs alone, and\n"
       "- up to {} devices are joined at {:g} GB/s each, and more at {:g} GB/s each;\n"
-      "- an aggregation takes the cost model's time for the largest shard, or that shard's part of "
-      "the measured time if that is longer;\n"
-      "- other ops shrink with the largest shard's nodes;\n"
-      "- launches, meetings of ranks and the sum of their gradients take no time.\n",
-      command.per_machine, bandwidth_of(command, Link::peer, on_gpu) / 1e9,
-      bandwidth_of(command, Link::network, on_gpu) / 1e9);
-}
-
-void require_projectable(const BenchModel& model) {
-  if (!nn::traits_of(architecture_of(model.options, 1, 1)).has_regions) return;
-  throw InputError(fmt::format(
-      "--models: the cost model does not cover the message function of {}; choose another",
-      model.name));
+      "- a transfer takes {:g} microseconds more;\n"
+      "- it never waits for another rank.\n",
+      command.per_machine, bandwidth_of(command, true) / 1e9, bandwidth_of(command, false) / 1e9,
+      latency_seconds * 1e6);
 }
 
 template <class... Cells>
 std::string projection_line(const Cells&... cells) {
-  return fmt::format("{:<16} {:<10} {:>5} {:>12} {:>9} {:>8} {}\n", cells...);
+  return fmt::format("{:<16} {:<10} {:>5} {:>12} {:>10} {:>9} {:>8} {}\n", cells...);
 }
 
 }  // namespace
 
 Report run(const BenchProjectionCommand& command, Session& session) {
   const std::vector<BenchModel> models = parse_models(command.models, command.dropout);
-  for (const BenchModel& model : models) require_projectable(model);
   require_one_process("bench projection");
   session.start_job();
-  const bool on_gpu = session.job().device().is_gpu();
-  const DType dtype = storage_of(session.options().precision);
-  const std::string assumed = assumptions(command, on_gpu);
+  const std::string assumed = assumptions(command);
   Report devices;
-  Report table{.text = projection_line("graph", "model", "ranks", "halo rows", "epoch ms",
-                                       "speed-up", "source")};
+  Report table{.text = projection_line("graph", "model", "ranks", "halo rows", "received",
+                                       "epoch ms", "speed-up", "source")};
   for (const std::string& name : command.graphs) {
     const Dataset data = load_for_training(name, command.scale, session);
-    const std::string label = benchmark_label(name);
-    std::vector<ExchangeProblem> problems;
-    problems.reserve(command.ranks.size());
-    for (const int ranks : command.ranks) {
-      const Link link = ranks <= command.per_machine ? Link::peer : Link::network;
-      problems.push_back({.size = largest_shard(data.graph, session.partition(data, ranks)),
-                          .on_gpu = on_gpu,
-                          .link = link,
-                          .bandwidth = bandwidth_of(command, link, on_gpu)});
-    }
+    std::vector<BusiestRank> jobs;
+    jobs.reserve(command.ranks.size());
+    for (const int ranks : command.ranks)
+      jobs.push_back(busiest_of(data.graph, session.partition(data, ranks)));
     for (const BenchModel& model : models) {
-      const EpochTime alone = time_epoch(session, data, name, model, true);
+      const EpochTime alone = time_epoch(session, data, name, model, false);
       devices = alone.devices;
       const double alone_ms = alone.row["epoch_ms"];
-      const auto add = [&](int ranks, Index halo_rows, double milliseconds) {
-        table.json["results"].push_back({{"graph", label},
-                                         {"model", model.name},
-                                         {"ranks", ranks},
-                                         {"halo_rows", halo_rows},
-                                         {ranks > 1 ? "projected_ms" : "epoch_ms", milliseconds}});
+      const auto add = [&](int ranks, Json row) {
+        const double milliseconds = row[ranks > 1 ? "projected_ms" : "epoch_ms"];
         table.text += projection_line(
-            label, model.name, ranks, grouped(halo_rows), fmt::format("{:.3f}", milliseconds),
+            benchmark_label(name), model.name, ranks, grouped(row["halo_rows"]),
+            format_bytes(row["bytes_received"]), fmt::format("{:.3f}", milliseconds),
             fmt::format("{:.2f}", alone_ms / milliseconds), ranks > 1 ? "projected" : "measured");
+        row.update(Json{{"graph", benchmark_label(name)}, {"model", model.name}, {"ranks", ranks}});
+        table.json["results"].push_back(row);
       };
-      add(1, 0, alone_ms);
-      for (std::size_t i = 0; i < problems.size(); ++i) {
-        add(command.ranks[i], problems[i].size.halo_rows,
-            projected_ms(alone.row, data.graph, problems[i], dtype));
+      add(1, {{"halo_rows", 0}, {"bytes_received", 0}, {"epoch_ms", alone_ms}});
+      for (const BusiestRank& job : jobs) {
+        const int ranks = job.partition.ranks();
+        add(ranks, time_alone(session, data, model, job,
+                              bandwidth_of(command, ranks <= command.per_machine)));
       }
     }
   }

@@ -56,17 +56,14 @@ std::tuple<Tensor, Tensor, Tensor> edges_of(const Graph& graph) {
 }
 
 /// Each node's rank.
-Tensor owners(Runtime& runtime, Stream stream, const Graph& graph, int ranks, bool by_community) {
-  return runtime.run(stream, [&] {
-    const Tensor ordering = by_community ? community_ordering(runtime.context(), graph) : Tensor();
-    const Partition partition = cut_evenly(graph, ordering, ranks);
-    Tensor found = Tensor::host(DType::int32, {graph.nodes()});
-    for (int rank = 0; rank < ranks; ++rank) {
-      const Tensor nodes = partition.items_of(rank);
-      for (const NodeId node : nodes.span<const NodeId>()) found.data<NodeId>()[node] = rank;
-    }
-    return found;
-  });
+Tensor owners(const Graph& graph, int ranks, bool by_community) {
+  const Partition partition = by_community ? cut_little(graph, ranks) : cut_evenly(graph, ranks);
+  Tensor found = Tensor::host(DType::int32, {graph.nodes()});
+  for (int rank = 0; rank < ranks; ++rank) {
+    const Tensor nodes = partition.items_of(rank);
+    for (const NodeId node : nodes.span<const NodeId>()) found.data<NodeId>()[node] = rank;
+  }
+  return found;
 }
 
 class KeptAggregator {
@@ -114,7 +111,7 @@ void bind_graph(nb::module_& module) {
       .def_prop_ro("edges", &Graph::edges)
       .def_prop_ro("weighted", &Graph::weighted)
       .def("edge_list", edges_of, released);
-  module.def("owners", owners);
+  module.def("owners", owners, nb::call_guard<nb::gil_scoped_release>());
   nb::class_<KeptAggregator>(module, "Aggregator")
       .def(nb::init<SharedRuntime, Stream, const Graph&, const std::string&, bool>())
       .def("run", &KeptAggregator::run);

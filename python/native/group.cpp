@@ -61,8 +61,8 @@ SharedCommunicator communicator_of(Context& context, int rank, int size, const P
       std::make_shared<Communicator>(context, std::make_shared<GroupTransport>(rank, size, post));
   const bool is_direct = context.on_gpu() && sends_from_gpus;
   const Link link = is_direct ? Link::peer : context.on_gpu() ? Link::host : Link::memory;
-  communicator->attach({"torch", link, true}, nullptr,
-                       is_direct ? std::make_unique<GroupChannel>(context, post) : nullptr);
+  communicator->set_layout({"torch", link, true});
+  if (is_direct) communicator->attach(std::make_unique<GroupChannel>(context, post));
   return communicator;
 }
 

@@ -32,13 +32,13 @@ target_compile_definitions(vicinal_io PRIVATE ZLIB_CONST ${VICINAL_READER_DEFINI
 target_include_directories(vicinal_io SYSTEM PRIVATE ${VICINAL_READER_INCLUDE_DIRS})
 
 vicinal_library(comm
-  SOURCES communicator.cpp job.cpp processes.cpp thread_team.cpp threads.cpp
-          timeout.cpp
+  SOURCES child_trial.cpp communicator.cpp fetch.cpp job.cpp modules.cpp process_window.cpp processes.cpp
+          thread_team.cpp threads.cpp timeout.cpp trials.cpp
+  CUDA_SOURCES fetch.cu
   PUBLIC vicinal::io)
 
 vicinal_library(halo
-  SOURCES exchange.cpp fetch.cpp halo_plan.cpp partition.cpp
-  CUDA_SOURCES fetch.cu
+  SOURCES exchange.cpp halo_plan.cpp partition.cpp
   PUBLIC vicinal::comm)
 
 vicinal_library(graph
@@ -46,6 +46,7 @@ vicinal_library(graph
           feature_columns.cpp features.cpp generate.cpp listed_edges.cpp wirings.cpp
           graph.cpp labels.cpp leaks.cpp partitioners.cpp read_dataset.cpp renumber.cpp rows.cpp
           schema.cpp shard.cpp split.cpp stored.cpp
+          multilevel/clusters.cpp multilevel/level.cpp multilevel/multilevel.cpp multilevel/refine.cpp
           formats/column_survey.cpp formats/count_line.cpp formats/cross_checks.cpp
           formats/dimacs.cpp formats/edge_array.cpp formats/edge_columns.cpp
           formats/edge_comments.cpp formats/edge_table.cpp formats/feature_table.cpp
@@ -98,7 +99,7 @@ vicinal_library(kernels
           region/kernel.cpp region/script.cpp
           sample/lists.cpp sample/row_store.cpp sample/sampler.cpp
           sort/sort.cpp
-          spmm/blocked.cpp spmm/cost_model.cpp spmm/dense_blocks.cpp spmm/direct.cpp spmm/halo.cpp
+          spmm/blocked.cpp spmm/columns.cpp spmm/cost_model.cpp spmm/dense_blocks.cpp spmm/direct.cpp spmm/halo.cpp
           spmm/local.cpp spmm/plan.cpp spmm/schedule.cpp spmm/sparse_product.cpp
           topology/adjacency.cpp topology/edge_list.cpp topology/fingerprint.cpp
           topology/framework.cpp topology/listed.cpp topology/loops.cpp topology/padded.cpp

@@ -76,21 +76,29 @@ def test_a_projection_is_never_called_a_measurement(vicinal):
     words = ("bench", "projection", "arxiv", "--scale", 0.02, "--models", "2x8", "--ranks", "2,8")
     alone, two, eight = vicinal(*words)["results"]
     assert ["epoch_ms" in row for row in (alone, two, eight)] == [True, False, False]
-    assert two["projected_ms"] >= alone["epoch_ms"] / 2
-    assert eight["projected_ms"] >= alone["epoch_ms"] / 8
+    assert two["bytes_received"] > 0 < eight["bytes_received"]
     lines = vicinal.run(*words).stdout.splitlines()
     sources = [line.split()[-1] for line in lines if line.startswith("arxiv-shaped")]
     assert sources == ["measured", "projected", "projected"]
 
 
+@pytest.mark.parametrize(("precision", "size"), [("fp32", 4), ("bf16", 2)])
+def test_rows_travel_in_the_runs_precision_at_the_narrower_side(vicinal, precision, size):
+    words = "bench", "projection", "arxiv", "--scale", 0.05, "--precision", precision, "--ranks", 2
+    _, two = vicinal(*words, "--models", "gcn-2x256")["results"]
+    # 128 features and 40 classes. The first layer's input needs no gradient.
+    gradients = 2 * 4 * (129 * 256 + 257 * 40 + 1)
+    floats = (two["bytes_received"] - gradients) / two["halo_rows"] / size
+    assert round(floats) == 128 + 2 * (40 if size == 4 else 48)  # padded to 32 bytes
+
+
 def test_a_projection_takes_each_link_at_its_stated_speed(cpu):
     words = "bench", "projection", "arxiv", "--scale", 0.02, "--models", "2x8", "--ranks", "2,16"
-    slow = cpu(*words, "--peer-bandwidth", 1e-6, "--dropout", 0)
-    assert "joined at 1e-06 GB/s" in slow["assumptions"]
-    _, peers, network = slow["results"]
-    # Two sums fetch each row of the halo, of eight floats, at 1,000 bytes a second.
-    assert peers["projected_ms"] == pytest.approx(2 * 32 * peers["halo_rows"], rel=0.05)
-    assert network["projected_ms"] < peers["projected_ms"] / 10
+    slow = cpu(*words, "--peer-bandwidth", 1e-3, "--dropout", 0)
+    assert "joined at 0.001 GB/s" in slow["assumptions"]
+    _, peers, _ = slow["results"]
+    # Two sums fetch each row of the halo, of eight floats, at 1,000 bytes a millisecond.
+    assert peers["projected_ms"] >= 2 * 32 * peers["halo_rows"] / 1000
     assert "--network-bandwidth is 0" in cpu.refuses(*words, "--network-bandwidth", 0)
 
 
@@ -99,4 +107,3 @@ def test_a_projection_uses_the_cuts_that_ranks_would_make(cpu, tmp_path):
     shares = cpu("info", tmp_path / "data", "--ranks", 4)["shares"]
     report = cpu("bench", "projection", tmp_path / "data", "--models", "2x8", "--ranks", 4)
     assert report["results"][1]["halo_rows"] == max(share["halo_rows"] for share in shares)
-    assert "message function of gat" in cpu.refuses("bench", "projection", "--models", "gat")

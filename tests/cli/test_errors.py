@@ -182,7 +182,7 @@ def test_an_earlier_output_is_replaced_only_when_asked(cpu, dataset, tmp_path):
     ]:
         cpu(*words, "--overwrite")
         assert "--overwrite" in cpu.refuses(*words)
-    assert not (tmp_path / "stored" / "line.npy").exists()
+    assert not (tmp_path / "stored" / "in_indices.npy").exists()
 
     (tmp_path / "stored" / "split.py").write_text("mine")
     assert "split.py" in cpu.refuses("convert", dataset, tmp_path / "stored", "--overwrite")

@@ -178,7 +178,7 @@ def test_benchmarks_of_ranks(vicinal):
     assert all((row["speedup"] is None) == row["ranks_share_a_device"] for row in rows)
     rows = vicinal.on(2)("bench", "exchange", *tiny, "--width", 8)["results"]
     assert {"no chunking", "no interleaving"} < {row["note"] for row in rows}
-    assert {row["exchange"] for row in rows} == {"direct", "pipelined", "bulk"}
+    assert {row["exchange"] for row in rows} == {"direct", "pipelined", "bulk", "columns"}
 
 
 @pytest.mark.parametrize(

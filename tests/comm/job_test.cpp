@@ -44,6 +44,7 @@ TEST_P(Jobs, MessagesReachTheDeviceOfTheNextRank) {
     const Tensor theirs = context.zeros(DType::float32, {1, 64});
     ranks->post({.sends = {{(ranks->rank() + 1) % 3, mine.storage().data.get(), 256}},
                  .receives = {{before, theirs.storage().data.get(), 256}}})();
+    ranks->settle();
     EXPECT_TRUE(same_bits(context.download(theirs), random_matrix(1, 64, before)));
   });
 }

@@ -79,8 +79,12 @@ Weights probe_aggregation(const DatasetShard& data, const Path& folder, Reduce r
 Weights probe_curve(const DatasetShard& data, const Tuning& tuning) {
   Trainer trainer(data, {.tuning = tuning});
   std::vector<float> losses(5);
+  const Window* window = data.graph.communicator().window();
+  const auto copied = [&] { return window != nullptr ? window->copied_bytes() : 0; };
+  const Index before = copied();
   for (float& loss : losses) loss = trainer.run_epoch().loss;
-  return {{"losses", Tensor::of(losses)}};
+  return {{"losses", Tensor::of(losses)},
+          {"copied_bytes", Tensor::of(std::vector{static_cast<float>(copied() - before)})}};
 }
 
 Weights run_task(const DatasetShard& data, const Path& folder, const std::string& task) {
@@ -110,9 +114,7 @@ void probe(const std::vector<std::string>& words) {
       read_dataset(folder, {.files = {.ids = Ids::rows}, .reads_edge_features = true});
   job.run([&](const SharedCommunicator& communicator) {
     Context& context = communicator->context();
-    const auto partition = [&] {
-      return cut_evenly(data.graph, community_ordering(context, data.graph), job.ranks());
-    };
+    const auto partition = [&] { return cut_little(data.graph, job.ranks()); };
     const DatasetShard shard =
         shard_of(job.ranks() == 1 ? GraphShard(context, data.graph)
                                   : GraphShard(communicator, data.graph, partition()),

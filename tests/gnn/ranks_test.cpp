@@ -44,8 +44,7 @@ class SpreadTraining : public OnRanks {
  protected:
   Outcome train(const Dataset& data, int ranks, TrainOptions options,
                 Index memory = Index{1} << 40) {
-    const Partition partition =
-        cut_evenly(data.graph, community_ordering(context(), data.graph), ranks);
+    const Partition partition = cut_little(data.graph, ranks);
     Outcome run;
     options.epochs = run.losses.size();
     on_ranks(ranks, [&](const SharedCommunicator& communicator) {
@@ -195,7 +194,7 @@ TEST_P(SpreadTraining, ARankHoldsItsShardItsHaloAndTheWeights) {
   const Dataset data = generate_dataset({"blocks", 40'000, 400'000, 500, 0.95, 64, 8}, 0);
   const TrainOptions options{
       .layers = 3, .hidden = 64, .tuning = {.strategy = Strategy::pipelined}};
-  const Partition partition = cut_evenly(data.graph, community_ordering(context(), data.graph), 4);
+  const Partition partition = cut_little(data.graph, 4);
   Index allowed = 0;
   for (int rank = 0; rank < 4; ++rank) {
     allowed = std::max(allowed, estimate_memory(size_of_shard(data.graph, partition, rank), true,
@@ -204,6 +203,21 @@ TEST_P(SpreadTraining, ARankHoldsItsShardItsHaloAndTheWeights) {
   const Index held = least_peak(data, 4, options);
   EXPECT_LT(held, allowed + allowed / 10);
   EXPECT_LT(held, least_peak(data, 1, options) / 5 * 2);
+}
+
+TEST_P(SpreadTraining, LaterLayersGradientsAreSummedBesideTheLastPassOverTheEdges) {
+  const Dataset data = generate_dataset({"small", 300, 3000, 50, 0.8, 40, 5}, 0);
+  on_shards(data.graph, 2, [&](const GraphShard& graph) {
+    const Trainer trainer(shard_of(graph, data), options_for({}));
+    std::string order;
+    for (const Executable::Step& step : trainer.learner().training().steps()) {
+      if (step.communicates)
+        order += step.name.starts_with("all-reduce's") ? 's'
+                 : step.name.starts_with("all")        ? 'r'
+                                                       : 'e';
+    }
+    EXPECT_EQ(order, "eeeser");
+  });
 }
 
 VICINAL_ON_CPU_AND_GPU(SpreadTraining);

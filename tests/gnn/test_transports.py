@@ -14,7 +14,7 @@ from support.networks import random_network
 from support.pyg import assert_aggregation, assert_close, assert_model, random_data, save
 from torch_geometric.nn.models import GCN
 
-BY_MESSAGES = ["pipelined", "bulk"]
+BY_MESSAGES = ["pipelined", "bulk", "columns"]
 ONE_SIDED = [*BY_MESSAGES, "direct", "direct:thread", "direct:block"]
 
 
@@ -54,18 +54,26 @@ def check(command, folder, exchanges, nodes=150):
 @pytest.mark.parametrize(("ranks", "nodes"), [(2, 150), (3, 150), (8, 150), (8, 5)])
 @pytest.mark.parametrize("transport", ["threads", "mpi"])
 def test_on_the_cpu(cpu, tmp_path, transport, ranks, nodes):
-    assert check(cpu.on(ranks, transport), tmp_path, ONE_SIDED[:3], nodes) == transport
+    assert check(cpu.on(ranks, transport), tmp_path, ONE_SIDED[:4], nodes) == transport
 
 
 @pytest.mark.parametrize(("ranks", "nodes"), [(2, 150), (3, 150), (4, 150), (8, 150), (8, 5)])
 @pytest.mark.parametrize("transport", ["threads", "mpi", "nccl", "nvshmem", "nvshmem-get"])
 def test_on_the_gpu(gpu, tmp_path, transport, ranks, nodes):
-    exchanges = BY_MESSAGES if transport in ("mpi", "nccl") else ONE_SIDED[: 3 if ranks > 4 else 5]
+    exchanges = BY_MESSAGES if transport in ("mpi", "nccl") else ONE_SIDED[: 4 if ranks > 4 else 6]
     assert check(gpu.on(ranks, transport), tmp_path, exchanges, nodes).startswith(transport)
 
 
-def test_gpu_processes_take_nvshmem_and_nccl_by_themselves(gpu, tmp_path):
-    assert check(gpu.on(2, "auto"), tmp_path, ONE_SIDED[:3]) == "nvshmem and nccl"
+def test_auto_takes_nvshmem_only_where_each_rank_has_a_gpu(gpu, tmp_path):
+    expected = "nvshmem and nccl" if torch.cuda.device_count() > 1 else "nccl"
+    assert check(gpu.on(2, "auto"), tmp_path, BY_MESSAGES) == expected
+
+
+@pytest.mark.parametrize("transport", ["nvshmem", "nvshmem-get"])
+def test_nvshmem_reads_rows_where_a_layer_wrote_them(gpu, tmp_path, transport):
+    save(random_data(0, 150, 1000, 21), tmp_path)
+    curve = gpu.on(3, transport).probe(tmp_path, "curve:pipelined")["curve:pipelined"]
+    assert curve["copied_bytes"] == 0
 
 
 SUBNET = "10.77.0.0/24"

@@ -1,9 +1,9 @@
 #include "vicinal/graph/partitioners.hpp"
 
 #include "tests/support/checks.hpp"
-#include "tests/support/devices.hpp"
 #include "tests/support/files.hpp"
 #include "tests/support/samples.hpp"
+#include "vicinal/comm/job.hpp"
 #include "vicinal/graph/generate.hpp"
 #include "vicinal/graph/shard.hpp"
 
@@ -33,44 +33,64 @@ Graph grid(NodeId side, Index scramble) {
   return graph_of(nodes, sources, targets, {}, Direction::undirected);
 }
 
-using Partitioners = OnDevice;
-
-TEST_P(Partitioners, CommunitiesCutFewEdgesAndStayBalanced) {
+TEST(Partitioner, CutsFewEdgesAndKeepsTheBalance) {
   const Graph graph = generate_graph(scaled(*find_shape("products"), 0.01), 0);
-  const Tensor ordering = community_ordering(context(), graph);
   for (const int ranks : {2, 3, 8}) {
-    const Partition partition = cut_evenly(graph, ordering, ranks);
-    EXPECT_LT(fraction_cut(graph, partition),
-              0.45 * fraction_cut(graph, cut_evenly(graph, {}, ranks)))
+    const Partition partition = cut_little(graph, ranks);
+    EXPECT_LT(fraction_cut(graph, partition), 0.45 * fraction_cut(graph, cut_evenly(graph, ranks)))
         << ranks;
     for (int rank = 0; rank < ranks; ++rank) {
       const ShardSize size = size_of_shard(graph, partition, rank);
-      EXPECT_LT(size.nodes * ranks, graph.nodes() * 11 / 10);
-      EXPECT_LT(size.edges * ranks, graph.edges() * 11 / 10);
+      EXPECT_LT((size.edges + size.nodes * (graph.edges() / graph.nodes())) * ranks,
+                graph.edges() * 2 * 103 / 100);
     }
   }
 }
 
-TEST_P(Partitioners, AMeshIsCutAlongFewEdgesWhateverItsIds) {
+// Squares are the best that can be done.
+TEST(Partitioner, CutsAGridNearlyIntoSquaresWhateverItsIds) {
   for (const Index scramble : {1, 7919}) {
     const Graph mesh = grid(128, scramble);
-    EXPECT_LT(fraction_cut(mesh, cut_evenly(mesh, community_ordering(context(), mesh), 4)), 0.05)
-        << scramble;
+    for (const int across : {2, 4}) {
+      EXPECT_LT(fraction_cut(mesh, cut_little(mesh, across * across)), 1.35 * (across - 1) / 127)
+          << scramble;
+    }
   }
 }
 
-TEST_P(Partitioners, EveryDeviceFindsTheSameLine) {
-  const Graph graph = generate_graph(scaled(*find_shape("arxiv"), 0.05), 0);
-  Context host(Device::cpu());
-  EXPECT_EQ(values_of<NodeId>(community_ordering(context(), graph)),
-            values_of<NodeId>(community_ordering(host, graph)));
+TEST(Partitioner, FindsTheSameOnAnyRanksAndThreads) {
+  for (int seed = 0; seed < 12; ++seed) {
+    const RandomKey key(seed);
+    const Index nodes = seed < 3 ? seed + 1 : 10 + key[0].below(6000);
+    const Graph graph =
+        random_graph({.nodes = nodes,
+                      .edges = key[1].below(12 * nodes),
+                      .direction = seed % 2 == 0 ? Direction::as_given : Direction::undirected},
+                     seed);
+    const int parts = 2 + static_cast<int>(key[2].below(12));
+    const Partition alone = cut_little(graph, parts);
+    Job({.ranks = 2 + seed % 3}).run([&](const SharedCommunicator& readers) {
+      const Partition together = cut_little(*readers, graph, parts);
+      EXPECT_EQ(together.starts(), alone.starts()) << seed;
+      EXPECT_EQ(values_of<NodeId>(together.ordering()), values_of<NodeId>(alone.ordering()))
+          << seed;
+    });
+  }
 }
 
-VICINAL_ON_CPU_AND_GPU(Partitioners);
+TEST(Partitioner, SpreadsLoneNodesAndTheLeavesOfAStar) {
+  const std::vector<NodeId> leaves = all_up_to(5000);
+  for (const Graph& graph :
+       {graph_of(5000, {}, {}), graph_of(5000, std::vector<NodeId>(5000), leaves)}) {
+    const Partition partition = cut_little(graph, 7);
+    for (int rank = 0; rank < 7; ++rank) EXPECT_LE(partition.size(rank), 5000 * 103 / 700);
+  }
+  EXPECT_EQ(cut_little(Graph(), 3).items(), 0);
+}
 
 TEST(Ranges, AHubWeighsAsMuchAsManyNodes) {
   const Graph star = graph_of(10, {1, 2, 3, 4, 5, 6, 7, 8, 9, 9}, std::vector<NodeId>(10, 0));
-  EXPECT_EQ(values_of<NodeId>(cut_evenly(star, {}, 2).items_of(0)), std::vector<NodeId>{0});
+  EXPECT_EQ(values_of<NodeId>(cut_evenly(star, 2).items_of(0)), std::vector<NodeId>{0});
 }
 
 using PartitionFiles = WithFiles;

@@ -15,7 +15,8 @@
 namespace vicinal::test {
 namespace {
 
-constexpr std::array strategies{Strategy::direct, Strategy::pipelined, Strategy::bulk};
+constexpr std::array strategies{Strategy::direct, Strategy::pipelined, Strategy::bulk,
+                                Strategy::columns};
 
 using Spread = OnRanks;
 
@@ -58,6 +59,41 @@ TEST_P(Spread, RandomGraphsAndTunings) {
                                  .width = 1 + key[10].below(seed % 4 == 0 ? 300 : 40)});
     });
   }
+}
+
+TEST_P(Spread, ColumnsInGroupsOfEverySize) {
+  for (int seed = 0; seed < 24; ++seed) {
+    const RandomKey key(seed);
+    const Graph graph = random_graph({.nodes = 1 + key[0].below(150),
+                                      .edges = key[1].below(2500),
+                                      .weighted = key[2].below(2) == 0},
+                                     seed);
+    const Tuning tuning{.order = seed % 2 == 0 ? VisitOrder::community : VisitOrder::as_given,
+                        .chunk_length = 1 + key[3].below(200),
+                        .pieces = 1 + static_cast<int>(key[4].below(4)),
+                        .slices = std::array{2, 3, 6}.at(seed % 3)};
+    on_shards(graph, 6, [&](const GraphShard& shard) {
+      expect_aggregation(
+          shard, {reductions.at(seed % 5), tuning, seed % 4 == 0 ? 48 : 1 + key[5].below(200)});
+    });
+  }
+}
+
+TEST_P(Spread, AGraphWithNoGoodCutMovesFewerRowsInColumns) {
+  on_shards(random_graph({.nodes = 800, .edges = 80'000}, 2), 8, [&](const GraphShard& shard) {
+    const auto moved = [&](const Tuning& tuning) {
+      return shard.communicator().sum(Aggregator(shard, Reduce::sum, {tuning}).plan().rows_moved());
+    };
+    EXPECT_GT(moved({.strategy = Strategy::pipelined}), 6 * 800);
+    EXPECT_NEAR(moved({.slices = 8}), 2 * 700, 8);
+    ExchangeProblem problem = describe_exchange(shard.incoming(), 1 << 14);
+    problem.link = Link::network;
+    problem.bandwidth = 1e9;
+    EXPECT_EQ(choose_exchange(problem, {}).slices, 8);
+    problem.width = 8;
+    EXPECT_NE(choose_exchange(problem, {}).strategy, Strategy::columns);
+    EXPECT_THROW(choose_exchange(problem, {.slices = 3}), InputError);
+  });
 }
 
 TEST_P(Spread, GcnCopiesTheGraphOnlyIfALoopIsRepeated) {

@@ -62,6 +62,8 @@ TEST_F(GpuSource, RandomMessageFunctionsCompileFromTuringToBlackwell) {
     EXPECT_TRUE(
         compile_for_gpu(all[i], architectures.at(i % architectures.size())).starts_with("\177ELF"));
   });
+  // A GPU of the future.
+  EXPECT_NE(compile_for_gpu(all.front(), 990).find(".target sm_"), std::string::npos);
   unsetenv("XDG_CACHE_HOME");
 }
 

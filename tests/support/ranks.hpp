@@ -16,7 +16,7 @@ class OnRanks : public OnDevice {
 
   void on_shards(const Graph& graph, int ranks,
                  const std::function<void(const GraphShard&)>& body) {
-    const Partition partition = cut_evenly(graph, community_ordering(context(), graph), ranks);
+    const Partition partition = cut_little(graph, ranks);
     on_ranks(ranks, [&](const SharedCommunicator& communicator) {
       body({communicator, graph, partition});
     });

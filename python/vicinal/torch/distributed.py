@@ -252,8 +252,7 @@ def owners_of(
     elif partition not in ("communities", "ranges"):
         raise InputError(f"there is no partition {partition!r}; choose communities or ranges")
     elif dist.get_rank(group) == 0:
-        runtime, stream = runtime_of(device), stream_of(device)
-        owners = _native.owners(runtime, stream, graph._rows, ranks, partition == "communities")
+        owners = _native.owners(graph._rows, ranks, partition == "communities")
     else:
         owners = np.zeros(graph.num_nodes, np.int32)
     decided = torch.from_numpy(owners.astype(np.int32)).to(device)

@@ -37,11 +37,9 @@ Communicator::Communicator(Context& context)
 Communicator::Communicator(Context& context, std::shared_ptr<HostTransport> transport)
     : context_(&context), transport_(std::move(transport)) {}
 
-void Communicator::attach(JobLayout layout, std::unique_ptr<Window> window,
-                          std::unique_ptr<Channel> channel) {
-  layout_ = std::move(layout);
-  window_ = std::move(window);
-  channel_ = std::move(channel);
+void Communicator::detach() {
+  window_.reset();
+  channel_.reset();
 }
 
 void Communicator::barrier() {
@@ -123,13 +121,42 @@ Work Communicator::post_through_host(const Messages& messages) {
   };
 }
 
+Storage Communicator::shared(Index bytes, Storage spare) {
+  if (min(spare.data && spare.bytes >= bytes && window_->holds(spare.data.get()) ? 1 : 0) == 1)
+    return spare;
+  spare = {};  // which is freed first, if the caller gave it up
+  bytes = max(bytes);
+  context_->require_room(bytes);
+  return context_->adopt(window_->share(bytes).at(rank()), bytes);
+}
+
+void Communicator::start_all_reduce(const Tensor& values) {
+  if (size() == 1) return;
+  started_ = values;
+  if (!channel_) return;
+  Backend& backend = context_->backend();
+  if (!summed_) summed_ = backend.make_signal();
+  backend.raise(summed_);
+  const OnTransferStream beside(backend, StreamKind::second_transfer);
+  backend.await(summed_);
+  channel_->all_reduce(values.data<float>(), values.size());
+  backend.raise(summed_);
+}
+
 void Communicator::all_reduce(const Tensor& values) {
   if (size() == 1) return;
-  if (!context_->on_gpu()) return all_reduce_on_host(values.span<float>());
-  if (channel_) {
-    channel_->all_reduce(values.data<float>(), values.size());
-    return channel_->settle();
+  const Tensor started = std::exchange(started_, {});
+  if (!channel_) {
+    if (started) all_reduce_through_host(started);
+    return all_reduce_through_host(values);
   }
+  if (started) context_->backend().await(summed_);
+  channel_->all_reduce(values.data<float>(), values.size());
+  channel_->settle();
+}
+
+void Communicator::all_reduce_through_host(const Tensor& values) {
+  if (!context_->on_gpu()) return all_reduce_on_host(values.span<float>());
   const Index bytes = values.size() * Index{sizeof(float)};
   staged_.resize(values.size());
   queue_copy(*context_, staged_.data(), values.data<float>(), bytes);

@@ -25,6 +25,9 @@ struct JobLayout {
   Link link = Link::memory;
   bool processes = false;  ///< or else threads
   int sharers = 1;         ///< the most ranks on one device
+  double bandwidth = 0;    ///< of the link, in bytes a second; 0 for its nominal one
+  std::vector<std::string> passed_over =
+      {};  ///< a sentence for each better transport that failed its trial
 };
 
 /// One rank's view of its job. All ranks must make the same calls in the same order.
@@ -41,7 +44,10 @@ class Communicator {
   /// Null where nothing one-sided exists.
   Window* window() const { return window_.get(); }
 
-  void attach(JobLayout layout, std::unique_ptr<Window> window, std::unique_ptr<Channel> channel);
+  void set_layout(JobLayout layout) { layout_ = std::move(layout); }
+  void attach(std::unique_ptr<Window> window) { window_ = std::move(window); }
+  void attach(std::unique_ptr<Channel> channel) { channel_ = std::move(channel); }
+  void detach();
 
   // In host memory, and complete on return.
 
@@ -64,6 +70,41 @@ class Communicator {
       messages.sends.push_back(message_of(peer, std::span(mine)));
       messages.receives.push_back(
           message_of(peer, std::span(all).subspan(peer * mine.size(), mine.size())));
+    }
+    deliver(messages);
+    return all;
+  }
+
+  /// What each rank had for this one, by rank. The lists may have any lengths.
+  template <class T>
+  std::vector<std::vector<T>> all_to_all(const std::vector<std::span<const T>>& for_each) {
+    static_assert(std::is_trivially_copyable_v<T>);
+    std::vector<std::size_t> own;
+    for (const std::span<const T> list : for_each) own.push_back(list.size());
+    const std::vector<std::size_t> lengths = all_gather(own);
+    std::vector<std::vector<T>> received(size());
+    Messages messages;
+    for (int peer = 0; peer < size(); ++peer) {
+      received[peer].resize(lengths[peer * size() + rank()]);
+      messages.sends.push_back(message_of(peer, for_each[peer]));
+      messages.receives.push_back(message_of(peer, std::span(received[peer])));
+    }
+    deliver(messages);
+    return received;
+  }
+
+  /// As `all_gather`, however many each has.
+  template <class T>
+  std::vector<T> concatenate(std::vector<T> mine) {
+    static_assert(std::is_trivially_copyable_v<T>);
+    if (size() == 1) return mine;
+    const std::vector<std::size_t> lengths = all_gather(std::vector{mine.size()});
+    std::vector<T> all(std::reduce(lengths.begin(), lengths.end()));
+    Messages messages;
+    for (std::size_t peer = 0, first = 0; peer < lengths.size(); first += lengths[peer++]) {
+      messages.sends.push_back(message_of(static_cast<int>(peer), std::span(mine)));
+      messages.receives.push_back(
+          message_of(static_cast<int>(peer), std::span(all).subspan(first, lengths[peer])));
     }
     deliver(messages);
     return all;
@@ -105,10 +146,18 @@ class Communicator {
   void settle();
   /// Sums a contiguous float32 tensor over the ranks, in place. All get the same bits.
   void all_reduce(const Tensor& values);
+  /// The same, beside the work that is queued next. The next `all_reduce` waits for it too.
+  void start_all_reduce(const Tensor& values);
+
+  /// Whether other ranks' kernels read rows in place only where those lie in `shared` memory.
+  bool reads_only_shared() const { return window_ && layout_.processes && context_->on_gpu(); }
+  /// At least so many bytes of that: `spare`, if it will do on all ranks.
+  Storage shared(Index bytes, Storage spare);
 
  private:
   Work post_on_host(const Messages& messages);
   Work post_through_host(const Messages& messages);
+  void all_reduce_through_host(const Tensor& values);
   void all_reduce_on_host(std::span<float> values);
 
   Context* context_;
@@ -116,6 +165,8 @@ class Communicator {
   JobLayout layout_;
   std::unique_ptr<Channel> channel_;
   std::unique_ptr<Window> window_;
+  Tensor started_;
+  Signal summed_;
   std::vector<float> staged_;
   std::vector<float> terms_;
 };

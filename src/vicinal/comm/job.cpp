@@ -8,6 +8,7 @@
 #include <fmt/format.h>
 
 #include "vicinal/comm/launch.hpp"
+#include "vicinal/comm/trials.hpp"
 #include "vicinal/core/error.hpp"
 #include "vicinal/io/text.hpp"
 
@@ -95,14 +96,12 @@ void Job::run(const RankBody& body) const {
   body(std::make_shared<Communicator>(*context));
 }
 
-std::vector<std::string> Job::gather(std::string_view mine) const {
-  if (!cluster_) return {std::string(mine)};
-  Context context(Device::cpu());
-  return Communicator(context, cluster_).gather(mine);
-}
-
-bool Job::echoes_first(std::string_view failure) const {
-  return cluster_ && cluster_->echoes_first(std::hash<std::string_view>()(failure));
+Communicator Job::processes(Context& host) const {
+  if (!cluster_) return Communicator(host);
+  Communicator all(host, cluster_);
+  all.set_layout({.transport = "mpi", .processes = true});
+  require_working(all, options_.timeout);
+  return all;
 }
 
 void Job::abort(int status) const {

@@ -51,11 +51,11 @@ class Job {
   void run(const RankBody& body) const;
 
   void set_trace(std::shared_ptr<Trace> trace) { options_.trace = std::move(trace); }
-  /// Between runs: the first process gets every process's bytes.
-  std::vector<std::string> gather(std::string_view mine) const;
+  /// For use between runs: a rank for each process, on the host.
+  Communicator processes(Context& host) const;
 
-  /// After a failure: whether the first process has just met the same one, and will report it.
-  bool echoes_first(std::string_view failure) const;
+  /// After a failure: whether this process is to report it. Of those that fail together, one is.
+  bool reports_failure() const { return !cluster_ || cluster_->reports_failure(); }
   /// After a failure: ends the other processes, which may be waiting for this one, and this one.
   void abort(int status) const;
 

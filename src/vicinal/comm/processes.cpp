@@ -1,60 +1,115 @@
-// A rank to each process: MPI on the host, and between GPUs whatever all ranks can load.
+// A rank to each process: MPI on the host, and between GPUs the best libraries that pass their
+// trials.
 #include <algorithm>
 #include <cstdlib>
 #include <utility>
 
+#include <fmt/format.h>
+
+#include "vicinal/comm/child_trial.hpp"
 #include "vicinal/comm/launch.hpp"
+#include "vicinal/comm/trials.hpp"
 #include "vicinal/core/error.hpp"
 
 namespace vicinal {
 namespace {
 
-bool on_all(Communicator& communicator, bool holds) {
-  return communicator.sum(holds ? 0 : 1) == 0;
-}
-
-/// Null where NCCL is not wanted, or is not there and was not asked for.
-std::unique_ptr<Channel> open_channel(const JobOptions& options, Communicator& communicator,
-                                      int sharers) {
-  const bool asked = options.transport == "nccl";
-  // NCCL refuses two ranks on one GPU, unless each claims to be another machine.
-  const bool can = on_all(communicator, sharers == 1 || std::getenv("NCCL_HOSTID") != nullptr);
-  if (asked && !can) {
-    throw InputError(
-        "NCCL needs a GPU for each rank; launch fewer ranks, or leave out --transport");
-  }
-  if (!can || options.transport == "mpi") return nullptr;
-  const Module nccl("nccl");
-  if (!asked && !on_all(communicator, static_cast<bool>(nccl))) return nullptr;
-  return nccl.entry<OpenNccl>()(communicator, options.timeout);
-}
-
-void join_gpus(const JobOptions& options, Communicator& communicator, JobLayout layout) {
-  const std::uint64_t mine = communicator.context().info().identity;
-  const std::vector<std::uint64_t> gpus = communicator.all_gather(std::vector{mine});
-  layout.sharers = communicator.max(static_cast<int>(std::ranges::count(gpus, mine)));
-  if (layout.link == Link::memory && layout.sharers < communicator.size()) {
-    layout.link = Link::peer;
-  }
-
-  const std::string& wanted = options.transport;
-  std::unique_ptr<Channel> channel = open_channel(options, communicator, layout.sharers);
-  if (channel) layout.transport = "nccl";
-  std::unique_ptr<Window> window;
-  const bool mappable = on_all(
-      communicator, layout.link == Link::memory || (layout.link == Link::peer && gpus_are_peers()));
-  const bool pays = mappable || options.needs_one_sided;
-  if (wanted == "auto" ? pays : wanted.starts_with("nvshmem")) {
-    const Module nvshmem("nvshmem");
-    if (wanted != "auto" || on_all(communicator, static_cast<bool>(nvshmem))) {
-      window = nvshmem.entry<OpenNvshmem>()(communicator, options.timeout, wanted == "nvshmem-get");
-      layout.transport = std::string(window->getters() == nullptr ? "nvshmem" : "nvshmem-get") +
-                         (channel ? " and nccl" : "");
+class Joiner {
+ public:
+  Joiner(const JobOptions& options, Communicator& communicator, JobLayout layout)
+      : options_(&options), communicator_(&communicator), layout_(std::move(layout)) {
+    if (!on_all(on_gpu()) && !on_all(!on_gpu())) {
+      throw InputError("only some ranks have a GPU; give each one, or use --device cpu");
     }
+    try_all();
   }
-  if (!window && !channel) layout.link = std::max(layout.link, Link::host);
-  communicator.attach(std::move(layout), std::move(window), std::move(channel));
-}
+
+  void join_gpus() {
+    const std::uint64_t mine = communicator_->context().info().identity;
+    const std::vector<std::uint64_t> gpus = communicator_->all_gather(std::vector{mine});
+    layout_.sharers = communicator_->max(static_cast<int>(std::ranges::count(gpus, mine)));
+    if (layout_.link == Link::memory && layout_.sharers < communicator_->size())
+      layout_.link = Link::peer;
+    communicator_->set_layout(layout_);
+
+    const bool has_nccl = wants_nccl() && open({}, options_->transport == "nccl");
+    const bool is_asked = options_->transport.starts_with("nvshmem");
+    const NvshmemOptions nvshmem{options_->transport == "nvshmem-get",
+                                 !is_asked && !options_->needs_one_sided, layout_.sharers};
+    if ((is_asked || (options_->transport == "auto" && nvshmem_pays())) &&
+        open({true, nvshmem}, is_asked)) {
+      layout_.transport =
+          fmt::format("nvshmem{}{}", communicator_->window()->getters() == nullptr ? "" : "-get",
+                      has_nccl ? " and nccl" : "");
+    } else if (has_nccl) {
+      layout_.transport = "nccl";
+    } else {
+      layout_.link = std::max(layout_.link, Link::host);
+      return communicator_->set_layout(layout_);
+    }
+    try_all();
+  }
+
+  /// Only the direct strategy needs it, so a job goes on without.
+  void share_memory(Cluster& cluster) {
+    communicator_->attach(cluster.make_shared_window(*communicator_));
+    std::optional<std::string> fault;
+    try {
+      fault = try_transport(*communicator_);
+    } catch (const MemoryError& error) {
+      fault = error.what();
+    }
+    if (!fault) return;
+    communicator_->detach();
+    layout_.passed_over.push_back("shared memory failed its trial: " + *fault);
+    communicator_->set_layout(layout_);
+  }
+
+ private:
+  bool on_gpu() const { return communicator_->context().on_gpu(); }
+  bool on_all(bool holds) const { return communicator_->min(holds ? 1 : 0) == 1; }
+
+  void try_all() {
+    communicator_->set_layout(layout_);
+    require_working(*communicator_, options_->timeout);
+  }
+
+  bool wants_nccl() const {
+    // NCCL refuses two ranks on one GPU, unless each claims to be another machine.
+    const bool can = on_all(layout_.sharers == 1 || std::getenv("NCCL_HOSTID") != nullptr);
+    if (options_->transport == "nccl" && !can) {
+      throw InputError(
+          "NCCL needs a GPU for each rank; launch fewer ranks, or leave out --transport");
+    }
+    return can && options_->transport != "mpi";
+  }
+
+  /// Where ranks share a GPU, it would meet other programs' ranks in one segment of shared memory.
+  bool nvshmem_pays() const {
+    return options_->needs_one_sided ||
+           on_all(layout_.link == Link::peer && layout_.sharers == 1 && gpus_are_peers());
+  }
+
+  /// False if it is missing or fails, and was not asked for.
+  bool open(const Library& library, bool is_asked) {
+    const Module module(library.name());
+    if (is_asked) module.require();
+    if (!on_all(static_cast<bool>(module))) return false;
+    if (const auto fault =
+            try_in_child(*communicator_, library, for_trial(options_->timeout).seconds)) {
+      const std::string sentence = fmt::format("{} failed its trial: {}", library.name(), *fault);
+      if (is_asked) throw Error(sentence + "; leave out --transport, to take the best that works");
+      layout_.passed_over.push_back(sentence);
+      return false;
+    }
+    library.attach_to(*communicator_, options_->timeout);
+    return true;
+  }
+
+  const JobOptions* options_;
+  Communicator* communicator_;
+  JobLayout layout_;
+};
 
 }  // namespace
 
@@ -63,19 +118,15 @@ void run_process(const JobOptions& options, const std::shared_ptr<Cluster>& clus
   const auto context = make_context(options, cluster->rank(), cluster->local_rank());
   const auto communicator = std::make_shared<Communicator>(*context, cluster);
   const bool one_machine = cluster->local_size() == cluster->size();
-  const JobLayout layout{.transport = "mpi",
-                         .link = options.link.value_or(one_machine ? Link::memory : Link::network),
-                         .processes = true,
-                         .sharers = communicator->max(cluster->local_size())};
-  if (!on_all(*communicator, context->on_gpu()) && !on_all(*communicator, !context->on_gpu())) {
-    throw InputError("only some ranks have a GPU; give each one, or use --device cpu");
-  }
+  Joiner joiner(options, *communicator,
+                {.transport = "mpi",
+                 .link = options.link.value_or(one_machine ? Link::memory : Link::network),
+                 .processes = true,
+                 .sharers = communicator->max(cluster->local_size())});
   if (context->on_gpu()) {
-    join_gpus(options, *communicator, layout);
-  } else {
-    const bool fractions = one_machine && cluster->size() <= PeerRows::most_ranks;
-    communicator->attach(layout, fractions ? cluster->make_shared_window(*communicator) : nullptr,
-                         nullptr);
+    joiner.join_gpus();
+  } else if (one_machine && cluster->size() <= PeerRows::most_ranks) {
+    joiner.share_memory(*cluster);
   }
   body(communicator);
   // The libraries' own farewells could not say which rank is missing.

@@ -58,11 +58,17 @@ class Channel {
   virtual void settle() = 0;
 };
 
+struct alignas(8) RemoteRow {
+  std::int32_t owner;
+  NodeId row;  ///< among the owner's
+};
+
 /// Every rank's rows, as a kernel finds them.
 struct PeerRows {
   static constexpr int most_ranks = 64;
 
-  /// Under a get, only the first is set, and stands for the same place on any rank.
+  /// Under a get, these are places in this rank's memory that stand for the same in the owner's.
+  /// The last serves all later ranks too.
   std::array<const float*, most_ranks> bases{};
   Index stride = 0;
   float* landing = nullptr;  ///< under a get: memory that the network may write
@@ -77,9 +83,8 @@ struct WindowSize {
 struct RowFetch;
 struct DirectLaunch;
 
-/// Kernels that read other ranks' rows with a library's get, and so are compiled with it.
+/// A kernel that reads other ranks' rows with a library's get, and so is compiled with it.
 struct Getters {
-  void (*fetch)(Context&, const RowFetch&);
   void (*spmm)(Context&, const DirectLaunch&);
 };
 
@@ -94,9 +99,16 @@ class Window {
 
   virtual PeerRows open(ConstMatrix mine, WindowSize size) = 0;
   virtual void close() = 0;
-  /// As many bytes on every rank, by rank. Only where rows are read by pointer.
+  /// In between. This one reads by pointer.
+  virtual void fetch(Context& context, const RowFetch& op);
+  /// As many bytes on every rank, by rank, which `open` need not copy. Under a get, all stand for
+  /// this rank's.
   virtual std::vector<std::shared_ptr<std::byte>> share(Index bytes) = 0;
-  /// What `open` allocates for rows of this width.
+  /// Whether other ranks can read this place where it lies.
+  virtual bool holds(const void* /*place*/) const { return true; }
+  /// That `open` has had to copy so far.
+  virtual Index copied_bytes() const { return 0; }
+  /// What `open` allocates for rows of this width that it does not hold.
   virtual Index bytes_for(Index /*width*/, WindowSize /*size*/) const { return 0; }
   /// Null if rows are read by pointer.
   virtual const Getters* getters() const { return nullptr; }

@@ -73,10 +73,24 @@ class StepList {
       if (!widens(*step)) emit_behind(step->outputs.front());
     }
     for (const Step& step : steps_) emit_behind(step.outputs.front());
+    start_sums_early();
     return std::move(ordered_);
   }
 
  private:
+  void start_sums_early() {
+    const auto start = std::ranges::find_if(
+        ordered_, [](const Step& step) { return step.as<StartAllReduce>() != nullptr; });
+    if (start == ordered_.end()) return;
+    const auto gives_input = [&](const Step& step) {
+      return std::ranges::find_first_of(start->inputs, step.outputs, {}, storage_of) !=
+             start->inputs.end();
+    };
+    std::rotate(
+        std::find_if(std::make_reverse_iterator(start), ordered_.rend(), gives_input).base(), start,
+        start + 1);
+  }
+
   bool is_loaded(const Node& node) const {
     return std::ranges::none_of(node.inputs, [&](Value input) {
       return fusion_.is_within(input, node.outputs.front()) || made_by<Literal>(input) != nullptr;

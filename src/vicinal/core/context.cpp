@@ -38,8 +38,12 @@ Storage Context::allocate(Index bytes) {
   return allocator_ ? Storage{allocator_(bytes), bytes, device_} : allocate_anew(bytes);
 }
 
-Storage Context::allocate_anew(Index bytes) {
+void Context::require_room(Index bytes) const {
   if (on_gpu() && bytes > limit_ - memory_->bytes) refuse_gpu_bytes(bytes, available_bytes());
+}
+
+Storage Context::allocate_anew(Index bytes) {
+  require_room(bytes);
   return adopt(backend_->allocate(bytes), bytes);
 }
 

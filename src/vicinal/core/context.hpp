@@ -41,6 +41,7 @@ class Context {
     rank_ = rank;
   }
   Trace* trace() const { return trace_.get(); }
+  const std::shared_ptr<Trace>& shared_trace() const { return trace_; }
   int traced_rank() const { return rank_; }
 
   /// On a GPU, refuses from now on to hold more than this.
@@ -53,6 +54,8 @@ class Context {
   /// Takes memory from a caller's allocator from now on. That memory is not counted here.
   void use_allocator(Allocator allocator) { allocator_ = std::move(allocator); }
   Storage allocate(Index bytes);
+  /// Throws a MemoryError if so many more would pass the limit.
+  void require_room(Index bytes) const;
   /// From the device itself, whatever the allocator.
   Storage allocate_anew(Index bytes);
   /// Counts device memory that a library allocated, for as long as the result lives.

@@ -24,9 +24,32 @@ inline unsigned blocks_for(Index items, Index per_block) {
   return static_cast<unsigned>(ceil_div(items, per_block));
 }
 
+/// The CUcontext that the runtime uses for a GPU.
+void* primary_context(int gpu);
+/// This thread's, or null.
+void* current_context();
+
+/// While it lives, this thread's calls go to that context, unless it is null. A thread that has
+/// none would make one on GPU 0 with its first call, and also by setting that device again.
+class InContext {
+ public:
+  explicit InContext(void* context);
+  InContext(const InContext&) = delete;
+  InContext& operator=(const InContext&) = delete;
+  ~InContext();
+
+ private:
+  bool is_pushed_;
+};
+
 template <auto Destroy>
 struct Destroyer {
-  void operator()(auto* handle) const { Destroy(handle); }
+  void* context = nullptr;
+
+  void operator()(auto* handle) const {
+    const InContext own(context);
+    Destroy(handle);
+  }
 };
 
 /// Owns a handle of a C library.
@@ -42,7 +65,7 @@ template <class Owner, class Create, class... Arguments>
 Owner create(const char* action, Create function, Arguments... arguments) {
   typename Owner::pointer handle = nullptr;
   check(function(&handle, arguments...), action);
-  return Owner(handle);
+  return Owner(handle, {current_context()});
 }
 
 cudaStream_t stream(const Context& context);

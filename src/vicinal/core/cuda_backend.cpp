@@ -6,12 +6,14 @@
 #include <set>
 #include <string_view>
 
+#include <cuda.h>
 #include <fmt/format.h>
 
 #include "vicinal/core/backend.hpp"
 #include "vicinal/core/blas.hpp"
 #include "vicinal/core/error.hpp"
 #include "vicinal/core/host_memory.hpp"
+#include "vicinal/core/lazy_library.hpp"
 
 namespace vicinal {
 namespace {
@@ -59,6 +61,7 @@ class CudaBackend final : public Backend {
  public:
   explicit CudaBackend(int index) : index_(index) {
     check(cudaSetDevice(index), "selecting the GPU");
+    context_ = cuda::primary_context(index);
     int lowest = 0;
     int highest = 0;
     check(cudaDeviceGetStreamPriorityRange(&lowest, &highest), "reading the streams' priorities");
@@ -68,16 +71,18 @@ class CudaBackend final : public Backend {
     stop_ = create<Event>("creating an event", cudaEventCreateWithFlags, cudaEventDefault);
   }
 
+  ~CudaBackend() override {
+    const cuda::InContext own(context_);
+    blas_.reset();
+  }
+
   void* stream() const override { return queue(); }
 
   Work borrow(void* stream) override {
-    int before = 0;
-    check(cudaGetDevice(&before), "reading the current GPU");
-    check(cudaSetDevice(index_), "selecting the GPU");
     borrowed_ = static_cast<cudaStream_t>(stream);
-    return [this, before] {
+    return [this, own = std::make_shared<cuda::InContext>(context_)]() mutable {
       borrowed_.reset();
-      if (before != index_) cudaSetDevice(before);
+      own.reset();
     };
   }
 
@@ -106,7 +111,7 @@ class CudaBackend final : public Backend {
     const cudaError_t status = cudaMalloc(&memory, std::max<Index>(bytes, 1));
     if (status == cudaErrorMemoryAllocation) refuse(bytes);
     check(status, "allocating memory");
-    return {static_cast<std::byte*>(memory), [](std::byte* data) { cudaFree(data); }};
+    return {static_cast<std::byte*>(memory), cuda::Destroyer<cudaFree>{context_}};
   }
 
   void copy(const RowCopy& copy) override {
@@ -162,7 +167,7 @@ class CudaBackend final : public Backend {
     check(cudaHostAlloc(&memory, std::max<Index>(bytes, 1),
                         cudaHostAllocPortable | cudaHostAllocMapped),
           "pinning host memory");
-    return {static_cast<std::byte*>(memory), [](std::byte* data) { cudaFreeHost(data); }};
+    return {static_cast<std::byte*>(memory), cuda::Destroyer<cudaFreeHost>{context_}};
   }
 
   std::shared_ptr<void> pin(const std::shared_ptr<std::byte>& data, Index bytes) override {
@@ -177,8 +182,8 @@ class CudaBackend final : public Backend {
       cudaGetLastError();
       return nullptr;
     }
-    std::shared_ptr<void> held(data.get(), [owner = data](void* at) mutable {
-      cudaHostUnregister(at);
+    std::shared_ptr<void> held(data.get(), [owner = data, context = context_](void* at) mutable {
+      cuda::Destroyer<cudaHostUnregister>{context}(at);
       owner.reset();  // which the weak pointer would keep
     });
     void* on_device = nullptr;
@@ -249,6 +254,7 @@ class CudaBackend final : public Backend {
   }
 
   int index_;
+  void* context_ = nullptr;
   Stream compute_;
   std::array<Stream, 2> transfers_;
   std::optional<cudaStream_t> borrowed_;
@@ -319,6 +325,27 @@ void check(cublasStatus_t status, const char* action) {
     throw Error(fmt::format("cuBLAS failed ({}): {}", action,
                             VICINAL_BLAS(cublasLtGetStatusString)(status)));
   }
+}
+
+void* primary_context(int gpu) {
+  CUcontext context = nullptr;
+  if (VICINAL_DRIVER(cuDevicePrimaryCtxRetain)(&context, gpu) == CUDA_SUCCESS) return context;
+  throw Error(fmt::format("CUDA has no context for GPU {}", gpu));
+}
+
+void* current_context() {
+  CUcontext context = nullptr;
+  VICINAL_DRIVER(cuCtxGetCurrent)(&context);
+  return context;
+}
+
+// The driver's header gives these two other names.
+InContext::InContext(void* context)
+    : is_pushed_(context != nullptr && VICINAL_DRIVER(cuCtxPushCurrent_v2)(
+                                           static_cast<CUcontext>(context)) == CUDA_SUCCESS) {}
+
+InContext::~InContext() {
+  if (CUcontext popped = nullptr; is_pushed_) VICINAL_DRIVER(cuCtxPopCurrent_v2)(&popped);
 }
 
 cudaStream_t stream(const Context& context) {

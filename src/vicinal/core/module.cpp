@@ -9,7 +9,6 @@
 #include "vicinal/core/error.hpp"
 
 namespace vicinal {
-namespace {
 
 std::filesystem::path module_folder() {
   if (const char* named = std::getenv("VICINAL_MODULES")) return named;
@@ -22,8 +21,6 @@ std::filesystem::path module_folder() {
   const auto program = std::filesystem::read_symlink("/proc/self/exe", ignored);
   return program.parent_path().parent_path() / "lib/vicinal";
 }
-
-}  // namespace
 
 Module::Module(std::string_view name, std::string_view way_out) {
   const auto path = module_folder() / fmt::format("{}.so", name);

@@ -2,20 +2,26 @@
 // machines with and without that library.
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <string_view>
 
 namespace vicinal {
 
+/// $VICINAL_MODULES, or else lib/vicinal beside the Python package or the program's folder.
+std::filesystem::path module_folder();
+
 class Module {
  public:
-  /// Looks for NAME.so in $VICINAL_MODULES, or else in lib/vicinal beside the Python package or the
-  /// program's folder. It is never unloaded.
+  /// Looks for NAME.so there. It is never unloaded.
   explicit Module(std::string_view name, std::string_view way_out = "run `make cluster`");
 
   explicit operator bool() const { return entry_ != nullptr; }
 
-  /// What it exports as `vicinal_open`. Throws an Error that says why if it could not be loaded.
+  /// Throws an Error that says why if it could not be loaded.
+  void require() const;
+
+  /// What it exports as `vicinal_open`, after that.
   template <class Open>
   Open entry() const {
     require();
@@ -23,8 +29,6 @@ class Module {
   }
 
  private:
-  void require() const;
-
   void* entry_ = nullptr;
   std::string obstacle_;
 };

@@ -33,12 +33,13 @@ BoundNetwork::BoundNetwork(const Model& model, const ViewShard& first,
            .has_later_nodes = first.has_later_nodes(),
            .takes_table_rows = options.takes_table_rows}),
       blank_(first.data.graph.shared_communicator()) {
-  if (options.tuning.strategy == Strategy::direct && first.data.graph.incoming().halo &&
-      !traits_.has_spmm) {
+  const Strategy strategy = options.tuning.strategy;
+  if ((strategy == Strategy::direct || strategy == Strategy::columns) &&
+      first.data.graph.incoming().halo && !traits_.has_spmm) {
     throw InputError(
-        fmt::format("--exchange direct is for plain aggregation, which {} does not run; choose "
+        fmt::format("--exchange {} is for plain aggregation, which {} does not run; choose "
                     "pipelined or bulk",
-                    model.architecture().type->name));
+                    name_of(strategy), model.architecture().type->name));
   }
 }
 

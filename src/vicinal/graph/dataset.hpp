@@ -22,7 +22,6 @@ struct Dataset {
   Task task = Task::classes;
   Nodes nodes = {};
   std::vector<std::string> class_names = {};  ///< empty where classes are numbers
-  Tensor ordering = {};                       ///< `community_ordering`, if it was stored
   Direction direction = Direction::as_given;  ///< in which the edges were read, now or for storing
   Schema schema = {};
   /// Each node's row as it was read, in int32, where they have been sorted since.

@@ -1,20 +1,23 @@
 // Deciding which rank owns which node. Every rank that runs these gets the same answer.
 #pragma once
 
-#include "vicinal/core/context.hpp"
+#include "vicinal/comm/communicator.hpp"
 #include "vicinal/graph/graph.hpp"
 #include "vicinal/halo/partition.hpp"
 #include "vicinal/io/mapped_file.hpp"
 
 namespace vicinal {
 
-/// A node ordering, as int32: community by community, with well-connected communities side by side.
-/// Any number of equal ranges of it then cut few edges. It runs on the context's device if the
-/// graph fits there, and gives the same ordering on any device.
-Tensor community_ordering(Context& context, const Graph& graph);
+/// Shards of equal load with small halos. The `readers` work it out together, each from a part of
+/// the graph's rows. Neither their number nor their threads change it.
+Partition cut_little(Communicator& readers, const Graph& graph, int ranks);
+Partition cut_little(const Graph& graph, int ranks);
 
-/// Cuts the ordering, or without one the ids, into ranges that balance edges and nodes alike.
-Partition cut_evenly(const Graph& graph, const Tensor& ordering, int ranks);
+/// Ranges of ids, of equal load.
+Partition cut_evenly(const Graph& graph, int ranks);
+
+/// From each node's rank.
+Partition partition_of(std::span<const NodeId> owners, int ranks);
 
 /// Reads each node's rank, one to a line, as METIS writes them.
 Partition read_partition(const Path& path, Index nodes, int ranks);

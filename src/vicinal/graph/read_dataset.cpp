@@ -234,7 +234,6 @@ class DatasetReader {
       if (files_.edge_features && reading_.lists_edges && files_.edge_features.manifest) {
         reading_.listed = list_edges(stored);
       }
-      data_.ordering = read_stored_ordering(source.path, *manifest);
     } else {
       data_.graph = read_graph(source.path, reading_);
     }

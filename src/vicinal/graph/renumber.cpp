@@ -72,7 +72,6 @@ void take_nodes(Dataset& data, const std::vector<NodeId>& rows) {
   }
   data.graph_of = take_items(data.graph_of, rows);
   if (data.level == Level::nodes) data.times = take_items(data.times, rows);
-  if (data.ordering) data.ordering = take_rows(Tensor::of(places), data.ordering);
   data.nodes = take_ids(data.nodes, rows);
 }
 

@@ -44,28 +44,8 @@ std::vector<NodeId> mark_columns(const Csr& rows, const Viewpoint& seen) {
 
 ShardEdges shard_edges(const SharedCommunicator& communicator, const Csr& whole,
                        const Partition& partition) {
-  const int me = communicator->rank();
-  Csr rows = take_rows(whole, partition.items_of(me));
-  const Viewpoint seen(partition, me);
-  std::vector<NodeId> columns = mark_columns(rows, seen);
-
-  std::vector<RemoteRow> needed;
-  Index place = rows.rows;
-  for (int step = 1; step < partition.ranks(); ++step) {
-    const int owner = (me + step) % partition.ranks();
-    for (NodeId row = 0; row < partition.size(owner); ++row, ++place) {
-      if (columns[place] == 0) continue;
-      columns[place] = static_cast<NodeId>(rows.rows + std::ssize(needed));
-      needed.push_back({owner, row});
-    }
-  }
-  renumber_columns(rows, [&](NodeId node) {
-    const Index at = seen[node];
-    return at < rows.rows ? static_cast<NodeId>(at) : columns[at];
-  });
-  rows.columns = rows.rows + std::ssize(needed);
-  if (partition.ranks() == 1) return {rows, nullptr};
-  return {rows, std::make_shared<const HaloPlan>(communicator, rows.rows, std::move(needed))};
+  return with_halo(communicator, take_rows(whole, partition.items_of(communicator->rank())),
+                   partition);
 }
 
 std::byte* bytes_of(const Tensor& tensor) {
@@ -103,6 +83,35 @@ Features take_features(const GraphShard& graph, const Features& features) {
 
 }  // namespace
 
+ShardEdges with_halo(const SharedCommunicator& communicator, Csr rows, const Partition& partition,
+                     Slice slice) {
+  const int me = communicator->rank();
+  const Viewpoint seen(partition, me);
+  std::vector<NodeId> columns = mark_columns(rows, seen);
+
+  const Index own_rows = partition.size(me) * slice.count;
+  std::vector<RemoteRow> needed;
+  Index place = 0;
+  for (int step = 0; step < partition.ranks(); ++step) {
+    const int owner = (me + step) % partition.ranks();
+    for (NodeId row = 0; row < partition.size(owner); ++row, ++place) {
+      if (columns[place] == 0) continue;
+      const NodeId there = row * slice.count + slice.number;
+      columns[place] = step == 0 ? there : static_cast<NodeId>(own_rows + std::ssize(needed));
+      if (step > 0) needed.push_back({owner, there});
+    }
+  }
+  renumber_columns(rows, [&](NodeId node) { return columns[seen[node]]; });
+  rows.columns = own_rows + std::ssize(needed);
+  if (partition.ranks() == 1) return {rows, nullptr};
+  return {rows, std::make_shared<const HaloPlan>(communicator, own_rows, std::move(needed))};
+}
+
+void require_same_graph(Communicator& communicator, const Graph& graph) {
+  require_alike(communicator, "the graph", graph.incoming());
+  communicator.require_same("the graph's direction", graph.symmetric() ? "both" : "one");
+}
+
 GraphShard::GraphShard(Context& context, Graph graph)
     : communicator_(std::make_shared<Communicator>(context)),
       graph_(std::move(graph)),
@@ -116,9 +125,7 @@ GraphShard::GraphShard(SharedCommunicator communicator, const Graph& graph,
         fmt::format("a partition of {} nodes over {} ranks does not fit {} nodes and {} ranks",
                     partition.items(), partition.ranks(), graph.nodes(), communicator_->size()));
   }
-  // Each process read its own copy, and one that differs would give wrong sums without a sign.
-  require_alike(*communicator_, "the graph", graph.incoming());
-  communicator_->require_same("the graph's direction", graph.symmetric() ? "both" : "one");
+  require_same_graph(*communicator_, graph);
   communicator_->require_same("the partition", partition.ordering());
   communicator_->require_same("the partition", Tensor::of(partition.starts()));
   ids_ = partition.items_of(communicator_->rank());

@@ -16,6 +16,19 @@ struct ShardEdges {
   std::shared_ptr<const HaloPlan> halo;  ///< null for a rank that is alone
 };
 
+/// One of the parts of each node's row. Each then counts as a row itself.
+struct Slice {
+  int number = 0;
+  int count = 1;
+};
+
+/// Of rows whose columns are the partition's items, which it renumbers. All ranks call it together.
+ShardEdges with_halo(const SharedCommunicator& communicator, Csr rows, const Partition& partition,
+                     Slice slice = {});
+
+/// Each process read its own copy, and one that differs would give wrong sums without a sign.
+void require_same_graph(Communicator& communicator, const Graph& graph);
+
 class GraphShard {
  public:
   /// The whole graph, for a rank that is alone. It copies nothing.

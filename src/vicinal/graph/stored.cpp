@@ -8,7 +8,6 @@
 #include "vicinal/core/error.hpp"
 #include "vicinal/graph/formats/edge_array.hpp"
 #include "vicinal/graph/formats/write_nodes.hpp"
-#include "vicinal/halo/partition.hpp"
 #include "vicinal/io/choices.hpp"
 #include "vicinal/io/json.hpp"
 #include "vicinal/io/limits.hpp"
@@ -161,19 +160,13 @@ Features read_stored_features(const Path& folder, const Manifest& manifest, Chec
       Checks::sizes);
 }
 
-Tensor read_stored_ordering(const Path& folder, const Manifest& manifest) {
-  const Path path = folder / "line.npy";
-  Tensor line = NpyFile(path).read(DType::int32);
-  blaming(path, [&] { const Partition whole(line, {0, manifest.nodes}); });
-  return line;
-}
-
 bool is_stored_file(const Path& name) {
   for (const char* matrix : {"in", "out", "feature"}) {
     for (const char* array : {"offsets", "indices", "values"}) {
       if (name == array_path({}, matrix, array)) return true;
     }
   }
+  // Version 1 has line.npy, an ordering of the nodes.
   for (const char* array : {"edges", "features", "edge_features", "labels", "split", "line"}) {
     if (name == Path(array).concat(".npy")) return true;
   }
@@ -183,10 +176,7 @@ bool is_stored_file(const Path& name) {
 void write_dataset(const Path& folder, const Dataset& dataset, StoredAs form) {
   const Graph& graph = dataset.graph;
   const bool as_rows = form == StoredAs::rows;
-  if (as_rows ? !dataset.ordering : graph.weighted()) {
-    throw InputError(
-        "an edge list is stored without weights, and rows with an ordering of the nodes");
-  }
+  if (!as_rows && graph.weighted()) throw InputError("an edge list is stored without weights");
   const std::optional<Features>& features = dataset.features;
   const Manifest manifest = manifest_of(dataset, form);
 
@@ -204,7 +194,6 @@ void write_dataset(const Path& folder, const Dataset& dataset, StoredAs form) {
   write_array(staged / "labels.npy", dataset.labels);
   write_array(staged / "split.npy", dataset.split);
   if (as_rows) {
-    write_array(staged / "line.npy", dataset.ordering);
     if (!graph.symmetric()) write_matrix(staged, "out", graph.outgoing());
     write_matrix(staged, "in", graph.incoming());
   } else {

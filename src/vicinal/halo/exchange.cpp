@@ -2,8 +2,8 @@
 
 #include <utility>
 
+#include "vicinal/comm/fetch.hpp"
 #include "vicinal/core/error.hpp"
-#include "vicinal/halo/fetch.hpp"
 
 namespace vicinal {
 namespace {
@@ -64,7 +64,7 @@ const Getters* Exchange::getters() const {
 }
 
 Index Exchange::workspace_bytes(Index width) const {
-  return getters() != nullptr ? 0 : scratch_bytes(halo_->rows() + sent_rows_, width);
+  return scratch_bytes(halo_->rows() + sent_rows_, width);
 }
 
 WindowSize Exchange::window_size(Index width) const {
@@ -85,10 +85,11 @@ void Exchange::run(ConstMatrix mine, const Storage& workspace, const Consumer& c
 void Exchange::read_through_window(ConstMatrix mine, const Storage& workspace,
                                    const Consumer& consumer) const {
   Communicator& communicator = halo_->communicator();
-  const Getters* gets = getters();
-  const PeerRows peers = communicator.window()->open(mine, window_size(mine.columns));
+  WindowSize size = window_size(mine.columns);
+  if (communicator.window()->holds(workspace.data.get())) size.landing_bytes = 0;
+  const PeerRows peers = communicator.window()->open(mine, size);
   Matrix halo = scratch_matrix(workspace, halo_->rows(), mine.columns);
-  if (gets != nullptr) halo.data = peers.landing;
+  if (peers.landing != nullptr) halo.data = peers.landing;
   const auto piece_rows = [&](Index p) {
     return rows_of(halo, pieces_[p].first, pieces_[p].count);
   };
@@ -99,8 +100,7 @@ void Exchange::read_through_window(ConstMatrix mine, const Storage& workspace,
                     exchange_label(communicator.layout().link, pieces_[p].count, mine.columns));
     const RowFetch op{list_.records<RemoteRow>().data() + pieces_[p].first, peers, piece_rows(p),
                       communicator.layout().link};
-    if (gets != nullptr) return gets->fetch(communicator.context(), op);
-    vicinal::run(communicator.context(), op);
+    communicator.window()->fetch(communicator.context(), op);
   };
   pipeline_.run({std::ssize(pieces_), fetch, consumer.meanwhile,
                  [&](Index p) { consumer.use(p, piece_rows(p)); }});

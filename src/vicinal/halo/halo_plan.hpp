@@ -8,11 +8,6 @@
 
 namespace vicinal {
 
-struct alignas(8) RemoteRow {
-  std::int32_t owner;
-  NodeId row;  ///< among the owner's
-};
-
 /// Consecutive rows that go to, or come from, one rank.
 struct RowRun {
   int peer;

@@ -1,5 +1,8 @@
 #include "vicinal/ir/linear.hpp"
 
+#include <algorithm>
+#include <numeric>
+
 #include <fmt/format.h>
 
 #include "vicinal/ir/elementwise.hpp"
@@ -122,17 +125,40 @@ Value SumRows::gradient(const Node& node, int input, Value gradient) const {
   return sum_to(whole, node.inputs[input].type());
 }
 
-std::vector<Value> sum_ranks(const std::vector<Value>& inputs) {
+std::vector<Value> sum_ranks(const std::vector<Value>& inputs,
+                             const std::function<bool(Value)>& is_early) {
   if (inputs.empty() || !inputs.front().function().options().is_distributed) return inputs;
-  std::vector<Type> types;
   for (const Value input : inputs) {
     if (input.dtype() != DType::float32 ||
         (input.rows().symbol >= 0 && !input.rows().is_of_table())) {
       refuse("sum_ranks", "float32 of the same size on every rank", {input});
     }
-    types.push_back(input.type());
   }
-  return inputs.front().function().add({std::make_shared<AllReduce>(), inputs}, types);
+  std::vector<std::size_t> order(inputs.size());
+  std::iota(order.begin(), order.end(), 0);
+  const auto early = std::ranges::stable_partition(order, [&](std::size_t i) {
+    return !is_early || inputs[i].rows().symbol >= 0 || !is_early(inputs[i]);
+  });
+  std::vector<Value> read;
+  std::vector<Type> types;
+  for (const std::size_t i : order) {
+    read.push_back(inputs[i]);
+    types.push_back(inputs[i].type());
+  }
+  Function& function = inputs.front().function();
+  if (!early.empty()) {
+    const std::vector started(read.end() - std::ssize(early), read.end());
+    Index total = 0;
+    for (const Value value : started) total += value.rows().count * value.width();
+    read.resize(read.size() - started.size());
+    read.push_back(
+        function.add({std::make_shared<StartAllReduce>(), started}, {Type::matrix({}, total)})
+            .front());
+  }
+  const std::vector<Value> sums = function.add({std::make_shared<AllReduce>(), read}, types);
+  std::vector<Value> outputs(inputs.size());
+  for (std::size_t i = 0; i < order.size(); ++i) outputs[order[i]] = sums[i];
+  return outputs;
 }
 
 Value sum_ranks(Value input) {

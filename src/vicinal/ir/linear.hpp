@@ -46,6 +46,13 @@ class SumRows final : public Primitive {
   Value gradient(const Node& node, int input, Value gradient) const override;
 };
 
+/// Packs its inputs into one row, whose sum over the ranks goes on beside the steps that follow.
+class StartAllReduce final : public Primitive {
+ public:
+  std::string name() const override { return "all-reduce's start"; }
+};
+
+/// Its last input may be one of those, whose parts are then its last outputs.
 class AllReduce final : public Primitive {
  public:
   std::string name() const override { return "all-reduce"; }
@@ -61,7 +68,9 @@ Value slice_rows(Value matrix, Index first, Index count);
 Value first_rows(Value value, Rows rows);
 /// Whether it lies in the memory of its input, as first rows and reshaped values do.
 bool is_view(Value value);
-/// Several in one exchange, without a gradient.
-std::vector<Value> sum_ranks(const std::vector<Value>& inputs);
+/// Several at once, without a gradient. The sum of those that are early starts as soon as they are
+/// there.
+std::vector<Value> sum_ranks(const std::vector<Value>& inputs,
+                             const std::function<bool(Value)>& is_early = {});
 
 }  // namespace vicinal::ir

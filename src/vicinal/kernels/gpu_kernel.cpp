@@ -1,5 +1,8 @@
 #include "vicinal/kernels/gpu_kernel.hpp"
 
+#include <algorithm>
+#include <vector>
+
 #include <cuda.h>
 #include <fmt/format.h>
 #include <nvrtc.h>
@@ -20,6 +23,19 @@ void check_driver(CUresult status, const char* action) {
   throw Error(fmt::format("CUDA failed ({}): {}", action, cause));
 }
 
+/// The latest that NVRTC knows, up to this one.
+int known_architecture(int architecture) {
+  int count = 0;
+  VICINAL_NVRTC(nvrtcGetNumSupportedArchs)(&count);
+  std::vector<int> known(count);
+  VICINAL_NVRTC(nvrtcGetSupportedArchs)(known.data());
+  std::erase_if(known, [&](int each) { return each > architecture; });
+  if (known.empty())
+    throw Error(fmt::format("this CUDA is too new for a GPU of sm_{}; build with an older one",
+                            architecture));
+  return std::ranges::max(known);
+}
+
 std::string compile(const std::string& source, int architecture) {
   nvrtcProgram made = nullptr;
   if (VICINAL_NVRTC(nvrtcCreateProgram)(&made, source.c_str(), "kernel.cu", 0, nullptr, nullptr) !=
@@ -27,7 +43,10 @@ std::string compile(const std::string& source, int architecture) {
     throw Error("NVRTC could not start");
   }
   const std::shared_ptr<nvrtcProgram> program(&made, VICINAL_NVRTC(nvrtcDestroyProgram));
-  const std::string target = fmt::format("-arch=sm_{}", architecture);
+  // For a GPU that is newer than NVRTC, the driver compiles PTX.
+  const int known = known_architecture(architecture);
+  const bool is_ptx = known != architecture;
+  const std::string target = fmt::format("-arch={}_{}", is_ptx ? "compute" : "sm", known);
   const std::array options{target.c_str(), "-default-device", "-std=c++17", "-w"};
   const nvrtcResult status =
       VICINAL_NVRTC(nvrtcCompileProgram)(made, options.size(), options.data());
@@ -38,9 +57,9 @@ std::string compile(const std::string& source, int architecture) {
     VICINAL_NVRTC(nvrtcGetProgramLog)(made, log.data());
     throw Error(fmt::format("NVRTC could not compile a kernel: {}", log.substr(0, log.find('\n'))));
   }
-  VICINAL_NVRTC(nvrtcGetCUBINSize)(made, &bytes);
+  (is_ptx ? VICINAL_NVRTC(nvrtcGetPTXSize) : VICINAL_NVRTC(nvrtcGetCUBINSize))(made, &bytes);
   std::string code(bytes, 0);
-  VICINAL_NVRTC(nvrtcGetCUBIN)(made, code.data());
+  (is_ptx ? VICINAL_NVRTC(nvrtcGetPTX) : VICINAL_NVRTC(nvrtcGetCUBIN))(made, code.data());
   return code;
 }
 

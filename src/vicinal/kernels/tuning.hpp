@@ -28,6 +28,7 @@ enum class Strategy : std::uint8_t {
   direct,     ///< one kernel reads them where they lie, once for each edge
   pipelined,  ///< each comes once, in pieces, while local edges are summed
   bulk,       ///< each comes once, and then all is summed
+  columns,    ///< a rank sums a slice of the columns, for a group of ranks
 };
 
 /// Who fetches one row together, under the direct strategy.
@@ -54,6 +55,7 @@ struct Tuning {
   int distance = 0;  ///< direct: local entries summed while a batch of remote rows is on its way
   Granularity granularity = Granularity::warp;
   Blocks blocks = Blocks::automatic;
+  int slices = 0;  ///< columns: the ranks in a group
 };
 
 /// Throws an InputError unless it can run.

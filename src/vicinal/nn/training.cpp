@@ -3,6 +3,7 @@
 #include "vicinal/ir/elementwise.hpp"
 #include "vicinal/ir/gradients.hpp"
 #include "vicinal/ir/linear.hpp"
+#include "vicinal/ir/segments.hpp"
 
 namespace vicinal::nn {
 namespace {
@@ -70,8 +71,15 @@ Training::Training(Network& network, const TrainingForm& form) {
   }
   std::vector<Value> sums =
       ir::gradients(logits, loss_factor ? at_logits * loss_factor : at_logits, learnt);
+  // Those that come before the last pass over the edges are summed beside it.
+  Index last_pass = 0;
+  for (const Node* node : nodes_behind(sums)) {
+    if (node->as<OnGraph>() != nullptr) last_pass = node->outputs.front().id();
+  }
   sums.push_back(mean);
-  sums = sum_ranks(sums);
+  sums = sum_ranks(sums, [&](Value sum) {
+    return sum != mean && sum.id() > logits.id() && sum.id() < last_pass;
+  });
   epoch.front() = sums.back();
   sums.pop_back();
 

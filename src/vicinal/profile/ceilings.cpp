@@ -30,38 +30,36 @@ Ceilings unmeasured(const Context& context) {
   return {fmt::format("{}, {} thread{}", name, thread_count(), thread_count() > 1 ? "s" : "")};
 }
 
-Ceilings measured(Context& context) {
+Ceilings measured(Context& context, [[maybe_unused]] bool has_peers) {
   Ceilings ceilings = unmeasured(context);
   if constexpr (cuda_built) {
-    if (context.on_gpu()) ceilings.rates = probe_gpu(context);
+    if (context.on_gpu()) ceilings.rates = probe_gpu(context, has_peers);
   }
   if (!context.on_gpu()) ceilings.rates = probe_cpu(context);
   return ceilings;
 }
 
-Path ceilings_file(const Context& context) {
-  const std::string key = fmt::format(
-      "{} {} {} {}", probes_version, unmeasured(context).device, context.info().identity,
-      context.on_gpu() ? gpu_count() : static_cast<int>(context.simd()));
+Path ceilings_file(const Context& context, bool has_peers) {
+  const std::string key = fmt::format("{} {} {} {}", probes_version, unmeasured(context).device,
+                                      context.info().identity,
+                                      !context.on_gpu() ? static_cast<int>(context.simd())
+                                      : has_peers       ? gpu_count()
+                                                        : 1);
   return cache_folder() / fmt::format("ceilings-{:016x}.json", std::hash<std::string>()(key));
 }
 
 }  // namespace
 
-Ceilings measure_ceilings(Device device) {
-  return with_context(device, measured);
-}
-
 // A cache that is damaged or cannot be written only costs the time to measure.
-Ceilings find_ceilings(Device device, bool refreshes) {
-  if (cache_folder().empty()) return measure_ceilings(device);
+Ceilings find_ceilings(Device device, CeilingsRequest request) {
   return with_context(device, [&](Context& context) {
-    const Path path = ceilings_file(context);
+    if (cache_folder().empty()) return measured(context, request.has_peers);
+    const Path path = ceilings_file(context, request.has_peers);
     Ceilings ceilings = unmeasured(context);
-    ceilings.is_recalled =
-        !refreshes && !attempt([&] { ceilings.rates = parse_rates(MappedFile(path).text()); });
+    ceilings.is_recalled = !request.refreshes &&
+                           !attempt([&] { ceilings.rates = parse_rates(MappedFile(path).text()); });
     if (ceilings.is_recalled) return ceilings;
-    ceilings = measured(context);
+    ceilings = measured(context, request.has_peers);
     attempt([&] {
       OutputFile file(path);
       file.write(to_json(ceilings));

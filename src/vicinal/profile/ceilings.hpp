@@ -15,11 +15,13 @@ struct Ceilings {
   bool is_recalled = false;
 };
 
-/// Takes a second or two, in which the device should be idle. A CPU's are those of all of the
-/// calling thread's `thread_count`.
-Ceilings measure_ceilings(Device device);
+struct CeilingsRequest {
+  bool refreshes = false;
+  bool has_peers = false;  ///< measures the link to other GPUs, which makes a context on each
+};
 
-/// From the user's cache, unless it lacks them or `refreshes` is set.
-Ceilings find_ceilings(Device device, bool refreshes = false);
+/// From the user's cache, if it has them. Measuring takes a second or two, in which the device
+/// should be idle. A CPU's are those of all of the calling thread's `thread_count`.
+Ceilings find_ceilings(Device device, CeilingsRequest request = {});
 
 }  // namespace vicinal::profiling

@@ -10,7 +10,7 @@
 namespace vicinal::profiling {
 
 Amounts probe_cpu(Context& context);
-Amounts probe_gpu(Context& context);
+Amounts probe_gpu(Context& context, bool has_peers);
 
 /// `amount` over the time of the quickest run: whatever else happens can only slow one down.
 inline double best_rate(Context& context, double amount, const Work& work) {

@@ -60,7 +60,11 @@ Profile Profiler::finish(std::string_view title, const profiling::Findings& othe
   const Device device = only_cpu ? Device::cpu() : device_;
   profiling::Ceilings ceilings{.on_gpu = device.is_gpu()};
   try {
-    ceilings = profiling::find_ceilings(device);
+    const auto crosses = [](const profiling::Total& total) {
+      return total.amounts[profiling::Resource::peer_link] > 0;
+    };
+    ceilings =
+        profiling::find_ceilings(device, {.has_peers = std::ranges::any_of(all.totals, crosses)});
   } catch (const Error& error) {
     all.notes.push_back(fmt::format("There are no roofs: {}.", error.what()));
   }

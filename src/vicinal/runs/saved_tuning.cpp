@@ -57,6 +57,7 @@ class TuningFile {
       choice.at("block_threads").get_to(tuning.block_threads);
       choice.at("pieces").get_to(tuning.pieces);
       choice.at("distance").get_to(tuning.distance);
+      tuning.slices = choice.value("slices", 0);
       validate(tuning);
     } catch (const std::exception&) {
       reject();
@@ -69,6 +70,7 @@ class TuningFile {
                               {"chunk_length", tuning.chunk_length},
                               {"block_threads", tuning.block_threads},
                               {"pieces", tuning.pieces},
+                              {"slices", tuning.slices},
                               {"distance", tuning.distance}};
     OutputFile file(path_);
     file.write(saved_.dump(2) + "\n");
@@ -109,6 +111,7 @@ std::string as_options(const Tuning& tuning) {
   if (tuning.chunk_length != 0) text += fmt::format(" --chunk {}", tuning.chunk_length);
   if (tuning.block_threads != 0) text += fmt::format(" --warps {}", tuning.block_threads / 32);
   if (tuning.pieces != 0) text += fmt::format(" --pieces {}", tuning.pieces);
+  if (tuning.slices != 0) text += fmt::format(" --slices {}", tuning.slices);
   if (tuning.distance != 0) text += fmt::format(" --distance {}", std::max(tuning.distance, 0));
   if (tuning.granularity != Granularity::warp) {
     text += fmt::format(" --granularity {}", name_of(tuning.granularity));

@@ -22,7 +22,8 @@ Tuning tuning_of(const SharedOptions& options) {
       .strategy = parse_strategy(options.exchange),
       .pieces = options.pieces,
       .distance = options.distance == 0 ? Tuning::no_interleaving : std::max(options.distance, 0),
-      .granularity = parse_granularity(options.granularity)};
+      .granularity = parse_granularity(options.granularity),
+      .slices = options.slices};
 }
 
 /// A rank is the first to read its rows of a converted graph, and does not know their file.
@@ -120,22 +121,32 @@ DatasetOptions Session::reading(Needs needs) const {
 }
 
 Partition Session::partition(const Dataset& data, int ranks) const {
-  if (options_.partition == "ranges") return cut_evenly(data.graph, {}, ranks);
+  if (options_.partition == "ranges") return cut_evenly(data.graph, ranks);
   if (options_.partition != "communities") {
     Partition listed = read_partition(options_.partition, data.graph.nodes(), ranks);
     if (!data.rows_as_read) return listed;
     const auto rows = places_in(data.rows_as_read.span<const NodeId>(), data.graph.nodes());
     return {take_rows(Tensor::of(rows), listed.ordering()), listed.starts()};
   }
-  if (data.ordering) return cut_evenly(data.graph, data.ordering, ranks);
-  Context context(job_ ? job_->device() : choose_device(options_.device));
-  if (options_.gpu_memory > 0) context.limit_memory(static_cast<Index>(options_.gpu_memory));
-  return cut_evenly(data.graph, community_ordering(context, data.graph), ranks);
+  Context host(Device::cpu());
+  Communicator readers = job_ ? job_->processes(host) : Communicator(host);
+  readers.require_same("its arguments", options_.arguments);
+  require_same_graph(readers, data.graph);
+  try {
+    return cut_little(readers, data.graph, ranks);
+  } catch (const InputError& error) {
+    fail_in(data.graph_source, error.what());
+  }
 }
 
 void Session::on_ranks(const RankBody& body) const {
   job().run([&](const SharedCommunicator& communicator) {
     communicator->require_same("its arguments", options_.arguments);
+    for (const std::string& sentence : communicator->layout().passed_over) {
+      if (communicator->rank() == 0)
+        warn(fmt::format("The job runs by {}, since {}.", communicator->layout().transport,
+                         sentence));
+    }
     body(communicator);
   });
   if (profile_) profile_->gather(job());

@@ -60,6 +60,7 @@ struct SharedOptions {
   Index chunk = 0;
   int warps = 0;
   int pieces = 0;
+  int slices = 0;
   int distance = -1;  ///< here 0 means no interleaving
   std::string granularity = "warp";
 

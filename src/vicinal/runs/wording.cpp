@@ -110,6 +110,7 @@ Report report_exchange(int ranks, const Tuning& tuning, Index rows_moved) {
   if (ranks == 1) return {.json = {{"exchange", nullptr}, {"rows_moved", 0}}};
   std::string how(name_of(tuning.strategy));
   if (tuning.strategy == Strategy::pipelined) how += " in " + counted(tuning.pieces, "piece");
+  if (tuning.strategy == Strategy::columns) how += " in " + counted(tuning.slices, "slice");
   return {.json = {{"exchange", name_of(tuning.strategy)}, {"rows_moved", rows_moved}},
           .text = line("exchange",
                        fmt::format("{}, {} an aggregation", how, counted(rows_moved, "row")))};

@@ -122,9 +122,10 @@ void Executable::place(const std::vector<const ir::Step*>& steps,
   const Arrangement arranged(steps, ops, results, bindings, room_for(bindings, options), slack);
   const ir::Placement& placement = arranged.placement;
   recomputed_steps_ = std::ssize(arranged.order) - std::ssize(steps);
-  const bool borrows =
-      spare.data && spare.device == context_->device() && spare.bytes >= placement.bytes();
-  if (borrows) {
+  Communicator& ranks = *bindings.communicator();
+  if (ranks.reads_only_shared() && std::ranges::any_of(ops, &Op::exchanges)) {
+    arena_ = ranks.shared(placement.bytes(), std::move(spare));
+  } else if (spare.data && spare.device == context_->device() && spare.bytes >= placement.bytes()) {
     arena_ = spare;
   } else if (placement.holds_values() || placement.bytes() > 0) {
     spare = {};  // which is freed first, if the caller gave it up

@@ -111,28 +111,64 @@ Op column_sum(const ir::Step& step, const Bindings& bindings) {
       }};
 }
 
+/// Tensors like these, one after another in a vector.
+std::vector<Tensor> parts_of(const Tensor& packed, std::span<const Tensor> like) {
+  std::vector<Tensor> parts;
+  for (Index first = 0; const Tensor& each : like) {
+    parts.push_back(packed.slice(0, first, each.size()).reshape(each.shape()));
+    first += each.size();
+  }
+  return parts;
+}
+
+void copy_each(Context& context, std::span<const Tensor> to, std::span<const Tensor> from) {
+  for (std::size_t i = 0; i < to.size(); ++i) context.queue_copy(to[i], from[i]);
+}
+
+Tensor as_vector(const Storage& storage, Index size) {
+  return {storage, Layout::contiguous(DType::float32, {size})};
+}
+
+Cost sum_cost(Index floats) {
+  return {.flops = floats, .bytes = 2 * floats * Index{sizeof(float)}};
+}
+
+Op start_all_reduce(const ir::Step& step, const Bindings& bindings) {
+  const Index total = step.outputs[0].width();
+  return {.name = step.primitive->name(),
+          .cost = sum_cost(total),
+          .communicates = true,
+          .plan = [communicator = bindings.communicator(), total](const Operands& at) {
+            const Tensor packed = as_vector(at.outputs[0].storage(), total);
+            return [communicator, at, packed, parts = parts_of(packed, at.inputs)] {
+              copy_each(communicator->context(), parts, at.inputs);
+              communicator->start_all_reduce(packed);
+            };
+          }};
+}
+
 Op all_reduce(const ir::Step& step, const Bindings& bindings) {
+  const bool has_started = ir::made_by<ir::StartAllReduce>(step.inputs.back()) != nullptr;
+  const std::size_t late = step.inputs.size() - (has_started ? 1 : 0);
   Index total = 0;
-  for (const ir::Value value : step.inputs) {
+  for (const ir::Value value : std::span(step.inputs).first(late)) {
     total += bindings.counts()[value.rows()] * value.width();
   }
-  constexpr Index element = sizeof(float);
   Op op{.name = "all-reduce",
-        .cost = {.flops = total, .bytes = 2 * total * element},
-        .workspace_bytes = total * element,
+        .cost = sum_cost(total),
+        .workspace_bytes = total * Index{sizeof(float)},
         .communicates = true};
-  op.plan = [communicator = bindings.communicator(), total](const Operands& at) {
-    const Tensor packed(at.workspace, Layout::contiguous(DType::float32, {total}));
-    std::vector<Tensor> parts;
-    for (Index first = 0; const Tensor& input : at.inputs) {
-      parts.push_back(packed.slice(0, first, input.size()).reshape(input.shape()));
-      first += input.size();
-    }
-    return [communicator, at, packed, parts] {
-      Context& context = communicator->context();
-      for (std::size_t i = 0; i < parts.size(); ++i) context.queue_copy(parts[i], at.inputs[i]);
+  op.plan = [communicator = bindings.communicator(), total, late](const Operands& at) {
+    const Tensor packed = as_vector(at.workspace, total);
+    std::vector<Tensor> parts = parts_of(packed, std::span(at.inputs).first(late));
+    const Tensor& started = at.inputs.back();
+    std::ranges::copy(
+        parts_of(as_vector(started.storage(), started.size()), std::span(at.outputs).subspan(late)),
+        std::back_inserter(parts));
+    return [communicator, at, packed, parts, late] {
+      copy_each(communicator->context(), std::span(parts).first(late), at.inputs);
       communicator->all_reduce(packed);
-      for (std::size_t i = 0; i < parts.size(); ++i) context.queue_copy(at.outputs[i], parts[i]);
+      copy_each(communicator->context(), at.outputs, parts);
     };
   };
   return op;
@@ -151,6 +187,7 @@ std::optional<Op> lower_dense(const ir::Step& step, Bindings& bindings) {
   }
   if (const auto* move = step.as<ir::MoveRows>()) return move_rows(step, *move, bindings);
   if (step.as<ir::SumRows>() != nullptr) return column_sum(step, bindings);
+  if (step.as<ir::StartAllReduce>() != nullptr) return start_all_reduce(step, bindings);
   if (step.as<ir::AllReduce>() != nullptr) return all_reduce(step, bindings);
   return std::nullopt;
 }

@@ -67,6 +67,7 @@ Op spmm_op(const ir::Step& step, const ir::Spmm& primitive, Bindings& bindings) 
         .cost = spmm_cost(matrix, size),
         .workspace_bytes = own_bytes + (weighs_anew ? side.entries() * Index{sizeof(float)} : 0),
         .communicates = topology->communicator().size() > 1};
+  op.exchanges = op.communicates;
   op.plan = [=, &side, &plan,
              sign = primitive.join == ir::Join::min ? -1.0F : 1.0F](const Operands& at) {
     const Tensor scales = factors.of_neighbor ? at.inputs.back() : Tensor();
@@ -196,10 +197,12 @@ Op region_op(const ir::Step& step, const ir::Fused& fused, Bindings& bindings) {
   }
   const std::shared_ptr<const RegionKernel> kernel = bindings.kernel(step);
   const Index items = domain.topology ? domain.topology->by(fused.end).entries() : domain.rows;
+  const bool is_spread = domain.topology && domain.topology->communicator().size() > 1;
   return {.name = fused.name(),
           .cost = region_cost(step, region, bindings.counts(), items),
           .workspace_bytes = kernel->workspace_bytes(domain),
-          .communicates = domain.topology && domain.topology->communicator().size() > 1,
+          .communicates = is_spread,
+          .exchanges = is_spread,
           .plan = [=, &region, counter = bindings.step()](const Operands& at) {
             return kernel->plan(domain,
                                 {domain.topology ? edge_operands(region, domain, at) : at.inputs,

@@ -33,6 +33,7 @@ struct Op {
   Cost cost = {};
   Index workspace_bytes = 0;
   bool communicates = false;  ///< it meets other ranks on the host, so it cannot be captured
+  bool exchanges = false;     ///< other ranks read its input
   /// Decides all that can be decided. The work must not allocate.
   std::function<Work(const Operands&)> plan = {};
 };

@@ -20,6 +20,14 @@ function(vicinal_module name found source)
   install(TARGETS vicinal_${name} LIBRARY DESTINATION lib/vicinal COMPONENT command)
 endfunction()
 
+add_executable(vicinal_try_transport try_transport.cpp)
+set_target_properties(vicinal_try_transport PROPERTIES
+  OUTPUT_NAME try-transport RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/vicinal)
+target_link_libraries(vicinal_try_transport PRIVATE vicinal::comm)
+add_dependencies(transports vicinal_try_transport)
+vicinal_installed_rpath(vicinal_try_transport ../..)
+install(TARGETS vicinal_try_transport RUNTIME DESTINATION lib/vicinal COMPONENT command)
+
 set(MPI_CXX_SKIP_MPICXX ON)
 find_program(VICINAL_MPI_COMPILER NAMES mpicxx mpic++ HINTS ENV MPI_HOME PATH_SUFFIXES bin)
 if(VICINAL_MPI_COMPILER OR MPI_CXX_COMPILER)
@@ -56,10 +64,13 @@ find_beside(VICINAL_NVSHMEM_HOST ${VICINAL_NVSHMEM_INCLUDE_DIR} nvshmem_host lib
 find_beside(VICINAL_NVSHMEM_DEVICE ${VICINAL_NVSHMEM_INCLUDE_DIR} nvshmem_device)
 vicinal_module(nvshmem VICINAL_NVSHMEM_DEVICE nvshmem.cu ${VICINAL_NVSHMEM_DEVICE} ${VICINAL_NVSHMEM_HOST})
 if(TARGET vicinal_nvshmem)
-  # Device code is linked ahead of time, which leaves no place for PTX alone.
-  set(architectures ${CMAKE_CUDA_ARCHITECTURES})
-  list(FILTER architectures EXCLUDE REGEX "-virtual$")
+  # Device code is linked ahead of time, which leaves no place for PTX. These serve their families.
+  set(architectures 75-real 80-real 90-real)
+  if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
+    list(APPEND architectures 100-real 120-real)
+  endif()
   set_target_properties(vicinal_nvshmem PROPERTIES
     CUDA_SEPARABLE_COMPILATION ON CUDA_ARCHITECTURES "${architectures}")
+  target_compile_options(vicinal_nvshmem PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--threads=0>)
   target_include_directories(vicinal_nvshmem SYSTEM PRIVATE ${VICINAL_NVSHMEM_INCLUDE_DIR})
 endif()

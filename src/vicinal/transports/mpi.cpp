@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 #include <exception>
+#include <filesystem>
 #include <optional>
 #include <thread>
 #include <utility>
@@ -10,7 +11,7 @@
 #include <mpi.h>
 
 #include "vicinal/comm/modules.hpp"
-#include "vicinal/comm/staged_window.hpp"
+#include "vicinal/comm/process_window.hpp"
 #include "vicinal/core/error.hpp"
 #include "vicinal/core/host_memory.hpp"
 #include "vicinal/core/stopwatch.hpp"
@@ -31,26 +32,41 @@ bool is_failing() {
   return std::uncaught_exceptions() > 0;
 }
 
-class SharedWindow final : public StagedWindow {
+class SharedWindow final : public ProcessWindow {
  public:
-  SharedWindow(Communicator& communicator, Timeout timeout)
-      : StagedWindow(communicator), timeout_(std::move(timeout)) {}
+  SharedWindow(Communicator& communicator, MPI_Comm world, Timeout timeout)
+      : ProcessWindow(communicator), world_(world), timeout_(std::move(timeout)) {}
 
  private:
   std::shared_ptr<std::byte> allocate(Index bytes, PeerRows& peers) override {
     require_host_bytes(bytes * communicator().size());
+    // Beyond its size, a page would end the process at its first use.
+    std::error_code error;
+    const auto room = std::filesystem::space("/dev/shm", error).available;
+    const Index free =
+        communicator().min(error ? std::numeric_limits<Index>::max() : static_cast<Index>(room));
+    if (bytes * communicator().size() > free) {
+      throw MemoryError(
+          fmt::format("the ranks need {} of /dev/shm, which has {} free; give it more, as with "
+                      "Docker's --shm-size, or use --exchange pipelined",
+                      format_bytes(bytes * communicator().size()), format_bytes(free)));
+    }
     const Watchdog watchdog(timeout_, "allocating shared memory");
     MPI_Win window = MPI_WIN_NULL;
     void* mine = nullptr;
-    check(MPI_Win_allocate_shared(bytes, 1, MPI_INFO_NULL, MPI_COMM_WORLD,
-                                  static_cast<void*>(&mine), &window),
+    constexpr Index line = 64;  // MPI aligns to 8 bytes only
+    check(MPI_Win_allocate_shared(bytes + line, 1, MPI_INFO_NULL, world_, static_cast<void*>(&mine),
+                                  &window),
           "sharing memory; --exchange pipelined needs none");
     for (int peer = 0; peer < communicator().size(); ++peer) {
       MPI_Aint size = 0;
       int unit = 0;
-      check(MPI_Win_shared_query(window, peer, &size, &unit,
-                                 static_cast<void*>(&peers.bases.at(peer))),
+      void* base = nullptr;
+      check(MPI_Win_shared_query(window, peer, &size, &unit, static_cast<void*>(&base)),
             "finding shared memory");
+      auto space = static_cast<std::size_t>(size);
+      peers.bases.at(peer) = static_cast<float*>(std::align(line, bytes, base, space));
+      if (peer == communicator().rank()) mine = base;
     }
     return {static_cast<std::byte*>(mine), [window, timeout = timeout_](std::byte*) mutable {
               const Watchdog freeing(timeout, "freeing shared memory");
@@ -58,6 +74,7 @@ class SharedWindow final : public StagedWindow {
             }};
   }
 
+  MPI_Comm world_;
   Timeout timeout_;
 };
 
@@ -65,13 +82,14 @@ class MpiCluster final : public Cluster {
  public:
   explicit MpiCluster(Timeout timeout) : timeout_(std::move(timeout)) {
     const Watchdog watchdog(timeout_, "waiting for all ranks to start MPI");
-    int provided = 0;
-    check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided), "starting");
-    check(MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN), "starting");
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank_);
-    MPI_Comm_size(MPI_COMM_WORLD, &size_);
+    start_unless_started();
+    // So that its messages never meet a caller's own.
+    check(MPI_Comm_dup(MPI_COMM_WORLD, &world_), "starting");
+    check(MPI_Comm_set_errhandler(world_, MPI_ERRORS_RETURN), "starting");
+    MPI_Comm_rank(world_, &rank_);
+    MPI_Comm_size(world_, &size_);
     MPI_Comm machine = MPI_COMM_NULL;
-    check(MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, rank_, MPI_INFO_NULL, &machine),
+    check(MPI_Comm_split_type(world_, MPI_COMM_TYPE_SHARED, rank_, MPI_INFO_NULL, &machine),
           "finding the ranks on this machine");
     MPI_Comm_rank(machine, &local_rank_);
     MPI_Comm_size(machine, &local_size_);
@@ -79,7 +97,7 @@ class MpiCluster final : public Cluster {
   }
 
   ~MpiCluster() override {
-    if (is_failing()) return;
+    if (is_failing() || !ends_mpi_) return;
     // The others wait here while rank 0 writes the results, however long that takes.
     std::optional<Watchdog> watchdog;
     if (rank_ == 0) watchdog.emplace(timeout_, "waiting for all ranks to end MPI");
@@ -90,29 +108,26 @@ class MpiCluster final : public Cluster {
   int size() const override { return size_; }
   int local_rank() const override { return local_rank_; }
   int local_size() const override { return local_size_; }
-  void abort(int status) override { MPI_Abort(MPI_COMM_WORLD, status); }
+  void abort(int status) override { MPI_Abort(world_, status); }
 
-  // Any peer may be gone, so nothing is checked, and the wait is short.
-  bool echoes_first(std::uint64_t fault) override {
-    constexpr int tag = 1;
-    constexpr double seconds = 3;
-    first_fault_ = fault;
-    for (int peer = 1; rank_ == 0 && peer < size_; ++peer) {
-      MPI_Isend(&first_fault_, 1, MPI_UINT64_T, peer, tag, MPI_COMM_WORLD, &told_.emplace_back());
+  // Any peer may be gone, so nothing is checked, and the wait is short. The lowest rank that has
+  // failed by then reports, and tells those that fail later that it has.
+  bool reports_failure() override {
+    constexpr double seconds = 2;
+    tell_all(failed_tag);
+    for (const Stopwatch waited;; std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
+      for (int peer = 0; peer < size_; ++peer) {
+        if (has_told(peer, reported_tag) || (peer < rank_ && has_told(peer, failed_tag)))
+          return false;
+      }
+      if (waited.seconds() > (rank_ == 0 ? 0.05 : seconds)) break;
     }
-    int done = 0;
-    if (rank_ != 0) {
-      MPI_Irecv(&first_fault_, 1, MPI_UINT64_T, 0, tag, MPI_COMM_WORLD, &told_.emplace_back());
-    }
-    for (const Stopwatch waited; done == 0 && waited.seconds() < seconds;) {
-      MPI_Testall(static_cast<int>(told_.size()), told_.data(), &done, MPI_STATUSES_IGNORE);
-      std::this_thread::sleep_for(std::chrono::milliseconds(1));
-    }
-    return rank_ != 0 && done != 0 && first_fault_ == fault;
+    tell_all(reported_tag);
+    return true;
   }
 
   std::unique_ptr<Window> make_shared_window(Communicator& communicator) override {
-    return std::make_unique<SharedWindow>(communicator, timeout_);
+    return std::make_unique<SharedWindow>(communicator, world_, timeout_);
   }
 
   Work post(const Messages& messages) override {
@@ -123,7 +138,7 @@ class MpiCluster final : public Cluster {
         pending.peers.push_back(message.peer);
         check(
             function(message.data + done, static_cast<int>(std::min(longest, message.bytes - done)),
-                     MPI_BYTE, message.peer, 0, MPI_COMM_WORLD, &pending.requests.emplace_back()),
+                     MPI_BYTE, message.peer, 0, world_, &pending.requests.emplace_back()),
             "posting a message");
       }
     };
@@ -133,6 +148,41 @@ class MpiCluster final : public Cluster {
   }
 
  private:
+  static constexpr int failed_tag = 1;
+  static constexpr int reported_tag = 2;
+
+  void start_unless_started() {
+    int is_started = 0;
+    int has_ended = 0;
+    MPI_Initialized(&is_started);
+    MPI_Finalized(&has_ended);
+    if (has_ended != 0)
+      throw Error(
+          "MPI has ended in this process, and cannot start again; keep one Job for all runs");
+    ends_mpi_ = is_started == 0;
+    int level = 0;
+    check(ends_mpi_ ? MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &level)
+                    : MPI_Query_thread(&level),
+          "starting");
+    if (level < MPI_THREAD_FUNNELED) {
+      throw Error(
+          "MPI was started for a single thread; start it with MPI_Init_thread and "
+          "MPI_THREAD_FUNNELED");
+    }
+  }
+
+  void tell_all(int tag) {
+    for (int peer = 0; peer < size_; ++peer) {
+      if (peer != rank_) MPI_Isend(nullptr, 0, MPI_BYTE, peer, tag, world_, &told_.emplace_back());
+    }
+  }
+
+  bool has_told(int peer, int tag) const {
+    int is_there = 0;
+    MPI_Iprobe(peer, tag, world_, &is_there, MPI_STATUS_IGNORE);
+    return is_there != 0;
+  }
+
   struct Pending {
     std::vector<MPI_Request> requests;
     std::vector<int> peers;
@@ -160,11 +210,12 @@ class MpiCluster final : public Cluster {
   }
 
   Timeout timeout_;
+  MPI_Comm world_ = MPI_COMM_NULL;
+  bool ends_mpi_ = false;
   int rank_ = 0;
   int size_ = 0;
   int local_rank_ = 0;
   int local_size_ = 0;
-  std::uint64_t first_fault_ = 0;
   std::vector<MPI_Request> told_;
 };
 

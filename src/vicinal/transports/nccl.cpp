@@ -33,7 +33,8 @@ class NcclChannel final : public Channel {
   }
 
   ~NcclChannel() override {
-    if (std::uncaught_exceptions() > 0) return;  // the others may never come to take their leave
+    // After a failure, the others may never come to take their leave.
+    if (nccl_ == nullptr || std::uncaught_exceptions() > 0) return;
     const Watchdog watchdog(timeout_, "ending NCCL");
     ncclCommDestroy(nccl_);
   }
@@ -59,21 +60,31 @@ class NcclChannel final : public Channel {
 
   void settle() override {
     round_.reset();
-    const Stopwatch waiting;
-    while (!communicator_->context().backend().is_idle()) {
+    // A round that fails may still end, so its status is asked for after it too.
+    for (const Stopwatch waiting;; std::this_thread::yield()) {
+      const bool is_idle = communicator_->context().backend().is_idle();
       ncclResult_t status = ncclSuccess;
       check(ncclCommGetAsyncError(nccl_, &status), "waiting");
-      if (status != ncclSuccess || waiting.seconds() > timeout_.seconds) {
-        communicator_->barrier();  // which names the rank that has gone, if one has
-        timeout_.give_up(
-            fmt::format("NCCL did not finish within {:g} s ({}); NCCL_DEBUG=WARN says more",
-                        timeout_.seconds, ncclGetErrorString(status)));
-      }
-      std::this_thread::yield();
+      if (status != ncclSuccess)
+        give_up(fmt::format("NCCL failed ({}: {})", ncclGetErrorString(status),
+                            ncclGetLastError(nccl_)));
+      if (is_idle) return;
+      if (waiting.seconds() <= timeout_.seconds) continue;
+      communicator_->barrier();  // which names the rank that has gone, if one has
+      give_up(fmt::format("NCCL did not finish within {:g} s", timeout_.seconds));
     }
   }
 
  private:
+  /// Its kernels would spin for ever, and keep the process from ending.
+  [[noreturn]] void give_up(const std::string& cause) {
+    {
+      const Watchdog watchdog(timeout_, cause + ", and ending it");
+      ncclCommAbort(std::exchange(nccl_, nullptr));
+    }
+    timeout_.give_up(cause + "; NCCL_DEBUG=WARN says more");
+  }
+
   /// NCCL connects two ranks at their first message, and waits on the host until both are there.
   void launch(const auto& enqueue) {
     if (!round_) {

@@ -5,14 +5,17 @@
 #include <exception>
 #include <utility>
 
+#include <fcntl.h>
 #include <nvshmem.h>
 #include <nvshmemx.h>
+#include <sys/file.h>
+#include <unistd.h>
 
+#include "vicinal/comm/fetch.hpp"
 #include "vicinal/comm/modules.hpp"
-#include "vicinal/comm/staged_window.hpp"
+#include "vicinal/comm/process_window.hpp"
 #include "vicinal/core/error.hpp"
 #include "vicinal/core/host_memory.hpp"
-#include "vicinal/halo/fetch.hpp"
 #include "vicinal/kernels/spmm/direct.cuh"
 
 namespace vicinal {
@@ -26,7 +29,8 @@ struct GetReader {
   template <Granularity Scope>
   __device__ static void start(float* to, const PeerRows& peers, RemoteRow from, Index column,
                                int floats) {
-    const float* source = peers.bases[0] + from.row * peers.stride + column;
+    const float* source =
+        peers.bases[min(from.owner, PeerRows::most_ranks - 1)] + from.row * peers.stride + column;
     const std::size_t bytes = floats * sizeof(float);
     if (Scope == Granularity::thread) nvshmem_getmem_nbi(to, source, bytes, from.owner);
     if (Scope == Granularity::warp) nvshmemx_getmem_nbi_warp(to, source, bytes, from.owner);
@@ -51,7 +55,7 @@ __global__ __launch_bounds__(get_warps* cuda::warp_size) void get_rows(
   GetReader::finish();
 }
 
-void fetch(Context& context, const RowFetch& op) {
+void get(Context& context, const RowFetch& op) {
   const Index threads = cuda::fetch_blocks(context, op.link) * cuda::fetch_threads;
   const unsigned blocks =
       cuda::blocks_for(std::min(threads / cuda::warp_size, op.output.rows), get_warps);
@@ -59,44 +63,80 @@ void fetch(Context& context, const RowFetch& op) {
   cuda::check_launch("getting rows");
 }
 
-constexpr Getters gets{fetch, cuda::launch_direct<GetReader>};
+constexpr Getters gets{cuda::launch_direct<GetReader>};
 
-class NvshmemWindow final : public StagedWindow {
+/// Ranks that share a GPU meet in a segment of shared memory whose name is the same in every job.
+/// It is made at the start and removed at the end, and so jobs take turns at those.
+class SegmentLock {
  public:
-  NvshmemWindow(Communicator& communicator, Timeout timeout, bool only_gets)
-      : StagedWindow(communicator), timeout_(std::move(timeout)) {
-    nvshmemx_uniqueid_t id = NVSHMEMX_UNIQUEID_INITIALIZER;
-    if (communicator.rank() == 0) require(nvshmemx_get_uniqueid(&id));
-    // As bytes, since nvcc 13.0 crashes on a vector of this struct.
-    const auto bytes = std::bit_cast<std::array<char, sizeof(id)>>(id);
-    id = std::bit_cast<nvshmemx_uniqueid_t>(communicator.broadcast(bytes));
+  explicit SegmentLock(bool is_needed)
+      : folder_(is_needed ? ::open("/dev/shm", O_RDONLY | O_CLOEXEC) : -1) {
+    if (folder_ >= 0) flock(folder_, LOCK_EX);
+  }
+  SegmentLock(const SegmentLock&) = delete;
+  SegmentLock& operator=(const SegmentLock&) = delete;
+  ~SegmentLock() {
+    if (folder_ >= 0) ::close(folder_);
+  }
 
-    const Watchdog watchdog(timeout_, "starting NVSHMEM");
-    nvshmemx_init_attr_t attributes = NVSHMEMX_INIT_ATTR_INITIALIZER;
-    require(nvshmemx_set_attr_uniqueid_args(communicator.rank(), communicator.size(), &id,
-                                            &attributes));
-    require(nvshmemx_init_attr(NVSHMEMX_INIT_WITH_UNIQUEID, &attributes));
+ private:
+  int folder_;
+};
 
+class NvshmemWindow final : public ProcessWindow {
+ public:
+  NvshmemWindow(Communicator& communicator, Timeout timeout, NvshmemOptions options)
+      : ProcessWindow(communicator),
+        timeout_(std::move(timeout)),
+        takes_turns_(options.sharers > 1 && communicator.rank() == 0) {
+    // Without virtual memory its heap cannot grow, and would be of 1 GiB.
+    const Index room = communicator.min(communicator.context().available_bytes(options.sharers));
+    setenv("NVSHMEM_SYMMETRIC_SIZE", std::to_string(room / 3 * 2).c_str(), 0);
+    const Index free = communicator.context().backend().free_bytes();
+    start();
     const auto trial = allocate_symmetric(1);
-    bool mapped = !only_gets && communicator.size() <= PeerRows::most_ranks;
+    const bool is_fixed = free - communicator.context().backend().free_bytes() > room / 2;
+    bool mapped = !options.only_gets && communicator.size() <= PeerRows::most_ranks;
     for (int peer = 0; peer < communicator.size(); ++peer) {
       mapped = mapped && nvshmem_ptr(trial.get(), peer) != nullptr;
     }
-    by_pointer_ = communicator.sum(mapped ? 0 : 1) == 0;
+    by_pointer_ = communicator.min(mapped ? 1 : 0) == 1;
+    if (options.must_grow && is_fixed) throw Error("its heap cannot grow on this machine");
   }
 
   ~NvshmemWindow() override {
     release();
     if (std::uncaught_exceptions() > 0) return;  // the others may never come to take their leave
     const Watchdog watchdog(timeout_, "ending NVSHMEM");
+    const SegmentLock lock(takes_turns_);
     nvshmem_finalize();
   }
 
+  void fetch(Context& context, const RowFetch& op) override {
+    by_pointer_ ? run(context, op) : get(context, op);
+  }
   const Getters* getters() const override { return by_pointer_ ? nullptr : &gets; }
 
  private:
   static void require(int status) {
-    if (status != 0) throw Error("NVSHMEM did not start; try --transport nccl");
+    if (status != 0) throw Error("NVSHMEM did not start");
+  }
+
+  void start() {
+    const Watchdog watchdog(timeout_, "starting NVSHMEM");
+    const SegmentLock lock(takes_turns_);
+    nvshmemx_uniqueid_t id = NVSHMEMX_UNIQUEID_INITIALIZER;
+    if (communicator().rank() == 0) require(nvshmemx_get_uniqueid(&id));
+    // As bytes, since nvcc 13.0 crashes on a vector of this struct.
+    const auto bytes = std::bit_cast<std::array<char, sizeof(id)>>(id);
+    id = std::bit_cast<nvshmemx_uniqueid_t>(communicator().broadcast(bytes));
+    nvshmemx_init_attr_t attributes = NVSHMEMX_INIT_ATTR_INITIALIZER;
+    require(nvshmemx_set_attr_uniqueid_args(communicator().rank(), communicator().size(), &id,
+                                            &attributes));
+    require(nvshmemx_init_attr(NVSHMEMX_INIT_WITH_UNIQUEID, &attributes));
+    // It may put a failure off until the first allocation.
+    require(nvshmemx_init_status() < NVSHMEM_STATUS_IS_INITIALIZED ? 1 : 0);
+    communicator().barrier();
   }
 
   std::shared_ptr<std::byte> allocate_symmetric(Index bytes) {
@@ -111,7 +151,7 @@ class NvshmemWindow final : public StagedWindow {
 
   std::shared_ptr<std::byte> allocate(Index bytes, PeerRows& peers) override {
     auto memory = allocate_symmetric(bytes);
-    peers.bases[0] = reinterpret_cast<const float*>(memory.get());
+    peers.bases.fill(reinterpret_cast<const float*>(memory.get()));
     for (int peer = 0; by_pointer_ && peer < communicator().size(); ++peer) {
       peers.bases.at(peer) = static_cast<const float*>(nvshmem_ptr(memory.get(), peer));
     }
@@ -119,11 +159,13 @@ class NvshmemWindow final : public StagedWindow {
   }
 
   Timeout timeout_;
+  bool takes_turns_;
   bool by_pointer_ = false;
 };
 
-std::unique_ptr<Window> open(Communicator& communicator, const Timeout& timeout, bool only_gets) {
-  return std::make_unique<NvshmemWindow>(communicator, timeout, only_gets);
+std::unique_ptr<Window> open(Communicator& communicator, const Timeout& timeout,
+                             NvshmemOptions options) {
+  return std::make_unique<NvshmemWindow>(communicator, timeout, options);
 }
 
 }  // namespace

@@ -13,7 +13,8 @@
 namespace vicinal {
 namespace {
 
-constexpr std::array<std::string_view, 4> strategy_names{"auto", "direct", "pipelined", "bulk"};
+constexpr std::array<std::string_view, 5> strategy_names{"auto", "direct", "pipelined", "bulk",
+                                                         "columns"};
 constexpr std::array<std::string_view, 3> granularity_names{"thread", "warp", "block"};
 
 }  // namespace
@@ -45,6 +46,7 @@ void validate(const Tuning& tuning) {
   require("block", tuning.block_threads, 0, 1024);
   require("block's odd threads", tuning.block_threads % 32, 0, 0);
   require("number of pieces", tuning.pieces, 0, Tuning::most_pieces);
+  require("number of slices", tuning.slices, 0, 1 << 16);
   require("distance", tuning.distance, Tuning::no_interleaving, Chunk::longest);
 }
 

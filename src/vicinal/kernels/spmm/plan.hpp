@@ -30,8 +30,10 @@ class SpmmPlan {
 
   /// Every choice made, for an input of this width.
   virtual Tuning tuning(Index width) const = 0;
-  /// The columns of the entries that a Spmm's weights are for, on the device.
+  /// The columns of its entries, on the device.
   virtual const Tensor& indices() const = 0;
+  /// A Spmm's weights, from a factor for each of those. All ranks call it together.
+  virtual Tensor as_weights(Tensor of_entries) const { return of_entries; }
   /// That come from other ranks in one run.
   virtual Index rows_moved() const { return 0; }
   /// What the transport allocates, at the first run, beside the workspace.

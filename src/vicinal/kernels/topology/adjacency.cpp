@@ -8,6 +8,7 @@
 
 #include "vicinal/core/error.hpp"
 #include "vicinal/kernels/spmm/blocked.hpp"
+#include "vicinal/kernels/spmm/columns.hpp"
 #include "vicinal/kernels/spmm/cost_model.hpp"
 #include "vicinal/kernels/spmm/direct.hpp"
 #include "vicinal/kernels/topology/kernels.hpp"
@@ -41,14 +42,14 @@ Tensor Adjacency::factors(const SpmmPlan& plan, bool is_weighted,
   if (is_weighted && !given) {
     throw InputError("a program reads edge weights, but its graph has none");
   }
-  if (!neighbor_scales) return known.values = given;
+  if (!neighbor_scales) return known.values = plan.as_weights(given);
   const Tensor scales = with_halo(neighbor_scales);
   const Tensor& indices = plan.indices();
   const Tensor values = context().empty(Layout::contiguous(DType::float32, {indices.size()}));
   run(context(), Reorder{indices.size(), Integers::of(indices), scales.data<float>(),
                          values.data<float>(), given.data<float>()});
   context().synchronize();
-  return (known = {neighbor_scales, values}).values;
+  return (known = {neighbor_scales, plan.as_weights(values)}).values;
 }
 
 const Tensor& Adjacency::repeats() const {
@@ -70,8 +71,11 @@ const HaloSpmm& ShardAdjacency::passes() const {
   if (edges_.halo) {
     ExchangeProblem problem = describe_exchange(edges_, options_.width);
     problem.one_sided = false;
-    // Only an SpMM can read rows where they lie.
-    if (tuning.strategy == Strategy::direct) tuning.strategy = Strategy::automatic;
+    problem.groups.clear();
+    // Only an SpMM can read rows where they lie, or take each column by itself.
+    if (tuning.strategy == Strategy::direct || tuning.strategy == Strategy::columns)
+      tuning.strategy = Strategy::automatic;
+    tuning.slices = 0;
     tuning = choose_exchange(problem, tuning);
   }
   passes_ = std::make_unique<const HaloSpmm>(context(), edges_, tuning, options_.omit);
@@ -89,6 +93,8 @@ const SpmmPlan& ShardAdjacency::plan(Reduction reduction) const {
     const Index is_bipartite = edges_.matrix.rows != edges_.halo->own_rows() ? 1 : 0;
     if (tuning.strategy == Strategy::direct && edges_.halo->communicator().max(is_bipartite) == 0) {
       special_ = std::make_unique<const DirectSpmm>(edges_, tuning);
+    } else if (tuning.strategy == Strategy::columns) {
+      special_ = std::make_unique<const ColumnSpmm>(edges_, tuning, options_.omit);
     }
   } else if (const auto blocks = plan_dense_blocks(context(), edges_.matrix, options_.tuning)) {
     special_ = std::make_unique<const BlockedSpmm>(context(), *blocks, options_.tuning);

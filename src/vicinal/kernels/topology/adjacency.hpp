@@ -28,7 +28,7 @@ class Adjacency {
   virtual Index entries() const = 0;
   /// Every entry in chunks, with a pass for each piece of the halo.
   virtual const HaloSpmm& passes() const = 0;
-  /// The fastest way to reduce rows: those passes, dense blocks, or reads of other ranks' memory.
+  /// The fastest way to reduce rows: those passes, dense blocks, or another strategy.
   virtual const SpmmPlan& plan(Reduction /*reduction*/) const { return passes(); }
   /// Of those two, what has been planned.
   virtual const SpmmPlan& in_use() const { return passes(); }
@@ -89,7 +89,7 @@ class ShardAdjacency final : public Adjacency {
   TopologyOptions options_;
   mutable std::unique_ptr<const HaloSpmm> passes_;
   mutable bool has_chosen_ = false;
-  mutable std::unique_ptr<const SpmmPlan> special_;  ///< dense blocks, or the direct strategy
+  mutable std::unique_ptr<const SpmmPlan> special_;  ///< dense blocks, direct or columns
   mutable std::optional<Tensor> node_ids_;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "vicinal/comm/trials.hpp"
 #include "vicinal/core/stopwatch.hpp"
 #include "vicinal/core/trace.hpp"
 #include "vicinal/kernels/spmm/cost.hpp"
@@ -13,12 +14,18 @@ namespace {
 
 /// The strategies worth timing: one that the model finds far slower would only waste time.
 std::vector<Strategy> likely_strategies(const GraphShard& graph, const TopologyOptions& options) {
-  if (!graph.incoming().halo || options.tuning.strategy != Strategy::automatic) return {};
-  const ExchangeProblem problem = describe_exchange(graph.incoming(), options.width);
+  if (!graph.incoming().halo || options.tuning.strategy != Strategy::automatic ||
+      options.tuning.slices > 0)
+    return {};
+  ExchangeProblem problem = describe_exchange(graph.incoming(), options.width);
+  std::vector<double> rates = measure_links(graph.communicator());
+  std::erase(rates, 0);  // of each rank to itself
+  problem.bandwidth = std::ranges::min(rates);
   const auto predict = [&](Strategy strategy) {
     return predict_seconds(problem, choose_exchange(problem, {.strategy = strategy}));
   };
   std::vector<Strategy> strategies{Strategy::pipelined, Strategy::bulk};
+  if (!problem.groups.empty()) strategies.push_back(Strategy::columns);
   if (problem.one_sided && suits_direct(options.tuning)) strategies.push_back(Strategy::direct);
   std::erase_if(strategies, [&](Strategy strategy) {
     return predict(strategy) > 4 * predict(Strategy::automatic);
@@ -90,6 +97,12 @@ Trial tune(const GraphShard& graph, const TopologyOptions& options) {
   halve_and_double(&Tuning::chunk_length, 16, Chunk::longest);
   if (best.tuning.strategy == Strategy::pipelined) {
     halve_and_double(&Tuning::pieces, 1, Tuning::most_pieces);
+  }
+  if (best.tuning.strategy == Strategy::columns && options.tuning.slices == 0) {
+    const int ranks = graph.communicator().size();
+    for (int slices = 2; slices <= std::min(ranks, 2 * best.tuning.slices); ++slices) {
+      if (ranks % slices == 0) attempt(&Tuning::slices, slices);
+    }
   }
   if (graph.context().on_gpu()) {
     halve_and_double(&Tuning::block_threads, 32, direct ? 512 : 1024);

@@ -159,6 +159,13 @@ class CuptiActivity final : public ActivityWatch {
 
   static void start() {
     const char* action = "starting to time kernels";
+    // Only a subscriber hears of another. The counters take its place afterwards.
+    CUpti_SubscriberHandle subscriber = nullptr;
+    check(VICINAL_CUPTI(cuptiSubscribe)(
+              &subscriber, [](void*, CUpti_CallbackDomain, CUpti_CallbackId, const void*) {},
+              nullptr),
+          action);
+    check(VICINAL_CUPTI(cuptiUnsubscribe)(subscriber), action);
     check(VICINAL_CUPTI(cuptiActivityRegisterCallbacks)(lend_buffer, take_buffer), action);
     check(VICINAL_CUPTI(cuptiSetThreadIdType)(CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM), action);
     check(VICINAL_CUPTI(cuptiActivityRegisterTimestampCallback)(

@@ -36,13 +36,9 @@ class CuptiCounters final : public CounterWatch {
     const char* action = "watching launches";
     check(VICINAL_CUPTI(cuptiSubscribe)(&subscriber_, on_call, nullptr), action);
     // Now, so that a refusal is known before the work starts.
-    const int before = current_gpu();
-    cuda::check(cudaSetDevice(gpu), "selecting the GPU");
-    CUcontext context = nullptr;
-    VICINAL_DRIVER(cuCtxGetCurrent)(&context);
-    const std::exception_ptr refusal = attempt([&] { counter_of(context); });
-    cuda::check(cudaSetDevice(before), "selecting the GPU");
-    if (refusal) std::rethrow_exception(refusal);
+    void* context = cuda::primary_context(gpu);
+    const cuda::InContext own(context);
+    counter_of(static_cast<CUcontext>(context));
     open_counters = this;
     check(VICINAL_CUPTI(cuptiEnableDomain)(1, subscriber_, CUPTI_CB_DOMAIN_DRIVER_API), action);
   }

@@ -15,8 +15,12 @@ namespace vicinal::profiling {
 
 inline void check(CUptiResult status, const char* action) {
   if (status == CUPTI_SUCCESS) return;
-  if (status == CUPTI_ERROR_INSUFFICIENT_PRIVILEGES ||
-      status == CUPTI_ERROR_VIRTUALIZED_DEVICE_INSUFFICIENT_PRIVILEGES) {
+  if (status == CUPTI_ERROR_VIRTUALIZED_DEVICE_INSUFFICIENT_PRIVILEGES) {
+    throw Error(
+        "the hypervisor keeps them from this virtual machine; have the host set its vGPU's "
+        "`enable_profiling=1`");
+  }
+  if (status == CUPTI_ERROR_INSUFFICIENT_PRIVILEGES) {
     throw Error(
         "the driver keeps them for administrators; run as root (in a container, with --cap-add "
         "SYS_ADMIN), or put `options nvidia NVreg_RestrictProfilingToAdminUsers=0` in "

@@ -106,7 +106,7 @@ void probe_tensor_cores(Context& context, const Storage& zeros, Amounts& rates) 
 
 }  // namespace
 
-Amounts probe_gpu(Context& context) {
+Amounts probe_gpu(Context& context, bool has_peers) {
   constexpr Index least_bytes = 512 << 20;
   const Index room = std::min(context.available_bytes() / 10 * 9, Index{2} << 30);
   if (room < least_bytes) {
@@ -128,7 +128,7 @@ Amounts probe_gpu(Context& context) {
   probe_tensor_cores(context, zeros, rates);
   const Tensor host = context.pinned(Layout::contiguous(DType::int8, {link_bytes}));
   rates[Resource::host_link] = link_rate(context, zeros, host.storage());
-  rates[Resource::peer_link] = peer_rate(context, zeros);
+  if (has_peers) rates[Resource::peer_link] = peer_rate(context, zeros);
   return rates;
 }
 

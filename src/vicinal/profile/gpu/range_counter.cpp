@@ -38,8 +38,9 @@ RangeCounter::RangeCounter(CUcontext context) {
 }
 
 void RangeCounter::open_host(CUcontext context) {
-  CUdevice gpu = 0;
-  VICINAL_DRIVER(cuCtxGetDevice)(&gpu);
+  // This may run in a callback, where asking the driver can hang.
+  std::uint32_t gpu = 0;
+  check(VICINAL_CUPTI(cuptiGetDeviceId)(context, &gpu), "finding the GPU");
   const auto chip = VICINAL_CUPTI_CALL(cuptiDeviceGetChipName, CUpti_Device_GetChipName_Params,
                                        static_cast<std::size_t>(gpu));
   const auto ask = [&] {

@@ -15,13 +15,10 @@ int current_gpu() {
 
 // A kernel's fault is left for its owner to find.
 void finish_gpu_work(int gpu, void* stream) {
-  int before = gpu;
-  cudaGetDevice(&before);
-  cudaSetDevice(gpu);
+  const cuda::InContext own(cuda::primary_context(gpu));
   cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
   if (stream != nullptr) cudaStreamIsCapturing(static_cast<cudaStream_t>(stream), &status);
   if (status == cudaStreamCaptureStatusNone) cudaDeviceSynchronize();
-  if (before != gpu) cudaSetDevice(before);
 }
 
 void push_range([[maybe_unused]] const char* name) {

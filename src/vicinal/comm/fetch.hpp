@@ -1,6 +1,7 @@
+// The kernels that read other ranks' memory by pointer.
 #pragma once
 
-#include "vicinal/halo/halo_plan.hpp"
+#include "vicinal/comm/communicator.hpp"
 
 namespace vicinal {
 
@@ -14,8 +15,19 @@ struct RowFetch {
 
 void run(Context& context, const RowFetch& op);
 
+/// One of the two halves of an all-reduce among GPUs. Each rank sums a part of every rank's values,
+/// in the order of the ranks; and then takes the others' sums.
+struct PeerSum {
+  std::array<float*, PeerRows::most_ranks> values;
+  int ranks;
+  int rank;
+  Index count;
+  bool takes = false;
+};
+
 namespace cuda {
 void run(Context& context, const RowFetch& op);
+void run(Context& context, const PeerSum& op);
 
 inline constexpr int fetch_threads = 1024;
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 
+#include "vicinal/comm/fetch.hpp"
 #include "vicinal/core/cuda.hpp"
-#include "vicinal/halo/fetch.hpp"
 
 namespace vicinal::cuda {
 namespace {
@@ -35,7 +35,32 @@ __global__ __launch_bounds__(fetch_threads) void fetch_rows(const __grid_constan
   }
 }
 
+constexpr int summing_threads = 256;
+
+// A thread to each value of a part, and when the sums are taken, a row of blocks to each part.
+__global__ void sum_peers(const __grid_constant__ PeerSum op, Index part) {
+  const int owner = op.takes ? static_cast<int>(blockIdx.y) : op.rank;
+  const Index place = Index{blockIdx.x} * summing_threads + threadIdx.x;
+  const Index i = owner * part + place;
+  if (place >= part || i >= op.count) return;
+  if (op.takes) {
+    if (owner != op.rank) op.values[op.rank][i] = __ldcg(op.values[owner] + i);
+    return;
+  }
+  float sum = 0;
+  for (int peer = 0; peer < op.ranks; ++peer) sum += __ldcg(op.values[peer] + i);
+  op.values[op.rank][i] = sum;
+}
+
 }  // namespace
+
+void run(Context& context, const PeerSum& op) {
+  if (op.count == 0) return;
+  const Index part = ceil_div(op.count, op.ranks);
+  const dim3 grid(blocks_for(part, summing_threads), op.takes ? op.ranks : 1);
+  sum_peers<<<grid, summing_threads, 0, stream(context)>>>(op, part);
+  check_launch("summing over ranks");
+}
 
 void run(Context& context, const RowFetch& op) {
   int lanes = 1;

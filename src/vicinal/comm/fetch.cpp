@@ -1,6 +1,8 @@
-#include "vicinal/halo/fetch.hpp"
+#include "vicinal/comm/fetch.hpp"
 
 #include <algorithm>
+
+#include "vicinal/core/parallel.hpp"
 
 namespace vicinal {
 
@@ -14,6 +16,10 @@ void run([[maybe_unused]] Context& context, const RowFetch& op) {
     std::copy_n(op.peers.bases[from.owner] + from.row * op.peers.stride, op.output.columns,
                 op.output.row(i));
   });
+}
+
+void Window::fetch(Context& context, const RowFetch& op) {
+  run(context, op);
 }
 
 }  // namespace vicinal
