@@ -7,6 +7,8 @@
 #include <mutex>
 #include <unordered_map>
 
+#include <dlfcn.h>
+
 #include "vicinal/profile/gpu/cupti.hpp"
 #include "vicinal/profile/gpu/watch.hpp"
 
@@ -136,6 +138,20 @@ void CUPTIAPI take_buffer(CUcontext /*context*/, std::uint32_t /*stream*/, std::
   std::free(buffer);
 }
 
+/// Only a subscriber hears of another. The counters take its place afterwards.
+void require_no_other_profiler(const char* action) {
+  // PyTorch's stays subscribed once it has ended. Python asks whether that one is running.
+  void* torch = dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD);
+  if (torch != nullptr) dlclose(torch);
+  if (torch != nullptr && std::getenv("CUDA_INJECTION64_PATH") == nullptr) return;
+  CUpti_SubscriberHandle subscriber = nullptr;
+  check(
+      VICINAL_CUPTI(cuptiSubscribe)(
+          &subscriber, [](void*, CUpti_CallbackDomain, CUpti_CallbackId, const void*) {}, nullptr),
+      action);
+  check(VICINAL_CUPTI(cuptiUnsubscribe)(subscriber), action);
+}
+
 class CuptiActivity final : public ActivityWatch {
  public:
   CuptiActivity() {
@@ -159,13 +175,7 @@ class CuptiActivity final : public ActivityWatch {
 
   static void start() {
     const char* action = "starting to time kernels";
-    // Only a subscriber hears of another. The counters take its place afterwards.
-    CUpti_SubscriberHandle subscriber = nullptr;
-    check(VICINAL_CUPTI(cuptiSubscribe)(
-              &subscriber, [](void*, CUpti_CallbackDomain, CUpti_CallbackId, const void*) {},
-              nullptr),
-          action);
-    check(VICINAL_CUPTI(cuptiUnsubscribe)(subscriber), action);
+    require_no_other_profiler(action);
     check(VICINAL_CUPTI(cuptiActivityRegisterCallbacks)(lend_buffer, take_buffer), action);
     check(VICINAL_CUPTI(cuptiSetThreadIdType)(CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM), action);
     check(VICINAL_CUPTI(cuptiActivityRegisterTimestampCallback)(
