@@ -6,6 +6,7 @@ import subprocess
 import numpy as np
 import pandas as pd
 import pytest
+from safetensors.numpy import load_file
 from support import tasks
 from support.tables import planted, save
 
@@ -166,12 +167,34 @@ def test_features_beyond_the_gpu_train_to_the_same_bits(gpu, tmp_path, ranks, tr
     assert tight["valid_accuracy"] == pytest.approx(plain["valid_accuracy"], abs=5e-3)
 
 
+def without_features(folder, nodes):
+    random = np.random.default_rng(0)
+    np.save(folder / "edges.npy", random.integers(nodes, size=(2, 3 * nodes)))
+    np.save(folder / "labels.npy", np.where(np.arange(nodes) < 3000, np.arange(nodes) % 3, -1))
+    return "train", folder, "--fanout", "2,2", "--hidden", 128, "--epochs", 2
+
+
+def test_embeddings_beyond_the_host_train_to_the_same_bits(vicinal, tmp_path):
+    data, cache = tmp_path / "data", tmp_path / "cache"
+    data.mkdir()
+    train = without_features(data, 100_000)
+    limit = ("--gpu-memory", "150MB") if vicinal.device == "cuda" else ()
+    small = vicinal.under("prlimit", "--rss=500000000", "env", f"XDG_CACHE_HOME={cache}")
+    plain = vicinal(*train, "--out", tmp_path / "plain")
+    tight = small(*train, *limit, "--out", tmp_path / "tight")
+    assert (plain["embeddings_mapped"], tight["embeddings_mapped"]) == (False, True)
+    assert tight["train_loss"] == plain["train_loss"]
+    assert (tight["cached_embeddings"] > 0) == bool(limit)
+    ours, theirs = (load_file(tmp_path / run / "model.safetensors") for run in ("tight", "plain"))
+    assert all((ours[name] == theirs[name]).all() for name in theirs)
+    assert not list(cache.rglob("table-*"))
+    full = small.under(*small.wrapper, "XDG_CACHE_HOME=/dev/null")
+    assert "set XDG_CACHE_HOME" in full.refuses(*train, *limit, status=1)
+
+
 def test_embeddings_beyond_the_gpu_train_to_the_same_bits(gpu, tmp_path):
     nodes = 200_000
-    random = np.random.default_rng(0)
-    np.save(tmp_path / "edges.npy", random.integers(nodes, size=(2, 3 * nodes)))
-    np.save(tmp_path / "labels.npy", np.where(np.arange(nodes) < 3000, np.arange(nodes) % 3, -1))
-    train = "train", tmp_path, "--fanout", "2,2", "--hidden", 128, "--epochs", 2
+    train = without_features(tmp_path, nodes)
     plain, tight = gpu(*train), gpu(*train, "--gpu-memory", "200MB")
     assert plain["peak_bytes"] > 5 * nodes * 128 * 4
     assert plain["cached_embeddings"] == 0 < tight["cached_embeddings"] < nodes

@@ -167,14 +167,13 @@ TEST_P(Samples, ATableIsUpdatedThroughItsCache) {
   ASSERT_LT(cache.cached_rows(), 90);
   const Tensor ids = context().to_device(Tensor::of(std::vector<NodeId>{3, 95}));
   const Tensor rows = context().zeros(DType::float32, {2, 5});
-  TakeRows op = TakeRows::between(table, ids, rows);
+  TableRows op{table, ids, rows};
   cache.route(op);
   cache.load();
-  run(context(), op);
+  op.copy(context(), false);
   EXPECT_TRUE(same_bits(download(rows), take_rows(values, context().download(ids))));
   context().fill(rows.storage(), std::byte{0});
-  op.puts_back = true;
-  run(context(), op);
+  op.copy(context(), true);
   std::fill_n(values.matrix().row(95), 5, 0);
   EXPECT_TRUE(same_bits(download(table), values));
   cache.store();

@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include "vicinal/core/host_memory.hpp"
+#include "vicinal/io/mapped_file.hpp"
+
 namespace vicinal {
 namespace {
 
@@ -47,7 +50,11 @@ Bindings BoundNetwork::with_parameters() const {
   Bindings bindings = blank_.fresh();
   for (const nn::Parameter& parameter : network_.parameters) {
     if (parameter.value.rows().is_of_table()) continue;
-    bindings.bind(parameter.value, model_->parameters()[model_->place_of(parameter)]);
+    const Tensor& values = model_->parameters()[model_->place_of(parameter)];
+    if (bindings.context().on_gpu() && is_mapped(values.storage())) {
+      refuse_gpu_bytes(values.layout().bytes(), bindings.context().available_bytes());
+    }
+    bindings.bind(parameter.value, values);
   }
   return bindings;
 }

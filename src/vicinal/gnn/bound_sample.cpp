@@ -214,23 +214,20 @@ void BoundSample::bind_state(ir::Value value, const Tensor& whole) {
   const auto named = named_rows_.find(value.rows().symbol);
   if (named == named_rows_.end()) return;
   const Tensor rows = rows_like(*recording_, whole, named->second);
-  table_rows_.push_back(TakeRows::between(whole, named->second, rows));
+  table_rows_.push_back({whole, named->second, rows});
   bindings_.bind(value, rows);
 }
 
 void BoundSample::route_tables(const TableCache& cache) {
-  for (TakeRows& op : table_rows_) cache.route(op);
+  for (TableRows& rows : table_rows_) cache.route(rows);
 }
 
 void BoundSample::take_table_rows() const {
-  for (const TakeRows& op : table_rows_) run(context(), op);
+  for (const TableRows& rows : table_rows_) rows.copy(context(), false);
 }
 
 void BoundSample::put_table_rows() const {
-  for (TakeRows op : table_rows_) {
-    op.puts_back = true;
-    run(context(), op);
-  }
+  for (const TableRows& rows : table_rows_) rows.copy(context(), true);
 }
 
 }  // namespace vicinal

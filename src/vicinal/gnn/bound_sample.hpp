@@ -65,7 +65,7 @@ class BoundSample {
   Bindings bindings_;
   Grouped grouped_;
   std::map<int, Tensor> named_rows_;  ///< by the symbol of a table's rows
-  std::vector<TakeRows> table_rows_;
+  std::vector<TableRows> table_rows_;
 };
 
 }  // namespace vicinal

@@ -65,7 +65,8 @@ Learner::Learner(std::span<const ViewShard> views, const TrainOptions& options)
 
 bool Learner::try_to_compile(std::span<const ViewShard> views, const TrainOptions& options) {
   const Residences where = stored_->residences();
-  const bool is_here = where.edges == Residence::device && where.features == Residence::device;
+  const bool is_here = where.edges == Residence::device && where.features == Residence::device &&
+                       !model_.has_mapped_table();
   if (communicator_->min(is_here ? 1 : 0) == 0 ||
       lacks_room_for_all(views.front().data.graph, model_.architecture(), options.precision)) {
     return false;

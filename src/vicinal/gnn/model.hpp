@@ -12,7 +12,7 @@ namespace vicinal {
 class Model {
  public:
   /// The parameters start as PyG's do. One of which so many `copies` would take half a GPU's memory
-  /// lies in pinned host memory.
+  /// lies in pinned host memory, or in a mapped file if they would take a third of that.
   Model(Context& context, const Architecture& architecture, std::uint64_t seed, Index copies = 1);
   /// Throws an InputError unless the weights are exactly those of the architecture.
   Model(Context& context, const Architecture& architecture, const Weights& weights);
@@ -24,6 +24,7 @@ class Model {
   Tensor zeros_like(std::size_t place) const;
   /// Whether such a one lies on the device itself.
   bool fits(const Layout& parameter) const;
+  bool has_mapped_table() const;
   /// What those take of the device.
   Index device_bytes() const;
   /// Among those.
@@ -35,6 +36,11 @@ class Model {
 
  private:
   Model(Context& context, const Architecture& architecture);
+  bool is_for_disk(const Layout& parameter) const;
+  /// For the values of one, in some shape. It is mapped if they are.
+  Tensor on_host(const Shape& shape) const;
+  Tensor transposed(const Tensor& tensor) const;
+  Tensor loaded(const Weights& weights, const nn::Parameter& spec) const;
   /// A copy that the caller's tensor does not share, even on the CPU.
   void add_parameter(const Tensor& values);
 
@@ -42,6 +48,7 @@ class Model {
   Architecture architecture_;
   std::vector<nn::Parameter> specs_;
   Index copies_ = 1;
+  Index host_bytes_;  ///< that were free at the start
   std::vector<Tensor> parameters_;
 };
 

@@ -9,6 +9,7 @@
 #include "vicinal/core/stopwatch.hpp"
 #include "vicinal/gnn/learner.hpp"
 #include "vicinal/gnn/predict.hpp"
+#include "vicinal/io/mapped_file.hpp"
 
 namespace vicinal {
 namespace {
@@ -25,7 +26,8 @@ Metric metric_for(const TrainOptions& options, const Objective& objective) {
 
 bool all_finite(Context& context, const std::vector<Tensor>& parameters) {
   return std::ranges::none_of(parameters, [&](const Tensor& parameter) {
-    return find_not_finite(context.download(parameter)).has_value();
+    return find_not_finite(is_mapped(parameter.storage()) ? parameter : context.download(parameter))
+        .has_value();
   });
 }
 

@@ -46,6 +46,25 @@ MappedFile::MappedFile(Path path) : path_(std::move(path)) {
   storage_ = {{static_cast<std::byte*>(data), Unmap{bytes}}, bytes, Device::cpu()};
 }
 
+Storage map_zeros(const Path& folder, Index bytes) {
+  std::error_code ignored;
+  std::filesystem::create_directories(folder, ignored);
+  std::string name = folder / "table-XXXXXX";
+  const int descriptor = mkostemp(name.data(), O_CLOEXEC);
+  // All blocks at once, since a write that found the disk full would end the process.
+  int error =
+      descriptor < 0 || unlink(name.c_str()) != 0 ? errno : posix_fallocate(descriptor, 0, bytes);
+  void* data = error != 0 ? nullptr
+                          : mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+  if (data == MAP_FAILED) error = errno;
+  if (descriptor >= 0) close(descriptor);
+  if (error == 0) return {{static_cast<std::byte*>(data), Unmap{bytes}}, bytes, Device::cpu()};
+  throw MemoryError(
+      fmt::format("{} fit neither in memory nor in '{}' ({}); set XDG_CACHE_HOME to a folder with "
+                  "room, or use a smaller model",
+                  format_bytes(bytes), folder.string(), std::generic_category().message(error)));
+}
+
 std::string_view MappedFile::text() const {
   return {reinterpret_cast<const char*>(storage_.data.get()),
           static_cast<std::size_t>(storage_.bytes)};

@@ -30,7 +30,11 @@ class MappedFile {
   Storage storage_;
 };
 
-/// Whether the bytes are those of such a file.
+/// Zeros in a file of the folder that has no name, and so ends with them. The system keeps in
+/// memory what it has room for. Throws a MemoryError if the disk has none.
+Storage map_zeros(const Path& folder, Index bytes);
+
+/// Whether the bytes are those of either kind of file.
 bool is_mapped(const Storage& storage);
 
 /// Throws the InputError "PATH: cause".

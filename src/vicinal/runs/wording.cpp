@@ -137,6 +137,7 @@ Report report_sampling(const TrainOptions& options, const Learner& learner) {
        {"edges_in", places.at(static_cast<int>(edges))},
        {"features_in", places.at(static_cast<int>(features))},
        {"cached_rows", cached_rows},
+       {"embeddings_mapped", learner.model().has_mapped_table()},
        {"cached_embeddings", learner.sampled()->cached_table_rows()}},
       line("sampled", fmt::format("fan-outs {}, in {} an epoch{}", fmt::join(options.fanouts, ","),
                                   counted(learner.step_count(), "step"),

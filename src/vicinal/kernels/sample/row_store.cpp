@@ -157,6 +157,30 @@ Tensor RowStore::take(Recording& recording, const Tensor& ids) const {
   return taken;
 }
 
+void TableRows::copy(Context& context, bool puts_back) const {
+  TakeRows op = TakeRows::between(table, ids, rows);
+  op.puts_back = puts_back;
+  if (context.on_gpu() && is_mapped(table.storage())) {
+    const Tensor asked = context.download(ids);
+    const Tensor staged =
+        puts_back ? context.download(rows) : Tensor::host(rows.dtype(), rows.shape());
+    TakeRows on_host = TakeRows::between(table, asked, staged);
+    on_host.puts_back = puts_back;
+    on_host.slots = host_slots.data<NodeId>();
+    gather_on_host(on_host);
+    if (!puts_back) context.copy(rows, staged);
+    if (!cache) return;
+    op.whole = {};
+  }
+  if (cache) {
+    op.slots = slots.data<NodeId>();
+    op.cache_count = 1;
+    op.cache_stride = ByteRows::of(cache).stride;
+    op.caches[0] = ByteRows::of(cache).data;
+  }
+  run(context, op);
+}
+
 TableCache::TableCache(Context& context, std::vector<Tensor> tables, Index bytes,
                        const std::function<std::vector<NodeId>(Index)>& most_used)
     : context_(&context), tables_(std::move(tables)) {
@@ -167,30 +191,26 @@ TableCache::TableCache(Context& context, std::vector<Tensor> tables, Index bytes
   if (room < row_bytes) return;
   const std::vector<NodeId> cached = most_used(std::min(room / row_bytes, count));
   rows_ = context.to_device(Tensor::of(cached));
-  slots_ = context.to_device(slots_of(cached, count));
+  host_slots_ = slots_of(cached, count);
+  slots_ = context.to_device(host_slots_);
   for (const Tensor& table : tables_) {
     caches_.push_back(
         context.empty(Layout::padded(table.dtype(), {rows_.size(), table.columns()})));
   }
 }
 
-void TableCache::route(TakeRows& op) const {
+void TableCache::route(TableRows& rows) const {
   for (std::size_t i = 0; i < caches_.size(); ++i) {
-    if (op.whole.data != ByteRows::of(tables_[i]).data) continue;
-    const ByteRows cache = ByteRows::of(caches_[i]);
-    op.slots = slots_.data<NodeId>();
-    op.cache_count = 1;
-    op.cache_stride = cache.stride;
-    op.caches[0] = cache.data;
+    if (rows.table.storage().data != tables_[i].storage().data) continue;
+    rows.cache = caches_[i];
+    rows.slots = slots_;
+    rows.host_slots = host_slots_;
   }
 }
 
 void TableCache::copy(bool puts_back) const {
-  for (std::size_t i = 0; i < caches_.size(); ++i) {
-    TakeRows op = TakeRows::between(tables_[i], rows_, caches_[i]);
-    op.puts_back = puts_back;
-    run(*context_, op);
-  }
+  for (std::size_t i = 0; i < caches_.size(); ++i)
+    TableRows{tables_[i], rows_, caches_[i]}.copy(*context_, puts_back);
 }
 
 }  // namespace vicinal

@@ -57,6 +57,20 @@ class RowStore {
   std::vector<std::shared_ptr<std::byte>> caches_;
 };
 
+/// Some rows of a table, and their copy on the device.
+struct TableRows {
+  Tensor table;
+  Tensor ids;
+  Tensor rows;
+  // Where some are cached.
+  Tensor cache = {};
+  Tensor slots = {};
+  Tensor host_slots = {};
+
+  /// Queues the copy, or the one back. For a GPU's table in a file, the host makes it and waits.
+  void copy(Context& context, bool puts_back) const;
+};
+
 /// Holds the most used rows of some tables on the device, while steps update them. The tables have
 /// as many rows each, and lie across the link.
 class TableCache {
@@ -65,8 +79,9 @@ class TableCache {
              const std::function<std::vector<NodeId>(Index)>& most_used);
 
   Index cached_rows() const { return rows_.size(); }
-  /// Sends an op on one of the tables through its cache. It may run between `load` and `store`.
-  void route(TakeRows& op) const;
+  /// Sends rows of one of the tables through its cache. They may be copied between `load` and
+  /// `store`.
+  void route(TableRows& rows) const;
   // These queue the copies from the tables, and back to them.
   void load() const { copy(false); }
   void store() const { copy(true); }
@@ -79,6 +94,7 @@ class TableCache {
   std::vector<Tensor> caches_;
   Tensor rows_;
   Tensor slots_;
+  Tensor host_slots_;
 };
 
 }  // namespace vicinal
