@@ -55,15 +55,17 @@ Report report_links(Communicator& communicator) {
   Report report = report_devices(communicator);
   report += {{{"link", link}, {"passed_over", layout.passed_over}, {"links", Json::array()}},
              line("link", link)};
-  for (const std::string& sentence : layout.passed_over)
+  for (const std::string& sentence : layout.passed_over) {
     report.text += line("passed over", sentence);
+  }
   for (int reader = 0; reader < ranks && ranks > 1; ++reader) {
     std::string cells;
     for (int owner = 0; owner < ranks; ++owner) {
       const double rate = rates[reader * ranks + owner] / 1e9;
       cells += owner == reader ? fmt::format("{:>8}", "-") : fmt::format("{:>8.1f}", rate);
-      if (owner != reader)
+      if (owner != reader) {
         report.json["links"].push_back({{"from", owner}, {"to", reader}, {"gb_per_s", rate}});
+      }
     }
     const std::string place =
         communicator.context().on_gpu() ? fmt::format(" (GPU {})", gpus[reader]) : "";

@@ -90,8 +90,9 @@ class PacedWindow final : public Window {
 
   PeerRows open(ConstMatrix mine, WindowSize /*size*/) override {
     context_->synchronize();
-    if (rows_.size() < most_rows_ * mine.stride)
+    if (rows_.size() < most_rows_ * mine.stride) {
       rows_ = context_->zeros(DType::float32, {most_rows_ * mine.stride});
+    }
     PeerRows peers{.stride = mine.stride};
     peers.bases.fill(rows_.data<float>());
     return peers;
@@ -116,8 +117,9 @@ class PacedWindow final : public Window {
 SharedCommunicator lone_rank(Context& context, const Partition& partition, int rank,
                              StatedLink& link) {
   Index most_rows = 0;
-  for (int each = 0; each < partition.ranks(); ++each)
+  for (int each = 0; each < partition.ranks(); ++each) {
     most_rows = std::max(most_rows, partition.size(each));
+  }
   auto communicator =
       std::make_shared<Communicator>(context, std::make_shared<Echo>(rank, partition.ranks()));
   communicator->set_layout(

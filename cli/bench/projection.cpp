@@ -95,8 +95,9 @@ Report run(const BenchProjectionCommand& command, Session& session) {
     const Dataset data = load_for_training(name, command.scale, session);
     std::vector<BusiestRank> jobs;
     jobs.reserve(command.ranks.size());
-    for (const int ranks : command.ranks)
+    for (const int ranks : command.ranks) {
       jobs.push_back(busiest_of(data.graph, session.partition(data, ranks)));
+    }
     for (const BenchModel& model : models) {
       const EpochTime alone = time_epoch(session, data, name, model, false);
       devices = alone.devices;

@@ -23,8 +23,9 @@ class FaultyWindow final : public Window {
     if (fault_ == "corrupts" && mine.rows > 1) all_.back() += 1;
     if (fault_ == "drops") std::fill_n(all_.begin(), mine.stride, 0);
     PeerRows peers{.stride = mine.stride};
-    for (int peer = 0; peer < communicator_->size(); ++peer)
+    for (int peer = 0; peer < communicator_->size(); ++peer) {
       peers.bases.at(peer) = &all_[peer * each];
+    }
     return peers;
   }
   void close() override {}

@@ -211,10 +211,11 @@ TEST_P(SpreadTraining, LaterLayersGradientsAreSummedBesideTheLastPassOverTheEdge
     const Trainer trainer(shard_of(graph, data), options_for({}));
     std::string order;
     for (const Executable::Step& step : trainer.learner().training().steps()) {
-      if (step.communicates)
+      if (step.communicates) {
         order += step.name.starts_with("all-reduce's") ? 's'
                  : step.name.starts_with("all")        ? 'r'
                                                        : 'e';
+      }
     }
     EXPECT_EQ(order, "eeeser");
   });

@@ -22,7 +22,7 @@ from vicinal.torch._local_edges import LocalEdges
 from vicinal.torch._norm import Weighing
 from vicinal.torch._plan import Plan, Request
 from vicinal.torch._planner import NO_WEIGHTS, Keeper, Lookup, Planner, graph_on, halos
-from vicinal.torch._runtime import runtime_of, stream_of
+from vicinal.torch._runtime import runtime_of
 from vicinal.torch._shared_data import shared_attribute, taken
 from vicinal.torch._sum_ops import edge_sum
 

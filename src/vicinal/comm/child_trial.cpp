@@ -81,12 +81,14 @@ class ThroughParent final : public HostTransport {
     for (const auto* list : {&messages.sends, &messages.receives}) {
       works = works && send_all(to_parent, list->data(), bytes_of(*list));
     }
-    for (const Message& each : messages.sends)
+    for (const Message& each : messages.sends) {
       works = works && send_all(to_parent, each.data, each.bytes);
+    }
     char is_delivered = 0;
     works = works && receive_all(to_parent, &is_delivered, 1);
-    for (const Message& each : messages.receives)
+    for (const Message& each : messages.receives) {
       works = works && receive_all(to_parent, each.data, each.bytes);
+    }
     if (!works) std::_Exit(1);
     return [] {};
   }
@@ -169,8 +171,9 @@ class Child {
       works = works && receive_all(socket_, list->data(), bytes_of(*list));
       for (Message& each : *list) each.data = buffers_.emplace_back(works ? each.bytes : 0).data();
     }
-    for (const Message& each : messages_.sends)
+    for (const Message& each : messages_.sends) {
       works = works && receive_all(socket_, each.data, each.bytes);
+    }
     return works;
   }
 

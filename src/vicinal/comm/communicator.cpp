@@ -122,8 +122,9 @@ Work Communicator::post_through_host(const Messages& messages) {
 }
 
 Storage Communicator::shared(Index bytes, Storage spare) {
-  if (min(spare.data && spare.bytes >= bytes && window_->holds(spare.data.get()) ? 1 : 0) == 1)
+  if (min(spare.data && spare.bytes >= bytes && window_->holds(spare.data.get()) ? 1 : 0) == 1) {
     return spare;
+  }
   spare = {};  // which is freed first, if the caller gave it up
   bytes = max(bytes);
   context_->require_room(bytes);

@@ -80,6 +80,7 @@ class Communicator {
   std::vector<std::vector<T>> all_to_all(const std::vector<std::span<const T>>& for_each) {
     static_assert(std::is_trivially_copyable_v<T>);
     std::vector<std::size_t> own;
+    own.reserve(for_each.size());
     for (const std::span<const T> list : for_each) own.push_back(list.size());
     const std::vector<std::size_t> lengths = all_gather(own);
     std::vector<std::vector<T>> received(size());

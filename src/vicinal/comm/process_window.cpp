@@ -20,9 +20,10 @@ PeerRows ProcessWindow::open(ConstMatrix mine, WindowSize size) {
   Context& context = communicator_->context();
   const Block* own = block_of(mine.data);
   RowsPlace place;
-  if (own != nullptr)
+  if (own != nullptr) {
     place = {own->number, mine.stride,
              mine.data - reinterpret_cast<const float*>(own->memory.get())};
+  }
   context.synchronize();
   const std::vector<RowsPlace> places = communicator_->all_gather(std::vector{place});
   const auto is_alike = [&](RowsPlace other) {
@@ -34,8 +35,9 @@ PeerRows ProcessWindow::open(ConstMatrix mine, WindowSize size) {
   if (own != nullptr && std::ssize(places) <= PeerRows::most_ranks &&
       std::ranges::all_of(places, is_alike)) {
     peers = {own->peers.bases, mine.stride};
-    for (std::size_t peer = 0; peer < places.size(); ++peer)
+    for (std::size_t peer = 0; peer < places.size(); ++peer) {
       peers.bases.at(peer) += places[peer].offset;
+    }
   } else {
     rows_bytes = scratch_bytes(size.most_rows, mine.columns);
     peers = {staging(rows_bytes + size.landing_bytes).peers.bases, scratch_stride(mine.columns)};

@@ -28,8 +28,9 @@ class Joiner {
     const std::uint64_t mine = communicator_->context().info().identity;
     const std::vector<std::uint64_t> gpus = communicator_->all_gather(std::vector{mine});
     layout_.sharers = communicator_->max(static_cast<int>(std::ranges::count(gpus, mine)));
-    if (layout_.link == Link::memory && layout_.sharers < communicator_->size())
+    if (layout_.link == Link::memory && layout_.sharers < communicator_->size()) {
       layout_.link = Link::peer;
+    }
     communicator_->set_layout(layout_);
 
     const bool has_nccl = wants_nccl() && open({}, options_->transport == "nccl");

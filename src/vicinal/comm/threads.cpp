@@ -130,6 +130,7 @@ class ThreadWindow final : public Window {
     commons_->notices[rank_].shared = context_->backend().allocate(bytes);
     fence();
     std::vector<std::shared_ptr<std::byte>> all;
+    all.reserve(commons_->notices.size());
     for (const Notice& notice : commons_->notices) all.push_back(notice.shared);
     fence();
     commons_->notices[rank_].shared = {};
@@ -154,8 +155,9 @@ void join_threads(Commons& commons, Communicator& communicator, JobLayout layout
   communicator.set_layout(layout);
   if (are_peers) {
     communicator.attach(std::make_unique<ThreadWindow>(commons, rank, context));
-    if (context.on_gpu())
+    if (context.on_gpu()) {
       communicator.attach(std::make_unique<ThreadChannel>(commons, rank, context));
+    }
     const std::optional<std::string> fault = try_transport(communicator);
     if (!fault) return;
     layout.passed_over.push_back("peer access failed its trial: " + *fault);

@@ -49,8 +49,9 @@ class Rounds {
 
   void write(int round) {
     const Tensor values = Tensor::host(DType::float32, {rows_, trial_width});
-    for (Index i = 0; float& value : values.span<float>())
+    for (Index i = 0; float& value : values.span<float>()) {
       value = pattern(round, ranks_->rank(), i++);
+    }
     context_->fill(all_.storage(), std::byte{0});
     context_->copy(part(0), values);
   }
@@ -71,6 +72,7 @@ class Rounds {
   /// The same through the window. Gives the seconds that the reads alone took.
   double read(int first, int count) {
     std::vector<RemoteRow> wanted;
+    wanted.reserve(count * rows_);
     for (Index i = 0; i < count * rows_; ++i) {
       wanted.push_back(
           {further(first + static_cast<int>(i / rows_)), static_cast<NodeId>(i % rows_)});
@@ -145,16 +147,19 @@ std::optional<std::string> try_transport(Communicator& communicator) {
     Rounds rounds(communicator, rows, others);
     rounds.write(++round);
     rounds.trade(1, others);
-    if (auto fault = first_wrong(communicator, "received from", rounds.wrong_owner(round)))
+    if (auto fault = first_wrong(communicator, "received from", rounds.wrong_owner(round))) {
       return fault;
-    if (communicator.min(rounds.sums_right(round) ? 1 : 0) == 0)
+    }
+    if (communicator.min(rounds.sums_right(round) ? 1 : 0) == 0) {
       return "a sum over the ranks was wrong";
+    }
     // Twice, since a cache may give the first rows again.
     for (int again = 0; communicator.window() != nullptr && again < 2; ++again) {
       rounds.write(++round);
       rounds.read(1, others);
-      if (auto fault = first_wrong(communicator, "read from", rounds.wrong_owner(round)))
+      if (auto fault = first_wrong(communicator, "read from", rounds.wrong_owner(round))) {
         return fault;
+      }
     }
   }
   return std::nullopt;

@@ -345,7 +345,9 @@ InContext::InContext(void* context)
                                            static_cast<CUcontext>(context)) == CUDA_SUCCESS) {}
 
 InContext::~InContext() {
-  if (CUcontext popped = nullptr; is_pushed_) VICINAL_DRIVER(cuCtxPopCurrent_v2)(&popped);
+  if (CUcontext popped = nullptr; is_pushed_) {
+    attempt([&] { VICINAL_DRIVER(cuCtxPopCurrent_v2)(&popped); });
+  }
 }
 
 cudaStream_t stream(const Context& context) {

@@ -125,8 +125,9 @@ bool Model::has_mapped_table() const {
 
 Index Model::device_bytes() const {
   Index bytes = 0;
-  for (const Tensor& each : parameters_)
+  for (const Tensor& each : parameters_) {
     bytes += fits(each.layout()) && !is_mapped(each.storage()) ? each.layout().bytes() : 0;
+  }
   return bytes;
 }
 

@@ -1,6 +1,8 @@
 // Products, and sums over rows and ranks.
 #pragma once
 
+#include <functional>
+
 #include "vicinal/ir/function.hpp"
 
 namespace vicinal::ir {

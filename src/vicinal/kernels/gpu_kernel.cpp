@@ -30,9 +30,10 @@ int known_architecture(int architecture) {
   std::vector<int> known(count);
   VICINAL_NVRTC(nvrtcGetSupportedArchs)(known.data());
   std::erase_if(known, [&](int each) { return each > architecture; });
-  if (known.empty())
+  if (known.empty()) {
     throw Error(fmt::format("this CUDA is too new for a GPU of sm_{}; build with an older one",
                             architecture));
+  }
   return std::ranges::max(known);
 }
 

@@ -15,6 +15,18 @@ std::vector<Value> evidence_of(LossKind kind, Value logits, const Targets& targe
   return {logits, sum(Measure::hits), sum(Measure::claims_and_truths)};
 }
 
+/// Over the ranks. Gradients that come before the last pass over the edges are summed beside it.
+std::vector<Value> summed_with_loss(std::vector<Value> sums, Value logits, Value loss) {
+  Index last_pass = 0;
+  for (const Node* node : nodes_behind(sums)) {
+    if (node->as<OnGraph>() != nullptr) last_pass = node->outputs.front().id();
+  }
+  sums.push_back(loss);
+  return sum_ranks(sums, [&](Value sum) {
+    return sum != loss && sum.id() > logits.id() && sum.id() < last_pass;
+  });
+}
+
 }  // namespace
 
 void Training::add_targets(Network& network, const TrainingForm& form) {
@@ -71,15 +83,7 @@ Training::Training(Network& network, const TrainingForm& form) {
   }
   std::vector<Value> sums =
       ir::gradients(logits, loss_factor ? at_logits * loss_factor : at_logits, learnt);
-  // Those that come before the last pass over the edges are summed beside it.
-  Index last_pass = 0;
-  for (const Node* node : nodes_behind(sums)) {
-    if (node->as<OnGraph>() != nullptr) last_pass = node->outputs.front().id();
-  }
-  sums.push_back(mean);
-  sums = sum_ranks(sums, [&](Value sum) {
-    return sum != mean && sum.id() > logits.id() && sum.id() < last_pass;
-  });
+  sums = summed_with_loss(std::move(sums), logits, mean);
   epoch.front() = sums.back();
   sums.pop_back();
 

@@ -143,9 +143,10 @@ void Session::on_ranks(const RankBody& body) const {
   job().run([&](const SharedCommunicator& communicator) {
     communicator->require_same("its arguments", options_.arguments);
     for (const std::string& sentence : communicator->layout().passed_over) {
-      if (communicator->rank() == 0)
+      if (communicator->rank() == 0) {
         warn(fmt::format("The job runs by {}, since {}.", communicator->layout().transport,
                          sentence));
+      }
     }
     body(communicator);
   });

@@ -88,6 +88,18 @@ void order_by(const std::vector<Footprint>& footprints, std::vector<Executable::
   }
 }
 
+Storage arena_for(const ir::Placement& placement, Communicator& ranks, bool exchanges,
+                  Storage spare) {
+  if (exchanges && ranks.reads_only_shared())
+    return ranks.shared(placement.bytes(), std::move(spare));
+  Context& context = ranks.context();
+  if (spare.data && spare.device == context.device() && spare.bytes >= placement.bytes())
+    return spare;
+  if (!placement.holds_values() && placement.bytes() == 0) return {};
+  spare = {};  // which is freed first, if the caller gave it up
+  return context.allocate(std::max<Index>(placement.bytes(), 1));
+}
+
 }  // namespace
 
 Executable::Executable(const ir::Program& program, Bindings& bindings, ExecutableOptions options)
@@ -122,15 +134,8 @@ void Executable::place(const std::vector<const ir::Step*>& steps,
   const Arrangement arranged(steps, ops, results, bindings, room_for(bindings, options), slack);
   const ir::Placement& placement = arranged.placement;
   recomputed_steps_ = std::ssize(arranged.order) - std::ssize(steps);
-  Communicator& ranks = *bindings.communicator();
-  if (ranks.reads_only_shared() && std::ranges::any_of(ops, &Op::exchanges)) {
-    arena_ = ranks.shared(placement.bytes(), std::move(spare));
-  } else if (spare.data && spare.device == context_->device() && spare.bytes >= placement.bytes()) {
-    arena_ = spare;
-  } else if (placement.holds_values() || placement.bytes() > 0) {
-    spare = {};  // which is freed first, if the caller gave it up
-    arena_ = context_->allocate(std::max<Index>(placement.bytes(), 1));
-  }
+  arena_ = arena_for(placement, *bindings.communicator(), std::ranges::any_of(ops, &Op::exchanges),
+                     std::move(spare));
 
   Index now = 0;
   const auto tensor = [&](ir::Value value) -> Tensor {

@@ -45,6 +45,12 @@ EntryWeights entry_weights(const Adjacency& side, const SpmmPlan& plan, bool is_
                           values, side.factors(plan, is_weighted, {}).data<float>()}};
 }
 
+/// What each row adds to its total.
+ConstAnyMatrix own_rows(const ir::SpmmFactors& factors, const Operands& at, bool adds_loops) {
+  if (factors.addend) return at.input(factors.of_row ? 2 : 1);
+  return factors.self != 0 || adds_loops ? at.input(0) : AnyMatrix();
+}
+
 Op spmm_op(const ir::Step& step, const ir::Spmm& primitive, Bindings& bindings) {
   const ir::SpmmFactors& factors = primitive.factors;
   const Reduction reduction = primitive.join == ir::Join::sum ? Reduction::sum : Reduction::extreme;
@@ -71,10 +77,10 @@ Op spmm_op(const ir::Step& step, const ir::Spmm& primitive, Bindings& bindings) 
   op.plan = [=, &side, &plan,
              sign = primitive.join == ir::Join::min ? -1.0F : 1.0F](const Operands& at) {
     const Tensor scales = factors.of_neighbor ? at.inputs.back() : Tensor();
-    const EntryWeights weights =
-        factors.of_edge ? EntryWeights{at.inputs.back().data<float>()}
-                        : entry_weights(side, plan, factors.is_weighted, scales,
-                                        weighs_anew ? at.workspace.from(own_bytes) : Storage());
+    const Storage room = weighs_anew ? at.workspace.from(own_bytes) : Storage();
+    const EntryWeights weights = factors.of_edge
+                                     ? EntryWeights{at.inputs.back().data<float>()}
+                                     : entry_weights(side, plan, factors.is_weighted, scales, room);
     const Spmm spmm{.reduce = reduction,
                     .sign = sign,
                     .weights = weights.values,
@@ -82,9 +88,7 @@ Op spmm_op(const ir::Step& step, const ir::Spmm& primitive, Bindings& bindings) 
                     .row_scale = factors.of_row ? at.inputs[1].data<float>() : nullptr,
                     .self_weight = factors.addend ? 1 : factors.self,
                     .loops = adds_loops ? whole->added_loops().data<float>() : nullptr,
-                    .self = factors.addend                    ? at.input(factors.of_row ? 2 : 1)
-                            : factors.self != 0 || adds_loops ? at.input(0)
-                                                              : AnyMatrix(),
+                    .self = own_rows(factors, at, adds_loops),
                     .epilogue = at.epilogue,
                     .output = at.output(),
                     .scales = {.columns = scales.data<float>()}};

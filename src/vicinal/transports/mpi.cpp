@@ -117,8 +117,9 @@ class MpiCluster final : public Cluster {
     tell_all(failed_tag);
     for (const Stopwatch waited;; std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
       for (int peer = 0; peer < size_; ++peer) {
-        if (has_told(peer, reported_tag) || (peer < rank_ && has_told(peer, failed_tag)))
+        if (has_told(peer, reported_tag) || (peer < rank_ && has_told(peer, failed_tag))) {
           return false;
+        }
       }
       if (waited.seconds() > (rank_ == 0 ? 0.05 : seconds)) break;
     }
@@ -156,9 +157,10 @@ class MpiCluster final : public Cluster {
     int has_ended = 0;
     MPI_Initialized(&is_started);
     MPI_Finalized(&has_ended);
-    if (has_ended != 0)
+    if (has_ended != 0) {
       throw Error(
           "MPI has ended in this process, and cannot start again; keep one Job for all runs");
+    }
     ends_mpi_ = is_started == 0;
     int level = 0;
     check(ends_mpi_ ? MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &level)

@@ -65,9 +65,10 @@ class NcclChannel final : public Channel {
       const bool is_idle = communicator_->context().backend().is_idle();
       ncclResult_t status = ncclSuccess;
       check(ncclCommGetAsyncError(nccl_, &status), "waiting");
-      if (status != ncclSuccess)
+      if (status != ncclSuccess) {
         give_up(fmt::format("NCCL failed ({}: {})", ncclGetErrorString(status),
                             ncclGetLastError(nccl_)));
+      }
       if (is_idle) return;
       if (waiting.seconds() <= timeout_.seconds) continue;
       communicator_->barrier();  // which names the rank that has gone, if one has

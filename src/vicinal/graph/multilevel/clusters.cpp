@@ -35,8 +35,9 @@ class Propagation {
       const auto takes_part = [&](NodeId node) { return key.word(node / 8) % turns == turn; };
       for (const Choice choice : choices(key, takes_part, most_load_)) {
         // Where a cluster has emptied, two nodes would swap their labels.
-        if (choice.label != labels_[choice.node] && loads_[choice.label] > 0)
+        if (choice.label != labels_[choice.node] && loads_[choice.label] > 0) {
           join(choice.node, choice.label);
+        }
       }
     }
   }
@@ -66,7 +67,8 @@ class Propagation {
   bool join(NodeId node, NodeId label) {
     const Index load = level_->loads[node];
     if (loads_[label] + load > most_load_) return false;
-    if ((loads_[labels_[node]] -= load) == 0) --count_;
+    loads_[labels_[node]] -= load;
+    if (loads_[labels_[node]] == 0) --count_;
     loads_[labels_[node] = label] += load;
     return true;
   }
@@ -78,8 +80,9 @@ class Propagation {
       return [&, tally = Tally(), first = level_->first()](NodeId row,
                                                            std::vector<Choice>& list) mutable {
         const NodeId node = first + row;
-        if (takes_part(node))
+        if (takes_part(node)) {
           list.push_back({node, choose(row, key.word(~node), most_load, tally)});
+        }
       };
     });
   }

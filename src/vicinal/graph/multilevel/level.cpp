@@ -100,8 +100,9 @@ Csr scattered(Communicator& ranks, const Csr& terms, const std::vector<NodeId>& 
   const auto all_values = ranks.all_to_all(values);
   std::vector<CsrView> views;
   for (int peer = 0; peer < ranks.size(); ++peer) {
-    for (const Index first = all_offsets[peer].front(); Index& offset : all_offsets[peer])
+    for (const Index first = all_offsets[peer].front(); Index& offset : all_offsets[peer]) {
       offset -= first;
+    }
     views.push_back({all_offsets[peer].data(), all_indices[peer].data(), all_values[peer].data()});
   }
   return sum_of(views, starts[ranks.rank() + 1] - starts[ranks.rank()], terms.columns);
@@ -145,8 +146,9 @@ Level Level::contracted(const std::vector<NodeId>& clusters, Index count) const 
   std::vector<NodeId> heads(count, -1);
   std::vector<NodeId> next(rows.rows);
   for (auto row = static_cast<NodeId>(rows.rows) - 1; row >= 0; --row) {
-    if (const NodeId cluster = clusters[first() + row]; cluster >= 0)
+    if (const NodeId cluster = clusters[first() + row]; cluster >= 0) {
       next[row] = std::exchange(heads[cluster], row);
+    }
   }
   coarse.rows = tallied(count, count, [&, fine = view_of(rows)](NodeId cluster, Tally& tally) {
     Index most = 0;

@@ -46,8 +46,9 @@ struct Level {
     std::vector<std::vector<T>> lists(ceil_div(rows.rows, block));
     parallel_attempts(rows.rows, block, [&](Index begin, Index end) {
       auto find = make();
-      for (Index row = begin; row < end; ++row)
+      for (Index row = begin; row < end; ++row) {
         find(static_cast<NodeId>(row), lists[begin / block]);
+      }
     });
     std::vector<T> own;
     for (const std::vector<T>& part : lists) own.insert(own.end(), part.begin(), part.end());
@@ -77,8 +78,9 @@ class Tally {
 
   void add(NodeId key, Index weight) {
     std::uint32_t slot = static_cast<std::uint32_t>(key) * 0x9e3779b9U >> shift_;
-    while (slots_[slot] != 0 && entries_[slots_[slot] - 1].key != key)
+    while (slots_[slot] != 0 && entries_[slots_[slot] - 1].key != key) {
       slot = (slot + 1) & ~0U >> shift_;
+    }
     if (slots_[slot] != 0) {
       entries_[slots_[slot] - 1].sum += weight;
       return;

@@ -28,6 +28,7 @@ std::vector<Index> limits_of(const Level& level, const std::vector<Index>& share
   // A coarse node can be split later.
   const Index slack = is_final ? 0 : level.total_load() / level.nodes() / 2;
   std::vector<Index> limits;
+  limits.reserve(shares.size());
   for (const Index share : shares) {
     limits.push_back(
         static_cast<Index>(std::ceil(each * static_cast<double>(share) * (1 + imbalance))) + slack);
@@ -41,8 +42,9 @@ std::vector<NodeId> grown(const Level& level, Index load, RandomKey key) {
   std::vector<NodeId> parts(level.nodes(), 1);
   std::vector<float> gains(level.nodes());
   for (NodeId node = 0; node < level.nodes(); ++node) {
-    for (Index e = edges.offsets[node]; e < edges.offsets[node + 1]; ++e)
+    for (Index e = edges.offsets[node]; e < edges.offsets[node + 1]; ++e) {
       gains[node] -= edges.values[e];
+    }
   }
   std::priority_queue<std::pair<float, NodeId>> frontier;
   for (Index seed = key.below(level.nodes()), tried = 0;
@@ -65,8 +67,10 @@ Parts bisected(const Level& level, const std::vector<Index>& shares,
                const std::vector<Index>& limits, RandomKey key) {
   const Index load = level.total_load() * shares[0] / (shares[0] + shares[1]);
   std::vector<Parts> found;
-  for (int i = 0; i < tries; ++i)
+  found.reserve(tries);
+  for (int i = 0; i < tries; ++i) {
     found.push_back(refined(level, grown(level, load, key[i]), limits));
+  }
   return std::ranges::min(found, {}, &Parts::score);
 }
 
@@ -85,8 +89,9 @@ std::vector<NodeId> halved(const Level& level, Index count, RandomKey key) {
     const std::vector<NodeId> within =
         halved(level.contracted(places, size), shares[side], key[-1 - side]);
     for (Index node = 0; node < level.nodes(); ++node) {
-      if (places[node] >= 0)
+      if (places[node] >= 0) {
         parts[node] = within[places[node]] + static_cast<NodeId>(side * shares[0]);
+      }
     }
   });
   return parts;

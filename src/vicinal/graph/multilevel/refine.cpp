@@ -131,16 +131,18 @@ class Refiner {
       return [&](NodeId row, std::vector<Move>& list) {
         const Pull pull = pulls_[row];
         if (pull.to < 0 || is_locked_[first_ + row] != 0) return;
-        if (pull.own - pull.other < bearable * pull.own)
+        if (pull.own - pull.other < bearable * pull.own) {
           list.push_back({first_ + row, pull.to, pull.other - pull.own});
+        }
       };
     });
     for (NodeId i = 0; const Move move : proposed) proposal_of_[move.node] = i++;
     std::vector<Move> moves = level_->list<Move>([&] {
       return [&](NodeId row, std::vector<Move>& list) {
         const NodeId place = proposal_of_[first_ + row];
-        if (place >= 0 && gain_after_others(proposed, proposed[place]) >= 0)
+        if (place >= 0 && gain_after_others(proposed, proposed[place]) >= 0) {
           list.push_back(proposed[place]);
+        }
       };
     });
     for (const Move move : proposed) proposal_of_[move.node] = -1;
@@ -212,8 +214,9 @@ class Refiner {
     std::vector<Move> moves;
     for (Move move : offers) {
       if (room_[parts_[move.node]] >= 0) continue;
-      if (move.to < 0)
+      if (move.to < 0) {
         move.to = static_cast<NodeId>(std::ranges::max_element(room_) - room_.begin());
+      }
       if (room_[move.to] < level_->loads[move.node]) continue;
       shift_load(move);
       moves.push_back(move);
@@ -228,8 +231,9 @@ class Refiner {
 
   /// Of moves whose load has been shifted.
   Score after(const std::vector<Move>& moves, std::vector<Move>& undoing) {
-    for (const Move move : moves)
+    for (const Move move : moves) {
       undoing.push_back({move.node, std::exchange(parts_[move.node], move.to), 0});
+    }
     const auto mark = [&](NodeId node) {
       std::atomic_ref(is_stale_[node]).store(1, std::memory_order_relaxed);
     };
@@ -245,6 +249,7 @@ class Refiner {
 
   void share_marks(Communicator& ranks) {
     std::vector<std::span<const std::uint8_t>> theirs;
+    theirs.reserve(ranks.size());
     for (int peer = 0; peer < ranks.size(); ++peer) {
       theirs.emplace_back(is_stale_.data() + level_->starts[peer],
                           is_stale_.data() + level_->starts[peer + 1]);

@@ -46,8 +46,9 @@ __device__ Unit dropped(const TakeRows& op, Unit unit, RandomKey key, int number
       constexpr int count = sizeof(Unit) / sizeof(float);
       auto values = std::bit_cast<std::array<float, count>>(unit);
 #pragma unroll
-      for (int i = 0; i < count; ++i)
+      for (int i = 0; i < count; ++i) {
         values[i] = op.dropout.apply(values[i], key, number * count + i);
+      }
       return std::bit_cast<Unit>(values);
     }
   }
@@ -82,8 +83,9 @@ __global__ __launch_bounds__(copying_threads) void copy_rows(const __grid_consta
 #pragma unroll
       for (int k = 0; k < rows_in_flight; ++k) {
         if (moves[k].to == nullptr) continue;
-        if (Drops)
+        if (Drops) {
           values[k] = dropped(op, values[k], op.dropout.row_key(first + k), static_cast<int>(unit));
+        }
         moves[k].to[unit] = values[k];
       }
     }

@@ -209,8 +209,9 @@ void TableCache::route(TableRows& rows) const {
 }
 
 void TableCache::copy(bool puts_back) const {
-  for (std::size_t i = 0; i < caches_.size(); ++i)
+  for (std::size_t i = 0; i < caches_.size(); ++i) {
     TableRows{tables_[i], rows_, caches_[i]}.copy(*context_, puts_back);
+  }
 }
 
 }  // namespace vicinal

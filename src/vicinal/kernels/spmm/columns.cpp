@@ -37,8 +37,9 @@ auto ColumnSpmm::from_members(const Of& of) const {
     for_each[member] = lists.emplace_back(of(member));
   }
   List all;
-  for (const List& part : ranks().all_to_all(for_each))
+  for (const List& part : ranks().all_to_all(for_each)) {
     all.insert(all.end(), part.begin(), part.end());
+  }
   return all;
 }
 
@@ -114,23 +115,27 @@ ColumnSpmm::ColumnSpmm(const ShardEdges& edges, const Tuning& tuning, Omit omit)
       indices_(ranks().context().to_device(edges.matrix.indices)) {
   Context& context = ranks().context();
   const Csr& own = edges.matrix;
-  if (own.rows == edges.halo->own_rows())
+  if (own.rows == edges.halo->own_rows()) {
     order_ = choose_order(context, own, indices_, tuning.order);
+  }
   if (order_.empty()) order_ = counting(own.rows);
 
   const ShardEdges group = group_edges();
   Tuning passes = tuning;
   passes.order = VisitOrder::as_given;
   passes.strategy = Strategy::pipelined;
-  reduce_.emplace(context, group, passes, omit);
+  reduce_ = std::make_unique<const HaloSpmm>(context, group, passes, omit);
   const Tuning copying{
       .order = VisitOrder::as_given, .strategy = Strategy::pipelined, .pieces = tuning.pieces};
-  bring_back_.emplace(context, returning_edges(group.matrix.rows), copying, omit);
-  finish_.emplace(context, with_one_entry_in_each_row(counting(own.rows), own.rows), copying);
+  bring_back_ =
+      std::make_unique<const HaloSpmm>(context, returning_edges(group.matrix.rows), copying, omit);
+  finish_ = std::make_unique<const LocalSpmm>(
+      context, with_one_entry_in_each_row(counting(own.rows), own.rows), copying);
 
   std::vector<float> factors(group.matrix.rows);
-  for (Index row = 0; float& factor : factors)
+  for (Index row = 0; float& factor : factors) {
     factor = 1 / power_above(view_of(group.matrix).length(row++));
+  }
   shrinks_ = context.to_device(Tensor::of(factors));
   factors.resize(own.rows);
   for (Index row = 0; float& factor : factors) factor = power_above(view_of(own).length(row++));
@@ -194,9 +199,10 @@ void ColumnSpmm::run(const Spmm& spmm, const Storage& workspace) const {
   const Index stride_bytes = whole.stride * Index{sizeof(float)};
   const auto* input = reinterpret_cast<const float*>(spmm.input.data);
   if (!spmm.input.aligned || row_bytes != stride_bytes || spmm.input.stride_bytes != stride_bytes) {
-    if (spmm.input.rows > 0)
+    if (spmm.input.rows > 0) {
       context.backend().copy({workspace.data.get(), stride_bytes, spmm.input.data,
                               spmm.input.stride_bytes, spmm.input.rows, row_bytes});
+    }
     input = whole.data;
   }
   const bool is_sum = spmm.reduce == Reduction::sum;

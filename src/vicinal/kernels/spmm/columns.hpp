@@ -49,9 +49,9 @@ class ColumnSpmm final : public SpmmPlan {
   /// Powers of two that keep a sum within 16-bit range on its way back, and their inverses.
   Tensor shrinks_;
   Tensor grows_;
-  std::optional<HaloSpmm> reduce_;
-  std::optional<HaloSpmm> bring_back_;
-  std::optional<LocalSpmm> finish_;
+  std::unique_ptr<const HaloSpmm> reduce_;
+  std::unique_ptr<const HaloSpmm> bring_back_;
+  std::unique_ptr<const LocalSpmm> finish_;
 };
 
 }  // namespace vicinal

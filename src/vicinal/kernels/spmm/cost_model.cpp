@@ -76,13 +76,14 @@ GroupSize group_size(const ShardEdges& edges, int slices) {
   }
   const auto of_group = [&](Index own) {
     const std::vector<Index> all = ranks.all_gather(std::vector{own});
-    const auto first = all.begin() + ranks.rank() / slices * slices;
+    const auto first = all.begin() + (ranks.rank() - ranks.rank() % slices);
     return ranks.max(std::reduce(first, first + slices));
   };
   const std::vector<Index> by_owner = ranks.all_gather(wanted);
   Index halo_rows = -halo.own_rows();
-  for (std::size_t i = ranks.rank() / slices; i < by_owner.size(); i += wanted.size())
+  for (std::size_t i = ranks.rank() / slices; i < by_owner.size(); i += wanted.size()) {
     halo_rows += by_owner[i];
+  }
   const Index entries = of_group(edges.matrix.entries());
   return {slices,
           {of_group(edges.matrix.rows), entries, entries - entries / slices, ranks.max(halo_rows)}};
@@ -106,8 +107,9 @@ std::vector<int> slices_for(const ExchangeProblem& problem, const Tuning& tuning
   for (const GroupSize& group : problem.groups) {
     // With their weights, and in both directions.
     const bool fits = 16 * group.size.edges <= problem.memory_bytes / 8;
-    if (tuning.slices > 0 ? tuning.slices == group.ranks : fits || (is_asked && counts.empty()))
+    if (tuning.slices > 0 ? tuning.slices == group.ranks : fits || (is_asked && counts.empty())) {
       counts.push_back(group.ranks);
+    }
   }
   if (is_asked && counts.empty()) {
     throw InputError(
@@ -152,8 +154,9 @@ bool suits_direct(const Tuning& tuning) {
 }
 
 Tuning choose_exchange(const ExchangeProblem& problem, Tuning tuning) {
-  if (tuning.slices > 0 && tuning.strategy == Strategy::automatic)
+  if (tuning.slices > 0 && tuning.strategy == Strategy::automatic) {
     tuning.strategy = Strategy::columns;
+  }
   const Strategy wanted = tuning.strategy;
   const Index halo_bytes = scratch_bytes(problem.size.halo_rows, problem.width);
   const bool halo_fits = !problem.on_gpu || halo_bytes <= problem.memory_bytes / 3;
@@ -176,8 +179,9 @@ Tuning choose_exchange(const ExchangeProblem& problem, Tuning tuning) {
   }
   consider(Strategy::bulk, 1);
   for (const int slices : slices_for(problem, tuning)) {
-    for (const int pieces : {1, 2, 4})
+    for (const int pieces : {1, 2, 4}) {
       consider(Strategy::columns, tuning.pieces > 0 ? tuning.pieces : pieces, slices);
+    }
   }
   if (problem.one_sided && suits_direct(tuning)) consider(Strategy::direct, 0);
   return std::ranges::min(

@@ -54,8 +54,9 @@ void validate(const Spmm& spmm, Index rows, Index columns) {
   const Index width = spmm.input.columns;
   require_shape("aggregate", "input", spmm.input, columns, width);
   require_shape("aggregate", "output", spmm.output, rows, width);
-  if (spmm.self)
+  if (spmm.self) {
     require_shape("aggregate", "own input", spmm.self, std::min(rows, spmm.self.rows), width);
+  }
   validate("aggregate", spmm.epilogue, spmm.output);
   if (rows * columns > 0 && width > 0 && spmm.output.data == spmm.input.data) {
     throw InputError("aggregate: the output cannot be the input; give it its own memory");

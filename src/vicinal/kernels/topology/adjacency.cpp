@@ -73,8 +73,9 @@ const HaloSpmm& ShardAdjacency::passes() const {
     problem.one_sided = false;
     problem.groups.clear();
     // Only an SpMM can read rows where they lie, or take each column by itself.
-    if (tuning.strategy == Strategy::direct || tuning.strategy == Strategy::columns)
+    if (tuning.strategy == Strategy::direct || tuning.strategy == Strategy::columns) {
       tuning.strategy = Strategy::automatic;
+    }
     tuning.slices = 0;
     tuning = choose_exchange(problem, tuning);
   }

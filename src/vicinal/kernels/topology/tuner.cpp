@@ -15,8 +15,9 @@ namespace {
 /// The strategies worth timing: one that the model finds far slower would only waste time.
 std::vector<Strategy> likely_strategies(const GraphShard& graph, const TopologyOptions& options) {
   if (!graph.incoming().halo || options.tuning.strategy != Strategy::automatic ||
-      options.tuning.slices > 0)
+      options.tuning.slices > 0) {
     return {};
+  }
   ExchangeProblem problem = describe_exchange(graph.incoming(), options.width);
   std::vector<double> rates = measure_links(graph.communicator());
   std::erase(rates, 0);  // of each rank to itself
