@@ -90,11 +90,13 @@ void order_by(const std::vector<Footprint>& footprints, std::vector<Executable::
 
 Storage arena_for(const ir::Placement& placement, Communicator& ranks, bool exchanges,
                   Storage spare) {
-  if (exchanges && ranks.reads_only_shared())
+  if (exchanges && ranks.reads_only_shared()) {
     return ranks.shared(placement.bytes(), std::move(spare));
+  }
   Context& context = ranks.context();
-  if (spare.data && spare.device == context.device() && spare.bytes >= placement.bytes())
+  if (spare.data && spare.device == context.device() && spare.bytes >= placement.bytes()) {
     return spare;
+  }
   if (!placement.holds_values() && placement.bytes() == 0) return {};
   spare = {};  // which is freed first, if the caller gave it up
   return context.allocate(std::max<Index>(placement.bytes(), 1));
