@@ -6,15 +6,13 @@ the whole command `info`; the peers' leaves out their imports.
 
 import argparse
 import json
-import os
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-COMMAND = Path(__file__).parents[1] / "build" / "bin" / "vicinal"
+from command import COMMAND, measured
+
 EDGES_TO_A_NODE = 20
 
 # The work is done in children, since a child's peak starts from its parent's.
@@ -36,17 +34,6 @@ ends = frame["target"].to_numpy(), frame["source"].to_numpy()
 matrix = scipy.sparse.coo_array((np.ones(len(frame), np.float32), ends)).tocsr()
 print(time.perf_counter() - start)
 """
-
-
-def measured(*words: object) -> tuple[str, float, int]:
-    """What it printed, its seconds and its peak bytes."""
-    start = time.perf_counter()
-    with subprocess.Popen(list(map(str, words)), stdout=subprocess.PIPE, text=True) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        if status != 0 or process.stdout is None:
-            sys.exit(f"{words[0]} failed")
-        return process.stdout.read(), seconds, 1024 * usage.ru_maxrss
 
 
 def compare(path: Path, options: argparse.Namespace) -> None:

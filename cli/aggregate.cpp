@@ -30,6 +30,7 @@ Report run(const AggregateCommand& command, Session& session) {
   if (session.speaks()) {
     Outputs(command.graph, reading.files, command.overwrite).check_table(command.out, {".npy"});
   }
+  reading.holders = session.processes();
   const Dataset data = read_dataset(command.graph, reading);
   const Index width = features_of(data).columns();
 

@@ -111,6 +111,7 @@ struct BenchProjectionCommand : BenchScalingCommand {
   int per_machine = 8;
   double peer_bandwidth = 450;  ///< GB/s, as of NVLink 4
   double network_bandwidth = 50;
+  bool steps = false;
 };
 
 struct BenchExchangeCommand {

@@ -4,6 +4,7 @@
 
 #include "cli/commands.hpp"
 #include "vicinal/core/host_memory.hpp"
+#include "vicinal/core/stopwatch.hpp"
 #include "vicinal/gnn/objective.hpp"
 #include "vicinal/gnn/reach.hpp"
 #include "vicinal/graph/encoders.hpp"
@@ -208,7 +209,10 @@ Report run(const InfoCommand& command, Session& session) {
       throw InputError(fmt::format("the memory of {} cannot be estimated; choose another --model",
                                    workload.model.type->name));
     }
-    report += describe_shards(data, session.partition(data, ranks), workload);
+    const Stopwatch cutting;
+    const Partition partition = session.partition(data, ranks);
+    report.json["partition_ms"] = cutting.milliseconds();
+    report += describe_shards(data, partition, workload);
   }
   return report;
 }

@@ -61,6 +61,15 @@ void add_bench(CommandLine& commands) {
   guess.add_option("--peer-bandwidth", projection.peer_bandwidth, "GB/s into each, in a machine");
   guess.add_option("--network-bandwidth", projection.network_bandwidth,
                    "The same, between machines");
+  guess.add_flag("--steps", projection.steps, "Time each op of the lone rank too");
+  guess.add_option("--pieces", commands.shared.pieces, "Of the halo")
+      ->transform(whole_number(1, Tuning::most_pieces))
+      ->default_str("");
+  guess
+      .add_option("--slices", commands.shared.slices,
+                  "Split by columns, in groups of so many ranks")
+      ->transform(whole_number(2, PeerRows::most_ranks))
+      ->default_str("");
   add_precision(guess, commands.shared);
 
   const auto add_exchange = [&](auto added) {

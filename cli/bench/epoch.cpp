@@ -61,28 +61,6 @@ Tensor train_on_all(const Tensor& labels, Index every = 1) {
   return Tensor::of(split);
 }
 
-/// Each op on its own, in the program's order, so that each finds the values it would find.
-Report time_steps(Context& context, const Executable& program) {
-  const std::vector<Executable::Step>& steps = program.steps();
-  std::vector<std::vector<double>> times(steps.size());
-  for (int round = 0; round < 5; ++round) {
-    for (std::size_t i = 0; i < steps.size(); ++i) {
-      times[i].push_back(context.time_ms(steps[i].work));
-    }
-  }
-  Report report;
-  for (std::size_t i = 0; i < steps.size(); ++i) {
-    const double milliseconds = median(times[i]);
-    report.json.push_back({{"name", steps[i].name},
-                           {"ms", milliseconds},
-                           {"width", steps[i].width},
-                           {"flops", steps[i].cost.flops},
-                           {"bytes", steps[i].cost.bytes}});
-    report.text += fmt::format("{:>37.3f}  {}\n", milliseconds, steps[i].name);
-  }
-  return report;
-}
-
 float finite_loss(const Learner& learner) {
   const float loss = learner.loss();
   if (std::isfinite(loss)) return loss;
@@ -144,6 +122,27 @@ Dataset load_for_training(const std::string& name, double scale, const Session& 
   data.split = train_on_all(data.labels);
   keep_transpose(data, session.job());
   return data;
+}
+
+Report time_steps(Context& context, const Executable& program) {
+  const std::vector<Executable::Step>& steps = program.steps();
+  std::vector<std::vector<double>> times(steps.size());
+  for (int round = 0; round < 5; ++round) {
+    for (std::size_t i = 0; i < steps.size(); ++i) {
+      times[i].push_back(context.time_ms(steps[i].work));
+    }
+  }
+  Report report;
+  for (std::size_t i = 0; i < steps.size(); ++i) {
+    const double milliseconds = median(times[i]);
+    report.json.push_back({{"name", steps[i].name},
+                           {"ms", milliseconds},
+                           {"width", steps[i].width},
+                           {"flops", steps[i].cost.flops},
+                           {"bytes", steps[i].cost.bytes}});
+    report.text += fmt::format("{:>37.3f}  {}\n", milliseconds, steps[i].name);
+  }
+  return report;
 }
 
 EpochTime time_epoch(const Session& session, const Dataset& data, const std::string& name,

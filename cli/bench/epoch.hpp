@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cli/commands.hpp"
+#include "vicinal/runtime/executable.hpp"
 
 namespace vicinal::cli {
 
@@ -18,6 +19,9 @@ struct BenchModel {
 std::vector<BenchModel> parse_models(const std::vector<std::string>& names, float dropout);
 
 Dataset load_for_training(const std::string& name, double scale, const Session& session);
+
+/// Each op on its own, in the program's order, so that each finds the values it would find.
+Report time_steps(Context& context, const Executable& program);
 
 struct EpochTime {
   Json row;

@@ -88,11 +88,10 @@ class PacedWindow final : public Window {
   PacedWindow(Context& context, Index most_rows, StatedLink& link)
       : context_(&context), most_rows_(most_rows), pacer_(context, link) {}
 
-  PeerRows open(ConstMatrix mine, WindowSize /*size*/) override {
+  PeerRows open(ConstMatrix mine, WindowSize size) override {
     context_->synchronize();
-    if (rows_.size() < most_rows_ * mine.stride) {
-      rows_ = context_->zeros(DType::float32, {most_rows_ * mine.stride});
-    }
+    const Index floats = std::max(most_rows_, size.most_rows) * mine.stride;
+    if (rows_.size() < floats) rows_ = context_->zeros(DType::float32, {floats});
     PeerRows peers{.stride = mine.stride};
     peers.bases.fill(rows_.data<float>());
     return peers;
@@ -114,18 +113,19 @@ class PacedWindow final : public Window {
 
 }  // namespace
 
-SharedCommunicator lone_rank(Context& context, const Partition& partition, int rank,
-                             StatedLink& link) {
+JobLayout layout_on(const StatedLink& link) {
+  return {.transport = "a stated link", .link = Link::peer, .bandwidth = link.bytes_a_second};
+}
+
+Communicator lone_rank(Context& context, const Partition& partition, int rank, StatedLink& link) {
   Index most_rows = 0;
   for (int each = 0; each < partition.ranks(); ++each) {
     most_rows = std::max(most_rows, partition.size(each));
   }
-  auto communicator =
-      std::make_shared<Communicator>(context, std::make_shared<Echo>(rank, partition.ranks()));
-  communicator->set_layout(
-      {.transport = "a stated link", .link = Link::peer, .bandwidth = link.bytes_a_second});
-  communicator->attach(std::make_unique<PacedWindow>(context, most_rows, link));
-  communicator->attach(std::make_unique<PacedChannel>(context, link));
+  Communicator communicator(context, std::make_shared<Echo>(rank, partition.ranks()));
+  communicator.set_layout(layout_on(link));
+  communicator.attach(std::make_unique<PacedWindow>(context, most_rows, link));
+  communicator.attach(std::make_unique<PacedChannel>(context, link));
   return communicator;
 }
 

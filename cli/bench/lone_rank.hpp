@@ -2,8 +2,6 @@
 // to arrive as a link of some speed would need. Their values mean nothing.
 #pragma once
 
-#include <memory>
-
 #include "vicinal/comm/communicator.hpp"
 #include "vicinal/halo/partition.hpp"
 
@@ -15,8 +13,9 @@ struct StatedLink {
   Index bytes = 0;         ///< that have come so far
 };
 
+JobLayout layout_on(const StatedLink& link);
+
 /// The link must outlive it.
-SharedCommunicator lone_rank(Context& context, const Partition& partition, int rank,
-                             StatedLink& link);
+Communicator lone_rank(Context& context, const Partition& partition, int rank, StatedLink& link);
 
 }  // namespace vicinal::cli

@@ -39,22 +39,42 @@ BusiestRank busiest_of(const Graph& graph, Partition partition) {
   return busiest;
 }
 
-Json time_alone(const Session& session, const Dataset& data, const BenchModel& model,
-                const BusiestRank& busiest, double bandwidth) {
-  Context context(session.job().device());
-  StatedLink link{bandwidth, latency_seconds};
-  const SharedCommunicator communicator = lone_rank(context, busiest.partition, busiest.rank, link);
-  DatasetShard shard = shard_of({communicator, data.graph, busiest.partition}, data);
+/// To plan a split by columns a rank needs the others' edges, so then all run the first epoch.
+Report time_alone(const Session& session, const Dataset& data, const BenchModel& model,
+                  const BusiestRank& busiest, StatedLink link, bool with_steps) {
   TrainOptions options = model.options;
   options.precision = session.options().precision;
-  options.tuning.strategy = Strategy::pipelined;
-  const Learner learner(std::array{ViewShard(shard)}, validate(options));
-  link.bytes = 0;
-  learner.training().run();
-  const Index bytes = link.bytes;
-  return {{"halo_rows", busiest.halo_rows},
-          {"bytes_received", bytes},
-          {"projected_ms", measure_ms(*communicator, [&] { learner.training().run(); })}};
+  const int slices = session.options().slices;
+  options.tuning = {.strategy = slices > 0 ? Strategy::columns : Strategy::pipelined,
+                    .pieces = session.options().pieces,
+                    .slices = slices};
+  Report report;
+  const auto time_rank = [&](const SharedCommunicator& communicator) {
+    Context& context = communicator->context();
+    communicator->set_layout(layout_on(link));
+    DatasetShard shard = shard_of({communicator, data.graph, busiest.partition}, data);
+    const Learner learner(std::array{ViewShard(shard)}, validate(options));
+    learner.training().run();
+    context.synchronize();
+    communicator->barrier();
+    if (communicator->rank() != busiest.rank) return;
+    *communicator = lone_rank(context, busiest.partition, busiest.rank, link);
+    link.bytes = 0;
+    learner.training().run();
+    report.json = {{"halo_rows", busiest.halo_rows}, {"bytes_received", link.bytes}};
+    report.json["projected_ms"] = measure_ms(*communicator, [&] { learner.training().run(); });
+    if (!with_steps) return;
+    const Report steps = time_steps(context, learner.training());
+    report += {{{"steps", steps.json}}, steps.text};
+  };
+  if (slices > 0) {
+    session.with_ranks(busiest.partition.ranks()).on_ranks(time_rank);
+  } else {
+    Context context(session.job().device());
+    time_rank(
+        std::make_shared<Communicator>(lone_rank(context, busiest.partition, busiest.rank, link)));
+  }
+  return report;
 }
 
 /// In bytes a second.
@@ -114,8 +134,10 @@ Report run(const BenchProjectionCommand& command, Session& session) {
       add(1, {{"halo_rows", 0}, {"bytes_received", 0}, {"epoch_ms", alone_ms}});
       for (const BusiestRank& job : jobs) {
         const int ranks = job.partition.ranks();
-        add(ranks, time_alone(session, data, model, job,
-                              bandwidth_of(command, ranks <= command.per_machine)));
+        const StatedLink link{bandwidth_of(command, ranks <= command.per_machine), latency_seconds};
+        const Report rank = time_alone(session, data, model, job, link, command.steps);
+        add(ranks, rank.json);
+        table.text += rank.text;
       }
     }
   }

@@ -44,8 +44,8 @@ vicinal_library(halo
 vicinal_library(graph
   SOURCES build_csr.cpp communities.cpp csr.cpp draw_split.cpp edge_features.cpp encoders.cpp
           feature_columns.cpp features.cpp generate.cpp listed_edges.cpp wirings.cpp
-          graph.cpp labels.cpp leaks.cpp partitioners.cpp read_dataset.cpp renumber.cpp rows.cpp
-          schema.cpp shard.cpp split.cpp stored.cpp
+          graph.cpp holders.cpp labels.cpp leaks.cpp partitioners.cpp parts.cpp read_dataset.cpp
+          renumber.cpp rows.cpp schema.cpp shard.cpp split.cpp stored.cpp
           multilevel/clusters.cpp multilevel/level.cpp multilevel/multilevel.cpp multilevel/refine.cpp
           formats/column_survey.cpp formats/count_line.cpp formats/cross_checks.cpp
           formats/dimacs.cpp formats/edge_array.cpp formats/edge_columns.cpp
@@ -56,8 +56,8 @@ vicinal_library(graph
           formats/cells.cpp formats/edge_task.cpp formats/edge_values.cpp formats/graph_sets.cpp
           formats/named_edges.cpp formats/read_times.cpp formats/typed_folder.cpp
           formats/read_features.cpp formats/read_graph.cpp formats/read_labels.cpp
-          formats/read_nodes.cpp formats/read_split.cpp formats/write_graph.cpp
-          formats/write_nodes.cpp
+          formats/read_nodes.cpp formats/read_split.cpp formats/same_files.cpp
+          formats/together.cpp formats/write_graph.cpp formats/write_nodes.cpp
   CUDA_SOURCES label_round.cu
   PUBLIC vicinal::halo
   PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

@@ -102,6 +102,13 @@ def test_a_projection_takes_each_link_at_its_stated_speed(cpu):
     assert "--network-bandwidth is 0" in cpu.refuses(*words, "--network-bandwidth", 0)
 
 
+def test_a_projection_counts_the_bytes_of_a_split_by_columns(vicinal):
+    words = "bench", "projection", "uniform", "--scale", 0.002, "--models", "2x64", "--ranks", 4
+    by_rows, by_columns = (vicinal(*words, *more)["results"][1] for more in [(), ("--slices", 4)])
+    # With no good cut, three shards come in whole, against three quarters of one shard twice.
+    assert 0.45 < by_columns["bytes_received"] / by_rows["bytes_received"] < 0.55
+
+
 def test_a_projection_uses_the_cuts_that_ranks_would_make(cpu, tmp_path):
     cpu("generate", "arxiv", tmp_path / "data", "--scale", 0.02)
     shares = cpu("info", tmp_path / "data", "--ranks", 4)["shares"]

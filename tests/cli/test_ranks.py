@@ -116,7 +116,8 @@ def test_a_rank_reads_only_its_share_and_is_named_for_a_fault_there(
     assert f"rank 1: {stored}/features.npy: feature 1 of node 17 is NaN" in ranks.refuses(*words)
     features[17, 1] = 0
     np.load(stored / "in_indices.npy", mmap_mode="r+")[2] = 99
-    assert f"rank 0: {stored}: entry 2 " in ranks.refuses(*words)
+    place = stored / "in_*.npy" if transport == "mpi" else stored
+    assert f"rank 0: {place}: entry 2 " in ranks.refuses(*words)
     assert "in_*.npy" in cpu.refuses(*words)
 
 

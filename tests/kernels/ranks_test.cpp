@@ -86,7 +86,7 @@ TEST_P(Spread, AGraphWithNoGoodCutMovesFewerRowsInColumns) {
     };
     EXPECT_GT(moved({.strategy = Strategy::pipelined}), 6 * 800);
     EXPECT_NEAR(moved({.slices = 8}), 2 * 700, 8);
-    ExchangeProblem problem = describe_exchange(shard.incoming(), 1 << 14);
+    ExchangeProblem problem = describe_with_groups(shard.incoming(), 1 << 14);
     problem.link = Link::network;
     problem.bandwidth = 1e9;
     EXPECT_EQ(choose_exchange(problem, {}).slices, 8);

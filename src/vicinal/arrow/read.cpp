@@ -57,7 +57,7 @@ class Source final : public TypedSource {
  public:
   Source(const char* path, TypedFormat format) : path_(path), format_(format) {
     if (format != TypedFormat::parquet) {
-      schema_ = batches_of_arrow({})->schema();
+      schema_ = batches_of_arrow({}, {}).reader->schema();
     } else {
       parquet::ReaderProperties streaming;
       streaming.enable_buffered_stream();
@@ -93,19 +93,19 @@ class Source final : public TypedSource {
     return parquet_ ? parquet_->parquet_reader()->metadata()->num_rows() : 0;
   }
 
-  Reader read(const std::vector<Index>& columns, Index batch_rows) override {
+  Reader read(const std::vector<Index>& columns, Index batch_rows, FilePart part) override {
     std::vector<int> wanted;
     for (const Index column : columns) {
       if (fields_.at(column) >= 0) wanted.push_back(fields_[column]);
     }
     if (wanted.empty()) wanted.push_back(0);  // to count the rows by
     std::ranges::sort(wanted);
-    const auto batches =
-        parquet_ ? batches_of_parquet(wanted, batch_rows) : batches_of_arrow(wanted);
-    return [=, this, done = Index{0},
+    const Batches batches =
+        parquet_ ? batches_of_parquet(wanted, batch_rows, part) : batches_of_arrow(wanted, part);
+    return [=, this, done = batches.first_row,
             rest = std::shared_ptr<arrow::RecordBatch>()]() mutable -> std::optional<TypedBatch> {
       while (!rest || rest->num_rows() == 0) {
-        rest = checked(batches->Next());
+        rest = checked(batches.reader->Next());
         if (!rest) return std::nullopt;
         // Unlike Parquet's, these arrays are the file's own bytes.
         if (!parquet_) check(rest->ValidateFull());
@@ -127,30 +127,48 @@ class Source final : public TypedSource {
   }
 
  private:
-  using Batches = std::shared_ptr<arrow::RecordBatchReader>;
+  struct Batches {
+    std::shared_ptr<arrow::RecordBatchReader> reader;
+    Index first_row = 0;
+  };
 
-  Batches batches_of_parquet(const std::vector<int>& fields, Index batch_rows) const {
+  Batches batches_of_parquet(const std::vector<int>& fields, Index batch_rows,
+                             FilePart part) const {
     std::vector<int> leaves;
     for (const int field : fields) add_leaves(parquet_->manifest().schema_fields.at(field), leaves);
-    std::vector<int> groups(parquet_->num_row_groups());
-    std::iota(groups.begin(), groups.end(), 0);
+    const ItemRange own = part.of(parquet_->num_row_groups());
+    std::vector<int> groups(own.size());
+    std::iota(groups.begin(), groups.end(), static_cast<int>(own.first));
     parquet_->set_batch_size(batch_rows);
-    return checked(parquet_->GetRecordBatchReader(groups, leaves));
+    Batches batches{checked(parquet_->GetRecordBatchReader(groups, leaves))};
+    for (int group = 0; group < own.first; ++group) {
+      batches.first_row += parquet_->parquet_reader()->metadata()->RowGroup(group)->num_rows();
+    }
+    return batches;
   }
 
-  Batches batches_of_arrow(const std::vector<int>& fields) const {
-    const auto file = checked(arrow::io::MemoryMappedFile::Open(path_, arrow::io::FileMode::READ));
+  /// A stream has no index to its batches, so the first part is all of it.
+  Batches batches_of_arrow(const std::vector<int>& fields, FilePart part) const {
+    const auto file = checked(arrow::io::ReadableFile::Open(path_));
     const arrow::ipc::IpcReadOptions options{.included_fields = fields, .use_threads = false};
     if (format_ == TypedFormat::arrow_stream) {
-      return checked(arrow::ipc::RecordBatchStreamReader::Open(file, options));
+      const auto stream = checked(arrow::ipc::RecordBatchStreamReader::Open(file, options));
+      if (part.number == 0) return {stream};
+      return {checked(arrow::RecordBatchReader::Make({}, stream->schema()))};
     }
     const auto reader = checked(arrow::ipc::RecordBatchFileReader::Open(file, options));
-    const auto next = [reader, done = 0]() mutable {
-      return done < reader->num_record_batches() ? reader->ReadRecordBatch(done++)
-                                                 : std::shared_ptr<arrow::RecordBatch>();
+    const ItemRange own = part.of(reader->num_record_batches());
+    Index first_row = 0;
+    for (int batch = 0; batch < own.first; ++batch) {
+      first_row += checked(reader->ReadRecordBatch(batch))->num_rows();
+    }
+    const auto next = [reader, own, done = static_cast<int>(own.first)]() mutable {
+      return done < own.end ? reader->ReadRecordBatch(done++)
+                            : std::shared_ptr<arrow::RecordBatch>();
     };
-    return checked(arrow::RecordBatchReader::MakeFromIterator(
-        arrow::MakeFunctionIterator(std::function(next)), reader->schema()));
+    return {checked(arrow::RecordBatchReader::MakeFromIterator(
+                arrow::MakeFunctionIterator(std::function(next)), reader->schema())),
+            first_row};
   }
 
   std::string path_;

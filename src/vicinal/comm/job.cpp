@@ -90,18 +90,23 @@ Device Job::device() const {
 }
 
 void Job::run(const RankBody& body) const {
-  if (cluster_) return run_process(options_, cluster_, body);
+  if (cluster_) {
+    processes();
+    return run_process(options_, cluster_, body);
+  }
   if (options_.ranks > 1) return run_threads(options_, body);
   const auto context = make_context(options_, 0, 0);
   body(std::make_shared<Communicator>(*context));
 }
 
-Communicator Job::processes(Context& host) const {
-  if (!cluster_) return Communicator(host);
-  Communicator all(host, cluster_);
-  all.set_layout({.transport = "mpi", .processes = true});
-  require_working(all, options_.timeout);
-  return all;
+SharedCommunicator Job::processes() const {
+  if (processes_) return processes_;
+  const auto host = std::make_shared<Context>(Device::cpu());
+  const SharedCommunicator all(new Communicator(*host, cluster_),
+                               [host](Communicator* ended) { delete ended; });
+  all->set_layout({.transport = "mpi", .processes = true});
+  require_working(*all, options_.timeout);
+  return processes_ = all;
 }
 
 void Job::abort(int status) const {

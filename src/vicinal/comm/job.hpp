@@ -51,8 +51,9 @@ class Job {
   void run(const RankBody& body) const;
 
   void set_trace(std::shared_ptr<Trace> trace) { options_.trace = std::move(trace); }
-  /// For use between runs: a rank for each process, on the host.
-  Communicator processes(Context& host) const;
+  /// For use between the runs of a job that `has_processes`: a rank for each, on the host. The
+  /// first call tries their messages.
+  SharedCommunicator processes() const;
 
   /// After a failure: whether this process is to report it. Of those that fail together, one is.
   bool reports_failure() const { return !cluster_ || cluster_->reports_failure(); }
@@ -62,6 +63,7 @@ class Job {
  private:
   JobOptions options_;
   std::shared_ptr<Cluster> cluster_;
+  mutable SharedCommunicator processes_;
 };
 
 }  // namespace vicinal

@@ -16,39 +16,39 @@ namespace {
 
 class Joiner {
  public:
-  Joiner(const JobOptions& options, Communicator& communicator, JobLayout layout)
-      : options_(&options), communicator_(&communicator), layout_(std::move(layout)) {
+  Joiner(const JobOptions& options, Communicator& communicator)
+      : options_(&options), communicator_(&communicator) {
     if (!on_all(on_gpu()) && !on_all(!on_gpu())) {
       throw InputError("only some ranks have a GPU; give each one, or use --device cpu");
     }
-    try_all();
   }
 
   void join_gpus() {
     const std::uint64_t mine = communicator_->context().info().identity;
     const std::vector<std::uint64_t> gpus = communicator_->all_gather(std::vector{mine});
-    layout_.sharers = communicator_->max(static_cast<int>(std::ranges::count(gpus, mine)));
-    if (layout_.link == Link::memory && layout_.sharers < communicator_->size()) {
-      layout_.link = Link::peer;
-    }
-    communicator_->set_layout(layout_);
+    change_layout([&](JobLayout& now) {
+      now.sharers = communicator_->max(static_cast<int>(std::ranges::count(gpus, mine)));
+      if (now.link == Link::memory && now.sharers < communicator_->size()) now.link = Link::peer;
+    });
 
     const bool has_nccl = wants_nccl() && open({}, options_->transport == "nccl");
     const bool is_asked = options_->transport.starts_with("nvshmem");
     const NvshmemOptions nvshmem{options_->transport == "nvshmem-get",
-                                 !is_asked && !options_->needs_one_sided, layout_.sharers};
-    if ((is_asked || (options_->transport == "auto" && nvshmem_pays())) &&
-        open({true, nvshmem}, is_asked)) {
-      layout_.transport =
-          fmt::format("nvshmem{}{}", communicator_->window()->getters() == nullptr ? "" : "-get",
-                      has_nccl ? " and nccl" : "");
-    } else if (has_nccl) {
-      layout_.transport = "nccl";
-    } else {
-      layout_.link = std::max(layout_.link, Link::host);
-      return communicator_->set_layout(layout_);
-    }
-    try_all();
+                                 !is_asked && !options_->needs_one_sided, layout().sharers};
+    const bool has_nvshmem = (is_asked || (options_->transport == "auto" && nvshmem_pays())) &&
+                             open({true, nvshmem}, is_asked);
+    change_layout([&](JobLayout& now) {
+      if (has_nvshmem) {
+        now.transport =
+            fmt::format("nvshmem{}{}", communicator_->window()->getters() == nullptr ? "" : "-get",
+                        has_nccl ? " and nccl" : "");
+      } else if (has_nccl) {
+        now.transport = "nccl";
+      } else {
+        now.link = std::max(now.link, Link::host);
+      }
+    });
+    require_working(*communicator_, options_->timeout);
   }
 
   /// Only the direct strategy needs it, so a job goes on without.
@@ -62,22 +62,27 @@ class Joiner {
     }
     if (!fault) return;
     communicator_->detach();
-    layout_.passed_over.push_back("shared memory failed its trial: " + *fault);
-    communicator_->set_layout(layout_);
+    pass_over("shared memory failed its trial: " + *fault);
   }
 
  private:
   bool on_gpu() const { return communicator_->context().on_gpu(); }
   bool on_all(bool holds) const { return communicator_->min(holds ? 1 : 0) == 1; }
+  const JobLayout& layout() const { return communicator_->layout(); }
 
-  void try_all() {
-    communicator_->set_layout(layout_);
-    require_working(*communicator_, options_->timeout);
+  void change_layout(const std::function<void(JobLayout&)>& change) {
+    JobLayout changed = layout();
+    change(changed);
+    communicator_->set_layout(std::move(changed));
+  }
+
+  void pass_over(const std::string& sentence) {
+    change_layout([&](JobLayout& now) { now.passed_over.push_back(sentence); });
   }
 
   bool wants_nccl() const {
     // NCCL refuses two ranks on one GPU, unless each claims to be another machine.
-    const bool can = on_all(layout_.sharers == 1 || std::getenv("NCCL_HOSTID") != nullptr);
+    const bool can = on_all(layout().sharers == 1 || std::getenv("NCCL_HOSTID") != nullptr);
     if (options_->transport == "nccl" && !can) {
       throw InputError(
           "NCCL needs a GPU for each rank; launch fewer ranks, or leave out --transport");
@@ -88,7 +93,7 @@ class Joiner {
   /// Where ranks share a GPU, it would meet other programs' ranks in one segment of shared memory.
   bool nvshmem_pays() const {
     return options_->needs_one_sided ||
-           on_all(layout_.link == Link::peer && layout_.sharers == 1 && gpus_are_peers());
+           on_all(layout().link == Link::peer && layout().sharers == 1 && gpus_are_peers());
   }
 
   /// False if it is missing or fails, and was not asked for.
@@ -100,7 +105,7 @@ class Joiner {
             try_in_child(*communicator_, library, for_trial(options_->timeout).seconds)) {
       const std::string sentence = fmt::format("{} failed its trial: {}", library.name(), *fault);
       if (is_asked) throw Error(sentence + "; leave out --transport, to take the best that works");
-      layout_.passed_over.push_back(sentence);
+      pass_over(sentence);
       return false;
     }
     library.attach_to(*communicator_, options_->timeout);
@@ -109,7 +114,6 @@ class Joiner {
 
   const JobOptions* options_;
   Communicator* communicator_;
-  JobLayout layout_;
 };
 
 }  // namespace
@@ -119,11 +123,12 @@ void run_process(const JobOptions& options, const std::shared_ptr<Cluster>& clus
   const auto context = make_context(options, cluster->rank(), cluster->local_rank());
   const auto communicator = std::make_shared<Communicator>(*context, cluster);
   const bool one_machine = cluster->local_size() == cluster->size();
-  Joiner joiner(options, *communicator,
-                {.transport = "mpi",
-                 .link = options.link.value_or(one_machine ? Link::memory : Link::network),
-                 .processes = true,
-                 .sharers = communicator->max(cluster->local_size())});
+  communicator->set_layout(
+      {.transport = "mpi",
+       .link = options.link.value_or(one_machine ? Link::memory : Link::network),
+       .processes = true,
+       .sharers = communicator->max(cluster->local_size())});
+  Joiner joiner(options, *communicator);
   if (context->on_gpu()) {
     joiner.join_gpus();
   } else if (one_machine && cluster->size() <= PeerRows::most_ranks) {

@@ -15,10 +15,7 @@ constexpr Index any_id = std::numeric_limits<NodeId>::max();
 Tensor listed_by_any(Recording& recording, Communicator& ranks, const Tensor& own) {
   return recording.through_host(own, [&ranks](const Tensor& found) {
     std::vector<NodeId> ids(found.data<NodeId>(), found.data<NodeId>() + found.size());
-    ids.resize(ranks.max(ids.size()), -1);
-    ids = ranks.all_gather(ids);
-    std::erase(ids, -1);
-    return Tensor::of(distinct_nodes(std::move(ids)));
+    return Tensor::of(distinct_nodes(ranks.concatenate(std::move(ids))));
   });
 }
 

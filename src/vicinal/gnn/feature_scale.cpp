@@ -17,14 +17,15 @@ constexpr double tolerance = 10;
 constexpr Index sampled_rows = 8192;
 
 /// At even steps through the training nodes, so that a mapped file is hardly read.
-Tensor training_sample(const Tensor& features, const Tensor& split) {
+Tensor training_sample(const Features& given, const Tensor& split) {
   const Index step = std::max<Index>(ceil_div(count_part(split, Part::train), sampled_rows), 1);
   std::vector<NodeId> rows;
   const auto* parts = split.data<Part>();
   for (Index node = 0, seen = 0, count = split.size(); node < count; ++node) {
     if (parts[node] == Part::train && seen++ % step == 0) rows.push_back(static_cast<NodeId>(node));
   }
-  if (!features.device().is_gpu()) return take_rows(features, Tensor::of(rows));
+  const Tensor features = given.held();
+  if (!features.device().is_gpu()) return take_rows(given, Tensor::of(rows)).dense();
   Context context(features.device());
   const Tensor sample =
       context.empty(Layout::contiguous(DType::float32, {std::ssize(rows), features.columns()}));
@@ -121,14 +122,13 @@ FeatureScale fit_feature_scale(const Dataset& data, const Tensor& split, Scaling
     throw InputError("--scale-features yes is for dense features; leave it out");
   }
   if (scaling == Scaling::never || features.is_sparse() || features.columns() == 0) return {};
-  return fit_scale(training_sample(features.dense(), split), scaling,
-                   data.schema.has_feature_table);
+  return fit_scale(training_sample(features, split), scaling, data.schema.has_feature_table);
 }
 
 FeatureScale fit_edge_scale(const Dataset& data, const Tensor& split, Scaling scaling) {
   const Index rows = data.edge_features.rows();
   if (scaling == Scaling::never || rows == 0) return {};
-  return fit_scale(training_sample(data.edge_features,
+  return fit_scale(training_sample(Features(data.edge_features),
                                    split ? split : Tensor::of(std::vector(rows, Part::train))),
                    scaling, !data.schema.edge_features.empty());
 }

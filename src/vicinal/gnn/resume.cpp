@@ -29,13 +29,15 @@ constexpr std::array<std::pair<std::string_view, Weights TrainState::*>, 5> grou
      {"waiting/", &TrainState::waiting}}};
 
 /// A sum over the nodes, so that it is the same however they are shared out, and over what is not
-/// zero, so that it is the same sparse or dense. Saved runs hold it: it must never change.
-std::string fingerprint(const GraphShard& shard, const auto& add_row) {
+/// zero, so that it is the same sparse or dense. Saved runs hold it: it must never change. Of data
+/// in parts, each holder adds the rows that it has.
+std::string fingerprint(const GraphShard& shard, const Holders& holders, const auto& add_row) {
   std::atomic<std::uint64_t> total = 0;
-  parallel_blocks(shard.nodes(), 256, [&](Index begin, Index end) {
+  const bool is_part = holders.are_several();
+  parallel_blocks(is_part ? shard.all_nodes() : shard.nodes(), 256, [&](Index begin, Index end) {
     std::uint64_t sum = 0;
     for (Index row = begin; row < end; ++row) {
-      const Index node = shard.id_of(row);
+      const Index node = is_part ? row : shard.id_of(row);
       add_row(node, [&, key = RandomKey(node)](Index column, float value) {
         if (value == 0 || std::isnan(value)) return;
         sum += key[column << 32 | std::bit_cast<std::uint32_t>(value)].bits();
@@ -49,9 +51,9 @@ std::string fingerprint(const GraphShard& shard, const auto& add_row) {
 /// Where each column counts as lying; empty if they count as they stand.
 using ColumnPlaces = std::vector<NodeId>;
 
-std::string fingerprint_of(const GraphShard& shard, const Csr& matrix,
+std::string fingerprint_of(const GraphShard& shard, const Holders& holders, const Csr& matrix,
                            const ColumnPlaces& places = {}) {
-  return fingerprint(shard, [&, rows = view_of(matrix)](Index node, const auto& add) {
+  return fingerprint(shard, holders, [&, rows = view_of(matrix)](Index node, const auto& add) {
     for (Index e = rows.offsets[node]; e < rows.offsets[node + 1]; ++e) {
       add(places.empty() ? rows.indices[e] : places[rows.indices[e]], rows.value(e));
     }
@@ -59,26 +61,36 @@ std::string fingerprint_of(const GraphShard& shard, const Csr& matrix,
 }
 
 template <class T>
-std::string fingerprint_of(const GraphShard& shard, const Tensor& tensor,
-                           const ColumnPlaces& places = {}) {
+std::string fingerprint_of(const GraphShard& shard, const Tensor& tensor) {
   const Index width = tensor.rank() == 1 ? 1 : tensor.columns();
-  return fingerprint(shard, [&, all = tensor.data<T>()](Index node, const auto& add) {
-    for (Index c = 0; c < width; ++c) {
-      add(places.empty() ? c : places[c], static_cast<float>(all[node * width + c]));
-    }
+  return fingerprint(shard, {}, [&, all = tensor.data<T>()](Index node, const auto& add) {
+    for (Index c = 0; c < width; ++c) add(c, static_cast<float>(all[node * width + c]));
   });
+}
+
+std::string fingerprint_of(const GraphShard& shard, const Features& features,
+                           const ColumnPlaces& places) {
+  if (features.is_sparse()) return fingerprint_of(shard, {}, features.sparse(), places);
+  const Tensor held = features.held();
+  return fingerprint(shard, features.holders(),
+                     [&, rows = held.matrix()](Index node, const auto& add) {
+                       const NodeId row = features.place_of(node);
+                       for (Index c = 0; row >= 0 && c < rows.columns; ++c)
+                         add(places.empty() ? c : places[c], rows.row(row)[c]);
+                     });
 }
 
 std::string fingerprint_of_edges(const GraphShard& shard, const Dataset& data) {
   if (!data.edge_features) return "none";
   const ConstMatrix rows = data.edge_features.matrix();
-  return fingerprint(shard, [&, in = view_of(data.graph.incoming())](Index node, const auto& add) {
-    for (Index e = in.offsets[node]; e < in.offsets[node + 1]; ++e) {
-      for (Index c = 0; c < rows.columns; ++c) {
-        add((in.indices[e] * rows.columns + c) & 0x7fffffff, rows.row(e)[c]);
-      }
-    }
-  });
+  return fingerprint(shard, {},
+                     [&, in = view_of(data.graph.incoming())](Index node, const auto& add) {
+                       for (Index e = in.offsets[node]; e < in.offsets[node + 1]; ++e) {
+                         for (Index c = 0; c < rows.columns; ++c) {
+                           add((in.indices[e] * rows.columns + c) & 0x7fffffff, rows.row(e)[c]);
+                         }
+                       }
+                     });
 }
 
 json row_of(const Epoch& epoch) {
@@ -205,7 +217,7 @@ RunSettings settings_of(const TrainOptions& options, const Preparation& preparat
   set("--normalize-features", preparation.normalize_features);
   set("--undirected", preparation.direction == Direction::undirected);
 
-  set("edges", fingerprint_of(shard, data.graph.incoming()));
+  set("edges", fingerprint_of(shard, data.graph.holders(), data.graph.held_incoming()));
   set("edge features", !data.listed ? fingerprint_of_edges(shard, data)
                        : data.edge_features
                            ? fingerprint_of<float>(rows(data.listed->size()), data.edge_features)
@@ -222,10 +234,9 @@ RunSettings settings_of(const TrainOptions& options, const Preparation& preparat
                                              : fingerprint_of<float>(items, data.labels));
   }
   set("parts of the split", fingerprint_of<Part>(items, data.split));
-  if (const Features& features = features_of(data); features.is_sparse()) {
-    set("features", fingerprint_of(shard, features.sparse(), order.feature_places()));
-  } else if (!features.dense().device().is_gpu()) {
-    set("features", fingerprint_of<float>(shard, features.dense(), order.feature_places()));
+  if (const Features& features = features_of(data);
+      features.is_sparse() || !features.held().device().is_gpu()) {
+    set("features", fingerprint_of(shard, features, order.feature_places()));
   }
   return settings;
 }

@@ -126,6 +126,17 @@ void require_in_range(std::span<const NodeId> ids, Index count, std::string_view
                                what, *found, count - 1));
 }
 
+Entries in_blocks(Entries all, const Coordinates& entries,
+                  const std::shared_ptr<std::byte>& owner = {}) {
+  constexpr std::size_t block = 1 << 17;
+  for (std::size_t first = 0; first < entries.rows.size(); first += block) {
+    const std::size_t size = std::min(block, entries.rows.size() - first);
+    all.add({entries.rows.subspan(first, size), entries.columns.subspan(first, size),
+             entries.values.empty() ? entries.values : entries.values.subspan(first, size), owner});
+  }
+  return all;
+}
+
 }  // namespace
 
 Csr make_csr(Index rows, Index columns, const Coordinates& entries, CsrOptions options) {
@@ -141,15 +152,7 @@ Csr make_csr(Index rows, Index columns, const Coordinates& entries, CsrOptions o
   require_in_range(entries.rows, rows, "row");
   require_in_range(entries.columns, columns, "column");
   require_sizes(rows, columns);
-
-  Entries all{rows, columns};
-  constexpr std::size_t block = 1 << 17;
-  for (std::size_t first = 0; first < count; first += block) {
-    const std::size_t size = std::min(block, count - first);
-    all.add({entries.rows.subspan(first, size), entries.columns.subspan(first, size),
-             with_values ? entries.values.subspan(first, size) : entries.values});
-  }
-  return make_csr(std::move(all), options);
+  return make_csr(in_blocks({rows, columns}, entries), options);
 }
 
 Csr make_csr(Entries entries, CsrOptions options) {
@@ -224,8 +227,7 @@ Csr transpose(const Csr& matrix) {
   });
 }
 
-bool is_symmetric(const Csr& matrix) {
-  if (matrix.rows != matrix.columns) return false;
+std::uint64_t asymmetry_of(const Csr& matrix) {
   const CsrView view = view_of(matrix);
   // An entry above the diagonal adds its hash, and its twin below takes the same hash away.
   std::atomic<std::uint64_t> balance = 0;
@@ -241,7 +243,19 @@ bool is_symmetric(const Csr& matrix) {
     }
     balance += sum;
   });
-  return balance == 0;
+  return balance;
+}
+
+bool is_symmetric(const Csr& matrix) {
+  return matrix.rows == matrix.columns && asymmetry_of(matrix) == 0;
+}
+
+Entries entries_of(const Csr& matrix) {
+  const Tensor rows = entry_rows(matrix);
+  return in_blocks({matrix.rows, matrix.columns},
+                   {rows.span<const NodeId>(), matrix.indices.span<const NodeId>(),
+                    matrix.values.span<const float>()},
+                   rows.storage().data);
 }
 
 PlacedEntries sort_entries(Index rows, Index columns, const Coordinates& entries) {

@@ -7,6 +7,7 @@
 
 #include "vicinal/core/parallel.hpp"
 #include "vicinal/graph/feature_columns.hpp"
+#include "vicinal/graph/parts.hpp"
 #include "vicinal/graph/split.hpp"
 
 namespace vicinal {
@@ -15,15 +16,17 @@ namespace {
 constexpr double full_turn = 2 * std::numbers::pi;
 
 /// Over the training rows, of which the last entry is the count. A gap adds only to its flag.
-std::vector<double> training_sums(ConstMatrix rows, const std::vector<FeatureColumn>& columns,
-                                  const Part* split) {
+std::vector<double> training_sums(const Features& features,
+                                  const std::vector<FeatureColumn>& columns, const Part* split) {
   const std::vector<NodeId> starts = starts_of(columns);
-  const Index block = std::max<Index>(ceil_div(rows.rows, 64), 1);
-  std::vector parts(ceil_div(rows.rows, block), std::vector<double>(rows.columns + 1));
-  parallel_for(rows.rows, block, [&](Index row) {
-    if (split != nullptr && split[row] != Part::train) return;
-    std::vector<double>& sums = parts[row / block];
-    const float* values = rows.row(row);
+  const Tensor held = features.held();
+  const ConstMatrix rows = held.matrix();
+  const Index block = std::max<Index>(ceil_div(features.rows(), 64), 1);
+  std::vector parts(ceil_div(features.rows(), block), std::vector<double>(rows.columns + 1));
+  parallel_for(features.rows(), block, [&](Index node) {
+    if ((split != nullptr && split[node] != Part::train) || features.place_of(node) < 0) return;
+    std::vector<double>& sums = parts[node / block];
+    const float* values = rows.row(features.place_of(node));
     for (std::size_t i = 0; i < columns.size(); ++i) {
       const Index last = starts[i + 1] - 1;
       const bool is_gap = columns[i].has_gaps && values[last] != 0;
@@ -33,7 +36,7 @@ std::vector<double> training_sums(ConstMatrix rows, const std::vector<FeatureCol
   });
   std::vector<double> all(rows.columns + 1);
   for (const auto& part : parts) std::ranges::transform(all, part, all.begin(), std::plus());
-  return all;
+  return combine_each(*features.holders(), std::move(all));
 }
 
 }  // namespace
@@ -55,8 +58,7 @@ double decode_date(const float* features) {
 }
 
 void fit_encoders(Features& features, std::vector<FeatureColumn>& columns, const Tensor& split) {
-  const std::vector<double> sums =
-      training_sums(features.dense().matrix(), columns, split.data<Part>());
+  const std::vector<double> sums = training_sums(features, columns, split.data<Part>());
   std::vector<FeatureColumn> fitted;
   std::vector<std::vector<float>> fills;
   std::vector<NodeId> kept;
@@ -94,7 +96,7 @@ Features with_gaps_filled(const Features& features, const std::vector<FeatureCol
   if (std::ranges::none_of(columns, &FeatureColumn::has_gaps)) return features;
   const std::vector<NodeId> starts = starts_of(columns);
   // In place: the matrix is a reader's own, or a private mapping.
-  const Tensor dense = features.dense();
+  const Tensor dense = features.held();
   parallel_for(dense.rows(), rows_per_block(dense.columns()),
                [&, rows = dense.matrix()](Index row) {
                  for (std::size_t i = 0; i < columns.size(); ++i) {
@@ -102,7 +104,7 @@ Features with_gaps_filled(const Features& features, const std::vector<FeatureCol
                    std::ranges::copy(fills[i], rows.row(row) + starts[i]);
                  }
                });
-  return Features(dense);
+  return features.with_held(dense);
 }
 
 std::string describe_encoding(const FeatureColumn& column) {

@@ -11,6 +11,7 @@
 
 #include "vicinal/core/error.hpp"
 #include "vicinal/core/parallel.hpp"
+#include "vicinal/graph/rows.hpp"
 
 namespace vicinal {
 namespace {
@@ -67,14 +68,22 @@ Features::Features(Csr sparse, Checks checks) : matrix_(std::move(sparse)) {
   validate(std::get<Csr>(matrix_), checks);
 }
 
+Features::Features(Tensor held, Holders holders, Tensor places) : Features(std::move(held)) {
+  holders_ = std::move(holders);
+  places_ = std::move(places);
+}
+
+Features Features::of_nodes(const Tensor& nodes) const {
+  return places_ ? Features(held(), holders_, take_rows(places_, nodes)) : take_rows(*this, nodes);
+}
+
 Index Features::rows() const {
-  const auto* held = std::get_if<Csr>(&matrix_);
-  return held != nullptr ? held->rows : dense().rows();
+  if (places_) return places_.size();
+  return is_sparse() ? std::get<Csr>(matrix_).rows : held().rows();
 }
 
 Index Features::columns() const {
-  const auto* held = std::get_if<Csr>(&matrix_);
-  return held != nullptr ? held->columns : dense().columns();
+  return is_sparse() ? std::get<Csr>(matrix_).columns : held().columns();
 }
 
 Index Features::nonzeros(Index enough) const {
@@ -96,28 +105,31 @@ double Features::density() const {
          static_cast<double>(std::max<Index>(rows() * columns(), 1));
 }
 
+Tensor Features::held() const {
+  return is_sparse() ? to_dense(std::get<Csr>(matrix_)) : std::get<Tensor>(matrix_);
+}
+
 Tensor Features::dense() const {
-  const auto* held = std::get_if<Csr>(&matrix_);
-  return held != nullptr ? to_dense(*held) : std::get<Tensor>(matrix_);
+  require_whole(holders_);
+  return held();
 }
 
 Csr Features::sparse() const {
-  const auto* held = std::get_if<Csr>(&matrix_);
-  return held != nullptr ? *held : to_sparse(dense());
+  return is_sparse() ? std::get<Csr>(matrix_) : to_sparse(dense());
 }
 
 Features Features::take_columns(const std::vector<NodeId>& taken) const {
   if (std::ranges::equal(taken, std::views::iota(Index{0}, columns()))) return *this;
   if (!is_sparse()) {
-    const Tensor held = dense();
-    const ConstMatrix from = held.matrix();
-    const Tensor result = Tensor::host(DType::float32, {rows(), std::ssize(taken)});
+    const Tensor own = held();
+    const ConstMatrix from = own.matrix();
+    const Tensor result = Tensor::host(DType::float32, {from.rows, std::ssize(taken)});
     const Matrix to = result.matrix();
     parallel_for(to.rows, rows_per_block(to.columns), [&](Index row) {
       std::ranges::transform(taken, to.row(row),
                              [&](NodeId c) { return c < 0 ? 0 : from.row(row)[c]; });
     });
-    return Features(result);
+    return with_held(result);
   }
   // As rows of the transpose, which gains an empty one at its end.
   Csr by_column = sparse();

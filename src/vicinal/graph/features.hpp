@@ -8,6 +8,7 @@
 
 #include "vicinal/core/level.hpp"
 #include "vicinal/graph/csr.hpp"
+#include "vicinal/graph/holders.hpp"
 
 namespace vicinal {
 
@@ -18,6 +19,8 @@ class Features {
   Features() : Features(Tensor::host(DType::float32, {0, 0})) {}
   explicit Features(Tensor dense);
   explicit Features(Csr sparse, Checks checks = Checks::entries);
+  /// Dense ones in parts. The int32 `places` have each node's row among those held here, or -1.
+  Features(Tensor held, Holders holders, Tensor places);
 
   bool is_sparse() const { return std::holds_alternative<Csr>(matrix_); }
   Index rows() const;
@@ -29,9 +32,20 @@ class Features {
   /// The fraction of entries that are not zero.
   double density() const;
 
-  /// Either form, converted if it is not the one held.
+  /// Either form, converted if it is not the one held. Not of features in parts.
   Tensor dense() const;
   Csr sparse() const;
+
+  const Holders& holders() const { return holders_; }
+  /// The rows that this process has, dense, and where a node's is among them.
+  Tensor held() const;
+  NodeId place_of(Index node) const {
+    return places_ ? places_.data<NodeId>()[node] : static_cast<NodeId>(node);
+  }
+  /// With other values for those.
+  Features with_held(Tensor held) const { return {std::move(held), holders_, places_}; }
+  /// Of the nodes that the int32 `nodes` list, in that order. No row leaves its holder.
+  Features of_nodes(const Tensor& nodes) const;
 
   /// A copy of these columns, of which none is taken twice. -1 gives one of zeros.
   Features take_columns(const std::vector<NodeId>& columns) const;
@@ -44,6 +58,8 @@ class Features {
 
  private:
   std::variant<Tensor, Csr> matrix_;
+  Holders holders_;
+  Tensor places_;
 };
 
 struct NotFinite {

@@ -9,6 +9,8 @@
 
 #include "vicinal/core/error.hpp"
 #include "vicinal/core/parallel.hpp"
+#include "vicinal/graph/build_csr.hpp"
+#include "vicinal/graph/parts.hpp"
 
 namespace vicinal {
 namespace {
@@ -47,33 +49,60 @@ Graph::Graph(Index nodes, const Edges& edges, Direction direction)
     : Graph(make_csr(nodes, nodes, {edges.targets, edges.sources, edges.weights},
                      options_for(direction))) {}
 
-Graph::Graph(Entries edges, Direction direction) {
+Graph::Graph(Entries edges, Direction direction, Holders holders) : holders_(std::move(holders)) {
   edges.transpose();
-  incoming_ = make_csr(std::move(edges), options_for(direction));
-  if (direction == Direction::undirected ||
-      (may_be_symmetric(incoming_) && is_symmetric(incoming_))) {
+  incoming_ = make_csr(holders_, std::move(edges), options_for(direction));
+  offsets_ = whole_offsets(holders_, incoming_);
+  if (direction == Direction::undirected) {
     outgoing_ = incoming_;
+  } else if (holders_.are_several() || may_be_symmetric(incoming_)) {
+    find_symmetry();
   }
 }
 
-Graph::Graph(Csr incoming) : incoming_(checked(std::move(incoming))) {
-  if (is_symmetric(incoming_)) outgoing_ = incoming_;
+Graph::Graph(Csr incoming, Holders holders)
+    : holders_(std::move(holders)),
+      incoming_(checked(std::move(incoming))),
+      offsets_(whole_offsets(holders_, incoming_)) {
+  find_symmetry();
 }
 
-Graph Graph::of_both_directions(Csr incoming, Csr outgoing) {
+void Graph::find_symmetry() {
+  if (holders_->sum(asymmetry_of(incoming_)) == 0) outgoing_ = incoming_;
+}
+
+Graph Graph::of_both_directions(Csr incoming, Csr outgoing, Holders holders) {
   Graph graph;
+  graph.offsets_ = whole_offsets(holders, incoming);
+  graph.holders_ = std::move(holders);
   graph.incoming_ = std::move(incoming);
   graph.outgoing_ = std::move(outgoing);
   return graph;
 }
 
+const Csr& Graph::incoming() const {
+  require_whole(holders_);
+  return incoming_;
+}
+
+Csr Graph::outgoing() const {
+  require_whole(holders_);
+  return held_outgoing();
+}
+
+Csr Graph::held_outgoing() const {
+  return outgoing_.offsets ? outgoing_ : transpose(holders_, incoming_);
+}
+
+Graph Graph::with_outgoing() const {
+  Graph graph = *this;
+  graph.outgoing_ = held_outgoing();
+  return graph;
+}
+
 Graph Graph::in_direction(Direction direction) const {
   if (direction == Direction::as_given) return *this;
-  const Tensor targets = entry_rows(incoming_);
-  return {nodes(),
-          {incoming_.indices.span<const NodeId>(), targets.span<const NodeId>(),
-           incoming_.values.span<const float>()},
-          direction};
+  return {entries_of(checked(incoming_)), direction, holders_};
 }
 
 Graph Graph::without_weights() const {
@@ -82,25 +111,29 @@ Graph Graph::without_weights() const {
   return graph;
 }
 
+Index degree_of(const Graph& graph, Index node) {
+  const auto sources = graph.held_incoming().indices.span<const NodeId>();
+  return graph.in_degree(node) + graph.holders()->sum(std::ranges::count(sources, node));
+}
+
 bool has_edge(const Graph& graph, NodeId node) {
-  const auto sources = graph.incoming().indices.span<const NodeId>();
-  return view_of(graph.incoming()).length(node) > 0 ||
-         (!graph.symmetric() && std::ranges::find(sources, node) != sources.end());
+  return graph.in_degree(node) > 0 || (!graph.symmetric() && degree_of(graph, node) > 0);
 }
 
 std::vector<std::uint8_t> nodes_with_edges(const Graph& graph) {
-  const CsrView in = view_of(graph.incoming());
+  const CsrView in = view_of(graph.held_incoming());
   std::vector<std::uint8_t> marks(graph.nodes());
-  for (Index node = 0; node < graph.nodes(); ++node) marks[node] = in.length(node) > 0 ? 1 : 0;
+  for (Index node = 0; node < graph.nodes(); ++node)
+    marks[node] = graph.in_degree(node) > 0 ? 1 : 0;
   if (graph.symmetric() || std::ranges::count(marks, 0) == 0) return marks;
-  parallel_blocks(graph.edges(), 1 << 16, [&](Index begin, Index end) {
+  parallel_blocks(graph.held_incoming().entries(), 1 << 16, [&](Index begin, Index end) {
     std::uint8_t* all = marks.data();
     for (const NodeId source : std::span(in.indices + begin, in.indices + end)) {
       const std::atomic_ref mark(all[source]);
       if (mark.load(std::memory_order_relaxed) == 0) mark.store(1, std::memory_order_relaxed);
     }
   });
-  return marks;
+  return combine_each(*graph.holders(), std::move(marks), std::bit_or());
 }
 
 GraphStatistics statistics(const Graph& graph) {

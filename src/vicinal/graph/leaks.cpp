@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include "vicinal/graph/feature_columns.hpp"
+#include "vicinal/graph/listed_edges.hpp"
 #include "vicinal/graph/rows.hpp"
 
 namespace vicinal {
@@ -17,28 +18,48 @@ constexpr Index least_witnesses = 16;
 
 enum class Likeness : std::uint8_t { none, recoded, copy };
 
-/// A column's number for each node. That of a category is its place, or -1.
+/// The rows at hand: all, or of features in parts the first few, which clear nearly every column.
+Tensor first_rows(const Features& features) {
+  if (!features.holders().are_several()) return features.dense();
+  constexpr Index most_values = 1 << 22;
+  const Index count = std::min(features.rows(), most_values / features.columns());
+  return take_rows(features, Tensor::of(all_up_to(count))).dense();
+}
+
+/// A column's number for each node. That of a category is its place, or -1; that of a gap is NaN.
 class ColumnValues {
  public:
-  ColumnValues(ConstMatrix features, Index start, const std::vector<std::string>& categories)
-      : features_(features), start_(start), categories_(categories) {}
+  ColumnValues(const Features& features, ConstMatrix first_rows, Index start,
+               const FeatureColumn& column)
+      : features_(features), first_rows_(first_rows), start_(start), column_(column) {}
 
   float operator[](Index node) const {
-    const float* first = features_.row(node) + start_;
-    if (categories_.empty()) return *first;
-    const float* hot = std::find(first, first + categories_.size(), 1.0F);
-    return hot == first + categories_.size() ? -1 : static_cast<float>(hot - first);
+    if (node < first_rows_.rows) return in_row(first_rows_.row(node));
+    if (all_.empty()) all_ = map_rows(features_, [&](const float* row) { return in_row(row); });
+    return all_[node];
   }
 
   std::string text_of(float value) const {
-    return categories_.empty() || value < 0 ? fmt::to_string(value)
-                                            : categories_[static_cast<std::size_t>(value)];
+    const std::vector<std::string>& names = column_.categories;
+    return names.empty() || value < 0 ? fmt::to_string(value)
+                                      : names[static_cast<std::size_t>(value)];
   }
 
  private:
-  ConstMatrix features_;
+  float in_row(const float* row) const {
+    const float* first = row + start_;
+    if (column_.has_gaps && first[column_.values()] != 0) return NAN;
+    if (column_.categories.empty()) return *first;
+    const float* end = first + column_.categories.size();
+    const float* hot = std::find(first, end, 1.0F);
+    return hot == end ? -1 : static_cast<float>(hot - first);
+  }
+
+  const Features& features_;
+  ConstMatrix first_rows_;
   Index start_;
-  const std::vector<std::string>& categories_;
+  const FeatureColumn& column_;
+  mutable std::vector<float> all_;
 };
 
 /// Each class has one value, and they do not all have the same.
@@ -100,15 +121,13 @@ Likeness likeness_to_labels(const ColumnValues& column, const Dataset& data,
                                                                                    : Likeness::none;
 }
 
-Likeness likeness_of(const FeatureColumn& column, ConstMatrix features, Index start,
-                     const Dataset& data, const std::vector<NodeId>& labelled) {
+Likeness likeness_of(const FeatureColumn& column, const ColumnValues& values, const Dataset& data,
+                     const std::vector<NodeId>& labelled) {
   if (column.values() > 1 && column.categories.empty()) return Likeness::none;
-  const ColumnValues values(features, start, column.categories);
   if (!column.has_gaps) return likeness_to_labels(values, data, labelled);
   // A copy of the labels may have been made of the training rows alone.
   std::vector<NodeId> filled = labelled;
-  std::erase_if(filled,
-                [&](NodeId node) { return features.row(node)[start + column.values()] != 0; });
+  std::erase_if(filled, [&](NodeId node) { return std::isnan(values[node]); });
   return likeness_to_labels(values, data, filled);
 }
 
@@ -152,7 +171,8 @@ void leave_out_graphs_labels(Dataset& data, const ReadObserver& observer) {
 void leave_out_leaks(Dataset& data, const ReadObserver& observer) {
   if (!data.features || data.features->is_sparse() || !data.labels) return;
   if (data.level == Level::graphs) return leave_out_graphs_labels(data, observer);
-  const Tensor features = data.features->dense();
+  const Features& features = *data.features;
+  const Tensor at_hand = first_rows(features);
   const bool is_table = data.schema.has_feature_table;
   std::vector<NodeId> labelled;
   for (NodeId node = 0; node < data.graph.nodes(); ++node) {
@@ -164,8 +184,8 @@ void leave_out_leaks(Dataset& data, const ReadObserver& observer) {
   std::vector<Index> kept;
   for (Index i = 0; i < std::ssize(columns); ++i) {
     const FeatureColumn& column = columns[i];
-    const ColumnValues values(features.matrix(), starts[i], column.categories);
-    const Likeness likeness = likeness_of(column, features.matrix(), starts[i], data, labelled);
+    const ColumnValues values(features, at_hand.matrix(), starts[i], column);
+    const Likeness likeness = likeness_of(column, values, data, labelled);
     if (likeness == Likeness::recoded && is_table) {
       fail_in(
           data.features_source,

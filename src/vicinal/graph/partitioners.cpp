@@ -18,9 +18,7 @@ Partition cut_little(Communicator& readers, const Graph& graph, int ranks) {
 }
 
 Partition cut_little(const Graph& graph, int ranks) {
-  Context host(Device::cpu());
-  Communicator alone(host);
-  return cut_little(alone, graph, ranks);
+  return cut_little(*graph.holders(), graph, ranks);
 }
 
 Partition cut_evenly(const Graph& graph, int ranks) {

@@ -18,6 +18,7 @@
 #include "vicinal/graph/formats/read_graph.hpp"
 #include "vicinal/graph/formats/read_nodes.hpp"
 #include "vicinal/graph/formats/read_times.hpp"
+#include "vicinal/graph/formats/same_files.hpp"
 #include "vicinal/graph/formats/typed_folder.hpp"
 #include "vicinal/graph/leaks.hpp"
 #include "vicinal/graph/renumber.hpp"
@@ -104,8 +105,13 @@ class DatasetReader {
         keeps_list_(
             data_.level == Level::edges || extras_.relation ||
             (options.reads_structure && files.edges && !options.files.time_columns.empty())) {
-    reading_.lists_edges =
-        keeps_list_ || (options.reads_edge_features && options.files.edge_features != no_column);
+    const ReadOptions& chosen = options.files;
+    const bool may_have_features = files.edge_features || !extras_.are_bare ||
+                                   !chosen.edge_feature_columns.empty() ||
+                                   (chosen.trained && !chosen.trained->edge_features.empty());
+    reading_.lists_edges = keeps_list_ || (options.reads_edge_features &&
+                                           chosen.edge_features != no_column && may_have_features);
+    if (data_.level == Level::nodes && !reading_.lists_edges) reading_.holders = options.holders;
     ReadOptions& own = reading_.options;
     own.ignored_elsewhere = extras_.ignored;
     if (data_.level == Level::edges && extras_.weight_is_label) own.weight_column = no_column;
@@ -229,7 +235,7 @@ class DatasetReader {
     data_.direction = manifest && manifest->undirected ? Direction::undirected : direction;
     if (manifest && is_folder(source.path)) {
       const Checks checks = direction == Direction::as_given ? asked_.checks : Checks::entries;
-      const Graph stored = read_stored_graph(source.path, *manifest, checks);
+      const Graph stored = read_stored_graph(source.path, *manifest, checks, reading_.holders);
       data_.graph = stored.in_direction(direction);
       if (files_.edge_features && reading_.lists_edges && files_.edge_features.manifest) {
         reading_.listed = list_edges(stored);
@@ -452,6 +458,7 @@ Dataset read_dataset(const Path& path, const DatasetOptions& given) {
   // What Vicinal wrote is spelt its own way.
   if (!is_there(path / manifest_name)) add_trained_spellings(options.files);
   const DatasetFiles files = find_files(path, options.files);
+  require_same_files(options.holders, files);
   const Path& place = path.empty() ? options.files.edges : path;
   if (files.layout == FolderLayout::plain) return read_plain(files, options, place);
   const bool is_typed =
@@ -459,6 +466,7 @@ Dataset read_dataset(const Path& path, const DatasetOptions& given) {
   if (!is_typed && options.task == Task::link) {
     fail_in(place, "its labels are of whole graphs; leave out --task link");
   }
+  options.holders = {};
   Dataset data = is_typed ? read_typed_folder(files, options) : read_graph_set(files, options);
   if (options.needs == Needs::labels && !data.labels && data.task != Task::link) {
     fail_in(place,

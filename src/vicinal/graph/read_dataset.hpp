@@ -30,6 +30,9 @@ struct DatasetOptions {
   std::optional<Index> nodes = {};  ///< their count, where the caller has a row for each
   /// With `sizes`, what is mapped into memory is left unread, for `GraphShard` and `shard_of`.
   Checks checks = Checks::entries;
+  /// They all read the data set. If its task is on nodes, and its edges have no more than weights,
+  /// each keeps a part of its edges and of its dense features.
+  Holders holders = {};
 };
 
 /// `path` is as for `find_files`.

@@ -8,7 +8,7 @@ namespace vicinal {
 namespace {
 
 Graph like(const Graph& graph, const Csr& incoming) {
-  return Graph::of_both_directions(incoming, graph.symmetric() ? incoming : Csr());
+  return Graph::of_both_directions(incoming, graph.symmetric() ? incoming : Csr(), graph.holders());
 }
 
 /// The others are empty, so the entries stay where they are.
@@ -46,26 +46,26 @@ std::vector<NodeId> places_in(std::span<const NodeId> list, Index count) {
 
 Graph with_nodes(const Graph& graph, Index nodes) {
   if (nodes == graph.nodes()) return graph;
-  Csr matrix = graph.incoming();
+  Csr matrix = graph.held_incoming();
   matrix.rows = matrix.columns = nodes;
   matrix.offsets = Tensor::host(DType::int64, {nodes + 1});
   const auto offsets = matrix.offsets.span<Index>();
   std::ranges::fill(offsets, matrix.entries());
-  std::ranges::copy(graph.incoming().offsets.span<const Index>(), offsets.begin());
+  std::ranges::copy(graph.held_incoming().offsets.span<const Index>(), offsets.begin());
   return like(graph, matrix);
 }
 
 void take_nodes(Dataset& data, const std::vector<NodeId>& rows) {
   const Tensor list = Tensor::of(rows);
   const std::vector<NodeId> places = places_in(rows, data.graph.nodes());
-  const Csr& incoming = data.graph.incoming();
+  const Csr& incoming = data.graph.held_incoming();
   Csr matrix = std::ranges::is_sorted(rows) ? keep_rows(incoming, rows) : take_rows(incoming, list);
   matrix.columns = matrix.rows;
   renumber_columns(matrix, [&](NodeId node) { return places[node]; });
   replace_graph(data, like(data.graph, matrix), places);
 
   if (const auto& features = data.features) {
-    data.features = take_rows(*features, list);
+    data.features = features->of_nodes(list);
   }
   for (Tensor* values : {&data.labels, &data.split}) {
     if (*values && data.level == Level::nodes) *values = take_rows(*values, list);

@@ -41,11 +41,6 @@ std::vector<NodeId> places_among(const std::vector<NodeId>& rising, std::span<co
   return places;
 }
 
-Features take_rows(const Features& whole, const Tensor& rows) {
-  return whole.is_sparse() ? Features(take_rows(whole.sparse(), rows))
-                           : Features(take_rows(whole.dense(), rows));
-}
-
 Tensor join_rows(const std::vector<Tensor>& parts) {
   if (parts.size() == 1) return parts.front();
   Index rows = 0;

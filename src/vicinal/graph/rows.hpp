@@ -7,7 +7,7 @@
 
 #include "vicinal/comm/communicator.hpp"
 #include "vicinal/core/parallel.hpp"
-#include "vicinal/graph/features.hpp"
+#include "vicinal/graph/parts.hpp"
 
 namespace vicinal {
 
@@ -19,14 +19,19 @@ Tensor with_rows(const Tensor& like, Index rows);
 /// A copy of the rows that the int32 `rows` lists.
 Tensor take_rows(const Tensor& whole, const Tensor& rows);
 
-Features take_rows(const Features& whole, const Tensor& rows);
-
 /// The same of a list, which stays empty if it is.
 template <class T>
 std::vector<T> take_items(const std::vector<T>& whole, const std::vector<NodeId>& rows) {
   std::vector<T> taken(whole.empty() ? 0 : rows.size());
   for (std::size_t i = 0; i < taken.size(); ++i) taken[i] = whole[rows[i]];
   return taken;
+}
+
+/// Where runs of these lengths start, and then the end.
+inline std::vector<Index> starts_from(std::vector<Index> lengths) {
+  lengths.push_back(0);
+  std::exclusive_scan(lengths.begin(), lengths.end(), lengths.begin(), Index{0});
+  return lengths;
 }
 
 /// Each once, rising.

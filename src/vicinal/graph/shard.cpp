@@ -42,9 +42,9 @@ std::vector<NodeId> mark_columns(const Csr& rows, const Viewpoint& seen) {
   return marks;
 }
 
-ShardEdges shard_edges(const SharedCommunicator& communicator, const Csr& whole,
-                       const Partition& partition) {
-  return with_halo(communicator, take_rows(whole, partition.items_of(communicator->rank())),
+ShardEdges shard_edges(const SharedCommunicator& communicator, const Holders& holders,
+                       const Csr& held, const Partition& partition) {
+  return with_halo(communicator, take_rows(holders, held, partition.items_of(communicator->rank())),
                    partition);
 }
 
@@ -52,7 +52,22 @@ std::byte* bytes_of(const Tensor& tensor) {
   return tensor.storage().data.get();
 }
 
-/// Compares a large array by a sample, since a rank should read little more of it than its rows.
+void require_same_matrix(Communicator& communicator, std::string_view what, const Csr& matrix) {
+  communicator.require_same(what, matrix.offsets);
+  require_alike(communicator, what, matrix.indices);
+  require_alike(communicator, what, matrix.values);
+}
+
+Features take_features(const GraphShard& graph, const Features& features) {
+  Features own = take_rows(features, graph.ids());
+  if (const auto flaw = own.is_sparse() ? std::nullopt : find_not_finite(own.dense())) {
+    throw InputError(flaw->complaint(graph.id_of(flaw->row)));
+  }
+  return own;
+}
+
+}  // namespace
+
 void require_alike(Communicator& communicator, std::string_view what, const Tensor& array) {
   constexpr Index block_bytes = 16 << 10;
   constexpr Index most_blocks = 1024;
@@ -65,23 +80,6 @@ void require_alike(Communicator& communicator, std::string_view what, const Tens
   }
   communicator.require_same(what, sample);
 }
-
-void require_alike(Communicator& communicator, std::string_view what, const Csr& matrix) {
-  communicator.require_same(what, matrix.offsets);
-  require_alike(communicator, what, matrix.indices);
-  require_alike(communicator, what, matrix.values);
-}
-
-Features take_features(const GraphShard& graph, const Features& features) {
-  if (features.is_sparse()) return Features(take_rows(features.sparse(), graph.ids()));
-  const Tensor rows = graph.take(features.dense());
-  if (const auto flaw = find_not_finite(rows)) {
-    throw InputError(flaw->complaint(graph.id_of(flaw->row)));
-  }
-  return Features(rows);
-}
-
-}  // namespace
 
 ShardEdges with_halo(const SharedCommunicator& communicator, Csr rows, const Partition& partition,
                      Slice slice) {
@@ -108,7 +106,8 @@ ShardEdges with_halo(const SharedCommunicator& communicator, Csr rows, const Par
 }
 
 void require_same_graph(Communicator& communicator, const Graph& graph) {
-  require_alike(communicator, "the graph", graph.incoming());
+  if (graph.holders().are_several()) return;  // whose files were compared
+  require_same_matrix(communicator, "the graph", graph.incoming());
   communicator.require_same("the graph's direction", graph.symmetric() ? "both" : "one");
 }
 
@@ -129,13 +128,13 @@ GraphShard::GraphShard(SharedCommunicator communicator, const Graph& graph,
   communicator_->require_same("the partition", partition.ordering());
   communicator_->require_same("the partition", Tensor::of(partition.starts()));
   ids_ = partition.items_of(communicator_->rank());
-  incoming_ = shard_edges(communicator_, graph.incoming(), partition);
+  incoming_ = shard_edges(communicator_, graph.holders(), graph.held_incoming(), partition);
 }
 
 ShardEdges GraphShard::outgoing() const {
   if (symmetric()) return incoming_;
   if (!partition_) return {graph_.outgoing(), nullptr};
-  return shard_edges(communicator_, graph_.outgoing(), *partition_);
+  return shard_edges(communicator_, graph_.holders(), graph_.held_outgoing(), *partition_);
 }
 
 RemoteRow GraphShard::locate(NodeId node) const {
@@ -217,8 +216,8 @@ DatasetShard shard_of(GraphShard graph, const Dataset& dataset) {
   if (!shard.graph.ids()) return shard;
   communicator.require_same("the features", features.is_sparse() ? "sparse" : "dense");
   if (features.is_sparse()) {
-    require_alike(communicator, "the features", features.sparse());
-  } else {
+    require_same_matrix(communicator, "the features", features.sparse());
+  } else if (!features.holders().are_several()) {
     require_alike(communicator, "the features", features.dense());
   }
   try {

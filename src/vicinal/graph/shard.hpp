@@ -26,6 +26,9 @@ struct Slice {
 ShardEdges with_halo(const SharedCommunicator& communicator, Csr rows, const Partition& partition,
                      Slice slice = {});
 
+/// Compares a large array by a sample, since a rank should read little more of it than its rows.
+void require_alike(Communicator& communicator, std::string_view what, const Tensor& array);
+
 /// Each process read its own copy, and one that differs would give wrong sums without a sign.
 void require_same_graph(Communicator& communicator, const Graph& graph);
 
@@ -41,7 +44,7 @@ class GraphShard {
   Context& context() const { return communicator_->context(); }
   Index nodes() const { return incoming_.matrix.rows; }
   Index all_nodes() const { return graph_.nodes(); }
-  /// Only a rank's own rows of it have been checked.
+  /// It may lie in parts, and otherwise only a rank's own rows of it have been checked.
   const Graph& whole() const { return graph_; }
   bool symmetric() const { return graph_.symmetric(); }
   /// Each row's id in the whole graph, as int32. Absent where the two are the same.

@@ -8,6 +8,7 @@
 #include "vicinal/core/error.hpp"
 #include "vicinal/graph/formats/edge_array.hpp"
 #include "vicinal/graph/formats/write_nodes.hpp"
+#include "vicinal/graph/parts.hpp"
 #include "vicinal/io/choices.hpp"
 #include "vicinal/io/json.hpp"
 #include "vicinal/io/limits.hpp"
@@ -49,6 +50,19 @@ Csr read_matrix(const Path& folder, const StoredMatrix& stored, Checks checks) {
              .indices = array("indices", DType::int32),
              .values = stored.has_values ? array("values", DType::float32) : Tensor()};
   blaming(array_path(folder, stored.name, "*"), [&] { validate(matrix, checks); });
+  return matrix;
+}
+
+/// Only its own entries are read, and checked.
+Csr read_part(const Path& folder, const StoredMatrix& stored, FilePart part) {
+  Csr matrix = read_matrix(folder, stored, Checks::sizes);
+  const ItemRange own = entries_in_part(matrix.offsets, part);
+  matrix.offsets = offsets_within(matrix.offsets, own);
+  for (Tensor* array : {&matrix.indices, &matrix.values}) {
+    if (*array) *array = array->reshape({array->size()}).slice(0, own.first, own.size());
+  }
+  // The whole matrix's error numbers the entry as the file does.
+  if (attempt([&] { validate(matrix); })) read_matrix(folder, stored, Checks::entries);
   return matrix;
 }
 
@@ -146,12 +160,16 @@ std::optional<Manifest> read_manifest(const Path& folder) {
   file.fail("it is damaged; restore or remove it");
 }
 
-Graph read_stored_graph(const Path& folder, const Manifest& manifest, Checks checks) {
+Graph read_stored_graph(const Path& folder, const Manifest& manifest, Checks checks,
+                        const Holders& holders) {
   const auto matrix = [&](std::string_view name) {
-    return read_matrix(folder, {name, manifest.nodes, manifest.nodes, manifest.weighted}, checks);
+    const StoredMatrix stored{name, manifest.nodes, manifest.nodes, manifest.weighted};
+    return holders.are_several() ? read_part(folder, stored, holders.part())
+                                 : read_matrix(folder, stored, checks);
   };
   const Csr incoming = matrix("in");
-  return Graph::of_both_directions(incoming, manifest.symmetric ? incoming : matrix("out"));
+  return Graph::of_both_directions(incoming, manifest.symmetric ? incoming : matrix("out"),
+                                   holders);
 }
 
 Features read_stored_features(const Path& folder, const Manifest& manifest, Checks checks) {

@@ -39,7 +39,8 @@ void write_manifest(const Path& path, const Manifest& manifest);
 std::optional<Manifest> read_manifest(const Path& folder);
 
 // For StoredAs::rows.
-Graph read_stored_graph(const Path& folder, const Manifest& manifest, Checks checks);
+Graph read_stored_graph(const Path& folder, const Manifest& manifest, Checks checks,
+                        const Holders& holders = {});
 Features read_stored_features(const Path& folder, const Manifest& manifest, Checks checks);
 
 /// Whether `write_dataset` may write a file of this name.

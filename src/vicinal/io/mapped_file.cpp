@@ -29,6 +29,14 @@ bool is_mapped(const Storage& storage) {
   return std::get_deleter<Unmap>(storage.data) != nullptr;
 }
 
+void release_pages(const Storage& bytes) {
+  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  void* first = bytes.data.get();
+  auto size = static_cast<std::size_t>(bytes.bytes);
+  if (!is_mapped(bytes) || std::align(page, page, first, size) == nullptr) return;
+  madvise(first, size / page * page, MADV_DONTNEED);
+}
+
 MappedFile::MappedFile(Path path) : path_(std::move(path)) {
   const Index bytes = size_of_file(path_);
   if (bytes == 0) {

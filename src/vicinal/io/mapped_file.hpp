@@ -37,6 +37,10 @@ Storage map_zeros(const Path& folder, Index bytes);
 /// Whether the bytes are those of either kind of file.
 bool is_mapped(const Storage& storage);
 
+/// Of a mapped file's bytes that were only read: they leave this process's memory until their next
+/// use. Other bytes are left alone.
+void release_pages(const Storage& bytes);
+
 /// Throws the InputError "PATH: cause".
 [[noreturn]] void fail_in(const Path& path, std::string_view cause);
 

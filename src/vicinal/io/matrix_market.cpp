@@ -86,11 +86,12 @@ std::string sizes_in_comment(const Path& path) {
 
 class MarketReader {
  public:
-  MarketReader(const Path& path, const TextOptions& options, bool may_be_infinite)
+  MarketReader(const Path& path, const TextOptions& options, bool may_be_infinite, FilePart part)
       : stream_(path, options.observer),
         banner_(read_banner(stream_)),
         dialect_{.decimal = options.decimal},
-        may_be_infinite_(may_be_infinite) {}
+        may_be_infinite_(may_be_infinite),
+        part_(part) {}
 
   /// `sizes` stands in for the file's own size line.
   Entries read(std::string_view sizes = {}) && {
@@ -131,7 +132,7 @@ class MarketReader {
                       "again, or correct the size line",
                       declared_, room));
     }
-    require_host_bytes(8 * (matrix_.rows + (banner_.array ? 0 : declared_)));
+    require_host_bytes(8 * (matrix_.rows + (banner_.array ? 0 : declared_ / part_.count)));
     row_ = top_of(0);
   }
 
@@ -146,7 +147,7 @@ class MarketReader {
     }
     return [this, count, block = entries.block()] {
       found_ += count;
-      matrix_.add(block);
+      keep(block);
     };
   }
 
@@ -169,8 +170,13 @@ class MarketReader {
         if (value != 0) add(entries, row_, column_, value);
         if (++row_ == matrix_.rows) row_ = top_of(++column_);
       }
-      matrix_.add(entries.block(), stream_.fraction_done());
+      keep(entries.block());
     };
+  }
+
+  void keep(const EntryBlock& block) {
+    const double done = stream_.fraction_done();
+    if (part_.number_at(done) == part_.number) matrix_.add(block, part_.done_at(done));
   }
 
   EntryBuffer buffer_for(Index entries) {
@@ -192,6 +198,7 @@ class MarketReader {
   Banner banner_;
   Dialect dialect_;
   bool may_be_infinite_;
+  FilePart part_;
   EntryPool pool_;
   Entries matrix_;
   Index declared_ = 0;
@@ -207,13 +214,14 @@ bool is_matrix_market(const Path& path) {
   return find_banner(stream) || extension_of(path) == ".mtx";
 }
 
-Entries read_matrix_market(const Path& path, const TextOptions& options, bool may_be_infinite) {
+Entries read_matrix_market(const Path& path, const TextOptions& options, bool may_be_infinite,
+                           FilePart part) {
   try {
-    return MarketReader(path, options, may_be_infinite).read();
+    return MarketReader(path, options, may_be_infinite, part).read();
   } catch (const InputError&) {
     const std::string sizes = sizes_in_comment(path);
     if (sizes.empty()) throw;
-    return MarketReader(path, options, may_be_infinite).read(sizes);
+    return MarketReader(path, options, may_be_infinite, part).read(sizes);
   }
 }
 

@@ -9,8 +9,8 @@ namespace vicinal {
 bool is_matrix_market(const Path& path);
 
 /// Reads coordinate and array files of real, integer or pattern entries: 0-based, with symmetric
-/// ones mirrored, and without an array's zeros.
+/// ones mirrored, and without an array's zeros. All is checked, and a part is kept.
 Entries read_matrix_market(const Path& path, const TextOptions& options = {},
-                           bool may_be_infinite = false);
+                           bool may_be_infinite = false, FilePart part = {});
 
 }  // namespace vicinal

@@ -156,11 +156,11 @@ Index NpyFile::whole(Index position) const {
   fail(fmt::format("element {} is {}; use whole numbers", position, real(position)));
 }
 
-StringList NpyFile::strings() const {
+StringList NpyFile::strings(Index first, Index count, Index stride) const {
   StringList list;
   std::optional<TextDecoder> decoder;
   if (kind_ == 'U') decoder.emplace(swapped_ ? "UTF-32BE" : "UTF-32LE");
-  for (Index position = 0; position < size_; ++position) {
+  for (Index position = first; position < first + count * stride; position += stride) {
     if (!holds_strings()) {
       list.push_back(kind_ == 'u' ? std::to_string(bits(position))
                                   : std::to_string(whole(position)));
@@ -177,43 +177,43 @@ StringList NpyFile::strings() const {
 }
 
 template <class T>
-void NpyFile::convert(const Tensor& tensor) const {
+void NpyFile::convert(Index first, const Tensor& tensor) const {
   T* values = tensor.data<T>();
-  parallel_attempts(size_, 1 << 16, [&](Index begin, Index end) {
-    for (Index i = begin; i < end; ++i) {
+  parallel_attempts(tensor.size(), 1 << 16, [&](Index begin, Index end) {
+    for (Index i = first + begin; i < first + end; ++i) {
       if constexpr (std::is_integral_v<T>) {
         const Index value = whole(i);
         if (!std::in_range<T>(value)) {
           fail(fmt::format("element {} is {}; use whole numbers that fit in {}", i, value,
                            name_of(tensor.dtype())));
         }
-        values[i] = static_cast<T>(value);
+        values[i - first] = static_cast<T>(value);
       } else {
-        values[i] = static_cast<T>(real(i));
+        values[i - first] = static_cast<T>(real(i));
       }
     }
   });
 }
 
-Tensor NpyFile::read(DType dtype) const {
-  const Storage elements = file_.storage().from(data_offset_);
+Tensor NpyFile::read(DType dtype, ItemRange positions) const {
+  const Storage elements = file_.storage().from(data_offset_ + positions.first * item_bytes_);
   if (kind_ == kind_of(dtype) && item_bytes_ == size_of(dtype) && !swapped_ && !fortran_order_ &&
       reinterpret_cast<std::uintptr_t>(elements.data.get()) % item_bytes_ == 0) {
-    return {elements, Layout::contiguous(dtype, shape_)};
+    return {elements, Layout::contiguous(dtype, {positions.size()})};
   }
-  Tensor tensor = Tensor::host(dtype, shape_);
+  Tensor tensor = Tensor::host(dtype, {positions.size()});
   switch (dtype) {
     case DType::int8:
-      convert<std::int8_t>(tensor);
+      convert<std::int8_t>(positions.first, tensor);
       break;
     case DType::int32:
-      convert<std::int32_t>(tensor);
+      convert<std::int32_t>(positions.first, tensor);
       break;
     case DType::int64:
-      convert<std::int64_t>(tensor);
+      convert<std::int64_t>(positions.first, tensor);
       break;
     case DType::float32:
-      convert<float>(tensor);
+      convert<float>(positions.first, tensor);
       break;
     default:
       fail(fmt::format("it cannot be read as {}", name_of(dtype)));

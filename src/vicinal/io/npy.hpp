@@ -1,6 +1,7 @@
 // NumPy's .npy format.
 #pragma once
 
+#include "vicinal/io/file_part.hpp"
 #include "vicinal/io/names.hpp"
 #include "vicinal/io/observer.hpp"
 #include "vicinal/io/output_file.hpp"
@@ -22,7 +23,9 @@ class NpyFile {
 
   /// The array as a contiguous host tensor; mapped, not copied, where the file already is that.
   /// A value that an integer `dtype` cannot hold exactly is an error.
-  Tensor read(DType dtype) const;
+  Tensor read(DType dtype) const { return read(dtype, {0, size_}).reshape(shape_); }
+  /// The same of some positions, as a vector.
+  Tensor read(DType dtype, ItemRange positions) const;
   /// A copy in its own type.
   Tensor read_as_stored() const;
 
@@ -30,7 +33,8 @@ class NpyFile {
   /// An error unless it is a whole number.
   Index whole(Index position) const;
   /// Strings in UTF-8, or whole numbers as text.
-  StringList strings() const;
+  StringList strings() const { return strings(0, size_, 1); }
+  StringList strings(Index first, Index count, Index stride) const;
 
   [[noreturn]] void fail(std::string_view cause) const { file_.fail(cause); }
 
@@ -40,7 +44,7 @@ class NpyFile {
   const std::byte* element(Index position) const;
   std::uint64_t bits(Index position) const;
   template <class T>
-  void convert(const Tensor& tensor) const;
+  void convert(Index first, const Tensor& tensor) const;
 
   MappedFile file_;
   Shape shape_;

@@ -21,7 +21,8 @@ std::vector<std::string> words_of(std::string_view text) {
 
 class SparseReader {
  public:
-  SparseReader(const NpzFile& file, std::string_view prefix) : file_(file), prefix_(prefix) {}
+  SparseReader(const NpzFile& file, std::string_view prefix, FilePart part)
+      : file_(file), prefix_(prefix), part_(part) {}
 
   Entries read(bool may_be_infinite) && {
     const NpyFile shape = part("shape");
@@ -67,18 +68,20 @@ class SparseReader {
     const auto array = find("data");
     if (!array) return;
     value_count_ = array->size();
-    const Tensor values = array->read(DType::float32);
+    const ItemRange own = part_.of(array->size());
+    const Tensor values = array->read(DType::float32, own);
     const auto all = values.span<const float>();
     const auto bad = std::ranges::find_if(all, [&](float value) {
       return may_be_infinite ? std::isnan(value) : !std::isfinite(value);
     });
     if (bad != all.end()) {
-      array->fail(fmt::format("element {} is {}; use finite numbers", bad - all.begin(), *bad));
+      array->fail(fmt::format("element {} is {}; use finite numbers",
+                              own.first + (bad - all.begin()), *bad));
     }
     if (std::ranges::count(all, 1.0F) < std::ssize(all)) values_ = values;
   }
 
-  float value(Index entry) const { return values_ ? values_.data<float>()[entry] : 1; }
+  float value(Index entry) const { return values_ ? values_.data<float>()[entry - own_.first] : 1; }
 
   void gather(Index count, const auto& fill) {
     if (value_count_.value_or(count) != count) {
@@ -86,7 +89,11 @@ class SparseReader {
                                         "again",
                                         value_count_.value_or(0), count));
     }
-    matrix_.gather(count, static_cast<bool>(values_), fill);
+    own_ = part_.of(count);
+    matrix_.gather(own_.size(), static_cast<bool>(values_),
+                   [&](Index begin, Index end, EntryBuffer& buffer) {
+                     fill(own_.first + begin, own_.first + end, buffer);
+                   });
   }
 
   void read_coordinates() {
@@ -125,6 +132,8 @@ class SparseReader {
 
   const NpzFile& file_;
   std::string prefix_;
+  FilePart part_;
+  ItemRange own_;  ///< of the entries
   Entries matrix_;
   Tensor values_;
   std::optional<Index> value_count_;
@@ -164,9 +173,11 @@ std::optional<std::string> NpzFile::find_prefix(Keys patterns) const {
   return std::nullopt;
 }
 
-std::optional<Entries> NpzFile::find_sparse(Keys patterns, bool may_be_infinite) const {
+std::optional<Entries> NpzFile::find_sparse(Keys patterns, bool may_be_infinite,
+                                            FilePart part) const {
   const auto prefix = find_prefix(patterns);
-  return prefix ? std::optional(SparseReader(*this, *prefix).read(may_be_infinite)) : std::nullopt;
+  return prefix ? std::optional(SparseReader(*this, *prefix, part).read(may_be_infinite))
+                : std::nullopt;
 }
 
 void NpzFile::fail_missing(std::string_view what, std::string_view key) const {

@@ -27,7 +27,8 @@ class NpzFile {
 
   /// A matrix in SciPy's parts, as CSR, CSC or COO, whose keys are one of these with the part's
   /// name for the *. Values that are all 1 are left out.
-  std::optional<Entries> find_sparse(Keys patterns, bool may_be_infinite = false) const;
+  std::optional<Entries> find_sparse(Keys patterns, bool may_be_infinite = false,
+                                     FilePart part = {}) const;
   bool has_sparse(Keys patterns) const { return find_prefix(patterns).has_value(); }
 
   /// Says that it lacks `what`, which arrays it has, and what to call the missing one.

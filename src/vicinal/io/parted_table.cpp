@@ -82,17 +82,18 @@ class PartedSource final : public TypedSource {
                                              part.path.filename().string(),
                                              parts_.front().path.filename().string()));
       }
-      rows_ += source->rows();
+      starts_.push_back(starts_.back() + source->rows());
     }
   }
 
   std::vector<std::string> names() const override { return names_; }
-  Index rows() const override { return rows_; }
+  Index rows() const override { return starts_.back(); }
 
-  Reader read(const std::vector<Index>& columns, Index batch_rows) override {
-    return [=, this, part = parts_.begin(), done = Index{0},
+  Reader read(const std::vector<Index>& columns, Index batch_rows, FilePart own) override {
+    const ItemRange files = own.of(std::ssize(parts_));
+    return [=, this, part = parts_.begin() + files.first, done = starts_[files.first],
             next = Reader()]() mutable -> std::optional<TypedBatch> {
-      for (; part != parts_.end(); ++part, next = nullptr) {
+      for (; part != parts_.begin() + files.end; ++part, next = nullptr) {
         if (!next) next = read_part(*part, columns, batch_rows);
         std::optional<TypedBatch> batch = next();
         if (!batch) continue;
@@ -121,7 +122,7 @@ class PartedSource final : public TypedSource {
     }
     std::ranges::sort(wanted);
     return [=, this, &part, source = source,
-            next = source->read(wanted, batch_rows)]() -> std::optional<TypedBatch> {
+            next = source->read(wanted, batch_rows, {})]() -> std::optional<TypedBatch> {
       const std::optional<TypedBatch> given = next();
       if (!given) return std::nullopt;
       const auto held = std::make_shared<std::vector<std::shared_ptr<const void>>>(1, given->owner);
@@ -144,7 +145,7 @@ class PartedSource final : public TypedSource {
   ArrowModule arrow_;
   std::vector<TablePart> parts_;
   std::vector<std::string> names_;
-  Index rows_ = 0;
+  std::vector<Index> starts_{0};  ///< each part's first row, and then the end
 };
 
 }  // namespace

@@ -227,7 +227,7 @@ void fail_at(const Path& path, Index line, std::string_view cause) {
 }
 
 void each_block_of_rows(TextStream& stream, const Dialect& dialect,
-                        const std::function<Commit(Row&)>& parse) {
+                        const std::function<Commit(Row&)>& parse, FilePart part) {
   // A quoted field may hold line breaks, at which a block must not end.
   const auto whole_rows = [&](std::string_view text) {
     if (text.find('"') == std::string_view::npos) return std::ssize(text);
@@ -246,7 +246,7 @@ void each_block_of_rows(TextStream& stream, const Dialect& dialect,
         Row row(stream.path(), dialect, block);
         return parse(row);
       },
-      whole_rows);
+      whole_rows, part);
 }
 
 void each_row(TextStream& stream, const Dialect& dialect,

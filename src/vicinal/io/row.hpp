@@ -151,7 +151,7 @@ std::string place_in(const Path& path, Index line);
 
 /// Walks the rest of a file on all threads: see `TextStream::each_block`.
 void each_block_of_rows(TextStream& stream, const Dialect& dialect,
-                        const std::function<Commit(Row&)>& parse);
+                        const std::function<Commit(Row&)>& parse, FilePart part = {});
 
 /// The same on this thread alone, for formats whose rows depend on those before.
 void each_row(TextStream& stream, const Dialect& dialect,

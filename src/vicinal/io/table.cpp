@@ -238,10 +238,11 @@ void Table::ask_about_header() const {
                       role_.name));
 }
 
-void Table::each_block(std::vector<Index> wanted, const std::function<Commit(Row&)>& parse) {
-  if (typed_) return each_batch(std::move(wanted), parse);
+void Table::each_block(std::vector<Index> wanted, const std::function<Commit(Row&)>& parse,
+                       FilePart part) {
+  if (typed_) return each_batch(std::move(wanted), parse, part);
   stream_->skip(std::exchange(body_begin_, 0));
-  each_block_of_rows(*stream_, dialect_, parse);
+  each_block_of_rows(*stream_, dialect_, parse, part);
 }
 
 }  // namespace vicinal

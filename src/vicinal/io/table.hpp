@@ -56,7 +56,8 @@ class Table {
 
   /// Goes through the rows, once: see `TextStream::each_block`. Of a typed table only the `wanted`
   /// columns and the first are read.
-  void each_block(std::vector<Index> wanted, const std::function<Commit(Row&)>& parse);
+  void each_block(std::vector<Index> wanted, const std::function<Commit(Row&)>& parse,
+                  FilePart part = {});
   double fraction_done() const { return stream_ ? stream_->fraction_done() : fraction_done_; }
 
  private:
@@ -65,7 +66,8 @@ class Table {
   }
   void open_text(const TextOptions& options);
   void open_typed(TypedFormat format);
-  void each_batch(std::vector<Index> wanted, const std::function<Commit(Row&)>& parse);
+  void each_batch(std::vector<Index> wanted, const std::function<Commit(Row&)>& parse,
+                  FilePart part);
   TextBlock read_head(TextStream& stream);
   void read_comments(std::string_view text);
   void take_header();

@@ -130,7 +130,8 @@ void TextStream::take(std::string& block, const Cut& cut) {
   line_ += count_lines(block);
 }
 
-void TextStream::each_block(const std::function<Commit(const TextBlock&)>& parse, const Cut& cut) {
+void TextStream::each_block(const std::function<Commit(const TextBlock&)>& parse, const Cut& cut,
+                            FilePart part) {
   std::mutex reading;
   Index taken = 0;
   std::atomic<bool> stops = false;
@@ -162,13 +163,15 @@ void TextStream::each_block(const std::function<Commit(const TextBlock&)>& parse
       const Index number = taken++;
       const Index line = line_;
       std::exception_ptr error = attempt([&] { take(text, cut); });
-      if (error || text.empty()) stops = true;
       const double fraction = ended_ ? 1 : bytes_.fraction_read();
+      const int owner = part.number_at(fraction);
+      if (error || text.empty() || owner > part.number) stops = true;
       taking.unlock();
 
       Commit commit = [] {};
-      if (!error && !text.empty()) error = attempt([&] { commit = parse({text, line}); });
-      commit_in_turn(number, commit, fraction, error);
+      const bool is_own = !error && !text.empty() && owner == part.number;
+      if (is_own) error = attempt([&] { commit = parse({text, line}); });
+      commit_in_turn(number, commit, part.done_at(fraction), error);
     }
   };
   parallel_for(ended_ ? 1 : std::min<Index>(thread_count(), ceil_div(most_bytes(), block_bytes)), 1,

@@ -7,6 +7,7 @@
 
 #include "vicinal/io/byte_stream.hpp"
 #include "vicinal/io/decoder.hpp"
+#include "vicinal/io/file_part.hpp"
 
 namespace vicinal {
 
@@ -41,9 +42,10 @@ class TextStream {
   /// Of lines, how many bytes make whole records.
   using Cut = std::function<Index(std::string_view)>;
   /// Parses the rest on all threads, and runs the commits in the file's order. Of several errors
-  /// it throws the first in that order.
-  void each_block(const std::function<Commit(const TextBlock&)>& parse, const Cut& cut);
-  /// Of the file, up to the block that is being committed.
+  /// it throws the first in that order. Before the part it only counts lines, and after it stops.
+  void each_block(const std::function<Commit(const TextBlock&)>& parse, const Cut& cut,
+                  FilePart part = {});
+  /// Of that part, up to the block that is being committed.
   double fraction_done() const { return fraction_done_; }
 
  private:

@@ -57,7 +57,7 @@ void Table::open_typed(TypedFormat format) {
   if (header_.empty()) return;
   std::vector<Index> all(header_.size());
   std::iota(all.begin(), all.end(), 0);
-  const auto next = by_arrow(path_, [&] { return typed_->read(all, first_batch_rows); });
+  const auto next = by_arrow(path_, [&] { return typed_->read(all, first_batch_rows, {}); });
   // A file that was written row by row has batches of one.
   for (Index rows = 0; rows < first_batch_rows;) {
     const auto batch = by_arrow(path_, next);
@@ -72,12 +72,13 @@ void Table::open_typed(TypedFormat format) {
   if (std::ranges::all_of(all, is_its_number)) header_.clear();
 }
 
-void Table::each_batch(std::vector<Index> wanted, const std::function<Commit(Row&)>& parse) {
+void Table::each_batch(std::vector<Index> wanted, const std::function<Commit(Row&)>& parse,
+                       FilePart part) {
   wanted.push_back(0);
   std::ranges::sort(wanted);
   wanted.erase(std::ranges::unique(wanted).begin(), wanted.end());
   const Index batch_rows = std::max(cells_in_batch / std::ssize(wanted), first_batch_rows);
-  const auto next = by_arrow(path_, [&] { return typed_->read(wanted, batch_rows); });
+  const auto next = by_arrow(path_, [&] { return typed_->read(wanted, batch_rows, part); });
   const auto some_batches = [&] {
     std::vector<TypedBatch> batches;
     while (std::ssize(batches) < Index{4} * thread_count()) {
@@ -100,8 +101,9 @@ void Table::each_batch(std::vector<Index> wanted, const std::function<Commit(Row
       commits[task - 1] = parse(row);
     });
     const Index done = batches.back().first_row + batches.back().rows;
-    fraction_done_ =
+    const double of_file =
         static_cast<double>(done) / static_cast<double>(std::max(typed_->rows(), done));
+    fraction_done_ = later.empty() ? 1 : part.done_at(of_file);
     for (const Commit& commit : commits) commit();
     observer_.progress(path_, fraction_done_);
   }

@@ -10,6 +10,7 @@
 #include <variant>
 #include <vector>
 
+#include "vicinal/io/file_part.hpp"
 #include "vicinal/io/mapped_file.hpp"
 
 namespace vicinal {
@@ -58,8 +59,9 @@ class TypedSource {
   virtual std::vector<std::string> names() const = 0;
   /// 0 where the format does not say.
   virtual Index rows() const = 0;
-  /// The reader must not outlive this. `columns` rise.
-  virtual Reader read(const std::vector<Index>& columns, Index batch_rows) = 0;
+  /// The reader must not outlive this. `columns` rise. A part is of whole row groups, record
+  /// batches or files.
+  virtual Reader read(const std::vector<Index>& columns, Index batch_rows, FilePart part) = 0;
 };
 
 /// A column to write, as a function of the row.

@@ -89,6 +89,23 @@ ZipFile::ZipFile(const Path& path, ReadObserver observer)
   }
 }
 
+namespace {
+
+/// Its reader may want only a part of the bytes, so they do not stay in memory for this.
+[[maybe_unused]] uLong checksum_of(const Storage& bytes) {
+  constexpr Index piece = Index{16} << 20;
+  uLong sum = 0;
+  for (Index first = 0; first < bytes.bytes; first += piece) {
+    Storage own = bytes.from(first);
+    own.bytes = std::min(own.bytes, piece);
+    sum = crc32_z(sum, reinterpret_cast<const Bytef*>(own.data.get()), own.bytes);
+    release_pages(own);
+  }
+  return sum;
+}
+
+}  // namespace
+
 MappedFile ZipFile::open(const Member& member) const {
   const Unzipper zip(file_);
   const zip_stat_t info = zip.info(member.number);
@@ -123,7 +140,7 @@ MappedFile ZipFile::open(const Member& member) const {
     bytes.data = file_.storage().from(zip.place() - 1).data;
   }
 #ifndef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION  // a fuzzer would never get past this
-  zip.require(crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data.get()), size) == info.crc);
+  zip.require(checksum_of(bytes) == info.crc);
 #endif
   return {path().string() + ":" + member.name, bytes};
 }

@@ -28,9 +28,8 @@ CommandProfile::CommandProfile(ProfileRequest request, Device device, const Job*
 
 void CommandProfile::gather(const Job& job) {
   if (!job.has_processes()) return;
-  Context host(Device::cpu());
   const std::vector<std::string> all =
-      job.processes(host).gather(job.process() == 0 ? "" : pack(profiler_.findings()));
+      job.processes()->gather(job.process() == 0 ? "" : pack(profiler_.findings()));
   others_ = {};
   for (std::size_t process = 1; process < all.size(); ++process) {
     others_ += profiling::unpack(all[process]);

@@ -120,6 +120,13 @@ DatasetOptions Session::reading(Needs needs) const {
           .checks = job_ && job_->ranks() > 1 ? Checks::sizes : Checks::entries};
 }
 
+Holders Session::processes() const {
+  if (!job_ || !job_->has_processes()) return {};
+  Holders all(job_->processes());
+  all->require_same("its arguments", options_.arguments);
+  return all;
+}
+
 Partition Session::partition(const Dataset& data, int ranks) const {
   if (options_.partition == "ranges") return cut_evenly(data.graph, ranks);
   if (options_.partition != "communities") {
@@ -128,12 +135,10 @@ Partition Session::partition(const Dataset& data, int ranks) const {
     const auto rows = places_in(data.rows_as_read.span<const NodeId>(), data.graph.nodes());
     return {take_rows(Tensor::of(rows), listed.ordering()), listed.starts()};
   }
-  Context host(Device::cpu());
-  Communicator readers = job_ ? job_->processes(host) : Communicator(host);
-  readers.require_same("its arguments", options_.arguments);
-  require_same_graph(readers, data.graph);
+  const Holders readers = processes();
+  require_same_graph(*readers, data.graph);
   try {
-    return cut_little(readers, data.graph, ranks);
+    return cut_little(*readers, data.graph, ranks);
   } catch (const InputError& error) {
     fail_in(data.graph_source, error.what());
   }
@@ -209,9 +214,7 @@ void require_one_process(std::string_view command) {
 }
 
 void keep_transpose(Dataset& data, const Job& job) {
-  if (job.ranks() > 1) {
-    data.graph = Graph::of_both_directions(data.graph.incoming(), data.graph.outgoing());
-  }
+  if (job.ranks() > 1) data.graph = data.graph.with_outgoing();
 }
 
 }  // namespace vicinal::runs

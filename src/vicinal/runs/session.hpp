@@ -94,6 +94,8 @@ class Session {
   void warn_of_unread_weights(const Graph& graph, const Architecture& model) const;
 
   DatasetOptions reading(Needs needs) const;
+  /// All of the job's, to read a data set between them.
+  Holders processes() const;
   Partition partition(const Dataset& data, int ranks) const;
   /// Calls `body` on each of this process's ranks.
   void on_ranks(const RankBody& body) const;

@@ -3,6 +3,7 @@
 #include <array>
 #include <exception>
 #include <filesystem>
+#include <numeric>
 #include <optional>
 #include <thread>
 #include <utility>
@@ -151,6 +152,7 @@ class MpiCluster final : public Cluster {
  private:
   static constexpr int failed_tag = 1;
   static constexpr int reported_tag = 2;
+  static constexpr int present_tag = 3;
 
   void start_unless_started() {
     int is_started = 0;
@@ -190,7 +192,7 @@ class MpiCluster final : public Cluster {
     std::vector<int> peers;
   };
 
-  void wait(Pending& pending) const {
+  void wait(Pending& pending) {
     double waited = 0;
     for (Stopwatch turn;; std::this_thread::yield()) {
       std::vector<int> silent;
@@ -204,16 +206,31 @@ class MpiCluster final : public Cluster {
       if (silent.empty()) return;
       // A long turn means that this process was itself stopped, which is no fault of the others.
       waited += std::min(std::exchange(turn, {}).seconds(), 0.5);
-      if (waited < timeout_.seconds) continue;
-      std::ranges::sort(silent);
-      silent.erase(std::unique(silent.begin(), silent.end()), silent.end());
-      timeout_.give_up(timeout_.silence_of(silent));
+      if (waited > 0.1 && has_told(MPI_ANY_SOURCE, present_tag)) say_present();
+      if (waited >= timeout_.seconds) timeout_.give_up(timeout_.silence_of(call_roll(silent)));
     }
+  }
+
+  void say_present() {
+    if (!std::exchange(has_said_present_, true)) tell_all(present_tag);
+  }
+
+  /// A `silent` rank may itself be waiting for another, so this gives those that wait for none.
+  std::vector<int> call_roll(const std::vector<int>& silent) {
+    say_present();
+    std::vector<int> absent(size_);
+    std::iota(absent.begin(), absent.end(), 0);
+    for (const Stopwatch waited; absent.size() > 1 && waited.seconds() < timeout_.seconds / 2;
+         std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
+      std::erase_if(absent, [&](int peer) { return peer == rank_ || has_told(peer, present_tag); });
+    }
+    return absent.empty() ? std::vector{silent.front()} : absent;
   }
 
   Timeout timeout_;
   MPI_Comm world_ = MPI_COMM_NULL;
   bool ends_mpi_ = false;
+  bool has_said_present_ = false;
   int rank_ = 0;
   int size_ = 0;
   int local_rank_ = 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "vicinal/comm/communicator.hpp"
 #include "vicinal/graph/formats/ids.hpp"
 #include "vicinal/io/text.hpp"
 
@@ -14,8 +15,9 @@ bool first_row_is_settled(const Table& table, const ReadOptions& options) {
 }
 
 Index count_edges(const Graph& graph, NodeId source, NodeId target) {
-  const CsrView in = view_of(graph.incoming());
-  return std::count(in.indices + in.offsets[target], in.indices + in.offsets[target + 1], source);
+  const CsrView in = view_of(graph.held_incoming());
+  return graph.holders()->sum(
+      std::count(in.indices + in.offsets[target], in.indices + in.offsets[target + 1], source));
 }
 
 }  // namespace
@@ -101,9 +103,7 @@ void refuse_numbered_header(const Table& table, const Graph& graph, const Nodes&
         all_have_reverses && source && target && count_edges(graph, *target, *source) > 0;
     all_are_far = all_are_far && std::min(row.cell(0).size(), row.cell(1).size()) > 3;
   }
-  const bool stand_apart =
-      all_are_far && view_of(graph.incoming()).length(zero) == 0 &&
-      std::ranges::count(graph.incoming().indices.span<const NodeId>(), zero) == 1;
+  const bool stand_apart = all_are_far && graph.in_degree(zero) == 0 && degree_of(graph, zero) == 1;
   if (all_have_fractions || all_have_reverses || stand_apart) table.ask_about_header();
 }
 

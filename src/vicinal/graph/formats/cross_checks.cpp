@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <functional>
 #include <numeric>
 
 #include <fmt/format.h>
@@ -17,16 +16,18 @@ namespace {
 /// A row's values, folded into a few.
 using Digest = std::array<double, 64>;
 
-/// The rows that were read from a file.
+/// Some of the rows that were read from a file, numbered as they are listed.
 class RowsOfFile {
  public:
-  RowsOfFile(const Dataset& data, const std::string& role) {
+  RowsOfFile(const Dataset& data, const std::string& role, const std::vector<NodeId>& listed) {
+    const Tensor rows = Tensor::of(listed);
     if (role != "features") {
-      dense_ = role == "labels" ? data.labels : data.split;
+      const Tensor& whole = role == "labels" ? data.labels : data.split;
+      if (whole) dense_ = take_rows(whole, rows);
     } else if (data.features && data.features->is_sparse()) {
-      sparse_ = data.features->sparse();
+      sparse_ = take_rows(data.features->sparse(), rows);
     } else if (data.features) {
-      dense_ = data.features->dense();
+      dense_ = take_rows(*data.features, rows).dense();
     }
   }
 
@@ -60,20 +61,50 @@ class RowsOfFile {
   Csr sparse_;
 };
 
-/// How closely the values at an edge's two ends go together, if node v has row `row_of(v)`: the
-/// squared correlation times the number of edges sampled, which is about 1 by chance.
-double agreement_along_edges(const Graph& graph, const RowsOfFile& rows,
-                             const std::function<Index(Index)>& row_of) {
-  const CsrView in = view_of(graph.incoming());
+/// Whether any node's row is unlike the one in its place.
+bool differs_in_places(const Dataset& data, const std::string& role,
+                       const std::vector<NodeId>& places) {
+  constexpr Index batch = 1024;
+  for (Index first = 0; first < std::ssize(places); first += batch) {
+    std::vector<NodeId> pairs;
+    for (auto node = static_cast<NodeId>(first); node < std::min(first + batch, std::ssize(places));
+         ++node) {
+      pairs.insert(pairs.end(), {node, places[node]});
+    }
+    const RowsOfFile rows(data, role, pairs);
+    for (Index i = 0; i < std::ssize(pairs); i += 2) {
+      if (!rows.are_alike(i, i + 1)) return true;
+    }
+  }
+  return false;
+}
+
+/// The source and then the target of some edges that are no loops.
+std::vector<NodeId> sampled_ends(const Graph& graph) {
+  const CsrView held = view_of(graph.held_incoming());
+  const Index* offsets = graph.offsets();
   const Index step = ceil_div(graph.edges(), 4000);
+  std::vector<NodeId> ends;
+  for (Index e = 0; e < graph.edges(); e += step) {
+    const auto target =
+        static_cast<NodeId>(std::upper_bound(offsets, offsets + graph.nodes(), e) - offsets - 1);
+    if (held.length(target) == 0) continue;
+    const NodeId source = held.indices[held.offsets[target] + e - offsets[target]];
+    if (source != target) ends.insert(ends.end(), {source, target});
+  }
+  return graph.holders()->concatenate(std::move(ends));
+}
+
+/// How closely the values at an edge's two ends go together, if those have these rows: the squared
+/// correlation times the number of edges, which is about 1 by chance.
+double agreement_along_edges(const Dataset& data, const std::string& role,
+                             const std::vector<NodeId>& ends) {
+  const RowsOfFile rows(data, role, ends);
   std::array<Digest, 5> sums{};  // of a, b, and their three products
   double count = 0;
-  for (Index e = 0; e < graph.edges(); e += step) {
-    const Index target =
-        std::upper_bound(in.offsets, in.offsets + graph.nodes(), e) - in.offsets - 1;
-    if (in.indices[e] == target) continue;
-    const Digest a = rows.digest(row_of(in.indices[e]));
-    const Digest b = rows.digest(row_of(target));
+  for (Index end = 0; end < std::ssize(ends); end += 2) {
+    const Digest a = rows.digest(end);
+    const Digest b = rows.digest(end + 1);
     for (std::size_t c = 0; c < a.size(); ++c) {
       const std::array terms{a[c], b[c], a[c] * a[c], b[c] * b[c], a[c] * b[c]};
       for (std::size_t i = 0; i < terms.size(); ++i) sums[i][c] += terms[i];
@@ -91,27 +122,26 @@ double agreement_along_edges(const Graph& graph, const RowsOfFile& rows,
   return best;
 }
 
-/// In and out. It takes a pass over the edges.
-Index degree_of(const Graph& graph, Index node) {
-  return view_of(graph.incoming()).length(node) +
-         std::ranges::count(graph.incoming().indices.span<const NodeId>(), node);
-}
-
-bool holds_column_sums(const Features& features, Index last) {
+bool holds_column_sums(const Features& features, NodeId last) {
   if (features.is_sparse() || last < 3) return false;
-  const Tensor dense = features.dense();
-  const ConstMatrix rows = dense.matrix();
+  const Tensor ends = take_rows(features, Tensor::of(std::vector<NodeId>{0, last})).dense();
+  const Tensor held = features.held();
+  const ConstMatrix rows = held.matrix();
   bool has_sum = false;
   for (Index c = 0; c < rows.columns; ++c) {
+    const double cell = ends.matrix().row(1)[c];
+    if (cell == 0) continue;
     double sum = 0;
     double size = 0;
-    for (Index row = 0; row < last; ++row) {
-      sum += rows.row(row)[c];
-      size += std::abs(rows.row(row)[c]);
+    for (Index node = 0; node < last; ++node) {
+      const NodeId place = features.place_of(node);
+      const double value = place < 0 ? 0 : rows.row(place)[c];
+      sum += value;
+      size += std::abs(value);
     }
-    const double cell = rows.row(last)[c];
-    if (cell != 0 && std::abs(cell - sum) > 1e-4 * size) return false;
-    has_sum = has_sum || (cell != 0 && size > 2 * std::abs(rows.row(0)[c]));
+    size = features.holders()->sum(size);
+    if (std::abs(cell - features.holders()->sum(sum)) > 1e-4 * size) return false;
+    has_sum = has_sum || size > 2 * std::abs(ends.matrix().row(0)[c]);
   }
   return has_sum;
 }
@@ -146,18 +176,13 @@ void require_known_row_order(const Dataset& data, const Reading& reading) {
   if (!reading.shuffled || is_listed || options.row_order || options.as_format_1) return;
   const std::vector<NodeId> places = places_in(reading.shuffled->nodes, data.graph.nodes());
   for (const FileWithoutIds& file : reading.without_ids) {
-    const RowsOfFile rows(data, file.role);
-    bool differs = false;
-    for (Index node = 0; !differs && node < data.graph.nodes(); ++node) {
-      differs = !rows.are_alike(node, places[node]);
-    }
+    if (!differs_in_places(data, file.role, places)) continue;
     // Row i of an array is node i, unless the edges speak clearly for the other order.
-    const auto fit = [&](const auto& row_of) {
-      return agreement_along_edges(data.graph, rows, row_of);
-    };
-    if (!differs || (file.numbers_its_rows && fit([&](Index node) { return places[node]; }) <
-                                                  std::max(40.0, 4 * fit(std::identity())))) {
-      continue;
+    if (file.numbers_its_rows) {
+      const std::vector<NodeId> ends = sampled_ends(data.graph);
+      const double as_they_are = agreement_along_edges(data, file.role, ends);
+      const double as_listed = agreement_along_edges(data, file.role, take_items(places, ends));
+      if (as_listed < std::max(40.0, 4 * as_they_are)) continue;
     }
     fail_in(file.path, fmt::format("it has no ids, and {} lists the nodes out of order; add "
                                    "--row-order table if its rows follow that table's, or "
@@ -196,7 +221,7 @@ void refuse_node_of_totals(const Dataset& data) {
                                  kind_of(nodes.id_of(node + 1)) != Kind::word &&
                                  degree(node + 1) == degree(node);
     if (degree(node) > 0 && !leads_to_figure) continue;
-    if (!is_called_so && !holds_column_sums(features_of(data), node)) continue;
+    if (!is_called_so && !holds_column_sums(features_of(data), static_cast<NodeId>(node))) continue;
     fail_in(data.features ? data.features_source : data.graph_source,
             fmt::format("{} may be a row of totals, and no node; remove it, or list the nodes with "
                         "--names",

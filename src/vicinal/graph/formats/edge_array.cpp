@@ -9,6 +9,7 @@
 
 #include "vicinal/core/parallel.hpp"
 #include "vicinal/graph/formats/ids.hpp"
+#include "vicinal/graph/formats/together.hpp"
 #include "vicinal/io/entry_pool.hpp"
 
 namespace vicinal {
@@ -20,7 +21,7 @@ struct Ends {
   Index first = 0;
   Index stride = 1;
   const char* name;
-  std::shared_ptr<const StringList> strings = {};  ///< of the whole file, where ids are names
+  std::shared_ptr<const StringList> strings = {};  ///< of this process's edges, where ids are names
 
   Index position(Index edge) const { return first + edge * stride; }
 };
@@ -40,15 +41,17 @@ bool lies_in_two_rows(const NpyFile& file, std::optional<EdgeArray> stated) {
 
 class ArrayReader {
  public:
-  ArrayReader(const EdgeArrays& arrays, const ReadOptions& options)
+  ArrayReader(const EdgeArrays& arrays, const Reading& reading)
       : arrays_(arrays),
-        options_(options),
+        options_(reading.options),
+        holders_(reading.holders),
         count_(arrays.ends.size() / (arrays.targets ? 1 : 2)),
+        own_(holders_.part().of(count_)),
         sources_{.file = &arrays.ends, .name = "source"},
         targets_{.file = arrays.targets ? &*arrays.targets : &arrays.ends, .name = "target"} {
     if (!arrays.targets) {
       const bool in_rows =
-          lies_in_two_rows(arrays.ends, options.edge_array ? options.edge_array : arrays.shape);
+          lies_in_two_rows(arrays.ends, options_.edge_array ? options_.edge_array : arrays.shape);
       targets_.first = in_rows ? count_ : 1;
       sources_.stride = targets_.stride = in_rows ? 1 : 2;
     }
@@ -71,21 +74,23 @@ class ArrayReader {
     const Nodes known = by_name ? nodes : Nodes{nodes.count, nodes.first};
 
     Entries edges{nodes.count.value_or(0), nodes.count.value_or(0)};
-    edges.gather(
-        count_, arrays_.weights.has_value(), [&](Index begin, Index end, EntryBuffer& buffer) {
-          for (Index e = begin; e < end; ++e) {
-            const NodeId source = node_at(known, sources_, e);
-            const NodeId target = node_at(known, targets_, e);
-            buffer.add(source, target, arrays_.weights ? weight_at(*arrays_.weights, e) : 1);
-          }
-        });
+    const auto fill = [&](Index begin, Index end, EntryBuffer& buffer) {
+      for (Index e = own_.first + begin; e < own_.first + end; ++e) {
+        const NodeId source = node_at(known, sources_, e);
+        const NodeId target = node_at(known, targets_, e);
+        buffer.add(source, target, arrays_.weights ? weight_at(*arrays_.weights, e) : 1);
+      }
+    };
+    read_together(holders_, [&] { edges.gather(own_.size(), arrays_.weights.has_value(), fill); });
     return edges;
   }
 
  private:
   void count_nodes(Nodes& nodes, bool is_text) {
     if (!is_text && options_.ids != Ids::names) {
-      const Index highest = highest_id();
+      Index highest = 0;
+      read_together(holders_, [&] { highest = highest_id(); });
+      highest = holders_->max(highest);
       if (options_.ids || !are_scattered(highest, count_)) {
         nodes.count =
             std::clamp<Index>(std::min(highest, most_nodes) + 1 - nodes.first, 0, most_nodes);
@@ -94,23 +99,24 @@ class ArrayReader {
     }
     read_strings();
     NameIndex names;
-    for (Index e = 0; e < count_; ++e) {
+    for (Index e = 0; e < own_.size(); ++e) {
       for (const Ends* ends : {&sources_, &targets_}) {
-        const std::string_view name = (*ends->strings)[ends->position(e)];
+        const std::string_view name = (*ends->strings)[e];
         if (!name.empty()) names.add(name);
       }
     }
-    nodes = nodes_called(std::move(names), Nodes::Order::made_up);
+    std::vector<NodeId> numbers;
+    nodes = nodes_called(merge_names(holders_, std::move(names), numbers), Nodes::Order::made_up);
   }
 
   Index highest_id() const {
     Index highest = -1;
     std::mutex raising;
     for (const Ends* ends : {&sources_, &targets_}) {
-      parallel_attempts(count_, 1 << 17, [&](Index begin, Index end) {
+      parallel_attempts(own_.size(), 1 << 17, [&](Index begin, Index end) {
         Index most = -1;
         for (Index e = begin; e < end; ++e) {
-          const Index position = ends->position(e);
+          const Index position = ends->position(own_.first + e);
           most = std::max(most, ends->file->real(position) >= most_nodes
                                     ? most_nodes
                                     : ends->file->whole(position));
@@ -124,18 +130,20 @@ class ArrayReader {
 
   void read_strings() {
     if (sources_.strings) return;
-    sources_.strings = std::make_shared<const StringList>(sources_.file->strings());
-    targets_.strings = arrays_.targets
-                           ? std::make_shared<const StringList>(targets_.file->strings())
-                           : sources_.strings;
+    read_together(holders_, [&] {
+      for (Ends* ends : {&sources_, &targets_}) {
+        ends->strings = std::make_shared<const StringList>(
+            ends->file->strings(ends->position(own_.first), own_.size(), ends->stride));
+      }
+    });
   }
 
-  static NodeId node_at(const Nodes& nodes, const Ends& ends, Index edge) {
+  NodeId node_at(const Nodes& nodes, const Ends& ends, Index edge) const {
     const Index position = ends.position(edge);
-    const auto node = ends.strings ? row_of(nodes, (*ends.strings)[position])
+    const auto node = ends.strings ? row_of(nodes, (*ends.strings)[edge - own_.first])
                                    : row_of(nodes, ends.file->whole(position));
     if (node) return *node;
-    const std::string id = ends.strings ? std::string((*ends.strings)[position])
+    const std::string id = ends.strings ? std::string((*ends.strings)[edge - own_.first])
                                         : std::to_string(ends.file->whole(position));
     ends.file->fail(id_complaint(nodes, fmt::format("the {} of edge {}", ends.name, edge), id));
   }
@@ -150,7 +158,9 @@ class ArrayReader {
 
   const EdgeArrays& arrays_;
   const ReadOptions& options_;
+  const Holders& holders_;
   Index count_;
+  ItemRange own_;
   Ends sources_;
   Ends targets_;
 };
@@ -158,9 +168,9 @@ class ArrayReader {
 }  // namespace
 
 Graph read_edge_arrays(const EdgeArrays& arrays, Reading& reading) {
-  Entries edges = ArrayReader(arrays, reading.options).read(reading.nodes);
+  Entries edges = ArrayReader(arrays, reading).read(reading.nodes);
   if (reading.lists_edges) reading.listed.emplace().append(edges);
-  Graph graph(std::move(edges), reading.options.direction);
+  Graph graph(std::move(edges), reading.options.direction, reading.holders);
   if (graph.edges() > 0) reading.saw_ids(arrays.ends.path(), has_edge(graph, 0));
   return graph;
 }

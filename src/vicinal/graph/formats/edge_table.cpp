@@ -9,9 +9,11 @@
 
 #include <fmt/format.h>
 
+#include "vicinal/core/parallel.hpp"
 #include "vicinal/graph/formats/count_line.hpp"
 #include "vicinal/graph/formats/ids.hpp"
 #include "vicinal/graph/formats/node_table.hpp"
+#include "vicinal/graph/formats/together.hpp"
 #include "vicinal/io/csv.hpp"
 #include "vicinal/io/entry_pool.hpp"
 #include "vicinal/io/limits.hpp"
@@ -19,12 +21,6 @@
 
 namespace vicinal {
 namespace {
-
-/// An id that is no row number, and may still be a name.
-class StrangeId : public InputError {
- public:
-  using InputError::InputError;
-};
 
 [[noreturn]] void refuse_as_number() {
   throw StrangeId("");
@@ -43,35 +39,38 @@ float weight_in_dictionary(const Row& row) {
   return weight;
 }
 
-/// Whole numbers may as well be types, times or ids; and so may large ones, and ones that rise.
-bool look_like_weights(const Entries& edges) {
-  constexpr float largest = 1000;
+/// Of some weights that follow each other.
+struct WeightRun {
   bool are_whole = true;
   bool rise = true;
   float least = INFINITY;
   float most = -INFINITY;
+
+  static WeightRun joined(WeightRun a, WeightRun b) {
+    return {a.are_whole && b.are_whole, a.rise && b.rise && b.least >= a.most,
+            std::min(a.least, b.least), std::max(a.most, b.most)};
+  }
+};
+
+/// Whole numbers may as well be types, times or ids; and so may large ones, and ones that rise.
+bool look_like_weights(const Holders& holders, const Entries& edges) {
+  constexpr float largest = 1000;
+  WeightRun own;
   for (const EntryBlock& block : edges.blocks) {
     for (const float value : block.values) {
-      are_whole = are_whole && value == std::floor(value);
-      rise = rise && value >= most;
-      least = std::min(least, value);
-      most = std::max(most, value);
+      own = WeightRun::joined(own, {value == std::floor(value), true, value, value});
     }
   }
-  return least >= most || (!are_whole && (!rise || edges.count < 16) && most <= largest);
+  const auto [are_whole, rise, least, most] = holders->combine(own, WeightRun::joined);
+  const bool are_few = holders->sum(edges.count) < 16;
+  return least >= most || (!are_whole && (!rise || are_few) && most <= largest);
 }
 
-/// Replaces the negative numbers by those of the waiting names. Gives how many ends are among the
-/// first two nodes.
-Index number_new_names(const EntryBuffer& edges, const StringList& waiting, NameIndex& names) {
-  Index first_uses = 0;
+/// Gives each end the number that `renumber` makes of its own.
+void renumber_ends(const EntryBuffer& edges, const auto& renumber) {
   for (std::size_t e = 0; e < edges.rows().size(); ++e) {
-    for (NodeId* end : {&edges.rows()[e], &edges.columns()[e]}) {
-      if (*end < 0) *end = names.add(waiting[-*end - 1]);
-      first_uses += *end < 2 ? 1 : 0;
-    }
+    for (NodeId* end : {&edges.rows()[e], &edges.columns()[e]}) *end = renumber(*end);
   }
-  return first_uses;
 }
 
 /// Of some rows.
@@ -86,6 +85,7 @@ class EdgeTable {
   EdgeTable(const Path& path, const Nodes& nodes, const ReadOptions& options, Reading* reading)
       : options_(options),
         reading_(reading),
+        holders_(reading == nullptr ? Holders() : reading->holders),
         table_(path, edge_role(options), options.text),
         comments_(read_edge_comments(table_)) {
     if (table_.columns() == 0) {
@@ -136,7 +136,7 @@ class EdgeTable {
     const Index plain_ids =
         nodes.names || comments_.is_bipartite ? 0 : nodes.count.value_or(most_nodes);
     Index highest = -1;
-    table_.each_block(columns_.read(), [&](Row& row) -> Commit {
+    each_block([&](Row& row) -> Commit {
       std::string spare;
       NodeId most = -1;
       const auto node_in = [&](Index column, std::string_view what) __attribute__((always_inline)) {
@@ -155,7 +155,7 @@ class EdgeTable {
         add(block, listing);
       };
     });
-    return highest;
+    return holders_->max(highest);
   }
 
   /// Names are numbered as they come. Each block looks up those that are known by then, and leaves
@@ -163,9 +163,9 @@ class EdgeTable {
   NameIndex read_names() {
     NameIndex names;
     std::shared_mutex growing;
-    Index first_uses = 0;
+    std::vector<EntryBuffer> buffers;
     const bool adds_space = has_two_id_spaces();
-    table_.each_block(columns_.read(), [&](Row& row) -> Commit {
+    each_block([&](Row& row) -> Commit {
       std::string spare;
       StringList waiting;
       const std::shared_lock lock(growing);
@@ -181,11 +181,17 @@ class EdgeTable {
       return [&, edges, waiting = std::move(waiting), listing = std::move(listing)] {
         std::unique_lock adding(growing, std::defer_lock);
         if (waiting.size() > 0) adding.lock();
-        first_uses += number_new_names(edges, waiting, names);
-        add(edges.block(), listing);
+        renumber_ends(edges,
+                      [&](NodeId end) { return end < 0 ? names.add(waiting[-end - 1]) : end; });
+        add(buffers.emplace_back(edges).block(), listing);
       };
     });
-    if (table_.first_row_is_ambiguous() && first_uses == 2 && edges_.count > 1) {
+    std::vector<NodeId> numbers;
+    names = merge_names(holders_, std::move(names), numbers);
+    parallel_for(numbers.empty() ? 0 : std::ssize(buffers), 1, [&](Index i) {
+      renumber_ends(buffers[i], [&](NodeId end) { return numbers[end]; });
+    });
+    if (table_.first_row_is_ambiguous() && edges() > 1 && uses_of_first_two() == 2) {
       table_.ask_about_header();
     }
     check_header(names);
@@ -193,32 +199,47 @@ class EdgeTable {
     return names;
   }
 
-  Index edges() const { return edges_.count; }
+  Index edges() const { return holders_->sum(edges_.count); }
 
   /// Once, since it takes the edges.
   Graph graph(Index nodes) {
+    reading_->dropped_edges = holders_->sum(listing_.dropped);
     // Some count an undirected edge once each way.
-    if (const Index declared = comments_.edges.value_or(0), rows = edges() + listing_.dropped;
+    if (const Index declared = comments_.edges.value_or(0),
+        rows = edges() + reading_->dropped_edges;
         rows < declared && 2 * rows != declared) {
       fail_in(table_.path(), fmt::format("it declares {} edges but holds {}; copy it again, or "
                                          "correct the comment that counts them",
                                          declared, edges()));
     }
-    if (columns_.weight_is_guessed && !look_like_weights(edges_)) {
+    if (columns_.weight_is_guessed && !look_like_weights(holders_, edges_)) {
       ask_about_weights(table_, columns_.weight.value_or(0));
     }
     edges_.rows = edges_.columns = nodes;
-    reading_->dropped_edges = listing_.dropped;
     if (reading_->lists_edges) {
       reading_->listed.emplace().append(edges_);
       reading_->edge_file = {table_.path(),       edge_role(options_), columns_,
                              table_.has_header(), took_header_,        std::move(listing_.lines)};
     }
-    return {std::move(edges_),
-            comments_.is_undirected ? Direction::undirected : options_.direction};
+    return {std::move(edges_), comments_.is_undirected ? Direction::undirected : options_.direction,
+            holders_};
   }
 
  private:
+  void each_block(const std::function<Commit(Row&)>& parse) {
+    read_together(holders_, [&] { table_.each_block(columns_.read(), parse, holders_.part()); });
+  }
+
+  Index uses_of_first_two() const {
+    const auto is_early = [](NodeId node) { return node < 2; };
+    Index uses = 0;
+    for (const EntryBlock& block : edges_.blocks) {
+      uses += std::ranges::count_if(block.rows, is_early) +
+              std::ranges::count_if(block.columns, is_early);
+    }
+    return holders_->sum(uses);
+  }
+
   void note(const std::string& words) const { options_.text.observer.note(table_.path(), words); }
 
   std::string_view id_space(Index column) const { return id_space_of(table_.name(column)); }
@@ -297,6 +318,7 @@ class EdgeTable {
 
   ReadOptions options_;
   Reading* reading_;  ///< null for a look at the first rows
+  Holders holders_;
   Table table_;
   EdgeComments comments_;
   EdgeColumns columns_;

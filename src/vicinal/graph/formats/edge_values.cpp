@@ -54,7 +54,8 @@ Tensor rows_of_array(const NpyFile& file) {
 }  // namespace
 
 EdgeExtras edge_extras_in(const Path& path, const ReadOptions& given) try {
-  if (given.as_format_1 || !is_edge_table(path, given)) return {};
+  if (given.as_format_1) return {};
+  if (!is_edge_table(path, given)) return {.are_bare = true};
   ReadOptions options = given;
   options.text.observer = {};
   const Table table(path, edge_role(options), options.text);
@@ -66,7 +67,8 @@ EdgeExtras edge_extras_in(const Path& path, const ReadOptions& given) try {
   EdgeExtras extras{.relation = find_relation_column(table, options).has_value(),
                     .labels = !labels.empty(),
                     .split = options.split != no_column && has_named_split(table, options),
-                    .weight_is_label = std::ranges::any_of(labels, is_weight)};
+                    .weight_is_label = std::ranges::any_of(labels, is_weight),
+                    .are_bare = table.columns() == 2 || (table.columns() == 3 && is_weight(2))};
   std::ranges::copy_if(options.ignored_columns, std::back_inserter(extras.ignored),
                        [&](const std::string& name) { return table.find_named(name).has_value(); });
   return extras;
@@ -167,7 +169,7 @@ void EdgeValues::read_features(Dataset& data, bool are_for_labels) const {
   }
   own.edge_rows = {file_.role, lines_, taken};
   if (columns.has_split) own.options.split = file_.path;
-  const Tensor rows = read_feature_table(file_.path, own, {});
+  const Tensor rows = read_feature_table(file_.path, own, {}).dense();
   if (rows.columns() == 0) return;
   data.edge_features = for_each_edge(rows);
   data.schema.edge_features = own.schema.features;
@@ -206,7 +208,7 @@ void read_edge_features(const Path& path, const ReadOptions& options, Dataset& d
     own.options = as_of_nodes(options);
     own.nodes.level = Level::edges;
     own.edge_rows = EdgeRows{role};
-    data.edge_features = read_feature_table(path, own, {});
+    data.edge_features = read_feature_table(path, own, {}).dense();
     if (data.edge_features.columns() == 0) {
       fail_in(path, "it has no columns; give each edge a feature");
     }

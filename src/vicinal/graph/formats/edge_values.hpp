@@ -14,6 +14,7 @@ struct EdgeExtras {
   bool labels = false;
   bool split = false;
   bool weight_is_label = false;
+  bool are_bare = false;                  ///< no more than ends and weights
   std::vector<std::string> ignored = {};  ///< those of --ignore-columns that it has
   std::exception_ptr why_unread = {};
 };

@@ -58,7 +58,7 @@ class FeatureTable {
     }
   }
 
-  Tensor read() && {
+  Features read() && {
     if (table_.sample().empty() && !reading_.edge_rows) fail("it has no rows; give every node one");
     std::vector<FeatureColumn> columns = trained_columns();
     const bool are_settled = !columns.empty() || !reading_.wants_features;
@@ -84,7 +84,7 @@ class FeatureTable {
       nodes = nodes_of_keys(rows_, options_.row_order == RowOrder::table);
       reading_.follows_table = true;
     }
-    const Tensor values = rows_.place(columns);
+    Features values = rows_.place_features(columns);
     for (Index node = 0; node < nodes.count; ++node) {
       if (rows_.has_row(node)) continue;
       rows_.fail(node, fmt::format("it has no row for node {}; give every node one",
@@ -438,8 +438,8 @@ class FeatureTable {
 
 }  // namespace
 
-Tensor read_feature_table(const Path& path, Reading& reading,
-                          const std::vector<FeatureColumn>& kept) {
+Features read_feature_table(const Path& path, Reading& reading,
+                            const std::vector<FeatureColumn>& kept) {
   return FeatureTable(path, reading, kept).read();
 }
 

@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include "vicinal/comm/communicator.hpp"
 #include "vicinal/core/host_memory.hpp"
 #include "vicinal/io/csv.hpp"
 #include "vicinal/io/entry_pool.hpp"
@@ -63,7 +64,8 @@ Index count_words(std::string_view text) {
 
 class MetisReader {
  public:
-  MetisReader(const Path& path, const TextOptions& options) : stream_(path, options.observer) {
+  MetisReader(const Path& path, const TextOptions& options, Holders holders)
+      : stream_(path, options.observer), holders_(std::move(holders)) {
     if (!take_row(stream_, {},
                   [&](const Row& row) { sizes_ = read_sizes(row, stream_.most_bytes()); })) {
       fail_in(path, "the file is empty; fill it or remove it");
@@ -84,17 +86,17 @@ class MetisReader {
   }
 
   Graph read() && {
-    require_host_bytes(8 * (sizes_.nodes + sizes_.pairs));
+    require_host_bytes(8 * (sizes_.nodes + sizes_.pairs / holders_.part().count));
     each_block_of_rows(stream_, {.keeps_blank_lines = true},
                        [&](Row& row) { return read_block(row); });
     // The last line needs no ending, even if it is blank. A loop stands on one line, not two.
-    const Index count = edges_.count;
+    const Index count = holders_->sum(edges_.count);
     if (lines_ + 1 < sizes_.nodes ||
         (count != 2 * sizes_.pairs && count + loops_ != 2 * sizes_.pairs)) {
       fail(fmt::format("it declares {} nodes and {} edges, but holds {} lines and {} edges",
                        sizes_.nodes, sizes_.pairs, lines_, static_cast<double>(count) / 2));
     }
-    Graph graph(std::move(edges_), Direction::as_given);
+    Graph graph(std::move(edges_), Direction::as_given, holders_);
     if (!graph.symmetric()) fail("not every edge stands on the lines of both its nodes alike");
     return graph;
   }
@@ -130,7 +132,8 @@ class MetisReader {
         loops_ += edges.rows()[e] == edges.columns()[e] ? 1 : 0;
       }
       lines_ += lines;
-      edges_.add(edges.block());
+      const FilePart part = holders_.part();
+      if (part.number_at(stream_.fraction_done()) == part.number) edges_.add(edges.block());
     };
   }
 
@@ -140,6 +143,7 @@ class MetisReader {
   }
 
   TextStream stream_;
+  Holders holders_;
   Sizes sizes_;
   EntryPool pool_;
   Entries edges_;
@@ -149,13 +153,14 @@ class MetisReader {
 
 }  // namespace
 
-Graph read_metis(const Path& path, const TextOptions& options) {
-  return MetisReader(path, options).read();
+Graph read_metis(const Path& path, const TextOptions& options, const Holders& holders) {
+  return MetisReader(path, options, holders).read();
 }
 
-std::optional<Graph> read_if_metis(const Path& path, const TextOptions& options) {
+std::optional<Graph> read_if_metis(const Path& path, const TextOptions& options,
+                                   const Holders& holders) {
   try {
-    MetisReader reader(path, options);
+    MetisReader reader(path, options, holders);
     const bool looks_like_table = reader.looks_like_table();
     if (looks_like_table && !reader.fits_table()) return std::nullopt;
     Graph graph = std::move(reader).read();

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "vicinal/core/parallel.hpp"
+#include "vicinal/graph/parts.hpp"
 #include "vicinal/io/byte_stream.hpp"
 #include "vicinal/io/limits.hpp"
 #include "vicinal/io/output_file.hpp"
@@ -34,33 +35,34 @@ Tensor read_offsets(const MappedFile& file) {
   return offsets;
 }
 
-Tensor read_sources(const MappedFile& file, Index nodes, Index edges) {
+Tensor read_sources(const MappedFile& file, Index nodes, Index edges, ItemRange own) {
   if (file.storage().bytes % 8 != 0 || file.storage().bytes / 8 != edges) {
     file.fail(
         fmt::format("it has {} bytes, but must hold an int64 for each of {} edges; write it again",
                     file.storage().bytes, edges));
   }
-  Tensor sources = Tensor::host(DType::int32, {edges});
+  Tensor sources = Tensor::host(DType::int32, {own.size()});
   const Tensor wide = mapped<Index>(file);
   parallel_attempts(
-      edges, 1 << 18,
+      own.size(), 1 << 18,
       [&, to = sources.data<NodeId>(), from = wide.data<Index>()](Index begin, Index end) {
-        for (Index e = begin; e < end; ++e) {
+        for (Index e = own.first + begin; e < own.first + end; ++e) {
           if (from[e] < 0 || from[e] >= nodes) {
             file.fail(fmt::format("the source of edge {} is {}, out of range; use 0 to {}", e,
                                   from[e], nodes - 1));
           }
-          to[e] = static_cast<NodeId>(from[e]);
+          to[e - own.first] = static_cast<NodeId>(from[e]);
         }
       });
   return sources;
 }
 
-Tensor read_weights(const MappedFile& file, Index edges) {
-  Tensor weights = Tensor::host(DType::float32, {edges});
+Tensor read_weights(const MappedFile& file, Index edges, ItemRange own) {
+  Tensor weights = Tensor::host(DType::float32, {own.size()});
   const auto convert = [&](auto whole) {
     const Tensor stored = mapped<decltype(whole)>(file);
-    std::ranges::transform(stored.span<decltype(whole)>(), weights.data<float>(),
+    std::ranges::transform(stored.span<decltype(whole)>().subspan(own.first, own.size()),
+                           weights.data<float>(),
                            [](auto weight) { return static_cast<float>(weight); });
   };
   if (file.storage().bytes == 4 * edges) {
@@ -103,14 +105,16 @@ Path weights_mark_of(const Path& path) {
   return path.string() + ".weighted";
 }
 
-Graph read_mgg(const Path& path, bool with_weights) {
+Graph read_mgg(const Path& path, bool with_weights, const Holders& holders) {
   const auto [offsets, sources, weights] = mgg_files(path);
   Csr matrix{.offsets = read_offsets(open(offsets))};
   matrix.rows = matrix.columns = matrix.offsets.size() - 1;
   const Index edges = matrix.offsets.span<const Index>().back();
-  matrix.indices = read_sources(open(sources), matrix.rows, edges);
-  if (with_weights) matrix.values = read_weights(open(weights), edges);
-  return Graph(matrix);
+  const ItemRange own = entries_in_part(matrix.offsets, holders.part());
+  matrix.offsets = offsets_within(matrix.offsets, own);
+  matrix.indices = read_sources(open(sources), matrix.rows, edges, own);
+  if (with_weights) matrix.values = read_weights(open(weights), edges, own);
+  return Graph(matrix, holders);
 }
 
 void write_mgg(const Path& path, const Graph& graph, const std::function<void()>& before_commit) {

@@ -20,7 +20,7 @@ std::array<Path, 3> mgg_files(const Path& path);
 Path weights_mark_of(const Path& path);
 
 /// Row i lists the sources that are summed into i.
-Graph read_mgg(const Path& path, bool with_weights);
+Graph read_mgg(const Path& path, bool with_weights, const Holders& holders);
 
 /// The weights must be whole. Without any they are written as ones. `before_commit` runs once all
 /// three are on the disk.

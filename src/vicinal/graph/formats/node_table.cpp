@@ -11,6 +11,9 @@
 #include "vicinal/core/parallel.hpp"
 #include "vicinal/graph/formats/column_survey.hpp"
 #include "vicinal/graph/formats/ids.hpp"
+#include "vicinal/graph/formats/together.hpp"
+#include "vicinal/graph/listed_edges.hpp"
+#include "vicinal/graph/rows.hpp"
 #include "vicinal/io/parted_table.hpp"
 #include "vicinal/io/text.hpp"
 
@@ -90,7 +93,7 @@ void NodeTable::read(const std::vector<FeatureColumn>& columns, Cells cells,
   const auto is_no_node = [&](const Row& row) {
     return is_row_of_totals(row, skips_totals) && !vicinal::row_of(nodes, row.field(0));
   };
-  table_.each_block(wanted, [&](Row& row) -> Commit {
+  const auto parse = [&](Row& row) -> Commit {
     CellReader::Block parsed = reader.new_block();
     std::vector<Index> own_lines;
     StringList keys;
@@ -118,7 +121,34 @@ void NodeTable::read(const std::vector<FeatureColumn>& columns, Cells cells,
       words_.append(words);
       count_block(counts);
     };
-  });
+  };
+  const Holders& holders = reading_.holders;
+  read_together(holders, [&] { table_.each_block(wanted, parse, holders.part()); });
+  if (holders.are_several()) join_parts();
+}
+
+/// All but the values.
+void NodeTable::join_parts() {
+  const Holders& holders = reading_.holders;
+  const Index first = starts_from(holders->all_gather(std::vector{rows()}))[holders->rank()];
+  for (Block& block : blocks_) block.first_row += first;
+  lines_ = holders->concatenate(std::move(lines_));
+  keys_ = concatenate(holders, std::move(keys_));
+  words_ = concatenate(holders, std::move(words_));
+
+  std::vector<std::array<Index, 4>> numbers;
+  numbers.reserve(counts_.size());
+  StringList strangers;
+  for (CellCounts& column : counts_) {
+    const CellCounts own = std::exchange(column, {});
+    numbers.push_back({own.gaps, own.known, own.unknown, own.line});
+    strangers.push_back(own.stranger);
+  }
+  strangers = concatenate(holders, std::move(strangers));
+  for (Index i = 0; const auto [gaps, known, unknown, line] : holders->all_gather(numbers)) {
+    counts_[i % counts_.size()].add({gaps, known, unknown, line, std::string(strangers[i])});
+    ++i;
+  }
 }
 
 void NodeTable::count_block(const std::vector<CellCounts>& counts) {
@@ -199,25 +229,38 @@ std::vector<NodeId> NodeTable::find_nodes() {
   return found;
 }
 
-Tensor NodeTable::place(const std::vector<FeatureColumn>& columns) {
+Tensor NodeTable::place() {
+  const Features values = place_features({});
+  if (!values.holders().are_several()) return values.dense();
+  return take_rows(values, Tensor::of(all_up_to(values.rows()))).dense();
+}
+
+Features NodeTable::place_features(const std::vector<FeatureColumn>& columns) {
   const std::vector<NodeId> found = find_nodes();
-  const Nodes& nodes = reading_.nodes;
+  const Index nodes = reading_.nodes.count.value_or(0);
   const Index width = width_ + std::ranges::count_if(columns, &FeatureColumn::has_gaps);
   const bool are_whole =
       width == width_ && (columns.empty() || std::ranges::none_of(counts_, &CellCounts::gaps));
-  Tensor values = Tensor::host(DType::float32, {nodes.count.value_or(0), width});
-  auto* to = values.data<float>();
-  if (rows() - header_rows_ < nodes.count) std::ranges::fill(values.span<float>(), NAN);
-  parallel_for(std::ssize(blocks_), 1, [&](Index i) {
+  const auto node_in = [&](Index row) { return found.empty() ? row - header_rows_ : found[row]; };
+  // A part stays in the file's order.
+  const bool is_part = reading_.holders.are_several();
+  const ItemRange own = blocks_.empty() ? ItemRange()
+                                        : ItemRange{blocks_.front().first_row,
+                                                    blocks_.back().first_row + blocks_.back().rows};
+  std::vector<NodeId> places(is_part ? nodes : 0, -1);
+  const Tensor values = Tensor::host(DType::float32, {is_part ? own.size() : nodes, width});
+  if (rows() - header_rows_ < nodes) std::ranges::fill(values.span<float>(), NAN);
+  parallel_for(std::ssize(blocks_), 1, [&, all = values.data<float>()](Index i) {
     const Block block = std::move(blocks_[i]);
     const auto* from = reinterpret_cast<const float*>(block.values.get());
     for (Index row = block.first_row; row < block.first_row + block.rows; ++row, from += width_) {
       if (row < header_rows_) continue;
-      float* own = to + width * (found.empty() ? row - header_rows_ : found[row]);
-      are_whole ? void(std::copy_n(from, width, own)) : fill_and_flag(from, columns, own);
+      if (is_part) places[node_in(row)] = static_cast<NodeId>(row - own.first);
+      float* to = all + width * (is_part ? row - own.first : node_in(row));
+      are_whole ? void(std::copy_n(from, width, to)) : fill_and_flag(from, columns, to);
     }
   });
-  return values;
+  return is_part ? Features(values, reading_.holders, Tensor::of(places)) : Features(values);
 }
 
 void NodeTable::fail(Index node, std::string_view cause) const {

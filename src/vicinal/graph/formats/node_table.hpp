@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "vicinal/graph/features.hpp"
 #include "vicinal/graph/formats/cells.hpp"
 #include "vicinal/graph/formats/reading.hpp"
 
@@ -52,9 +53,11 @@ class NodeTable {
   bool has_plain_index() const;
 
   /// Finds each row's node, and gives the values in the nodes' order, with NaN where there is no
-  /// row. Given their columns, it fills and flags the gaps.
-  Tensor place(const std::vector<FeatureColumn>& columns = {});
-  // After that:
+  /// row.
+  Tensor place();
+  /// The same, with the gaps filled and flagged. Each holder keeps the rows that it has read.
+  Features place_features(const std::vector<FeatureColumn>& columns);
+  // After either:
   bool has_row(Index node) const { return rows_.empty() || rows_[node] >= 0; }
   std::string_view word(Index node) const { return has_row(node) ? words_[row_of(node)] : ""; }
   /// Names the node's line.
@@ -70,6 +73,7 @@ class NodeTable {
   };
 
   void count_block(const std::vector<CellCounts>& counts);
+  void join_parts();
   void find_key();
   std::optional<Index> key_in_header() const;
   bool holds_nodes(Index column) const;

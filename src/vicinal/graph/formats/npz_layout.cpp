@@ -7,6 +7,7 @@
 
 #include "vicinal/graph/formats/edge_array.hpp"
 #include "vicinal/graph/formats/ids.hpp"
+#include "vicinal/graph/formats/together.hpp"
 
 namespace vicinal {
 namespace {
@@ -96,9 +97,14 @@ Graph graph_in(const NpzFile& file, Reading& reading) {
   if (auto sources = file.has(target_keys) ? file.find(source_keys) : std::nullopt) {
     return read_edge_arrays({*sources, file.find(target_keys), file.find(weight_keys)}, reading);
   }
-  if (auto matrix = file.find_sparse(adjacency_patterns, options.allows_infinite_weights)) {
+  std::optional<Entries> matrix;
+  read_together(reading.holders, [&] {
+    matrix = file.find_sparse(adjacency_patterns, options.allows_infinite_weights,
+                              reading.holders.part());
+  });
+  if (matrix) {
     reading.knows_first_id = true;
-    return graph_of_matrix(file.path(), *std::move(matrix), reading.nodes, options.direction);
+    return graph_of_matrix(file.path(), *std::move(matrix), reading);
   }
   if (auto ends = file.only_array()) return read_edge_arrays({*ends}, reading);
   file.fail_missing("graph", "edge_index");
@@ -130,13 +136,13 @@ std::array<std::optional<NpyFile>, 3> members_in(const NpzFile& file) {
   return {members({"train"}), members({"val", "valid", "validation"}), members({"test"})};
 }
 
-Graph graph_of_matrix(const Path& path, Entries matrix, Nodes& nodes, Direction direction) {
+Graph graph_of_matrix(const Path& path, Entries matrix, Reading& reading) {
   if (matrix.rows != matrix.columns) {
     fail_in(path, fmt::format("the matrix is {} by {}; a graph needs a square one", matrix.rows,
                               matrix.columns));
   }
-  count_rows(nodes, path, matrix.rows, "nodes");
-  return {std::move(matrix), direction};
+  count_rows(reading.nodes, path, matrix.rows, "nodes");
+  return {std::move(matrix), reading.options.direction, reading.holders};
 }
 
 }  // namespace vicinal

@@ -31,6 +31,6 @@ std::optional<NpyFile> parts_in(const NpzFile& file);
 std::array<std::optional<NpyFile>, 3> members_in(const NpzFile& file);
 
 /// Entry (i, j) is the edge from i to j.
-Graph graph_of_matrix(const Path& path, Entries matrix, Nodes& nodes, Direction direction);
+Graph graph_of_matrix(const Path& path, Entries matrix, Reading& reading);
 
 }  // namespace vicinal

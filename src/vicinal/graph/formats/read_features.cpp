@@ -1,3 +1,4 @@
+#include <numeric>
 #include <utility>
 
 #include "vicinal/graph/formats/feature_table.hpp"
@@ -7,13 +8,18 @@
 namespace vicinal {
 namespace {
 
-Features read_array(const NpyFile& file, Nodes& nodes, Checks checks) {
-  const Index width = columns_for_nodes(file, nodes);
-  const Tensor dense = file.read(DType::float32).reshape({file.shape()[0], width});
+Features read_array(const NpyFile& file, Reading& reading, Checks checks) {
+  const Index width = columns_for_nodes(file, reading.nodes);
+  const ItemRange own = reading.holders.part().of(file.shape()[0]);
+  const Tensor dense =
+      file.read(DType::float32, {own.first * width, own.end * width}).reshape({own.size(), width});
   if (checks == Checks::entries) {
-    if (const auto flaw = find_not_finite(dense)) file.fail(flaw->complaint(flaw->row));
+    if (const auto flaw = find_not_finite(dense)) file.fail(flaw->complaint(own.first + flaw->row));
   }
-  return Features(dense);
+  if (!reading.holders.are_several()) return Features(dense);
+  std::vector<NodeId> places(file.shape()[0], -1);
+  std::iota(places.begin() + own.first, places.begin() + own.end, 0);
+  return {dense, reading.holders, Tensor::of(places)};
 }
 
 Features read_matrix(const Path& path, Entries matrix, Nodes& nodes) {
@@ -27,10 +33,9 @@ Features read_matrix(const Path& path, Entries matrix, Nodes& nodes) {
 Features read_features(const Path& path, Reading& reading, Checks checks,
                        const std::vector<FeatureColumn>& kept) {
   auto array = read_node_array(path, reading, "features", features_in);
-  if (!array) return Features(read_feature_table(path, reading, kept));
-  Nodes& nodes = reading.nodes;
-  if (const auto* dense = std::get_if<NpyFile>(&*array)) return read_array(*dense, nodes, checks);
-  return read_matrix(path, std::get<Entries>(std::move(*array)), nodes);
+  if (!array) return read_feature_table(path, reading, kept);
+  if (const auto* dense = std::get_if<NpyFile>(&*array)) return read_array(*dense, reading, checks);
+  return read_matrix(path, std::get<Entries>(std::move(*array)), reading.nodes);
 }
 
 }  // namespace vicinal

@@ -46,11 +46,12 @@ Graph read_text_graph(const Path& path, TextFormat format, Reading& reading) {
   };
   switch (format) {
     case TextFormat::mtx:
-      return graph_of_matrix(
-          path, read_matrix_market(path, options.text, options.allows_infinite_weights),
-          reading.nodes, options.direction);
+      return graph_of_matrix(path,
+                             read_matrix_market(path, options.text, options.allows_infinite_weights,
+                                                reading.holders.part()),
+                             reading);
     case TextFormat::metis:
-      return counted_graph(path, read_metis(path, options.text), reading);
+      return counted_graph(path, read_metis(path, options.text, reading.holders), reading);
     case TextFormat::pajek:
       return listed(read_pajek);
     case TextFormat::dimacs:
@@ -71,7 +72,7 @@ Graph read_graph(const Path& path, Reading& reading) {
   const ReadOptions& options = reading.options;
   if (is_mgg_file(path)) {
     reading.knows_first_id = true;
-    return counted_graph(path, read_mgg(path, options.mgg_weights), reading);
+    return counted_graph(path, read_mgg(path, options.mgg_weights, reading.holders), reading);
   }
   if (path.string().ends_with("_csr.bin")) fail_in(path, "name the _beg_pos.bin that goes with it");
   const ReadObserver& observer = options.text.observer;
@@ -80,7 +81,8 @@ Graph read_graph(const Path& path, Reading& reading) {
   if (kind == FileKind::npz) return graph_in(NpzFile(path, observer), reading);
 
   const auto format = options.format ? options.format : format_of_text(path, kind);
-  if (const auto graph = format ? std::nullopt : read_if_metis(path, options.text)) {
+  if (const auto graph =
+          format ? std::nullopt : read_if_metis(path, options.text, reading.holders)) {
     reading.note(path, "it is read as a METIS graph");
     return counted_graph(path, *graph, reading);
   }

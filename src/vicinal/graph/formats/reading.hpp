@@ -7,6 +7,7 @@
 
 #include "vicinal/graph/formats/edge_columns.hpp"
 #include "vicinal/graph/formats/options.hpp"
+#include "vicinal/graph/holders.hpp"
 #include "vicinal/graph/listed_edges.hpp"
 #include "vicinal/graph/nodes.hpp"
 #include "vicinal/io/table.hpp"
@@ -45,6 +46,7 @@ struct EdgeRows {
 
 struct Reading {
   ReadOptions options = {};
+  Holders holders = {};  ///< who read the large files between them
   Nodes nodes = {};
   Schema schema = {};
   bool wants_features = true;  ///< or only the ids in their table

@@ -4,6 +4,8 @@
 #include <numeric>
 #include <ranges>
 
+#include "vicinal/graph/rows.hpp"
+
 namespace vicinal::multilevel {
 namespace {
 
@@ -16,14 +18,15 @@ std::uint8_t stake_of(Index degree) {
   return static_cast<std::uint8_t>(ceil_div(16 * middling, middling + degree));
 }
 
-Csr rows_from(Csr matrix, NodeId first, NodeId end, const std::vector<std::uint8_t>& stakes) {
+Csr rows_from(const Holders& holders, Csr matrix, NodeId first, NodeId end,
+              const std::vector<std::uint8_t>& stakes) {
   matrix.values = {};
-  if (end - first == matrix.rows) {
+  if (end - first == matrix.rows && !holders.are_several()) {
     validate(matrix);
   } else {
     std::vector<NodeId> rows(end - first);
     std::iota(rows.begin(), rows.end(), first);
-    matrix = take_rows(matrix, Tensor::of(rows));
+    matrix = take_rows(holders, matrix, Tensor::of(rows));
   }
   matrix.values = Tensor::host(DType::float32, {matrix.entries()});
   parallel_for(matrix.rows, 1024,
@@ -112,7 +115,7 @@ Csr scattered(Communicator& ranks, const Csr& terms, const std::vector<NodeId>& 
 
 Level Level::of(Communicator& ranks, const Graph& graph) {
   const Index nodes = graph.nodes();
-  const CsrView in = view_of(graph.incoming());
+  const CsrView in{graph.offsets()};
   Level level{&ranks, std::vector<Index>(nodes)};
   std::vector<std::uint8_t> stakes(nodes);
   parallel_for(nodes, 1 << 14, [&](Index node) {
@@ -127,9 +130,9 @@ Level Level::of(Communicator& ranks, const Graph& graph) {
   }
   const NodeId end = level.starts[ranks.rank() + 1];
   level.is_finest = true;
-  level.rows = rows_from(graph.incoming(), level.first(), end, stakes);
+  level.rows = rows_from(graph.holders(), graph.held_incoming(), level.first(), end, stakes);
   if (graph.symmetric()) return level;
-  const Csr out = rows_from(graph.outgoing(), level.first(), end, stakes);
+  const Csr out = rows_from(graph.holders(), graph.held_outgoing(), level.first(), end, stakes);
   level.rows = sum_of({view_of(level.rows), view_of(out)}, out.rows, nodes);
   return level;
 }
@@ -171,9 +174,7 @@ Level Level::gathered(Communicator& alone) const {
   };
   std::vector<Index> offsets(rows.rows);
   for (Index row = 0; row < rows.rows; ++row) offsets[row] = view_of(rows).length(row);
-  offsets = ranks->concatenate(std::move(offsets));
-  offsets.push_back(0);
-  std::exclusive_scan(offsets.begin(), offsets.end(), offsets.begin(), Index{0});
+  offsets = starts_from(ranks->concatenate(std::move(offsets)));
   return {
       &alone,
       loads,

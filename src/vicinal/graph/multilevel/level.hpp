@@ -15,7 +15,7 @@ namespace vicinal::multilevel {
 
 /// All nodes together weigh as much as all edges.
 inline Index load_of(const Graph& graph, Index node) {
-  return view_of(graph.incoming()).length(node) + std::max<Index>(graph.edges() / graph.nodes(), 1);
+  return graph.in_degree(node) + std::max<Index>(graph.edges() / graph.nodes(), 1);
 }
 
 /// Undirected, with weights on its nodes and its edges.

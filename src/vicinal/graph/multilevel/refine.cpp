@@ -5,6 +5,8 @@
 #include <cmath>
 #include <ranges>
 
+#include "vicinal/graph/parts.hpp"
+
 namespace vicinal::multilevel {
 namespace {
 
@@ -29,12 +31,6 @@ struct Pull {
   NodeId to = -1;
   std::uint32_t cut = 0;
 };
-
-std::vector<Index> sums_over(Communicator& ranks, const std::vector<Index>& own) {
-  std::vector<Index> sums(own.size());
-  for (std::size_t i = 0; const Index term : ranks.all_gather(own)) sums[i++ % own.size()] += term;
-  return sums;
-}
 
 class Refiner {
  public:
@@ -199,7 +195,7 @@ class Refiner {
     for (NodeId row = 0; row < level_->rows.rows; ++row) {
       if (must_shed(row)) loads[grade_of(way_out(row))] += level_->loads[first_ + row];
     }
-    loads = sums_over(*level_->ranks, loads);
+    loads = combine_each(*level_->ranks, std::move(loads));
     for (auto part = loads.begin(); part != loads.end(); part += grades) {
       std::exclusive_scan(part, part + grades, part, Index{0});
     }

@@ -4,6 +4,7 @@
 #include <bit>
 #include <numeric>
 
+#include "vicinal/graph/rows.hpp"
 #include "vicinal/kernels/operands.hpp"
 
 namespace vicinal {
@@ -13,12 +14,6 @@ Csr with_one_entry_in_each_row(const std::vector<NodeId>& indices, Index columns
   std::vector<Index> offsets(indices.size() + 1);
   std::iota(offsets.begin(), offsets.end(), 0);
   return {std::ssize(indices), columns, Tensor::of(offsets), Tensor::of(indices)};
-}
-
-std::vector<NodeId> counting(Index count) {
-  std::vector<NodeId> numbers(count);
-  std::iota(numbers.begin(), numbers.end(), 0);
-  return numbers;
 }
 
 float power_above(Index length) {
@@ -68,9 +63,7 @@ std::vector<T> ColumnSpmm::of_group_entries(const Of& of) const {
 
 ShardEdges ColumnSpmm::group_edges() const {
   const HaloPlan& halo = *edges_.halo;
-  std::vector<Index> starts = ranks().all_gather(std::vector{halo.own_rows()});
-  starts.push_back(0);
-  std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), Index{0});
+  const std::vector<Index> starts = starts_from(ranks().all_gather(std::vector{halo.own_rows()}));
   const CsrView own = view_of(edges_.matrix);
   const Tensor places = Tensor::of(of_group_entries<NodeId>([&](Index e) {
     const NodeId column = own.indices[e];
@@ -78,13 +71,11 @@ ShardEdges ColumnSpmm::group_edges() const {
                                                   : halo.needed()[column - halo.own_rows()];
     return static_cast<NodeId>(starts[at.owner] + at.row);
   }));
-  std::vector<Index> offsets = from_members([&](int /*member*/) {
+  const std::vector<Index> offsets = starts_from(from_members([&](int /*member*/) {
     std::vector<Index> lengths(order_.size());
     std::ranges::transform(order_, lengths.begin(), [&](NodeId row) { return own.length(row); });
     return lengths;
-  });
-  offsets.push_back(0);
-  std::exclusive_scan(offsets.begin(), offsets.end(), offsets.begin(), Index{0});
+  }));
   return with_halo(halo.shared_communicator(),
                    {std::ssize(offsets) - 1, starts.back(), Tensor::of(offsets), places},
                    {{}, starts}, {own_slice(), slices_});
@@ -118,7 +109,7 @@ ColumnSpmm::ColumnSpmm(const ShardEdges& edges, const Tuning& tuning, Omit omit)
   if (own.rows == edges.halo->own_rows()) {
     order_ = choose_order(context, own, indices_, tuning.order);
   }
-  if (order_.empty()) order_ = counting(own.rows);
+  if (order_.empty()) order_ = all_up_to(own.rows);
 
   const ShardEdges group = group_edges();
   Tuning passes = tuning;
@@ -130,7 +121,7 @@ ColumnSpmm::ColumnSpmm(const ShardEdges& edges, const Tuning& tuning, Omit omit)
   bring_back_ =
       std::make_unique<const HaloSpmm>(context, returning_edges(group.matrix.rows), copying, omit);
   finish_ = std::make_unique<const LocalSpmm>(
-      context, with_one_entry_in_each_row(counting(own.rows), own.rows), copying);
+      context, with_one_entry_in_each_row(all_up_to(own.rows), own.rows), copying);
 
   std::vector<float> factors(group.matrix.rows);
   for (Index row = 0; float& factor : factors) {

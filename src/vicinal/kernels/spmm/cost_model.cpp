@@ -89,17 +89,6 @@ GroupSize group_size(const ShardEdges& edges, int slices) {
           {of_group(edges.matrix.rows), entries, entries - entries / slices, ranks.max(halo_rows)}};
 }
 
-std::vector<GroupSize> group_sizes(const ShardEdges& edges) {
-  const int ranks = edges.halo->communicator().size();
-  std::vector<GroupSize> groups;
-  for (int slices = 2; slices <= ranks; ++slices) {
-    const bool can_count =
-        2 * edges.halo->most_own_rows() * slices < std::numeric_limits<NodeId>::max();
-    if (ranks % slices == 0 && can_count) groups.push_back(group_size(edges, slices));
-  }
-  return groups;
-}
-
 /// The numbers of slices that the tuning and the memory leave open.
 std::vector<int> slices_for(const ExchangeProblem& problem, const Tuning& tuning) {
   const bool is_asked = tuning.strategy == Strategy::columns;
@@ -213,8 +202,18 @@ ExchangeProblem describe_exchange(const ShardEdges& edges, Index width) {
                                                         : host_capacity_bytes() / layout.sharers),
       .gets_cross_network =
           layout.link == Link::network && window != nullptr && window->getters() != nullptr,
-      .bandwidth = layout.bandwidth,
-      .groups = group_sizes(edges)};
+      .bandwidth = layout.bandwidth};
+}
+
+ExchangeProblem describe_with_groups(const ShardEdges& edges, Index width) {
+  ExchangeProblem problem = describe_exchange(edges, width);
+  const int ranks = edges.halo->communicator().size();
+  for (int slices = 2; slices <= ranks; ++slices) {
+    const bool can_count =
+        2 * edges.halo->most_own_rows() * slices < std::numeric_limits<NodeId>::max();
+    if (ranks % slices == 0 && can_count) problem.groups.push_back(group_size(edges, slices));
+  }
+  return problem;
 }
 
 }  // namespace vicinal

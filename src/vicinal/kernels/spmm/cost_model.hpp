@@ -35,5 +35,7 @@ Tuning choose_exchange(const ExchangeProblem& problem, Tuning tuning);
 
 /// All ranks call this together, and get the same.
 ExchangeProblem describe_exchange(const ShardEdges& edges, Index width);
+/// The same, where the columns strategy may be chosen.
+ExchangeProblem describe_with_groups(const ShardEdges& edges, Index width);
 
 }  // namespace vicinal

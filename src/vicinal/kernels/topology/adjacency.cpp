@@ -71,7 +71,6 @@ const HaloSpmm& ShardAdjacency::passes() const {
   if (edges_.halo) {
     ExchangeProblem problem = describe_exchange(edges_, options_.width);
     problem.one_sided = false;
-    problem.groups.clear();
     // Only an SpMM can read rows where they lie, or take each column by itself.
     if (tuning.strategy == Strategy::direct || tuning.strategy == Strategy::columns) {
       tuning.strategy = Strategy::automatic;
@@ -89,7 +88,7 @@ const SpmmPlan& ShardAdjacency::plan(Reduction reduction) const {
   if (std::exchange(has_chosen_, true)) return in_use();
   if (edges_.halo) {
     const Tuning tuning =
-        choose_exchange(describe_exchange(edges_, options_.width), options_.tuning);
+        choose_exchange(describe_with_groups(edges_, options_.width), options_.tuning);
     // The direct kernel takes its rows for the columns that are its own.
     const Index is_bipartite = edges_.matrix.rows != edges_.halo->own_rows() ? 1 : 0;
     if (tuning.strategy == Strategy::direct && edges_.halo->communicator().max(is_bipartite) == 0) {

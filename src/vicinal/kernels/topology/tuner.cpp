@@ -18,7 +18,7 @@ std::vector<Strategy> likely_strategies(const GraphShard& graph, const TopologyO
       options.tuning.slices > 0) {
     return {};
   }
-  ExchangeProblem problem = describe_exchange(graph.incoming(), options.width);
+  ExchangeProblem problem = describe_with_groups(graph.incoming(), options.width);
   std::vector<double> rates = measure_links(graph.communicator());
   std::erase(rates, 0);  // of each rank to itself
   problem.bandwidth = std::ranges::min(rates);

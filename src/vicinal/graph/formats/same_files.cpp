@@ -1,0 +1,54 @@
+#include "vicinal/graph/formats/same_files.hpp"
+
+#include <algorithm>
+
+#include "vicinal/graph/formats/mgg.hpp"
+#include "vicinal/graph/shard.hpp"
+
+namespace vicinal {
+namespace {
+
+/// Of a folder's files, so many are looked into.
+constexpr Index most_opened = 16;
+
+std::vector<Path> files_of(const Source& source) {
+  std::vector<Path> paths{source.path};
+  if (is_mgg_file(source.path))
+    std::ranges::copy(mgg_files(source.path), std::back_inserter(paths));
+  if (is_folder(source.path) || is_parted_table(source.path)) {
+    for (const Path& path : std::filesystem::recursive_directory_iterator(source.path)) {
+      const bool is_read = source.manifest && is_folder(source.path)
+                               ? is_stored_file(path.filename())
+                               : !path.filename().string().starts_with('.');
+      if (is_read) paths.push_back(path);
+    }
+  }
+  std::erase_if(paths, [](const Path& path) { return !std::filesystem::is_regular_file(path); });
+  std::ranges::sort(paths);
+  return paths;
+}
+
+void require_same_source(Communicator& processes, std::string_view what, const Source& source) {
+  const std::vector<Path> paths = files_of(source);
+  std::vector<Index> sizes(paths.size());
+  std::ranges::transform(paths, sizes.begin(), size_of_file);
+  processes.require_same(what, Tensor::of(sizes));
+  for (Index i = 0; i < std::ssize(paths); i += ceil_div(std::ssize(paths), most_opened)) {
+    const MappedFile file(paths[i]);
+    require_alike(processes, what,
+                  {file.storage(), Layout::contiguous(DType::int8, {file.storage().bytes})});
+  }
+}
+
+}  // namespace
+
+void require_same_files(const Holders& holders, const DatasetFiles& files) {
+  if (!holders.are_several()) return;
+  require_same_source(*holders, "the labels", files.labels);
+  require_same_source(*holders, "the split", files.split);
+  require_same_source(*holders, "the nodes' names", files.names);
+  require_same_source(*holders, "the features", files.features);
+  require_same_source(*holders, "the graph", files.edges);
+}
+
+}  // namespace vicinal
