@@ -85,12 +85,11 @@ class PacedChannel final : public Channel {
 /// this rank.
 class PacedWindow final : public Window {
  public:
-  PacedWindow(Context& context, Index most_rows, StatedLink& link)
-      : context_(&context), most_rows_(most_rows), pacer_(context, link) {}
+  PacedWindow(Context& context, StatedLink& link) : context_(&context), pacer_(context, link) {}
 
   PeerRows open(ConstMatrix mine, WindowSize size) override {
     context_->synchronize();
-    const Index floats = std::max(most_rows_, size.most_rows) * mine.stride;
+    const Index floats = size.most_rows * mine.stride;
     if (rows_.size() < floats) rows_ = context_->zeros(DType::float32, {floats});
     PeerRows peers{.stride = mine.stride};
     peers.bases.fill(rows_.data<float>());
@@ -106,7 +105,6 @@ class PacedWindow final : public Window {
 
  private:
   Context* context_;
-  Index most_rows_;
   Pacer pacer_;
   Tensor rows_;
 };
@@ -117,16 +115,13 @@ JobLayout layout_on(const StatedLink& link) {
   return {.transport = "a stated link", .link = Link::peer, .bandwidth = link.bytes_a_second};
 }
 
-Communicator lone_rank(Context& context, const Partition& partition, int rank, StatedLink& link) {
-  Index most_rows = 0;
-  for (int each = 0; each < partition.ranks(); ++each) {
-    most_rows = std::max(most_rows, partition.size(each));
-  }
-  Communicator communicator(context, std::make_shared<Echo>(rank, partition.ranks()));
+void leave_alone(Communicator& communicator, StatedLink& link) {
+  Context& context = communicator.context();
+  communicator =
+      Communicator(context, std::make_shared<Echo>(communicator.rank(), communicator.size()));
   communicator.set_layout(layout_on(link));
-  communicator.attach(std::make_unique<PacedWindow>(context, most_rows, link));
+  communicator.attach(std::make_unique<PacedWindow>(context, link));
   communicator.attach(std::make_unique<PacedChannel>(context, link));
-  return communicator;
 }
 
 }  // namespace vicinal::cli

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "vicinal/comm/communicator.hpp"
-#include "vicinal/halo/partition.hpp"
 
 namespace vicinal::cli {
 
@@ -15,7 +14,7 @@ struct StatedLink {
 
 JobLayout layout_on(const StatedLink& link);
 
-/// The link must outlive it.
-Communicator lone_rank(Context& context, const Partition& partition, int rank, StatedLink& link);
+/// From now on it needs no other rank. The link must outlive it.
+void leave_alone(Communicator& communicator, StatedLink& link);
 
 }  // namespace vicinal::cli

@@ -2,7 +2,7 @@
 // links.
 #include <algorithm>
 #include <cmath>
-#include <optional>
+#include <future>
 
 #include <fmt/format.h>
 
@@ -15,33 +15,16 @@
 #include "vicinal/gnn/learner.hpp"
 #include "vicinal/kernels/topology/tuner.hpp"
 #include "vicinal/runs/wording.hpp"
+#include "vicinal/core/parallel.hpp"
 
 namespace vicinal::cli {
 namespace {
 
 constexpr double latency_seconds = 1e-5;
 
-struct BusiestRank {
-  Partition partition;
-  int rank = 0;
-  Index halo_rows = 0;
-};
-
-/// The shards' loads are about equal, so it is the one with the largest halo.
-BusiestRank busiest_of(const Graph& graph, Partition partition) {
-  BusiestRank busiest{std::move(partition)};
-  for (int rank = 0; rank < busiest.partition.ranks(); ++rank) {
-    const Index rows = size_of_shard(graph, busiest.partition, rank).halo_rows;
-    if (rows <= busiest.halo_rows) continue;
-    busiest.rank = rank;
-    busiest.halo_rows = rows;
-  }
-  return busiest;
-}
-
-/// To plan a split by columns a rank needs the others' edges, so then all run the first epoch.
+/// All ranks plan and run the first epoch, here, since what one fetches turns on the others' edges.
 Report time_alone(const Session& session, const Dataset& data, const BenchModel& model,
-                  const BusiestRank& busiest, StatedLink link, bool with_steps) {
+                  const Partition& partition, StatedLink link, bool with_steps) {
   TrainOptions options = model.options;
   options.precision = session.options().precision;
   const int slices = session.options().slices;
@@ -49,31 +32,33 @@ Report time_alone(const Session& session, const Dataset& data, const BenchModel&
                     .pieces = session.options().pieces,
                     .slices = slices};
   Report report;
+  const int threads = thread_count();
+  std::promise<void> timing;
+  const std::shared_future<void> timed = timing.get_future();
   const auto time_rank = [&](const SharedCommunicator& communicator) {
     Context& context = communicator->context();
     communicator->set_layout(layout_on(link));
-    DatasetShard shard = shard_of({communicator, data.graph, busiest.partition}, data);
+    DatasetShard shard = shard_of({communicator, data.graph, partition}, data);
     const Learner learner(std::array{ViewShard(shard)}, validate(options));
     learner.training().run();
     context.synchronize();
-    communicator->barrier();
-    if (communicator->rank() != busiest.rank) return;
-    *communicator = lone_rank(context, busiest.partition, busiest.rank, link);
-    link.bytes = 0;
+    // The shards' loads are about equal, so the busiest is the one with the largest halo.
+    const Index halo_rows = shard.graph.incoming().halo->rows();
+    const std::vector<Index> halos = communicator->all_gather(std::vector{halo_rows});
+    if (communicator->rank() != std::ranges::max_element(halos) - halos.begin()) {
+      return timed.wait();  // since freeing their memory would stall the device
+    }
+    const std::promise<void> until_return = std::move(timing);
+    set_thread_count(threads);
+    leave_alone(*communicator, link);
     learner.training().run();
-    report.json = {{"halo_rows", busiest.halo_rows}, {"bytes_received", link.bytes}};
+    report.json = {{"halo_rows", halo_rows}, {"bytes_received", link.bytes}};
     report.json["projected_ms"] = measure_ms(*communicator, [&] { learner.training().run(); });
     if (!with_steps) return;
     const Report steps = time_steps(context, learner.training());
     report += {{{"steps", steps.json}}, steps.text};
   };
-  if (slices > 0) {
-    session.with_ranks(busiest.partition.ranks()).on_ranks(time_rank);
-  } else {
-    Context context(session.job().device());
-    time_rank(
-        std::make_shared<Communicator>(lone_rank(context, busiest.partition, busiest.rank, link)));
-  }
+  session.with_ranks(partition.ranks()).on_ranks(time_rank);
   return report;
 }
 
@@ -113,11 +98,9 @@ Report run(const BenchProjectionCommand& command, Session& session) {
                                        "epoch ms", "speed-up", "source")};
   for (const std::string& name : command.graphs) {
     const Dataset data = load_for_training(name, command.scale, session);
-    std::vector<BusiestRank> jobs;
+    std::vector<Partition> jobs;
     jobs.reserve(command.ranks.size());
-    for (const int ranks : command.ranks) {
-      jobs.push_back(busiest_of(data.graph, session.partition(data, ranks)));
-    }
+    for (const int ranks : command.ranks) jobs.push_back(session.partition(data, ranks));
     for (const BenchModel& model : models) {
       const EpochTime alone = time_epoch(session, data, name, model, false);
       devices = alone.devices;
@@ -132,8 +115,8 @@ Report run(const BenchProjectionCommand& command, Session& session) {
         table.json["results"].push_back(row);
       };
       add(1, {{"halo_rows", 0}, {"bytes_received", 0}, {"epoch_ms", alone_ms}});
-      for (const BusiestRank& job : jobs) {
-        const int ranks = job.partition.ranks();
+      for (const Partition& job : jobs) {
+        const int ranks = job.ranks();
         const StatedLink link{bandwidth_of(command, ranks <= command.per_machine), latency_seconds};
         const Report rank = time_alone(session, data, model, job, link, command.steps);
         add(ranks, rank.json);

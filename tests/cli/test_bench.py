@@ -109,6 +109,13 @@ def test_a_projection_counts_the_bytes_of_a_split_by_columns(vicinal):
     assert 0.45 < by_columns["bytes_received"] / by_rows["bytes_received"] < 0.55
 
 
+def test_rows_that_no_label_reaches_do_not_travel(vicinal):
+    words = "bench", "projection", "papers", "--scale", 5e-4, "--models", "2x8", "--ranks", 2
+    _, two = vicinal(*words)["results"]
+    # Without that, the halo would come whole in both layers, and in both their gradients.
+    assert two["bytes_received"] < 3 * 32 * two["halo_rows"]
+
+
 def test_a_projection_uses_the_cuts_that_ranks_would_make(cpu, tmp_path):
     cpu("generate", "arxiv", tmp_path / "data", "--scale", 0.02)
     shares = cpu("info", tmp_path / "data", "--ranks", 4)["shares"]

@@ -105,6 +105,29 @@ TEST_P(SpreadTraining, TheLossCurveIsTheSameWithEmptyShards) {
   expect_same_on_any_ranks(directed_dataset(5));
 }
 
+TEST_P(SpreadTraining, EveryModelLearnsOnPrunedEdgesAsOneRankDoesOnAll) {
+  for (int seed = 0; seed < 2 * std::ssize(built_in_models()); ++seed) {
+    const RandomKey key(seed);
+    const ModelType* type = built_in_models()[seed / 2];
+    SCOPED_TRACE(testing::Message() << type->name << ", seed " << seed);
+    Dataset data = with_few_training_nodes(Part::none);
+    data.graph = random_graph({.nodes = 300, .edges = 700, .weighted = seed % 2 == 0}, seed);
+    // So few that some ranks have none.
+    std::ranges::fill(data.split.span<Part>().subspan(key[0].below(2) == 0 ? 20 : 200), Part::none);
+    ModelRequest request{type, {.layers = type->least_layers + key[1].below(3), .lr = 1e-3}};
+    if (type->defaults.aggregator)
+      request.settings.aggregator = seed % 2 == 0 ? Reduce::max : Reduce::mean;
+    TrainOptions options = options_for(request);
+    options.prunes = false;
+    const Outcome alone = train(data, 1, options);
+    options.prunes = true;
+    if (nn::traits_of(architecture_of(options, 24, 30)).has_spmm) {
+      options.tuning.strategy = static_cast<Strategy>(key[2].below(5));
+    }
+    EXPECT_TRUE(close(train(data, 4, options).losses, alone.losses, 2e-4));
+  }
+}
+
 TEST_P(SpreadTraining, ScoringOnlyAFewLabelledNodesChangesNothing) {
   const Dataset all = with_few_training_nodes(Part::test);
   const Dataset few = with_few_training_nodes(Part::none);

@@ -34,7 +34,7 @@ inline constexpr int fetch_threads = 1024;
 /// Enough blocks to keep the link's bandwidth times its latency in flight.
 inline Index fetch_blocks(const Context& context, Link link) {
   if (link == Link::memory) return Index{2} * context.info().processors;
-  return link == Link::host ? 8 : 16;
+  return link == Link::host ? 8 : 32;
 }
 }  // namespace cuda
 

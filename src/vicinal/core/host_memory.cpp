@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include <fmt/format.h>
+#include <malloc.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
@@ -83,6 +84,12 @@ void refuse_gpu_bytes(Index bytes, Index free) {
       fmt::format("the job needs another {} of GPU memory, but only {} is free; spread it "
                   "over more GPUs with --ranks, or use a smaller model or --device cpu",
                   format_bytes(bytes), format_bytes(free)));
+}
+
+void release_free_memory() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
 }
 
 std::shared_ptr<std::byte> allocate_host(Index bytes) {

@@ -23,6 +23,9 @@ void require_host_bytes(Index bytes);
 /// Throws the MemoryError for a GPU that has only `free` bytes.
 [[noreturn]] void refuse_gpu_bytes(Index bytes, Index free);
 
+/// After many allocations of middling size, which the C library would keep.
+void release_free_memory();
+
 /// Never null, aligned to a cache line, not initialised.
 std::shared_ptr<std::byte> allocate_host(Index bytes);
 

@@ -68,7 +68,7 @@ Index estimate_memory(const ShardSize& shard, bool symmetric, const Workload& wo
   counts.set(network.function, network.graph.targets(), shard.nodes);
   std::vector<ir::Value> outputs;
   if (workload.training) {
-    // As on ranks, where the edges are not pruned.
+    // Which edges a pruned loss leaves out is not known here, so all count.
     nn::TrainingForm form = *workload.training;
     if (form.training_hops) form.training_hops = 0;
     const nn::Training training(network, form);

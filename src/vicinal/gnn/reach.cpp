@@ -20,11 +20,29 @@ Index edges_into(const Csr& graph, const std::vector<NodeId>& nodes) {
   return edges;
 }
 
+/// The rows of this rank that any rank's `targets` read, or are.
+std::vector<NodeId> next_level(const ShardEdges& edges, const std::vector<NodeId>& targets) {
+  std::vector<NodeId> columns = with_sources(edges.matrix, targets);
+  if (!edges.halo) return columns;
+  const HaloPlan& halo = *edges.halo;
+  std::vector<std::vector<NodeId>> remote(halo.communicator().size());
+  const auto first = std::ranges::lower_bound(columns, halo.own_rows());
+  for (const NodeId column : std::span(first, columns.end())) {
+    const RemoteRow row = halo.needed()[column - halo.own_rows()];
+    remote[row.owner].push_back(row.row);
+  }
+  columns.erase(first, columns.end());
+  for (const auto& rows : halo.communicator().all_to_all<NodeId>({remote.begin(), remote.end()})) {
+    columns.insert(columns.end(), rows.begin(), rows.end());
+  }
+  return distinct_nodes(std::move(columns));
+}
+
 }  // namespace
 
 std::vector<NodeId> with_sources(const Csr& graph, const std::vector<NodeId>& nodes) {
   const CsrView in = view_of(graph);
-  std::vector<std::uint8_t> is_reached(graph.rows);
+  std::vector<std::uint8_t> is_reached(graph.columns);
   const auto mark = [&](NodeId node) {
     std::atomic_ref(is_reached[node]).store(1, std::memory_order_relaxed);
   };
@@ -32,22 +50,22 @@ std::vector<NodeId> with_sources(const Csr& graph, const std::vector<NodeId>& no
     mark(nodes[i]);
     std::ranges::for_each(std::span(in.indices + in.offsets[nodes[i]], in.length(nodes[i])), mark);
   });
-  return rows_where(graph.rows, [&](Index node) { return is_reached[node] != 0; });
+  return rows_where(graph.columns, [&](Index node) { return is_reached[node] != 0; });
 }
 
 Reach::Reach(const GraphShard& graph, std::vector<NodeId> rows, std::optional<bool> prunes) {
-  const Index count = graph.communicator().sum(std::ssize(rows));
-  if (!prunes.value_or(are_few(count, graph.all_nodes()))) return;
-  const Csr& edges = graph.incoming().matrix;
+  Communicator& ranks = graph.communicator();
+  if (!prunes.value_or(are_few(ranks.sum(std::ssize(rows)), graph.all_nodes()))) return;
+  const ShardEdges& edges = graph.incoming();
+  const Index all_edges = graph.whole().edges();
   const auto pays = [&](const std::vector<NodeId>& targets) {
-    return graph.communicator().size() == 1 &&
-           (prunes || (edges.entries() >= least_pruned_edges &&
-                       are_few(edges_into(edges, targets), edges.entries())));
+    return prunes || (all_edges >= least_pruned_edges &&
+                      are_few(ranks.sum(edges_into(edges.matrix, targets)), all_edges));
   };
   hops_ = pays(rows) ? 1 : 0;
   levels_ = {std::move(rows)};
   while (hops_ > 0 && hops_ < ir::Pruning::most_hops) {
-    std::vector<NodeId> next = with_sources(edges, levels_.back());
+    std::vector<NodeId> next = next_level(edges, levels_.back());
     if (!pays(next)) break;
     levels_.push_back(std::move(next));
     hops_ = static_cast<int>(levels_.size());
@@ -87,7 +105,9 @@ void Reach::bind(const ir::Pruning& pruning, const ViewShard& view, const std::s
         fmt::format("{} block {} of {} {} {}", name, block.level,
                     has_loops ? whole.without_loops : block.whole.id, has_loops, whole.is_weighted);
     bindings.bind(block.graph, view.planned(key, [&] {
-      return bindings.topology(block.whole)->block(levels_[block.level], levels_[block.level + 1]);
+      const bool is_from_all = block.level + 1 == pruning.last_level();
+      return bindings.topology(block.whole)
+          ->block(levels_[block.level], is_from_all ? nullptr : &levels_[block.level + 1]);
     }));
   }
 }

@@ -9,6 +9,7 @@
 #include <fmt/format.h>
 
 #include "vicinal/core/error.hpp"
+#include "vicinal/core/host_memory.hpp"
 #include "vicinal/graph/renumber.hpp"
 #include "vicinal/graph/rows.hpp"
 
@@ -52,10 +53,17 @@ std::byte* bytes_of(const Tensor& tensor) {
   return tensor.storage().data.get();
 }
 
+void require_same_array(Communicator& communicator, std::string_view what, const Tensor& array) {
+  require_alike(communicator, what, array.size() * size_of(array.dtype()),
+                [&](Index at, std::span<char> block) {
+                  std::memcpy(block.data(), bytes_of(array) + at, block.size());
+                });
+}
+
 void require_same_matrix(Communicator& communicator, std::string_view what, const Csr& matrix) {
   communicator.require_same(what, matrix.offsets);
-  require_alike(communicator, what, matrix.indices);
-  require_alike(communicator, what, matrix.values);
+  require_same_array(communicator, what, matrix.indices);
+  require_same_array(communicator, what, matrix.values);
 }
 
 Features take_features(const GraphShard& graph, const Features& features) {
@@ -68,15 +76,15 @@ Features take_features(const GraphShard& graph, const Features& features) {
 
 }  // namespace
 
-void require_alike(Communicator& communicator, std::string_view what, const Tensor& array) {
+void require_alike(Communicator& communicator, std::string_view what, Index bytes,
+                   const std::function<void(Index, std::span<char>)>& read) {
   constexpr Index block_bytes = 16 << 10;
   constexpr Index most_blocks = 1024;
-  const std::string_view all(reinterpret_cast<const char*>(bytes_of(array)),
-                             array.size() * size_of(array.dtype()));
-  const Index step = std::max(block_bytes, std::ssize(all) / most_blocks);
+  const Index step = std::max(block_bytes, bytes / most_blocks);
   std::string sample;
-  for (Index at = 0; communicator.layout().processes && at < std::ssize(all); at += step) {
-    sample += all.substr(at, block_bytes);
+  for (Index at = 0; communicator.layout().processes && at < bytes; at += step) {
+    const Index length = std::min(block_bytes, bytes - at);
+    read(at, std::span(sample.append(length, 0)).last(length));
   }
   communicator.require_same(what, sample);
 }
@@ -203,7 +211,7 @@ DatasetShard shard_of(GraphShard graph, const Dataset& dataset) {
   communicator.require_same(
       "the number of features or classes",
       to_string({dataset.features ? dataset.features->columns() : 0, dataset.classes}));
-  require_alike(communicator, "the edge features", dataset.edge_features);
+  require_same_array(communicator, "the edge features", dataset.edge_features);
   shard.labels = shard.graph.take(dataset.labels);
   shard.split = shard.graph.take(dataset.split);
   if (!dataset.features) return shard;
@@ -218,7 +226,7 @@ DatasetShard shard_of(GraphShard graph, const Dataset& dataset) {
   if (features.is_sparse()) {
     require_same_matrix(communicator, "the features", features.sparse());
   } else if (!features.holders().are_several()) {
-    require_alike(communicator, "the features", features.dense());
+    require_same_array(communicator, "the features", features.dense());
   }
   try {
     shard.features = take_features(shard.graph, features);
@@ -226,6 +234,7 @@ DatasetShard shard_of(GraphShard graph, const Dataset& dataset) {
     if (dataset.features_source.empty()) throw;
     fail_in(dataset.features_source, error.what());
   }
+  if (features.holders().are_several()) release_free_memory();
   return shard;
 }
 

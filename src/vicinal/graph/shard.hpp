@@ -26,8 +26,9 @@ struct Slice {
 ShardEdges with_halo(const SharedCommunicator& communicator, Csr rows, const Partition& partition,
                      Slice slice = {});
 
-/// Compares a large array by a sample, since a rank should read little more of it than its rows.
-void require_alike(Communicator& communicator, std::string_view what, const Tensor& array);
+/// Compares many bytes by a sample, since a rank should read little more of them than its rows.
+void require_alike(Communicator& communicator, std::string_view what, Index bytes,
+                   const std::function<void(Index at, std::span<char> block)>& read);
 
 /// Each process read its own copy, and one that differs would give wrong sums without a sign.
 void require_same_graph(Communicator& communicator, const Graph& graph);

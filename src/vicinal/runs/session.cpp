@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "vicinal/core/error.hpp"
+#include "vicinal/core/host_memory.hpp"
 #include "vicinal/graph/partitioners.hpp"
 #include "vicinal/graph/renumber.hpp"
 #include "vicinal/graph/rows.hpp"
@@ -138,7 +139,9 @@ Partition Session::partition(const Dataset& data, int ranks) const {
   const Holders readers = processes();
   require_same_graph(*readers, data.graph);
   try {
-    return cut_little(*readers, data.graph, ranks);
+    Partition owners = cut_little(*readers, data.graph, ranks);
+    release_free_memory();
+    return owners;
   } catch (const InputError& error) {
     fail_in(data.graph_source, error.what());
   }

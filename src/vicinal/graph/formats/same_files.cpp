@@ -1,6 +1,7 @@
 #include "vicinal/graph/formats/same_files.hpp"
 
 #include <algorithm>
+#include <fstream>
 
 #include "vicinal/graph/formats/mgg.hpp"
 #include "vicinal/graph/shard.hpp"
@@ -34,9 +35,10 @@ void require_same_source(Communicator& processes, std::string_view what, const S
   std::ranges::transform(paths, sizes.begin(), size_of_file);
   processes.require_same(what, Tensor::of(sizes));
   for (Index i = 0; i < std::ssize(paths); i += ceil_div(std::ssize(paths), most_opened)) {
-    const MappedFile file(paths[i]);
-    require_alike(processes, what,
-                  {file.storage(), Layout::contiguous(DType::int8, {file.storage().bytes})});
+    std::ifstream file(paths[i], std::ios::binary);
+    require_alike(processes, what, sizes[i], [&](Index at, std::span<char> block) {
+      file.seekg(at).read(block.data(), std::ssize(block));
+    });
   }
 }
 

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <ranges>
 
+#include "vicinal/core/host_memory.hpp"
 #include "vicinal/graph/rows.hpp"
 
 namespace vicinal::multilevel {
@@ -57,6 +58,7 @@ Csr tallied(Index rows, Index columns, const AddRow& add_row) {
         own.emplace_back(entry.key, static_cast<float>(std::min(entry.sum, heaviest_edge)));
       }
     }
+    own.shrink_to_fit();
   });
   std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
   Csr matrix{rows, columns, Tensor::of(offsets), Tensor::host(DType::int32, {offsets.back()}),
@@ -70,6 +72,7 @@ Csr tallied(Index rows, Index columns, const AddRow& add_row) {
           values[e++] = value;
         }
       });
+  if (matrix.entries() > 1 << 20) release_free_memory();
   return matrix;
 }
 
@@ -88,7 +91,7 @@ Csr sum_of(const std::vector<CsrView>& terms, Index rows, Index columns) {
 }
 
 /// Each rank has a term of every row, and gets the sums of its own.
-Csr scattered(Communicator& ranks, const Csr& terms, const std::vector<NodeId>& starts) {
+Csr scattered(Communicator& ranks, Csr terms, const std::vector<NodeId>& starts) {
   const CsrView own = view_of(terms);
   std::vector<std::span<const Index>> offsets;
   std::vector<std::span<const NodeId>> indices;
@@ -100,7 +103,9 @@ Csr scattered(Communicator& ranks, const Csr& terms, const std::vector<NodeId>& 
   }
   auto all_offsets = ranks.all_to_all(offsets);
   const auto all_indices = ranks.all_to_all(indices);
+  terms.indices = {};
   const auto all_values = ranks.all_to_all(values);
+  terms.values = {};
   std::vector<CsrView> views;
   for (int peer = 0; peer < ranks.size(); ++peer) {
     for (const Index first = all_offsets[peer].front(); Index& offset : all_offsets[peer]) {
@@ -164,7 +169,7 @@ Level Level::contracted(const std::vector<NodeId>& clusters, Index count) const 
       }
     }
   });
-  if (ranks->size() > 1) coarse.rows = scattered(*ranks, coarse.rows, coarse.starts);
+  if (ranks->size() > 1) coarse.rows = scattered(*ranks, std::move(coarse.rows), coarse.starts);
   return coarse;
 }
 

@@ -183,7 +183,7 @@ ExchangeProblem describe_exchange(const ShardEdges& edges, Index width) {
   Index cut = 0;
   const CsrView view = view_of(matrix);
   for (Index row = 0; row < matrix.rows; ++row) {
-    cut += entries_in(view, row, {matrix.rows, matrix.columns}).size();
+    cut += entries_in(view, row, {edges.halo->own_rows(), matrix.columns}).size();
   }
   const Context& context = communicator.context();
   const JobLayout& layout = communicator.layout();

@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "vicinal/core/error.hpp"
+#include "vicinal/graph/renumber.hpp"
+#include "vicinal/graph/rows.hpp"
 
 namespace vicinal {
 namespace {
@@ -41,24 +43,6 @@ class Listing {
   std::vector<NodeId> columns_;
   std::vector<NodeId> ids_;
 };
-
-/// Gives what each rank has for this one.
-std::vector<std::vector<Edge>> trade(Communicator& communicator,
-                                     const std::vector<std::vector<Edge>>& sent) {
-  const int ranks = communicator.size();
-  std::vector<std::size_t> counts(ranks);
-  std::ranges::transform(sent, counts.begin(), std::ranges::size);
-  counts = communicator.all_gather(counts);
-  std::vector<std::vector<Edge>> received(ranks);
-  Messages messages;
-  for (int peer = 0; peer < ranks; ++peer) {
-    received[peer].resize(counts[peer * ranks + communicator.rank()]);
-    messages.sends.push_back(message_of(peer, std::span(sent[peer])));
-    messages.receives.push_back(message_of(peer, std::span(received[peer])));
-  }
-  communicator.deliver(messages);
-  return received;
-}
 
 }  // namespace
 
@@ -99,7 +83,7 @@ NumberedEdges by_source(const NumberedEdges& incoming) {
   if (!halo) return listing.sorted(own_sources, matrix.rows, incoming.id_count);
 
   const SharedCommunicator& communicator = halo->shared_communicator();
-  cut = trade(*communicator, cut);
+  cut = communicator->all_to_all<Edge>({cut.begin(), cut.end()});
   std::vector<RemoteRow> targets;
   std::vector<RemoteRow> leaving;
   for (int step = 1; step < communicator->size(); ++step) {
@@ -118,6 +102,44 @@ NumberedEdges by_source(const NumberedEdges& incoming) {
   outgoing.leaving =
       std::make_shared<const HaloPlan>(communicator, incoming.id_count, std::move(leaving));
   return outgoing;
+}
+
+ShardEdges transposed(const ShardEdges& edges) {
+  if (!edges.halo) return {transpose(edges.matrix), nullptr};
+  NumberedEdges outgoing = by_source({edges, {}, edges.matrix.entries()});
+  if (edges.matrix.values) {
+    const auto ids = outgoing.ids.span<const Index>();
+    outgoing.edges.matrix.values =
+        take_rows(outgoing.leaving->extend(edges.matrix.values),
+                  Tensor::of(std::vector<NodeId>(ids.begin(), ids.end())));
+  }
+  return outgoing.edges;
+}
+
+ShardEdges with_sources_among(ShardEdges rows, const std::vector<NodeId>* sources) {
+  Csr& matrix = rows.matrix;
+  std::shared_ptr<const HaloPlan>& halo = rows.halo;
+  if (sources == nullptr && !halo) return rows;
+  const Index own = halo ? halo->own_rows() : matrix.columns;
+  const Index kept = sources == nullptr ? own : std::ssize(*sources);
+  Tensor places = Tensor::of(sources == nullptr ? all_up_to(own) : places_in(*sources, own));
+  if (halo) places = halo->extend(places);
+  auto* columns = places.data<NodeId>();
+  std::vector<RemoteRow> needed;
+  if (halo) {
+    std::vector<bool> is_named(matrix.columns);
+    for (const NodeId column : matrix.indices.span<const NodeId>()) is_named[column] = true;
+    for (Index column = own; column < matrix.columns; ++column) {
+      if (!is_named[column]) continue;
+      needed.push_back({halo->needed()[column - own].owner, columns[column]});
+      columns[column] = static_cast<NodeId>(kept + std::ssize(needed) - 1);
+    }
+  }
+  renumber_columns(matrix, [&](NodeId column) { return columns[column]; });
+  matrix.columns = kept + std::ssize(needed);
+  if (halo)
+    halo = std::make_shared<const HaloPlan>(halo->shared_communicator(), kept, std::move(needed));
+  return rows;
 }
 
 }  // namespace vicinal

@@ -20,5 +20,11 @@ NumberedEdges by_target(const EdgeList& list, std::shared_ptr<const HaloPlan> ha
 
 /// Each edge goes to its source's rank, so all ranks call this together. The weights are left out.
 NumberedEdges by_source(const NumberedEdges& incoming);
+/// The same with the weights, and without the ids.
+ShardEdges transposed(const ShardEdges& edges);
+
+/// Of some of a shard's rows, which it renumbers. Its columns become the places among each rank's
+/// `sources`, unless that is null, and its halo those that the rows name.
+ShardEdges with_sources_among(ShardEdges rows, const std::vector<NodeId>* sources);
 
 }  // namespace vicinal

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "vicinal/core/error.hpp"
-#include "vicinal/graph/renumber.hpp"
 #include "vicinal/kernels/pointwise/pointwise.hpp"
 #include "vicinal/kernels/topology/fingerprint.hpp"
 #include "vicinal/kernels/topology/loops.hpp"
@@ -105,30 +104,26 @@ std::shared_ptr<const Topology> Topology::with_self_loops() const {
 }
 
 std::shared_ptr<const Topology> Topology::block(const std::vector<NodeId>& targets,
-                                                const std::vector<NodeId>& sources) const {
-  if (communicator_->size() > 1) throw InputError("a block is of a graph on one rank");
+                                                const std::vector<NodeId>* sources) const {
   Csr matrix = take_rows(shard().incoming().matrix, Tensor::of(targets));
   if (adds_loops_) matrix = with_one_self_loop(matrix, targets);
-  if (!sources.empty()) {
-    const std::vector<NodeId> places = places_in(sources, matrix.columns);
-    renumber_columns(matrix, [&](NodeId node) { return places[node]; });
-    matrix.columns = std::ssize(sources);
-  }
-  const std::shared_ptr<Topology> block(new Topology(communicator_, matrix.columns, matrix.rows));
+  const ShardEdges edges = with_sources_among({matrix, shard().incoming().halo}, sources);
+  const Index own_sources = sources == nullptr ? sources_ : std::ssize(*sources);
+  const std::shared_ptr<Topology> block(new Topology(communicator_, own_sources, matrix.rows));
   block->is_block_ = true;
   block->options_ = options_;
   // Both would take its rows and its columns for the same nodes.
   block->options_.tuning.order = VisitOrder::as_given;
   block->options_.tuning.blocks = Blocks::never;
   block->edges_ = block->entries_ = matrix.entries();
-  block->sides_.front() = {std::make_shared<const ShardAdjacency>(
-                               context(), ShardEdges{matrix, nullptr}, Tensor(), block->options_),
-                           Tensor()};
+  block->sides_.front() = {
+      std::make_shared<const ShardAdjacency>(context(), edges, Tensor(), block->options_),
+      Tensor()};
   return block;
 }
 
 Topology::Side Topology::transposed_block() const {
-  const ShardEdges edges{transpose(edges_of(by(End::target)).matrix), nullptr};
+  const ShardEdges edges = transposed(edges_of(by(End::target)));
   return {std::make_shared<const ShardAdjacency>(context(), edges, Tensor(), options_)};
 }
 

@@ -28,10 +28,10 @@ class Topology : public std::enable_shared_from_this<Topology> {
 
   /// Of a shard or a sample: see ir::with_self_loops.
   std::shared_ptr<const Topology> with_self_loops() const;
-  /// Of a whole graph on one rank: the edges that end at these nodes, which start at those
-  /// `sources`, or at any nodes if none are given. Both lists rise.
+  /// Of a shard: the edges that end at these rows. They start at those `sources` of each rank, or
+  /// at any rows if that is null. Both lists rise.
   std::shared_ptr<const Topology> block(const std::vector<NodeId>& targets,
-                                        const std::vector<NodeId>& sources) const;
+                                        const std::vector<NodeId>* sources) const;
   /// The topology that this one gave its loops, or null if some were repeated. An SpMM runs on that
   /// and adds each node's own row times `added_loops`, which takes no copy of the graph.
   const std::shared_ptr<const Topology>& before_loops() const { return before_loops_; }
