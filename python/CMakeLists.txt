@@ -7,8 +7,8 @@ find_package(nanobind 3 CONFIG REQUIRED)
 
 nanobind_add_module(_native NB_DOMAIN vicinal NB_SUPPRESS_WARNINGS
   native/arrays.cpp native/fdtd.cpp native/graph.cpp native/group.cpp native/learning.cpp
-  native/models.cpp native/module.cpp native/profile.cpp native/runtime.cpp native/sampler.cpp
-  native/topology.cpp)
+  native/models.cpp native/module.cpp native/parts.cpp native/profile.cpp native/runtime.cpp
+  native/sampler.cpp native/topology.cpp)
 target_compile_options(nanobind-static PRIVATE -w)
 target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(_native PRIVATE VICINAL_VERSION="${PROJECT_VERSION}")

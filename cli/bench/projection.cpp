@@ -12,10 +12,10 @@
 #include "cli/commands.hpp"
 #include "vicinal/core/error.hpp"
 #include "vicinal/core/host_memory.hpp"
+#include "vicinal/core/parallel.hpp"
 #include "vicinal/gnn/learner.hpp"
 #include "vicinal/kernels/topology/tuner.hpp"
 #include "vicinal/runs/wording.hpp"
-#include "vicinal/core/parallel.hpp"
 
 namespace vicinal::cli {
 namespace {

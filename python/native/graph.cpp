@@ -57,13 +57,7 @@ std::tuple<Tensor, Tensor, Tensor> edges_of(const Graph& graph) {
 
 /// Each node's rank.
 Tensor owners(const Graph& graph, int ranks, bool by_community) {
-  const Partition partition = by_community ? cut_little(graph, ranks) : cut_evenly(graph, ranks);
-  Tensor found = Tensor::host(DType::int32, {graph.nodes()});
-  for (int rank = 0; rank < ranks; ++rank) {
-    const Tensor nodes = partition.items_of(rank);
-    for (const NodeId node : nodes.span<const NodeId>()) found.data<NodeId>()[node] = rank;
-  }
-  return found;
+  return owners_in(by_community ? cut_little(graph, ranks) : cut_evenly(graph, ranks));
 }
 
 class KeptAggregator {

@@ -43,6 +43,7 @@ NB_MODULE(_native, module) {
   module.def("why_no_gpu", vicinal::why_no_gpu);
   bind_runtime(module);
   bind_graph(module);
+  bind_parts(module);
   bind_topology(module);
   bind_sampler(module);
   bind_learning(module);

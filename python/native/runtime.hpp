@@ -84,6 +84,7 @@ std::shared_ptr<Trace> shared_trace();
 
 void bind_runtime(nb::module_& module);
 void bind_graph(nb::module_& module);
+void bind_parts(nb::module_& module);
 void bind_topology(nb::module_& module);
 void bind_sampler(nb::module_& module);
 void bind_learning(nb::module_& module);

@@ -9,6 +9,7 @@ from unittest.mock import patch
 import pytest
 import torch
 import torch.distributed as dist
+from support import tables
 from support.convs import CONVS, moved, sample
 from support.layers import EXAMPLES, random_edges, without_repeated_loops
 from support.pyg import assert_close
@@ -184,6 +185,24 @@ out = layer(rows, share)
 gradient = torch.randn_like(out)
 out.backward(gradient)
 assert_close(share.mean((out * gradient).sum()), share.mean((rows * rows.grad).sum()), 1e-4)
+
+nodes, listed = tables.planted()
+nodes, listed = nodes.assign(split=["train", "valid", "test"] * 200), listed.assign(weight=0.5)
+files = {
+    "nodes": tables.shuffled(nodes).assign(id=lambda it: it["id"] + 1),
+    "edges": listed.add([1, 1, 0]),
+}
+shard = ours.read_shard(files, device=device)
+share, whole = shard.share, vicinal.Graph(files)
+features = torch.tensor(nodes[tables.FEATURES].to_numpy(), dtype=torch.float32, device=device)
+assert 0 < share.num_edges < 0.6 * whole.num_edges
+assert shard.ids == [str(node + 1) for node in share.nodes.tolist()]
+assert torch.equal(share.gather(shard.x), features)
+assert share.gather(shard.y).tolist() == nodes["label"].tolist()
+assert share.gather(shard.val_mask).tolist() == (nodes["split"] == "valid").tolist()
+assert set(whole.edge_index[1, share.edges]) <= set(share.nodes.tolist())
+found = share.gather(ours.aggregate(share, shard.x, "sum"))
+assert_close(found, ours.aggregate(whole, features, "sum"))
 
 with pytest.raises(vicinal.InputError, match="rank 1 has another graph"):
     ours.distribute(edges.roll(rank, 1), x)

@@ -18,7 +18,7 @@ from vicinal.graph import Graph
 from vicinal.torch import _finished_ops  # noqa: F401  cached compiled code calls them
 from vicinal.torch._lazy.node import NotFusedError
 from vicinal.torch.attention import AGNNConv, GATConv, GATv2Conv
-from vicinal.torch.distributed import Share, distribute
+from vicinal.torch.distributed import Shard, Share, distribute, read_shard
 from vicinal.torch.functional import aggregate, edge_dot, edge_softmax
 from vicinal.torch.fusion import explain, fuse
 from vicinal.torch.spatial import GINConv, SAGEConv
@@ -35,6 +35,7 @@ __all__ = [
     "NotFusedError",
     "SAGEConv",
     "SGConv",
+    "Shard",
     "Share",
     "TAGConv",
     "aggregate",
@@ -43,6 +44,7 @@ __all__ = [
     "edge_softmax",
     "explain",
     "fuse",
+    "read_shard",
 ]
 
 

@@ -3,16 +3,15 @@
 import copy
 import math
 import os
+from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
 import torch
 import torch.distributed as dist
-from numpy.typing import NDArray
 from torch import Tensor
 
-from vicinal import _native
-from vicinal._arrays import is_of, to_numpy
+from vicinal._arrays import is_of
 from vicinal.errors import InputError, VicinalError
 from vicinal.graph import Graph, graph_for
 from vicinal.torch._contents import Reading
@@ -20,9 +19,9 @@ from vicinal.torch._halo import Halo
 from vicinal.torch._library import never_compiled
 from vicinal.torch._local_edges import LocalEdges
 from vicinal.torch._norm import Weighing
+from vicinal.torch._own_edges import OwnEdges, Ranks
 from vicinal.torch._plan import Plan, Request
 from vicinal.torch._planner import NO_WEIGHTS, Keeper, Lookup, Planner, graph_on, halos
-from vicinal.torch._runtime import runtime_of
 from vicinal.torch._shared_data import shared_attribute, taken
 from vicinal.torch._sum_ops import edge_sum
 
@@ -38,20 +37,13 @@ class Share:
         halo_rows: How many rows come from other ranks in each layer.
     """
 
-    def __init__(
-        self,
-        graph: Graph,
-        owners: NDArray[Any],
-        group: dist.ProcessGroup | None,
-        device: torch.device,
-    ) -> None:
-        self._group, self._device, self._all_nodes = group, device, graph.num_nodes
-        rank, ranks = dist.get_rank(group), dist.get_world_size(group)
-        (sources, targets), weights = graph._list
+    def __init__(self, edges: OwnEdges, among: Ranks) -> None:
+        owners, rank, ranks = edges.owners, among.rank, among.size
+        self._group, self._device, self._all_nodes = among.group, among.home, len(owners)
         is_own = owners == rank
-        nodes, edges = np.flatnonzero(is_own), np.flatnonzero(is_own[targets])
+        nodes = np.flatnonzero(is_own)
         is_needed = np.zeros_like(is_own)
-        is_needed[sources[edges]] = True
+        is_needed[edges.sources] = True
         halo = np.flatnonzero(is_needed & ~is_own)
         halo = halo[np.argsort((owners[halo] - rank) % ranks, kind="stable")]
         rows = np.empty(len(owners), np.int32)
@@ -60,21 +52,20 @@ class Share:
         needed = np.stack([owners[halo], rows[halo]], 1).astype(np.int32)
         rows[halo] = len(nodes) + np.arange(len(halo))
         self._local = Graph(
-            np.stack([rows[sources[edges]], rows[targets[edges]]]),
+            np.stack([rows[edges.sources], rows[edges.targets]]),
             len(nodes) + len(halo),
-            None if weights is None else weights[edges],
+            edges.weights,
         )
         # An edge from each of those rows to its place in one matrix.
         self._copies = Graph(
             np.tile(np.arange(len(nodes) + len(halo)), (2, 1)), len(nodes) + len(halo)
         )
-        self._most_edges = int(np.bincount(owners[targets], minlength=1).max())
-        self._fewest_edges = int(np.bincount(owners[targets], minlength=ranks).min())
+        self._most_edges, self._fewest_edges = int(edges.counts.max()), int(edges.counts.min())
         self._edge_lists: dict[torch.device, LocalEdges] = {}
         self._keeper = Keeper()
-        halos[self._local] = halos[self._copies] = Halo(needed, group, device)
-        self.nodes, self.edges = torch.from_numpy(nodes), torch.from_numpy(edges)
-        self.num_nodes, self.num_edges, self.halo_rows = len(nodes), len(edges), len(halo)
+        halos[self._local] = halos[self._copies] = Halo(needed, among.group, among.home)
+        self.nodes, self.edges = torch.from_numpy(nodes), torch.from_numpy(edges.places)
+        self.num_nodes, self.num_edges, self.halo_rows = len(nodes), len(self.edges), len(halo)
 
     def mean(self, values: Tensor) -> Tensor:
         """The mean of all ranks' values, such as each training node's loss.
@@ -181,16 +172,13 @@ def distribute(
         rank's nodes and edges, with the `Share` as its `edge_index`.
     """
     device = None if device is None else torch.device(device)
-    if not dist.is_initialized():
-        start_group(device)
-    home = group_device(group, device)
+    ranks = join(group, device)
     is_data = is_of(graph, "torch_geometric.data", "Data")
     if is_data:  # whose edge_weight counts only where a layer is given it
         whole = Graph(graph.edge_index, graph.num_nodes)
     else:
         whole = graph_for(graph, len(node_values[0])) if node_values else as_graph(graph)
-    require_same(whole, home, group)
-    share = Share(whole, owners_of(whole, partition, home, group), group, home)
+    share = Share(ranks.edges_in_graph(whole, partition), ranks)
     rows = [taken(values, share.nodes, whole.num_nodes, device) for values in node_values]
     if not is_data:
         return (share, *rows) if rows else share
@@ -200,6 +188,63 @@ def distribute(
             data[name] = shared_attribute(graph, name, share.nodes, share.edges, device)
     data.edge_index, data.num_nodes, data.num_edges = share, share.num_nodes, share.num_edges
     return (data, *rows) if rows else data
+
+
+@dataclass(frozen=True)
+class Shard:
+    """A rank's part of a data set. What the data set lacks is None.
+
+    Attributes:
+        share: Stands for `edge_index`, and has the edges' weights.
+        x: The features as they are read, without scaling.
+        y: Each node's class, or -1; or else its labels or targets, or NaN.
+        ids: The nodes' ids in the files, unless those are `share.nodes`.
+        class_names: Unless the classes are numbers.
+    """
+
+    share: Share
+    x: Tensor | None
+    y: Tensor | None
+    train_mask: Tensor | None
+    val_mask: Tensor | None
+    test_mask: Tensor | None
+    ids: list[str] | None
+    class_names: list[str] | None
+
+
+def read_shard(
+    files: Any,
+    *,
+    undirected: bool = False,
+    partition: Any = "communities",
+    device: torch.device | str | None = None,
+    group: dist.ProcessGroup | None = None,
+) -> Shard:
+    """Read a data set with all ranks together, so that none holds the whole of it.
+
+    Args:
+        files: Its path, or `Files`. The other arguments are as for `distribute` and `Graph`.
+    """
+    device = None if device is None else torch.device(device)
+    ranks = join(group, device)
+    data = ranks.read(files, undirected)
+    share = Share(ranks.edges_in_parts(data, partition), ranks)
+    nodes = share.nodes.int().numpy()
+    x, y, split = (
+        None if rows is None else torch.from_numpy(rows).to(device)
+        for rows in data.values_of(nodes)
+    )
+    y = y if y is None or y.is_floating_point() else y.long()
+    train, valid, test = (None if split is None else split == part for part in range(3))
+    return Shard(
+        share, x, y, train, valid, test, data.ids_of(nodes) or None, data.class_names() or None
+    )
+
+
+def join(group: dist.ProcessGroup | None, device: torch.device | None) -> Ranks:
+    if not dist.is_initialized():
+        start_group(device)
+    return Ranks(group, group_device(group, device))
 
 
 def as_graph(graph: Any) -> Graph:
@@ -224,37 +269,3 @@ def group_device(group: dist.ProcessGroup | None, wanted: torch.device | None) -
         return torch.device("cpu")
     is_named = wanted is not None and wanted.type == "cuda" and wanted.index is not None
     return wanted if wanted and is_named else torch.device("cuda", torch.cuda.current_device())
-
-
-def require_same(graph: Graph, device: torch.device, group: dist.ProcessGroup | None) -> None:
-    """A rank with another graph would give wrong sums without a sign."""
-    cpu = runtime_of(torch.device("cpu"))
-    prints = [cpu.start_fingerprint(0, part).wait() for part in graph._list if part is not None]
-    mine = torch.tensor([graph.num_nodes, sum(prints) % 2**63], device=device)
-    theirs = [torch.empty_like(mine) for _ in range(dist.get_world_size(group))]
-    dist.all_gather(theirs, mine, group)
-    for rank, other in enumerate(theirs):
-        if not torch.equal(other, theirs[0]):
-            raise InputError(f"rank {rank} has another graph than rank 0; give every rank the same")
-
-
-def owners_of(
-    graph: Graph, partition: Any, device: torch.device, group: dist.ProcessGroup | None
-) -> NDArray[Any]:
-    """As rank 0 decides."""
-    ranks = dist.get_world_size(group)
-    if not isinstance(partition, str):
-        owners = to_numpy(partition, "partition", "iu")
-        if owners.shape != (graph.num_nodes,) or ((owners < 0) | (owners >= ranks)).any():
-            raise InputError(
-                f"a partition gives each of {graph.num_nodes} nodes a rank under {ranks}"
-            )
-    elif partition not in ("communities", "ranges"):
-        raise InputError(f"there is no partition {partition!r}; choose communities or ranges")
-    elif dist.get_rank(group) == 0:
-        owners = _native.owners(graph._rows, ranks, partition == "communities")
-    else:
-        owners = np.zeros(graph.num_nodes, np.int32)
-    decided = torch.from_numpy(owners.astype(np.int32)).to(device)
-    dist.broadcast(decided, group=group, group_src=0)
-    return decided.cpu().numpy()

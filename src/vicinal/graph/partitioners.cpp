@@ -45,6 +45,15 @@ Partition partition_of(std::span<const NodeId> owners, int ranks) {
   return {ordering, std::move(starts)};
 }
 
+Tensor owners_in(const Partition& partition) {
+  Tensor owners = Tensor::host(DType::int32, {partition.items()});
+  for (int rank = 0; rank < partition.ranks(); ++rank) {
+    const Tensor nodes = partition.items_of(rank);
+    for (const NodeId node : nodes.span<const NodeId>()) owners.data<NodeId>()[node] = rank;
+  }
+  return owners;
+}
+
 Partition read_partition(const Path& path, Index nodes, int ranks) {
   TextStream stream(path);
   std::vector<int> owners;

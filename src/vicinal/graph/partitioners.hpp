@@ -19,6 +19,9 @@ Partition cut_evenly(const Graph& graph, int ranks);
 /// From each node's rank.
 Partition partition_of(std::span<const NodeId> owners, int ranks);
 
+/// The reverse, in int32.
+Tensor owners_in(const Partition& partition);
+
 /// Reads each node's rank, one to a line, as METIS writes them.
 Partition read_partition(const Path& path, Index nodes, int ranks);
 
