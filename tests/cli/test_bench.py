@@ -109,9 +109,12 @@ def test_a_projection_counts_the_bytes_of_a_split_by_columns(vicinal):
     assert 0.45 < by_columns["bytes_received"] / by_rows["bytes_received"] < 0.55
 
 
-def test_rows_that_no_label_reaches_do_not_travel(vicinal):
-    words = "bench", "projection", "papers", "--scale", 5e-4, "--models", "2x8", "--ranks", 2
-    _, two = vicinal(*words)["results"]
+def test_rows_that_no_label_reaches_do_not_travel(vicinal, tmp_path):
+    vicinal("generate", "arxiv", tmp_path, "--scale", 0.15)
+    labels = np.load(tmp_path / "labels.npy")
+    np.save(tmp_path / "labels.npy", np.where(np.arange(len(labels)) % 100 == 0, labels, -1))
+    (tmp_path / "split.npy").unlink()
+    _, two = vicinal("bench", "projection", tmp_path, "--models", "2x8", "--ranks", 2)["results"]
     # Without that, the halo would come whole in both layers, and in both their gradients.
     assert two["bytes_received"] < 3 * 32 * two["halo_rows"]
 

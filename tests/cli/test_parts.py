@@ -162,15 +162,15 @@ def test_the_first_fault_is_told_as_one_process_tells_it(cpu, tables, tmp_path, 
 
 def test_no_process_holds_the_whole_input(cpu, tmp_path):
     def peak_bytes(command, data):
-        words = command.words("train", data, "--epochs", 1, "--dropout", 0)
+        words = command.words("train", data, "--epochs", 1, "--model", "mlp", "--dropout", 0)
         # A child of pytest's would start from its peak.
         done = subprocess.run([sys.executable, "-c", PEAK, *words], capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return 1024 * int(done.stdout.split()[-1])
 
     data = tmp_path / "data"
-    cpu("generate", "arxiv", data, "--scale", 0.05)
+    cpu("generate", "arxiv", data, "--scale", 0.5)
     narrow = peak_bytes(cpu.on(8, "mpi"), data)
-    np.save(data / "features.npy", np.tile(np.load(data / "features.npy"), 60))
+    np.save(data / "features.npy", np.tile(np.load(data / "features.npy"), 6))
     added = peak_bytes(cpu.on(8, "mpi"), data) - narrow
     assert added < 0.6 * (data / "features.npy").stat().st_size

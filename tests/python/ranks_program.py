@@ -3,6 +3,8 @@
 import copy
 import os
 import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 from unittest.mock import patch
 
@@ -188,10 +190,10 @@ assert_close(share.mean((out * gradient).sum()), share.mean((rows * rows.grad).s
 
 nodes, listed = tables.planted()
 nodes, listed = nodes.assign(split=["train", "valid", "test"] * 200), listed.assign(weight=0.5)
-files = {
-    "nodes": tables.shuffled(nodes).assign(id=lambda it: it["id"] + 1),
-    "edges": listed.add([1, 1, 0]),
-}
+folder = TemporaryDirectory()
+counted = tables.shuffled(nodes).assign(id=lambda it: it["id"] + 1)
+files = tables.save(Path(folder.name), edges=listed.add([1, 1, 0]))
+counted.to_csv(files / "nodes.csv", index=False)
 shard = ours.read_shard(files, device=device)
 share, whole = shard.share, vicinal.Graph(files)
 features = torch.tensor(nodes[tables.FEATURES].to_numpy(), dtype=torch.float32, device=device)
@@ -203,6 +205,7 @@ assert share.gather(shard.val_mask).tolist() == (nodes["split"] == "valid").toli
 assert set(whole.edge_index[1, share.edges]) <= set(share.nodes.tolist())
 found = share.gather(ours.aggregate(share, shard.x, "sum"))
 assert_close(found, ours.aggregate(whole, features, "sum"))
+folder.cleanup()
 
 with pytest.raises(vicinal.InputError, match="rank 1 has another graph"):
     ours.distribute(edges.roll(rank, 1), x)

@@ -153,12 +153,7 @@ SavedRun run_of(const NamedTensors& contents) {
 }  // namespace
 
 RunSettings settings_of(const TrainOptions& options, const Preparation& preparation,
-                        const Dataset& data, const GraphShard& own, const ColumnOrder& order) {
-  // A view's shard is not one of the data set.
-  const bool is_plain = data.level == Level::nodes && !data.listed;
-  const GraphShard shard = is_plain ? own : GraphShard(own.context(), data.graph);
-  const auto rows = [&](Index count) { return GraphShard(own.context(), with_nodes({}, count)); };
-  const GraphShard items = is_plain ? own : rows(count_items(data));
+                        const Dataset& data) {
   const Architecture& model = options.model;
   RunSettings settings;
   const auto set = [&](const char* name, const auto& value) {
@@ -216,7 +211,17 @@ RunSettings settings_of(const TrainOptions& options, const Preparation& preparat
                               : fmt::format("of {} columns", preparation.scale.scaled_columns()));
   set("--normalize-features", preparation.normalize_features);
   set("--undirected", preparation.direction == Direction::undirected);
+  return settings;
+}
 
+RunSettings fingerprints_of(const Dataset& data, const GraphShard& own, const ColumnOrder& order) {
+  // A view's shard is not one of the data set.
+  const bool is_plain = data.level == Level::nodes && !data.listed;
+  const GraphShard shard = is_plain ? own : GraphShard(own.context(), data.graph);
+  const auto rows = [&](Index count) { return GraphShard(own.context(), with_nodes({}, count)); };
+  const GraphShard items = is_plain ? own : rows(count_items(data));
+  RunSettings settings;
+  const auto set = [&](const char* name, std::string value) { settings[name] = std::move(value); };
   set("edges", fingerprint_of(shard, data.graph.holders(), data.graph.held_incoming()));
   set("edge features", !data.listed ? fingerprint_of_edges(shard, data)
                        : data.edge_features

@@ -12,10 +12,13 @@ namespace vicinal {
 /// What decides a run's course, by the names of its options. The rank count and device do not.
 using RunSettings = std::map<std::string, std::string>;
 
-/// `options` have their metric and positive class. `own` is this rank's of the first view. All
-/// ranks call it together, and each reads only its own rows.
+/// `options` have their metric and positive class.
 RunSettings settings_of(const TrainOptions& options, const Preparation& preparation,
-                        const Dataset& data, const GraphShard& own, const ColumnOrder& order);
+                        const Dataset& data);
+
+/// The rest of them. `own` is this rank's of the first view. All ranks call it together, and each
+/// reads only its own rows.
+RunSettings fingerprints_of(const Dataset& data, const GraphShard& own, const ColumnOrder& order);
 
 struct SavedRun {
   RunSettings settings;

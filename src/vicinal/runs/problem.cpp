@@ -288,12 +288,19 @@ void Problem::prepare(ViewShard& view) const {
   };
 }
 
+void Problem::drop_held_features() {
+  if (!features_of(data).holders().are_several()) return;
+  data.features = Features(Tensor::host(DType::float32, {0, features_of(data).columns()}));
+  for (View& view : views) view.data.features = data.features;
+}
+
 SavedRun Problem::run_to_save(const TrainOptions& options, const TrainRequest& request,
-                              const GraphShard* graph) const {
+                              RunSettings fingerprints) const {
   SavedRun run{.epochs = options.epochs,
                .patience = options.patience,
                .schema = is_format_1_ ? std::nullopt : preparation.schema};
-  if (graph != nullptr) run.settings = settings_of(options, preparation, data, *graph, order);
+  run.settings = settings_of(options, preparation, data);
+  run.settings.merge(fingerprints);
   if (data.level == Level::graphs) {
     run.settings["--batch-size"] =
         std::to_string(request.batch_size.value_or(ViewOptions().batch_size));

@@ -22,9 +22,13 @@ class Problem {
   /// Scales and sorts a rank's features.
   void prepare(ViewShard& view) const;
 
-  /// Before its first epoch. Only a run that is kept needs the `graph`, for its digest.
+  /// Once the ranks have their own rows, those that this process has read for others are not
+  /// needed.
+  void drop_held_features();
+
+  /// Before its first epoch.
   SavedRun run_to_save(const TrainOptions& options, const TrainRequest& request,
-                       const GraphShard* graph) const;
+                       RunSettings fingerprints) const;
 
   /// Writes and commits the split, in the form that --split reads. Null unless it was drawn.
   std::function<void(OutputFile&)> split_writer() const;

@@ -162,7 +162,7 @@ Trained train_once(const TrainRequest& given, const Session& session, const Data
                           request.dataset.empty() ? read.graph_source.string() : request.dataset,
                           describe(read)));
 
-  const Problem problem(std::move(read), request, session, saved);
+  Problem problem(std::move(read), request, session, saved);
   const Dataset& data = problem.data;
   session.warn_of_unread_weights(data.graph, problem.architecture(problem.options(request)));
   Trained trained{
@@ -182,6 +182,9 @@ Trained train_once(const TrainRequest& given, const Session& session, const Data
     Communicator& communicator = graph.communicator();
     const bool is_first = communicator.rank() == 0;
     const bool reports = is_first || communicator.layout().processes;
+    const RunSettings fingerprints =
+        folder ? fingerprints_of(data, graph, problem.order) : RunSettings();
+    problem.drop_held_features();
     for (ViewShard& view : views) problem.prepare(view);
     TrainRequest own = request;
     const Searched searched =
@@ -198,7 +201,7 @@ Trained train_once(const TrainRequest& given, const Session& session, const Data
       checkpoint.readout = trainer.readout();
       trained.model = own.model;
     }
-    const SavedRun run = problem.run_to_save(options, own, folder ? &graph : nullptr);
+    const SavedRun run = problem.run_to_save(options, own, fingerprints);
     const Outcome mine = run_epochs(trainer, {session, folder.get(), run, model_with, on_epoch});
     const Report memory = report_memory(communicator);
     if (!is_first) return;
