@@ -29,13 +29,13 @@ demo: all
 	build/bin/vicinal train build/demo/data --hidden 64 --epochs 100 --out build/demo
 
 python:
-	@scripts/setup.sh build python pytest
+	@scripts/setup.sh build python pytest onnxruntime
 	cmake --preset python $(CUDA_CHOICE) $(CMAKE_FLAGS)
 	cmake --build --preset release --target vicinal _native
 	scripts/install-in-venv.sh
 
 tests:
-	@scripts/setup.sh build gtest python pytest cluster
+	@scripts/setup.sh build gtest python pytest cluster onnxruntime
 	cmake --preset python $(CUDA_CHOICE) -DVICINAL_TESTS=ON $(CMAKE_FLAGS)
 	cmake --build --preset release
 	scripts/install-in-venv.sh

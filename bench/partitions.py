@@ -2,7 +2,7 @@
 
 It needs `pip install pymetis kahip`. A graph is a file, a folder, or SHAPE@SCALE. All three get it
 undirected, with the same load on each node, and `vicinal info` counts every halo. A peer runs
-with each of its quick settings, and the one with the smallest halo counts. Times leave out
+with each of its quick settings, and its smallest halo and its shortest time count. Times leave out
 reading; the peers run on one thread, as they are built.
 """
 
@@ -107,7 +107,8 @@ def best_of(peer: str, graph: Graph, parts: int, command: Path) -> Cut:
         np.savetxt(file, owners, fmt="%d")
         cut = judge(graph, parts, command, file)
         cuts.append(Cut(cut.halo_rows, cut.balance, seconds))
-    return min(cuts, key=lambda cut: cut.halo_rows)
+    best = min(cuts, key=lambda cut: cut.halo_rows)
+    return Cut(best.halo_rows, best.balance, min(cut.seconds for cut in cuts))
 
 
 def main() -> None:

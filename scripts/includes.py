@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-# Modules are loaded by the library, so none can link the folders whose headers they use.
-MODULES = {"arrow": {"io"}, "transports": {"kernels"}}
+# Modules are loaded at run time, and have targets of their own.
+MODULES = {"arrow": {"io"}, "onnxruntime": {"import"}, "transports": {"kernels"}}
 
 
 def links_of(library: Path) -> dict[str, set[str]]:

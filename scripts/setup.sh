@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what is missing for each purpose named: build, cluster, python, gtest, pytest, models,
-# namespaces, browser, fuzz, lint. System packages are installed on Debian and Ubuntu, and named
+# onnxruntime, namespaces, browser, fuzz, lint. System packages are installed on Debian and Ubuntu, and named
 # elsewhere. Python's go into .venv.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -84,6 +84,15 @@ need_gpu_transports() {
   ((major < 12)) || need_python "nvidia-nccl-cu$major" "nvidia-nvshmem-cu$major==3.4.*"
 }
 
+# PyPI has none. The provider serves their release of ONNX Runtime, and later ones.
+need_onnxruntime_headers() {
+  [ ! -d .venv/onnxruntime/include ] || return 0
+  need_python
+  micromamba create --quiet --yes --prefix "$PWD/.venv/onnxruntime" --channel conda-forge \
+    --no-deps 'onnxruntime-cpp=1.24.2=*_cpu' ||
+    echo "Going on without ONNX Runtime's provider, whose headers micromamba would fetch" >&2
+}
+
 for purpose in "$@"; do
   case $purpose in
     build)
@@ -113,6 +122,7 @@ for purpose in "$@"; do
       need_python 'nanobind>=3.1,<4' numpy
       need_python_headers
       ;;
+    onnxruntime) need_onnxruntime_headers ;;
     fuzz) command -v clang++-19 >/dev/null || missing+=(clang-19 libclang-rt-19-dev libomp-19-dev) ;;
     browser) need_command chromium chromium ;;
     namespaces) need_command ip iproute2 ;;

@@ -111,15 +111,18 @@ class PacedWindow final : public Window {
 
 }  // namespace
 
-JobLayout layout_on(const StatedLink& link) {
-  return {.transport = "a stated link", .link = Link::peer, .bandwidth = link.bytes_a_second};
+void set_link(Communicator& communicator, const StatedLink& link) {
+  communicator.set_layout({.transport = "a stated link",
+                           .link = Link::peer,
+                           .sharers = communicator.layout().sharers,
+                           .bandwidth = link.bytes_a_second});
 }
 
 void leave_alone(Communicator& communicator, StatedLink& link) {
   Context& context = communicator.context();
   communicator =
       Communicator(context, std::make_shared<Echo>(communicator.rank(), communicator.size()));
-  communicator.set_layout(layout_on(link));
+  set_link(communicator, link);
   communicator.attach(std::make_unique<PacedWindow>(context, link));
   communicator.attach(std::make_unique<PacedChannel>(context, link));
 }

@@ -12,7 +12,8 @@ struct StatedLink {
   Index bytes = 0;         ///< that have come so far
 };
 
-JobLayout layout_on(const StatedLink& link);
+/// So that the rank plans for that link.
+void set_link(Communicator& communicator, const StatedLink& link);
 
 /// From now on it needs no other rank. The link must outlive it.
 void leave_alone(Communicator& communicator, StatedLink& link);

@@ -31,13 +31,14 @@ Report time_alone(const Session& session, const Dataset& data, const BenchModel&
   options.tuning = {.strategy = slices > 0 ? Strategy::columns : Strategy::pipelined,
                     .pieces = session.options().pieces,
                     .slices = slices};
+  options.stream_features = false;
   Report report;
   const int threads = thread_count();
   std::promise<void> timing;
   const std::shared_future<void> timed = timing.get_future();
   const auto time_rank = [&](const SharedCommunicator& communicator) {
     Context& context = communicator->context();
-    communicator->set_layout(layout_on(link));
+    set_link(*communicator, link);
     DatasetShard shard = shard_of({communicator, data.graph, partition}, data);
     const Learner learner(std::array{ViewShard(shard)}, validate(options));
     learner.training().run();

@@ -4,7 +4,7 @@
 for PyTorch are in `vicinal.torch`, and the solver for light on a grid in `vicinal.fdtd`.
 """
 
-from vicinal import _native, fdtd
+from vicinal import _native, fdtd, onnxruntime
 from vicinal.aggregation import aggregate
 from vicinal.errors import InputError, NodeIdError, VicinalError
 from vicinal.exported import CompiledModel, compile_model
@@ -30,6 +30,7 @@ __all__ = [
     "compile_model",
     "fdtd",
     "gpu_available",
+    "onnxruntime",
     "predict",
     "profile",
     "region",

@@ -218,4 +218,5 @@ target_link_libraries(vicinal_all INTERFACE vicinal::runs vicinal::import vicina
 install(TARGETS vicinal_all EXPORT vicinal COMPONENT development)
 
 add_subdirectory(arrow)
+add_subdirectory(onnxruntime)
 add_subdirectory(transports)

@@ -5,14 +5,12 @@ that this one lacks is passed over, and only the release in the list's first lin
 """
 
 import os
-import re
-import warnings
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
-from onnx.backend.test.case.node import collect_testcases
+from support.onnx_cases import node_cases, tolerance
 
 import vicinal
 
@@ -21,28 +19,10 @@ PART, PARTS = map(int, os.getenv("VICINAL_NODE_TESTS", "0/1").split("/"))
 RELEASE, *LISTED = Path(__file__).with_name("onnx_nodes.txt").read_text().splitlines()
 
 
-def is_mistaken(case):
-    """Its expected values are not those of its graph."""
-    # The graph takes the logarithm of a sum that has rounded to 1.
-    if re.fullmatch("test_logsoftmax_small_log_probability_.*_expanded(_ver18)?", case.name):
-        return True
-    # ONNX 1.24 corrected these two.
-    is_older = tuple(map(int, onnx.__version__.split(".")[:2])) < (1, 24)
-    return is_older and re.fullmatch("test_resize_downsample_scales_.*_align_corners", case.name)
-
-
 def as_array(value):
     array = onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
     array = np.asarray(array)
     return array.astype(np.float32) if array.dtype.name == "bfloat16" else array
-
-
-def tolerance(case, output):
-    """The case's own; for bfloat16, as ONNX's runner widens it."""
-    if case.name.endswith("fp16_expanded"):  # its values are from one op, which rounds elsewhere
-        return {"rtol": 2**-9, "atol": case.atol}
-    is_brain_float = output.type.tensor_type.elem_type == onnx.TensorProto.BFLOAT16
-    return {"rtol": max(case.rtol, 2**-6 if is_brain_float else 0), "atol": case.atol}
 
 
 def check(case, path, device):
@@ -61,9 +41,7 @@ def check(case, path, device):
 
 @pytest.fixture(scope="module")
 def cases():
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        return [case for case in collect_testcases(None) if not is_mistaken(case)]
+    return node_cases()
 
 
 def is_listed_release():

@@ -80,6 +80,9 @@ class Source final : public TypedSource {
     }
   }
 
+  /// Arrow's allocator would keep what decoding took.
+  ~Source() override { arrow::default_memory_pool()->ReleaseUnused(); }
+
   std::vector<std::string> names() const override {
     std::vector<std::string> names;
     for (const int field : fields_) {
@@ -105,10 +108,13 @@ class Source final : public TypedSource {
     return [=, this, done = batches.first_row,
             rest = std::shared_ptr<arrow::RecordBatch>()]() mutable -> std::optional<TypedBatch> {
       while (!rest || rest->num_rows() == 0) {
-        rest = checked(batches.reader->Next());
+        rest = done < batches.own.end ? checked(batches.reader->Next()) : nullptr;
         if (!rest) return std::nullopt;
         // Unlike Parquet's, these arrays are the file's own bytes.
         if (!parquet_) check(rest->ValidateFull());
+        const Index skipped = std::clamp<Index>(batches.own.first - done, 0, rest->num_rows());
+        done += skipped;
+        rest = rest->Slice(skipped, batches.own.end - done);
       }
       const auto held = std::make_shared<arrow::ArrayVector>();
       TypedBatch batch{done, std::min(rest->num_rows(), batch_rows),
@@ -130,20 +136,26 @@ class Source final : public TypedSource {
   struct Batches {
     std::shared_ptr<arrow::RecordBatchReader> reader;
     Index first_row = 0;
+    ItemRange own = {0, std::numeric_limits<Index>::max()};  ///< the rows that are wanted of them
   };
 
   Batches batches_of_parquet(const std::vector<int>& fields, Index batch_rows,
                              FilePart part) const {
     std::vector<int> leaves;
     for (const int field : fields) add_leaves(parquet_->manifest().schema_fields.at(field), leaves);
-    const ItemRange own = part.of(parquet_->num_row_groups());
-    std::vector<int> groups(own.size());
-    std::iota(groups.begin(), groups.end(), static_cast<int>(own.first));
-    parquet_->set_batch_size(batch_rows);
-    Batches batches{checked(parquet_->GetRecordBatchReader(groups, leaves))};
-    for (int group = 0; group < own.first; ++group) {
-      batches.first_row += parquet_->parquet_reader()->metadata()->RowGroup(group)->num_rows();
+    Batches batches{.own = part.of(rows())};
+    std::vector<int> groups;
+    Index end = 0;
+    for (int group = 0; group < parquet_->num_row_groups() && end < batches.own.end; ++group) {
+      end += parquet_->parquet_reader()->metadata()->RowGroup(group)->num_rows();
+      if (end > batches.own.first) {
+        groups.push_back(group);
+      } else {
+        batches.first_row = end;
+      }
     }
+    parquet_->set_batch_size(batch_rows);
+    batches.reader = checked(parquet_->GetRecordBatchReader(groups, leaves));
     return batches;
   }
 

@@ -84,8 +84,8 @@ std::vector<Tensor> in_order(const std::vector<Port>& ports, const NamedArrays& 
 }  // namespace
 
 struct CompiledModel::State {
-  State(const Path& path, Device device, const ModelOptions& options)
-      : model{read_runnable(path), options.precision, options.tunes, options.widens_bfloat16},
+  State(imported::ModelFile file, Device device, const ModelOptions& options)
+      : model{std::move(file), options.precision, options.tunes, options.widens_bfloat16},
         workers(streams_for(model.file, device, options)) {
     for (std::vector<Port>* ports : {&inputs, &outputs}) {
       ports->resize(ports->size() - model.file.variables.size());
@@ -133,7 +133,10 @@ struct CompiledModel::State {
 };
 
 CompiledModel::CompiledModel(const Path& path, Device device, const ModelOptions& options)
-    : state_(std::make_unique<State>(path, device, options)) {}
+    : CompiledModel(read_runnable(path), device, options) {}
+
+CompiledModel::CompiledModel(imported::ModelFile model, Device device, const ModelOptions& options)
+    : state_(std::make_unique<State>(std::move(model), device, options)) {}
 
 CompiledModel::~CompiledModel() = default;
 

@@ -38,6 +38,8 @@ class CompiledModel {
  public:
   /// Throws an InputError if the file is damaged, or lists all that it needs and Vicinal lacks.
   CompiledModel(const Path& path, Device device, const ModelOptions& options = {});
+  /// Of a model that another runtime has read. It must lack nothing.
+  CompiledModel(imported::ModelFile model, Device device, const ModelOptions& options = {});
   CompiledModel(const CompiledModel&) = delete;
   CompiledModel& operator=(const CompiledModel&) = delete;
   /// Waits for all that was submitted.

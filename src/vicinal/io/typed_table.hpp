@@ -59,8 +59,8 @@ class TypedSource {
   virtual std::vector<std::string> names() const = 0;
   /// 0 where the format does not say.
   virtual Index rows() const = 0;
-  /// The reader must not outlive this. `columns` rise. A part is of whole row groups, record
-  /// batches or files.
+  /// The reader must not outlive this. `columns` rise. Of an Arrow file a part is whole batches,
+  /// and of a folder whole files.
   virtual Reader read(const std::vector<Index>& columns, Index batch_rows, FilePart part) = 0;
 };
 

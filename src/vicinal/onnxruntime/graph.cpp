@@ -1,0 +1,199 @@
+#include "vicinal/onnxruntime/graph.hpp"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include <fmt/format.h>
+
+#include "vicinal/import/onnx/functions.hpp"
+#include "vicinal/import/onnx/read.hpp"
+#include "vicinal/import/onnx/tensors.hpp"
+#include "vicinal/import/rules.hpp"
+
+namespace vicinal::ort {
+namespace {
+
+using Values = std::vector<Ort::ConstValueInfo>;
+
+int opset_of(const Ort::ConstGraph& graph) {
+  for (const auto& [domain, version] : graph.GetOperatorSets()) {
+    if (imported::is_standard(domain)) return static_cast<int>(version);
+  }
+  return 0;
+}
+
+/// Empty for one that is left out.
+std::vector<std::string> names_of(const Values& values) {
+  std::vector<std::string> names(values.size());
+  std::ranges::transform(values, names.begin(), [](const Ort::ConstValueInfo& value) {
+    return value == nullptr ? std::string() : value.GetName();
+  });
+  return names;
+}
+
+Tensor copy_of(const Ort::ConstValue& value) {
+  const Tensor given = borrowed(value);
+  Tensor own = Tensor::host(given.dtype(), given.shape());
+  std::copy_n(given.storage().data.get(), given.storage().bytes, own.storage().data.get());
+  return own;
+}
+
+template <class Read, class Kept>
+void read_list(const Ort::ConstOpAttr& given, bool is_single, std::vector<Kept>& list) {
+  std::vector<Read> values(is_single ? 1 : 0);
+  Ort::ThrowOnError(is_single ? given.GetValue(values[0]) : given.GetValueArray(values));
+  list.assign(values.begin(), values.end());
+}
+
+imported::Attribute attribute_of(const Ort::ConstOpAttr& given) {
+  imported::Attribute attribute;
+  const OrtOpAttrType type = given.GetType();
+  if (type == ORT_OP_ATTR_INT || type == ORT_OP_ATTR_INTS) {
+    read_list<std::int64_t>(given, type == ORT_OP_ATTR_INT, attribute.integers);
+  } else if (type == ORT_OP_ATTR_FLOAT || type == ORT_OP_ATTR_FLOATS) {
+    read_list<float>(given, type == ORT_OP_ATTR_FLOAT, attribute.reals);
+  } else if (type == ORT_OP_ATTR_STRING || type == ORT_OP_ATTR_STRINGS) {
+    read_list<std::string>(given, type == ORT_OP_ATTR_STRING, attribute.texts);
+  } else if (type == ORT_OP_ATTR_TENSOR) {
+    Ort::Value value;
+    Ort::ThrowOnError(given.GetTensorAttributeAsOrtValue(value));
+    attribute.tensor = copy_of(value.GetConst());
+  }
+  return attribute;
+}
+
+imported::Layer layer_of(const Ort::ConstNode& node) {
+  imported::Layer layer{imported::full_type(node.GetDomain(), node.GetOperatorType(), ""),
+                        node.GetName(),
+                        names_of(node.GetInputs()),
+                        names_of(node.GetOutputs()),
+                        {}};
+  for (const Ort::ConstOpAttr& attribute : node.GetAttributes()) {
+    layer.attributes.emplace(attribute.GetName(), attribute_of(attribute));
+  }
+  return layer;
+}
+
+void note_types(const Values& values, std::set<std::string>& lacks) {
+  for (const Ort::ConstValueInfo& value : values) {
+    if (value == nullptr) continue;
+    const Ort::ConstTypeInfo type = value.TypeInfo();
+    if (type == nullptr || type.GetONNXType() != ONNX_TYPE_TENSOR) {
+      lacks.insert("values that are not dense tensors");
+    } else if (const Index code = type.GetTensorTypeAndShapeInfo().GetElementType();
+               !imported::dtype_of_onnx(code)) {
+      lacks.insert(imported::describe_onnx_type(code));
+    }
+  }
+}
+
+/// A rule refuses these only once it has its inputs, when the runtime can no longer take over.
+void note_modes(const imported::Layer& layer, std::set<std::string>& lacks) {
+  const imported::Call call{layer, {}, 0, {}};
+  const bool may_train =
+      layer.type == "Dropout"
+          ? layer.inputs.size() > 2 && !layer.inputs[2].empty()
+          : layer.type == "BatchNormalization" && (call.flag("training_mode") || call.wants(1));
+  if (may_train) lacks.insert(layer.type + " in training mode");
+  if (layer.type == "AveragePool" && call.has("dilations") && call.flag("ceil_mode") &&
+      call.flag("count_include_pad")) {
+    lacks.insert("AveragePool with dilations, ceil_mode and count_include_pad");
+  }
+}
+
+std::set<std::string> lacks_of(const Ort::ConstNode& node, int opset) {
+  if (opset < imported::oldest_opset || opset > imported::newest_opset) {
+    return {fmt::format("opset {} (it has {} to {})", opset, imported::oldest_opset,
+                        imported::newest_opset)};
+  }
+  // The runtime then offers the nodes within, as a graph of their own.
+  if (!node.GetSubgraphs().empty()) return {node.GetOperatorType()};
+  std::set<std::string> lacks;
+  note_types(node.GetInputs(), lacks);
+  note_types(node.GetOutputs(), lacks);
+  if (!lacks.empty()) return lacks;
+  const imported::Layer layer = layer_of(node);
+  imported::note_lacks(layer, lacks);
+  note_modes(layer, lacks);
+  return lacks;
+}
+
+std::vector<imported::Port> ports_of(const Values& values) {
+  std::vector<imported::Port> ports;
+  ports.reserve(values.size());
+  for (std::string& name : names_of(values)) ports.push_back({std::move(name), {}, {}});
+  return ports;
+}
+
+}  // namespace
+
+Tensor borrowed(const void* data, Layout layout) {
+  const Index bytes = layout.bytes();
+  if (bytes == 0) return Tensor::host(layout.dtype, layout.shape);
+  auto* first = static_cast<std::byte*>(const_cast<void*>(data));
+  return {{{std::shared_ptr<void>(), first}, bytes, Device::cpu()}, std::move(layout)};
+}
+
+Tensor borrowed(const Ort::ConstValue& value) {
+  const Ort::TensorTypeAndShapeInfo form = value.GetTensorTypeAndShapeInfo();
+  const std::optional<DType> dtype = imported::dtype_of_onnx(form.GetElementType());
+  if (!dtype)
+    throw InputError("Vicinal lacks " + imported::describe_onnx_type(form.GetElementType()));
+  return borrowed(value.GetTensorRawData(), Layout::contiguous(*dtype, form.GetShape()));
+}
+
+// The nodes come in topological order. A node's group is the most times that a path to it has left
+// Vicinal's nodes.
+Claims claims_in(const Ort::ConstGraph& graph) {
+  struct Origin {
+    std::size_t group;
+    bool is_ours;
+  };
+  std::unordered_map<std::string, Origin> origins;
+  const int opset = opset_of(graph);
+  Claims claims;
+  for (const Ort::ConstNode& node : graph.GetNodes()) {
+    const bool is_free = node.GetEpName().empty();
+    std::set<std::string> lacks = is_free ? lacks_of(node, opset) : std::set<std::string>();
+    Origin own{0, is_free && lacks.empty()};
+    claims.lacks.merge(lacks);
+    for (const Values& values : {node.GetInputs(), node.GetImplicitInputs()}) {
+      for (const std::string& name : names_of(values)) {
+        const auto from = origins.find(name);
+        if (name.empty() || from == origins.end()) continue;
+        const bool leaves = from->second.is_ours && !own.is_ours;
+        own.group = std::max(own.group, from->second.group + (leaves ? 1 : 0));
+      }
+    }
+    for (const std::string& name : names_of(node.GetOutputs())) origins[name] = own;
+    if (!own.is_ours) continue;
+    claims.groups.resize(std::max(claims.groups.size(), own.group + 1));
+    claims.groups[own.group].push_back(node);
+  }
+  return claims;
+}
+
+imported::ModelFile model_of(const Ort::ConstGraph& group, const Ort::ConstNode& fused) {
+  imported::ModelFile model{
+      .network = {ports_of(fused.GetInputs()), ports_of(fused.GetOutputs()), {}, {}},
+      .opset = opset_of(group)};
+  imported::Network& network = model.network;
+  for (const Ort::ConstNode& node : group.GetNodes()) {
+    network.layers.push_back(layer_of(node));
+    for (const Ort::ConstValueInfo& input : node.GetInputs()) {
+      if (input == nullptr || !input.IsConstantInitializer()) continue;
+      const std::string name = input.GetName();
+      if (network.weights.contains(name) ||
+          std::ranges::count(network.inputs, name, &imported::Port::name) > 0) {
+        continue;
+      }
+      Ort::ConstValue value;
+      Ort::ThrowOnError(input.GetInitializer(value));
+      network.weights.emplace(name, copy_of(value));
+    }
+  }
+  sort_layers(network);
+  return model;
+}
+
+}  // namespace vicinal::ort
