@@ -51,8 +51,9 @@ class PartedDataset {
   /// Empty where the nodes' ids are their numbers.
   std::vector<std::string> ids_of(const Tensor& nodes) const {
     std::vector<std::string> ids(data_.nodes.names || data_.nodes.first != 0 ? nodes.size() : 0);
-    for (const NodeId* node = nodes.data<NodeId>(); std::string& id : ids)
+    for (const NodeId* node = nodes.data<NodeId>(); std::string& id : ids) {
       id = data_.nodes.id_of(*node++);
+    }
     return ids;
   }
 

@@ -115,8 +115,9 @@ TEST_P(SpreadTraining, EveryModelLearnsOnPrunedEdgesAsOneRankDoesOnAll) {
     // So few that some ranks have none.
     std::ranges::fill(data.split.span<Part>().subspan(key[0].below(2) == 0 ? 20 : 200), Part::none);
     ModelRequest request{type, {.layers = type->least_layers + key[1].below(3), .lr = 1e-3}};
-    if (type->defaults.aggregator)
+    if (type->defaults.aggregator) {
       request.settings.aggregator = seed % 2 == 0 ? Reduce::max : Reduce::mean;
+    }
     TrainOptions options = options_for(request);
     options.prunes = false;
     const Outcome alone = train(data, 1, options);

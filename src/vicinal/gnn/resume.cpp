@@ -75,8 +75,9 @@ std::string fingerprint_of(const GraphShard& shard, const Features& features,
   return fingerprint(shard, features.holders(),
                      [&, rows = held.matrix()](Index node, const auto& add) {
                        const NodeId row = features.place_of(node);
-                       for (Index c = 0; row >= 0 && c < rows.columns; ++c)
+                       for (Index c = 0; row >= 0 && c < rows.columns; ++c) {
                          add(places.empty() ? c : places[c], rows.row(row)[c]);
+                       }
                      });
 }
 

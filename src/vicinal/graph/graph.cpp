@@ -123,8 +123,9 @@ bool has_edge(const Graph& graph, NodeId node) {
 std::vector<std::uint8_t> nodes_with_edges(const Graph& graph) {
   const CsrView in = view_of(graph.held_incoming());
   std::vector<std::uint8_t> marks(graph.nodes());
-  for (Index node = 0; node < graph.nodes(); ++node)
+  for (Index node = 0; node < graph.nodes(); ++node) {
     marks[node] = graph.in_degree(node) > 0 ? 1 : 0;
+  }
   if (graph.symmetric() || std::ranges::count(marks, 0) == 0) return marks;
   parallel_blocks(graph.held_incoming().entries(), 1 << 16, [&](Index begin, Index end) {
     std::uint8_t* all = marks.data();

@@ -36,8 +36,9 @@ std::vector<std::vector<SentEntry>> next_wave(std::span<EntryBlock>& rest, int h
       const NodeId column = block.columns[i];
       const float value = block.values.empty() ? 1 : block.values[i];
       lists[holder_of(row, holders)].push_back({row, column, value});
-      if (mirrors && row != column)
+      if (mirrors && row != column) {
         lists[holder_of(column, holders)].push_back({column, row, value});
+      }
     }
   }
   return lists;
@@ -51,8 +52,9 @@ Entries sent_to_holders(Communicator& ranks, Entries entries, bool mirrors, bool
     const auto received = ranks.all_to_all<SentEntry>({lists.begin(), lists.end()});
     for (int sender = 0; sender < ranks.size(); ++sender) {
       EntryBuffer buffer = pool.buffer(std::ssize(received[sender]), with_values);
-      for (const SentEntry entry : received[sender])
+      for (const SentEntry entry : received[sender]) {
         buffer.add(entry.row, entry.column, entry.value);
+      }
       by_sender[sender].push_back(buffer.block());
     }
   }
@@ -145,8 +147,9 @@ Csr take_rows(const Holders& holders, const Csr& held, const Tensor& rows) {
       const Index first = answer.offsets[row];
       const Index length = answer.offsets[row + 1] - first;
       std::copy_n(answer.indices.data() + first, length, indices + offsets[row]);
-      if (values != nullptr)
+      if (values != nullptr) {
         std::copy_n(answer.values.data() + first, length, values + offsets[row]);
+      }
     });
   }
   return taken;

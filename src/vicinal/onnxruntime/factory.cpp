@@ -12,12 +12,15 @@ OrtStatus* list_devices(OrtEpFactory* factory, const OrtHardwareDevice* const* h
                         std::size_t count, OrtEpDevice** devices, std::size_t most,
                         std::size_t* found) noexcept {
   *found = 0;
-  for (const OrtHardwareDevice* each : std::span(hardware, count)) {
-    if (most == 0 || Ort::ConstHardwareDevice(each).Type() != OrtHardwareDeviceType_CPU) continue;
-    *found = 1;
-    return Ort::GetEpApi().CreateEpDevice(factory, each, nullptr, nullptr, devices);
-  }
-  return nullptr;
+  return status_of([&] {
+    for (const OrtHardwareDevice* each : std::span(hardware, count)) {
+      if (*found == most || Ort::ConstHardwareDevice(each).Type() != OrtHardwareDeviceType_CPU)
+        continue;
+      Ort::ThrowOnError(Ort::GetEpApi().CreateEpDevice(factory, each, nullptr, nullptr, devices));
+      *found = 1;
+      return;
+    }
+  });
 }
 
 OrtEpFactory make_factory() {
@@ -32,7 +35,9 @@ OrtEpFactory make_factory() {
                         const OrtKeyValuePairs* const*, std::size_t,
                         const OrtSessionOptions* session, const OrtLogger* logger,
                         OrtEp** provider) noexcept {
-    return status_of([&] { *provider = new Provider(Ort::ConstSessionOptions(session), logger); });
+    return status_of([&] {
+      *provider = std::make_unique<Provider>(Ort::ConstSessionOptions(session), logger).release();
+    });
   };
   factory.ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept {
     delete static_cast<Provider*>(provider);

@@ -137,8 +137,9 @@ Tensor borrowed(const void* data, Layout layout) {
 Tensor borrowed(const Ort::ConstValue& value) {
   const Ort::TensorTypeAndShapeInfo form = value.GetTensorTypeAndShapeInfo();
   const std::optional<DType> dtype = imported::dtype_of_onnx(form.GetElementType());
-  if (!dtype)
+  if (!dtype) {
     throw InputError("Vicinal lacks " + imported::describe_onnx_type(form.GetElementType()));
+  }
   return borrowed(value.GetTensorRawData(), Layout::contiguous(*dtype, form.GetShape()));
 }
 

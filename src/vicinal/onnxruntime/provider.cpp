@@ -71,8 +71,9 @@ Provider::Provider(const Ort::ConstSessionOptions& session, const OrtLogger* log
     });
   };
   ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo** kernels, std::size_t count) noexcept {
-    for (OrtNodeComputeInfo* kernel : std::span(kernels, count))
+    for (OrtNodeComputeInfo* kernel : std::span(kernels, count)) {
       delete static_cast<Kernel*>(kernel);
+    }
   };
   GetPreferredDataLayout = [](OrtEp*, OrtEpDataLayout* layout) noexcept -> OrtStatus* {
     *layout = OrtEpDataLayout_NCHW;  // as the model has it, since a plan chooses its own

@@ -14,8 +14,9 @@ constexpr Index most_opened = 16;
 
 std::vector<Path> files_of(const Source& source) {
   std::vector<Path> paths{source.path};
-  if (is_mgg_file(source.path))
+  if (is_mgg_file(source.path)) {
     std::ranges::copy(mgg_files(source.path), std::back_inserter(paths));
+  }
   if (is_folder(source.path) || is_parted_table(source.path)) {
     for (const Path& path : std::filesystem::recursive_directory_iterator(source.path)) {
       const bool is_read = source.manifest && is_folder(source.path)

@@ -137,8 +137,9 @@ ShardEdges with_sources_among(ShardEdges rows, const std::vector<NodeId>* source
   }
   renumber_columns(matrix, [&](NodeId column) { return columns[column]; });
   matrix.columns = kept + std::ssize(needed);
-  if (halo)
+  if (halo) {
     halo = std::make_shared<const HaloPlan>(halo->shared_communicator(), kept, std::move(needed));
+  }
   return rows;
 }
 
