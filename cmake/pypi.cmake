@@ -5,6 +5,8 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
 execute_process(COMMAND ${Python_EXECUTABLE} -c "import sys; print(';'.join(filter(None, sys.path)))"
                 OUTPUT_VARIABLE folders OUTPUT_STRIP_TRAILING_WHITESPACE)
 set(in_packages PATHS ${folders} NO_DEFAULT_PATH NO_CACHE)
+# Above lib/python3.X/site-packages.
+list(TRANSFORM folders APPEND /../../.. OUTPUT_VARIABLE VICINAL_PYTHON_PREFIXES)
 
 find_path(fmt_ROOT include/fmt/format.h PATH_SUFFIXES cmeel.prefix ${in_packages})
 

@@ -7,7 +7,13 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 # Modules are loaded at run time, and have targets of their own.
-MODULES = {"arrow": {"io"}, "onnxruntime": {"import"}, "transports": {"kernels"}}
+MODULES = {
+    "arrow": {"io"},
+    "onednn": {"kernels"},
+    "onnxruntime": {"import"},
+    "openvino": {"import"},
+    "transports": {"kernels"},
+}
 
 
 def links_of(library: Path) -> dict[str, set[str]]:

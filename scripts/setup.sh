@@ -109,6 +109,7 @@ for purpose in "$@"; do
       [[ ${CMAKE_FLAGS:-} == *VICINAL_CBLAS_LIBRARY* ]] ||
         need_header libopenblas-openmp-dev openblas_config.h openblas/openblas_config.h
       (need_python 'pyarrow==27.*') || echo "Going on without Parquet" >&2
+      (need_python onednn-devel-cpu-gomp==2023.2.0) || echo "Going on without oneDNN" >&2
       if find_nvcc >/dev/null; then
         (need_python nvidia-cudnn-frontend==1.26.0) || echo "Going on without cuDNN" >&2
       fi

@@ -105,7 +105,7 @@ vicinal_library(kernels
           topology/framework.cpp topology/listed.cpp topology/loops.cpp topology/padded.cpp
           topology/reference.cpp topology/repeats.cpp topology/shard_edges.cpp
           topology/topology.cpp topology/tuner.cpp
-  KERNELS adam/cpu.cpp dense_attention/cpu.cpp links/cpu.cpp loop_nest/cpu.cpp loss/cpu.cpp
+  KERNELS adam/cpu.cpp links/cpu.cpp loop_nest/cpu.cpp loop_nest/lanes.cpp loss/cpu.cpp
           matmul/cpu.cpp pointwise/cpu.cpp reduce/cpu.cpp region/cpu.cpp spmm/cpu.cpp topology/cpu.cpp
   CUDA_SOURCES gpu_kernel.cpp adam/cuda.cu grouped/cuda.cu links/cuda.cu loop_nest/cuda.cpp
                loss/cuda.cu matmul/cuda.cpp matmul/deep_cuda.cu matmul/tall_cuda.cu metrics/cuda.cu
@@ -155,12 +155,14 @@ vicinal_library(gnn
 
 vicinal_library(import
   SOURCES algorithms.cpp array.cpp attention.cpp call.cpp compiled_model.cpp convolution.cpp
-          epilogue.cpp folds.cpp graph_ops.cpp kernel.cpp lower.cpp messages.cpp network.cpp plan.cpp product.cpp
+          boxes.cpp epilogue.cpp folds.cpp graph_ops.cpp indicators.cpp kernel.cpp lower.cpp
+          messages.cpp network.cpp plan.cpp product.cpp quantized.cpp
           read.cpp rules.cpp runner.cpp sketch.cpp stage.cpp views.cpp weights.cpp
           onnx/functions.cpp onnx/read.cpp onnx/tensors.cpp
           rules/attention.cpp rules/einsum.cpp rules/elementwise.cpp rules/indices.cpp
           rules/quantize.cpp rules/recurrent.cpp rules/reductions.cpp rules/resize.cpp
-          rules/shapes.cpp rules/windows.cpp
+          rules/control.cpp rules/losses.cpp rules/random.cpp rules/sampling.cpp rules/signals.cpp
+          rules/shapes.cpp rules/sorting.cpp rules/windows.cpp
           openvino/bodies.cpp openvino/read.cpp openvino/rules.cpp
           openvino/values.cpp openvino/wiring.cpp openvino/rules/detection.cpp
           openvino/rules/elementwise.cpp openvino/rules/images.cpp openvino/rules/indices.cpp
@@ -218,5 +220,6 @@ target_link_libraries(vicinal_all INTERFACE vicinal::runs vicinal::import vicina
 install(TARGETS vicinal_all EXPORT vicinal COMPONENT development)
 
 add_subdirectory(arrow)
+add_subdirectory(onednn)
 add_subdirectory(onnxruntime)
 add_subdirectory(transports)

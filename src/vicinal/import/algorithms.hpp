@@ -26,9 +26,14 @@ struct Scatter {
 
 Array scatter_rows(const Scatter& scatter);
 
-/// As NumPy's matmul.
+/// As NumPy's matmul. The factors are of one type; or of uint8 and int8, which give int32.
 Array product(const Array& left, const Array& right);
+inline DType type_of_product(const Array& left, const Array& right) {
+  return left.dtype() == right.dtype() ? left.dtype() : DType::int32;
+}
 Array softmax(const Array& scores, Index axis);
+/// Of float32 or float64.
+Array log_softmax(const Array& x, Index axis);
 /// Over the last axis, as an op that a product after it can turn into attention.
 Array softmax_of_rows(const Array& scores);
 

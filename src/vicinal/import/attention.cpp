@@ -84,18 +84,6 @@ View mask_in(const Array& mask, Shape scores, Shape heads, DType dtype) {
                  [](const View& view) { return view.strides[3] == 1 && view.scale == 1; });
 }
 
-std::optional<dnn::Planned> plan_on(Stage& stage, const DenseAttention& op) {
-  Context& context = stage.context();
-  if (context.on_gpu()) return stage.plan_with_cudnn(op);
-  return dnn::Planned{0, [&context, op](std::vector<void*> data, const Storage&) -> Work {
-                        const auto at = [&](std::size_t i) { return static_cast<float*>(data[i]); };
-                        const DenseAttentionData all{at(0), at(1), at(2),
-                                                     op.has_mask ? at(3) : nullptr,
-                                                     at(data.size() - 1)};
-                        return [&context, op, all] { cpu::run(context, op, all); };
-                      }};
-}
-
 Cost attention_cost(const Context& context, const DenseAttention& op) {
   const Index heads = op.batches * op.heads;
   Cost cost = matmul_cost(context, {heads * op.queries, op.keys, op.depth + op.width}, op.dtype,
@@ -109,9 +97,20 @@ Cost attention_cost(const Context& context, const DenseAttention& op) {
 Array softmax(const Array& given, Index axis) {
   const Array x = widened(given);
   return normalize("softmax", x, {axis}, [&](const Reducer& over) {
-    const Array powers =
-        map(x - over(x, Join::max), [](Expr value) { return apply(Code::exp, value); });
+    const Array powers = applied_to(Code::exp, x - over(x, Join::max));
     return cast(powers / over(powers, Join::sum), given.dtype());
+  });
+}
+
+Array log_softmax(const Array& x, Index axis) {
+  return normalize("softmax", x, {axis}, [&](const Reducer& over) {
+    const Array lowered = x - over(x, Join::max);
+    // Without the 1 of the largest, so that a probability near 1 keeps its logarithm's digits.
+    const Array is_peak =
+        map(lowered, [](Expr value) { return convert(equal(value, 0), value.type()); });
+    const Array rest = over(applied_to(Code::exp, lowered) - is_peak, Join::sum) +
+                       (over(is_peak, Join::sum) - filled(x.dtype(), {}, 1));
+    return lowered - applied_to(Code::log1p, rest);
   });
 }
 
@@ -162,7 +161,7 @@ Array as_attention(const Array& weights, const Array& values) {
     op.has_mask = true;
     op.of_mask = head_strides(views.back());
   }
-  const auto planned = plan_on(stage, op);
+  const auto planned = stage.plan_in_library(op);
   if (!planned || views[2].scale != 1) return {};
 
   const Shape held{op.batches, op.queries, heads, op.width};

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "vicinal/import/onnx/tensors.hpp"
 #include "vicinal/import/rules.hpp"
 #include "vicinal/io/text.hpp"
 
@@ -59,6 +60,13 @@ std::string_view Call::choice(std::string_view name,
   const auto* found = std::ranges::find(choices, text);
   require(found != choices.end(), fmt::format("Vicinal lacks its {} {}", name, quote(text)));
   return *found;
+}
+
+DType Call::dtype(std::string_view name, DType fallback) const {
+  const Index code = integer(name, 0);
+  if (code == 0) return fallback;
+  if (const auto chosen = dtype_of_onnx(code)) return *chosen;
+  throw InputError("Vicinal lacks " + describe_onnx_type(code));
 }
 
 std::string Call::outside(Index extent) const {

@@ -8,10 +8,12 @@ using dnn::Slide;
 using Slides = std::vector<Slide>;
 
 /// [batch, channel, place in the window ..., place in the output ...].
-Array windows_of(const Array& x, const Slides& slides, double outside, bool is_transposed = false);
+Array windows_of(const Array& x, const Slides& slides, double outside);
 
 /// The weights are [group, filter, channel, place in the window ...]. The result has its channels
-/// second, as x does, but lies in memory with them last; so does all that is made from it.
-Array convolution(const Array& x, const Array& weights, const Slides& slides, bool is_transposed);
+/// second, as x does, but lies in memory with them last; so does all that is made from it. The
+/// types are those of `product`.
+Array convolution(const Array& x, const Array& weights, const Slides& slides);
+Array transposed_convolution(const Array& x, const Array& weights, const Slides& slides);
 
 }  // namespace vicinal::imported

@@ -170,6 +170,13 @@ Array mean(const Array& array, const Axes& axes) {
   return map(sums, [count](Expr sum) { return sum / count; });
 }
 
+Array mean_from(const Array& sums, const Array& counts) {
+  return map(sums, counts, [](Expr sum, Expr count) {
+    const Expr by = convert(larger(count, 1), sum.type());
+    return is_real(sum.type()) ? sum / by : select(sum < 0, sum - by + 1, sum) / by;
+  });
+}
+
 Array normalize(const std::string& name, const Array& x, const Axes& axes,
                 const std::function<Array(const Reducer&)>& make) {
   constexpr Index least_steps = 16;

@@ -21,6 +21,8 @@ Array fold(const std::string& name, DType dtype, const Shape& shape, const Steps
 Array reduce(const Array& array, const Axes& axes, Join join);
 /// In the type of `widest`.
 Array mean(const Array& array, const Axes& axes);
+/// The counts are integers. Integers round down, and a sum of nothing stays as it is.
+Array mean_from(const Array& sums, const Array& counts);
 
 /// Joins over the axes that were given to `normalize`, into what broadcasts to the whole.
 using Reducer = std::function<Array(const Array&, Join)>;

@@ -24,6 +24,17 @@ std::optional<Expr> known_element(Kernel& kernel, const Tensor& constant, Expr p
   return kernel.real(constant.view().row(0)[place], Number::f32);
 }
 
+Shape recipe_of(const ir::LoopNest& nest) {
+  Shape recipe{nest.results.front(), nest.loop.steps, nest.loop.is_written ? 1 : 0};
+  const auto add = [&](auto... parts) { (recipe.push_back(static_cast<Index>(parts)), ...); };
+  add(nest.output.dtype, nest.output.size);
+  for (const ir::Operand& input : nest.inputs) add(input.dtype, input.size);
+  for (const ir::Instruction& each : nest.code) {
+    add(each.code, each.type, each.a, each.b, each.c, each.bits, each.range.most);
+  }
+  return recipe;
+}
+
 }  // namespace
 
 Array Pending::absorb(const Sketch& /*reader*/, Expr /*load*/) const {
@@ -46,7 +57,7 @@ SharedMemory defer(Stage* stage, ir::Operand form, std::shared_ptr<const Pending
 }
 
 Buffer add_op(const std::vector<Buffer>& inputs, DType dtype, const Shape& shape,
-              const std::function<Op(Stage&)>& make) {
+              const std::function<Op(Stage&)>& make, const std::function<Shape()>& recipe) {
   if (count_of(shape) == 0) return {Tensor::host(dtype, shape)};
   const auto add_to = [&](Stage& stage) {
     Op op = make(stage);
@@ -57,12 +68,17 @@ Buffer add_op(const std::vector<Buffer>& inputs, DType dtype, const Shape& shape
     }
     return stage.add(std::move(op), values, dtype, shape.empty() ? Shape{1} : shape);
   };
+  std::vector<Tensor> constants;
   for (const Buffer& input : inputs) {
     if (input.stage != nullptr) return {{}, input.stage, add_to(*input.stage)};
+    constants.push_back(input.constant);
   }
-  Context host(Device::cpu());
-  Stage now(host, {});
-  return {now.compute({add_to(now)}).front()};
+  const auto run_now = [&] {
+    Context host(Device::cpu());
+    Stage now(host, {});
+    return now.compute({add_to(now)}).front();
+  };
+  return {recipe ? SharedWeights::folded(recipe(), constants, run_now) : run_now()};
 }
 
 Expr Kernel::load(const SharedMemory& memory, Expr position) {
@@ -133,7 +149,7 @@ Buffer Kernel::run(Expr value, const std::string& name, DType dtype, const Shape
     inputs.push_back(memory->buffer());
     made.inputs.push_back(memory->form);
   }
-  return add_op(inputs, dtype, shape, [&](Stage& stage) {
+  const auto make = [&](Stage& stage) {
     for (ir::Instruction& each : made.code) {
       if (each.code == Code::check) each.bits = stage.faults().add(faults[each.bits]);
     }
@@ -145,7 +161,8 @@ Buffer Kernel::run(Expr value, const std::string& name, DType dtype, const Shape
       return plan(context, made, buffers);
     };
     return op;
-  });
+  };
+  return add_op(inputs, dtype, shape, make, [&] { return recipe_of(made); });
 }
 
 }  // namespace vicinal::imported

@@ -46,7 +46,6 @@ struct Memory {
   ir::Operand form;
   Buffer held;
   std::shared_ptr<const Pending> pending = {};
-  std::shared_ptr<Memory> converted = {};  ///< a constant's copy in the type that products take
 
   Stage* stage() const { return held.stage; }
   /// Runs what is pending.
@@ -61,9 +60,9 @@ using SharedMemory = std::shared_ptr<Memory>;
 SharedMemory defer(Stage* stage, ir::Operand form, std::shared_ptr<const Pending> pending);
 
 /// Adds an op to the stage of its inputs; or, if they are all constants, runs it now. Its tensors
-/// are contiguous, but of any shape.
+/// are contiguous, but of any shape. With a recipe, it runs once for the same constants.
 Buffer add_op(const std::vector<Buffer>& inputs, DType dtype, const Shape& shape,
-              const std::function<Op(Stage&)>& make);
+              const std::function<Op(Stage&)>& make, const std::function<Shape()>& recipe = {});
 
 /// What stands in a copy for each of these places.
 using Substitutions = std::map<int, Expr>;

@@ -52,7 +52,8 @@ void store_if_it_pays(const Array& array, int readers) {
 
 class Scope {
  public:
-  Scope(int opset, const Scope* outer) : opset_(opset), outer_(outer) {}
+  Scope(int opset, std::function<Array()> draw_seed, const Scope* outer)
+      : opset_(opset), draw_seed_(std::move(draw_seed)), outer_(outer) {}
 
   Arrays run(const Network& network, const Arrays& inputs) {
     require(inputs.size() == network.inputs.size(), "its subgraph has the wrong number of inputs");
@@ -85,36 +86,57 @@ class Scope {
 
   void run_layer(const Layer& layer, std::map<std::string, int>& readers) {
     Call call{layer, {}, opset_, [this](const Network& subgraph, const Arrays& inputs) {
-                return Scope(opset_, this).run(subgraph, inputs);
+                return Scope(opset_, draw_seed_, this).run(subgraph, inputs);
               }};
+    call.draw_seed = draw_seed_;
     for (const std::string& name : layer.inputs) {
       call.inputs.push_back(name.empty() ? Array() : find(name));
+      const auto source = sources_.find(name);
+      call.sources.push_back(source == sources_.end() ? nullptr : &source->second);
     }
     const Rule* rule = find_rule(layer);
     if (rule == nullptr) throw InputError("Vicinal lacks this op");
-    const Arrays results = rule->lower(call).arrays;
+    const auto [results, source] = rule->lower(call);
     for (std::size_t i = 0; i < layer.outputs.size(); ++i) {
       if (!call.wants(i)) continue;
       require(i < results.size(), fmt::format("Vicinal lacks its output {}", i + 1));
       const Array& result = values_[layer.outputs[i]] = rounded(results[i]);
-      store_if_it_pays(result, readers[layer.outputs[i]]);
+      // Its readers may well take the integers instead.
+      if (source && !Sketch(result).is_large()) {
+        sources_.emplace(layer.outputs[i], *source);
+      } else {
+        store_if_it_pays(result, readers[layer.outputs[i]]);
+      }
     }
   }
 
   int opset_;
+  std::function<Array()> draw_seed_;
   const Scope* outer_;
   std::map<std::string, Array> values_;
+  std::map<std::string, Quantized> sources_;
 };
 
 }  // namespace
 
 const std::vector<std::pair<std::string_view, Rules>>& rule_families() {
   static const std::vector<std::pair<std::string_view, Rules>> families{
-      {"elementwise", elementwise_rules()}, {"shapes and control", shape_rules()},
-      {"indices", index_rules()},           {"reductions, norms and products", reduction_rules()},
-      {"windows", window_rules()},          {"resizing", resize_rules()},
-      {"recurrent", recurrent_rules()},     {"attention", attention_rules()},
-      {"contraction", einsum_rules()},      {"quantization", quantize_rules()}};
+      {"elementwise", elementwise_rules()},
+      {"shapes", shape_rules()},
+      {"control", control_rules()},
+      {"indices", index_rules()},
+      {"reductions, norms and products", reduction_rules()},
+      {"windows", window_rules()},
+      {"resizing", resize_rules()},
+      {"sampling", sampling_rules()},
+      {"sorting", sorting_rules()},
+      {"recurrent", recurrent_rules()},
+      {"attention", attention_rules()},
+      {"contraction", einsum_rules()},
+      {"quantization", quantize_rules()},
+      {"signals", signal_rules()},
+      {"losses", loss_rules()},
+      {"random", random_rules()}};
   return families;
 }
 
@@ -132,8 +154,15 @@ void note_lacks(const Layer& layer, std::set<std::string>& lacks) {
   }
 }
 
-Arrays lower(const ModelFile& model, const Arrays& inputs) {
-  return Scope(model.opset, nullptr).run(model.network, inputs);
+Arrays lower(const ModelFile& model, const Arrays& inputs,
+             const std::function<Array()>& run_number) {
+  Index draws = 0;
+  const auto draw_seed = [&] {
+    return map({run_number()}, DType::uint64, [draw = draws++](auto of) {
+      return convert(of[0] * (Index{1} << 24) + draw, Number::u64);
+    });
+  };
+  return Scope(model.opset, draw_seed, nullptr).run(model.network, inputs);
 }
 
 }  // namespace vicinal::imported

@@ -7,6 +7,15 @@
 #include "vicinal/kernels/topology/fingerprint.hpp"
 
 namespace vicinal::imported {
+namespace {
+
+bool are_equal(const Tensor& a, const Tensor& b) {
+  return a.dtype() == b.dtype() && a.size() == b.size() &&
+         std::memcmp(a.storage().data.get(), b.storage().data.get(),
+                     a.size() * size_of(a.dtype())) == 0;
+}
+
+}  // namespace
 
 std::uint64_t Request::fingerprint(Index input) const {
   const Tensor& values = inputs_.at(input);
@@ -22,6 +31,7 @@ Plan::Plan(Context& context, const ModelFile& model, const Request& request,
     : context_(&context),
       shown_(model.network.outputs.size() - model.variables.size()),
       faults_(context) {
+  const SharedWeights::Planning planning(*options.stage.weights);
   Stage stage(context, options.stage);
   Arrays arrays(model.network.inputs.size());
   for (const Tensor& given : request.inputs()) {
@@ -34,7 +44,16 @@ Plan::Plan(Context& context, const ModelFile& model, const Request& request,
   upload(request);
 
   std::vector<Value> results;
-  for (const Array& output : lower(model, arrays)) {
+  Array run_number;
+  const auto count_runs = [&] {
+    if (!run_number) {
+      run_number_ = context.empty(request.number().layout());
+      context.copy(run_number_, request.number());
+      run_number = {Buffer{{}, &stage, stage.changing(run_number_)}, {}};
+    }
+    return run_number;
+  };
+  for (const Array& output : lower(model, arrays, count_runs)) {
     const bool widens =
         options.widens_bfloat16 && output.dtype() == DType::bfloat16 && results.size() < shown_;
     const Buffer buffer = (widens ? widened(output) : output).buffer();
@@ -62,14 +81,20 @@ bool Plan::takes(const Request& request) const {
   const auto is_same = [&](const auto& input) {
     return request.fingerprint(input.first) == input.second;
   };
-  if (!has_shapes_of(request) || !std::ranges::all_of(settled_, is_same)) return false;
+  const auto is_refuted = [&](const Guard& guard) {
+    const auto found = request.found().find(guard.number);
+    return found != request.found().end() && !are_equal(found->second, guard.expected);
+  };
+  if (!has_shapes_of(request) || !std::ranges::all_of(settled_, is_same) ||
+      std::ranges::any_of(guards_, is_refuted)) {
+    return false;
+  }
   upload(request);
-  return std::ranges::all_of(guards_, [&](const Guard& guard) {
+  return std::ranges::none_of(guards_, [&](const Guard& guard) {
     guard.program.run();
     faults_.throw_any();
-    const Tensor found = context_->download(guard.program.result(0));
-    return std::memcmp(found.storage().data.get(), guard.expected.storage().data.get(),
-                       found.size() * size_of(found.dtype())) == 0;
+    request.found()[guard.number] = context_->download(guard.program.result(0));
+    return is_refuted(guard);
   });
 }
 
@@ -77,6 +102,7 @@ void Plan::upload(const Request& request) const {
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
     if (inputs_[i]) context_->queue_copy(inputs_[i], request.inputs()[i]);
   }
+  if (run_number_) context_->queue_copy(run_number_, request.number());
 }
 
 Tensor Plan::result(std::size_t output) const {

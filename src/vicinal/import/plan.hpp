@@ -9,18 +9,27 @@ namespace vicinal::imported {
 class Request {
  public:
   /// `host` reads those that are not on the context's GPU.
-  Request(std::vector<Tensor> inputs, Context& context, Context& host)
-      : inputs_(std::move(inputs)), context_(&context), host_(&host) {}
+  Request(std::vector<Tensor> inputs, Index number, Context& context, Context& host)
+      : inputs_(std::move(inputs)),
+        number_(Tensor::of(std::vector{number})),
+        context_(&context),
+        host_(&host) {}
 
   const std::vector<Tensor>& inputs() const { return inputs_; }
+  /// Of the model's runs before it, which decides what random ops draw.
+  const Tensor& number() const { return number_; }
   /// Of an input's values, taken once and where it lies.
   std::uint64_t fingerprint(Index input) const;
+  /// What guards have found for these inputs, by their numbers.
+  std::map<Index, Tensor>& found() const { return found_; }
 
  private:
   std::vector<Tensor> inputs_;
+  Tensor number_;
   Context* context_;
   Context* host_;
   mutable std::map<Index, std::uint64_t> fingerprints_;
+  mutable std::map<Index, Tensor> found_;
 };
 
 struct PlanOptions {
@@ -51,6 +60,7 @@ class Plan {
   Context* context_;
   std::vector<Layout> input_layouts_;
   std::vector<Tensor> inputs_;  ///< a settled one is absent
+  Tensor run_number_;           ///< absent unless it draws random numbers
   std::map<Index, std::uint64_t> settled_;
   std::vector<Shape> output_shapes_;
   std::size_t shown_;  ///< the outputs before the variables

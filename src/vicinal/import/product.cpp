@@ -6,6 +6,7 @@
 #include "vicinal/import/algorithms.hpp"
 #include "vicinal/import/attention.hpp"
 #include "vicinal/import/epilogue.hpp"
+#include "vicinal/import/indicators.hpp"
 #include "vicinal/kernels/matmul/matmul.hpp"
 
 namespace vicinal::imported {
@@ -25,16 +26,23 @@ class BlasFactor {
   const View& view() const { return view_; }
   bool is_transposed() const { return !lies(view_, 2); }
 
+  Shape strides() const {
+    return {view_.strides[0], is_transposed() ? 1 : pitch(), is_transposed() ? pitch() : 1};
+  }
+
   AnyMatrix in(const Tensor& all) const {
-    const auto [height, width] =
-        is_transposed() ? std::pair(columns_, rows_) : std::pair(rows_, columns_);
-    const Index stride = std::max(view_.strides[is_transposed() ? 2 : 1], width);
+    const Shape shape = is_transposed() ? Shape{columns_, rows_} : Shape{rows_, columns_};
     return Tensor(all.storage().from(view_.offset * size_of(all.dtype())),
-                  {all.dtype(), {height, width}, {stride, 1}})
+                  {all.dtype(), shape, {pitch(), 1}})
         .view();
   }
 
  private:
+  Index pitch() const {
+    return is_transposed() ? std::max(view_.strides[2], rows_)
+                           : std::max(view_.strides[1], columns_);
+  }
+
   /// Whether that axis is the adjacent one.
   bool lies(const View& view, int axis) const {
     const auto [along, across] =
@@ -48,8 +56,42 @@ class BlasFactor {
   View view_;
 };
 
+Cost cost_of(const Stage& stage, DType dtype, Index count, MatmulSize size, bool has_addend) {
+  Cost cost = matmul_cost(stage.context(), size, dtype, stage.allows_tf32());
+  cost.flops *= count;
+  cost.bytes = (cost.bytes + (has_addend ? size.rows * size.columns * size_of(dtype) : 0)) * count;
+  return cost;
+}
+
+std::optional<Buffer> by_onednn(const BlasFactor& left, const BlasFactor& right, const Shape& shape,
+                                MatmulSize size, const LinearEpilogue& epilogue) {
+  const Stage* const weights_stage = right.view().memory->stage();
+  const Stage* const stage = weights_stage != nullptr ? weights_stage : left.view().memory->stage();
+  if (stage == nullptr || stage->onednn() == nullptr) return std::nullopt;
+  const dnn::Product form{
+      .dtype = left.view().memory->form.dtype,
+      .shape = {count_of(shape) / (size.rows * size.columns), size.rows, size.columns},
+      .depth = size.depth,
+      .of_left = left.strides(),
+      .of_right = right.strides(),
+      .packs = weights_stage == nullptr,
+      .scale = static_cast<float>(epilogue.scale * left.view().scale * right.view().scale),
+      .has_addend = static_cast<bool>(epilogue.addend),
+      .has_bias = static_cast<bool>(epilogue.bias),
+      .relu = epilogue.relu};
+  const auto planned = stage->onednn()->product(form, stage->context().simd());
+  if (!planned) return std::nullopt;
+  std::vector<View> views{left.view(), right.view()};
+  if (epilogue.addend) views.push_back({epilogue.addend, 0, {}});
+  if (epilogue.bias) views.push_back({epilogue.bias.memory(), 0, {}});
+  return add_planned("matmul" + epilogue.name(),
+                     cost_of(*stage, form.dtype, form.shape[0], size, form.has_addend), *planned,
+                     views, shape);
+}
+
 Buffer multiply(const BlasFactor& left, const BlasFactor& right, const Shape& shape,
                 MatmulSize size, LinearEpilogue epilogue) {
+  if (const auto made = by_onednn(left, right, shape, size, epilogue)) return *made;
   const DType dtype = left.view().memory->form.dtype;
   const std::string name = "matmul" + epilogue.name();
   if (epilogue.relu && !epilogue.bias) epilogue.bias = filled(DType::float32, {size.columns}, 0);
@@ -69,11 +111,8 @@ Buffer multiply(const BlasFactor& left, const BlasFactor& right, const Shape& sh
         .scale = static_cast<float>(epilogue.scale * left.view().scale * right.view().scale),
         .batch = batch};
     Op op{.name = name,
-          .cost = matmul_cost(context, size, dtype, form.tf32),
+          .cost = cost_of(stage, dtype, batch.count, size, static_cast<bool>(epilogue.addend)),
           .workspace_bytes = matmul_workspace_bytes(context, size)};
-    op.cost.flops *= batch.count;
-    op.cost.bytes =
-        op.cost.bytes * batch.count + (epilogue.addend ? count_of(shape) : 0) * size_of(dtype);
     op.plan = [&context, form, size, left, right, has_bias = static_cast<bool>(epilogue.bias),
                has_addend = static_cast<bool>(epilogue.addend)](const Operands& at) {
       const auto first_matrix = [&](const Tensor& all) {
@@ -122,7 +161,7 @@ Array formula_product(const Array& left, const Array& right, const Shape& batche
   const Array rows = broadcast(left.make_cheap(), joined(batches, {size.rows, size.depth}));
   const Array columns = broadcast(right.make_cheap(), joined(batches, {size.depth, size.columns}));
   const Index last = std::ssize(batches) + 1;
-  return fold("matmul", left.dtype(), joined(batches, {size.rows, size.columns}),
+  return fold("matmul", type_of_product(left, right), joined(batches, {size.rows, size.columns}),
               {Join::sum, size.depth}, [&](const Place& place, Expr step) {
                 return rows.at(place.with(last, step)) * columns.at(place.with(last - 1, step));
               });
@@ -145,16 +184,42 @@ Array product_of_moved_rows(const Array& left, const Array& right) {
     return {};
   }
   const Shape shape = resized(left.shape(), left.rank() - 1, right.shape().back());
-  return {left.dtype(), shape,
+  return {type_of_product(left, right), shape,
           [y = product(rows, right), places = sketch.array(row, DType::int64)](const Place& place) {
             return y.at(place.of({places.at(place), place.axes.back()}));
           }};
 }
 
+/// Of uint8 and int8 with the same batch axes, exactly.
+Array byte_product(const Array& left, const Array& right, MatmulSize size) {
+  const Shape shape = resized(left.shape(), left.rank() - 1, size.columns);
+  const Index count = count_of(shape) / (size.rows * size.columns);
+  const Array rows = left.reshape({count, size.rows, size.depth});
+  const Array columns = right.reshape({count, size.depth, size.columns});
+  if (const auto made = by_onednn({rows, DType::uint8}, {columns, DType::int8}, shape, size, {})) {
+    return {*made, shape};
+  }
+  // A float holds every sum of so many products.
+  constexpr Index most_depth = 512;
+  Array sums = filled(DType::int32, shape, 0);
+  for (Index first = 0; first < size.depth; first += most_depth) {
+    const Index depth = std::min(most_depth, size.depth - first);
+    const auto part = [&](const Array& all, Index axis) {
+      return BlasFactor(cast(slice(all, axis, first, depth), DType::float32), DType::float32);
+    };
+    const Buffer made =
+        multiply(part(rows, 2), part(columns, 1), shape, {size.rows, size.columns, depth}, {});
+    if (first > most_depth) sums.store();
+    sums = sums + cast(Array(made, shape), DType::int32);
+  }
+  return sums;
+}
+
 }  // namespace
 
 Array product(const Array& left, const Array& right) {
-  if (left.rank() == 0 || right.rank() == 0 || left.dtype() != right.dtype() ||
+  const bool is_of_bytes = left.dtype() == DType::uint8 && right.dtype() == DType::int8;
+  if (left.rank() == 0 || right.rank() == 0 || (left.dtype() != right.dtype() && !is_of_bytes) ||
       left.shape().back() != right.shape()[std::max<Index>(right.rank() - 2, 0)]) {
     throw InputError(fmt::format("{} {} and {} {} cannot be multiplied", name_of(left.dtype()),
                                  to_string(left.shape()), name_of(right.dtype()),
@@ -168,6 +233,7 @@ Array product(const Array& left, const Array& right) {
   if (left.rank() == 1) {
     return product(left.reshape({1, depth}), right).reshape(joined(right_batches, {columns}));
   }
+  if (Array sums = as_product_with_indicator(left, right)) return sums;
   if (right.rank() == 2) {
     if (Array moved = product_of_moved_rows(left, right)) return moved;
     if (left.rank() > 2) {
@@ -180,12 +246,13 @@ Array product(const Array& left, const Array& right) {
   // A library is slow on many tiny matrices.
   constexpr Index least_work = 1 << 9;
   const Index work = count_of({size.rows, columns, depth});
-  if (!is_float(left.dtype()) || work == 0 || count_of(batches) == 0 ||
+  if (!(is_float(left.dtype()) || is_of_bytes) || work == 0 || count_of(batches) == 0 ||
       (count_of(batches) > 1 && work < least_work)) {
     return formula_product(left, right, batches, size);
   }
   const Array rows = broadcast(left, joined(batches, {size.rows, depth}));
   const Array values = broadcast(right, joined(batches, {depth, columns}));
+  if (is_of_bytes) return byte_product(rows, values, size);
   if (Array attended = as_attention(rows, values)) return attended;
   return library_product(rows, values, size);
 }

@@ -5,6 +5,7 @@
 
 #include "vicinal/import/algorithms.hpp"
 #include "vicinal/import/network.hpp"
+#include "vicinal/import/quantized.hpp"
 
 namespace vicinal::imported {
 
@@ -14,12 +15,20 @@ struct Call {
   Arrays inputs;
   int opset;
   std::function<Arrays(const Network&, const Arrays& inputs)> run_subgraph;
+  std::vector<const Quantized*> sources = {};  ///< see `dequantized`
+  /// A scalar of uint64, which is new for each run and each call of this.
+  std::function<Array()> draw_seed = {};
 
   const Array& operator[](std::size_t input) const;
   bool has(std::size_t input) const { return input < inputs.size() && inputs[input]; }
   bool has(std::string_view name) const { return layer.attributes.contains(name); }
   bool wants(std::size_t output) const {
     return output < layer.outputs.size() && !layer.outputs[output].empty();
+  }
+
+  /// What a DequantizeLinear made that input from, if those are 8-bit integers; or else null.
+  const Quantized* dequantized(std::size_t input) const {
+    return input < sources.size() ? sources[input] : nullptr;
   }
 
   const Attribute& attribute(std::string_view name) const;
@@ -36,6 +45,8 @@ struct Call {
   /// One of `choices`, of which the first is the default.
   std::string_view choice(std::string_view name,
                           std::initializer_list<std::string_view> choices) const;
+  /// The type that an attribute names.
+  DType dtype(std::string_view name, DType fallback) const;
   /// The attribute `axis` of the first input.
   Index axis(Index fallback) const { return axis_in(integer("axis", fallback), (*this)[0].rank()); }
 
@@ -49,6 +60,7 @@ void require(bool holds, std::string_view cause);
 /// A layer's outputs.
 struct Results {
   Arrays arrays;
+  std::optional<Quantized> source = {};  ///< of the first
 
   Results(Array one) : arrays{std::move(one)} {}
   Results(Arrays all) : arrays(std::move(all)) {}
@@ -71,6 +83,12 @@ Rules recurrent_rules();
 Rules attention_rules();
 Rules einsum_rules();
 Rules quantize_rules();
+Rules control_rules();
+Rules loss_rules();
+Rules sampling_rules();
+Rules sorting_rules();
+Rules signal_rules();
+Rules random_rules();
 
 /// By the name of their family, for the manual.
 using Families = std::vector<std::pair<std::string_view, Rules>>;
@@ -83,8 +101,20 @@ std::string table_of(const Families& families);
 /// Adds its type, or its attributes, if no rule knows them.
 void note_lacks(const Layer& layer, std::set<std::string>& lacks);
 
-/// The network's outputs, given its inputs.
-Arrays lower(const ModelFile& model, const Arrays& inputs);
+/// The network's outputs, given its inputs. `run_number` gives a scalar that counts the runs.
+Arrays lower(const ModelFile& model, const Arrays& inputs,
+             const std::function<Array()>& run_number);
+
+/// Each from 0 on. Reading one that lies outside the axis fails the run.
+Array checked_indices(const Call& call, const Array& given, Index extent);
+/// Of Conv and its like, whose image is the first input. It checks the weights' shape.
+Slides convolution_slides(const Call& call, const Shape& weights);
+
+inline constexpr Index most_turns = 1 << 16;
+/// The results of a loop's turns, each made from those before it. It ends after `count`, or once
+/// the result at `condition` is false.
+std::vector<Arrays> unroll(Index count, std::optional<Index> condition,
+                           const std::function<Arrays(const std::vector<Arrays>&)>& next);
 
 /// A function of one element by ONNX's name, with up to two parameters that are NaN by default.
 std::function<Expr(Expr)> activation(std::string_view type, double alpha, double beta);

@@ -61,7 +61,7 @@ Plan& Runner::plan_for(const Request& request) {
 std::vector<Tensor> Runner::run(std::vector<Tensor> inputs, const OutputMaker& make) {
   inputs.insert(inputs.end(), variables_.begin(), variables_.end());
   const OnStream here(context_, context_.backend().stream());
-  const Request request(std::move(inputs), context_, host_);
+  const Request request(std::move(inputs), model_->runs++, context_, host_);
   try {
     return plan_for(request).run(make, variables_);
   } catch (...) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <list>
 #include <mutex>
 
@@ -13,6 +14,7 @@ struct SharedModel {
   Precision precision;
   bool tunes;
   bool widens_bfloat16;
+  std::atomic<Index> runs = 0;
   /// Held while a plan is made or dropped. It guards the rest.
   std::mutex planning = {};
   SharedWeights weights = {};

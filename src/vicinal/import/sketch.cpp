@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "vicinal/import/views.hpp"
 
@@ -14,13 +15,17 @@ bool is_rounding(Expr value) {
   return value.made().code == Code::as_float16 || value.made().code == Code::as_bfloat16;
 }
 
-/// A constant's copy is made once, however many products read it.
-SharedMemory converted(const SharedMemory& constant, DType dtype) {
-  if (!constant->converted || constant->converted->form.dtype != dtype) {
-    const auto [own, size] = constant->form;
-    constant->converted = cast(Array(constant, own, {size}), dtype).memory();
-  }
-  return constant->converted;
+Buffer packed_for(const dnn::Planned& planned, const Buffer& weights, Index offset) {
+  const auto make = [&](Stage& /*stage*/) {
+    Op op{.name = "pack", .cost = {.bytes = 2 * planned.packed_bytes}};
+    op.plan = [pack = planned.pack, offset](const Operands& at) -> Work {
+      return [pack, given = at.inputs[0].storage().data.get() + offset,
+              packed = at.outputs[0].storage().data.get()] { pack(given, packed); };
+    };
+    return op;
+  };
+  return add_op({weights}, DType::uint8, {planned.packed_bytes}, make,
+                [&] { return joined(planned.packing, {offset}); });
 }
 
 }  // namespace
@@ -231,7 +236,8 @@ bool is_zero(const Array& array) {
 View view_in(const Array& array, DType dtype, const std::function<bool(const View&)>& suits) {
   if (std::optional<View> view = Sketch(array.absorb()).view(); view && suits(*view)) {
     if (view->memory->stage() == nullptr && view->memory->form.dtype != dtype) {
-      view->memory = converted(view->memory, dtype);
+      const auto [own, size] = view->memory->form;
+      view->memory = cast(Array(view->memory, own, {size}), dtype).memory();
     }
     if (view->memory->form.dtype == dtype) return *view;
   }
@@ -246,7 +252,8 @@ Buffer add_planned(const std::string& name, Cost cost, const dnn::Planned& plann
     inputs.push_back(view.memory->buffer());
     offsets.push_back(view.offset * size_of(view.memory->form.dtype));
   }
-  return add_op(inputs, views.front().memory->form.dtype, shape, [&](Stage& /*stage*/) {
+  if (planned.pack) inputs[1] = packed_for(planned, inputs[1], std::exchange(offsets[1], 0));
+  return add_op(inputs, sums_of(views.front().memory->form.dtype), shape, [&](Stage& /*stage*/) {
     Op op{.name = name, .cost = cost, .workspace_bytes = planned.workspace_bytes};
     op.plan = [planned, offsets](const Operands& at) {
       std::vector<void*> data;

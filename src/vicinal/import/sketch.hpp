@@ -93,7 +93,12 @@ bool is_zero(const Array& array);
 /// The array as strided memory of that type: where it lies, if `suits` takes that, or else a copy.
 View view_in(const Array& array, DType dtype, const std::function<bool(const View&)>& suits);
 
-/// Adds an op that a library has planned for these views. Its result is of their first's type.
+/// The type in which a library gives the products of that one.
+inline DType sums_of(DType dtype) {
+  return dtype == DType::uint8 ? DType::int32 : dtype;
+}
+
+/// Adds an op that a library has planned for these views.
 Buffer add_planned(const std::string& name, Cost cost, const dnn::Planned& planned,
                    const std::vector<View>& views, const Shape& shape);
 

@@ -1,11 +1,29 @@
 #include "vicinal/import/stage.hpp"
 
 #include <algorithm>
+#include <ranges>
 
+#include "vicinal/core/module.hpp"
 #include "vicinal/ir/elementwise.hpp"
 #include "vicinal/kernels/topology/fingerprint.hpp"
 
 namespace vicinal::imported {
+namespace {
+
+/// The compiler may fuse others away, but such a value is always stored as it is.
+bool is_stored(const ir::Node& node) {
+  return ir::made_by<Opaque>(node.outputs.front()) != nullptr;
+}
+
+template <class Form>
+std::optional<dnn::Planned> plan_with_cudnn(const StageOptions& options, const Form& form) {
+  if constexpr (dnn::is_built) {
+    if (const dnn::Library* library = options.cudnn()) return library->plan(form);
+  }
+  return std::nullopt;
+}
+
+}  // namespace
 
 Index Faults::add(std::string message) {
   messages_.push_back(std::move(message));
@@ -26,10 +44,33 @@ Stage::Stage(Context& context, StageOptions options)
       bindings_(context),
       faults_(context) {}
 
+const dnn::OneDnn* Stage::onednn() const {
+  if (context().on_gpu()) return nullptr;
+  static const Module module("onednn");
+  static const dnn::OneDnn library = module ? module.entry<dnn::OneDnn>() : dnn::OneDnn();
+  return module ? &library : nullptr;
+}
+
+std::optional<dnn::Planned> Stage::plan_in_library(const dnn::Convolution& op) const {
+  if (context().on_gpu()) return plan_with_cudnn(options_, op);
+  return onednn() != nullptr ? onednn()->convolution(op, context().simd()) : std::nullopt;
+}
+
+std::optional<dnn::Planned> Stage::plan_in_library(const DenseAttention& op) const {
+  if (context().on_gpu()) return plan_with_cudnn(options_, op);
+  return onednn() != nullptr ? onednn()->attention(op, context().simd()) : std::nullopt;
+}
+
 Value Stage::input(Index number, const Tensor& tensor) {
   const Value value = held(tensor.reshape({tensor.size()}));
   input_numbers_[value.id()] = number;
   if (!is_real(tensor.dtype()) && size_of(tensor.dtype()) >= 4) integer_inputs_.insert(number);
+  return value;
+}
+
+Value Stage::changing(const Tensor& tensor) {
+  const Value value = held(tensor);
+  input_numbers_[value.id()] = -1;
   return value;
 }
 
@@ -56,18 +97,15 @@ Value Stage::add(Op op, std::vector<Value> inputs, DType dtype, const Shape& sha
       .front();
 }
 
-Executable Stage::compile(const std::vector<Value>& outputs, bool captures) {
-  return {ir::Program(outputs), bindings_, {.captures = captures}};
-}
-
-std::vector<Tensor> Stage::compute(const std::vector<Value>& values) {
-  const Executable program = compile(values, false);
+std::vector<Tensor> Stage::compute(const std::vector<Value>& values, Bindings& bindings) {
+  if (values.empty()) return {};
+  const Executable program(ir::Program(values), bindings, {.captures = false});
   program.run();
   std::vector<Tensor> results;
   for (Index i = 0; i < std::ssize(values); ++i) {
     const Tensor& result = program.result(i);
     // The arena is kept for a result that is nearly all of it.
-    if (2 * result.layout().bytes() > program.arena().bytes) {
+    if (bindings.has(values[i]) || 2 * result.layout().bytes() > program.arena().bytes) {
       results.push_back(result);
     } else {
       context().copy(results.emplace_back(context().empty(result.layout())), result);
@@ -77,8 +115,24 @@ std::vector<Tensor> Stage::compute(const std::vector<Value>& values) {
   return results;
 }
 
+// What the next such value will need is not known yet, so the last results on the way are kept.
 Tensor Stage::evaluate(Value value) {
-  return evaluated_.emplace_back(value, context().download(compute({value}).front())).second;
+  constexpr Index most_bytes = Index{1} << 28;
+  std::vector<Value> wanted{value};
+  const std::vector<const ir::Node*> nodes = nodes_behind(wanted, computed_);
+  for (const ir::Node* node : std::views::reverse(nodes)) {
+    const Value made = node->outputs.front();
+    if (!is_stored(*node) || made == value) continue;
+    const Index bytes = Layout::contiguous(made.dtype(), made.type().array).bytes();
+    if (bytes > most_bytes - computed_bytes_) continue;
+    computed_bytes_ += bytes;
+    wanted.push_back(made);
+  }
+  const std::vector<Tensor> results = compute(wanted);
+  for (std::size_t i = 1; i < wanted.size(); ++i) {
+    bindings_.bind(computed_.emplace_back(wanted[i]), results[i]);
+  }
+  return evaluated_.emplace_back(value, context().download(results.front())).second;
 }
 
 bool Stage::settle(const std::vector<Value>& values) {
@@ -127,11 +181,42 @@ bool Stage::is_settled(Value value) {
   return std::ranges::includes(settled_, inputs_of({value}));
 }
 
+std::vector<std::vector<Value>> Stage::handed_on(const std::vector<Value>& guarded,
+                                                 const std::vector<Value>& outputs) const {
+  std::vector<std::vector<Value>> handed(guarded.size());
+  std::map<Index, std::size_t> makers;
+  for (std::size_t program = 0; program <= guarded.size(); ++program) {
+    std::vector<Value> wanted = program < guarded.size() ? std::vector{guarded[program]} : outputs;
+    for (std::set<Index> seen; !wanted.empty();) {
+      const Value value = wanted.back();
+      wanted.pop_back();
+      if (bindings_.has(value) || !seen.insert(value.id()).second) continue;
+      const std::size_t maker = is_stored(value.producer())
+                                    ? makers.try_emplace(value.id(), program).first->second
+                                    : program;
+      if (maker == program) {
+        wanted.insert(wanted.end(), value.producer().inputs.begin(), value.producer().inputs.end());
+      } else if (std::ranges::count(handed[maker], value) == 0) {
+        handed[maker].push_back(value);
+      }
+    }
+  }
+  return handed;
+}
+
 Stage::Finished Stage::finish(const std::vector<Value>& outputs) {
   origins_.clear();
+  Bindings planning = bindings_;
+  for (const Value value : computed_) bindings_.forget(value);
+  std::vector<Value> guarded;
+  std::vector<Index> numbers;
+  for (Index number = 0; number < std::ssize(evaluated_); ++number) {
+    if (is_settled(evaluated_[number].first)) continue;
+    guarded.push_back(evaluated_[number].first);
+    numbers.push_back(number);
+  }
   std::vector<Value> wanted = outputs;
-  std::erase_if(evaluated_, [&](const auto& known) { return is_settled(known.first); });
-  for (const auto& [value, expected] : evaluated_) wanted.push_back(value);
+  wanted.insert(wanted.end(), guarded.begin(), guarded.end());
 
   std::vector<Value> kept;
   const auto keep = [&](Value view) {
@@ -146,16 +231,28 @@ Stage::Finished Stage::finish(const std::vector<Value>& outputs) {
   for (const ir::Node* node : nodes_behind(wanted)) {
     if (!is_settled(node->outputs.front())) std::ranges::for_each(node->inputs, keep);
   }
-  if (!kept.empty()) {
-    for (std::size_t i = 0; const Tensor& tensor : compute(kept)) bindings_.bind(kept[i++], tensor);
+  for (std::size_t i = 0; const Tensor& tensor : compute(kept, planning)) {
+    bindings_.bind(kept[i++], tensor);
   }
 
   std::vector<Guard> guards;
-  guards.reserve(evaluated_.size());
-  for (const auto& [value, expected] : evaluated_) {
-    guards.push_back({compile({value}, true), expected});
+  guards.reserve(guarded.size());
+  for (std::size_t i = 0; const std::vector<Value>& handed : handed_on(guarded, outputs)) {
+    const std::vector<Tensor> tensors = compute(handed, planning);
+    std::vector<Value> results{guarded[i]};
+    for (std::size_t j = 0; j < handed.size(); ++j) {
+      bindings_.write_to(handed[j], tensors[j]);
+      if (handed[j] != guarded[i]) results.push_back(handed[j]);
+    }
+    guards.push_back({{ir::Program(results), bindings_}, evaluated_[numbers[i]].second, numbers[i]});
+    for (std::size_t j = 0; j < handed.size(); ++j) {
+      bindings_.forget(handed[j]);
+      bindings_.bind(handed[j], tensors[j]);
+      planning.bind(handed[j], tensors[j]);
+    }
+    ++i;
   }
-  return {compile(outputs, true), std::move(guards), settled_};
+  return {{ir::Program(outputs), bindings_}, std::move(guards), settled_};
 }
 
 }  // namespace vicinal::imported

@@ -35,10 +35,12 @@ class Faults {
   std::vector<std::string> messages_;
 };
 
-/// A plan holds only while a value that it was made from is the same.
+/// A plan holds only while a value that it was made from is the same. Its guards run in order, and
+/// each leaves behind what later programs read.
 struct Guard {
   Executable program;
   Tensor expected;
+  Index number;  ///< among all the values that planning asked for
 };
 
 struct StageOptions {
@@ -61,16 +63,16 @@ class Stage {
     return dtype == DType::float32 ? storage_of(options_.precision) : dtype;
   }
 
-  template <class Form>
-  std::optional<dnn::Planned> plan_with_cudnn(const Form& form) const {
-    if constexpr (dnn::is_built) {
-      if (const dnn::Library* library = options_.cudnn()) return library->plan(form);
-    }
-    return std::nullopt;
-  }
+  /// Null on a GPU, and where it is not installed.
+  const dnn::OneDnn* onednn() const;
+  /// With cuDNN or oneDNN. Absent if that is not there, or has no way.
+  std::optional<dnn::Planned> plan_in_library(const dnn::Convolution& op) const;
+  std::optional<dnn::Planned> plan_in_library(const DenseAttention& op) const;
 
   /// The model's input of that number.
   Value input(Index number, const Tensor& tensor);
+  /// The same for one that is not the model's, and is never settled.
+  Value changing(const Tensor& tensor);
   Value constant(const Tensor& tensor);
   /// An array that is on the device already.
   Value held(const Tensor& tensor);
@@ -85,7 +87,9 @@ class Stage {
   }
 
   /// Runs what they need on the present inputs. Each is then in memory of its own on the device.
-  std::vector<Tensor> compute(const std::vector<Value>& values);
+  std::vector<Tensor> compute(const std::vector<Value>& values) {
+    return compute(values, bindings_);
+  }
   /// The same into host memory, and guards the plan with the result.
   Tensor evaluate(Value value);
   /// Whether they follow from integer inputs alone. Those are then settled: the whole plan holds
@@ -101,13 +105,17 @@ class Stage {
     std::vector<Guard> guards;
     std::set<Index> settled;
   };
-  /// What follows from settled inputs alone is computed now, and never again.
+  /// What follows from settled inputs alone is computed now, and never again. The guards need not
+  /// run for the present inputs.
   Finished finish(const std::vector<Value>& outputs);
 
  private:
   std::set<Index> inputs_of(const std::vector<Value>& values);
   bool is_settled(Value value);
-  Executable compile(const std::vector<Value>& outputs, bool captures);
+  std::vector<Tensor> compute(const std::vector<Value>& values, Bindings& bindings);
+  /// The values that a guard computes and a later program reads, for each guard.
+  std::vector<std::vector<Value>> handed_on(const std::vector<Value>& guarded,
+                                            const std::vector<Value>& outputs) const;
 
   StageOptions options_;
   ir::Function function_;
@@ -121,6 +129,8 @@ class Stage {
   std::set<Index> settled_;
   std::size_t nodes_seen_ = 0;  ///< for `inputs_of_`
   std::vector<std::pair<Value, Tensor>> evaluated_;
+  std::vector<Value> computed_;  ///< on the way to those, and bound until the plan is finished
+  Index computed_bytes_ = 0;
   std::map<std::array<std::uint64_t, 4>, ir::GraphRef> graphs_;
 };
 

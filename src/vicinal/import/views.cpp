@@ -192,6 +192,33 @@ Array pick(const Array& vector, const Array& places) {
           [=](const Place& place) { return vector.at(place.of({places.at(place)})); }, "gather"};
 }
 
+Array take(const Array& data, const Array& indices, Index axis) {
+  const Shape& shape = data.shape();
+  if (indices.size() > shape[axis]) data.make_cheap();
+  const Index after = axis + indices.rank();
+  return {data.dtype(),
+          joined(joined(part_of(shape, 0, axis), indices.shape()),
+                 part_of(shape, axis + 1, data.rank())),
+          [=](const Place& place) {
+            return data.at(place.part(0, axis) + place.of({indices.at(place.part(axis, after))}) +
+                           place.part(after, std::ssize(place.axes)));
+          },
+          "gather"};
+}
+
+Array take_along(const Array& data, const Array& indices, Index axis) {
+  if (indices.size() > data.size()) data.make_cheap();
+  return {data.dtype(), indices.shape(),
+          [=](const Place& place) { return data.at(place.with(axis, indices.at(place))); },
+          "gather"};
+}
+
+Array swapped(const Array& array, Index axis, Index other) {
+  Axes order = axes_from(0, array.rank());
+  std::swap(order[axis_in(axis, array.rank())], order[axis_in(other, array.rank())]);
+  return transpose(array, order);
+}
+
 Array as_matrix(const Array& array, Index axes) {
   return array.reshape({count_of(part_of(array.shape(), 0, axes)),
                         count_of(part_of(array.shape(), axes, array.rank()))});
@@ -223,6 +250,14 @@ Array map(const Array& x, const std::function<Expr(Expr)>& function) {
 Array map(const Array& x, const Array& y, const std::function<Expr(Expr, Expr)>& function) {
   return map({x, y}, x.dtype(),
              [function](std::span<const Expr> of) { return function(of[0], of[1]); });
+}
+
+Array applied_to(Code code, const Array& x) {
+  return map(x, [code](Expr value) { return apply(code, value); });
+}
+
+Array test_of(const Array& x, const std::function<Expr(Expr)>& test) {
+  return map({x}, DType::boolean, [test](auto of) { return test(of[0]); });
 }
 
 Array cast(const Array& array, DType dtype) {

@@ -38,6 +38,11 @@ Array concatenate(const Arrays& parts, Index axis);
 Array with_zeros(const Array& array, Index extent);
 /// The vector's element at each place.
 Array pick(const Array& vector, const Array& places);
+/// As NumPy's take and take_along_axis, of indices that lie within the axis.
+Array take(const Array& data, const Array& indices, Index axis);
+Array take_along(const Array& data, const Array& indices, Index axis);
+/// With two axes in each other's place.
+Array swapped(const Array& array, Index axis, Index other);
 /// With the first `axes` as its rows.
 Array as_matrix(const Array& array, Index axes);
 /// A vector as one that runs along `axis` of an array of this rank.
@@ -48,6 +53,9 @@ Array map(const Arrays& inputs, DType dtype,
           const std::function<Expr(std::span<const Expr>)>& function);
 Array map(const Array& x, const std::function<Expr(Expr)>& function);
 Array map(const Array& x, const Array& y, const std::function<Expr(Expr, Expr)>& function);
+Array applied_to(Code code, const Array& x);
+/// Of bool.
+Array test_of(const Array& x, const std::function<Expr(Expr)>& test);
 Array cast(const Array& array, DType dtype);
 /// In float32, if it is of a 16-bit float.
 Array widened(const Array& array);

@@ -95,6 +95,7 @@ void note_modes(const imported::Layer& layer, std::set<std::string>& lacks) {
           ? layer.inputs.size() > 2 && !layer.inputs[2].empty()
           : layer.type == "BatchNormalization" && (call.flag("training_mode") || call.wants(1));
   if (may_train) lacks.insert(layer.type + " in training mode");
+  if (!call.flag("spatial", true)) lacks.insert(layer.type + " with spatial=0");
   if (layer.type == "AveragePool" && call.has("dilations") && call.flag("ceil_mode") &&
       call.flag("count_include_pad")) {
     lacks.insert("AveragePool with dilations, ceil_mode and count_include_pad");

@@ -5,7 +5,7 @@
 
 namespace vicinal::imported {
 
-inline constexpr int oldest_opset = 11;
+inline constexpr int oldest_opset = 7;
 inline constexpr int newest_opset = 29;
 
 /// Throws an InputError if the file is damaged. What Vicinal lacks is only listed.

@@ -9,7 +9,6 @@
 namespace vicinal::imported::openvino {
 namespace {
 
-constexpr Index most_turns = 1 << 16;
 constexpr Index absent = -1;
 
 /// How an input or output of a body meets one of its layer.
@@ -139,16 +138,10 @@ class Unrolling {
   /// A negative count sets no limit.
   Arrays run(Index count, bool goes_on) {
     if (count >= 0) limit_ = std::min(limit_, count);
-    while (goes_on && std::ssize(turns_) < limit_) {
-      require(std::ssize(turns_) < most_turns,
-              fmt::format("Vicinal lacks loops of over {} turns", most_turns));
-      turns_.push_back(next_turn());
-      for (const Array& result : turns_.back()) result.store();
-      if (call_->has("condition")) {
-        const Array& condition = turns_.back()[call_->integer("condition")];
-        goes_on = integers_of(condition.reshape({})).front() != 0;
-      }
-    }
+    const auto condition =
+        call_->has("condition") ? std::optional(call_->integer("condition")) : std::nullopt;
+    turns_ = unroll(goes_on ? limit_ : 0, condition,
+                    [this](const std::vector<Arrays>& before) { return next_turn(before); });
     Arrays outputs;
     for (const Link& link : links_of(*call_, "outputs")) {
       outputs.push_back(turns_.empty() ? output_of_no_turn(link) : output_of(link));
@@ -157,22 +150,22 @@ class Unrolling {
   }
 
  private:
-  Array turn_number(const Port& port) const {
+  static Array turn_number(const Port& port, std::size_t turn) {
     return filled(port.dtype.value_or(DType::int64), Shape(port.shape ? port.shape->size() : 0, 1),
-                  static_cast<double>(turns_.size()));
+                  static_cast<double>(turn));
   }
 
-  Arrays next_turn() const {
+  Arrays next_turn(const std::vector<Arrays>& before) const {
     Arrays inputs;
     for (const Link& link : links_) {
       const std::size_t place = inputs.size();
-      if (link.inner != absent && !turns_.empty()) {
-        inputs.push_back(turns_.back()[link.inner]);
+      if (link.inner != absent && !before.empty()) {
+        inputs.push_back(before.back()[link.inner]);
       } else if (link.part > 0) {
-        require(turns_.size() < parts_[place].size(), "its input has no part to take");
-        inputs.push_back(parts_[place][turns_.size()]);
+        require(before.size() < parts_[place].size(), "its input has no part to take");
+        inputs.push_back(parts_[place][before.size()]);
       } else {
-        inputs.push_back(link.outer == absent ? turn_number(body_->inputs[place])
+        inputs.push_back(link.outer == absent ? turn_number(body_->inputs[place], before.size())
                                               : (*call_)[link.outer]);
       }
     }
@@ -191,7 +184,7 @@ class Unrolling {
   Array output_of_no_turn(const Link& link) const {
     const auto carried = std::ranges::find(links_, link.inner, &Link::inner);
     if (link.part == 0 && carried != links_.end()) return (*call_)[carried->outer];
-    const Array model = next_turn()[link.inner];
+    const Array model = next_turn({})[link.inner];
     require(model.rank() > 0, "it makes no turn, so one of its outputs has no value");
     return filled(model.dtype(), resized(model.shape(), axis_in(link.axis, model.rank()), 0), 0);
   }

@@ -105,10 +105,39 @@ Arrays attention_layer(const Call& call) {
           cast(shown == 3 ? unless_blind(stages[3]) : stages[shown], queries.dtype())};
 }
 
+Array rotate_pairs(const Call& call) {
+  const Array x = widened(by_heads(call, 0, "num_heads"));
+  const Shape& shape = x.shape();
+  const Index stated = call.integer("rotary_embedding_dim", 0);
+  const Index turned = stated == 0 ? shape[3] : stated;
+  require(turned >= 0 && turned <= shape[3] && turned % 2 == 0,
+          "it must turn an even number of a head's columns");
+  const Index pairs = turned / 2;
+  const auto table = [&](const Array& all) {
+    const Array own =
+        call.has(3) ? take(all, checked_indices(call, call[3], all.shape()[axis_in(0, all.rank())]), 0)
+                    : all;
+    return broadcast(widened(own), {shape[0], shape[2], pairs}).reshape({shape[0], 1, shape[2], pairs});
+  };
+  const Array cosines = table(call[1]);
+  const Array sines = table(call[2]);
+  const bool is_interleaved = call.flag("interleaved");
+  const Array a = slice(x.make_cheap(), 3, 0, pairs, is_interleaved ? 2 : 1);
+  const Array b = slice(x, 3, is_interleaved ? 1 : pairs, pairs, is_interleaved ? 2 : 1);
+  const Shape half = joined(part_of(shape, 0, 3), is_interleaved ? Shape{pairs, 1} : Shape{1, pairs});
+  const Array both =
+      concatenate({(cosines * a - sines * b).reshape(half), (sines * a + cosines * b).reshape(half)},
+                  is_interleaved ? 4 : 3);
+  const Array y = concatenate(
+      {both.reshape(resized(shape, 3, turned)), slice(x, 3, turned, shape[3] - turned)}, 3);
+  return cast(call[0].rank() == 3 ? swapped(y, 1, 2).reshape(call[0].shape()) : y, call[0].dtype());
+}
+
 }  // namespace
 
 Rules attention_rules() {
-  return {{"Attention",
+  return {{"RotaryEmbedding", {"interleaved num_heads rotary_embedding_dim", rotate_pairs}},
+          {"Attention",
            {"is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode "
             "right_window_size scale softcap softmax_precision",
             attention_layer}}};

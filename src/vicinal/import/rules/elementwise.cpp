@@ -58,6 +58,9 @@ Expr whole_power(Expr base, Expr exponent) {
 
 Expr power(Expr base, Expr exponent) {
   if (is_real(base.type()) && is_real(exponent.type())) {
+    // Norms and GELUs are exported with these, and pow is slow.
+    if (exponent.known_real() == 2) return base * base;
+    if (exponent.known_real() == 3) return base * base * base;
     return apply(Code::power, base, convert(exponent, base.type()));
   }
   if (!is_real(base.type()) && !is_real(exponent.type())) return whole_power(base, exponent);
@@ -128,8 +131,17 @@ Array join_all(const Call& call, Code code) {
 
 Array clip(const Call& call) {
   Array x = call[0];
+  if (call.opset < 11) {
+    return map(x, [least = call.real("min", -HUGE_VAL), most = call.real("max", HUGE_VAL)](
+                      Expr value) { return smaller(larger(value, least), most); });
+  }
   if (call.has(1)) x = map(x, call[1], [](Expr a, Expr b) { return larger(a, b); });
   return call.has(2) ? map(x, call[2], [](Expr a, Expr b) { return smaller(a, b); }) : x;
+}
+
+Array gelu_layer(const Call& call) {
+  const bool approximates = call.choice("approximate", {"none", "tanh"}) == "tanh";
+  return map(call[0], [approximates](Expr x) { return gelu(x, approximates); });
 }
 
 Array cast_to(const Call& call) {
@@ -156,7 +168,7 @@ Array shift(const Call& call) {
 Arrays dropout(const Call& call) {
   require(!call.has(2) || call.integer(2) == 0,
           "Vicinal lacks its training mode; export the model in eval mode");
-  return {call[0], filled(DType::boolean, call[0].shape(), 1)};
+  return {call[0], filled(call.opset < 10 ? call[0].dtype() : DType::boolean, call[0].shape(), 1)};
 }
 
 Rules rules_with_attributes() {
@@ -165,7 +177,7 @@ Rules rules_with_attributes() {
       {"Cast", {"to saturate round_mode", cast_to}},
       {"CastLike",
        {"saturate round_mode", [](const Call& call) { return cast(call[0], call[1].dtype()); }}},
-      {"Clip", {"", clip}},
+      {"Clip", {"max min", clip}},
       {"Dropout", {"ratio seed", dropout}},
       {"IsInf", {"detect_positive detect_negative", is_infinite}},
       {"IsNaN",
@@ -194,11 +206,12 @@ Rules rules_with_attributes() {
           return (call.flag("fmod") ? of_code(Code::remainder) : of_two(floored_remainder))
               .lower(call);
         }}},
-      {"Gelu",
-       {"approximate",
+      {"Gelu", {"approximate", gelu_layer}},
+      {"GeGLU", {"approximate", [](const Call& call) { return gelu_layer(call) * call[1]; }}},
+      {"SwiGLU",
+       {"alpha",
         [](const Call& call) {
-          return map(call[0], [approximates = call.choice("approximate", {"none", "tanh"}) ==
-                                              "tanh"](Expr x) { return gelu(x, approximates); });
+          return map(call[0], activation("Swish", call.real("alpha", 1), NAN)) * call[1];
         }}},
       {"Selu",
        {"alpha gamma",

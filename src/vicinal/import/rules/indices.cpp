@@ -27,39 +27,6 @@ Array without_repeats(Array array) {
   return array;
 }
 
-/// Each from 0 on. Reading one that lies outside the axis fails the run.
-Array checked_indices(const Call& call, const Array& given, Index extent) {
-  require(extent > 0 || given.size() == 0, "an index lies outside an axis of 0 entries");
-  Array indices = given;
-  if (given.dtype() == DType::int32) {
-    indices = map({given}, DType::int64, [](auto of) { return unnarrowed(of[0]); });
-  }
-  // Stored now, or what they gather would be stored later for its long formula.
-  constexpr Index most_instructions = 24;
-  if (Sketch(indices).instructions() > most_instructions) {
-    indices = broadcast(without_repeats(indices).store(), given.shape());
-  }
-  return {DType::int64, indices.shape(),
-          [=, fault = call.outside(extent)](const Place& place) {
-            return checked(place, indices.at(place), extent, fault);
-          },
-          "indices"};
-}
-
-Array take(const Array& data, const Array& indices, Index axis) {
-  const Shape& shape = data.shape();
-  if (indices.size() > shape[axis]) data.make_cheap();
-  const Index after = axis + indices.rank();
-  return {data.dtype(),
-          joined(joined(part_of(shape, 0, axis), indices.shape()),
-                 part_of(shape, axis + 1, data.rank())),
-          [=](const Place& place) {
-            return data.at(place.part(0, axis) + place.of({indices.at(place.part(axis, after))}) +
-                           place.part(after, std::ssize(place.axes)));
-          },
-          "gather"};
-}
-
 Array gather(const Call& call) {
   return take(call[0], checked_indices(call, call[1], call[0].shape()[call.axis(0)]), call.axis(0));
 }
@@ -71,15 +38,8 @@ void require_indices_fit(const Array& data, const Array& indices, Index axis) {
                       to_string(data.shape())));
 }
 
-Array take_along(const Array& data, const Array& indices, Index axis) {
-  require_indices_fit(data, indices, axis);
-  if (indices.size() > data.size()) data.make_cheap();
-  return {data.dtype(), indices.shape(),
-          [=](const Place& place) { return data.at(place.with(axis, indices.at(place))); },
-          "gather"};
-}
-
 Array gather_elements(const Call& call) {
+  require_indices_fit(call[0], call[1], call.axis(0));
   return take_along(call[0], checked_indices(call, call[1], call[0].shape()[call.axis(0)]),
                     call.axis(0));
 }
@@ -122,14 +82,21 @@ Array gather_tuples(const Call& call) {
 
 Array scatter_as_asked(const Call& call, const Array& data, const Array& targets,
                        const Array& updates) {
-  const std::string_view name = call.choice("reduction", {"none", "add", "mul", "max", "min"});
+  const std::string_view name =
+      call.choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
+  const Array rows = targets.reshape({targets.size()});
+  if (name == "mean") {
+    const auto ones = [](Index count) { return filled(DType::int64, {count, 1}, 1); };
+    const Array counts = scatter_rows({ones(data.shape()[0]), rows, ones(rows.size()), Join::sum});
+    const Array sums = scatter_rows({widest(data), rows, widest(updates), Join::sum});
+    return cast(mean_from(sums, counts), data.dtype()).reshape(call[0].shape());
+  }
   const std::map<std::string_view, Join> joins{{"none", Join::none},
                                                {"add", Join::sum},
                                                {"mul", Join::product},
                                                {"max", Join::max},
                                                {"min", Join::min}};
-  return scatter_rows({data, targets.reshape({targets.size()}), updates, joins.at(name)})
-      .reshape(call[0].shape());
+  return scatter_rows({data, rows, updates, joins.at(name)}).reshape(call[0].shape());
 }
 
 Array scatter_elements(const Call& call) {
@@ -206,20 +173,6 @@ Array one_hot(const Call& call) {
              });
 }
 
-Arrays top_k(const Call& call) {
-  const Array& x = call[0].store();
-  const Index axis = call.axis(-1);
-  Axes swapped = axes_from(0, x.rank());
-  std::swap(swapped[axis], swapped.back());
-  const Index count = call.integer(1);
-  require(count >= 0 && count <= x.shape()[axis],
-          fmt::format("it cannot take {} of {} entries", count, x.shape()[axis]));
-  const Array order =
-      slice(transpose(sorted_order(transpose(x, swapped), call.flag("largest", true)), swapped),
-            axis, 0, count);
-  return {take_along(x, order, axis), order};
-}
-
 Array cumulate(const Call& call) {
   const Index axis = axis_in(call.integer(1), call[0].rank());
   const Index extent = call[0].shape()[axis];
@@ -231,7 +184,65 @@ Array cumulate(const Call& call) {
                        call.flag("exclusive")));
 }
 
+Array reverse_sequences(const Call& call) {
+  const Array& x = call[0];
+  const Index time = axis_in(call.integer("time_axis", 0), x.rank());
+  const Array lengths =
+      broadcast(along(call[1], call.integer("batch_axis", 1), x.rank()), x.shape());
+  const Index steps = x.shape()[time];
+  return {x.dtype(), x.shape(),
+          [=, fault = call.outside(steps)](const Place& place) {
+            const Expr length =
+                place.kernel->check(lengths.at(place), place.whole(steps + 1), fault);
+            const Expr own = select(place[time] < length, length - 1 - place[time], place[time]);
+            return x.at(place.with(time, clamped(own, steps)));
+          },
+          "gather"};
+}
+
+Array write_to_cache(const Call& call) {
+  const Array& cache = call[0];
+  const Array& update = call[1];
+  const Index axis = call.axis(-2);
+  const Index room = cache.shape()[axis];
+  require(axis > 0 && update.rank() == cache.rank() && update.shape()[axis] <= room &&
+              resized(update.shape(), axis, room) == cache.shape(),
+          "its update does not fit its cache");
+  const Index count = update.shape()[axis];
+  const Array firsts = broadcast(
+      call.has(2) ? along(call[2], 0, cache.rank()) : filled(DType::int64, {}, 0), cache.shape());
+  const bool wraps = call.choice("mode", {"linear", "circular"}) == "circular";
+  return {cache.dtype(), cache.shape(),
+          [=, fault = call.outside(room)](const Place& place) {
+            const Expr first = place.kernel->check(
+                firsts.at(place), place.whole(wraps ? Index{1} << 48 : room - count + 1), fault);
+            const Expr own =
+                wraps ? modulo(place[axis] + room - modulo(first, room), room) : place[axis] - first;
+            return select(is_within(own, count), update.at(place.with(axis, clamped(own, count))),
+                          cache.at(place));
+          },
+          "scatter"};
+}
+
 }  // namespace
+
+Array checked_indices(const Call& call, const Array& given, Index extent) {
+  require(extent > 0 || given.size() == 0, "an index lies outside an axis of 0 entries");
+  Array indices = given;
+  if (given.dtype() == DType::int32) {
+    indices = map({given}, DType::int64, [](auto of) { return unnarrowed(of[0]); });
+  }
+  // Stored now, or what they gather would be stored later for its long formula.
+  constexpr Index most_instructions = 24;
+  if (Sketch(indices).instructions() > most_instructions) {
+    indices = broadcast(without_repeats(indices).store(), given.shape());
+  }
+  return {DType::int64, indices.shape(),
+          [=, fault = call.outside(extent)](const Place& place) {
+            return checked(place, indices.at(place), extent, fault);
+          },
+          "indices"};
+}
 
 Rules index_rules() {
   return {{"Compress", {"axis", compress}},
@@ -242,9 +253,11 @@ Rules index_rules() {
           {"GatherND", {"batch_dims", gather_tuples}},
           {"NonZero", {"", non_zero}},
           {"OneHot", {"axis", one_hot}},
+          {"ReverseSequence", {"batch_axis time_axis", reverse_sequences}},
+          {"Scatter", {"axis", scatter_elements}},
           {"ScatterElements", {"axis reduction", scatter_elements}},
           {"ScatterND", {"reduction", scatter_tuples}},
-          {"TopK", {"axis largest sorted", top_k}}};
+          {"TensorScatter", {"axis mode", write_to_cache}}};
 }
 
 }  // namespace vicinal::imported

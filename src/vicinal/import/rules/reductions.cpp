@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "vicinal/import/indicators.hpp"
+#include "vicinal/import/quantized.hpp"
 #include "vicinal/import/rules.hpp"
 
 namespace vicinal::imported {
@@ -8,11 +10,10 @@ namespace {
 
 using Reduction = std::function<Array(const Array&, const Axes&)>;
 
-Array applied_to(Code code, const Array& x) {
-  return map(x, [code](Expr value) { return apply(code, value); });
-}
-
 Array sum_of(const Array& x, const Axes& axes) {
+  if (axes.size() == 1 && x.size() > 0) {
+    if (Array sums = as_sum_with_indicator(x, axes.front())) return sums;
+  }
   return reduce(x, axes, Join::sum);
 }
 
@@ -90,19 +91,9 @@ Array softmax_layer(const Call& call) {
                                              : softmax(given.make_cheap(), axis));
   }
   const Array x = widened(given).make_cheap();
-  if (call.layer.type == "Hardmax") {
-    return finished(map(place_of_extreme(x, axis, Join::max), counting(x.shape(), axis),
-                        [](Expr a, Expr b) { return equal(a, b); }));
-  }
-  return finished(normalize("softmax", x, {axis}, [&](const Reducer& over) {
-    const Array lowered = x - over(x, Join::max);
-    // Without the 1 of the largest, so that a probability near 1 keeps its logarithm's digits.
-    const Array is_peak =
-        map(lowered, [](Expr value) { return convert(equal(value, 0), value.type()); });
-    const Array rest = over(applied_to(Code::exp, lowered) - is_peak, Join::sum) +
-                       (over(is_peak, Join::sum) - filled(x.dtype(), {}, 1));
-    return lowered - applied_to(Code::log1p, rest);
-  }));
+  if (call.layer.type == "LogSoftmax") return finished(log_softmax(x, axis));
+  return finished(map(place_of_extreme(x, axis, Join::max), counting(x.shape(), axis),
+                      [](Expr a, Expr b) { return equal(a, b); }));
 }
 
 Array inverse_root(const Array& x, const Call& call) {
@@ -175,6 +166,7 @@ Array group_norm(const Call& call) {
 Array batch_norm(const Call& call) {
   require(!call.flag("training_mode"),
           "Vicinal lacks its training mode; export the model in eval mode");
+  require(call.flag("spatial", true), "Vicinal lacks its statistics for each pixel");
   const Array x = widened(call[0]);
   const auto by_channel = [&](const Array& vector) {
     return cast(along(vector, std::min<Index>(x.rank() - 1, 1), x.rank()), x.dtype());
@@ -202,16 +194,35 @@ Array variance_norm(const Call& call) {
   return cast(standardize(call[0], axes, /*centres=*/true, finish), call[0].dtype());
 }
 
-Array gemm(const Call& call) {
-  const auto factor = [&](std::size_t i, const char* flag) {
-    return call.flag(flag) && call[i].rank() > 1 ? transpose(call[i]) : call[i];
+/// Of the first two inputs, in integers if both were.
+Array product_of(const Call& call, bool turns_left = false, bool turns_right = false) {
+  const auto factor = [](const Array& x, bool turns) {
+    return turns && x.rank() > 1 ? transpose(x) : x;
   };
+  const auto* left = call.dequantized(0);
+  const auto* right = call.dequantized(1);
+  if (left != nullptr && right != nullptr && call[0].rank() > 1 && call[1].rank() > 1) {
+    const auto turned = [&](const Quantized& x, bool turns) -> Quantized {
+      return {factor(x.codes, turns), factor(x.zeros, turns), factor(x.scales, turns)};
+    };
+    const Quantized rows = turned(*left, turns_left);
+    const Quantized columns = turned(*right, turns_right);
+    if (rows.is_uniform_along(-1) && columns.is_uniform_along(-2)) {
+      return cast(scaled(integer_product(rows, columns), rows.scales, columns.scales),
+                  call[0].dtype());
+    }
+  }
+  return product(factor(call[0], turns_left), factor(call[1], turns_right));
+}
+
+Array gemm(const Call& call) {
   const auto times = [](const Array& x, double by) {
     return by == 1 ? x : map(x, [by](Expr value) {
       return (is_real(value.type()) ? value : convert(value, Number::f64)) * by;
     });
   };
-  const Array y = times(product(factor(0, "transA"), factor(1, "transB")), call.real("alpha", 1));
+  const Array y = times(product_of(call, call.flag("transA"), call.flag("transB")),
+                        call.real("alpha", 1));
   const double beta = call.real("beta", 1);
   return call.has(2) && beta != 0 ? y + broadcast(times(call[2], beta), y.shape()) : y;
 }
@@ -221,7 +232,7 @@ Array gemm(const Call& call) {
 Rules reduction_rules() {
   return {{"ArgMax", extreme_place(Join::max)},
           {"ArgMin", extreme_place(Join::min)},
-          {"BatchNormalization", {"epsilon momentum training_mode", batch_norm}},
+          {"BatchNormalization", {"epsilon momentum spatial training_mode", batch_norm}},
           {"Gemm", {"alpha beta transA transB", gemm}},
           {"GroupNormalization", {"epsilon num_groups stash_type", group_norm}},
           {"Hardmax", {"axis", softmax_layer}},
@@ -229,7 +240,7 @@ Rules reduction_rules() {
           {"LayerNormalization", {"axis epsilon stash_type", layer_norm}},
           {"LogSoftmax", {"axis", softmax_layer}},
           {"LpNormalization", {"axis p", lp_norm}},
-          {"MatMul", {"", [](const Call& call) { return product(call[0], call[1]); }}},
+          {"MatMul", {"", [](const Call& call) { return product_of(call); }}},
           {"MeanVarianceNormalization", {"axes epsilon", variance_norm}},
           {"RMSNormalization", {"axis epsilon stash_type", rms_norm}},
           {"ReduceL1", reduction(l1_norm)},
@@ -242,7 +253,7 @@ Rules reduction_rules() {
           {"ReduceMean", reduction(mean)},
           {"ReduceMin", joining(Join::min)},
           {"ReduceProd", joining(Join::product)},
-          {"ReduceSum", joining(Join::sum)},
+          {"ReduceSum", reduction(sum_of)},
           {"ReduceSumSquare",
            reduction([](const Array& x, const Axes& axes) { return sum_of(squared(x), axes); })},
           {"Softmax", {"axis", softmax_layer}}};

@@ -19,6 +19,7 @@ struct Stretch {
 };
 
 std::string_view transformation_of(const Call& call) {
+  if (call.opset < 11) return "asymmetric";
   return call.choice("coordinate_transformation_mode",
                      {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
                       "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"});
@@ -61,8 +62,10 @@ double cubic_weight(double distance, double a) {
 
 Array nearest_along(const Call& call, const Array& x, const Stretch& along,
                     const std::vector<double>& sources) {
-  const std::string_view rounding =
+  std::string_view rounding =
       call.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
+  // These opsets do not say, so this is what ONNX Runtime does.
+  if (call.opset < 11) rounding = along.scale < 1 ? "ceil" : "floor";
   std::vector<Index> places;
   places.reserve(sources.size());
   for (const double source : sources) {
@@ -116,7 +119,8 @@ std::vector<Stretch> stretches_of(const Call& call) {
   const Array& x = call[0];
   const Axes axes = axes_in(call.integers("axes", axes_from(0, x.rank())), x.rank());
   const bool has_sizes = call.has(3) && call[3].size() > 0;
-  const std::vector<double> wanted = reals_of(call[has_sizes ? 3 : 2]);
+  const std::vector<double> wanted = call.has("scales") ? call.attribute("scales").reals
+      : reals_of(call[call.opset < 11 ? 1 : has_sizes ? 3 : 2]);
   const std::vector<double> region =
       transformation_of(call) == "tf_crop_and_resize" ? reals_of(call[1]) : std::vector<double>();
   require(wanted.size() == axes.size() && (region.empty() || region.size() == 2 * axes.size()),
@@ -188,7 +192,8 @@ Rules resize_rules() {
   return {{"Resize",
            {"antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside "
             "extrapolation_value keep_aspect_ratio_policy mode nearest_mode",
-            resize}}};
+            resize}},
+          {"Upsample", {"mode scales", resize}}};
 }
 
 }  // namespace vicinal::imported

@@ -5,7 +5,6 @@
 
 #include <fmt/format.h>
 
-#include "vicinal/import/onnx/tensors.hpp"
 #include "vicinal/import/rules.hpp"
 
 namespace vicinal::imported {
@@ -117,10 +116,11 @@ Arrays split(const Call& call) {
 
 Array slice_layer(const Call& call) {
   Array x = call[0];
-  const std::vector<Index> starts = integers_of(call[1]);
-  const std::vector<Index> ends = integers_of(call[2]);
-  const Axes axes =
-      axes_in(call.has(3) ? integers_of(call[3]) : axes_from(0, std::ssize(starts)), x.rank());
+  const std::vector<Index> starts = call.integers(1, "starts");
+  const std::vector<Index> ends = call.integers(2, "ends");
+  const Axes axes = axes_in(
+      call.has(3) ? integers_of(call[3]) : call.integers("axes", axes_from(0, std::ssize(starts))),
+      x.rank());
   const std::vector<Index> steps =
       call.has(4) ? integers_of(call[4]) : std::vector<Index>(starts.size(), 1);
   require(starts.size() == axes.size() && ends.size() == axes.size() && steps.size() == axes.size(),
@@ -187,14 +187,26 @@ Array pad_axis(Array x, Index axis, Index before, Index after, std::string_view 
 
 Array pad(const Call& call) {
   Array x = call[0];
-  const std::vector<Index> pads = integers_of(call[1]);
+  const std::vector<Index> pads = call.integers(1, "pads");
   const Axes axes = call.has(3) ? axes_in(integers_of(call[3]), x.rank()) : axes_from(0, x.rank());
   require(pads.size() == 2 * axes.size(), "it needs two pads for each axis");
   const Array filler =
-      call.has(2) && call[2].size() > 0 ? call[2].reshape({}) : filled(x.dtype(), {}, 0);
+      call.has(2) && call[2].size() > 0 ? call[2].reshape({}) : filled(x.dtype(), {}, call.real("value", 0));
   const std::string_view mode = call.choice("mode", {"constant", "reflect", "edge", "wrap"});
   for (std::size_t i = 0; i < axes.size(); ++i) {
     x = pad_axis(x, axes[i], pads[i], pads[axes.size() + i], mode, filler);
+  }
+  return x;
+}
+
+Array crop_or_pad(const Call& call) {
+  Array x = call[0];
+  const Axes axes = axes_in(call.integers("axes", axes_from(0, x.rank())), x.rank());
+  const Shape sizes = integers_of(call[1]);
+  require(sizes.size() == axes.size() && count_of(sizes) >= 0, "it needs a size for each axis");
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    const Index more = sizes[i] - x.shape()[axes[i]];
+    x = pad_axis(x, axes[i], more / 2, more - more / 2, "constant", filled(x.dtype(), {}, 0));
   }
   return x;
 }
@@ -217,13 +229,10 @@ Array range(const Call& call) {
 Array eye_like(const Call& call) {
   const Shape& shape = call[0].shape();
   require(shape.size() == 2, "its input must be a matrix");
-  const std::optional<DType> dtype =
-      call.has("dtype") ? dtype_of_onnx(call.integer("dtype")) : call[0].dtype();
-  if (!dtype) throw InputError("Vicinal lacks " + describe_onnx_type(call.integer("dtype")));
   return cast(
       {DType::boolean, shape,
        [k = call.integer("k", 0)](const Place& place) { return equal(place[1] - place[0], k); }},
-      *dtype);
+      call.dtype("dtype", call[0].dtype()));
 }
 
 Array triangle(const Call& call) {
@@ -254,16 +263,11 @@ Array move_blocks(const Call& call) {
       .reshape({n, depth, count_of({h, side}), count_of({w, side})});
 }
 
-Arrays branch(const Call& call) {
-  const Attribute& chosen = call.attribute(call.integer(0) != 0 ? "then_branch" : "else_branch");
-  require(chosen.graph != nullptr, "its branch is no graph");
-  return call.run_subgraph(*chosen.graph, {});
-}
-
 }  // namespace
 
 Rules shape_rules() {
-  return {{"Concat", {"axis", concat}},
+  return {{"CenterCropPad", {"axes", crop_or_pad}},
+          {"Concat", {"axis", concat}},
           {"Constant", {"value value_float value_floats value_int value_ints", constant_layer}},
           {"ConstantOfShape", {"value", constant_of_shape}},
           {"DepthToSpace", {"blocksize mode", move_blocks}},
@@ -275,8 +279,7 @@ Rules shape_rules() {
           {"EyeLike", {"dtype k", eye_like}},
           {"Flatten", {"axis", flatten_layer}},
           {"Identity", {"", [](const Call& call) { return call[0]; }}},
-          {"If", {"then_branch else_branch", branch}},
-          {"Pad", {"mode", pad}},
+          {"Pad", {"mode pads value", pad}},
           {"Range", {"stash_type", range}},
           {"Reshape", {"allowzero", reshape_layer}},
           {"Shape", {"start end", shape_layer}},
@@ -285,7 +288,7 @@ Rules shape_rules() {
             [](const Call& call) {
               return Array(Tensor::of(std::vector{call[0].size()})).reshape({});
             }}},
-          {"Slice", {"", slice_layer}},
+          {"Slice", {"axes ends starts", slice_layer}},
           {"SpaceToDepth", {"blocksize mode", move_blocks}},
           {"Split", {"axis split num_outputs", split}},
           {"Squeeze", {"axes", squeeze}},

@@ -88,25 +88,45 @@ Slides transposed_slides(const Call& call, const Shape& window) {
   return slides;
 }
 
-Array convolve(const Call& call) {
-  const Array& x = call[0];
-  Array weights = call[1];
-  const bool is_transposed = call.layer.type == "ConvTranspose";
+void require_weights_fit(const Call& call, const Shape& weights, bool is_transposed) {
   const Index groups = call.integer("group", 1);
-  const Shape window = part_of(weights.shape(), 2, weights.rank());
-  const Slides slides = (is_transposed ? transposed_slides : forward_slides)(call, window);
-  const Index channels = x.shape()[1];
-  require(
-      groups > 0 && channels % groups == 0 && weights.shape()[0] % groups == 0 &&
-          weights.shape()[is_transposed ? 0 : 1] == (is_transposed ? channels : channels / groups),
-      fmt::format("weights of shape {} in {} groups do not fit an input of shape {}",
-                  to_string(weights.shape()), groups, to_string(x.shape())));
-  require(weights.dtype() == x.dtype(), "its input and weights are of different types");
-  weights =
-      weights.reshape(joined({groups, weights.shape()[0] / groups, weights.shape()[1]}, window));
-  if (is_transposed) weights = transpose(weights, joined({0, 2, 1}, axes_from(3, weights.rank())));
-  const Array y = convolution(x, weights, slides, is_transposed);
+  const Index channels = call[0].shape()[1];
+  require(groups > 0 && channels % groups == 0 && weights[0] % groups == 0 &&
+              (is_transposed ? weights[0] == channels : weights[1] == channels / groups),
+          fmt::format("weights of shape {} in {} groups do not fit an input of shape {}",
+                      to_string(weights), groups, to_string(call[0].shape())));
+}
+
+Array in_groups(const Call& call) {
+  require(call[1].dtype() == call[0].dtype(), "its input and weights are of different types");
+  const Index groups = call.integer("group", 1);
+  const Shape& shape = call[1].shape();
+  return call[1].reshape(joined({groups}, resized(shape, 0, shape[0] / groups)));
+}
+
+Array with_bias(const Call& call, const Array& y) {
   return call.has(2) ? y + broadcast(along(call[2], 1, y.rank()), y.shape()) : y;
+}
+
+Array convolve(const Call& call) {
+  const Slides slides = convolution_slides(call, call[1].shape());
+  const Quantized* image = call.dequantized(0);
+  const Quantized* weights = call.dequantized(1);
+  if (image == nullptr || weights == nullptr || image->scales.size() != 1 ||
+      image->zeros.size() != 1 ||
+      !std::ranges::all_of(axes_from(1, call[1].rank()),
+                           [&](Index axis) { return weights->is_uniform_along(axis); })) {
+    return with_bias(call, convolution(call[0], in_groups(call), slides));
+  }
+  const Array sums = integer_convolution(*image, *weights, call.integer("group", 1), slides);
+  return with_bias(call, cast(scaled(sums, image->scales, along(weights->scales, 1, sums.rank())),
+                              call[0].dtype()));
+}
+
+Array convolve_transposed(const Call& call) {
+  const Slides slides = transposed_slides(call, part_of(call[1].shape(), 2, call[1].rank()));
+  require_weights_fit(call, call[1].shape(), /*is_transposed=*/true);
+  return with_bias(call, transposed_convolution(call[0], swapped(in_groups(call), 1, 2), slides));
 }
 
 /// Joins each window of `windows_of`.
@@ -158,6 +178,25 @@ Array average_pool(const Call& call) {
               call[0].dtype());
 }
 
+Array lp_pool(const Call& call) {
+  const Index p = call.integer("p", 2);
+  require(p > 0, "its p must be positive");
+  const auto raised = [](const Array& x, double power) {
+    return map(x, [power](Expr value) {
+      return apply(Code::power, larger(value, -value), like(value, power));
+    });
+  };
+  const Array powers = raised(widened(call[0]), static_cast<double>(p));
+  const auto sums = [&] {
+    if (call.layer.type == "GlobalLpPool") {
+      return reduce(powers, axes_from(2, powers.rank()), Join::sum);
+    }
+    const Slides slides = forward_slides(call, call.integers("kernel_shape"));
+    return join_windows(windows_of(powers, slides, 0), slides, Join::sum);
+  };
+  return cast(raised(sums(), 1 / static_cast<double>(p)), call[0].dtype());
+}
+
 Array global_pool(const Call& call) {
   const Axes image = axes_from(2, call[0].rank());
   return call.layer.type == "GlobalMaxPool" ? reduce(call[0], image, Join::max)
@@ -186,6 +225,12 @@ Array local_response_norm(const Call& call) {
 
 }  // namespace
 
+Slides convolution_slides(const Call& call, const Shape& weights) {
+  const Slides slides = forward_slides(call, part_of(weights, 2, std::ssize(weights)));
+  require_weights_fit(call, weights, /*is_transposed=*/false);
+  return slides;
+}
+
 Rules window_rules() {
   return {
       {"AveragePool",
@@ -193,10 +238,12 @@ Rules window_rules() {
       {"Conv", {"auto_pad dilations group kernel_shape pads strides", convolve}},
       {"ConvTranspose",
        {"auto_pad dilations group kernel_shape output_padding output_shape pads strides",
-        convolve}},
+        convolve_transposed}},
       {"GlobalAveragePool", {"", global_pool}},
+      {"GlobalLpPool", {"p", lp_pool}},
       {"GlobalMaxPool", {"", global_pool}},
       {"LRN", {"alpha beta bias size", local_response_norm}},
+      {"LpPool", {"auto_pad ceil_mode dilations kernel_shape p pads strides", lp_pool}},
       {"MaxPool",
        {"auto_pad ceil_mode dilations kernel_shape pads storage_order strides", max_pool}}};
 }

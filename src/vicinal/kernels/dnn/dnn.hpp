@@ -1,10 +1,11 @@
-// Convolution and attention on a GPU, from cuDNN. It is optional when building and when running.
+// The dense work of exported models: from cuDNN on a GPU, and from oneDNN on the CPU. Each is
+// optional when building and when running.
 #pragma once
 
 #include <optional>
 #include <vector>
 
-#include "vicinal/kernels/dense_attention/dense_attention.hpp"
+#include "vicinal/kernels/dnn/dense_attention.hpp"
 
 namespace vicinal::dnn {
 
@@ -33,7 +34,8 @@ inline Shape shape_of(const std::vector<Slide>& slides, Index Slide::* part) {
 }
 
 /// relu(image * filters + addend + bias), over one to three axes. All are contiguous and of one
-/// type, with their channels last.
+/// type, with their channels last. For oneDNN an image may also be of uint8; the filters are then
+/// of int8, and the result of int32.
 struct Convolution {
   DType dtype;
   Index batches;
@@ -41,6 +43,20 @@ struct Convolution {
   Index filters;
   Index groups;
   std::vector<Slide> slides;
+  bool has_addend = false;
+  bool has_bias = false;
+  bool relu = false;
+};
+
+/// relu(scale * left * right + addend + bias), for oneDNN. The types are those of a Convolution.
+struct Product {
+  DType dtype;
+  Shape shape;  ///< [batch, rows, columns]
+  Index depth;
+  Shape of_left;  ///< strides, of which the first is 0 if one matrix serves the whole batch
+  Shape of_right;
+  bool packs = false;  ///< the right factor is a constant
+  float scale = 1;
   bool has_addend = false;
   bool has_bias = false;
   bool relu = false;
@@ -55,6 +71,18 @@ struct Planned {
   Index workspace_bytes;
   /// Takes the inputs in the order of the op's formula and then the output, each on 16 bytes.
   std::function<Work(std::vector<void*>, const Storage& workspace)> on;
+  /// If it is set, `on` takes the second input as this writes it, in so many bytes.
+  std::function<void(void* given, void* packed)> pack = {};
+  Index packed_bytes = 0;
+  Shape packing = {};  ///< the same for all that pack alike
+};
+
+/// What the module lib/vicinal/onednn.so exports. Each gives nothing if oneDNN has no quick and
+/// exact way.
+struct OneDnn {
+  std::optional<Planned> (*convolution)(const Convolution& op, Simd simd);
+  std::optional<Planned> (*product)(const Product& op, Simd simd);
+  std::optional<Planned> (*attention)(const DenseAttention& op, Simd simd);
 };
 
 /// cuDNN on one context. What it chooses is kept in the user's cache.

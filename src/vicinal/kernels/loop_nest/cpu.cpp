@@ -1,218 +1,304 @@
 // Each instruction runs on a few hundred lanes at once, so that choosing it costs next to nothing.
-// The lanes are items, or the steps of one item where those are many.
+// The lanes are items, or the steps of one item where those are many. They end where a row does.
 #include <algorithm>
 #include <atomic>
 #include <bit>
-#include <cmath>
-#include <limits>
+#include <cstring>
 #include <map>
 
-#include "vicinal/kernels/loop_nest/cpu_numbers.hpp"
 #include "vicinal/kernels/loop_nest/loop_nest.hpp"
+#include "vicinal/kernels/loop_nest/ramps.hpp"
 
 namespace vicinal::ir {
 namespace {
 
-constexpr Index most_lanes = 256;
+constexpr Index most_lanes = 512;
 
 struct Script {
   LoopNest nest;
   Buffers buffers;
-  std::vector<int> once;                      ///< the instructions for an item
-  std::map<int, std::vector<int>> each_step;  ///< those for each total, and for a written result
+  Simd simd;
   bool by_steps;
+  std::vector<int> fixed = {};                     ///< the instructions that are the same for all
+  std::vector<int> once = {};                      ///< those for an item
+  std::map<int, std::vector<int>> each_step = {};  ///< for each total, and for a written result
+};
+
+/// An instruction's value.
+struct Register {
+  const void* values;  ///< in `own`, another register or an input
+  bool is_ramp;        ///< of any other type than i64 that is the first lane in all
+  Ramp ramp;
+  Index written;  ///< how many lanes of a ramp `own` holds
+  alignas(64) std::array<std::byte, most_lanes * sizeof(Index)> own;
+
+  bool is_uniform() const { return is_ramp && ramp.slope == 0; }
+
+  void hold(const void* lanes) {
+    values = lanes;
+    is_ramp = false;
+  }
+
+  void hold(Ramp places) {
+    values = own.data();
+    is_ramp = true;
+    ramp = places;
+    written = 0;
+  }
+
+  /// What its own first lane has, in all.
+  void hold_first(Number type) {
+    Index first = 0;
+    if (type == Number::i64) std::memcpy(&first, own.data(), sizeof first);
+    hold(Ramp{first, 0});
+    written = 1;
+  }
 };
 
 /// One thread's registers.
 class Machine {
  public:
-  Machine(const Script& script, std::byte* registers)
+  Machine(const Script& script, Register* registers)
       : script_(script), nest_(script.nest), registers_(registers) {
-    for (int place = 0; const Instruction& each : nest_.code) {
-      with_number(each.type, [&]<class T>(T) {
-        if (each.code == Code::constant) {
-          std::fill_n(lanes_of<T>(place), most_lanes, constant_of<T>(each.bits));
-        }
-      });
-      ++place;
-    }
+    run(script.fixed);
   }
 
   /// A lane to each item.
-  void run_items(Index first, Index lanes) {
-    item_ = {first, 1};
-    run(script_.once, lanes);
-    store(first, lanes);
+  void run_items(Index begin, Index end) {
+    for (Index first = begin; first < end; first += lanes_) {
+      item_ = {first, 1};
+      lanes_ = std::min(most_lanes, end - first);
+      run(script_.once);
+      store(first);
+    }
   }
 
   /// A lane to each step.
   void run_steps(Index item) {
     item_ = {item, 0};
-    run(script_.once, std::min(most_lanes, nest_.loop.steps));
-    if (!nest_.loop.is_written) return store(item, 1);
-    over_steps(no_operand,
-               [&](Index first, Index lanes) { store(item * nest_.loop.steps + first, lanes); });
+    lanes_ = 1;
+    run(script_.once);
+    if (!nest_.loop.is_written) return store(item);
+    over_steps(no_operand, [&](Index first) { store(item * nest_.loop.steps + first); });
   }
 
  private:
-  /// A value for each lane.
-  struct Ramp {
-    Index first;
-    Index slope;
-  };
-
-  template <class T>
-  T* lanes_of(std::size_t place) {
-    return reinterpret_cast<T*>(registers_ + place * most_lanes * sizeof(U));
+  Lanes into(int place, Index count) const {
+    return {script_.simd, count, registers_[place].own.data()};
   }
 
-  void store(Index first, Index lanes) {
-    with_dtype(nest_.output.dtype, [&]<class Stored>(Stored stored, auto widen, auto narrow) {
-      const auto* values = lanes_of<decltype(widen(stored))>(nest_.results.front());
-      std::transform(values, values + lanes,
-                     reinterpret_cast<Stored*>(script_.buffers.output) + first, narrow);
-    });
+  const void* read(int place, Index count) const {
+    Register& held = registers_[place];
+    if (held.is_ramp && held.written < count) {
+      const Number type = nest_.code[place].type;
+      type == Number::i64 ? into(place, count).set(held.ramp) : into(place, count).spread(type);
+      held.written = count;
+    }
+    return held.values;
+  }
+
+  const Index* places(int place, Index count) const {
+    return static_cast<const Index*>(read(place, count));
+  }
+
+  void store(Index first) const {
+    const DType dtype = nest_.output.dtype;
+    Lanes{script_.simd, lanes_, script_.buffers.output + first * size_of(dtype)}.store(
+        dtype, read(nest_.results.front(), lanes_));
   }
 
   template <class Use>
   void over_steps(int total, const Use& use) {
-    for (Index first = 0; first < nest_.loop.steps; first += most_lanes) {
-      const Index lanes = std::min(most_lanes, nest_.loop.steps - first);
+    const std::vector<int>& each_step = script_.each_step.at(total);
+    for (Index first = 0; first < nest_.loop.steps; first += lanes_) {
       step_ = {first, 1};
-      run(script_.each_step.at(total), lanes);
-      use(first, lanes);
+      lanes_ = std::min(most_lanes, nest_.loop.steps - first);
+      run(each_step);
+      use(first);
     }
+    lanes_ = 1;
   }
 
-  template <class T>
-  void join_steps(const Instruction& each, int place, Index lanes) {
-    const Code join = code_of(static_cast<Join>(each.bits));
-    const T identity = constant_of<T>(identity_bits(static_cast<Join>(each.bits), each.type));
-    const T* terms = lanes_of<T>(each.a);
-    T* totals = lanes_of<T>(place);
-    std::fill_n(totals, most_lanes, identity);
-    if (script_.by_steps) {
-      over_steps(place, [&](Index, Index count) { apply(join, totals, terms, totals, count); });
-      for (Index half = most_lanes / 2; half > 0; half /= 2) {
-        apply(join, totals, totals + half, totals, half);
-      }
-      std::fill_n(totals + 1, lanes - 1, totals[0]);
-      return;
-    }
-    const Index* counts = each.b == no_operand ? nullptr : lanes_of<Index>(each.b);
-    const Index steps =
-        counts == nullptr ? nest_.loop.steps : *std::max_element(counts, counts + lanes);
-    std::array<T, most_lanes> kept{};
-    for (Index step = 0; step < steps; ++step) {
-      step_ = {step, 0};
-      run(script_.each_step.at(place), lanes);
-      for (Index i = 0; counts != nullptr && i < lanes; ++i) {
-        kept[i] = step < counts[i] ? terms[i] : identity;
-      }
-      apply(join, totals, counts == nullptr ? terms : kept.data(), totals, lanes);
-    }
-  }
-
-  void run(const std::vector<int>& places, Index lanes) {
-    for (const int place : places) {
-      const Instruction& each = nest_.code[place];
-      if (each.code == Code::load) {
-        load(each, place, lanes);
-      } else if (each.code <= Code::modulo || each.code == Code::rank) {
-        find_places(each, lanes_of<Index>(place), lanes);
-      } else if (each.code == Code::total) {
-        with_number(each.type, [&]<class T>(T) { join_steps<T>(each, place, lanes); });
-      } else {
-        with_number(each.type, [&]<class T>(T) { compute(each, lanes_of<T>(place), lanes); });
-      }
-    }
-  }
-
-  void load(const Instruction& each, int place, Index lanes) {
-    const Operand& input = nest_.inputs[each.bits];
-    const U* offsets = lanes_of<U>(each.a);
-    const U last = input.size - 1;
-    with_dtype(input.dtype, [&]<class Stored>(Stored stored, auto widen, auto /*narrow*/) {
-      const auto* values = reinterpret_cast<const Stored*>(script_.buffers.inputs[each.bits]);
-      auto* result = lanes_of<decltype(widen(stored))>(place);
-      for (Index i = 0; i < lanes; ++i) result[i] = widen(values[std::min(offsets[i], last)]);
+  void join_lanes(const Instruction& each, int place) {
+    const auto join = static_cast<Join>(each.bits);
+    std::byte* totals = registers_[place].own.data();
+    Index width = std::clamp<Index>(nest_.loop.steps, 1, most_lanes);
+    into(place, width).set(each.type, identity_bits(join, each.type));
+    over_steps(place, [&](Index /*first*/) {
+      into(place, lanes_).apply(code_of(join), each.type, totals, read(each.a, lanes_));
     });
+    while (width > 1) {
+      const auto half = static_cast<Index>(std::bit_floor<std::uint64_t>(width - 1));
+      into(place, width - half)
+          .apply(code_of(join), each.type, totals, totals + half * bytes_of(each.type));
+      width = half;
+    }
+    registers_[place].hold_first(each.type);
   }
 
-  void find_places(const Instruction& each, Index* result, Index lanes) {
-    if (each.code == Code::item || each.code == Code::step) {
-      const Ramp ramp = each.code == Code::item ? item_ : step_;
-      for (Index i = 0; i < lanes; ++i) result[i] = ramp.first + i * ramp.slope;
-    } else if (each.code == Code::quotient || each.code == Code::modulo) {
-      // Many times quicker than dividing integers, and exact in this range.
-      const U divisor = *lanes_of<U>(each.b);
-      const Index* places = lanes_of<Index>(each.a);
-      for (Index i = 0; i < lanes; ++i) {
-        result[i] =
-            static_cast<Index>(static_cast<double>(places[i]) / static_cast<double>(divisor));
+  void join_steps(const Instruction& each, int place) {
+    const auto join = static_cast<Join>(each.bits);
+    void* totals = registers_[place].own.data();
+    into(place, lanes_).set(each.type, identity_bits(join, each.type));
+    const Index* counts = each.b == no_operand ? nullptr : places(each.b, lanes_);
+    const auto [least, most] = counts == nullptr
+                                   ? std::ranges::minmax({nest_.loop.steps})
+                                   : std::ranges::minmax(std::span(counts, counts + lanes_));
+    const std::vector<int>& each_step = script_.each_step.at(place);
+    // Or an item that is compared with each step would soon have the lanes to itself.
+    may_shorten_ = false;
+    for (Index step = 0; step < most; ++step) {
+      step_ = {step, 0};
+      run(each_step);
+      const void* terms = read(each.a, lanes_);
+      if (step < least) {
+        into(place, lanes_).apply(code_of(join), each.type, totals, terms);
+        continue;
       }
-      for (Index i = 0; each.code == Code::modulo && i < lanes; ++i) {
-        result[i] = static_cast<Index>(places[i] - result[i] * divisor);
-      }
-    } else if (each.code == Code::rank) {
-      std::transform(lanes_of<double>(each.a), lanes_of<double>(each.a) + lanes, result, rank_of);
-    } else {
-      const U* places = lanes_of<U>(each.a);
-      const U* limits = lanes_of<U>(each.b);
-      for (Index i = 0; i < lanes; ++i) {
-        result[i] = places[i] < limits[i] ? static_cast<Index>(places[i]) : raise(each);
+      std::array<Index, most_lanes> goes_on;
+      std::array<Index, most_lanes> joined;
+      std::transform(counts, counts + lanes_, goes_on.begin(),
+                     [step](Index count) { return count > step; });
+      Lanes{script_.simd, lanes_, joined.data()}.apply(code_of(join), each.type, totals, terms);
+      into(place, lanes_).select(Number::i64, each.type, goes_on.data(), joined.data(), totals);
+    }
+    may_shorten_ = true;
+    registers_[place].hold(totals);
+  }
+
+  void run(const std::vector<int>& instructions) {
+    for (const int place : instructions) {
+      const Instruction& each = nest_.code[place];
+      if (each.code == Code::item || each.code == Code::step) {
+        registers_[place].hold(each.code == Code::item ? item_ : step_);
+      } else if (each.code == Code::total) {
+        script_.by_steps ? join_lanes(each, place) : join_steps(each, place);
+      } else if (!follow(each, registers_[place])) {
+        compute(each, place);
       }
     }
   }
 
-  static Index rank_of(double value) {
-    constexpr Index highest = std::numeric_limits<Index>::max();
-    const auto bits = std::bit_cast<Index>(value);
-    return std::isnan(value) ? highest : bits < 0 ? -(bits & highest) : bits;
+  /// Where that needs no work for each lane.
+  bool follow(const Instruction& each, Register& result) {
+    if (each.a == no_operand || !registers_[each.a].is_ramp) return false;
+    if (nest_.code[each.a].type != Number::i64) return false;
+    const Ramp a = registers_[each.a].ramp;
+    if (each.code == Code::load) return follow_load(each, a, result);
+    if (each.code == Code::select) {
+      const Register& chosen = registers_[a.first != 0 ? each.b : each.c];
+      if (a.slope != 0 || (chosen.is_ramp && each.type != Number::i64)) return false;
+      chosen.is_ramp ? result.hold(chosen.ramp) : result.hold(chosen.values);
+      return true;
+    }
+    if (each.b == no_operand || !registers_[each.b].is_ramp) return false;
+    const std::optional<Stretch> found = on_ramps(each.code, a, registers_[each.b].ramp, lanes_);
+    if (!found || (found->lanes < lanes_ && !may_shorten_)) return false;
+    lanes_ = std::min(lanes_, found->lanes);
+    result.hold(found->ramp);
+    return true;
   }
 
-  Index raise(const Instruction& check) const {
+  bool follow_load(const Instruction& each, Ramp position, Register& result) const {
+    const auto [dtype, size] = nest_.inputs[each.bits];
+    const std::byte* input = script_.buffers.inputs[each.bits];
+    if (position.slope == 0 || !lies_under(position, lanes_, size)) return false;
+    if (position.slope == 1 && size_of(dtype) == bytes_of(each.type)) {
+      result.hold(input + position.first * size_of(dtype));
+    } else {
+      Lanes{script_.simd, lanes_, result.own.data()}.load(dtype, input, position);
+      result.hold(result.own.data());
+    }
+    return true;
+  }
+
+  void compute(const Instruction& each, int place) {
+    const auto is_same = [&](int operand) {
+      return operand == no_operand || registers_[operand].is_uniform();
+    };
+    const bool is_uniform = is_same(each.a) && is_same(each.b) && is_same(each.c);
+    write(each, into(place, is_uniform ? 1 : lanes_));
+    Register& result = registers_[place];
+    is_uniform ? result.hold_first(each.type) : result.hold(result.own.data());
+  }
+
+  void write(const Instruction& each, const Lanes& lanes) const {
+    const Index count = lanes.count;
+    switch (each.code) {
+      case Code::constant:
+        return lanes.set(each.type, each.bits);
+      case Code::load:
+        return lanes.gather(nest_.inputs[each.bits].dtype, script_.buffers.inputs[each.bits],
+                            nest_.inputs[each.bits].size, places(each.a, count));
+      case Code::check:
+        if (!lanes.check(places(each.a, count), places(each.b, count))) raise(each);
+        return;
+      case Code::quotient:
+      case Code::modulo:
+        return lanes.divide(each.code, places(each.a, count), registers_[each.b].ramp.first);
+      case Code::select:
+        return lanes.select(nest_.code[each.a].type, each.type, read(each.a, count),
+                            read(each.b, count), read(each.c, count));
+      case Code::convert:
+        return lanes.convert(nest_.code[each.a].type, each.type, read(each.a, count));
+      case Code::rank:
+        return lanes.rank(static_cast<const double*>(read(each.a, count)));
+      default:
+        return lanes.apply(each.code, each.type, read(each.a, count),
+                           read(each.b == no_operand ? each.a : each.b, count));
+    }
+  }
+
+  void raise(const Instruction& check) const {
     const std::atomic_ref fault(*script_.buffers.fault);
     const auto number = static_cast<Index>(check.bits);
     for (Index seen = fault; seen < number && !fault.compare_exchange_weak(seen, number);) {
-    }
-    return 0;
-  }
-
-  template <class T>
-  void compute(const Instruction& each, T* result, Index lanes) {
-    if (each.code == Code::convert) {
-      with_number(nest_.code[each.a].type, [&]<class From>(From) {
-        std::transform(lanes_of<From>(each.a), lanes_of<From>(each.a) + lanes, result,
-                       converted<T, From>);
-      });
-    } else if (each.code == Code::select) {
-      const Index* conditions = lanes_of<Index>(each.a);
-      const T* yes = lanes_of<T>(each.b);
-      const T* no = lanes_of<T>(each.c);
-      for (Index i = 0; i < lanes; ++i) result[i] = conditions[i] != 0 ? yes[i] : no[i];
-    } else {
-      apply(each.code, lanes_of<T>(each.a), lanes_of<T>(each.b == no_operand ? each.a : each.b),
-            result, lanes);
     }
   }
 
   const Script& script_;
   const LoopNest& nest_;
-  std::byte* registers_;
+  Register* registers_;
   Ramp item_{};
   Ramp step_{};
+  Index lanes_ = 1;  ///< what has been computed stays right when this falls
+  bool may_shorten_ = true;
 };
 
-Script script_of(const LoopNest& nest, const Buffers& buffers) {
-  const Loop& loop = nest.loop;
-  const bool by_steps = loop.is_written || (!nest.has_own_counts() && loop.steps >= 64 &&
-                                            (loop.is_adjacent || nest.items() < 64));
-  Script script{nest, buffers, {}, {}, by_steps};
+/// A choice between floats takes a comparison of floats as it is, and not as wider integers.
+void skip_conversions(LoopNest& nest) {
+  for (Instruction& each : nest.code) {
+    if (each.code != Code::select || nest.code[each.a].code != Code::convert) continue;
+    const int source = nest.code[each.a].a;
+    const Instruction& test = nest.code[source];
+    if ((test.code == Code::less || test.code == Code::equal) && test.type == each.type) {
+      each.a = source;
+    }
+  }
+}
+
+Script script_of(const LoopNest& given, const Buffers& buffers, Simd simd) {
+  const Loop& loop = given.loop;
+  const bool by_steps = loop.is_written || (!given.has_own_counts() && loop.steps >= 64 &&
+                                            (loop.is_adjacent || given.items() < 64));
+  Script script{given, buffers, simd, by_steps};
+  LoopNest& nest = script.nest;
+  skip_conversions(nest);
   const std::vector<bool> varies = nest.varies();
+  // One more than its place, so that no_operand has a slot too.
+  std::vector<bool> is_read(nest.code.size() + 1);
+  std::vector<bool> moves(is_read.size());
+  is_read[nest.results.front() + 1] = true;
+  for (const Instruction& each : nest.code) {
+    is_read[each.a + 1] = is_read[each.b + 1] = is_read[each.c + 1] = true;
+  }
   for (int place = 0; place < std::ssize(nest.code); ++place) {
     const Instruction& each = nest.code[place];
-    if (each.code != Code::constant && !varies[place]) script.once.push_back(place);
+    moves[place + 1] = each.code == Code::item || each.code == Code::total || varies[place] ||
+                       moves[each.a + 1] || moves[each.b + 1] || moves[each.c + 1];
+    if (!varies[place] && (is_read[place + 1] || each.code == Code::check)) {
+      (moves[place + 1] ? script.once : script.fixed).push_back(place);
+    }
     if (each.code == Code::total) script.each_step[place] = nest.each_step({each.a}, place);
   }
   script.each_step[no_operand] = nest.each_step(nest.results, nest.code.size());
@@ -221,24 +307,20 @@ Script script_of(const LoopNest& nest, const Buffers& buffers) {
 
 }  // namespace
 
-Work plan_on_cpu(Context& /*context*/, const LoopNest& nest, const Buffers& buffers) {
-  const auto script = std::make_shared<const Script>(script_of(nest, buffers));
+Work plan_on_cpu(Context& context, const LoopNest& nest, const Buffers& buffers) {
+  const auto script = std::make_shared<const Script>(script_of(nest, buffers, context.simd()));
   const Index steps = std::max<Index>(nest.loop.steps, 1);
-  const Index block = script->by_steps ? ceil_div(64 * most_lanes, steps)
-                                       : most_lanes * std::max<Index>(1, 64 / steps);
+  constexpr Index rounds = 32;
+  const Index block = script->by_steps ? ceil_div(rounds * most_lanes, steps)
+                                       : most_lanes * std::max<Index>(1, rounds / steps);
   return [script, block] {
     parallel_attempts(script->nest.items(), block, [&](Index begin, Index end) {
       // It grows to what the longest formula needs, and later runs allocate nothing.
-      thread_local std::vector<U> registers;
-      registers.resize(std::max(registers.size(), script->nest.code.size() * most_lanes));
-      Machine machine(*script, reinterpret_cast<std::byte*>(registers.data()));
-      for (Index item = begin; item < end; item += script->by_steps ? 1 : most_lanes) {
-        if (script->by_steps) {
-          machine.run_steps(item);
-        } else {
-          machine.run_items(item, std::min(most_lanes, end - item));
-        }
-      }
+      thread_local std::vector<Register> registers;
+      registers.resize(std::max(registers.size(), script->nest.code.size()));
+      Machine machine(*script, registers.data());
+      if (!script->by_steps) return machine.run_items(begin, end);
+      for (Index item = begin; item < end; ++item) machine.run_steps(item);
     });
   };
 }

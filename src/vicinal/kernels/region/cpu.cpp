@@ -28,7 +28,7 @@ using ir::Code;
 // NOLINTBEGIN(misc-redundant-expression,bugprone-branch-clone): a != a finds NaN
 void apply(Code code, const float* left, const float* right, float* result, Index count) {
   using namespace std;  // NOLINT(*-using-namespace): the codes name no namespace
-  using region::erf, region::exp, region::log, region::log1p, region::tanh;
+  using quick::erf, quick::exp, quick::log, quick::log1p, quick::tanh;
   using T = float;
   switch (code) {
     VICINAL_CODES_OF_ANY_NUMBER(VICINAL_APPLY)

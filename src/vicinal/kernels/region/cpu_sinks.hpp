@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "vicinal/kernels/region/cpu_functions.hpp"
+#include "vicinal/kernels/float_functions.hpp"
 #include "vicinal/kernels/region/join.hpp"
 #include "vicinal/kernels/region/script.hpp"
 #include "vicinal/kernels/region/tile.hpp"

@@ -68,13 +68,7 @@ Array scatter_elements(const Call& call) {
   const Array sums = scatter(widest(data), widest(call[2]), reduction);
   const Array counts = scatter(filled(DType::int64, data.shape(), counts_data ? 1 : 0),
                                filled(DType::int64, call[2].shape(), 1), reduction);
-  return cast(map(sums, counts,
-                  [](Expr sum, Expr count) {
-                    const Expr by = convert(larger(count, 1), sum.type());
-                    // Integers round down.
-                    return is_real(sum.type()) ? sum / by : select(sum < 0, sum - by + 1, sum) / by;
-                  }),
-              data.dtype());
+  return cast(mean_from(sums, counts), data.dtype());
 }
 
 Array scatter_tuples(const Call& call) {

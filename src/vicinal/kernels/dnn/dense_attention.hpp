@@ -1,5 +1,4 @@
-// A transformer's attention, softmax(scale * Q K' + mask) V, whose logits are never stored. The CPU
-// has it for float32, and a GPU from cuDNN.
+// A transformer's attention, softmax(scale * Q K' + mask) V, whose logits are never stored.
 #pragma once
 
 #include <array>
@@ -29,17 +28,5 @@ struct DenseAttention {
   /// The heads of a query lie together, as the product after it wants them.
   HeadStrides of_output() const { return {queries * heads * width, width, heads * width}; }
 };
-
-struct DenseAttentionData {
-  const float* queries;
-  const float* keys;
-  const float* values;
-  const float* mask;  ///< or null
-  float* output;
-};
-
-namespace cpu {
-void run(Context& context, const DenseAttention& op, const DenseAttentionData& data);
-}  // namespace cpu
 
 }  // namespace vicinal

@@ -10,7 +10,7 @@
 
 #include "vicinal/kernels/exponential.hpp"
 
-namespace vicinal::region {
+namespace vicinal::quick {
 
 /// With the highest power first.
 template <std::size_t Count>
@@ -67,4 +67,25 @@ inline float erf(float x) {
   return std::abs(x) < 0.5F ? series : std::copysign(1 - exp_nonpositive(-x * x) * scaled, x);
 }
 
-}  // namespace vicinal::region
+/// The largest angle that `sin` and `cos` take.
+inline constexpr float widest_angle = 1e5;
+
+/// Of x + quarters * pi / 2. The whole half turns are taken off in float64.
+inline float shifted_sine(float x, double quarters) {
+  const double halves = std::rint(x * std::numbers::inv_pi + quarters / 2);
+  const auto rest = static_cast<float>(x - (halves - quarters / 2) * std::numbers::pi);
+  const float sine =
+      rest * polynomial<7>(rest * rest, {1.0F / 6227020800.0F, -1.0F / 39916800, 1.0F / 362880,
+                                         -1.0F / 5040, 1.0F / 120, -1.0F / 6, 1});
+  return 2 * std::rint(halves / 2) == halves ? sine : -sine;
+}
+
+inline float sin(float x) {
+  return x == 0 ? x : shifted_sine(x, 0);
+}
+
+inline float cos(float x) {
+  return shifted_sine(x, 1);
+}
+
+}  // namespace vicinal::quick

@@ -1,0 +1,118 @@
+"""Time public models in Vicinal against ONNX Runtime, on the CPU and with the same threads.
+
+Each is timed on inputs of one shape, through Vicinal's own API and through its provider, and then
+on inputs whose shapes are new each time. Every result is checked. The sentence encoder and the
+speech synthesiser are downloaded; the vision models are torchvision's, with random weights.
+"""
+
+import argparse
+import itertools
+import os
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+import torch
+from exported import VISION, export, vision_model
+
+import vicinal
+
+Inputs = dict[str, Any]
+RANDOM = np.random.default_rng(0)
+MINILM = "Xenova/all-MiniLM-L6-v2"
+PUBLIC = {
+    "minilm": (MINILM, "onnx/model.onnx"),
+    "minilm-int8": (MINILM, "onnx/model_quantized.onnx"),
+    "piper": ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
+}
+
+
+def model_file(name: str, folder: Path) -> Path:
+    if name in VISION:
+        example = torch.randn(2, 3, 224, 224)
+        return export(folder / f"{name}.onnx", vision_model(name), {"x": 0}, example)
+    from huggingface_hub import hf_hub_download
+
+    return Path(hf_hub_download(*PUBLIC[name]))
+
+
+def inputs_for(name: str, step: int = 0) -> Inputs:
+    """Each step has other shapes."""
+    if name in VISION:
+        return {"x": RANDOM.standard_normal((1 + step, 3, 224, 224), np.float32)}
+    if name == "piper":
+        phonemes = RANDOM.integers(14, 60, (1, 60 + step))
+        without_noise = np.array([0, 1, 0], np.float32)
+        return {"input": phonemes, "input_lengths": np.array([60 + step]), "scales": without_noise}
+    words = RANDOM.integers(1000, 30_000, (8, 128 - step))
+    mask = np.arange(128 - step) < RANDOM.integers(64, 128, (8, 1))
+    return {"input_ids": words, "attention_mask": mask.astype(int), "token_type_ids": 0 * words}
+
+
+def session_on(path: Path, provider: str, **settings: str) -> Callable[[Inputs], Any]:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = len(os.sched_getaffinity(0))
+    session = onnxruntime.InferenceSession(
+        path, options, [(provider, settings)], enable_fallback=False
+    )
+    return lambda inputs: session.run(None, inputs)[0]
+
+
+def own_model(path: Path) -> Callable[[Inputs], Any]:
+    model = vicinal.compile_model(path, device="cpu")
+    return lambda inputs: next(iter(model(inputs).values()))
+
+
+def median_ms(run: Callable[[Inputs], Any], samples: Iterable[Inputs]) -> float:
+    times = []
+    for inputs in samples:
+        start = time.perf_counter()
+        run(inputs)
+        times.append(1000 * (time.perf_counter() - start))
+    return statistics.median(times)
+
+
+def compare(name: str, path: Path, repeats: int) -> None:
+    same = inputs_for(name)
+    # A larger batch of images is more work, and no model's usual way to change shape.
+    others = [] if name in VISION else [inputs_for(name, step) for step in range(1, 10)]
+    makers = {
+        "ONNX Runtime": partial(session_on, path, "CPUExecutionProvider"),
+        "Vicinal": partial(own_model, path),
+        "as a provider": partial(session_on, path, vicinal.onnxruntime.register(), device="cpu"),
+    }
+    expected = None
+    for title, make in makers.items():
+        run = make()
+        found = run(same)
+        expected = found if expected is None else expected
+        error = np.linalg.norm(found - expected) / np.linalg.norm(expected)
+        # A value that rounds to the next of 256 steps changes all that follows it.
+        if not error < (0.1 if name.endswith("int8") else 1e-3):
+            raise SystemExit(f"{name}: {title} differs by {error:.2g}")
+        line = f"{name:<13} {title:<14} {median_ms(run, itertools.repeat(same, repeats)):8.1f} ms"
+        print(line + (f", and {median_ms(run, others):.1f} on new shapes" if others else ""))
+        del run  # and its threads, which would go on spinning
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    names = [*PUBLIC, *VISION]
+    parser.add_argument("--models", nargs="+", default=names, choices=names)
+    parser.add_argument("--repeats", type=int, default=31)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        for name in options.models:
+            compare(name, model_file(name, Path(folder)), options.repeats)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,105 @@
+// The libraries multiply uint8 by int8 and know no zeros. What those add to a sum is taken off
+// afterwards: (a - y)(b - z) = ab - y b - z (a - y).
+#include "vicinal/import/quantized.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "vicinal/import/algorithms.hpp"
+#include "vicinal/import/sketch.hpp"
+
+namespace vicinal::imported {
+namespace {
+
+struct Integers {
+  Array codes;
+  Array zeros;  ///< of int32
+};
+
+/// The same differences, with codes of that type.
+Integers shifted(const Quantized& x, DType dtype) {
+  const DType own = x.codes.dtype();
+  if ((own != DType::uint8 && own != DType::int8) || x.zeros.dtype() != own) {
+    throw InputError("its inputs and their zero points must be of uint8 or int8 alike");
+  }
+  const Index shift = own == dtype ? 0 : dtype == DType::uint8 ? 128 : -128;
+  const auto moved = [shift](auto of) { return of[0] + shift; };
+  return {shift == 0 ? x.codes : map({x.codes}, dtype, moved),
+          map({x.zeros}, DType::int32, moved)};
+}
+
+bool are_all_zero(const Array& zeros) {
+  return Sketch(zeros).stage() == nullptr &&
+         std::ranges::all_of(integers_of(zeros), std::logical_not());
+}
+
+Array sums_along(const Array& codes, const Axes& axes) {
+  return reduce(cast(codes, DType::int32), axes, Join::sum);
+}
+
+/// With its padding written out, as the code that stands for 0.
+Array padded(const Integers& image, Slides& slides) {
+  const Slides given = slides;
+  for (Slide& slide : slides) {
+    slide.input += std::exchange(slide.before, 0) + std::exchange(slide.after, 0);
+  }
+  const Shape shape = joined(part_of(image.codes.shape(), 0, 2), shape_of(slides, &Slide::input));
+  if (shape == image.codes.shape()) return image.codes;
+  return {DType::uint8, shape, [=, zero = image.zeros.reshape({})](const Place& place) {
+            Place own = place;
+            Expr is_inside = place.whole(1);
+            for (Index axis = 2; const Slide& slide : given) {
+              is_inside = is_inside & is_within(place[axis] - slide.before, slide.input);
+              own.axes[axis] = clamped(place[axis] - slide.before, slide.input);
+              ++axis;
+            }
+            return select(is_inside, image.codes.at(own), zero.at(place.of({})));
+          }};
+}
+
+}  // namespace
+
+bool Quantized::is_uniform_along(Index axis) const {
+  return std::ranges::all_of(Arrays{zeros, scales}, [&](const Array& each) {
+    return !each || each.rank() == 0 || each.shape()[axis_in(axis, each.rank())] == 1;
+  });
+}
+
+Array integer_product(const Quantized& left, const Quantized& right) {
+  const auto [a, y] = shifted(left, DType::uint8);
+  const auto [b, z] = shifted(right, DType::int8);
+  Array sums = product(a, b);
+  if (!are_all_zero(y)) sums = sums - y * sums_along(b, {b.rank() - 2});
+  if (are_all_zero(z)) return sums;
+  const Array depth = filled(DType::int32, {}, static_cast<double>(a.shape().back()));
+  return sums - z * (sums_along(a, {a.rank() - 1}) - y * depth);
+}
+
+Array integer_convolution(const Quantized& image, const Quantized& weights, Index groups,
+                          const Slides& slides) {
+  const Integers x = shifted(image, DType::uint8);
+  const auto [w, z] = shifted(weights, DType::int8);
+  Slides unpadded = slides;
+  const Array a = padded(x, unpadded);
+  const Index rank = a.rank();
+  const Shape filter = part_of(w.shape(), 1, rank);
+  const Index filters = w.shape()[0];
+  const Array y = x.zeros.reshape({});
+  Array sums = convolution(a, w.reshape(joined({groups, filters / groups}, filter)), unpadded);
+  if (!are_all_zero(y)) sums = sums - y * along(sums_along(w, axes_from(1, rank)), 1, rank);
+  if (are_all_zero(z)) return sums;
+  const Array windows =
+      convolution(a, filled(DType::int8, joined({groups, 1}, filter), 1), unpadded);
+  const Array of_filters(DType::int32, sums.shape(), [=](const Place& place) {
+    return windows.at(place.with(1, quotient(place[1], filters / groups)));
+  });
+  const Array depth = filled(DType::int32, {}, static_cast<double>(count_of(filter)));
+  return sums - along(z, 1, rank) * (of_filters - y * depth);
+}
+
+Array scaled(const Array& sums, const Array& first, const Array& second) {
+  const auto real = [](const Array& x) { return cast(x, DType::float32); };
+  return real(sums) * (real(first) * real(second));
+}
+
+}  // namespace vicinal::imported

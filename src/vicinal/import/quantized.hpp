@@ -1,0 +1,27 @@
+// Products and convolutions of 8-bit integers, with exact sums.
+#pragma once
+
+#include "vicinal/import/convolution.hpp"
+
+namespace vicinal::imported {
+
+/// Stands for (codes - zeros) * scales. Those two are scalars, or have the codes' axes and broadcast
+/// to them.
+struct Quantized {
+  Array codes;
+  Array zeros;
+  Array scales = {};
+
+  bool is_uniform_along(Index axis) const;
+};
+
+/// Of the codes less their zeros, in int32. They have at least two axes, and are uniform along the
+/// one that is summed.
+Array integer_product(const Quantized& left, const Quantized& right);
+/// Likewise. The image has one zero, and the weights one for each filter at most.
+Array integer_convolution(const Quantized& image, const Quantized& weights, Index groups,
+                          const Slides& slides);
+/// In float32.
+Array scaled(const Array& sums, const Array& first, const Array& second);
+
+}  // namespace vicinal::imported

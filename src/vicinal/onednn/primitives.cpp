@@ -1,0 +1,193 @@
+// Convolutions and products as oneDNN's primitives.
+#include <oneapi/dnnl/dnnl.hpp>
+
+#include "vicinal/onednn/plans.hpp"
+
+namespace vicinal::onednn {
+namespace {
+
+using Form = dnnl::memory::desc;
+using Type = dnnl::memory::data_type;
+
+const dnnl::engine& engine() {
+  static const dnnl::engine cpu(dnnl::engine::kind::cpu, 0);
+  return cpu;
+}
+
+/// Without VNNI, oneDNN's sums of 8-bit products saturate in 16 bits.
+bool is_exact(DType dtype) {
+  const auto has = [own = static_cast<unsigned>(dnnl::get_effective_cpu_isa())](dnnl::cpu_isa isa) {
+    return (own & static_cast<unsigned>(isa)) == static_cast<unsigned>(isa);
+  };
+  return dtype == DType::float32 ||
+         (dtype == DType::uint8 &&
+          (has(dnnl::cpu_isa::avx2_vnni) || has(dnnl::cpu_isa::avx512_core_vnni)));
+}
+
+/// oneDNN's own turns a NaN into 0.
+void relu(Simd simd, float* values, Index count) {
+  vectorized_blocks(simd, count, rows_per_block(1), [=](Index begin, Index end) {
+    for (Index i = begin; i < end; ++i) values[i] = values[i] < 0 ? 0 : values[i];
+  });
+}
+
+/// What a convolution and a product have in common.
+struct Linear {
+  Form source;
+  Form weights;
+  Form output;
+  Form bias = {};
+  bool packs = true;
+  float scale = 1;
+  bool has_addend = false;
+  bool relu = false;
+
+  Form chosen_weights() const {
+    return packs ? Form(weights.get_dims(), weights.get_data_type(), dnnl::memory::format_tag::any)
+                 : weights;
+  }
+
+  dnnl::primitive_attr attributes() const {
+    dnnl::primitive_attr all;
+    all.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+    if (scale != 1) all.set_scales_mask(DNNL_ARG_SRC, 0);
+    dnnl::post_ops after;
+    if (has_addend) after.append_binary(dnnl::algorithm::binary_add, output);
+    all.set_post_ops(after);
+    return all;
+  }
+
+  /// In the order of the op's data.
+  std::vector<std::pair<int, Form>> arguments(const dnnl::primitive_desc& chosen) const {
+    std::vector<std::pair<int, Form>> all{{DNNL_ARG_SRC, source},
+                                          {DNNL_ARG_WEIGHTS, chosen.weights_desc(0)}};
+    if (has_addend) all.emplace_back(DNNL_ARG_ATTR_MULTIPLE_POST_OP(0) | DNNL_ARG_SRC_1, output);
+    if (!bias.is_zero()) all.emplace_back(DNNL_ARG_BIAS, bias);
+    all.emplace_back(DNNL_ARG_DST, output);
+    return all;
+  }
+};
+
+std::optional<dnn::Planned> planned(const Linear& op, const dnnl::primitive_desc& chosen,
+                                    Simd simd) {
+  if (!chosen || std::string_view(chosen.impl_info_str()).find("ref") != std::string_view::npos) {
+    return std::nullopt;
+  }
+  dnn::Planned made{static_cast<Index>(chosen.scratchpad_desc().get_size()), {}};
+  made.on = [op, chosen, simd](const std::vector<void*>& data, const Storage& workspace) -> Work {
+    std::unordered_map<int, dnnl::memory> bound;
+    for (std::size_t i = 0; const auto& [name, form] : op.arguments(chosen)) {
+      bound[name] = {form, engine(), data[i++]};
+    }
+    bound[DNNL_ARG_SCRATCHPAD] = {chosen.scratchpad_desc(), engine(), workspace.data.get()};
+    if (op.scale != 1) {
+      const dnnl::memory scale({{1}, Type::f32, {1}}, engine());
+      *static_cast<float*>(scale.get_data_handle()) = op.scale;
+      bound[DNNL_ARG_ATTR_SCALES | DNNL_ARG_SRC] = scale;
+    }
+    const auto rectified = static_cast<Index>(op.relu ? op.output.get_size() / sizeof(float) : 0);
+    return [primitive = dnnl::primitive(chosen), stream = dnnl::stream(engine()), bound, simd,
+            rectified, output = static_cast<float*>(data.back())] {
+      primitive.execute(stream, bound);
+      relu(simd, output, rectified);
+    };
+  };
+  if (!op.packs) return made;
+  made.packed_bytes = static_cast<Index>(chosen.weights_desc(0).get_size());
+  for (const Form& form : {op.weights, chosen.weights_desc(0)}) {
+    for (const Shape& part : {form.get_dims(), form.get_strides(), form.get_inner_blks(),
+                              form.get_inner_idxs(), Shape{made.packed_bytes}}) {
+      made.packing.insert(made.packing.end(), part.begin(), part.end());
+    }
+  }
+  made.pack = [from = op.weights, to = chosen.weights_desc(0)](void* given, void* packed) {
+    dnnl::memory plain(from, engine(), given);
+    dnnl::memory blocked(to, engine(), packed);
+    dnnl::reorder(plain, blocked).execute(dnnl::stream(engine()), plain, blocked);
+  };
+  return made;
+}
+
+/// Of the source, the weights and the output.
+std::array<Type, 3> types_for(DType dtype) {
+  if (dtype == DType::uint8) return {Type::u8, Type::s8, Type::s32};
+  return {Type::f32, Type::f32, Type::f32};
+}
+
+Form contiguous(const Shape& shape, Type type) {
+  return {shape, type, Layout::contiguous(DType::int8, shape).strides};
+}
+
+/// The channels are named after the leading axes, but lie last.
+Form channels_last(Shape leading, Index channels, const Shape& image, Type type) {
+  const auto axis = std::ssize(leading);
+  Shape shape = std::move(leading);
+  shape.insert(shape.end(), image.begin(), image.end());
+  shape.push_back(channels);
+  Shape strides = Layout::contiguous(DType::int8, shape).strides;
+  for (Shape* axes : {&shape, &strides}) {
+    std::rotate(axes->begin() + axis, axes->end() - 1, axes->end());
+  }
+  return {shape, type, strides};
+}
+
+}  // namespace
+
+std::optional<dnn::Planned> plan_convolution(const dnn::Convolution& op, Simd simd) {
+  if (!is_exact(op.dtype)) return std::nullopt;
+  using dnn::Slide;
+  const auto of = [&](Index Slide::* part) { return shape_of(op.slides, part); };
+  const auto [source, weights, output] = types_for(op.dtype);
+  const Linear form{
+      .source = channels_last({op.batches}, op.channels, of(&Slide::input), source),
+      .weights = channels_last(
+          op.groups == 1 ? Shape{op.filters} : Shape{op.groups, op.filters / op.groups},
+          op.channels / op.groups, of(&Slide::size), weights),
+      .output = channels_last({op.batches}, op.filters, of(&Slide::output), output),
+      .bias = op.has_bias ? contiguous({op.filters}, Type::f32) : Form(),
+      .has_addend = op.has_addend,
+      .relu = op.relu};
+  Shape gaps = of(&Slide::dilation);
+  for (Index& gap : gaps) --gap;
+  return planned(
+      form,
+      dnnl::convolution_forward::primitive_desc(
+          engine(), dnnl::prop_kind::forward_inference, dnnl::algorithm::convolution_direct,
+          form.source, form.chosen_weights(), form.bias, form.output, of(&Slide::stride), gaps,
+          of(&Slide::before), of(&Slide::after), form.attributes(), /*allow_empty=*/true),
+      simd);
+}
+
+std::optional<dnn::Planned> plan_product(const dnn::Product& op, Simd simd) {
+  if (!is_exact(op.dtype)) return std::nullopt;
+  const auto [source, weights, output] = types_for(op.dtype);
+  // It packs the weights of a plain product alone.
+  const auto own = [&](const Shape& axes) {
+    return Shape(axes.begin() + (op.shape[0] == 1 ? 1 : 0), axes.end());
+  };
+  const auto factor = [&](Index rows, Index columns, Type type, Shape strides) {
+    const Index count = strides[0] == 0 ? 1 : op.shape[0];
+    if (count == 1) strides[0] = std::max(rows * strides[1], columns * strides[2]);
+    return Form(own({count, rows, columns}), type, own(strides));
+  };
+  const Linear form{
+      .source = factor(op.shape[1], op.depth, source, op.of_left),
+      .weights = factor(op.depth, op.shape[2], weights, op.of_right),
+      .output = contiguous(own(op.shape), output),
+      .bias = op.has_bias ? contiguous(own({1, 1, op.shape[2]}), Type::f32) : Form(),
+      .packs = op.packs && op.shape[0] == 1,
+      .scale = op.scale,
+      .has_addend = op.has_addend,
+      .relu = op.relu};
+  return planned(form,
+                 dnnl::matmul::primitive_desc(engine(), form.source, form.chosen_weights(),
+                                              form.bias, form.output, form.attributes(),
+                                              /*allow_empty=*/true),
+                 simd);
+}
+
+}  // namespace vicinal::onednn
+
+extern "C" const vicinal::dnn::OneDnn vicinal_open{vicinal::onednn::plan_convolution,
+                                                   vicinal::onednn::plan_product,
+                                                   vicinal::onednn::plan_attention};
