@@ -25,6 +25,7 @@ import vicinal
 
 Inputs = dict[str, Any]
 RANDOM = np.random.default_rng(0)
+RUNTIME = "CPUExecutionProvider"
 MINILM = "Xenova/all-MiniLM-L6-v2"
 PUBLIC = {
     "minilm": (MINILM, "onnx/model.onnx"),
@@ -78,24 +79,24 @@ def median_ms(run: Callable[[Inputs], Any], samples: Iterable[Inputs]) -> float:
     return statistics.median(times)
 
 
-def compare(name: str, path: Path, repeats: int) -> None:
+def compare(name: str, folder: Path, repeats: int) -> None:
+    path = model_file(name, folder)
     same = inputs_for(name)
     # A larger batch of images is more work, and no model's usual way to change shape.
     others = [] if name in VISION else [inputs_for(name, step) for step in range(1, 10)]
     makers = {
-        "ONNX Runtime": partial(session_on, path, "CPUExecutionProvider"),
+        "ONNX Runtime": partial(session_on, path, RUNTIME),
         "Vicinal": partial(own_model, path),
         "as a provider": partial(session_on, path, vicinal.onnxruntime.register(), device="cpu"),
     }
-    expected = None
+    # In 8 bits one rounding changes all that follows it, so each is held against the floats' result.
+    expected = session_on(model_file(name.removesuffix("-int8"), folder), RUNTIME)(same)
+    errors = []
     for title, make in makers.items():
         run = make()
-        found = run(same)
-        expected = found if expected is None else expected
-        error = np.linalg.norm(found - expected) / np.linalg.norm(expected)
-        # A value that rounds to the next of 256 steps changes all that follows it.
-        if not error < (0.1 if name.endswith("int8") else 1e-3):
-            raise SystemExit(f"{name}: {title} differs by {error:.2g}")
+        errors.append(np.linalg.norm(run(same) - expected) / np.linalg.norm(expected))
+        if not errors[-1] < 1e-3 + 1.2 * errors[0]:
+            raise SystemExit(f"{name}: {title} differs by {errors[-1]:.2g}")
         line = f"{name:<13} {title:<14} {median_ms(run, itertools.repeat(same, repeats)):8.1f} ms"
         print(line + (f", and {median_ms(run, others):.1f} on new shapes" if others else ""))
         del run  # and its threads, which would go on spinning
@@ -111,7 +112,7 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         for name in options.models:
-            compare(name, model_file(name, Path(folder)), options.repeats)
+            compare(name, Path(folder), options.repeats)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ add_executable(vicinal
   bench/aggregate.cpp bench/command_line.cpp bench/epoch.cpp bench/exchange.cpp
   bench/fdtd.cpp bench/grids.cpp bench/inputs.cpp bench/lone_rank.cpp bench/overlap.cpp bench/projection.cpp
   bench/sum_errors.cpp)
-add_dependencies(vicinal transports)
+add_dependencies(vicinal modules)
 target_include_directories(vicinal PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(vicinal PRIVATE VICINAL_VERSION="${PROJECT_VERSION}")
 target_link_libraries(vicinal PRIVATE vicinal::vicinal fmt::fmt nlohmann_json::nlohmann_json CLI11::CLI11)

@@ -1,6 +1,7 @@
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/set.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
@@ -8,6 +9,7 @@
 #include "python/native/runtime.hpp"
 #include "vicinal/import/compiled_model.hpp"
 #include "vicinal/import/openvino/rules.hpp"
+#include "vicinal/import/read.hpp"
 #include "vicinal/io/choices.hpp"
 
 namespace vicinal::python {
@@ -67,6 +69,9 @@ void bind_models(nb::module_& module) {
       .def("run", run_model, released)
       .def("run_into", run_into);
   module.def("compile_model", compile_model, released);
+  module.def(
+      "lacks_by_layer", [](const Path& path) { return imported::read_model(path).lacks_by_layer; },
+      released);
   module.def("describe_ops", describe_ops);
   module.def("describe_ir_ops", imported::openvino::describe_ir_ops);
 }

@@ -4,7 +4,7 @@
 for PyTorch are in `vicinal.torch`, and the solver for light on a grid in `vicinal.fdtd`.
 """
 
-from vicinal import _native, fdtd, onnxruntime
+from vicinal import _native, fdtd, onnxruntime, openvino
 from vicinal.aggregation import aggregate
 from vicinal.errors import InputError, NodeIdError, VicinalError
 from vicinal.exported import CompiledModel, compile_model
@@ -31,6 +31,7 @@ __all__ = [
     "fdtd",
     "gpu_available",
     "onnxruntime",
+    "openvino",
     "predict",
     "profile",
     "region",

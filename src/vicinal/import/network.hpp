@@ -70,6 +70,8 @@ struct ModelFile {
   int opset = 0;
   /// Ops, attributes and types that it uses and Vicinal lacks.
   std::set<std::string> lacks;
+  /// Of an IR, those of each layer, by its name.
+  std::map<std::string, std::set<std::string>> lacks_by_layer;
   /// What it keeps from run to run. Their old values are the network's last inputs, each an empty
   /// Array until it is first assigned, and their new ones its last outputs.
   std::vector<std::string> variables;

@@ -13,7 +13,7 @@ namespace {
 
 struct Integers {
   Array codes;
-  Array zeros;  ///< of int32
+  Array zeros;  ///< of int64
 };
 
 /// The same differences, with codes of that type.
@@ -25,7 +25,7 @@ Integers shifted(const Quantized& x, DType dtype) {
   const Index shift = own == dtype ? 0 : dtype == DType::uint8 ? 128 : -128;
   const auto moved = [shift](auto of) { return of[0] + shift; };
   return {shift == 0 ? x.codes : map({x.codes}, dtype, moved),
-          map({x.zeros}, DType::int32, moved)};
+          map({x.zeros}, DType::int64, moved)};
 }
 
 bool are_all_zero(const Array& zeros) {
@@ -34,7 +34,7 @@ bool are_all_zero(const Array& zeros) {
 }
 
 Array sums_along(const Array& codes, const Axes& axes) {
-  return reduce(cast(codes, DType::int32), axes, Join::sum);
+  return reduce(widest(codes), axes, Join::sum);
 }
 
 /// With its padding written out, as the code that stands for 0.
@@ -68,10 +68,10 @@ bool Quantized::is_uniform_along(Index axis) const {
 Array integer_product(const Quantized& left, const Quantized& right) {
   const auto [a, y] = shifted(left, DType::uint8);
   const auto [b, z] = shifted(right, DType::int8);
-  Array sums = product(a, b);
+  Array sums = widest(product(a, b));
   if (!are_all_zero(y)) sums = sums - y * sums_along(b, {b.rank() - 2});
   if (are_all_zero(z)) return sums;
-  const Array depth = filled(DType::int32, {}, static_cast<double>(a.shape().back()));
+  const Array depth = filled(DType::int64, {}, static_cast<double>(a.shape().back()));
   return sums - z * (sums_along(a, {a.rank() - 1}) - y * depth);
 }
 
@@ -85,15 +85,15 @@ Array integer_convolution(const Quantized& image, const Quantized& weights, Inde
   const Shape filter = part_of(w.shape(), 1, rank);
   const Index filters = w.shape()[0];
   const Array y = x.zeros.reshape({});
-  Array sums = convolution(a, w.reshape(joined({groups, filters / groups}, filter)), unpadded);
+  Array sums = widest(convolution(a, w.reshape(joined({groups, filters / groups}, filter)), unpadded));
   if (!are_all_zero(y)) sums = sums - y * along(sums_along(w, axes_from(1, rank)), 1, rank);
   if (are_all_zero(z)) return sums;
   const Array windows =
       convolution(a, filled(DType::int8, joined({groups, 1}, filter), 1), unpadded);
-  const Array of_filters(DType::int32, sums.shape(), [=](const Place& place) {
+  const Array of_filters(DType::int64, sums.shape(), [=](const Place& place) {
     return windows.at(place.with(1, quotient(place[1], filters / groups)));
   });
-  const Array depth = filled(DType::int32, {}, static_cast<double>(count_of(filter)));
+  const Array depth = filled(DType::int64, {}, static_cast<double>(count_of(filter)));
   return sums - along(z, 1, rank) * (of_filters - y * depth);
 }
 

@@ -15,7 +15,7 @@ struct Quantized {
   bool is_uniform_along(Index axis) const;
 };
 
-/// Of the codes less their zeros, in int32. They have at least two axes, and are uniform along the
+/// Of the codes less their zeros, in int64. They have at least two axes, and are uniform along the
 /// one that is summed.
 Array integer_product(const Quantized& left, const Quantized& right);
 /// Likewise. The image has one zero, and the weights one for each filter at most.

@@ -9,7 +9,7 @@ if(NOT (VICINAL_ONEDNN_INCLUDE_DIR AND VICINAL_ONEDNN_LIBRARY))
   return()
 endif()
 
-add_library(vicinal_onednn MODULE attention.cpp primitives.cpp)
+add_library(vicinal_onednn MODULE attention.cpp primitives.cpp tiles.cpp)
 set_target_properties(vicinal_onednn PROPERTIES
   PREFIX "" OUTPUT_NAME onednn LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/vicinal)
 target_include_directories(vicinal_onednn SYSTEM PRIVATE ${VICINAL_ONEDNN_INCLUDE_DIR})

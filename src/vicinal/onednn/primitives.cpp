@@ -74,7 +74,7 @@ std::optional<dnn::Planned> planned(const Linear& op, const dnnl::primitive_desc
     return std::nullopt;
   }
   dnn::Planned made{static_cast<Index>(chosen.scratchpad_desc().get_size()), {}};
-  made.on = [op, chosen, simd](const std::vector<void*>& data, const Storage& workspace) -> Work {
+  made.on = [op, chosen, simd, primitive = dnnl::primitive(chosen)](const std::vector<void*>& data, const Storage& workspace) -> Work {
     std::unordered_map<int, dnnl::memory> bound;
     for (std::size_t i = 0; const auto& [name, form] : op.arguments(chosen)) {
       bound[name] = {form, engine(), data[i++]};
@@ -86,7 +86,7 @@ std::optional<dnn::Planned> planned(const Linear& op, const dnnl::primitive_desc
       bound[DNNL_ARG_ATTR_SCALES | DNNL_ARG_SRC] = scale;
     }
     const auto rectified = static_cast<Index>(op.relu ? op.output.get_size() / sizeof(float) : 0);
-    return [primitive = dnnl::primitive(chosen), stream = dnnl::stream(engine()), bound, simd,
+    return [primitive, stream = dnnl::stream(engine()), bound, simd,
             rectified, output = static_cast<float*>(data.back())] {
       primitive.execute(stream, bound);
       relu(simd, output, rectified);
@@ -133,7 +133,7 @@ Form channels_last(Shape leading, Index channels, const Shape& image, Type type)
 
 }  // namespace
 
-std::optional<dnn::Planned> plan_convolution(const dnn::Convolution& op, Simd simd) {
+std::optional<dnn::Planned> plan_whole_convolution(const dnn::Convolution& op, Simd simd) {
   if (!is_exact(op.dtype)) return std::nullopt;
   using dnn::Slide;
   const auto of = [&](Index Slide::* part) { return shape_of(op.slides, part); };

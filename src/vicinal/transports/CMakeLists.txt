@@ -1,7 +1,6 @@
 # The modules that comm/modules.hpp loads. Each is built if its library is found.
 
 set(VICINAL_REQUIRE_TRANSPORTS OFF CACHE BOOL "Fail if MPI, or with CUDA NCCL or NVSHMEM, is missing")
-add_custom_target(transports)
 
 function(vicinal_module name found source)
   if(NOT ${found})
@@ -15,7 +14,7 @@ function(vicinal_module name found source)
   set_target_properties(vicinal_${name} PROPERTIES
     PREFIX "" OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/vicinal)
   target_link_libraries(vicinal_${name} PRIVATE vicinal::comm fmt::fmt ${ARGN})
-  add_dependencies(transports vicinal_${name})
+  add_dependencies(modules vicinal_${name})
   vicinal_installed_rpath(vicinal_${name} ../..)
   install(TARGETS vicinal_${name} LIBRARY DESTINATION lib/vicinal COMPONENT command)
 endfunction()
@@ -24,7 +23,7 @@ add_executable(vicinal_try_transport try_transport.cpp)
 set_target_properties(vicinal_try_transport PROPERTIES
   OUTPUT_NAME try-transport RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/vicinal)
 target_link_libraries(vicinal_try_transport PRIVATE vicinal::comm)
-add_dependencies(transports vicinal_try_transport)
+add_dependencies(modules vicinal_try_transport)
 vicinal_installed_rpath(vicinal_try_transport ../..)
 install(TARGETS vicinal_try_transport RUNTIME DESTINATION lib/vicinal COMPONENT command)
 

@@ -1,6 +1,7 @@
 #include "vicinal/import/openvino/read.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -52,7 +53,13 @@ class GraphReader {
       if (type == "Result") {
         read_result(*layer);
       } else if (type != "Parameter" && type != "Const" && !read_compressed(*layer)) {
+        ModelFile& model = reading_->model;
+        std::set<std::string> before = std::exchange(model.lacks, {});
         network_->layers.push_back(read_layer(*layer));
+        if (!is_body_ && !model.lacks.empty()) {
+          model.lacks_by_layer[network_->layers.back().name] = model.lacks;
+        }
+        model.lacks.merge(before);
       }
     }
     add_state();
@@ -210,7 +217,7 @@ class GraphReader {
   std::map<std::string, std::string> assigned_;     ///< and after it
 };
 
-ModelFile read_net(const Tag& net, const Path& path) {
+ModelFile read_net(const Tag& net, WeightFile weights) {
   if (lower_case(net.name) != "net") {
     throw InputError("it is XML, but no OpenVINO model; give the file that save_model wrote");
   }
@@ -219,7 +226,7 @@ ModelFile read_net(const Tag& net, const Path& path) {
         "it is an IR of version {}, and Vicinal reads 10 and 11; convert the model again",
         version));
   }
-  Reading reading{WeightFile(path)};
+  Reading reading{std::move(weights)};
   reading.model.opset = onnx_opset;
   if (net.find("pre-process") != nullptr) reading.model.lacks.insert("the section pre-process");
   const Body whole = GraphReader(net, reading, false).read();
@@ -232,10 +239,14 @@ ModelFile read_net(const Tag& net, const Path& path) {
 
 ModelFile read_ir(const MappedFile& file) {
   try {
-    return read_net(parse_xml(file.text(), "model"), file.path());
+    return read_net(parse_xml(file.text(), "model"), WeightFile(file.path()));
   } catch (const InputError& error) {
     file.fail(error.what());
   }
+}
+
+ModelFile read_ir(std::string_view layers, Storage weights) {
+  return read_net(parse_xml(layers, "model"), WeightFile(std::move(weights)));
 }
 
 }  // namespace vicinal::imported::openvino

@@ -88,10 +88,10 @@ Tensor WeightFile::read(const Tag& layer, DType stored, DType wanted) {
   const Shape shape = fixed_shape_of(data);
   const Index bytes = count_of(shape) * size_of(stored);
   if (bytes == 0) return Tensor::host(wanted, shape);
-  if (!file_ && !is_there(path_)) {
+  if (!bytes_ && !is_there(path_)) {
     throw InputError(fmt::format("its weights are missing; put them in {}", path_.string()));
   }
-  const Storage& all = (file_ ? *file_ : file_.emplace(path_)).storage();
+  const Storage& all = bytes_ ? *bytes_ : bytes_.emplace(MappedFile(path_).storage());
   const Index offset = data.integer("offset");
   if (offset < 0 || data.integer("size") != bytes || offset > all.bytes - bytes) {
     data.fail(

@@ -27,13 +27,14 @@ std::optional<std::vector<Extent>> extents_of(const Tag& tag, std::string_view a
 class WeightFile {
  public:
   explicit WeightFile(Path model) : path_(std::move(model.replace_extension(".bin"))) {}
+  explicit WeightFile(Storage bytes) : path_("memory"), bytes_(std::move(bytes)) {}
 
   /// Of a Const layer whose elements are `stored`, as a `wanted`.
   Tensor read(const Tag& layer, DType stored, DType wanted);
 
  private:
   Path path_;
-  std::optional<MappedFile> file_;
+  std::optional<Storage> bytes_;
   /// Equal weights are written once, and so are held once.
   std::map<std::tuple<Index, Index, DType, DType>, Tensor> known_;
 };

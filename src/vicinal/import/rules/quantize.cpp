@@ -116,7 +116,7 @@ Array multiply_integers(const Call& call) {
   require(left.is_uniform_along(-1) && right.is_uniform_along(-2),
           "its scales or zero points vary along the axis that is summed");
   Array y = integer_product(left, right);
-  if (left.scales) y = requantized(call, y, left.scales, right.scales);
+  y = left.scales ? requantized(call, y, left.scales, right.scales) : cast(y, DType::int32);
   Shape shape = y.shape();
   if (a.rank() == 1) shape.erase(shape.end() - 2);
   if (b.rank() == 1) shape.pop_back();
@@ -127,8 +127,8 @@ Array convolve_integers(const Call& call) {
   const Slides slides = convolution_slides(call, second_factor(call).shape());
   const auto [image, weights] = factors_of(call, call[0], second_factor(call), 1, 0);
   Array y = integer_convolution(image, weights, call.integer("group", 1), slides);
-  if (!image.scales) return y;
-  if (call.has(8)) y = y + broadcast(along(call[8], 1, y.rank()), y.shape());
+  if (!image.scales) return cast(y, DType::int32);
+  if (call.has(8)) y = y + broadcast(along(widest(call[8]), 1, y.rank()), y.shape());
   return requantized(call, y, image.scales.reshape({}), along(weights.scales, 1, y.rank()));
 }
 
