@@ -48,7 +48,7 @@ test: tests
 test-install: tests
 	$(PYTHON) -m pytest tests/install/check_cmake.py tests/install/check_pip.py
 
-# Downloads all-MiniLM-L6-v2.
+# Downloads from Hugging Face.
 test-models: python
 	@scripts/setup.sh models
 	$(PYTHON) -m pytest tests/models/check_public.py

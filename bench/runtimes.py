@@ -1,8 +1,8 @@
 """Time public models in Vicinal against ONNX Runtime, on the CPU and with the same threads.
 
 Each is timed on inputs of one shape, through Vicinal's own API and through its provider, and then
-on inputs whose shapes are new each time. Every result is checked. The sentence encoder and the
-speech synthesiser are downloaded; the vision models are torchvision's, with random weights.
+on inputs whose shapes are new each time. Every result is checked. The sentence encoder, the
+speech synthesiser and DINOv2 are downloaded; the others are torchvision's, with random weights.
 """
 
 import argparse
@@ -32,12 +32,24 @@ PUBLIC = {
     "minilm-int8": (MINILM, "onnx/model_quantized.onnx"),
     "piper": ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
 }
+OF_IMAGES = ("dinov2", *VISION)
+
+
+class Dinov2(torch.nn.Module):
+    def __init__(self) -> None:
+        from transformers import AutoModel
+
+        super().__init__()
+        self.network = AutoModel.from_pretrained("facebook/dinov2-small")
+
+    def forward(self, x: torch.Tensor) -> Any:
+        return self.network(x).last_hidden_state
 
 
 def model_file(name: str, folder: Path) -> Path:
-    if name in VISION:
-        example = torch.randn(2, 3, 224, 224)
-        return export(folder / f"{name}.onnx", vision_model(name), {"x": 0}, example)
+    if name in OF_IMAGES:
+        module = vision_model(name) if name in VISION else Dinov2().eval()
+        return export(folder / f"{name}.onnx", module, {"x": 0}, torch.randn(2, 3, 224, 224))
     from huggingface_hub import hf_hub_download
 
     return Path(hf_hub_download(*PUBLIC[name]))
@@ -45,7 +57,7 @@ def model_file(name: str, folder: Path) -> Path:
 
 def inputs_for(name: str, step: int = 0) -> Inputs:
     """Each step has other shapes."""
-    if name in VISION:
+    if name in OF_IMAGES:
         return {"x": RANDOM.standard_normal((1 + step, 3, 224, 224), np.float32)}
     if name == "piper":
         phonemes = RANDOM.integers(14, 60, (1, 60 + step))
@@ -83,7 +95,7 @@ def compare(name: str, folder: Path, repeats: int) -> None:
     path = model_file(name, folder)
     same = inputs_for(name)
     # A larger batch of images is more work, and no model's usual way to change shape.
-    others = [] if name in VISION else [inputs_for(name, step) for step in range(1, 10)]
+    others = [] if name in OF_IMAGES else [inputs_for(name, step) for step in range(1, 10)]
     makers = {
         "ONNX Runtime": partial(session_on, path, RUNTIME),
         "Vicinal": partial(own_model, path),
@@ -106,7 +118,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    names = [*PUBLIC, *VISION]
+    names = [*PUBLIC, *OF_IMAGES]
     parser.add_argument("--models", nargs="+", default=names, choices=names)
     parser.add_argument("--repeats", type=int, default=31)
     options = parser.parse_args()

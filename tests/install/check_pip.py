@@ -6,19 +6,25 @@ VICINAL_FULL_WHEEL=1 it is built as a user's is.
 
 import json
 import os
+import platform
+import re
 import subprocess
 import sys
 
+import numpy as np
 import pandas as pd
+from onnx.helper import make_node
+from support.onnx_models import save_model
 from support.scripts import ROOT, run
 
 QUICK = "-Ccmake.define.VICINAL_CUDA=OFF", "-Ccmake.define.CMAKE_CXX_FLAGS_RELEASE=-DNDEBUG"
 PROGRAM = """
-import importlib.metadata, importlib.resources, sys, vicinal
+import importlib.metadata, importlib.resources, numpy, sys, vicinal
 assert importlib.metadata.version("vicinal") == vicinal.__version__
 assert (importlib.resources.files(vicinal) / "py.typed").is_file()
 model = vicinal.train(sys.argv[1], device="cpu")
 print(model.test_accuracy, *vicinal.predict(sys.argv[1], model).shape)
+assert vicinal.compile_model("m.onnx", device="cpu")(numpy.ones((2, 3), "f"))["y"].sum() == 24
 print(*{line.split()[-1] for line in open("/proc/self/maps") if ".so" in line})
 try:
     import vicinal.torch
@@ -53,12 +59,15 @@ def test_a_wheel_from_the_sdist_trains_with_nothing_but_what_pip_brings(tmp_path
     run(tools / "pip", "wheel", "--no-deps", *options, sdist, cwd=tmp_path, timeout=1800)
     run(tools / "pip", "install", "--no-compile", *tmp_path.glob("*.whl"))
 
+    x, w = np.ones((2, 3), np.float32), np.ones((3, 4), np.float32)
+    save_model(tmp_path / "m.onnx", [make_node("MatMul", "xw", "y")], {"x": x}, weights={"w": w})
     result, libraries, advice = run(
         tools / "python", "-Ic", PROGRAM, dataset, cwd=tmp_path
     ).splitlines()
     assert result == "1.0 20 2"
-    needed = [path for path in libraries.split() if "blas" in path or "fmt" in path]
-    assert needed
+    needed = [path for path in libraries.split() if re.search("blas|fmt|dnnl", path)]
+    assert "blas" in libraries
+    assert ("dnnl" in libraries) == (platform.machine() == "x86_64")
     assert all(path.startswith(str(tmp_path)) for path in needed)
     assert "pip install torch" in advice
     assert json.loads(run(tools / "vicinal", "train", dataset, "--json"))["test_accuracy"] == 1

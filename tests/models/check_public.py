@@ -6,12 +6,11 @@ import numpy as np
 import pytest
 import torch
 from exported import VISION, export, vision_model
+from runtimes import inputs_for, model_file
 from support.kernels import kernels_of
-from support.onnx_models import RANDOM, assert_as_in_onnxruntime, normal
+from support.onnx_models import RANDOM, assert_as_in_onnxruntime, in_onnxruntime, normal
 
 import vicinal
-
-MINILM = "Xenova/all-MiniLM-L6-v2"
 
 
 @pytest.fixture(scope="module", params=["cpu", "gpu"])
@@ -33,9 +32,7 @@ def sentences(count, length):
 def case(request, tmp_path_factory):
     """An ONNX file, inputs of two sizes, and the module if there is one."""
     if request.param == "minilm":
-        hub = pytest.importorskip("huggingface_hub")
-        folder = tmp_path_factory.mktemp("minilm")
-        path = hub.hf_hub_download(MINILM, "onnx/model.onnx", local_dir=folder)
+        path = model_file("minilm", tmp_path_factory.mktemp("minilm"))
         return path, [sentences(2, 24), sentences(3, 77)], None
     module = vision_model(request.param)
     path = tmp_path_factory.mktemp("vision") / "model.onnx"
@@ -49,6 +46,22 @@ def test_as_onnx(case, device, precision, tolerance):
     model = vicinal.compile_model(path, device=device.type, precision=precision)
     for inputs in samples:
         assert_as_in_onnxruntime(model, path, inputs, tolerance)
+
+
+@pytest.mark.parametrize(("name", "tolerance"), [("dinov2", 1e-4), ("piper", 2e-3)])
+def test_public_weights_give_what_onnxruntime_gives(device, tmp_path, name, tolerance):
+    path = model_file(name, tmp_path)
+    model = vicinal.compile_model(path, device=device.type)
+    for step in 0, 1, 0:
+        assert_as_in_onnxruntime(model, path, inputs_for(name, step), tolerance)
+
+
+def test_in_8_bits_an_encoder_is_as_near_to_its_floats_as_in_onnxruntime(device, tmp_path):
+    path, inputs = model_file("minilm-int8", tmp_path), inputs_for("minilm")
+    [exact] = in_onnxruntime(model_file("minilm", tmp_path), inputs)
+    [ours] = vicinal.compile_model(path, device=device.type)(inputs).values()
+    [theirs] = in_onnxruntime(path, inputs)
+    assert np.linalg.norm(ours - exact) < 1.1 * np.linalg.norm(theirs - exact)
 
 
 def test_as_ir(case, device, tmp_path):

@@ -28,7 +28,7 @@ def test_a_pyg_export_runs_on_graphs_of_other_sizes(device, tmp_path, kind):
     module = getattr(models, kind)(8, 16, 2, 4)
     path = export(tmp_path / "gnn.onnx", module, graph_of(30, 90), ANY_GRAPH)
     model = vicinal.compile_model(path, device=device.type)
-    for nodes, edges in (30, 90), (30, 90), (700, 20_000), (5, 1):
+    for nodes, edges in (30, 90), (30, 90), (700, 20_000), (5, 1), (5, 0):
         assert_as_in_onnxruntime(model, path, graph_of(nodes, edges))
 
 

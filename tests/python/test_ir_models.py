@@ -43,7 +43,7 @@ def gnn(request, tmp_path_factory):
 def test_a_pyg_model_runs_on_graphs_of_other_sizes(device, gnn):
     model, request = vicinal.compile_model(gnn, device=device.type), request_for(gnn)
     assert model.inputs == {"x": "float32 [?, ?]", "edge_index": "int64 [?, ?]"}
-    for nodes, edges in (30, 90), (30, 90), (700, 20_000), (5, 1):
+    for nodes, edges in (30, 90), (30, 90), (700, 20_000), (5, 1), (5, 0):
         assert_as_in_openvino(model, request, graph_of(nodes, edges))
 
 

@@ -138,6 +138,13 @@ def test_a_bad_option_is_named(name, tmp_path, options, cause):
         session_of(path, name, **options)
 
 
+def test_a_runtime_without_plugins_is_refused_with_both_versions(name, monkeypatch):
+    monkeypatch.delattr(onnxruntime, "register_execution_provider_library")
+    monkeypatch.setattr(onnxruntime, "__version__", "1.20.1")
+    with pytest.raises(vicinal.VicinalError, match=r"Runtime 1\.20\.1, .* needs 1\.24"):
+        vicinal.onnxruntime.register()
+
+
 def test_onnxs_own_tests_pass_wherever_the_runtime_alone_passes_them(name, capfd):
     def fault_in(case, provider, **options):
         try:
