@@ -14,7 +14,9 @@ from vicinal import _native
 from vicinal._arrays import existing_path
 from vicinal.errors import VicinalError
 
-_TYPES = {"boolean", "bf16", "f16", "f32", "f64"} | {f"{s}{n}" for s in "iu" for n in (8, 16, 32, 64)}
+_TYPES = {"boolean", "bf16", "f16", "f32", "f64"} | {
+    f"{s}{n}" for s in "iu" for n in (8, 16, 32, 64)
+}
 _ENDS = {"Parameter", "Result"}
 # These stay with the runtime, so that each request has a state of its own.
 _STATE = {"Assign", "ReadValue"}

@@ -127,6 +127,11 @@ CASES = {
         },
         {},
     ),
+    "no boxes": (
+        "NonMaxSuppression",
+        {"boxes": normal(1, 0, 4), "scores": normal(1, 3, 0), "most": np.array([5])},
+        {},
+    ),
     "odd power": ("Pow", {"x": np.full(1, -1, np.float32), "n": np.array([2**24 + 1])}, {}),
 }
 
@@ -170,6 +175,8 @@ def test_sequences_may_be_shorter_than_their_batch_but_no_longer(device, tmp_pat
     path = save_model(tmp_path / "lstm.onnx", [layer], inputs, outputs, weights)
     model = vicinal.compile_model(path, device=device.type)
     assert_as_in_onnxruntime(model, path, inputs)
+    no_steps = {"x": inputs["x"][:0], "lengths": 0 * inputs["lengths"]}
+    assert_as_in_onnxruntime(model, path, inputs | no_steps)
     with pytest.raises(vicinal.InputError, match="a sequence's length"):
         model(inputs | {"lengths": np.array([0, 2, 4], np.int32)})
 

@@ -1,5 +1,7 @@
 """What the passes make of dense models: the same results from fewer kernels."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -10,6 +12,7 @@ from torch import nn
 
 import vicinal
 
+ONEDNN = Path(vicinal.__file__).parent / "lib" / "vicinal" / "onednn.so"
 TOLERANCES = {"fp32": 1e-4, "tf32": 5e-3, "fp16": 1e-2, "bf16": 6e-2}
 
 
@@ -72,12 +75,14 @@ def test_norms_residuals_and_activations_go_into_convolutions(device, tmp_path, 
     path = export(tmp_path / "block.onnx", Block(), inputs, do_constant_folding=False)
     assert b"BatchNormalization" in path.read_bytes()
     kernels = checked_kernels(path, inputs, device, precision, tune=precision == "fp16")
-    op, copies = ("convolution", 2) if device.type == "cuda" else ("matmul", 3)
-    fused = [f"{op} + bias + relu", "max", "matmul + bias", "depthwise"]
-    fused += [f"{op} + residual + bias + relu"]
+    by_onednn = device.type == "cpu" and precision in ("fp32", "tf32") and ONEDNN.exists()
+    op = "convolution" if device.type == "cuda" or by_onednn else "matmul"
+    fused = [f"{op} + bias + relu", "max", "matmul + bias", f"{op} + residual + bias + relu"]
+    fused += ["convolution + bias" if by_onednn else "depthwise"]
     assert all(kernels.pop(name, 0) == 1 for name in fused), kernels
-    # The layout changes on the way in and out; the CPU copies the windows of two convolutions.
-    assert kernels.total() == copies, kernels
+    # The layout changes on the way in and out; a product needs a copy of its windows; and oneDNN's
+    # depthwise convolution takes in neither of the activations round it.
+    assert kernels.total() == (4 if by_onednn else 3 if op == "matmul" else 2), kernels
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])

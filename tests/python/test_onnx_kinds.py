@@ -55,7 +55,7 @@ def test_signals_of_any_length_are_convolved(device, tmp_path, op):
     for trial in range(40 if device.type == "cpu" else 6):
         groups, size, stride, dilation = (int(random.choice(n)) for n in ([1, 1, 2, 6], 8, 8, 3))
         size, stride, dilation = size + 1, stride // 2 * 2 or 1, dilation + 1
-        each = random.choice([1, 3, 16], 2)
+        each = random.choice([1, 3, 16], 2).tolist()
         reach = (size - 1) * dilation + 1
         options = {"group": groups, "strides": [stride], "dilations": [dilation]}
         options["pads"] = random.integers((reach + 1) // 2, size=2).tolist()
@@ -140,7 +140,10 @@ def test_unique_values_are_numpys(device, tmp_path):
 
 def test_a_loop_ends_when_its_data_say(device, tmp_path):
     def ports(**kinds):
-        return [helper.make_tensor_value_info(name, kind, None) for name, kind in kinds.items()]
+        return [
+            helper.make_tensor_value_info(name, kind, [3] if name in "hn" else [])
+            for name, kind in kinds.items()
+        ]
 
     real, truth = TensorProto.FLOAT, TensorProto.BOOL
     steps = [

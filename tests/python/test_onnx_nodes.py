@@ -4,12 +4,16 @@ onnx_nodes.txt lists those that must pass, on every device. Releases of the suit
 that this one lacks is passed over, and only the release in the list's first line must match it.
 """
 
+import copy
+import dataclasses
 import os
+import re
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
+from onnx.reference import ReferenceEvaluator
 from support.onnx_cases import node_cases, tolerance
 
 import vicinal
@@ -17,6 +21,8 @@ import vicinal
 # For running a part of them: "2/8" is the third of eight.
 PART, PARTS = map(int, os.getenv("VICINAL_NODE_TESTS", "0/1").split("/"))
 RELEASE, *LISTED = Path(__file__).with_name("onnx_nodes.txt").read_text().splitlines()
+# Their other inputs would not fit an empty first one; or they are another test's op, spelt out.
+UNFIT = re.compile("affine_grid|nllloss|nonmax|scatternd.*element|_sce_|split_variable|expanded")
 
 
 def as_array(value):
@@ -66,3 +72,32 @@ def test_those_listed_pass_and_the_rest_are_refused_by_name(cases, device, tmp_p
     assert not wrong, "\n".join(f"{name}: {cause}" for name, cause in wrong.items())
     unlisted = sorted(passed - set(LISTED)) if is_listed_release() else []
     assert not unlisted, "\n".join(["add these to onnx_nodes.txt:", *unlisted])
+
+
+def emptied(case):
+    """The case with no rows in the inputs that are shaped like its first, if ONNX has a result."""
+    model, [(inputs, _), *_] = copy.deepcopy(case.model), case.data_sets
+    for port in *model.graph.input, *model.graph.output:
+        port.type.tensor_type.ClearField("shape")
+    names = [port.name for port in model.graph.input]
+    try:
+        inputs = [x[:0] if x.shape == inputs[0].shape else x for x in inputs]
+        outputs = ReferenceEvaluator(model).run(None, dict(zip(names, inputs, strict=True)))
+    except Exception:
+        return None
+    return dataclasses.replace(case, model=model, data_sets=[(inputs, outputs)])
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_empty_inputs_give_what_onnxs_reference_gives(cases, device, tmp_path):
+    listed = set(LISTED)
+    chosen = [case for case in cases if case.name in listed and not UNFIT.search(case.name)]
+    empties = list(filter(None, map(emptied, chosen[PART::PARTS])))
+    wrong = {}
+    for case in empties:
+        try:
+            check(case, tmp_path / f"{case.name}.onnx", device.type)
+        except (vicinal.InputError, vicinal.VicinalError, AssertionError) as error:
+            wrong[case.name] = " ".join(str(error).split())[:300]
+    assert len(empties) > len(chosen) / PARTS / 2
+    assert not wrong, "\n".join(f"{name}: {cause}" for name, cause in wrong.items())

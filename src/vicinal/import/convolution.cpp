@@ -1,5 +1,6 @@
 // A convolution is cuDNN's or oneDNN's. Without them it is a formula if each channel has its own
-// filter, and otherwise a product over its windows, which for a window of one element copies nothing.
+// filter, and otherwise a product over its windows, which for a window of one element copies
+// nothing.
 #include "vicinal/import/convolution.hpp"
 
 #include "vicinal/import/algorithms.hpp"
@@ -67,8 +68,7 @@ class Convolver {
     const Index axes = std::ssize(slides_);
     const Axes order =
         joined(joined({0}, axes_from(2 + axes, 2 + 2 * axes)), joined(axes_from(2, 2 + axes), {1}));
-    return transpose(windows_of(x_, slides_, 0), order)
-        .reshape({pixels_, taps_, x_.shape()[1]});
+    return transpose(windows_of(x_, slides_, 0), order).reshape({pixels_, taps_, x_.shape()[1]});
   }
 
   Array depthwise(DType held) const {
@@ -142,9 +142,8 @@ class Convolver {
       return epilogue.applied_to(plain).buffer();
     }
     const Index channels = form.channels / groups_;
-    std::vector<View> views{
-        image, packed(with_zeros(channels_last(scaled.weights_, 2), channels),
-                      is_of_bytes() ? DType::int8 : form.dtype)};
+    std::vector<View> views{image, packed(with_zeros(channels_last(scaled.weights_, 2), channels),
+                                          is_of_bytes() ? DType::int8 : form.dtype)};
     if (epilogue.addend) views.push_back({epilogue.addend, 0, {}});
     if (epilogue.bias) views.push_back(packed(epilogue.bias, form.dtype));
     Cost cost = matmul_cost(stage.context(), {pixels_, filters_, taps_ * weights_.shape()[2]},

@@ -55,9 +55,8 @@ Array gathered(const Sketch& sketch, Indicator one, Expr rest) {
 Array scattered(const Sketch& sketch, Indicator one, Expr rest, Index axis) {
   const Shape& shape = sketch.shape();
   const Index rows = shape[one.axis];
-  const Array targets =
-      sketch.array(select(is_within(one.key, rows), clamped(one.key, rows), rows), DType::int64,
-                   {shape[axis]}, {sketch.place()[axis]});
+  const Array targets = sketch.array(select(is_within(one.key, rows), clamped(one.key, rows), rows),
+                                     DType::int64, {shape[axis]}, {sketch.place()[axis]});
   Axes order = axes_from(0, std::ssize(shape));
   std::erase_if(order, [&](Index other) { return other == axis || other == one.axis; });
   const Array updates = transpose(slice(whole_array(sketch, rest, sketch.dtype()), one.axis, 0, 1),

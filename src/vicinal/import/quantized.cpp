@@ -24,8 +24,7 @@ Integers shifted(const Quantized& x, DType dtype) {
   }
   const Index shift = own == dtype ? 0 : dtype == DType::uint8 ? 128 : -128;
   const auto moved = [shift](auto of) { return of[0] + shift; };
-  return {shift == 0 ? x.codes : map({x.codes}, dtype, moved),
-          map({x.zeros}, DType::int64, moved)};
+  return {shift == 0 ? x.codes : map({x.codes}, dtype, moved), map({x.zeros}, DType::int64, moved)};
 }
 
 bool are_all_zero(const Array& zeros) {
@@ -85,7 +84,8 @@ Array integer_convolution(const Quantized& image, const Quantized& weights, Inde
   const Shape filter = part_of(w.shape(), 1, rank);
   const Index filters = w.shape()[0];
   const Array y = x.zeros.reshape({});
-  Array sums = widest(convolution(a, w.reshape(joined({groups, filters / groups}, filter)), unpadded));
+  Array sums =
+      widest(convolution(a, w.reshape(joined({groups, filters / groups}, filter)), unpadded));
   if (!are_all_zero(y)) sums = sums - y * along(sums_along(w, axes_from(1, rank)), 1, rank);
   if (are_all_zero(z)) return sums;
   const Array windows =

@@ -5,8 +5,8 @@
 
 namespace vicinal::imported {
 
-/// Stands for (codes - zeros) * scales. Those two are scalars, or have the codes' axes and broadcast
-/// to them.
+/// Stands for (codes - zeros) * scales. Those two are scalars, or have the codes' axes and
+/// broadcast to them.
 struct Quantized {
   Array codes;
   Array zeros;

@@ -244,7 +244,8 @@ Stage::Finished Stage::finish(const std::vector<Value>& outputs) {
       bindings_.write_to(handed[j], tensors[j]);
       if (handed[j] != guarded[i]) results.push_back(handed[j]);
     }
-    guards.push_back({{ir::Program(results), bindings_}, evaluated_[numbers[i]].second, numbers[i]});
+    guards.push_back(
+        {{ir::Program(results), bindings_}, evaluated_[numbers[i]].second, numbers[i]});
     for (std::size_t j = 0; j < handed.size(); ++j) {
       bindings_.forget(handed[j]);
       bindings_.bind(handed[j], tensors[j]);

@@ -74,7 +74,8 @@ std::optional<dnn::Planned> planned(const Linear& op, const dnnl::primitive_desc
     return std::nullopt;
   }
   dnn::Planned made{static_cast<Index>(chosen.scratchpad_desc().get_size()), {}};
-  made.on = [op, chosen, simd, primitive = dnnl::primitive(chosen)](const std::vector<void*>& data, const Storage& workspace) -> Work {
+  made.on = [op, chosen, simd, primitive = dnnl::primitive(chosen)](
+                const std::vector<void*>& data, const Storage& workspace) -> Work {
     std::unordered_map<int, dnnl::memory> bound;
     for (std::size_t i = 0; const auto& [name, form] : op.arguments(chosen)) {
       bound[name] = {form, engine(), data[i++]};
@@ -86,8 +87,8 @@ std::optional<dnn::Planned> planned(const Linear& op, const dnnl::primitive_desc
       bound[DNNL_ARG_ATTR_SCALES | DNNL_ARG_SRC] = scale;
     }
     const auto rectified = static_cast<Index>(op.relu ? op.output.get_size() / sizeof(float) : 0);
-    return [primitive, stream = dnnl::stream(engine()), bound, simd,
-            rectified, output = static_cast<float*>(data.back())] {
+    return [primitive, stream = dnnl::stream(engine()), bound, simd, rectified,
+            output = static_cast<float*>(data.back())] {
       primitive.execute(stream, bound);
       relu(simd, output, rectified);
     };
@@ -170,15 +171,14 @@ std::optional<dnn::Planned> plan_product(const dnn::Product& op, Simd simd) {
     if (count == 1) strides[0] = std::max(rows * strides[1], columns * strides[2]);
     return Form(own({count, rows, columns}), type, own(strides));
   };
-  const Linear form{
-      .source = factor(op.shape[1], op.depth, source, op.of_left),
-      .weights = factor(op.depth, op.shape[2], weights, op.of_right),
-      .output = contiguous(own(op.shape), output),
-      .bias = op.has_bias ? contiguous(own({1, 1, op.shape[2]}), Type::f32) : Form(),
-      .packs = op.packs && op.shape[0] == 1,
-      .scale = op.scale,
-      .has_addend = op.has_addend,
-      .relu = op.relu};
+  const Linear form{.source = factor(op.shape[1], op.depth, source, op.of_left),
+                    .weights = factor(op.depth, op.shape[2], weights, op.of_right),
+                    .output = contiguous(own(op.shape), output),
+                    .bias = op.has_bias ? contiguous(own({1, 1, op.shape[2]}), Type::f32) : Form(),
+                    .packs = op.packs && op.shape[0] == 1,
+                    .scale = op.scale,
+                    .has_addend = op.has_addend,
+                    .relu = op.relu};
   return planned(form,
                  dnnl::matmul::primitive_desc(engine(), form.source, form.chosen_weights(),
                                               form.bias, form.output, form.attributes(),

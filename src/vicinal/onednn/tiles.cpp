@@ -18,7 +18,8 @@ dnn::Convolution tile_of(dnn::Convolution op) {
   dnn::Slide& slide = op.slides.front();
   const Index each = op.channels / op.groups * op.filters * slide.size;
   const Index wanted = std::min(least_products / each, 2 * slide.output - 1);
-  slide.output = static_cast<Index>(std::bit_floor<std::uint64_t>(std::clamp<Index>(wanted, 32, 1024)));
+  slide.output =
+      static_cast<Index>(std::bit_floor<std::uint64_t>(std::clamp<Index>(wanted, 32, 1024)));
   slide.input = (slide.output - 1) * slide.stride + slide.reach();
   slide.before = slide.after = 0;
   op.batches = 1;
@@ -29,9 +30,19 @@ std::optional<dnn::Planned> plan_tile(const dnn::Convolution& op, Simd simd) {
   static std::mutex mutex;
   static std::map<Shape, std::optional<dnn::Planned>> known;
   const dnn::Slide& slide = op.slides.front();
-  const Shape form{static_cast<Index>(op.dtype), static_cast<Index>(simd), op.channels, op.filters,
-                   op.groups, slide.output, slide.size, slide.stride, slide.dilation, Index{op.has_addend},
-                   Index{op.has_bias}, Index{op.relu}, thread_count()};
+  const Shape form{static_cast<Index>(op.dtype),
+                   static_cast<Index>(simd),
+                   op.channels,
+                   op.filters,
+                   op.groups,
+                   slide.output,
+                   slide.size,
+                   slide.stride,
+                   slide.dilation,
+                   Index{op.has_addend},
+                   Index{op.has_bias},
+                   Index{op.relu},
+                   thread_count()};
   const std::scoped_lock lock(mutex);
   if (!known.contains(form)) known[form] = plan_whole_convolution(op, simd);
   return known[form];
@@ -40,7 +51,8 @@ std::optional<dnn::Planned> plan_tile(const dnn::Convolution& op, Simd simd) {
 /// Rows of a signal: where they lie if it has them all, and otherwise in a copy with zeros.
 class Rows {
  public:
-  std::byte* of(void* signals, Index batch, Index length, Index row_bytes, Index first, Index count) {
+  std::byte* of(void* signals, Index batch, Index length, Index row_bytes, Index first,
+                Index count) {
     const Index begin = std::clamp<Index>(first, 0, length);
     const Index end = std::clamp<Index>(first + count, 0, length);
     own_ = {static_cast<std::byte*>(signals) + (batch * length + begin) * row_bytes,
@@ -73,7 +85,8 @@ void run_tiles(const dnn::Convolution& op, const dnn::Planned& planned,
     const Index batch = task / tiles;
     const Index first = task % tiles * tile.output;
     const auto sums = [&](Rows& held, void* all) {
-      return held.of(all, batch, slide.output, op.filters * Index{sizeof(float)}, first, tile.output);
+      return held.of(all, batch, slide.output, op.filters * Index{sizeof(float)}, first,
+                     tile.output);
     };
     std::vector<void*> data = whole;
     data[0] = rows[0].of(whole[0], batch, slide.input, op.channels * size_of(op.dtype),

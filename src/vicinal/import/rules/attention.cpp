@@ -115,19 +115,22 @@ Array rotate_pairs(const Call& call) {
   const Index pairs = turned / 2;
   const auto table = [&](const Array& all) {
     const Array own =
-        call.has(3) ? take(all, checked_indices(call, call[3], all.shape()[axis_in(0, all.rank())]), 0)
-                    : all;
-    return broadcast(widened(own), {shape[0], shape[2], pairs}).reshape({shape[0], 1, shape[2], pairs});
+        call.has(3)
+            ? take(all, checked_indices(call, call[3], all.shape()[axis_in(0, all.rank())]), 0)
+            : all;
+    return broadcast(widened(own), {shape[0], shape[2], pairs})
+        .reshape({shape[0], 1, shape[2], pairs});
   };
   const Array cosines = table(call[1]);
   const Array sines = table(call[2]);
   const bool is_interleaved = call.flag("interleaved");
   const Array a = slice(x.make_cheap(), 3, 0, pairs, is_interleaved ? 2 : 1);
   const Array b = slice(x, 3, is_interleaved ? 1 : pairs, pairs, is_interleaved ? 2 : 1);
-  const Shape half = joined(part_of(shape, 0, 3), is_interleaved ? Shape{pairs, 1} : Shape{1, pairs});
-  const Array both =
-      concatenate({(cosines * a - sines * b).reshape(half), (sines * a + cosines * b).reshape(half)},
-                  is_interleaved ? 4 : 3);
+  const Shape half =
+      joined(part_of(shape, 0, 3), is_interleaved ? Shape{pairs, 1} : Shape{1, pairs});
+  const Array both = concatenate(
+      {(cosines * a - sines * b).reshape(half), (sines * a + cosines * b).reshape(half)},
+      is_interleaved ? 4 : 3);
   const Array y = concatenate(
       {both.reshape(resized(shape, 3, turned)), slice(x, 3, turned, shape[3] - turned)}, 3);
   return cast(call[0].rank() == 3 ? swapped(y, 1, 2).reshape(call[0].shape()) : y, call[0].dtype());

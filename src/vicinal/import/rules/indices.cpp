@@ -216,8 +216,8 @@ Array write_to_cache(const Call& call) {
           [=, fault = call.outside(room)](const Place& place) {
             const Expr first = place.kernel->check(
                 firsts.at(place), place.whole(wraps ? Index{1} << 48 : room - count + 1), fault);
-            const Expr own =
-                wraps ? modulo(place[axis] + room - modulo(first, room), room) : place[axis] - first;
+            const Expr own = wraps ? modulo(place[axis] + room - modulo(first, room), room)
+                                   : place[axis] - first;
             return select(is_within(own, count), update.at(place.with(axis, clamped(own, count))),
                           cache.at(place));
           },

@@ -10,15 +10,14 @@ Array likelihood_loss(const Call& call, const Array& logs) {
   const Shape one_each = resized(logs.shape(), 1, 1);
   require(labels.shape() == joined({one_each[0]}, part_of(one_each, 2, logs.rank())),
           "its labels do not fit its scores");
-  const Array counts =
-      test_of(labels, [ignores = call.has("ignore_index"),
-                       ignored = call.integer("ignore_index", 0)](Expr label) {
-        return (equal(label, ignored) & ignores) ^ 1;
-      });
+  const Array counts = test_of(
+      labels, [ignores = call.has("ignore_index"), ignored = call.integer("ignore_index", 0)](
+                  Expr label) { return (equal(label, ignored) & ignores) ^ 1; });
   // A label does not count from the end.
   const Array chosen = checked_indices(
-      call, map({labels, counts}, DType::int64,
-                [=](auto of) { return select(of[1], select(of[0] < 0, classes, of[0]), 0); }),
+      call,
+      map({labels, counts}, DType::int64,
+          [=](auto of) { return select(of[1], select(of[0] < 0, classes, of[0]), 0); }),
       classes);
   const Array by_class =
       call.has(2) ? widened(call[2]).reshape({classes}) : filled(logs.dtype(), {classes}, 1);

@@ -43,8 +43,7 @@ Array quantize(const Call& call) {
   const DType precision = call.dtype("precision", call[1].dtype());
   require(is_real(precision), "Vicinal lacks scales that are integers");
   return quantized(call[0], for_each_element(call, call[1]),
-                   zero_points(call, call.dtype("output_dtype", DType::uint8)),
-                   precision);
+                   zero_points(call, call.dtype("output_dtype", DType::uint8)), precision);
 }
 
 Results dequantize(const Call& call) {
@@ -94,7 +93,8 @@ std::pair<Quantized, Quantized> factors_of(const Call& call, const Array& first,
                                            const Array& second, Index first_axis,
                                            Index second_axis) {
   if (call.layer.type.ends_with("Integer")) {
-    return {operand_of(call, first, 2, {}, first_axis), operand_of(call, second, 3, {}, second_axis)};
+    return {operand_of(call, first, 2, {}, first_axis),
+            operand_of(call, second, 3, {}, second_axis)};
   }
   return {operand_of(call, first, 2, 1, first_axis), operand_of(call, second, 5, 4, second_axis)};
 }

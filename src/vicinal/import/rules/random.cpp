@@ -1,10 +1,11 @@
 // A draw is a hash of the layer, its seed, the run and the element's position, so it is the same on
 // any device and in any kernel that reads it.
+#include "vicinal/core/random.hpp"
+
 #include <bit>
 #include <cmath>
 #include <numbers>
 
-#include "vicinal/core/random.hpp"
 #include "vicinal/import/rules.hpp"
 
 namespace vicinal::imported {

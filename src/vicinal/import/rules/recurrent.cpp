@@ -25,9 +25,13 @@ class Direction {
 
   /// The hidden states [time, batch, width], and the last state.
   std::pair<Array, CellState> run(const Array& x, CellState state, bool is_reversed) const {
+    const Index steps = x.shape()[0];
+    if (steps == 0) {  // as for sequences whose lengths are 0
+      const Array zeros = filled(x.dtype(), state.hidden.shape(), 0);
+      return {filled(x.dtype(), joined({0}, zeros.shape()), 0), {zeros, zeros}};
+    }
     Array terms = product(x, transpose(own(1)));
     if (call_.has(3)) terms = terms + bias(0);
-    const Index steps = x.shape()[0];
     Arrays all(steps);
     for (Index i = 0; i < steps; ++i) {
       const Index time = is_reversed ? steps - 1 - i : i;
@@ -155,9 +159,8 @@ std::vector<Function> functions_of(const Call& call, Index directions) {
 }
 
 Arrays recur(const Call& call) {
-  require(call[0].rank() == 3 && call[1].rank() == 3 && call[2].rank() == 3 &&
-              call[0].shape()[call.flag("layout") ? 1 : 0] > 0,
-          "its input and weights need three axes, and at least one step");
+  require(call[0].rank() == 3 && call[1].rank() == 3 && call[2].rank() == 3,
+          "its input and weights need three axes");
   const bool is_batch_first = call.flag("layout");
   const auto by_time = [&](const Array& x) { return is_batch_first ? transpose(x, {1, 0, 2}) : x; };
   const Array x = by_time(call[0]);

@@ -221,8 +221,8 @@ Array gemm(const Call& call) {
       return (is_real(value.type()) ? value : convert(value, Number::f64)) * by;
     });
   };
-  const Array y = times(product_of(call, call.flag("transA"), call.flag("transB")),
-                        call.real("alpha", 1));
+  const Array y =
+      times(product_of(call, call.flag("transA"), call.flag("transB")), call.real("alpha", 1));
   const double beta = call.real("beta", 1);
   return call.has(2) && beta != 0 ? y + broadcast(times(call[2], beta), y.shape()) : y;
 }

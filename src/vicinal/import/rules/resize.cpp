@@ -120,7 +120,9 @@ std::vector<Stretch> stretches_of(const Call& call) {
   const Axes axes = axes_in(call.integers("axes", axes_from(0, x.rank())), x.rank());
   const bool has_sizes = call.has(3) && call[3].size() > 0;
   const std::vector<double> wanted = call.has("scales") ? call.attribute("scales").reals
-      : reals_of(call[call.opset < 11 ? 1 : has_sizes ? 3 : 2]);
+                                                        : reals_of(call[call.opset < 11 ? 1
+                                                                        : has_sizes     ? 3
+                                                                                        : 2]);
   const std::vector<double> region =
       transformation_of(call) == "tf_crop_and_resize" ? reals_of(call[1]) : std::vector<double>();
   require(wanted.size() == axes.size() && (region.empty() || region.size() == 2 * axes.size()),

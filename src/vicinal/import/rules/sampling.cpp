@@ -57,8 +57,8 @@ Array sample_grid(const Call& call) {
           tap_at(aligns ? share * (extent - 1) : share * extent - 0.5, numbers[i], window[i]);
       weight = weight * tap.weight;
       if (padding == "zeros") is_inside = is_inside & is_within(tap.place, extent);
-      own.axes.push_back(
-          clamped(padding == "reflection" ? reflected(tap.place, extent, aligns) : tap.place, extent));
+      own.axes.push_back(clamped(
+          padding == "reflection" ? reflected(tap.place, extent, aligns) : tap.place, extent));
     }
     return select(is_inside, weight * x.at(own), 0);
   };
@@ -81,7 +81,8 @@ Array affine_grid(const Call& call) {
     for (Index i = 0; i < axes; ++i) {
       const Index extent = size[2 + i];
       const Expr from_centre = convert(2 * place[1 + i] + 1 - extent, sum.type());
-      sum = sum + factor(axes - 1 - i) * from_centre / std::max<Index>(extent - (aligns ? 1 : 0), 1);
+      sum =
+          sum + factor(axes - 1 - i) * from_centre / std::max<Index>(extent - (aligns ? 1 : 0), 1);
     }
     return sum;
   };
@@ -105,9 +106,8 @@ Array align_regions(const Call& call) {
   const Shape shape{images.size(), x.shape()[1], call.integer("output_height", 1),
                     call.integer("output_width", 1)};
   const bool is_centred =
-      call.opset >= 16 &&
-      call.choice("coordinate_transformation_mode", {"half_pixel", "output_half_pixel"}) ==
-          "half_pixel";
+      call.opset >= 16 && call.choice("coordinate_transformation_mode",
+                                      {"half_pixel", "output_half_pixel"}) == "half_pixel";
   const bool takes_max = call.choice("mode", {"avg", "max"}) == "max";
   constexpr Index most_samples = 1 << 12;
   const Index ratio = std::min(call.integer("sampling_ratio", 0), most_samples);
@@ -117,8 +117,9 @@ Array align_regions(const Call& call) {
     };
     const Expr span = side(5 - axis) - side(3 - axis);
     const Expr size = (is_centred ? span : larger(span, 1)) / shape[axis];
-    const Expr count = ratio > 0 ? place.whole(ratio)
-                                 : clamped(convert(apply(Code::ceil, size), Number::i64), most_samples);
+    const Expr count = ratio > 0
+                           ? place.whole(ratio)
+                           : clamped(convert(apply(Code::ceil, size), Number::i64), most_samples);
     return Bin{side(3 - axis) + convert(place[axis], size.type()) * size, size, count};
   };
   const auto samples = [bin](const Place& place) {
@@ -135,8 +136,8 @@ Array align_regions(const Call& call) {
       const Index extent = x.shape()[axis];
       const Expr number = convert(apply(Code::remainder, sample, count), size.type());
       const Expr source = start + (number + 0.5) * size / convert(count, size.type());
-      const Tap tap = tap_at(larger(smaller(source, extent - 1), 0),
-                             modulo(quotient(step, 4 - axis), 2), 2);
+      const Tap tap =
+          tap_at(larger(smaller(source, extent - 1), 0), modulo(quotient(step, 4 - axis), 2), 2);
       is_inside = is_inside & (source >= -1) & (source <= extent);
       weight = weight * tap.weight;
       own.axes[axis] = clamped(tap.place, extent);
@@ -147,10 +148,11 @@ Array align_regions(const Call& call) {
   const Steps steps{.join = takes_max ? Join::max : Join::sum,
                     .count = 16,
                     .own = [&](const Place& place) { return 4 * samples(place); }};
-  const Array y = map(fold("sample", x.dtype(), shape, steps, term),
-                      Array(DType::int64, shape, samples), [=](Expr all, Expr count) {
-                        return select(count > 0, takes_max ? all : all / convert(count, all.type()), 0);
-                      });
+  const Array y =
+      map(fold("sample", x.dtype(), shape, steps, term), Array(DType::int64, shape, samples),
+          [=](Expr all, Expr count) {
+            return select(count > 0, takes_max ? all : all / convert(count, all.type()), 0);
+          });
   return cast(y, call[0].dtype());
 }
 

@@ -190,8 +190,9 @@ Array pad(const Call& call) {
   const std::vector<Index> pads = call.integers(1, "pads");
   const Axes axes = call.has(3) ? axes_in(integers_of(call[3]), x.rank()) : axes_from(0, x.rank());
   require(pads.size() == 2 * axes.size(), "it needs two pads for each axis");
-  const Array filler =
-      call.has(2) && call[2].size() > 0 ? call[2].reshape({}) : filled(x.dtype(), {}, call.real("value", 0));
+  const Array filler = call.has(2) && call[2].size() > 0
+                           ? call[2].reshape({})
+                           : filled(x.dtype(), {}, call.real("value", 0));
   const std::string_view mode = call.choice("mode", {"constant", "reflect", "edge", "wrap"});
   for (std::size_t i = 0; i < axes.size(); ++i) {
     x = pad_axis(x, axes[i], pads[i], pads[axes.size() + i], mode, filler);

@@ -43,19 +43,18 @@ Arrays unique_entries(const Call& call) {
       transpose(x, joined(joined({axis}, axes_from(0, axis)), axes_from(axis + 1, x.rank()))), 1);
   const Array order = order_of_rows(rows);
   const Array sorted = take(rows, order, 0);
-  const Array differences =
-      map({slice(sorted, 0, 1, count - 1), slice(sorted, 0, 0, count - 1)}, DType::int64,
-          [](auto of) {
-            const Expr has_number = equal(of[0], of[0]) | equal(of[1], of[1]);
-            return has_number & (equal(of[0], of[1]) ^ 1);
-          });
+  const Array differences = map({slice(sorted, 0, 1, count - 1), slice(sorted, 0, 0, count - 1)},
+                                DType::int64, [](auto of) {
+                                  const Expr has_number = equal(of[0], of[0]) | equal(of[1], of[1]);
+                                  return has_number & (equal(of[0], of[1]) ^ 1);
+                                });
   const Array changes = map(reduce(differences, {1}, Join::sum).reshape({count - 1}),
                             [](Expr columns) { return columns > 0; });
   const Array begins = concatenate({filled(DType::int64, {1}, 1), changes}, 0).store();
   const Array starts = true_positions(begins).store();
-  const Array ends = concatenate(
-      {slice(starts, 0, 1, starts.size() - 1), filled(DType::int64, {1}, static_cast<double>(count))},
-      0);
+  const Array ends = concatenate({slice(starts, 0, 1, starts.size() - 1),
+                                  filled(DType::int64, {1}, static_cast<double>(count))},
+                                 0);
   Array firsts = pick(order, starts);
   Array counts = ends - starts;
   Array inverse = map(pick(scan(begins, 0, Join::sum), sorted_order(order)),
@@ -83,9 +82,9 @@ Array sides_of(const Call& call) {
 }
 
 Array select_boxes(const Call& call) {
-  require(call[1].rank() == 3 &&
-              call[0].shape() == Shape{call[1].shape()[0], call[1].shape()[2], 4},
-          "its boxes must be [image, box, 4], and its scores [image, class, box]");
+  require(
+      call[1].rank() == 3 && call[0].shape() == Shape{call[1].shape()[0], call[1].shape()[2], 4},
+      "its boxes must be [image, box, 4], and its scores [image, class, box]");
   const Index most = call.has(2) ? call.integer(2) : 0;
   if (most <= 0 || call[1].size() == 0) return counting({0, 3}, 0);
   Array scores = call[1];
@@ -111,11 +110,12 @@ Array select_boxes(const Call& call) {
                     });
   const double limit = call.has(3) ? reals_of(call[3].reshape({})).front() : 0;
   const Array stays = marks(suppress(take_along(scores, order, 2).store(), boxes.store(), limit));
-  const Array chosen = true_positions(
-      map(stays, scan(stays, 2, Join::sum), [most](Expr is_in, Expr n) { return is_in & (n <= most); }));
+  const Array chosen =
+      true_positions(map(stays, scan(stays, 2, Join::sum),
+                         [most](Expr is_in, Expr n) { return is_in & (n <= most); }));
   return {DType::int64, {chosen.size(), 3}, [=](const Place& place) {
-            const Place own =
-                place.of(place.kernel->unflatten(clamped(chosen.at(place.part(0, 1)), order.size()), order.shape()));
+            const Place own = place.of(place.kernel->unflatten(
+                clamped(chosen.at(place.part(0, 1)), order.size()), order.shape()));
             return select(place[1] < 2, select(place[1] < 1, own[0], own[1]), order.at(own));
           }};
 }

@@ -95,12 +95,12 @@ void write(const Lanes& lanes, Each each) {
   vectorized(lanes.simd, [&] { write_each(lanes.result, lanes.count, each); });
 }
 
-#define VICINAL_APPLY(name, ...)                          \
-  case Code::name:                                        \
-    return write(lanes, [left, right](Index i) -> T {     \
-      const T a = left[i];                                \
-      [[maybe_unused]] const T b = right[i];              \
-      return __VA_ARGS__;                                 \
+#define VICINAL_APPLY(name, ...)                      \
+  case Code::name:                                    \
+    return write(lanes, [left, right](Index i) -> T { \
+      const T a = left[i];                            \
+      [[maybe_unused]] const T b = right[i];          \
+      return __VA_ARGS__;                             \
     });
 
 // NOLINTBEGIN(misc-redundant-expression): a != a finds NaN
