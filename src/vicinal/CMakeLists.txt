@@ -154,10 +154,10 @@ vicinal_library(gnn
   PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 vicinal_library(import
-  SOURCES algorithms.cpp array.cpp attention.cpp call.cpp compiled_model.cpp convolution.cpp
-          boxes.cpp epilogue.cpp folds.cpp graph_ops.cpp indicators.cpp kernel.cpp lower.cpp
-          messages.cpp network.cpp plan.cpp product.cpp quantized.cpp
-          read.cpp rules.cpp runner.cpp sketch.cpp stage.cpp views.cpp weights.cpp
+  SOURCES algorithms.cpp array.cpp attention.cpp boxes.cpp call.cpp compiled_model.cpp
+          convolution.cpp edge_formula.cpp epilogue.cpp folds.cpp gathered.cpp graph_ops.cpp
+          indicators.cpp kernel.cpp lower.cpp messages.cpp network.cpp plan.cpp product.cpp
+          quantized.cpp read.cpp rules.cpp runner.cpp sketch.cpp stage.cpp views.cpp weights.cpp
           onnx/functions.cpp onnx/read.cpp onnx/tensors.cpp
           rules/attention.cpp rules/einsum.cpp rules/elementwise.cpp rules/indices.cpp
           rules/quantize.cpp rules/recurrent.cpp rules/reductions.cpp rules/resize.cpp
@@ -168,7 +168,7 @@ vicinal_library(import
           openvino/rules/elementwise.cpp openvino/rules/images.cpp openvino/rules/indices.cpp
           openvino/rules/priors.cpp openvino/rules/recurrent.cpp openvino/rules/reductions.cpp
           openvino/rules/shapes.cpp openvino/rules/windows.cpp
-  PUBLIC vicinal::nn vicinal::runtime)
+  PUBLIC vicinal::runtime)
 
 vicinal_library(fdtd
   SOURCES fdtdz.cpp ghosts.cpp layout.cpp problem.cpp recorder.cpp reference.cpp slab.cpp solve.cpp

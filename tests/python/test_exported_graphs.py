@@ -1,5 +1,9 @@
 """Exported GNNs run on our own aggregation and attention, on edges that their plans keep."""
 
+import json
+import math
+
+import numpy as np
 import pytest
 import torch
 from onnx.helper import make_node
@@ -13,6 +17,7 @@ from support.onnx_models import (
     normal,
     save_model,
 )
+from torch_geometric import nn as pyg
 from torch_geometric.nn import models
 
 import vicinal
@@ -33,6 +38,7 @@ def exported(folder, kind, **options):
         ("GIN", {}, "aggregate"),
         ("GAT", {}, "attention"),
         ("GAT", {"heads": 4}, "attention"),
+        ("GAT", {"heads": 2, "v2": True}, "attention"),
     ],
 )
 def test_a_planned_run_does_nothing_for_each_edge_but_pass_its_message(
@@ -44,13 +50,109 @@ def test_a_planned_run_does_nothing_for_each_edge_but_pass_its_message(
     assert_passes_messages(model, inputs, device, op)
 
 
-def test_attention_that_we_lack_still_runs_and_sorts_its_edges_once(device, tmp_path):
-    path, inputs = exported(tmp_path, "GAT", heads=2, v2=True), graph_of(50, 400)
+LAYERS = {
+    "gatv2": lambda: pyg.GATv2Conv(8, 6, heads=3, edge_dim=2, add_self_loops=False),
+    "transformer": lambda: pyg.TransformerConv(8, 4, heads=2, edge_dim=2),
+    "gine": lambda: pyg.GINEConv(torch.nn.Linear(8, 5), edge_dim=2),
+    "crystal": lambda: pyg.CGConv(8, 2),
+    "gated": lambda: pyg.ResGatedGraphConv(8, 7),
+    "cosine": pyg.AGNNConv,
+    "softmax of channels": lambda: pyg.GENConv(8, 8),
+    "film": lambda: pyg.FiLMConv(8, 12),
+}
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("fp16", 1e-2)])
+@pytest.mark.parametrize("name", LAYERS)
+def test_other_messages_are_never_stored(device, tmp_path, name, precision, tolerance):
+    torch.manual_seed(0)
+    names = ["x", "edge_index", "edge_attr"][: 3 if list(LAYERS).index(name) < 4 else 2]
+
+    def inputs(nodes, edges):
+        return dict(zip(names, [*graph_of(nodes, edges).values(), normal(edges, 2)], strict=False))
+
+    module = pyg.Sequential(", ".join(names), [(LAYERS[name](), ", ".join(names) + " -> x")])
+    free = ANY_GRAPH | {"edge_attr": {0: "edges"}}
+    path = export(tmp_path / "m.onnx", module, inputs(30, 90), {key: free[key] for key in names})
+    model = vicinal.compile_model(path, device=device.type, precision=precision)
+    assert_as_in_onnxruntime(model, path, graph := inputs(300, 9000), tolerance)
+    with vicinal.profile(device=device.type) as found:
+        model(graph)
+    shapes = [json.loads(row["name"][row["name"].index("[") :]) for row in found.ops[1:]]
+    # The edges' own features may be copied.
+    assert max(map(math.prod, shapes)) <= 9000 * 2, [row["name"] for row in found.ops]
+
+
+def test_an_mlp_on_edges_keeps_the_digits_of_near_points(device, tmp_path):
+    torch.manual_seed(0)
+    first = torch.nn.Linear(16, 16)
+    first.weight.data[:, :8] = 0
+    layer = pyg.EdgeConv(torch.nn.Sequential(first, torch.nn.ReLU(), torch.nn.Linear(16, 20)), "add")
+    inputs = graph_of(100, 2000)
+    inputs["x"] += 1e5
+    path = export(tmp_path / "m.onnx", layer, inputs)
     model = vicinal.compile_model(path, device=device.type)
     assert_as_in_onnxruntime(model, path, inputs)
-    kernels = kernels_of(model, inputs, device)
-    assert kernels["scatter"] > 0
-    assert kernels["sort"] == 0
+    assert kernels_of(model, inputs, device)["aggregate"] == 1
+
+
+def random_messages(random, heads, channels):
+    """Layers on [edge, head, channel], or on what broadcasts to that, and the last one's name."""
+    nodes = [
+        make_node("Gather", ["x", "sources"], ["v0"]),
+        make_node("Gather", ["x", "targets"], ["v1"]),
+        make_node("Gather", ["per_head", "targets"], ["v2"]),
+        make_node("Gather", ["table", "kinds"], ["v3"]),
+        make_node("MatMul", ["features", "weights"], ["mapped"]),
+        make_node("Reshape", ["mapped", "shape"], ["v4"]),
+    ]
+    values = [*(f"v{i}" for i in range(5)), "scalars", "row"]
+    of_one = ["Relu", "Tanh", "Sigmoid", "Abs", "Elu", "LeakyRelu", "Softplus", "Cos", "Neg", "Erf"]
+    for step in range(random.integers(2, 40 if heads * channels == 6 else 9)):
+        a, b, c = values[-1] if step else "v0", *random.choice(values, 2)
+        values.append(name := f"m{step}")
+        match random.choice(["one", "two", "two", "two", "sum", "choice"]):
+            case "one":
+                nodes.append(make_node(random.choice(of_one), [a], [name]))
+            case "two":
+                op = random.choice(["Add", "Sub", "Mul", "Max", "Min"])
+                nodes.append(make_node(op, [a, b][:: random.choice([1, -1])], [f"t{step}"]))
+                nodes.append(make_node("Softsign", [f"t{step}"], [name]))
+            case "sum":
+                op, axes = random.choice(["ReduceSum", "ReduceMean", "ReduceMax"]), ["last", "head"]
+                nodes.append(make_node(op, [a, axes[random.random() < 0.2]], [f"t{step}"]))
+                nodes.append(make_node("Mul", [f"t{step}", b], [name]))
+            case "choice":
+                nodes.append(make_node("Greater", [b, "scalars"], [f"t{step}"]))
+                nodes.append(make_node("Xor", [f"t{step}", "mask"], [f"u{step}"]))
+                nodes.append(make_node("Where", [random.choice(["t", "u"]) + str(step), a, c], [name]))
+    return [*nodes, make_node("Mul", [values[-1], "v0"], ["messages"])]
+
+
+def test_random_messages_give_what_onnxruntime_gives(device, tmp_path):
+    regions = 0
+    for seed in range(count := 300 if device.type == "cpu" else 15):
+        random = np.random.default_rng(seed)
+        heads, channels = [(1, 6), (2, 3), (4, 8), (1, 2), (3, 100)][seed % 5]
+        inputs = {"sources": random.integers(0, 9, 70), "targets": random.integers(-9, 8, 70)}
+        inputs |= {"kinds": random.integers(0, 3, 70), "mask": random.random((70, 1, 1)) < 0.5}
+        shapes = {"x": (9, heads, channels), "per_head": (9, heads, 1), "features": (70, 3)}
+        shapes |= {"scalars": (70, 1, 1), "table": (3, heads, channels)}
+        shapes |= {"weights": (3, heads * channels), "row": (1, heads, channels)}
+        inputs |= {name: random.standard_normal(each, np.float32) for name, each in shapes.items()}
+        weights = {name: inputs.pop(name) for name in ("table", "weights", "row")}
+        weights |= {"shape": [-1, heads, channels], "last": [2], "head": [1]}
+        reduction = random.choice(["add", "max", "min"])
+        nodes = [
+            *random_messages(random, heads, channels),
+            make_node("Unsqueeze", ["targets", "head"], ["places"]),
+            make_node("ScatterND", ["x", "places", "messages"], ["y"], reduction=reduction),
+        ]
+        path = save_model(tmp_path / f"{seed}.onnx", nodes, inputs, weights=weights)
+        model = vicinal.compile_model(path, device=device.type)
+        assert_as_in_onnxruntime(model, path, inputs)
+        regions += "scatter" not in kernels_of(model, inputs, device)
+    assert regions > count / 2
 
 
 def test_the_plan_is_kept_only_while_the_edges_stay_the_same(device, tmp_path):

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "vicinal/import/messages.hpp"
+#include "vicinal/import/sketch.hpp"
 #include "vicinal/kernels/sort/sort.hpp"
 
 namespace vicinal::imported {
@@ -147,10 +148,15 @@ Array scatter_rows(const Scatter& scatter) {
            [&](const Place& place, Expr step) {
              return select(step > 0, update(place, start(place, 0) + step - 1), data.at(place));
            });
-  if (const Buffer& made = joined.buffer(); made.stage != nullptr) {
-    made.stage->set_origin(made.value, scatter);
+  return with_origin(joined, scatter);
+}
+
+Array with_origin(const Array& result, const Scatter& scatter) {
+  const std::optional<View> view = Sketch(result.store()).view();
+  if (view && view->is_whole(result.shape()) && view->memory->stage() != nullptr) {
+    view->memory->stage()->set_origin(view->memory->buffer().value, scatter);
   }
-  return joined;
+  return result;
 }
 
 }  // namespace vicinal::imported

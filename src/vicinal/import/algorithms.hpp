@@ -25,6 +25,8 @@ struct Scatter {
 };
 
 Array scatter_rows(const Scatter& scatter);
+/// Stores its result, in which a later pass may find a softmax's peak or sum.
+Array with_origin(const Array& result, const Scatter& scatter);
 
 /// As NumPy's matmul. The factors are of one type; or of uint8 and int8, which give int32.
 Array product(const Array& left, const Array& right);

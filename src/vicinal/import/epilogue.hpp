@@ -20,6 +20,13 @@ struct LinearEpilogue {
   Array applied_to(const Array& y) const;
 };
 
+/// The origin of a product of two matrices. The epilogue's factors are in the right one.
+struct PlainProduct {
+  Array left;
+  Array right;
+  LinearEpilogue epilogue;
+};
+
 /// Which parts an op can take.
 struct Takes {
   bool scale = false;

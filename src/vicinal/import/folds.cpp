@@ -8,7 +8,7 @@ namespace vicinal::imported {
 namespace {
 
 /// A formula with totals. It takes in any elementwise work on its result.
-class PendingFormula final : public Pending {
+class PendingFormula final : public Pending, public std::enable_shared_from_this<PendingFormula> {
  public:
   PendingFormula(std::string name, Shape shape, ir::Loop loop)
       : name_(std::move(name)), shape_(std::move(shape)), loop_(loop) {}
@@ -29,7 +29,26 @@ class PendingFormula final : public Pending {
     return defer(made->kernel_.stage(), {held, count_of(made->shape_)}, made);
   }
 
-  Buffer run() const override { return kernel_.run(value_, name_, held_, shape_, loop_); }
+  Buffer run() const override {
+    const Buffer made = kernel_.run(value_, name_, held_, shape_, loop_);
+    const auto is_other_total = [](const ir::Instruction& each) {
+      return each.code == Code::total &&
+             (each.b != ir::no_operand || static_cast<Join>(each.bits) != Join::sum);
+    };
+    if (made.stage == nullptr || loop_.is_written ||
+        std::ranges::any_of(kernel_.code(), is_other_total)) {
+      return made;
+    }
+    const auto at = [whole = shared_from_this()](Kernel& other, Expr position) {
+      Substitutions bound;
+      for (const Expr part : Sketch::parts_of(whole->value_)) {
+        if (part.made().code == Code::item) bound[part.place] = position;
+      }
+      return other.copy(whole->value_, bound);
+    };
+    made.stage->set_origin(made.value, PlainSum{loop_.steps, at});
+    return made;
+  }
 
   Array absorb(const Sketch& reader, Expr load) const override {
     constexpr Index most_instructions = 300;

@@ -13,6 +13,12 @@ struct Steps {
   DType held = DType::float32;  ///< what a result of float32 is stored as
 };
 
+/// The origin of a fold that only sums, over a fixed number of steps.
+struct PlainSum {
+  Index steps;
+  std::function<Expr(Kernel&, Expr position)> at;
+};
+
 /// Each element joins `term` over its steps. The functions are called before it returns.
 Array fold(const std::string& name, DType dtype, const Shape& shape, const Steps& steps,
            const std::function<Expr(const Place&, Expr step)>& term);

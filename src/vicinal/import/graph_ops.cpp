@@ -7,7 +7,6 @@
 #include "vicinal/ir/elementwise.hpp"
 #include "vicinal/ir/epilogue.hpp"
 #include "vicinal/ir/segments.hpp"
-#include "vicinal/nn/operators.hpp"
 
 namespace vicinal::imported {
 namespace {
@@ -15,6 +14,17 @@ namespace {
 Value on_stage(Stage& stage, const Buffer& buffer) {
   return buffer.constant ? stage.constant(buffer.constant) : buffer.value;
 }
+
+/// In the type that the precision gives rows, in order.
+Value source_rows(const KeptGraph& graph, const Array& rows) {
+  const DType held = graph.stage->storage_for(rows.dtype());
+  const View view =
+      view_in(rows, held, [&](const View& found) { return found.is_whole(rows.shape()); });
+  return viewed_as(graph, view.memory->buffer(),
+                   ir::Type::matrix(graph.edges.sources(), rows.shape()[1], held));
+}
+
+}  // namespace
 
 Value viewed_as(const KeptGraph& graph, const Buffer& buffer, const ir::Type& type) {
   return ir::reshape(on_stage(*graph.stage, buffer), type);
@@ -26,17 +36,6 @@ Buffer as_buffer(const KeptGraph& graph, Value rows) {
           ir::reshape(
               rows, {.dtype = rows.dtype(), .array = {graph.topology().targets(), rows.width()}})};
 }
-
-/// In the type that the precision gives rows, in order.
-Value source_rows(const KeptGraph& graph, const Array& rows, Index heads) {
-  const DType held = graph.stage->storage_for(rows.dtype());
-  const View view =
-      view_in(rows, held, [&](const View& found) { return found.is_whole(rows.shape()); });
-  return viewed_as(graph, view.memory->buffer(),
-                   {held, graph.edges.sources(), heads, rows.shape()[1] / heads});
-}
-
-}  // namespace
 
 std::optional<KeptGraph> keep_graph(Stage& stage, const Array& sources, const Array& targets,
                                     Index source_count, Index target_count) {
@@ -63,7 +62,7 @@ Array aggregate(const KeptGraph& graph, const Array& rows, const Array& weights,
   const Index own = rows.shape()[1];
   const bool pads = own > 2 && topology.edges() >= 8 * (topology.sources() + topology.targets());
   const Index width = pads ? round_up(own, 16 / size_of(held)) : own;
-  const Value sources = source_rows(graph, with_zeros(rows, width), 1);
+  const Value sources = source_rows(graph, with_zeros(rows, width));
   const Value of_edge =
       weights ? viewed_as(graph, weights.buffer(), ir::Type::scalar(graph.edges.edges())) : Value();
 
@@ -79,19 +78,6 @@ Array aggregate(const KeptGraph& graph, const Array& rows, const Array& weights,
       std::make_shared<PendingLinear>(LinearOp{width, {.bias = true}, run}, LinearEpilogue());
   return slice({defer(graph.stage, {held, count_of(shape)}, pending), rows.dtype(), shape}, 1, 0,
                own);
-}
-
-Array attend(const KeptGraph& graph, const Array& rows, const AdditiveScores& scores) {
-  const Index heads = scores.of_targets.shape()[1];
-  const Value values = source_rows(graph, rows, heads);
-  const Value of_sources = viewed_as(graph, scores.of_sources.buffer(),
-                                     ir::Type::per_head(graph.edges.sources(), heads));
-  const Value of_targets = viewed_as(graph, scores.of_targets.buffer(),
-                                     ir::Type::per_head(graph.edges.targets(), heads));
-  const Value sums = nn::additive_attention(graph.edges, values, of_sources, of_targets,
-                                            static_cast<float>(scores.slope));
-  const Shape shape{graph.topology().targets(), rows.shape()[1]};
-  return {Array(as_buffer(graph, sums), shape).memory(), rows.dtype(), shape};
 }
 
 }  // namespace vicinal::imported

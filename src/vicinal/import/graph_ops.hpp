@@ -1,4 +1,4 @@
-// Aggregation and attention in the IR's own primitives, on edges that a plan keeps.
+// Aggregation in the IR's own primitives, on edges that a plan keeps.
 #pragma once
 
 #include <optional>
@@ -19,19 +19,14 @@ struct KeptGraph {
 std::optional<KeptGraph> keep_graph(Stage& stage, const Array& sources, const Array& targets,
                                     Index source_count, Index target_count);
 
+/// The same elements, for the IR's ops; and back, from those with a row for each target.
+Value viewed_as(const KeptGraph& graph, const Buffer& buffer, const ir::Type& type);
+Buffer as_buffer(const KeptGraph& graph, Value rows);
+
 /// As a column.
 Array in_degrees(const KeptGraph& graph);
 
 /// `weights` has one for each edge, or is empty. A node without in-edges gets 0.
 Array aggregate(const KeptGraph& graph, const Array& rows, const Array& weights, Join join);
-
-/// An edge's score in each head is leaky_relu(of_sources[source] + of_targets[target]).
-struct AdditiveScores {
-  Array of_sources;
-  Array of_targets;
-  double slope;
-};
-
-Array attend(const KeptGraph& graph, const Array& rows, const AdditiveScores& scores);
 
 }  // namespace vicinal::imported

@@ -101,11 +101,17 @@ Expr Kernel::load(const SharedMemory& memory, Expr position) {
 
 Expr Kernel::check(Expr index, Expr extent, const std::string& fault) {
   if (index.range().lies_in({0, extent.range().least - 1})) return index;
+  if (sees_through) {
+    const auto known = std::ranges::find_if(code(), [&](const ir::Instruction& each) {
+      return each.code == Code::check && each.a == index.place && each.b == extent.place;
+    });
+    if (known != code().end()) return index.operand(static_cast<int>(known - code().begin()));
+  }
   return add({.code = Code::check,
               .type = Number::i64,
               .a = index.place,
               .b = extent.place,
-              .bits = number_in(faults, sees_through && !faults.empty() ? faults.front() : fault)});
+              .bits = number_in(faults, fault)});
 }
 
 Stage* Kernel::stage() const {

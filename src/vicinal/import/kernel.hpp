@@ -71,7 +71,7 @@ struct Kernel : ir::Builder {
   std::vector<SharedMemory> memories;
   std::vector<std::string> faults;
   int visits = 0;  ///< to arrays
-  /// For comparing values: stored formulas are written out again, and all faults are one.
+  /// For comparing values: stored formulas are written out again, and an index is checked once.
   bool sees_through = false;
 
   Expr load(const SharedMemory& memory, Expr position);

@@ -1,16 +1,14 @@
-// Finds gather, scale and scatter, as exported GNNs have them, and gives them back to our kernels.
+// Finds the message passing of exported GNNs, and gives it back to our SpMM or to a region.
 #include "vicinal/import/messages.hpp"
 
 #include <algorithm>
 
-#include "vicinal/import/graph_ops.hpp"
-#include "vicinal/import/sketch.hpp"
+#include "vicinal/import/edge_formula.hpp"
 
 namespace vicinal::imported {
 namespace {
 
-/// Of the updates, seen as [edge, head, column].
-enum Axis : std::uint8_t { edge_axis, head_axis, column_axis };
+enum Axis : std::uint8_t { edge_axis, column_axis };
 
 /// Weights that differ between heads are found by dividing a column by the heads' width.
 Index heads_of(const Array& updates) {
@@ -27,26 +25,22 @@ Index heads_of(const Array& updates) {
 /// A message is the product of these.
 class Factors {
  public:
-  Factors(const Array& updates, bool sees_through) : sketch(updates, sees_through) {
-    collect(sketch.value(), false);
-  }
-
-  /// A value that varies along edges only through `node`, as a matrix with a row for each node.
-  Array of_nodes(Expr value, Expr node, DType dtype, Index width) const {
-    if (sketch.axes_of(value, node)[edge_axis]) return {};
-    const Index nodes = node.range().most + 1;
-    const Place& place = sketch.place();
-    const Shape shape{nodes, sketch.shape()[head_axis], width};
-    return as_matrix(sketch.array(value, dtype, shape, {node, place[1], place[2]}), 1);
-  }
+  explicit Factors(const Array& updates) : sketch(updates) { collect(sketch.value(), false); }
 
   /// The index by which the rows are gathered: the last that they check.
-  std::optional<Expr> source() const {
+  std::optional<Expr> source(Index targets) const {
     if (!rows || divides_rows) return std::nullopt;
     for (const Expr part : Sketch::parts_of(*rows)) {
       if (part.made().code != Code::check) continue;
       const std::vector<bool> varies = sketch.axes_of(part);
-      if (varies[edge_axis] && !varies[head_axis] && !varies[column_axis]) return part;
+      if (varies[edge_axis] && !varies[column_axis]) return part;
+    }
+    // Messages that had to be stored, such as an MLP's, are their own sources. Narrower ones are
+    // mostly a softmax's terms, which will never run.
+    constexpr Index least_width = 16;
+    if (Sketch::is_load(unrounded(*rows)) && sketch.view_at(unrounded(*rows)) &&
+        sketch.shape()[column_axis] >= least_width && sketch.shape()[edge_axis] > targets) {
+      return sketch.place()[edge_axis];
     }
     return std::nullopt;
   }
@@ -74,69 +68,6 @@ class Factors {
   }
 };
 
-/// GAT's coefficients are exp(score - peak[target]) / (sum[target] + tiny), where the peak and the
-/// sum are scatters of their own, and the score is leaky_relu(u[source] + t[target]).
-class SoftmaxReader {
- public:
-  SoftmaxReader(const Scatter& scatter, const Array& updates)
-      : factors_(updates, /*sees_through=*/true),
-        target_(scatter.targets.at(factors_.sketch.place().part(0, 1))) {}
-
-  std::optional<AdditiveScores> read() const {
-    const std::optional<Expr> source = factors_.source();
-    if (!source || factors_.above.size() != 1 || factors_.below.size() != 1 ||
-        target_.made().code != Code::check) {
-      return std::nullopt;
-    }
-    const Expr power = unrounded(factors_.above[0]);
-    Expr sum = unrounded(factors_.below[0]);
-    constexpr double tiny = 1e-12;
-    if (is(sum, Code::add) && std::abs(sum.b().known_real().value_or(1)) <= tiny) sum = sum.a();
-    if (!is(power, Code::exp) || !is(unrounded(power.a()), Code::subtract)) return std::nullopt;
-    const Expr lowered = unrounded(power.a());
-    const Expr score = unrounded(lowered.a());
-    if (!joins(sum, power, Join::sum) || !joins(lowered.b(), score, Join::max)) return std::nullopt;
-    return scores_of(score, *source);
-  }
-
- private:
-  static bool is(Expr value, Code code) { return value.made().code == code; }
-
-  /// Whether `value` is `term` joined over the edges into this edge's target.
-  bool joins(Expr value, Expr term, Join join) const {
-    const Sketch& sketch = factors_.sketch;
-    value = unrounded(value);
-    if (!Sketch::is_load(value)) return false;
-    const Buffer& held = sketch.memory_of(value)->held;
-    const Scatter* made = held.value ? held.stage->origin<Scatter>(held.value) : nullptr;
-    const Place own = sketch.place().part(0, 2);
-    const Shape shape = part_of(sketch.shape(), 0, 2);
-    return made != nullptr && made->join == join && made->updates.shape() == shape &&
-           (join == Join::max || is_zero(made->data)) &&
-           value.a() == target_ * shape[head_axis] + own[head_axis] &&
-           made->targets.at(own.part(0, 1)) == target_ && unrounded(made->updates.at(own)) == term;
-  }
-
-  std::optional<AdditiveScores> scores_of(Expr score, Expr source) const {
-    if (!is(score, Code::select)) return std::nullopt;
-    const Expr given = score.operand(score.made().c);
-    const double slope = is(score.b(), Code::multiply) ? score.b().b().known_real().value_or(0) : 0;
-    const Expr sum = unrounded(given);
-    if (score != select(given < 0, given * slope, given) || !is(sum, Code::add)) {
-      return std::nullopt;
-    }
-    for (const auto& [first, second] : {std::pair(sum.a(), sum.b()), std::pair(sum.b(), sum.a())}) {
-      AdditiveScores scores{factors_.of_nodes(first, source, DType::float32, 1),
-                            factors_.of_nodes(second, target_, DType::float32, 1), slope};
-      if (scores.of_sources && scores.of_targets) return scores;
-    }
-    return std::nullopt;
-  }
-
-  Factors factors_;
-  Expr target_;
-};
-
 /// Empty if it is 1 for all edges.
 Array weights_of(const Factors& factors, Expr model) {
   if (factors.above.empty() && factors.below.empty()) return {};
@@ -147,41 +78,51 @@ Array weights_of(const Factors& factors, Expr model) {
   return sketch.array(weight, DType::float32, {sketch.shape()[edge_axis]}, {sketch.place()[0]});
 }
 
-}  // namespace
-
-Array as_message_passing(const Scatter& scatter) {
-  const DType dtype = scatter.data.dtype();
-  const Index edges = scatter.targets.size();
-  const Index width = scatter.data.shape()[1];
-  if (!is_float(dtype) || scatter.join == Join::none || scatter.join == Join::product ||
-      width < 2 || scatter.updates.size() == 0) {
-    return {};
-  }
-  const Index heads = heads_of(scatter.updates);
-  const Array updates = scatter.updates.reshape({edges, heads, width / heads});
-  const Factors factors(updates, /*sees_through=*/false);
-  const std::optional<Expr> source = factors.source();
-  Stage* stage = factors.sketch.stage();
-  if (!source || stage == nullptr) return {};
-  const Expr gathered = factors.rows.value_or(Expr());
-  const Array rows = factors.of_nodes(gathered, *source, dtype, width / heads);
-  if (!rows) return {};
-  const std::optional<AdditiveScores> scores =
-      scatter.join == Join::sum ? SoftmaxReader(scatter, updates).read() : std::nullopt;
-  if (!scores && heads > 1) return {};
-
-  const std::optional<KeptGraph> graph = keep_graph(
-      *stage, factors.sketch.array(*source, DType::int64, {edges}, {factors.sketch.place()[0]}),
-      scatter.targets, rows.shape()[0], scatter.data.shape()[0]);
-  if (!graph) return {};
-  const Array joined = scores
-                           ? attend(*graph, rows, *scores)
-                           : aggregate(*graph, rows, weights_of(factors, gathered), scatter.join);
-  if (scatter.join == Join::sum) return is_zero(scatter.data) ? joined : joined + scatter.data;
-  return map({scatter.data, joined, in_degrees(*graph)}, dtype,
+/// The scatter's start values, joined with what arrived.
+Array onto_data(const Scatter& scatter, const KeptGraph& graph, const Array& arrived) {
+  if (scatter.join == Join::sum) return is_zero(scatter.data) ? arrived : arrived + scatter.data;
+  return map({scatter.data, arrived, in_degrees(graph)}, arrived.dtype(),
              [code = code_of(scatter.join)](std::span<const Expr> of) {
                return select(of[2] > 0, apply(code, of[0], of[1]), of[0]);
              });
+}
+
+/// Empty unless each message is a source's row times a number.
+Array as_spmm(const Scatter& scatter) {
+  const Factors factors(scatter.updates);
+  const Sketch& sketch = factors.sketch;
+  const std::optional<Expr> source = factors.source(std::max<Index>(scatter.data.shape()[0], 1));
+  const Expr gathered = factors.rows.value_or(Expr());
+  if (!source || sketch.stage() == nullptr || sketch.axes_of(gathered, *source)[edge_axis]) {
+    return {};
+  }
+  const Shape shape{source->range().most + 1, sketch.shape()[column_axis]};
+  const std::optional<KeptGraph> graph = keep_graph(
+      *sketch.stage(),
+      sketch.array(*source, DType::int64, scatter.targets.shape(), {sketch.place()[edge_axis]}),
+      scatter.targets, shape[0], scatter.data.shape()[0]);
+  if (!graph) return {};
+  const Array rows =
+      sketch.array(gathered, sketch.dtype(), shape, {*source, sketch.place()[column_axis]});
+  return onto_data(scatter, *graph,
+                   aggregate(*graph, rows, weights_of(factors, gathered), scatter.join));
+}
+
+}  // namespace
+
+Array as_message_passing(const Scatter& scatter) {
+  const Index width = scatter.data.shape()[1];
+  if (!is_float(scatter.data.dtype()) || scatter.join == Join::none ||
+      scatter.join == Join::product || width < 2 || scatter.updates.size() == 0) {
+    return {};
+  }
+  const Index heads = heads_of(scatter.updates);
+  EdgeFormula formula(scatter,
+                      scatter.updates.reshape({scatter.targets.size(), heads, width / heads}));
+  if (Array sums = formula.has_softmax() ? Array() : as_spmm(scatter)) return sums;
+  const std::optional<KeptGraph> graph = formula.keep_graph(scatter.data.shape()[0]);
+  const Array arrived = graph ? formula.reduced(*graph, scatter.join) : Array();
+  return graph && arrived ? with_origin(onto_data(scatter, *graph, arrived), scatter) : Array();
 }
 
 }  // namespace vicinal::imported

@@ -6,6 +6,7 @@
 #include "vicinal/import/algorithms.hpp"
 #include "vicinal/import/attention.hpp"
 #include "vicinal/import/epilogue.hpp"
+#include "vicinal/import/gathered.hpp"
 #include "vicinal/import/indicators.hpp"
 #include "vicinal/kernels/matmul/matmul.hpp"
 
@@ -149,7 +150,12 @@ Array library_product(const Array& left, const Array& right, MatmulSize size) {
   const auto second = op.takes.factors ? std::nullopt : std::optional(BlasFactor(columns, dtype));
   op.run = [=](const LinearEpilogue& epilogue) {
     const Array weights = epilogue.factors ? widened(columns) * epilogue.factors : columns;
-    return multiply(first, second ? *second : BlasFactor(weights, dtype), shape, size, epilogue);
+    const Buffer made =
+        multiply(first, second ? *second : BlasFactor(weights, dtype), shape, size, epilogue);
+    if (is_plain && made.stage != nullptr) {
+      made.stage->set_origin(made.value, PlainProduct{left, as_matrix(weights, 2), epilogue});
+    }
+    return made;
   };
   return {
       defer(stage, {dtype, count_of(shape)}, std::make_shared<PendingLinear>(op, LinearEpilogue())),
@@ -239,6 +245,7 @@ Array product(const Array& left, const Array& right) {
     if (left.rank() > 2) {
       return product(as_matrix(left, left.rank() - 1), right).reshape(joined(leading, {columns}));
     }
+    if (Array gathered = as_product_of_gathered_rows(left, right)) return gathered;
   }
 
   const Shape batches = broadcast_shape(part_of(leading, 0, left.rank() - 2), right_batches);

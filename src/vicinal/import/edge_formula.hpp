@@ -1,0 +1,44 @@
+// Any message function of an exported GNN, written in the IR's ops so that it becomes a region.
+#pragma once
+
+#include <map>
+
+#include "vicinal/import/algorithms.hpp"
+#include "vicinal/import/graph_ops.hpp"
+#include "vicinal/import/sketch.hpp"
+
+namespace vicinal::imported {
+
+/// It sees through what earlier layers stored for each edge, and nothing then runs those.
+class EdgeFormula {
+ public:
+  /// `updates` are the scatter's, as [edge, head, channel].
+  EdgeFormula(const Scatter& scatter, const Array& updates);
+
+  bool has_softmax() const;
+  /// Absent if no rows are gathered by another index than the targets.
+  std::optional<KeptGraph> keep_graph(Index target_count) const;
+  /// [target, column], with 0 where no edge arrives. Empty if no region can hold the formula.
+  Array reduced(const KeptGraph& graph, Join join);
+
+ private:
+  std::optional<Expr> logits_of(Expr weight) const;
+  bool joins(Expr value, Expr term, Join join) const;
+
+  Value on_edges(Expr value, Expr channel);
+  Value written(Expr value, Expr channel);
+  Value loaded(Expr load, Expr channel);
+  Value condition(Expr test, Expr channel);
+  Value operand(Expr value, Expr channel, Expr row, ir::Rows rows);
+
+  Sketch sketch_;
+  Array targets_;
+  Expr target_;
+  std::optional<Expr> source_;
+  std::optional<KeptGraph> graph_;
+  std::map<std::pair<int, int>, Value> known_;
+  int arguments_ = 0;
+  bool fits_ = true;
+};
+
+}  // namespace vicinal::imported
