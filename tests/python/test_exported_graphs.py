@@ -87,7 +87,9 @@ def test_an_mlp_on_edges_keeps_the_digits_of_near_points(device, tmp_path):
     torch.manual_seed(0)
     first = torch.nn.Linear(16, 16)
     first.weight.data[:, :8] = 0
-    layer = pyg.EdgeConv(torch.nn.Sequential(first, torch.nn.ReLU(), torch.nn.Linear(16, 20)), "add")
+    layer = pyg.EdgeConv(
+        torch.nn.Sequential(first, torch.nn.ReLU(), torch.nn.Linear(16, 20)), "add"
+    )
     inputs = graph_of(100, 2000)
     inputs["x"] += 1e5
     path = export(tmp_path / "m.onnx", layer, inputs)
@@ -125,7 +127,9 @@ def random_messages(random, heads, channels):
             case "choice":
                 nodes.append(make_node("Greater", [b, "scalars"], [f"t{step}"]))
                 nodes.append(make_node("Xor", [f"t{step}", "mask"], [f"u{step}"]))
-                nodes.append(make_node("Where", [random.choice(["t", "u"]) + str(step), a, c], [name]))
+                nodes.append(
+                    make_node("Where", [random.choice(["t", "u"]) + str(step), a, c], [name])
+                )
     return [*nodes, make_node("Mul", [values[-1], "v0"], ["messages"])]
 
 

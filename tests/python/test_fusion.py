@@ -77,12 +77,26 @@ def test_norms_residuals_and_activations_go_into_convolutions(device, tmp_path, 
     kernels = checked_kernels(path, inputs, device, precision, tune=precision == "fp16")
     by_onednn = device.type == "cpu" and precision in ("fp32", "tf32") and ONEDNN.exists()
     op = "convolution" if device.type == "cuda" or by_onednn else "matmul"
-    fused = [f"{op} + bias + relu", "max", "matmul + bias", f"{op} + residual + bias + relu"]
-    fused += ["convolution + bias" if by_onednn else "depthwise"]
+    fused = [f"{op} + bias + relu", "max", f"{op} + residual + bias + relu"]
+    fused += (
+        ["matmul + bias + relu", "convolution + bias"]
+        if by_onednn
+        else ["matmul + bias", "depthwise"]
+    )
     assert all(kernels.pop(name, 0) == 1 for name in fused), kernels
     # The layout changes on the way in and out; a product needs a copy of its windows; and oneDNN's
-    # depthwise convolution takes in neither of the activations round it.
-    assert kernels.total() == (4 if by_onednn else 3 if op == "matmul" else 2), kernels
+    # depthwise convolution takes in no Hardswish.
+    assert kernels.total() == (2 if device.type == "cuda" else 3), kernels
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_a_clipped_convolution_keeps_nans(tmp_path, size):
+    torch.manual_seed(0)
+    module, x = nn.Sequential(nn.Conv2d(16, 16, size), nn.ReLU6()), 9 * normal(1, 16, 12, 12)
+    x[0, 3, 0, 0], x[0, 5, 11, 11] = np.nan, np.inf
+    model = vicinal.compile_model(export(tmp_path / "m.onnx", module, {"x": x}), device="cpu")
+    wanted = module(torch.from_numpy(x)).detach().numpy()
+    np.testing.assert_allclose(*model(x).values(), wanted, atol=1e-4)
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])

@@ -88,6 +88,30 @@ def test_a_product_of_bytes_is_exact(device, tmp_path, left, right):
     np.testing.assert_array_equal(found, wanted)
 
 
+@pytest.mark.parametrize("columns", [1, 70])
+def test_a_dynamically_quantised_layer_is_its_formula(device, tmp_path, columns):
+    layers = [
+        make_node("DynamicQuantizeLinear", "x", "qsz"),
+        make_node("MatMulInteger", "qwz", "i"),
+        make_node("Cast", "i", "f", to=TensorProto.FLOAT),
+        make_node("Mul", "st", "u"),
+        make_node("Mul", "fu", "p"),
+        make_node("Add", "pb", "a"),
+        make_node("Add", "ar", "c"),
+        make_node("Relu", "c", "y"),
+    ]
+    weights = {"w": bytes_of(np.int8, 45, columns), "t": normal(columns) / 99, "b": normal(columns)}
+    example = {"x": normal(1, 1, 1), "r": normal(1, 1, 1)}
+    path = save_model(tmp_path / "m.onnx", layers, example, "yqsz", weights)
+    model = vicinal.compile_model(path, device=device.type)
+    for rows, shift in (9, 0), (9, 2), (1, -1), (300, 0):
+        x, r = normal(2, rows, 45) + shift, normal(2, rows, columns)
+        y, codes, scale, zero = model(x, r).values()
+        sums = (codes.astype(int) - zero) @ weights["w"]
+        wanted = np.maximum(sums * scale * weights["t"] + weights["b"] + r, 0)
+        np.testing.assert_allclose(y, wanted, atol=1e-4)
+
+
 def test_a_convolution_of_bytes_pads_with_its_zero_point(device, tmp_path):
     inputs = {"x": bytes_of(np.uint8, 2, 16, 13, 9), "z": np.array(77, np.uint8)}
     weights = {"w": bytes_of(np.uint8, 12, 8, 3, 3), "v": np.uint8(130)}

@@ -28,10 +28,10 @@ def assert_right(y, x):
 
 def test_streams_share_weights_and_a_failed_request_harms_no_other(device, path):
     model = vicinal.compile_model(path, device=device.type, streams=3)
-    given = [normal(10 if i == 7 else 40 + i % 4, 64) for i in range(60)]
+    given = [normal(30 if i == 7 else 40 + i % 4, 64) for i in range(60)]
     requests = [model.submit(x, i=ROWS) for x in given]
     for x, request in zip(given, requests, strict=True):
-        if len(x) == 10:
+        if len(x) == 30:
             assert isinstance(request.exception(60), vicinal.NodeIdError)
         else:
             assert_right(request.result(60)["y"], x)

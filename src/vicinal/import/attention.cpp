@@ -167,8 +167,8 @@ Array as_attention(const Array& weights, const Array& values) {
   if (!planned || views[2].scale != 1) return {};
 
   const Shape held{op.batches, op.queries, heads, op.width};
-  const Buffer result =
-      add_planned("attention", attention_cost(stage.context(), op), *planned, views, held);
+  const Buffer result = add_planned("attention", attention_cost(stage.context(), op), *planned,
+                                    views, op.dtype, held);
   return transpose(cast(Array(result, held), values.dtype()), {0, 2, 1, 3})
       .reshape(resized(shape, weights.rank() - 1, op.width));
 }

@@ -109,7 +109,10 @@ class Convolver {
     if (is_of_bytes()) return {with_epilogue(stage, form, image, {}), {pixels_, filters_}};
     const bool has_constant_weights = Sketch(weights_).stage() == nullptr;
     const LinearOp op{filters_,
-                      {.factors = has_constant_weights, .addend = true, .bias = true},
+                      {.factors = has_constant_weights,
+                       .addend = true,
+                       .bias = true,
+                       .ceiling = stage.onednn() != nullptr},
                       [whole = *this, &stage, form, image](const LinearEpilogue& epilogue) {
                         return whole.with_epilogue(stage, form, image, epilogue);
                       }};
@@ -134,6 +137,7 @@ class Convolver {
     form.has_addend = static_cast<bool>(epilogue.addend);
     form.has_bias = static_cast<bool>(epilogue.bias);
     form.relu = epilogue.relu;
+    form.ceiling = epilogue.ceiling;
     const std::optional<dnn::Planned> planned = stage.plan_in_library(form);
     if (!planned) {
       const Array plain = epilogue.name().empty()
@@ -150,7 +154,8 @@ class Convolver {
                             form.dtype, stage.allows_tf32());
     cost.bytes = count_of(shape) * size_of(form.dtype);
     for (const View& view : views) cost.bytes += view.memory->form.size * size_of(form.dtype);
-    return add_planned("convolution" + epilogue.name(), cost, *planned, views, shape);
+    return add_planned("convolution" + epilogue.name(), cost, *planned, views, sums_of(form.dtype),
+                       shape);
   }
 
   Array x_;

@@ -220,10 +220,12 @@ Value EdgeFormula::loaded(Expr load, Expr channel) {
   const LinearEpilogue& after = made->epilogue;
   const Value weights = matrix(widened(made->right) * filled(DType::float32, {}, after.scale),
                                ir::Rows::fixed(made->right.shape()[0]));
-  Value y = ir::split_heads(ir::matmul(matrix(made->left, graph_->edges.edges()), weights), shape[1]);
+  Value y =
+      ir::split_heads(ir::matmul(matrix(made->left, graph_->edges.edges()), weights), shape[1]);
   if (after.addend) y = y + on_edges(kernel.load(after.addend, load.a()), channel);
   if (after.bias) y = y + on_edges(after.bias.at(place.of({column})), channel);
-  return after.relu ? ir::relu(y) : y;
+  if (after.relu) y = ir::relu(y);
+  return std::isfinite(after.ceiling) ? ir::minimum(y, after.ceiling) : y;
 }
 
 /// As 1 or 0.

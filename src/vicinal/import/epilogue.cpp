@@ -53,7 +53,15 @@ class EpilogueReader {
   std::optional<LinearEpilogue> read() {
     if (epilogue_.relu) return std::nullopt;
     Expr value = beneath_rounding(reader_.value(), load_);
-    if (value.made().code == Code::max && value.b().known_real() == 0 && op_.takes.bias) {
+    const auto is_relu = [](Expr part) {
+      return part.made().code == Code::max && part.b().known_real() == 0;
+    };
+    if (op_.takes.ceiling && value.made().code == Code::min && is_relu(value.a()) &&
+        value.b().known_real() > 0) {
+      epilogue_.ceiling = static_cast<float>(value.b().known_real().value_or(0));
+      value = value.a();
+    }
+    if (is_relu(value) && op_.takes.bias) {
       epilogue_.relu = true;
       value = value.a();
     }
@@ -67,10 +75,10 @@ class EpilogueReader {
 
  private:
   /// Empty unless it is a constant for each column.
-  Array by_column(Expr value) const {
+  Array by_column(Expr value, bool may_change = false) const {
     const Expr column = modulo(load_.a(), op_.columns);
     const bool is_axis = column.made().code == Code::item || op_.columns == 1;
-    if (!is_axis || !reader_.is_constant(value) ||
+    if (!is_axis || !(may_change || reader_.is_constant(value)) ||
         std::ranges::count(reader_.axes_of(value, column), true) > 0) {
       return {};
     }
@@ -80,7 +88,8 @@ class EpilogueReader {
   bool take_factor(Expr factor) {
     // 0 is never taken: BLAS would not pass on a NaN.
     const double scale = op_.takes.scale ? scalar_of(reader_, factor).value_or(0) : 0;
-    const Array factors = scale != 0 ? filled(DType::float32, {}, scale) : by_column(factor);
+    const Array factors = scale != 0 ? filled(DType::float32, {}, scale)
+                                     : by_column(factor, op_.takes.changing_factors);
     if (epilogue_.addend || (scale == 0 && !(op_.takes.factors && factors))) return false;
     if (scale != 0) {
       epilogue_.scale *= scale;
@@ -129,6 +138,9 @@ Array LinearEpilogue::applied_to(const Array& y) const {
   if (addend) sums = sums + Array(addend, DType::float32, y.shape());
   if (bias) sums = sums + bias;
   if (relu) sums = map(sums, [](Expr value) { return larger(value, 0); });
+  if (std::isfinite(ceiling)) {
+    sums = map(sums, [most = ceiling](Expr value) { return smaller(value, most); });
+  }
   return cast(sums, y.dtype());
 }
 

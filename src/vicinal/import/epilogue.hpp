@@ -13,6 +13,7 @@ struct LinearEpilogue {
   SharedMemory addend = {};
   Array bias = {};  ///< likewise
   bool relu = false;
+  float ceiling = HUGE_VALF;  ///< of the ReLU
 
   /// Such as " + bias + relu".
   std::string name() const;
@@ -33,6 +34,8 @@ struct Takes {
   bool factors = false;
   bool addend = false;
   bool bias = false;  ///< and ReLU
+  bool ceiling = false;
+  bool changing_factors = false;  ///< which then need not be constants
 };
 
 struct LinearOp {

@@ -1,4 +1,5 @@
-// A difference of gathered rows stays on the edges: the difference of their maps may lose its digits.
+// A difference of gathered rows stays on the edges: the difference of their maps may lose its
+// digits.
 #include "vicinal/import/gathered.hpp"
 
 #include <algorithm>

@@ -5,7 +5,8 @@
 
 namespace vicinal::imported {
 
-/// Of two matrices. Empty unless `left`, or a part that was concatenated into it, repeats a few rows.
+/// Of two matrices. Empty unless `left`, or a part that was concatenated into it, repeats a few
+/// rows.
 Array as_product_of_gathered_rows(const Array& left, const Array& right);
 
 }  // namespace vicinal::imported

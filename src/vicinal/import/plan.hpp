@@ -46,6 +46,7 @@ class Plan {
 
   bool has_shapes_of(const Request& request) const;
   bool keeps_a_graph() const { return !settled_.empty(); }
+  const Storage& arena() const { return program_->arena(); }
   Index runs() const { return runs_; }
 
   /// If so, it now holds the inputs.

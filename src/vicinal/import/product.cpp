@@ -1,5 +1,6 @@
 // Matrix products, which read their factors where they lie.
 #include <algorithm>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -79,7 +80,8 @@ std::optional<Buffer> by_onednn(const BlasFactor& left, const BlasFactor& right,
       .scale = static_cast<float>(epilogue.scale * left.view().scale * right.view().scale),
       .has_addend = static_cast<bool>(epilogue.addend),
       .has_bias = static_cast<bool>(epilogue.bias),
-      .relu = epilogue.relu};
+      .relu = epilogue.relu,
+      .ceiling = epilogue.ceiling};
   const auto planned = stage->onednn()->product(form, stage->context().simd());
   if (!planned) return std::nullopt;
   std::vector<View> views{left.view(), right.view()};
@@ -87,12 +89,16 @@ std::optional<Buffer> by_onednn(const BlasFactor& left, const BlasFactor& right,
   if (epilogue.bias) views.push_back({epilogue.bias.memory(), 0, {}});
   return add_planned("matmul" + epilogue.name(),
                      cost_of(*stage, form.dtype, form.shape[0], size, form.has_addend), *planned,
-                     views, shape);
+                     views, sums_of(form.dtype), shape);
 }
 
 Buffer multiply(const BlasFactor& left, const BlasFactor& right, const Shape& shape,
                 MatmulSize size, LinearEpilogue epilogue) {
   if (const auto made = by_onednn(left, right, shape, size, epilogue)) return *made;
+  if (std::isfinite(epilogue.ceiling)) {
+    const LinearEpilogue last{.ceiling = std::exchange(epilogue.ceiling, HUGE_VALF)};
+    return last.applied_to({multiply(left, right, shape, size, epilogue), shape}).buffer();
+  }
   const DType dtype = left.view().memory->form.dtype;
   const std::string name = "matmul" + epilogue.name();
   if (epilogue.relu && !epilogue.bias) epilogue.bias = filled(DType::float32, {size.columns}, 0);
@@ -145,6 +151,8 @@ Array library_product(const Array& left, const Array& right, MatmulSize size) {
 
   const bool is_plain = batches.empty();
   LinearOp op{size.columns, {true, is_plain && weights_stage == nullptr, is_plain, is_plain}};
+  op.takes.ceiling =
+      is_plain && dtype == DType::float32 && stage != nullptr && stage->onednn() != nullptr;
   if (!is_plain) op.operands = {left, right};
   // Constant weights wait for a norm that may be folded into them.
   const auto second = op.takes.factors ? std::nullopt : std::optional(BlasFactor(columns, dtype));

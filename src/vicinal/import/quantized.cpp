@@ -6,7 +6,8 @@
 #include <utility>
 
 #include "vicinal/import/algorithms.hpp"
-#include "vicinal/import/sketch.hpp"
+#include "vicinal/import/epilogue.hpp"
+#include "vicinal/kernels/matmul/matmul.hpp"
 
 namespace vicinal::imported {
 namespace {
@@ -56,6 +57,76 @@ Array padded(const Integers& image, Slides& slides) {
           }};
 }
 
+Array exact_product(const Integers& left, const Integers& right) {
+  const auto& [a, y] = left;
+  const auto& [b, z] = right;
+  Array sums = widest(product(a, b));
+  if (!are_all_zero(y)) sums = sums - y * sums_along(b, {b.rank() - 2});
+  if (are_all_zero(z)) return sums;
+  const Array depth = filled(DType::int64, {}, static_cast<double>(a.shape().back()));
+  return sums - z * (sums_along(a, {a.rank() - 1}) - y * depth);
+}
+
+/// Rows with one zero point, times weights with none. Read as floats, as they nearly always are,
+/// they are oneDNN's, which then takes in the scales and the bias.
+class PendingIntegers final : public Pending {
+ public:
+  PendingIntegers(Stage& stage, Integers left, Integers right)
+      : stage_(&stage), left_(std::move(left)), right_(std::move(right)) {}
+
+  Buffer run() const override { return cast(exact_product(left_, right_), DType::int32).buffer(); }
+
+  Array absorb(const Sketch& reader, Expr load) const override {
+    std::optional<View> view = reader.view_at(load);
+    if (!view || reader.dtype() != DType::float32 || reader.has_checks() ||
+        reader.value() != convert(load, Number::f32)) {
+      return {};
+    }
+    const LinearOp op{right_.codes.shape()[1],
+                      {.factors = true, .addend = true, .bias = true, .changing_factors = true},
+                      [stage = stage_, left = left_, right = right_](const LinearEpilogue& after) {
+                        return dequantized(*stage, left, right, after);
+                      }};
+    view->memory = defer(stage_, {DType::float32, view->memory->form.size},
+                         std::make_shared<PendingLinear>(op, LinearEpilogue()));
+    return view->array(DType::float32, reader.shape());
+  }
+
+ private:
+  static Buffer dequantized(Stage& stage, const Integers& left, const Integers& right,
+                            const LinearEpilogue& after) {
+    const MatmulSize size{left.codes.shape()[0], right.codes.shape()[1], left.codes.shape()[1]};
+    const Array factors = after.factors ? after.factors : filled(DType::float32, {size.columns}, 1);
+    const dnn::Product form{.dtype = DType::uint8,
+                            .shape = {1, size.rows, size.columns},
+                            .depth = size.depth,
+                            .of_left = {0, size.depth, 1},
+                            .of_right = {0, size.columns, 1},
+                            .packs = true,
+                            .has_addend = static_cast<bool>(after.addend),
+                            .has_bias = static_cast<bool>(after.bias),
+                            .relu = after.relu,
+                            .dequantizes = true};
+    const auto planned = stage.onednn()->product(form, stage.context().simd());
+    if (!planned) {
+      return after.applied_to(cast(exact_product(left, right), DType::float32) * factors).buffer();
+    }
+    std::vector<View> views;
+    for (const SharedMemory& memory : {left.codes.memory(), right.codes.memory(), after.addend,
+                                       after.bias ? after.bias.memory() : SharedMemory(),
+                                       cast(left.zeros, DType::int32).memory(), factors.memory()}) {
+      if (memory) views.push_back({memory, 0, {}});
+    }
+    return add_planned("matmul" + after.name(),
+                       matmul_cost(stage.context(), size, DType::uint8, /*tf32=*/false), *planned,
+                       views, DType::float32, {size.rows, size.columns});
+  }
+
+  Stage* stage_;
+  Integers left_;
+  Integers right_;
+};
+
 }  // namespace
 
 bool Quantized::is_uniform_along(Index axis) const {
@@ -65,13 +136,20 @@ bool Quantized::is_uniform_along(Index axis) const {
 }
 
 Array integer_product(const Quantized& left, const Quantized& right) {
-  const auto [a, y] = shifted(left, DType::uint8);
-  const auto [b, z] = shifted(right, DType::int8);
-  Array sums = widest(product(a, b));
-  if (!are_all_zero(y)) sums = sums - y * sums_along(b, {b.rank() - 2});
-  if (are_all_zero(z)) return sums;
-  const Array depth = filled(DType::int64, {}, static_cast<double>(a.shape().back()));
-  return sums - z * (sums_along(a, {a.rank() - 1}) - y * depth);
+  const Integers a = shifted(left, DType::uint8);
+  const Integers b = shifted(right, DType::int8);
+  Stage* stage = Sketch(a.codes).stage();
+  const Index last = a.codes.rank() - 1;
+  if (stage == nullptr || stage->onednn() == nullptr || a.zeros.size() != 1 ||
+      b.codes.rank() != 2 || b.codes.shape()[0] != a.codes.shape()[last] ||
+      Sketch(b.codes).stage() != nullptr || b.codes.size() == 0 || !are_all_zero(b.zeros)) {
+    return exact_product(a, b);
+  }
+  const Shape shape = resized(a.codes.shape(), last, b.codes.shape()[1]);
+  const Integers rows{as_matrix(a.codes, last), a.zeros.reshape({})};
+  return widest({defer(stage, {DType::int32, count_of(shape)},
+                       std::make_shared<PendingIntegers>(*stage, rows, b)),
+                 DType::int32, shape});
 }
 
 Array integer_convolution(const Quantized& image, const Quantized& weights, Index groups,
@@ -99,7 +177,7 @@ Array integer_convolution(const Quantized& image, const Quantized& weights, Inde
 
 Array scaled(const Array& sums, const Array& first, const Array& second) {
   const auto real = [](const Array& x) { return cast(x, DType::float32); };
-  return real(sums) * (real(first) * real(second));
+  return real(sums).absorb() * (real(first) * real(second));
 }
 
 }  // namespace vicinal::imported

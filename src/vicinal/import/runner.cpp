@@ -36,7 +36,7 @@ Plan& Runner::plan_for(const Request& request) {
   const Index wasted = std::ranges::count_if(plans_, [&](const Plan& plan) {
     return plan.keeps_a_graph() && plan.runs() <= 1 && plan.has_shapes_of(request);
   });
-  const PlanOptions options{
+  PlanOptions options{
       {&model_->weights, model_->precision, [this] { return cudnn(); }, wasted < most_wasted},
       model_->widens_bfloat16};
 
@@ -47,11 +47,15 @@ Plan& Runner::plan_for(const Request& request) {
          (!plans_.empty() && context_.memory().bytes > context_.available_bytes())) {
     plans_.pop_back();
   }
+  for (const Plan& plan : plans_) {
+    if (plan.arena().bytes > options.stage.spare.bytes) options.stage.spare = plan.arena();
+  }
   try {
     plans_.emplace_front(context_, model_->file, request, options);
   } catch (const MemoryError&) {
     if (plans_.empty()) throw;
     plans_.clear();
+    options.stage.spare = {};
     plans_.emplace_front(context_, model_->file, request, options);
   }
   ++model_->plans_made;

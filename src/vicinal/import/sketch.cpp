@@ -245,7 +245,7 @@ View view_in(const Array& array, DType dtype, const std::function<bool(const Vie
 }
 
 Buffer add_planned(const std::string& name, Cost cost, const dnn::Planned& planned,
-                   const std::vector<View>& views, const Shape& shape) {
+                   const std::vector<View>& views, DType dtype, const Shape& shape) {
   std::vector<Buffer> inputs;
   std::vector<Index> offsets;
   for (const View& view : views) {
@@ -253,7 +253,7 @@ Buffer add_planned(const std::string& name, Cost cost, const dnn::Planned& plann
     offsets.push_back(view.offset * size_of(view.memory->form.dtype));
   }
   if (planned.pack) inputs[1] = packed_for(planned, inputs[1], std::exchange(offsets[1], 0));
-  return add_op(inputs, sums_of(views.front().memory->form.dtype), shape, [&](Stage& /*stage*/) {
+  return add_op(inputs, dtype, shape, [&](Stage& /*stage*/) {
     Op op{.name = name, .cost = cost, .workspace_bytes = planned.workspace_bytes};
     op.plan = [planned, offsets](const Operands& at) {
       std::vector<void*> data;

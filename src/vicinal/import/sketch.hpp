@@ -100,6 +100,6 @@ inline DType sums_of(DType dtype) {
 
 /// Adds an op that a library has planned for these views.
 Buffer add_planned(const std::string& name, Cost cost, const dnn::Planned& planned,
-                   const std::vector<View>& views, const Shape& shape);
+                   const std::vector<View>& views, DType dtype, const Shape& shape);
 
 }  // namespace vicinal::imported

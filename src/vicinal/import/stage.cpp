@@ -253,7 +253,9 @@ Stage::Finished Stage::finish(const std::vector<Value>& outputs) {
     }
     ++i;
   }
-  return {{ir::Program(outputs), bindings_}, std::move(guards), settled_};
+  return {{ir::Program(outputs), bindings_, {.spare = std::move(options_.spare)}},
+          std::move(guards),
+          settled_};
 }
 
 }  // namespace vicinal::imported

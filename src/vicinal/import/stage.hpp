@@ -49,6 +49,7 @@ struct StageOptions {
   /// Opens cuDNN when it is first wanted. It gives null where there is none.
   std::function<const dnn::Library*()> cudnn = {};
   bool keeps_graphs = true;
+  Storage spare = {};  ///< the arena of a plan that never runs at the same time
 };
 
 class Stage {

@@ -25,9 +25,9 @@ bool is_exact(DType dtype) {
 }
 
 /// oneDNN's own turns a NaN into 0.
-void relu(Simd simd, float* values, Index count) {
+void relu(Simd simd, float* values, Index count, float ceiling) {
   vectorized_blocks(simd, count, rows_per_block(1), [=](Index begin, Index end) {
-    for (Index i = begin; i < end; ++i) values[i] = values[i] < 0 ? 0 : values[i];
+    for (Index i = begin; i < end; ++i) values[i] = std::clamp(values[i], 0.0F, ceiling);
   });
 }
 
@@ -41,6 +41,8 @@ struct Linear {
   float scale = 1;
   bool has_addend = false;
   bool relu = false;
+  float ceiling = HUGE_VALF;
+  bool dequantizes = false;
 
   Form chosen_weights() const {
     return packs ? Form(weights.get_dims(), weights.get_data_type(), dnnl::memory::format_tag::any)
@@ -51,6 +53,10 @@ struct Linear {
     dnnl::primitive_attr all;
     all.set_scratchpad_mode(dnnl::scratchpad_mode::user);
     if (scale != 1) all.set_scales_mask(DNNL_ARG_SRC, 0);
+    if (dequantizes) {
+      all.set_zero_points_mask(DNNL_ARG_SRC, 0);
+      all.set_scales_mask(DNNL_ARG_WEIGHTS, 1 << 1);
+    }
     dnnl::post_ops after;
     if (has_addend) after.append_binary(dnnl::algorithm::binary_add, output);
     all.set_post_ops(after);
@@ -63,6 +69,11 @@ struct Linear {
                                           {DNNL_ARG_WEIGHTS, chosen.weights_desc(0)}};
     if (has_addend) all.emplace_back(DNNL_ARG_ATTR_MULTIPLE_POST_OP(0) | DNNL_ARG_SRC_1, output);
     if (!bias.is_zero()) all.emplace_back(DNNL_ARG_BIAS, bias);
+    if (dequantizes) {
+      all.emplace_back(DNNL_ARG_ATTR_ZERO_POINTS | DNNL_ARG_SRC, Form({1}, Type::s32, {1}));
+      all.emplace_back(DNNL_ARG_ATTR_SCALES | DNNL_ARG_WEIGHTS,
+                       Form({output.get_dims().back()}, Type::f32, {1}));
+    }
     all.emplace_back(DNNL_ARG_DST, output);
     return all;
   }
@@ -88,9 +99,9 @@ std::optional<dnn::Planned> planned(const Linear& op, const dnnl::primitive_desc
     }
     const auto rectified = static_cast<Index>(op.relu ? op.output.get_size() / sizeof(float) : 0);
     return [primitive, stream = dnnl::stream(engine()), bound, simd, rectified,
-            output = static_cast<float*>(data.back())] {
+            ceiling = op.ceiling, output = static_cast<float*>(data.back())] {
       primitive.execute(stream, bound);
-      relu(simd, output, rectified);
+      relu(simd, output, rectified, ceiling);
     };
   };
   if (!op.packs) return made;
@@ -147,7 +158,8 @@ std::optional<dnn::Planned> plan_whole_convolution(const dnn::Convolution& op, S
       .output = channels_last({op.batches}, op.filters, of(&Slide::output), output),
       .bias = op.has_bias ? contiguous({op.filters}, Type::f32) : Form(),
       .has_addend = op.has_addend,
-      .relu = op.relu};
+      .relu = op.relu,
+      .ceiling = op.ceiling};
   Shape gaps = of(&Slide::dilation);
   for (Index& gap : gaps) --gap;
   return planned(
@@ -173,12 +185,14 @@ std::optional<dnn::Planned> plan_product(const dnn::Product& op, Simd simd) {
   };
   const Linear form{.source = factor(op.shape[1], op.depth, source, op.of_left),
                     .weights = factor(op.depth, op.shape[2], weights, op.of_right),
-                    .output = contiguous(own(op.shape), output),
+                    .output = contiguous(own(op.shape), op.dequantizes ? Type::f32 : output),
                     .bias = op.has_bias ? contiguous(own({1, 1, op.shape[2]}), Type::f32) : Form(),
                     .packs = op.packs && op.shape[0] == 1,
                     .scale = op.scale,
                     .has_addend = op.has_addend,
-                    .relu = op.relu};
+                    .relu = op.relu,
+                    .ceiling = op.ceiling,
+                    .dequantizes = op.dequantizes};
   return planned(form,
                  dnnl::matmul::primitive_desc(engine(), form.source, form.chosen_weights(),
                                               form.bias, form.output, form.attributes(),

@@ -42,6 +42,7 @@ std::optional<dnn::Planned> plan_tile(const dnn::Convolution& op, Simd simd) {
                    Index{op.has_addend},
                    Index{op.has_bias},
                    Index{op.relu},
+                   std::bit_cast<std::int32_t>(op.ceiling),
                    thread_count()};
   const std::scoped_lock lock(mutex);
   if (!known.contains(form)) known[form] = plan_whole_convolution(op, simd);

@@ -2,6 +2,7 @@
 // optional when building and when running.
 #pragma once
 
+#include <cmath>
 #include <optional>
 #include <vector>
 
@@ -46,6 +47,7 @@ struct Convolution {
   bool has_addend = false;
   bool has_bias = false;
   bool relu = false;
+  float ceiling = HUGE_VALF;  ///< of the ReLU, for oneDNN
 };
 
 /// relu(scale * left * right + addend + bias), for oneDNN. The types are those of a Convolution.
@@ -60,6 +62,10 @@ struct Product {
   bool has_addend = false;
   bool has_bias = false;
   bool relu = false;
+  float ceiling = HUGE_VALF;  ///< of the ReLU
+  /// Of bytes, into float32. Two more inputs follow the bias: an int32 that is taken off the left
+  /// factor, and a scale for each column.
+  bool dequantizes = false;
 };
 
 struct Options {
