@@ -1,6 +1,6 @@
 """Time public models in Vicinal against ONNX Runtime, on the CPU and with the same threads.
 
-Each is timed on inputs of one shape, through Vicinal's own API and through its provider, and then
+Each is timed on inputs of one shape, through Vicinal's own API and inside both runtimes, and then
 on inputs whose shapes are new each time. Every result is checked. The sentence encoder, the
 speech synthesiser and DINOv2 are downloaded; the others are torchvision's, with random weights.
 """
@@ -9,6 +9,7 @@ import argparse
 import itertools
 import os
 import statistics
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable
@@ -82,6 +83,11 @@ def own_model(path: Path) -> Callable[[Inputs], Any]:
     return lambda inputs: next(iter(model(inputs).values()))
 
 
+def in_openvino(path: Path) -> Callable[[Inputs], Any]:
+    request = vicinal.openvino.compile_model(path, device="cpu").create_infer_request()
+    return lambda inputs: request.infer(inputs, share_inputs=True)[0]
+
+
 def median_ms(run: Callable[[Inputs], Any], samples: Iterable[Inputs]) -> float:
     times = []
     for inputs in samples:
@@ -100,6 +106,7 @@ def compare(name: str, folder: Path, repeats: int) -> None:
         "ONNX Runtime": partial(session_on, path, RUNTIME),
         "Vicinal": partial(own_model, path),
         "as a provider": partial(session_on, path, vicinal.onnxruntime.register(), device="cpu"),
+        "in OpenVINO": partial(in_openvino, path),
     }
     # In 8 bits one rounding changes all that follows it, so each is held against the floats' result.
     expected = session_on(model_file(name.removesuffix("-int8"), folder), RUNTIME)(same)
@@ -122,6 +129,8 @@ def main() -> None:
     parser.add_argument("--models", nargs="+", default=names, choices=names)
     parser.add_argument("--repeats", type=int, default=31)
     options = parser.parse_args()
+    # OpenVINO reports its use through this package, unless it cannot import it.
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     with tempfile.TemporaryDirectory() as folder:
         for name in options.models:
             compare(name, Path(folder), options.repeats)

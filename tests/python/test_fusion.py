@@ -206,6 +206,13 @@ class RandomNetwork:
     def add_activation(self, x, shape):
         self.layer(self.random.choice(["Relu", "Relu", "Tanh"]), [x], shape)
 
+    def add_bound(self, x, shape):
+        op, bound = [("Max", 0), ("Max", -0.5), ("Min", 0.5), ("Min", 0)][self.random.integers(4)]
+        self.layer(op, [x, self.weight(np.float32(bound))][:: self.random.choice([1, -1])], shape)
+
+    def add_clip(self, x, shape):
+        self.layer("Clip", [x, self.weight(np.float32(0)), self.weight(np.float32(0.7))], shape)
+
     def add_product(self, x, shape):
         columns = self.random.choice([shape[3], 1, 16])
         batches = [(), (), shape[1:2], shape[:2]][self.random.integers(4)]

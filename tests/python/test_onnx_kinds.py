@@ -76,12 +76,17 @@ def bytes_of(dtype, *shape):
 
 @pytest.mark.parametrize("left", [np.uint8, np.int8])
 @pytest.mark.parametrize("right", [np.uint8, np.int8])
-def test_a_product_of_bytes_is_exact(device, tmp_path, left, right):
+@pytest.mark.parametrize("is_spelt_out", [False, True])
+def test_a_product_of_bytes_is_exact(device, tmp_path, left, right, is_spelt_out):
     inputs = {"a": bytes_of(left, 2, 33, 3000), "z": bytes_of(left)}
     weights = {"b": bytes_of(right, 3000, 70), "w": bytes_of(right, 70)}
     # Sums that pass 2^24, of pairs that pass 2^15.
     inputs["a"][0, 0], weights["b"][:, 0] = np.iinfo(left).max, np.iinfo(right).max
     layers = [make_node("MatMulInteger", "abzw", "y")]
+    if is_spelt_out:
+        layers = [make_node("Cast", name, name.upper(), to=TensorProto.INT32) for name in "abzw"]
+        layers += [make_node("Sub", "AZ", "l"), make_node("Sub", "BW", "r")]
+        layers += [make_node("MatMul", "lr", "y")]
     path = save_model(tmp_path / "m.onnx", layers, inputs, weights=weights)
     wanted = (inputs["a"].astype(int) - inputs["z"]) @ (weights["b"].astype(int) - weights["w"])
     found = vicinal.compile_model(path, device=device.type)(inputs)["y"]

@@ -44,6 +44,19 @@ std::optional<Affine> with_fill_added(Expr choice, Expr load) {
   return form;
 }
 
+struct Bounded {
+  Expr value;
+  double bound;
+};
+
+/// If it is the maximum or the minimum of a value and a number.
+std::optional<Bounded> bounded_by(Code code, Expr value) {
+  if (value.made().code != code) return std::nullopt;
+  if (const auto bound = value.b().known_real()) return Bounded{value.a(), *bound};
+  if (const auto bound = value.a().known_real()) return Bounded{value.b(), *bound};
+  return std::nullopt;
+}
+
 /// Reads the reader's formula for what goes into one tail.
 class EpilogueReader {
  public:
@@ -51,19 +64,20 @@ class EpilogueReader {
       : reader_(reader), load_(load), op_(op), epilogue_(std::move(epilogue)) {}
 
   std::optional<LinearEpilogue> read() {
-    if (epilogue_.relu) return std::nullopt;
     Expr value = beneath_rounding(reader_.value(), load_);
-    const auto is_relu = [](Expr part) {
-      return part.made().code == Code::max && part.b().known_real() == 0;
-    };
-    if (op_.takes.ceiling && value.made().code == Code::min && is_relu(value.a()) &&
-        value.b().known_real() > 0) {
-      epilogue_.ceiling = static_cast<float>(value.b().known_real().value_or(0));
-      value = value.a();
+    const std::optional<Bounded> capped = bounded_by(Code::min, value);
+    const bool has_ceiling = op_.takes.ceiling && capped && capped->bound > 0;
+    if (has_ceiling) {
+      epilogue_.ceiling = std::min(epilogue_.ceiling, static_cast<float>(capped->bound));
+      value = capped->value;
     }
-    if (is_relu(value) && op_.takes.bias) {
+    if (epilogue_.relu) return value == load_ ? std::optional(epilogue_) : std::nullopt;
+    const std::optional<Bounded> floored = bounded_by(Code::max, value);
+    if (op_.takes.bias && floored && floored->bound == 0) {
       epilogue_.relu = true;
-      value = value.a();
+      value = floored->value;
+    } else if (has_ceiling) {
+      return std::nullopt;
     }
     const std::optional<Affine> form = affine_in(value, load_);
     if (!form || (form->factor && !take_factor(*form->factor)) ||

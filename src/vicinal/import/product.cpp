@@ -9,6 +9,7 @@
 #include "vicinal/import/epilogue.hpp"
 #include "vicinal/import/gathered.hpp"
 #include "vicinal/import/indicators.hpp"
+#include "vicinal/import/quantized.hpp"
 #include "vicinal/kernels/matmul/matmul.hpp"
 
 namespace vicinal::imported {
@@ -248,6 +249,7 @@ Array product(const Array& left, const Array& right) {
     return product(left.reshape({1, depth}), right).reshape(joined(right_batches, {columns}));
   }
   if (Array sums = as_product_with_indicator(left, right)) return sums;
+  if (Array sums = as_product_of_bytes(left, right)) return sums;
   if (right.rank() == 2) {
     if (Array moved = product_of_moved_rows(left, right)) return moved;
     if (left.rank() > 2) {

@@ -127,6 +127,24 @@ class PendingIntegers final : public Pending {
   Integers right_;
 };
 
+/// If it is bytes less a zero point that does not vary along that axis.
+std::optional<Quantized> as_bytes(const Array& x, Index axis) {
+  const Sketch sketch(x);
+  for (const auto& term : ir::Sum::of(sketch.value()).terms) {
+    const Expr codes = sketch.value().operand(term.first);
+    const Expr zeros = codes - sketch.value();
+    for (const DType dtype : {DType::uint8, DType::int8}) {
+      const ir::Range range = ir::range_of(dtype);
+      if (codes.range().lies_in(range) && zeros.range().lies_in(range) &&
+          !sketch.axes_of(zeros)[axis]) {
+        return Quantized{sketch.array(codes, dtype, x.shape(), sketch.place().axes),
+                         sketch.array(zeros, dtype)};
+      }
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 bool Quantized::is_uniform_along(Index axis) const {
@@ -150,6 +168,13 @@ Array integer_product(const Quantized& left, const Quantized& right) {
   return widest({defer(stage, {DType::int32, count_of(shape)},
                        std::make_shared<PendingIntegers>(*stage, rows, b)),
                  DType::int32, shape});
+}
+
+Array as_product_of_bytes(const Array& left, const Array& right) {
+  if (left.dtype() != DType::int32) return {};
+  const std::optional<Quantized> a = as_bytes(left, left.rank() - 1);
+  const std::optional<Quantized> b = as_bytes(right, right.rank() - 2);
+  return a && b ? cast(integer_product(*a, *b), DType::int32) : Array();
 }
 
 Array integer_convolution(const Quantized& image, const Quantized& weights, Index groups,

@@ -18,7 +18,9 @@ struct Quantized {
 /// Of the codes less their zeros, in int64. They have at least two axes, and are uniform along the
 /// one that is summed.
 Array integer_product(const Quantized& left, const Quantized& right);
-/// Likewise. The image has one zero, and the weights one for each filter at most.
+/// OpenVINO spells that as a product of the differences, in int32. This is empty for any other.
+Array as_product_of_bytes(const Array& left, const Array& right);
+/// Like `integer_product`. The image has one zero, and the weights one for each filter at most.
 Array integer_convolution(const Quantized& image, const Quantized& weights, Index groups,
                           const Slides& slides);
 /// In float32.
