@@ -2,7 +2,8 @@
 
 Each is timed on inputs of one shape, through Vicinal's own API and inside both runtimes, and then
 on inputs whose shapes are new each time. Every result is checked. The sentence encoder, the
-speech synthesiser and DINOv2 are downloaded; the others are torchvision's, with random weights.
+speech synthesiser and DINOv2 are downloaded; the others are torchvision's models and PyG's layers,
+with random weights.
 """
 
 import argparse
@@ -21,6 +22,7 @@ import numpy as np
 import onnxruntime
 import torch
 from exported import VISION, export, vision_model
+from torch_geometric import nn as pyg
 
 import vicinal
 
@@ -34,6 +36,13 @@ PUBLIC = {
     "piper": ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
 }
 OF_IMAGES = ("dinov2", *VISION)
+WIDTH = 64
+OF_GRAPHS = {
+    "gcn": lambda: pyg.GCNConv(WIDTH, WIDTH),
+    "gatv2": lambda: pyg.GATv2Conv(WIDTH, WIDTH // 4, heads=4),
+    "gated": lambda: pyg.ResGatedGraphConv(WIDTH, WIDTH),
+    "edge-mlp": lambda: pyg.EdgeConv(pyg.MLP([2 * WIDTH, WIDTH, WIDTH], norm=None), "mean"),
+}
 
 
 class Dinov2(torch.nn.Module):
@@ -48,6 +57,10 @@ class Dinov2(torch.nn.Module):
 
 
 def model_file(name: str, folder: Path) -> Path:
+    if name in OF_GRAPHS:
+        example = torch.randn(9, WIDTH), torch.randint(9, (2, 20))
+        free = {"x": 0, "edge_index": 1}
+        return export(folder / f"{name}.onnx", OF_GRAPHS[name]().eval(), free, *example)
     if name in OF_IMAGES:
         module = vision_model(name) if name in VISION else Dinov2().eval()
         return export(folder / f"{name}.onnx", module, {"x": 0}, torch.randn(2, 3, 224, 224))
@@ -60,6 +73,10 @@ def inputs_for(name: str, step: int = 0) -> Inputs:
     """Each step has other shapes."""
     if name in OF_IMAGES:
         return {"x": RANDOM.standard_normal((1 + step, 3, 224, 224), np.float32)}
+    if name in OF_GRAPHS:
+        nodes = 10_000 + step
+        edges = RANDOM.integers(nodes, size=(2, 20 * nodes))
+        return {"x": RANDOM.standard_normal((nodes, WIDTH), np.float32), "edge_index": edges}
     if name == "piper":
         phonemes = RANDOM.integers(14, 60, (1, 60 + step))
         without_noise = np.array([0, 1, 0], np.float32)
@@ -71,6 +88,7 @@ def inputs_for(name: str, step: int = 0) -> Inputs:
 
 def session_on(path: Path, provider: str, **settings: str) -> Callable[[Inputs], Any]:
     options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3
     options.intra_op_num_threads = len(os.sched_getaffinity(0))
     session = onnxruntime.InferenceSession(
         path, options, [(provider, settings)], enable_fallback=False
@@ -125,7 +143,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    names = [*PUBLIC, *OF_IMAGES]
+    names = [*PUBLIC, *OF_IMAGES, *OF_GRAPHS]
     parser.add_argument("--models", nargs="+", default=names, choices=names)
     parser.add_argument("--repeats", type=int, default=31)
     options = parser.parse_args()

@@ -73,6 +73,34 @@ def test_an_op_that_we_lack_stays_with_the_runtime_and_is_reported(name, device,
     assert capfd.readouterr().err.count("Vicinal leaves to ONNX Runtime: Det") == 1
 
 
+@pytest.mark.parametrize("last", ["Neg", "Det"])
+def test_an_if_is_ours_whole_unless_a_branch_has_what_we_lack(name, device, tmp_path, last):
+    def choice(output, test, *branches):
+        def graph(nodes):
+            result = helper.make_tensor_value_info(nodes[-1].output[0], TensorProto.FLOAT, None)
+            return helper.make_graph(nodes, "branch", [], [result])
+
+        yes, no = map(graph, branches)
+        return helper.make_node("If", test, output, then_branch=yes, else_branch=no)
+
+    node = helper.make_node
+    constant = node("Constant", [], "k", value_floats=[2.0, 3.0])
+    inner = choice("i", "d", [node("MatMul", "aw", "p")], [constant])
+    nodes = [
+        node("Abs", "x", "a"),
+        choice("b", "c", [inner, node("Exp", "i", "e")], [node(last, "a", "n")]),
+        node("Add", "ab", "y"),
+    ]
+    inputs = {"x": normal(2, 2), "c": np.array(True), "d": np.array(True)}
+    path = save_model(tmp_path / "m.onnx", nodes, inputs, weights={"w": normal(2, 2)})
+    session = session_of(path, name, tmp_path / "profile", device=device.type)
+    for c, d in (True, True), (True, False), (False, True):
+        inputs |= {"c": np.array(c), "d": np.array(d)}
+        assert_same(session.run(None, inputs), in_onnxruntime(path, inputs))
+    run = nodes_run(session)
+    assert run == ({name: 3} if last == "Neg" else {name: 8, "CPUExecutionProvider": 4})
+
+
 def test_the_body_of_a_loop_is_ours(name, device, tmp_path):
     def port(label, kind, shape):
         return helper.make_tensor_value_info(label, kind, shape)

@@ -34,10 +34,11 @@ Array count_less(const Array& sorted, Index count) {
   const auto search = [=](const Place& place) {
     Expr passed = place.whole(0);
     for (auto leap = static_cast<Index>(std::bit_floor<std::uint64_t>(size)); leap > 0; leap /= 2) {
-      const Expr last = passed + (leap - 1);
-      passed = passed + ((last < size) & (sorted.at(place.of({last})) < place[0])) * leap;
+      const Expr further = passed + leap;
+      passed =
+          select(sorted.at(place.of({smaller(further, size) - 1})) < place[0], further, passed);
     }
-    return passed;
+    return smaller(passed, size);
   };
   return Array(DType::int64, {count}, search, "search").store();
 }

@@ -62,6 +62,13 @@ imported::Attribute attribute_of(const Ort::ConstOpAttr& given) {
   return attribute;
 }
 
+std::vector<imported::Port> ports_of(const Values& values) {
+  std::vector<imported::Port> ports;
+  ports.reserve(values.size());
+  for (std::string& name : names_of(values)) ports.push_back({std::move(name), {}, {}});
+  return ports;
+}
+
 imported::Layer layer_of(const Ort::ConstNode& node) {
   imported::Layer layer{imported::full_type(node.GetDomain(), node.GetOperatorType(), ""),
                         node.GetName(),
@@ -72,6 +79,36 @@ imported::Layer layer_of(const Ort::ConstNode& node) {
     layer.attributes.emplace(attribute.GetName(), attribute_of(attribute));
   }
   return layer;
+}
+
+/// With the constants that its nodes and its outputs read.
+imported::Network network_of(const Ort::ConstGraph& graph, const Values& inputs,
+                             const Values& outputs) {
+  imported::Network network{ports_of(inputs), ports_of(outputs), {}, {}};
+  const auto keep_constants = [&](const Values& values) {
+    for (const Ort::ConstValueInfo& input : values) {
+      if (input == nullptr || !input.IsConstantInitializer()) continue;
+      const std::string name = input.GetName();
+      if (network.weights.contains(name) ||
+          std::ranges::count(network.inputs, name, &imported::Port::name) > 0) {
+        continue;
+      }
+      Ort::ConstValue value;
+      Ort::ThrowOnError(input.GetInitializer(value));
+      network.weights.emplace(name, copy_of(value));
+    }
+  };
+  for (const Ort::ConstNode& node : graph.GetNodes()) {
+    imported::Layer& layer = network.layers.emplace_back(layer_of(node));
+    keep_constants(node.GetInputs());
+    for (const auto& [name, branch] : node.GetSubgraphs()) {
+      layer.attributes[name].graph =
+          std::make_shared<imported::Network>(network_of(branch, {}, branch.GetOutputs()));
+    }
+  }
+  keep_constants(graph.GetOutputs());
+  sort_layers(network);
+  return network;
 }
 
 void note_types(const Values& values, std::set<std::string>& lacks) {
@@ -107,9 +144,16 @@ std::set<std::string> lacks_of(const Ort::ConstNode& node, int opset) {
     return {fmt::format("opset {} (it has {} to {})", opset, imported::oldest_opset,
                         imported::newest_opset)};
   }
-  // The runtime then offers the nodes within, as a graph of their own.
-  if (!node.GetSubgraphs().empty()) return {node.GetOperatorType()};
   std::set<std::string> lacks;
+  for (const auto& [name, body] : node.GetSubgraphs()) {
+    // A plan would unroll a loop. The runtime offers the nodes within as a graph of their own.
+    const auto is_ours = [&](const Ort::ConstNode& inner) {
+      return lacks_of(inner, opset).empty();
+    };
+    if (node.GetOperatorType() != "If" || !std::ranges::all_of(body.GetNodes(), is_ours)) {
+      return {node.GetOperatorType()};
+    }
+  }
   note_types(node.GetInputs(), lacks);
   note_types(node.GetOutputs(), lacks);
   if (!lacks.empty()) return lacks;
@@ -117,13 +161,6 @@ std::set<std::string> lacks_of(const Ort::ConstNode& node, int opset) {
   imported::note_lacks(layer, lacks);
   note_modes(layer, lacks);
   return lacks;
-}
-
-std::vector<imported::Port> ports_of(const Values& values) {
-  std::vector<imported::Port> ports;
-  ports.reserve(values.size());
-  for (std::string& name : names_of(values)) ports.push_back({std::move(name), {}, {}});
-  return ports;
 }
 
 }  // namespace
@@ -154,6 +191,9 @@ Claims claims_in(const Ort::ConstGraph& graph) {
   std::unordered_map<std::string, Origin> origins;
   const int opset = opset_of(graph);
   Claims claims;
+  // Branches are offered first, but go with their If.
+  const Ort::ConstNode parent = graph.GetParentNode();
+  if (parent != nullptr && lacks_of(parent, opset).empty()) return claims;
   for (const Ort::ConstNode& node : graph.GetNodes()) {
     const bool is_free = node.GetEpName().empty();
     std::set<std::string> lacks = is_free ? lacks_of(node, opset) : std::set<std::string>();
@@ -176,26 +216,8 @@ Claims claims_in(const Ort::ConstGraph& graph) {
 }
 
 imported::ModelFile model_of(const Ort::ConstGraph& group, const Ort::ConstNode& fused) {
-  imported::ModelFile model{
-      .network = {ports_of(fused.GetInputs()), ports_of(fused.GetOutputs()), {}, {}},
-      .opset = opset_of(group)};
-  imported::Network& network = model.network;
-  for (const Ort::ConstNode& node : group.GetNodes()) {
-    network.layers.push_back(layer_of(node));
-    for (const Ort::ConstValueInfo& input : node.GetInputs()) {
-      if (input == nullptr || !input.IsConstantInitializer()) continue;
-      const std::string name = input.GetName();
-      if (network.weights.contains(name) ||
-          std::ranges::count(network.inputs, name, &imported::Port::name) > 0) {
-        continue;
-      }
-      Ort::ConstValue value;
-      Ort::ThrowOnError(input.GetInitializer(value));
-      network.weights.emplace(name, copy_of(value));
-    }
-  }
-  sort_layers(network);
-  return model;
+  return {.network = network_of(group, fused.GetInputs(), fused.GetOutputs()),
+          .opset = opset_of(group)};
 }
 
 }  // namespace vicinal::ort

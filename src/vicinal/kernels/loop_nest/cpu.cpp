@@ -22,6 +22,7 @@ struct Script {
   std::vector<int> fixed = {};                     ///< the instructions that are the same for all
   std::vector<int> once = {};                      ///< those for an item
   std::map<int, std::vector<int>> each_step = {};  ///< for each total, and for a written result
+  std::vector<bool> reads_data = {};               ///< by one more than an instruction's place
 };
 
 /// An instruction's value.
@@ -193,7 +194,10 @@ class Machine {
     }
     if (each.b == no_operand || !registers_[each.b].is_ramp) return false;
     const std::optional<Stretch> found = on_ramps(each.code, a, registers_[each.b].ramp, lanes_);
-    if (!found || (found->lanes < lanes_ && !may_shorten_)) return false;
+    // Data may cut the lanes anywhere: a binary search would leave one.
+    const bool may_shorten =
+        may_shorten_ && !(each.code == Code::less && script_.reads_data[each.a + 1]);
+    if (!found || (found->lanes < lanes_ && !may_shorten)) return false;
     lanes_ = std::min(lanes_, found->lanes);
     result.hold(found->ramp);
     return true;
@@ -288,6 +292,7 @@ Script script_of(const LoopNest& given, const Buffers& buffers, Simd simd) {
   // One more than its place, so that no_operand has a slot too.
   std::vector<bool> is_read(nest.code.size() + 1);
   std::vector<bool> moves(is_read.size());
+  std::vector<bool>& reads_data = script.reads_data = moves;
   is_read[nest.results.front() + 1] = true;
   for (const Instruction& each : nest.code) {
     is_read[each.a + 1] = is_read[each.b + 1] = is_read[each.c + 1] = true;
@@ -296,6 +301,8 @@ Script script_of(const LoopNest& given, const Buffers& buffers, Simd simd) {
     const Instruction& each = nest.code[place];
     moves[place + 1] = each.code == Code::item || each.code == Code::total || varies[place] ||
                        moves[each.a + 1] || moves[each.b + 1] || moves[each.c + 1];
+    reads_data[place + 1] = each.code == Code::load || reads_data[each.a + 1] ||
+                            reads_data[each.b + 1] || reads_data[each.c + 1];
     if (!varies[place] && (is_read[place + 1] || each.code == Code::check)) {
       (moves[place + 1] ? script.once : script.fixed).push_back(place);
     }
