@@ -126,7 +126,7 @@ def compare(name: str, folder: Path, repeats: int) -> None:
         "as a provider": partial(session_on, path, vicinal.onnxruntime.register(), device="cpu"),
         "in OpenVINO": partial(in_openvino, path),
     }
-    # In 8 bits one rounding changes all that follows it, so each is held against the floats' result.
+    # In 8 bits one rounding changes all that follows, so each is held against the floats' result.
     expected = session_on(model_file(name.removesuffix("-int8"), folder), RUNTIME)(same)
     errors = []
     for title, make in makers.items():

@@ -127,7 +127,7 @@ def test_benchmark_app_runs_a_saved_model(gnn, tmp_path):
 
 
 def test_a_bad_option_or_another_release_is_named(gnn, monkeypatch):
-    with pytest.raises(RuntimeError, match="precision.*fp8"):
+    with pytest.raises(RuntimeError, match=r"precision.*fp8"):
         vicinal.openvino.compile_model(gnn, precision="fp8")
     own = ov.get_version().split("-")[0]
     monkeypatch.setattr(ov, "get_version", lambda: "2024.1.0-15008")
