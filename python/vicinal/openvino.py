@@ -122,7 +122,8 @@ def _groups_in(model: Any, lacks: Mapping[str, set[str]]) -> tuple[list[list[Any
     """
     groups: dict[int, list[Any]] = {}
     levels: dict[str, int] = {}
-    ours, constants = set(), set()
+    ours: set[str] = set()
+    constants: set[str] = set()
     for node in model.get_ordered_ops():
         sources = [value.get_node().name for value in node.input_values()]
         is_ours = node.name not in lacks and node.get_type_name() not in _ENDS | _STATE

@@ -44,8 +44,8 @@ const ir::ElementwiseRule* rule_of(Code code) {
 }
 
 /// An index of each edge that picks rows, and preferably of as many as the targets are.
-std::optional<Expr> source_in(const Sketch& sketch, Expr target) {
-  std::optional<Expr> source;
+Expr source_in(const Sketch& sketch, Expr target) {
+  Expr source;
   for (const Expr load : sketch.loads()) {
     if (!is_real(load.type()) || !varies_with(load, sketch.place()[2])) continue;
     for (const auto& term : ir::Sum::of(load.a()).terms) {
@@ -54,7 +54,7 @@ std::optional<Expr> source_in(const Sketch& sketch, Expr target) {
           sketch.axes_of(index) != std::vector{true, false, false}) {
         continue;
       }
-      if (!source || index.range() == target.range()) source = index;
+      if (source.builder == nullptr || index.range() == target.range()) source = index;
     }
   }
   return source;
@@ -113,11 +113,11 @@ bool EdgeFormula::joins(Expr value, Expr term, Join join) const {
 }
 
 std::optional<KeptGraph> EdgeFormula::keep_graph(Index target_count) const {
-  if (!source_ || sketch_.stage() == nullptr) return std::nullopt;
+  if (source_.builder == nullptr || sketch_.stage() == nullptr) return std::nullopt;
   return imported::keep_graph(
       *sketch_.stage(),
-      sketch_.array(*source_, DType::int64, targets_.shape(), {sketch_.place()[0]}), targets_,
-      source_->range().most + 1, target_count);
+      sketch_.array(source_, DType::int64, targets_.shape(), {sketch_.place()[0]}), targets_,
+      source_.range().most + 1, target_count);
 }
 
 Array EdgeFormula::reduced(const KeptGraph& graph, Join join) {
@@ -142,7 +142,7 @@ Value EdgeFormula::on_edges(Expr value, Expr channel) {
   value = unrounded(value);
   if (const auto number = value.known_real()) {
     ++arguments_;
-    return ir::number(*graph_->edges.function, static_cast<float>(*number));
+    return ir::number(*graph_.edges.function, static_cast<float>(*number));
   }
   const std::pair key(value.place, channel.place);
   if (!known_.contains(key)) known_[key] = written(value, channel);
@@ -150,13 +150,13 @@ Value EdgeFormula::on_edges(Expr value, Expr channel) {
 }
 
 Value EdgeFormula::written(Expr value, Expr channel) {
-  const ir::GraphRef graph = graph_->edges;
+  const ir::GraphRef graph = graph_.edges;
   const Expr edge = sketch_.place()[0];
   const auto of = [&](Expr part) { return on_edges(part, channel); };
   if (!has_total(value)) {
     if (!varies_with(value, edge)) return operand(value, channel, {}, {});
     for (const auto& [node, end] :
-         {std::pair(*source_, End::source), std::pair(target_, End::target)}) {
+         {std::pair(source_, End::source), std::pair(target_, End::target)}) {
       if (varies_with(value, edge, node)) continue;
       return ir::gather(graph, end, operand(value, channel, node, ir::rows_at(graph, end)));
     }
@@ -170,17 +170,7 @@ Value EdgeFormula::written(Expr value, Expr channel) {
     if (code > Code::with_sign) return ir::elementwise(*rule, {of(value.a())});
     return ir::elementwise(*rule, {of(value.a()), of(value.b())});
   }
-  if (code == Code::select) {
-    const Expr no = value.operand(value.made().c);
-    const auto slope =
-        has_code(value.b(), Code::multiply) ? value.b().b().known_real() : std::nullopt;
-    arguments_ += 1;
-    if (slope && value == select(no < 0, no * *slope, no)) {
-      return ir::leaky_relu(of(no), static_cast<float>(*slope));
-    }
-    const Value test = condition(value.a(), channel);
-    return ir::where_positive(of(value.b()), test) + ir::where_positive(of(no), 1 - test);
-  }
+  if (code == Code::select) return chosen(value, channel);
   if (code == Code::convert && value.a().type() == Number::i64 &&
       value.a().range().lies_in({0, 1})) {
     return condition(value.a(), channel);
@@ -193,6 +183,19 @@ Value EdgeFormula::written(Expr value, Expr channel) {
   }
   const Value made = code == Code::load ? loaded(value, channel) : Value();
   return made ? made : operand(value, channel, edge, graph.edges());
+}
+
+Value EdgeFormula::chosen(Expr choice, Expr channel) {
+  ++arguments_;
+  const Expr yes = choice.b();
+  const Expr no = choice.operand(choice.made().c);
+  const auto slope = has_code(yes, Code::multiply) ? yes.b().known_real() : std::nullopt;
+  if (slope && choice == select(no < 0, no * *slope, no)) {
+    return ir::leaky_relu(on_edges(no, channel), static_cast<float>(*slope));
+  }
+  const Value test = condition(choice.a(), channel);
+  return ir::where_positive(on_edges(yes, channel), test) +
+         ir::where_positive(on_edges(no, channel), 1 - test);
 }
 
 /// Absent unless it is a sum over a head's channels, or a map of a few features of the edge.
@@ -214,14 +217,14 @@ Value EdgeFormula::loaded(Expr load, Expr channel) {
   }
   const auto matrix = [&](const Array& array, ir::Rows rows) {
     ++arguments_;
-    return viewed_as(*graph_, cast(array, DType::float32).buffer(),
+    return viewed_as(graph_, cast(array, DType::float32).buffer(),
                      ir::Type::matrix(rows, array.shape()[1]));
   };
   const LinearEpilogue& after = made->epilogue;
   const Value weights = matrix(widened(made->right) * filled(DType::float32, {}, after.scale),
                                ir::Rows::fixed(made->right.shape()[0]));
   Value y =
-      ir::split_heads(ir::matmul(matrix(made->left, graph_->edges.edges()), weights), shape[1]);
+      ir::split_heads(ir::matmul(matrix(made->left, graph_.edges.edges()), weights), shape[1]);
   if (after.addend) y = y + on_edges(kernel.load(after.addend, load.a()), channel);
   if (after.bias) y = y + on_edges(after.bias.at(place.of({column})), channel);
   if (after.relu) y = ir::relu(y);
@@ -244,7 +247,7 @@ Value EdgeFormula::condition(Expr test, Expr channel) {
   }
   const Expr real = convert(is_true(test), Number::f32);
   if (!varies_with(real, sketch_.place()[0])) return on_edges(real, channel);
-  return operand(real, channel, sketch_.place()[0], graph_->edges.edges());
+  return operand(real, channel, sketch_.place()[0], graph_.edges.edges());
 }
 
 /// Stores it, with a row for each value of `row`, or just one without that.
@@ -257,22 +260,22 @@ Value EdgeFormula::operand(Expr value, Expr channel, Expr row, ir::Rows rows) {
   ir::Type type = varies_with(value, channel) ? ir::Type{DType::float32, rows, whole[1], whole[2]}
                   : varies_with(value, head)  ? ir::Type::per_head(rows, whole[1])
                                               : ir::Type::scalar(rows);
-  const Index count = rows.is_one()                     ? 1
-                      : rows == graph_->edges.edges()   ? whole[0]
-                      : rows == graph_->edges.sources() ? graph_->topology().sources()
-                                                        : graph_->topology().targets();
+  const Index count = rows.is_one()                    ? 1
+                      : rows == graph_.edges.edges()   ? whole[0]
+                      : rows == graph_.edges.sources() ? graph_.topology().sources()
+                                                       : graph_.topology().targets();
   const Array array =
       sketch_.array(value, DType::float32, {count, type.heads, type.channels},
                     {rows.is_one() ? sketch_.place().whole(0) : row, head, channel});
   // Rows that lie in 16 bits stay so.
-  const DType held = graph_->stage->storage_for(sketch_.dtype());
+  const DType held = graph_.stage->storage_for(sketch_.dtype());
   if (type.extent == ir::Extent::column && !rows.is_one() && Sketch::is_load(value) &&
       sketch_.memory_of(value)->form.dtype == held) {
     type.dtype = held;
   }
   const View view =
       view_in(array, type.dtype, [&](const View& found) { return found.is_whole(array.shape()); });
-  return viewed_as(*graph_, view.memory->buffer(), type);
+  return viewed_as(graph_, view.memory->buffer(), type);
 }
 
 }  // namespace vicinal::imported

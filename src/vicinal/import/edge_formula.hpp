@@ -27,6 +27,7 @@ class EdgeFormula {
 
   Value on_edges(Expr value, Expr channel);
   Value written(Expr value, Expr channel);
+  Value chosen(Expr choice, Expr channel);
   Value loaded(Expr load, Expr channel);
   Value condition(Expr test, Expr channel);
   Value operand(Expr value, Expr channel, Expr row, ir::Rows rows);
@@ -34,8 +35,8 @@ class EdgeFormula {
   Sketch sketch_;
   Array targets_;
   Expr target_;
-  std::optional<Expr> source_;
-  std::optional<KeptGraph> graph_;
+  Expr source_;  ///< without a builder if there is none
+  KeptGraph graph_{};
   std::map<std::pair<int, int>, Value> known_;
   int arguments_ = 0;
   bool fits_ = true;

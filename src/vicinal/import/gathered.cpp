@@ -37,7 +37,8 @@ Array as_product_of_gathered_rows(const Array& left, const Array& right) {
   std::set<Index> ends{left.shape()[1]};
   for (const Expr part : Sketch::parts_of(sketch.value())) {
     if (part.made().code != Code::less || part.a() != sketch.place()[1]) continue;
-    if (const auto end = part.b().known(); end > 0 && end < left.shape()[1]) ends.insert(*end);
+    const Index end = part.b().known().value_or(0);
+    if (end > 0 && end < left.shape()[1]) ends.insert(end);
   }
   Arrays terms;
   std::vector<std::pair<Array, Array>> others;

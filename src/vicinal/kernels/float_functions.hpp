@@ -75,7 +75,7 @@ inline float shifted_sine(float x, double quarters) {
   const double halves = std::rint(x * std::numbers::inv_pi + quarters / 2);
   const auto rest = static_cast<float>(x - (halves - quarters / 2) * std::numbers::pi);
   const float sine =
-      rest * polynomial<7>(rest * rest, {1.0F / 6227020800.0F, -1.0F / 39916800, 1.0F / 362880,
+      rest * polynomial<7>(rest * rest, {1.0F / 6227020800.0F, -1.0F / 39916800.0F, 1.0F / 362880,
                                          -1.0F / 5040, 1.0F / 120, -1.0F / 6, 1});
   return 2 * std::rint(halves / 2) == halves ? sine : -sine;
 }

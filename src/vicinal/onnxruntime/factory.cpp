@@ -14,8 +14,9 @@ OrtStatus* list_devices(OrtEpFactory* factory, const OrtHardwareDevice* const* h
   *found = 0;
   return status_of([&] {
     for (const OrtHardwareDevice* each : std::span(hardware, count)) {
-      if (*found == most || Ort::ConstHardwareDevice(each).Type() != OrtHardwareDeviceType_CPU)
+      if (*found == most || Ort::ConstHardwareDevice(each).Type() != OrtHardwareDeviceType_CPU) {
         continue;
+      }
       Ort::ThrowOnError(Ort::GetEpApi().CreateEpDevice(factory, each, nullptr, nullptr, devices));
       *found = 1;
       return;

@@ -47,8 +47,10 @@ Tensor borrowed(const ov::Tensor& tensor) {
 void accept_any_types(imported::Network& network) {
   for (imported::Port& input : network.inputs) {
     if (!input.dtype) continue;
+    const DType dtype = *input.dtype;
+    input.dtype.reset();
     const std::string own = std::exchange(input.name, input.name + '\0');
-    network.weights[input.name + "type"] = Tensor::host(*std::exchange(input.dtype, {}), {0});
+    network.weights[input.name + "type"] = Tensor::host(dtype, {0});
     network.layers.insert(
         network.layers.begin(),
         {.type = "CastLike", .inputs = {input.name, input.name + "type"}, .outputs = {own}});

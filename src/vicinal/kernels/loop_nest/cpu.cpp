@@ -196,7 +196,7 @@ class Machine {
     const std::optional<Stretch> found = on_ramps(each.code, a, registers_[each.b].ramp, lanes_);
     // Data may cut the lanes anywhere: a binary search would leave one.
     const bool may_shorten =
-        may_shorten_ && !(each.code == Code::less && script_.reads_data[each.a + 1]);
+        may_shorten_ && (each.code != Code::less || !script_.reads_data[each.a + 1]);
     if (!found || (found->lanes < lanes_ && !may_shorten)) return false;
     lanes_ = std::min(lanes_, found->lanes);
     result.hold(found->ramp);
