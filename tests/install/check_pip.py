@@ -17,7 +17,7 @@ from onnx.helper import make_node
 from support.onnx_models import save_model
 from support.scripts import ROOT, run
 
-QUICK = "-Ccmake.define.VICINAL_CUDA=OFF", "-Ccmake.define.CMAKE_CXX_FLAGS_RELEASE=-DNDEBUG"
+QUICK = "-Ccmake.define.VICINAL_CUDA=OFF", "-Ccmake.build-type=None"
 PROGRAM = """
 import importlib.metadata, importlib.resources, numpy, sys, vicinal
 assert importlib.metadata.version("vicinal") == vicinal.__version__
