@@ -219,6 +219,12 @@ set_target_properties(vicinal_all PROPERTIES EXPORT_NAME vicinal)
 target_link_libraries(vicinal_all INTERFACE vicinal::runs vicinal::import vicinal::fdtd)
 install(TARGETS vicinal_all EXPORT vicinal COMPONENT development)
 
+# The modules ask it where their wheels lie.
+if(SKBUILD)
+  set(python ${Python_EXECUTABLE})
+endif()
+find_program(python python3 HINTS ${PROJECT_SOURCE_DIR}/.venv/bin NO_CACHE)
+
 # What is loaded at run time, of which each is left out if its library is not there.
 add_custom_target(modules)
 foreach(name arrow onednn onnxruntime openvino transports)

@@ -1,10 +1,6 @@
 # The module that io/typed_table.hpp loads. Arrow comes from the pyarrow wheel, or from a prefix
 # that has it, such as conda-forge's.
 
-if(SKBUILD)
-  set(python ${Python_EXECUTABLE})
-endif()
-find_program(python python3 HINTS ${PROJECT_SOURCE_DIR}/.venv/bin NO_CACHE)
 execute_process(
   COMMAND ${python} -c "import pyarrow; print(pyarrow.__path__[0])"
   OUTPUT_VARIABLE wheel OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)

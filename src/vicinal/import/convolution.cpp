@@ -122,10 +122,6 @@ class Convolver {
             {pixels_, filters_}};
   }
 
-  static View packed(const Array& array, DType held) {
-    return view_in(array, held, [&](const View& view) { return view.is_whole(array.shape()); });
-  }
-
   Buffer with_epilogue(Stage& stage, dnn::Convolution form, const View& image,
                        const LinearEpilogue& epilogue) const {
     const Shape shape{pixels_, filters_};

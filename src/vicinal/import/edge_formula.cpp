@@ -273,9 +273,7 @@ Value EdgeFormula::operand(Expr value, Expr channel, Expr row, ir::Rows rows) {
       sketch_.memory_of(value)->form.dtype == held) {
     type.dtype = held;
   }
-  const View view =
-      view_in(array, type.dtype, [&](const View& found) { return found.is_whole(array.shape()); });
-  return viewed_as(graph_, view.memory->buffer(), type);
+  return viewed_as(graph_, packed(array, type.dtype).memory->buffer(), type);
 }
 
 }  // namespace vicinal::imported

@@ -18,9 +18,7 @@ Value on_stage(Stage& stage, const Buffer& buffer) {
 /// In the type that the precision gives rows, in order.
 Value source_rows(const KeptGraph& graph, const Array& rows) {
   const DType held = graph.stage->storage_for(rows.dtype());
-  const View view =
-      view_in(rows, held, [&](const View& found) { return found.is_whole(rows.shape()); });
-  return viewed_as(graph, view.memory->buffer(),
+  return viewed_as(graph, packed(rows, held).memory->buffer(),
                    ir::Type::matrix(graph.edges.sources(), rows.shape()[1], held));
 }
 

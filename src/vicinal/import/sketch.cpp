@@ -244,6 +244,10 @@ View view_in(const Array& array, DType dtype, const std::function<bool(const Vie
   return {cast(array, dtype).memory(), 0, Layout::contiguous(dtype, array.shape()).strides};
 }
 
+View packed(const Array& array, DType dtype) {
+  return view_in(array, dtype, [&](const View& view) { return view.is_whole(array.shape()); });
+}
+
 Buffer add_planned(const std::string& name, Cost cost, const dnn::Planned& planned,
                    const std::vector<View>& views, DType dtype, const Shape& shape) {
   std::vector<Buffer> inputs;

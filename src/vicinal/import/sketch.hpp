@@ -92,6 +92,8 @@ bool is_zero(const Array& array);
 
 /// The array as strided memory of that type: where it lies, if `suits` takes that, or else a copy.
 View view_in(const Array& array, DType dtype, const std::function<bool(const View&)>& suits);
+/// The same, as all of its memory and in order.
+View packed(const Array& array, DType dtype);
 
 /// The type in which a library gives the products of that one.
 inline DType sums_of(DType dtype) {

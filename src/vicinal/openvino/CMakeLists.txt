@@ -1,10 +1,6 @@
 # The extension op that carries a model into OpenVINO. It serves only the release that it is built
 # with, which its file names.
 
-if(SKBUILD)
-  set(python ${Python_EXECUTABLE})
-endif()
-find_program(python python3 HINTS ${PROJECT_SOURCE_DIR}/.venv/bin NO_CACHE)
 execute_process(
   COMMAND ${python} -c "import importlib.util; print(importlib.util.find_spec('openvino').origin)"
   OUTPUT_VARIABLE origin OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
