@@ -41,6 +41,7 @@ NB_MODULE(_native, module) {
   nb::register_exception_translator(translate);
   module.attr("version") = VICINAL_VERSION;
   module.def("why_no_gpu", vicinal::why_no_gpu);
+  module.def("require_device", [](const std::string& name) { vicinal::choose_device(name); });
   bind_runtime(module);
   bind_graph(module);
   bind_parts(module);

@@ -15,6 +15,7 @@ Data: TypeAlias = Files | tuple[Graph, Any, Array, Array, tuple[Array, Array, Ar
 
 version: str
 
+def require_device(name: str) -> None: ...
 def why_no_gpu() -> str: ...
 
 class Fingerprint:

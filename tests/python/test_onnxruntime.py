@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import torch
@@ -18,11 +19,16 @@ import vicinal
 
 
 @pytest.fixture(scope="module")
-def name():
+def on_cpu():
     try:
-        return vicinal.onnxruntime.register()
+        return vicinal.onnxruntime.register("cpu")
     except vicinal.VicinalError as error:
         pytest.skip(str(error))
+
+
+@pytest.fixture
+def name(on_cpu, device):
+    return vicinal.onnxruntime.register(device.type)
 
 
 def session_of(model, name, profile=None, **options):
@@ -36,7 +42,8 @@ def session_of(model, name, profile=None, **options):
 def nodes_run(session):
     """How many ran on each provider."""
     events = json.loads(Path(session.end_profiling()).read_text())
-    return Counter(event["args"]["provider"] for event in events if "provider" in event["args"])
+    nodes = [event["args"] for event in events if "provider" in event["args"]]
+    return Counter(node["provider"] for node in nodes if "Memcpy" not in node["op_name"])
 
 
 def assert_same(found, wanted):
@@ -45,19 +52,18 @@ def assert_same(found, wanted):
         np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-5)
 
 
-def test_a_gnn_is_one_node_on_any_graph_from_any_thread(name, device, tmp_path):
+def test_a_gnn_is_one_node_on_any_graph_from_any_thread(name, tmp_path):
     path = export(tmp_path / "gcn.onnx", GCNConv(8, 4), graph_of(30, 100), ANY_GRAPH)
-    session = session_of(path, name, tmp_path / "profile", device=device.type, streams=2)
+    session = session_of(path, name, tmp_path / "profile", streams=2)
     graphs = [graph_of(nodes, 3 * nodes) for nodes in (30, 7, 200, 30, 1, 64)]
     with ThreadPoolExecutor(3) as threads:
         results = list(threads.map(lambda inputs: session.run(None, inputs), graphs))
     for inputs, found in zip(graphs, results, strict=True):
         assert_same(found, in_onnxruntime(path, inputs))
     assert nodes_run(session) == {name: len(graphs)}
-    assert vicinal.onnxruntime.register() == name
 
 
-def test_an_op_that_we_lack_stays_with_the_runtime_and_is_reported(name, device, tmp_path, capfd):
+def test_an_op_that_we_lack_stays_with_the_runtime_and_is_reported(name, tmp_path, capfd):
     nodes = [
         helper.make_node("MatMul", ["x", "w"], ["a"]),
         helper.make_node("Det", ["a"], ["b"]),
@@ -67,14 +73,14 @@ def test_an_op_that_we_lack_stays_with_the_runtime_and_is_reported(name, device,
     ]
     inputs = {"x": normal(3, 3)}
     path = save_model(tmp_path / "m.onnx", nodes, inputs, ("y", "a"), {"w": normal(3, 3)})
-    session = session_of(path, name, tmp_path / "profile", device=device.type)
+    session = session_of(path, name, tmp_path / "profile")
     assert_same(session.run(None, inputs), in_onnxruntime(path, inputs))
     assert nodes_run(session) == {name: 2, "CPUExecutionProvider": 1}
     assert capfd.readouterr().err.count("Vicinal leaves to ONNX Runtime: Det") == 1
 
 
 @pytest.mark.parametrize("last", ["Neg", "Det"])
-def test_an_if_is_ours_whole_unless_a_branch_has_what_we_lack(name, device, tmp_path, last):
+def test_an_if_is_ours_whole_unless_a_branch_has_what_we_lack(name, tmp_path, last):
     def choice(output, test, *branches):
         def graph(nodes):
             result = helper.make_tensor_value_info(nodes[-1].output[0], TensorProto.FLOAT, None)
@@ -93,7 +99,7 @@ def test_an_if_is_ours_whole_unless_a_branch_has_what_we_lack(name, device, tmp_
     ]
     inputs = {"x": normal(2, 2), "c": np.array(True), "d": np.array(True)}
     path = save_model(tmp_path / "m.onnx", nodes, inputs, weights={"w": normal(2, 2)})
-    session = session_of(path, name, tmp_path / "profile", device=device.type)
+    session = session_of(path, name, tmp_path / "profile")
     for c, d in (True, True), (True, False), (False, True):
         inputs |= {"c": np.array(c), "d": np.array(d)}
         assert_same(session.run(None, inputs), in_onnxruntime(path, inputs))
@@ -101,7 +107,7 @@ def test_an_if_is_ours_whole_unless_a_branch_has_what_we_lack(name, device, tmp_
     assert run == ({name: 3} if last == "Neg" else {name: 8, "CPUExecutionProvider": 4})
 
 
-def test_the_body_of_a_loop_is_ours(name, device, tmp_path):
+def test_the_body_of_a_loop_is_ours(name, tmp_path):
     def port(label, kind, shape):
         return helper.make_tensor_value_info(label, kind, shape)
 
@@ -124,14 +130,14 @@ def test_the_body_of_a_loop_is_ours(name, device, tmp_path):
     inputs = {"x": normal(5, 4), "turns": np.array(3)}
     weights = {"w": normal(4, 4), "true": True}
     path = save_model(tmp_path / "m.onnx", [loop], inputs, weights=weights)
-    session = session_of(path, name, tmp_path / "profile", device=device.type)
+    session = session_of(path, name, tmp_path / "profile")
     assert_same(session.run(None, inputs), in_onnxruntime(path, inputs))
     assert nodes_run(session)[name] == 3
 
 
-def test_bound_outputs_are_written_in_place_and_empty_ones_pass(name, device, tmp_path):
+def test_bound_outputs_are_written_in_place_and_empty_ones_pass(name, tmp_path):
     path = export(tmp_path / "m.onnx", torch.nn.Linear(6, 2), {"x": normal(4, 6)}, {"x": {0: "n"}})
-    session = session_of(path, name, device=device.type)
+    session = session_of(path, name)
     x, y = normal(4, 6), np.zeros((4, 2), np.float32)
     binding = session.io_binding()
     binding.bind_cpu_input("x", x)
@@ -141,10 +147,61 @@ def test_bound_outputs_are_written_in_place_and_empty_ones_pass(name, device, tm
     assert session.run(None, {"x": x[:0]})[0].shape == (0, 2)
 
 
-def test_a_bad_index_is_an_error_and_the_session_goes_on(name, device, tmp_path):
+def test_values_bound_on_the_gpu_stay_there(on_cpu, cuda, tmp_path):
+    path = export(tmp_path / "m.onnx", torch.nn.Linear(6, 2), {"x": normal(4, 6)}, {"x": {0: "n"}})
+    session = session_of(path, vicinal.onnxruntime.register("cuda"), device_id=0)
+    (output,) = session.get_outputs()
+    x, y = torch.randn(4, 6, device=cuda), torch.zeros(4, 2, device=cuda)
+    binding = session.io_binding()
+    binding.bind_input("x", "cuda", 0, np.float32, x.shape, x.data_ptr())
+    binding.bind_output(output.name, "cuda", 0, np.float32, y.shape, y.data_ptr())
+    for _ in range(2):
+        wanted = in_onnxruntime(path, {"x": x.normal_().cpu().numpy()})
+        session.run_with_iobinding(binding)
+        assert_same([y.cpu().numpy()], wanted)
+
+    binding.bind_output(output.name, "cuda")
+    session.run_with_iobinding(binding)
+    assert binding.get_outputs()[0].device_name() == "cuda"
+    assert_same(binding.copy_outputs_to_cpu(), wanted)
+
+
+def test_what_we_lack_may_run_in_the_cuda_provider(on_cpu, cuda, tmp_path):
+    if "CUDAExecutionProvider" not in onnxruntime.get_available_providers():
+        pytest.skip("this ONNX Runtime has no provider for a GPU")
+    nodes = [
+        helper.make_node("MatMul", "xw", "a"),
+        helper.make_node("QuickGelu", "a", "b", domain="com.microsoft"),
+        helper.make_node("MatMul", "bw", "y"),
+    ]
+    inputs = [{"x": normal(20_000, 64)} for _ in range(8)]
+    path = save_model(tmp_path / "m.onnx", nodes, inputs[0], weights={"w": normal(64, 64) / 8})
+    model = onnx.load(path)
+    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+    onnx.save(model, path)
+    settings = onnxruntime.SessionOptions()
+    settings.enable_profiling, settings.profile_file_prefix = True, str(tmp_path / "profile")
+    providers = [vicinal.onnxruntime.register("cuda"), "CUDAExecutionProvider"]
+    session = onnxruntime.InferenceSession(path, settings, providers, enable_fallback=False)
+    with ThreadPoolExecutor(3) as threads:
+        results = list(threads.map(lambda given: session.run(None, given), inputs))
+    for given, found in zip(inputs, results, strict=True):
+        assert_same(found, in_onnxruntime(path, given))
+    assert nodes_run(session) == {providers[0]: 16, providers[1]: 8}
+
+
+def test_a_gpu_that_is_missing_is_an_error(on_cpu):
+    if vicinal.gpu_available():
+        pytest.skip("there is a GPU")
+    with pytest.raises(vicinal.VicinalError, match="cuda"):
+        vicinal.onnxruntime.register("cuda")
+    assert vicinal.onnxruntime.register() in {it.ep_name for it in onnxruntime.get_ep_devices()}
+
+
+def test_a_bad_index_is_an_error_and_the_session_goes_on(name, tmp_path):
     inputs = {"x": normal(3, 2), "i": np.array([2, 0])}
     path = save_model(tmp_path / "m.onnx", [helper.make_node("Gather", ["x", "i"], ["y"])], inputs)
-    session = session_of(path, name, device=device.type)
+    session = session_of(path, name)
     with pytest.raises(Exception, match="Gather 'y'"):
         session.run(None, inputs | {"i": np.array([3, 0])})
     assert_same(session.run(None, inputs), [inputs["x"][[2, 0]]])
@@ -158,22 +215,22 @@ def test_a_bad_index_is_an_error_and_the_session_goes_on(name, device, tmp_path)
         ({"streams": "x"}, "whole"),
     ],
 )
-def test_a_bad_option_is_named(name, tmp_path, options, cause):
+def test_a_bad_option_is_named(on_cpu, tmp_path, options, cause):
     path = save_model(
         tmp_path / "m.onnx", [helper.make_node("Abs", ["x"], ["y"])], {"x": normal(2)}
     )
     with pytest.raises(Exception, match=cause):
-        session_of(path, name, **options)
+        session_of(path, on_cpu, **options)
 
 
-def test_a_runtime_without_plugins_is_refused_with_both_versions(name, monkeypatch):
+def test_a_runtime_without_plugins_is_refused_with_both_versions(on_cpu, monkeypatch):
     monkeypatch.delattr(onnxruntime, "register_execution_provider_library")
     monkeypatch.setattr(onnxruntime, "__version__", "1.20.1")
     with pytest.raises(vicinal.VicinalError, match=r"Runtime 1\.20\.1, .* needs 1\.24"):
         vicinal.onnxruntime.register()
 
 
-def test_onnxs_own_tests_pass_wherever_the_runtime_alone_passes_them(name, capfd):
+def test_onnxs_own_tests_pass_wherever_the_runtime_alone_passes_them(on_cpu, capfd):
     def fault_in(case, provider, **options):
         try:
             session = session_of(case.model.SerializeToString(), provider, **options)
@@ -190,7 +247,7 @@ def test_onnxs_own_tests_pass_wherever_the_runtime_alone_passes_them(name, capfd
         return None
 
     theirs = [case for case in node_cases() if fault_in(case, "CPUExecutionProvider") is None]
-    faults = {case.name: fault_in(case, name, device="cpu") for case in theirs}
+    faults = {case.name: fault_in(case, on_cpu) for case in theirs}
     capfd.readouterr()  # the runtime's log of them all
     assert len(theirs) > 1000
     assert not any(faults.values()), "\n".join(f"{key}: {it}" for key, it in faults.items() if it)

@@ -205,6 +205,35 @@ Array product_of_moved_rows(const Array& left, const Array& right) {
           }};
 }
 
+/// Of [count, rows, depth] and [count, depth, columns]. A GPU's bytes are all signed, so it is given
+/// ab = (a - 128) b + 128 b.
+Array on_tensor_cores(const Array& left, const Array& right, MatmulSize size) {
+  const Index count = left.shape()[0];
+  const MatmulSize padded{size.rows, round_up(size.columns, cuda::ByteMatmul::alignment),
+                          round_up(size.depth, cuda::ByteMatmul::alignment)};
+  const Array rows = map({left}, DType::int8, [](auto of) { return of[0] - 128; });
+  const Array columns = swapped(with_zeros(right, padded.columns), 1, 2);
+  const Shape shape{count, size.rows, padded.columns};
+  const Buffer made = add_op(
+      {with_zeros(rows, padded.depth).buffer(), with_zeros(columns, padded.depth).buffer()},
+      DType::int32, shape, [&](Stage& stage) {
+        Op op{.name = "matmul",
+              .cost = cost_of(stage, DType::int8, count, padded, false),
+              .workspace_bytes = gpu_matmul_workspace_bytes(padded)};
+        if constexpr (cuda_built) {
+          op.plan = [&context = stage.context(), padded, count](const Operands& at) {
+            return cuda::plan(
+                context, cuda::ByteMatmul{at.inputs[0], at.inputs[1], at.outputs[0], padded, count},
+                at.workspace);
+          };
+        }
+        return op;
+      });
+  const Array totals = reduce(widest(right), {1}, Join::sum);
+  return map({slice({made, shape}, 2, 0, size.columns), totals}, DType::int32,
+             [](auto of) { return of[0] + of[1] * 128; });
+}
+
 /// Of uint8 and int8 with the same batch axes, exactly.
 Array byte_product(const Array& left, const Array& right, MatmulSize size) {
   const Shape shape = resized(left.shape(), left.rank() - 1, size.columns);
@@ -213,6 +242,11 @@ Array byte_product(const Array& left, const Array& right, MatmulSize size) {
   const Array columns = right.reshape({count, size.depth, size.columns});
   if (const auto made = by_onednn({rows, DType::uint8}, {columns, DType::int8}, shape, size, {})) {
     return {*made, shape};
+  }
+  for (const Stage* stage : {Sketch(left).stage(), Sketch(right).stage()}) {
+    if (stage != nullptr && stage->context().on_gpu()) {
+      return on_tensor_cores(rows, columns, size).reshape(shape);
+    }
   }
   // A float holds every sum of so many products.
   constexpr Index most_depth = 512;

@@ -9,7 +9,7 @@ if(NOT VICINAL_ONNXRUNTIME_INCLUDE_DIR)
   return()
 endif()
 
-add_library(vicinal_onnxruntime MODULE factory.cpp graph.cpp kernel.cpp provider.cpp)
+add_library(vicinal_onnxruntime MODULE factory.cpp graph.cpp kernel.cpp memory.cpp provider.cpp)
 set_target_properties(vicinal_onnxruntime PROPERTIES
   PREFIX "" OUTPUT_NAME onnxruntime LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/vicinal
   CXX_VISIBILITY_PRESET hidden)

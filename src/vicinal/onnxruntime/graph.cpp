@@ -8,6 +8,7 @@
 #include "vicinal/import/onnx/functions.hpp"
 #include "vicinal/import/onnx/read.hpp"
 #include "vicinal/import/onnx/tensors.hpp"
+#include "vicinal/onnxruntime/memory.hpp"
 #include "vicinal/import/rules.hpp"
 
 namespace vicinal::ort {
@@ -164,22 +165,6 @@ std::set<std::string> lacks_of(const Ort::ConstNode& node, int opset) {
 }
 
 }  // namespace
-
-Tensor borrowed(const void* data, Layout layout) {
-  const Index bytes = layout.bytes();
-  if (bytes == 0) return Tensor::host(layout.dtype, layout.shape);
-  auto* first = static_cast<std::byte*>(const_cast<void*>(data));
-  return {{{std::shared_ptr<void>(), first}, bytes, Device::cpu()}, std::move(layout)};
-}
-
-Tensor borrowed(const Ort::ConstValue& value) {
-  const Ort::TensorTypeAndShapeInfo form = value.GetTensorTypeAndShapeInfo();
-  const std::optional<DType> dtype = imported::dtype_of_onnx(form.GetElementType());
-  if (!dtype) {
-    throw InputError("Vicinal lacks " + imported::describe_onnx_type(form.GetElementType()));
-  }
-  return borrowed(value.GetTensorRawData(), Layout::contiguous(*dtype, form.GetShape()));
-}
 
 // The nodes come in topological order. A node's group is the most times that a path to it has left
 // Vicinal's nodes.

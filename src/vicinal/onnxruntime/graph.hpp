@@ -19,8 +19,4 @@ Claims claims_in(const Ort::ConstGraph& graph);
 /// Of a group, with copies of its weights. Its inputs and outputs are those of the `fused` node.
 imported::ModelFile model_of(const Ort::ConstGraph& group, const Ort::ConstNode& fused);
 
-/// Host memory that another owns.
-Tensor borrowed(const void* data, Layout layout);
-Tensor borrowed(const Ort::ConstValue& value);
-
 }  // namespace vicinal::ort

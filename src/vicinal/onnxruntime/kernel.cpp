@@ -1,7 +1,7 @@
 #include "vicinal/onnxruntime/kernel.hpp"
 
 #include "vicinal/import/onnx/tensors.hpp"
-#include "vicinal/onnxruntime/graph.hpp"
+#include "vicinal/onnxruntime/memory.hpp"
 #include "vicinal/onnxruntime/status.hpp"
 
 namespace vicinal::ort {
@@ -20,6 +20,8 @@ Kernel::Kernel(imported::ModelFile model, Device device, const ModelOptions& opt
 }
 
 void Kernel::compute(Ort::KernelContext call) {
+  const Device device = model_.context().device();
+  finish_stream(device, call.GetGPUComputeStream());
   NamedArrays inputs;
   for (std::size_t i = 0; const imported::Port& port : model_.inputs()) {
     inputs.emplace(port.name, borrowed(call.GetInput(i++)));
@@ -32,7 +34,7 @@ void Kernel::compute(Ort::KernelContext call) {
       throw Error("Vicinal and ONNX Runtime differ on the type of " + model_.outputs()[made].name);
     }
     ++made;
-    return borrowed(output.GetTensorMutableRawData(), layout);
+    return borrowed(output.GetTensorMutableRawData(), layout, device);
   });
 }
 

@@ -15,9 +15,10 @@ namespace {
 using Options = std::map<std::string, std::string>;
 
 /// The runtime keeps a provider's options among the session's, under its name.
-Options options_in(const Ort::ConstSessionOptions& session) {
-  Options options{{"device", "auto"},  {"gpu", "0"},     {"precision", "fp32"},
-                  {"mode", "latency"}, {"streams", "0"}, {"tune", "0"}};
+Options options_in(const Ort::ConstSessionOptions& session, const char* provider_name) {
+  // The runtime itself follows `device_id`.
+  Options options{
+      {"device_id", "0"}, {"precision", "fp32"}, {"mode", "latency"}, {"streams", "0"}, {"tune", "0"}};
   OrtKeyValuePairs* entries = nullptr;
   Ort::ThrowOnError(Ort::GetApi().GetSessionOptionsConfigEntries(session, &entries));
   const std::string prefix = fmt::format("ep.{}.", lower_case(provider_name));
@@ -26,7 +27,7 @@ Options options_in(const Ort::ConstSessionOptions& session) {
     const auto known = options.find(key.substr(prefix.size()));
     if (known == options.end()) {
       throw InputError(
-          fmt::format("{} has no option {}; choose device, gpu, precision, mode, streams or tune",
+          fmt::format("{} has no option {}; choose device_id, precision, mode, streams or tune",
                       provider_name, quote(key.substr(prefix.size()))));
     }
     known->second = value;
@@ -43,18 +44,17 @@ int count_in(const Options& options, const std::string& name) {
 
 }  // namespace
 
-Provider::Provider(const Ort::ConstSessionOptions& session, const OrtLogger* logger)
-    : OrtEp{}, logger_(logger) {
-  const Options given = options_in(session);
-  device_ = choose_device(given.at("device"));
-  if (device_.is_gpu()) device_ = Device::cuda(count_in(given, "gpu"));
+Provider::Provider(const char* name, Device device, const Ort::ConstSessionOptions& session,
+                   const OrtLogger* logger)
+    : OrtEp{}, name_(name), device_(device), logger_(logger) {
+  const Options given = options_in(session, name);
   options_ = {.precision = parse_precision(given.at("precision")),
               .mode = parse_choice<Mode>("mode", given.at("mode"), mode_names),
               .streams = count_in(given, "streams"),
               .tunes = count_in(given, "tune") != 0};
 
   ort_version_supported = ORT_API_VERSION;
-  GetName = [](const OrtEp*) noexcept { return provider_name; };
+  GetName = [](const OrtEp* self) noexcept { return static_cast<const Provider*>(self)->name_; };
   GetCapability = [](OrtEp* self, const OrtGraph* graph, OrtEpGraphSupportInfo* support) noexcept {
     return status_of([&] { static_cast<Provider*>(self)->claim(Ort::ConstGraph(graph), support); });
   };
@@ -96,7 +96,7 @@ void Provider::claim(const Ort::ConstGraph& graph, OrtEpGraphSupportInfo* suppor
   const std::string report =
       fmt::format("Vicinal leaves to ONNX Runtime: {}", fmt::join(claims.lacks, ", "));
   Ort::ThrowOnError(
-      logger_.LogMessage(ORT_LOGGING_LEVEL_WARNING, "", 0, provider_name, report.c_str()));
+      logger_.LogMessage(ORT_LOGGING_LEVEL_WARNING, "", 0, name_, report.c_str()));
 }
 
 }  // namespace vicinal::ort

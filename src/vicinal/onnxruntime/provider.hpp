@@ -6,19 +6,18 @@
 
 namespace vicinal::ort {
 
-inline constexpr const char* provider_name = "VicinalExecutionProvider";
-
 /// One session's.
 class Provider : public OrtEp {
  public:
   /// Throws an InputError for an option that it cannot follow.
-  Provider(const Ort::ConstSessionOptions& session, const OrtLogger* logger);
+  Provider(const char* name, Device device, const Ort::ConstSessionOptions& session, const OrtLogger* logger);
 
  private:
   void claim(const Ort::ConstGraph& graph, OrtEpGraphSupportInfo* support);
 
-  Ort::Logger logger_;
+  const char* name_;
   Device device_;
+  Ort::Logger logger_;
   ModelOptions options_;
   std::set<std::string> reported_;
 };

@@ -19,11 +19,20 @@ using MatrixLayout = SharedHandle<cublasLtMatrixLayout_t>;
 
 constexpr const char* planning = "planning a matrix product";
 
+cudaDataType blas_type_of(DType dtype) {
+  switch (dtype) {
+    case DType::int8: return CUDA_R_8I;
+    case DType::int32: return CUDA_R_32I;
+    case DType::float16: return CUDA_R_16F;
+    case DType::bfloat16: return CUDA_R_16BF;
+    default: return CUDA_R_32F;
+  }
+}
+
 MatrixLayout layout_of(ConstAnyMatrix matrix, Index count, Index step) {
-  const cudaDataType narrow_type = matrix.dtype == DType::bfloat16 ? CUDA_R_16BF : CUDA_R_16F;
   MatrixLayout layout = create_blas(
       planning, VICINAL_BLAS(cublasLtMatrixLayoutCreate), VICINAL_BLAS(cublasLtMatrixLayoutDestroy),
-      is_16_bit(matrix.dtype) ? narrow_type : CUDA_R_32F, matrix.columns, matrix.rows,
+      blas_type_of(matrix.dtype), matrix.columns, matrix.rows,
       matrix.stride_bytes / size_of(matrix.dtype));
   const auto set = [&](cublasLtMatrixLayoutAttribute_t attribute, auto value) {
     check(VICINAL_BLAS(cublasLtMatrixLayoutSetAttribute)(layout.get(), attribute, &value,
@@ -42,6 +51,7 @@ MatrixLayout stacked_layout_of(ConstAnyMatrix first, Index count) {
 }
 
 cublasComputeType_t arithmetic_of(const Matmul& op) {
+  if (op.left.dtype == DType::int8) return CUBLAS_COMPUTE_32I;
   return op.tf32 && !is_16_bit(op.left.dtype) ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
 }
 
@@ -61,7 +71,7 @@ class Product {
         workspace_bytes_(workspace_bytes),
         description_(create_blas(planning, VICINAL_BLAS(cublasLtMatmulDescCreate),
                                  VICINAL_BLAS(cublasLtMatmulDescDestroy), arithmetic_of(op),
-                                 CUDA_R_32F)),
+                                 is_of_bytes() ? CUDA_R_32I : CUDA_R_32F)),
         left_(layout_of(op.left, op.batch.count, op.batch.left_step)),
         right_(layout_of(op.right, op.batch.count, op.batch.right_step)),
         output_(stacked_layout_of(op.output, op.batch.count)),
@@ -92,8 +102,10 @@ class Product {
 
   void run() const {
     const float kept = op_.addend ? 1 : 0;
+    const std::int32_t one = 1;
+    const void* scale = is_of_bytes() ? static_cast<const void*>(&one) : &op_.scale;
     check(VICINAL_BLAS(cublasLtMatmul)(
-              blas(*context_), description_.get(), &op_.scale, op_.right.data, right_.get(),
+              blas(*context_), description_.get(), scale, op_.right.data, right_.get(),
               op_.left.data, left_.get(), &kept, addend().data, addend_.get(), op_.output.data,
               output_.get(), &algorithm_, workspace_, workspace_bytes_, stream(*context_)),
           "multiplying matrices");
@@ -103,6 +115,7 @@ class Product {
   }
 
  private:
+  bool is_of_bytes() const { return op_.left.dtype == DType::int8; }
   ConstAnyMatrix addend() const { return op_.addend ? op_.addend : op_.output; }
 
   template <class Value>
@@ -207,6 +220,26 @@ Work plan_slabs(Context& context, const Matmul& op, const Storage& workspace) {
 Work plan_in_cublas(Context& context, const Matmul& op, const Storage& workspace) {
   if (wants_slabs(op)) return [work = plan_slabs(context, op, workspace), workspace] { work(); };
   return plan_whole(context, op, workspace, gpu_matmul_workspace_bytes(op.size()));
+}
+
+Work plan(Context& context, const ByteMatmul& op, const Storage& workspace) {
+  const auto [rows, columns, depth] = op.size;
+  const auto matrix = [](const Tensor& all, Index height, Index width) {
+    AnyMatrix first;
+    first.data = all.storage().data.get();
+    first.rows = height;
+    first.columns = width;
+    first.stride_bytes = width * size_of(all.dtype());
+    first.dtype = all.dtype();
+    return first;
+  };
+  return plan_whole(context,
+                    {.left = matrix(op.left, rows, depth),
+                     .right = matrix(op.right, columns, depth),
+                     .output = matrix(op.output, rows, columns),
+                     .transposes = {.right = true},
+                     .batch = {op.count, rows * depth, columns * depth}},
+                    workspace, gpu_matmul_workspace_bytes(op.size));
 }
 
 Work plan(Context& context, const Matmul& op, const Storage& workspace) {

@@ -77,6 +77,19 @@ Work plan(Context& context, const Matmul& op, const Storage& workspace);
 }  // namespace cpu
 
 namespace cuda {
+/// Exact int32 sums of int8 products, on tensor cores. `left` is [count, rows, depth] and `right`
+/// [count, columns, depth], both contiguous.
+struct ByteMatmul {
+  static constexpr Index alignment = 16;  ///< of the depth and the columns
+
+  Tensor left;
+  Tensor right;
+  Tensor output;
+  MatmulSize size;
+  Index count;
+};
+
+Work plan(Context& context, const ByteMatmul& op, const Storage& workspace);
 Work plan_in_cublas(Context& context, const Matmul& op, const Storage& workspace);
 Work plan(Context& context, const Matmul& op, const Storage& workspace);
 }  // namespace cuda

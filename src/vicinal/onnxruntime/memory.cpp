@@ -1,0 +1,186 @@
+#include "vicinal/onnxruntime/memory.hpp"
+
+#include <bit>
+#include <map>
+#include <mutex>
+
+#include "vicinal/core/context.hpp"
+#include "vicinal/import/onnx/tensors.hpp"
+#include "vicinal/onnxruntime/status.hpp"
+
+namespace vicinal::ort {
+namespace {
+
+/// Empty for another maker's device.
+std::optional<Device> device_of(const OrtMemoryDevice* memory) {
+  const OrtEpApi& api = Ort::GetEpApi();
+  if (api.MemoryDevice_GetDeviceType(memory) == OrtMemoryInfoDeviceType_CPU ||
+      api.MemoryDevice_GetMemoryType(memory) == OrtDeviceMemoryType_HOST_ACCESSIBLE) {
+    return Device::cpu();
+  }
+  if (api.MemoryDevice_GetVendorId(memory) != nvidia) return std::nullopt;
+  return Device::cuda(static_cast<int>(api.MemoryDevice_GetDeviceId(memory)));
+}
+
+Device device_of(const OrtValue* value) {
+  return device_of(Ort::GetEpApi().Value_GetMemoryDevice(value)).value();
+}
+
+void* handle_of(OrtSyncStream* stream) {
+  return stream != nullptr ? Ort::GetApi().SyncStream_GetHandle(stream) : nullptr;
+}
+
+/// Lends a GPU's one context, on that stream or else on its own.
+void with_context(Device device, void* stream, const std::function<void(Context&)>& use) {
+  struct Shared {
+    std::mutex mutex;
+    std::optional<Context> context;
+  };
+  // Never destroyed, since the runtime may free values after this library's statics have gone.
+  static auto& all = *new std::vector<Shared>(gpu_count());
+  auto& [mutex, context] = all.at(device.index);
+  const std::scoped_lock lock(mutex);
+  if (!context) context.emplace(device);
+  const OnStream here(*context, stream != nullptr ? stream : context->backend().stream());
+  use(*context);
+}
+
+/// Keeps freed blocks, since cudaMalloc and cudaFree take longer than a small model. Another
+/// provider frees a block while its stream still uses it, so only that stream gets it again.
+class BlockCache : public OrtAllocator {
+ public:
+  explicit BlockCache(const OrtMemoryInfo* memory)
+      : OrtAllocator{},
+        device_(device_of(Ort::GetEpApi().MemoryInfo_GetMemoryDevice(memory)).value()) {
+    version = ORT_API_VERSION;
+    Alloc = [](OrtAllocator* self, std::size_t bytes) {
+      return self->AllocOnStream(self, bytes, nullptr);
+    };
+    Reserve = Alloc;
+    AllocOnStream = [](OrtAllocator* self, std::size_t bytes, OrtSyncStream* stream) {
+      return static_cast<BlockCache*>(self)->take({handle_of(stream), rounded(bytes)});
+    };
+    Free = [](OrtAllocator* self, void* data) { static_cast<BlockCache*>(self)->give_back(data); };
+    Info = [](const OrtAllocator* self) {
+      return memory_of_gpu(static_cast<const BlockCache*>(self)->device_.index);
+    };
+  }
+
+ private:
+  using Fit = std::pair<void*, Index>;  ///< a stream, and bytes
+  using Block = std::pair<Fit, std::shared_ptr<std::byte>>;
+
+  /// To one of four sizes in each octave.
+  static Index rounded(std::size_t bytes) {
+    const auto step = static_cast<Index>(std::bit_floor(bytes) / 4);
+    return round_up(std::max<Index>(static_cast<Index>(bytes), 1), std::max<Index>(step, 256));
+  }
+
+  void* take(const Fit& fit) {
+    const std::scoped_lock lock(mutex_);
+    std::shared_ptr<std::byte> data;
+    if (const auto kept = free_.extract(fit)) {
+      data = kept.mapped();
+    } else {
+      with_context(device_, nullptr, [&](Context& context) {
+        if (context.available_bytes() < 2 * fit.second) free_.clear();
+        data = context.backend().allocate(fit.second);
+      });
+    }
+    used_[data.get()] = {fit, data};
+    return data.get();
+  }
+
+  void give_back(void* data) {
+    const std::scoped_lock lock(mutex_);
+    if (const auto block = used_.extract(data)) free_.insert(block.mapped());
+  }
+
+  Device device_;
+  std::mutex mutex_;
+  std::map<void*, Block> used_;
+  std::multimap<Fit, std::shared_ptr<std::byte>> free_;
+};
+
+void copy_value(const OrtValue* from, OrtValue* to, void* stream) {
+  const auto bytes = static_cast<Index>(Ort::ConstValue(from).GetTensorSizeInBytes());
+  if (bytes == 0) return;
+  const Device gpu = device_of(to).is_gpu() ? device_of(to) : device_of(from);
+  with_context(gpu, stream, [&](Context& context) {
+    context.backend().copy(
+        {.to = static_cast<std::byte*>(Ort::UnownedValue(to).GetTensorMutableRawData()),
+         .from = static_cast<const std::byte*>(Ort::ConstValue(from).GetTensorRawData()),
+         .rows = 1,
+         .bytes = bytes});
+    context.synchronize();
+  });
+}
+
+}  // namespace
+
+const OrtMemoryInfo* memory_of_gpu(int gpu) {
+  static const auto& all = *[] {
+    auto* made = new std::vector<Ort::MemoryInfo>;
+    for (int index = 0; index < gpu_count(); ++index) {
+      made->emplace_back("Cuda", OrtMemoryInfoDeviceType_GPU, nvidia, index,
+                         OrtDeviceMemoryType_DEFAULT, 0, OrtDeviceAllocator);
+    }
+    return made;
+  }();
+  return all.at(gpu);
+}
+
+OrtAllocator* make_allocator(const OrtMemoryInfo* memory) {
+  return new BlockCache(memory);
+}
+
+void release(OrtAllocator* allocator) {
+  delete static_cast<BlockCache*>(allocator);
+}
+
+OrtDataTransferImpl* make_transfer() {
+  static OrtDataTransferImpl transfer{
+      .ort_version_supported = ORT_API_VERSION,
+      .Release = [](OrtDataTransferImpl*) noexcept {},
+      .CanCopy =
+          [](const OrtDataTransferImpl*, const OrtMemoryDevice* from,
+             const OrtMemoryDevice* to) noexcept {
+            const std::optional<Device> source = device_of(from);
+            const std::optional<Device> target = device_of(to);
+            return source && target && (source->is_gpu() || target->is_gpu());
+          },
+      .CopyTensors =
+          [](OrtDataTransferImpl*, const OrtValue** from, OrtValue** to, OrtSyncStream** streams,
+             std::size_t count) noexcept {
+            return status_of([&] {
+              for (std::size_t i = 0; i < count; ++i) {
+                copy_value(from[i], to[i], streams != nullptr ? handle_of(streams[i]) : nullptr);
+              }
+            });
+          }};
+  return &transfer;
+}
+
+void finish_stream(Device device, void* stream) {
+  if (stream == nullptr || !device.is_gpu()) return;
+  with_context(device, stream, [](Context& context) { context.synchronize(); });
+}
+
+Tensor borrowed(const void* data, Layout layout, Device device) {
+  const Index bytes = layout.bytes();
+  if (bytes == 0) return Tensor::host(layout.dtype, layout.shape);
+  auto* first = static_cast<std::byte*>(const_cast<void*>(data));
+  return {{{std::shared_ptr<void>(), first}, bytes, device}, std::move(layout)};
+}
+
+Tensor borrowed(const Ort::ConstValue& value) {
+  const Ort::TensorTypeAndShapeInfo form = value.GetTensorTypeAndShapeInfo();
+  const std::optional<DType> dtype = imported::dtype_of_onnx(form.GetElementType());
+  if (!dtype) {
+    throw InputError("Vicinal lacks " + imported::describe_onnx_type(form.GetElementType()));
+  }
+  return borrowed(value.GetTensorRawData(), Layout::contiguous(*dtype, form.GetShape()),
+                  device_of(value));
+}
+
+}  // namespace vicinal::ort
