@@ -122,6 +122,14 @@ def session_of(path: Path, inputs: Inputs, provider: str, **settings: object) ->
     return onnxruntime.InferenceSession(path, options, chosen, enable_fallback=False)
 
 
+def request_of(path: Path, inputs: Inputs, **options: Any) -> Any:
+    import openvino
+
+    model = openvino.Core().read_model(path)
+    model.reshape({name: list(x.shape) for name, x in inputs.items()})
+    return vicinal.openvino.compile_model(model, device=GPU.type, **options).create_infer_request()
+
+
 def bound(session: Any, inputs: Inputs, like: Tensor) -> Call:
     output = torch.zeros_like(like, memory_format=torch.contiguous_format)
     binding = session.io_binding()
@@ -181,8 +189,7 @@ def case_of(
     options: Any = {"precision": "fp16" if is_dense else "fp32"}
     model = vicinal.compile_model(path, device=GPU.type, **options)
     session = session_of(path, inputs, vicinal.onnxruntime.register(GPU.type), **options)
-    compiled = vicinal.openvino.compile_model(path, device=GPU.type, **options)
-    request = compiled.create_infer_request()
+    request = request_of(path, inputs, **options)
     case.ours = {
         "Vicinal": lambda: next(iter(model(inputs).values())),
         "as a provider": bound(session, inputs, expected),

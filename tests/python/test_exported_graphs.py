@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 
 import numpy as np
 import pytest
@@ -78,7 +79,7 @@ def test_other_messages_are_never_stored(device, tmp_path, name, precision, tole
     assert_as_in_onnxruntime(model, path, graph := inputs(300, 9000), tolerance)
     with vicinal.profile(device=device.type) as found:
         model(graph)
-    shapes = [json.loads(row["name"][row["name"].index("[") :]) for row in found.ops[1:]]
+    shapes = [json.loads(shape) for row in found.ops for shape in re.findall(r"\[.*", row["name"])]
     # The edges' own features may be copied.
     assert max(map(math.prod, shapes)) <= 9000 * 2, [row["name"] for row in found.ops]
 

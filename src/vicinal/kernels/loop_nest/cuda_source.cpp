@@ -28,10 +28,10 @@ float smaller(float a, float b) { asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(
 float larger(float a, float b) { return a > b || a != a ? a : b; }
 float smaller(float a, float b) { return a < b || a != a ? a : b; }
 #endif
-// Within 1e-6, and one part in 10,000. The polynomial is a minimax fit of log2(erfc(a)) / a.
+// Within 1e-6, and erfc within 2 parts in 10,000, for GELU's tail. The polynomial is a minimax fit of log2(erfc(a)) / a.
 float short_erf(float a) {
-  const float b = fabsf(a);
-  float rest = b * ((((-0.00294416212f * b + 0.0295900572f) * b - 0.148665652f) * b - 0.918509364f) * b - 1.62788904f);
+  const float b = smaller(fabsf(a), 4.5f);
+  float rest = b * (((((0.000245198345f * b - 0.00414737194f) * b + 0.0316551568f) * b - 0.150174153f) * b - 0.918061305f) * b - 1.62792862f);
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(rest));
   return b < 0.01f ? a * 1.12837917f : copysignf(1 - rest, a);
 }
