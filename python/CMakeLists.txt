@@ -6,9 +6,17 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind 3 CONFIG REQUIRED)
 
 nanobind_add_module(_native NB_DOMAIN vicinal NB_SUPPRESS_WARNINGS
-  native/arrays.cpp native/fdtd.cpp native/graph.cpp native/group.cpp native/learning.cpp
-  native/models.cpp native/module.cpp native/parts.cpp native/profile.cpp native/runtime.cpp
-  native/sampler.cpp native/topology.cpp)
+  native/arrays.cpp native/fdtd.cpp native/graph.cpp native/grid_run.cpp native/group.cpp
+  native/learning.cpp native/models.cpp native/module.cpp native/parts.cpp native/profile.cpp
+  native/runtime.cpp native/sampler.cpp native/scenes.cpp native/topology.cpp)
+# Without XLA's header, fdtdz cannot be traced by JAX, and says so.
+execute_process(COMMAND ${Python_EXECUTABLE} -c "import jaxlib; print(jaxlib.__path__[0])"
+                OUTPUT_VARIABLE jaxlib OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+if(jaxlib)
+  target_include_directories(_native SYSTEM PRIVATE ${jaxlib}/include)
+  # That header names members after their types, which GCC refuses in C++.
+  target_compile_options(_native PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fpermissive>)
+endif()
 target_compile_options(nanobind-static PRIVATE -w)
 target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(_native PRIVATE VICINAL_VERSION="${PROJECT_VERSION}")

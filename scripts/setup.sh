@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs what is missing for each purpose named: build, cluster, python, gtest, pytest, models,
-# onnxruntime, namespaces, browser, fuzz, lint. System packages are installed on Debian and Ubuntu, and named
-# elsewhere. Python's go into .venv.
+# onnxruntime, photonics, namespaces, browser, fuzz, lint. System packages are installed on Debian and
+# Ubuntu, and named elsewhere. Python's go into .venv.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -93,6 +93,14 @@ need_onnxruntime_headers() {
     echo "Going on without ONNX Runtime's provider, whose headers micromamba would fetch" >&2
 }
 
+# pjz calls what JAX has since dropped, so it gets a JAX of its own. It would also build fdtdz.
+need_pjz() {
+  [ ! -d .venv/pjz/pjz ] || return 0
+  need_python
+  .venv/bin/pip install --quiet --disable-pip-version-check --no-compile --no-deps \
+    --target .venv/pjz jax==0.6.2 jaxlib==0.6.2 pjz==0.0.8
+}
+
 for purpose in "$@"; do
   case $purpose in
     build)
@@ -124,6 +132,10 @@ for purpose in "$@"; do
       need_python_headers
       ;;
     onnxruntime) need_onnxruntime_headers ;;
+    photonics)
+      need_command mpb mpb
+      need_pjz
+      ;;
     fuzz) command -v clang++-19 >/dev/null || missing+=(clang-19 libclang-rt-19-dev libomp-19-dev) ;;
     browser) need_command chromium chromium ;;
     namespaces) need_command ip iproute2 ;;

@@ -1,135 +1,121 @@
-#include <atomic>
-#include <chrono>
-#include <future>
-
+// fdtdz's function, for Python and for XLA.
 #include <nanobind/stl/array.h>
-#include <nanobind/stl/filesystem.h>
-#include <nanobind/stl/map.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/vector.h>
 
-#include "python/native/runtime.hpp"
-#include "vicinal/comm/job.hpp"
+#include "python/native/grid_run.hpp"
 #include "vicinal/fdtd/fdtdz.hpp"
-#include "vicinal/fdtd/scene/read.hpp"
-#include "vicinal/fdtd/scene/results.hpp"
-#include "vicinal/io/npy.hpp"
+
+#if __has_include(<xla/ffi/api/c_api.h>)
+#include <xla/ffi/api/c_api.h>
+#endif
 
 namespace vicinal::python {
 namespace {
 
-/// Where and how a grid is solved.
-struct GridRun {
-  std::string device;
-  int gpu;
-  int ranks;
-  bool is_half;
-  nb::object progress;  ///< None, or called with the steps, Gcell/s and level
-};
+using FdtdzArrays = std::array<Tensor, 7>;
+/// dt, source_position, pml_widths, output_steps and offset.
+using FdtdzNumbers = std::array<double, 10>;
 
-/// Gives what `body` gives on rank 0. The ranks get threads of their own, so that this one's
-/// current GPU stays, and it can take Ctrl-C.
-template <class Body>
-auto on_grid_ranks(const GridRun& run, const Body& body) {
-  std::atomic<bool> must_stop = false;
-  std::mutex mutex;
-  std::optional<fdtd::Status> news;
-  const fdtd::SolveOptions options{.storage = run.is_half ? DType::float16 : DType::float32,
-                                   .on_progress = [&](const fdtd::Status& status) {
-                                     if (must_stop) throw Error("the run was interrupted");
-                                     const std::scoped_lock lock(mutex);
-                                     news = status;
-                                   }};
-  const Job job({.device = choose_device(run.device).kind,
-                 .ranks = run.ranks,
-                 .gpu = run.gpu,
-                 .transport = "threads",
-                 .trace = shared_trace()});
-  std::invoke_result_t<Body, Communicator&, fdtd::SolveOptions> result;
-  auto running = std::async(std::launch::async, [&, threads = thread_count()] {
-    set_thread_count(threads);
-    job.run([&](const SharedCommunicator& communicator) {
-      auto mine = body(*communicator, options);
-      if (communicator->rank() == 0) result = std::move(mine);
-    });
-  });
-  const auto has_ended = [&] {
-    const nb::gil_scoped_release released;
-    return running.wait_for(std::chrono::milliseconds(100)) == std::future_status::ready;
-  };
-  const auto take_news = [&] {
-    const std::scoped_lock lock(mutex);
-    return std::exchange(news, std::nullopt);
-  };
-  try {
-    for (bool ended = false; !ended;) {
-      ended = has_ended();
-      if (PyErr_CheckSignals() != 0) throw nb::python_error();
-      const std::optional<fdtd::Status> status = take_news();
-      if (status && !run.progress.is_none()) {
-        run.progress(status->steps, status->gcells_per_second(), status->level);
-      }
-    }
-  } catch (...) {
-    must_stop = true;
-    const nb::gil_scoped_release released;
-    running.wait();
-    throw;
-  }
-  running.get();
-  return result;
-}
-
-fdtd::Outcome simulate_scene(const fdtd::Scene& scene, const GridRun& run) {
-  return on_grid_ranks(run, [&](Communicator& communicator, const fdtd::SolveOptions& options) {
-    return simulate(communicator, scene, options);
-  });
-}
-
-Tensor run_fdtdz(const std::array<Tensor, 7>& arrays, double dt, Index source_position,
-                 std::array<Index, 2> pml_widths, std::array<Index, 3> output_steps,
-                 fdtd::Cell offset, const GridRun& run) {
+/// It leaves the result in `fields`, on the solver's device if `stays`.
+GridWork fdtdz_work(const FdtdzArrays& arrays, const FdtdzNumbers& numbers, bool stays,
+                    Tensor& fields) {
+  const auto whole = [&](int i) { return static_cast<Index>(numbers.at(i)); };
   const auto& [epsilon, field, waveform, mask, kappa, sigma, alpha] = arrays;
-  const fdtd::Problem problem =
-      fdtd::fdtdz_problem({epsilon, dt, field, waveform, source_position, mask, kappa, sigma, alpha,
-                           pml_widths, output_steps, offset});
-  return on_grid_ranks(run, [&](Communicator& communicator, const fdtd::SolveOptions& options) {
-    return solve(communicator, problem, options).recordings.front();
-  });
+  const fdtd::FdtdzArguments given{epsilon, numbers[0], field, waveform, whole(1), mask, kappa, sigma, alpha,
+      {whole(2), whole(3)}, {whole(4), whole(5), whole(6)}, {whole(7), whole(8), whole(9)}};
+  return [problem = fdtd::fdtdz_problem(given), stays, &fields](Communicator& communicator,
+                                                                fdtd::SolveOptions options) {
+    options.leaves_samples = stays;
+    const Tensor mine = solve(communicator, problem, options).recordings.front();
+    if (communicator.rank() == 0) fields = mine;
+  };
 }
+
+#ifdef XLA_FFI_API_MAJOR
+
+void check_xla(const XLA_FFI_Error* error) {
+  if (error != nullptr) throw Error("XLA did not give fdtdz its GPU and stream");
+}
+
+Tensor buffer_of(const void* given, Device device) {
+  const auto& buffer = *static_cast<const XLA_FFI_Buffer*>(given);
+  const Layout layout = Layout::contiguous(DType::float32, {buffer.dims, buffer.dims + buffer.rank});
+  if (layout.bytes() == 0) return Tensor::host(layout.dtype, layout.shape);
+  return {{{std::shared_ptr<void>(), static_cast<std::byte*>(buffer.data)}, layout.bytes(), device}, layout};
+}
+
+/// Its one attribute holds the numbers, and then the device's place in a list, the ranks and
+/// whether the fields are in fp16.
+void run_for_xla(const XLA_FFI_CallFrame& frame, bool is_on_gpu) {
+  XLA_FFI_Stream_Get_Args stream{.struct_size = XLA_FFI_Stream_Get_Args_STRUCT_SIZE, .ctx = frame.ctx};
+  XLA_FFI_DeviceOrdinal_Get_Args gpu{.struct_size = XLA_FFI_DeviceOrdinal_Get_Args_STRUCT_SIZE, .ctx = frame.ctx};
+  if (is_on_gpu) {
+    check_xla(frame.api->XLA_FFI_Stream_Get(&stream));
+    check_xla(frame.api->XLA_FFI_DeviceOrdinal_Get(&gpu));
+  }
+  const Device device = is_on_gpu ? Device::cuda(gpu.device_ordinal) : Device::cpu();
+  Context context(device);
+  const OnStream borrowed(context, stream.stream);
+  FdtdzArrays arrays;
+  for (std::size_t i = 0; i < arrays.size(); ++i) {
+    arrays.at(i) = context.download(buffer_of(frame.args.args[i], device));
+  }
+  const auto* given =
+      static_cast<const double*>(static_cast<const XLA_FFI_Array*>(frame.attrs.attrs[0])->data);
+  FdtdzNumbers numbers;
+  std::copy_n(given, numbers.size(), numbers.begin());
+  given += numbers.size();
+  const GridRun run{std::array{"auto", "cpu", "cuda"}.at(static_cast<int>(given[0])), device.index,
+                    static_cast<int>(given[1]), given[2] != 0};
+  Tensor fields;
+  start_on_grid_ranks(run, fdtdz_work(arrays, numbers, is_on_gpu, fields)).get();
+  context.copy(buffer_of(frame.rets.rets[0], device), fields);
+  context.synchronize();
+}
+
+// XLA's C++ wrapper would tie the build to one release of JAX.
+template <bool IsOnGpu>
+XLA_FFI_Error* handle_for_xla(XLA_FFI_CallFrame* frame) {
+  if (auto* query = frame->extension_start; query != nullptr && query->type == XLA_FFI_Extension_Metadata) {
+    XLA_FFI_Metadata& metadata = *reinterpret_cast<XLA_FFI_Metadata_Extension*>(query)->metadata;
+    const int minor = std::min(XLA_FFI_API_MINOR, frame->api->api_version.minor_version);
+    metadata.api_version = {XLA_FFI_Api_Version_STRUCT_SIZE, nullptr, XLA_FFI_API_MAJOR, minor};
+    metadata.traits = 0;
+    return nullptr;
+  }
+  try {
+    run_for_xla(*frame, IsOnGpu);
+    return nullptr;
+  } catch (const std::exception& error) {
+    XLA_FFI_Error_Create_Args failure{XLA_FFI_Error_Create_Args_STRUCT_SIZE, nullptr, error.what(),
+                                      XLA_FFI_Error_Code_INVALID_ARGUMENT};
+    return frame->api->XLA_FFI_Error_Create(&failure);
+  }
+}
+
+#endif
 
 }  // namespace
 
 void bind_fdtd(nb::module_& module) {
   using namespace nb::literals;
-  const nb::call_guard<nb::gil_scoped_release> released;
   nb::class_<GridRun>(module, "GridRun")
       .def(nb::init<std::string, int, int, bool, nb::object>(), "device"_a, "gpu"_a, "ranks"_a,
            "is_half"_a, "progress"_a.none());
-  nb::class_<fdtd::Outcome>(module, "Outcome")
-      .def("summary", fdtd::summarize)
-      .def("values", [](const fdtd::Outcome& self, Index i) { return self.readings.at(i).values; })
-      .def("times",
-           [](const fdtd::Outcome& self, Index i) { return Tensor::of(self.readings.at(i).times); })
-      .def(
-          "save",
-          [](const fdtd::Outcome& self, const Path& folder, bool overwrites) {
-            fdtd::check_results_folder(folder, overwrites);
-            write_results(folder, self);
-          },
-          released);
-  module.def("simulate_file", [](const Path& path, const GridRun& run) {
-    std::vector<Path> files;
-    return simulate_scene(fdtd::read_scene(path, files), run);
+  module.def("fdtdz", [](const FdtdzArrays& arrays, const FdtdzNumbers& numbers, bool stays,
+                         const GridRun& run) {
+    Tensor fields;
+    on_grid_ranks(run, fdtdz_work(arrays, numbers, stays, fields));
+    return fields;
   });
-  module.def("simulate_json", [](const std::string& json,
-                                 const std::map<std::string, Tensor>& arrays, const GridRun& run) {
-    const auto find_array = [&](const std::string& name) {
-      return arrays.contains(name) ? arrays.at(name) : NpyFile(name).read(DType::float32);
-    };
-    return simulate_scene(fdtd::parse_scene(json, find_array), run);
+  module.def("fdtdz_handlers", [] {
+    nb::dict handlers;
+#ifdef XLA_FFI_API_MAJOR
+    handlers["cpu"] = nb::capsule(reinterpret_cast<void*>(handle_for_xla<false>));
+    handlers["CUDA"] = nb::capsule(reinterpret_cast<void*>(handle_for_xla<true>));
+#endif
+    return handlers;
   });
-  module.def("fdtdz", run_fdtdz);
+  bind_scenes(module);
 }
 
 }  // namespace vicinal::python

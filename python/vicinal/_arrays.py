@@ -68,7 +68,11 @@ def to_numpy(value: Any, name: str, kinds: str = "biuf") -> NDArray[Any]:
     if is_torch(value):
         value = value.detach().cpu()
         value = (value.float() if dtype_name(value) == "bfloat16" else value).numpy()
-    array = np.asarray(value.get() if is_cupy(value) else value)
+    elif is_cupy(value):
+        value = value.get()
+    elif hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
+        value = np.from_dlpack(value) if gpu_of(value) is None else np.from_dlpack(value, device="cpu")
+    array = np.asarray(value)
     if array.dtype.name == "bfloat16":
         array = array.astype(np.float32)
     if array.dtype.kind not in kinds and array.size > 0:
@@ -98,15 +102,20 @@ def entries_of(matrix: Any, name: str) -> tuple[NDArray[Any], NDArray[Any], NDAr
     return rows, columns, values
 
 
-def like(model: Any, array: NDArray[Any]) -> Any:
-    """The array in the model's library and on its device."""
+def like(model: Any, array: Any) -> Any:
+    """NumPy's array, or the engine's on the model's GPU, in the model's library and on its device."""
+    is_on_host = isinstance(array, np.ndarray)
     if is_torch(model):
-        return sys.modules["torch"].from_numpy(array).to(model.device)
+        torch = sys.modules["torch"]
+        return (torch.from_numpy(array) if is_on_host else torch.from_dlpack(array)).to(model.device)
     if is_cupy(model):
+        cupy = sys.modules["cupy"]
         with model.device:
-            return sys.modules["cupy"].asarray(array)
+            return cupy.asarray(array) if is_on_host else cupy.from_dlpack(array)
     if is_jax(model):
-        return sys.modules["jax"].device_put(array, next(iter(model.devices())))
+        jax = sys.modules["jax"]
+        array = array if is_on_host else jax.numpy.from_dlpack(array)
+        return jax.device_put(array, next(iter(model.devices())))
     return array
 
 

@@ -3,6 +3,7 @@
 
 from collections.abc import Callable, Sequence
 from os import PathLike
+from pathlib import Path
 from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
@@ -241,20 +242,67 @@ class GridRun:
     ) -> None: ...
 
 class Outcome:
+    taps: list[NDArray[Any]]
+    texts: dict[str, str]
+    notes: str
+    warnings: list[str]
     def summary(self) -> str: ...
     def values(self, monitor: int, /) -> NDArray[Any] | None: ...
     def times(self, monitor: int, /) -> NDArray[Any]: ...
-    def save(self, folder: PathLike[str], overwrites: bool, /) -> None: ...
+    def save(self, folder: PathLike[str], /) -> None: ...
 
-def simulate_file(path: PathLike[str], run: GridRun, /) -> Outcome: ...
-def simulate_json(json: str, arrays: dict[str, Array], run: GridRun, /) -> Outcome: ...
-def fdtdz(
-    arrays: list[Array],
-    dt: float,
-    source_position: int,
-    pml_widths: list[int],
-    output_steps: list[int],
-    offset: list[int],
-    run: GridRun,
-    /,
-) -> NDArray[Any]: ...
+class Ruler:
+    edges: list[float]
+    layer: int
+    wavevector: float
+    is_flat: bool
+    is_periodic: bool
+    has_walls: bool
+
+class Guide:
+    role: str
+    name: str
+    center: list[float]
+    size: list[float]
+    normal: int
+    direction: int
+    mode: int
+    component: int | None
+    amplitude: float
+    wavelengths: list[float]
+
+class Current:
+    def __init__(
+        self, component: int, first: Sequence[int], densities: Array, waveform: Array, is_projected: bool, /
+    ) -> None: ...
+
+class Tap:
+    def __init__(self, first: Sequence[int], size: Sequence[int], wavelengths: Sequence[float], /) -> None: ...
+
+class Scene:
+    guides: list[Guide]
+    def mesh(self) -> list[Ruler]: ...
+    def time_step(self) -> float: ...
+    def spectra(self) -> list[tuple[str, list[int], list[int], list[int], list[float]]]: ...
+    def permittivities(
+        self, first: Sequence[int], size: Sequence[int], omegas: Sequence[float], /
+    ) -> NDArray[Any]: ...
+    def with_patch(
+        self, center: Sequence[float], size: Sequence[float], first: Sequence[int], added: Array, /
+    ) -> Scene: ...
+    def adjoint(self, wavelengths: Sequence[float], more_time: float, /) -> Scene: ...
+    def run(
+        self, currents: list[Current], taps: list[Tap], has_monitors: bool, draws: bool, run: GridRun, /
+    ) -> Outcome: ...
+
+_LayerReader = Callable[[Path, str, list[int]], list[Any]]
+
+def read_scene(path: PathLike[str], read_layer: _LayerReader, /) -> tuple[Scene, list[Path]]: ...
+def parse_scene(json: str, arrays: dict[str, Array], read_layer: _LayerReader, /) -> Scene: ...
+def check_results_folder(folder: Path, overwrites: bool, inputs: list[Path], /) -> None: ...
+def draw_spectra(
+    wavelengths: list[float], charts: list[tuple[str, list[tuple[str, list[float]]]]], /
+) -> str: ...
+def pulse(wavelengths: Sequence[float], dt: float, /) -> NDArray[Any]: ...
+def fdtdz_handlers() -> dict[str, object]: ...
+def fdtdz(arrays: list[Array], numbers: list[float], stays: bool, run: GridRun, /) -> Any: ...

@@ -171,11 +171,11 @@ vicinal_library(import
   PUBLIC vicinal::runtime)
 
 vicinal_library(fdtd
-  SOURCES fdtdz.cpp ghosts.cpp layout.cpp problem.cpp recorder.cpp reference.cpp slab.cpp solve.cpp
-          tables.cpp kernels/tiling.cpp
-          scene/build.cpp scene/entry.cpp scene/mesh.cpp scene/pictures.cpp scene/read.cpp
-          scene/read_solids.cpp scene/results.cpp scene/simulate.cpp scene/spectra.cpp
-          scene/structure.cpp
+  SOURCES fdtdz.cpp ghosts.cpp layout.cpp mirror.cpp problem.cpp recorder.cpp reference.cpp slab.cpp
+          solve.cpp tables.cpp kernels/tiling.cpp
+          scene/build.cpp scene/entry.cpp scene/materials.cpp scene/mesh.cpp scene/outline.cpp
+          scene/pictures.cpp scene/read.cpp scene/read_light.cpp scene/read_solids.cpp
+          scene/results.cpp scene/simulate.cpp scene/spectra.cpp scene/structure.cpp
   KERNELS kernels/cpu.cpp
   CUDA_SOURCES kernels/cuda.cu
   PUBLIC vicinal::halo

@@ -89,11 +89,11 @@ fdtd::BlockedKernel emulate_blocks(Index shared_bytes) {
           }};
 }
 
-template <class Pack, int Side>
+template <class Pack, class Kind>
 void emulate_half_step(const fdtd::Grid& grid, void* state, const fdtd::HalfStep& half) {
   for (int plane = half.begin; plane < half.end; ++plane) {
-    for (int row = 0; row < grid.rows; ++row) {
-      const fdtd::RowUpdate<Pack, Side> update(grid, state, plane, row, half.step);
+    for (int row = 0; row < grid.rows * grid.parts; ++row) {
+      const fdtd::RowUpdate<Pack, Kind> update(grid, state, plane, row % grid.rows, half.step, row / grid.rows);
       for (int column = 0; column < grid.columns; ++column) update(column);
     }
   }
@@ -105,14 +105,17 @@ void emulate(fdtd::Kernels& kernels, Emulated kind) {
   kernels.pack_cells = Pack::cells;
   kernels.sweep = [](const fdtd::Grid& grid, void* state, const fdtd::Trapezoid& whole) {
     whole.by_half_steps([&](const fdtd::HalfStep& half) {
-      if (half.side == fdtd::electric) return emulate_half_step<Pack, 0>(grid, state, half);
-      emulate_half_step<Pack, 1>(grid, state, half);
+      with_update_kind(grid, half.side,
+                       [&]<class Kind>(Kind) { emulate_half_step<Pack, Kind>(grid, state, half); });
     });
   };
   if (kind == Emulated::plain) return;
-  kernels.blocked = {kind == Emulated::deep_tiles
-                         ? emulate_blocks<fdtd::DeepTile<Word>>(227 << 10)
-                         : emulate_blocks<fdtd::ShallowTile<Word>>(64 << 10)};
+  using enum fdtd::Polarization;
+  const Index bytes = kind == Emulated::deep_tiles ? 227 << 10 : 64 << 10;
+  kernels.blocked = {kind == Emulated::deep_tiles ? emulate_blocks<fdtd::DeepTile<Word>>(bytes)
+                                                  : emulate_blocks<fdtd::ShallowTile<Word>>(bytes),
+                     emulate_blocks<fdtd::DeepTile<Word, e_normal>>(bytes),
+                     emulate_blocks<fdtd::DeepTile<Word, h_normal>>(bytes)};
 }
 
 }  // namespace

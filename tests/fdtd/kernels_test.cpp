@@ -23,6 +23,32 @@ double rounding_of(DType storage) {
   return storage == DType::float16 ? 8e-3 : 2e-6;
 }
 
+/// With only the sources whose E is, or is not, along the flat z.
+fdtd::Problem polarized(fdtd::Problem problem, bool is_e_normal) {
+  std::erase_if(problem.sources,
+                [&](const fdtd::Source& each) { return (each.component == 2) != is_e_normal; });
+  return problem;
+}
+
+fdtd::Problem dispersive(fdtd::Problem problem) {
+  problem.poles = {{0, 0.1}, {0.7, 0}, {9, 0.3}};
+  problem.medium = [plain = problem.medium](int component, const fdtd::Cell& cell) {
+    fdtd::Medium medium = plain(component, cell);
+    const auto strength = static_cast<float>(medium.epsilon - 1);
+    medium.strengths = {strength, 3 - strength, cell[0] % 2 == 0 ? 50 * strength : 0};
+    return medium;
+  };
+  return problem;
+}
+
+fdtd::Problem with_phases(fdtd::Problem problem) {
+  for (int a = 0; a < 3; ++a) {
+    if (problem.axes[a].periodic && problem.axes[a].cells() > 1) problem.axes[a].phase = 0.7 - a;
+  }
+  problem.sources.back().part = 1;
+  return problem;
+}
+
 /// Sizes and boundaries of every kind, and then some that take several tiles along each axis.
 std::vector<fdtd::Problem> odd_problems(unsigned count) {
   std::vector<fdtd::Problem> problems;
@@ -43,6 +69,11 @@ std::vector<fdtd::Problem> odd_problems(unsigned count) {
       tangle({12, 35, 61}, {Boundary::absorber, Boundary::absorber, Boundary::pml}, 11, 103));
   problems.push_back(
       tangle({1101, 9, 1}, {Boundary::pml, Boundary::pml, Boundary::periodic}, 11, 102));
+  for (const bool is_e_normal : {false, true}) {
+    const Boundaries flat{Boundary::pml, Boundary::pml, Boundary::periodic};
+    problems.push_back(polarized(tangle({430, 33, 1}, flat, 11, 105), is_e_normal));
+    problems.push_back(polarized(tangle({19, 21, 1}, all_periodic, 11, 106), is_e_normal));
+  }
   // More waveforms than a block keeps in shared memory.
   fdtd::Problem& many = problems.emplace_back(tangle({7, 9, 13}, all_periodic, 11, 104));
   many.waveforms.resize(12, many.waveforms[0]);
@@ -90,7 +121,36 @@ TEST_P(GridKernels, EqualTheReferenceOnOddSizes) {
   }
 }
 
+TEST_P(GridKernels, EqualTheReferenceWithPolesAndBlochPhasesOnAnyRanks) {
+  const Boundaries layered{Boundary::pml, Boundary::periodic, Boundary::periodic};
+  for (const fdtd::Problem& problem :
+       {dispersive(tangle({13, 9, 19}, all_pml, 15, 1)),
+        with_phases(tangle({21, 5, 11}, all_periodic, 15, 2)),
+        with_phases(dispersive(tangle({22, 3, 16}, layered, 15, 3))),
+        with_phases(dispersive(polarized(tangle({25, 18, 1}, layered, 15, 4), true))),
+        with_phases(dispersive(polarized(tangle({25, 18, 1}, layered, 15, 5), false)))}) {
+    const std::vector<Tensor> expected = fdtd::solve_reference(problem);
+    for (const int ranks : {1, 3}) {
+      on_ranks(ranks, [&](const SharedCommunicator& communicator) {
+        const fdtd::Solution actual = solve(*communicator, problem);
+        if (communicator->rank() > 0) return;
+        EXPECT_LT(deviation(actual.recordings, expected), 1e-5) << name_of_size(problem);
+      });
+    }
+  }
+}
+
 VICINAL_ON_EVERY_TARGET(GridKernels);
+
+TEST(GridLayout, HasThreeComponentsWhereAFlatProblemHasOnePolarization) {
+  const fdtd::Problem both = tangle({30, 30, 1}, all_periodic, 1, 1);
+  const auto polarization_of = [](const fdtd::Problem& problem) {
+    return fdtd::SlabLayout(problem, 8, 0, 1).grid().polarization;
+  };
+  EXPECT_EQ(polarization_of(both), fdtd::Polarization::both);
+  EXPECT_EQ(polarization_of(polarized(both, true)), fdtd::Polarization::e_normal);
+  EXPECT_EQ(polarization_of(polarized(both, false)), fdtd::Polarization::h_normal);
+}
 
 using GridRanks = GridKernels;
 

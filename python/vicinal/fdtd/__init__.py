@@ -1,6 +1,25 @@
-"""Light on a grid: `simulate` runs a scene, and `fdtdz` is that package's function."""
+"""Light on a grid: scenes, their modes, S-parameters and gradients, and fdtdz's functions."""
 
-from vicinal.fdtd._fdtdz import fdtdz
-from vicinal.fdtd._scene import Progress, Reading, Result, simulate
+from vicinal.fdtd._design import Design
+from vicinal.fdtd._fdtdz import fdtdz, replace_fdtdz
+from vicinal.fdtd._layout import write_gds
+from vicinal.fdtd._modes import Mode, modes
+from vicinal.fdtd._residual import residual
+from vicinal.fdtd._results import Reading, Result
+from vicinal.fdtd._scattering import Scattering
+from vicinal.fdtd._scene import Progress, simulate
 
-__all__ = ["Progress", "Reading", "Result", "fdtdz", "simulate"]
+__all__ = [
+    "Design",
+    "Mode",
+    "Progress",
+    "Reading",
+    "Result",
+    "Scattering",
+    "fdtdz",
+    "modes",
+    "replace_fdtdz",
+    "residual",
+    "simulate",
+    "write_gds",
+]

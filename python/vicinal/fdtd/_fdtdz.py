@@ -3,15 +3,17 @@
 import operator
 import sys
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from vicinal import _native
 from vicinal._arrays import gpu_of, is_of, is_torch, like, packed, to_numpy
-from vicinal.errors import InputError
+from vicinal.errors import InputError, VicinalError
 from vicinal.fdtd._scene import grid_run
+
+XLA_TARGET = "vicinal_fdtdz"
 
 
 def fdtdz(
@@ -49,33 +51,50 @@ def fdtdz(
         "pml_alpha": pml_alpha,
     }
     steps = _integers(output_steps, "output_steps", 3)
-    numbers = (
+    numbers: list[float] = [
         float(dt),
         operator.index(source_position),
-        _integers(pml_widths, "pml_widths", 2),
-        steps,
-        _integers(offset, "offset", 3),
-    )
+        *_integers(pml_widths, "pml_widths", 2),
+        *steps,
+        *_integers(offset, "offset", 3),
+    ]
     is_traced = any(is_of(array, "jax.core", "Tracer") for array in arrays.values())
     gpu = None if is_traced else gpu_of(epsilon)
-    run = grid_run(device, gpu or 0, ranks, bool(use_reduced_precision))
+    run = grid_run(device, gpu or 0, "fp16" if use_reduced_precision else "fp32", ranks)
+    if is_traced:
+        jax = _jax_with_handlers()
+        settings = [("auto", "cpu", "cuda").index(device), ranks, bool(use_reduced_precision)]
+        result = jax.ShapeDtypeStruct((len(range(*steps)), *np.shape(epsilon)), np.float32)
+        call = jax.ffi.ffi_call(XLA_TARGET, result, vmap_method="sequential")
+        floats = (jax.numpy.asarray(array, np.float32) for array in arrays.values())
+        return call(*floats, numbers=np.array(numbers + settings, np.float64))
 
-    def solve(*values: Any) -> NDArray[Any]:
-        on_host = [packed(to_numpy(*pair), np.float32) for pair in zip(values, arrays, strict=True)]
-        return _native.fdtdz(on_host, *numbers, run)
+    on_host = [packed(to_numpy(array, name), np.float32) for name, array in arrays.items()]
+    fields = like(epsilon, _native.fdtdz(on_host, numbers, gpu is not None, run))
+    learned = [array for array in arrays.values() if is_torch(array) and array.requires_grad]
+    if not (learned and is_torch(fields)):
+        return fields
+    from vicinal.fdtd._no_gradient import NoGradient
 
-    if not is_traced:
-        fields = like(epsilon, solve(*arrays.values()))
-        learned = [array for array in arrays.values() if is_torch(array) and array.requires_grad]
-        if not (learned and is_torch(fields)):
-            return fields
-        from vicinal.fdtd._no_gradient import NoGradient
+    return NoGradient.apply(fields, *learned)  # type: ignore[no-untyped-call]
 
-        return NoGradient.apply(fields, *learned)  # type: ignore[no-untyped-call]
+
+def replace_fdtdz() -> None:
+    """Make `import fdtdz_jax` give this package, as pjz needs. Call it before importing pjz."""
+    ours = sys.modules["vicinal.fdtd"]
+    if sys.modules.setdefault("fdtdz_jax", ours) is not ours:
+        raise VicinalError("fdtdz_jax is imported already; call replace_fdtdz before importing pjz")
+
+
+@cache
+def _jax_with_handlers() -> Any:
     jax = sys.modules["jax"]
-    shape = (len(range(*steps)), *np.shape(epsilon))
-    result = jax.ShapeDtypeStruct(shape, np.float32)
-    return jax.pure_callback(solve, result, *arrays.values(), vmap_method="sequential")
+    handlers = _native.fdtdz_handlers()
+    if not handlers:
+        raise VicinalError("this Vicinal was built without jaxlib; install it, and build again")
+    for platform, handler in handlers.items():
+        jax.ffi.register_ffi_target(XLA_TARGET, handler, platform=platform)
+    return jax
 
 
 def _integers(values: Sequence[int], name: str, count: int) -> list[int]:

@@ -14,4 +14,4 @@ class NoGradient(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: torch.Tensor) -> NoReturn:
-        raise InputError("fdtdz has no gradient; detach its inputs, or run the adjoint simulation")
+        raise InputError("fdtdz has no gradient; detach its inputs, or use vicinal.fdtd.Design")

@@ -3,8 +3,7 @@
 import json
 import os
 import warnings
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -14,6 +13,13 @@ from numpy.typing import NDArray
 from vicinal import _native
 from vicinal._arrays import existing_path, packed, to_numpy
 from vicinal.errors import InputError
+from vicinal.fdtd._grid import Grid
+from vicinal.fdtd._guides import Guide
+from vicinal.fdtd._layout import read_layer
+from vicinal.fdtd._results import Result
+from vicinal.fdtd._scattering import Scattering
+
+SceneLike = Mapping[str, Any] | str | os.PathLike[str]
 
 
 class Progress(NamedTuple):
@@ -23,73 +29,68 @@ class Progress(NamedTuple):
     """The largest field, over what it has been."""
 
 
-@dataclass(frozen=True)
-class Reading:
-    """What one monitor saw. What its kind does not have is empty."""
+class Simulation:
+    """A scene whose modes have been solved. It makes one run, or one for each excited port."""
 
-    kind: str
-    values: NDArray[Any]
-    """[time or wavelength, component, x, y, z]; of a flux, [wavelength]; of ε, [3, x, y, z]."""
-    components: tuple[str, ...]
-    times: NDArray[np.float64]
-    wavelengths: NDArray[np.float64]
-    x: NDArray[np.float64]
-    """The corners of the cells. A component of E lies half a cell on, along its own axis."""
-    y: NDArray[np.float64]
-    z: NDArray[np.float64]
-    reference: NDArray[np.float64]
-    """Of a flux: that of the reference run."""
-
-    @property
-    def ratio(self) -> NDArray[Any]:
-        """A flux over its reference."""
-        if self.reference.size == 0:
-            raise InputError('only a flux has a ratio, and only in a scene with a "reference"')
-        return np.asarray(self.values / self.reference)
-
-
-class Result(Mapping[str, Reading]):
-    """The monitors by name. `summary` is what the command writes to summary.json."""
-
-    def __init__(self, native: _native.Outcome) -> None:
-        self._native = native
-        self.summary: dict[str, Any] = json.loads(native.summary())
-        monitors = self.summary["monitors"]
-        self._readings = {name: self._read(i, monitors[name]) for i, name in enumerate(monitors)}
-
-    def _read(self, number: int, facts: dict[str, Any]) -> Reading:
-        def numbers(key: str) -> NDArray[np.float64]:
-            return np.array(facts.get(key, []), np.float64)
-
-        values = self._native.values(number)
-        if values is None:
-            values = numbers("flux")
-        elif facts["kind"] == "dft":
-            values = values.view(np.complex64)[..., 0]
-        return Reading(
-            facts["kind"],
-            values,
-            tuple(facts.get("components", ())),
-            self._native.times(number),
-            *map(numbers, ("wavelengths", "x", "y", "z", "reference")),
+    def __init__(self, scene: SceneLike) -> None:
+        self.inputs: list[Path] = []
+        if isinstance(scene, Mapping):
+            arrays: dict[str, NDArray[Any]] = {}
+            text = json.dumps(_as_json(scene, "", arrays))
+            self.scene = _native.parse_scene(text, arrays, read_layer)
+        else:
+            self.scene, self.inputs = _native.read_scene(existing_path(scene), read_layer)
+        self.grid = Grid(self.scene)
+        self.guides = [Guide(given, self.scene, self.grid) for given in self.scene.guides]
+        self.ports, sources, self.monitors = (
+            [guide for guide in self.guides if guide.given.role == role]
+            for role in ("port", "source", "monitor")
         )
+        self.excited = [port for port in self.ports if port.given.amplitude]
+        self.leaving = [port.amplitude(-1) for port in self.ports]
+        self.passing = [(guide.amplitude(1), guide.amplitude(-1)) for guide in self.monitors]
+        self._currents = [port.currents(1) for port in self.excited] or [
+            [current for source in sources for current in source.currents(source.given.amplitude)]
+        ]
 
-    def __getitem__(self, name: str) -> Reading:
-        return self._readings[name]
+    def run(
+        self, scene: _native.Scene, run: _native.GridRun, taps: Sequence[_native.Tap] = (), draws: bool = True
+    ) -> tuple[Result, list[list[NDArray[Any]]]]:
+        """Of its own scene, or a patched one. It also gives what the taps took in each run."""
+        outcomes, columns, tapped = [], [], []
+        amplitudes = {}
+        for number, currents in enumerate(self._currents):
+            is_first = number == 0  # and only that one has monitors
+            passing = self.passing if is_first else []
+            own = [weights.tap() for weights in [*self.leaving, *(pair[0] for pair in passing)]]
+            outcomes.append(scene.run(currents, [*own, *taps], is_first, draws and is_first, run))
+            fields = iter(map(as_complex, outcomes[-1].taps))
+            columns.append([_sum(weights.values, next(fields)) for weights in self.leaving])
+            for guide, pair, field in zip(self.monitors, passing, fields, strict=False):
+                values = np.stack([_sum(weights.values, field) for weights in pair], axis=1)
+                amplitudes[guide.given.name] = guide.wavelengths, values
+            tapped.append(list(fields))
 
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._readings)
+        scattering = None
+        if self.ports:
+            names = [tuple(port.given.name for port in ports) for ports in (self.ports, self.excited)]
+            scattering = Scattering(names[0], names[1], self.ports[0].wavelengths, np.transpose(columns))
+        outcomes[0].warnings = list(dict.fromkeys(text for it in outcomes for text in it.warnings))
+        for warning in outcomes[0].warnings:
+            warnings.warn(warning, stacklevel=3)
+        return Result(outcomes[0], amplitudes, scattering, self.inputs), tapped
 
-    def __len__(self) -> int:
-        return len(self._readings)
 
-    def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write the arrays, tables and pictures that `vicinal fdtd --out` does."""
-        self._native.save(Path(folder), overwrite)
+def as_complex(pairs: NDArray[Any]) -> NDArray[Any]:
+    return pairs.view(np.complex64)[..., 0]
+
+
+def _sum(weights: NDArray[Any], field: NDArray[Any]) -> NDArray[Any]:
+    return np.asarray(np.sum(weights * field, axis=(1, 2, 3, 4)), np.complex64)
 
 
 def simulate(
-    scene: Mapping[str, Any] | str | os.PathLike[str],
+    scene: SceneLike,
     *,
     device: Literal["auto", "cpu", "cuda"] = "auto",
     gpu: int = 0,
@@ -100,31 +101,25 @@ def simulate(
     """Run a scene: a JSON file, or a dict with the same keys, in which arrays may stand for lists
     and for .npy files. docs/fdtd.md lists the keys. A CPU always computes in fp32.
     """
-    if precision not in ("fp32", "fp16"):
-        raise InputError(f"fields cannot be kept in precision {precision!r}; choose fp32 or fp16")
-    run = grid_run(device, gpu, ranks, precision == "fp16", progress)
-    if isinstance(scene, Mapping):
-        arrays: dict[str, NDArray[Any]] = {}
-        text = json.dumps(_as_json(scene, "", arrays))
-        result = Result(_native.simulate_json(text, arrays, run))
-    else:
-        result = Result(_native.simulate_file(existing_path(scene), run))
-    for warning in result.summary["warnings"]:
-        warnings.warn(warning, stacklevel=2)
-    return result
+    run = grid_run(device, gpu, precision, ranks, progress)
+    simulation = Simulation(scene)
+    return simulation.run(simulation.scene, run)[0]
 
 
 def grid_run(
-    device: str,
-    gpu: int,
-    ranks: int,
-    is_half: bool,
+    device: str = "auto",
+    gpu: int = 0,
+    precision: str = "fp32",
+    ranks: int = 1,
     progress: Callable[[Progress], object] | None = None,
 ) -> _native.GridRun:
+    if precision not in ("fp32", "fp16"):
+        raise InputError(f"fields cannot be kept in precision {precision!r}; choose fp32 or fp16")
+    _native.require_device(device)
     if ranks < 1:
         raise InputError(f"ranks is {ranks}, but must be 1 or more")
     report = None if progress is None else lambda *status: progress(Progress(*status))
-    return _native.GridRun(device, gpu, ranks, is_half, report)
+    return _native.GridRun(device, gpu, ranks, precision == "fp16", report)
 
 
 def _as_json(value: Any, place: str, arrays: dict[str, NDArray[Any]]) -> Any:

@@ -30,6 +30,14 @@ int choose_turn(const Problem& problem, int pack_cells, int ranks) {
                                std::ranges::max(problem.size()), ranks));
 }
 
+Polarization polarization_of(const Problem& problem, int rows_axis) {
+  const Axis& axis = problem.axes[rows_axis];
+  if (axis.cells() > 1 || !axis.periodic || axis.phase != 0) return Polarization::both;
+  const auto normal = std::ranges::count(problem.sources, rows_axis, &Source::component);
+  if (normal == 0) return Polarization::h_normal;
+  return normal == std::ssize(problem.sources) ? Polarization::e_normal : Polarization::both;
+}
+
 Partition even_slabs(Index planes, int ranks) {
   std::vector<Index> starts(ranks + 1);
   for (int rank = 0; rank <= ranks; ++rank) starts[rank] = planes * rank / ranks;
@@ -52,6 +60,9 @@ SlabLayout::SlabLayout(const Problem& problem, int pack_cells, int rank, int ran
   grid_.row_cells = static_cast<int>(axis(2).cells());
   grid_.columns = static_cast<int>(ceil_div(grid_.row_cells, pack_cells));
   grid_.wraps_within_pack = axis(2).periodic && grid_.row_cells % pack_cells != 0;
+  grid_.polarization = polarization_of(problem, (turn_ + 1) % 3);
+  grid_.parts = problem.is_complex() ? 2 : 1;
+  grid_.poles = static_cast<int>(problem.poles.size());
 
   const int psi_planes = number_slots(0, grid_.planes);
   const int psi_rows = number_slots(1, grid_.rows);
@@ -62,15 +73,15 @@ SlabLayout::SlabLayout(const Problem& problem, int pack_cells, int rank, int ran
   grid_.field_stride = padded(grid_.place(grid_.rows, 0));
   grid_.psi_stride = {grid_.field_stride, padded(grid_.place(psi_rows, 0)),
                       padded(Index{grid_.rows} * grid_.psi_columns)};
-  grid_.psi_start[2] = 6 * grid_.field_stride;
+  grid_.psi_start[2] = grid_.field_stride * 6 * (1 + grid_.poles);
   for (const int a : {1, 0}) {
     grid_.psi_start[a] = grid_.psi_start[a + 1] + 4 * grid_.psi_stride[a + 1];
   }
 
   plane_starts_.push_back(0);
   for (const std::int32_t slot : slots_[0]) {
-    plane_starts_.push_back(plane_starts_.back() + grid_.psi_start[0] +
-                            (slot >= 0 ? 4 * grid_.psi_stride[0] : 0));
+    const Index packs = grid_.psi_start[0] + (slot >= 0 ? 4 * grid_.psi_stride[0] : 0);
+    plane_starts_.push_back(plane_starts_.back() + packs * grid_.parts);
   }
 }
 

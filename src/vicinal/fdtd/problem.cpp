@@ -134,13 +134,23 @@ double courant_limit(const std::array<Axis, 3>& axes, double least_epsilon) {
   return sum > 0 ? std::sqrt(least_epsilon / sum) : std::numeric_limits<double>::infinity();
 }
 
+PoleStep step_of(const Pole& pole, double dt) {
+  const double stiffness = std::pow(pole.frequency * dt, 2);
+  const double inertia = 2 + pole.damping * dt + stiffness / 2;
+  return {.keep = 2 / inertia, .drive = dt / inertia, .spring = stiffness / inertia};
+}
+
 Response response_at(const Problem& problem, int component, const Cell& cell) {
-  auto [epsilon, rate] = problem.medium(component, cell);
+  auto [epsilon, rate, drives] = problem.medium(component, cell);
   if (!(epsilon > 0) || !(rate >= 0) || std::isinf(rate)) {
     throw InputError(fmt::format(
         "{} of the cell {} has epsilon {:g} and absorption {:g}; epsilon must be positive, and "
         "absorption finite and not negative",
         component_names.at(component), name_of_cell(problem, cell), epsilon, rate));
+  }
+  for (std::size_t p = 0; p < problem.poles.size(); ++p) {
+    drives[p] *= static_cast<float>(step_of(problem.poles[p], problem.dt).drive);
+    rate += drives[p] / epsilon;
   }
   bool on_wall = false;
   for (int a = 0; a < 3; ++a) {
@@ -148,7 +158,7 @@ Response response_at(const Problem& problem, int component, const Cell& cell) {
     on_wall |= a != component && cell[a] == 0 && !problem.axes[a].periodic;
   }
   const double step = 1 / (1 / problem.dt + rate / 2);
-  return {.gain = on_wall ? 0 : step / epsilon, .loss = rate * step, .epsilon = epsilon};
+  return {on_wall ? 0 : step / epsilon, rate * step, epsilon, drives};
 }
 
 Stretch stretch_of(const Grade& grade, double dt) {

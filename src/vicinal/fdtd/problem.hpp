@@ -26,6 +26,10 @@ struct Box {
     return {first[0] + place / (size[1] * size[2]), first[1] + place / size[2] % size[1],
             first[2] + place % size[2]};
   }
+  bool holds(const Cell& cell) const {
+    const auto is_within = [&](int a) { return cell[a] >= first[a] && cell[a] < first[a] + size[a]; };
+    return is_within(0) && is_within(1) && is_within(2);
+  }
   Index place(const Cell& cell) const {
     return ((cell[0] - first[0]) * size[1] + cell[1] - first[1]) * size[2] + cell[2] - first[2];
   }
@@ -45,11 +49,18 @@ struct Grade {
 
 enum class Boundary : std::uint8_t { pml, absorber, periodic, conductor };
 
+/// The fields are symmetric about an axis's middle, as if a perfect electric or magnetic conductor
+/// stood there.
+enum class Mirror : std::uint8_t { none, pec, pmc };
+
 struct Axis {
   /// For each cell, at its corner and at its middle: where E and where H take their differences.
   std::vector<std::array<Grade, 2>> grades;
   /// Otherwise it lies between perfect conductors.
   bool periodic = false;
+  /// Bloch's: a period on, the fields are exp(i phase) times as much, and so are complex.
+  double phase = 0;
+  Mirror mirror = Mirror::none;
 
   Index cells() const { return std::ssize(grades); }
 };
@@ -57,9 +68,22 @@ struct Axis {
 /// Cells of these widths, of which `layer` at each end absorb if the boundary does.
 Axis make_axis(const std::vector<double>& widths, Boundary boundary, Index layer = 0);
 
+/// A Lorentz resonance, or at the frequency 0 a Drude term. Its rates are angular. It adds
+/// strength / (frequency² − ω² − i damping ω) to ε.
+struct Pole {
+  double frequency = 0;
+  double damping = 0;
+
+  bool operator==(const Pole&) const = default;
+};
+
+inline constexpr std::size_t most_poles = 16;
+using Strengths = std::array<float, most_poles>;
+
 struct Medium {
   double epsilon = 1;  ///< infinite in a perfect conductor
   double loss = 0;     ///< conductivity over ε
+  Strengths strengths = {};  ///< of the problem's poles
 };
 
 /// After each update of E, adds its amplitude times its waveform's value for that step.
@@ -69,9 +93,13 @@ struct Source {
   std::function<double(const Cell&)> amplitude = [](const Cell&) { return 1.0; };
   Index waveform = 0;
   bool is_current = false;  ///< and so is scaled as the curl of H is, and subtracted
+  int part = 0;  ///< 1 drives the imaginary part of complex fields
+  /// What of it lacks a mirror's symmetry is dropped. Otherwise that is an error.
+  bool is_projected = false;
 };
 
-/// Samples a box after the steps `first`, `first + every`, and so on.
+/// Samples a box after the steps `first`, `first + every`, and so on. Of complex fields the samples
+/// are the real part, and the integrals are of the whole.
 struct Monitor {
   Box box = {};
   std::vector<int> components = {0, 1, 2};
@@ -102,8 +130,10 @@ struct Problem {
   std::vector<Source> sources = {};
   std::vector<Monitor> monitors = {};
   Cell origin = {};  ///< the cell that messages call (0, 0, 0)
+  std::vector<Pole> poles = {};
 
   Cell size() const { return {axes[0].cells(), axes[1].cells(), axes[2].cells()}; }
+  bool is_complex() const { return axes[0].phase != 0 || axes[1].phase != 0 || axes[2].phase != 0; }
 };
 
 /// Throws an InputError for all that is wrong but the medium and the Courant limit.
@@ -112,11 +142,24 @@ void validate(const Problem& problem);
 /// The longest stable step where no ε is below `least_epsilon`.
 double courant_limit(const std::array<Axis, 3>& axes, double least_epsilon);
 
+/// A pole's current J and restoring force Q, by the trapezoidal rule. That is passive for any step,
+/// so poles leave the Courant limit as it is. Over a step,
+///   mean = keep·J − Q + drive·strength·(mean of E),  J ← 2 mean − J,  Q ← Q + spring·mean.
+/// The term in E counts as a loss, and the rest is taken from the curl of H.
+struct PoleStep {
+  double keep;
+  double drive;
+  double spring;
+};
+
+PoleStep step_of(const Pole& pole, double dt);
+
 /// E ← E − loss·E + gain·curl H. A gain of zero makes a conductor, and so a wall.
 struct Response {
   double gain;
   double loss;
   double epsilon;
+  Strengths drives;  ///< each pole's drive, times its strength here
 };
 
 /// Throws an InputError for a medium that is not physical.

@@ -102,13 +102,14 @@ void MonitorRecorder::sample(const Kernels& kernels, const FieldView& fields) {
   ++taken_;
 }
 
-Tensor MonitorRecorder::collect(Index steps) {
+Tensor MonitorRecorder::collect(Index steps, bool leaves_samples) {
   Context& context = communicator_->context();
   const Shape shape = monitor_->shape(steps);
   Tensor mine = std::exchange(values_, {});
   if (sampling_.frequencies == 0) mine = mine.slice(0, 0, taken_ * sampling_.items);
-  if (context.on_gpu()) mine = context.download(mine);
-  if (communicator_->size() == 1 && sampling_.frequencies == 0) return mine.reshape(shape);
+  const bool is_whole = communicator_->size() == 1 && sampling_.frequencies == 0;
+  if (context.on_gpu() && !(is_whole && leaves_samples)) mine = context.download(mine);
+  if (is_whole) return mine.reshape(shape);
 
   const std::vector<std::string> parts = communicator_->gather(
       {reinterpret_cast<const char*>(mine.data<float>()), mine.size() * sizeof(float)});

@@ -14,7 +14,7 @@ class MonitorRecorder {
   Index next_due() const;
   void sample(const Kernels& kernels, const FieldView& fields);
   /// All ranks call it together. Rank 0 gets the whole, in the monitor's shape.
-  Tensor collect(Index steps);
+  Tensor collect(Index steps, bool leaves_samples);
 
  private:
   Box part_of(int rank) const;

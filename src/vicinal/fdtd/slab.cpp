@@ -55,6 +55,7 @@ std::optional<Slab::Blocking> Slab::choose_blocking(const TileShape& wish) const
   std::optional<Blocking> best;
   for (const BlockedKernel& kernel : kernels_->blocked) {
     const BlockLimits& limits = kernel.limits;
+    if (layout_.grid().is_general() || limits.polarization != layout_.grid().polarization) continue;
     if (wish.depth > 0 && wish.depth != limits.depth) continue;
     const std::optional<Tiling> tiling = choose_tiling(tables_.grid(), layout_.slots(2).data(),
                                                        kernels_->pack_cells, limits, wish.columns);
@@ -79,11 +80,11 @@ Tables Slab::make_tables(const Problem& problem, double more_bytes) const {
   const auto bytes = [&](Index packs) {
     return static_cast<double>(packs) * static_cast<double>(pack_bytes());
   };
-  // Gains and losses, and for each three of them the place of a first source.
-  const double responses = 2 * bytes(layout_.response_packs()) +
+  // Gains, losses and drives, and for each three of them the place of a first source.
+  const double responses = (2 + layout_.grid().poles) * bytes(layout_.response_packs()) +
                            static_cast<double>(layout_.response_packs()) * sizeof(std::int32_t) / 3;
-  const double all =
-      bytes(layout_.state_packs()) * (kernels_->blocked.empty() ? 1 : 2) + responses + more_bytes;
+  const bool is_in_place = kernels_->blocked.empty() || layout_.grid().is_general();
+  const double all = bytes(layout_.state_packs()) * (is_in_place ? 1 : 2) + responses + more_bytes;
   const Index free = context.available_bytes(communicator_->layout().sharers);
   require_room(problem, all, free, context.on_gpu() ? "GPU" : "host");
   if (context.on_gpu()) {
@@ -105,11 +106,12 @@ void Slab::update(int begin, int end, const Trapezoid& in_place) const {
   const Index cells = Index{end - begin} * grid.rows * grid.row_cells;
   const Index packs = 2 * (layout_.plane_starts()[end] - layout_.plane_starts()[begin]) +
                       (grid.field_stride + grid.loss_stride) * 3 * (end - begin);
+  const int halves = grid.polarization == Polarization::both ? 2 : 1;
   const bool is_half = kernels_->storage == DType::float16;
   const Span span(communicator_->context(),
                   {.name = "fdtd steps",
-                   .cost = {.flops = 42 * cells * in_place.steps,
-                            .bytes = packs * pack_bytes(),
+                   .cost = {.flops = 21 * cells * halves * grid.parts * in_place.steps,
+                            .bytes = packs * pack_bytes() * halves / 2,
                             .arithmetic = is_half ? Arithmetic::fp16 : Arithmetic::fp32}});
   if (!blocking_) return kernels_->sweep(grid, state_.data.get(), in_place);
   blocking_->kernel.launch({grid, blocking_->tiling, state_.data.get(), next_state_.data.get(),

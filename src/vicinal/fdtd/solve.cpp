@@ -8,6 +8,7 @@
 
 #include "vicinal/core/error.hpp"
 #include "vicinal/core/stopwatch.hpp"
+#include "vicinal/fdtd/mirror.hpp"
 #include "vicinal/fdtd/recorder.hpp"
 
 namespace vicinal::fdtd {
@@ -58,7 +59,7 @@ class Solver {
     }
   }
 
-  Solution run(const std::function<void(const Status&)>& on_progress) {
+  Solution run(const SolveOptions& options) {
     Solution solution{.status = {.cells = Box{.size = problem_->size()}.cells()},
                       .tiles = slab_.tiles(),
                       .storage = kernels_->storage};
@@ -78,10 +79,10 @@ class Solver {
       solution.has_decayed =
           status.level < problem_->decay && status.steps >= least_steps(*problem_);
       status.fraction_done = fraction_done(*problem_, status);
-      if (on_progress && communicator_->rank() == 0) on_progress(status);
+      if (options.on_progress && communicator_->rank() == 0) options.on_progress(status);
     }
     for (MonitorRecorder& recorder : recorders_) {
-      solution.recordings.push_back(recorder.collect(status.steps));
+      solution.recordings.push_back(recorder.collect(status.steps, options.leaves_samples));
     }
     return solution;
   }
@@ -138,7 +139,17 @@ Kernels kernels_for(Context& context, [[maybe_unused]] DType storage) {
 Solution solve_with(Communicator& communicator, const Problem& problem, const Kernels& kernels,
                     const SolveOptions& options) {
   validate(problem);
-  return Solver(communicator, problem, kernels, options.tiles).run(options.on_progress);
+  if (kernels.storage == DType::float16 && !problem.poles.empty()) {
+    throw InputError("fp16 cannot hold the slow decay of a dispersive medium; use fp32");
+  }
+  for (int a = 0; a < 3; ++a) {
+    if (problem.axes[a].mirror == Mirror::none) continue;
+    const Folding folding(problem, a);
+    Solution solution = solve_with(communicator, folding.half(), kernels, options);
+    if (communicator.rank() == 0) folding.unfold(solution.recordings);
+    return solution;
+  }
+  return Solver(communicator, problem, kernels, options.tiles).run(options);
 }
 
 Solution solve(Communicator& communicator, const Problem& problem, const SolveOptions& options) {

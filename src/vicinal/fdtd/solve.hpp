@@ -33,6 +33,7 @@ struct SolveOptions {
   DType storage = DType::float32;  ///< or float16, which only a GPU heeds
   bool blocked = true;             ///< otherwise a GPU goes to memory for every half step
   TileShape tiles = {};
+  bool leaves_samples = false;  ///< on the device, if there is one rank
   /// On rank 0, now and then. It may throw to end the run.
   std::function<void(const Status&)> on_progress = {};
 };

@@ -76,7 +76,7 @@ void list_injections(const Problem& problem, const SlabLayout& layout, const Sou
       const auto [column, within] =
           std::div(static_cast<int>(cell[(turn + 2) % 3]), layout.pack_cells());
       const Index place = layout.grid().place(static_cast<int>(cell[(turn + 1) % 3]), column);
-      list.push_back({plane * layout.grid().field_stride + place, (source.component + 3 - turn) % 3,
+      list.push_back({plane * layout.grid().field_stride + place, (source.component + 3 - turn) % 3 + 3 * source.part,
                       static_cast<int>(source.waveform), within, strength});
     }
   }
@@ -95,7 +95,9 @@ Tables::Tables(Context& context, const Problem& problem, const SlabLayout& layou
   for (int a = 0; a < 3; ++a) {
     grid_.slots[a] = static_cast<const std::int32_t*>(keep(Tensor::of(layout.slots(a))));
     add_stretches(a);
+    if (grid_.parts > 1) add_turns(a);
   }
+  add_poles();
   const Tensor gains = zeroed(storage, layout.response_packs() * layout.pack_cells());
   add_responses(gains);
   add_sources(gains);
@@ -107,6 +109,11 @@ const void* Tables::keep(const Tensor& host) {
   return kept_.emplace_back(context_->to_device(host)).storage().data.get();
 }
 
+Index Tables::index_along(int a, Index i) const {
+  const Index pack = i / layout_->pack_cells();
+  return a == 2 ? i : a == 1 ? pack : layout_->plane_index(static_cast<int>(pack));
+}
+
 // Padding and what is behind a wall get a metric of zero, which keeps H zero there.
 void Tables::add_stretches(int a) {
   const Index pack = layout_->pack_cells();
@@ -114,9 +121,7 @@ void Tables::add_stretches(int a) {
   const Index cells = std::ssize(layout_->slots(a)) * pack;
   const Tensor table = zeroed(storage_, 6 * cells);
   for (Index i = 0; i < cells; ++i) {
-    const Index index = a == 2   ? i
-                        : a == 1 ? i / pack
-                                 : layout_->plane_index(static_cast<int>(i / pack));
+    const Index index = index_along(a, i);
     if (index < 0 || index >= axis.cells()) continue;
     for (const int side : {electric, magnetic}) {
       const Stretch stretch = stretch_of(axis.grades[index][side], problem_->dt);
@@ -129,10 +134,39 @@ void Tables::add_stretches(int a) {
   grid_.stretches[a] = keep(table);
 }
 
+void Tables::add_turns(int a) {
+  const Index pack = layout_->pack_cells();
+  const Axis& axis = layout_->axis(a);
+  const Index cells = std::ssize(layout_->slots(a)) * pack;
+  const Tensor table = zeroed(storage_, 4 * cells);
+  for (Index i = 0; i < cells; ++i) {
+    for (const int side : {electric, magnetic}) {
+      const bool is_end = index_along(a, i) == (side == electric ? 0 : axis.cells() - 1);
+      const double phase = !is_end ? 0 : side == electric ? -axis.phase : axis.phase;
+      const Index place = (i / pack * 2 + side) * 2 * pack + i % pack;
+      put(table, place, std::cos(phase));
+      put(table, place + pack, std::sin(phase));
+    }
+  }
+  grid_.turns[a] = keep(table);
+}
+
+void Tables::add_poles() {
+  const Index pack = layout_->pack_cells();
+  const Tensor table = zeroed(storage_, 2 * pack * grid_.poles);
+  for (Index i = 0; i < pack * grid_.poles; ++i) {
+    const PoleStep step = step_of(problem_->poles[i / pack], problem_->dt);
+    put(table, i / pack * 2 * pack + i % pack, step.keep);
+    put(table, (i / pack * 2 + 1) * pack + i % pack, step.spring);
+  }
+  grid_.pole_steps = keep(table);
+}
+
 void Tables::add_responses(const Tensor& gains) {
   const Index pack = layout_->pack_cells();
   const Index lines = Index{3} * grid_.planes * grid_.rows;
   const Tensor losses = zeroed(storage_, gains.size());
+  const Tensor drives = zeroed(storage_, gains.size() * grid_.poles);
   const Tensor row_losses = zeroed(storage_, lines * pack);
   std::vector<double> least(lines, std::numeric_limits<double>::infinity());
   std::vector<char> is_uneven(lines);
@@ -141,6 +175,7 @@ void Tables::add_responses(const Tensor& gains) {
     const Index field = line / grid_.rows;
     const auto row = static_cast<int>(line % grid_.rows);
     const Index index = layout_->plane_index(static_cast<int>(field / 3));
+    if (!is_live(grid_.polarization, electric, static_cast<int>(field % 3))) return;
     const Index start = (field * grid_.field_stride + grid_.place(row, 0)) * pack;
     const auto component = static_cast<int>((field + layout_->turn()) % 3);
     double row_loss = -1;
@@ -150,6 +185,10 @@ void Tables::add_responses(const Tensor& gains) {
       if (response.gain == 0) continue;
       put(gains, start + i, response.gain);
       put(losses, start + i, response.loss);
+      for (Index p = 0; p < grid_.poles; ++p) {
+        const Index later_fields = 3 * (field / 3 * (grid_.poles - 1) + p);
+        put(drives, start + later_fields * grid_.field_stride * pack + i, response.drives[p] / 2);
+      }
       if (row_loss >= 0 && row_loss != response.loss) is_uneven[line] = 1;
       row_loss = response.loss;
     }
@@ -161,6 +200,7 @@ void Tables::add_responses(const Tensor& gains) {
 
   least_epsilon_ = std::ranges::min(least);
   const bool by_cell = std::ranges::max(is_uneven) != 0;
+  grid_.drives = keep(drives);
   grid_.losses = keep(by_cell ? losses : row_losses);
   grid_.loss_stride = by_cell ? grid_.field_stride : grid_.rows;
   grid_.loss_columns = by_cell ? grid_.columns : 1;

@@ -18,7 +18,11 @@ class Tables {
 
  private:
   const void* keep(const Tensor& host);
+  /// On the problem's axis, of cell i of a table that has a pack for each of the slab's indices.
+  Index index_along(int a, Index i) const;
   void add_stretches(int a);
+  void add_turns(int a);
+  void add_poles();
   void add_responses(const Tensor& gains);
   void add_sources(const Tensor& gains);
   void add_waveforms();

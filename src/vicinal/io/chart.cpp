@@ -17,7 +17,7 @@ constexpr double plot_right = chart_width - 24;
 constexpr double plot_top = 56;
 constexpr double plot_bottom = chart_height - 48;
 /// Okabe and Ito's, which stay apart for the colour-blind.
-constexpr std::array colours{"#0072b2", "#d55e00", "#009e73"};
+constexpr std::array colours{"#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"};
 
 bool is_finite(Point point) {
   return std::isfinite(point.x) && std::isfinite(point.y);
@@ -56,7 +56,7 @@ class Axis {
 };
 
 std::string draw(const Chart& chart) {
-  const Axis xs(chart, &Point::x, 1);
+  const Axis xs(chart, &Point::x, chart.counts ? 1 : 1e-30);
   const Axis ys(chart, &Point::y, 1e-30);
   const auto x_of = [&](double x) { return plot_left + xs.fraction(x) * (plot_right - plot_left); };
   const auto y_of = [&](double y) {
@@ -72,13 +72,15 @@ std::string draw(const Chart& chart) {
   }
   for (int i = 0; i <= xs.steps(); ++i) {
     svg += text_at(x_of(xs.tick(i)), plot_bottom + 18, "text-anchor='middle'",
-                   fmt::format("{:.0f}", xs.tick(i)));
+                   fmt::format("{:.10g}", xs.tick(i)));
   }
-  const double mark = x_of(chart.mark.x);
+  if (chart.mark) {
+  const double mark = x_of(chart.mark->x);
   svg += line_between({mark, plot_top - 4}, {mark, plot_bottom},
                       "stroke='#555' stroke-dasharray='4 3'") +
          text_at(mark, plot_top - 8, mark > (plot_left + plot_right) / 2 ? "text-anchor='end'" : "",
-                 chart.mark.text);
+                 chart.mark->text);
+}
 
   double legend = plot_right;
   for (std::size_t i = chart.curves.size(); i-- > 0;) {

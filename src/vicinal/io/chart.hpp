@@ -1,6 +1,7 @@
 // Line charts as SVG.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -21,9 +22,10 @@ struct Mark {
 
 struct Chart {
   std::string title;
-  std::string x_name;  ///< of an axis that counts: its ticks are whole numbers
+  std::string x_name;
   std::vector<Curve> curves;
-  Mark mark;
+  std::optional<Mark> mark = {};
+  bool counts = true;  ///< along x, so that its ticks are whole numbers
 };
 
 /// One picture, with the charts side by side.

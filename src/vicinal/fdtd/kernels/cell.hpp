@@ -49,7 +49,7 @@ VICINAL_HOST_DEVICE void advance_h(Triple<Pack>& h, const Triple<Pack>& curl) {
 /// Adds the sources of a pack whose gain is marked, two at a time to wait less for memory.
 template <class Pack>
 VICINAL_HOST_DEVICE void inject(Triple<Pack>& e, const Grid& grid, Index first,
-                                const float* waveforms) {
+                                const float* waveforms, int part = 0) {
   for (Index i = first;; i += 2) {
     const std::array<Injection, 2> sources{grid.injections[i], grid.injections[i + 1]};
     const auto* strengths =
@@ -58,7 +58,7 @@ VICINAL_HOST_DEVICE void inject(Triple<Pack>& e, const Grid& grid, Index first,
       const Pack value = Pack::scaled(strengths + k * Pack::cells, waveforms[sources[k].waveform]);
       // Indexing by the component would take E out of the registers.
       for (int c = 0; c < 3; ++c) {
-        if (c == sources[k].component) e[c] = e[c] + value;
+        if (c + 3 * part == sources[k].component) e[c] = e[c] + value;
       }
     }
     if (sources[1].is_last) return;

@@ -129,18 +129,16 @@ class CpuSweep {
   }
 
   void update(const HalfStep& half, int plane, int first_row, int end_row) const {
-    if (half.side == electric) return update_rows<electric>(plane, first_row, end_row, half.step);
-    update_rows<magnetic>(plane, first_row, end_row, half.step);
-  }
-
-  template <int Side>
-  void update_rows(int plane, int first_row, int end_row, Index step) const {
-    vectorized(simd_, [&] {
-      const Grid grid = *grid_;  // so that no store can be thought to change it
-      for (int row = first_row; row < end_row; ++row) {
-        const RowUpdate<Floats, Side> update_pack(grid, state_, plane, row, step);
-        for (int column = 0; column < grid.columns; ++column) update_pack(column);
-      }
+    with_update_kind(*grid_, half.side, [&]<class Kind>(Kind) {
+      vectorized(simd_, [&] {
+        const Grid grid = *grid_;  // so that no store can be thought to change it
+        for (int part = 0; part < grid.parts; ++part) {
+          for (int row = first_row; row < end_row; ++row) {
+            const RowUpdate<Floats, Kind> update_pack(grid, state_, plane, row, half.step, part);
+            for (int column = 0; column < grid.columns; ++column) update_pack(column);
+          }
+        }
+      });
     });
   }
 

@@ -61,14 +61,15 @@ __device__ Index thread_number() {
   return Index{blockIdx.x} * blockDim.x + threadIdx.x;
 }
 
-// A thread to a pack, and a row of blocks to a plane.
-template <class Pack, int Side>
+// A thread to a pack, a row of blocks to a plane, and a layer of them to each part.
+template <class Pack, class Kind>
 __global__ void update_packs(const __grid_constant__ Grid grid, void* state, HalfStep half) {
   const Index place = thread_number();
   if (place >= grid.place(grid.rows, 0)) return;
   const auto row = static_cast<int>(place / grid.columns);
   for (Index plane = half.begin + blockIdx.y; plane < half.end; plane += gridDim.y) {
-    const RowUpdate<Pack, Side> update(grid, state, static_cast<int>(plane), row, half.step);
+    const RowUpdate<Pack, Kind> update(grid, state, static_cast<int>(plane), row, half.step,
+ static_cast<int>(blockIdx.z));
     update(static_cast<int>(place - grid.place(row, 0)));
   }
 }
@@ -104,7 +105,7 @@ dim3 blocks_over_planes(Index items, Index per_block, int planes) {
 template <class Memory>
 BlockedKernel blocked_kernel(Context& context, int shared_bytes) {
   const auto mixed = march_tiles<Memory, false>;
-  const auto regular = march_tiles<Memory, (Memory::depth > 2)>;
+  const auto regular = march_tiles<Memory, (Memory::depth > 2 && !Memory::is_flat)>;
   for (const auto kernel : {mixed, regular}) {
     cuda::check(
         cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes),
@@ -133,11 +134,13 @@ Kernels kernels_of(Context& context, DType storage) {
   Kernels kernels{.storage = storage, .pack_cells = Pack::cells};
   kernels.sweep = [&context](const Grid& grid, void* state, const Trapezoid& whole) {
     whole.by_half_steps([&](const HalfStep& half) {
-      const auto kernel =
-          half.side == electric ? update_packs<Pack, electric> : update_packs<Pack, magnetic>;
-      const dim3 blocks =
+      dim3 blocks =
           blocks_over_planes(grid.place(grid.rows, 0), block_threads, half.end - half.begin);
-      kernel<<<blocks, block_threads, 0, cuda::stream(context)>>>(grid, state, half);
+      blocks.z = grid.parts;
+      with_update_kind(grid, half.side, [&](auto kind) {
+        update_packs<Pack, decltype(kind)>
+            <<<blocks, block_threads, 0, cuda::stream(context)>>>(grid, state, half);
+      });
       cuda::check_launch("the plain FDTD kernel");
     });
   };
@@ -146,7 +149,9 @@ Kernels kernels_of(Context& context, DType storage) {
                                      context.device().index),
               "reading the size of shared memory");
   kernels.blocked = {blocked_kernel<ShallowTile<Word>>(context, shared_bytes),
-                     blocked_kernel<DeepTile<Word>>(context, shared_bytes)};
+                     blocked_kernel<DeepTile<Word>>(context, shared_bytes),
+ blocked_kernel<DeepTile<Word, Polarization::e_normal>>(context, shared_bytes),
+ blocked_kernel<DeepTile<Word, Polarization::h_normal>>(context, shared_bytes)};
   return kernels;
 }
 

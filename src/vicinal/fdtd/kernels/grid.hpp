@@ -6,8 +6,9 @@
 // Rows and columns always wrap round. A wall is only a gain of zero: E along it stays zero at
 // index 0, which is also what lies beyond the last cell.
 //
-// All the state of a plane lies together, so that a halo is one run of bytes: the six fields, then
-// the CPML's ψ for the columns and rows in a layer, and for the whole plane if it is in one.
+// All the state of a plane lies together, so that a halo is one run of bytes: the six fields, each
+// pole's J and Q, and the CPML's ψ for the columns and rows in a layer, and for the whole plane if it
+// is in one. Where the fields are complex, all that follows again for their imaginary part.
 #pragma once
 
 #include <array>
@@ -21,10 +22,19 @@ namespace vicinal::fdtd {
 inline constexpr int electric = 0;
 inline constexpr int magnetic = 1;
 
+/// The components that can be other than zero. Where nothing varies from row to row, E along the
+/// rows' axis and H along it make two problems of three components each.
+enum class Polarization : std::uint8_t { both, e_normal, h_normal };
+
+VICINAL_HOST_DEVICE constexpr bool is_live(Polarization polarization, int side, int component) {
+  return polarization == Polarization::both ||
+         ((component == 1) == (side == electric)) == (polarization == Polarization::e_normal);
+}
+
 /// What one waveform adds to one component of a pack. Each pack has an even number of them.
 struct alignas(8) Injection {
   std::int32_t waveform;
-  std::int16_t component;
+  std::int16_t component;  ///< 3 more for an imaginary part
   std::int16_t is_last;  ///< of its pack's
 };
 
@@ -36,12 +46,28 @@ struct PackStretch {
   Pack keep;
 };
 
+template <class Pack>
+struct PackPole {
+  Pack keep;
+  Pack spring;
+};
+
+/// Of the Bloch phase that a neighbour has gained. It is 0 but across an axis's ends.
+template <class Pack>
+struct PackTurn {
+  Pack cosine;
+  Pack sine;
+};
+
 struct Grid {
   int planes = 0;  ///< with the ghosts on either side
   int rows = 0;
   int columns = 0;
   int row_cells = 0;               ///< without the padding of the last pack
   bool wraps_within_pack = false;  ///< rows have padding, and no wall
+  Polarization polarization = Polarization::both;
+  int parts = 1;  ///< 2 if the fields are complex
+  int poles = 0;
 
   const Index* plane_starts = nullptr;
   Index field_stride = 0;
@@ -62,12 +88,24 @@ struct Grid {
   Index loss_stride = 0;
   int loss_columns = 0;
 
+  std::array<const void*, 3> turns = {};  ///< [index][side]
+  const void* pole_steps = nullptr;
+  const void* drives = nullptr;  ///< [plane][pole][component], like the gains; halved
+
   const std::int32_t* first_injections = nullptr;  ///< [plane][place], for the marked packs
   const Injection* injections = nullptr;
   const float* strengths = nullptr;  ///< [injection][cell]
   const float* waveforms = nullptr;  ///< [step][waveform]
   int waveform_count = 0;
   Index waveform_steps = 0;
+
+  /// Only the plain kernel has room for such state.
+  VICINAL_HOST_DEVICE bool is_general() const { return parts > 1 || poles > 0; }
+
+  /// From a plane's real part to its imaginary part.
+  VICINAL_HOST_DEVICE Index part_stride(Index plane) const {
+    return (plane_starts[plane + 1] - plane_starts[plane]) / 2;
+  }
 
   VICINAL_HOST_DEVICE Index place(int row, int column) const {
     return Index{row} * columns + column;

@@ -58,12 +58,15 @@ class TileLane {
   VICINAL_HOST_DEVICE void fetch_gains_and_psi(Team& team, const Stage& next) {
     const Index stride = grid().field_stride;
     const Pack* gain = static_cast<const Pack*>(grid().gains) + stride * 3 * next.plane + place();
-    for (int c = 0; c < 3; ++c, gain += stride) team.fetch(own_->gains[next.slot][c].value, *gain);
+    for (int c = 0; c < 3; ++c, gain += stride) {
+      if (c == 0 || has(electric, c)) team.fetch(own_->gains[next.slot][c].value, *gain);
+    }
     if (!in_column_layer_) return;
     const Index first = psi_place(2, electric, column_->place.slot);
     for (int side = 0; side < 2; ++side) {
       const Pack* psi = source(next.plane - side) + first;
       for (int k = 0; k < 2; ++k) {
+        if (!has(1 - side, k)) continue;
         team.fetch(layer_->psi[next.slot][side][k], psi[(2 * side + k) * grid().psi_stride[2]]);
       }
     }
@@ -74,7 +77,7 @@ class TileLane {
     const Index stride = grid().field_stride;
     const Pack* field = source(next.plane) + stride * 3 * side + place();
     for (int c = 0; c < 3; ++c, field += stride) {
-      team.fetch(own_->arriving[3 * side + c].value, *field);
+      if (has(side, c)) team.fetch(own_->arriving[3 * side + c].value, *field);
     }
   }
 
@@ -84,27 +87,33 @@ class TileLane {
     const Index stride = grid().loss_stride;
     const Pack* loss = static_cast<const Pack*>(grid().losses) + stride * 3 * next.plane +
                        grid().loss_place(row_->place.index, column_->place.index);
-    for (int c = 0; c < 3; ++c, loss += stride) team.fetch((*losses_)[next.slot][c], *loss);
+    for (int c = 0; c < 3; ++c, loss += stride) {
+if (has(electric, c)) team.fetch((*losses_)[next.slot][c], *loss);
+}
   }
 
   VICINAL_HOST_DEVICE void receive() {
     for (int c = 0; c < 3; ++c) {
-      passing_.e[c] = own_->arriving[c].value;
-      passing_.h[c] = own_->arriving[3 + c].value;
+      if (has(electric, c)) passing_.e[c] = own_->arriving[c].value;
+      if (has(magnetic, c)) passing_.h[c] = own_->arriving[3 + c].value;
     }
   }
 
   /// Shows the neighbours what their differences need in this stage.
   VICINAL_HOST_DEVICE void publish(const Stage& stage) {
-    auto& faces = own_->faces[stage.number % 2];
+    [[maybe_unused]] auto& faces = own_->faces[stage.number % 2];
     auto& ends = (*own_ends_)[stage.number % 2];
     const Triple<Pack>& e = held_[stage.number].e;
     const Triple<Pack>& h = passing_.h;
     for (int k = 0; k < 2; ++k) {
-      faces[electric][k].value = h[(2 + k) % 3];
-      faces[magnetic][k].value = e[(2 + k) % 3];
-      ends[electric][k].value = wraps_within_pack() ? h[k].last_of(used_cells()) : h[k].last();
-      ends[magnetic][k].value = e[k].first();
+      if constexpr (!Memory::is_flat) {
+        faces[electric][k].value = h[(2 + k) % 3];
+        faces[magnetic][k].value = e[(2 + k) % 3];
+      }
+      if (has(magnetic, k)) {
+        ends[electric][k].value = wraps_within_pack() ? h[k].last_of(used_cells()) : h[k].last();
+      }
+      if (has(electric, k)) ends[magnetic][k].value = e[k].first();
     }
   }
 
@@ -123,7 +132,7 @@ class TileLane {
   /// Of the plane that the stage holds.
   VICINAL_HOST_DEVICE void update_h(const Stage& stage, bool is_wanted) {
     Fields& held = held_[stage.number];
-    const bool is_parked = stage.number < Memory::parked;
+    const bool is_parked = !Memory::is_flat && stage.number < Memory::parked;
     if (is_parked) held.h[0] = own_->first_h[stage.number].value;
     if (is_wanted) advance_h(held.h, curl_for<magnetic>(stage, held.e, passing_.e));
     if (is_parked) own_->first_h[stage.number].value = passing_.h[0];
@@ -148,7 +157,7 @@ class TileLane {
     if (run_.writes(last.plane - 1)) {
       Pack* field = target(last.plane - 1) + place();
       for (int c = 0; c < 6; ++c, field += grid().field_stride) {
-        *field = c < 3 ? passing_.e[c] : passing_.h[c - 3];
+        if (has(c / 3, c % 3)) *field = c < 3 ? passing_.e[c] : passing_.h[c - 3];
       }
     }
     if (!in_column_layer_) return;
@@ -157,6 +166,7 @@ class TileLane {
       if (!run_.writes(last.plane - side)) continue;
       Pack* psi = target(last.plane - side) + first;
       for (int k = 0; k < 2; ++k) {
+        if (!has(1 - side, k)) continue;
         psi[(2 * side + k) * grid().psi_stride[2]] = layer_->psi[last.slot][side][k];
       }
     }
@@ -168,6 +178,10 @@ class TileLane {
     Triple<Pack> h;
   };
 
+  /// What is computed for another component is never stored, and so is compiled away.
+  VICINAL_HOST_DEVICE static constexpr bool has(int side, int c) {
+    return is_live(Memory::polarization, side, c);
+  }
   VICINAL_HOST_DEVICE const Grid& grid() const { return run_.march->grid; }
   VICINAL_HOST_DEVICE TileTables<Memory> tables() const { return {&run_, memory_}; }
   VICINAL_HOST_DEVICE const auto& listed(int plane) const { return tables().plane(plane); }
@@ -212,11 +226,15 @@ class TileLane {
     if (in_column_layer_) {
       Across<Pack> psi = layer_->psi[stage.slot][Side];
       absorb(along[2], psi, column_->stretches[Side]);
-      layer_->psi[stage.slot][Side] = psi;
+      for (int k = 0; k < 2; ++k) {
+if (has(1 - Side, k)) layer_->psi[stage.slot][Side][k] = psi[k];
+}
     }
     const auto& rows = by_row_[Side]->faces[stage.number % 2][Side];
-    for (int k = 0; k < 2; ++k) along[1][k] = difference((2 + k) % 3, rows[k].value);
-    if (!IsRegular && row_->place.slot >= 0) {
+    for (int k = 0; k < 2; ++k) {
+along[1][k] = Memory::is_flat ? Pack{} : difference((2 + k) % 3, rows[k].value);
+}
+    if (!IsRegular && !Memory::is_flat && row_->place.slot >= 0) {
       absorb_along<1, Side>(along[1], stage, row_->place.index, row_->place.slot);
     }
     for (int k = 0; k < 2; ++k) along[0][k] = difference(1 + k, beyond[1 + k]);
@@ -244,10 +262,14 @@ class TileLane {
     absorb(differences, psi,
            {.take = Pack::all(stretch.take.first()), .keep = Pack::all(stretch.keep.first())});
     if (stage.number + 1 < Memory::depth && stage.number + 1 < run_.march->steps) {
-      kept = psi;
+      for (int k = 0; k < 2; ++k) {
+if (has(1 - Side, (Axis + 1 + k) % 3)) kept[k] = psi[k];
+}
     } else if (owns() && run_.writes(plane)) {
       Pack* to = target(plane) + psi_place(Axis, Side, slot);
-      for (int k = 0; k < 2; ++k) to[k * stride] = psi[k];
+      for (int k = 0; k < 2; ++k) {
+if (has(1 - Side, (Axis + 1 + k) % 3)) to[k * stride] = psi[k];
+}
     }
   }
 

@@ -16,12 +16,12 @@ namespace vicinal::fdtd {
 
 /// The rims are wasted work, so a tile must be large. This one's fields take 120 of a thread's 168
 /// registers, and all its threads need Hopper's 227 kB of shared memory.
-template <class Word>
-using DeepTile = TileMemory<WordQuad<Word>, 4, 384>;
+template <class Word, Polarization Live = Polarization::both>
+using DeepTile = TileMemory<WordQuad<Word>, 4, 384, Live>;
 
 /// For GPUs with little shared memory, such as Turing's 64 kB.
 template <class Word>
-using ShallowTile = TileMemory<WordQuad<Word>, 2, 256>;
+using ShallowTile = TileMemory<WordQuad<Word>, 2, 256, Polarization::both>;
 
 /// Runs the stages from `Number` on. In a regular block, those at the ends of the run work on what
 /// nobody will read, since a branch in each stage would cost more.

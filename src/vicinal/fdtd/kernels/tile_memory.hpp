@@ -12,12 +12,14 @@ namespace vicinal::fdtd {
 template <class T>
 using BySide = std::array<T, 2>;
 
-template <class PackType, int Depth, int Threads>
+template <class PackType, int Depth, int Threads, Polarization Live>
 struct alignas(16) TileMemory {
   using Pack = PackType;
   using Word = typename Pack::Word;
   static constexpr int depth = Depth;
   static constexpr int threads = Threads;
+  static constexpr Polarization polarization = Live;
+  static constexpr bool is_flat = Live != Polarization::both;
   /// A plane keeps its place in a ring while it arrives, and then for each stage.
   static constexpr int ring = Depth + 1;
   /// The stages that keep a pack of H here. What nvcc spills by itself does not stay in L1.
@@ -121,7 +123,8 @@ struct alignas(16) TileMemory {
   }
 
   static BlockLimits limits(Index shared_bytes, int resident_blocks) {
-    return {.depth = Depth,
+    return {.polarization = Live,
+.depth = Depth,
             .threads = Threads,
             .planes = static_cast<int>(std::tuple_size_v<decltype(planes)>) - 3 * Depth - 1,
             .fixed_bytes = sizeof(TileMemory),

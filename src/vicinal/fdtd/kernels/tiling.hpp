@@ -48,6 +48,7 @@ struct Tiling {
 
 /// What a compiled kernel and its device can take.
 struct BlockLimits {
+  Polarization polarization = Polarization::both;
   int depth = 0;  ///< steps in one pass
   int threads = 0;
   int planes = 0;              ///< in a run

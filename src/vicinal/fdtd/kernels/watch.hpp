@@ -40,8 +40,8 @@ struct Sampling {
   const float* phasors = nullptr;  ///< [side][frequency][2]
   float* out = nullptr;            ///< [item], or [item][frequency][2] to add to
 
-  VICINAL_HOST_DEVICE float value_at(int component, const Cell& cell) const {
-    const Index pack = (component / 3 * 3 + (component + 3 - turn) % 3) * fields.grid.field_stride +
+  VICINAL_HOST_DEVICE float value_at(int component, const Cell& cell, int part) const {
+    const Index pack = (part > 0 ? fields.grid.part_stride(cell[turn]) : 0) + (component / 3 * 3 + (component + 3 - turn) % 3) * fields.grid.field_stride +
                        cell[(turn + 1) % 3] * fields.grid.columns;
     return scale * fields.at(cell[turn], pack * fields.pack_cells + cell[(turn + 2) % 3]);
   }
@@ -52,11 +52,17 @@ struct Sampling {
     Index number = begin / box.cells();
     Cell cell = box.cell(begin % box.cells());
     for (Index item = begin; item < end; ++item) {
-      const float value = value_at(components[number], cell);
+      const float value = value_at(components[number], cell, 0);
       if (frequencies == 0) out[item] = value;
       const float* turns = phasors + frequencies * 2 * (components[number] / 3);
       for (Index i = 2 * first_frequency; i < 2 * end_frequency; ++i) {
         out[2 * item * frequencies + i] += value * turns[i];
+      }
+      if (fields.grid.parts > 1) {
+        const float imaginary = value_at(components[number], cell, 1);
+        for (Index i = 2 * first_frequency; i < 2 * end_frequency; ++i) {
+          out[2 * item * frequencies + i] += imaginary * (i % 2 == 0 ? -turns[i + 1] : turns[i - 1]);
+        }
       }
       // Counting on spares the divisions, which would take longer than all the rest.
       int a = 2;

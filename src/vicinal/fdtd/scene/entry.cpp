@@ -128,10 +128,17 @@ double Entry::not_negative() const {
   return number();
 }
 
-Index Entry::count() const {
-  const Index whole = exact_integer(number()).value_or(0);
-  if (whole < 1 || whole > largest_count) must_be("a whole number from 1 to 1000000");
+Index Entry::count(Index least) const {
+  const Index whole = exact_integer(number()).value_or(-1);
+  if (whole < least || whole > largest_count) {
+    must_be(fmt::format("a whole number from {} to {}", least, largest_count));
+  }
   return whole;
+}
+
+bool Entry::truth() const {
+  if (!value_->is_boolean()) must_be("true or false");
+  return value_->get<bool>();
 }
 
 std::string Entry::text() const {

@@ -20,6 +20,7 @@ class Entry {
       : value_(&value), place_(std::move(place)) {}
 
   const nlohmann::json& json() const { return *value_; }
+  const std::string& place() const { return place_; }
   /// Throws the InputError "PLACE cause".
   [[noreturn]] void fail(std::string_view cause) const;
 
@@ -35,7 +36,8 @@ class Entry {
   double number() const;
   double positive() const;
   double not_negative() const;
-  Index count() const;
+  Index count(Index least = 1) const;
+  bool truth() const;
   std::string text() const;
   int choice(std::span<const std::string_view> names) const;
   /// Two numbers stand for three, of which the last is `z`.

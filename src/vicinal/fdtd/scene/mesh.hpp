@@ -15,6 +15,12 @@ class Ruler {
   bool is_flat() const { return size_ == 0; }
   bool is_periodic() const { return boundary_ == Boundary::periodic; }
   double size() const { return size_; }
+  Boundary boundary() const { return boundary_; }
+  double wavevector() const { return wavevector_; }
+  /// The cells of each absorbing layer.
+  Index layer() const { return layer_; }
+  /// Of the cells, with the last one's far edge.
+  const std::vector<double>& edges() const { return edges_; }
   /// For the solver, whose unit of length is a cell of the scene's resolution.
   Axis to_axis(double resolution) const;
 
@@ -35,6 +41,8 @@ class Ruler {
 
   double size_;
   Boundary boundary_;
+  double wavevector_;
+  Mirror mirror_;
   Index layer_ = 0;
   std::vector<double> edges_;
 };

@@ -79,7 +79,7 @@ class Canvas {
   /// Denser is darker. `field` may be empty.
   Image paint(const Structure& structure, const std::vector<double>& field) const {
     const auto indices =
-        read([&](const Cell& cell) { return std::sqrt(structure.at(2, cell).epsilon); });
+        read([&](const Cell& cell) { return std::sqrt(std::abs(structure.epsilon_at(2, cell))); });
     const auto [least, most] = std::ranges::minmax(indices);
     double peak = std::numeric_limits<double>::min();
     for (const double value : field) peak = std::max(peak, std::abs(value));

@@ -20,13 +20,8 @@ void read_round(const Entry& entry, Solid& solid) {
   if (solid.kind == Solid::Kind::cylinder) solid.bounds.size[solid.axis] = height_of(entry);
 }
 
-void read_polygon(const Entry& entry, Solid& solid) {
-  for (const Entry& vertex : entry["vertices"].items()) {
-    const std::vector<Entry> parts = vertex.items();
-    if (parts.size() != 2) vertex.fail("must be [x, y]");
-    solid.vertices.push_back({parts[0].number(), parts[1].number()});
-  }
-  if (solid.vertices.size() < 3) entry["vertices"].fail("must be three points or more");
+/// Of a polygon that has its vertices.
+void read_prism(const Entry& entry, Solid& solid) {
   for (int a = 0; a < 2; ++a) {
     const auto [low, high] =
         std::ranges::minmax(solid.vertices, {}, [a](auto at) { return at[a]; });
@@ -37,10 +32,52 @@ void read_polygon(const Entry& entry, Solid& solid) {
   solid.bounds.size[2] = height_of(entry);
 }
 
-void read_epsilons(const Entry& entry, const Vector& domain, const ArrayFinder& find_array,
+void read_polygon(const Entry& entry, Solid& solid) {
+  for (const Entry& vertex : entry["vertices"].items()) {
+    const std::vector<Entry> parts = vertex.items();
+    if (parts.size() != 2) vertex.fail("must be [x, y]");
+    solid.vertices.push_back({parts[0].number(), parts[1].number()});
+  }
+  if (solid.vertices.size() < 3) entry["vertices"].fail("must be three points or more");
+  read_prism(entry, solid);
+}
+
+/// A number alone has the data type 0.
+std::array<Index, 2> read_layer_number(const Entry& entry) {
+  const std::vector<Entry> parts = entry.json().is_array() ? entry.items() : std::vector{entry};
+  if (parts.empty() || parts.size() > 2) entry.fail("must be [layer, data type]");
+  return {parts[0].count(0), parts.size() == 2 ? parts[1].count(0) : 0};
+}
+
+void read_layout(const Entry& entry, const SceneFiles& files, MaterialReader& materials,
+                 std::vector<Solid>& solids) {
+  entry.allow({"kind", "file", "cell", "origin", "layers"});
+  if (!files.layer) {
+    entry.fail("is a layout, which the Python package reads; run `python -m vicinal.fdtd` with the "
+               "same arguments");
+  }
+  const auto cell = entry.find("cell");
+  const auto given = entry.find("origin");
+  const Vector origin = given ? given->vector(0) : Vector();
+  if (entry["layers"].items().empty()) entry["layers"].fail("is empty; add a layer");
+  for (const Entry& layer : entry["layers"].items()) {
+    layer.allow({"layer", "z", "height"}, material_keys);
+    const Material material = materials.read(layer);
+    for (auto& vertices : files.layer(entry["file"].text(), cell ? cell->text() : "",
+                                      read_layer_number(layer["layer"]))) {
+      for (auto& vertex : vertices) vertex = {vertex[0] - origin[0], vertex[1] - origin[1]};
+      solids.push_back(
+          {.kind = Solid::Kind::polygon, .vertices = std::move(vertices), .material = material});
+      read_prism(layer, solids.back());
+      solids.back().bounds.center[2] -= origin[2];
+    }
+  }
+}
+
+void read_epsilons(const Entry& entry, const Vector& domain, const SceneFiles& files,
                    Solid& solid) {
   const Entry name = entry["epsilon"];
-  const Tensor values = find_array(name.text());
+  const Tensor values = files.array(name.text());
   Shape shape = values.shape();
   if (shape.size() < 2 || shape.size() > 3 || values.size() == 0) {
     name.fail(fmt::format("has the shape {}, but must be [x, y, z] or [x, y]", to_string(shape)));
@@ -62,10 +99,10 @@ void read_epsilons(const Entry& entry, const Vector& domain, const ArrayFinder& 
   }
 }
 
-Solid read_solid(const Entry& entry, const Vector& domain, const ArrayFinder& find_array) {
+Solid read_solid(const Entry& entry, Solid::Kind kind, const Vector& domain,
+                 const SceneFiles& files, MaterialReader& materials) {
   using Kind = Solid::Kind;
-  constexpr std::array<std::string_view, 5> kinds{"box", "cylinder", "sphere", "polygon", "array"};
-  Solid solid{.kind = static_cast<Kind>(entry["kind"].choice(kinds))};
+  Solid solid{.kind = kind};
   const std::array<std::vector<std::string_view>, 5> keys{{
       {"kind", "center", "size"},
       {"kind", "center", "radius", "height", "axis"},
@@ -74,7 +111,7 @@ Solid read_solid(const Entry& entry, const Vector& domain, const ArrayFinder& fi
       {"kind", "center", "size"},
   }};
   entry.allow(keys.at(static_cast<int>(solid.kind)),
-              std::span(material_keys).subspan(solid.kind == Kind::array ? 1 : 0));
+              std::span(material_keys).subspan(solid.kind == Kind::array ? 5 : 0));
   if (solid.kind == Kind::polygon) {
     read_polygon(entry, solid);
   } else if (solid.kind == Kind::cylinder || solid.kind == Kind::sphere) {
@@ -86,25 +123,14 @@ Solid read_solid(const Entry& entry, const Vector& domain, const ArrayFinder& fi
     }
   }
   if (solid.kind == Kind::array) {
-    read_epsilons(entry, domain, find_array, solid);
+    read_epsilons(entry, domain, files, solid);
   } else {
-    solid.material = read_material(entry);
+    solid.material = materials.read(entry);
   }
   return solid;
 }
 
 }  // namespace
-
-Material read_material(const Entry& entry) {
-  const auto index = entry.find("index");
-  const auto epsilon = entry.find("epsilon");
-  if (index.has_value() == epsilon.has_value()) entry.fail("needs either \"index\" or \"epsilon\"");
-  Material material;
-  if (index) material.epsilon = index->positive() * index->positive();
-  if (epsilon) material.epsilon = epsilon->positive();
-  if (const auto given = entry.find("conductivity")) material.conductivity = given->not_negative();
-  return material;
-}
 
 Region read_region(const Entry& entry, const Vector& domain) {
   Region region;
@@ -120,10 +146,17 @@ Region read_region(const Entry& entry, const Vector& domain) {
 }
 
 std::vector<Solid> read_solids(const std::vector<Entry>& entries, const Vector& domain,
-                               const ArrayFinder& find_array) {
+                               const SceneFiles& files, MaterialReader& materials) {
+  constexpr std::array<std::string_view, 6> kinds{"box", "cylinder", "sphere", "polygon", "array", "gds"};
   std::vector<Solid> solids;
-  solids.reserve(entries.size());
-  for (const Entry& entry : entries) solids.push_back(read_solid(entry, domain, find_array));
+  for (const Entry& entry : entries) {
+    const int kind = entry["kind"].choice(kinds);
+    if (kinds.at(kind) == "gds") {
+      read_layout(entry, files, materials, solids);
+    } else {
+      solids.push_back(read_solid(entry, static_cast<Solid::Kind>(kind), domain, files, materials));
+    }
+  }
   return solids;
 }
 

@@ -85,6 +85,7 @@ std::vector<std::string> files_of(const Outcome& outcome) {
     if (is_table(reading)) files.push_back(reading.detector.name + ".csv");
   }
   for (const Picture& picture : outcome.pictures) files.push_back(picture.name + ".png");
+  for (const auto& [name, text] : outcome.texts) files.push_back(name);
   return files;
 }
 
@@ -118,6 +119,7 @@ std::string summarize(const Outcome& outcome) {
   for (const Reading& reading : outcome.readings) {
     summary["monitors"][reading.detector.name] = summary_of(reading);
   }
+  summary.merge_patch(Summary::parse(outcome.notes));
   return summary.dump(2) + "\n";
 }
 
@@ -144,9 +146,13 @@ void write_results(const Path& folder, const Outcome& outcome) {
     if (is_table(reading)) write_table(out / (reading.detector.name + ".csv"), reading);
   }
   for (const auto& [name, image] : outcome.pictures) write_png(out / (name + ".png"), image);
-  OutputFile summary(out / summary_file);
-  summary.write(summarize(outcome));
-  summary.commit();
+  std::map<std::string, std::string> texts = outcome.texts;
+  texts[summary_file] = summarize(outcome);
+  for (const auto& [name, text] : texts) {
+    OutputFile file(out / name);
+    file.write(text);
+    file.commit();
+  }
   out.commit(summary_file);
 }
 

@@ -69,9 +69,8 @@ std::vector<double> flux_of(const Tensor& spectra, const Mesh& mesh, const Detec
 Tensor epsilons_in(const Structure& structure, const Box& box) {
   Tensor values = Tensor::host(DType::float32, {3, box.size[0], box.size[1], box.size[2]});
   parallel_for(values.size(), 1 << 12, [&, out = values.data<float>()](Index i) {
-    const Material material =
-        structure.at(static_cast<int>(i / box.cells()), box.cell(i % box.cells()));
-    out[i] = static_cast<float>(material.epsilon);
+    out[i] = static_cast<float>(
+        structure.epsilon_at(static_cast<int>(i / box.cells()), box.cell(i % box.cells())));
   });
   return values;
 }
@@ -79,7 +78,7 @@ Tensor epsilons_in(const Structure& structure, const Box& box) {
 class SceneRun {
  public:
   SceneRun(const Scene& scene, const Mesh& mesh, const std::vector<Solid>& solids)
-      : scene_(&scene), mesh_(&mesh), structure_(mesh, solids, scene.background) {}
+      : scene_(&scene), mesh_(&mesh), structure_(mesh, scene, solids) {}
 
   const Structure& structure() const { return structure_; }
 
@@ -89,8 +88,7 @@ class SceneRun {
     const bool is_half = communicator.context().on_gpu() && options.storage == DType::float16;
     problem.decay = scene_->decay.value_or(is_half ? 5e-3 : 1e-4);
     std::vector<std::vector<Complex>> sources;
-    for (const Detector& detector : scene_->detectors) {
-      if (detector.kind == Detector::Kind::epsilon) continue;
+    for (const Detector& detector : detectors_of_fields(*scene_)) {
       sources.push_back(source_spectrum(detector, problem, problem.monitors[sources.size()]));
     }
     Outcome outcome{problem.size(), problem.dt / scene_->resolution,
@@ -113,6 +111,9 @@ class SceneRun {
       reading.values = recordings[m];
       interpret(reading, problem.monitors[m], sources[m], outcome);
       ++m;
+    }
+    for (std::size_t m = recordings.size() - scene_->taps.size(); m < recordings.size(); ++m) {
+      divide(outcome.taps.emplace_back(recordings[m]), sources[m]);
     }
     return outcome;
   }
@@ -167,18 +168,26 @@ class SceneRun {
 
 }  // namespace
 
-Outcome simulate(Communicator& communicator, const Scene& scene, const SolveOptions& options) {
+Outcome simulate(Communicator& communicator, const Scene& scene, const SolveOptions& options, bool draws) {
+  if (!scene.guides.empty()) {
+    throw InputError(
+        "it has ports or modes, which the Python package solves for; run `python -m vicinal.fdtd` "
+        "with the same arguments");
+  }
   const Mesh mesh = make_mesh(scene);
   const SceneRun main(scene, mesh, scene.solids);
   Outcome outcome = main.run(communicator, options);
-  if (communicator.rank() == 0) {
+  if (communicator.rank() == 0 && draws) {
     outcome.pictures = draw_pictures(mesh, main.structure(), outcome.readings);
   }
 
+  if (!scene.reference) return outcome;
   Scene fluxes = scene;
+  fluxes.taps.clear();
+  fluxes.patch = {};
   std::erase_if(fluxes.detectors,
                 [](const Detector& each) { return each.kind != Detector::Kind::flux; });
-  if (!scene.reference || fluxes.detectors.empty()) return outcome;
+  if (fluxes.detectors.empty()) return outcome;
   const Outcome second = SceneRun(fluxes, mesh, *scene.reference).run(communicator, options);
   for (Reading& reading : outcome.readings) {
     for (const Reading& other : second.readings) {

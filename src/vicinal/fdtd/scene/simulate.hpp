@@ -1,6 +1,8 @@
 // Runs a scene, and gives its results in the scene's own units.
 #pragma once
 
+#include <map>
+
 #include "vicinal/fdtd/scene/scene.hpp"
 #include "vicinal/fdtd/solve.hpp"
 #include "vicinal/io/png.hpp"
@@ -29,9 +31,13 @@ struct Outcome {
   std::vector<Reading> readings;
   std::vector<Picture> pictures;
   std::vector<std::string> warnings;
+  std::vector<Tensor> taps;  ///< [wavelength, component, x, y, z, 2]
+  /// What was worked out from those: files by their names, and JSON for the summary.
+  std::map<std::string, std::string> texts;
+  std::string notes = "{}";
 };
 
 /// All ranks call it together, and rank 0 gets the readings.
-Outcome simulate(Communicator& communicator, const Scene& scene, const SolveOptions& options = {});
+Outcome simulate(Communicator& communicator, const Scene& scene, const SolveOptions& options = {}, bool draws = true);
 
 }  // namespace vicinal::fdtd

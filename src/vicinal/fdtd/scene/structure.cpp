@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "vicinal/fdtd/scene/materials.hpp"
+#include "vicinal/fdtd/scene/outline.hpp"
+
 namespace vicinal::fdtd {
 namespace {
 
@@ -30,24 +33,6 @@ double length_of(const Vector& v) {
   return std::sqrt(v[0] * v[0] + v[1] * v[1] + v[2] * v[2]);
 }
 
-double polygon_distance(const std::vector<std::array<double, 2>>& vertices, const Vector& point) {
-  double least = endless;
-  bool is_inside = false;
-  auto from = vertices.back();
-  for (const auto& to : vertices) {
-    const double dx = to[0] - from[0];
-    const double dy = to[1] - from[1];
-    const double x = point[0] - from[0];
-    const double y = point[1] - from[1];
-    const double square = dx * dx + dy * dy;
-    const double along = square > 0 ? std::clamp((x * dx + y * dy) / square, 0.0, 1.0) : 0;
-    least = std::min(least, std::pow(x - along * dx, 2) + std::pow(y - along * dy, 2));
-    if ((from[1] > point[1]) != (to[1] > point[1]) && x < dx * y / dy) is_inside = !is_inside;
-    from = to;
-  }
-  return is_inside ? -std::sqrt(least) : std::sqrt(least);
-}
-
 /// To the surface, and negative inside. Outside an edge it is less than the true distance.
 double distance_to(const Solid& solid, const Vector& point, double far_enough = endless) {
   Vector from_center;
@@ -58,7 +43,7 @@ double distance_to(const Solid& solid, const Vector& point, double far_enough = 
   }
   if (distance > far_enough) return distance;
   if (solid.kind == Solid::Kind::polygon) {
-    return std::max(distance, polygon_distance(solid.vertices, point));
+    return std::max(distance, solid.outline->distance_to(point[0], point[1]));
   }
   if (solid.kind == Solid::Kind::cylinder) {
     from_center[solid.axis] = 0;
@@ -136,6 +121,11 @@ std::vector<Solid> wrapped(const Mesh& mesh, std::vector<Solid> solids) {
   return solids;
 }
 
+std::vector<Solid> with_hole(std::vector<Solid> solids, const Patch& patch) {
+  if (patch.added) solids.push_back({.bounds = patch.region, .material = {.epsilon = 0}});
+  return solids;
+}
+
 struct Cover {
   double fraction;
   Vector rise = {};  ///< of the distance, across the part
@@ -157,19 +147,28 @@ Cover cover_of(const Solid& solid, const Region& part) {
 }  // namespace
 
 struct Structure::Blend {
-  double epsilon = 0;
+  double epsilon = 0;  ///< in the middle of the band, like its inverse
   double inverse = 0;
-  double conductivity = 0;
+  Material mean{.epsilon = 0};
+  bool has_metal = false;
+  bool has_hole = false;
 
-  void add(const Material& material, double fraction) {
-    epsilon += fraction * material.epsilon;
-    inverse += fraction / material.epsilon;
-    conductivity += fraction * material.conductivity;
+  void add(const Material& material, double in_band, double fraction) {
+    if (fraction < 1e-9) return;
+    epsilon += fraction * in_band;
+    inverse += fraction / in_band;
+    mean.epsilon += fraction * material.epsilon;
+    mean.conductivity += fraction * material.conductivity;
+    for (std::size_t p = 0; p < most_poles; ++p) {
+      mean.strengths[p] += static_cast<float>(fraction) * material.strengths[p];
+    }
+    has_hole |= material.epsilon == 0;
+    has_metal |= !(in_band >= std::min(material.epsilon, 1.0));
   }
 };
 
-Structure::Structure(const Mesh& mesh, const std::vector<Solid>& solids, Material background)
-    : mesh_(&mesh), solids_(wrapped(mesh, solids)), background_(background) {
+Structure::Structure(const Mesh& mesh, const Scene& scene, const std::vector<Solid>& solids)
+    : mesh_(&mesh), scene_(&scene), solids_(wrapped(mesh, with_hole(solids, scene.patch))) {
   Vector widest;
   for (int a = 0; a < 3; ++a) {
     widest[a] = widest_cell(mesh[a]);
@@ -178,6 +177,7 @@ Structure::Structure(const Mesh& mesh, const std::vector<Solid>& solids, Materia
   nearby_.resize(bins_.cells());
   const double margin = length_of(widest);
   for (auto solid = solids_.rbegin(); solid != solids_.rend(); ++solid) {
+    if (!solid->vertices.empty()) solid->outline = std::make_shared<Outline>(solid->vertices, margin);
     Box covered;
     for (int a = 0; a < 3; ++a) {
       const double center = solid->bounds.center[a];
@@ -207,9 +207,16 @@ Region Structure::brought_inside(Region part) const {
   return part;
 }
 
-Structure::Blend Structure::blend(const std::vector<const Solid*>& cutting, const Material& behind,
-                                  const Region& part) const {
-  Blend blend;
+double Structure::blend(const std::vector<const Solid*>& cutting, const Material& behind,
+                        const Region& part, double weight, Blend& sum) const {
+  double epsilon = 0;
+  const auto add = [&](const Material& material, double fraction) {
+    const double in_band = scene_->poles.empty()
+                               ? material.epsilon
+                               : permittivity(material, scene_->poles, scene_->omega).real();
+    epsilon += fraction * in_band;
+    sum.add(material, in_band, weight * fraction);
+  };
   Cover covered{0};
   for (const Solid* solid : cutting) {
     const Cover cover = cover_of(*solid, part);
@@ -220,17 +227,18 @@ Structure::Blend Structure::blend(const std::vector<const Solid*>& cutting, cons
     const double shown = facing < 0 ? std::min(cover.fraction, 1 - covered.fraction)
                                     : std::max(cover.fraction - covered.fraction, 0.0);
     if (shown == 0) continue;
-    blend.add(material_at(*solid, part.center), shown);
+    add(material_at(*solid, part.center), shown);
     covered = {covered.fraction + shown, cover.rise};
   }
-  blend.add(behind, 1 - covered.fraction);
-  return blend;
+  add(behind, 1 - covered.fraction);
+  return epsilon;
 }
 
 Material Structure::average(int component, const std::vector<const Solid*>& cutting,
                             const Material& behind, const Region& cell) const {
   Box parts;
   for (int a = 0; a < 3; ++a) parts.size[a] = cell.size[a] > 0 ? parts_per_axis : 1;
+  const double weight = 1 / static_cast<double>(parts.cells());
   Blend sum;
   std::array<double, std::size_t{parts_per_axis} * parts_per_axis * parts_per_axis> epsilons{};
   Vector change{};  // the squares of ε's gradient, which point along the normal
@@ -242,24 +250,49 @@ Material Structure::average(int component, const std::vector<const Solid*>& cutt
       part.center[a] =
           cell.center[a] - cell.size[a] / 2 + (static_cast<double>(place[a]) + 0.5) * part.size[a];
     }
-    const Blend here = blend(cutting, behind, brought_inside(part));
-    sum = {sum.epsilon + here.epsilon, sum.inverse + here.inverse,
-           sum.conductivity + here.conductivity};
-    epsilons[i] = here.epsilon;
+    epsilons[i] = blend(cutting, behind, brought_inside(part), weight, sum);
     for (Index a = 2, stride = 1; a >= 0; stride *= parts.size[a--]) {
       if (place[a] > 0) {
-        change[a] += std::pow((here.epsilon - epsilons[i - stride]) / part.size[a], 2);
+        change[a] += std::pow((epsilons[i] - epsilons[i - stride]) / part.size[a], 2);
       }
     }
   }
-  const auto count = static_cast<double>(parts.cells());
   const double across =
       change[component] > 0 ? change[component] / (change[0] + change[1] + change[2]) : 0;
-  return {1 / (across * sum.inverse / count + (1 - across) * count / sum.epsilon),
-          sum.conductivity / count};
+  Material material = sum.mean;
+  if (sum.has_hole) return material;
+  if (sum.has_metal) {
+    // Across a metal's surface a mean would pass through 0, and resonate where nothing does.
+    if (across < 0.01) return material;
+    const Vector center = brought_inside(cell).center;
+    const auto holder = std::ranges::find_if(
+        cutting, [&](const Solid* solid) { return distance_to(*solid, center) < 1e-9; });
+    return holder == cutting.end() ? behind : material_at(**holder, center);
+  }
+  const double epsilon = 1 / (across * sum.inverse + (1 - across) / sum.epsilon);
+  if (material.strengths == Strengths()) return {epsilon, material.conductivity};
+  // Poles have no harmonic mean, so they are weakened until they give it in the band's middle.
+  const double vacuum = std::min(material.epsilon, 1.0);
+  const double scale = std::clamp((epsilon - vacuum) / std::max(sum.epsilon - vacuum, 1e-12), 0.0, 1.0);
+  material.epsilon = std::lerp(vacuum, material.epsilon, scale);
+  for (float& strength : material.strengths) strength *= static_cast<float>(scale);
+  return material;
 }
 
 Material Structure::at(int component, const Cell& cell) const {
+  Material material = of_shapes(component, cell);
+  const auto& [region, first, added] = scene_->patch;
+  if (!added) return material;
+  const Box box{first, {added.shape()[1], added.shape()[2], added.shape()[3]}};
+  if (box.holds(cell)) material.epsilon += added.data<float>()[component * box.cells() + box.place(cell)];
+  return material;
+}
+
+double Structure::epsilon_at(int component, const Cell& cell) const {
+  return permittivity(at(component, cell), scene_->poles, scene_->omega).real();
+}
+
+Material Structure::of_shapes(int component, const Cell& cell) const {
   Region region;
   bool wraps = false;
   for (int a = 0; a < 3; ++a) {
@@ -272,7 +305,7 @@ Material Structure::at(int component, const Cell& cell) const {
   const Vector center = brought_inside(region).center;
   const double radius = length_of(region.size) / 2;
   std::vector<const Solid*> cutting;
-  Material behind = background_;
+  Material behind = scene_->background;
   Cell bin;
   for (int a = 0; a < 3; ++a) bin[a] = bin_of((*mesh_)[a], bins_.size[a], center[a]);
   for (const Solid* solid : nearby_[bins_.place(bin)]) {

@@ -8,28 +8,32 @@
 
 namespace vicinal::fdtd {
 
-/// It refers to its mesh. At the domain's ends it goes on unchanged, or wraps round.
+/// It refers to its mesh and scene. At the domain's ends it goes on unchanged, or wraps round.
 class Structure {
  public:
-  Structure(const Mesh& mesh, const std::vector<Solid>& solids, Material background);
+  Structure(const Mesh& mesh, const Scene& scene, const std::vector<Solid>& solids);
   Structure(const Structure&) = delete;
   Structure& operator=(const Structure&) = delete;
 
   /// What a component of E sees.
   Material at(int component, const Cell& cell) const;
+  /// Its real ε in the middle of the first source's band.
+  double epsilon_at(int component, const Cell& cell) const;
 
  private:
   struct Blend;
 
-  Blend blend(const std::vector<const Solid*>& cutting, const Material& behind,
-              const Region& part) const;
+  Material of_shapes(int component, const Cell& cell) const;
+  /// Adds a part of a cell to the sum, and gives its own mean ε.
+  double blend(const std::vector<const Solid*>& cutting, const Material& behind, const Region& part,
+               double weight, Blend& sum) const;
   Material average(int component, const std::vector<const Solid*>& cutting, const Material& behind,
                    const Region& cell) const;
   Region brought_inside(Region part) const;
 
   const Mesh* mesh_;
+  const Scene* scene_;
   std::vector<Solid> solids_;
-  Material background_;
   /// The domain is cut into these, so that a cell need not ask each of a crystal's many holes.
   Box bins_;
   std::vector<std::vector<const Solid*>> nearby_;  ///< for each bin, from the uppermost down
