@@ -35,7 +35,7 @@ python:
 	scripts/install-in-venv.sh
 
 tests:
-	@scripts/setup.sh build gtest python pytest cluster onnxruntime
+	@scripts/setup.sh build gtest python pytest cluster onnxruntime photonics
 	cmake --preset python $(CUDA_CHOICE) -DVICINAL_TESTS=ON $(CMAKE_FLAGS)
 	cmake --build --preset release
 	scripts/install-in-venv.sh

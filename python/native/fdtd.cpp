@@ -77,7 +77,9 @@ template <bool IsOnGpu>
 XLA_FFI_Error* handle_for_xla(XLA_FFI_CallFrame* frame) {
   if (auto* query = frame->extension_start; query != nullptr && query->type == XLA_FFI_Extension_Metadata) {
     XLA_FFI_Metadata& metadata = *reinterpret_cast<XLA_FFI_Metadata_Extension*>(query)->metadata;
-    const int minor = std::min(XLA_FFI_API_MINOR, frame->api->api_version.minor_version);
+    // The first version does not say which it is.
+    const int minor =
+        std::min(XLA_FFI_API_MINOR, frame->api != nullptr ? frame->api->api_version.minor_version : 1);
     metadata.api_version = {XLA_FFI_Api_Version_STRUCT_SIZE, nullptr, XLA_FFI_API_MAJOR, minor};
     metadata.traits = 0;
     return nullptr;

@@ -31,7 +31,8 @@ fdtd::Problem polarized(fdtd::Problem problem, bool is_e_normal) {
 }
 
 fdtd::Problem dispersive(fdtd::Problem problem) {
-  problem.poles = {{0, 0.1}, {0.7, 0}, {9, 0.3}};
+  problem.poles = {{0, 0.1}, {0.7, 0}, {9, 0.3, false}};
+  std::ranges::for_each(problem.axes, fdtd::suit_pml_to_poles);
   problem.medium = [plain = problem.medium](int component, const fdtd::Cell& cell) {
     fdtd::Medium medium = plain(component, cell);
     const auto strength = static_cast<float>(medium.epsilon - 1);

@@ -1,10 +1,16 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import jax
 import numpy as np
 import pytest
 import torch
 
 import vicinal
-from vicinal.fdtd import fdtdz
+from vicinal.fdtd import fdtdz, replace_fdtdz, residual
 
 STATIC = ("dt", "source_position", "pml_widths", "output_steps", "use_reduced_precision", "offset")
 
@@ -124,9 +130,29 @@ def test_the_result_is_of_the_arguments_library(convert):
     assert_follows_the_equations(np.float32(result.tolist()), given)
 
 
-def test_it_works_inside_jit_and_vmap():
+def test_any_array_of_dlpack_will_do():
+    class Bare:
+        def __init__(self, array):
+            self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
     given = arguments()
-    assert_follows_the_equations(jax.jit(fdtdz, static_argnames=STATIC)(**given), given)
+    assert_follows_the_equations(fdtdz(**given | {"epsilon": Bare(given["epsilon"])}), given)
+
+
+@pytest.mark.parametrize("keys", [{}, {"ranks": 2}, {"device": "cpu"}])
+def test_inside_jit_it_is_a_call_of_xlas_own(device, keys):
+    given, platform = arguments(), jax.devices(device.type)[0]
+    placed = given | {"epsilon": jax.device_put(given["epsilon"], platform)} | keys
+    compiled = jax.jit(fdtdz, static_argnames=(*STATIC, *keys))
+    assert "custom_call @vicinal_fdtdz" in compiled.lower(**placed).as_text()
+    assert compiled(**placed).device == platform
+    assert_follows_the_equations(compiled(**placed), given)
+    with pytest.raises(Exception, match="times the Courant limit"):
+        compiled(**placed | {"dt": 0.9}).block_until_ready()
+
+
+def test_it_works_inside_vmap():
+    given = arguments()
 
     def doubled(scale):
         return 2 * fdtdz(**given | {"source_field": scale * given["source_field"]})
@@ -171,3 +197,43 @@ def test_a_gradient_is_refused_and_not_taken_for_zero():
     np.testing.assert_array_equal(fields.detach(), fdtdz(**arguments()))
     with pytest.raises(vicinal.InputError, match="no gradient"):
         (fields.sum() + epsilon.sum()).backward()
+
+
+@pytest.mark.parametrize("axis", range(3))
+def test_the_residual_of_a_steady_field_is_small_and_that_of_another_medium_is_not(axis):
+    omega, steps = 0.3, 6283
+    given = arguments(axis, dt=0.2, offset=(0, 0, 0), output_steps=(steps - 60, steps, 13))
+    epsilon = np.ones((3, 13, 11, 21), np.float32)
+    epsilon[:, 6:, 6:, 6:] = 4
+    phases = omega * 0.2 * np.arange(steps)
+    given |= {"epsilon": epsilon, "source_waveform": np.stack([np.sin(phases), np.cos(phases)], 1)}
+    given |= {"absorption_mask": given["absorption_mask"] + 0.05, "pml_alpha": given["pml_alpha"] + 0.1}
+    given["pml_sigma"] /= 20
+    fields = fdtdz(**given)
+
+    def size_of(epsilon):
+        rest = list(given.values())[1:11]
+        return np.linalg.norm(residual(omega, fields, epsilon, *rest)[:, 1:-1, 1:-1])
+
+    assert size_of(epsilon) < 0.05 * size_of(2 * epsilon)
+
+
+def test_replacing_fdtdz_after_it_was_imported_is_an_error(monkeypatch):
+    monkeypatch.setitem(sys.modules, "fdtdz_jax", np)
+    with pytest.raises(vicinal.VicinalError, match="before importing pjz"):
+        replace_fdtdz()
+
+
+def test_pjz_finds_a_guides_field_its_transmission_and_their_gradient():
+    folder = Path(__file__).parents[2] / ".venv" / "pjz"
+    if not folder.exists():
+        pytest.skip("this needs pjz; run `scripts/setup.sh photonics`")
+    paths = os.pathsep.join([str(folder), os.getenv("PYTHONPATH", "")])
+    settings = os.environ | {"PYTHONPATH": paths, "JAX_PLATFORMS": "cpu"}
+    program = [sys.executable, Path(__file__).with_name("pjz_program.py")]
+    found = json.loads(subprocess.check_output(program, env=settings))
+    assert found["phase a cell"] == pytest.approx(found["beta"], rel=0.01)
+    assert found["passed"] == pytest.approx(1, abs=0.02)
+    # pjz's own gradient lacks a constant factor, so two changes of ε are held against each other.
+    assert found["gradient over slope"] == pytest.approx(1, abs=0.05)
+    assert abs(found["angle between them"]) < 0.05

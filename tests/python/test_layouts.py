@@ -49,7 +49,7 @@ def test_a_layout_is_its_shapes_without_seams(tmp_path, unit):
     slab = {"kind": "box", "center": [0, 0, -0.1], "size": [2.06, 1.04, 0.2], "epsilon": 4}
     shapes = [ring | {"radius": 1.15, "epsilon": 12}, ring | {"radius": 0.85, "epsilon": 1}, slab]
     expected = epsilon_of(shapes)
-    np.testing.assert_allclose(found[..., [4, 8]], expected[..., [4, 8]], atol=0.1)
+    np.testing.assert_allclose(found[..., [4, 8]], expected[..., [4, 8]], rtol=0.05)
     assert np.abs(found - expected).mean() < 0.01
 
 

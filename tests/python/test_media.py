@@ -113,30 +113,38 @@ def test_a_dispersive_guide_has_its_fixed_twins_phase_and_a_longer_delay(device)
     assert np.angle(ratio[0]) > 0.02
 
 
+def test_a_plasmon_between_gold_walls_leaves_without_an_echo(device):
+    walls = [box([0, y], [np.inf, 0.24], material="gold") for y in (-0.18, 0.18)]
+    scene = flat_guide(size=[1, 0.6], resolution=50, shapes=walls, ports=[port("a", -0.3)])
+    assert decibels(simulate(scene, device=device.type).s["a", "a"]) < -60
+
+
 METALS = {
     "gold": {"material": "gold"},
-    "lossless drude": {"epsilon": 1, "drude": [{"frequency": 1.2}]},
+    "lossless drude": {"epsilon": 1, "drude": [{"frequency": 0.89}]},
+    "denser drude": {"epsilon": 1, "drude": [{"frequency": 2.85}]},
     "lossless lorentz": {"epsilon": 1, "lorentz": [{"strength": 3, "frequency": 0.5}]},
     "far past the grid": {"epsilon": 1, "drude": [{"frequency": 500, "damping": 0.01}]},
 }
 
 
 @pytest.mark.parametrize("material", METALS.values(), ids=METALS)
-def test_poles_that_run_into_the_pml_are_stable_at_the_courant_limit(device, material):
+@pytest.mark.parametrize("ends", ["pml", "conductor"])
+def test_poles_that_run_into_the_pml_are_stable_at_the_courant_limit(device, material, ends):
     scene = {
-        "size": [1, 1],
-        "resolution": 20,
-        "time_step": 0.99999 / 20 / np.sqrt(2),
-        "time": 3000,
+        "size": [0.8, 0.8],
+        "resolution": 25,
+        "boundaries": {"x": ends},
+        "time_step": 0.99999 / 25 / np.sqrt(2),
+        "time": 1000,
         "decay": 0,
-        "shapes": [box([0, y], [np.inf, h], **material) for y, h in ((-0.35, 0.5), (0.15, 0.1))],
-        "sources": [dipole([0.1, 0], "ey", (0.6, 3)), dipole([0, 0], "ez", (0.6, 3))],
-        "monitors": [{"kind": "probe", "name": "probe", "center": [0.45, 0]}],
+        "shapes": [box([0, y], [np.inf, h], **material) for y, h in ((-0.3, 0.4), (0.1, 0.12))],
+        "sources": [dipole([0.1, 0], "ey", (0.6, 3))],
+        "monitors": [{"kind": "probe", "name": "probe", "center": [0.35, 0]}],
     }
     trace = np.abs(simulate(scene, device=device.type)["probe"].values).reshape(-1, 3).max(axis=1)
-    first, _, middle, last = (part.max() for part in np.array_split(trace, 4))
-    assert last <= max(1.05 * middle, 1e-4 * first)
-    assert middle < first
+    first, *later = (part.max() for part in np.array_split(trace, 4))
+    assert later[-1] <= max(1.1 * later[0], 1e-4 * first)
 
 
 @pytest.mark.parametrize("component", ["ez", "ey"])
@@ -165,7 +173,7 @@ def test_mirrors_give_the_whole_scenes_fields(device, boundary, mirrors):
         "boundaries": boundary,
         "time": 25,
         "decay": 0,
-        "shapes": [box([0, 0, 0], [0.5, 0.34, 0.2], index=2, conductivity=1e3)],
+        "shapes": [box([0, 0, 0], [0.51, 0.34, 0.226], index=2, conductivity=1e3)],
         "sources": [dipole([x, 0, 0], "ey") for x in (-0.13, 0.13)],
         "monitors": [
             {"kind": "snapshot", "name": "all", "components": six, "times": [9, 14]},

@@ -50,7 +50,7 @@ def main() -> int:
             result.save(options.out, overwrite=options.overwrite)
         else:
             result.summary["files"] = []
-    except (VicinalError, OSError, MemoryError) as error:
+    except (InputError, VicinalError, OSError, MemoryError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError | FileNotFoundError) else 1
     print(json.dumps(result.summary) if options.json else report(result, options.out))

@@ -74,6 +74,15 @@ Axis make_axis(const std::vector<double>& widths, Boundary boundary, Index layer
   return axis;
 }
 
+void suit_pml_to_poles(Axis& axis) {
+  for (auto& grades : axis.grades) {
+    for (Grade& grade : grades) {
+      grade.fading = grade.sigma / grade.spacing;
+      grade.spacing *= 1 + 4 * grade.sigma;
+    }
+  }
+}
+
 Index Monitor::samples_in(Index steps) const {
   const Index samples = steps > first ? ceil_div(steps - first, every) : 0;
   return count > 0 ? std::min(samples, count) : samples;

@@ -45,6 +45,7 @@ struct Grade {
   double sigma = 0;    ///< the CPML's
   double alpha = 0;
   double absorption = 0;  ///< added to the medium's loss
+  double fading = 0;      ///< added to the damping of poles
 };
 
 enum class Boundary : std::uint8_t { pml, absorber, periodic, conductor };
@@ -68,11 +69,16 @@ struct Axis {
 /// Cells of these widths, of which `layer` at each end absorb if the boundary does.
 Axis make_axis(const std::vector<double>& widths, Boundary boundary, Index layer = 0);
 
+/// Where ε is negative, a PML can feed surface waves: those that run against their phase, and those
+/// whose tails reach the wall behind it. This damps the first, and stretches the layer for the second.
+void suit_pml_to_poles(Axis& axis);
+
 /// A Lorentz resonance, or at the frequency 0 a Drude term. Its rates are angular. It adds
 /// strength / (frequency² − ω² − i damping ω) to ε.
 struct Pole {
   double frequency = 0;
   double damping = 0;
+  bool fades = true;  ///< where a grade says so
 
   bool operator==(const Pole&) const = default;
 };

@@ -96,6 +96,7 @@ Tables::Tables(Context& context, const Problem& problem, const SlabLayout& layou
     grid_.slots[a] = static_cast<const std::int32_t*>(keep(Tensor::of(layout.slots(a))));
     add_stretches(a);
     if (grid_.parts > 1) add_turns(a);
+    if (grid_.poles > 0) add_fades(a);
   }
   add_poles();
   const Tensor gains = zeroed(storage, layout.response_packs() * layout.pack_cells());
@@ -151,13 +152,31 @@ void Tables::add_turns(int a) {
   grid_.turns[a] = keep(table);
 }
 
+void Tables::add_fades(int a) {
+  const Index pack = layout_->pack_cells();
+  const Axis& axis = layout_->axis(a);
+  const Index cells = std::ssize(layout_->slots(a)) * pack;
+  const Tensor table = zeroed(storage_, 2 * cells);
+  for (Index i = 0; i < cells; ++i) {
+    const Index index = index_along(a, i);
+    if (index < 0 || index >= axis.cells()) continue;
+    for (const int half : {0, 1}) {
+      put(table, (i / pack * 2 + half) * pack + i % pack, std::expm1(-axis.grades[index][half].fading * problem_->dt));
+    }
+  }
+  grid_.fades[a] = keep(table);
+}
+
 void Tables::add_poles() {
   const Index pack = layout_->pack_cells();
-  const Tensor table = zeroed(storage_, 2 * pack * grid_.poles);
+  const Tensor table = zeroed(storage_, 3 * pack * grid_.poles);
   for (Index i = 0; i < pack * grid_.poles; ++i) {
-    const PoleStep step = step_of(problem_->poles[i / pack], problem_->dt);
-    put(table, i / pack * 2 * pack + i % pack, step.keep);
-    put(table, (i / pack * 2 + 1) * pack + i % pack, step.spring);
+    const Pole& pole = problem_->poles[i / pack];
+    const PoleStep step = step_of(pole, problem_->dt);
+    const Index place = i / pack * 3 * pack + i % pack;
+    put(table, place, step.keep);
+    put(table, place + pack, step.spring);
+    put(table, place + 2 * pack, pole.fades ? 1 : 0);
   }
   grid_.pole_steps = keep(table);
 }

@@ -22,6 +22,7 @@ class Tables {
   Index index_along(int a, Index i) const;
   void add_stretches(int a);
   void add_turns(int a);
+  void add_fades(int a);
   void add_poles();
   void add_responses(const Tensor& gains);
   void add_sources(const Tensor& gains);

@@ -97,6 +97,10 @@ class RowUpdate {
     return fdtd::is_live(polarization(), of, c);
   }
 
+  VICINAL_HOST_DEVICE int index_along(int axis, int column) const {
+    return axis == 0 ? plane_ : axis == 1 ? row_ : column;
+  }
+
   VICINAL_HOST_DEVICE Triple<Pack> triple(const Pack* first, Index stride, int of) const {
     const auto at = [&](int c) { return is_live(of, c) ? first[c * stride] : Pack{}; };
     return {at(0), at(1), at(2)};
@@ -111,7 +115,7 @@ class RowUpdate {
       return (axis == 0 ? other_plane_ : other_row_)[first + column];
     };
     if (!Kind::is_general || grid.parts == 1) return read(0);
-    const int index = axis == 0 ? plane_ : axis == 1 ? row_ : column;
+    const int index = index_along(axis, column);
     const auto& turn = static_cast<const PackTurn<Pack>*>(grid.turns[axis])[2 * index + side];
     const Index apart = grid.part_stride(axis == 0 ? plane_ + way : plane_);
     return Pack::mad(turn.cosine, read(0), turn.sine * (part_ > 0 ? read(-apart) : -read(apart)));
@@ -136,6 +140,12 @@ class RowUpdate {
     each_pole(place, [&](int c, const PackPole<Pack>& pole, Pack& j, Pack& q, const Pack& drive) {
       const Pack mean = Pack::mad(drive, before[c] + e[c], Pack::mad(pole.keep, j, -q));
       j = mean + mean - j;
+      for (int axis = 0; axis < 3; ++axis) {
+        const int index = index_along(axis, column);
+        if (grid.slots[axis][index] < 0) continue;
+        const Pack* fades = static_cast<const Pack*>(grid.fades[axis]) + 2 * index;
+        j = Pack::mad(pole.fades * fades[axis == c ? 1 : 0], j, j);
+      }
       q = Pack::mad(pole.spring, mean, q);
     });
   }

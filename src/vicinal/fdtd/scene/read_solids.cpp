@@ -53,8 +53,8 @@ void read_layout(const Entry& entry, const SceneFiles& files, MaterialReader& ma
                  std::vector<Solid>& solids) {
   entry.allow({"kind", "file", "cell", "origin", "layers"});
   if (!files.layer) {
-    entry.fail("is a layout, which the Python package reads; run `python -m vicinal.fdtd` with the "
-               "same arguments");
+    entry.fail("is a layout, which the Python package reads; run the scene with "
+               "`python -m vicinal.fdtd`");
   }
   const auto cell = entry.find("cell");
   const auto given = entry.find("origin");

@@ -171,8 +171,8 @@ class SceneRun {
 Outcome simulate(Communicator& communicator, const Scene& scene, const SolveOptions& options, bool draws) {
   if (!scene.guides.empty()) {
     throw InputError(
-        "it has ports or modes, which the Python package solves for; run `python -m vicinal.fdtd` "
-        "with the same arguments");
+        "it has ports or modes, which the Python package solves for; run it with "
+        "`python -m vicinal.fdtd`");
   }
   const Mesh mesh = make_mesh(scene);
   const SceneRun main(scene, mesh, scene.solids);
