@@ -40,7 +40,7 @@ TEST_P(GridRefusals, AStepPastTheCourantLimit) {
 }
 
 TEST_P(GridRefusals, AMediumThatIsNotPhysical) {
-  for (const fdtd::Medium odd : {fdtd::Medium{0}, {-2}, {std::nan("")}, {1, -1}}) {
+  for (const fdtd::Medium& odd : {fdtd::Medium{0}, {-2}, {std::nan("")}, {1, -1}}) {
     fdtd::Problem problem = kicked();
     problem.medium = [odd](int component, const fdtd::Cell& cell) {
       return component == 1 && cell == fdtd::Cell{7, 2, 5} ? odd : fdtd::Medium();

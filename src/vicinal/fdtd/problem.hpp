@@ -78,7 +78,6 @@ void suit_pml_to_poles(Axis& axis);
 struct Pole {
   double frequency = 0;
   double damping = 0;
-  bool fades = true;  ///< where a grade says so
 
   bool operator==(const Pole&) const = default;
 };

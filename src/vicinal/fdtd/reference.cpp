@@ -61,7 +61,7 @@ class Reference {
         currents_[k][i] = 2.0 * mean - currents_[k][i];
         for (int a = 0; a < 3; ++a) {
           const Grade& grade = problem_->axes[a].grades[all_.cell(i)[a]][a == c ? 1 : 0];
-          if (problem_->poles[k / 3].fades) currents_[k][i] *= std::exp(-grade.fading * problem_->dt);
+          currents_[k][i] *= std::exp(-grade.fading * problem_->dt);
         }
         polarizations_[k][i] += problem_->dt * mean;
       }
@@ -76,7 +76,7 @@ class Reference {
  private:
   /// What a pole's mean current over a step would be without E.
   std::complex<double> free_current(std::size_t p, int c, Index i) const {
-    const auto [frequency, damping, fades] = problem_->poles[p];
+    const auto [frequency, damping] = problem_->poles[p];
     const double pull = frequency * frequency * problem_->dt;
     return (2.0 * currents_[3 * p + c][i] - pull * polarizations_[3 * p + c][i]) /
            (2 + (damping + pull / 2) * problem_->dt);

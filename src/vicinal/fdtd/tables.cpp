@@ -161,7 +161,7 @@ void Tables::add_fades(int a) {
     const Index index = index_along(a, i);
     if (index < 0 || index >= axis.cells()) continue;
     for (const int half : {0, 1}) {
-      put(table, (i / pack * 2 + half) * pack + i % pack, std::expm1(-axis.grades[index][half].fading * problem_->dt));
+      put(table, (i / pack * 2 + half) * pack + i % pack, std::exp(-axis.grades[index][half].fading * problem_->dt));
     }
   }
   grid_.fades[a] = keep(table);
@@ -169,14 +169,12 @@ void Tables::add_fades(int a) {
 
 void Tables::add_poles() {
   const Index pack = layout_->pack_cells();
-  const Tensor table = zeroed(storage_, 3 * pack * grid_.poles);
+  const Tensor table = zeroed(storage_, 2 * pack * grid_.poles);
   for (Index i = 0; i < pack * grid_.poles; ++i) {
-    const Pole& pole = problem_->poles[i / pack];
-    const PoleStep step = step_of(pole, problem_->dt);
-    const Index place = i / pack * 3 * pack + i % pack;
+    const PoleStep step = step_of(problem_->poles[i / pack], problem_->dt);
+    const Index place = i / pack * 2 * pack + i % pack;
     put(table, place, step.keep);
     put(table, place + pack, step.spring);
-    put(table, place + 2 * pack, pole.fades ? 1 : 0);
   }
   grid_.pole_steps = keep(table);
 }

@@ -50,7 +50,6 @@ template <class Pack>
 struct PackPole {
   Pack keep;
   Pack spring;
-  Pack fades;  ///< 1 or 0
 };
 
 /// Of the Bloch phase that a neighbour has gained. It is 0 but across an axis's ends.
@@ -90,7 +89,7 @@ struct Grid {
   int loss_columns = 0;
 
   std::array<const void*, 3> turns = {};  ///< [index][side]
-  /// J's relative change in a step, as [index][at the corner, in the middle].
+  /// What a step leaves of J, as [index][at the corner, in the middle].
   std::array<const void*, 3> fades = {};
   const void* pole_steps = nullptr;
   const void* drives = nullptr;  ///< [plane][pole][component], like the gains; halved

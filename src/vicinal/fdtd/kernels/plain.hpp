@@ -144,7 +144,7 @@ class RowUpdate {
         const int index = index_along(axis, column);
         if (grid.slots[axis][index] < 0) continue;
         const Pack* fades = static_cast<const Pack*>(grid.fades[axis]) + 2 * index;
-        j = Pack::mad(pole.fades * fades[axis == c ? 1 : 0], j, j);
+        j = j * fades[axis == c ? 1 : 0];
       }
       q = Pack::mad(pole.spring, mean, q);
     });

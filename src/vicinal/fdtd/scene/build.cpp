@@ -231,8 +231,8 @@ Problem build_problem(const Scene& scene, const Mesh& mesh, const Structure& str
     throw InputError(fmt::format("the run would take {:.3g} steps; shorten \"time\"", steps));
   }
   problem.steps = static_cast<Index>(std::clamp(steps, 1.0, scene.time ? most_steps : 1e7));
-  for (const auto& [frequency, damping, fades] : scene.poles) {
-    problem.poles.push_back({frequency / resolution, damping / resolution, fades});
+  for (const auto& [frequency, damping] : scene.poles) {
+    problem.poles.push_back({frequency / resolution, damping / resolution});
   }
   if (!scene.poles.empty()) std::ranges::for_each(problem.axes, suit_pml_to_poles);
   problem.medium = [&structure, resolution](int component, const Cell& cell) {

@@ -27,10 +27,10 @@ Term sellmeier(double b, double c) {
   return {{.frequency = radians / c}, b * std::pow(radians / c, 2)};
 }
 
-/// In electronvolts, for gold's plasma frequency of 9.03. Its own loss damps its backward waves.
+/// In electronvolts, for gold's plasma frequency of 9.03.
 Term of_gold(double fraction, double damping, double energy) {
   constexpr double per_electronvolt = radians / 1.23984198;
-  return {{energy * per_electronvolt, damping * per_electronvolt, /*fades=*/false},
+  return {{energy * per_electronvolt, damping * per_electronvolt},
           fraction * std::pow(9.03 * per_electronvolt, 2)};
 }
 
@@ -78,7 +78,7 @@ std::complex<double> permittivity(const Material& material, const std::vector<Po
   std::complex<double> epsilon(material.epsilon, material.conductivity * loss_per_siemens / omega);
   for (std::size_t p = 0; p < poles.size(); ++p) {
     if (material.strengths[p] == 0) continue;
-    const auto [frequency, damping, fades] = poles[p];
+    const auto [frequency, damping] = poles[p];
     epsilon += static_cast<double>(material.strengths[p]) /
                std::complex(frequency * frequency - omega * omega, -damping * omega);
   }
