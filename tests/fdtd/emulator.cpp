@@ -13,27 +13,24 @@ namespace {
 
 /// As unkind as a GPU may be. Each thread runs alone from one barrier to the next, in an order that
 /// turns round, memory starts as NaN, and a fetch is NaN until it is awaited.
-template <class Memory, bool IsRegular>
+template <class Kind>
 class HostTeam {
  public:
-  using Lane = fdtd::TileLane<Memory, IsRegular>;
+  using Memory = typename Kind::Memory;
+  using Lane = fdtd::TileLane<Kind>;
   using Pack = typename Memory::Pack;
 
-  static void march(const fdtd::Run& run, Index shared_bytes) {
-    HostTeam team(run, shared_bytes);
-    fdtd::march_run<Memory, IsRegular>(team, run);
+  static void march(const fdtd::March& march, Index block, Index shared_bytes) {
+    const fdtd::Tile& tile = march.tiles[block];
+    HostTeam team(march, tile, shared_bytes, block % 2 == 1);
+    fdtd::march_run<Kind>(team, {&march, tile.begin, tile.end});
     team.meet();
   }
 
-  HostTeam(const fdtd::Run& run, Index shared_bytes)
-      : shared_(shared_bytes, 0xff),
-        carried_(run.march->tiling.threads()),
-        fetches_(carried_.size()),
-        backwards_((run.row_tile + run.column_tile) % 2 == 1) {
-    std::memset(carried_.data(), 0xff, carried_.size() * sizeof(carried_[0]));
-    for (int thread = 0; thread < std::ssize(carried_); ++thread) {
-      lanes_.emplace_back(run, *reinterpret_cast<Memory*>(shared_.data()), carried_[thread],
-                          thread);
+  HostTeam(const fdtd::March& march, const fdtd::Tile& tile, Index shared_bytes, bool backwards)
+      : shared_(shared_bytes, 0xff), fetches_(tile.threads()), backwards_(backwards) {
+    for (int thread = 0; thread < tile.threads(); ++thread) {
+      lanes_.emplace_back(march, tile, *reinterpret_cast<Memory*>(shared_.data()), thread);
     }
   }
 
@@ -65,7 +62,6 @@ class HostTeam {
 
  private:
   std::vector<unsigned char> shared_;
-  std::vector<fdtd::Carried<Memory>> carried_;
   std::vector<Lane> lanes_;
   std::vector<std::function<void(Lane&)>> queued_;
   std::vector<std::vector<std::pair<Pack*, Pack>>> fetches_;
@@ -77,15 +73,13 @@ template <class Memory>
 fdtd::BlockedKernel emulate_blocks(Index shared_bytes) {
   const fdtd::BlockLimits limits = Memory::limits(shared_bytes, 8);
   return {limits, [limits](const fdtd::March& march) {
-            ASSERT_LE(march.tiling.threads(), Memory::threads);
-            ASSERT_LE(march.runs.start(1), limits.planes);
-            ASSERT_LE(limits.bytes_for(march.tiling), limits.shared_bytes);
-            for (int block = 0; block < march.blocks(); ++block) {
-              const fdtd::Run run(march, block);
-              const auto emulate = run.is_regular(Memory::depth) ? HostTeam<Memory, true>::march
-                                                                 : HostTeam<Memory, false>::march;
-              emulate(run, limits.bytes_for(march.tiling));
-            }
+            ASSERT_LE(march.threads, Memory::threads);
+            ASSERT_LE(march.shared_bytes, limits.shared_bytes);
+            fdtd::with_march_kind<Memory>(march, [&]<class Kind>(Kind) {
+              for (Index block = 0; block < march.blocks; ++block) {
+                HostTeam<Kind>::march(march, block, limits.bytes_for(march.tiles[block], march.grid));
+              }
+            });
           }};
 }
 

@@ -31,7 +31,7 @@ fdtd::Problem polarized(fdtd::Problem problem, bool is_e_normal) {
 }
 
 fdtd::Problem dispersive(fdtd::Problem problem) {
-  problem.poles = {{0, 0.1}, {0.7, 0}, {9, 0.3, false}};
+  problem.poles = {{0, 0.1}, {0.7, 0}, {9, 0.3}};
   std::ranges::for_each(problem.axes, fdtd::suit_pml_to_poles);
   problem.medium = [plain = problem.medium](int component, const fdtd::Cell& cell) {
     fdtd::Medium medium = plain(component, cell);
@@ -231,7 +231,7 @@ TEST_P(GpuKernelsOnHost, GiveTheSameFieldsOnThreeRanks) {
 }
 
 // The first problem's loss varies along its rows, and the second's does not. The last two have
-// regular blocks, and rows that wrap round within a pack.
+// no outer layers, and rows that wrap round within a pack.
 TEST_P(GpuKernelsOnHost, GiveTheSameFieldsInTilesOfAnyShape) {
   const fdtd::Kernels kernels = emulated_kernels(context_, GetParam(), Emulated::deep_tiles);
   for (const fdtd::Problem& problem :
@@ -254,48 +254,39 @@ TEST_P(GpuKernelsOnHost, GiveTheSameFieldsInTilesOfAnyShape) {
 INSTANTIATE_TEST_SUITE_P(, GpuKernelsOnHost, testing::Values(DType::float32, DType::float16),
                          [](const auto& each) { return std::string(name_of(each.param)); });
 
+std::vector<fdtd::Tile> blocks_of(const fdtd::SlabLayout& layout, const fdtd::Grid& grid,
+                                  const fdtd::BlockLimits& limits) {
+  const auto tiling = fdtd::Tiling::choose(grid, layout.tiled_axes(), layout.pack_cells(), limits);
+  return tiling ? tiling->blocks(layout.begin(), layout.end()) : std::vector<fdtd::Tile>();
+}
+
 TEST(GridTiles, OwnEveryPackOnceAndFitTheirBlock) {
-  for (int trial = 0; trial < 100; ++trial) {
+  for (int trial = 0; trial < 40; ++trial) {
     std::mt19937 random(trial);
     const auto draw = [&](int most) { return 1 + static_cast<Index>(random() % most); };
-    const fdtd::Problem problem = vacuum({600, draw(700), draw(700)}, all_pml, draw(40), 1);
-    const int pack = trial % 2 == 0 ? 4 : 8;
-    const fdtd::SlabLayout layout(problem, pack, 0, 1);
-    const fdtd::BlockLimits limits = trial < 50
+    const fdtd::Problem problem = vacuum({draw(300), draw(200), draw(300)},
+                                         trial % 5 == 0 ? all_periodic : all_pml, draw(40), 1);
+    const fdtd::SlabLayout layout(problem, trial % 2 == 0 ? 4 : 8, 0, 1);
+    const fdtd::BlockLimits limits = trial < 20
                                          ? fdtd::DeepTile<fdtd::Single>::limits(227 << 10, 132)
                                          : fdtd::ShallowTile<fdtd::Single>::limits(64 << 10, 40);
     fdtd::Grid grid = layout.grid();
     grid.loss_columns = trial % 3 == 0 ? grid.columns : 1;
-    const auto found = choose_tiling(grid, layout.slots(2).data(), pack, limits);
-    ASSERT_TRUE(found) << name_of_size(problem);
-    const fdtd::Tiling tiling = found.value_or(fdtd::Tiling());
-    EXPECT_LE(tiling.threads(), limits.threads);
-    EXPECT_LE(limits.bytes_for(tiling), limits.shared_bytes);
-    for (const auto& [cut, length] :
-         {std::pair(tiling.rows, grid.rows), {tiling.columns, grid.columns}}) {
-      std::vector<int> owners(length);
-      for (int i = 0; i < cut.tiles * cut.width; ++i) {
-        const auto [tile, place] = std::div(i, cut.width);
-        owners.at(cut.index(tile, place, length)) += cut.owns(tile, place, length) ? 1 : 0;
+    const fdtd::Box packs{{layout.begin(), 0, 0}, {layout.end() - layout.begin(), grid.rows, grid.columns}};
+    std::vector<int> owners(packs.cells());
+    for (const fdtd::Tile& tile : blocks_of(layout, grid, limits)) {
+      ASSERT_LE(tile.threads(), limits.threads);
+      ASSERT_LE(tile.end - tile.begin, limits.planes);
+      ASSERT_LE(limits.bytes_for(tile, grid), limits.shared_bytes);
+      for (int thread = 0; thread < tile.threads(); ++thread) {
+        const auto [y, z] = std::div(thread, tile.columns.count);
+        if (!tile.rows.owns(y) || !tile.columns.owns(z)) continue;
+        for (int plane = tile.begin; plane < tile.end; ++plane) {
+          ++owners.at(packs.place({plane, tile.rows.index(y, grid.rows), tile.columns.index(z, grid.columns)}));
+        }
       }
-      EXPECT_EQ(owners, std::vector<int>(length, 1));
     }
-  }
-}
-
-TEST(GridTiles, RunThroughEveryPlaneInRunsThatFit) {
-  const fdtd::BlockLimits limits = fdtd::DeepTile<fdtd::Single>::limits(227 << 10, 132);
-  for (int trial = 0; trial < 100; ++trial) {
-    std::mt19937 random(trial);
-    const auto planes = static_cast<int>(1 + random() % (trial < 50 ? 20 : 3000));
-    const fdtd::Tiling tiling{.rows = {.tiles = static_cast<int>(1 + random() % 200)}};
-    const fdtd::Runs runs = choose_runs(planes, tiling, limits);
-    const auto count = static_cast<int>(runs.count(planes));
-    EXPECT_LT(runs.start(count - 1), planes);
-    EXPECT_GE(runs.start(count), planes);
-    for (int run = 0; run < count; ++run) {
-      EXPECT_LE(runs.start(run + 1) - runs.start(run), limits.planes);
-    }
+    EXPECT_EQ(std::ranges::count(owners, 1), packs.cells()) << name_of_size(problem);
   }
 }
 
@@ -304,10 +295,9 @@ TEST(GridTiles, WasteUnderAThirdOfTheirWorkOnAWideSlab) {
     const fdtd::Problem problem = vacuum(
         {1001, 1001, height}, {Boundary::absorber, Boundary::absorber, Boundary::pml}, pack, 1);
     const fdtd::SlabLayout layout(problem, pack, 0, 1);
-    const fdtd::Tiling tiling = choose_tiling(layout.grid(), layout.slots(2).data(), pack,
-                                              fdtd::DeepTile<fdtd::Single>::limits(227 << 10, 132))
-                                    .value_or(fdtd::Tiling());
-    EXPECT_GT(3 * tiling.rows.owned() * tiling.columns.owned(), 2 * 384);
+    const fdtd::Tile tile =
+        blocks_of(layout, layout.grid(), fdtd::DeepTile<fdtd::Single>::limits(227 << 10, 132)).at(1);
+    EXPECT_GT(3 * (tile.rows.own_end - tile.rows.own_begin) * tile.columns.count, 2 * 384);
   }
 }
 

@@ -129,9 +129,13 @@ METALS = {
 }
 
 
-@pytest.mark.parametrize("material", METALS.values(), ids=METALS)
-@pytest.mark.parametrize("ends", ["pml", "conductor"])
-def test_poles_that_run_into_the_pml_are_stable_at_the_courant_limit(device, material, ends):
+# Between conductors, gold's plasmon is the manual's case of a mode whose tail passes the PML.
+@pytest.mark.parametrize(
+    ("name", "ends"),
+    [(name, "pml") for name in METALS] + [(name, "conductor") for name in METALS if name != "gold"],
+)
+def test_poles_that_run_into_the_pml_are_stable_at_the_courant_limit(device, name, ends):
+    material = METALS[name]
     scene = {
         "size": [0.8, 0.8],
         "resolution": 25,

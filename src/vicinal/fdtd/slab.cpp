@@ -57,22 +57,39 @@ std::optional<Slab::Blocking> Slab::choose_blocking(const TileShape& wish) const
     const BlockLimits& limits = kernel.limits;
     if (layout_.grid().is_general() || limits.polarization != layout_.grid().polarization) continue;
     if (wish.depth > 0 && wish.depth != limits.depth) continue;
-    const std::optional<Tiling> tiling = choose_tiling(tables_.grid(), layout_.slots(2).data(),
-                                                       kernels_->pack_cells, limits, wish.columns);
-    if (!tiling) continue;
-    if (best && cost_of(best->tiling, best->kernel.limits) <= cost_of(*tiling, limits)) continue;
-    const int planes = layout_.end() - layout_.begin();
-    const int wished = std::min({wish.planes, planes, limits.planes});
-    best = {kernel, *tiling,
-            wished > 0 ? Runs{wished, 0, wished} : choose_runs(planes, *tiling, limits)};
+    const auto tiling = Tiling::choose(tables_.grid(), layout_.tiled_axes(), kernels_->pack_cells,
+                                       limits, wish.columns);
+    if (tiling && (!best || tiling->cost() < best->tiling.cost())) best = {kernel, *tiling};
+  }
+  if (!best) return best;
+  const int low = layout_.begin() + layout_.ghosts();
+  const int high = layout_.end() - layout_.ghosts();
+  plan_launch(*best, layout_.begin(), layout_.end(), wish.planes);
+  if (low < high && (communicator_->size() > 1 || layout_.axis(0).periodic)) {
+    plan_launch(*best, layout_.begin(), low, wish.planes);
+    plan_launch(*best, low, high, wish.planes);
+    plan_launch(*best, high, layout_.end(), wish.planes);
   }
   return best;
 }
 
+void Slab::plan_launch(Blocking& blocking, int begin, int end, int planes) const {
+  const std::vector<Tile> tiles = blocking.tiling.blocks(begin, end, planes);
+  const BlockLimits& limits = blocking.kernel.limits;
+  Launch& launch = blocking.launches[{begin, end}];
+  launch = {communicator_->context().to_device(Tensor::of_records(tiles)), std::ssize(tiles)};
+  TileShape& shape = blocking.shape;
+  for (const Tile& tile : tiles) {
+    launch.threads = std::max(launch.threads, tile.threads());
+    launch.shared_bytes = std::max(launch.shared_bytes, limits.bytes_for(tile, tables_.grid()));
+    shape.planes = std::max(shape.planes, tile.end - tile.begin);
+    if (tile.threads() <= shape.rows * shape.columns) continue;
+    shape = {limits.depth, tile.rows.count, tile.columns.count, shape.planes};
+  }
+}
+
 std::optional<TileShape> Slab::tiles() const {
-  if (!blocking_) return {};
-  const auto& [kernel, tiling, runs] = *blocking_;
-  return TileShape{kernel.limits.depth, tiling.rows.width, tiling.columns.width, runs.start(1)};
+  return blocking_ ? std::optional(blocking_->shape) : std::nullopt;
 }
 
 Tables Slab::make_tables(const Problem& problem, double more_bytes) const {
@@ -114,8 +131,9 @@ void Slab::update(int begin, int end, const Trapezoid& in_place) const {
                             .bytes = packs * pack_bytes() * halves / 2,
                             .arithmetic = is_half ? Arithmetic::fp16 : Arithmetic::fp32}});
   if (!blocking_) return kernels_->sweep(grid, state_.data.get(), in_place);
-  blocking_->kernel.launch({grid, blocking_->tiling, state_.data.get(), next_state_.data.get(),
-                            begin, end, blocking_->runs, in_place.step, in_place.steps});
+  const auto& [tiles, blocks, threads, shared_bytes] = blocking_->launches.at({begin, end});
+  blocking_->kernel.launch({grid, reinterpret_cast<const Tile*>(tiles.storage().data.get()), blocks, threads,
+                            shared_bytes, state_.data.get(), next_state_.data.get(), in_place.step, in_place.steps});
 }
 
 void Slab::advance(Index step, int steps) {

@@ -1,6 +1,7 @@
 // One rank's fields, and how they advance.
 #pragma once
 
+#include <map>
 #include <optional>
 
 #include "vicinal/fdtd/ghosts.hpp"
@@ -27,13 +28,23 @@ class Slab {
   void advance(Index step, int steps);
 
  private:
+  /// The blocks for some of the planes.
+  struct Launch {
+    Tensor tiles;  ///< on the device
+    Index blocks = 0;
+    int threads = 0;
+    Index shared_bytes = 0;
+  };
+
   struct Blocking {
     BlockedKernel kernel;
     Tiling tiling;
-    Runs runs;
+    TileShape shape = {};
+    std::map<std::pair<int, int>, Launch> launches = {};
   };
 
   std::optional<Blocking> choose_blocking(const TileShape& wish) const;
+  void plan_launch(Blocking& blocking, int begin, int end, int planes) const;
   Tables make_tables(const Problem& problem, double more_bytes) const;
   Index pack_bytes() const { return kernels_->pack_cells * size_of(kernels_->storage); }
   /// `begin` and `end` are the planes that are to make all the steps.

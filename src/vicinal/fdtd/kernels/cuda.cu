@@ -36,25 +36,16 @@ struct BlockTeam {
   }
 };
 
-template <class Memory, bool IsRegular>
-__device__ void march_block(const Run& run) {
-  extern __shared__ __align__(128) uint4 tile_bytes[];
-  Carried<Memory> carried;
-  BlockTeam<TileLane<Memory, IsRegular>> team{
-      {run, *reinterpret_cast<Memory*>(tile_bytes), carried, static_cast<int>(threadIdx.x)}};
-  march_run<Memory, IsRegular>(team, run);
-}
-
-// The regular blocks have a loop of their own, which is short enough for the instruction cache.
-// With no other loop beside it, nvcc also keeps all of it in registers.
-template <class Memory, bool AreAllRegular>
-__global__ void __launch_bounds__(Memory::threads, Memory::depth == 2 ? 2 : 1)
+template <class Kind>
+__global__ void __launch_bounds__(Kind::Memory::threads, Kind::Memory::depth == 2 ? 2 : 1)
     march_tiles(const __grid_constant__ March march) {
-  const Run run(march, static_cast<int>(blockIdx.x));
-  if constexpr (!AreAllRegular) {
-    if (!run.is_regular(Memory::depth)) return march_block<Memory, false>(run);
-  }
-  march_block<Memory, true>(run);
+  extern __shared__ __align__(128) uint4 tile_bytes[];
+  const Tile tile = march.tiles[blockIdx.x];
+  const auto thread = static_cast<int>(threadIdx.x);
+  if (thread >= tile.threads()) return;  // and no barrier waits for it
+  BlockTeam<TileLane<Kind>> team{
+      {march, tile, *reinterpret_cast<typename Kind::Memory*>(tile_bytes), thread}};
+  march_run<Kind>(team, {&march, tile.begin, tile.end});
 }
 
 __device__ Index thread_number() {
@@ -104,26 +95,24 @@ dim3 blocks_over_planes(Index items, Index per_block, int planes) {
 
 template <class Memory>
 BlockedKernel blocked_kernel(Context& context, int shared_bytes) {
-  const auto mixed = march_tiles<Memory, false>;
-  const auto regular = march_tiles<Memory, (Memory::depth > 2 && !Memory::is_flat)>;
-  for (const auto kernel : {mixed, regular}) {
+  const auto reserve = [shared_bytes](auto kernel) {
     cuda::check(
         cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes),
         "reserving shared memory");
-  }
+    return kernel;
+  };
   int resident = 0;
   constexpr std::size_t full_bytes = Memory::threads / warp_threads * sizeof(typename Memory::Warp);
-  cuda::check(
-      cudaOccupancyMaxActiveBlocksPerMultiprocessor(
-          &resident, mixed, Memory::threads, std::min<std::size_t>(full_bytes, shared_bytes)),
-      "counting resident blocks");
-  const BlockLimits limits =
-      Memory::limits(shared_bytes, std::max(resident, 1) * context.info().processors);
-  return {limits, [=, &context](const March& march) {
-            const bool is_regular = march.is_whole(Memory::depth) && !march.grid.has_outer_layers;
-            const auto kernel = is_regular ? regular : mixed;
-            kernel<<<cuda::blocks_for(march.blocks(), 1), march.tiling.threads(),
-                     limits.bytes_for(march.tiling), cuda::stream(context)>>>(march);
+  cuda::check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(
+                  &resident, reserve(march_tiles<MarchKind<Memory, true, true>>), Memory::threads,
+                  std::min<std::size_t>(full_bytes, shared_bytes)),
+              "counting resident blocks");
+  return {Memory::limits(shared_bytes, std::max(resident, 1) * context.info().processors),
+          [=, &context](const March& march) {
+            with_march_kind<Memory>(march, [&](auto kind) {
+              reserve(march_tiles<decltype(kind)>)<<<cuda::blocks_for(march.blocks, 1), march.threads,
+                                                     march.shared_bytes, cuda::stream(context)>>>(march);
+            });
             cuda::check_launch("the blocked FDTD kernel");
           }};
 }

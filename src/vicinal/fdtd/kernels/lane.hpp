@@ -14,36 +14,38 @@ struct Stage {
   int slot;   ///< of that plane in the rings
 };
 
-/// The ψ of the planes' and the rows' axes between stages, as [side][plane % depth][axis]. Few
-/// threads need it, so it lies apart, in a GPU's local memory.
-template <class Memory>
-using Carried = BySide<std::array<std::array<Across<typename Memory::Pack>, 2>, Memory::depth>>;
+/// What a kernel knows of its launch when it is compiled.
+template <class TileMemory, bool IsWhole, bool HasOuterLayers>
+struct MarchKind {
+  using Memory = TileMemory;
+  static constexpr bool is_whole = IsWhole;
+  static constexpr bool has_outer_layers = HasOuterLayers;
+};
 
-/// `IsRegular` is for a block that `Run::is_regular` accepts.
-template <class Memory, bool IsRegular>
+template <class Kind>
 class TileLane {
  public:
+  using Memory = typename Kind::Memory;
   using Pack = typename Memory::Pack;
   using Word = typename Pack::Word;
 
-  VICINAL_HOST_DEVICE TileLane(const Run& run, Memory& memory, Carried<Memory>& carried, int thread)
-      : run_(run), memory_(&memory), carried_(&carried) {
-    tables().fill(thread);
-    const Tiling& tiling = run.march->tiling;
-    const int height = tiling.rows.width;
-    const int width = tiling.columns.width;
+  VICINAL_HOST_DEVICE TileLane(const March& march, const Tile& tile, Memory& memory, int thread)
+      : run_{&march, tile.begin, tile.end}, memory_(&memory) {
+    tables().fill(tile, thread);
+    const int height = tile.rows.count;
+    const int width = tile.columns.count;
     const int y = thread / width;
     const int z = thread % width;
-    int layer = y * tiling.psi_columns;
-    for (int left = 0; left < z; ++left) layer += grid().slots[2][run.column(left)] >= 0 ? 1 : 0;
-    in_column_layer_ = grid().slots[2][run.column(z)] >= 0;
-    fetches_losses_ = z < tiling.loss_columns;
+    const int layer = y * tile.columns.in_layer + tables().layers_before(2, tile.columns, z);
+    in_column_layer_ = grid().slots[2][tile.columns.index(z, grid().columns)] >= 0;
+    in_outer_layer_ = tile.has_plane_layer || grid().slots[1][tile.rows.index(y, grid().rows)] >= 0;
+    fetches_losses_ = z == 0 || grid().loss_columns > 1;
     own_ = memory.settled(memory.lane(thread));
     own_ends_ = memory.settled(memory.ends(thread));
-    row_ = memory.settled(memory.rows(tiling) + y);
-    column_ = memory.settled(memory.columns(tiling) + z);
-    layer_ = memory.settled(memory.layer_lanes(tiling) + layer);
-    losses_ = memory.settled(memory.loss_lanes(tiling) + (tiling.loss_columns > 1 ? thread : y));
+    row_ = memory.settled(memory.rows(tile, grid()) + y);
+    column_ = memory.settled(memory.columns(tile, grid()) + z);
+    layer_ = memory.settled(memory.layer_lanes(tile, 2) + layer);
+    losses_ = memory.settled(memory.loss_lanes(tile) + (grid().loss_columns > 1 ? thread : y));
     for (int side = 0; side < 2; ++side) {
       const int way = side == electric ? -1 : 1;
       by_row_[side] = memory.settled(memory.lane((y + way + height) % height * width + z));
@@ -53,43 +55,36 @@ class TileLane {
 
   // These start to bring a plane in. What is on its way must fit in L1, so they take turns.
 
-  /// H lags a plane behind, and so does its ψ.
   template <class Team>
   VICINAL_HOST_DEVICE void fetch_gains_and_psi(Team& team, const Stage& next) {
-    const Index stride = grid().field_stride;
-    const Pack* gain = static_cast<const Pack*>(grid().gains) + stride * 3 * next.plane + place();
+    const unsigned stride = march().field_bytes;
+    const std::byte* gain = in_table(grid().gains, next.plane, stride) + place();
     for (int c = 0; c < 3; ++c, gain += stride) {
-      if (c == 0 || has(electric, c)) team.fetch(own_->gains[next.slot][c].value, *gain);
+      if (c == 0 || has(electric, c)) team.fetch(own_->gains[next.slot][c].value, pack_at(gain));
     }
-    if (!in_column_layer_) return;
-    const Index first = psi_place(2, electric, column_->place.slot);
-    for (int side = 0; side < 2; ++side) {
-      const Pack* psi = source(next.plane - side) + first;
-      for (int k = 0; k < 2; ++k) {
-        if (!has(1 - side, k)) continue;
-        team.fetch(layer_->psi[next.slot][side][k], psi[(2 * side + k) * grid().psi_stride[2]]);
-      }
-    }
+    each_psi(next, [&](Pack& kept, int plane, unsigned offset) {
+      team.fetch(kept, pack_at(source(plane) + offset));
+    });
   }
 
   template <class Team>
   VICINAL_HOST_DEVICE void fetch_field(Team& team, const Stage& next, int side) {
-    const Index stride = grid().field_stride;
-    const Pack* field = source(next.plane) + stride * 3 * side + place();
+    const unsigned stride = march().field_bytes;
+    const std::byte* field = source(next.plane) + (stride * 3 * side + place());
     for (int c = 0; c < 3; ++c, field += stride) {
-      if (has(side, c)) team.fetch(own_->arriving[3 * side + c].value, *field);
+      if (has(side, c)) team.fetch(own_->arriving[3 * side + c].value, pack_at(field));
     }
   }
 
   template <class Team>
   VICINAL_HOST_DEVICE void fetch_losses(Team& team, const Stage& next) {
     if (!fetches_losses_) return;
-    const Index stride = grid().loss_stride;
-    const Pack* loss = static_cast<const Pack*>(grid().losses) + stride * 3 * next.plane +
-                       grid().loss_place(row_->place.index, column_->place.index);
+    const unsigned stride = march().loss_bytes;
+    const std::byte* loss =
+        in_table(grid().losses, next.plane, stride) + (row_->offsets.loss + column_->offsets.loss);
     for (int c = 0; c < 3; ++c, loss += stride) {
-if (has(electric, c)) team.fetch((*losses_)[next.slot][c], *loss);
-}
+      if (has(electric, c)) team.fetch((*losses_)[next.slot][c], pack_at(loss));
+    }
   }
 
   VICINAL_HOST_DEVICE void receive() {
@@ -121,9 +116,12 @@ if (has(electric, c)) team.fetch((*losses_)[next.slot][c], *loss);
   VICINAL_HOST_DEVICE void update_e(const Stage& stage, bool is_wanted) {
     const auto& gains = own_->gains[stage.slot];
     const Pack first_gain = gains[0].value;
-    const Index step = run_.march->step + stage.number;
-    const bool has_sources = is_wanted && step < grid().waveform_steps && first_gain.is_marked();
-    const int first_source = has_sources ? grid().first_injection(stage.plane, place()) : 0;
+    const bool has_sources = first_gain.is_marked() && is_wanted && stage.number < march().lit_steps;
+    int first_source = 0;
+    if (has_sources) {
+      const Index plane = Index{stage.plane} * (march().field_bytes / March::pack_bytes);
+      first_source = grid().first_injections[plane + place() / March::pack_bytes];
+    }
     advance_e(passing_.e, curl_for<electric>(stage, passing_.h, held_[stage.number].h),
               {first_gain, gains[1].value, gains[2].value}, (*losses_)[stage.slot]);
     if (has_sources) inject(passing_.e, grid(), first_source, tables().waveforms_of(stage.number));
@@ -153,23 +151,16 @@ if (has(electric, c)) team.fetch((*losses_)[next.slot][c], *loss);
 
   /// Writes what has left the last stage.
   VICINAL_HOST_DEVICE void store(const Stage& last) {
-    if (!owns()) return;
+    if ((row_->offsets.is_owned & column_->offsets.is_owned) == 0) return;
     if (run_.writes(last.plane - 1)) {
-      Pack* field = target(last.plane - 1) + place();
-      for (int c = 0; c < 6; ++c, field += grid().field_stride) {
-        if (has(c / 3, c % 3)) *field = c < 3 ? passing_.e[c] : passing_.h[c - 3];
+      std::byte* field = target(last.plane - 1) + place();
+      for (int c = 0; c < 6; ++c, field += march().field_bytes) {
+        if (has(c / 3, c % 3)) *reinterpret_cast<Pack*>(field) = c < 3 ? passing_.e[c] : passing_.h[c - 3];
       }
     }
-    if (!in_column_layer_) return;
-    const Index first = psi_place(2, electric, column_->place.slot);
-    for (int side = 0; side < 2; ++side) {
-      if (!run_.writes(last.plane - side)) continue;
-      Pack* psi = target(last.plane - side) + first;
-      for (int k = 0; k < 2; ++k) {
-        if (!has(1 - side, k)) continue;
-        psi[(2 * side + k) * grid().psi_stride[2]] = layer_->psi[last.slot][side][k];
-      }
-    }
+    each_psi(last, [&](const Pack& kept, int plane, unsigned offset) {
+      if (run_.writes(plane)) *reinterpret_cast<Pack*>(target(plane) + offset) = kept;
+    });
   }
 
  private:
@@ -182,29 +173,68 @@ if (has(electric, c)) team.fetch((*losses_)[next.slot][c], *loss);
   VICINAL_HOST_DEVICE static constexpr bool has(int side, int c) {
     return is_live(Memory::polarization, side, c);
   }
-  VICINAL_HOST_DEVICE const Grid& grid() const { return run_.march->grid; }
+  VICINAL_HOST_DEVICE const March& march() const { return *run_.march; }
+  VICINAL_HOST_DEVICE const Grid& grid() const { return march().grid; }
   VICINAL_HOST_DEVICE TileTables<Memory> tables() const { return {&run_, memory_}; }
-  VICINAL_HOST_DEVICE const auto& listed(int plane) const { return tables().plane(plane); }
-  VICINAL_HOST_DEVICE bool owns() const {
-    return (row_->place.is_owned & column_->place.is_owned) != 0;
+  VICINAL_HOST_DEVICE const auto& listed(int plane) const {
+    return memory_->planes[tables().place_of(plane)];
   }
-  VICINAL_HOST_DEVICE int place() const { return row_->start + column_->place.index; }
-  VICINAL_HOST_DEVICE Index psi_place(int axis, int side, int slot) const {
-    return grid().psi_place(axis, side, slot, row_->place.index, column_->place.index);
-  }
+  VICINAL_HOST_DEVICE unsigned place() const { return row_->offsets.field + column_->offsets.field; }
   VICINAL_HOST_DEVICE bool wraps_within_pack() const {
-    return !IsRegular && grid().wraps_within_pack;
+    return !Kind::is_whole && grid().wraps_within_pack;
   }
   VICINAL_HOST_DEVICE int used_cells() const {
-    const int column = column_->place.index;
+    const auto column = static_cast<int>(column_->offsets.field / March::pack_bytes);
     return column + 1 < grid().columns ? Pack::cells : grid().row_cells - column * Pack::cells;
   }
 
-  VICINAL_HOST_DEVICE const Pack* source(int plane) const {
-    return static_cast<const Pack*>(run_.march->from) + listed(plane).start;
+  VICINAL_HOST_DEVICE static const Pack& pack_at(const std::byte* address) {
+    return *reinterpret_cast<const Pack*>(address);
   }
-  VICINAL_HOST_DEVICE Pack* target(int plane) const {
-    return static_cast<Pack*>(run_.march->to) + listed(plane).start;
+  /// In a table of [plane][component].
+  VICINAL_HOST_DEVICE static const std::byte* in_table(const void* table, unsigned plane, unsigned stride) {
+    return static_cast<const std::byte*>(table) + std::uint64_t{plane} * std::uint64_t{3 * stride};
+  }
+  VICINAL_HOST_DEVICE const std::byte* source(int plane) const { return march().from + listed(plane).start; }
+  VICINAL_HOST_DEVICE std::byte* target(int plane) const { return march().to + listed(plane).start; }
+
+  /// Of the planes' or the rows' axis.
+  VICINAL_HOST_DEVICE const typename Memory::Decay& decay(int axis, int plane, int side) const {
+    if (axis == 1) return row_->decays[side];
+    return memory_->template at<typename Memory::PlaneLayers>(memory_->plane_layers_start)[tables().place_of(plane)][side];
+  }
+  VICINAL_HOST_DEVICE bool is_in_layer(int axis, int plane) const {
+    if (axis == 2) return in_column_layer_;
+    if (axis == 1) return !Memory::is_flat && row_->layer_lanes[1] != 0;
+    return row_->layer_lanes[0] != 0 && !decay(0, plane, electric).keep.is_marked();
+  }
+  VICINAL_HOST_DEVICE Across<Pack>& psi_of(int axis, const Stage& stage, int side) const {
+    if (axis == 2) return layer_->psi[stage.slot][side];
+    const unsigned lane = row_->layer_lanes[axis] + column_->offsets.layer_lane;
+    return memory_->template at<typename Memory::LayerLane>(lane).psi[stage.slot][side];
+  }
+  VICINAL_HOST_DEVICE static constexpr bool has_psi(int axis, int side, int k) {
+    return has(1 - side, (axis + 1 + k) % 3);
+  }
+
+  /// Visits each ψ that a stage holds, with its plane and its offset there. H lags a plane behind,
+  /// and so does its ψ.
+  template <class Visit>
+  VICINAL_HOST_DEVICE void each_psi(const Stage& stage, const Visit& visit) const {
+    const auto along = [&](int axis, unsigned first) {
+      for (int side = 0; side < 2; ++side) {
+        if (!is_in_layer(axis, stage.plane - side)) continue;
+        Across<Pack>& psi = psi_of(axis, stage, side);
+        for (int k = 0; k < 2; ++k) {
+          if (!has_psi(axis, side, k)) continue;
+          visit(psi[k], stage.plane - side, first + (2 * side + k) * march().psi_bytes[axis]);
+        }
+      }
+    };
+    if (in_column_layer_) along(2, row_->offsets.column_psi + column_->offsets.column_psi);
+    if (!Kind::has_outer_layers || !in_outer_layer_) return;
+    along(1, row_->psi + column_->offsets.field);
+    along(0, march().plane_psi_start + place());
   }
 
   /// `beyond` is the same field in the neighbouring plane.
@@ -223,59 +253,37 @@ if (has(electric, c)) team.fetch((*losses_)[next.slot][c], *loss);
                                   : wraps_within_pack() ? field[k].after_part(used_cells(), word)
                                                         : field[k].after(word));
     }
-    if (in_column_layer_) {
-      Across<Pack> psi = layer_->psi[stage.slot][Side];
-      absorb(along[2], psi, column_->stretches[Side]);
-      for (int k = 0; k < 2; ++k) {
-if (has(1 - Side, k)) layer_->psi[stage.slot][Side][k] = psi[k];
-}
-    }
+    if (in_column_layer_) absorb_along(2, Side, stage, along[2], column_->stretches[Side]);
     const auto& rows = by_row_[Side]->faces[stage.number % 2][Side];
     for (int k = 0; k < 2; ++k) {
-along[1][k] = Memory::is_flat ? Pack{} : difference((2 + k) % 3, rows[k].value);
-}
-    if (!IsRegular && !Memory::is_flat && row_->place.slot >= 0) {
-      absorb_along<1, Side>(along[1], stage, row_->place.index, row_->place.slot);
+      along[1][k] = Memory::is_flat ? Pack{} : difference((2 + k) % 3, rows[k].value);
     }
+    absorb_outer<1>(Side, stage, along[1]);
     for (int k = 0; k < 2; ++k) along[0][k] = difference(1 + k, beyond[1 + k]);
-    if (!IsRegular && listed(plane + 1).start - listed(plane).start > grid().psi_start[0]) {
-      absorb_along<0, Side>(along[0], stage, plane, 0);
-    }
+    absorb_outer<0>(Side, stage, along[0]);
     return curl_of<Pack>(along, {Pack::all(listed(plane).metrics[Side]),
                                  Pack::all(row_->metrics[Side]), column_->stretches[Side].metric});
   }
 
-  template <int Axis, int Side>
-  VICINAL_HOST_DEVICE void absorb_along(Across<Pack>& differences, const Stage& stage, int index,
-                                        int slot) {
-    const int plane = stage.plane - Side;
-    const Index stride = grid().psi_stride[Axis];
-    Across<Pack>& kept = (*carried_)[Side][plane & (Memory::depth - 1)][Axis];
-    Across<Pack> psi;
-    if (stage.number == 0) {
-      const Pack* from = source(plane) + psi_place(Axis, Side, slot);
-      psi = {from[0], from[stride]};
-    } else {
-      psi = kept;
-    }
-    const PackStretch<Pack>& stretch = grid().template stretch<Pack>(Axis, index, Side);
-    absorb(differences, psi,
-           {.take = Pack::all(stretch.take.first()), .keep = Pack::all(stretch.keep.first())});
-    if (stage.number + 1 < Memory::depth && stage.number + 1 < run_.march->steps) {
-      for (int k = 0; k < 2; ++k) {
-if (has(1 - Side, (Axis + 1 + k) % 3)) kept[k] = psi[k];
-}
-    } else if (owns() && run_.writes(plane)) {
-      Pack* to = target(plane) + psi_place(Axis, Side, slot);
-      for (int k = 0; k < 2; ++k) {
-if (has(1 - Side, (Axis + 1 + k) % 3)) to[k * stride] = psi[k];
-}
+  template <int Axis>
+  VICINAL_HOST_DEVICE void absorb_outer(int side, const Stage& stage, Across<Pack>& differences) {
+    if (!Kind::has_outer_layers || !in_outer_layer_ || !is_in_layer(Axis, stage.plane - side)) return;
+    const auto [take, keep] = decay(Axis, stage.plane - side, side);
+    absorb_along(Axis, side, stage, differences, {.take = Pack::all(take), .keep = Pack::all(keep)});
+  }
+
+  VICINAL_HOST_DEVICE void absorb_along(int axis, int side, const Stage& stage, Across<Pack>& differences,
+                                        const PackStretch<Pack>& stretch) {
+    Across<Pack>& kept = psi_of(axis, stage, side);
+    Across<Pack> psi = kept;
+    absorb(differences, psi, stretch);
+    for (int k = 0; k < 2; ++k) {
+      if (has_psi(axis, side, k)) kept[k] = psi[k];
     }
   }
 
   Run run_;
   Memory* memory_;
-  Carried<Memory>* carried_;
   typename Memory::Lane* own_;
   typename Memory::Ends* own_ends_;
   BySide<const typename Memory::Lane*> by_row_;  ///< the neighbours'
@@ -285,6 +293,7 @@ if (has(1 - Side, (Axis + 1 + k) % 3)) to[k * stride] = psi[k];
   const typename Memory::Row* row_;
   const typename Memory::Column* column_;
   bool in_column_layer_;
+  bool in_outer_layer_;  ///< of the rows, or perhaps of the planes
   bool fetches_losses_;
 
   Fields passing_ = {};

@@ -23,12 +23,13 @@ using DeepTile = TileMemory<WordQuad<Word>, 4, 384, Live>;
 template <class Word>
 using ShallowTile = TileMemory<WordQuad<Word>, 2, 256, Polarization::both>;
 
-/// Runs the stages from `Number` on. In a regular block, those at the ends of the run work on what
+/// Runs the stages from `Number` on. In a whole launch, those at the ends of the run work on what
 /// nobody will read, since a branch in each stage would cost more.
-template <class Memory, bool IsRegular, int Number, class Team>
+template <class Kind, int Number, class Team>
 VICINAL_HOST_DEVICE void run_stages(Team& team, const Run& run, const Stage& first,
                                     const Stage& next) {
-  const int steps = IsRegular ? Memory::depth : run.march->steps;
+  using Memory = typename Kind::Memory;
+  const int steps = Kind::is_whole ? Memory::depth : run.march->steps;
   const int slot = first.slot - Number + (first.slot < Number ? Memory::ring : 0);
   const Stage stage{Number, first.plane - Number, slot};
   // Each step that is still to come needs one more plane at either end of the run.
@@ -46,19 +47,20 @@ VICINAL_HOST_DEVICE void run_stages(Team& team, const Run& run, const Stage& fir
     });
   }
   team.each([=](auto& lane) {
-    if (IsRegular || has_e) lane.update_e(stage, has_e);
-    lane.update_h(stage, IsRegular || has_h);
+    if (Kind::is_whole || has_e) lane.update_e(stage, has_e);
+    lane.update_h(stage, Kind::is_whole || has_h);
     lane.pass_on(stage);
   });
   if constexpr (Number + 1 < Memory::depth) {
-    run_stages<Memory, IsRegular, Number + 1>(team, run, first, next);
+    run_stages<Kind, Number + 1>(team, run, first, next);
   } else {
     team.each([=](auto& lane) { lane.store(stage); });
   }
 }
 
-template <class Memory, bool IsRegular, class Team>
+template <class Kind, class Team>
 VICINAL_HOST_DEVICE void march_run(Team& team, const Run& run) {
+  using Memory = typename Kind::Memory;
   static_assert(Memory::depth == 2 || Memory::depth == 4);
   Stage first{0, run.begin - run.march->steps, 0};
   team.meet();
@@ -72,9 +74,19 @@ VICINAL_HOST_DEVICE void march_run(Team& team, const Run& run) {
     const Stage next{0, first.plane + 1, first.slot + 1 < Memory::ring ? first.slot + 1 : 0};
     team.await_fetches();
     team.each([](auto& lane) { lane.receive(); });
-    run_stages<Memory, IsRegular, 0>(team, run, first, next);
+    run_stages<Kind, 0>(team, run, first, next);
     first = next;
   }
+}
+
+/// A layer of the planes or the rows costs a few per cent even in the blocks outside it, so the main
+/// kernel also comes without.
+template <class Memory, class Use>
+void with_march_kind(const March& march, const Use& use) {
+  if (!march.is_whole(Memory::depth)) return use(MarchKind<Memory, false, true>());
+  constexpr bool is_main = Memory::depth == 4 && !Memory::is_flat;
+  if (!march.grid.has_outer_layers) return use(MarchKind<Memory, true, !is_main>());
+  use(MarchKind<Memory, true, true>());
 }
 
 }  // namespace vicinal::fdtd

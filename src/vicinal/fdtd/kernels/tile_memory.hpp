@@ -52,7 +52,7 @@ struct alignas(16) TileMemory {
     Ends ends;
   };
 
-  /// For each thread whose column is in a CPML. Its odd number of packs spreads over the banks.
+  /// For each thread and each axis whose CPML it is in. Its odd number of packs spreads over the banks.
   struct LayerLane {
     Ring<BySide<Across<Pack>>> psi;
     Pack spare;
@@ -63,28 +63,41 @@ struct alignas(16) TileMemory {
 
   // The grid's tables, since a read from the device's memory takes half as long as a stage.
 
-  struct alignas(16) Place {
-    int index;
-    int slot;
-    int is_owned;
+  /// A thread's offsets are the sums of its row's and its column's. They count bytes.
+  struct alignas(16) Offsets {
+    unsigned field;
+    unsigned column_psi;
+    unsigned loss;
+    std::uint16_t is_owned;
+    std::uint16_t layer_lane;  ///< in packs: a column's, among its row's
+  };
+  struct Decay {
+    Word take;
+    Word keep;
   };
   struct Row {
-    Place place;
+    Offsets offsets;
     BySide<Word> metrics;
-    int start;
+    /// Its first for the planes' and for the rows' axis, in packs of this memory; or 0.
+    std::array<std::uint16_t, 2> layer_lanes;
+    BySide<Decay> decays;
+    unsigned psi;
   };
   struct Column {
-    Place place;
+    Offsets offsets;
     BySide<PackStretch<Pack>> stretches;
   };
+  /// A plane outside the CPML has a negative `keep`.
+  using PlaneLayers = std::array<BySide<Decay>, 128>;
   struct alignas(16) Plane {
-    Index start;
+    Index start;  ///< in bytes
     BySide<Word> metrics;
   };
   std::array<Plane, 128> planes;
   std::array<float, 32> waveforms;  ///< of the pass, if they fit
+  unsigned plane_layers_start;
 
-  // These follow, in numbers that the tiling decides.
+  // These follow, in numbers that the tile decides.
 
   VICINAL_HOST_DEVICE Warp* warps() { return reinterpret_cast<Warp*>(this + 1); }
   VICINAL_HOST_DEVICE Lane* lane(int thread) {
@@ -95,18 +108,30 @@ struct alignas(16) TileMemory {
     auto* first = reinterpret_cast<Word*>(&warps()[thread / warp_threads].ends);
     return reinterpret_cast<Ends*>(first + thread % warp_threads);
   }
-  VICINAL_HOST_DEVICE LayerLane* layer_lanes(const Tiling& tiling) {
-    return reinterpret_cast<LayerLane*>(warps() + tiling.warps());
+  VICINAL_HOST_DEVICE LayerLane* layer_lanes(const Tile& tile, int axis) {
+    return reinterpret_cast<LayerLane*>(warps() + tile.warps()) +
+           (axis > 0 ? tile.layer_lanes(0) : 0) + (axis > 1 ? tile.layer_lanes(1) : 0);
   }
-  VICINAL_HOST_DEVICE LossLane* loss_lanes(const Tiling& tiling) {
-    return reinterpret_cast<LossLane*>(layer_lanes(tiling) +
-                                       tiling.rows.width * tiling.psi_columns);
+  VICINAL_HOST_DEVICE LossLane* loss_lanes(const Tile& tile) {
+    return reinterpret_cast<LossLane*>(layer_lanes(tile, 0) + tile.layer_lanes());
   }
-  VICINAL_HOST_DEVICE Row* rows(const Tiling& tiling) {
-    return reinterpret_cast<Row*>(loss_lanes(tiling) + tiling.rows.width * tiling.loss_columns);
+  VICINAL_HOST_DEVICE Row* rows(const Tile& tile, const Grid& grid) {
+    return reinterpret_cast<Row*>(loss_lanes(tile) + tile.loss_lanes(grid));
   }
-  VICINAL_HOST_DEVICE Column* columns(const Tiling& tiling) {
-    return reinterpret_cast<Column*>(rows(tiling) + tiling.rows.width);
+  VICINAL_HOST_DEVICE Column* columns(const Tile& tile, const Grid& grid) {
+    return reinterpret_cast<Column*>(rows(tile, grid) + tile.rows.count);
+  }
+  VICINAL_HOST_DEVICE PlaneLayers* plane_layers(const Tile& tile, const Grid& grid) {
+    return reinterpret_cast<PlaneLayers*>(columns(tile, grid) + tile.columns.count);
+  }
+
+  /// These count packs from its start.
+  template <class T>
+  VICINAL_HOST_DEVICE T& at(unsigned offset) {
+    return *reinterpret_cast<T*>(reinterpret_cast<Pack*>(this) + offset);
+  }
+  VICINAL_HOST_DEVICE std::uint16_t offset_of(const void* part) const {
+    return static_cast<const Pack*>(part) - reinterpret_cast<const Pack*>(this);
   }
 
   /// The same address, as one register. nvcc would keep its terms, and add them at each use.
@@ -133,6 +158,7 @@ struct alignas(16) TileMemory {
             .loss_lane_bytes = sizeof(LossLane),
             .row_bytes = sizeof(Row),
             .column_bytes = sizeof(Column),
+            .plane_layer_bytes = sizeof(PlaneLayers),
             .shared_bytes = shared_bytes,
             .resident_blocks = resident_blocks};
   }

@@ -4,99 +4,173 @@
 #include <functional>
 #include <limits>
 #include <queue>
-#include <vector>
 
 namespace vicinal::fdtd {
 namespace {
 
-/// Into the fewest tiles of at most this width, and those as narrow as they can be.
-std::optional<Cut> cut_axis(int length, int most, int rim) {
-  if (length <= most) return Cut{.tiles = 1, .width = length, .rim = 0};
-  if (most <= 2 * rim) return std::nullopt;
-  const auto tiles = static_cast<int>(ceil_div(length, most - 2 * rim));
-  return Cut{tiles, static_cast<int>(ceil_div(length, tiles)) + 2 * rim, rim};
+struct Rims {
+  int at_cut;
+  int at_end;  ///< beyond the last index
+  int at_start;
+};
+
+/// Into strips that are each as wide as `fits` allows. It is empty if one could own nothing.
+template <class Fits>
+std::vector<Strip> cut_axis(const std::vector<std::int32_t>& slots, Rims rims, const Fits& fits) {
+  const auto length = static_cast<int>(slots.size());
+  const auto grown = [&](Strip strip) {
+    strip.in_layer += slots[strip.index(strip.count++, length)] >= 0 ? 1 : 0;
+    return strip;
+  };
+  const auto widest = [&](Strip strip, int end) {
+    while (strip.first + strip.count < end && fits(grown(strip))) strip = grown(strip);
+    return strip;
+  };
+  if (const Strip whole = widest({.own_end = length}, length); whole.count == length) return {whole};
+  if (length < rims.at_cut) return {};
+
+  std::vector<Strip> strips;
+  for (int next = 0; next < length; next = strips.back().first + strips.back().own_end) {
+    const int first = next == 0 ? -rims.at_start : next - rims.at_cut;
+    Strip strip = widest({.first = first, .own_begin = next - first}, length + rims.at_end);
+    const bool is_last = first + strip.count == length + rims.at_end;
+    strip.own_end = is_last ? length - first : strip.count - rims.at_cut;
+    if (strip.own_end <= strip.own_begin) return {};
+    strips.push_back(strip);
+  }
+  return strips;
 }
 
-int most_psi_columns(const Cut& cut, const std::int32_t* slots, int columns) {
-  int most = 0;
-  for (int tile = 0; tile < cut.tiles; ++tile) {
-    int count = 0;
-    for (int place = 0; place < cut.width; ++place) {
-      count += slots[cut.index(tile, place, columns)] >= 0 ? 1 : 0;
-    }
-    most = std::max(most, count);
-  }
-  return most;
-}
-
-/// In turns of a block's loop, if each block starts when a place is free.
-double time_of(const Runs& runs, int planes, const Tiling& tiling, const BlockLimits& limits) {
-  std::priority_queue<double, std::vector<double>, std::greater<>> ends(
-      std::greater<>(), std::vector<double>(limits.resident_blocks));
-  double last = 0;
-  for (int run = 0; run < runs.count(planes); ++run) {
-    const int turns =
-        std::min(runs.start(run + 1), planes) - runs.start(run) + 2 * limits.depth + 1;
-    for (int tile = 0; tile < tiling.tiles(); ++tile) {
-      const double start = ends.top();
-      ends.pop();
-      ends.push(start + turns);
-      // Any block may have sources or a CPML, and take longer.
-      last = std::max(last, start + 1.3 * turns);
-    }
-  }
-  return last;
+/// Nothing crosses a wall, so a rim there only holds the wall's own zeros.
+Rims rims_of(const TiledAxis& axis, int rim, bool ends_in_zeros) {
+  return axis.is_periodic ? Rims{rim, rim, rim} : Rims{rim, ends_in_zeros ? 0 : 1, 0};
 }
 
 }  // namespace
 
-double cost_of(const Tiling& tiling, const BlockLimits& limits) {
-  // A block's barriers cost the same however few its threads, and each row of a tile wastes about
-  // a sector of memory at its ends. A trip to memory takes as long as the arithmetic of four steps.
-  const int packs = limits.threads / 2 + tiling.rows.width * (tiling.columns.width + 2);
-  return (1 + 4.0 / limits.depth) * packs * tiling.tiles();
+Index BlockLimits::bytes_for(const Tile& tile, const Grid& grid) const {
+  return fixed_bytes + warp_bytes * tile.warps() + layer_lane_bytes * tile.layer_lanes() +
+         loss_lane_bytes * tile.loss_lanes(grid) + row_bytes * tile.rows.count +
+         column_bytes * tile.columns.count + (tile.has_plane_layer ? plane_layer_bytes : 0);
 }
 
-std::optional<Tiling> choose_tiling(const Grid& grid, const std::int32_t* column_slots,
-                                    int pack_cells, const BlockLimits& limits, int columns) {
-  std::optional<Tiling> best;
+std::optional<Tiling> Tiling::choose(const Grid& grid, const std::array<TiledAxis, 3>& axes,
+                                     int pack_cells, const BlockLimits& limits, int columns) {
+  const Index plane_packs = grid.psi_start[0] + 4 * grid.psi_stride[0];
+  if (plane_packs * March::pack_bytes > std::numeric_limits<unsigned>::max()) return std::nullopt;
   const auto column_rim =
       static_cast<int>(ceil_div(limits.depth, pack_cells)) + (grid.wraps_within_pack ? 1 : 0);
-  const int widest = std::min({grid.columns, limits.threads, columns > 0 ? columns : grid.columns});
-  for (int width = columns > 0 ? widest : 1; width <= widest; ++width) {
-    const std::optional<Cut> cut = cut_axis(grid.columns, width, column_rim);
-    if (!cut) continue;
-    Tiling tiling{.rows = {.width = limits.threads / cut->width},
-                  .columns = *cut,
-                  .psi_columns = most_psi_columns(*cut, column_slots, grid.columns),
-                  .loss_columns = grid.loss_columns > 1 ? cut->width : 1};
-    while (tiling.rows.width > 0 && limits.bytes_for(tiling) > limits.shared_bytes) {
-      --tiling.rows.width;
+  const Rims column_rims = rims_of(axes[2], column_rim, grid.row_cells % pack_cells != 0);
+
+  const auto tiles_of = [&](int width, bool has_plane_layer) {
+    std::vector<Tile> tiles;
+    const auto is_narrow = [width](const Strip& strip) { return strip.count <= width; };
+    for (const Strip& across : cut_axis(axes[2].slots, column_rims, is_narrow)) {
+      const auto fits = [&](const Strip& rows) {
+        const Tile tile{rows, across, has_plane_layer};
+        return tile.threads() <= limits.threads && limits.bytes_for(tile, grid) <= limits.shared_bytes;
+      };
+      const auto all = cut_axis(axes[1].slots, rims_of(axes[1], limits.depth, false), fits);
+      if (all.empty()) return std::vector<Tile>();
+      for (const Strip& rows : all) tiles.push_back({rows, across, has_plane_layer});
     }
-    const std::optional<Cut> rows = cut_axis(grid.rows, tiling.rows.width, limits.depth);
-    if (!rows) continue;
-    tiling.rows = *rows;
-    if (!best || cost_of(tiling, limits) < cost_of(*best, limits)) best = tiling;
+    // Neighbours run together, so that they find their rims in L2.
+    std::ranges::stable_sort(tiles, {}, [](const Tile& tile) { return tile.rows.first; });
+    return tiles;
+  };
+
+  Tiling tiling;
+  tiling.limits_ = limits;
+  const auto cheapest = [&](bool has_plane_layer) {
+    std::vector<Tile> best;
+    for (int width = std::min({grid.columns, limits.threads, columns > 0 ? columns : grid.columns});
+         width > 0 && (columns == 0 || best.empty()); --width) {
+      std::vector<Tile> tiles = tiles_of(width, has_plane_layer);
+      if (tiles.empty() || (!best.empty() && tiling.cost_of(best) <= tiling.cost_of(tiles))) continue;
+      best = std::move(tiles);
+    }
+    return best;
+  };
+  tiling.inner_ = cheapest(false);
+  tiling.is_outer_.resize(grid.planes);
+  for (int plane = 0; plane < grid.planes; ++plane) {
+    if (axes[0].slots[plane] < 0) continue;
+    std::fill(tiling.is_outer_.begin() + std::max(plane - limits.depth, 0),
+              tiling.is_outer_.begin() + std::min(plane + limits.depth + 1, grid.planes), true);
   }
-  return best;
+  const bool has_outer = std::ranges::max(axes[0].slots) >= 0;
+  if (has_outer) tiling.outer_ = cheapest(true);
+  if (tiling.inner_.empty() || (has_outer && tiling.outer_.empty())) return std::nullopt;
+  return tiling;
 }
 
-Runs choose_runs(int planes, const Tiling& tiling, const BlockLimits& limits) {
-  Runs best;
+double Tiling::cost_of(const Tile& tile) const {
+  // A block's barriers cost the same however few its threads, and each row of a tile wastes about
+  // a sector of memory at its ends. A trip to memory takes as long as the arithmetic of four steps.
+  const int packs = limits_.threads / 2 + tile.rows.count * (tile.columns.count + 2) +
+                    (tile.layer_lanes(0) + tile.layer_lanes(1)) / 2;
+  return (1 + 4.0 / limits_.depth) * packs;
+}
+
+double Tiling::cost_of(const std::vector<Tile>& tiles) const {
+  double sum = 0;
+  for (const Tile& tile : tiles) sum += cost_of(tile);
+  return sum;
+}
+
+// Long runs waste less on their ends, and short ones less on the last wave of blocks. So the long
+// ones come first.
+std::vector<Tile> Tiling::blocks(int begin, int end, int length, int short_runs) const {
+  constexpr int long_weight = 3;
+  std::vector<std::pair<int, int>> runs;
+  for (int first = begin, last = begin; first < end; first = last) {
+    while (last < end && is_outer_[last] == is_outer_[first]) ++last;
+    const Index long_weights = long_weight * ceil_div(last - first, length);
+    const Index weights = long_weights + (is_outer_[first] ? 0 : short_runs);
+    const auto start = [&](Index weight) { return first + static_cast<int>((last - first) * weight / weights); };
+    for (Index weight = 0, next = 0; weight < weights; weight = next) {
+      next += weight < long_weights ? long_weight : 1;
+      if (start(weight) < start(next)) runs.emplace_back(start(weight), start(next));
+    }
+  }
+  std::ranges::stable_sort(runs, std::greater(), [](auto run) { return run.second - run.first; });
+  std::vector<Tile> all;
+  for (const auto& [first, last] : runs) {
+    for (Tile tile : is_outer_[first] ? outer_ : inner_) {
+      tile.begin = first;
+      tile.end = last;
+      all.push_back(tile);
+    }
+  }
+  return all;
+}
+
+double Tiling::time_of(const std::vector<Tile>& blocks) const {
+  std::priority_queue<double, std::vector<double>, std::greater<>> ends(
+      std::greater<>(), std::vector<double>(limits_.resident_blocks));
+  double last = 0;
+  for (const Tile& tile : blocks) {
+    const double start = ends.top();
+    const double time = cost_of(tile) * (tile.end - tile.begin + 2 * limits_.depth + 1);
+    ends.pop();
+    ends.push(start + time);
+    // Any block may have sources, and take longer.
+    last = std::max(last, start + 1.15 * time);
+  }
+  return last;
+}
+
+std::vector<Tile> Tiling::blocks(int begin, int end, int planes) const {
+  if (planes > 0) return blocks(begin, end, std::min(planes, limits_.planes), 0);
+  std::vector<Tile> best;
   double least = std::numeric_limits<double>::infinity();
-  for (int length = std::min(planes, limits.planes); length > 0; length -= 1 + length / 16) {
-    const int most = planes / length;
-    const auto in_a_wave = static_cast<int>(ceil_div(limits.resident_blocks, tiling.tiles()));
-    for (const int long_runs : {most, most - in_a_wave / 2, most - in_a_wave}) {
-      for (const int parts : {1, 2, 3, 4}) {
-        Runs runs{length, std::max(long_runs, 0)};
-        const int rest = planes - runs.start(runs.long_runs);
-        const Index short_runs = std::max<Index>(1, ceil_div(Index{rest} * parts, length));
-        runs.short_planes = static_cast<int>(std::max<Index>(1, ceil_div(rest, short_runs)));
-        const double time = time_of(runs, planes, tiling, limits);
-        if (time < least) best = runs;
-        least = std::min(least, time);
-      }
+  for (int length = limits_.planes; length > 0; length -= 1 + length / 16) {
+    for (const int short_runs : {0, 1, 2, 3, 5}) {
+      std::vector<Tile> tried = blocks(begin, end, length, short_runs);
+      const double time = time_of(tried);
+      if (time > 1.5 * least && std::ssize(tried) > 4 * Index{limits_.resident_blocks}) return best;
+      if (time < least) best = std::move(tried);
+      least = std::min(least, time);
     }
   }
   return best;
