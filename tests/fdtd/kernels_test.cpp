@@ -30,6 +30,17 @@ fdtd::Problem polarized(fdtd::Problem problem, bool is_e_normal) {
   return problem;
 }
 
+/// Of unit cells, and perhaps without any loss.
+fdtd::Problem even(const fdtd::Cell& size, const Boundaries& boundaries, bool has_losses) {
+  fdtd::Problem problem = tangle(size, boundaries, 11, 107);
+  problem.axes = vacuum(size, boundaries, 5, 11).axes;
+  if (has_losses) return problem;
+  problem.medium = [lossy = problem.medium](int component, const fdtd::Cell& cell) {
+    return fdtd::Medium{lossy(component, cell).epsilon};
+  };
+  return problem;
+}
+
 fdtd::Problem dispersive(fdtd::Problem problem) {
   problem.poles = {{0, 0.1}, {0.7, 0}, {9, 0.3}};
   std::ranges::for_each(problem.axes, fdtd::suit_pml_to_poles);
@@ -75,6 +86,8 @@ std::vector<fdtd::Problem> odd_problems(unsigned count) {
     problems.push_back(polarized(tangle({430, 33, 1}, flat, 11, 105), is_e_normal));
     problems.push_back(polarized(tangle({19, 21, 1}, all_periodic, 11, 106), is_e_normal));
   }
+  problems.push_back(even({25, 37, 48}, all_pml, false));
+  problems.push_back(even({13, 33, 56}, {Boundary::absorber, Boundary::absorber, Boundary::pml}, true));
   // More waveforms than a block keeps in shared memory.
   fdtd::Problem& many = problems.emplace_back(tangle({7, 9, 13}, all_periodic, 11, 104));
   many.waveforms.resize(12, many.waveforms[0]);

@@ -92,6 +92,9 @@ Tables::Tables(Context& context, const Problem& problem, const SlabLayout& layou
       grid_(layout.grid()),
       field_scale_(storage == DType::float16 ? scale_for_float16(problem) : 1) {
   grid_.plane_starts = static_cast<const Index*>(keep(Tensor::of(layout.plane_starts())));
+  const auto dt = static_cast<float>(problem.dt);
+  grid_.dt_word = storage == DType::float32 ? std::bit_cast<std::uint32_t>(dt) : to_float16(dt) * 0x10001U;
+  grid_.is_even = true;
   for (int a = 0; a < 3; ++a) {
     grid_.slots[a] = static_cast<const std::int32_t*>(keep(Tensor::of(layout.slots(a))));
     add_stretches(a);
@@ -127,7 +130,8 @@ void Tables::add_stretches(int a) {
     for (const int side : {electric, magnetic}) {
       const Stretch stretch = stretch_of(axis.grades[index][side], problem_->dt);
       const Index place = (i / pack * 2 + side) * 3 * pack + i % pack;
-      put(table, place, stretch.metric * (side == magnetic ? problem_->dt : 1));
+      put(table, place, stretch.metric);
+      grid_.is_even &= a == 2 || static_cast<float>(stretch.metric) == 1;
       put(table, place + pack, stretch.take);
       put(table, place + 2 * pack, stretch.keep);
     }
@@ -187,6 +191,7 @@ void Tables::add_responses(const Tensor& gains) {
   const Tensor row_losses = zeroed(storage_, lines * pack);
   std::vector<double> least(lines, std::numeric_limits<double>::infinity());
   std::vector<char> is_uneven(lines);
+  std::vector<char> is_lossy(lines);
 
   const auto fill_line = [&](Index line) {
     const Index field = line / grid_.rows;
@@ -209,6 +214,7 @@ void Tables::add_responses(const Tensor& gains) {
       if (row_loss >= 0 && row_loss != response.loss) is_uneven[line] = 1;
       row_loss = response.loss;
     }
+    is_lossy[line] = row_loss > 0 ? 1 : 0;
     for (Index i = 0; i < pack; ++i) put(row_losses, line * pack + i, std::max(row_loss, 0.0));
   };
   parallel_attempts(lines, rows_per_block(grid_.row_cells), [&](Index begin, Index end) {
@@ -217,6 +223,7 @@ void Tables::add_responses(const Tensor& gains) {
 
   least_epsilon_ = std::ranges::min(least);
   const bool by_cell = std::ranges::max(is_uneven) != 0;
+  grid_.has_losses = by_cell || std::ranges::max(is_lossy) != 0;
   grid_.drives = keep(drives);
   grid_.losses = keep(by_cell ? losses : row_losses);
   grid_.loss_stride = by_cell ? grid_.field_stride : grid_.rows;

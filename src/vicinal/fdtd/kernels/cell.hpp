@@ -22,28 +22,33 @@ VICINAL_HOST_DEVICE void absorb(Across<Pack>& differences, Across<Pack>& psi,
   }
 }
 
+/// By the metric of the planes or the rows.
 template <class Pack>
-VICINAL_HOST_DEVICE Triple<Pack> curl_of(const Triple<Across<Pack>>& along,
-                                         const Triple<Pack>& metrics) {
-  const auto component = [&](int next, int last) {
-    return Pack::mad(metrics[next], along[next][0], -(metrics[last] * along[last][1]));
-  };
-  return {component(1, 2), component(2, 0), component(0, 1)};
+VICINAL_HOST_DEVICE void scale(Across<Pack>& differences, const Pack& metric) {
+  for (int k = 0; k < 2; ++k) differences[k] = differences[k] * metric;
+}
+
+/// `metric` is the columns', and the other differences are scaled already.
+template <class Pack>
+VICINAL_HOST_DEVICE Triple<Pack> curl_of(const Triple<Across<Pack>>& along, const Pack& metric) {
+  return {Pack::mad(-metric, along[2][1], along[1][0]), Pack::mad(metric, along[2][0], -along[0][1]),
+          along[0][0] - along[1][1]};
 }
 
 /// The loss is kept, not 1 − loss, which float16 could not tell from 1 where it is small.
 template <class Pack>
-VICINAL_HOST_DEVICE void advance_e(Triple<Pack>& e, const Triple<Pack>& curl,
-                                   const Triple<Pack>& gains, const Triple<Pack>& losses) {
-  for (int c = 0; c < 3; ++c) {
-    const Pack gain = c == 0 ? gains[c].magnitude() : gains[c];
-    e[c] = Pack::mad(gain, curl[c], Pack::mad(-losses[c], e[c], e[c]));
-  }
+VICINAL_HOST_DEVICE void lose(Triple<Pack>& e, const Triple<Pack>& losses) {
+  for (int c = 0; c < 3; ++c) e[c] = Pack::mad(-losses[c], e[c], e[c]);
 }
 
 template <class Pack>
-VICINAL_HOST_DEVICE void advance_h(Triple<Pack>& h, const Triple<Pack>& curl) {
-  for (int c = 0; c < 3; ++c) h[c] = h[c] - curl[c];
+VICINAL_HOST_DEVICE void advance_e(Triple<Pack>& e, const Triple<Pack>& curl, const Triple<Pack>& gains) {
+  for (int c = 0; c < 3; ++c) e[c] = Pack::mad(c == 0 ? gains[c].magnitude() : gains[c], curl[c], e[c]);
+}
+
+template <class Pack>
+VICINAL_HOST_DEVICE void advance_h(Triple<Pack>& h, const Triple<Pack>& curl, const Pack& dt) {
+  for (int c = 0; c < 3; ++c) h[c] = Pack::mad(-dt, curl[c], h[c]);
 }
 
 /// Adds the sources of a pack whose gain is marked, two at a time to wait less for memory.

@@ -17,6 +17,7 @@ namespace {
 /// Eight cells. Sixteen would pad short rows and thin layers more, and memory sets the pace.
 struct Floats {
   static constexpr int cells = 8;
+  using Word = float;
   using Vector = float __attribute__((vector_size(32)));
   using Integers = int __attribute__((vector_size(32)));
   static constexpr Integers lanes{0, 1, 2, 3, 4, 5, 6, 7};
@@ -32,6 +33,7 @@ struct Floats {
     return *this;
   }
 
+  static Floats all(float value) { return {Vector{} + value}; }
   static Floats scaled(const float* values, float by) {
     Floats given;
     std::memcpy(&given.v, values, sizeof(Vector));

@@ -104,7 +104,7 @@ BlockedKernel blocked_kernel(Context& context, int shared_bytes) {
   int resident = 0;
   constexpr std::size_t full_bytes = Memory::threads / warp_threads * sizeof(typename Memory::Warp);
   cuda::check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(
-                  &resident, reserve(march_tiles<MarchKind<Memory, true, true>>), Memory::threads,
+                  &resident, reserve(march_tiles<MarchKind<Memory, Pass::whole>>), Memory::threads,
                   std::min<std::size_t>(full_bytes, shared_bytes)),
               "counting resident blocks");
   return {Memory::limits(shared_bytes, std::max(resident, 1) * context.info().processors),

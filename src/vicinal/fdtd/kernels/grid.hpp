@@ -38,7 +38,7 @@ struct alignas(8) Injection {
   std::int16_t is_last;  ///< of its pack's
 };
 
-/// A `Stretch` for a pack. H's metric includes the time step.
+/// A `Stretch` for a pack.
 template <class Pack>
 struct PackStretch {
   Pack metric;
@@ -68,6 +68,9 @@ struct Grid {
   Polarization polarization = Polarization::both;
   int parts = 1;  ///< 2 if the fields are complex
   int poles = 0;
+  bool is_even = false;  ///< its planes and its rows are a unit apart
+  bool has_losses = true;
+  std::uint32_t dt_word = 0;  ///< the time step, for each cell of a word
 
   const Index* plane_starts = nullptr;
   Index field_stride = 0;

@@ -14,12 +14,17 @@ struct Stage {
   int slot;   ///< of that plane in the rings
 };
 
-/// What a kernel knows of its launch when it is compiled.
-template <class TileMemory, bool IsWhole, bool HasOuterLayers>
+/// What a kernel knows of its launch when it is compiled. The last two are the usual grids, of
+/// fdtdz and of a scene, whose planes and rows are a unit apart.
+enum class Pass : std::uint8_t { any, whole, absorbed, lossless };
+
+template <class TileMemory, Pass Known>
 struct MarchKind {
   using Memory = TileMemory;
-  static constexpr bool is_whole = IsWhole;
-  static constexpr bool has_outer_layers = HasOuterLayers;
+  static constexpr bool is_whole = Known != Pass::any;
+  static constexpr bool is_even = Known == Pass::absorbed || Known == Pass::lossless;
+  static constexpr bool has_outer_layers = Known != Pass::absorbed;
+  static constexpr bool has_losses = Known != Pass::lossless;
 };
 
 template <class Kind>
@@ -59,12 +64,12 @@ class TileLane {
   VICINAL_HOST_DEVICE void fetch_gains_and_psi(Team& team, const Stage& next) {
     const unsigned stride = march().field_bytes;
     const std::byte* gain = in_table(grid().gains, next.plane, stride) + place();
+    each_psi(next, [&](Pack& kept, int /*plane*/, Index offset) {
+      team.fetch(kept, pack_at(march().from + offset));
+    });
     for (int c = 0; c < 3; ++c, gain += stride) {
       if (c == 0 || has(electric, c)) team.fetch(own_->gains[next.slot][c].value, pack_at(gain));
     }
-    each_psi(next, [&](Pack& kept, int plane, unsigned offset) {
-      team.fetch(kept, pack_at(source(plane) + offset));
-    });
   }
 
   template <class Team>
@@ -78,7 +83,7 @@ class TileLane {
 
   template <class Team>
   VICINAL_HOST_DEVICE void fetch_losses(Team& team, const Stage& next) {
-    if (!fetches_losses_) return;
+    if (!Kind::has_losses || !fetches_losses_) return;
     const unsigned stride = march().loss_bytes;
     const std::byte* loss =
         in_table(grid().losses, next.plane, stride) + (row_->offsets.loss + column_->offsets.loss);
@@ -115,16 +120,14 @@ class TileLane {
   /// Of the plane that came.
   VICINAL_HOST_DEVICE void update_e(const Stage& stage, bool is_wanted) {
     const auto& gains = own_->gains[stage.slot];
+    const Triple<Pack> curl = curl_for<electric>(stage, passing_.h, held_[stage.number].h);
     const Pack first_gain = gains[0].value;
-    const bool has_sources = first_gain.is_marked() && is_wanted && stage.number < march().lit_steps;
-    int first_source = 0;
-    if (has_sources) {
-      const Index plane = Index{stage.plane} * (march().field_bytes / March::pack_bytes);
-      first_source = grid().first_injections[plane + place() / March::pack_bytes];
+    if (Kind::has_losses) lose(passing_.e, (*losses_)[stage.slot]);
+    advance_e(passing_.e, curl, {first_gain, gains[1].value, gains[2].value});
+    if (first_gain.is_marked() && is_wanted && stage.number < march().lit_steps) {
+      const int first = grid().first_injection(stage.plane, place() / March::pack_bytes);
+      inject(passing_.e, grid(), first, tables().waveforms_of(stage.number));
     }
-    advance_e(passing_.e, curl_for<electric>(stage, passing_.h, held_[stage.number].h),
-              {first_gain, gains[1].value, gains[2].value}, (*losses_)[stage.slot]);
-    if (has_sources) inject(passing_.e, grid(), first_source, tables().waveforms_of(stage.number));
   }
 
   /// Of the plane that the stage holds.
@@ -132,7 +135,9 @@ class TileLane {
     Fields& held = held_[stage.number];
     const bool is_parked = !Memory::is_flat && stage.number < Memory::parked;
     if (is_parked) held.h[0] = own_->first_h[stage.number].value;
-    if (is_wanted) advance_h(held.h, curl_for<magnetic>(stage, held.e, passing_.e));
+    if (is_wanted) {
+advance_h(held.h, curl_for<magnetic>(stage, held.e, passing_.e), Pack::all(std::bit_cast<Word>(grid().dt_word)));
+}
     if (is_parked) own_->first_h[stage.number].value = passing_.h[0];
   }
 
@@ -152,15 +157,15 @@ class TileLane {
   /// Writes what has left the last stage.
   VICINAL_HOST_DEVICE void store(const Stage& last) {
     if ((row_->offsets.is_owned & column_->offsets.is_owned) == 0) return;
+    std::byte* field = target(last.plane - 1) + place();
+    each_psi(last, [&](const Pack& kept, int plane, Index offset) {
+      if (run_.writes(plane)) *reinterpret_cast<Pack*>(march().to + offset) = kept;
+    });
     if (run_.writes(last.plane - 1)) {
-      std::byte* field = target(last.plane - 1) + place();
       for (int c = 0; c < 6; ++c, field += march().field_bytes) {
         if (has(c / 3, c % 3)) *reinterpret_cast<Pack*>(field) = c < 3 ? passing_.e[c] : passing_.h[c - 3];
       }
     }
-    each_psi(last, [&](const Pack& kept, int plane, unsigned offset) {
-      if (run_.writes(plane)) *reinterpret_cast<Pack*>(target(plane) + offset) = kept;
-    });
   }
 
  private:
@@ -217,17 +222,18 @@ class TileLane {
     return has(1 - side, (axis + 1 + k) % 3);
   }
 
-  /// Visits each ψ that a stage holds, with its plane and its offset there. H lags a plane behind,
+  /// Visits each ψ that a stage holds, with its plane and its offset in the state. H lags a plane behind,
   /// and so does its ψ.
   template <class Visit>
   VICINAL_HOST_DEVICE void each_psi(const Stage& stage, const Visit& visit) const {
     const auto along = [&](int axis, unsigned first) {
+      const BySide<Index> starts{listed(stage.plane).start, listed(stage.plane - 1).start};
       for (int side = 0; side < 2; ++side) {
         if (!is_in_layer(axis, stage.plane - side)) continue;
         Across<Pack>& psi = psi_of(axis, stage, side);
         for (int k = 0; k < 2; ++k) {
           if (!has_psi(axis, side, k)) continue;
-          visit(psi[k], stage.plane - side, first + (2 * side + k) * march().psi_bytes[axis]);
+          visit(psi[k], stage.plane - side, starts[side] + (first + (2 * side + k) * march().psi_bytes[axis]));
         }
       }
     };
@@ -261,8 +267,11 @@ class TileLane {
     absorb_outer<1>(Side, stage, along[1]);
     for (int k = 0; k < 2; ++k) along[0][k] = difference(1 + k, beyond[1 + k]);
     absorb_outer<0>(Side, stage, along[0]);
-    return curl_of<Pack>(along, {Pack::all(listed(plane).metrics[Side]),
-                                 Pack::all(row_->metrics[Side]), column_->stretches[Side].metric});
+    if (!Kind::is_even) {
+      scale(along[0], Pack::all(listed(plane).metrics[Side]));
+      scale(along[1], Pack::all(row_->metrics[Side]));
+    }
+    return curl_of(along, column_->stretches[Side].metric);
   }
 
   template <int Axis>

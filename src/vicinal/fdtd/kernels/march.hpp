@@ -38,17 +38,16 @@ VICINAL_HOST_DEVICE void run_stages(Team& team, const Run& run, const Stage& fir
   const bool has_h = has_e && stage.plane > run.begin - reach + 1;
   team.each([=](auto& lane) { lane.publish(stage); });
   team.meet();
-  if (next.plane < run.end + steps) {
-    team.each([=, &team](auto& lane) {
-      if (Number == 0) lane.fetch_gains_and_psi(team, next);
-      if (Number == 1) lane.fetch_field(team, next, electric);
-      if (Number == 1) lane.fetch_losses(team, next);
-      if (Number == Memory::depth / 2) lane.fetch_field(team, next, magnetic);
-    });
-  }
-  team.each([=](auto& lane) {
+  team.each([=, &team](auto& lane) {
     if (Kind::is_whole || has_e) lane.update_e(stage, has_e);
     lane.update_h(stage, Kind::is_whole || has_h);
+    // Reads of shared memory queue behind a fetch, so it comes where a warp will wait anyway.
+    if (next.plane < run.end + steps) {
+      if (Number == 0) lane.fetch_gains_and_psi(team, next);
+      if (Number == 1) lane.fetch_losses(team, next);
+      if (Number == 1) lane.fetch_field(team, next, electric);
+      if (Number == Memory::depth / 2) lane.fetch_field(team, next, magnetic);
+    }
     lane.pass_on(stage);
   });
   if constexpr (Number + 1 < Memory::depth) {
@@ -79,14 +78,15 @@ VICINAL_HOST_DEVICE void march_run(Team& team, const Run& run) {
   }
 }
 
-/// A layer of the planes or the rows costs a few per cent even in the blocks outside it, so the main
-/// kernel also comes without.
 template <class Memory, class Use>
 void with_march_kind(const March& march, const Use& use) {
-  if (!march.is_whole(Memory::depth)) return use(MarchKind<Memory, false, true>());
-  constexpr bool is_main = Memory::depth == 4 && !Memory::is_flat;
-  if (!march.grid.has_outer_layers) return use(MarchKind<Memory, true, !is_main>());
-  use(MarchKind<Memory, true, true>());
+  const Grid& grid = march.grid;
+  if (!march.is_whole(Memory::depth)) return use(MarchKind<Memory, Pass::any>());
+  if constexpr (Memory::depth == 4 && !Memory::is_flat) {
+    if (grid.is_even && !grid.has_outer_layers) return use(MarchKind<Memory, Pass::absorbed>());
+    if (grid.is_even && !grid.has_losses) return use(MarchKind<Memory, Pass::lossless>());
+  }
+  use(MarchKind<Memory, Pass::whole>());
 }
 
 }  // namespace vicinal::fdtd

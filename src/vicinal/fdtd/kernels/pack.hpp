@@ -31,7 +31,15 @@ struct Single {
   }
   VICINAL_HOST_DEVICE Single operator+(Single other) const { return {value + other.value}; }
   VICINAL_HOST_DEVICE Single operator-(Single other) const { return {value - other.value}; }
-  VICINAL_HOST_DEVICE Single operator*(Single other) const { return {value * other.value}; }
+  /// Never fused into a sum, since each kernel might then choose another.
+  VICINAL_HOST_DEVICE Single operator*(Single other) const { 
+#ifdef __CUDA_ARCH__
+    return {__fmul_rn(value, other.value)};
+#else
+    const volatile float product = value * other.value;
+    return {product};
+#endif
+  }
   VICINAL_HOST_DEVICE Single operator-() const { return {-value}; }
   VICINAL_HOST_DEVICE Single magnitude() const { return {fabsf(value)}; }
   VICINAL_HOST_DEVICE bool is_marked() const { return std::bit_cast<std::int32_t>(value) < 0; }

@@ -71,14 +71,15 @@ class RowUpdate {
     absorb_along(along[0], 0, plane_, plane_slot_, column);
     absorb_along(along[1], 1, row_, row_slot_, column);
     absorb_along(along[2], 2, column, grid.slots[2][column], column);
-    const Triple<Pack> curl =
-        curl_of(along, {plane_metric_, row_metric_, grid.stretch<Pack>(2, column, side).metric});
+    scale(along[0], plane_metric_);
+    scale(along[1], row_metric_);
+    const Triple<Pack> curl = curl_of(along, grid.stretch<Pack>(2, column, side).metric);
 
     Triple<Pack> field = triple(own_ + column, stride, side);
     if constexpr (side == electric) {
       update_e(field, curl, column);
     } else {
-      advance_h(field, curl);
+      advance_h(field, curl, Pack::all(std::bit_cast<typename Pack::Word>(grid.dt_word)));
     }
     for (int c = 0; c < 3; ++c) {
       if (is_live(side, c)) own_[c * stride + column] = field[c];
@@ -131,8 +132,8 @@ class RowUpdate {
     each_pole(place, [&](int c, const PackPole<Pack>& pole, Pack& j, Pack& q, const Pack&) {
       curl[c] = curl[c] - Pack::mad(pole.keep, j, -q);
     });
-    advance_e(e, curl, triple(gains, stride, electric),
-              triple(losses + grid.loss_place(row_, column), grid.loss_stride, electric));
+    lose(e, triple(losses + grid.loss_place(row_, column), grid.loss_stride, electric));
+    advance_e(e, curl, triple(gains, stride, electric));
     if (step_ < grid.waveform_steps && gains->is_marked()) {
       inject(e, grid, grid.first_injection(plane_, place),
              grid.waveforms + step_ * grid.waveform_count, part_);

@@ -93,7 +93,7 @@ struct alignas(16) TileMemory {
     Index start;  ///< in bytes
     BySide<Word> metrics;
   };
-  std::array<Plane, 128> planes;
+  std::array<Plane, 127> planes;
   std::array<float, 32> waveforms;  ///< of the pass, if they fit
   unsigned plane_layers_start;
 
@@ -148,6 +148,7 @@ struct alignas(16) TileMemory {
   }
 
   static BlockLimits limits(Index shared_bytes, int resident_blocks) {
+    static_assert(sizeof(TileMemory) % 128 == 0, "or each fetch would take two lines of it");
     return {.polarization = Live,
 .depth = Depth,
             .threads = Threads,
