@@ -130,25 +130,39 @@ def time_design(options: argparse.Namespace) -> None:
     pixels = round(SIDE / PIXEL)
     parameters = np.random.default_rng(0).uniform(size=(pixels, pixels))
     epsilon = SILICA**2 + (SILICON**2 - SILICA**2) * TUTORIAL["density_of"](parameters, 8)
-    design = fdtd.Design(scene, (SIDE, SIDE, HEIGHT), device=options.device)
-    summary = design.simulate(epsilon).summary
-    iteration = jax.value_and_grad(lambda values: (abs(design(values)["s"][:, 1]) ** 2).sum())
-    ours = median_seconds(lambda: iteration(epsilon))
-    print(
-        f"Vicinal: {ours:.2f} s an iteration; a run of {summary['cells']} cells and "
-        f"{summary['steps']} steps takes {summary['seconds']:.2f} s",
-        flush=True,
-    )
+
+    def time_in(precision: str) -> tuple[float, dict[str, Any]]:
+        design = fdtd.Design(
+            scene, (SIDE, SIDE, HEIGHT), device=options.device, precision=precision
+        )
+        summary = design.simulate(epsilon).summary
+        iteration = jax.value_and_grad(lambda values: (abs(design(values)["s"][:, 1]) ** 2).sum())
+        seconds = median_seconds(lambda: iteration(epsilon))
+        gradients.append(iteration(epsilon)[1])
+        print(
+            f"Vicinal, {precision}: {seconds:.2f} s an iteration; a run of {summary['cells']} cells "
+            f"and {summary['steps']} steps takes {summary['seconds']:.2f} s",
+            flush=True,
+        )
+        return seconds, summary
+
+    gradients: list[Any] = []
+    ours, summary = time_in("fp32")
+    time_in("fp16")
+    error = np.linalg.norm(gradients[1] - gradients[0]) / np.linalg.norm(gradients[0])
+    print(f"the gradient in fp16 differs by {error:.1%}", flush=True)
     if options.fdtdx:
         theirs = median_seconds(fdtdx_iteration(summary, options.resolution))
-        print(f"FDTDX: {theirs:.2f} s an iteration, {theirs / ours:.1f} times as long")
+        print(f"FDTDX, fp32: {theirs:.2f} s an iteration, {theirs / ours:.1f} times as long")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--works", nargs="+", default=["scene", "design"], choices=["scene", "design"])
+    parser.add_argument(
+        "--works", nargs="+", default=["scene", "design"], choices=["scene", "design"]
+    )
     parser.add_argument("--resolution", type=float, default=50)
     parser.add_argument("--device", default="cuda", choices=["cpu", "cuda"])
     parser.add_argument("--fdtdx", action=argparse.BooleanOptionalAction, default=True)

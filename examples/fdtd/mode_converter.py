@@ -33,7 +33,7 @@ def scene_of(resolution: float, is_flat: bool) -> dict[str, Any]:
             | {"excite": False},
         ],
         "wavelengths": [1.52, 1.55, 1.58],
-        "decay": 1e-3,
+        "decay": 5e-3,
     }
 
 

@@ -20,8 +20,18 @@ GridWork fdtdz_work(const FdtdzArrays& arrays, const FdtdzNumbers& numbers, bool
                     Tensor& fields) {
   const auto whole = [&](int i) { return static_cast<Index>(numbers.at(i)); };
   const auto& [epsilon, field, waveform, mask, kappa, sigma, alpha] = arrays;
-  const fdtd::FdtdzArguments given{epsilon, numbers[0], field, waveform, whole(1), mask, kappa, sigma, alpha,
-      {whole(2), whole(3)}, {whole(4), whole(5), whole(6)}, {whole(7), whole(8), whole(9)}};
+  const fdtd::FdtdzArguments given{epsilon,
+                                   numbers[0],
+                                   field,
+                                   waveform,
+                                   whole(1),
+                                   mask,
+                                   kappa,
+                                   sigma,
+                                   alpha,
+                                   {whole(2), whole(3)},
+                                   {whole(4), whole(5), whole(6)},
+                                   {whole(7), whole(8), whole(9)}};
   return [problem = fdtd::fdtdz_problem(given), stays, &fields](Communicator& communicator,
                                                                 fdtd::SolveOptions options) {
     options.leaves_samples = stays;
@@ -38,16 +48,20 @@ void check_xla(const XLA_FFI_Error* error) {
 
 Tensor buffer_of(const void* given, Device device) {
   const auto& buffer = *static_cast<const XLA_FFI_Buffer*>(given);
-  const Layout layout = Layout::contiguous(DType::float32, {buffer.dims, buffer.dims + buffer.rank});
+  const Layout layout =
+      Layout::contiguous(DType::float32, {buffer.dims, buffer.dims + buffer.rank});
   if (layout.bytes() == 0) return Tensor::host(layout.dtype, layout.shape);
-  return {{{std::shared_ptr<void>(), static_cast<std::byte*>(buffer.data)}, layout.bytes(), device}, layout};
+  return {{{std::shared_ptr<void>(), static_cast<std::byte*>(buffer.data)}, layout.bytes(), device},
+          layout};
 }
 
 /// Its one attribute holds the numbers, and then the device's place in a list, the ranks and
 /// whether the fields are in fp16.
 void run_for_xla(const XLA_FFI_CallFrame& frame, bool is_on_gpu) {
-  XLA_FFI_Stream_Get_Args stream{.struct_size = XLA_FFI_Stream_Get_Args_STRUCT_SIZE, .ctx = frame.ctx};
-  XLA_FFI_DeviceOrdinal_Get_Args gpu{.struct_size = XLA_FFI_DeviceOrdinal_Get_Args_STRUCT_SIZE, .ctx = frame.ctx};
+  XLA_FFI_Stream_Get_Args stream{.struct_size = XLA_FFI_Stream_Get_Args_STRUCT_SIZE,
+                                 .ctx = frame.ctx};
+  XLA_FFI_DeviceOrdinal_Get_Args gpu{.struct_size = XLA_FFI_DeviceOrdinal_Get_Args_STRUCT_SIZE,
+                                     .ctx = frame.ctx};
   if (is_on_gpu) {
     check_xla(frame.api->XLA_FFI_Stream_Get(&stream));
     check_xla(frame.api->XLA_FFI_DeviceOrdinal_Get(&gpu));
@@ -75,11 +89,12 @@ void run_for_xla(const XLA_FFI_CallFrame& frame, bool is_on_gpu) {
 // XLA's C++ wrapper would tie the build to one release of JAX.
 template <bool IsOnGpu>
 XLA_FFI_Error* handle_for_xla(XLA_FFI_CallFrame* frame) {
-  if (auto* query = frame->extension_start; query != nullptr && query->type == XLA_FFI_Extension_Metadata) {
+  if (auto* query = frame->extension_start;
+      query != nullptr && query->type == XLA_FFI_Extension_Metadata) {
     XLA_FFI_Metadata& metadata = *reinterpret_cast<XLA_FFI_Metadata_Extension*>(query)->metadata;
     // The first version does not say which it is.
-    const int minor =
-        std::min(XLA_FFI_API_MINOR, frame->api != nullptr ? frame->api->api_version.minor_version : 1);
+    const int minor = std::min(XLA_FFI_API_MINOR,
+                               frame->api != nullptr ? frame->api->api_version.minor_version : 1);
     metadata.api_version = {XLA_FFI_Api_Version_STRUCT_SIZE, nullptr, XLA_FFI_API_MAJOR, minor};
     metadata.traits = 0;
     return nullptr;

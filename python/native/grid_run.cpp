@@ -11,15 +11,16 @@ std::future<void> start_on_grid_ranks(const GridRun& run, const GridWork& work,
                                       std::function<void(const fdtd::Status&)> on_progress) {
   const fdtd::SolveOptions options{.storage = run.is_half ? DType::float16 : DType::float32,
                                    .on_progress = std::move(on_progress)};
-  return std::async(std::launch::async, [&run, work, options, threads = thread_count(), trace = shared_trace()] {
-    set_thread_count(threads);
-    const Job job({.device = choose_device(run.device).kind,
-                   .ranks = run.ranks,
-                   .gpu = run.gpu,
-                   .transport = "threads",
-                   .trace = trace});
-    job.run([&](const SharedCommunicator& communicator) { work(*communicator, options); });
-  });
+  return std::async(
+      std::launch::async, [&run, work, options, threads = thread_count(), trace = shared_trace()] {
+        set_thread_count(threads);
+        const Job job({.device = choose_device(run.device).kind,
+                       .ranks = run.ranks,
+                       .gpu = run.gpu,
+                       .transport = "threads",
+                       .trace = trace});
+        job.run([&](const SharedCommunicator& communicator) { work(*communicator, options); });
+      });
 }
 
 void on_grid_ranks(const GridRun& run, const GridWork& work) {

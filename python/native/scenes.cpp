@@ -25,14 +25,17 @@ using LayerReader = decltype(fdtd::SceneFiles::layer);
 using Numbers = std::vector<double>;
 
 /// Complex, as [frequency, component, x, y, z, 2].
-Tensor permittivities(const Scene& scene, const Cell& first, const Cell& size, const Numbers& omegas) {
+Tensor permittivities(const Scene& scene, const Cell& first, const Cell& size,
+                      const Numbers& omegas) {
   const fdtd::Mesh mesh = make_mesh(scene);
   const fdtd::Structure structure(mesh, scene, scene.solids);
   const fdtd::Box box{first, size};
-  Tensor values = Tensor::host(DType::float64, {std::ssize(omegas), 3, size[0], size[1], size[2], 2});
+  Tensor values =
+      Tensor::host(DType::float64, {std::ssize(omegas), 3, size[0], size[1], size[2], 2});
   auto* out = reinterpret_cast<std::complex<double>*>(values.data<double>());
   parallel_for(3 * box.cells(), 1 << 10, [&](Index i) {
-    const auto material = structure.at(static_cast<int>(i / box.cells()), box.cell(i % box.cells()));
+    const auto material =
+        structure.at(static_cast<int>(i / box.cells()), box.cell(i % box.cells()));
     for (Index f = 0; f < std::ssize(omegas); ++f) {
       out[3 * f * box.cells() + i] = permittivity(material, scene.poles, omegas[f]);
     }
@@ -62,8 +65,9 @@ Scene adjoint_of(Scene scene, const Numbers& wavelengths, double more_time) {
   return scene;
 }
 
-fdtd::Outcome run_scene(Scene scene, std::vector<fdtd::Current> currents, std::vector<fdtd::Tap> taps,
-                        bool has_monitors, bool draws, const GridRun& run) {
+fdtd::Outcome run_scene(Scene scene, std::vector<fdtd::Current> currents,
+                        std::vector<fdtd::Tap> taps, bool has_monitors, bool draws,
+                        const GridRun& run) {
   scene.guides.clear();
   scene.currents = std::move(currents);
   scene.taps = std::move(taps);
@@ -85,7 +89,8 @@ std::string draw_spectra(const Numbers& wavelengths, const Spectra& spectra) {
     charts.push_back({.title = title, .x_name = "wavelength, µm", .counts = false});
     for (const auto& [name, values] : curves) {
       Curve& curve = charts.back().curves.emplace_back(Curve{name});
-      for (std::size_t i = 0; i < values.size(); ++i) curve.points.push_back({wavelengths.at(i), values[i]});
+      for (std::size_t i = 0; i < values.size(); ++i)
+        curve.points.push_back({wavelengths.at(i), values[i]});
     }
   }
   return draw_charts(charts);
@@ -99,9 +104,14 @@ void bind_scene_parts(nb::module_& module) {
       .def_prop_ro("wavevector", &fdtd::Ruler::wavevector)
       .def_prop_ro("is_flat", &fdtd::Ruler::is_flat)
       .def_prop_ro("is_periodic", &fdtd::Ruler::is_periodic)
-      .def_prop_ro("has_walls", [](const fdtd::Ruler& self) { return self.boundary() == fdtd::Boundary::conductor; });
+      .def_prop_ro("has_walls", [](const fdtd::Ruler& self) {
+        return self.boundary() == fdtd::Boundary::conductor;
+      });
   nb::class_<Guide>(module, "Guide")
-      .def_prop_ro("role", [](const Guide& self) { return std::array{"port", "source", "monitor"}.at(static_cast<int>(self.role)); })
+      .def_prop_ro("role",
+                   [](const Guide& self) {
+                     return std::array{"port", "source", "monitor"}.at(static_cast<int>(self.role));
+                   })
       .def_prop_ro("center", [](const Guide& self) { return self.region.center; })
       .def_prop_ro("size", [](const Guide& self) { return self.region.size; })
       .def_ro("name", &Guide::name)
@@ -112,15 +122,17 @@ void bind_scene_parts(nb::module_& module) {
       .def_ro("amplitude", &Guide::amplitude)
       .def_ro("wavelengths", &Guide::wavelengths);
   nb::class_<fdtd::Current>(module, "Current")
-      .def("__init__", [](fdtd::Current* self, int component, const Cell& first, const Tensor& densities,
-                          const Tensor& waveform, bool is_projected) {
+      .def("__init__", [](fdtd::Current* self, int component, const Cell& first,
+                          const Tensor& densities, const Tensor& waveform, bool is_projected) {
         const auto values = waveform.span<const float>();
-        new (self) fdtd::Current{component, first, densities, {values.begin(), values.end()}, is_projected};
+        new (self) fdtd::Current{
+            component, first, densities, {values.begin(), values.end()}, is_projected};
       });
   nb::class_<fdtd::Tap>(module, "Tap")
-      .def("__init__", [](fdtd::Tap* self, const Cell& first, const Cell& size, const Numbers& wavelengths) {
-        new (self) fdtd::Tap{{first, size}, wavelengths};
-      });
+      .def("__init__",
+           [](fdtd::Tap* self, const Cell& first, const Cell& size, const Numbers& wavelengths) {
+             new (self) fdtd::Tap{{first, size}, wavelengths};
+           });
 }
 
 void bind_outcome(nb::module_& module) {
@@ -132,9 +144,11 @@ void bind_outcome(nb::module_& module) {
       .def_rw("warnings", &Outcome::warnings)
       .def("summary", fdtd::summarize)
       .def("values", [](const Outcome& self, Index i) { return self.readings.at(i).values; })
-      .def("times", [](const Outcome& self, Index i) { return Tensor::of(self.readings.at(i).times); })
-      .def("save", [](const Outcome& self, const Path& folder) { write_results(folder, self); },
-           nb::call_guard<nb::gil_scoped_release>());
+      .def("times",
+           [](const Outcome& self, Index i) { return Tensor::of(self.readings.at(i).times); })
+      .def(
+          "save", [](const Outcome& self, const Path& folder) { write_results(folder, self); },
+          nb::call_guard<nb::gil_scoped_release>());
   module.def("check_results_folder", fdtd::check_results_folder);
   module.def("draw_spectra", draw_spectra);
 }
@@ -151,7 +165,8 @@ void bind_scenes(nb::module_& module) {
       .def("spectra", spectra_in)
       .def("permittivities", permittivities)
       .def("with_patch",
-           [](Scene scene, const fdtd::Vector& center, const fdtd::Vector& size, const Cell& first, const Tensor& added) {
+           [](Scene scene, const fdtd::Vector& center, const fdtd::Vector& size, const Cell& first,
+              const Tensor& added) {
              scene.patch = {{center, size}, first, added};
              return scene;
            })

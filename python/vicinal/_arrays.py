@@ -71,7 +71,9 @@ def to_numpy(value: Any, name: str, kinds: str = "biuf") -> NDArray[Any]:
     elif is_cupy(value):
         value = value.get()
     elif hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
-        value = np.from_dlpack(value) if gpu_of(value) is None else np.from_dlpack(value, device="cpu")
+        value = (
+            np.from_dlpack(value) if gpu_of(value) is None else np.from_dlpack(value, device="cpu")
+        )
     array = np.asarray(value)
     if array.dtype.name == "bfloat16":
         array = array.astype(np.float32)
@@ -107,7 +109,9 @@ def like(model: Any, array: Any) -> Any:
     is_on_host = isinstance(array, np.ndarray)
     if is_torch(model):
         torch = sys.modules["torch"]
-        return (torch.from_numpy(array) if is_on_host else torch.from_dlpack(array)).to(model.device)
+        return (torch.from_numpy(array) if is_on_host else torch.from_dlpack(array)).to(
+            model.device
+        )
     if is_cupy(model):
         cupy = sys.modules["cupy"]
         with model.device:

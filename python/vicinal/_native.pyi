@@ -273,11 +273,19 @@ class Guide:
 
 class Current:
     def __init__(
-        self, component: int, first: Sequence[int], densities: Array, waveform: Array, is_projected: bool, /
+        self,
+        component: int,
+        first: Sequence[int],
+        densities: Array,
+        waveform: Array,
+        is_projected: bool,
+        /,
     ) -> None: ...
 
 class Tap:
-    def __init__(self, first: Sequence[int], size: Sequence[int], wavelengths: Sequence[float], /) -> None: ...
+    def __init__(
+        self, first: Sequence[int], size: Sequence[int], wavelengths: Sequence[float], /
+    ) -> None: ...
 
 class Scene:
     guides: list[Guide]
@@ -292,7 +300,13 @@ class Scene:
     ) -> Scene: ...
     def adjoint(self, wavelengths: Sequence[float], more_time: float, /) -> Scene: ...
     def run(
-        self, currents: list[Current], taps: list[Tap], has_monitors: bool, draws: bool, run: GridRun, /
+        self,
+        currents: list[Current],
+        taps: list[Tap],
+        has_monitors: bool,
+        draws: bool,
+        run: GridRun,
+        /,
     ) -> Outcome: ...
 
 _LayerReader = Callable[[Path, str, list[int]], list[Any]]

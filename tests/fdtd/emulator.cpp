@@ -77,7 +77,8 @@ fdtd::BlockedKernel emulate_blocks(Index shared_bytes) {
             ASSERT_LE(march.shared_bytes, limits.shared_bytes);
             fdtd::with_march_kind<Memory>(march, [&]<class Kind>(Kind) {
               for (Index block = 0; block < march.blocks; ++block) {
-                HostTeam<Kind>::march(march, block, limits.bytes_for(march.tiles[block], march.grid));
+                HostTeam<Kind>::march(march, block,
+                                      limits.bytes_for(march.tiles[block], march.grid));
               }
             });
           }};
@@ -87,7 +88,8 @@ template <class Pack, class Kind>
 void emulate_half_step(const fdtd::Grid& grid, void* state, const fdtd::HalfStep& half) {
   for (int plane = half.begin; plane < half.end; ++plane) {
     for (int row = 0; row < grid.rows * grid.parts; ++row) {
-      const fdtd::RowUpdate<Pack, Kind> update(grid, state, plane, row % grid.rows, half.step, row / grid.rows);
+      const fdtd::RowUpdate<Pack, Kind> update(grid, state, plane, row % grid.rows, half.step,
+                                               row / grid.rows);
       for (int column = 0; column < grid.columns; ++column) update(column);
     }
   }

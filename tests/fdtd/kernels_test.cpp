@@ -87,7 +87,8 @@ std::vector<fdtd::Problem> odd_problems(unsigned count) {
     problems.push_back(polarized(tangle({19, 21, 1}, all_periodic, 11, 106), is_e_normal));
   }
   problems.push_back(even({25, 37, 48}, all_pml, false));
-  problems.push_back(even({13, 33, 56}, {Boundary::absorber, Boundary::absorber, Boundary::pml}, true));
+  problems.push_back(
+      even({13, 33, 56}, {Boundary::absorber, Boundary::absorber, Boundary::pml}, true));
   // More waveforms than a block keeps in shared memory.
   fdtd::Problem& many = problems.emplace_back(tangle({7, 9, 13}, all_periodic, 11, 104));
   many.waveforms.resize(12, many.waveforms[0]);
@@ -285,7 +286,8 @@ TEST(GridTiles, OwnEveryPackOnceAndFitTheirBlock) {
                                          : fdtd::ShallowTile<fdtd::Single>::limits(64 << 10, 40);
     fdtd::Grid grid = layout.grid();
     grid.loss_columns = trial % 3 == 0 ? grid.columns : 1;
-    const fdtd::Box packs{{layout.begin(), 0, 0}, {layout.end() - layout.begin(), grid.rows, grid.columns}};
+    const fdtd::Box packs{{layout.begin(), 0, 0},
+                          {layout.end() - layout.begin(), grid.rows, grid.columns}};
     std::vector<int> owners(packs.cells());
     for (const fdtd::Tile& tile : blocks_of(layout, grid, limits)) {
       ASSERT_LE(tile.threads(), limits.threads);
@@ -295,7 +297,8 @@ TEST(GridTiles, OwnEveryPackOnceAndFitTheirBlock) {
         const auto [y, z] = std::div(thread, tile.columns.count);
         if (!tile.rows.owns(y) || !tile.columns.owns(z)) continue;
         for (int plane = tile.begin; plane < tile.end; ++plane) {
-          ++owners.at(packs.place({plane, tile.rows.index(y, grid.rows), tile.columns.index(z, grid.columns)}));
+          ++owners.at(packs.place(
+              {plane, tile.rows.index(y, grid.rows), tile.columns.index(z, grid.columns)}));
         }
       }
     }
@@ -309,7 +312,8 @@ TEST(GridTiles, WasteUnderAThirdOfTheirWorkOnAWideSlab) {
         {1001, 1001, height}, {Boundary::absorber, Boundary::absorber, Boundary::pml}, pack, 1);
     const fdtd::SlabLayout layout(problem, pack, 0, 1);
     const fdtd::Tile tile =
-        blocks_of(layout, layout.grid(), fdtd::DeepTile<fdtd::Single>::limits(227 << 10, 132)).at(1);
+        blocks_of(layout, layout.grid(), fdtd::DeepTile<fdtd::Single>::limits(227 << 10, 132))
+            .at(1);
     EXPECT_GT(3 * (tile.rows.own_end - tile.rows.own_begin) * tile.columns.count, 2 * 384);
   }
 }

@@ -19,7 +19,12 @@ def pixels(*shape):
 
 def dft(name, center, size, wavelengths, components=SIX):
     place = {"center": center, "size": size}
-    return {"kind": "dft", "name": name, "components": components, "wavelengths": wavelengths} | place
+    return {
+        "kind": "dft",
+        "name": name,
+        "components": components,
+        "wavelengths": wavelengths,
+    } | place
 
 
 def assert_as_differences(design, epsilon, symmetrize=np.asarray):

@@ -45,7 +45,9 @@ def test_a_fused_model_learns(example):
 def test_the_small_mode_converter_converts_as_a_layout_too(capsys, monkeypatch, tmp_path):
     monkeypatch.setattr("sys.argv", ["mode_converter.py", str(tmp_path), "--small"])
     runpy.run_path(str(EXAMPLES / "fdtd" / "mode_converter.py"), run_name="__main__")
-    first, *_, last, of_layout = (figures(line)[-1] for line in capsys.readouterr().out.splitlines())
+    first, *_, last, of_layout = (
+        figures(line)[-1] for line in capsys.readouterr().out.splitlines()
+    )
     assert first < 0.1
     assert min(last, of_layout) > 0.85
     assert (tmp_path / "converter.gds").exists()

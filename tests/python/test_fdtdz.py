@@ -207,7 +207,10 @@ def test_the_residual_of_a_steady_field_is_small_and_that_of_another_medium_is_n
     epsilon[:, 6:, 6:, 6:] = 4
     phases = omega * 0.2 * np.arange(steps)
     given |= {"epsilon": epsilon, "source_waveform": np.stack([np.sin(phases), np.cos(phases)], 1)}
-    given |= {"absorption_mask": given["absorption_mask"] + 0.05, "pml_alpha": given["pml_alpha"] + 0.1}
+    given |= {
+        "absorption_mask": given["absorption_mask"] + 0.05,
+        "pml_alpha": given["pml_alpha"] + 0.1,
+    }
     given["pml_sigma"] /= 20
     fields = fdtdz(**given)
 

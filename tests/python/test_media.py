@@ -231,6 +231,12 @@ def test_a_fault_is_named(keys, cause):
         simulate(flat_guide(**keys))
 
 
+def test_static_fields_do_not_grow_in_the_pml_in_fp16(cuda):
+    scene = {"size": [2, 2, 2], "resolution": 50, "time": 600, "decay": 0}
+    scene |= {"background": {"index": 1.44}, "sources": [dipole([0, 0], "ey")]}
+    assert simulate(scene, device="cuda", precision="fp16").summary["level"] < 5e-3
+
+
 def test_poles_are_refused_in_fp16(cuda):
     with pytest.raises(vicinal.InputError, match="use fp32"):
         simulate(film(0.03, [1], material="gold"), device="cuda", precision="fp16")

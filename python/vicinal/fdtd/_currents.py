@@ -48,7 +48,9 @@ def currents_for(
                 # Rounding errors must not wake the other polarisation of a flat scene.
                 if np.abs(values).max() > 1e-6 * np.abs(shape).max():
                     arrays = packed(peak * values, np.float32), packed(waveform / peak, np.float32)
-                    currents.append(_native.Current(component, spectrum.first, *arrays, is_projected))
+                    currents.append(
+                        _native.Current(component, spectrum.first, *arrays, is_projected)
+                    )
     return currents, delay
 
 
@@ -65,7 +67,7 @@ def _factored(values: Array) -> tuple[Array, Array]:
 def _fitted(wanted: Array, turns: Array, steps: int, delay: int) -> Array | None:
     """[term, step] from [wavelength, term], if a window so long can hold them."""
     times = np.arange(steps + 2 * delay) + 0.5 - delay
-    root = np.exp(-np.linspace(-5.5, 5.5, len(times)) ** 2 / 4)
+    root = np.exp(-(np.linspace(-5.5, 5.5, len(times)) ** 2) / 4)
     phases = np.outer(turns, times)
     # The last row sums to zero, so that no charge stays behind.
     basis = np.vstack([np.cos(phases), np.sin(phases), np.ones(len(times))]) * root

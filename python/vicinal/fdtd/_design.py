@@ -32,7 +32,11 @@ class Design:
     """
 
     def __init__(
-        self, scene: SceneLike, size: Sequence[float], center: Sequence[float] = (0, 0), **options: Any
+        self,
+        scene: SceneLike,
+        size: Sequence[float],
+        center: Sequence[float] = (0, 0),
+        **options: Any,
     ) -> None:
         self._run = grid_run(**options)
         self._simulation = simulation = Simulation(scene)
@@ -88,7 +92,9 @@ class Design:
     def forward(self, epsilon: Any) -> tuple[Outputs, Array]:
         tap = _native.Tap(self._region.first, self._region.cells, self._wavelengths.tolist())
         result, tapped = self._simulation.run(self._scene_with(epsilon), self._run, [tap], False)
-        outputs = {name: result[name].values if name in result else result.s.matrix for name in self.shapes}
+        outputs = {
+            name: result[name].values if name in result else result.s.matrix for name in self.shapes
+        }
         return outputs, np.array([fields for (fields,) in tapped])
 
     def backward(self, epsilon: Any, fields: Array, cotangents: Mapping[str, Any]) -> Array:
@@ -96,14 +102,18 @@ class Design:
         for name, values in cotangents.items():
             given[name] += np.asarray(values)
             if not np.isfinite(given[name]).all():
-                raise InputError(f"the gradient that reaches {name!r} is not finite; check the loss")
+                raise InputError(
+                    f"the gradient that reaches {name!r} is not finite; check the loss"
+                )
         region, grid = self._region, self._simulation.grid
         gradient = np.zeros(fields.shape[2:])
         for number, forward in enumerate(fields):
             parts = [part for part in self._of_fields(number, given) if part.values.any()]
             if parts:
                 gradient += self._overlap(self._scene_with(epsilon), parts, np.asarray(forward))
-        return region.gathered(gradient * grid.volumes(region.first, region.cells), np.shape(epsilon))
+        return region.gathered(
+            gradient * grid.volumes(region.first, region.cells), np.shape(epsilon)
+        )
 
     def _scene_with(self, epsilon: Any) -> _native.Scene:
         values = to_numpy(epsilon, "epsilon").astype(float)
@@ -137,23 +147,42 @@ class Design:
     def _overlap(self, scene: _native.Scene, parts: list[Spectrum], forward: Array) -> Array:
         grid, region = self._simulation.grid, self._region
         rows = [np.searchsorted(self._wavelengths, part.wavelengths.round(9)) for part in parts]
-        used = np.unique(np.concatenate([row[part.values.any((1, 2, 3, 4))] for row, part in zip(rows, parts, strict=True)]))
+        used = np.unique(
+            np.concatenate(
+                [row[part.values.any((1, 2, 3, 4))] for row, part in zip(rows, parts, strict=True)]
+            )
+        )
         wavelengths = self._wavelengths[used]
-        # The currents are kept in float32, whatever the scale of the loss.
-        scale = max(np.abs(part.values).max() for part in parts)
         densities = []
         for row, part in zip(rows, parts, strict=True):
             values = np.zeros((len(self._wavelengths), *part.values.shape[1:]), complex)
-            np.add.at(values, row, part.values / scale)
+            np.add.at(values, row, part.values)
             volumes = grid.volumes(part.first, values.shape[2:])
             densities.append(Spectrum(part.first, wavelengths, values[used] / volumes))
+        scales = _evened([each.values for each in densities])
         currents, delay = currents_for(densities, grid.dt, is_projected=True)
         pulse = len(_native.pulse(wavelengths.tolist(), grid.dt))
         adjoint = scene.adjoint(wavelengths.tolist(), (pulse + 2 * delay) * grid.dt)
         tap = _native.Tap(region.first, region.cells, wavelengths.tolist())
         fields = as_complex(adjoint.run(currents, [tap], False, False, self._run).taps[0])
-        factors = -1j * grid.omega(wavelengths) * np.exp(-2j * np.pi * delay * grid.dt / wavelengths)
-        return np.asarray(scale * np.tensordot(factors, fields * forward[used], 1).real)
+        factors = -1j * grid.omega(wavelengths) * scales
+        factors *= np.exp(-2j * np.pi * delay * grid.dt / wavelengths)
+        return np.asarray(np.tensordot(factors, fields * forward[used], 1).real)
+
+
+def _evened(arrays: list[Array]) -> Array:
+    """Divide each wavelength's values by a number, and give those numbers.
+
+    They leave each of one size, and in phase with the one before. Smooth spectra make short pulses.
+    """
+    scales = np.ones(len(arrays[0]), complex)
+    for row in range(len(scales)):
+        size = np.sqrt(sum(np.vdot(each[row], each[row]).real for each in arrays))
+        overlap = sum(np.vdot(each[max(row - 1, 0)], each[row]) for each in arrays)
+        scales[row] = (size or 1) * np.exp(1j * np.angle(overlap))
+        for each in arrays:
+            each[row] /= scales[row]
+    return scales
 
 
 def _through_curl(grid: Grid, of_h: Spectrum) -> Iterator[Spectrum]:

@@ -23,7 +23,11 @@ def _forward(design: Any, epsilon: Any) -> tuple[Any, Any]:
 
 def _backward(design: Any, kept: Any, cotangents: Any) -> tuple[Any]:
     like = jax.ShapeDtypeStruct(kept[0].shape, kept[0].dtype)
-    return (_on_host(lambda *given: design.backward(*given).astype(like.dtype), like, *kept, cotangents),)
+    return (
+        _on_host(
+            lambda *given: design.backward(*given).astype(like.dtype), like, *kept, cotangents
+        ),
+    )
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))

@@ -58,7 +58,7 @@ class Guide:
             [Spectrum(weights.first, self.wavelengths, densities)], self.grid.dt
         )
         if delay > 0:
-            self.refuse("has a mode that crosses another in the band; give its \"component\"")
+            self.refuse('has a mode that crosses another in the band; give its "component"')
         return currents
 
     def _place(self) -> None:
@@ -96,7 +96,9 @@ class Guide:
         epsilons = epsilons[:, self.axes].transpose(0, 1, *(2 + a for a in self.axes))
         *widths, steps = (self.grid.widths[a][self.first[a] :][: self.size[a]] for a in self.axes)
         middle = epsilons[..., 2]
-        if np.ptp(steps) > 1e-6 * steps[0] or not np.allclose(epsilons[:, :2], middle[:, :2, ..., None], 0.1):
+        if np.ptp(steps) > 1e-6 * steps[0] or not np.allclose(
+            epsilons[:, :2], middle[:, :2, ..., None], 0.1
+        ):
             self.refuse("is where the guide or its cells change; move it onto a straight part")
         # Between conductors even vacuum is a guide.
         if all(self._is_open) and np.allclose(middle[0], middle[0, 0, 0, 0], 1e-6):
@@ -133,7 +135,9 @@ class Guide:
                     f"is too small, or off the guide's middle: {where} has {leak:.0%} of its "
                     "peak intensity at the edge"
                 )
-        self.refuse(f"asks for {where}, which is not guided; choose a lower one, or widen the guide")
+        self.refuse(
+            f"asks for {where}, which is not guided; choose a lower one, or widen the guide"
+        )
 
     def _weights(self, plane: int, way: int) -> Spectrum:
         """On that plane and the next, with the phase of the guide's own centre."""
@@ -153,4 +157,6 @@ def _chebyshev_points(wavelengths: Array) -> Array:
     high, low = 1 / wavelengths.min(), 1 / wavelengths.max()
     if high == low:
         return wavelengths[:1]
-    return np.asarray(1 / (low + (high - low) * (1 + np.cos(np.linspace(0, np.pi, MOST_SOLVED))) / 2))
+    return np.asarray(
+        1 / (low + (high - low) * (1 + np.cos(np.linspace(0, np.pi, MOST_SOLVED))) / 2)
+    )

@@ -168,7 +168,9 @@ def modes(epsilon: Any, spacing: Any, wavelength: float, count: int = 1) -> list
         if (values == values.take([0], axis)).all():
             values, widths[axis] = values.take([0], axis), widths[axis].sum(keepdims=True)
     section = Section(values if values.ndim == 3 else _at_yee_points(values), widths)
-    found = section.modes(2 * np.pi / wavelength, count) if values[..., 0, 0].size < values.size else []
+    found = (
+        section.modes(2 * np.pi / wavelength, count) if values[..., 0, 0].size < values.size else []
+    )
     cladding = section.cladding_index()
     for number in range(count):
         mode = found[number] if number < len(found) else None
@@ -178,7 +180,9 @@ def modes(epsilon: Any, spacing: Any, wavelength: float, count: int = 1) -> list
                 f"only {number}, counted from 0; ask for fewer, or widen the guide or its cladding"
             )
     return [
-        replace(mode, e=np.broadcast_to(mode.e, shape).copy(), h=np.broadcast_to(mode.h, shape).copy())
+        replace(
+            mode, e=np.broadcast_to(mode.e, shape).copy(), h=np.broadcast_to(mode.h, shape).copy()
+        )
         for mode in found
     ]
 

@@ -38,7 +38,9 @@ class Region:
     def spread(self, pixels: Array) -> Array:
         """[3, x, y, z]: each pixel's value times the fraction of the cell that it fills."""
         if pixels.ndim not in (2, 3) or pixels.size == 0:
-            raise InputError(f"epsilon has the shape {list(pixels.shape)}; give [x, y] or [x, y, z]")
+            raise InputError(
+                f"epsilon has the shape {list(pixels.shape)}; give [x, y] or [x, y, z]"
+            )
         pixels = np.atleast_3d(pixels)
         maps = self._maps(pixels.shape)
         return np.array([np.einsum("ijk,xi,yj,zk", pixels, *own, optimize=True) for own in maps])
@@ -46,7 +48,9 @@ class Region:
     def gathered(self, values: Array, shape: Sequence[int]) -> Array:
         """The transpose of `spread`."""
         terms = zip(values, self._maps([*shape, 1][:3]), strict=True)
-        return np.reshape(sum(np.einsum("xyz,xi,yj,zk", x, *own, optimize=True) for x, own in terms), shape)
+        return np.reshape(
+            sum(np.einsum("xyz,xi,yj,zk", x, *own, optimize=True) for x, own in terms), shape
+        )
 
     def _maps(self, shape: Sequence[int]) -> list[list[Array]]:
         return [

@@ -114,5 +114,3 @@ class Result(Mapping[str, Reading]):
         """Write the arrays, tables and pictures that `vicinal fdtd --out` does."""
         _native.check_results_folder(Path(folder), overwrite, self._inputs)
         self._native.save(Path(folder))
-
-

@@ -53,7 +53,9 @@ class Scattering:
         order = np.argsort(self.wavelengths)
 
         def decibels(port: str, source: str) -> list[float]:
-            return list(20 * np.log10(np.maximum(np.abs(self[port, source][order]), 1e-5)).astype(float))
+            return list(
+                20 * np.log10(np.maximum(np.abs(self[port, source][order]), 1e-5)).astype(float)
+            )
 
         charts = [
             (f"dB from {source}", [(port, decibels(port, source)) for port in self.ports])

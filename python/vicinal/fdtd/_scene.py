@@ -54,7 +54,11 @@ class Simulation:
         ]
 
     def run(
-        self, scene: _native.Scene, run: _native.GridRun, taps: Sequence[_native.Tap] = (), draws: bool = True
+        self,
+        scene: _native.Scene,
+        run: _native.GridRun,
+        taps: Sequence[_native.Tap] = (),
+        draws: bool = True,
     ) -> tuple[Result, list[list[NDArray[Any]]]]:
         """Of its own scene, or a patched one. It also gives what the taps took in each run."""
         outcomes, columns, tapped = [], [], []
@@ -73,8 +77,12 @@ class Simulation:
 
         scattering = None
         if self.ports:
-            names = [tuple(port.given.name for port in ports) for ports in (self.ports, self.excited)]
-            scattering = Scattering(names[0], names[1], self.ports[0].wavelengths, np.transpose(columns))
+            names = [
+                tuple(port.given.name for port in ports) for ports in (self.ports, self.excited)
+            ]
+            scattering = Scattering(
+                names[0], names[1], self.ports[0].wavelengths, np.transpose(columns)
+            )
         outcomes[0].warnings = list(dict.fromkeys(text for it in outcomes for text in it.warnings))
         for warning in outcomes[0].warnings:
             warnings.warn(warning, stacklevel=3)

@@ -36,7 +36,9 @@ class SlabLayout {
   const std::vector<Index>& plane_starts() const { return plane_starts_; }
   const std::vector<std::int32_t>& slots(int a) const { return slots_[a]; }
   std::array<TiledAxis, 3> tiled_axes() const {
-    return {{{slots_[0], axis(0).periodic}, {slots_[1], axis(1).periodic}, {slots_[2], axis(2).periodic}}};
+    return {{{slots_[0], axis(0).periodic},
+             {slots_[1], axis(1).periodic},
+             {slots_[2], axis(2).periodic}}};
   }
   Index state_packs() const { return plane_starts_.back(); }
   Index response_packs() const { return grid_.field_stride * 3 * grid_.planes; }

@@ -90,7 +90,9 @@ Medium Folding::medium_at(int component, const Cell& cell) const {
   const Medium own = whole_->medium(component, in_whole(cell));
   const Medium image = whole_->medium(component, image_of(component, in_whole(cell)));
   // A curved surface is averaged a little differently on each side.
-  const auto is_alike = [&](double a, double b) { return is_near(a, b, 0.1) || std::abs(a - b) < 1e-3; };
+  const auto is_alike = [&](double a, double b) {
+    return is_near(a, b, 0.1) || std::abs(a - b) < 1e-3;
+  };
   if (!is_alike(own.epsilon, image.epsilon) || !is_alike(own.loss, image.loss) ||
       !std::ranges::equal(own.strengths, image.strengths, is_alike)) {
     refuse("shapes");
@@ -103,7 +105,8 @@ void Folding::require_symmetric_sources() const {
   for (const Source& source : whole_->sources) {
     for (Index i = 0; !source.is_projected && i < source.box.cells(); ++i) {
       const Cell cell = source.box.cell(i);
-      if (cell[axis_] == 0 && !is_midway(source.component) && !whole_->axes[axis_].periodic) continue;
+      if (cell[axis_] == 0 && !is_midway(source.component) && !whole_->axes[axis_].periodic)
+        continue;
       sums[{source.waveform, source.part, source.component, cell}] += source.amplitude(cell);
     }
   }

@@ -83,6 +83,14 @@ void suit_pml_to_poles(Axis& axis) {
   }
 }
 
+void suit_pml_to_float16(Axis& axis, double dt) {
+  for (auto& grades : axis.grades) {
+    for (Grade& grade : grades) {
+      if (grade.sigma < std::min(grade.spacing / (64 * dt), 0.1)) grade.sigma = 0;
+    }
+  }
+}
+
 Index Monitor::samples_in(Index steps) const {
   const Index samples = steps > first ? ceil_div(steps - first, every) : 0;
   return count > 0 ? std::min(samples, count) : samples;

@@ -27,7 +27,9 @@ struct Box {
             first[2] + place % size[2]};
   }
   bool holds(const Cell& cell) const {
-    const auto is_within = [&](int a) { return cell[a] >= first[a] && cell[a] < first[a] + size[a]; };
+    const auto is_within = [&](int a) {
+      return cell[a] >= first[a] && cell[a] < first[a] + size[a];
+    };
     return is_within(0) && is_within(1) && is_within(2);
   }
   Index place(const Cell& cell) const {
@@ -70,8 +72,13 @@ struct Axis {
 Axis make_axis(const std::vector<double>& widths, Boundary boundary, Index layer = 0);
 
 /// Where ε is negative, a PML can feed surface waves: those that run against their phase, and those
-/// whose tails reach the wall behind it. This damps the first, and stretches the layer for the second.
+/// whose tails reach the wall behind it. This damps the first, and stretches the layer for the
+/// second.
 void suit_pml_to_poles(Axis& axis);
+
+/// Where a PML is faint, its ψ changes too little in a step for float16, sticks, and lets static
+/// fields grow. This leaves those cells out of it.
+void suit_pml_to_float16(Axis& axis, double dt);
 
 /// A Lorentz resonance, or at the frequency 0 a Drude term. Its rates are angular. It adds
 /// strength / (frequency² − ω² − i damping ω) to ε.
@@ -86,8 +93,8 @@ inline constexpr std::size_t most_poles = 16;
 using Strengths = std::array<float, most_poles>;
 
 struct Medium {
-  double epsilon = 1;  ///< infinite in a perfect conductor
-  double loss = 0;     ///< conductivity over ε
+  double epsilon = 1;        ///< infinite in a perfect conductor
+  double loss = 0;           ///< conductivity over ε
   Strengths strengths = {};  ///< of the problem's poles
 };
 
@@ -98,7 +105,7 @@ struct Source {
   std::function<double(const Cell&)> amplitude = [](const Cell&) { return 1.0; };
   Index waveform = 0;
   bool is_current = false;  ///< and so is scaled as the curl of H is, and subtracted
-  int part = 0;  ///< 1 drives the imaginary part of complex fields
+  int part = 0;             ///< 1 drives the imaginary part of complex fields
   /// What of it lacks a mirror's symmetry is dropped. Otherwise that is an error.
   bool is_projected = false;
 };

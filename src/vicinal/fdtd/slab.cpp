@@ -74,7 +74,14 @@ std::optional<Slab::Blocking> Slab::choose_blocking(const TileShape& wish) const
 }
 
 void Slab::plan_launch(Blocking& blocking, int begin, int end, int planes) const {
-  const std::vector<Tile> tiles = blocking.tiling.blocks(begin, end, planes);
+  std::vector<Tile> tiles = blocking.tiling.blocks(begin, end, planes);
+  // A source in each plane halves a block's speed, so those must not come last.
+  std::ranges::stable_partition(tiles, [&, &grid = tables_.grid()](const Tile& tile) {
+    Index sources = 0;
+    for (int y = 0; y < tile.rows.count; ++y)
+      sources += tables_.sources_by_row()[tile.rows.index(y, grid.rows)];
+    return sources >= Index{grid.planes} * grid.columns / 2;
+  });
   const BlockLimits& limits = blocking.kernel.limits;
   Launch& launch = blocking.launches[{begin, end}];
   launch = {communicator_->context().to_device(Tensor::of_records(tiles)), std::ssize(tiles)};
@@ -132,8 +139,9 @@ void Slab::update(int begin, int end, const Trapezoid& in_place) const {
                             .arithmetic = is_half ? Arithmetic::fp16 : Arithmetic::fp32}});
   if (!blocking_) return kernels_->sweep(grid, state_.data.get(), in_place);
   const auto& [tiles, blocks, threads, shared_bytes] = blocking_->launches.at({begin, end});
-  blocking_->kernel.launch({grid, reinterpret_cast<const Tile*>(tiles.storage().data.get()), blocks, threads,
-                            shared_bytes, state_.data.get(), next_state_.data.get(), in_place.step, in_place.steps});
+  blocking_->kernel.launch({grid, reinterpret_cast<const Tile*>(tiles.storage().data.get()), blocks,
+                            threads, shared_bytes, state_.data.get(), next_state_.data.get(),
+                            in_place.step, in_place.steps});
 }
 
 void Slab::advance(Index step, int steps) {

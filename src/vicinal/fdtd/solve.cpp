@@ -115,9 +115,11 @@ class Solver {
     const double largest = communicator_->max(largest_here());
     if (std::isfinite(largest)) return largest;
     const bool is_half = kernels_->storage == DType::float16;
-    throw Error(fmt::format("the fields overflowed {} within {} steps; {}",
-                            name_of(kernels_->storage), steps,
-                            is_half ? "use fp32, which has more range" : "weaken the sources, or if a guided mode reaches into a PML, make that an absorber"));
+    throw Error(fmt::format(
+        "the fields overflowed {} within {} steps; {}", name_of(kernels_->storage), steps,
+        is_half
+            ? "use fp32, which has more range"
+            : "weaken the sources, or if a guided mode reaches into a PML, make that an absorber"));
   }
 
   Communicator* communicator_;

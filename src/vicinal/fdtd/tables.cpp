@@ -76,7 +76,8 @@ void list_injections(const Problem& problem, const SlabLayout& layout, const Sou
       const auto [column, within] =
           std::div(static_cast<int>(cell[(turn + 2) % 3]), layout.pack_cells());
       const Index place = layout.grid().place(static_cast<int>(cell[(turn + 1) % 3]), column);
-      list.push_back({plane * layout.grid().field_stride + place, (source.component + 3 - turn) % 3 + 3 * source.part,
+      list.push_back({plane * layout.grid().field_stride + place,
+                      (source.component + 3 - turn) % 3 + 3 * source.part,
                       static_cast<int>(source.waveform), within, strength});
     }
   }
@@ -93,7 +94,8 @@ Tables::Tables(Context& context, const Problem& problem, const SlabLayout& layou
       field_scale_(storage == DType::float16 ? scale_for_float16(problem) : 1) {
   grid_.plane_starts = static_cast<const Index*>(keep(Tensor::of(layout.plane_starts())));
   const auto dt = static_cast<float>(problem.dt);
-  grid_.dt_word = storage == DType::float32 ? std::bit_cast<std::uint32_t>(dt) : to_float16(dt) * 0x10001U;
+  grid_.dt_word =
+      storage == DType::float32 ? std::bit_cast<std::uint32_t>(dt) : to_float16(dt) * 0x10001U;
   grid_.is_even = true;
   for (int a = 0; a < 3; ++a) {
     grid_.slots[a] = static_cast<const std::int32_t*>(keep(Tensor::of(layout.slots(a))));
@@ -165,7 +167,8 @@ void Tables::add_fades(int a) {
     const Index index = index_along(a, i);
     if (index < 0 || index >= axis.cells()) continue;
     for (const int half : {0, 1}) {
-      put(table, (i / pack * 2 + half) * pack + i % pack, std::exp(-axis.grades[index][half].fading * problem_->dt));
+      put(table, (i / pack * 2 + half) * pack + i % pack,
+          std::exp(-axis.grades[index][half].fading * problem_->dt));
     }
   }
   grid_.fades[a] = keep(table);
@@ -240,6 +243,7 @@ void Tables::add_sources(const Tensor& gains) {
   }
   std::ranges::stable_sort(list, {}, &PlacedInjection::key);
   const Tensor firsts = zeroed(DType::int32, grid_.planes * grid_.field_stride);
+  sources_by_row_.resize(grid_.rows);
   std::vector<Injection> injections;
   std::vector<float> strengths;
   const Index cells = layout_->pack_cells();
@@ -248,6 +252,7 @@ void Tables::add_sources(const Tensor& gains) {
     if (i == 0 || list[i - 1].pack != next.pack) {
       firsts.data<std::int32_t>()[next.pack] = static_cast<std::int32_t>(injections.size());
       const Index plane = next.pack / grid_.field_stride;
+      ++sources_by_row_[next.pack % grid_.field_stride / grid_.columns];
       set_sign(gains, cells * (next.pack + 2 * plane * grid_.field_stride));
     }
     if (i == 0 || list[i - 1].key() != next.key()) {

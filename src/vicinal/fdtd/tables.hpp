@@ -15,6 +15,8 @@ class Tables {
   /// The sources, and so the fields, are kept times this.
   double field_scale() const { return field_scale_; }
   double least_epsilon() const { return least_epsilon_; }
+  /// The packs that have any.
+  const std::vector<Index>& sources_by_row() const { return sources_by_row_; }
 
  private:
   const void* keep(const Tensor& host);
@@ -35,6 +37,7 @@ class Tables {
   Grid grid_;
   double field_scale_;
   double least_epsilon_ = 0;
+  std::vector<Index> sources_by_row_;
   std::vector<Tensor> kept_;
 };
 

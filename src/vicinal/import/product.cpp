@@ -205,8 +205,8 @@ Array product_of_moved_rows(const Array& left, const Array& right) {
           }};
 }
 
-/// Of [count, rows, depth] and [count, depth, columns]. A GPU's bytes are all signed, so it is given
-/// ab = (a - 128) b + 128 b.
+/// Of [count, rows, depth] and [count, depth, columns]. A GPU's bytes are all signed, so it is
+/// given ab = (a - 128) b + 128 b.
 Array on_tensor_cores(const Array& left, const Array& right, MatmulSize size) {
   const Index count = left.shape()[0];
   const MatmulSize padded{size.rows, round_up(size.columns, cuda::ByteMatmul::alignment),

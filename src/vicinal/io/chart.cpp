@@ -75,12 +75,13 @@ std::string draw(const Chart& chart) {
                    fmt::format("{:.10g}", xs.tick(i)));
   }
   if (chart.mark) {
-  const double mark = x_of(chart.mark->x);
-  svg += line_between({mark, plot_top - 4}, {mark, plot_bottom},
-                      "stroke='#555' stroke-dasharray='4 3'") +
-         text_at(mark, plot_top - 8, mark > (plot_left + plot_right) / 2 ? "text-anchor='end'" : "",
-                 chart.mark->text);
-}
+    const double mark = x_of(chart.mark->x);
+    svg +=
+        line_between({mark, plot_top - 4}, {mark, plot_bottom},
+                     "stroke='#555' stroke-dasharray='4 3'") +
+        text_at(mark, plot_top - 8, mark > (plot_left + plot_right) / 2 ? "text-anchor='end'" : "",
+                chart.mark->text);
+  }
 
   double legend = plot_right;
   for (std::size_t i = chart.curves.size(); i-- > 0;) {

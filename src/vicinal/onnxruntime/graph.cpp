@@ -8,8 +8,8 @@
 #include "vicinal/import/onnx/functions.hpp"
 #include "vicinal/import/onnx/read.hpp"
 #include "vicinal/import/onnx/tensors.hpp"
-#include "vicinal/onnxruntime/memory.hpp"
 #include "vicinal/import/rules.hpp"
+#include "vicinal/onnxruntime/memory.hpp"
 
 namespace vicinal::ort {
 namespace {

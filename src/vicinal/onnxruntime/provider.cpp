@@ -17,8 +17,11 @@ using Options = std::map<std::string, std::string>;
 /// The runtime keeps a provider's options among the session's, under its name.
 Options options_in(const Ort::ConstSessionOptions& session, const char* provider_name) {
   // The runtime itself follows `device_id`.
-  Options options{
-      {"device_id", "0"}, {"precision", "fp32"}, {"mode", "latency"}, {"streams", "0"}, {"tune", "0"}};
+  Options options{{"device_id", "0"},
+                  {"precision", "fp32"},
+                  {"mode", "latency"},
+                  {"streams", "0"},
+                  {"tune", "0"}};
   OrtKeyValuePairs* entries = nullptr;
   Ort::ThrowOnError(Ort::GetApi().GetSessionOptionsConfigEntries(session, &entries));
   const std::string prefix = fmt::format("ep.{}.", lower_case(provider_name));
@@ -95,8 +98,7 @@ void Provider::claim(const Ort::ConstGraph& graph, OrtEpGraphSupportInfo* suppor
   if (claims.lacks.empty()) return;
   const std::string report =
       fmt::format("Vicinal leaves to ONNX Runtime: {}", fmt::join(claims.lacks, ", "));
-  Ort::ThrowOnError(
-      logger_.LogMessage(ORT_LOGGING_LEVEL_WARNING, "", 0, name_, report.c_str()));
+  Ort::ThrowOnError(logger_.LogMessage(ORT_LOGGING_LEVEL_WARNING, "", 0, name_, report.c_str()));
 }
 
 }  // namespace vicinal::ort

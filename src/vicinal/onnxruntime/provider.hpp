@@ -10,7 +10,8 @@ namespace vicinal::ort {
 class Provider : public OrtEp {
  public:
   /// Throws an InputError for an option that it cannot follow.
-  Provider(const char* name, Device device, const Ort::ConstSessionOptions& session, const OrtLogger* logger);
+  Provider(const char* name, Device device, const Ort::ConstSessionOptions& session,
+           const OrtLogger* logger);
 
  private:
   void claim(const Ort::ConstGraph& graph, OrtEpGraphSupportInfo* support);

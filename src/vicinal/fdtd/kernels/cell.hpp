@@ -31,8 +31,8 @@ VICINAL_HOST_DEVICE void scale(Across<Pack>& differences, const Pack& metric) {
 /// `metric` is the columns', and the other differences are scaled already.
 template <class Pack>
 VICINAL_HOST_DEVICE Triple<Pack> curl_of(const Triple<Across<Pack>>& along, const Pack& metric) {
-  return {Pack::mad(-metric, along[2][1], along[1][0]), Pack::mad(metric, along[2][0], -along[0][1]),
-          along[0][0] - along[1][1]};
+  return {Pack::mad(-metric, along[2][1], along[1][0]),
+          Pack::mad(metric, along[2][0], -along[0][1]), along[0][0] - along[1][1]};
 }
 
 /// The loss is kept, not 1 − loss, which float16 could not tell from 1 where it is small.
@@ -42,8 +42,10 @@ VICINAL_HOST_DEVICE void lose(Triple<Pack>& e, const Triple<Pack>& losses) {
 }
 
 template <class Pack>
-VICINAL_HOST_DEVICE void advance_e(Triple<Pack>& e, const Triple<Pack>& curl, const Triple<Pack>& gains) {
-  for (int c = 0; c < 3; ++c) e[c] = Pack::mad(c == 0 ? gains[c].magnitude() : gains[c], curl[c], e[c]);
+VICINAL_HOST_DEVICE void advance_e(Triple<Pack>& e, const Triple<Pack>& curl,
+                                   const Triple<Pack>& gains) {
+  for (int c = 0; c < 3; ++c)
+    e[c] = Pack::mad(c == 0 ? gains[c].magnitude() : gains[c], curl[c], e[c]);
 }
 
 template <class Pack>

@@ -60,7 +60,7 @@ __global__ void update_packs(const __grid_constant__ Grid grid, void* state, Hal
   const auto row = static_cast<int>(place / grid.columns);
   for (Index plane = half.begin + blockIdx.y; plane < half.end; plane += gridDim.y) {
     const RowUpdate<Pack, Kind> update(grid, state, static_cast<int>(plane), row, half.step,
- static_cast<int>(blockIdx.z));
+                                       static_cast<int>(blockIdx.z));
     update(static_cast<int>(place - grid.place(row, 0)));
   }
 }
@@ -107,14 +107,16 @@ BlockedKernel blocked_kernel(Context& context, int shared_bytes) {
                   &resident, reserve(march_tiles<MarchKind<Memory, Pass::whole>>), Memory::threads,
                   std::min<std::size_t>(full_bytes, shared_bytes)),
               "counting resident blocks");
-  return {Memory::limits(shared_bytes, std::max(resident, 1) * context.info().processors),
-          [=, &context](const March& march) {
-            with_march_kind<Memory>(march, [&](auto kind) {
-              reserve(march_tiles<decltype(kind)>)<<<cuda::blocks_for(march.blocks, 1), march.threads,
-                                                     march.shared_bytes, cuda::stream(context)>>>(march);
-            });
-            cuda::check_launch("the blocked FDTD kernel");
-          }};
+  return {
+      Memory::limits(shared_bytes, std::max(resident, 1) * context.info().processors),
+      [=, &context](const March& march) {
+        with_march_kind<Memory>(march, [&](auto kind) {
+          reserve(march_tiles<decltype(kind)>)<<<cuda::blocks_for(march.blocks, 1), march.threads,
+                                                 march.shared_bytes, cuda::stream(context)>>>(
+              march);
+        });
+        cuda::check_launch("the blocked FDTD kernel");
+      }};
 }
 
 template <class Word>
@@ -139,8 +141,8 @@ Kernels kernels_of(Context& context, DType storage) {
               "reading the size of shared memory");
   kernels.blocked = {blocked_kernel<ShallowTile<Word>>(context, shared_bytes),
                      blocked_kernel<DeepTile<Word>>(context, shared_bytes),
- blocked_kernel<DeepTile<Word, Polarization::e_normal>>(context, shared_bytes),
- blocked_kernel<DeepTile<Word, Polarization::h_normal>>(context, shared_bytes)};
+                     blocked_kernel<DeepTile<Word, Polarization::e_normal>>(context, shared_bytes),
+                     blocked_kernel<DeepTile<Word, Polarization::h_normal>>(context, shared_bytes)};
   return kernels;
 }
 

@@ -7,8 +7,8 @@
 // index 0, which is also what lies beyond the last cell.
 //
 // All the state of a plane lies together, so that a halo is one run of bytes: the six fields, each
-// pole's J and Q, and the CPML's ψ for the columns and rows in a layer, and for the whole plane if it
-// is in one. Where the fields are complex, all that follows again for their imaginary part.
+// pole's J and Q, and the CPML's ψ for the columns and rows in a layer, and for the whole plane if
+// it is in one. Where the fields are complex, all that follows again for their imaginary part.
 #pragma once
 
 #include <array>
@@ -35,7 +35,7 @@ VICINAL_HOST_DEVICE constexpr bool is_live(Polarization polarization, int side, 
 struct alignas(8) Injection {
   std::int32_t waveform;
   std::int16_t component;  ///< 3 more for an imaginary part
-  std::int16_t is_last;  ///< of its pack's
+  std::int16_t is_last;    ///< of its pack's
 };
 
 /// A `Stretch` for a pack.

@@ -136,8 +136,9 @@ class TileLane {
     const bool is_parked = !Memory::is_flat && stage.number < Memory::parked;
     if (is_parked) held.h[0] = own_->first_h[stage.number].value;
     if (is_wanted) {
-advance_h(held.h, curl_for<magnetic>(stage, held.e, passing_.e), Pack::all(std::bit_cast<Word>(grid().dt_word)));
-}
+      advance_h(held.h, curl_for<magnetic>(stage, held.e, passing_.e),
+                Pack::all(std::bit_cast<Word>(grid().dt_word)));
+    }
     if (is_parked) own_->first_h[stage.number].value = passing_.h[0];
   }
 
@@ -163,7 +164,8 @@ advance_h(held.h, curl_for<magnetic>(stage, held.e, passing_.e), Pack::all(std::
     });
     if (run_.writes(last.plane - 1)) {
       for (int c = 0; c < 6; ++c, field += march().field_bytes) {
-        if (has(c / 3, c % 3)) *reinterpret_cast<Pack*>(field) = c < 3 ? passing_.e[c] : passing_.h[c - 3];
+        if (has(c / 3, c % 3))
+          *reinterpret_cast<Pack*>(field) = c < 3 ? passing_.e[c] : passing_.h[c - 3];
       }
     }
   }
@@ -184,7 +186,9 @@ advance_h(held.h, curl_for<magnetic>(stage, held.e, passing_.e), Pack::all(std::
   VICINAL_HOST_DEVICE const auto& listed(int plane) const {
     return memory_->planes[tables().place_of(plane)];
   }
-  VICINAL_HOST_DEVICE unsigned place() const { return row_->offsets.field + column_->offsets.field; }
+  VICINAL_HOST_DEVICE unsigned place() const {
+    return row_->offsets.field + column_->offsets.field;
+  }
   VICINAL_HOST_DEVICE bool wraps_within_pack() const {
     return !Kind::is_whole && grid().wraps_within_pack;
   }
@@ -197,16 +201,22 @@ advance_h(held.h, curl_for<magnetic>(stage, held.e, passing_.e), Pack::all(std::
     return *reinterpret_cast<const Pack*>(address);
   }
   /// In a table of [plane][component].
-  VICINAL_HOST_DEVICE static const std::byte* in_table(const void* table, unsigned plane, unsigned stride) {
+  VICINAL_HOST_DEVICE static const std::byte* in_table(const void* table, unsigned plane,
+                                                       unsigned stride) {
     return static_cast<const std::byte*>(table) + std::uint64_t{plane} * std::uint64_t{3 * stride};
   }
-  VICINAL_HOST_DEVICE const std::byte* source(int plane) const { return march().from + listed(plane).start; }
-  VICINAL_HOST_DEVICE std::byte* target(int plane) const { return march().to + listed(plane).start; }
+  VICINAL_HOST_DEVICE const std::byte* source(int plane) const {
+    return march().from + listed(plane).start;
+  }
+  VICINAL_HOST_DEVICE std::byte* target(int plane) const {
+    return march().to + listed(plane).start;
+  }
 
   /// Of the planes' or the rows' axis.
   VICINAL_HOST_DEVICE const typename Memory::Decay& decay(int axis, int plane, int side) const {
     if (axis == 1) return row_->decays[side];
-    return memory_->template at<typename Memory::PlaneLayers>(memory_->plane_layers_start)[tables().place_of(plane)][side];
+    return memory_->template at<typename Memory::PlaneLayers>(
+        memory_->plane_layers_start)[tables().place_of(plane)][side];
   }
   VICINAL_HOST_DEVICE bool is_in_layer(int axis, int plane) const {
     if (axis == 2) return in_column_layer_;
@@ -222,8 +232,8 @@ advance_h(held.h, curl_for<magnetic>(stage, held.e, passing_.e), Pack::all(std::
     return has(1 - side, (axis + 1 + k) % 3);
   }
 
-  /// Visits each ψ that a stage holds, with its plane and its offset in the state. H lags a plane behind,
-  /// and so does its ψ.
+  /// Visits each ψ that a stage holds, with its plane and its offset in the state. H lags a plane
+  /// behind, and so does its ψ.
   template <class Visit>
   VICINAL_HOST_DEVICE void each_psi(const Stage& stage, const Visit& visit) const {
     const auto along = [&](int axis, unsigned first) {
@@ -233,7 +243,8 @@ advance_h(held.h, curl_for<magnetic>(stage, held.e, passing_.e), Pack::all(std::
         Across<Pack>& psi = psi_of(axis, stage, side);
         for (int k = 0; k < 2; ++k) {
           if (!has_psi(axis, side, k)) continue;
-          visit(psi[k], stage.plane - side, starts[side] + (first + (2 * side + k) * march().psi_bytes[axis]));
+          visit(psi[k], stage.plane - side,
+                starts[side] + (first + (2 * side + k) * march().psi_bytes[axis]));
         }
       }
     };
@@ -276,12 +287,15 @@ advance_h(held.h, curl_for<magnetic>(stage, held.e, passing_.e), Pack::all(std::
 
   template <int Axis>
   VICINAL_HOST_DEVICE void absorb_outer(int side, const Stage& stage, Across<Pack>& differences) {
-    if (!Kind::has_outer_layers || !in_outer_layer_ || !is_in_layer(Axis, stage.plane - side)) return;
+    if (!Kind::has_outer_layers || !in_outer_layer_ || !is_in_layer(Axis, stage.plane - side))
+      return;
     const auto [take, keep] = decay(Axis, stage.plane - side, side);
-    absorb_along(Axis, side, stage, differences, {.take = Pack::all(take), .keep = Pack::all(keep)});
+    absorb_along(Axis, side, stage, differences,
+                 {.take = Pack::all(take), .keep = Pack::all(keep)});
   }
 
-  VICINAL_HOST_DEVICE void absorb_along(int axis, int side, const Stage& stage, Across<Pack>& differences,
+  VICINAL_HOST_DEVICE void absorb_along(int axis, int side, const Stage& stage,
+                                        Across<Pack>& differences,
                                         const PackStretch<Pack>& stretch) {
     Across<Pack>& kept = psi_of(axis, stage, side);
     Across<Pack> psi = kept;

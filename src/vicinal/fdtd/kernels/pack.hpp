@@ -32,7 +32,7 @@ struct Single {
   VICINAL_HOST_DEVICE Single operator+(Single other) const { return {value + other.value}; }
   VICINAL_HOST_DEVICE Single operator-(Single other) const { return {value - other.value}; }
   /// Never fused into a sum, since each kernel might then choose another.
-  VICINAL_HOST_DEVICE Single operator*(Single other) const { 
+  VICINAL_HOST_DEVICE Single operator*(Single other) const {
 #ifdef __CUDA_ARCH__
     return {__fmul_rn(value, other.value)};
 #else

@@ -64,9 +64,8 @@ class RowUpdate {
       const Pack there = neighbour(axis, c, column);
       return side == electric ? here[c] - there : there - here[c];
     };
-    Triple<Across<Pack>> along{{{difference(0, 1), difference(0, 2)},
-                                {},
-                                {difference(2, 0), difference(2, 1)}}};
+    Triple<Across<Pack>> along{
+        {{difference(0, 1), difference(0, 2)}, {}, {difference(2, 0), difference(2, 1)}}};
     if (polarization() == Polarization::both) along[1] = {difference(1, 2), difference(1, 0)};
     absorb_along(along[0], 0, plane_, plane_slot_, column);
     absorb_along(along[1], 1, row_, row_slot_, column);

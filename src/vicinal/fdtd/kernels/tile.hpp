@@ -19,7 +19,9 @@ struct Strip {
   int own_end = 0;
   int in_layer = 0;  ///< how many are in a CPML
 
-  VICINAL_HOST_DEVICE int index(int place, int length) const { return (first + place + length) % length; }
+  VICINAL_HOST_DEVICE int index(int place, int length) const {
+    return (first + place + length) % length;
+  }
   VICINAL_HOST_DEVICE bool owns(int place) const { return place >= own_begin && place < own_end; }
 };
 
@@ -28,7 +30,7 @@ struct Tile {
   Strip rows;
   Strip columns;
   bool has_plane_layer = false;  ///< it meets planes of a CPML
-  int begin = 0;  ///< of the planes that it writes
+  int begin = 0;                 ///< of the planes that it writes
   int end = 0;
 
   VICINAL_HOST_DEVICE int threads() const { return rows.count * columns.count; }
@@ -38,7 +40,9 @@ struct Tile {
     if (axis == 0) return has_plane_layer ? threads() : 0;
     return axis == 1 ? rows.in_layer * columns.count : rows.count * columns.in_layer;
   }
-  VICINAL_HOST_DEVICE int layer_lanes() const { return layer_lanes(0) + layer_lanes(1) + layer_lanes(2); }
+  VICINAL_HOST_DEVICE int layer_lanes() const {
+    return layer_lanes(0) + layer_lanes(1) + layer_lanes(2);
+  }
   VICINAL_HOST_DEVICE int loss_lanes(const Grid& grid) const {
     return grid.loss_columns > 1 ? threads() : rows.count;
   }
@@ -63,10 +67,13 @@ struct March {
   int lit_steps = static_cast<int>(std::clamp<Index>(grid.waveform_steps - step, 0, steps));
   unsigned field_bytes = bytes_of(grid.field_stride);
   unsigned loss_bytes = bytes_of(grid.loss_stride);
-  std::array<unsigned, 3> psi_bytes{bytes_of(grid.psi_stride[0]), bytes_of(grid.psi_stride[1]), bytes_of(grid.psi_stride[2])};
+  std::array<unsigned, 3> psi_bytes{bytes_of(grid.psi_stride[0]), bytes_of(grid.psi_stride[1]),
+                                    bytes_of(grid.psi_stride[2])};
   unsigned plane_psi_start = bytes_of(grid.psi_start[0]);
 
-  VICINAL_HOST_DEVICE static unsigned bytes_of(Index packs) { return static_cast<unsigned>(packs * pack_bytes); }
+  VICINAL_HOST_DEVICE static unsigned bytes_of(Index packs) {
+    return static_cast<unsigned>(packs * pack_bytes);
+  }
   /// It makes all the steps that its kernel can, on whole packs.
   bool is_whole(int depth) const { return steps == depth && !grid.wraps_within_pack; }
 };

@@ -52,7 +52,8 @@ struct alignas(16) TileMemory {
     Ends ends;
   };
 
-  /// For each thread and each axis whose CPML it is in. Its odd number of packs spreads over the banks.
+  /// For each thread and each axis whose CPML it is in. Its odd number of packs spreads over the
+  /// banks.
   struct LayerLane {
     Ring<BySide<Across<Pack>>> psi;
     Pack spare;
@@ -150,7 +151,7 @@ struct alignas(16) TileMemory {
   static BlockLimits limits(Index shared_bytes, int resident_blocks) {
     static_assert(sizeof(TileMemory) % 128 == 0, "or each fetch would take two lines of it");
     return {.polarization = Live,
-.depth = Depth,
+            .depth = Depth,
             .threads = Threads,
             .planes = static_cast<int>(std::tuple_size_v<decltype(planes)>) - 3 * Depth - 1,
             .fixed_bytes = sizeof(TileMemory),

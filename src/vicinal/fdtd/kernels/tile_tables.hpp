@@ -23,14 +23,16 @@ struct TileTables {
 
   /// Each thread does its part, and then they must meet.
   VICINAL_HOST_DEVICE void fill(const Tile& tile, int thread) const {
-    if (thread == 0) memory->plane_layers_start = memory->offset_of(memory->plane_layers(tile, grid()));
+    if (thread == 0)
+      memory->plane_layers_start = memory->offset_of(memory->plane_layers(tile, grid()));
     if (thread < tile.rows.count) copy_row(tile, thread);
     if (thread < tile.columns.count) copy_column(tile, thread);
     for (int p = first_plane() + thread; p <= run->end + Memory::depth; p += tile.threads()) {
       copy_plane(tile, p);
     }
     const Index count = grid().waveform_count;
-    for (int i = thread; holds_waveforms() && i < count * run->march->lit_steps; i += tile.threads()) {
+    for (int i = thread; holds_waveforms() && i < count * run->march->lit_steps;
+         i += tile.threads()) {
       memory->waveforms[i] = grid().waveforms[count * run->march->step + i];
     }
   }
@@ -48,7 +50,8 @@ struct TileTables {
   VICINAL_HOST_DEVICE int layers_before(int axis, const Strip& strip, int place) const {
     const int length = axis == 1 ? grid().rows : grid().columns;
     int count = 0;
-    for (int i = 0; i < place; ++i) count += grid().slots[axis][strip.index(i, length)] >= 0 ? 1 : 0;
+    for (int i = 0; i < place; ++i)
+      count += grid().slots[axis][strip.index(i, length)] >= 0 ? 1 : 0;
     return count;
   }
 
@@ -69,7 +72,8 @@ struct TileTables {
   VICINAL_HOST_DEVICE BySide<typename Memory::Decay> decays(int axis, int index) const {
     const auto of = [&](int side) -> typename Memory::Decay {
       const PackStretch<Pack>& own = stretch(axis, index, side);
-      return {own.take.first(), grid().slots[axis][index] < 0 ? -own.keep.first() : own.keep.first()};
+      return {own.take.first(),
+              grid().slots[axis][index] < 0 ? -own.keep.first() : own.keep.first()};
     };
     return {of(electric), of(magnetic)};
   }
@@ -86,7 +90,8 @@ struct TileTables {
                     March::bytes_of(grid().psi_place(2, electric, 0, row, 0)),
                     March::bytes_of(grid().loss_place(row, 0)), tile.rows.owns(y)},
         .metrics = metrics(1, row),
-        .layer_lanes = {lanes(0, tile.has_plane_layer, y), lanes(1, slot >= 0, layers_before(1, tile.rows, y))},
+        .layer_lanes = {lanes(0, tile.has_plane_layer, y),
+                        lanes(1, slot >= 0, layers_before(1, tile.rows, y))},
         .decays = decays(1, row),
         .psi = March::bytes_of(grid().psi_place(1, electric, slot, row, 0))};
   }
@@ -96,14 +101,16 @@ struct TileTables {
     memory->columns(tile, grid())[z] = {
         .offsets = {March::bytes_of(column), March::bytes_of(grid().slots[2][column]),
                     March::bytes_of(grid().loss_place(0, column)), tile.columns.owns(z),
- static_cast<std::uint16_t>(z * sizeof(typename Memory::LayerLane) / sizeof(Pack))},
+                    static_cast<std::uint16_t>(z * sizeof(typename Memory::LayerLane) /
+                                               sizeof(Pack))},
         .stretches = {stretch(2, column, electric), stretch(2, column, magnetic)}};
   }
 
   /// Beyond the slab there are only stages whose results nobody reads.
   VICINAL_HOST_DEVICE void copy_plane(const Tile& tile, int p) const {
     const int plane = p < 0 ? 0 : p < grid().planes ? p : grid().planes - 1;
-    memory->planes[place_of(p)] = {grid().plane_starts[plane] * March::pack_bytes, metrics(0, plane)};
+    memory->planes[place_of(p)] = {grid().plane_starts[plane] * March::pack_bytes,
+                                   metrics(0, plane)};
     if (tile.has_plane_layer) (*memory->plane_layers(tile, grid()))[place_of(p)] = decays(0, plane);
   }
 };

@@ -26,7 +26,8 @@ std::vector<Strip> cut_axis(const std::vector<std::int32_t>& slots, Rims rims, c
     while (strip.first + strip.count < end && fits(grown(strip))) strip = grown(strip);
     return strip;
   };
-  if (const Strip whole = widest({.own_end = length}, length); whole.count == length) return {whole};
+  if (const Strip whole = widest({.own_end = length}, length); whole.count == length)
+    return {whole};
   if (length < rims.at_cut) return {};
 
   std::vector<Strip> strips;
@@ -68,7 +69,8 @@ std::optional<Tiling> Tiling::choose(const Grid& grid, const std::array<TiledAxi
     for (const Strip& across : cut_axis(axes[2].slots, column_rims, is_narrow)) {
       const auto fits = [&](const Strip& rows) {
         const Tile tile{rows, across, has_plane_layer};
-        return tile.threads() <= limits.threads && limits.bytes_for(tile, grid) <= limits.shared_bytes;
+        return tile.threads() <= limits.threads &&
+               limits.bytes_for(tile, grid) <= limits.shared_bytes;
       };
       const auto all = cut_axis(axes[1].slots, rims_of(axes[1], limits.depth, false), fits);
       if (all.empty()) return std::vector<Tile>();
@@ -86,7 +88,8 @@ std::optional<Tiling> Tiling::choose(const Grid& grid, const std::array<TiledAxi
     for (int width = std::min({grid.columns, limits.threads, columns > 0 ? columns : grid.columns});
          width > 0 && (columns == 0 || best.empty()); --width) {
       std::vector<Tile> tiles = tiles_of(width, has_plane_layer);
-      if (tiles.empty() || (!best.empty() && tiling.cost_of(best) <= tiling.cost_of(tiles))) continue;
+      if (tiles.empty() || (!best.empty() && tiling.cost_of(best) <= tiling.cost_of(tiles)))
+        continue;
       best = std::move(tiles);
     }
     return best;
@@ -127,7 +130,9 @@ std::vector<Tile> Tiling::blocks(int begin, int end, int length, int short_runs)
     while (last < end && is_outer_[last] == is_outer_[first]) ++last;
     const Index long_weights = long_weight * ceil_div(last - first, length);
     const Index weights = long_weights + (is_outer_[first] ? 0 : short_runs);
-    const auto start = [&](Index weight) { return first + static_cast<int>((last - first) * weight / weights); };
+    const auto start = [&](Index weight) {
+      return first + static_cast<int>((last - first) * weight / weights);
+    };
     for (Index weight = 0, next = 0; weight < weights; weight = next) {
       next += weight < long_weights ? long_weight : 1;
       if (start(weight) < start(next)) runs.emplace_back(start(weight), start(next));
@@ -155,7 +160,7 @@ double Tiling::time_of(const std::vector<Tile>& blocks) const {
     ends.pop();
     ends.push(start + time);
     // Any block may have sources, and take longer.
-    last = std::max(last, start + 1.15 * time);
+    last = std::max(last, start + 1.4 * time);
   }
   return last;
 }

@@ -41,7 +41,8 @@ struct Sampling {
   float* out = nullptr;            ///< [item], or [item][frequency][2] to add to
 
   VICINAL_HOST_DEVICE float value_at(int component, const Cell& cell, int part) const {
-    const Index pack = (part > 0 ? fields.grid.part_stride(cell[turn]) : 0) + (component / 3 * 3 + (component + 3 - turn) % 3) * fields.grid.field_stride +
+    const Index pack = (part > 0 ? fields.grid.part_stride(cell[turn]) : 0) +
+                       (component / 3 * 3 + (component + 3 - turn) % 3) * fields.grid.field_stride +
                        cell[(turn + 1) % 3] * fields.grid.columns;
     return scale * fields.at(cell[turn], pack * fields.pack_cells + cell[(turn + 2) % 3]);
   }
@@ -61,7 +62,8 @@ struct Sampling {
       if (fields.grid.parts > 1) {
         const float imaginary = value_at(components[number], cell, 1);
         for (Index i = 2 * first_frequency; i < 2 * end_frequency; ++i) {
-          out[2 * item * frequencies + i] += imaginary * (i % 2 == 0 ? -turns[i + 1] : turns[i - 1]);
+          out[2 * item * frequencies + i] +=
+              imaginary * (i % 2 == 0 ? -turns[i + 1] : turns[i - 1]);
         }
       }
       // Counting on spares the divisions, which would take longer than all the rest.

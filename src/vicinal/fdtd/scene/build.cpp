@@ -63,7 +63,8 @@ Source source_of(const Emitter& emitter, const Mesh& mesh, double resolution) {
 }
 
 /// Under Bloch boundaries a source has their phase across it, and so two parts.
-void add_with_phases(const Source& source, const Mesh& mesh, const Vector& center, Problem& problem) {
+void add_with_phases(const Source& source, const Mesh& mesh, const Vector& center,
+                     Problem& problem) {
   if (!problem.is_complex()) return problem.sources.push_back(source);
   for (const int part : {0, 1}) {
     Source& own = problem.sources.emplace_back(source);

@@ -59,9 +59,10 @@ const Fit& fit_of(int number) {
 void require_fit_at(const Entry& name, int number, double wavelength) {
   const Fit& fit = fit_of(number);
   if (wavelength >= fit.shortest && wavelength <= fit.longest) return;
-  name.fail(fmt::format("is {}, whose fit holds from {:g} to {:g} micrometres, and not at {:g}; "
-                        "give the material's own poles or index",
-                        fit_names.at(number), fit.shortest, fit.longest, wavelength));
+  name.fail(
+      fmt::format("is {}, whose fit holds from {:g} to {:g} micrometres, and not at {:g}; "
+                  "give the material's own poles or index",
+                  fit_names.at(number), fit.shortest, fit.longest, wavelength));
 }
 
 double passive(const Entry& entry) {

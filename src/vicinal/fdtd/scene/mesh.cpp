@@ -27,12 +27,13 @@ Index whole_cells(double cells, int axis) {
 Ruler::Ruler(const Scene& scene, int axis)
     : size_(scene.size[axis]),
       boundary_(is_flat() ? Boundary::periodic : scene.edges[axis].boundary),
- wavevector_(scene.edges[axis].wavevector), mirror_(scene.edges[axis].mirror) {
+      wavevector_(scene.edges[axis].wavevector),
+      mirror_(scene.edges[axis].mirror) {
   std::vector<double> widths = scene.z_spacing;
   if (axis != 2 || widths.empty()) {
     // The cells shrink to fit, since a period or a cavity must keep its length.
     const Index count =
- round_up(whole_cells(size_ * scene.resolution, axis), mirror_ == Mirror::none ? 1 : 2);
+        round_up(whole_cells(size_ * scene.resolution, axis), mirror_ == Mirror::none ? 1 : 2);
     widths.assign(count, is_flat() ? 1 / scene.resolution : size_ / static_cast<double>(count));
   }
   if (boundary_ == Boundary::pml || boundary_ == Boundary::absorber) {

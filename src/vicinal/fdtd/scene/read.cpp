@@ -33,7 +33,8 @@ void read_domain(const Entry& root, Scene& scene) {
 }
 
 Scene::Edge read_edge(const Entry& entry) {
-  constexpr std::array<std::string_view, 5> kinds{"pml", "absorber", "periodic", "conductor", "bloch"};
+  constexpr std::array<std::string_view, 5> kinds{"pml", "absorber", "periodic", "conductor",
+                                                  "bloch"};
   const bool is_word = entry.json().is_string();
   const int kind = (is_word ? entry : entry["kind"]).choice(kinds);
   if (kinds.at(kind) == "bloch") {
@@ -83,8 +84,9 @@ void read_mirrors(const Entry& entry, Scene& scene) {
 Scene parse_scene(std::string_view json, const SceneFiles& files) {
   const nlohmann::json parsed = parse_scene_text(json);
   const Entry root(parsed, "");
-  root.allow({"size", "resolution", "z_spacing", "boundaries", "mirrors", "background", "shapes", "reference",
-              "sources", "ports", "wavelengths", "monitors", "time", "time_step", "decay"});
+  root.allow({"size", "resolution", "z_spacing", "boundaries", "mirrors", "background", "shapes",
+              "reference", "sources", "ports", "wavelengths", "monitors", "time", "time_step",
+              "decay"});
   Scene scene;
   read_domain(root, scene);
   if (const auto edges = root.find("boundaries")) read_edges(*edges, scene);
@@ -105,7 +107,8 @@ Scene parse_scene(std::string_view json, const SceneFiles& files) {
     if (scene.decay >= 1) decay->fail("is a share of the peak, and must be below 1");
   }
   read_light(root, files, scene);
-  if (const std::vector<double>& band = scene.emitters.front().waveform.wavelengths; !band.empty()) {
+  if (const std::vector<double>& band = scene.emitters.front().waveform.wavelengths;
+      !band.empty()) {
     scene.omega = std::numbers::pi * (1 / std::ranges::min(band) + 1 / std::ranges::max(band));
   }
   for (const Emitter& each : scene.emitters) materials.require_known_at(each.waveform.wavelengths);
@@ -118,8 +121,11 @@ Scene read_scene(const Path& path, std::vector<Path>& read,
   TextStream stream(read.emplace_back(path));
   const TextBlock text = stream.peek(Index{64} << 20);
   if (!stream.is_all(text)) fail_in(path, "a scene may have 64 MiB; keep arrays in .npy files");
-  const auto beside = [&](const Path& name) { return read.emplace_back(path.parent_path() / name); };
-  SceneFiles files{[&](const std::string& name) { return NpyFile(beside(name)).read(DType::float32); }};
+  const auto beside = [&](const Path& name) {
+    return read.emplace_back(path.parent_path() / name);
+  };
+  SceneFiles files{
+      [&](const std::string& name) { return NpyFile(beside(name)).read(DType::float32); }};
   if (read_layer) {
     files.layer = [&](const Path& file, const std::string& cell, std::array<Index, 2> layer) {
       return read_layer(beside(file), cell, layer);

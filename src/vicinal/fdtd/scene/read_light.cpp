@@ -14,7 +14,8 @@ using Keys = std::vector<std::string_view>;
 
 constexpr std::array<std::string_view, 3> source_kinds{"dipole", "plane", "mode"};
 /// The `detector_names`, and one more.
-constexpr std::array<std::string_view, 6> monitor_kinds{"probe", "snapshot", "dft", "flux", "epsilon", "mode"};
+constexpr std::array<std::string_view, 6> monitor_kinds{"probe", "snapshot", "dft",
+                                                        "flux",  "epsilon",  "mode"};
 
 Waveform read_waveform(const Entry& entry, const SceneFiles& files) {
   constexpr std::array<std::string_view, 3> kinds{"pulse", "ramp", "samples"};
@@ -90,8 +91,8 @@ std::string read_name(const Entry& entry, const Scene& scene) {
         fmt::format("is {}, which cannot name a file; use letters, digits, _ and -", quote(name)));
   }
   const auto is_same = [&](const auto& other) { return lower_case(other.name) == lower; };
-  if (lower.starts_with("structure-") || (lower == "s" && !scene.guides.empty()) || std::ranges::any_of(scene.detectors, is_same) ||
- std::ranges::any_of(scene.guides, is_same)) {
+  if (lower.starts_with("structure-") || (lower == "s" && !scene.guides.empty()) ||
+      std::ranges::any_of(scene.detectors, is_same) || std::ranges::any_of(scene.guides, is_same)) {
     entry.fail(fmt::format("is {}, which is taken; choose another", quote(name)));
   }
   return name;
@@ -147,7 +148,8 @@ void check_relative(const Entry& entry, const Detector& flux, const Scene& scene
 
 Guide read_guide(const Entry& entry, Guide::Role role, const Keys& own_keys, const Scene& scene) {
   constexpr std::array<std::string_view, 6> directions{"+x", "+y", "+z", "-x", "-y", "-z"};
-  constexpr std::array<std::string_view, 5> common{"center", "size", "direction", "mode", "component"};
+  constexpr std::array<std::string_view, 5> common{"center", "size", "direction", "mode",
+                                                   "component"};
   entry.allow(own_keys, common);
   const int direction = entry["direction"].choice(directions);
   Guide guide{.role = role,

@@ -53,8 +53,9 @@ void read_layout(const Entry& entry, const SceneFiles& files, MaterialReader& ma
                  std::vector<Solid>& solids) {
   entry.allow({"kind", "file", "cell", "origin", "layers"});
   if (!files.layer) {
-    entry.fail("is a layout, which the Python package reads; run the scene with "
-               "`python -m vicinal.fdtd`");
+    entry.fail(
+        "is a layout, which the Python package reads; run the scene with "
+        "`python -m vicinal.fdtd`");
   }
   const auto cell = entry.find("cell");
   const auto given = entry.find("origin");
@@ -147,7 +148,8 @@ Region read_region(const Entry& entry, const Vector& domain) {
 
 std::vector<Solid> read_solids(const std::vector<Entry>& entries, const Vector& domain,
                                const SceneFiles& files, MaterialReader& materials) {
-  constexpr std::array<std::string_view, 6> kinds{"box", "cylinder", "sphere", "polygon", "array", "gds"};
+  constexpr std::array<std::string_view, 6> kinds{"box",     "cylinder", "sphere",
+                                                  "polygon", "array",    "gds"};
   std::vector<Solid> solids;
   for (const Entry& entry : entries) {
     const int kind = entry["kind"].choice(kinds);

@@ -20,8 +20,8 @@ struct Region {
 };
 
 struct Material {
-  double epsilon = 1;       ///< at frequencies above its poles
-  double conductivity = 0;  ///< in S/m
+  double epsilon = 1;        ///< at frequencies above its poles
+  double conductivity = 0;   ///< in S/m
   Strengths strengths = {};  ///< of the scene's poles
 };
 
@@ -38,7 +38,7 @@ struct Solid {
   int axis = 2;   ///< of a cylinder
   std::vector<std::array<double, 2>> vertices;
   std::shared_ptr<const Outline> outline;  ///< of those, once it is part of a structure
-  Tensor epsilons;  ///< of an array: float32, with three axes
+  Tensor epsilons;                         ///< of an array: float32, with three axes
   Material material;
 };
 
@@ -111,7 +111,7 @@ struct Detector {
   std::vector<double> wavelengths;
   std::vector<double> times;  ///< of snapshots, evenly spaced
   std::optional<Index> every;
-  std::string relative_to;  ///< the flux in the reference run that this one is divided by
+  std::string relative_to;   ///< the flux in the reference run that this one is divided by
   std::optional<Box> cells;  ///< of a tap, in place of the region
 };
 

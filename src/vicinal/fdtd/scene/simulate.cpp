@@ -87,6 +87,9 @@ class SceneRun {
     // Rounding leaves static fields behind, which never decay.
     const bool is_half = communicator.context().on_gpu() && options.storage == DType::float16;
     problem.decay = scene_->decay.value_or(is_half ? 5e-3 : 1e-4);
+    for (Axis& axis : problem.axes) {
+      if (is_half) suit_pml_to_float16(axis, problem.dt);
+    }
     std::vector<std::vector<Complex>> sources;
     for (const Detector& detector : detectors_of_fields(*scene_)) {
       sources.push_back(source_spectrum(detector, problem, problem.monitors[sources.size()]));
@@ -168,7 +171,8 @@ class SceneRun {
 
 }  // namespace
 
-Outcome simulate(Communicator& communicator, const Scene& scene, const SolveOptions& options, bool draws) {
+Outcome simulate(Communicator& communicator, const Scene& scene, const SolveOptions& options,
+                 bool draws) {
   if (!scene.guides.empty()) {
     throw InputError(
         "it has ports or modes, which the Python package solves for; run it with "

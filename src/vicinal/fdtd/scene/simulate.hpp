@@ -38,6 +38,7 @@ struct Outcome {
 };
 
 /// All ranks call it together, and rank 0 gets the readings.
-Outcome simulate(Communicator& communicator, const Scene& scene, const SolveOptions& options = {}, bool draws = true);
+Outcome simulate(Communicator& communicator, const Scene& scene, const SolveOptions& options = {},
+                 bool draws = true);
 
 }  // namespace vicinal::fdtd

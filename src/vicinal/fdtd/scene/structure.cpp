@@ -20,6 +20,19 @@ Index bin_of(const Ruler& ruler, Index bins, double position) {
   return static_cast<Index>(std::clamp((position / ruler.size() + 0.5) * count, 0.0, count - 1));
 }
 
+/// Where a stretch takes its material from.
+double brought_inside(const Ruler& ruler, double center, double size) {
+  if (ruler.is_periodic()) return center < -ruler.size() / 2 ? center + ruler.size() : center;
+  const double most = std::max(ruler.size() - size, 0.0) / 2;
+  return std::clamp(center, -most, most);
+}
+
+Region brought_inside(const Mesh& mesh, Region part) {
+  for (int a = 0; a < 3; ++a)
+    part.center[a] = brought_inside(mesh[a], part.center[a], part.size[a]);
+  return part;
+}
+
 double widest_cell(const Ruler& ruler) {
   double widest = 0;
   for (Index cell = 0; cell < ruler.cells(); ++cell) {
@@ -51,6 +64,17 @@ double distance_to(const Solid& solid, const Vector& point, double far_enough = 
     return distance;
   }
   return std::max(distance, length_of(from_center) - solid.bounds.size[(solid.axis + 1) % 3] / 2);
+}
+
+/// From a box out to a cell's near side, or with -1 to its far side, along the axis where that is
+/// most.
+double gap_between(const Region& box, const Region& cell, int side) {
+  double gap = -endless;
+  for (int a = 0; a < 3; ++a) {
+    gap = std::max(
+        gap, std::abs(cell.center[a] - box.center[a]) - (box.size[a] + side * cell.size[a]) / 2);
+  }
+  return gap;
 }
 
 /// Of an array, the nearest to a point.
@@ -173,11 +197,20 @@ Structure::Structure(const Mesh& mesh, const Scene& scene, const std::vector<Sol
   for (int a = 0; a < 3; ++a) {
     widest[a] = widest_cell(mesh[a]);
     bins_.size[a] = std::clamp<Index>(mesh[a].cells() / 8, 1, most_bins_per_axis);
+    samples_[a].resize(mesh[a].cells());
+    for (Index i = 0; i < 2 * mesh[a].cells(); ++i) {
+      const auto [low, high] = mesh[a].reach(i / 2, i % 2 == 1);
+      const double inside = brought_inside(mesh[a], (low + high) / 2, high - low);
+      samples_[a][i / 2][i % 2] = {(low + high) / 2, high - low, inside,
+                                   bin_of(mesh[a], bins_.size[a], inside),
+                                   i == 0 && mesh[a].is_periodic() && !mesh[a].is_flat()};
+    }
   }
   nearby_.resize(bins_.cells());
   const double margin = length_of(widest);
   for (auto solid = solids_.rbegin(); solid != solids_.rend(); ++solid) {
-    if (!solid->vertices.empty()) solid->outline = std::make_shared<Outline>(solid->vertices, margin);
+    if (!solid->vertices.empty())
+      solid->outline = std::make_shared<Outline>(solid->vertices, margin);
     Box covered;
     for (int a = 0; a < 3; ++a) {
       const double center = solid->bounds.center[a];
@@ -191,20 +224,6 @@ Structure::Structure(const Mesh& mesh, const Scene& scene, const std::vector<Sol
       nearby_[bins_.place(covered.cell(i))].push_back(&*solid);
     }
   }
-}
-
-Region Structure::brought_inside(Region part) const {
-  for (int a = 0; a < 3; ++a) {
-    const Ruler& ruler = (*mesh_)[a];
-    double& center = part.center[a];
-    if (!ruler.is_periodic()) {
-      const double most = std::max(ruler.size() - part.size[a], 0.0) / 2;
-      center = std::clamp(center, -most, most);
-    } else if (center < -ruler.size() / 2) {
-      center += ruler.size();
-    }
-  }
-  return part;
 }
 
 double Structure::blend(const std::vector<const Solid*>& cutting, const Material& behind,
@@ -250,7 +269,7 @@ Material Structure::average(int component, const std::vector<const Solid*>& cutt
       part.center[a] =
           cell.center[a] - cell.size[a] / 2 + (static_cast<double>(place[a]) + 0.5) * part.size[a];
     }
-    epsilons[i] = blend(cutting, behind, brought_inside(part), weight, sum);
+    epsilons[i] = blend(cutting, behind, brought_inside(*mesh_, part), weight, sum);
     for (Index a = 2, stride = 1; a >= 0; stride *= parts.size[a--]) {
       if (place[a] > 0) {
         change[a] += std::pow((epsilons[i] - epsilons[i - stride]) / part.size[a], 2);
@@ -264,7 +283,7 @@ Material Structure::average(int component, const std::vector<const Solid*>& cutt
   if (sum.has_metal) {
     // Across a metal's surface a mean would pass through 0, and resonate where nothing does.
     if (across < 0.01) return material;
-    const Vector center = brought_inside(cell).center;
+    const Vector center = brought_inside(*mesh_, cell).center;
     const auto holder = std::ranges::find_if(
         cutting, [&](const Solid* solid) { return distance_to(*solid, center) < 1e-9; });
     return holder == cutting.end() ? behind : material_at(**holder, center);
@@ -273,7 +292,8 @@ Material Structure::average(int component, const std::vector<const Solid*>& cutt
   if (material.strengths == Strengths()) return {epsilon, material.conductivity};
   // Poles have no harmonic mean, so they are weakened until they give it in the band's middle.
   const double vacuum = std::min(material.epsilon, 1.0);
-  const double scale = std::clamp((epsilon - vacuum) / std::max(sum.epsilon - vacuum, 1e-12), 0.0, 1.0);
+  const double scale =
+      std::clamp((epsilon - vacuum) / std::max(sum.epsilon - vacuum, 1e-12), 0.0, 1.0);
   material.epsilon = std::lerp(vacuum, material.epsilon, scale);
   for (float& strength : material.strengths) strength *= static_cast<float>(scale);
   return material;
@@ -284,7 +304,8 @@ Material Structure::at(int component, const Cell& cell) const {
   const auto& [region, first, added] = scene_->patch;
   if (!added) return material;
   const Box box{first, {added.shape()[1], added.shape()[2], added.shape()[3]}};
-  if (box.holds(cell)) material.epsilon += added.data<float>()[component * box.cells() + box.place(cell)];
+  if (box.holds(cell))
+    material.epsilon += added.data<float>()[component * box.cells() + box.place(cell)];
   return material;
 }
 
@@ -293,24 +314,30 @@ double Structure::epsilon_at(int component, const Cell& cell) const {
 }
 
 Material Structure::of_shapes(int component, const Cell& cell) const {
+  const auto sample = [&](int a) -> const Sample& {
+    return samples_[a][cell[a]][a == component ? 1 : 0];
+  };
+  const auto& nearby = nearby_[bins_.place({sample(0).bin, sample(1).bin, sample(2).bin})];
+  if (nearby.empty()) return scene_->background;
   Region region;
+  Vector center;
   bool wraps = false;
   for (int a = 0; a < 3; ++a) {
-    const Ruler& ruler = (*mesh_)[a];
-    const auto [low, high] = ruler.reach(cell[a], a == component);
-    region.center[a] = (low + high) / 2;
-    region.size[a] = high - low;
-    wraps |= ruler.is_periodic() && !ruler.is_flat() && cell[a] == 0 && a != component;
+    region.center[a] = sample(a).center;
+    region.size[a] = sample(a).size;
+    center[a] = sample(a).inside;
+    wraps |= sample(a).wraps;
   }
-  const Vector center = brought_inside(region).center;
   const double radius = length_of(region.size) / 2;
   std::vector<const Solid*> cutting;
   Material behind = scene_->background;
-  Cell bin;
-  for (int a = 0; a < 3; ++a) bin[a] = bin_of((*mesh_)[a], bins_.size[a], center[a]);
-  for (const Solid* solid : nearby_[bins_.place(bin)]) {
+  for (const Solid* solid : nearby) {
+    if (!wraps && gap_between(solid->bounds, {center, region.size}, 1) > -1e-9 * radius) continue;
     const double distance = wraps ? 0 : distance_to(*solid, center, radius);
-    if (distance <= -radius && is_even(*solid, {center, region.size})) {
+    const bool fills = distance <= -radius ||
+                       (!wraps && solid->kind == Solid::Kind::box &&
+                        gap_between(solid->bounds, {center, region.size}, -1) < 1e-9 * radius);
+    if (fills && is_even(*solid, {center, region.size})) {
       behind = material_at(*solid, center);
       break;
     }

@@ -23,19 +23,28 @@ class Structure {
  private:
   struct Blend;
 
+  /// The stretch of an axis that a component stands for.
+  struct Sample {
+    double center;
+    double size;
+    double inside;  ///< the center, brought into the domain
+    Index bin;
+    bool wraps;
+  };
+
   Material of_shapes(int component, const Cell& cell) const;
   /// Adds a part of a cell to the sum, and gives its own mean ε.
   double blend(const std::vector<const Solid*>& cutting, const Material& behind, const Region& part,
                double weight, Blend& sum) const;
   Material average(int component, const std::vector<const Solid*>& cutting, const Material& behind,
                    const Region& cell) const;
-  Region brought_inside(Region part) const;
 
   const Mesh* mesh_;
   const Scene* scene_;
   std::vector<Solid> solids_;
   /// The domain is cut into these, so that a cell need not ask each of a crystal's many holes.
   Box bins_;
+  std::array<std::vector<std::array<Sample, 2>>, 3> samples_;  ///< at corners, and in middles
   std::vector<std::vector<const Solid*>> nearby_;  ///< for each bin, from the uppermost down
 };
 

@@ -21,19 +21,24 @@ constexpr const char* planning = "planning a matrix product";
 
 cudaDataType blas_type_of(DType dtype) {
   switch (dtype) {
-    case DType::int8: return CUDA_R_8I;
-    case DType::int32: return CUDA_R_32I;
-    case DType::float16: return CUDA_R_16F;
-    case DType::bfloat16: return CUDA_R_16BF;
-    default: return CUDA_R_32F;
+    case DType::int8:
+      return CUDA_R_8I;
+    case DType::int32:
+      return CUDA_R_32I;
+    case DType::float16:
+      return CUDA_R_16F;
+    case DType::bfloat16:
+      return CUDA_R_16BF;
+    default:
+      return CUDA_R_32F;
   }
 }
 
 MatrixLayout layout_of(ConstAnyMatrix matrix, Index count, Index step) {
-  MatrixLayout layout = create_blas(
-      planning, VICINAL_BLAS(cublasLtMatrixLayoutCreate), VICINAL_BLAS(cublasLtMatrixLayoutDestroy),
-      blas_type_of(matrix.dtype), matrix.columns, matrix.rows,
-      matrix.stride_bytes / size_of(matrix.dtype));
+  MatrixLayout layout =
+      create_blas(planning, VICINAL_BLAS(cublasLtMatrixLayoutCreate),
+                  VICINAL_BLAS(cublasLtMatrixLayoutDestroy), blas_type_of(matrix.dtype),
+                  matrix.columns, matrix.rows, matrix.stride_bytes / size_of(matrix.dtype));
   const auto set = [&](cublasLtMatrixLayoutAttribute_t attribute, auto value) {
     check(VICINAL_BLAS(cublasLtMatrixLayoutSetAttribute)(layout.get(), attribute, &value,
                                                          sizeof(value)),
