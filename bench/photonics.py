@@ -43,11 +43,12 @@ def time_scene(size: list[float], precision: Any, options: argparse.Namespace) -
     start = time.perf_counter()
     result = fdtd.simulate(scene, device=options.device, precision=precision)
     summary, s = result.summary, result.s
+    lost = np.abs(abs(s["out", "in"]) - 1).max()
     print(
         f"{' x '.join(map(str, summary['cells']))} cells, {summary['steps']} steps, {precision}: "
         f"{summary['gcells_per_second']:.1f} Gcell/s for {summary['seconds']:.2f} s of "
-        f"{time.perf_counter() - start:.2f}; |S21| within {np.abs(abs(s['out', 'in']) - 1).max():.1e}"
-        f" of 1, S11 under {20 * np.log10(abs(s['in', 'in']).max()):.0f} dB",
+        f"{time.perf_counter() - start:.2f}; |S21| within {lost:.1e} of 1, "
+        f"S11 under {20 * np.log10(abs(s['in', 'in']).max()):.0f} dB",
         flush=True,
     )
 
@@ -140,8 +141,8 @@ def time_design(options: argparse.Namespace) -> None:
         seconds = median_seconds(lambda: iteration(epsilon))
         gradients.append(iteration(epsilon)[1])
         print(
-            f"Vicinal, {precision}: {seconds:.2f} s an iteration; a run of {summary['cells']} cells "
-            f"and {summary['steps']} steps takes {summary['seconds']:.2f} s",
+            f"Vicinal, {precision}: {seconds:.2f} s an iteration; a run of {summary['cells']} "
+            f"cells and {summary['steps']} steps takes {summary['seconds']:.2f} s",
             flush=True,
         )
         return seconds, summary

@@ -105,7 +105,7 @@ def entries_of(matrix: Any, name: str) -> tuple[NDArray[Any], NDArray[Any], NDAr
 
 
 def like(model: Any, array: Any) -> Any:
-    """NumPy's array, or the engine's on the model's GPU, in the model's library and on its device."""
+    """NumPy's array, or the engine's on a GPU, in the model's library and on its device."""
     is_on_host = isinstance(array, np.ndarray)
     if is_torch(model):
         torch = sys.modules["torch"]

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import skrf
 from support.photonics import BAND, CLADDING, CORE, box, decibels, flat_guide, port, strip_guide
+from support.scripts import ROOT
 
 import vicinal
 from vicinal.fdtd import modes, simulate
@@ -124,12 +125,12 @@ def test_the_folder_has_the_table_the_plot_and_touchstone(split, tmp_path):
 
 
 def test_the_module_runs_a_file_as_the_command_does(tmp_path):
-    scene = flat_guide(shapes=[box([0, 0], [9, 0.5])])
-    (tmp_path / "guide.json").write_text(json.dumps(scene))
-    command = [sys.executable, "-m", "vicinal.fdtd", "guide.json", "--out", "out", "--json"]
+    scene = ROOT / "examples" / "fdtd" / "coupler.json"
+    command = [sys.executable, "-m", "vicinal.fdtd", scene, "--out", "out", "--json"]
     first, second = (subprocess.run(command, cwd=tmp_path, capture_output=True) for _ in range(2))
     summary = json.loads(first.stdout)
-    assert np.hypot(summary["s"]["real"], summary["s"]["imag"])[0, 1, 0] == pytest.approx(1, 0.01)
+    powers = np.hypot(summary["s"]["real"], summary["s"]["imag"]) ** 2
+    np.testing.assert_allclose(powers.sum(axis=1), 1, atol=0.05)
     assert {path.name for path in (tmp_path / "out").iterdir()} == set(summary["files"])
     assert second.returncode == 2
 

@@ -85,7 +85,7 @@ class Design:
         return self._simulation.run(self._scene_with(epsilon), self._run)[0]
 
     def vjp(self, epsilon: Any) -> tuple[Outputs, Callable[[Mapping[str, Any]], Array]]:
-        """NumPy's outputs, and a function from some g by name to the gradient of Re(g · outputs)."""
+        """The outputs, and a function from g, by name, to the gradient of Re(g · outputs)."""
         outputs, fields = self.forward(epsilon)
         return outputs, lambda cotangents: self.backward(epsilon, fields, cotangents)
 

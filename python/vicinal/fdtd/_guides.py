@@ -126,18 +126,19 @@ class Guide:
             own = self.axes.index(component)
             found = [m for m in found if np.linalg.norm(m.e[own]) > np.linalg.norm(m.e[1 - own])]
         where = f"mode {number} at the wavelength {wavelength:.4g}"
-        if number < len(found):
-            leak = section.leak(found[number], self._is_open)
-            if leak <= MOST_AT_EDGE:
-                return found[number]
-            if found[number].n_eff.real > section.cladding_index():
-                self.refuse(
-                    f"is too small, or off the guide's middle: {where} has {leak:.0%} of its "
-                    "peak intensity at the edge"
-                )
-        self.refuse(
-            f"asks for {where}, which is not guided; choose a lower one, or widen the guide"
-        )
+        leak = section.leak(found[number], self._is_open) if number < len(found) else np.inf
+        if leak == np.inf or (
+            leak > MOST_AT_EDGE and found[number].n_eff.real <= section.cladding_index()
+        ):
+            self.refuse(
+                f"asks for {where}, which is not guided; choose a lower one, or widen the guide"
+            )
+        if leak > MOST_AT_EDGE:
+            self.refuse(
+                f"is too small, or off the guide's middle: {where} has {leak:.0%} of its "
+                "peak intensity at the edge"
+            )
+        return found[number]
 
     def _weights(self, plane: int, way: int) -> Spectrum:
         """On that plane and the next, with the phase of the guide's own centre."""

@@ -188,7 +188,7 @@ def modes(epsilon: Any, spacing: Any, wavelength: float, count: int = 1) -> list
 
 
 def _at_yee_points(cells: Array) -> Array:
-    """A component of E lies along the faces between the cells that it touches, so it sees a mean."""
+    """A component of E lies along the faces of the cells that it touches, and sees their mean."""
     padded = np.pad(cells, ((1, 0), (1, 0)), mode="edge")
     along_u = (padded[:, 1:] + padded[:, :-1]) / 2
     along_v = (padded[1:, 1:] + padded[:-1, 1:]) / 2

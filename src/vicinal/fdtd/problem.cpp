@@ -86,7 +86,7 @@ void suit_pml_to_poles(Axis& axis) {
 void suit_pml_to_float16(Axis& axis, double dt) {
   for (auto& grades : axis.grades) {
     for (Grade& grade : grades) {
-      if (grade.sigma < std::min(grade.spacing / (64 * dt), 0.1)) grade.sigma = 0;
+      grade.alpha = std::max(grade.alpha, 1 / (32 * dt) - grade.sigma / grade.spacing);
     }
   }
 }

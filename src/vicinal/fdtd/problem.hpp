@@ -77,7 +77,7 @@ Axis make_axis(const std::vector<double>& widths, Boundary boundary, Index layer
 void suit_pml_to_poles(Axis& axis);
 
 /// Where a PML is faint, its ψ changes too little in a step for float16, sticks, and lets static
-/// fields grow. This leaves those cells out of it.
+/// fields grow. This makes it forget sooner there.
 void suit_pml_to_float16(Axis& axis, double dt);
 
 /// A Lorentz resonance, or at the frequency 0 a Drude term. Its rates are angular. It adds

@@ -75,6 +75,7 @@ class Solver {
       const double largest = look(status.steps);
       peak = std::max(peak, largest);
       status.level = peak > 0 ? largest / peak : 0;
+      require_no_revival(status);
       status.seconds = watch.seconds();
       solution.has_decayed =
           status.level < problem_->decay && status.steps >= least_steps(*problem_);
@@ -122,11 +123,26 @@ class Solver {
             : "weaken the sources, or if a guided mode reaches into a PML, make that an absorber"));
   }
 
+  /// In float16, rounding errors grow slowly in the corners of a PML.
+  void require_no_revival(const Status& status) {
+    constexpr Index least_wait = 10'000;
+    if (kernels_->storage != DType::float16 || status.steps < least_steps(*problem_)) return;
+    if (status.level < faintest_.level) faintest_ = status;
+    if (status.steps < faintest_.steps + least_wait ||
+        status.level < std::max(10 * faintest_.level, 0.02))
+      return;
+    throw Error(fmt::format(
+        "the fields had died away by step {}, and rounding in fp16 has made them grow again; end "
+        "the run sooner, or use fp32",
+        faintest_.steps));
+  }
+
   Communicator* communicator_;
   const Problem* problem_;
   const Kernels* kernels_;
   Slab slab_;
   std::vector<MonitorRecorder> recorders_;
+  Status faintest_;  ///< since the sources ended
 };
 
 Kernels kernels_for(Context& context, [[maybe_unused]] DType storage) {
