@@ -168,7 +168,7 @@ def main() -> None:
     parser.add_argument("--device", default="cuda", choices=["cpu", "cuda"])
     parser.add_argument("--fdtdx", action=argparse.BooleanOptionalAction, default=True)
     options = parser.parse_args()
-    for size in ([10, 4, 2], [20, 20, 2]) if "scene" in options.works else ():
+    for size in ([10.0, 4, 2], [20.0, 20, 2]) if "scene" in options.works else ():
         for precision in "fp16", "fp32":
             time_scene(size, precision, options)
     if "design" in options.works:

@@ -187,7 +187,7 @@ def case_of(
             print(f"{case.title:<22} {form:<22} {cause_of(failure)}", flush=True)
 
     options: Any = {"precision": "fp16" if is_dense else "fp32"}
-    model = vicinal.compile_model(path, device=GPU.type, **options)
+    model = vicinal.compile_model(path, device="cuda", **options)
     session = session_of(path, inputs, vicinal.onnxruntime.register(GPU.type), **options)
     request = request_of(path, inputs, **options)
     case.ours = {

@@ -188,7 +188,7 @@ def _evened(arrays: list[Array]) -> Array:
 def _through_curl(grid: Grid, of_h: Spectrum) -> Iterator[Spectrum]:
     """H is curl E / (i omega), so its cotangent reaches E in the same cells and the next ones."""
     values = of_h.values / (1j * grid.omega(of_h.wavelengths))[:, None, None, None, None]
-    grown = np.pad(0 * values, [(0, 0), (0, 0), *[(0, 1)] * 3])
+    grown: Any = np.pad(0 * values, [(0, 0), (0, 0), *[(0, 1)] * 3])
     here = [slice(cells) for cells in values.shape[2:]]
     for component in range(3):
         for turn, sign in (1, 1), (2, -1):
@@ -206,7 +206,7 @@ def _through_curl(grid: Grid, of_h: Spectrum) -> Iterator[Spectrum]:
         if of_h.first[axis] + grown.shape[2 + axis] <= len(grid.widths[axis]):
             continue
         turn = np.exp(1j * ruler.wavevector * np.ptp(grid.edges[axis])) * ruler.is_periodic
-        halves = [(first, *np.split(part, [-1], 2 + axis)) for first, part in parts]
+        halves: list[Any] = [(first, *np.split(part, [-1], 2 + axis)) for first, part in parts]
         parts = [(first, inside) for first, inside, _ in halves]
         parts += [([*f[:axis], 0, *f[axis + 1 :]], turn * beyond) for f, _, beyond in halves]
     return (Spectrum(first, of_h.wavelengths, part) for first, part in parts)
