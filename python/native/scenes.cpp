@@ -89,8 +89,9 @@ std::string draw_spectra(const Numbers& wavelengths, const Spectra& spectra) {
     charts.push_back({.title = title, .x_name = "wavelength, µm", .counts = false});
     for (const auto& [name, values] : curves) {
       Curve& curve = charts.back().curves.emplace_back(Curve{name});
-      for (std::size_t i = 0; i < values.size(); ++i)
+      for (std::size_t i = 0; i < values.size(); ++i) {
         curve.points.push_back({wavelengths.at(i), values[i]});
+      }
     }
   }
   return draw_charts(charts);

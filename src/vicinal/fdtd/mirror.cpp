@@ -105,8 +105,9 @@ void Folding::require_symmetric_sources() const {
   for (const Source& source : whole_->sources) {
     for (Index i = 0; !source.is_projected && i < source.box.cells(); ++i) {
       const Cell cell = source.box.cell(i);
-      if (cell[axis_] == 0 && !is_midway(source.component) && !whole_->axes[axis_].periodic)
+      if (cell[axis_] == 0 && !is_midway(source.component) && !whole_->axes[axis_].periodic) {
         continue;
+      }
       sums[{source.waveform, source.part, source.component, cell}] += source.amplitude(cell);
     }
   }

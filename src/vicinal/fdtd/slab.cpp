@@ -78,8 +78,9 @@ void Slab::plan_launch(Blocking& blocking, int begin, int end, int planes) const
   // A source in each plane halves a block's speed, so those must not come last.
   std::ranges::stable_partition(tiles, [&, &grid = tables_.grid()](const Tile& tile) {
     Index sources = 0;
-    for (int y = 0; y < tile.rows.count; ++y)
+    for (int y = 0; y < tile.rows.count; ++y) {
       sources += tables_.sources_by_row()[tile.rows.index(y, grid.rows)];
+    }
     return sources >= Index{grid.planes} * grid.columns / 2;
   });
   const BlockLimits& limits = blocking.kernel.limits;

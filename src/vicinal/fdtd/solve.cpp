@@ -129,8 +129,9 @@ class Solver {
     if (kernels_->storage != DType::float16 || status.steps < least_steps(*problem_)) return;
     if (status.level < faintest_.level) faintest_ = status;
     if (status.steps < faintest_.steps + least_wait ||
-        status.level < std::max(10 * faintest_.level, 0.02))
+        status.level < std::max(10 * faintest_.level, 0.02)) {
       return;
+    }
     throw Error(fmt::format(
         "the fields had died away by step {}, and rounding in fp16 has made them grow again; end "
         "the run sooner, or use fp32",

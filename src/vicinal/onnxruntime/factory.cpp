@@ -35,8 +35,9 @@ OrtStatus* list_devices(OrtEpFactory* factory, const OrtHardwareDevice* const* h
       ++*found;
     }
     for (const OrtHardwareDevice* each : std::span(hardware, count)) {
-      if (*found > 0 || Ort::ConstHardwareDevice(each).Type() != OrtHardwareDeviceType_CPU)
+      if (*found > 0 || Ort::ConstHardwareDevice(each).Type() != OrtHardwareDeviceType_CPU) {
         continue;
+      }
       Ort::ThrowOnError(Ort::GetEpApi().CreateEpDevice(factory, each, nullptr, nullptr, devices));
       *found = 1;
     }

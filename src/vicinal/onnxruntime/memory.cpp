@@ -12,8 +12,8 @@ namespace vicinal::ort {
 namespace {
 
 /// Empty for another maker's device.
-std::optional<Device> device_of(const OrtMemoryDevice* memory) {
-  const OrtEpApi& api = Ort::GetEpApi();
+std::optional<Device> find_device(const OrtMemoryDevice* memory) noexcept {
+  const OrtEpApi& api = *Ort::GetApi().GetEpApi();
   if (api.MemoryDevice_GetDeviceType(memory) == OrtMemoryInfoDeviceType_CPU ||
       api.MemoryDevice_GetMemoryType(memory) == OrtDeviceMemoryType_HOST_ACCESSIBLE) {
     return Device::cpu();
@@ -22,8 +22,13 @@ std::optional<Device> device_of(const OrtMemoryDevice* memory) {
   return Device::cuda(static_cast<int>(api.MemoryDevice_GetDeviceId(memory)));
 }
 
+Device device_of(const OrtMemoryDevice* memory) {
+  if (const std::optional<Device> device = find_device(memory)) return *device;
+  throw InputError("a value lies on a device that is neither the CPU nor an NVIDIA GPU");
+}
+
 Device device_of(const OrtValue* value) {
-  return device_of(Ort::GetEpApi().Value_GetMemoryDevice(value)).value();
+  return device_of(Ort::GetEpApi().Value_GetMemoryDevice(value));
 }
 
 void* handle_of(OrtSyncStream* stream) {
@@ -50,8 +55,7 @@ void with_context(Device device, void* stream, const std::function<void(Context&
 class BlockCache : public OrtAllocator {
  public:
   explicit BlockCache(const OrtMemoryInfo* memory)
-      : OrtAllocator{},
-        device_(device_of(Ort::GetEpApi().MemoryInfo_GetMemoryDevice(memory)).value()) {
+      : OrtAllocator{}, device_(device_of(Ort::GetEpApi().MemoryInfo_GetMemoryDevice(memory))) {
     version = ORT_API_VERSION;
     Alloc = [](OrtAllocator* self, std::size_t bytes) {
       return self->AllocOnStream(self, bytes, nullptr);
@@ -145,8 +149,8 @@ OrtDataTransferImpl* make_transfer() {
       .CanCopy =
           [](const OrtDataTransferImpl*, const OrtMemoryDevice* from,
              const OrtMemoryDevice* to) noexcept {
-            const std::optional<Device> source = device_of(from);
-            const std::optional<Device> target = device_of(to);
+            const std::optional<Device> source = find_device(from);
+            const std::optional<Device> target = find_device(to);
             return source && target && (source->is_gpu() || target->is_gpu());
           },
       .CopyTensors =

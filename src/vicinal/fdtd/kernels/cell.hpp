@@ -44,8 +44,9 @@ VICINAL_HOST_DEVICE void lose(Triple<Pack>& e, const Triple<Pack>& losses) {
 template <class Pack>
 VICINAL_HOST_DEVICE void advance_e(Triple<Pack>& e, const Triple<Pack>& curl,
                                    const Triple<Pack>& gains) {
-  for (int c = 0; c < 3; ++c)
+  for (int c = 0; c < 3; ++c) {
     e[c] = Pack::mad(c == 0 ? gains[c].magnitude() : gains[c], curl[c], e[c]);
+  }
 }
 
 template <class Pack>

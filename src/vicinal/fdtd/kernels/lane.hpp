@@ -164,8 +164,9 @@ class TileLane {
     });
     if (run_.writes(last.plane - 1)) {
       for (int c = 0; c < 6; ++c, field += march().field_bytes) {
-        if (has(c / 3, c % 3))
+        if (has(c / 3, c % 3)) {
           *reinterpret_cast<Pack*>(field) = c < 3 ? passing_.e[c] : passing_.h[c - 3];
+        }
       }
     }
   }
@@ -203,7 +204,8 @@ class TileLane {
   /// In a table of [plane][component].
   VICINAL_HOST_DEVICE static const std::byte* in_table(const void* table, unsigned plane,
                                                        unsigned stride) {
-    return static_cast<const std::byte*>(table) + std::uint64_t{plane} * std::uint64_t{3 * stride};
+    const unsigned plane_bytes = 3 * stride;
+    return static_cast<const std::byte*>(table) + std::uint64_t{plane} * plane_bytes;
   }
   VICINAL_HOST_DEVICE const std::byte* source(int plane) const {
     return march().from + listed(plane).start;
@@ -287,8 +289,9 @@ class TileLane {
 
   template <int Axis>
   VICINAL_HOST_DEVICE void absorb_outer(int side, const Stage& stage, Across<Pack>& differences) {
-    if (!Kind::has_outer_layers || !in_outer_layer_ || !is_in_layer(Axis, stage.plane - side))
+    if (!Kind::has_outer_layers || !in_outer_layer_ || !is_in_layer(Axis, stage.plane - side)) {
       return;
+    }
     const auto [take, keep] = decay(Axis, stage.plane - side, side);
     absorb_along(Axis, side, stage, differences,
                  {.take = Pack::all(take), .keep = Pack::all(keep)});

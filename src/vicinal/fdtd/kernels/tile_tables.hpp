@@ -23,8 +23,9 @@ struct TileTables {
 
   /// Each thread does its part, and then they must meet.
   VICINAL_HOST_DEVICE void fill(const Tile& tile, int thread) const {
-    if (thread == 0)
+    if (thread == 0) {
       memory->plane_layers_start = memory->offset_of(memory->plane_layers(tile, grid()));
+    }
     if (thread < tile.rows.count) copy_row(tile, thread);
     if (thread < tile.columns.count) copy_column(tile, thread);
     for (int p = first_plane() + thread; p <= run->end + Memory::depth; p += tile.threads()) {
@@ -50,8 +51,9 @@ struct TileTables {
   VICINAL_HOST_DEVICE int layers_before(int axis, const Strip& strip, int place) const {
     const int length = axis == 1 ? grid().rows : grid().columns;
     int count = 0;
-    for (int i = 0; i < place; ++i)
+    for (int i = 0; i < place; ++i) {
       count += grid().slots[axis][strip.index(i, length)] >= 0 ? 1 : 0;
+    }
     return count;
   }
 

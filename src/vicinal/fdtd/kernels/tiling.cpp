@@ -26,8 +26,9 @@ std::vector<Strip> cut_axis(const std::vector<std::int32_t>& slots, Rims rims, c
     while (strip.first + strip.count < end && fits(grown(strip))) strip = grown(strip);
     return strip;
   };
-  if (const Strip whole = widest({.own_end = length}, length); whole.count == length)
+  if (const Strip whole = widest({.own_end = length}, length); whole.count == length) {
     return {whole};
+  }
   if (length < rims.at_cut) return {};
 
   std::vector<Strip> strips;
@@ -47,6 +48,37 @@ Rims rims_of(const TiledAxis& axis, int rim, bool ends_in_zeros) {
   return axis.is_periodic ? Rims{rim, rim, rim} : Rims{rim, ends_in_zeros ? 0 : 1, 0};
 }
 
+struct TiledPlane {
+  const Grid& grid;
+  const std::array<TiledAxis, 3>& axes;
+  int pack_cells;
+  const BlockLimits& limits;
+};
+
+/// Of at most that many columns. It is empty if some part of the plane fits in none.
+std::vector<Tile> tiles_of(const TiledPlane& plane, int width, bool has_plane_layer) {
+  const auto column_rim = static_cast<int>(ceil_div(plane.limits.depth, plane.pack_cells)) +
+                          (plane.grid.wraps_within_pack ? 1 : 0);
+  const Rims column_rims =
+      rims_of(plane.axes[2], column_rim, plane.grid.row_cells % plane.pack_cells != 0);
+  const auto is_narrow = [width](const Strip& strip) { return strip.count <= width; };
+  std::vector<Tile> tiles;
+  for (const Strip& across : cut_axis(plane.axes[2].slots, column_rims, is_narrow)) {
+    const auto fits = [&](const Strip& rows) {
+      const Tile tile{rows, across, has_plane_layer};
+      return tile.threads() <= plane.limits.threads &&
+             plane.limits.bytes_for(tile, plane.grid) <= plane.limits.shared_bytes;
+    };
+    const auto all =
+        cut_axis(plane.axes[1].slots, rims_of(plane.axes[1], plane.limits.depth, false), fits);
+    if (all.empty()) return {};
+    for (const Strip& rows : all) tiles.push_back({rows, across, has_plane_layer});
+  }
+  // Neighbours run together, so that they find their rims in L2.
+  std::ranges::stable_sort(tiles, {}, [](const Tile& tile) { return tile.rows.first; });
+  return tiles;
+}
+
 }  // namespace
 
 Index BlockLimits::bytes_for(const Tile& tile, const Grid& grid) const {
@@ -59,27 +91,6 @@ std::optional<Tiling> Tiling::choose(const Grid& grid, const std::array<TiledAxi
                                      int pack_cells, const BlockLimits& limits, int columns) {
   const Index plane_packs = grid.psi_start[0] + 4 * grid.psi_stride[0];
   if (plane_packs * March::pack_bytes > std::numeric_limits<unsigned>::max()) return std::nullopt;
-  const auto column_rim =
-      static_cast<int>(ceil_div(limits.depth, pack_cells)) + (grid.wraps_within_pack ? 1 : 0);
-  const Rims column_rims = rims_of(axes[2], column_rim, grid.row_cells % pack_cells != 0);
-
-  const auto tiles_of = [&](int width, bool has_plane_layer) {
-    std::vector<Tile> tiles;
-    const auto is_narrow = [width](const Strip& strip) { return strip.count <= width; };
-    for (const Strip& across : cut_axis(axes[2].slots, column_rims, is_narrow)) {
-      const auto fits = [&](const Strip& rows) {
-        const Tile tile{rows, across, has_plane_layer};
-        return tile.threads() <= limits.threads &&
-               limits.bytes_for(tile, grid) <= limits.shared_bytes;
-      };
-      const auto all = cut_axis(axes[1].slots, rims_of(axes[1], limits.depth, false), fits);
-      if (all.empty()) return std::vector<Tile>();
-      for (const Strip& rows : all) tiles.push_back({rows, across, has_plane_layer});
-    }
-    // Neighbours run together, so that they find their rims in L2.
-    std::ranges::stable_sort(tiles, {}, [](const Tile& tile) { return tile.rows.first; });
-    return tiles;
-  };
 
   Tiling tiling;
   tiling.limits_ = limits;
@@ -87,9 +98,10 @@ std::optional<Tiling> Tiling::choose(const Grid& grid, const std::array<TiledAxi
     std::vector<Tile> best;
     for (int width = std::min({grid.columns, limits.threads, columns > 0 ? columns : grid.columns});
          width > 0 && (columns == 0 || best.empty()); --width) {
-      std::vector<Tile> tiles = tiles_of(width, has_plane_layer);
-      if (tiles.empty() || (!best.empty() && tiling.cost_of(best) <= tiling.cost_of(tiles)))
+      std::vector<Tile> tiles = tiles_of({grid, axes, pack_cells, limits}, width, has_plane_layer);
+      if (tiles.empty() || (!best.empty() && tiling.cost_of(best) <= tiling.cost_of(tiles))) {
         continue;
+      }
       best = std::move(tiles);
     }
     return best;

@@ -28,8 +28,9 @@ double brought_inside(const Ruler& ruler, double center, double size) {
 }
 
 Region brought_inside(const Mesh& mesh, Region part) {
-  for (int a = 0; a < 3; ++a)
+  for (int a = 0; a < 3; ++a) {
     part.center[a] = brought_inside(mesh[a], part.center[a], part.size[a]);
+  }
   return part;
 }
 
@@ -209,8 +210,9 @@ Structure::Structure(const Mesh& mesh, const Scene& scene, const std::vector<Sol
   nearby_.resize(bins_.cells());
   const double margin = length_of(widest);
   for (auto solid = solids_.rbegin(); solid != solids_.rend(); ++solid) {
-    if (!solid->vertices.empty())
+    if (!solid->vertices.empty()) {
       solid->outline = std::make_shared<Outline>(solid->vertices, margin);
+    }
     Box covered;
     for (int a = 0; a < 3; ++a) {
       const double center = solid->bounds.center[a];
@@ -304,8 +306,9 @@ Material Structure::at(int component, const Cell& cell) const {
   const auto& [region, first, added] = scene_->patch;
   if (!added) return material;
   const Box box{first, {added.shape()[1], added.shape()[2], added.shape()[3]}};
-  if (box.holds(cell))
+  if (box.holds(cell)) {
     material.epsilon += added.data<float>()[component * box.cells() + box.place(cell)];
+  }
   return material;
 }
 

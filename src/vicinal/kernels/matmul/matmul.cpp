@@ -42,8 +42,9 @@ Cost matmul_cost(const Context& context, MatmulSize size, DType factors, bool tf
   }
   if (tf32) cost.arithmetic = Arithmetic::tensor_tf32;
   if (factors == DType::bfloat16) cost.arithmetic = Arithmetic::tensor_bf16;
-  if (factors == DType::float16 || factors == DType::int8)
+  if (factors == DType::float16 || factors == DType::int8) {
     cost.arithmetic = Arithmetic::tensor_fp16;
+  }
   if (factors == DType::int8) cost.flops /= 2;  // tensor cores take bytes twice as fast
   return cost;
 }
