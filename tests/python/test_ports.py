@@ -130,7 +130,8 @@ def test_the_module_runs_a_file_as_the_command_does(tmp_path):
     first, second = (subprocess.run(command, cwd=tmp_path, capture_output=True) for _ in range(2))
     summary = json.loads(first.stdout)
     powers = np.hypot(summary["s"]["real"], summary["s"]["imag"]) ** 2
-    np.testing.assert_allclose(powers.sum(axis=1), 1, atol=0.05)
+    # The kinks of the bent guide radiate about 5%.
+    assert 0.9 < powers.sum(axis=1).min() <= powers.sum(axis=1).max() < 1
     assert {path.name for path in (tmp_path / "out").iterdir()} == set(summary["files"])
     assert second.returncode == 2
 
