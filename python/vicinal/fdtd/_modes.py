@@ -176,8 +176,8 @@ def modes(epsilon: Any, spacing: Any, wavelength: float, count: int = 1) -> list
         mode = found[number] if number < len(found) else None
         if mode is None or (mode.n_eff.real <= cladding and section.leak(mode) > MOST_AT_EDGE):
             raise InputError(
-                f"mode {number} is not guided at the wavelength {wavelength:g}: this section guides "
-                f"{number} in all; ask for fewer, or widen the guide or its cladding"
+                f"mode {number} is not guided at the wavelength {wavelength:g}: this section "
+                f"guides {number} in all; ask for fewer, or widen the guide or its cladding"
             )
     return [
         replace(
