@@ -48,11 +48,8 @@ void check_xla(const XLA_FFI_Error* error) {
 
 Tensor buffer_of(const void* given, Device device) {
   const auto& buffer = *static_cast<const XLA_FFI_Buffer*>(given);
-  const Layout layout =
-      Layout::contiguous(DType::float32, {buffer.dims, buffer.dims + buffer.rank});
-  if (layout.bytes() == 0) return Tensor::host(layout.dtype, layout.shape);
-  return {{{std::shared_ptr<void>(), static_cast<std::byte*>(buffer.data)}, layout.bytes(), device},
-          layout};
+  const Shape shape(buffer.dims, buffer.dims + buffer.rank);
+  return Tensor::borrow(buffer.data, Layout::contiguous(DType::float32, shape), device);
 }
 
 /// Its one attribute holds the numbers, and then the device's place in a list, the ranks and

@@ -9,6 +9,7 @@
 
 #include "python/native/grid_run.hpp"
 #include "vicinal/core/parallel.hpp"
+#include "vicinal/fdtd/responses.hpp"
 #include "vicinal/fdtd/scene/build.hpp"
 #include "vicinal/fdtd/scene/materials.hpp"
 #include "vicinal/fdtd/scene/read.hpp"
@@ -46,9 +47,10 @@ Tensor permittivities(const Scene& scene, const Cell& first, const Cell& size,
 /// The name, first cell, size, components and wavelengths of each DFT monitor.
 auto spectra_in(const Scene& scene) {
   std::vector<std::tuple<std::string, Cell, Cell, std::vector<int>, Numbers>> all;
+  const fdtd::Mesh mesh = make_mesh(scene);
   for (const fdtd::Detector& each : scene.detectors) {
     if (each.kind != fdtd::Detector::Kind::dft) continue;
-    const fdtd::Box box = box_of(make_mesh(scene), each);
+    const fdtd::Box box = box_of(mesh, each);
     all.emplace_back(each.name, box.first, box.size, each.components, each.wavelengths);
   }
   return all;
@@ -57,10 +59,8 @@ auto spectra_in(const Scene& scene) {
 /// Its transpose: the same structure with the opposite Bloch phases, and with a pulse of no
 /// amplitude in the place of all its light.
 Scene adjoint_of(Scene scene, const Numbers& wavelengths, double more_time) {
-  scene.time_step = time_step_of(scene, make_mesh(scene));
   for (Scene::Edge& edge : scene.edges) edge.wavevector = -edge.wavevector;
   scene.emitters = {{.amplitude = 0, .waveform = {.wavelengths = wavelengths}}};
-  scene.detectors.clear();
   if (scene.time) *scene.time += more_time;
   return scene;
 }
@@ -101,6 +101,7 @@ void bind_scene_parts(nb::module_& module) {
   using fdtd::Guide;
   nb::class_<fdtd::Ruler>(module, "Ruler")
       .def_prop_ro("edges", &fdtd::Ruler::edges)
+      .def("reach", &fdtd::Ruler::reach)
       .def_prop_ro("layer", &fdtd::Ruler::layer)
       .def_prop_ro("wavevector", &fdtd::Ruler::wavevector)
       .def_prop_ro("is_flat", &fdtd::Ruler::is_flat)
@@ -165,10 +166,15 @@ void bind_scenes(nb::module_& module) {
       .def("time_step", [](const Scene& self) { return time_step_of(self, make_mesh(self)); })
       .def("spectra", spectra_in)
       .def("permittivities", permittivities)
-      .def("with_patch",
-           [](Scene scene, const fdtd::Vector& center, const fdtd::Vector& size, const Cell& first,
-              const Tensor& added) {
-             scene.patch = {{center, size}, first, added};
+      .def(
+          "with_patch",
+          [](Scene scene, const fdtd::Vector& center, const fdtd::Vector& size, const Cell& first) {
+            scene.patch = {{center, size}, first, {}, std::make_shared<fdtd::ResponseCache>()};
+            return scene;
+          })
+      .def("patched",
+           [](Scene scene, const Tensor& added) {
+             scene.patch.added = added;
              return scene;
            })
       .def("adjoint", adjoint_of)

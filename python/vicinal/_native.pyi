@@ -258,6 +258,7 @@ class Ruler:
     is_flat: bool
     is_periodic: bool
     has_walls: bool
+    def reach(self, cell: int, is_midway: bool, /) -> list[float]: ...
 
 class Guide:
     role: str
@@ -296,8 +297,9 @@ class Scene:
         self, first: Sequence[int], size: Sequence[int], omegas: Sequence[float], /
     ) -> NDArray[Any]: ...
     def with_patch(
-        self, center: Sequence[float], size: Sequence[float], first: Sequence[int], added: Array, /
+        self, center: Sequence[float], size: Sequence[float], first: Sequence[int], /
     ) -> Scene: ...
+    def patched(self, added: Array, /) -> Scene: ...
     def adjoint(self, wavelengths: Sequence[float], more_time: float, /) -> Scene: ...
     def run(
         self,

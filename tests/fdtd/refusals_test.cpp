@@ -39,6 +39,29 @@ TEST_P(GridRefusals, AStepPastTheCourantLimit) {
   EXPECT_TRUE(refuses(solving(problem, 3), "least epsilon is 0.5"));
 }
 
+TEST(GridInFloat16, FieldsThatGrowAgainLongAfterTheyDiedEndTheRun) {
+  Context host(Device::cpu());
+  Communicator alone(host);
+  fdtd::Problem problem = vacuum({2, 2, 2}, walls, 0, 14'000);
+  // The solver looks at the fields every 256 steps, but for the first few times.
+  const auto growing_at = [&](int late_look) -> Work {
+    fdtd::Kernels kernels = emulated_kernels(host, DType::float16, Emulated::plain);
+    kernels.sweep = [](auto&&...) {};
+    kernels.largest = [late_look, look = 0](auto&&...) mutable {
+      ++look;
+      return look == 1 ? 1 : look == late_look ? 0.05F : 1e-3F;
+    };
+    return [&, kernels] { solve_with(alone, problem, kernels); };
+  };
+  EXPECT_NO_THROW(growing_at(20)());
+  try {
+    growing_at(55)();
+    ADD_FAILURE() << "the run went on";
+  } catch (const Error& error) {
+    EXPECT_TRUE(std::string(error.what()).find("had died away by step 32") != std::string::npos);
+  }
+}
+
 TEST_P(GridRefusals, AMediumThatIsNotPhysical) {
   for (const fdtd::Medium& odd : {fdtd::Medium{0}, {-2}, {std::nan("")}, {1, -1}}) {
     fdtd::Problem problem = kicked();

@@ -92,6 +92,19 @@ def test_the_gradient_across_a_bloch_boundary(device):
     assert_as_differences(Design(scene, (0.2, 0.4), device=device.type), pixels(2, 4) / 3 + 1)
 
 
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_design_keeps_nothing_of_its_last_epsilon(device, ranks):
+    scene = flat_guide(mirrors={"y": "pmc"}, background={"epsilon": 2, "conductivity": 300})
+    scene |= {"ports": None, "wavelengths": None, "shapes": [box([0, 0], [3, 0.5])]}
+    scene["sources"] = [{"kind": "dipole", "component": "ez", "center": [-1, 0], "waveform": PULSE}]
+    scene["monitors"] = [dft("spot", [1, 0.3], [0.2, 0.2], 1.55)]
+    used, new = (Design(scene, (1.03, 0.71), device=device.type, ranks=ranks) for _ in range(2))
+    before = used(pixels(6, 1))["spot"]
+    after = used(epsilon := pixels(7, 1) + 2)["spot"]
+    assert not np.allclose(before, after, rtol=0.1)
+    np.testing.assert_array_equal(after, new(epsilon)["spot"])
+
+
 def test_a_design_that_is_the_guide_changes_nothing():
     scene = flat_guide(shapes=[box([x, 0], [2, 0.5]) for x in (-1.51, 1.51)])
     design = Design(scene, (1.02, 0.5))

@@ -70,19 +70,29 @@ def test_poles_of_ones_own_mean_what_the_manual_says(device):
     np.testing.assert_allclose(found, film_powers(epsilon, 0.2, wavelengths)[0], rtol=0.005)
 
 
-# From the cited formulas.
+def test_golds_formula_gives_the_published_table():
+    """As the refractiveindex.info database lists that paper's fit."""
+    table = {0.25201: 1.1321 + 1.5836j, 0.40285: 1.4112 + 1.749j, 0.60362: 0.3553 + 2.8828j}
+    table |= {1.5424: 0.57185 + 9.6168j, 2.9938: 1.7542 + 18.725j, 6.0997: 4.9477 + 37.527j}
+    np.testing.assert_allclose(np.sqrt(gold(np.array(list(table)))), list(table.values()), 2e-4)
+
+
+# The cited papers' terms B λ² / (λ² - C²), from the same database.
+SELLMEIER = {
+    "silicon": [(10.6684293, 0.301516485), (0.0030434748, 1.13475115), (1.54133408, 1104)],
+    "silica": [(0.6961663, 0.0684043), (0.4079426, 0.1162414), (0.8974794, 9.896161)],
+    "nitride": [(3.0249, 0.1353406), (40314, 1239.842)],
+}
+
+
 @pytest.mark.parametrize(
-    ("name", "wavelength", "index"),
-    [
-        ("silicon", 1.55, 3.4777),
-        ("silicon", 2, 3.4527),
-        ("silica", 1.55, 1.4440),
-        ("silica", 0.5876, 1.4585),
-        ("nitride", 1.55, 1.9963),
-    ],
+    ("name", "wavelength"),
+    [(name, each) for name in SELLMEIER for each in (1.36, 1.55, 2.5)]
+    + [("silica", 0.4), ("nitride", 0.31), ("nitride", 5.5)],
 )
 @pytest.mark.parametrize("is_fixed", [False, True])
-def test_named_materials_have_their_published_index(name, wavelength, index, is_fixed):
+def test_named_materials_have_their_published_index(name, wavelength, is_fixed):
+    index = np.sqrt(1 + sum(b / (1 - (c / wavelength) ** 2) for b, c in SELLMEIER[name]))
     scene = {
         "size": [0.2, 0, 0],
         "resolution": 50,
@@ -91,7 +101,7 @@ def test_named_materials_have_their_published_index(name, wavelength, index, is_
         "sources": [dipole([0, 0], "ez", [wavelength])],
         "monitors": [{"kind": "epsilon", "name": "epsilon"}],
     }
-    np.testing.assert_allclose(np.sqrt(simulate(scene)["epsilon"].values), index, atol=2e-4)
+    np.testing.assert_allclose(np.sqrt(simulate(scene)["epsilon"].values), index, atol=1e-4)
 
 
 def test_a_dispersive_guide_has_its_fixed_twins_phase_and_a_longer_delay(device):

@@ -44,6 +44,7 @@ class Design:
         for guide in simulation.guides:
             if region.meets(guide.first, guide.size):
                 guide.refuse("lies in the design region; move it out")
+        self._scene = simulation.scene.with_patch(region.center, region.size, region.first)
 
         self._spectra = simulation.scene.spectra()
         self.shapes: dict[str, tuple[int, ...]] = {}
@@ -119,9 +120,7 @@ class Design:
         values = to_numpy(epsilon, "epsilon").astype(float)
         if not (np.isfinite(values) & (values > 0)).all():
             raise InputError("a design's epsilon must be positive and finite")
-        region = self._region
-        added = packed(region.spread(values), np.float32)
-        return self._simulation.scene.with_patch(region.center, region.size, region.first, added)
+        return self._scene.patched(packed(self._region.spread(values), np.float32))
 
     def _of_fields(self, run: int, cotangents: Mapping[str, Array]) -> Iterator[Spectrum]:
         """The cotangents of one run's outputs, as those of its E."""

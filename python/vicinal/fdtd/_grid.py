@@ -44,16 +44,16 @@ class Grid:
 
     def reaches(self, axis: int, component: int) -> tuple[Array, Array]:
         """The two ends of the stretch that each sample of a component of E stands for."""
-        edges, widths = self.edges[axis][:-1], self.widths[axis]
-        if axis == component:
-            return edges, edges + widths
-        before = np.roll(widths, 1) if self.rulers[axis].is_periodic else [widths[0], *widths[:-1]]
-        return edges - np.divide(before, 2), edges + widths / 2
+        ruler, cells = self.rulers[axis], range(len(self.widths[axis]))
+        low, high = np.transpose([ruler.reach(cell, axis == component) for cell in cells])
+        return low, high
 
     def volumes(self, first: Sequence[int], size: Sequence[int]) -> Array:
         """[3, x, y, z]. A flat axis counts as 1."""
 
         def lengths(axis: int, component: int) -> Array:
+            if self.rulers[axis].is_flat:
+                return np.ones(1)
             low, high = self.reaches(axis, component)
             return np.asarray((high - low)[first[axis] :][: size[axis]])
 

@@ -64,6 +64,9 @@ class Tensor {
   /// Contiguous host memory, not initialised.
   static Tensor host(DType dtype, Shape shape);
 
+  /// Of memory that its owner keeps alive, which may be null if it is empty.
+  static Tensor borrow(const void* data, Layout layout, Device device = Device::cpu());
+
   /// A host vector holding a copy of `values`.
   template <class T>
   static Tensor of(const std::vector<T>& values) {

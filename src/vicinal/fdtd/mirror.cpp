@@ -39,6 +39,7 @@ Folding::Folding(const Problem& whole, int axis) : whole_(&whole), axis_(axis), 
     };
   }
   for (Monitor& monitor : half_.monitors) monitor.box = folded(monitor.box);
+  if (whole.changing.cells() > 0) half_.changing = folded(whole.changing);
 }
 
 double Folding::parity(int component) const {

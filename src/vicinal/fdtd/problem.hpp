@@ -7,6 +7,7 @@
 #include <array>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <string_view>
 #include <vector>
 
@@ -127,6 +128,8 @@ struct Monitor {
   Shape shape(Index steps) const;
 };
 
+class ResponseCache;
+
 struct Problem {
   std::array<Axis, 3> axes;
   double dt = 0.5;
@@ -143,6 +146,9 @@ struct Problem {
   std::vector<Monitor> monitors = {};
   Cell origin = {};  ///< the cell that messages call (0, 0, 0)
   std::vector<Pole> poles = {};
+  /// Problems that share a cache differ only in their light, and in the medium within this box.
+  Box changing = {.size = {}};
+  std::shared_ptr<ResponseCache> cache = {};
 
   Cell size() const { return {axes[0].cells(), axes[1].cells(), axes[2].cells()}; }
   bool is_complex() const { return axes[0].phase != 0 || axes[1].phase != 0 || axes[2].phase != 0; }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <limits>
 #include <tuple>
 
@@ -11,24 +10,6 @@
 
 namespace vicinal::fdtd {
 namespace {
-
-Tensor zeroed(DType dtype, Index count) {
-  Tensor tensor = Tensor::host(dtype, {count});
-  std::byte* data = tensor.storage().data.get();
-  parallel_blocks(tensor.storage().bytes, 1 << 22,
-                  [&](Index begin, Index end) { std::memset(data + begin, 0, end - begin); });
-  return tensor;
-}
-
-/// Of float32 or float16.
-void put(const Tensor& tensor, Index place, double value) {
-  void* data = tensor.storage().data.get();
-  if (tensor.dtype() == DType::float32) {
-    static_cast<float*>(data)[place] = static_cast<float>(value);
-  } else {
-    static_cast<std::uint16_t*>(data)[place] = to_float16(static_cast<float>(value));
-  }
-}
 
 void set_sign(const Tensor& tensor, Index place) {
   tensor.storage().data.get()[(place + 1) * size_of(tensor.dtype()) - 1] |= std::byte{0x80};
@@ -97,86 +78,66 @@ Tables::Tables(Context& context, const Problem& problem, const SlabLayout& layou
   grid_.dt_word =
       storage == DType::float32 ? std::bit_cast<std::uint32_t>(dt) : to_float16(dt) * 0x10001U;
   grid_.is_even = true;
-  for (int a = 0; a < 3; ++a) {
-    grid_.slots[a] = static_cast<const std::int32_t*>(keep(Tensor::of(layout.slots(a))));
-    add_stretches(a);
-    if (grid_.parts > 1) add_turns(a);
-    if (grid_.poles > 0) add_fades(a);
-  }
+  for (int a = 0; a < 3; ++a) add_axis(a);
   add_poles();
-  const Tensor gains = zeroed(storage, layout.response_packs() * layout.pack_cells());
-  add_responses(gains);
-  add_sources(gains);
+  const Responses responses = responses_of(problem, layout, storage);
+  add_responses(responses);
+  add_sources(responses.gains);
   add_waveforms();
-  grid_.gains = keep(gains);
+  grid_.gains = keep(responses.gains);
 }
 
 const void* Tables::keep(const Tensor& host) {
   return kept_.emplace_back(context_->to_device(host)).storage().data.get();
 }
 
-Index Tables::index_along(int a, Index i) const {
-  const Index pack = i / layout_->pack_cells();
-  return a == 2 ? i : a == 1 ? pack : layout_->plane_index(static_cast<int>(pack));
-}
-
-// Padding and what is behind a wall get a metric of zero, which keeps H zero there.
-void Tables::add_stretches(int a) {
+template <std::size_t Count, class ValuesAt>
+const void* Tables::along_axis(int a, const ValuesAt& values_at) {
   const Index pack = layout_->pack_cells();
-  const Axis& axis = layout_->axis(a);
   const Index cells = std::ssize(layout_->slots(a)) * pack;
-  const Tensor table = zeroed(storage_, 6 * cells);
+  const Tensor table = zeroed_table(storage_, 2 * Index{Count} * cells);
   for (Index i = 0; i < cells; ++i) {
-    const Index index = index_along(a, i);
-    if (index < 0 || index >= axis.cells()) continue;
+    const Index index = a == 2   ? i
+                        : a == 1 ? i / pack
+                                 : layout_->plane_index(static_cast<int>(i / pack));
     for (const int side : {electric, magnetic}) {
-      const Stretch stretch = stretch_of(axis.grades[index][side], problem_->dt);
-      const Index place = (i / pack * 2 + side) * 3 * pack + i % pack;
-      put(table, place, stretch.metric);
-      grid_.is_even &= a == 2 || static_cast<float>(stretch.metric) == 1;
-      put(table, place + pack, stretch.take);
-      put(table, place + 2 * pack, stretch.keep);
+      const std::array<double, Count> values = values_at(index, side);
+      for (Index k = 0; k < Index{Count}; ++k) {
+        put(table, ((i / pack * 2 + side) * Index{Count} + k) * pack + i % pack, values[k]);
+      }
     }
   }
-  grid_.stretches[a] = keep(table);
+  return keep(table);
 }
 
-void Tables::add_turns(int a) {
-  const Index pack = layout_->pack_cells();
+void Tables::add_axis(int a) {
   const Axis& axis = layout_->axis(a);
-  const Index cells = std::ssize(layout_->slots(a)) * pack;
-  const Tensor table = zeroed(storage_, 4 * cells);
-  for (Index i = 0; i < cells; ++i) {
-    for (const int side : {electric, magnetic}) {
-      const bool is_end = index_along(a, i) == (side == electric ? 0 : axis.cells() - 1);
+  const auto is_inside = [&](Index index) { return index >= 0 && index < axis.cells(); };
+  grid_.slots[a] = static_cast<const std::int32_t*>(keep(Tensor::of(layout_->slots(a))));
+  // Padding and what is behind a wall get a metric of zero, which keeps H zero there.
+  grid_.stretches[a] = along_axis<3>(a, [&](Index index, int side) -> std::array<double, 3> {
+    if (!is_inside(index)) return {};
+    const Stretch stretch = stretch_of(axis.grades[index][side], problem_->dt);
+    grid_.is_even &= a == 2 || static_cast<float>(stretch.metric) == 1;
+    return {stretch.metric, stretch.take, stretch.keep};
+  });
+  if (grid_.parts > 1) {
+    grid_.turns[a] = along_axis<2>(a, [&](Index index, int side) {
+      const bool is_end = index == (side == electric ? 0 : axis.cells() - 1);
       const double phase = !is_end ? 0 : side == electric ? -axis.phase : axis.phase;
-      const Index place = (i / pack * 2 + side) * 2 * pack + i % pack;
-      put(table, place, std::cos(phase));
-      put(table, place + pack, std::sin(phase));
-    }
+      return std::array{std::cos(phase), std::sin(phase)};
+    });
   }
-  grid_.turns[a] = keep(table);
-}
-
-void Tables::add_fades(int a) {
-  const Index pack = layout_->pack_cells();
-  const Axis& axis = layout_->axis(a);
-  const Index cells = std::ssize(layout_->slots(a)) * pack;
-  const Tensor table = zeroed(storage_, 2 * cells);
-  for (Index i = 0; i < cells; ++i) {
-    const Index index = index_along(a, i);
-    if (index < 0 || index >= axis.cells()) continue;
-    for (const int half : {0, 1}) {
-      put(table, (i / pack * 2 + half) * pack + i % pack,
-          std::exp(-axis.grades[index][half].fading * problem_->dt));
-    }
-  }
-  grid_.fades[a] = keep(table);
+  if (grid_.poles == 0) return;
+  grid_.fades[a] = along_axis<1>(a, [&](Index index, int half) {
+    return std::array{is_inside(index) ? std::exp(-axis.grades[index][half].fading * problem_->dt)
+                                       : 0};
+  });
 }
 
 void Tables::add_poles() {
   const Index pack = layout_->pack_cells();
-  const Tensor table = zeroed(storage_, 2 * pack * grid_.poles);
+  const Tensor table = zeroed_table(storage_, 2 * pack * grid_.poles);
   for (Index i = 0; i < pack * grid_.poles; ++i) {
     const PoleStep step = step_of(problem_->poles[i / pack], problem_->dt);
     const Index place = i / pack * 2 * pack + i % pack;
@@ -186,49 +147,19 @@ void Tables::add_poles() {
   grid_.pole_steps = keep(table);
 }
 
-void Tables::add_responses(const Tensor& gains) {
+void Tables::add_responses(const Responses& responses) {
+  using Line = Responses::Line;
+  const std::vector<Line>& lines = responses.lines;
   const Index pack = layout_->pack_cells();
-  const Index lines = Index{3} * grid_.planes * grid_.rows;
-  const Tensor losses = zeroed(storage_, gains.size());
-  const Tensor drives = zeroed(storage_, gains.size() * grid_.poles);
-  const Tensor row_losses = zeroed(storage_, lines * pack);
-  std::vector<double> least(lines, std::numeric_limits<double>::infinity());
-  std::vector<char> is_uneven(lines);
-  std::vector<char> is_lossy(lines);
-
-  const auto fill_line = [&](Index line) {
-    const Index field = line / grid_.rows;
-    const auto row = static_cast<int>(line % grid_.rows);
-    const Index index = layout_->plane_index(static_cast<int>(field / 3));
-    if (!is_live(grid_.polarization, electric, static_cast<int>(field % 3))) return;
-    const Index start = (field * grid_.field_stride + grid_.place(row, 0)) * pack;
-    const auto component = static_cast<int>((field + layout_->turn()) % 3);
-    double row_loss = -1;
-    for (Index i = 0; index >= 0 && i < grid_.row_cells; ++i) {
-      const Response response = response_at(*problem_, component, layout_->cell(index, row, i));
-      least[line] = std::min(least[line], response.epsilon);
-      if (response.gain == 0) continue;
-      put(gains, start + i, response.gain);
-      put(losses, start + i, response.loss);
-      for (Index p = 0; p < grid_.poles; ++p) {
-        const Index later_fields = 3 * (field / 3 * (grid_.poles - 1) + p);
-        put(drives, start + later_fields * grid_.field_stride * pack + i, response.drives[p] / 2);
-      }
-      if (row_loss >= 0 && row_loss != response.loss) is_uneven[line] = 1;
-      row_loss = response.loss;
-    }
-    is_lossy[line] = row_loss > 0 ? 1 : 0;
-    for (Index i = 0; i < pack; ++i) put(row_losses, line * pack + i, std::max(row_loss, 0.0));
-  };
-  parallel_attempts(lines, rows_per_block(grid_.row_cells), [&](Index begin, Index end) {
-    for (Index line = begin; line < end; ++line) fill_line(line);
-  });
-
-  least_epsilon_ = std::ranges::min(least);
-  const bool by_cell = std::ranges::max(is_uneven) != 0;
-  grid_.has_losses = by_cell || std::ranges::max(is_lossy) != 0;
-  grid_.drives = keep(drives);
-  grid_.losses = keep(by_cell ? losses : row_losses);
+  const Tensor row_losses = zeroed_table(storage_, std::ssize(lines) * pack);
+  for (Index i = 0, count = row_losses.size(); i < count; ++i) {
+    if (lines[i / pack].loss > 0) put(row_losses, i, lines[i / pack].loss);
+  }
+  least_epsilon_ = std::ranges::min(lines, {}, &Line::least_epsilon).least_epsilon;
+  const bool by_cell = std::ranges::any_of(lines, &Line::is_uneven);
+  grid_.has_losses = by_cell || std::ranges::max(lines, {}, &Line::loss).loss > 0;
+  grid_.drives = keep(responses.drives);
+  grid_.losses = keep(by_cell ? responses.losses : row_losses);
   grid_.loss_stride = by_cell ? grid_.field_stride : grid_.rows;
   grid_.loss_columns = by_cell ? grid_.columns : 1;
 }
@@ -242,7 +173,7 @@ void Tables::add_sources(const Tensor& gains) {
     throw MemoryError("the sources cover more than 2^30 cells of one rank; use more ranks");
   }
   std::ranges::stable_sort(list, {}, &PlacedInjection::key);
-  const Tensor firsts = zeroed(DType::int32, grid_.planes * grid_.field_stride);
+  const Tensor firsts = zeroed_table(DType::int32, grid_.planes * grid_.field_stride);
   sources_by_row_.resize(grid_.rows);
   std::vector<Injection> injections;
   std::vector<float> strengths;
@@ -277,7 +208,7 @@ void Tables::add_waveforms() {
   for (const auto& waveform : problem_->waveforms) {
     grid_.waveform_steps = std::max(grid_.waveform_steps, std::ssize(waveform));
   }
-  const Tensor table = zeroed(DType::float32, grid_.waveform_steps * count);
+  const Tensor table = zeroed_table(DType::float32, grid_.waveform_steps * count);
   for (Index w = 0; w < count; ++w) {
     for (Index step = 0; const float value : problem_->waveforms[w]) {
       put(table, count * step++ + w, value);

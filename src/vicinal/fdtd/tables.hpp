@@ -2,7 +2,7 @@
 #pragma once
 
 #include "vicinal/core/context.hpp"
-#include "vicinal/fdtd/layout.hpp"
+#include "vicinal/fdtd/responses.hpp"
 
 namespace vicinal::fdtd {
 
@@ -20,13 +20,13 @@ class Tables {
 
  private:
   const void* keep(const Tensor& host);
-  /// On the problem's axis, of cell i of a table that has a pack for each of the slab's indices.
-  Index index_along(int a, Index i) const;
-  void add_stretches(int a);
-  void add_turns(int a);
-  void add_fades(int a);
+  /// A table with so many packs for each side of each of the slab's indices along an axis.
+  /// `values_at(index, side)` takes the problem's index, which may lie outside it.
+  template <std::size_t Count, class ValuesAt>
+  const void* along_axis(int a, const ValuesAt& values_at);
+  void add_axis(int a);
   void add_poles();
-  void add_responses(const Tensor& gains);
+  void add_responses(const Responses& responses);
   void add_sources(const Tensor& gains);
   void add_waveforms();
 

@@ -34,7 +34,7 @@ void Kernel::compute(Ort::KernelContext call) {
       throw Error("Vicinal and ONNX Runtime differ on the type of " + model_.outputs()[made].name);
     }
     ++made;
-    return borrowed(output.GetTensorMutableRawData(), layout, device);
+    return Tensor::borrow(output.GetTensorMutableRawData(), layout, device);
   });
 }
 

@@ -170,21 +170,14 @@ void finish_stream(Device device, void* stream) {
   with_context(device, stream, [](Context& context) { context.synchronize(); });
 }
 
-Tensor borrowed(const void* data, Layout layout, Device device) {
-  const Index bytes = layout.bytes();
-  if (bytes == 0) return Tensor::host(layout.dtype, layout.shape);
-  auto* first = static_cast<std::byte*>(const_cast<void*>(data));
-  return {{{std::shared_ptr<void>(), first}, bytes, device}, std::move(layout)};
-}
-
 Tensor borrowed(const Ort::ConstValue& value) {
   const Ort::TensorTypeAndShapeInfo form = value.GetTensorTypeAndShapeInfo();
   const std::optional<DType> dtype = imported::dtype_of_onnx(form.GetElementType());
   if (!dtype) {
     throw InputError("Vicinal lacks " + imported::describe_onnx_type(form.GetElementType()));
   }
-  return borrowed(value.GetTensorRawData(), Layout::contiguous(*dtype, form.GetShape()),
-                  device_of(value));
+  return Tensor::borrow(value.GetTensorRawData(), Layout::contiguous(*dtype, form.GetShape()),
+                        device_of(value));
 }
 
 }  // namespace vicinal::ort

@@ -21,8 +21,7 @@ void release(OrtAllocator* allocator);
 /// Waits for another provider's cudaStream_t, unless that is null.
 void finish_stream(Device device, void* stream);
 
-/// Views of memory that the runtime owns.
-Tensor borrowed(const void* data, Layout layout, Device device);
+/// A view of memory that the runtime owns.
 Tensor borrowed(const Ort::ConstValue& value);
 
 }  // namespace vicinal::ort

@@ -26,11 +26,6 @@ struct Settings {
   bool tunes = false;
 };
 
-Storage borrowed(const void* data, std::size_t bytes) {
-  auto* first = static_cast<std::byte*>(const_cast<void*>(data));
-  return {{std::shared_ptr<void>(), first}, static_cast<Index>(bytes), Device::cpu()};
-}
-
 DType dtype_of(const ov::element::Type& type) {
   if (const auto dtype = imported::openvino::dtype_named(type.get_type_name())) return *dtype;
   throw InputError("Vicinal lacks the type " + type.get_type_name());
@@ -39,8 +34,8 @@ DType dtype_of(const ov::element::Type& type) {
 Tensor borrowed(const ov::Tensor& tensor) {
   const DType dtype = dtype_of(tensor.get_element_type());
   const Shape shape(tensor.get_shape().begin(), tensor.get_shape().end());
-  if (tensor.get_size() == 0) return Tensor::host(dtype, shape);
-  return {borrowed(tensor.data(), tensor.get_byte_size()), Layout::contiguous(dtype, shape)};
+  return Tensor::borrow(tensor.get_size() == 0 ? nullptr : tensor.data(),
+                        Layout::contiguous(dtype, shape));
 }
 
 /// OpenVINO narrows some types on its way to the op, so each input takes any, and is converted.
@@ -116,7 +111,9 @@ class Subgraph final : public ov::op::Op {
   Storage file(std::size_t input) const {
     const auto constant = ov::as_type_ptr<ov::op::v0::Constant>(get_input_node_shared_ptr(input));
     if (!constant) throw InputError("the first two inputs of a VicinalSubgraph must be constants");
-    return borrowed(constant->get_data_ptr(), constant->get_byte_size());
+    const Shape bytes{static_cast<Index>(constant->get_byte_size())};
+    return Tensor::borrow(constant->get_data_ptr(), Layout::contiguous(DType::uint8, bytes))
+        .storage();
   }
 
   std::shared_ptr<CompiledModel> compiled() const {

@@ -241,6 +241,10 @@ Problem build_problem(const Scene& scene, const Mesh& mesh, const Structure& str
     for (float& strength : strengths) strength *= static_cast<float>(1 / (resolution * resolution));
     return Medium{epsilon, conductivity * loss_per_siemens / (epsilon * resolution), strengths};
   };
+  if (scene.patch.added) {
+    problem.changing = scene.patch.cells();
+    problem.cache = scene.patch.cache;
+  }
   for (const Emitter& emitter : scene.emitters) {
     Source source = source_of(emitter, mesh, resolution);
     source.waveform = number_of(sample_waveform(emitter.waveform, dt, problem.steps), problem);

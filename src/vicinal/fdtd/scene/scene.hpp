@@ -81,7 +81,10 @@ struct Tap {
 struct Patch {
   Region region;
   Cell first = {};
-  Tensor added;  ///< float32, as [component, x, y, z]
+  Tensor added;                          ///< float32, as [component, x, y, z]
+  std::shared_ptr<ResponseCache> cache;  ///< of all the other cells
+
+  Box cells() const { return {first, {added.shape()[1], added.shape()[2], added.shape()[3]}}; }
 };
 
 /// A cut across a waveguide, with one of its modes. The Python package solves for that, and puts

@@ -303,11 +303,10 @@ Material Structure::average(int component, const std::vector<const Solid*>& cutt
 
 Material Structure::at(int component, const Cell& cell) const {
   Material material = of_shapes(component, cell);
-  const auto& [region, first, added] = scene_->patch;
-  if (!added) return material;
-  const Box box{first, {added.shape()[1], added.shape()[2], added.shape()[3]}};
-  if (box.holds(cell)) {
-    material.epsilon += added.data<float>()[component * box.cells() + box.place(cell)];
+  const Patch& patch = scene_->patch;
+  if (!patch.added) return material;
+  if (const Box box = patch.cells(); box.holds(cell)) {
+    material.epsilon += patch.added.data<float>()[component * box.cells() + box.place(cell)];
   }
   return material;
 }
