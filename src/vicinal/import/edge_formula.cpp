@@ -203,16 +203,17 @@ Value EdgeFormula::loaded(Expr load, Expr channel) {
   const Place& place = sketch_.place();
   const Shape& shape = sketch_.shape();
   Kernel& kernel = sketch_.kernel();
-  if (const auto* sum = origin_of<PlainSum>(sketch_, load)) {
-    if (sum->steps != shape[2] || varies_with(load.a(), channel)) return {};
+  if (const auto* sum = origin_of<Fold>(sketch_, load)) {
+    if (!sum->is_plain_sum || sum->loop.steps != shape[2] || varies_with(load.a(), channel))
+      return {};
     return on_edges(sum->at(kernel, load.a()), channel);
   }
-  constexpr Index most_features = 16;
-  const auto* made = origin_of<PlainProduct>(sketch_, load);
+  const auto* made = origin_of<Product>(sketch_, load);
   const Index width = shape[1] * shape[2];
   const Expr column = place[1] * shape[2] + channel;
-  if (made == nullptr || made->left.shape()[0] != shape[0] || made->right.shape()[1] != width ||
-      made->right.shape()[0] > most_features || load.a() != place[0] * width + column) {
+  if (made == nullptr || made->left.rank() != 2 || made->left.shape()[0] != shape[0] ||
+      made->right.shape()[1] != width || made->right.shape()[0] > most_features ||
+      load.a() != place[0] * width + column) {
     return {};
   }
   const auto matrix = [&](const Array& array, ir::Rows rows) {

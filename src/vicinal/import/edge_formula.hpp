@@ -12,6 +12,9 @@ namespace vicinal::imported {
 /// It sees through what earlier layers stored for each edge, and nothing then runs those.
 class EdgeFormula {
  public:
+  /// Of an edge, that a region maps linearly.
+  static constexpr Index most_features = 16;
+
   /// `updates` are the scatter's, as [edge, head, channel].
   EdgeFormula(const Scatter& scatter, const Array& updates);
 

@@ -21,8 +21,9 @@ struct LinearEpilogue {
   Array applied_to(const Array& y) const;
 };
 
-/// The origin of a product of two matrices. The epilogue's factors are in the right one.
-struct PlainProduct {
+/// The origin of a product of two matrices, or of two batches along one axis. The epilogue's
+/// factors are in the right one.
+struct Product {
   Array left;
   Array right;
   LinearEpilogue epilogue;

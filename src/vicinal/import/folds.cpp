@@ -17,9 +17,8 @@ class PendingFormula final : public Pending, public std::enable_shared_from_this
 
   /// Of the element that it is writing.
   Expr position() {
-    const Index width = loop_.is_written ? loop_.steps : 1;
-    const Expr item = kernel_.counter(Code::item, count_of(shape_) / width);
-    return loop_.is_written ? item * width + kernel_.counter(Code::step, width) : item;
+    const Expr item = kernel_.counter(Code::item, items());
+    return loop_.is_written ? item * loop_.steps + kernel_.counter(Code::step, loop_.steps) : item;
   }
 
   static SharedMemory finish(const std::shared_ptr<PendingFormula>& made, Expr value, DType held) {
@@ -35,18 +34,16 @@ class PendingFormula final : public Pending, public std::enable_shared_from_this
       return each.code == Code::total &&
              (each.b != ir::no_operand || static_cast<Join>(each.bits) != Join::sum);
     };
-    if (made.stage == nullptr || loop_.is_written ||
-        std::ranges::any_of(kernel_.code(), is_other_total)) {
-      return made;
-    }
-    const auto at = [whole = shared_from_this()](Kernel& other, Expr position) {
+    if (made.stage == nullptr) return made;
+    const auto at = [whole = shared_from_this()](Kernel& other, Expr item) {
       Substitutions bound;
       for (const Expr part : Sketch::parts_of(whole->value_)) {
-        if (part.made().code == Code::item) bound[part.place] = position;
+        if (part.made().code == Code::item) bound[part.place] = item;
       }
       return other.copy(whole->value_, bound);
     };
-    made.stage->set_origin(made.value, PlainSum{loop_.steps, at});
+    const bool is_plain = !loop_.is_written && std::ranges::none_of(kernel_.code(), is_other_total);
+    made.stage->set_origin(made.value, Fold{name_, loop_, items(), is_plain, at});
     return made;
   }
 
@@ -75,6 +72,8 @@ class PendingFormula final : public Pending, public std::enable_shared_from_this
   }
 
  private:
+  Index items() const { return count_of(shape_) / (loop_.is_written ? loop_.steps : 1); }
+
   static bool is_one_to_one(const View& view, const Shape& shape) {
     Axes order = axes_from(0, std::ssize(shape));
     std::ranges::sort(order, {}, [&](Index axis) { return view.strides[axis]; });

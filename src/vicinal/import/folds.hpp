@@ -13,10 +13,13 @@ struct Steps {
   DType held = DType::float32;  ///< what a result of float32 is stored as
 };
 
-/// The origin of a fold that only sums, over a fixed number of steps.
-struct PlainSum {
-  Index steps;
-  std::function<Expr(Kernel&, Expr position)> at;
+/// The origin of what a formula with totals has stored.
+struct Fold {
+  std::string name;
+  ir::Loop loop;
+  Index items;
+  bool is_plain_sum;  ///< an element to an item, and only sums over a fixed number of steps
+  std::function<Expr(Kernel&, Expr item)> at;
 };
 
 /// Each element joins `term` over its steps. The functions are called before it returns.

@@ -46,6 +46,8 @@ struct Memory {
   ir::Operand form;
   Buffer held;
   std::shared_ptr<const Pending> pending = {};
+  /// It leads to more than one scatter, or past one. A scatter does not make it again.
+  bool has_other_uses = false;
 
   Stage* stage() const { return held.stage; }
   /// Runs what is pending.

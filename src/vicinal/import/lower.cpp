@@ -1,5 +1,6 @@
 // Goes through a network's layers, and decides which of their results to store.
 #include <algorithm>
+#include <ranges>
 
 #include <fmt/format.h>
 
@@ -14,16 +15,48 @@ const Rule* find_rule(const Layer& layer) {
   return layer.rule != nullptr ? layer.rule : rule_in(rule_families(), layer.type);
 }
 
+bool reads_only_shape(const Layer& layer) {
+  return layer.type == "Shape" || layer.type == "Size";
+}
+
 /// Those that read elements, and not only a shape.
 std::map<std::string, int> count_readers(const Network& network) {
   std::map<std::string, int> readers;
   for (const Port& output : network.outputs) ++readers[output.name];
   for (const Layer& layer : network.layers) {
-    if (layer.type == "Shape" || layer.type == "Size") continue;
+    if (reads_only_shape(layer)) continue;
     const std::vector<std::string> names = layer.reads();
     for (const std::string& name : std::set(names.begin(), names.end())) ++readers[name];
   }
   return readers;
+}
+
+/// The values that lead to two scatters, or to one and past it to an output.
+std::set<std::string> values_of_several_uses(const Network& network) {
+  const auto is_scatter = [](const Layer& layer) { return layer.type.starts_with("Scatter"); };
+  if (std::ranges::none_of(network.layers, is_scatter)) return {};
+  // The first two that each value leads to. Null stands for the outputs.
+  std::map<std::string, std::set<const Layer*>> ends;
+  for (const Port& output : network.outputs) ends[output.name] = {nullptr};
+  for (const Layer& layer : std::views::reverse(network.layers)) {
+    if (reads_only_shape(layer)) continue;
+    std::set<const Layer*> own;
+    for (const std::string& name : layer.outputs) own.insert(ends[name].begin(), ends[name].end());
+    if (is_scatter(layer)) own = {&layer};
+    for (const std::string& name : layer.reads()) {
+      if (!name.empty() && ends[name].size() < 2) ends[name].insert(own.begin(), own.end());
+    }
+  }
+  std::set<std::string> names;
+  for (const auto& [name, all] : ends) {
+    if (all.size() > 1) names.insert(name);
+  }
+  return names;
+}
+
+void mark_other_uses(const Array& array) {
+  const Sketch sketch(array);
+  for (const Expr load : sketch.loads()) sketch.memory_of(load)->has_other_uses = true;
 }
 
 /// So that a result is the same whether it is stored or fused into its readers.
@@ -60,6 +93,7 @@ class Scope {
     for (std::size_t i = 0; i < inputs.size(); ++i) values_[network.inputs[i].name] = inputs[i];
     for (const auto& [name, weight] : network.weights) values_[name] = Array(weight);
     std::map<std::string, int> readers = count_readers(network);
+    shared_ = values_of_several_uses(network);
     for (const Layer& layer : network.layers) {
       try {
         run_layer(layer, readers);
@@ -107,6 +141,7 @@ class Scope {
       } else {
         store_if_it_pays(result, readers[layer.outputs[i]]);
       }
+      if (shared_.contains(layer.outputs[i])) mark_other_uses(result);
     }
   }
 
@@ -115,6 +150,7 @@ class Scope {
   const Scope* outer_;
   std::map<std::string, Array> values_;
   std::map<std::string, Quantized> sources_;
+  std::set<std::string> shared_;
 };
 
 }  // namespace

@@ -161,9 +161,11 @@ Array library_product(const Array& left, const Array& right, MatmulSize size) {
     const Array weights = epilogue.factors ? widened(columns) * epilogue.factors : columns;
     const Buffer made =
         multiply(first, second ? *second : BlasFactor(weights, dtype), shape, size, epilogue);
-    if (is_plain && made.stage != nullptr) {
-      made.stage->set_origin(made.value, PlainProduct{left, as_matrix(weights, 2), epilogue});
-    }
+    if (made.stage == nullptr) return made;
+    made.stage->set_origin(
+        made.value, is_plain
+                        ? Product{left, as_matrix(weights, 2), epilogue}
+                        : Product{left.reshape({count, size.rows, size.depth}), weights, epilogue});
     return made;
   };
   return {
