@@ -12,7 +12,7 @@ namespace {
 /// Puts the edges' features in the graph's order, or drops them unless the output `holds` them.
 void settle_edge_features(Dataset& data, bool holds, Session& session) {
   if (data.listed && data.edge_features) {
-    data.edge_features = place_edge_features(data.graph, data.listed->view(), data.edge_features);
+    place_edge_features(data, data.graph, data.listed->view());
   }
   data.listed.reset();
   if (data.edge_features && !holds) {

@@ -94,8 +94,7 @@ Workload workload_of(const Dataset& data, const TrainOptions& options, Precision
       data.split && data.level == Level::nodes ? nodes - count_part(data.split, Part::none) : nodes;
   Workload workload{
       architecture_of(options, data.features ? data.features->columns() : options.hidden,
-                      data.labels ? data.classes : options.hidden,
-                      data.edge_features ? data.edge_features.columns() : 0),
+                      data.labels ? data.classes : options.hidden, width_of(data.edge_features)),
       storage_of(precision), training_form(options, data.task), in_split};
   if (nodes > 0 && are_few(in_split, nodes)) workload.training->training_hops = 0;
   workload.has_constant_features = options.dropout == 0;

@@ -205,7 +205,7 @@ Report run(const BenchEpochCommand& command, Session& session) {
     Dataset data = load_for_training(name, command.scale, session);
     if (command.every > 1) data.split = train_on_all(data.labels, command.every);
     if (command.edge_width > 0) {
-      data.edge_features = random_features(data.graph.edges(), command.edge_width);
+      data.edge_features = Features(random_features(data.graph.edges(), command.edge_width));
     }
     for (const BenchModel& model : models) {
       auto [row, ran_on, steps] = time_epoch(session, data, name, model, command.steps);

@@ -182,7 +182,8 @@ Dataset dataset_from(const Data& data, const DatasetOptions& options) {
   if (edge_rows) {
     const auto& [sources, targets, rows] = *edge_rows;
     dataset.edge_features = place_edge_features(
-        dataset.graph, {sources.span<const NodeId>(), targets.span<const NodeId>()}, rows);
+        dataset.graph, {sources.span<const NodeId>(), targets.span<const NodeId>()},
+        Features(rows));
   }
   if (options.task == Task::link) {
     dataset.level = Level::edges;

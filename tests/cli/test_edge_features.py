@@ -1,10 +1,13 @@
 """Features stay with their edges, whatever file holds them."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 from pyg_network import load
+from safetensors import safe_open
 from support.tables import NODES, predicted, save, shuffled
 
 import vicinal as library
@@ -103,6 +106,36 @@ def test_a_run_resumes_to_the_bit_and_only_on_the_same_features(vicinal, tmp_pat
     assert whole.read_bytes() == parts.read_bytes()
     save(tmp_path / "data", edges=edges.assign(risk=1 - edges.risk))
     assert "edge features" in vicinal.refuses(*train, tmp_path / "parts", "--epochs", 9, "--resume")
+
+
+def with_gaps(edges):
+    return edges.assign(amount=edges.amount.mask(edges.index % 3 == 0))
+
+
+@pytest.mark.parametrize("labelled", ["nodes", "edges"])
+def test_repeats_with_gaps_are_read_again_as_training_saw_them(cpu, tmp_path, payments, labelled):
+    nodes, edges = payments[0], with_gaps(payments[1])
+    if labelled == "edges":
+        edges = pd.concat([edges, edges.assign(amount=edges.amount.shift(1))])
+        data = save(tmp_path / "data", edges=edges.assign(label=edges.target % 2))
+    else:
+        data = save(tmp_path / "data", nodes, edges=edges)
+    train = "train", data, "--model", "gine", "--undirected", "--out"
+    cpu(*train, tmp_path / "whole", "--epochs", 4)
+    cpu(*train, tmp_path / "parts", "--epochs", 2)
+    cpu(*train, tmp_path / "parts", "--epochs", 4, "--resume")
+    whole, parts = (tmp_path / run / "model.safetensors" for run in ("whole", "parts"))
+    assert whole.read_bytes() == parts.read_bytes()
+
+
+def test_a_gap_among_merged_repeats_gets_the_mean_of_the_others(cpu, tmp_path, payments):
+    nodes, edges = payments
+    edges = edges[edges.source < edges.target].drop_duplicates(["source", "target"])
+    edges = pd.concat([edges.assign(amount=7.0), edges[::2].assign(amount=np.nan)])
+    data, run = save(tmp_path / "data", nodes, edges=edges), tmp_path / "run"
+    cpu("train", data, *GINE, "--undirected", "--out", run)
+    with safe_open(run / "model.safetensors", "np") as model:
+        assert json.loads(model.metadata()["schema"])["edge_features"][0]["fill"] == [7]
 
 
 def test_what_does_not_fit_is_named_and_troubles_no_other_model(cpu, tmp_path, payments):

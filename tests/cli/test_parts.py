@@ -136,6 +136,127 @@ def test_a_name_in_the_last_part_makes_all_ids_names(cpu, tables, tmp_path):
     assert runs[0] == runs[1]
 
 
+def with_edge_features(edges):
+    random = np.random.default_rng(1)
+    amounts = pd.Series(random.normal(500, 100, len(edges)).round(2), edges.index)
+    channels = random.choice(["web", "shop", "phone"], len(edges))
+    return edges.assign(channel=channels, amount=amounts.where(amounts < 650))
+
+
+def save_kind(kind, folder, nodes, edges):
+    """Gives what `train` needs beside the folder."""
+    nodes, edges = nodes.iloc[:, [0, 1, 2, 8, 9]], edges[["source", "target"]].iloc[: EDGES // 2]
+    named = with_names(shuffled(nodes), "id"), with_names(edges, "source", "target")
+    unlabelled = nodes.drop(columns="label")
+    relations = np.array(["likes", "buys", "sees"])[edges["source"] % 3]
+    if kind.startswith("sparse"):
+        save(folder, labels=nodes[["id", "label"]], edges=edges)
+        matrix = scipy.sparse.random_array((NODES, 300), density=0.01, random_state=0)
+        save_matrix = scipy.io.mmwrite if kind == "sparse mtx" else scipy.sparse.save_npz
+        save_matrix(folder / f"features.{kind[-3:]}", matrix)
+        return ["--ignore-columns", 7]
+    if kind == "edge features":
+        save(folder, named[0], edges=with_edge_features(named[1]))
+        return ["--model", "gine", "--undirected"]
+    if kind == "array of edge features":
+        save(folder, nodes, edges=edges.to_numpy(), edge_features=edges.to_numpy() % 7 * 1.5)
+        return ["--model", "transformer"]
+    if kind == "links":
+        save(folder, features=named[0].drop(columns="label"), edges=named[1])
+        return ["--task", "link", "--undirected", "--metric", "roc-auc"]
+    if kind == "labels on edges":
+        labelled = with_edge_features(edges).assign(label=edges["target"] % 2, time=edges.index)
+        save(folder, features=unlabelled, edges=labelled)
+        return ["--time-column", "time"]
+    if kind == "relations":
+        save(folder, nodes, edges=edges.assign(relation=relations))
+        return []
+    if kind == "rgcn without relations":
+        save(folder, nodes, edges=edges)
+        return ["--model", "rgcn"]
+    if kind == "triples":
+        folder.mkdir()
+        triples = with_names(edges % 500, "source", "target").assign(relation=relations)
+        for part, rows in (
+            ("train", slice(200, None)),
+            ("valid", slice(100)),
+            ("test", slice(100, 200)),
+        ):
+            own = triples[["source", "relation", "target"]].iloc[rows]
+            own.to_csv(folder / f"{part}.txt", sep="\t", header=False, index=False)
+        return ["--hidden", 8]
+    if kind.startswith("types"):
+        bought = named[1].assign(target=edges["target"] % 999)
+        if kind == "types with labels on edges":
+            bought = with_edge_features(bought).assign(label=edges["source"] % 2)
+        folder.mkdir()
+        save(folder / "nodes", user=named[0] if kind == "types" else named[0].drop(columns="label"))
+        save(folder / "edges", user__buys__item=bought, user__knows__user=named[1].iloc[::2])
+        return ["--model", "hgt"] if kind == "types" else []
+    within = edges.assign(target=edges["source"] // 100 * 100 + edges["target"] % 100)
+    graphs = pd.DataFrame({"graph": range(NODES // 100)}).assign(label=lambda it: it.index % 2)
+    if kind == "graphs":
+        members = unlabelled.assign(graph=nodes["id"] // 100)
+        save(folder, edges=with_edge_features(within), graphs=graphs)
+        members.to_csv(folder / "nodes.csv", index=False)
+    else:
+        folder.mkdir()
+        files = {"A": within + 1, "graph_indicator": nodes["id"] // 100 + 1}
+        files |= {"graph_labels": graphs["label"], "node_labels": nodes["id"] % 5}
+        for name, table in (files | {"edge_labels": within["source"] % 3}).items():
+            table.to_csv(folder / f"TU_{name}.txt", header=False, index=False)
+    return ["--model", "gine"]
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        *("sparse mtx", "sparse npz", "edge features", "array of edge features"),
+        *("links", "labels on edges", "relations", "rgcn without relations", "triples"),
+        *("types", "types with labels on edges", "graphs", "TUDataset"),
+    ],
+)
+def test_each_kind_of_data_set_trains_resumes_and_predicts_alike(cpu, tables, tmp_path, kind):
+    options = ["--hidden", 8] * (kind != "triples") + ["--exchange", "pipelined"]
+    options += save_kind(kind, data := tmp_path / "data", *tables)
+    found = []
+    for way in "threads", "mpi":
+        command, run = cpu.on(3, way), tmp_path / way
+        report = command("train", data, "--epochs", 1, "--out", run, *options)
+        asked = ["--embeddings"] * (kind in ("links", "triples"))
+        words = "--checkpoint", run, "--out", run / "out.npy", "--exchange", "pipelined", *asked
+        command("predict", data, *words)
+        found.append((report["train_loss"], np.load(run / "out.npy")))
+    assert found[0][0] == found[1][0]
+    np.testing.assert_array_equal(found[0][1], found[1][1])
+    cpu("train", data, "--epochs", 1, "--out", tmp_path / "mpi", "--resume", *options)
+
+
+@pytest.mark.parametrize("kind", ["sparse mtx", "edge features"])
+def test_so_do_those_once_they_are_converted(cpu, tables, tmp_path, kind):
+    options = save_kind(kind, tmp_path / "data", *tables)
+    cpu("convert", tmp_path / "data", data := tmp_path / "stored")
+    runs = [trained(cpu.on(3, way), data, tmp_path / way, *options) for way in ("threads", "mpi")]
+    assert runs[0] == runs[1]
+
+
+@pytest.mark.parametrize("kind", ["types", "graphs", "array of edge features"])
+def test_a_fault_in_those_is_told_as_one_process_tells_it(cpu, tables, tmp_path, kind):
+    options = save_kind(kind, data := tmp_path / "data", *tables)
+    if kind == "array of edge features":
+        rows = np.load(data / "edge_features.npy")
+        rows[[len(rows) // 2, -1]] = np.nan
+        np.save(data / "edge_features.npy", rows)
+    else:
+        path = data / ("edges.csv" if kind == "graphs" else "edges/user__buys__item.csv")
+        edges = pd.read_csv(path)
+        edges.loc[[len(edges) // 2, len(edges) - 1], "source"] = 5 if kind == "graphs" else "gone"
+        edges.to_csv(path, index=False)
+    alone = cpu.refuses("train", data, *options)
+    told = cpu.on(3, "mpi").refuses("train", data, *options)
+    assert told == alone.replace(": ", ": rank 0: ", 1)
+
+
 @pytest.mark.parametrize("fault", ["edges", "features", "row order", "ids"])
 def test_the_first_fault_is_told_as_one_process_tells_it(cpu, tables, tmp_path, fault):
     nodes, edges = (table.copy() for table in tables)

@@ -52,7 +52,7 @@ TEST_P(PrunedTraining, EveryModelLearnsAndScoresAsOnAllRows) {
     SCOPED_TRACE(testing::Message() << type->name << ", seed " << seed);
     Dataset data = seldom_labelled(300, 40);
     data.graph = random_graph({.nodes = 300, .edges = 700, .weighted = coin(0)}, seed);
-    if (coin(1)) data.edge_features = random_matrix(700, 3, seed);
+    if (coin(1)) data.edge_features = Features(random_matrix(700, 3, seed));
     ModelRequest request{type, {.layers = type->least_layers + key[2].below(4), .lr = 1e-3}};
     if (coin(3)) request.settings.dropout = 0;
     if (type->defaults.aggregator) {

@@ -20,7 +20,7 @@ struct RandomCase {
     const auto coin = [&](int toss) { return key[toss].below(2) == 0; };
     const ModelType* type = built_in_models()[seed % built_in_models().size()];
     data.graph = random_graph({.nodes = 300, .edges = 700, .weighted = coin(0)}, seed);
-    if (coin(1)) data.edge_features = random_matrix(700, 3, seed);
+    if (coin(1)) data.edge_features = Features(random_matrix(700, 3, seed));
     if (coin(7)) {
       for (float& value : features_of(data).dense().span<float>()) value = value > 2 ? value : 0;
     }
@@ -94,7 +94,7 @@ TEST_P(Sampling, BatchesOfAnySizeGiveTheWholeGraphsLoss) {
     targets.insert(targets.end(), 2, node);
   }
   data.graph = graph_of(4000, sources, targets);
-  data.edge_features = random_matrix(data.graph.edges(), 3, 0);
+  data.edge_features = Features(random_matrix(data.graph.edges(), 3, 0));
   for (const char* type : {"gcn", "sage", "gat", "gine", "rgcn"}) {
     TrainOptions options = options_for({parse_model_type(type), {.dropout = 0, .lr = 1e-12}});
     options.attention_dropout = 0;
@@ -188,8 +188,8 @@ TEST_P(Sampling, ASampledSumIsScaledUpToTheWholeOne) {
   Dataset data = generate_dataset({"dense", 200, 8000, 50, 0.8, 1, 2}, 0);
   std::ranges::fill(features_of(data).dense().span<float>(), 1);
   for (const char* type : {"gin", "gine", "gcn"}) {
-    data.edge_features = blank(data.graph.edges(), 1);
-    std::ranges::fill(data.edge_features.span<float>(), 1);
+    data.edge_features = Features(blank(data.graph.edges(), 1));
+    std::ranges::fill(data.edge_features->dense().span<float>(), 1);
     TrainOptions options = options_for({parse_model_type(type), {.layers = 1, .dropout = 0}});
     const float loss = Trainer(context(), data, options).run_epoch().loss;
     options.fanouts = {3};

@@ -27,8 +27,9 @@ ir::Value Workbench::on_nodes(const Tensor& whole, DType dtype) {
 
 ir::Value Workbench::input(const Tensor& whole, const ir::Type& type, ir::InputKind kind) {
   const Tensor rows = type.rows == graph.targets() ? shard.take(whole)
-                      : type.rows == graph.edges() ? topology->take_edges(whole, End::source)
-                                                   : whole;
+                      : type.rows == graph.edges()
+                          ? topology->take_edges(Features(whole), End::source)
+                          : whole;
   const ir::Value value = function.input(type, kind);
   bindings.bind(value, shard.context().to_device(convert(rows, type.dtype)));
   return value;

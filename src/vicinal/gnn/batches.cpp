@@ -76,7 +76,8 @@ Batches of_edges(const ViewShard& view, const Objective& objective, bool has_fea
                           {"sources", Tensor::of(places_among(seeds, sources))},
                           {"targets", Tensor::of(places_among(seeds, targets))}});
             if (has_features) {
-              lists["features"] = convert(take_rows(data.edge_features, lists["items"]), dtype);
+              lists["features"] =
+                  convert(edge_features_of(data).of_rows(lists["items"]).dense(), dtype);
             }
             return lists;
           },

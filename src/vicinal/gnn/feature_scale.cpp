@@ -126,16 +126,22 @@ FeatureScale fit_feature_scale(const Dataset& data, const Tensor& split, Scaling
 }
 
 FeatureScale fit_edge_scale(const Dataset& data, const Tensor& split, Scaling scaling) {
-  const Index rows = data.edge_features.rows();
+  const Index rows = edge_features_of(data).rows();
   if (scaling == Scaling::never || rows == 0) return {};
-  return fit_scale(training_sample(Features(data.edge_features),
+  return fit_scale(training_sample(edge_features_of(data),
                                    split ? split : Tensor::of(std::vector(rows, Part::train))),
                    scaling, !data.schema.edge_features.empty());
 }
 
-Tensor scaled(const Tensor& given, const FeatureScale& scale, const std::vector<NodeId>& order) {
-  Tensor result = Tensor::host(DType::float32, given.shape());
-  const ConstMatrix from = given.matrix();
+Features scaled(const Features& given, const FeatureScale& scale,
+                const std::vector<NodeId>& order) {
+  // Another width than the model's is refused with both.
+  if (scale.scales.empty() || std::ssize(scale.scales) != given.columns()) {
+    return order.empty() ? given : given.take_columns(order);
+  }
+  const Tensor held = given.held();
+  const Tensor result = Tensor::host(DType::float32, held.shape());
+  const ConstMatrix from = held.matrix();
   const Matrix to = result.matrix();
   parallel_for(to.rows, rows_per_block(to.columns), [&](Index row) {
     for (Index c = 0; c < to.columns; ++c) {
@@ -143,16 +149,7 @@ Tensor scaled(const Tensor& given, const FeatureScale& scale, const std::vector<
       to.row(row)[c] = (from.row(row)[own] - scale.means[own]) / scale.scales[own];
     }
   });
-  return result;
-}
-
-Features scaled(const Features& given, const FeatureScale& scale,
-                const std::vector<NodeId>& order) {
-  // Another width than the model's is refused with both.
-  if (std::ssize(scale.scales) == given.columns()) {
-    return Features(scaled(given.dense(), scale, order));
-  }
-  return order.empty() ? given : given.take_columns(order);
+  return given.with_held(result);
 }
 
 void scale_features(DatasetShard& shard, const FeatureScale& scale,
@@ -165,8 +162,7 @@ void scale_features(DatasetShard& shard, const FeatureScale& scale,
 }
 
 void scale_edge_features(Dataset& data, const FeatureScale& scale) {
-  if (!data.edge_features || std::ssize(scale.scales) != data.edge_features.columns()) return;
-  data.edge_features = scaled(data.edge_features, scale);
+  if (data.edge_features) data.edge_features = scaled(*data.edge_features, scale);
 }
 
 }  // namespace vicinal

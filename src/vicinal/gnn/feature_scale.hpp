@@ -29,9 +29,8 @@ FeatureScale fit_feature_scale(const Dataset& data, const Tensor& split, Scaling
 FeatureScale fit_edge_scale(const Dataset& data, const Tensor& split, Scaling scaling);
 
 /// These also put the columns in `order`, if there is one, which saves a copy.
-Tensor scaled(const Tensor& given, const FeatureScale& scale,
-              const std::vector<NodeId>& order = {});
-Features scaled(const Features& given, const FeatureScale& scale, const std::vector<NodeId>& order);
+Features scaled(const Features& given, const FeatureScale& scale,
+                const std::vector<NodeId>& order = {});
 void scale_features(DatasetShard& shard, const FeatureScale& scale,
                     const std::vector<NodeId>& order = {});
 void scale_edge_features(Dataset& data, const FeatureScale& scale);

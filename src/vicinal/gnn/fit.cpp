@@ -33,13 +33,15 @@ Tensor training_rows_of(const Dataset& data, const Tensor& nodes, std::size_t ty
 Tensor training_edge_rows(const Dataset& data) {
   if (data.level == Level::edges && data.task != Task::link) return data.split;
   if (!data.listed && data.level == Level::nodes) return {};
-  std::vector<Part> parts(data.edge_features.rows(), Part::none);
-  if (data.level == Level::graphs) {
-    const auto sources = data.listed ? std::span(data.listed->sources)
-                                     : data.graph.incoming().indices.span<const NodeId>();
-    std::ranges::transform(
-        sources, parts.begin(),
-        [&, split = data.split.data<Part>()](NodeId node) { return split[data.graph_of[node]]; });
+  std::vector<Part> parts(edge_features_of(data).rows(), Part::none);
+  const auto part_at = [&](Index node) { return part_of(data, data.graph_of[node]); };
+  if (data.level == Level::graphs && data.listed) {
+    std::ranges::transform(data.listed->sources, parts.begin(), part_at);
+  } else if (data.level == Level::graphs) {
+    for (Index node = 0; node < data.graph.nodes(); ++node) {
+      std::fill_n(parts.begin() + data.graph.offsets()[node], data.graph.in_degree(node),
+                  part_at(node));
+    }
   } else {
     for (const NodeId e : training_edges(data)) parts[e] = Part::train;
   }
@@ -66,12 +68,10 @@ void fit_columns(Dataset& data) {
     fit_table(own, training_rows_of(data, nodes, type));
     data.schema.types[type] = own.schema;
   }
-  if (!data.edge_features || data.schema.edge_features.empty() || data.edge_features.rows() == 0) {
+  if (!data.edge_features || data.schema.edge_features.empty() || data.edge_features->rows() == 0) {
     return;
   }
-  Features rows(data.edge_features);
-  fit_encoders(rows, data.schema.edge_features, training_edge_rows(data));
-  data.edge_features = rows.dense();
+  fit_encoders(*data.edge_features, data.schema.edge_features, training_edge_rows(data));
 }
 
 void fit_preparation(Dataset& data, Preparation& preparation, const FitOptions& options) {

@@ -25,7 +25,7 @@ LossScaleFloats first_loss_scale(Index training_nodes) {
 
 Architecture architecture_for(const DatasetShard& data, const TrainOptions& options) {
   return architecture_of(options, features_of(data).columns(), data.classes,
-                         data.edge_features ? data.edge_features.columns() : 0);
+                         width_of(data.edge_features));
 }
 
 /// All ranks get the same answer.

@@ -95,7 +95,7 @@ void ColumnOrder::sort_columns(Dataset& data) {
   feature_places_ = places_by_name(data.schema.features);
   edge_feature_places_ = places_by_name(data.schema.edge_features);
   if (!edge_feature_places_.empty()) {
-    data.edge_features = in_last_axis(data.edge_features, inverse_of(edge_feature_places_));
+    data.edge_features = edge_features_of(data).take_columns(inverse_of(edge_feature_places_));
   }
   sort_repeated_edges(data);
 }

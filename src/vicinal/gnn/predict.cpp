@@ -16,10 +16,10 @@ void require_fit(const Architecture& model, const ViewShard& view, const Predict
                     "{}; use the features that it was trained on",
                     model.widths.front(), features_of(data).columns()));
   }
-  const Tensor& of_edges =
+  const std::optional<Features>& of_edges =
       model.head_features > 0 ? view.whole().edge_features : data.edge_features;
   const Index read = std::max(model.edge_features, model.head_features);
-  if (const Index given = of_edges ? of_edges.columns() : 0; read > 0 && given != read) {
+  if (const Index given = width_of(of_edges); read > 0 && given != read) {
     throw InputError(
         fmt::format("the model reads {} features for each edge, but the data set has {}; use the "
                     "edge features that it was trained on",

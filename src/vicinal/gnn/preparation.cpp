@@ -8,6 +8,7 @@
 #include "vicinal/graph/edge_features.hpp"
 #include "vicinal/graph/formats/edge_columns.hpp"
 #include "vicinal/graph/formats/ids.hpp"
+#include "vicinal/graph/parts.hpp"
 #include "vicinal/nn/network.hpp"
 
 namespace vicinal {
@@ -72,12 +73,12 @@ Features degree_features(const Graph& graph) {
   auto* next = rows.data<float>();
   for (Index node = 0; node < graph.nodes(); ++node) {
     *next++ = 1;
-    *next++ = std::log1p(static_cast<float>(view_of(graph.incoming()).length(node)));
+    *next++ = std::log1p(static_cast<float>(graph.in_degree(node)));
   }
   return Features(rows);
 }
 
-Features on_diagonal(const std::vector<Csr>& blocks) {
+Csr on_diagonal(const std::vector<Csr>& blocks) {
   std::vector<Index> offsets{0};
   std::vector<NodeId> indices;
   std::vector<float> values;
@@ -93,8 +94,8 @@ Features on_diagonal(const std::vector<Csr>& blocks) {
     }
     columns += block.columns;
   }
-  return Features(Csr{std::ssize(offsets) - 1, columns, Tensor::of(offsets), Tensor::of(indices),
-                      Tensor::of(values)});
+  return {std::ssize(offsets) - 1, columns, Tensor::of(offsets), Tensor::of(indices),
+          Tensor::of(values)};
 }
 
 Path source_of(const Dataset& data) {
@@ -145,18 +146,17 @@ void make_features(Dataset& data, const Preparation& preparation, const ReadObse
   if (preparation.embedded) {
     data.features = embedding_features(data, *preparation.embedded, source_of(data), observer);
   }
+  const Holders& holders = data.graph.holders();
   std::vector<Csr> blocks;
   for (const Preparation& own : preparation.types) {
     const Dataset& type = data.types.at(blocks.size());
     const Features features =
         own.embedded ? embedding_features(type, *own.embedded, source_of(data), observer)
                      : features_of(type);
-    const bool is_scaled =
-        std::ssize(own.scale.scales) == features.columns() && features.columns() > 0;
-    blocks.push_back(is_scaled ? to_sparse(scaled(features.dense(), own.scale))
-                               : features.sparse());
+    const Csr block = scaled(features, own.scale).held_sparse();
+    blocks.push_back(features.holders().are_several() ? block : held_range(holders, block));
   }
-  if (!blocks.empty()) data.features = on_diagonal(blocks);
+  if (!blocks.empty()) data.features = Features(on_diagonal(blocks), holders);
 }
 
 }  // namespace vicinal

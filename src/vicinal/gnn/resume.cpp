@@ -9,7 +9,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "vicinal/graph/renumber.hpp"
 #include "vicinal/io/json.hpp"
 #include "vicinal/io/safetensors.hpp"
 #include "vicinal/io/text.hpp"
@@ -28,16 +27,22 @@ constexpr std::array<std::pair<std::string_view, Weights TrainState::*>, 5> grou
      {"best/", &TrainState::best},
      {"waiting/", &TrainState::waiting}}};
 
-/// A sum over the nodes, so that it is the same however they are shared out, and over what is not
+/// The rows that this rank adds to a fingerprint: its shard's, or else all.
+struct Rows {
+  Index count;
+  const GraphShard* shard = nullptr;
+};
+
+/// A sum over the rows, so that it is the same however they are shared out, and over what is not
 /// zero, so that it is the same sparse or dense. Saved runs hold it: it must never change. Of data
 /// in parts, each holder adds the rows that it has.
-std::string fingerprint(const GraphShard& shard, const Holders& holders, const auto& add_row) {
+std::string fingerprint(Rows rows, const Holders& holders, const auto& add_row) {
   std::atomic<std::uint64_t> total = 0;
-  const bool is_part = holders.are_several();
-  parallel_blocks(is_part ? shard.all_nodes() : shard.nodes(), 256, [&](Index begin, Index end) {
+  const GraphShard* shard = holders.are_several() ? nullptr : rows.shard;
+  parallel_blocks(shard != nullptr ? shard->nodes() : rows.count, 256, [&](Index begin, Index end) {
     std::uint64_t sum = 0;
     for (Index row = begin; row < end; ++row) {
-      const Index node = is_part ? row : shard.id_of(row);
+      const Index node = shard != nullptr ? shard->id_of(row) : row;
       add_row(node, [&, key = RandomKey(node)](Index column, float value) {
         if (value == 0 || std::isnan(value)) return;
         sum += key[column << 32 | std::bit_cast<std::uint32_t>(value)].bits();
@@ -45,15 +50,16 @@ std::string fingerprint(const GraphShard& shard, const Holders& holders, const a
     }
     total += sum;
   });
-  return fmt::format("{:016x}", shard.communicator().sum(total.load()));
+  Communicator& others = shard != nullptr ? shard->communicator() : *holders;
+  return fmt::format("{:016x}", others.sum(total.load()));
 }
 
 /// Where each column counts as lying; empty if they count as they stand.
 using ColumnPlaces = std::vector<NodeId>;
 
-std::string fingerprint_of(const GraphShard& shard, const Holders& holders, const Csr& matrix,
+std::string fingerprint_of(Rows own, const Holders& holders, const Csr& matrix,
                            const ColumnPlaces& places = {}) {
-  return fingerprint(shard, holders, [&, rows = view_of(matrix)](Index node, const auto& add) {
+  return fingerprint(own, holders, [&, rows = view_of(matrix)](Index node, const auto& add) {
     for (Index e = rows.offsets[node]; e < rows.offsets[node + 1]; ++e) {
       add(places.empty() ? rows.indices[e] : places[rows.indices[e]], rows.value(e));
     }
@@ -61,31 +67,32 @@ std::string fingerprint_of(const GraphShard& shard, const Holders& holders, cons
 }
 
 template <class T>
-std::string fingerprint_of(const GraphShard& shard, const Tensor& tensor) {
+std::string fingerprint_of(Rows own, const Tensor& tensor) {
   const Index width = tensor.rank() == 1 ? 1 : tensor.columns();
-  return fingerprint(shard, {}, [&, all = tensor.data<T>()](Index node, const auto& add) {
+  return fingerprint(own, {}, [&, all = tensor.data<T>()](Index node, const auto& add) {
     for (Index c = 0; c < width; ++c) add(c, static_cast<float>(all[node * width + c]));
   });
 }
 
-std::string fingerprint_of(const GraphShard& shard, const Features& features,
-                           const ColumnPlaces& places) {
-  if (features.is_sparse()) return fingerprint_of(shard, {}, features.sparse(), places);
+std::string fingerprint_of(Rows own, const Features& features, const ColumnPlaces& places) {
+  const Holders& holders = features.holders();
+  if (features.is_sparse()) return fingerprint_of(own, holders, features.held_sparse(), places);
   const Tensor held = features.held();
-  return fingerprint(shard, features.holders(),
-                     [&, rows = held.matrix()](Index node, const auto& add) {
-                       const NodeId row = features.place_of(node);
-                       for (Index c = 0; row >= 0 && c < rows.columns; ++c) {
-                         add(places.empty() ? c : places[c], rows.row(row)[c]);
-                       }
-                     });
+  return fingerprint(own, holders, [&, rows = held.matrix()](Index node, const auto& add) {
+    const NodeId row = features.place_of(node);
+    for (Index c = 0; row >= 0 && c < rows.columns; ++c) {
+      add(places.empty() ? c : places[c], rows.row(row)[c]);
+    }
+  });
 }
 
-std::string fingerprint_of_edges(const GraphShard& shard, const Dataset& data) {
+std::string fingerprint_of_edges(Rows nodes, const Dataset& data) {
   if (!data.edge_features) return "none";
-  const ConstMatrix rows = data.edge_features.matrix();
-  return fingerprint(shard, {},
-                     [&, in = view_of(data.graph.incoming())](Index node, const auto& add) {
+  if (data.listed) return fingerprint_of({data.listed->size()}, *data.edge_features, {});
+  const Tensor held = data.edge_features->held();
+  const ConstMatrix rows = held.matrix();
+  return fingerprint(nodes, data.graph.holders(),
+                     [&, in = view_of(data.graph.held_incoming())](Index node, const auto& add) {
                        for (Index e = in.offsets[node]; e < in.offsets[node + 1]; ++e) {
                          for (Index c = 0; c < rows.columns; ++c) {
                            add((in.indices[e] * rows.columns + c) & 0x7fffffff, rows.row(e)[c]);
@@ -218,22 +225,18 @@ RunSettings settings_of(const TrainOptions& options, const Preparation& preparat
 RunSettings fingerprints_of(const Dataset& data, const GraphShard& own, const ColumnOrder& order) {
   // A view's shard is not one of the data set.
   const bool is_plain = data.level == Level::nodes && !data.listed;
-  const GraphShard shard = is_plain ? own : GraphShard(own.context(), data.graph);
-  const auto rows = [&](Index count) { return GraphShard(own.context(), with_nodes({}, count)); };
-  const GraphShard items = is_plain ? own : rows(count_items(data));
+  const Rows nodes{data.graph.nodes(), is_plain ? &own : nullptr};
+  const Rows items{count_items(data), nodes.shard};
   RunSettings settings;
   const auto set = [&](const char* name, std::string value) { settings[name] = std::move(value); };
-  set("edges", fingerprint_of(shard, data.graph.holders(), data.graph.held_incoming()));
-  set("edge features", !data.listed ? fingerprint_of_edges(shard, data)
-                       : data.edge_features
-                           ? fingerprint_of<float>(rows(data.listed->size()), data.edge_features)
-                           : "none");
+  set("edges", fingerprint_of(nodes, data.graph.holders(), data.graph.held_incoming()));
+  set("edge features", fingerprint_of_edges(nodes, data));
   if (data.listed && !data.listed->relations.empty()) {
     set("relations",
-        fingerprint_of<NodeId>(rows(data.listed->size()), Tensor::of(data.listed->relations)));
+        fingerprint_of<NodeId>({data.listed->size()}, Tensor::of(data.listed->relations)));
   }
   if (!data.graph_of.empty()) {
-    set("graphs", fingerprint_of<NodeId>(shard, Tensor::of(data.graph_of)));
+    set("graphs", fingerprint_of<NodeId>(nodes, Tensor::of(data.graph_of)));
   }
   if (data.labels) {
     set("labels", data.task == Task::classes ? fingerprint_of<std::int32_t>(items, data.labels)
@@ -242,7 +245,7 @@ RunSettings fingerprints_of(const Dataset& data, const GraphShard& own, const Co
   set("parts of the split", fingerprint_of<Part>(items, data.split));
   if (const Features& features = features_of(data);
       features.is_sparse() || !features.held().device().is_gpu()) {
-    set("features", fingerprint_of(shard, features, order.feature_places()));
+    set("features", fingerprint_of(nodes, features, order.feature_places()));
   }
   return settings;
 }

@@ -123,8 +123,9 @@ void StoredView::store_inputs(const nn::Network& network) {
     weights_ = store(view_.data.graph.whole().incoming().values);
   }
   if (network.edge_features) {
-    edge_features_ =
-        store(made_once(ranks, [&] { return narrowed(view_.data.edge_features, dtype); }));
+    edge_features_ = store(made_once(ranks, [&] {
+      return narrowed(view_.data.edge_features.value_or(Features()).dense(), dtype);
+    }));
   }
   if (network.features.is_factor()) {
     const Csr matrix = made_once(ranks, [&] { return features_.sparse(); });

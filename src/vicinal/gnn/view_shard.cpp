@@ -30,37 +30,54 @@ struct RankPairs {
   std::vector<float> shares;
 
   RankPairs(const GraphShard& graph, const std::vector<NodeId>& of_entries, Index relation_count) {
-    const CsrView in = view_of(graph.whole().incoming());
-    const auto relation_of = [&](Index e) { return of_entries.empty() ? 0 : of_entries[e]; };
-    const auto key_of = [&](Index e) {
-      const RemoteRow source = graph.locate(in.indices[e]);
-      return (source.owner * relation_count + relation_of(e)) << 31 | source.row;
-    };
-    std::vector<Index> keys(graph.whole().edges());
-    for (Index e = 0; e < std::ssize(keys); ++e) keys[e] = key_of(e);
-    std::ranges::sort(keys);
-    keys.erase(std::ranges::unique(keys).begin(), keys.end());
-    const auto first_of = [&](Index owner) {
-      return std::ranges::lower_bound(keys, owner * relation_count << 31);
-    };
-    const int me = graph.communicator().rank();
-    for (const Index key : std::span(first_of(me), first_of(me + 1))) {
-      rows.push_back(static_cast<NodeId>(key & 0x7fffffff));
-      relations.push_back(static_cast<NodeId>((key >> 31) % relation_count));
-    }
+    const Csr own = graph.rows_of_whole();
+    const CsrView in = view_of(own);
+    std::vector<Index> keys;  // of each edge: its relation, and its source's row
     std::vector<float> counts(relation_count);
-    for (NodeId row = 0; row < graph.nodes(); ++row) {
-      const auto entries =
-          std::views::iota(in.offsets[graph.id_of(row)], in.offsets[graph.id_of(row) + 1]);
-      for (const Index e : entries) ++counts[relation_of(e)];
-      for (const Index e : entries) {
-        const int owner = graph.locate(in.indices[e]).owner;
-        sources.push_back({owner, static_cast<NodeId>(std::ranges::lower_bound(keys, key_of(e)) -
-                                                      first_of(owner))});
+    for (NodeId row = 0; row < own.rows; ++row) {
+      const Index first = graph.whole().offsets()[graph.id_of(row)];
+      const auto relation_of = [&](Index k) {
+        return of_entries.empty() ? 0 : of_entries[first + k];
+      };
+      for (Index k = 0; k < in.length(row); ++k) ++counts[relation_of(k)];
+      for (Index k = 0; k < in.length(row); ++k) {
+        sources.push_back(graph.locate(in.indices[in.offsets[row] + k]));
+        keys.push_back(Index{relation_of(k)} << 31 | sources.back().row);
         targets.push_back(row);
-        shares.push_back(1 / counts[relation_of(e)]);
+        shares.push_back(1 / counts[relation_of(k)]);
       }
-      for (const Index e : entries) counts[relation_of(e)] = 0;
+      for (Index k = 0; k < in.length(row); ++k) counts[relation_of(k)] = 0;
+    }
+    number_pairs(graph.communicator(), keys);
+  }
+
+  /// Each rank numbers the pairs of its nodes that any rank's edges name, and tells those ranks.
+  void number_pairs(Communicator& ranks, const std::vector<Index>& keys) {
+    const auto keep_distinct = [](std::vector<Index>& list) {
+      std::ranges::sort(list);
+      list.erase(std::ranges::unique(list).begin(), list.end());
+    };
+    const auto place_in = [](const std::vector<Index>& list, Index key) {
+      return std::ranges::lower_bound(list, key) - list.begin();
+    };
+    std::vector<std::vector<Index>> named(ranks.size());
+    for (std::size_t e = 0; e < keys.size(); ++e) named[sources[e].owner].push_back(keys[e]);
+    std::ranges::for_each(named, keep_distinct);
+    std::vector<std::vector<Index>> lists = ranks.all_to_all<Index>({named.begin(), named.end()});
+    std::vector<Index> own;
+    for (const std::vector<Index>& list : lists) own.insert(own.end(), list.begin(), list.end());
+    keep_distinct(own);
+    for (const Index key : own) {
+      rows.push_back(static_cast<NodeId>(key & 0x7fffffff));
+      relations.push_back(static_cast<NodeId>(key >> 31));
+    }
+    for (std::vector<Index>& list : lists) {
+      for (Index& key : list) key = place_in(own, key);
+    }
+    lists = ranks.all_to_all<Index>({lists.begin(), lists.end()});
+    for (std::size_t e = 0; e < keys.size(); ++e) {
+      const int owner = sources[e].owner;
+      sources[e].row = static_cast<NodeId>(lists[owner][place_in(named[owner], keys[e])]);
     }
   }
 
@@ -153,16 +170,17 @@ Index ViewShard::bind_present(const nn::Network& network, bool of_whole_graph,
 }
 
 void ViewShard::bind_graph(const nn::Network::RelationInputs& inputs, const std::string& key,
-                           const std::function<GraphShard()>& graph, const Tensor& edge_features,
-                           Bindings& bindings, const BindOptions& options) const {
+                           const std::function<GraphShard()>& graph,
+                           const std::optional<Features>& edge_features, Bindings& bindings,
+                           const BindOptions& options) const {
   const Plan topology = planned(fmt::format("{} {}", key, options.reads_weights), [&] {
     return std::make_shared<const Topology>(
         options.reads_weights ? graph() : graph().without_weights(), options.topology);
   });
   bindings.bind(inputs.graph, topology);
   if (!inputs.edge_features) return;
-  const Tensor rows =
-      topology->take_edges(edge_features, options.has_gradients ? End::source : End::target);
+  const Tensor rows = topology->take_edges(edge_features.value_or(Features()),
+                                           options.has_gradients ? End::source : End::target);
   bindings.bind(
       inputs.edge_features,
       edge_rows_on_device(bindings.context(), convert(rows, inputs.edge_features.dtype())));
@@ -179,7 +197,9 @@ void ViewShard::bind_relations(const nn::Network& network, Bindings& bindings,
       return data.graph.with_edges({data.graph.all_nodes(), all.take(own).view()});
     };
     bind_graph(network.relations[relation], std::to_string(relation), graph,
-               network.edge_features ? take_rows(data.edge_features, Tensor::of(own)) : Tensor(),
+               network.edge_features && data.edge_features
+                   ? std::optional(data.edge_features->of_rows(Tensor::of(own)))
+                   : std::nullopt,
                bindings, options);
   }
 }
@@ -268,10 +288,10 @@ void ViewShard::bind_items(const nn::Network& network, Bindings& bindings) const
 void ViewShard::bind_head_features(const nn::Network& network, const std::vector<NodeId>& edges,
                                    Bindings& bindings) const {
   if (!network.head_features) return;
-  bindings.bind(
-      network.head_features,
-      to_device_as(bindings.context(), take_rows(whole().edge_features, Tensor::of(edges)),
-                   network.head_features.dtype()));
+  bindings.bind(network.head_features,
+                to_device_as(bindings.context(),
+                             take_rows(edge_features_of(whole()), Tensor::of(edges)).dense(),
+                             network.head_features.dtype()));
 }
 
 }  // namespace vicinal

@@ -57,8 +57,9 @@ class ViewShard {
 
  private:
   void bind_graph(const nn::Network::RelationInputs& inputs, const std::string& key,
-                  const std::function<GraphShard()>& graph, const Tensor& edge_features,
-                  Bindings& bindings, const BindOptions& options) const;
+                  const std::function<GraphShard()>& graph,
+                  const std::optional<Features>& edge_features, Bindings& bindings,
+                  const BindOptions& options) const;
   void bind_relations(const nn::Network& network, Bindings& bindings,
                       const BindOptions& options) const;
   void bind_pairs(const nn::Network& network, Bindings& bindings) const;

@@ -49,11 +49,12 @@ View view_of_listed(const Dataset& whole, std::vector<NodeId> rows, const ViewOp
   const Index nodes = whole.graph.nodes();
   const bool has_features = whole.edge_features && whole.types.empty();
   if (whole.schema.relations.empty()) {
-    data.graph = {nodes, edges.view(),
-                  whole.graph.symmetric() ? Direction::undirected : Direction::as_given};
+    data.graph =
+        Graph::in_parts(whole.graph.holders(), nodes, edges.view(),
+                        whole.graph.symmetric() ? Direction::undirected : Direction::as_given);
     if (has_features) {
       data.edge_features = place_edge_features(data.graph, edges.view(),
-                                               take_rows(whole.edge_features, Tensor::of(rows)));
+                                               edge_features_of(whole).of_rows(Tensor::of(rows)));
     }
     return view;
   }
@@ -64,7 +65,7 @@ View view_of_listed(const Dataset& whole, std::vector<NodeId> rows, const ViewOp
   data.graph = Graph(matrix);
   view.relations = take_items(edges.relations, order);
   if (has_features) {
-    data.edge_features = take_rows(whole.edge_features, Tensor::of(take_items(rows, order)));
+    data.edge_features = edge_features_of(whole).of_rows(Tensor::of(take_items(rows, order)));
   }
   return view;
 }
@@ -127,27 +128,27 @@ class GraphBatches {
     std::vector<NodeId> nodes;
     std::vector<NodeId> entries;
     const CsrView members = view_of(members_);
-    const CsrView in = view_of(all_.data.graph.incoming());
+    const Graph& all = all_.data.graph;
     for (NodeId number = 0; const NodeId graph : graphs) {
       for (const NodeId node :
            std::span(members.indices + members.offsets[graph], size_of(graph))) {
         places_[node] = static_cast<NodeId>(nodes.size());
         nodes.push_back(node);
         data.graph_of.push_back(number);
-        for (Index e = in.offsets[node]; e < in.offsets[node + 1]; ++e) {
+        for (Index e = all.offsets()[node]; e < all.offsets()[node + 1]; ++e) {
           entries.push_back(static_cast<NodeId>(e));
         }
       }
       ++number;
     }
     const Tensor rows = Tensor::of(nodes);
-    Csr matrix = take_rows(all_.data.graph.incoming(), rows);
+    Csr matrix = take_rows(all.held_incoming(), rows);
     matrix.columns = matrix.rows;
     renumber_columns(matrix, [&](NodeId node) { return places_[node]; });
-    data.graph = Graph(matrix);
-    data.features = take_rows(features_of(all_.data), rows);
+    data.graph = Graph(matrix, all.holders());
+    data.features = features_of(all_.data).of_rows(rows);
     if (all_.data.edge_features) {
-      data.edge_features = take_rows(all_.data.edge_features, Tensor::of(entries));
+      data.edge_features = all_.data.edge_features->of_rows(Tensor::of(entries));
     }
     view.relations = take_items(all_.relations, entries);
     view.items = std::move(graphs);

@@ -26,8 +26,9 @@ struct Dataset {
   Schema schema = {};
   /// Each node's row as it was read, in int32, where they have been sorted since.
   Tensor rows_as_read = {};
-  /// A float32 row for each listed edge; or without a list, for each entry of the incoming matrix.
-  Tensor edge_features = {};
+  /// A dense row for each listed edge; or without a list, for each entry of the incoming matrix,
+  /// where it lies with that entry's holder.
+  std::optional<Features> edge_features = {};
 
   Level level = Level::nodes;  ///< what the labels and the split are of
   /// There if the edges have types or times, or the task is on them. The graph then has them all,
@@ -65,7 +66,17 @@ inline Index count_items(const Dataset& data) {
   return data.level == Level::edges ? listed_of(data).size() : data.graph.nodes();
 }
 
-/// Throws an InputError if it has none.
+/// 0 if there are none.
+inline Index width_of(const std::optional<Features>& features) {
+  return features ? features->columns() : 0;
+}
+
+/// These throw an InputError if it has none.
+inline const Features& edge_features_of(const Dataset& dataset) {
+  if (!dataset.edge_features) throw InputError("the edges have no features; give each edge some");
+  return *dataset.edge_features;
+}
+
 inline const Features& features_of(const Dataset& dataset) {
   if (!dataset.features) throw InputError("the data set has no features; give each node some");
   return *dataset.features;

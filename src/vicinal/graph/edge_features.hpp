@@ -7,7 +7,11 @@ namespace vicinal {
 
 /// From a row for each listed edge, one for each entry of the incoming matrix of the graph that was
 /// made of them. Repeats that merged get their mean, and a reverse that was added gets the same.
-Tensor place_edge_features(const Graph& graph, const Edges& listed, const Tensor& rows);
+Features place_edge_features(const Graph& graph, const Edges& listed, const Features& rows);
+
+/// The same of a data set's own. What merges with a gap is a gap, so it is of no matter whether
+/// those were filled before.
+void place_edge_features(Dataset& data, const Graph& graph, const Edges& listed);
 
 /// The new graph has the same edges, perhaps mirrored, and perhaps with each node at another place.
 void replace_graph(Dataset& data, Graph graph, std::span<const NodeId> places = {});

@@ -29,8 +29,9 @@ std::vector<double> training_sums(const Features& features,
     const float* values = rows.row(features.place_of(node));
     for (std::size_t i = 0; i < columns.size(); ++i) {
       const Index last = starts[i + 1] - 1;
+      // The flag of edges that merged may be a fraction.
       const bool is_gap = columns[i].has_gaps && values[last] != 0;
-      for (Index c = is_gap ? last : starts[i]; c <= last; ++c) sums[c] += values[c];
+      for (Index c = is_gap ? last : starts[i]; c <= last; ++c) sums[c] += is_gap ? 1 : values[c];
     }
     ++sums.back();
   });

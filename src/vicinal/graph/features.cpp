@@ -73,8 +73,22 @@ Features::Features(Tensor held, Holders holders, Tensor places) : Features(std::
   places_ = std::move(places);
 }
 
-Features Features::of_nodes(const Tensor& nodes) const {
-  return places_ ? Features(held(), holders_, take_rows(places_, nodes)) : take_rows(*this, nodes);
+Features::Features(Csr held, Holders holders)
+    : matrix_(std::move(held)), holders_(std::move(holders)) {}
+
+Features Features::of_ranges(Tensor held, const Holders& holders, Index rows) {
+  if (!holders.are_several()) return Features(std::move(held));
+  const ItemRange own = holders.part().of(rows);
+  const Tensor places = Tensor::host(DType::int32, {rows});
+  std::ranges::fill(places.span<NodeId>(), -1);
+  std::iota(places.data<NodeId>() + own.first, places.data<NodeId>() + own.end, 0);
+  return {std::move(held), holders, places};
+}
+
+Features Features::of_rows(const Tensor& rows) const {
+  if (is_sparse()) return {take_rows(held_sparse(), rows), holders_};
+  if (places_) return {held(), holders_, take_rows(places_, rows)};
+  return Features(take_rows(held(), rows));
 }
 
 Index Features::rows() const {
@@ -114,8 +128,23 @@ Tensor Features::dense() const {
   return held();
 }
 
+Csr Features::held_sparse() const {
+  if (is_sparse()) return std::get<Csr>(matrix_);
+  Csr own = to_sparse(held());
+  if (!places_) return own;
+  // One more row, which is empty, stands for all those of the others.
+  const auto offsets = own.offsets.span<const Index>();
+  std::vector<Index> longer(offsets.begin(), offsets.end());
+  longer.push_back(own.entries());
+  own.offsets = Tensor::of(longer);
+  std::vector<NodeId> taken(places_.data<NodeId>(), places_.data<NodeId>() + rows());
+  std::ranges::replace(taken, -1, static_cast<NodeId>(own.rows++));
+  return take_rows(own, Tensor::of(taken));
+}
+
 Csr Features::sparse() const {
-  return is_sparse() ? std::get<Csr>(matrix_) : to_sparse(dense());
+  require_whole(holders_);
+  return held_sparse();
 }
 
 Features Features::take_columns(const std::vector<NodeId>& taken) const {
@@ -132,11 +161,11 @@ Features Features::take_columns(const std::vector<NodeId>& taken) const {
     return with_held(result);
   }
   // As rows of the transpose, which gains an empty one at its end.
-  Csr by_column = sparse();
+  Csr by_column = held_sparse();
   ++by_column.columns;
   std::vector<NodeId> listed = taken;
   std::ranges::replace(listed, -1, static_cast<NodeId>(columns()));
-  return Features(transpose(take_rows(transpose(by_column), Tensor::of(listed))));
+  return {transpose(take_rows(transpose(by_column), Tensor::of(listed))), holders_};
 }
 
 Features Features::normalized(float least) const {

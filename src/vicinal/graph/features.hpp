@@ -12,8 +12,8 @@
 
 namespace vicinal {
 
-/// A row of numbers for each node, dense or sparse as it was given. Dense ones may lie on the GPU
-/// of a rank that is alone and takes them as they are; all else is in host memory.
+/// A row of numbers for each node or edge, dense or sparse as it was given. Dense ones may lie on
+/// the GPU of a rank that is alone and takes them as they are; all else is in host memory.
 class Features {
  public:
   Features() : Features(Tensor::host(DType::float32, {0, 0})) {}
@@ -21,6 +21,10 @@ class Features {
   explicit Features(Csr sparse, Checks checks = Checks::entries);
   /// Dense ones in parts. The int32 `places` have each node's row among those held here, or -1.
   Features(Tensor held, Holders holders, Tensor places);
+  /// Sparse ones in parts, in which the rows that others hold are empty.
+  Features(Csr held, Holders holders);
+  /// Of so many dense rows, of which each holder has the range of its part.
+  static Features of_ranges(Tensor held, const Holders& holders, Index rows);
 
   bool is_sparse() const { return std::holds_alternative<Csr>(matrix_); }
   Index rows() const;
@@ -42,10 +46,12 @@ class Features {
   NodeId place_of(Index node) const {
     return places_ ? places_.data<NodeId>()[node] : static_cast<NodeId>(node);
   }
-  /// With other values for those.
+  /// All rows, of which those that others hold are empty.
+  Csr held_sparse() const;
+  /// With other values for the dense rows.
   Features with_held(Tensor held) const { return {std::move(held), holders_, places_}; }
-  /// Of the nodes that the int32 `nodes` list, in that order. No row leaves its holder.
-  Features of_nodes(const Tensor& nodes) const;
+  /// The rows that the int32 `rows` list, in that order. No row leaves its holder.
+  Features of_rows(const Tensor& rows) const;
 
   /// A copy of these columns, of which none is taken twice. -1 gives one of zeros.
   Features take_columns(const std::vector<NodeId>& columns) const;

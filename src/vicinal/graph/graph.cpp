@@ -60,6 +60,21 @@ Graph::Graph(Entries edges, Direction direction, Holders holders) : holders_(std
   }
 }
 
+Graph Graph::in_parts(const Holders& holders, Index nodes, const Edges& edges,
+                      Direction direction) {
+  if (!holders.are_several()) return {nodes, edges, direction};
+  const ItemRange own = holders.part().of(std::ssize(edges.sources));
+  Entries entries{nodes, nodes};
+  // In blocks, since a wave that is sent takes whole ones.
+  for (Index first = own.first; first < own.end; first += 1 << 16) {
+    const auto block = [&](auto all) {
+      return all.empty() ? all : all.subspan(first, std::min<Index>(own.end - first, 1 << 16));
+    };
+    entries.add({block(edges.sources), block(edges.targets), block(edges.weights)});
+  }
+  return {std::move(entries), direction, holders};
+}
+
 Graph::Graph(Csr incoming, Holders holders)
     : holders_(std::move(holders)),
       incoming_(checked(std::move(incoming))),

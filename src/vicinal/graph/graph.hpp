@@ -26,6 +26,9 @@ class Graph {
  public:
   Graph() : Graph(0, {}) {}
   Graph(Index nodes, const Edges& edges, Direction direction = Direction::as_given);
+  /// Of a list that all the holders have, and that is known to be in range.
+  static Graph in_parts(const Holders& holders, Index nodes, const Edges& edges,
+                        Direction direction);
   /// Row v of `incoming` lists the sources of v.
   explicit Graph(Csr incoming, Holders holders = {});
   /// Entry (u, v) is the edge from u to v. Takes the caller's word that all are in range.

@@ -27,11 +27,13 @@ struct ListedEdges {
            std::max(sources[edge], targets[edge]);
   }
 
-  void append(const Entries& edges);
   ListedEdges take(const std::vector<NodeId>& edges) const;
 };
 
-/// In the order of the incoming matrix.
+/// Those of all holders, in their order.
+ListedEdges concatenate(const Holders& holders, const Entries& own);
+
+/// In the order of the incoming matrix. Each holder gets all.
 ListedEdges list_edges(const Graph& graph);
 
 /// Throws an Error if it has none.

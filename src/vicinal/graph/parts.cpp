@@ -95,6 +95,16 @@ Csr make_csr(const Holders& holders, Entries entries, CsrOptions options) {
   return held;
 }
 
+Csr held_range(const Holders& holders, Csr whole) {
+  if (!holders.are_several()) return whole;
+  const ItemRange own = entries_in_part(whole.offsets, holders.part());
+  whole.offsets = offsets_within(whole.offsets, own);
+  for (Tensor* array : {&whole.indices, &whole.values}) {
+    if (*array) *array = array->reshape({array->size()}).slice(0, own.first, own.size());
+  }
+  return whole;
+}
+
 Csr transpose(const Holders& holders, const Csr& held) {
   if (!holders.are_several()) return transpose(held);
   Entries entries = entries_of(held);
@@ -157,7 +167,7 @@ Csr take_rows(const Holders& holders, const Csr& held, const Tensor& rows) {
 
 Features take_rows(const Features& features, const Tensor& rows) {
   const Holders& holders = features.holders();
-  if (features.is_sparse()) return Features(take_rows(features.sparse(), rows));
+  if (features.is_sparse()) return Features(take_rows(holders, features.held_sparse(), rows));
   if (!holders.are_several()) return Features(take_rows(features.dense(), rows));
   const Index width = features.columns();
   const Tensor taken = Tensor::host(DType::float32, {rows.size(), width});

@@ -29,6 +29,8 @@ std::vector<T> combine_each(Communicator& ranks, std::vector<T> own, Join join =
 
 /// As `make_csr`, of the entries that they have between them, in their order.
 Csr make_csr(const Holders& holders, Entries entries, CsrOptions options = {});
+/// Of a matrix that all have, whole rows with an even part of the entries. It reads none of those.
+Csr held_range(const Holders& holders, Csr whole);
 Csr transpose(const Holders& holders, const Csr& held);
 /// Those of the whole matrix.
 Tensor whole_offsets(const Holders& holders, const Csr& held);

@@ -100,6 +100,7 @@ class DatasetReader {
         asked_(options),
         extras_(std::move(extras)),
         reading_{.options = options_for(files, options.files),
+                 .holders = options.holders,
                  .wants_features = options.reads_features},
         data_(std::move(task)),
         keeps_list_(
@@ -111,7 +112,6 @@ class DatasetReader {
                                    (chosen.trained && !chosen.trained->edge_features.empty());
     reading_.lists_edges = keeps_list_ || (options.reads_edge_features &&
                                            chosen.edge_features != no_column && may_have_features);
-    if (data_.level == Level::nodes && !reading_.lists_edges) reading_.holders = options.holders;
     ReadOptions& own = reading_.options;
     own.ignored_elsewhere = extras_.ignored;
     if (data_.level == Level::edges && extras_.weight_is_label) own.weight_column = no_column;
@@ -198,7 +198,8 @@ class DatasetReader {
     data_.features_source = source.path;
     if (source.manifest && is_folder(source.path)) {
       count_rows(reading_.nodes, source.path, source.manifest->nodes);
-      data_.features = read_stored_features(source.path, *source.manifest, asked_.checks);
+      data_.features =
+          read_stored_features(source.path, *source.manifest, asked_.checks, reading_.holders);
     } else {
       data_.features = read_features(source.path, reading_, asked_.checks, stored.features);
     }
@@ -274,17 +275,17 @@ class DatasetReader {
                 "a table or an array");
       }
       require_row_order(files_.edges.path, "put the edge features among its columns");
-      read_edge_features(features.path, options(), data_);
-      if (data_.edge_features.rows() != listed.size()) {
+      read_edge_features(features.path, options(), reading_.holders, data_);
+      if (const Index rows = edge_features_of(data_).rows(); rows != listed.size()) {
         fail_in(features.path,
-                fmt::format("the edge features have {} rows for {} edges; give each edge one",
-                            data_.edge_features.rows(), listed.size()));
+                fmt::format("the edge features have {} rows for {} edges; give each edge one", rows,
+                            listed.size()));
       }
     }
     const bool is_array = data_.schema.edge_features.empty();
     if (const auto& kept = features.manifest;
         kept && is_array && data_.edge_features &&
-        starts_of(kept->schema.edge_features).back() == data_.edge_features.columns()) {
+        starts_of(kept->schema.edge_features).back() == width_of(data_.edge_features)) {
       data_.schema.edge_features = kept->schema.edge_features;
     }
     if (is_array && asked_.reads_edge_features) choose_edge_features(data_, options());
@@ -292,7 +293,7 @@ class DatasetReader {
       data_.listed = std::move(listed);
       if (file && extras_.relation) read_relations(*file);
     } else if (data_.edge_features) {
-      data_.edge_features = place_edge_features(data_.graph, listed.view(), data_.edge_features);
+      place_edge_features(data_, data_.graph, listed.view());
     }
   }
 
@@ -466,7 +467,6 @@ Dataset read_dataset(const Path& path, const DatasetOptions& given) {
   if (!is_typed && options.task == Task::link) {
     fail_in(place, "its labels are of whole graphs; leave out --task link");
   }
-  options.holders = {};
   Dataset data = is_typed ? read_typed_folder(files, options) : read_graph_set(files, options);
   if (options.needs == Needs::labels && !data.labels && data.task != Task::link) {
     fail_in(place,

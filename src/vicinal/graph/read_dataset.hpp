@@ -30,8 +30,8 @@ struct DatasetOptions {
   std::optional<Index> nodes = {};  ///< their count, where the caller has a row for each
   /// With `sizes`, what is mapped into memory is left unread, for `GraphShard` and `shard_of`.
   Checks checks = Checks::entries;
-  /// They all read the data set. If its task is on nodes, and its edges have no more than weights,
-  /// each keeps a part of its edges and of its dense features.
+  /// They all read the data set, and each keeps a part of its graph and of its features. Edges
+  /// that are listed are listed on all.
   Holders holders = {};
 };
 

@@ -65,7 +65,7 @@ void take_nodes(Dataset& data, const std::vector<NodeId>& rows) {
   replace_graph(data, like(data.graph, matrix), places);
 
   if (const auto& features = data.features) {
-    data.features = features->of_nodes(list);
+    data.features = features->of_rows(list);
   }
   for (Tensor* values : {&data.labels, &data.split}) {
     if (*values && data.level == Level::nodes) *values = take_rows(*values, list);

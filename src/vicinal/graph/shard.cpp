@@ -66,6 +66,15 @@ void require_same_matrix(Communicator& communicator, std::string_view what, cons
   require_same_array(communicator, what, matrix.values);
 }
 
+/// Of those in parts, the files were compared.
+void require_same_features(Communicator& communicator, std::string_view what,
+                           const Features& features) {
+  communicator.require_same(what, features.is_sparse() ? "sparse" : "dense");
+  if (features.holders().are_several()) return;
+  if (features.is_sparse()) return require_same_matrix(communicator, what, features.sparse());
+  require_same_array(communicator, what, features.dense());
+}
+
 Features take_features(const GraphShard& graph, const Features& features) {
   Features own = take_rows(features, graph.ids());
   if (const auto flaw = own.is_sparse() ? std::nullopt : find_not_finite(own.dense())) {
@@ -145,6 +154,10 @@ ShardEdges GraphShard::outgoing() const {
   return shard_edges(communicator_, graph_.holders(), graph_.held_outgoing(), *partition_);
 }
 
+Csr GraphShard::rows_of_whole() const {
+  return ids_ ? take_rows(graph_.holders(), graph_.held_incoming(), ids_) : graph_.incoming();
+}
+
 RemoteRow GraphShard::locate(NodeId node) const {
   if (!partition_) return {0, node};
   const NodeId place = partition_->places()[node];
@@ -208,10 +221,10 @@ DatasetShard shard_of(GraphShard graph, const Dataset& dataset) {
   Communicator& communicator = shard.graph.communicator();
   communicator.require_same("the labels", dataset.labels);
   communicator.require_same("the split", dataset.split);
-  communicator.require_same(
-      "the number of features or classes",
-      to_string({dataset.features ? dataset.features->columns() : 0, dataset.classes}));
-  require_same_array(communicator, "the edge features", dataset.edge_features);
+  communicator.require_same("the number of features or classes",
+                            to_string({width_of(dataset.features), dataset.classes}));
+  require_same_features(communicator, "the edge features",
+                        dataset.edge_features.value_or(Features()));
   shard.labels = shard.graph.take(dataset.labels);
   shard.split = shard.graph.take(dataset.split);
   if (!dataset.features) return shard;
@@ -222,12 +235,7 @@ DatasetShard shard_of(GraphShard graph, const Dataset& dataset) {
                                  features.rows(), shard.graph.all_nodes()));
   }
   if (!shard.graph.ids()) return shard;
-  communicator.require_same("the features", features.is_sparse() ? "sparse" : "dense");
-  if (features.is_sparse()) {
-    require_same_matrix(communicator, "the features", features.sparse());
-  } else if (!features.holders().are_several()) {
-    require_same_array(communicator, "the features", features.dense());
-  }
+  require_same_features(communicator, "the features", features);
   try {
     shard.features = take_features(shard.graph, features);
   } catch (const InputError& error) {

@@ -56,6 +56,9 @@ class GraphShard {
   /// Built anew, by all ranks together, unless the graph is symmetric.
   ShardEdges outgoing() const;
 
+  /// Its rows of the whole graph's incoming matrix, fetched by all ranks together.
+  Csr rows_of_whole() const;
+
   /// Which rank has a node of the whole graph, and in which row.
   RemoteRow locate(NodeId node) const;
   /// Of other edges between the same nodes, by all ranks together.
@@ -79,7 +82,7 @@ class GraphShard {
 struct DatasetShard {
   GraphShard graph;
   std::optional<Features> features = {};
-  Tensor edge_features = {};  ///< of the whole graph, as in a Dataset
+  std::optional<Features> edge_features = {};  ///< of the whole graph, as in a Dataset
   Tensor labels = {};
   Tensor split = {};
   Index classes = 0;

@@ -54,13 +54,8 @@ Csr read_matrix(const Path& folder, const StoredMatrix& stored, Checks checks) {
 }
 
 /// Only its own entries are read, and checked.
-Csr read_part(const Path& folder, const StoredMatrix& stored, FilePart part) {
-  Csr matrix = read_matrix(folder, stored, Checks::sizes);
-  const ItemRange own = entries_in_part(matrix.offsets, part);
-  matrix.offsets = offsets_within(matrix.offsets, own);
-  for (Tensor* array : {&matrix.indices, &matrix.values}) {
-    if (*array) *array = array->reshape({array->size()}).slice(0, own.first, own.size());
-  }
+Csr read_part(const Path& folder, const StoredMatrix& stored, const Holders& holders) {
+  const Csr matrix = held_range(holders, read_matrix(folder, stored, Checks::sizes));
   // The whole matrix's error numbers the entry as the file does.
   if (attempt([&] { validate(matrix); })) read_matrix(folder, stored, Checks::entries);
   return matrix;
@@ -164,7 +159,7 @@ Graph read_stored_graph(const Path& folder, const Manifest& manifest, Checks che
                         const Holders& holders) {
   const auto matrix = [&](std::string_view name) {
     const StoredMatrix stored{name, manifest.nodes, manifest.nodes, manifest.weighted};
-    return holders.are_several() ? read_part(folder, stored, holders.part())
+    return holders.are_several() ? read_part(folder, stored, holders)
                                  : read_matrix(folder, stored, checks);
   };
   const Csr incoming = matrix("in");
@@ -172,10 +167,12 @@ Graph read_stored_graph(const Path& folder, const Manifest& manifest, Checks che
                                    holders);
 }
 
-Features read_stored_features(const Path& folder, const Manifest& manifest, Checks checks) {
-  return Features(
-      read_matrix(folder, {"feature", manifest.nodes, manifest.sparse_features, true}, checks),
-      Checks::sizes);
+Features read_stored_features(const Path& folder, const Manifest& manifest, Checks checks,
+                              const Holders& holders) {
+  const StoredMatrix stored{"feature", manifest.nodes, manifest.sparse_features, true};
+  return {holders.are_several() ? read_part(folder, stored, holders)
+                                : read_matrix(folder, stored, checks),
+          holders};
 }
 
 bool is_stored_file(const Path& name) {
@@ -208,7 +205,9 @@ void write_dataset(const Path& folder, const Dataset& dataset, StoredAs form) {
   } else if (features) {
     write_array(staged / "features.npy", features->dense());
   }
-  write_array(staged / "edge_features.npy", dataset.edge_features);
+  if (const auto& rows = dataset.edge_features) {
+    write_array(staged / "edge_features.npy", rows->dense());
+  }
   write_array(staged / "labels.npy", dataset.labels);
   write_array(staged / "split.npy", dataset.split);
   if (as_rows) {

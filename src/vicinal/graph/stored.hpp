@@ -41,7 +41,8 @@ std::optional<Manifest> read_manifest(const Path& folder);
 // For StoredAs::rows.
 Graph read_stored_graph(const Path& folder, const Manifest& manifest, Checks checks,
                         const Holders& holders = {});
-Features read_stored_features(const Path& folder, const Manifest& manifest, Checks checks);
+Features read_stored_features(const Path& folder, const Manifest& manifest, Checks checks,
+                              const Holders& holders = {});
 
 /// Whether `write_dataset` may write a file of this name.
 bool is_stored_file(const Path& name);

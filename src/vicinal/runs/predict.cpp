@@ -116,7 +116,7 @@ Dataset read_for(const Checkpoint& checkpoint, const Session& session,
   reading.reads_structure = checkpoint.preparation.schema.has_value();
   reading.has_class_names = !checkpoint.class_names.empty();
   reading.reads_edge_features = model.edge_features > 0 || model.head_features > 0;
-  if (model.type->relations != Relations::by_pairs) reading.holders = session.processes();
+  reading.holders = session.processes();
   Dataset data = source(reading);
   conform(data, checkpoint.preparation, model, reading.files);
   session.warn_of_unread_weights(data.graph, model);

@@ -138,6 +138,8 @@ Problem::Problem(Dataset given, const TrainRequest& request, const Session& sess
   settle_split(request.seed, session);
   const Report split = std::exchange(report, {});
   if (resumed == nullptr) fit_columns(data);
+  // A run that is resumed reads the features as they are now, and must find the same order.
+  if (resumed == nullptr && data.edge_features) sort_listed_edges(data);
   if (!is_format_1_) order.sort_columns(data);
   Schema schema = data.schema;
   schema.weighted = data.graph.weighted();
@@ -253,7 +255,7 @@ TrainOptions Problem::options(const TrainRequest& request) const {
     options.link_loss = request.link_loss.value_or(ranks ? LinkLoss::softmax : LinkLoss::logistic);
     options.negatives = request.negatives.value_or(options.link_loss == LinkLoss::softmax ? 8 : 1);
   } else if (data.level == Level::edges && data.edge_features) {
-    model.head_features = data.edge_features.columns();
+    model.head_features = data.edge_features->columns();
   }
   options.epochs = request.epochs.value_or(options.epochs);
   options.patience = request.patience.value_or(0);
@@ -270,9 +272,8 @@ TrainOptions Problem::options(const TrainRequest& request) const {
 }
 
 Architecture Problem::architecture(const TrainOptions& options) const {
-  const Tensor& of_edges = views.empty() ? Tensor() : views.front().data.edge_features;
   return architecture_of(options, features_of(data).columns(), data.classes,
-                         of_edges ? of_edges.columns() : 0);
+                         views.empty() ? 0 : width_of(views.front().data.edge_features));
 }
 
 void Problem::prepare(ViewShard& view) const {

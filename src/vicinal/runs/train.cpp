@@ -136,11 +136,8 @@ Dataset read_for(const TrainRequest& request, const Session& session, const Data
   DatasetOptions reading = session.reading(Needs::labels);
   reading.reads_edge_features = check_request(request);
   reading.reads_structure = true;
-  // Samples, and pairs of a node and a relation, are found in the whole graph.
-  const ModelRequest& model = request.model;
-  const bool has_pairs = model.type == nullptr ? model.settings.blocks.has_value()
-                                               : model.type->relations == Relations::by_pairs;
-  if (request.fanouts.empty() && !has_pairs) reading.holders = session.processes();
+  // Samples are drawn from the whole graph.
+  if (request.fanouts.empty()) reading.holders = session.processes();
   if (const std::optional<SavedRun> saved = RunFolder::find_saved(request)) {
     reading.files.trained = saved->schema;
     reading.files.as_format_1 = !saved->schema;

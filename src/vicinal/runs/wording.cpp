@@ -192,7 +192,7 @@ Report report_edges(const Dataset& data, bool adds_reverses) {
   if (graph.weighted()) {
     text += data.schema.weight ? ", weighted by " + data.schema.weight.describe() : ", weighted";
   }
-  const Index features = data.edge_features ? data.edge_features.columns() : 0;
+  const Index features = width_of(data.edge_features);
   if (features > 0) text += ", with " + counted(features, "feature");
   std::vector<std::string> names;
   for (const FeatureColumn& column : data.schema.edge_features) {

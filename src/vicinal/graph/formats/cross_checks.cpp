@@ -25,7 +25,7 @@ class RowsOfFile {
       const Tensor& whole = role == "labels" ? data.labels : data.split;
       if (whole) dense_ = take_rows(whole, rows);
     } else if (data.features && data.features->is_sparse()) {
-      sparse_ = take_rows(data.features->sparse(), rows);
+      sparse_ = take_rows(*data.features, rows).sparse();
     } else if (data.features) {
       dense_ = take_rows(*data.features, rows).dense();
     }

@@ -169,7 +169,7 @@ class ArrayReader {
 
 Graph read_edge_arrays(const EdgeArrays& arrays, Reading& reading) {
   Entries edges = ArrayReader(arrays, reading).read(reading.nodes);
-  if (reading.lists_edges) reading.listed.emplace().append(edges);
+  if (reading.lists_edges) reading.listed = concatenate(reading.holders, edges);
   Graph graph(std::move(edges), reading.options.direction, reading.holders);
   if (graph.edges() > 0) reading.saw_ids(arrays.ends.path(), has_edge(graph, 0));
   return graph;

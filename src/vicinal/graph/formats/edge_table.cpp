@@ -217,9 +217,11 @@ class EdgeTable {
     }
     edges_.rows = edges_.columns = nodes;
     if (reading_->lists_edges) {
-      reading_->listed.emplace().append(edges_);
-      reading_->edge_file = {table_.path(),       edge_role(options_), columns_,
-                             table_.has_header(), took_header_,        std::move(listing_.lines)};
+      reading_->listed = concatenate(holders_, edges_);
+      reading_->edge_file = {table_.path(), edge_role(options_),
+                             columns_,      table_.has_header(),
+                             took_header_,  holders_->concatenate(std::move(listing_.lines)),
+                             holders_};
     }
     return {std::move(edges_), comments_.is_undirected ? Direction::undirected : options_.direction,
             holders_};

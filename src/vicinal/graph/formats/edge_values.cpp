@@ -7,6 +7,7 @@
 #include "vicinal/graph/formats/node_table.hpp"
 #include "vicinal/graph/formats/read_graph.hpp"
 #include "vicinal/graph/formats/read_times.hpp"
+#include "vicinal/graph/formats/together.hpp"
 #include "vicinal/graph/leaks.hpp"
 #include "vicinal/graph/renumber.hpp"
 #include "vicinal/graph/rows.hpp"
@@ -29,26 +30,33 @@ ReadOptions as_of_nodes(ReadOptions options) {
 }
 
 Dataset rows_of_features(const Dataset& data) {
-  return {.graph = with_nodes({}, data.edge_features.rows()),
-          .features = Features(data.edge_features),
+  return {.graph = with_nodes({}, edge_features_of(data).rows()),
+          .features = data.edge_features,
           .schema = {.features = data.schema.edge_features, .has_feature_table = true},
           .features_source = data.graph_source};
 }
 
 void take_features(const Dataset& rows, Dataset& data) {
-  data.edge_features = features_of(rows).dense();
+  data.edge_features = rows.features;
   data.schema.edge_features = rows.schema.features;
 }
 
-Tensor rows_of_array(const NpyFile& file) {
+Features rows_of_array(const NpyFile& file, const Holders& holders) {
   const Shape& shape = file.shape();
   if (shape.empty() || shape.size() > 2 || (shape.size() == 2 && shape[1] == 0)) {
     file.fail(fmt::format("its shape is {}; save a row for each edge", to_string(shape)));
   }
-  const Tensor rows =
-      file.read(DType::float32).reshape({shape[0], shape.size() == 2 ? shape[1] : 1});
-  if (const auto flaw = find_not_finite(rows)) file.fail(flaw->complaint(flaw->row, Level::edges));
-  return rows;
+  const Index width = shape.size() == 2 ? shape[1] : 1;
+  const ItemRange own = holders.part().of(shape[0]);
+  Tensor rows;
+  read_together(holders, [&] {
+    rows = file.read(DType::float32, {own.first * width, own.end * width})
+               .reshape({own.size(), width});
+    if (const auto flaw = find_not_finite(rows)) {
+      file.fail(flaw->complaint(own.first + flaw->row, Level::edges));
+    }
+  });
+  return Features::of_ranges(rows, holders, shape[0]);
 }
 
 }  // namespace
@@ -92,12 +100,17 @@ EdgeValues::EdgeValues(const EdgeFile& file, const ReadOptions& options, bool ar
 
 Reading EdgeValues::reading() const {
   return {.options = options_,
+          .holders = file_.holders,
           .nodes = {.count = std::ssize(*lines_), .first = 1, .level = Level::edges},
           .edge_rows = EdgeRows{file_.role, lines_}};
 }
 
 Tensor EdgeValues::for_each_edge(const Tensor& rows) const {
   return rows_.size() == lines_->size() ? rows : take_rows(rows, Tensor::of(rows_));
+}
+
+Features EdgeValues::for_each_edge(const Features& rows) const {
+  return rows_.size() == lines_->size() ? rows : rows.of_rows(Tensor::of(rows_));
 }
 
 Tensor EdgeValues::for_each_line(const Tensor& rows) const {
@@ -169,7 +182,7 @@ void EdgeValues::read_features(Dataset& data, bool are_for_labels) const {
   }
   own.edge_rows = {file_.role, lines_, taken};
   if (columns.has_split) own.options.split = file_.path;
-  const Tensor rows = read_feature_table(file_.path, own, {}).dense();
+  const Features rows = read_feature_table(file_.path, own, {});
   if (rows.columns() == 0) return;
   data.edge_features = for_each_edge(rows);
   data.schema.edge_features = own.schema.features;
@@ -183,16 +196,17 @@ void EdgeValues::read_features(Dataset& data, bool are_for_labels) const {
   take_features(labelled, data);
 }
 
-void read_edge_features(const Path& path, const ReadOptions& options, Dataset& data) {
+void read_edge_features(const Path& path, const ReadOptions& options, const Holders& holders,
+                        Dataset& data) {
   const FileKind kind = kind_of_file(path);
   const ReadObserver& observer = options.text.observer;
   if (kind == FileKind::npy) {
-    data.edge_features = rows_of_array(NpyFile(path, observer));
+    data.edge_features = rows_of_array(NpyFile(path, observer), holders);
   } else if (kind == FileKind::npz) {
     const NpzFile archive(path, observer);
     const auto array = edge_features_in(archive);
     if (!array) archive.fail_missing("edge features", "edge_attr");
-    data.edge_features = rows_of_array(*array);
+    data.edge_features = rows_of_array(*array, holders);
   } else {
     TableRole role = edge_role(options);
     role.name = "edge-features";
@@ -204,12 +218,11 @@ void read_edge_features(const Path& path, const ReadOptions& options, Dataset& d
       if (!table.knows(column)) continue;
       fail_in(path, "its rows name their edges; give it as --edges, with the features beside them");
     }
-    Reading own;
-    own.options = as_of_nodes(options);
+    Reading own{as_of_nodes(options), holders};
     own.nodes.level = Level::edges;
     own.edge_rows = EdgeRows{role};
-    data.edge_features = read_feature_table(path, own, {}).dense();
-    if (data.edge_features.columns() == 0) {
+    data.edge_features = read_feature_table(path, own, {});
+    if (width_of(data.edge_features) == 0) {
       fail_in(path, "it has no columns; give each edge a feature");
     }
     data.schema.edge_features = own.schema.features;

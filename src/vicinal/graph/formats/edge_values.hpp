@@ -43,6 +43,7 @@ class EdgeValues {
  private:
   Reading reading() const;
   Tensor for_each_edge(const Tensor& rows) const;
+  Features for_each_edge(const Features& rows) const;
   Tensor for_each_line(const Tensor& rows) const;
 
   const EdgeFile& file_;
@@ -53,7 +54,8 @@ class EdgeValues {
 };
 
 /// A table or an array with a row for each listed edge.
-void read_edge_features(const Path& path, const ReadOptions& options, Dataset& data);
+void read_edge_features(const Path& path, const ReadOptions& options, const Holders& holders,
+                        Dataset& data);
 
 /// Keeps those that were chosen or trained on.
 void choose_edge_features(Dataset& data, const ReadOptions& options);

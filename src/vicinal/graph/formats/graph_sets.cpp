@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include "vicinal/comm/communicator.hpp"
 #include "vicinal/core/host_memory.hpp"
 #include "vicinal/graph/edge_features.hpp"
 #include "vicinal/graph/feature_columns.hpp"
@@ -12,23 +13,33 @@
 #include "vicinal/graph/formats/ids.hpp"
 #include "vicinal/graph/formats/node_table.hpp"
 #include "vicinal/graph/formats/read_times.hpp"
+#include "vicinal/graph/formats/same_files.hpp"
 #include "vicinal/io/file_kind.hpp"
 #include "vicinal/io/output_folder.hpp"
 
 namespace vicinal {
 namespace {
 
-void require_edges_within_graphs(const Dataset& data) {
-  const CsrView in = view_of(data.graph.incoming());
+/// Of the held edges that join two graphs, the first one's target and source, as one number.
+Index first_edge_across(const Dataset& data, Index none) {
+  const CsrView in = view_of(data.graph.held_incoming());
   for (Index target = 0; target < data.graph.nodes(); ++target) {
     for (const NodeId source : std::span(in.indices + in.offsets[target], in.length(target))) {
-      if (data.graph_of[source] == data.graph_of[target]) continue;
-      fail_in(data.graph_source,
-              fmt::format("the edge from {} to {} joins two graphs; give every node of every graph "
-                          "an id of its own",
-                          describe_node(data.nodes, source), describe_node(data.nodes, target)));
+      if (data.graph_of[source] != data.graph_of[target]) return target << 32 | source;
     }
   }
+  return none;
+}
+
+void require_edges_within_graphs(const Dataset& data) {
+  constexpr Index none = std::numeric_limits<Index>::max();
+  const Index ends = data.graph.holders()->min(first_edge_across(data, none));
+  if (ends == none) return;
+  fail_in(data.graph_source,
+          fmt::format("the edge from {} to {} joins two graphs; give every node of every graph an "
+                      "id of its own",
+                      describe_node(data.nodes, ends & 0xffffffff),
+                      describe_node(data.nodes, ends >> 32)));
 }
 
 void read_graph_labels(Dataset& data, const Path& labels, const Path& split, ReadOptions options,
@@ -125,20 +136,21 @@ class FeatureMaker {
     }
   }
 
-  Tensor matrix() const {
-    if (columns.empty()) return {};
+  Features features(const Holders& holders) const {
     const std::vector<NodeId> starts = starts_of(columns);
-    Tensor all = Tensor::host(DType::float32, {rows_, starts.back()});
-    std::ranges::fill(all.span<float>(), 0);
-    const Matrix to = all.matrix();
+    const ItemRange own = holders.part().of(rows_);
+    const Tensor held = Tensor::host(DType::float32, {own.size(), starts.back()});
+    std::ranges::fill(held.span<float>(), 0);
+    const Matrix to = held.matrix();
     for (std::size_t c = 0; c < columns.size(); ++c) {
       const bool is_number = columns[c].categories.empty();
-      for (Index row = 0; const float value : values_[c]) {
+      for (Index row = 0;
+           const float value : std::span(values_[c]).subspan(own.first, own.size())) {
         to.row(row++)[starts[c] + (is_number ? 0 : static_cast<Index>(value))] =
             is_number ? value : 1;
       }
     }
-    return all;
+    return Features::of_ranges(held, holders, rows_);
   }
 
   std::vector<FeatureColumn> columns;
@@ -165,7 +177,7 @@ class GraphSetReader {
     // OGB lists each bond once, and its loader mirrors all but its trees of code.
     const bool mirrors = !is_tu_ && part("node_depth").empty() && !options_.directed;
     data_.direction = mirrors ? Direction::undirected : options_.direction;
-    data_.graph = Graph(nodes, edges_.view(), data_.direction);
+    data_.graph = Graph::in_parts(asked_.holders, nodes, edges_.view(), data_.direction);
     if (asked_.reads_features && options_.features != no_column) read_node_features();
     if (asked_.reads_edge_features && options_.edge_features != no_column) read_edge_features();
     read_targets();
@@ -178,7 +190,9 @@ class GraphSetReader {
     for (const Path& path : files_in(files_.edges.path.parent_path())) {
       const std::string own = path.filename().string();
       const std::string stem = own.substr(0, own.find('.'));
-      if (is_tu_ ? stem.ends_with(fmt::format("_{}", name)) : stem == name) return path;
+      if (is_tu_ ? !stem.ends_with(fmt::format("_{}", name)) : stem != name) continue;
+      require_same_files(asked_.holders, std::vector{path});
+      return path;
     }
     return {};
   }
@@ -244,7 +258,7 @@ class GraphSetReader {
   void read_node_features() {
     const FeatureMaker maker = features_of(data_.graph.nodes(), "node");
     if (maker.columns.empty()) return;
-    data_.features = Features(maker.matrix());
+    data_.features = maker.features(asked_.holders);
     data_.features_source = files_.folder;
     data_.schema.features = maker.columns;
     data_.schema.feature_file_width = std::ssize(maker.columns);
@@ -256,7 +270,8 @@ class GraphSetReader {
   void read_edge_features() {
     const FeatureMaker maker = features_of(edges_.size(), "edge");
     if (maker.columns.empty()) return;
-    data_.edge_features = place_edge_features(data_.graph, edges_.view(), maker.matrix());
+    data_.edge_features =
+        place_edge_features(data_.graph, edges_.view(), maker.features(asked_.holders));
     data_.schema.edge_features = maker.columns;
     choose_edge_features(data_, options_);
   }

@@ -1,37 +1,43 @@
 #include "vicinal/graph/formats/named_edges.hpp"
 
 #include <map>
+#include <ranges>
 
 #include <fmt/format.h>
 
 #include "vicinal/graph/formats/edge_values.hpp"
 #include "vicinal/graph/formats/ids.hpp"
+#include "vicinal/graph/formats/together.hpp"
 #include "vicinal/io/file_kind.hpp"
 #include "vicinal/io/text.hpp"
 
 namespace vicinal {
 namespace {
 
-Index count_distinct(const StringList& names) {
-  NameIndex index;
-  for (Index i = 0; i < names.size(); ++i) index.add(names[i]);
-  return index.size();
-}
-
 /// A header's words are no ids in any other row.
 bool first_row_stands_alone(const NamedEdges& edges) {
-  for (Index e = 1; e < edges.sources.size(); ++e) {
-    for (const std::string_view id : {edges.sources[e], edges.targets[e]}) {
-      if (id == edges.sources[0] || id == edges.targets[0]) return false;
-    }
-    if (edges.relations.size() > 0 && edges.relations[e] == edges.relations[0]) return false;
+  const Holders& holders = edges.file.holders;
+  const std::vector<Index>& lines = edges.file.lines;
+  const Index first_line =
+      holders->min(lines.empty() ? std::numeric_limits<Index>::max() : lines[0]);
+  const bool has_first = !lines.empty() && lines[0] == first_line;
+  StringList first;
+  for (const StringList* column : {&edges.sources, &edges.targets, &edges.relations}) {
+    if (has_first && column->size() > 0) first.push_back((*column)[0]);
   }
-  return edges.sources.size() > 1;
+  first = concatenate(holders, std::move(first));
+  const auto recurs = [&](Index e) {
+    const auto is_end = [&](std::string_view id) { return id == first[0] || id == first[1]; };
+    return is_end(edges.sources[e]) || is_end(edges.targets[e]) ||
+           (edges.relations.size() > 0 && edges.relations[e] == first[2]);
+  };
+  const auto others = std::views::iota(Index{has_first ? 1 : 0}, edges.sources.size());
+  return holders->max(std::ranges::any_of(others, recurs) ? 1 : 0) == 0;
 }
 
 void read_rows(Table& table, const ReadOptions& options, NamedEdges& all) {
   const EdgeColumns& columns = all.file.columns;
-  table.each_block(columns.read(), [&](Row& row) -> Commit {
+  const auto parse = [&](Row& row) -> Commit {
     NamedEdges block;
     for (std::string spare; row.next();) {
       block.file.lines.push_back(row.line());
@@ -52,7 +58,9 @@ void read_rows(Table& table, const ReadOptions& options, NamedEdges& all) {
       all.relations.append(block.relations);
       all.weights.insert(all.weights.end(), block.weights.begin(), block.weights.end());
     };
-  });
+  };
+  const Holders& holders = all.file.holders;
+  read_together(holders, [&] { table.each_block(columns.read(), parse, holders.part()); });
 }
 
 /// By its whole name, or by the middle of SOURCE__NAME__TARGET where only one has that.
@@ -74,8 +82,17 @@ std::map<std::string, NodeId, std::less<>> numbers_of(const std::vector<Relation
 
 }  // namespace
 
+NameIndex distinct_names(const Holders& holders, const std::vector<const StringList*>& lists) {
+  NameIndex own;
+  for (const StringList* names : lists) {
+    for (Index i = 0; i < names->size(); ++i) own.add((*names)[i]);
+  }
+  std::vector<NodeId> numbers;
+  return merge_names(holders, std::move(own), numbers);
+}
+
 NamedEdges read_named_edges(const Path& path, const ReadOptions& given, bool may_be_triples,
-                            const std::array<std::string, 2>& ends) {
+                            const std::array<std::string, 2>& ends, const Holders& holders) {
   ReadOptions options = given;
   TableRole role = edge_role(options);
   for (const std::string& end : ends) role.expect({end, end.empty() ? "" : end + "_id"});
@@ -96,13 +113,15 @@ NamedEdges read_named_edges(const Path& path, const ReadOptions& given, bool may
                           options.relation_column.empty();
   if (is_guessed) options.relation_column = "2";
   NamedEdges edges{{path, role, find_edge_columns(table, {}, options), table.has_header()}};
+  edges.file.holders = holders;
   read_rows(table, options, edges);
-  if (table.first_row_is_ambiguous() && first_row_stands_alone(edges) &&
-      edges.sources.size() > 16) {
+  const Index count = holders->sum(edges.sources.size());
+  if (table.first_row_is_ambiguous() && count > 16 && first_row_stands_alone(edges)) {
     table.ask_about_header();
   }
-  if (is_guessed && edges.sources.size() > 100 &&
-      count_distinct(edges.relations) > 4 * count_distinct(edges.targets)) {
+  if (!is_guessed || count <= 100) return edges;
+  const Index relations = distinct_names(holders, {&edges.relations}).size();
+  if (relations > 4 * distinct_names(holders, {&edges.targets}).size()) {
     fail_in(path,
             "its second column has more values than its third, so either may hold the "
             "relations; add --relation-column 2 or --relation-column 3");
@@ -113,8 +132,7 @@ NamedEdges read_named_edges(const Path& path, const ReadOptions& given, bool may
 std::vector<NodeId> number_relations(const StringList& names, const EdgeFile& file,
                                      const ReadOptions& options, std::vector<Relation>& relations) {
   if (relations.empty()) {
-    NameIndex distinct;
-    for (Index e = 0; e < names.size(); ++e) distinct.add(names[e]);
+    const NameIndex distinct = distinct_names({}, {&names});
     require_one_spelling(file.path, distinct.names());
     for (const NodeId place : sorted_order(distinct.names())) {
       relations.push_back({std::string(distinct.names()[place])});

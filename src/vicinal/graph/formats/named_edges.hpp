@@ -7,6 +7,7 @@
 
 namespace vicinal {
 
+/// Those of this holder's part of the file.
 struct NamedEdges {
   EdgeFile file;
   StringList sources = {};
@@ -18,7 +19,11 @@ struct NamedEdges {
 /// Without a header, three columns are a head, a relation and a tail if they `may_be_triples`.
 /// `ends` are further names that the header may have for the source and the target.
 NamedEdges read_named_edges(const Path& path, const ReadOptions& options, bool may_be_triples,
-                            const std::array<std::string, 2>& ends = {});
+                            const std::array<std::string, 2>& ends = {},
+                            const Holders& holders = {});
+
+/// Each once, of all holders.
+NameIndex distinct_names(const Holders& holders, const std::vector<const StringList*>& lists);
 
 /// The number of each name among the `relations`, which are made of them if there are none. A name
 /// that is not there is an error, or under --unknown-edges drop -1.

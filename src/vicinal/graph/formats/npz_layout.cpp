@@ -46,10 +46,11 @@ bool has_labels_as_target(const NpzFile& file) {
   return file.has("target") && !file.has(source_keys);
 }
 
-NodeArray node_array(const NpzFile& file, Keys keys, Keys patterns, std::string_view what) {
+NodeArray node_array(const NpzFile& file, Keys keys, Keys patterns, std::string_view what,
+                     FilePart part) {
   if (auto array = file.find(keys)) return *array;
-  if (auto matrix = file.find_sparse(patterns)) return *matrix;
-  if (auto matrix = file.find_sparse("*")) return *matrix;
+  if (auto matrix = file.find_sparse(patterns, false, part)) return *matrix;
+  if (auto matrix = file.find_sparse("*", false, part)) return *matrix;
   if (auto array = file.only_array()) return *array;
   file.fail_missing(what, what);
 }
@@ -110,15 +111,15 @@ Graph graph_in(const NpzFile& file, Reading& reading) {
   file.fail_missing("graph", "edge_index");
 }
 
-NodeArray features_in(const NpzFile& file) {
-  return node_array(file, feature_keys, feature_patterns, "features");
+NodeArray features_in(const NpzFile& file, FilePart part) {
+  return node_array(file, feature_keys, feature_patterns, "features", part);
 }
 
-NodeArray labels_in(const NpzFile& file) {
+NodeArray labels_in(const NpzFile& file, FilePart part) {
   if (!file.has(label_keys) && has_labels_as_target(file)) {
-    return node_array(file, "target", "", "labels");
+    return node_array(file, "target", "", "labels", part);
   }
-  return node_array(file, label_keys, label_patterns, "labels");
+  return node_array(file, label_keys, label_patterns, "labels", part);
 }
 
 std::optional<NpyFile> parts_in(const NpzFile& file) {

@@ -22,8 +22,8 @@ bool lists_pairs_once(const NpzFile& file);
 
 Graph graph_in(const NpzFile& file, Reading& reading);
 std::optional<NpyFile> edge_features_in(const NpzFile& file);
-NodeArray features_in(const NpzFile& file);
-NodeArray labels_in(const NpzFile& file);
+NodeArray features_in(const NpzFile& file, FilePart part);
+NodeArray labels_in(const NpzFile& file, FilePart part);
 /// A part for each node, if it has the split in that form.
 std::optional<NpyFile> parts_in(const NpzFile& file);
 

@@ -1,9 +1,10 @@
-#include <numeric>
 #include <utility>
 
 #include "vicinal/graph/formats/feature_table.hpp"
 #include "vicinal/graph/formats/ids.hpp"
 #include "vicinal/graph/formats/read_nodes.hpp"
+#include "vicinal/graph/formats/together.hpp"
+#include "vicinal/graph/parts.hpp"
 
 namespace vicinal {
 namespace {
@@ -16,26 +17,25 @@ Features read_array(const NpyFile& file, Reading& reading, Checks checks) {
   if (checks == Checks::entries) {
     if (const auto flaw = find_not_finite(dense)) file.fail(flaw->complaint(own.first + flaw->row));
   }
-  if (!reading.holders.are_several()) return Features(dense);
-  std::vector<NodeId> places(file.shape()[0], -1);
-  std::iota(places.begin() + own.first, places.begin() + own.end, 0);
-  return {dense, reading.holders, Tensor::of(places)};
+  return Features::of_ranges(dense, reading.holders, file.shape()[0]);
 }
 
-Features read_matrix(const Path& path, Entries matrix, Nodes& nodes) {
+Features read_matrix(const Path& path, Entries matrix, Reading& reading) {
   if (matrix.columns == 0) fail_in(path, "it has no columns; give each node a feature");
-  count_rows(nodes, path, matrix.rows);
-  return Features(make_csr(std::move(matrix), {.repeats = Repeats::add}));
+  count_rows(reading.nodes, path, matrix.rows);
+  Csr held = make_csr(reading.holders, std::move(matrix), {.repeats = Repeats::add});
+  read_together(reading.holders, [&] { validate(held); });
+  return {std::move(held), reading.holders};
 }
 
 }  // namespace
 
 Features read_features(const Path& path, Reading& reading, Checks checks,
                        const std::vector<FeatureColumn>& kept) {
-  auto array = read_node_array(path, reading, "features", features_in);
+  auto array = read_node_array(path, reading, "features", features_in, reading.holders);
   if (!array) return read_feature_table(path, reading, kept);
   if (const auto* dense = std::get_if<NpyFile>(&*array)) return read_array(*dense, reading, checks);
-  return read_matrix(path, std::get<Entries>(std::move(*array)), reading.nodes);
+  return read_matrix(path, std::get<Entries>(std::move(*array)), reading);
 }
 
 }  // namespace vicinal

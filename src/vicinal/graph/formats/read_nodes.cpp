@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "vicinal/graph/formats/ids.hpp"
+#include "vicinal/graph/formats/together.hpp"
 #include "vicinal/io/file_kind.hpp"
 #include "vicinal/io/matrix_market.hpp"
 #include "vicinal/io/text.hpp"
@@ -43,14 +44,19 @@ Nodes read_names(const Path& path, const ReadOptions& options) {
 }
 
 std::optional<NodeArray> read_node_array(const Path& path, Reading& reading, const char* role,
-                                         NodeArray (*in_archive)(const NpzFile&)) {
+                                         NodeArray (*in_archive)(const NpzFile&, FilePart),
+                                         const Holders& holders) {
   const FileKind kind = kind_of_file(path);
   if (kind == FileKind::table) return std::nullopt;
   reading.without_ids.push_back({path, role, true});
   const TextOptions& options = reading.options.text;
   if (kind == FileKind::npy) return NpyFile(path, options.observer);
-  if (kind == FileKind::npz) return in_archive(NpzFile(path, options.observer));
-  return read_matrix_market(path, options);
+  std::optional<NodeArray> array;
+  read_together(holders, [&] {
+    array = kind == FileKind::npz ? in_archive(NpzFile(path, options.observer), holders.part())
+                                  : read_matrix_market(path, options, false, holders.part());
+  });
+  return array;
 }
 
 Index columns_for_nodes(const NpyFile& file, Nodes& nodes) {

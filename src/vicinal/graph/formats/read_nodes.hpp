@@ -31,9 +31,11 @@ Labels read_labels(const Path& path, Reading& reading, const ExpectedLabels& exp
 /// label.
 Tensor read_split(const Path& path, Reading& reading, const Tensor& labels);
 
-/// None if the file is a table. `role` is as for `FileWithoutIds`.
+/// None if the file is a table. `role` is as for `FileWithoutIds`. Of a matrix, each of the
+/// `holders` keeps a part.
 std::optional<NodeArray> read_node_array(const Path& path, Reading& reading, const char* role,
-                                         NodeArray (*in_archive)(const NpzFile&));
+                                         NodeArray (*in_archive)(const NpzFile&, FilePart),
+                                         const Holders& holders = {});
 
 /// Checks that it has a row for each node, and gives the number of columns.
 Index columns_for_nodes(const NpyFile& file, Nodes& nodes);

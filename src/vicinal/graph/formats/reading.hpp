@@ -35,6 +35,7 @@ struct EdgeFile {
   bool has_header = false;
   bool took_header = false;       ///< where only the nodes could tell
   std::vector<Index> lines = {};  ///< of each listed edge
+  Holders holders = {};           ///< who read it between them
 };
 
 /// What such a pass reads in place of nodes.

@@ -52,6 +52,16 @@ void require_same_files(const Holders& holders, const DatasetFiles& files) {
   require_same_source(*holders, "the nodes' names", files.names);
   require_same_source(*holders, "the features", files.features);
   require_same_source(*holders, "the graph", files.edges);
+  require_same_source(*holders, "the edge features", files.edge_features);
+  require_same_source(*holders, "the labels", {files.graphs});
+  require_same_files(holders, files.node_tables);
+  require_same_files(holders, files.edge_tables);
+}
+
+void require_same_files(const Holders& holders, const std::vector<Path>& paths) {
+  if (!holders.are_several()) return;
+  holders->require_same("the number of its files", std::to_string(paths.size()));
+  for (const Path& path : paths) require_same_source(*holders, "the graph", {path});
 }
 
 }  // namespace vicinal

@@ -8,6 +8,7 @@
 #include "vicinal/graph/formats/edge_task.hpp"
 #include "vicinal/graph/formats/ids.hpp"
 #include "vicinal/graph/formats/named_edges.hpp"
+#include "vicinal/graph/formats/together.hpp"
 #include "vicinal/graph/renumber.hpp"
 #include "vicinal/graph/rows.hpp"
 #include "vicinal/io/text.hpp"
@@ -33,6 +34,16 @@ Tensor among_blanks(const Tensor& rows, Index first, Index count, float blank) {
   return all;
 }
 
+/// The same of features, whose blanks are all one row of zeros with the first holder.
+Features among_blanks(const Features& features, Index first, Index count) {
+  const Holders& holders = features.holders();
+  const Tensor held = features.held();
+  if (!holders.are_several()) return Features(among_blanks(held, first, count, 0));
+  std::vector<NodeId> places(count, holders->rank() == 0 ? static_cast<NodeId>(held.rows()) : -1);
+  for (Index row = 0; row < features.rows(); ++row) places[first + row] = features.place_of(row);
+  return {among_blanks(held, 0, held.rows() + 1, 0), holders, Tensor::of(places)};
+}
+
 class TypedReader {
  public:
   TypedReader(const DatasetFiles& files, const DatasetOptions& asked)
@@ -49,7 +60,8 @@ class TypedReader {
     find_ends();
     number_nodes();
     data_.direction = options_.direction;
-    data_.graph = Graph(data_.nodes.count.value_or(0), listed_.view(), options_.direction);
+    data_.graph = Graph::in_parts(asked_.holders, data_.nodes.count.value_or(0), listed_.view(),
+                                  options_.direction);
     read_task();
     data_.listed = std::move(listed_);
     if (const Path split = options_.split; data_.level == Level::edges && !split.empty()) {
@@ -121,7 +133,7 @@ class TypedReader {
 
   void read_edges(const Path& path) {
     if (are_triples_) {
-      parts_.push_back({read_named_edges(path, options_, true)});
+      parts_.push_back({read_named_edges(path, options_, true, {}, asked_.holders)});
       return;
     }
     const auto [source, name, target] = parts_of(path);
@@ -130,7 +142,7 @@ class TypedReader {
     own.relation_column = no_column;
     const EdgeExtras extras = edge_extras_in(path, options_);
     if (extras.weight_is_label) own.weight_column = no_column;
-    parts_.push_back({read_named_edges(path, own, false, {source, target}),
+    parts_.push_back({read_named_edges(path, own, false, {source, target}, asked_.holders),
                       extras,
                       {name, number_of(source), number_of(target)}});
     std::vector<Relation>& relations = data_.schema.relations;
@@ -212,13 +224,12 @@ class TypedReader {
   }
 
   Dataset nodes_of_edges(Index type) const {
-    NameIndex names;
+    std::vector<const StringList*> ends;
     for (const auto& [named, extras, relation, first] : parts_) {
-      for (Index e = 0; e < named.sources.size(); ++e) {
-        if (relation.source_type == type) names.add(named.sources[e]);
-        if (relation.target_type == type) names.add(named.targets[e]);
-      }
+      if (relation.source_type == type) ends.push_back(&named.sources);
+      if (relation.target_type == type) ends.push_back(&named.targets);
     }
+    NameIndex names = distinct_names(asked_.holders, ends);
     require_one_spelling(data_.graph_source, names.names());
     return {.graph = with_nodes({}, names.size()),
             .nodes = nodes_called(std::move(names), Nodes::Order::made_up)};
@@ -230,11 +241,6 @@ class TypedReader {
       return std::vector<NodeId>(named.sources.size());
     }
     std::vector<Relation>& relations = data_.schema.relations;
-    if (are_triples_ && relations.empty()) {
-      StringList all;
-      for (const EdgePart& each : parts_) all.append(each.named.relations);
-      number_relations(all, named.file, options_, relations);
-    }
     if (are_triples_) return number_relations(named.relations, named.file, options_, relations);
     StringList name;
     if (named.sources.size() > 0) name.push_back(part.relation.name);
@@ -263,30 +269,53 @@ class TypedReader {
         fail_in(data_.graph_source, "it has more nodes than the limit of 2147483647");
       }
     }
-    const bool is_weighted = std::ranges::any_of(
-        parts_, [](const EdgePart& part) { return !part.named.weights.empty(); });
+    if (are_triples_ && data_.schema.relations.empty()) name_relations();
+    const auto has_weights = [](const EdgePart& part) { return !part.named.weights.empty(); };
+    const Holders& holders = asked_.holders;
+    const bool is_weighted = holders->max(std::ranges::count_if(parts_, has_weights)) > 0;
+    const auto append = [&](auto& all, auto& own) {
+      own = holders->concatenate(std::move(own));
+      all.insert(all.end(), own.begin(), own.end());
+      own = {};
+    };
     for (EdgePart& part : parts_) {
       NamedEdges& named = part.named;
-      const std::vector<NodeId> relations = relations_of(part);
-      part.first = listed_.size();
+      std::vector<NodeId> relations;
+      read_together(holders, [&] { relations = relations_of(part); });
+      ListedEdges own;
       std::vector<Index> lines;
-      for (Index e = 0; e < named.sources.size(); ++e) {
-        const NodeId source =
-            find_end(named.file, e, part.relation.source_type, named.sources[e], "the source");
-        const NodeId target =
-            find_end(named.file, e, part.relation.target_type, named.targets[e], "the target");
-        if (std::min({source, target, relations[e]}) < 0) continue;
-        listed_.sources.push_back(source);
-        listed_.targets.push_back(target);
-        if (!data_.schema.relations.empty()) listed_.relations.push_back(relations[e]);
-        if (is_weighted) listed_.weights.push_back(named.weights.empty() ? 1 : named.weights[e]);
-        lines.push_back(named.file.lines[e]);
-      }
-      data_.dropped_edges += named.sources.size() - std::ssize(lines);
-      named.file.lines = std::move(lines);
-      named.sources = {};
-      named.targets = {};
+      read_together(holders, [&] {
+        for (Index e = 0; e < named.sources.size(); ++e) {
+          const NodeId source =
+              find_end(named.file, e, part.relation.source_type, named.sources[e], "the source");
+          const NodeId target =
+              find_end(named.file, e, part.relation.target_type, named.targets[e], "the target");
+          if (std::min({source, target, relations[e]}) < 0) continue;
+          own.sources.push_back(source);
+          own.targets.push_back(target);
+          if (!data_.schema.relations.empty()) own.relations.push_back(relations[e]);
+          if (is_weighted) own.weights.push_back(named.weights.empty() ? 1 : named.weights[e]);
+          lines.push_back(named.file.lines[e]);
+        }
+      });
+      data_.dropped_edges += holders->sum(named.sources.size() - own.size());
+      named = {std::move(named.file)};
+      named.file.lines = holders->concatenate(std::move(lines));
+      part.first = listed_.size();
+      append(listed_.sources, own.sources);
+      append(listed_.targets, own.targets);
+      append(listed_.relations, own.relations);
+      append(listed_.weights, own.weights);
     }
+  }
+
+  /// By those that the triples name.
+  void name_relations() {
+    std::vector<const StringList*> lists;
+    lists.reserve(parts_.size());
+    for (const EdgePart& part : parts_) lists.push_back(&part.named.relations);
+    number_relations(distinct_names(asked_.holders, lists).names(), parts_.front().named.file,
+                     options_, data_.schema.relations);
   }
 
   void number_nodes() {
@@ -401,10 +430,10 @@ class TypedReader {
     }
     data_.schema.labels = own.schema.labels;
     data_.schema.edge_features = own.schema.edge_features;
-    for (auto which : {&Dataset::labels, &Dataset::split, &Dataset::edge_features}) {
-      if (!(own.*which)) continue;
-      data_.*which = among_blanks(own.*which, part->first, listed_.size(),
-                                  which == &Dataset::labels ? NAN : 0);
+    if (own.labels) data_.labels = among_blanks(own.labels, part->first, listed_.size(), NAN);
+    if (own.split) data_.split = among_blanks(own.split, part->first, listed_.size(), 0);
+    if (own.edge_features) {
+      data_.edge_features = among_blanks(*own.edge_features, part->first, listed_.size());
     }
   }
 

@@ -79,7 +79,8 @@ void write_with_features(OutputFile& file, GraphFormat format, const Dataset& da
     columns.push_back(columns_of(in.values.reshape({in.entries(), 1}), {"weight"}).front());
   }
   if (data.edge_features) {
-    std::ranges::move(decoded_columns(data.edge_features, own), std::back_inserter(columns));
+    std::ranges::move(decoded_columns(data.edge_features->dense(), own),
+                      std::back_inserter(columns));
   }
   write_table(file, in.entries(), columns, name_of_choice(format, endings));
 }
@@ -213,7 +214,7 @@ void write_text_dataset(const Path& folder, GraphFormat format, const Dataset& d
       format >= GraphFormat::parquet ? name_of_choice(format, endings) : ".csv";
   if (data.features) write_features(staged, ending, data);
   if (data.edge_features && format == GraphFormat::npy) {
-    write_npy(staged / "edge_features.npy", data.edge_features);
+    write_npy(staged / "edge_features.npy", data.edge_features->dense());
   }
   if (data.labels) write_labels(staged / Path("labels").concat(ending), data);
   if (data.split) {

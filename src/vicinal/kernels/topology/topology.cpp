@@ -1,11 +1,11 @@
 #include "vicinal/kernels/topology/topology.hpp"
 
 #include <algorithm>
-#include <cstring>
 #include <numeric>
 #include <utility>
 
 #include "vicinal/core/error.hpp"
+#include "vicinal/graph/parts.hpp"
 #include "vicinal/kernels/pointwise/pointwise.hpp"
 #include "vicinal/kernels/topology/fingerprint.hpp"
 #include "vicinal/kernels/topology/loops.hpp"
@@ -221,28 +221,29 @@ Index Topology::edge_id_count(End end) const {
   return edges() + (end == End::source && leaving_ ? leaving_->rows() : 0);
 }
 
-Tensor Topology::take_edges(const Tensor& whole, End end) const {
-  if (whole.rank() != 2 || whole.rows() != shard().whole().edges() || adds_loops_) {
+Tensor Topology::take_edges(const Features& whole, End end) const {
+  if (whole.rows() != shard().whole().edges() || adds_loops_) {
     throw InputError("the edge features need a row for each edge of the graph");
   }
-  if (!node_ids_) return whole;
+  if (!node_ids_) return whole.dense();
   const auto& [matrix, halo] = shard().incoming();
   const Tensor nodes = halo ? halo->extend(node_ids_) : node_ids_;
-  const Tensor taken = Tensor::host(whole.dtype(), {edges(), whole.columns()});
+  const Csr by_id = shard().rows_of_whole();
+  const Tensor entries = Tensor::host(DType::int32, {edges()});
   const CsrView own = view_of(matrix);
-  const CsrView graph = view_of(shard().whole().incoming());
-  parallel_attempts(
-      matrix.rows, 1024, [&, from = whole.view(), to = taken.view()](Index begin, Index last) {
-        for (Index row = begin; row < last; ++row) {
-          for (Index e = own.offsets[row], repeat = 0; e < own.offsets[row + 1]; ++e) {
-            repeat = e > own.offsets[row] && own.indices[e - 1] == own.indices[e] ? repeat + 1 : 0;
-            const Index source = nodes.data<NodeId>()[own.indices[e]];
-            const EntryRange same = entries_in(graph, shard().id_of(row), {source, source + 1});
-            if (repeat >= same.size()) throw unsorted_rows();
-            std::memcpy(to.row(e).data, from.row(same.first + repeat).data, to.stride_bytes);
-          }
-        }
-      });
+  parallel_attempts(matrix.rows, 1024, [&, rows = view_of(by_id)](Index begin, Index last) {
+    for (Index row = begin; row < last; ++row) {
+      const Index ahead = shard().whole().offsets()[shard().id_of(row)] - rows.offsets[row];
+      for (Index e = own.offsets[row], repeat = 0; e < own.offsets[row + 1]; ++e) {
+        repeat = e > own.offsets[row] && own.indices[e - 1] == own.indices[e] ? repeat + 1 : 0;
+        const Index source = nodes.data<NodeId>()[own.indices[e]];
+        const EntryRange same = entries_in(rows, row, {source, source + 1});
+        if (repeat >= same.size()) throw unsorted_rows();
+        entries.data<NodeId>()[e] = static_cast<NodeId>(ahead + same.first + repeat);
+      }
+    }
+  });
+  const Tensor taken = take_rows(whole, entries).dense();
   edge_ids(end);
   return end == End::source && leaving_ ? leaving_->extend(taken) : taken;
 }

@@ -59,9 +59,9 @@ class Topology : public std::enable_shared_from_this<Topology> {
   Tensor edge_ids(End end) const;
   /// How many ids those go up to. A shard's edges to other ranks follow its own.
   Index edge_id_count(End end) const;
-  /// From a host matrix with a row for each entry of the whole graph's incoming matrix, the rows
+  /// From features with a row for each entry of the whole graph's incoming matrix, the rows
   /// for the ids at that end, which include those at the targets.
-  Tensor take_edges(const Tensor& whole, End end) const;
+  Tensor take_edges(const Features& whole, End end) const;
   /// From a matrix on the device with a row for each of its edges, one for each id at the sources.
   Tensor with_leaving_edges(const Tensor& rows) const;
 
