@@ -86,12 +86,12 @@ def inputs_for(name: str, step: int = 0) -> Inputs:
     return {"input_ids": words, "attention_mask": mask.astype(int), "token_type_ids": 0 * words}
 
 
-def session_on(path: Path, provider: str, **settings: str) -> Callable[[Inputs], Any]:
+def session_on(path: Path, provider: str) -> Callable[[Inputs], Any]:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
     options.intra_op_num_threads = len(os.sched_getaffinity(0))
     session = onnxruntime.InferenceSession(
-        path, options, [(provider, settings)], enable_fallback=False
+        path, options, [provider], enable_fallback=False
     )
     return lambda inputs: session.run(None, inputs)[0]
 
@@ -123,7 +123,7 @@ def compare(name: str, folder: Path, repeats: int) -> None:
     makers = {
         "ONNX Runtime": partial(session_on, path, RUNTIME),
         "Vicinal": partial(own_model, path),
-        "as a provider": partial(session_on, path, vicinal.onnxruntime.register(), device="cpu"),
+        "as a provider": partial(session_on, path, vicinal.onnxruntime.register("cpu")),
         "in OpenVINO": partial(in_openvino, path),
     }
     # In 8 bits one rounding changes all that follows, so each is held against the floats' result.

@@ -67,20 +67,20 @@ class Machine {
   /// A lane to each item.
   void run_items(Index begin, Index end) {
     for (Index first = begin; first < end; first += lanes_) {
-      item_ = {first, 1};
+      item_ = first;
       lanes_ = std::min(most_lanes, end - first);
       run(script_.once);
-      store(first);
+      store();
     }
   }
 
   /// A lane to each step.
   void run_steps(Index item) {
-    item_ = {item, 0};
+    item_ = item;
     lanes_ = 1;
     run(script_.once);
-    if (!nest_.loop.is_written) return store(item);
-    over_steps(no_operand, [&](Index first) { store(item * nest_.loop.steps + first); });
+    if (!nest_.loop.is_written) return store();
+    over_steps(no_operand, [&] { store(); });
   }
 
  private:
@@ -102,38 +102,42 @@ class Machine {
     return static_cast<const Index*>(read(place, count));
   }
 
-  void store(Index first) const {
+  Lanes into_output() const {
+    const Loop& loop = nest_.loop;
+    const Index first = loop.is_written ? item_ * loop.steps + step_ : item_;
+    return {script_.simd, lanes_, script_.buffers.output + first * size_of(nest_.output.dtype)};
+  }
+
+  void store() const {
+    const int result = nest_.results.front();
     const DType dtype = nest_.output.dtype;
-    Lanes{script_.simd, lanes_, script_.buffers.output + first * size_of(dtype)}.store(
-        dtype, read(nest_.results.front(), lanes_));
+    const Lanes output = into_output();
+    const void* values = read(result, lanes_);
+    if (nest_.code[result].type != number_for(dtype)) {
+      output.store_whole(dtype, static_cast<const float*>(values));
+    } else if (values != output.result) {
+      output.store(dtype, values);
+    }
   }
 
   template <class Use>
   void over_steps(int total, const Use& use) {
     const std::vector<int>& each_step = script_.each_step.at(total);
     for (Index first = 0; first < nest_.loop.steps; first += lanes_) {
-      step_ = {first, 1};
+      step_ = first;
       lanes_ = std::min(most_lanes, nest_.loop.steps - first);
       run(each_step);
-      use(first);
+      use();
     }
     lanes_ = 1;
   }
 
   void join_lanes(const Instruction& each, int place) {
     const auto join = static_cast<Join>(each.bits);
-    std::byte* totals = registers_[place].own.data();
-    Index width = std::clamp<Index>(nest_.loop.steps, 1, most_lanes);
-    into(place, width).set(each.type, identity_bits(join, each.type));
-    over_steps(place, [&](Index /*first*/) {
-      into(place, lanes_).apply(code_of(join), each.type, totals, read(each.a, lanes_));
+    into(place, 1).set(each.type, identity_bits(join, each.type));
+    over_steps(place, [&] {
+      into(place, lanes_).join(join, each.type, read(each.a, lanes_));
     });
-    while (width > 1) {
-      const auto half = static_cast<Index>(std::bit_floor<std::uint64_t>(width - 1));
-      into(place, width - half)
-          .apply(code_of(join), each.type, totals, totals + half * bytes_of(each.type));
-      width = half;
-    }
     registers_[place].hold_first(each.type);
   }
 
@@ -149,7 +153,7 @@ class Machine {
     // Or an item that is compared with each step would soon have the lanes to itself.
     may_shorten_ = false;
     for (Index step = 0; step < most; ++step) {
-      step_ = {step, 0};
+      step_ = step;
       run(each_step);
       const void* terms = read(each.a, lanes_);
       if (step < least) {
@@ -171,7 +175,8 @@ class Machine {
     for (const int place : instructions) {
       const Instruction& each = nest_.code[place];
       if (each.code == Code::item || each.code == Code::step) {
-        registers_[place].hold(each.code == Code::item ? item_ : step_);
+        const bool is_step = each.code == Code::step;
+        registers_[place].hold(Ramp{is_step ? step_ : item_, is_step == script_.by_steps ? 1 : 0});
       } else if (each.code == Code::total) {
         script_.by_steps ? join_lanes(each, place) : join_steps(each, place);
       } else if (!follow(each, registers_[place])) {
@@ -221,9 +226,11 @@ class Machine {
       return operand == no_operand || registers_[operand].is_uniform();
     };
     const bool is_uniform = is_same(each.a) && is_same(each.b) && is_same(each.c);
-    write(each, into(place, is_uniform ? 1 : lanes_));
-    Register& result = registers_[place];
-    is_uniform ? result.hold_first(each.type) : result.hold(result.own.data());
+    const bool is_output = !is_uniform && place == nest_.results.front() &&
+                           nest_.output.dtype == DType::float32;
+    const Lanes lanes = is_output ? into_output() : into(place, is_uniform ? 1 : lanes_);
+    write(each, lanes);
+    is_uniform ? registers_[place].hold_first(each.type) : registers_[place].hold(lanes.result);
   }
 
   void write(const Instruction& each, const Lanes& lanes) const {
@@ -263,8 +270,8 @@ class Machine {
   const Script& script_;
   const LoopNest& nest_;
   Register* registers_;
-  Ramp item_{};
-  Ramp step_{};
+  Index item_ = 0;  ///< in the first lane, like the next
+  Index step_ = 0;
   Index lanes_ = 1;  ///< what has been computed stays right when this falls
   bool may_shorten_ = true;
 };
@@ -281,6 +288,47 @@ void skip_conversions(LoopNest& nest) {
   }
 }
 
+/// Floats that were clamped to fit a narrow integer, as quantising does, go to it with no int64
+/// between. The instructions that wrapped them round become dead.
+void skip_wide_integers(LoopNest& nest) {
+  const DType dtype = nest.output.dtype;
+  if (is_real(dtype) || dtype == DType::boolean || size_of(dtype) > 2) return;
+  const auto peeled = [&](int place, Code code, auto is_wanted) {
+    if (place == no_operand || nest.code[place].code != code) return no_operand;
+    const Instruction& other = nest.code[nest.code[place].b];
+    return other.code == Code::constant && is_wanted(other.bits) ? nest.code[place].a : no_operand;
+  };
+  const auto is = [](Index value) {
+    return [value](std::uint64_t bits) { return static_cast<Index>(bits) == value; };
+  };
+  const auto is_small = [](std::uint64_t bits) {
+    return std::abs(std::bit_cast<double>(bits)) < 0x1p30;
+  };
+  const auto [least, most] = range_of(dtype);
+  int place = nest.results.front();
+  if (least != 0) place = peeled(place, Code::add, is(least));
+  place = peeled(place, Code::bit_and, is(most - least));
+  if (least != 0) place = peeled(place, Code::add, is(-least));
+  if (place == no_operand || nest.code[place].code != Code::convert) return;
+  const int floats = nest.code[place].a;
+  if (nest.code[floats].type == Number::f32 &&
+      peeled(peeled(floats, Code::max, is_small), Code::min, is_small) != no_operand) {
+    nest.results.front() = floats;
+  }
+}
+
+/// By one more than its place, so that no_operand has a slot too.
+std::vector<bool> needed_in(const LoopNest& nest) {
+  std::vector<bool> is_needed(nest.code.size() + 1);
+  is_needed[nest.results.front() + 1] = true;
+  for (auto place = std::ssize(nest.code); place > 0; --place) {
+    const Instruction& each = nest.code[place - 1];
+    if (!is_needed[place] && each.code != Code::check) continue;
+    is_needed[place] = is_needed[each.a + 1] = is_needed[each.b + 1] = is_needed[each.c + 1] = true;
+  }
+  return is_needed;
+}
+
 Script script_of(const LoopNest& given, const Buffers& buffers, Simd simd) {
   const Loop& loop = given.loop;
   const bool by_steps = loop.is_written || (!given.has_own_counts() && loop.steps >= 64 &&
@@ -288,22 +336,18 @@ Script script_of(const LoopNest& given, const Buffers& buffers, Simd simd) {
   Script script{given, buffers, simd, by_steps};
   LoopNest& nest = script.nest;
   skip_conversions(nest);
+  skip_wide_integers(nest);
   const std::vector<bool> varies = nest.varies();
-  // One more than its place, so that no_operand has a slot too.
-  std::vector<bool> is_read(nest.code.size() + 1);
-  std::vector<bool> moves(is_read.size());
+  const std::vector<bool> is_needed = needed_in(nest);
+  std::vector<bool> moves(is_needed.size());
   std::vector<bool>& reads_data = script.reads_data = moves;
-  is_read[nest.results.front() + 1] = true;
-  for (const Instruction& each : nest.code) {
-    is_read[each.a + 1] = is_read[each.b + 1] = is_read[each.c + 1] = true;
-  }
   for (int place = 0; place < std::ssize(nest.code); ++place) {
     const Instruction& each = nest.code[place];
     moves[place + 1] = each.code == Code::item || each.code == Code::total || varies[place] ||
                        moves[each.a + 1] || moves[each.b + 1] || moves[each.c + 1];
     reads_data[place + 1] = each.code == Code::load || reads_data[each.a + 1] ||
                             reads_data[each.b + 1] || reads_data[each.c + 1];
-    if (!varies[place] && (is_read[place + 1] || each.code == Code::check)) {
+    if (!varies[place] && is_needed[place + 1]) {
       (moves[place + 1] ? script.once : script.fixed).push_back(place);
     }
     if (each.code == Code::total) script.each_step[place] = nest.each_step({each.a}, place);

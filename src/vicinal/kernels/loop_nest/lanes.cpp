@@ -1,12 +1,14 @@
 #include "vicinal/kernels/loop_nest/lanes.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <limits>
 
 #include "vicinal/core/half.hpp"
 #include "vicinal/kernels/float_functions.hpp"
+#include "vicinal/kernels/loop_nest/loop_nest.hpp"
 
 namespace vicinal::ir {
 namespace {
@@ -142,6 +144,24 @@ void apply_to_floats(const Lanes& lanes, Code code, const float* left, const flo
 
 #undef VICINAL_APPLY
 
+/// In four of the widest vectors, so that no step waits for the one before.
+template <class T, class Joined>
+T joined(const T* values, Index count, T identity, Joined both) {
+  constexpr int width = 256 / sizeof(T);
+  std::array<T, width> totals;
+  totals.fill(identity);
+  const auto add = [&](const T* terms, Index length) {
+#pragma omp simd
+    for (Index i = 0; i < length; ++i) totals[i] = both(totals[i], terms[i]);
+  };
+  Index first = 0;
+  for (; first + width <= count; first += width) add(values + first, width);
+  add(values + first, count - first);
+#pragma GCC unroll 6
+  for (int half = width / 2; half > 0; half /= 2) add(totals.data() + half, half);
+  return totals[0];
+}
+
 void mend_wide_angles(const Lanes& lanes, Code code, const float* angles) {
   const auto is_wide = [](float angle) { return std::abs(angle) > quick::widest_angle; };
   Index wide = 0;
@@ -180,6 +200,23 @@ void Lanes::apply(Code code, Number type, const void* left, const void* right) c
   }
   with_number(type, [&]<class T>(T) {
     apply_to(*this, code, static_cast<const T*>(left), static_cast<const T*>(right));
+  });
+}
+
+void Lanes::join(Join join, Number type, const void* values) const {
+  with_number(type, [&]<class T>(T) {
+    using Wrapping = std::conditional_t<std::is_integral_v<T>, U, T>;
+    const auto by = [&](auto both) {
+      const T identity = constant_of<T>(identity_bits(join, type));
+      T& total = *static_cast<T*>(result);
+      vectorized(simd, [&] {
+        total = both(total, joined(static_cast<const T*>(values), count, identity, both));
+      });
+    };
+    if (join == Join::sum) return by([](T a, T b) { return T(Wrapping(a) + Wrapping(b)); });
+    if (join == Join::product) return by([](T a, T b) { return T(Wrapping(a) * Wrapping(b)); });
+    if (join == Join::max) return by([](T a, T b) { return a > b || std::isnan(a) ? a : b; });
+    by([](T a, T b) { return a < b || std::isnan(a) ? a : b; });
   });
 }
 
@@ -254,6 +291,15 @@ void Lanes::store(DType dtype, const void* values) const {
     const auto* given = static_cast<const decltype(widen(stored))*>(values);
     write(*this, [=](Index i) { return narrow(given[i]); });
   });
+}
+
+void Lanes::store_whole(DType dtype, const float* values) const {
+  const auto as = [&]<class Stored>(Stored) {
+    write(*this, [values](Index i) {
+      return static_cast<Stored>(static_cast<std::int32_t>(std::isnan(values[i]) ? 0 : values[i]));
+    });
+  };
+  size_of(dtype) == 1 ? as(std::uint8_t{}) : as(std::uint16_t{});
 }
 
 }  // namespace vicinal::ir

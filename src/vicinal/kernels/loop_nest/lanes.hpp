@@ -36,6 +36,8 @@ struct Lanes {
 
   /// Either operand may be the result.
   void apply(Code code, Number type, const void* left, const void* right) const;
+  /// Joins all the values into the result's first lane. Their order does not depend on the vectors.
+  void join(Join join, Number type, const void* values) const;
   void convert(Number from, Number to, const void* values) const;
   /// The conditions are i64, or of the values' type.
   void select(Number condition, Number type, const void* conditions, const void* yes,
@@ -50,6 +52,8 @@ struct Lanes {
   /// A place outside the input gives its last element.
   void gather(DType dtype, const std::byte* input, Index size, const Index* places) const;
   void store(DType dtype, const void* values) const;
+  /// Floats that an int32 holds, or NaN, as narrower integers.
+  void store_whole(DType dtype, const float* values) const;
 };
 
 }  // namespace vicinal::ir
