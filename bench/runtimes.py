@@ -90,9 +90,7 @@ def session_on(path: Path, provider: str) -> Callable[[Inputs], Any]:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
     options.intra_op_num_threads = len(os.sched_getaffinity(0))
-    session = onnxruntime.InferenceSession(
-        path, options, [provider], enable_fallback=False
-    )
+    session = onnxruntime.InferenceSession(path, options, [provider], enable_fallback=False)
     return lambda inputs: session.run(None, inputs)[0]
 
 

@@ -201,6 +201,21 @@ def test_inputs_go_by_place_or_name_from_any_thread(device, tmp_path):
             model(**arguments)
 
 
+def test_a_large_output_is_used_again_only_once_nothing_views_it(device, tmp_path):
+    x = normal(1000, 500)
+    path = save_model(tmp_path / "op.onnx", [make_node("Neg", "x", ["y"])], {"x": x})
+    model = vicinal.compile_model(path, device=device.type)
+    rows = [torch.from_numpy(model(x * i)["y"])[7] for i in range(5)]
+    for i, row in enumerate(rows):
+        np.testing.assert_array_equal(row, -i * x[7])
+    del rows, row
+    addresses = set()
+    for i in range(9):
+        y = model(x * i)["y"]
+        addresses.add(y.ctypes.data)
+    assert len(addresses) == 2
+
+
 def test_a_model_outlives_its_file(tmp_path):
     x, nodes = normal(5000), [make_node("Add", "xw", "y")]
     model = vicinal.compile_model(

@@ -11,6 +11,7 @@ from support.scripts import ROOT
 
 import vicinal
 from vicinal.fdtd import modes, simulate
+from vicinal.fdtd._modes import Section
 
 
 def splitter(**keys):
@@ -134,6 +135,14 @@ def test_the_module_runs_a_file_as_the_command_does(tmp_path):
     assert 0.9 < powers.sum(axis=1).min() <= powers.sum(axis=1).max() < 1
     assert {path.name for path in (tmp_path / "out").iterdir()} == set(summary["files"])
     assert second.returncode == 2
+
+
+def test_ports_on_equal_guides_solve_their_modes_once(monkeypatch):
+    solved = []
+    solve = Section.modes
+    monkeypatch.setattr(Section, "modes", lambda *given: solved.append(given) or solve(*given))
+    simulate(flat_guide(wavelengths=1.55, ports=[port("a", -1), port("b", 1, excite=False)]))
+    assert len(solved) == 1
 
 
 def test_a_port_that_only_listens_has_no_column():

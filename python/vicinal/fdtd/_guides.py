@@ -17,11 +17,15 @@ from vicinal.fdtd._modes import MOST_AT_EDGE, Mode, Section
 from vicinal.fdtd._needs import needed
 
 MOST_SOLVED = 7  # wavelengths; more are interpolated
+Solutions = dict[tuple[object, ...], list[Mode]]
+"""Of a scene's cross-sections, since most of its ports have the same."""
 
 
 class Guide:
-    def __init__(self, given: _native.Guide, scene: _native.Scene, grid: Grid) -> None:
-        self.given, self.grid = given, grid
+    def __init__(
+        self, given: _native.Guide, scene: _native.Scene, grid: Grid, solutions: Solutions
+    ) -> None:
+        self.given, self.grid, self._solutions = given, grid, solutions
         self.axes = [(given.normal + k) % 3 for k in (1, 2, 0)]
         self.wavelengths = np.array(given.wavelengths)
         if given.role == "source":
@@ -121,7 +125,12 @@ class Guide:
 
     def _chosen(self, section: Section, omega: float, wavelength: float) -> Mode:
         number, component = self.given.mode, self.given.component
-        found = section.modes(omega, number + 1 if component is None else 3 * number + 3)
+        count = number + 1 if component is None else 3 * number + 3
+        arrays = (section.epsilon, *section.widths)
+        key = omega, count, section.epsilon.shape, *(each.round(10).tobytes() for each in arrays)
+        if key not in self._solutions:
+            self._solutions[key] = section.modes(omega, count)
+        found = self._solutions[key]
         if component is not None:
             own = self.axes.index(component)
             found = [m for m in found if np.linalg.norm(m.e[own]) > np.linalg.norm(m.e[1 - own])]

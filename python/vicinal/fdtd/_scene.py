@@ -14,7 +14,7 @@ from vicinal import _native
 from vicinal._arrays import existing_path, packed, to_numpy
 from vicinal.errors import InputError
 from vicinal.fdtd._grid import Grid
-from vicinal.fdtd._guides import Guide
+from vicinal.fdtd._guides import Guide, Solutions
 from vicinal.fdtd._layout import read_layer
 from vicinal.fdtd._results import Result
 from vicinal.fdtd._scattering import Scattering
@@ -41,7 +41,10 @@ class Simulation:
         else:
             self.scene, self.inputs = _native.read_scene(existing_path(scene), read_layer)
         self.grid = Grid(self.scene)
-        self.guides = [Guide(given, self.scene, self.grid) for given in self.scene.guides]
+        solutions: Solutions = {}
+        self.guides = [
+            Guide(given, self.scene, self.grid, solutions) for given in self.scene.guides
+        ]
         self.ports, sources, self.monitors = (
             [guide for guide in self.guides if guide.given.role == role]
             for role in ("port", "source", "monitor")

@@ -39,26 +39,40 @@ Queries::Queries(const Dataset& data, const std::vector<NodeId>& edges, bool add
         kind.is_turned && data.graph.symmetric() ? number - 1 : number;
     ++number;
   }
-  const ListedEdges& listed = listed_of(data);
-  std::vector<std::pair<Index, NodeId>> all;
-  for (const NodeId e : edges) {
-    const auto [ahead, back] = kinds_of_[listed.relation(e)];
-    const auto add = [&, ahead = ahead, back = back](NodeId source, NodeId target) {
-      all.emplace_back(ahead * nodes_ + source, target);
-      if (back >= 0) all.emplace_back(back * nodes_ + target, source);
-    };
-    add(listed.sources[e], listed.targets[e]);
-    if (adds_reverses) add(listed.targets[e], listed.sources[e]);
-  }
-  std::ranges::sort(all);
-  all.erase(std::ranges::unique(all).begin(), all.end());
-  for (const auto& [key, answer] : all) {
-    if (keys_.empty() || keys_.back() != key) {
-      keys_.push_back(key);
-      offsets_.push_back(offsets_.back());
+  add_answers(listed_of(data), edges, adds_reverses);
+}
+
+// One kind at a time, so that a node and its answer fit in one word.
+void Queries::add_answers(const ListedEdges& listed, const std::vector<NodeId>& edges,
+                          bool adds_reverses) {
+  std::vector<std::vector<NodeId>> of_relations(kinds_of_.size());
+  for (const NodeId e : edges) of_relations[listed.relation(e)].push_back(e);
+  std::vector<std::uint64_t> pairs;
+  for (Index kind = 0; kind < std::ssize(kinds_); ++kind) {
+    const std::vector<NodeId>& own = of_relations[kinds_[kind].relation];
+    const auto [ahead, back] = kinds_of_[kinds_[kind].relation];
+    if (kind != ahead && kind != back) continue;
+    pairs.clear();
+    const bool goes_ahead = kind == ahead || adds_reverses;
+    const bool goes_back = kind == back || adds_reverses;
+    pairs.reserve(own.size() * (goes_ahead && goes_back ? 2 : 1));
+    for (const NodeId e : own) {
+      const std::uint64_t source = listed.sources[e];
+      const std::uint64_t target = listed.targets[e];
+      if (goes_ahead) pairs.push_back(source << 32 | target);
+      if (goes_back) pairs.push_back(target << 32 | source);
     }
-    answers_.push_back(answer);
-    ++offsets_.back();
+    std::ranges::sort(pairs);
+    pairs.erase(std::ranges::unique(pairs).begin(), pairs.end());
+    for (const std::uint64_t pair : pairs) {
+      const Index key = kind * nodes_ + static_cast<Index>(pair >> 32);
+      if (keys_.empty() || keys_.back() != key) {
+        keys_.push_back(key);
+        offsets_.push_back(offsets_.back());
+      }
+      answers_.push_back(static_cast<NodeId>(pair & 0xffffffff));
+      ++offsets_.back();
+    }
   }
 }
 
@@ -82,10 +96,8 @@ bool Queries::links(NodeId source, NodeId relation, NodeId target) const {
 }
 
 Queries Queries::without_any() const {
-  Queries none = *this;
-  none.keys_.clear();
-  none.answers_.clear();
-  none.offsets_ = {0};
+  Queries none;
+  std::tie(none.nodes_, none.kinds_, none.kinds_of_) = std::tie(nodes_, kinds_, kinds_of_);
   return none;
 }
 

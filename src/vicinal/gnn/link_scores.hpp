@@ -52,10 +52,13 @@ class Queries {
     bool is_turned;
   };
 
+  Queries() = default;
+
+  void add_answers(const ListedEdges& listed, const std::vector<NodeId>& edges, bool adds_reverses);
   std::span<const NodeId> answers_by_key(Index key) const;
   Queries without_any() const;
 
-  Index nodes_;
+  Index nodes_ = 1;
   std::vector<Kind> kinds_;
   std::vector<std::array<Index, 2>> kinds_of_;  ///< each relation's, from the source and the target
   std::vector<Index> keys_;

@@ -30,9 +30,12 @@ Tensor split_of_links(const Dataset& data, std::uint64_t seed) {
   const Index count = std::ssize(pairs);
   const RandomKey key = random_key(seed, RandomUse::split);
   std::vector<NodeId> order = all_up_to(count);
-  std::ranges::sort(order, {}, [&](NodeId pair) { return std::pair(key.word(pair), pair); });
+  const auto draw = [&](NodeId pair) { return std::pair(key.word(pair), pair); };
+  const auto held = std::span(order).first(count * 15 / 100);
+  std::ranges::nth_element(order, order.begin() + std::ssize(held), {}, draw);
+  std::ranges::nth_element(held, held.begin() + count / 20, {}, draw);
   std::vector<Part> parts(count, Part::train);
-  for (Index i = 0; i < count * 15 / 100; ++i) {
+  for (Index i = 0; i < std::ssize(held); ++i) {
     parts[order[i]] = i < count / 20 ? Part::valid : Part::test;
   }
   std::vector<Part> split(edges.size(), Part::none);

@@ -115,8 +115,7 @@ std::vector<Tensor> Plan::run(const OutputMaker& make, std::vector<Tensor>& vari
   std::vector<Tensor> outputs;
   outputs.reserve(shown_);
   for (std::size_t i = 0; i < shown_; ++i) {
-    const Layout layout = result(i).layout();
-    outputs.push_back(make ? make(layout) : Tensor::host(layout.dtype, layout.shape));
+    outputs.push_back(make(result(i).layout()));
     context_->queue_copy(outputs.back(), result(i));
   }
   faults_.throw_any();

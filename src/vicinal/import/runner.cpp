@@ -62,12 +62,33 @@ Plan& Runner::plan_for(const Request& request) {
   return plans_.front();
 }
 
+// New pages take longer than the copy into them, so an output that the caller has let go is used
+// again. A loop still holds the last run's.
+Tensor Runner::host_output(const Layout& layout) {
+  constexpr Index least_kept = Index{1} << 20;
+  const Index bytes = layout.bytes();
+  if (bytes < least_kept) return Tensor::host(layout.dtype, layout.shape);
+  const auto free = std::ranges::find_if(outputs_, [&](const Storage& kept) {
+    return kept.bytes == bytes && kept.data.use_count() == 1;
+  });
+  if (free != outputs_.end()) {
+    // Another thread may have been the last to read it.
+    std::atomic_thread_fence(std::memory_order_acquire);
+    outputs_.splice(outputs_.begin(), outputs_, free);
+  } else {
+    if (outputs_.size() >= 2 * model_->file.network.outputs.size()) outputs_.pop_back();
+    outputs_.push_front(Tensor::host(layout.dtype, layout.shape).storage());
+  }
+  return {outputs_.front(), layout};
+}
+
 std::vector<Tensor> Runner::run(std::vector<Tensor> inputs, const OutputMaker& make) {
   inputs.insert(inputs.end(), variables_.begin(), variables_.end());
   const OnStream here(context_, context_.backend().stream());
   const Request request(std::move(inputs), model_->runs++, context_, host_);
   try {
-    return plan_for(request).run(make, variables_);
+    const OutputMaker on_host = [this](const Layout& layout) { return host_output(layout); };
+    return plan_for(request).run(make ? make : on_host, variables_);
   } catch (...) {
     // Copies from the caller's memory may still be queued.
     attempt([&] { context_.synchronize(); });

@@ -37,6 +37,7 @@ class Runner {
  private:
   Plan& plan_for(const Request& request);
   const dnn::Library* cudnn();
+  Tensor host_output(const Layout& layout);
 
   SharedModel* model_;
   Context host_{Device::cpu()};
@@ -45,6 +46,7 @@ class Runner {
   std::optional<dnn::Library> cudnn_;
   std::vector<Tensor> variables_;  ///< none before the first run
   std::list<Plan> plans_;          ///< the last one used first
+  std::list<Storage> outputs_;     ///< the large ones of the last two runs, the latest first
 };
 
 }  // namespace vicinal::imported

@@ -135,9 +135,7 @@ class Machine {
   void join_lanes(const Instruction& each, int place) {
     const auto join = static_cast<Join>(each.bits);
     into(place, 1).set(each.type, identity_bits(join, each.type));
-    over_steps(place, [&] {
-      into(place, lanes_).join(join, each.type, read(each.a, lanes_));
-    });
+    over_steps(place, [&] { into(place, lanes_).join(join, each.type, read(each.a, lanes_)); });
     registers_[place].hold_first(each.type);
   }
 
@@ -226,8 +224,8 @@ class Machine {
       return operand == no_operand || registers_[operand].is_uniform();
     };
     const bool is_uniform = is_same(each.a) && is_same(each.b) && is_same(each.c);
-    const bool is_output = !is_uniform && place == nest_.results.front() &&
-                           nest_.output.dtype == DType::float32;
+    const bool is_output =
+        !is_uniform && place == nest_.results.front() && nest_.output.dtype == DType::float32;
     const Lanes lanes = is_output ? into_output() : into(place, is_uniform ? 1 : lanes_);
     write(each, lanes);
     is_uniform ? registers_[place].hold_first(each.type) : registers_[place].hold(lanes.result);
