@@ -33,9 +33,9 @@ def edges_on(device):
 
 
 def skewed_graph(edges, width=8):
-    """Node 1 has more in-edges than a tile, and most of the others have none."""
+    """Node 1 has more in-edges than a CPU's tile, and most of the others have none."""
     inputs = graph_of(NODES, edges, width)
-    inputs["edge_index"][1, ::2] = 1
+    inputs["edge_index"][1, :12_000:2] = 1
     inputs["edge_index"][1] %= NODES // 3
     return inputs
 

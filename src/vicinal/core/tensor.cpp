@@ -75,7 +75,7 @@ Tensor::Tensor(Storage storage, Layout layout)
 }
 
 Tensor Tensor::borrow(const void* data, Layout layout, Device device) {
-  const Index bytes = layout.bytes();
+  const Index bytes = extent_bytes(layout);
   if (bytes == 0) return host(layout.dtype, layout.shape);
   auto* first = static_cast<std::byte*>(const_cast<void*>(data));
   return {{{std::shared_ptr<void>(), first}, bytes, device}, std::move(layout)};
