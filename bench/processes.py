@@ -1,7 +1,7 @@
 """Compare the peak host memory of one process with that of the largest of several under mpirun.
 
-Each trains a GCN on the same graph, in each format; or with --edge-width a GINE. The peak is the resident set, mapped files
-included, as the system reports it.
+Each trains a GCN on the same graph, in each format; or with --edge-width a GINE. The peak is the
+resident set, mapped files included, as the system reports it.
 """
 
 import argparse

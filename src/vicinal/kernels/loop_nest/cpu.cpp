@@ -113,7 +113,7 @@ class Machine {
     const DType dtype = nest_.output.dtype;
     const Lanes output = into_output();
     const void* values = read(result, lanes_);
-    if (nest_.code[result].type != number_for(dtype)) {
+    if (nest_.code[result].type == Number::f32 && !is_real(dtype)) {
       output.store_whole(dtype, static_cast<const float*>(values));
     } else if (values != output.result) {
       output.store(dtype, values);
