@@ -1,5 +1,7 @@
 #include <algorithm>
 
+#include <fmt/format.h>
+
 #include "cli/commands.hpp"
 #include "cli/outputs.hpp"
 #include "vicinal/graph/edge_features.hpp"

@@ -204,8 +204,9 @@ Value EdgeFormula::loaded(Expr load, Expr channel) {
   const Shape& shape = sketch_.shape();
   Kernel& kernel = sketch_.kernel();
   if (const auto* sum = origin_of<Fold>(sketch_, load)) {
-    if (!sum->is_plain_sum || sum->loop.steps != shape[2] || varies_with(load.a(), channel))
+    if (!sum->is_plain_sum || sum->loop.steps != shape[2] || varies_with(load.a(), channel)) {
       return {};
+    }
     return on_edges(sum->at(kernel, load.a()), channel);
   }
   const auto* made = origin_of<Product>(sketch_, load);

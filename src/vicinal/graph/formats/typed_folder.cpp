@@ -271,42 +271,44 @@ class TypedReader {
     }
     if (are_triples_ && data_.schema.relations.empty()) name_relations();
     const auto has_weights = [](const EdgePart& part) { return !part.named.weights.empty(); };
+    const bool is_weighted = asked_.holders->max(std::ranges::count_if(parts_, has_weights)) > 0;
+    for (EdgePart& part : parts_) list_part(part, is_weighted);
+  }
+
+  /// Each holder numbers the ends that it has read, and all then get all.
+  void list_part(EdgePart& part, bool is_weighted) {
     const Holders& holders = asked_.holders;
-    const bool is_weighted = holders->max(std::ranges::count_if(parts_, has_weights)) > 0;
-    const auto append = [&](auto& all, auto& own) {
-      own = holders->concatenate(std::move(own));
-      all.insert(all.end(), own.begin(), own.end());
-      own = {};
+    NamedEdges& named = part.named;
+    std::vector<NodeId> relations;
+    read_together(holders, [&] { relations = relations_of(part); });
+    ListedEdges own;
+    std::vector<Index> lines;
+    read_together(holders, [&] {
+      for (Index e = 0; e < named.sources.size(); ++e) {
+        const NodeId source =
+            find_end(named.file, e, part.relation.source_type, named.sources[e], "the source");
+        const NodeId target =
+            find_end(named.file, e, part.relation.target_type, named.targets[e], "the target");
+        if (std::min({source, target, relations[e]}) < 0) continue;
+        own.sources.push_back(source);
+        own.targets.push_back(target);
+        if (!data_.schema.relations.empty()) own.relations.push_back(relations[e]);
+        if (is_weighted) own.weights.push_back(named.weights.empty() ? 1 : named.weights[e]);
+        lines.push_back(named.file.lines[e]);
+      }
+    });
+    data_.dropped_edges += holders->sum(named.sources.size() - own.size());
+    named = {std::move(named.file)};
+    named.file.lines = holders->concatenate(std::move(lines));
+    part.first = listed_.size();
+    const auto append = [&](auto& all, auto mine) {
+      mine = holders->concatenate(std::move(mine));
+      all.insert(all.end(), mine.begin(), mine.end());
     };
-    for (EdgePart& part : parts_) {
-      NamedEdges& named = part.named;
-      std::vector<NodeId> relations;
-      read_together(holders, [&] { relations = relations_of(part); });
-      ListedEdges own;
-      std::vector<Index> lines;
-      read_together(holders, [&] {
-        for (Index e = 0; e < named.sources.size(); ++e) {
-          const NodeId source =
-              find_end(named.file, e, part.relation.source_type, named.sources[e], "the source");
-          const NodeId target =
-              find_end(named.file, e, part.relation.target_type, named.targets[e], "the target");
-          if (std::min({source, target, relations[e]}) < 0) continue;
-          own.sources.push_back(source);
-          own.targets.push_back(target);
-          if (!data_.schema.relations.empty()) own.relations.push_back(relations[e]);
-          if (is_weighted) own.weights.push_back(named.weights.empty() ? 1 : named.weights[e]);
-          lines.push_back(named.file.lines[e]);
-        }
-      });
-      data_.dropped_edges += holders->sum(named.sources.size() - own.size());
-      named = {std::move(named.file)};
-      named.file.lines = holders->concatenate(std::move(lines));
-      part.first = listed_.size();
-      append(listed_.sources, own.sources);
-      append(listed_.targets, own.targets);
-      append(listed_.relations, own.relations);
-      append(listed_.weights, own.weights);
-    }
+    append(listed_.sources, std::move(own.sources));
+    append(listed_.targets, std::move(own.targets));
+    append(listed_.relations, std::move(own.relations));
+    append(listed_.weights, std::move(own.weights));
   }
 
   /// By those that the triples name.
