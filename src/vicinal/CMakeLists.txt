@@ -90,7 +90,8 @@ vicinal_library(kernels
   SOURCES operands.cpp precision.cpp
           adam/adam.cpp adam/reference.cpp
           grouped/grouped.cpp
-          loop_nest/cuda_source.cpp loop_nest/loop_nest.cpp loop_nest/unrolled.cpp
+          loop_nest/cuda_source.cpp loop_nest/loop_nest.cpp loop_nest/narrowed.cpp
+          loop_nest/unrolled.cpp
           loss/loss.cpp loss/reference.cpp
           matmul/joined.cpp matmul/matmul.cpp matmul/reference.cpp matmul/streamed_matrix.cpp
           metrics/marks.cpp
@@ -155,10 +156,10 @@ vicinal_library(gnn
 
 vicinal_library(import
   SOURCES algorithms.cpp array.cpp attention.cpp boxes.cpp call.cpp compiled_model.cpp
-          convolution.cpp edge_formula.cpp edge_network.cpp edge_tiles.cpp epilogue.cpp folds.cpp
-          gathered.cpp graph_ops.cpp indicators.cpp kernel.cpp lower.cpp messages.cpp network.cpp
-          plan.cpp product.cpp quantized.cpp read.cpp repeat.cpp rules.cpp runner.cpp sketch.cpp
-          stage.cpp views.cpp weights.cpp
+          convolution.cpp dequantized.cpp edge_formula.cpp edge_network.cpp edge_tiles.cpp
+          epilogue.cpp folds.cpp gathered.cpp graph_ops.cpp indicators.cpp kernel.cpp lower.cpp
+          messages.cpp network.cpp plan.cpp product.cpp quantized.cpp read.cpp repeat.cpp rules.cpp
+          runner.cpp sketch.cpp stage.cpp views.cpp weights.cpp
           onnx/functions.cpp onnx/read.cpp onnx/tensors.cpp
           rules/attention.cpp rules/einsum.cpp rules/elementwise.cpp rules/indices.cpp
           rules/quantize.cpp rules/recurrent.cpp rules/reductions.cpp rules/resize.cpp

@@ -10,16 +10,6 @@
 namespace vicinal::imported {
 namespace {
 
-Array channels_last(const Array& array, Index channel_axis) {
-  return transpose(
-      array, joined(joined(axes_from(0, channel_axis), axes_from(channel_axis + 1, array.rank())),
-                    {channel_axis}));
-}
-
-Array channels_second(const Array& array) {
-  return transpose(array, joined({0, -1}, axes_from(1, array.rank() - 1)));
-}
-
 /// Each of its results is [pixel, filter].
 class Convolver {
  public:
@@ -164,6 +154,16 @@ class Convolver {
 };
 
 }  // namespace
+
+Array channels_last(const Array& array, Index channel_axis) {
+  return transpose(
+      array, joined(joined(axes_from(0, channel_axis), axes_from(channel_axis + 1, array.rank())),
+                    {channel_axis}));
+}
+
+Array channels_second(const Array& array) {
+  return transpose(array, joined({0, -1}, axes_from(1, array.rank() - 1)));
+}
 
 Array windows_of(const Array& x, const Slides& slides, double outside) {
   x.make_cheap();

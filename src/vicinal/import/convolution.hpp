@@ -7,6 +7,10 @@ namespace vicinal::imported {
 using dnn::Slide;
 using Slides = std::vector<Slide>;
 
+Array channels_last(const Array& array, Index channel_axis);
+/// Of an array that has them last.
+Array channels_second(const Array& array);
+
 /// [batch, channel, place in the window ..., place in the output ...].
 Array windows_of(const Array& x, const Slides& slides, double outside);
 

@@ -44,6 +44,8 @@ struct LinearOp {
   Takes takes;
   std::function<Buffer(const LinearEpilogue&)> run;
   Arrays operands = {};  ///< of a batched product, for attention to find
+  /// If it can give uint8. The result is absent where it cannot after all.
+  std::function<std::optional<Buffer>(const LinearEpilogue&, dnn::Quantization)> run_quantized = {};
 };
 
 class PendingLinear final : public Pending {

@@ -68,6 +68,11 @@ Array rounded(const Array& array) {
       .named(array.name());
 }
 
+/// So that none of several readers takes one for itself.
+void run_pending_ops(const Sketch& sketch) {
+  for (const Expr load : sketch.loads()) sketch.memory_of(load)->buffer();
+}
+
 void store_if_it_pays(const Array& array, int readers) {
   constexpr Index small_constant = 1 << 12;
   const Sketch sketch(array.absorb());
@@ -78,8 +83,7 @@ void store_if_it_pays(const Array& array, int readers) {
   if (sketch.is_large() || is_repeated || (is_constant && array.size() <= small_constant)) {
     array.store();
   } else if (readers > 1) {
-    // No one reader may take a pending op for itself.
-    for (const Expr load : sketch.loads()) sketch.memory_of(load)->buffer();
+    run_pending_ops(sketch);
   }
 }
 
@@ -138,6 +142,7 @@ class Scope {
       // Its readers may well take the integers instead.
       if (source && !Sketch(result).is_large()) {
         sources_.emplace(layer.outputs[i], *source);
+        if (readers[layer.outputs[i]] > 1) run_pending_ops(Sketch(result));
       } else {
         store_if_it_pays(result, readers[layer.outputs[i]]);
       }

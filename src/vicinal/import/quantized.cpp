@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "vicinal/import/algorithms.hpp"
-#include "vicinal/import/epilogue.hpp"
-#include "vicinal/kernels/matmul/matmul.hpp"
+#include "vicinal/import/dequantized.hpp"
+#include "vicinal/import/sketch.hpp"
 
 namespace vicinal::imported {
 namespace {
@@ -26,11 +26,6 @@ Integers shifted(const Quantized& x, DType dtype) {
   const Index shift = own == dtype ? 0 : dtype == DType::uint8 ? 128 : -128;
   const auto moved = [shift](auto of) { return of[0] + shift; };
   return {shift == 0 ? x.codes : map({x.codes}, dtype, moved), map({x.zeros}, DType::int64, moved)};
-}
-
-bool are_all_zero(const Array& zeros) {
-  return Sketch(zeros).stage() == nullptr &&
-         std::ranges::all_of(integers_of(zeros), std::logical_not());
 }
 
 Array sums_along(const Array& codes, const Axes& axes) {
@@ -67,65 +62,27 @@ Array exact_product(const Integers& left, const Integers& right) {
   return sums - z * (sums_along(a, {a.rank() - 1}) - y * depth);
 }
 
-/// Rows with one zero point, times weights with none. Read as floats, as they nearly always are,
-/// they are oneDNN's, which then takes in the scales and the bias.
-class PendingIntegers final : public Pending {
- public:
-  PendingIntegers(Stage& stage, Integers left, Integers right)
-      : stage_(&stage), left_(std::move(left)), right_(std::move(right)) {}
-
-  Buffer run() const override { return cast(exact_product(left_, right_), DType::int32).buffer(); }
-
-  Array absorb(const Sketch& reader, Expr load) const override {
-    std::optional<View> view = reader.view_at(load);
-    if (!view || reader.dtype() != DType::float32 || reader.has_checks() ||
-        reader.value() != convert(load, Number::f32)) {
-      return {};
-    }
-    const LinearOp op{right_.codes.shape()[1],
-                      {.factors = true, .addend = true, .bias = true, .changing_factors = true},
-                      [stage = stage_, left = left_, right = right_](const LinearEpilogue& after) {
-                        return dequantized(*stage, left, right, after);
-                      }};
-    view->memory = defer(stage_, {DType::float32, view->memory->form.size},
-                         std::make_shared<PendingLinear>(op, LinearEpilogue()));
-    return view->array(DType::float32, reader.shape());
-  }
-
- private:
-  static Buffer dequantized(Stage& stage, const Integers& left, const Integers& right,
-                            const LinearEpilogue& after) {
-    const MatmulSize size{left.codes.shape()[0], right.codes.shape()[1], left.codes.shape()[1]};
-    const Array factors = after.factors ? after.factors : filled(DType::float32, {size.columns}, 1);
-    const dnn::Product form{.dtype = DType::uint8,
-                            .shape = {1, size.rows, size.columns},
-                            .depth = size.depth,
-                            .of_left = {0, size.depth, 1},
-                            .of_right = {0, size.columns, 1},
-                            .packs = true,
-                            .has_addend = static_cast<bool>(after.addend),
-                            .has_bias = static_cast<bool>(after.bias),
-                            .relu = after.relu,
-                            .dequantizes = true};
-    const auto planned = stage.onednn()->product(form, stage.context().simd());
-    if (!planned) {
-      return after.applied_to(cast(exact_product(left, right), DType::float32) * factors).buffer();
-    }
-    std::vector<View> views;
-    for (const SharedMemory& memory : {left.codes.memory(), right.codes.memory(), after.addend,
-                                       after.bias ? after.bias.memory() : SharedMemory(),
-                                       cast(left.zeros, DType::int32).memory(), factors.memory()}) {
-      if (memory) views.push_back({memory, 0, {}});
-    }
-    return add_planned("matmul" + after.name(),
-                       matmul_cost(stage.context(), size, DType::uint8, /*tf32=*/false), *planned,
-                       views, DType::float32, {size.rows, size.columns});
-  }
-
-  Stage* stage_;
-  Integers left_;
-  Integers right_;
-};
+Array exact_convolution(const Integers& x, const Integers& weights, Index groups,
+                        const Slides& slides) {
+  const auto& [w, z] = weights;
+  Slides unpadded = slides;
+  const Array a = padded(x, unpadded);
+  const Index rank = a.rank();
+  const Shape filter = part_of(w.shape(), 1, rank);
+  const Index filters = w.shape()[0];
+  const Array y = x.zeros.reshape({});
+  Array sums =
+      widest(convolution(a, w.reshape(joined({groups, filters / groups}, filter)), unpadded));
+  if (!are_all_zero(y)) sums = sums - y * along(sums_along(w, axes_from(1, rank)), 1, rank);
+  if (are_all_zero(z)) return sums;
+  const Array windows =
+      convolution(a, filled(DType::int8, joined({groups, 1}, filter), 1), unpadded);
+  const Array of_filters(DType::int64, sums.shape(), [=](const Place& place) {
+    return windows.at(place.with(1, quotient(place[1], filters / groups)));
+  });
+  const Array depth = filled(DType::int64, {}, static_cast<double>(count_of(filter)));
+  return sums - along(z, 1, rank) * (of_filters - y * depth);
+}
 
 /// If it is bytes less a zero point that does not vary along that axis.
 std::optional<Quantized> as_bytes(const Array& x, Index axis) {
@@ -156,18 +113,15 @@ bool Quantized::is_uniform_along(Index axis) const {
 Array integer_product(const Quantized& left, const Quantized& right) {
   const Integers a = shifted(left, DType::uint8);
   const Integers b = shifted(right, DType::int8);
-  Stage* stage = Sketch(a.codes).stage();
   const Index last = a.codes.rank() - 1;
-  if (stage == nullptr || stage->onednn() == nullptr || a.zeros.size() != 1 ||
-      b.codes.rank() != 2 || b.codes.shape()[0] != a.codes.shape()[last] ||
-      Sketch(b.codes).stage() != nullptr || b.codes.size() == 0 || !are_all_zero(b.zeros)) {
+  if (a.zeros.size() != 1 || b.codes.rank() != 2 || b.codes.shape()[0] != a.codes.shape()[last]) {
     return exact_product(a, b);
   }
-  const Shape shape = resized(a.codes.shape(), last, b.codes.shape()[1]);
   const Integers rows{as_matrix(a.codes, last), a.zeros.reshape({})};
-  return widest({defer(stage, {DType::int32, count_of(shape)},
-                       std::make_shared<PendingIntegers>(*stage, rows, b)),
-                 DType::int32, shape});
+  const Array weights = transpose(widest(b.codes) - b.zeros);
+  return byte_sums({rows.codes, rows.zeros, weights.reshape(joined({1}, weights.shape()))},
+                   [=] { return exact_product(rows, b); })
+      .reshape(resized(a.codes.shape(), last, b.codes.shape()[1]));
 }
 
 Array as_product_of_bytes(const Array& left, const Array& right) {
@@ -180,24 +134,15 @@ Array as_product_of_bytes(const Array& left, const Array& right) {
 Array integer_convolution(const Quantized& image, const Quantized& weights, Index groups,
                           const Slides& slides) {
   const Integers x = shifted(image, DType::uint8);
-  const auto [w, z] = shifted(weights, DType::int8);
-  Slides unpadded = slides;
-  const Array a = padded(x, unpadded);
-  const Index rank = a.rank();
-  const Shape filter = part_of(w.shape(), 1, rank);
-  const Index filters = w.shape()[0];
-  const Array y = x.zeros.reshape({});
-  Array sums =
-      widest(convolution(a, w.reshape(joined({groups, filters / groups}, filter)), unpadded));
-  if (!are_all_zero(y)) sums = sums - y * along(sums_along(w, axes_from(1, rank)), 1, rank);
-  if (are_all_zero(z)) return sums;
-  const Array windows =
-      convolution(a, filled(DType::int8, joined({groups, 1}, filter), 1), unpadded);
-  const Array of_filters(DType::int64, sums.shape(), [=](const Place& place) {
-    return windows.at(place.with(1, quotient(place[1], filters / groups)));
-  });
-  const Array depth = filled(DType::int64, {}, static_cast<double>(count_of(filter)));
-  return sums - along(z, 1, rank) * (of_filters - y * depth);
+  const Integers w = shifted(weights, DType::int8);
+  const Shape& shape = w.codes.shape();
+  ByteLayer layer{
+      x.codes, x.zeros.reshape({}),
+      (widest(w.codes) - along(w.zeros, 0, w.codes.rank()))
+          .reshape(joined({groups, shape[0] / groups}, part_of(shape, 1, w.codes.rank()))),
+      slides};
+  if (!are_all_zero(x.zeros)) layer.codes = padded(x, layer.slides);
+  return byte_sums(layer, [=] { return exact_convolution(x, w, groups, slides); });
 }
 
 Array scaled(const Array& sums, const Array& first, const Array& second) {

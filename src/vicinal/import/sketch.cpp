@@ -233,6 +233,11 @@ bool is_zero(const Array& array) {
   return sketch.value().known_real() == 0 || sketch.value().known() == 0;
 }
 
+bool are_all_zero(const Array& integers) {
+  return Sketch(integers).stage() == nullptr &&
+         std::ranges::all_of(integers_of(integers), std::logical_not());
+}
+
 View view_in(const Array& array, DType dtype, const std::function<bool(const View&)>& suits) {
   if (std::optional<View> view = Sketch(array.absorb()).view(); view && suits(*view)) {
     if (view->memory->stage() == nullptr && view->memory->form.dtype != dtype) {

@@ -89,6 +89,8 @@ class Sketch {
 
 /// Whether it is known to be all zeros.
 bool is_zero(const Array& array);
+/// The same for integers, whose constants it reads.
+bool are_all_zero(const Array& integers);
 
 /// The array as strided memory of that type: where it lies, if `suits` takes that, or else a copy.
 View view_in(const Array& array, DType dtype, const std::function<bool(const View&)>& suits);

@@ -14,14 +14,21 @@ const dnnl::engine& engine() {
   return cpu;
 }
 
-/// Without VNNI, oneDNN's sums of 8-bit products saturate in 16 bits.
-bool is_exact(DType dtype) {
+bool is_served(DType dtype) {
+  return dtype == DType::float32 || dtype == DType::uint8;
+}
+
+bool has_vnni() {
   const auto has = [own = static_cast<unsigned>(dnnl::get_effective_cpu_isa())](dnnl::cpu_isa isa) {
     return (own & static_cast<unsigned>(isa)) == static_cast<unsigned>(isa);
   };
-  return dtype == DType::float32 ||
-         (dtype == DType::uint8 &&
-          (has(dnnl::cpu_isa::avx2_vnni) || has(dnnl::cpu_isa::avx512_core_vnni)));
+  return has(dnnl::cpu_isa::avx2_vnni) || has(dnnl::cpu_isa::avx512_core_vnni);
+}
+
+template <class Op>
+bool may_saturate(const Op& op) {
+  return op.dtype == DType::uint8 && !has_vnni() &&
+         !(op.dequantization && op.dequantization->has_7_bit_weights);
 }
 
 /// oneDNN's own turns a NaN into 0.
@@ -37,12 +44,17 @@ struct Linear {
   Form weights;
   Form output;
   Form bias = {};
+  Form addend = {};
   bool packs = true;
   float scale = 1;
-  bool has_addend = false;
   bool relu = false;
   float ceiling = HUGE_VALF;
-  bool dequantizes = false;
+  std::optional<dnn::Dequantization> dequantization = {};
+  int column_axes = 0;  ///< of the weights, as a mask
+
+  const dnn::Quantization* quantization() const {
+    return dequantization && dequantization->result ? &*dequantization->result : nullptr;
+  }
 
   Form chosen_weights() const {
     return packs ? Form(weights.get_dims(), weights.get_data_type(), dnnl::memory::format_tag::any)
@@ -53,12 +65,22 @@ struct Linear {
     dnnl::primitive_attr all;
     all.set_scratchpad_mode(dnnl::scratchpad_mode::user);
     if (scale != 1) all.set_scales_mask(DNNL_ARG_SRC, 0);
-    if (dequantizes) {
-      all.set_zero_points_mask(DNNL_ARG_SRC, 0);
-      all.set_scales_mask(DNNL_ARG_WEIGHTS, 1 << 1);
+    if (dequantization) {
+      if (dequantization->has_zero) all.set_zero_points_mask(DNNL_ARG_SRC, 0);
+      all.set_scales_mask(DNNL_ARG_WEIGHTS, column_axes);
     }
     dnnl::post_ops after;
-    if (has_addend) after.append_binary(dnnl::algorithm::binary_add, output);
+    if (!addend.is_zero()) after.append_binary(dnnl::algorithm::binary_add, addend);
+    if (const dnn::Quantization* codes = quantization()) {
+      using dnnl::algorithm;
+      if (relu) after.append_eltwise(algorithm::eltwise_clip, 0, ceiling);
+      after.append_eltwise(algorithm::eltwise_linear, codes->factor, 0);
+      // The store rounds too, but an odd zero would turn its ties the other way.
+      if (codes->zero % 2 != 0) after.append_eltwise(algorithm::eltwise_round, 0, 0);
+      if (codes->zero != 0) {
+        after.append_eltwise(algorithm::eltwise_linear, 1, static_cast<float>(codes->zero));
+      }
+    }
     all.set_post_ops(after);
     return all;
   }
@@ -67,23 +89,29 @@ struct Linear {
   std::vector<std::pair<int, Form>> arguments(const dnnl::primitive_desc& chosen) const {
     std::vector<std::pair<int, Form>> all{{DNNL_ARG_SRC, source},
                                           {DNNL_ARG_WEIGHTS, chosen.weights_desc(0)}};
-    if (has_addend) all.emplace_back(DNNL_ARG_ATTR_MULTIPLE_POST_OP(0) | DNNL_ARG_SRC_1, output);
+    if (!addend.is_zero()) {
+      all.emplace_back(DNNL_ARG_ATTR_MULTIPLE_POST_OP(0) | DNNL_ARG_SRC_1, addend);
+    }
     if (!bias.is_zero()) all.emplace_back(DNNL_ARG_BIAS, bias);
-    if (dequantizes) {
-      all.emplace_back(DNNL_ARG_ATTR_ZERO_POINTS | DNNL_ARG_SRC, Form({1}, Type::s32, {1}));
+    if (dequantization) {
+      if (dequantization->has_zero) {
+        all.emplace_back(DNNL_ARG_ATTR_ZERO_POINTS | DNNL_ARG_SRC, Form({1}, Type::s32, {1}));
+      }
       all.emplace_back(DNNL_ARG_ATTR_SCALES | DNNL_ARG_WEIGHTS,
-                       Form({output.get_dims().back()}, Type::f32, {1}));
+                       Form({output.get_dims()[1]}, Type::f32, {1}));
     }
     all.emplace_back(DNNL_ARG_DST, output);
     return all;
   }
 };
 
+bool is_by(const dnnl::primitive_desc& chosen, std::string_view kernel) {
+  return chosen && std::string_view(chosen.impl_info_str()).find(kernel) != std::string_view::npos;
+}
+
 std::optional<dnn::Planned> planned(const Linear& op, const dnnl::primitive_desc& chosen,
                                     Simd simd) {
-  if (!chosen || std::string_view(chosen.impl_info_str()).find("ref") != std::string_view::npos) {
-    return std::nullopt;
-  }
+  if (!chosen || is_by(chosen, "ref")) return std::nullopt;
   dnn::Planned made{static_cast<Index>(chosen.scratchpad_desc().get_size()), {}};
   made.on = [op, chosen, simd, primitive = dnnl::primitive(chosen)](
                 const std::vector<void*>& data, const Storage& workspace) -> Work {
@@ -97,7 +125,8 @@ std::optional<dnn::Planned> planned(const Linear& op, const dnnl::primitive_desc
       *static_cast<float*>(scale.get_data_handle()) = op.scale;
       bound[DNNL_ARG_ATTR_SCALES | DNNL_ARG_SRC] = scale;
     }
-    const auto rectified = static_cast<Index>(op.relu ? op.output.get_size() / sizeof(float) : 0);
+    const bool rectifies = op.relu && op.quantization() == nullptr;
+    const auto rectified = static_cast<Index>(rectifies ? op.output.get_size() / sizeof(float) : 0);
     return [primitive, stream = dnnl::stream(engine()), bound, simd, rectified,
             ceiling = op.ceiling, output = static_cast<float*>(data.back())] {
       primitive.execute(stream, bound);
@@ -105,6 +134,12 @@ std::optional<dnn::Planned> planned(const Linear& op, const dnnl::primitive_desc
     };
   };
   if (!op.packs) return made;
+  // Packing also sums the weights for a zero point, which not every reorder can.
+  if (op.dequantization && op.dequantization->has_zero &&
+      !dnnl::reorder::primitive_desc(engine(), op.weights, engine(), chosen.weights_desc(0), {},
+                                     /*allow_empty=*/true)) {
+    return std::nullopt;
+  }
   made.packed_bytes = static_cast<Index>(chosen.weights_desc(0).get_size());
   for (const Form& form : {op.weights, chosen.weights_desc(0)}) {
     for (const Shape& part : {form.get_dims(), form.get_strides(), form.get_inner_blks(),
@@ -121,9 +156,11 @@ std::optional<dnn::Planned> planned(const Linear& op, const dnnl::primitive_desc
 }
 
 /// Of the source, the weights and the output.
-std::array<Type, 3> types_for(DType dtype) {
-  if (dtype == DType::uint8) return {Type::u8, Type::s8, Type::s32};
-  return {Type::f32, Type::f32, Type::f32};
+template <class Op>
+std::array<Type, 3> types_for(const Op& op) {
+  if (op.dtype == DType::float32) return {Type::f32, Type::f32, Type::f32};
+  if (!op.dequantization) return {Type::u8, Type::s8, Type::s32};
+  return {Type::u8, Type::s8, op.dequantization->result ? Type::u8 : Type::f32};
 }
 
 Form contiguous(const Shape& shape, Type type) {
@@ -146,34 +183,40 @@ Form channels_last(Shape leading, Index channels, const Shape& image, Type type)
 }  // namespace
 
 std::optional<dnn::Planned> plan_whole_convolution(const dnn::Convolution& op, Simd simd) {
-  if (!is_exact(op.dtype)) return std::nullopt;
+  const bool is_depthwise = op.groups > 1 && op.channels == op.groups && op.filters == op.groups;
+  if (!is_served(op.dtype) || (may_saturate(op) && !is_depthwise)) return std::nullopt;
   using dnn::Slide;
   const auto of = [&](Index Slide::* part) { return shape_of(op.slides, part); };
-  const auto [source, weights, output] = types_for(op.dtype);
+  const auto [source, weights, output] = types_for(op);
+  const auto result = [&](Type type) {
+    return channels_last({op.batches}, op.filters, of(&Slide::output), type);
+  };
   const Linear form{
       .source = channels_last({op.batches}, op.channels, of(&Slide::input), source),
       .weights = channels_last(
           op.groups == 1 ? Shape{op.filters} : Shape{op.groups, op.filters / op.groups},
           op.channels / op.groups, of(&Slide::size), weights),
-      .output = channels_last({op.batches}, op.filters, of(&Slide::output), output),
+      .output = result(output),
       .bias = op.has_bias ? contiguous({op.filters}, Type::f32) : Form(),
-      .has_addend = op.has_addend,
+      .addend = op.has_addend ? result(Type::f32) : Form(),
       .relu = op.relu,
-      .ceiling = op.ceiling};
+      .ceiling = op.ceiling,
+      .dequantization = op.dequantization,
+      .column_axes = op.groups == 1 ? 0b1 : 0b11};
   Shape gaps = of(&Slide::dilation);
   for (Index& gap : gaps) --gap;
-  return planned(
-      form,
-      dnnl::convolution_forward::primitive_desc(
-          engine(), dnnl::prop_kind::forward_inference, dnnl::algorithm::convolution_direct,
-          form.source, form.chosen_weights(), form.bias, form.output, of(&Slide::stride), gaps,
-          of(&Slide::before), of(&Slide::after), form.attributes(), /*allow_empty=*/true),
-      simd);
+  const dnnl::convolution_forward::primitive_desc chosen(
+      engine(), dnnl::prop_kind::forward_inference, dnnl::algorithm::convolution_direct,
+      form.source, form.chosen_weights(), form.bias, form.output, of(&Slide::stride), gaps,
+      of(&Slide::before), of(&Slide::after), form.attributes(), /*allow_empty=*/true);
+  // A GEMM for each channel is slow, and unlike the depthwise kernels it adds pairs of bytes.
+  if (is_depthwise && is_by(chosen, "gemm")) return std::nullopt;
+  return planned(form, chosen, simd);
 }
 
 std::optional<dnn::Planned> plan_product(const dnn::Product& op, Simd simd) {
-  if (!is_exact(op.dtype)) return std::nullopt;
-  const auto [source, weights, output] = types_for(op.dtype);
+  if (!is_served(op.dtype) || may_saturate(op)) return std::nullopt;
+  const auto [source, weights, output] = types_for(op);
   // It packs the weights of a plain product alone.
   const auto own = [&](const Shape& axes) {
     return Shape(axes.begin() + (op.shape[0] == 1 ? 1 : 0), axes.end());
@@ -185,14 +228,15 @@ std::optional<dnn::Planned> plan_product(const dnn::Product& op, Simd simd) {
   };
   const Linear form{.source = factor(op.shape[1], op.depth, source, op.of_left),
                     .weights = factor(op.depth, op.shape[2], weights, op.of_right),
-                    .output = contiguous(own(op.shape), op.dequantizes ? Type::f32 : output),
+                    .output = contiguous(own(op.shape), output),
                     .bias = op.has_bias ? contiguous(own({1, 1, op.shape[2]}), Type::f32) : Form(),
+                    .addend = op.has_addend ? contiguous(own(op.shape), Type::f32) : Form(),
                     .packs = op.packs && op.shape[0] == 1,
                     .scale = op.scale,
-                    .has_addend = op.has_addend,
                     .relu = op.relu,
                     .ceiling = op.ceiling,
-                    .dequantizes = op.dequantizes};
+                    .dequantization = op.dequantization,
+                    .column_axes = 0b10};
   return planned(form,
                  dnnl::matmul::primitive_desc(engine(), form.source, form.chosen_weights(),
                                               form.bias, form.output, form.attributes(),

@@ -30,20 +30,25 @@ std::optional<dnn::Planned> plan_tile(const dnn::Convolution& op, Simd simd) {
   static std::mutex mutex;
   static std::map<Shape, std::optional<dnn::Planned>> known;
   const dnn::Slide& slide = op.slides.front();
-  const Shape form{static_cast<Index>(op.dtype),
-                   static_cast<Index>(simd),
-                   op.channels,
-                   op.filters,
-                   op.groups,
-                   slide.output,
-                   slide.size,
-                   slide.stride,
-                   slide.dilation,
-                   Index{op.has_addend},
-                   Index{op.has_bias},
-                   Index{op.relu},
-                   std::bit_cast<std::int32_t>(op.ceiling),
-                   thread_count()};
+  Shape form{static_cast<Index>(op.dtype),
+             static_cast<Index>(simd),
+             op.channels,
+             op.filters,
+             op.groups,
+             slide.output,
+             slide.size,
+             slide.stride,
+             slide.dilation,
+             Index{op.has_addend},
+             Index{op.has_bias},
+             Index{op.relu},
+             std::bit_cast<std::int32_t>(op.ceiling),
+             thread_count()};
+  if (const auto& bytes = op.dequantization) {
+    const auto [factor, zero] = bytes->result.value_or(dnn::Quantization{0, -1});
+    form.insert(form.end(), {Index{bytes->has_zero}, Index{bytes->has_7_bit_weights},
+                             std::bit_cast<std::int32_t>(factor), zero});
+  }
   const std::scoped_lock lock(mutex);
   if (!known.contains(form)) known[form] = plan_whole_convolution(op, simd);
   return known[form];
@@ -77,6 +82,7 @@ void run_tiles(const dnn::Convolution& op, const dnn::Planned& planned,
   const dnn::Slide& slide = op.slides.front();
   const dnn::Slide tile = tile_of(op).slides.front();
   const Index tiles = ceil_div(slide.output, tile.output);
+  const bool quantizes = op.dequantization && op.dequantization->result;
   parallel_attempts(op.batches * tiles, 1, [&](Index task, Index /*end*/) {
     thread_local std::array<Rows, 3> rows;
     thread_local Tensor workspace;
@@ -85,15 +91,14 @@ void run_tiles(const dnn::Convolution& op, const dnn::Planned& planned,
     }
     const Index batch = task / tiles;
     const Index first = task % tiles * tile.output;
-    const auto sums = [&](Rows& held, void* all) {
-      return held.of(all, batch, slide.output, op.filters * Index{sizeof(float)}, first,
-                     tile.output);
+    const auto sums = [&](Rows& held, void* all, DType dtype) {
+      return held.of(all, batch, slide.output, op.filters * size_of(dtype), first, tile.output);
     };
     std::vector<void*> data = whole;
     data[0] = rows[0].of(whole[0], batch, slide.input, op.channels * size_of(op.dtype),
                          first * slide.stride - slide.before, tile.input);
-    if (op.has_addend) data[2] = sums(rows[1], whole[2]);
-    data.back() = sums(rows[2], whole.back());
+    if (op.has_addend) data[2] = sums(rows[1], whole[2], DType::float32);
+    data.back() = sums(rows[2], whole.back(), quantizes ? DType::uint8 : DType::float32);
     planned.on(data, workspace.storage())();
     rows[2].write_back();
   });

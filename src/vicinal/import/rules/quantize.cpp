@@ -1,6 +1,7 @@
 // Floats as small integers, with a scale and a zero point.
 #include <cmath>
 
+#include "vicinal/import/dequantized.hpp"
 #include "vicinal/import/rules.hpp"
 
 namespace vicinal::imported {
@@ -31,6 +32,9 @@ Array zero_points(const Call& call, DType dtype) {
 Array quantized(const Array& x, const Array& scale, const Array& zero, DType precision) {
   const DType dtype = zero.dtype();
   require(!is_real(dtype) && size_of(dtype) <= 2, "it must give integers of 8 or 16 bits");
+  if (precision == DType::float32) {
+    if (Array codes = quantized_by_its_layer(x, scale, zero)) return codes;
+  }
   const double values = std::ldexp(1, static_cast<int>(8 * size_of(dtype)));
   const double least = is_unsigned(dtype) ? 0 : -values / 2;
   return map({cast(x, precision), cast(scale, precision), zero}, dtype, [=](auto of) {
@@ -103,9 +107,8 @@ const Array& second_factor(const Call& call) {
   return call[call.layer.type.ends_with("Integer") ? 1 : 3];
 }
 
-Array requantized(const Call& call, const Array& sums, const Array& first, const Array& second) {
-  return quantized(scaled(sums, first, second), call[6].reshape({}), call[7].reshape({}),
-                   DType::float32);
+Array requantized(const Call& call, const Array& y) {
+  return quantized(y, call[6].reshape({}), call[7].reshape({}), DType::float32);
 }
 
 Array multiply_integers(const Call& call) {
@@ -116,7 +119,7 @@ Array multiply_integers(const Call& call) {
   require(left.is_uniform_along(-1) && right.is_uniform_along(-2),
           "its scales or zero points vary along the axis that is summed");
   Array y = integer_product(left, right);
-  y = left.scales ? requantized(call, y, left.scales, right.scales) : cast(y, DType::int32);
+  y = left.scales ? requantized(call, scaled(y, left.scales, right.scales)) : cast(y, DType::int32);
   Shape shape = y.shape();
   if (a.rank() == 1) shape.erase(shape.end() - 2);
   if (b.rank() == 1) shape.pop_back();
@@ -126,10 +129,13 @@ Array multiply_integers(const Call& call) {
 Array convolve_integers(const Call& call) {
   const Slides slides = convolution_slides(call, second_factor(call).shape());
   const auto [image, weights] = factors_of(call, call[0], second_factor(call), 1, 0);
-  Array y = integer_convolution(image, weights, call.integer("group", 1), slides);
-  if (!image.scales) return cast(y, DType::int32);
-  if (call.has(8)) y = y + broadcast(along(widest(call[8]), 1, y.rank()), y.shape());
-  return requantized(call, y, image.scales.reshape({}), along(weights.scales, 1, y.rank()));
+  const Array sums = integer_convolution(image, weights, call.integer("group", 1), slides);
+  if (!image.scales) return cast(sums, DType::int32);
+  const Array scales = along(weights.scales, 1, sums.rank());
+  const Array y = scaled(sums, image.scales.reshape({}), scales);
+  if (!call.has(8)) return requantized(call, y);
+  const Array bias = scaled(along(call[8], 1, y.rank()), image.scales.reshape({}), scales);
+  return requantized(call, y + broadcast(bias, y.shape()));
 }
 
 }  // namespace

@@ -34,6 +34,21 @@ inline Shape shape_of(const std::vector<Slide>& slides, Index Slide::* part) {
   return shape;
 }
 
+/// To the uint8 that is nearest to round(value * factor) + zero.
+struct Quantization {
+  float factor;
+  Index zero;
+};
+
+/// For oneDNN: sums of bytes become float32 before the epilogue. More inputs then follow the bias:
+/// perhaps an int32 that is taken off each byte of the data, and a scale for each column.
+struct Dequantization {
+  bool has_zero;
+  /// From -64 to 64. Without VNNI, pairs of products are added in 16 bits, which hold no more.
+  bool has_7_bit_weights;
+  std::optional<Quantization> result;
+};
+
 /// relu(image * filters + addend + bias), over one to three axes. All are contiguous and of one
 /// type, with their channels last. For oneDNN an image may also be of uint8; the filters are then
 /// of int8, and the result of int32.
@@ -48,6 +63,7 @@ struct Convolution {
   bool has_bias = false;
   bool relu = false;
   float ceiling = HUGE_VALF;  ///< of the ReLU, for oneDNN
+  std::optional<Dequantization> dequantization = {};
 };
 
 /// relu(scale * left * right + addend + bias), for oneDNN. The types are those of a Convolution.
@@ -63,9 +79,7 @@ struct Product {
   bool has_bias = false;
   bool relu = false;
   float ceiling = HUGE_VALF;  ///< of the ReLU
-  /// Of bytes, into float32. Two more inputs follow the bias: an int32 that is taken off the left
-  /// factor, and a scale for each column.
-  bool dequantizes = false;
+  std::optional<Dequantization> dequantization = {};
 };
 
 struct Options {

@@ -2,7 +2,6 @@
 // The lanes are items, or the steps of one item where those are many. They end where a row does.
 #include <algorithm>
 #include <atomic>
-#include <bit>
 #include <cstring>
 #include <map>
 
@@ -196,13 +195,14 @@ class Machine {
       return true;
     }
     if (each.b == no_operand || !registers_[each.b].is_ramp) return false;
-    const std::optional<Stretch> found = on_ramps(each.code, a, registers_[each.b].ramp, lanes_);
-    // Data may cut the lanes anywhere: a binary search would leave one.
-    const bool may_shorten =
-        may_shorten_ && (each.code != Code::less || !script_.reads_data[each.a + 1]);
-    if (!found || (found->lanes < lanes_ && !may_shorten)) return false;
-    lanes_ = std::min(lanes_, found->lanes);
-    result.hold(found->ramp);
+    const auto [ramp, lanes] = on_ramps(each.code, a, registers_[each.b].ramp, lanes_);
+    if (lanes < lanes_) {
+      // Data may cut the lanes anywhere: a binary search would leave one.
+      const bool is_on_data = each.code == Code::less && script_.reads_data[each.a + 1];
+      if (lanes == no_ramp.lanes || !may_shorten_ || is_on_data) return false;
+      lanes_ = lanes;
+    }
+    result.hold(ramp);
     return true;
   }
 
@@ -213,7 +213,7 @@ class Machine {
     if (position.slope == 1 && size_of(dtype) == bytes_of(each.type)) {
       result.hold(input + position.first * size_of(dtype));
     } else {
-      Lanes{script_.simd, lanes_, result.own.data()}.load(dtype, input, position);
+      Lanes{script_.simd, lanes_, result.own.data()}.load(dtype, each.type, input, position);
       result.hold(result.own.data());
     }
     return true;
@@ -237,8 +237,9 @@ class Machine {
       case Code::constant:
         return lanes.set(each.type, each.bits);
       case Code::load:
-        return lanes.gather(nest_.inputs[each.bits].dtype, script_.buffers.inputs[each.bits],
-                            nest_.inputs[each.bits].size, places(each.a, count));
+        return lanes.gather(nest_.inputs[each.bits].dtype, each.type,
+                            script_.buffers.inputs[each.bits], nest_.inputs[each.bits].size,
+                            places(each.a, count));
       case Code::check:
         if (!lanes.check(places(each.a, count), places(each.b, count))) raise(each);
         return;
@@ -274,47 +275,6 @@ class Machine {
   bool may_shorten_ = true;
 };
 
-/// A choice between floats takes a comparison of floats as it is, and not as wider integers.
-void skip_conversions(LoopNest& nest) {
-  for (Instruction& each : nest.code) {
-    if (each.code != Code::select || nest.code[each.a].code != Code::convert) continue;
-    const int source = nest.code[each.a].a;
-    const Instruction& test = nest.code[source];
-    if ((test.code == Code::less || test.code == Code::equal) && test.type == each.type) {
-      each.a = source;
-    }
-  }
-}
-
-/// Floats that were clamped to fit a narrow integer, as quantising does, go to it with no int64
-/// between. The instructions that wrapped them round become dead.
-void skip_wide_integers(LoopNest& nest) {
-  const DType dtype = nest.output.dtype;
-  if (is_real(dtype) || dtype == DType::boolean || size_of(dtype) > 2) return;
-  const auto peeled = [&](int place, Code code, auto is_wanted) {
-    if (place == no_operand || nest.code[place].code != code) return no_operand;
-    const Instruction& other = nest.code[nest.code[place].b];
-    return other.code == Code::constant && is_wanted(other.bits) ? nest.code[place].a : no_operand;
-  };
-  const auto is = [](Index value) {
-    return [value](std::uint64_t bits) { return static_cast<Index>(bits) == value; };
-  };
-  const auto is_small = [](std::uint64_t bits) {
-    return std::abs(std::bit_cast<double>(bits)) < 0x1p30;
-  };
-  const auto [least, most] = range_of(dtype);
-  int place = nest.results.front();
-  if (least != 0) place = peeled(place, Code::add, is(least));
-  place = peeled(place, Code::bit_and, is(most - least));
-  if (least != 0) place = peeled(place, Code::add, is(-least));
-  if (place == no_operand || nest.code[place].code != Code::convert) return;
-  const int floats = nest.code[place].a;
-  if (nest.code[floats].type == Number::f32 &&
-      peeled(peeled(floats, Code::max, is_small), Code::min, is_small) != no_operand) {
-    nest.results.front() = floats;
-  }
-}
-
 /// By one more than its place, so that no_operand has a slot too.
 std::vector<bool> needed_in(const LoopNest& nest) {
   std::vector<bool> is_needed(nest.code.size() + 1);
@@ -331,10 +291,8 @@ Script script_of(const LoopNest& given, const Buffers& buffers, Simd simd) {
   const Loop& loop = given.loop;
   const bool by_steps = loop.is_written || (!given.has_own_counts() && loop.steps >= 64 &&
                                             (loop.is_adjacent || given.items() < 64));
-  Script script{given, buffers, simd, by_steps};
-  LoopNest& nest = script.nest;
-  skip_conversions(nest);
-  skip_wide_integers(nest);
+  Script script{narrowed(given), buffers, simd, by_steps};
+  const LoopNest& nest = script.nest;
   const std::vector<bool> varies = nest.varies();
   const std::vector<bool> is_needed = needed_in(nest);
   std::vector<bool> moves(is_needed.size());

@@ -67,6 +67,20 @@ void with_dtype(DType dtype, const Body& body) {
   }
 }
 
+/// Calls `body` with a stored element, and what makes that a number of this type.
+template <class Body>
+void with_load(DType dtype, Number type, const Body& body) {
+  with_dtype(dtype, [&]<class Stored>(Stored stored, auto widen, auto /*narrow*/) {
+    if constexpr (sizeof(Stored) <= 2 && std::is_integral_v<decltype(widen(stored))>) {
+      const auto as_float = [widen](Stored value) {
+        return static_cast<float>(static_cast<std::int32_t>(widen(value)));
+      };
+      if (type == Number::f32) return body(stored, as_float);
+    }
+    body(stored, widen);
+  });
+}
+
 template <class T>
 T constant_of(U bits) {
   if constexpr (std::is_floating_point_v<T>) return static_cast<T>(std::bit_cast<double>(bits));
@@ -270,16 +284,17 @@ bool Lanes::check(const Index* places, const Index* limits) const {
   return std::equal(places, places + count, limits, is_inside);
 }
 
-void Lanes::load(DType dtype, const std::byte* input, Ramp places) const {
-  with_dtype(dtype, [&]<class Stored>(Stored, auto widen, auto /*narrow*/) {
+void Lanes::load(DType dtype, Number type, const std::byte* input, Ramp places) const {
+  with_load(dtype, type, [&]<class Stored>(Stored, auto widen) {
     const Stored* first = reinterpret_cast<const Stored*>(input) + places.first;
     if (places.slope == 1) return write(*this, [=](Index i) { return widen(first[i]); });
     write_each(result, count, [=](Index i) { return widen(first[i * places.slope]); });
   });
 }
 
-void Lanes::gather(DType dtype, const std::byte* input, Index size, const Index* places) const {
-  with_dtype(dtype, [&]<class Stored>(Stored, auto widen, auto /*narrow*/) {
+void Lanes::gather(DType dtype, Number type, const std::byte* input, Index size,
+                   const Index* places) const {
+  with_load(dtype, type, [&]<class Stored>(Stored, auto widen) {
     write_each(result, count, [=, last = static_cast<U>(size - 1)](Index i) {
       return widen(reinterpret_cast<const Stored*>(input)[std::min<U>(places[i], last)]);
     });

@@ -48,9 +48,11 @@ struct Lanes {
   /// False if a place lies outside its limit, and has become 0.
   bool check(const Index* places, const Index* limits) const;
 
-  void load(DType dtype, const std::byte* input, Ramp places) const;
+  /// `type` is that of `dtype`, or f32 for an integer of 8 or 16 bits.
+  void load(DType dtype, Number type, const std::byte* input, Ramp places) const;
   /// A place outside the input gives its last element.
-  void gather(DType dtype, const std::byte* input, Index size, const Index* places) const;
+  void gather(DType dtype, Number type, const std::byte* input, Index size,
+              const Index* places) const;
   void store(DType dtype, const void* values) const;
   /// Floats that an int32 holds, or NaN, as narrower integers.
   void store_whole(DType dtype, const float* values) const;

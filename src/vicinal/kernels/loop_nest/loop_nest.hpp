@@ -56,6 +56,9 @@ Work plan(Context& context, const LoopNest& nest, const Buffers& buffers);
 Work plan_on_cpu(Context& context, const LoopNest& nest, const Buffers& buffers);
 Work plan_on_gpu(Context& context, const LoopNest& nest, const Buffers& buffers);
 
+/// For the CPU, with floats in place of small integers. Some of its instructions may be dead.
+LoopNest narrowed(LoopNest nest);
+
 inline constexpr int block_threads = 256;
 
 /// How a formula lies on a GPU's threads.

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <limits>
-#include <optional>
 
 #include "vicinal/kernels/loop_nest/lanes.hpp"
 
@@ -15,6 +14,9 @@ struct Stretch {
   Ramp ramp;
   Index lanes = std::numeric_limits<Index>::max();
 };
+
+/// An optional would pass through memory, which takes longer than all the arithmetic.
+inline constexpr Stretch no_ramp{{0, 0}, 0};
 
 /// It neither wraps round, nor does its difference from another.
 inline bool is_tame(Ramp ramp) {
@@ -33,10 +35,10 @@ inline Stretch while_ahead(Ramp a, Ramp b, Index gap, Ramp result) {
   return {result, (a.first - b.first - gap) / (b.slope - a.slope) + 1};
 }
 
-inline std::optional<Stretch> divided(Code code, Ramp place, Index divisor, Index lanes) {
+inline Stretch divided(Code code, Ramp place, Index divisor, Index lanes) {
   // Shorter rows are quicker side by side, with a place for each lane.
   constexpr Index shortest_row = 32;
-  if (place.first < 0 || place.slope < 0) return std::nullopt;
+  if (place.first < 0 || place.slope < 0) return no_ramp;
   const bool is_modulo = code == Code::modulo;
   const Index rest = place.first % divisor;
   const Index whole = place.first / divisor;
@@ -44,19 +46,18 @@ inline std::optional<Stretch> divided(Code code, Ramp place, Index divisor, Inde
     return while_ahead({divisor, 0}, {rest, place.slope}, 1,
                        is_modulo ? Ramp{rest, place.slope} : Ramp{whole, 0});
   }
-  if (place.slope % divisor != 0) return std::nullopt;
-  return Stretch{is_modulo ? Ramp{rest, 0} : Ramp{whole, place.slope / divisor}};
+  if (place.slope % divisor != 0) return no_ramp;
+  return {is_modulo ? Ramp{rest, 0} : Ramp{whole, place.slope / divisor}};
 }
 
-/// Absent where the result is no ramp.
-inline std::optional<Stretch> on_ramps(Code code, Ramp a, Ramp b, Index lanes) {
-  if (!is_tame(a) || !is_tame(b)) return std::nullopt;
+inline Stretch on_ramps(Code code, Ramp a, Ramp b, Index lanes) {
+  if (!is_tame(a) || !is_tame(b)) return no_ramp;
   switch (code) {
     case Code::add:
-      return Stretch{{a.first + b.first, a.slope + b.slope}};
+      return {{a.first + b.first, a.slope + b.slope}};
     case Code::multiply:
-      if (b.slope != 0) return std::nullopt;
-      return Stretch{{Ramp{0, a.first}.at(b.first), Ramp{0, a.slope}.at(b.first)}};
+      if (b.slope != 0) return no_ramp;
+      return {{Ramp{0, a.first}.at(b.first), Ramp{0, a.slope}.at(b.first)}};
     case Code::quotient:
     case Code::modulo:
       return divided(code, a, b.first, lanes);
@@ -67,10 +68,10 @@ inline std::optional<Stretch> on_ramps(Code code, Ramp a, Ramp b, Index lanes) {
       if (std::pair(a.first, a.slope) < std::pair(b.first, b.slope)) std::swap(a, b);
       return while_ahead(a, b, 0, code == Code::max ? a : b);
     case Code::check:
-      if (b.slope != 0 || !lies_under(a, lanes, b.first)) return std::nullopt;
-      return Stretch{a};
+      if (b.slope != 0 || !lies_under(a, lanes, b.first)) return no_ramp;
+      return {a};
     default:
-      return std::nullopt;
+      return no_ramp;
   }
 }
 
