@@ -159,7 +159,7 @@ vicinal_library(import
           convolution.cpp dequantized.cpp edge_formula.cpp edge_network.cpp edge_tiles.cpp
           epilogue.cpp folds.cpp gathered.cpp graph_ops.cpp indicators.cpp kernel.cpp lower.cpp
           messages.cpp network.cpp plan.cpp product.cpp quantized.cpp read.cpp repeat.cpp rules.cpp
-          runner.cpp sketch.cpp stage.cpp views.cpp weights.cpp
+          runner.cpp schedule.cpp sketch.cpp stage.cpp views.cpp weights.cpp
           onnx/functions.cpp onnx/read.cpp onnx/tensors.cpp
           rules/attention.cpp rules/einsum.cpp rules/elementwise.cpp rules/indices.cpp
           rules/quantize.cpp rules/recurrent.cpp rules/reductions.cpp rules/resize.cpp

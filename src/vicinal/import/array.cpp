@@ -74,26 +74,27 @@ Expr Array::at(const Place& place) const {
   return value;
 }
 
-const Array& Array::absorb() const {
-  if (state_->memory) return *this;
-  const Sketch sketch(*this);
+Sketch Array::absorb() const {
+  Sketch sketch(*this);
   for (const Expr load : sketch.loads()) {
     const Memory& read = *sketch.memory_of(load);
     if (!read.pending || read.form.size != size() || sketch.is_load(sketch.value())) continue;
     if (const Array view = read.pending->absorb(sketch, load)) {
       become(view);
-      break;
+      return Sketch(*this);
     }
   }
-  return *this;
+  return sketch;
 }
 
 const Array& Array::store() const {
-  if (absorb().state_->memory) {
-    state_->memory->buffer();
-    return *this;
-  }
-  const Sketch sketch(*this);
+  if (!state_->memory) return store(absorb());
+  state_->memory->buffer();
+  return *this;
+}
+
+const Array& Array::store(const Sketch& sketch) const {
+  if (state_->memory) return store();
   if (const std::optional<View> view = sketch.view(); view && view->scale == 1) {
     view->memory->buffer();
     become(view->array(dtype(), shape()));
@@ -116,7 +117,7 @@ const Array& Array::make_cheap() const {
 
 const SharedMemory& Array::memory() const {
   if (state_->memory && state_->memory->form.dtype == dtype()) return state_->memory;
-  const std::optional<View> view = Sketch(absorb()).view();
+  const std::optional<View> view = absorb().view();
   if (view && view->is_whole(shape()) && view->memory->form.dtype == dtype()) {
     become({view->memory, dtype(), shape()});
     return state_->memory;

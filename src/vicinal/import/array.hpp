@@ -48,6 +48,8 @@ class Array {
   Index rank() const { return std::ssize(shape()); }
   Index size() const { return count_of(shape()); }
   const std::string& name() const { return state_->name; }
+  /// Whether it is all of some memory, which may be pending, and no formula.
+  bool is_whole_memory() const { return state_->memory != nullptr; }
   Array named(std::string name) const;
 
   /// Outside the array this is any value, but never a fault.
@@ -55,11 +57,13 @@ class Array {
 
   // These change how it is held, for this handle and all others.
 
-  /// Leaves its arithmetic to a pending op that it reads, if that op can do it.
-  const Array& absorb() const;
+  /// Leaves its arithmetic to a pending op that it reads, if that op can do it. Gives what it then is.
+  Sketch absorb() const;
   /// Puts it in memory, unless it is a view of some. Its axes lie there as those of what it reads
   /// do, and in the type that the precision allows.
   const Array& store() const;
+  /// The same, given what `absorb` has just given.
+  const Array& store(const Sketch& sketch) const;
   /// The same, if reading an element twice would repeat arithmetic.
   const Array& make_cheap() const;
   /// In its own order and type.

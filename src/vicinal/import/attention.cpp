@@ -55,7 +55,7 @@ View heads_in(const Array& array, DType dtype) {
   const Shape& shape = array.shape();
   const Index unit = is_16_bit(dtype) ? dnn::pack : 1;
   // A formula is quicker to write in the order in which it reads.
-  if (array.dtype() == dtype && !Sketch(array.absorb()).view()) array.store();
+  if (array.dtype() == dtype && !array.absorb().view()) array.store();
   View view = view_in(array, dtype, [&](const View& found) {
     const auto is_aligned = [&](Index step) { return step % unit == 0; };
     return (shape[3] == 1 || found.strides[3] == 1) &&

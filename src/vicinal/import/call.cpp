@@ -28,7 +28,9 @@ const Attribute& Call::attribute(std::string_view name) const {
 Index Call::integer(std::string_view name, std::optional<Index> fallback) const {
   if (fallback && !has(name)) return *fallback;
   const std::vector<Index>& values = attribute(name).integers;
-  require(values.size() == 1, fmt::format("its attribute {} must be one integer", name));
+  if (values.size() != 1) {
+    throw InputError(fmt::format("its attribute {} must be one integer", name));
+  }
   return values.front();
 }
 

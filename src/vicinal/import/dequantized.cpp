@@ -173,7 +173,7 @@ Array byte_sums(const ByteLayer& layer, const std::function<Array()>& exact) {
 }
 
 Array quantized_by_its_layer(const Array& x, const Array& scale, const Array& zero) {
-  std::optional<View> view = Sketch(x.absorb()).view();
+  std::optional<View> view = x.absorb().view();
   const auto linear =
       view ? std::dynamic_pointer_cast<const PendingLinear>(view->memory->pending) : nullptr;
   const auto is_number = [](const Array& array) {

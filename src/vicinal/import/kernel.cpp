@@ -59,6 +59,7 @@ SharedMemory defer(Stage* stage, ir::Operand form, std::shared_ptr<const Pending
 Buffer add_op(const std::vector<Buffer>& inputs, DType dtype, const Shape& shape,
               const std::function<Op(Stage&)>& make, const std::function<Shape()>& recipe) {
   if (count_of(shape) == 0) return {Tensor::host(dtype, shape)};
+  const Shape stored = shape.empty() ? Shape{1} : shape;
   const auto add_to = [&](Stage& stage) {
     Op op = make(stage);
     std::vector<Value> values;
@@ -66,7 +67,7 @@ Buffer add_op(const std::vector<Buffer>& inputs, DType dtype, const Shape& shape
     for (const Buffer& input : inputs) {
       values.push_back(input.constant ? stage.constant(input.constant) : input.value);
     }
-    return stage.add(std::move(op), values, dtype, shape.empty() ? Shape{1} : shape);
+    return stage.add(std::move(op), values, dtype, stored);
   };
   std::vector<Tensor> constants;
   for (const Buffer& input : inputs) {
@@ -76,7 +77,13 @@ Buffer add_op(const std::vector<Buffer>& inputs, DType dtype, const Shape& shape
   const auto run_now = [&] {
     Context host(Device::cpu());
     Stage now(host, {});
-    return now.compute({add_to(now)}).front();
+    const Op op = make(now);
+    Operands at{.outputs = {Tensor::host(dtype, stored)}};
+    for (const Tensor& constant : constants) at.inputs.push_back(constant.reshape({constant.size()}));
+    if (op.workspace_bytes > 0) at.workspace = host.allocate(op.workspace_bytes);
+    op.plan(at)();
+    now.faults().throw_any();
+    return at.outputs.front();
   };
   return {recipe ? SharedWeights::folded(recipe(), constants, run_now) : run_now()};
 }

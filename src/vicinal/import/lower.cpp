@@ -1,6 +1,5 @@
 // Goes through a network's layers, and decides which of their results to store.
 #include <algorithm>
-#include <ranges>
 
 #include <fmt/format.h>
 
@@ -11,49 +10,6 @@
 namespace vicinal::imported {
 namespace {
 
-const Rule* find_rule(const Layer& layer) {
-  return layer.rule != nullptr ? layer.rule : rule_in(rule_families(), layer.type);
-}
-
-bool reads_only_shape(const Layer& layer) {
-  return layer.type == "Shape" || layer.type == "Size";
-}
-
-/// Those that read elements, and not only a shape.
-std::map<std::string, int> count_readers(const Network& network) {
-  std::map<std::string, int> readers;
-  for (const Port& output : network.outputs) ++readers[output.name];
-  for (const Layer& layer : network.layers) {
-    if (reads_only_shape(layer)) continue;
-    const std::vector<std::string> names = layer.reads();
-    for (const std::string& name : std::set(names.begin(), names.end())) ++readers[name];
-  }
-  return readers;
-}
-
-/// The values that lead to two scatters, or to one and past it to an output.
-std::set<std::string> values_of_several_uses(const Network& network) {
-  const auto is_scatter = [](const Layer& layer) { return layer.type.starts_with("Scatter"); };
-  if (std::ranges::none_of(network.layers, is_scatter)) return {};
-  // The first two that each value leads to. Null stands for the outputs.
-  std::map<std::string, std::set<const Layer*>> ends;
-  for (const Port& output : network.outputs) ends[output.name] = {nullptr};
-  for (const Layer& layer : std::views::reverse(network.layers)) {
-    if (reads_only_shape(layer)) continue;
-    std::set<const Layer*> own;
-    for (const std::string& name : layer.outputs) own.insert(ends[name].begin(), ends[name].end());
-    if (is_scatter(layer)) own = {&layer};
-    for (const std::string& name : layer.reads()) {
-      if (!name.empty() && ends[name].size() < 2) ends[name].insert(own.begin(), own.end());
-    }
-  }
-  std::set<std::string> names;
-  for (const auto& [name, all] : ends) {
-    if (all.size() > 1) names.insert(name);
-  }
-  return names;
-}
-
 void mark_other_uses(const Array& array) {
   const Sketch sketch(array);
   for (const Expr load : sketch.loads()) sketch.memory_of(load)->has_other_uses = true;
@@ -61,9 +17,7 @@ void mark_other_uses(const Array& array) {
 
 /// So that a result is the same whether it is stored or fused into its readers.
 Array rounded(const Array& array) {
-  if (!is_16_bit(array.dtype()) || !Sketch(array).has_arithmetic()) {
-    return array;
-  }
+  if (!is_16_bit(array.dtype()) || !Sketch(array).has_arithmetic()) return array;
   return map(array, [dtype = array.dtype()](Expr value) { return fit(value, dtype); })
       .named(array.name());
 }
@@ -75,87 +29,109 @@ void run_pending_ops(const Sketch& sketch) {
 
 void store_if_it_pays(const Array& array, int readers) {
   constexpr Index small_constant = 1 << 12;
-  const Sketch sketch(array.absorb());
+  if (array.is_whole_memory()) {
+    if (readers > 1) array.store();
+    return;
+  }
+  const Sketch sketch = array.absorb();
   const Expr value = sketch.value();
   if (value.made().code == Code::constant) return;
   const bool is_constant = sketch.is_constant(value);
   const bool is_repeated = sketch.has_arithmetic() && (readers > 1 || is_constant);
   if (sketch.is_large() || is_repeated || (is_constant && array.size() <= small_constant)) {
-    array.store();
+    array.store(sketch);
   } else if (readers > 1) {
     run_pending_ops(sketch);
   }
 }
 
+/// What the scopes of one plan share.
+struct Lowering {
+  int opset;
+  std::function<Array()> draw_seed;
+  Schedules* schedules;
+};
+
 class Scope {
  public:
-  Scope(int opset, std::function<Array()> draw_seed, const Scope* outer)
-      : opset_(opset), draw_seed_(std::move(draw_seed)), outer_(outer) {}
+  Scope(const Lowering& lowering, const Network& network, const Scope* outer)
+      : lowering_(&lowering),
+        network_(&network),
+        schedule_(&lowering.schedules->try_emplace(&network, network).first->second),
+        outer_(outer),
+        values_(schedule_->slots.size()) {}
 
-  Arrays run(const Network& network, const Arrays& inputs) {
-    require(inputs.size() == network.inputs.size(), "its subgraph has the wrong number of inputs");
-    for (std::size_t i = 0; i < inputs.size(); ++i) values_[network.inputs[i].name] = inputs[i];
-    for (const auto& [name, weight] : network.weights) values_[name] = Array(weight);
-    std::map<std::string, int> readers = count_readers(network);
-    shared_ = values_of_several_uses(network);
-    for (const Layer& layer : network.layers) {
+  Arrays run(const Arrays& inputs) && {
+    require(inputs.size() == network_->inputs.size(), "its subgraph has the wrong number of inputs");
+    const auto give = [&](std::string_view name, const Array& array) {
+      values_[schedule_->numbers.at(name)] = array;
+    };
+    for (std::size_t i = 0; i < inputs.size(); ++i) give(network_->inputs[i].name, inputs[i]);
+    for (const auto& [name, weight] : network_->weights) give(name, Array(weight));
+    for (const Schedule::Step& step : schedule_->steps) {
       try {
-        run_layer(layer, readers);
+        run_step(step);
       } catch (const RangeError&) {
         throw;  // which names its layer
       } catch (const InputError& error) {
-        throw InputError(fmt::format("{}: {}", layer.title(), error.what()));
+        throw InputError(fmt::format("{}: {}", step.layer->title(), error.what()));
       }
     }
     Arrays outputs;
-    for (const Port& output : network.outputs) outputs.push_back(find(output.name));
+    for (const Port& output : network_->outputs) outputs.push_back(find(output.name));
     return outputs;
   }
 
  private:
-  const Array& find(const std::string& name) const {
-    const auto found = values_.find(name);
-    if (found != values_.end()) return found->second;
-    if (outer_ == nullptr) {
-      throw InputError(fmt::format("the value {} is not defined", quote(name)));
+  Array find(std::string_view name) const {
+    for (const Scope* scope = this; scope != nullptr; scope = scope->outer_) {
+      const auto known = scope->schedule_->numbers.find(name);
+      if (known == scope->schedule_->numbers.end()) continue;
+      if (const std::optional<Array>& value = scope->values_[known->second]) return *value;
     }
-    return outer_->find(name);
+    throw InputError(fmt::format("the value {} is not defined", quote(name)));
   }
 
-  void run_layer(const Layer& layer, std::map<std::string, int>& readers) {
-    Call call{layer, {}, opset_, [this](const Network& subgraph, const Arrays& inputs) {
-                return Scope(opset_, draw_seed_, this).run(subgraph, inputs);
+  Array value_in(int slot) const {
+    if (slot == Schedule::left_out) return {};
+    const std::optional<Array>& value = values_[slot];
+    return value ? *value : find(schedule_->slots[slot].name);
+  }
+
+  void run_step(const Schedule::Step& step) {
+    Call call{*step.layer, {}, lowering_->opset, [this](const Network& subgraph, const Arrays& inputs) {
+                return Scope(*lowering_, subgraph, this).run(inputs);
               }};
-    call.draw_seed = draw_seed_;
-    for (const std::string& name : layer.inputs) {
-      call.inputs.push_back(name.empty() ? Array() : find(name));
-      const auto source = sources_.find(name);
+    call.draw_seed = std::cref(lowering_->draw_seed);
+    for (const int slot : step.inputs) {
+      call.inputs.push_back(value_in(slot));
+      const auto source = sources_.find(slot);
       call.sources.push_back(source == sources_.end() ? nullptr : &source->second);
     }
-    const Rule* rule = find_rule(layer);
-    if (rule == nullptr) throw InputError("Vicinal lacks this op");
-    const auto [results, source] = rule->lower(call);
-    for (std::size_t i = 0; i < layer.outputs.size(); ++i) {
+    if (step.rule == nullptr) throw InputError("Vicinal lacks this op");
+    const auto [results, source] = step.rule->lower(call);
+    for (std::size_t i = 0; i < step.outputs.size(); ++i) {
       if (!call.wants(i)) continue;
-      require(i < results.size(), fmt::format("Vicinal lacks its output {}", i + 1));
-      const Array& result = values_[layer.outputs[i]] = rounded(results[i]);
+      if (i >= results.size()) throw InputError(fmt::format("Vicinal lacks its output {}", i + 1));
+      const Schedule::Slot& slot = schedule_->slots[step.outputs[i]];
+      const Array& result = values_[step.outputs[i]].emplace(rounded(results[i]));
       // Its readers may well take the integers instead.
       if (source && !Sketch(result).is_large()) {
-        sources_.emplace(layer.outputs[i], *source);
-        if (readers[layer.outputs[i]] > 1) run_pending_ops(Sketch(result));
+        sources_.emplace(step.outputs[i], *source);
+        if (slot.readers > 1) run_pending_ops(Sketch(result));
       } else {
-        store_if_it_pays(result, readers[layer.outputs[i]]);
+        store_if_it_pays(result, slot.readers);
       }
-      if (shared_.contains(layer.outputs[i])) mark_other_uses(result);
+      if (slot.has_several_uses) mark_other_uses(result);
     }
   }
 
-  int opset_;
-  std::function<Array()> draw_seed_;
+  const Lowering* lowering_;
+  const Network* network_;
+  const Schedule* schedule_;
   const Scope* outer_;
-  std::map<std::string, Array> values_;
-  std::map<std::string, Quantized> sources_;
-  std::set<std::string> shared_;
+  std::vector<std::optional<Array>> values_;  ///< by slot
+  std::map<int, Quantized> sources_;
 };
 
 }  // namespace
@@ -181,6 +157,10 @@ const std::vector<std::pair<std::string_view, Rules>>& rule_families() {
   return families;
 }
 
+const Rule* find_rule(const Layer& layer) {
+  return layer.rule != nullptr ? layer.rule : rule_in(rule_families(), layer.type);
+}
+
 void note_lacks(const Layer& layer, std::set<std::string>& lacks) {
   const Rule* rule = find_rule(layer);
   if (rule == nullptr) {
@@ -195,7 +175,7 @@ void note_lacks(const Layer& layer, std::set<std::string>& lacks) {
   }
 }
 
-Arrays lower(const ModelFile& model, const Arrays& inputs,
+Arrays lower(const ModelFile& model, Schedules& schedules, const Arrays& inputs,
              const std::function<Array()>& run_number) {
   Index draws = 0;
   const auto draw_seed = [&] {
@@ -203,7 +183,8 @@ Arrays lower(const ModelFile& model, const Arrays& inputs,
       return convert(of[0] * (Index{1} << 24) + draw, Number::u64);
     });
   };
-  return Scope(model.opset, draw_seed, nullptr).run(model.network, inputs);
+  const Lowering lowering{model.opset, draw_seed, &schedules};
+  return Scope(lowering, model.network, nullptr).run(inputs);
 }
 
 }  // namespace vicinal::imported

@@ -53,7 +53,7 @@ Plan::Plan(Context& context, const ModelFile& model, const Request& request,
     }
     return run_number;
   };
-  for (const Array& output : lower(model, arrays, count_runs)) {
+  for (const Array& output : lower(model, *options.schedules, arrays, count_runs)) {
     const bool widens =
         options.widens_bfloat16 && output.dtype() == DType::bfloat16 && results.size() < shown_;
     const Buffer buffer = (widens ? widened(output) : output).buffer();

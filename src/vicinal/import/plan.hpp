@@ -1,6 +1,7 @@
 #pragma once
 
 #include "vicinal/import/compiled_model.hpp"
+#include "vicinal/import/schedule.hpp"
 #include "vicinal/import/stage.hpp"
 
 namespace vicinal::imported {
@@ -34,6 +35,7 @@ class Request {
 
 struct PlanOptions {
   StageOptions stage;
+  Schedules* schedules;
   bool widens_bfloat16 = false;
 };
 

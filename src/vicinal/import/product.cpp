@@ -187,7 +187,7 @@ Array formula_product(const Array& left, const Array& right, const Shape& batche
 /// If `left` is the rows of some memory in another order, they are multiplied as they lie, and the
 /// result is viewed in that order. Otherwise this is empty.
 Array product_of_moved_rows(const Array& left, const Array& right) {
-  const Sketch sketch(left.absorb());
+  const Sketch sketch = left.absorb();
   const Index depth = left.shape().back();
   const Expr load = sketch.value();
   if (!Sketch::is_load(load) || sketch.has_checks() || depth < 2 ||

@@ -147,7 +147,9 @@ Array integer_convolution(const Quantized& image, const Quantized& weights, Inde
 
 Array scaled(const Array& sums, const Array& first, const Array& second) {
   const auto real = [](const Array& x) { return cast(x, DType::float32); };
-  return real(sums).absorb() * (real(first) * real(second));
+  const Array floats = real(sums);
+  floats.absorb();
+  return floats * (real(first) * real(second));
 }
 
 }  // namespace vicinal::imported

@@ -4,8 +4,8 @@
 #include <string_view>
 
 #include "vicinal/import/algorithms.hpp"
-#include "vicinal/import/network.hpp"
 #include "vicinal/import/quantized.hpp"
+#include "vicinal/import/schedule.hpp"
 
 namespace vicinal::imported {
 
@@ -95,6 +95,7 @@ using Families = std::vector<std::pair<std::string_view, Rules>>;
 const Families& rule_families();
 /// Null if there is none.
 const Rule* rule_in(const Families& families, std::string_view type);
+const Rule* find_rule(const Layer& layer);
 /// In Markdown.
 std::string table_of(const Families& families);
 
@@ -102,7 +103,7 @@ std::string table_of(const Families& families);
 void note_lacks(const Layer& layer, std::set<std::string>& lacks);
 
 /// The network's outputs, given its inputs. `run_number` gives a scalar that counts the runs.
-Arrays lower(const ModelFile& model, const Arrays& inputs,
+Arrays lower(const ModelFile& model, Schedules& schedules, const Arrays& inputs,
              const std::function<Array()>& run_number);
 
 /// Each from 0 on. Reading one that lies outside the axis fails the run.

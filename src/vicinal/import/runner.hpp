@@ -18,6 +18,7 @@ struct SharedModel {
   /// Held while a plan is made or dropped. It guards the rest.
   std::mutex planning = {};
   SharedWeights weights = {};
+  Schedules schedules = {};
   Index plans_made = 0;
 };
 

@@ -239,7 +239,7 @@ bool are_all_zero(const Array& integers) {
 }
 
 View view_in(const Array& array, DType dtype, const std::function<bool(const View&)>& suits) {
-  if (std::optional<View> view = Sketch(array.absorb()).view(); view && suits(*view)) {
+  if (std::optional<View> view = array.absorb().view(); view && suits(*view)) {
     if (view->memory->stage() == nullptr && view->memory->form.dtype != dtype) {
       const auto [own, size] = view->memory->form;
       view->memory = cast(Array(view->memory, own, {size}), dtype).memory();

@@ -15,6 +15,24 @@ bool is_stored(const ir::Node& node) {
   return ir::made_by<Opaque>(node.outputs.front()) != nullptr;
 }
 
+/// It starts from the stored values that are bound, or each guard would compile all before it.
+ir::Program program_for(const std::vector<Value>& outputs, const Bindings& bindings) {
+  std::vector<Value> given;
+  std::set<Index> seen;
+  for (std::vector<Value> wanted = outputs; !wanted.empty();) {
+    const Value value = wanted.back();
+    wanted.pop_back();
+    if (!seen.insert(value.id()).second) continue;
+    const ir::Node& node = value.producer();
+    if (bindings.has(value) && is_stored(node)) {
+      given.push_back(value);
+    } else {
+      wanted.insert(wanted.end(), node.inputs.begin(), node.inputs.end());
+    }
+  }
+  return ir::Program(outputs, given);
+}
+
 template <class Form>
 std::optional<dnn::Planned> plan_with_cudnn(const StageOptions& options, const Form& form) {
   if constexpr (dnn::is_built) {
@@ -99,7 +117,7 @@ Value Stage::add(Op op, std::vector<Value> inputs, DType dtype, const Shape& sha
 
 std::vector<Tensor> Stage::compute(const std::vector<Value>& values, Bindings& bindings) {
   if (values.empty()) return {};
-  const Executable program(ir::Program(values), bindings, {.captures = false});
+  const Executable program(program_for(values, bindings), bindings, {.captures = false});
   program.run();
   std::vector<Tensor> results;
   for (Index i = 0; i < std::ssize(values); ++i) {
@@ -245,7 +263,7 @@ Stage::Finished Stage::finish(const std::vector<Value>& outputs) {
       if (handed[j] != guarded[i]) results.push_back(handed[j]);
     }
     guards.push_back(
-        {{ir::Program(results), bindings_}, evaluated_[numbers[i]].second, numbers[i]});
+        {{program_for(results, bindings_), bindings_}, evaluated_[numbers[i]].second, numbers[i]});
     for (std::size_t j = 0; j < handed.size(); ++j) {
       bindings_.forget(handed[j]);
       bindings_.bind(handed[j], tensors[j]);
@@ -253,7 +271,7 @@ Stage::Finished Stage::finish(const std::vector<Value>& outputs) {
     }
     ++i;
   }
-  return {{ir::Program(outputs), bindings_, {.spare = std::move(options_.spare)}},
+  return {{program_for(outputs, bindings_), bindings_, {.spare = std::move(options_.spare)}},
           std::move(guards),
           settled_};
 }

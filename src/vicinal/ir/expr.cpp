@@ -49,10 +49,6 @@ std::optional<Expr> simplified(Code code, Expr a, Expr b) {
 
 }  // namespace
 
-const Instruction& Expr::made() const {
-  return builder->code()[place];
-}
-
 Number Expr::type() const {
   return made().type;
 }
@@ -85,9 +81,27 @@ Expr Builder::counter(Code code, Index count, std::uint64_t id) {
 
 Expr Builder::add(Instruction instruction) {
   if (instruction.range == Range()) instruction.range = range_from_operands(*this, instruction);
-  const auto [known, is_new] = places_.try_emplace(instruction, static_cast<int>(code_.size()));
-  if (is_new) code_.push_back(instruction);
-  return {this, known->second};
+  if (2 * code_.size() >= places_.size()) {
+    places_.assign(std::max<std::size_t>(64, 4 * places_.size()), no_operand);
+    for (int place = 0; const Instruction& each : code_) slot_of(each) = place++;
+  }
+  int& place = slot_of(instruction);
+  if (place == no_operand) {
+    place = static_cast<int>(code_.size());
+    code_.push_back(instruction);
+  }
+  return {this, place};
+}
+
+int& Builder::slot_of(const Instruction& instruction) {
+  std::uint64_t hash = instruction.bits;
+  for (const int part : {static_cast<int>(instruction.code), instruction.a, instruction.b}) {
+    hash = (hash + part) * 0x9e3779b97f4a7c15;
+  }
+  for (std::size_t slot = hash >> (std::countl_zero(places_.size()) + 1);; ++slot) {
+    int& place = places_[slot & (places_.size() - 1)];
+    if (place == no_operand || code_[place] == instruction) return place;
+  }
 }
 
 Expr Builder::remake(const Instruction& each, Expr a, Expr b, Expr c) {

@@ -2,9 +2,10 @@
 #pragma once
 
 #include <deque>
-#include <map>
 #include <optional>
 #include <type_traits>
+#include <utility>
+#include <vector>
 
 #include "vicinal/core/tensor.hpp"
 #include "vicinal/ir/scalar.hpp"
@@ -54,14 +55,23 @@ class Builder {
   Body finish(const std::vector<Expr>& results) const;
 
  private:
+  /// Where its place is, or else a slot with no_operand.
+  int& slot_of(const Instruction& instruction);
+
   std::deque<Instruction> code_;
-  std::map<Instruction, int> places_;
+  std::vector<int> places_;  ///< a hash table of them, with open addressing
 };
+
+inline const Instruction& Expr::made() const {
+  return builder->code()[place];
+}
 
 /// An i64 as a constant plus multiples of others. All sums are kept in this form, so that equal
 /// ones are one value, and views of views come out as strides.
 struct Sum {
-  std::map<int, Index> terms;  ///< the factor of each place
+  using Term = std::pair<int, Index>;  ///< a place and its factor
+
+  std::vector<Term> terms;  ///< by place
   Index constant = 0;
 
   static Sum of(Expr value);

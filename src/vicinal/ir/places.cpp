@@ -42,6 +42,14 @@ Range range_of_sum(const Builder& builder, const Sum& sum) {
   return range;
 }
 
+/// A new one has the factor 0.
+std::vector<Sum::Term>::iterator term_in(Sum& sum, int place) {
+  sum.terms.reserve(4);
+  const auto found = std::ranges::lower_bound(sum.terms, place, {}, &Sum::Term::first);
+  return found != sum.terms.end() && found->first == place ? found
+                                                           : sum.terms.emplace(found, place, 0);
+}
+
 /// Finds a remainder with its quotient beside it, and puts their dividend in their place.
 bool rejoin(Builder& builder, Sum& sum) {
   for (const auto& [place, factor] : sum.terms) {
@@ -53,8 +61,8 @@ bool rejoin(Builder& builder, Sum& sum) {
     if (std::ranges::none_of(sum.terms, is_taken)) continue;
     const Sum whole = Sum::of(quotient(rest.a(), divisor));
     const auto is_there = [&](const auto& term) {
-      const auto found = sum.terms.find(term.first);
-      return found != sum.terms.end() && found->second == plus_times(0, term.second, times);
+      return std::ranges::binary_search(sum.terms,
+                                        Sum::Term(term.first, plus_times(0, term.second, times)));
     };
     if (!std::ranges::all_of(whole.terms, is_there)) continue;
     sum.add(Sum().add(whole, divisor).add(Sum::of(rest)).add(Sum::of(rest.a()), -1),
@@ -74,9 +82,9 @@ Split split(const Sum& sum, Index divisor) {
   Split parts{{.constant = sum.constant / divisor}, {.constant = sum.constant % divisor}};
   for (const auto& [place, factor] : sum.terms) {
     if (factor % divisor == 0) {
-      parts.times.terms[place] = factor / divisor;
+      parts.times.terms.emplace_back(place, factor / divisor);
     } else {
-      parts.rest.terms[place] = factor;
+      parts.rest.terms.emplace_back(place, factor);
     }
   }
   return parts;
@@ -131,7 +139,7 @@ Sum Sum::of(Expr value) {
     if (const auto constant = term.known()) {
       sum.constant = *constant;
     } else {
-      sum.terms[factor ? term.a().place : term.place] = factor.value_or(1);
+      term_in(sum, factor ? term.a().place : term.place)->second = factor.value_or(1);
     }
   }
   return sum;
@@ -140,9 +148,9 @@ Sum Sum::of(Expr value) {
 Sum& Sum::add(const Sum& other, Index times) {
   constant = plus_times(constant, other.constant, times);
   for (const auto& [place, factor] : other.terms) {
-    Index& held = terms[place];
-    held = plus_times(held, factor, times);
-    if (held == 0) terms.erase(place);
+    const auto held = term_in(*this, place);
+    held->second = plus_times(held->second, factor, times);
+    if (held->second == 0) terms.erase(held);
   }
   return *this;
 }
