@@ -180,9 +180,9 @@ Form channels_last(Shape leading, Index channels, const Shape& image, Type type)
   return {shape, type, strides};
 }
 
-}  // namespace
-
-std::optional<dnn::Planned> plan_whole_convolution(const dnn::Convolution& op, Simd simd) {
+/// The filters may lie in any order, since they are packed.
+std::optional<dnn::Planned> convolution_of(const dnn::Convolution& op, const Form& filters,
+                                           Simd simd) {
   const bool is_depthwise = op.groups > 1 && op.channels == op.groups && op.filters == op.groups;
   if (!is_served(op.dtype) || (may_saturate(op) && !is_depthwise)) return std::nullopt;
   using dnn::Slide;
@@ -193,9 +193,7 @@ std::optional<dnn::Planned> plan_whole_convolution(const dnn::Convolution& op, S
   };
   const Linear form{
       .source = channels_last({op.batches}, op.channels, of(&Slide::input), source),
-      .weights = channels_last(
-          op.groups == 1 ? Shape{op.filters} : Shape{op.groups, op.filters / op.groups},
-          op.channels / op.groups, of(&Slide::size), weights),
+      .weights = filters,
       .output = result(output),
       .bias = op.has_bias ? contiguous({op.filters}, Type::f32) : Form(),
       .addend = op.has_addend ? result(Type::f32) : Form(),
@@ -212,6 +210,28 @@ std::optional<dnn::Planned> plan_whole_convolution(const dnn::Convolution& op, S
   // A GEMM for each channel is slow, and unlike the depthwise kernels it adds pairs of bytes.
   if (is_depthwise && is_by(chosen, "gemm")) return std::nullopt;
   return planned(form, chosen, simd);
+}
+
+/// As a convolution with a window of one row.
+std::optional<dnn::Planned> product_by_convolution(const dnn::Product& op, Simd simd) {
+  const Index rows = op.shape[1];
+  const Index columns = op.shape[2];
+  if (op.scale != 1 || op.of_left[1] != op.depth || op.of_left[2] != 1) return std::nullopt;
+  return convolution_of({op.dtype, 1, op.depth, columns, 1, {{rows, 1, 1, 1, 0, 0, rows}},
+                         op.has_addend, op.has_bias, op.relu, op.ceiling, op.dequantization},
+                        {{columns, op.depth, 1}, types_for(op)[1], {op.of_right[2], op.of_right[1], 1}},
+                        simd);
+}
+
+}  // namespace
+
+std::optional<dnn::Planned> plan_whole_convolution(const dnn::Convolution& op, Simd simd) {
+  const Shape leading =
+      op.groups == 1 ? Shape{op.filters} : Shape{op.groups, op.filters / op.groups};
+  return convolution_of(op,
+                        channels_last(leading, op.channels / op.groups,
+                                      shape_of(op.slides, &dnn::Slide::size), types_for(op)[1]),
+                        simd);
 }
 
 std::optional<dnn::Planned> plan_product(const dnn::Product& op, Simd simd) {
@@ -237,11 +257,13 @@ std::optional<dnn::Planned> plan_product(const dnn::Product& op, Simd simd) {
                     .ceiling = op.ceiling,
                     .dequantization = op.dequantization,
                     .column_axes = 0b10};
-  return planned(form,
-                 dnnl::matmul::primitive_desc(engine(), form.source, form.chosen_weights(),
-                                              form.bias, form.output, form.attributes(),
-                                              /*allow_empty=*/true),
-                 simd);
+  const dnnl::matmul::primitive_desc chosen(engine(), form.source, form.chosen_weights(), form.bias,
+                                            form.output, form.attributes(), /*allow_empty=*/true);
+  // Without AVX-512 its product packs the weights in every run, but its convolution does so once.
+  if (form.packs && is_by(chosen, "gemm:")) {
+    if (auto made = product_by_convolution(op, simd)) return made;
+  }
+  return planned(form, chosen, simd);
 }
 
 }  // namespace vicinal::onednn
