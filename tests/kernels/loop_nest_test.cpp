@@ -57,6 +57,15 @@ TEST(LoopNest, APositionComesBackFromItsCoordinatesForNothing) {
   EXPECT_EQ(builder.flatten(coordinates, {4, 5, 6}), item);
 }
 
+TEST(LoopNest, InnerAxesThatStayTogetherAreOneRemainder) {
+  Builder builder;
+  const Expr item = builder.counter(Code::item, 120);
+  const std::vector<Expr> coordinates = builder.unflatten(item, {2, 3, 4, 5});
+  EXPECT_EQ(builder.flatten({coordinates.begin() + 1, coordinates.end()}, {3, 4, 5}),
+            modulo(item, 60));
+  EXPECT_EQ(coordinates[1] * 4 + coordinates[2], modulo(quotient(item, 5), 12));
+}
+
 /// A place, and its value at each item as plain arithmetic gives it.
 struct Known {
   Expr value;

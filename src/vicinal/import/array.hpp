@@ -57,7 +57,8 @@ class Array {
 
   // These change how it is held, for this handle and all others.
 
-  /// Leaves its arithmetic to a pending op that it reads, if that op can do it. Gives what it then is.
+  /// Leaves its arithmetic to a pending op that it reads, if that op can do it. Gives what it then
+  /// is.
   Sketch absorb() const;
   /// Puts it in memory, unless it is a view of some. Its axes lie there as those of what it reads
   /// do, and in the type that the precision allows.

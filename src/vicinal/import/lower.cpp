@@ -62,7 +62,8 @@ class Scope {
         values_(schedule_->slots.size()) {}
 
   Arrays run(const Arrays& inputs) && {
-    require(inputs.size() == network_->inputs.size(), "its subgraph has the wrong number of inputs");
+    require(inputs.size() == network_->inputs.size(),
+            "its subgraph has the wrong number of inputs");
     const auto give = [&](std::string_view name, const Array& array) {
       values_[schedule_->numbers.at(name)] = array;
     };
@@ -99,9 +100,10 @@ class Scope {
   }
 
   void run_step(const Schedule::Step& step) {
-    Call call{*step.layer, {}, lowering_->opset, [this](const Network& subgraph, const Arrays& inputs) {
-                return Scope(*lowering_, subgraph, this).run(inputs);
-              }};
+    Call call{
+        *step.layer, {}, lowering_->opset, [this](const Network& subgraph, const Arrays& inputs) {
+          return Scope(*lowering_, subgraph, this).run(inputs);
+        }};
     call.draw_seed = std::cref(lowering_->draw_seed);
     for (const int slot : step.inputs) {
       call.inputs.push_back(value_in(slot));

@@ -38,7 +38,8 @@ Plan& Runner::plan_for(const Request& request) {
   });
   PlanOptions options{
       {&model_->weights, model_->precision, [this] { return cudnn(); }, wasted < most_wasted},
-      &model_->schedules, model_->widens_bfloat16};
+      &model_->schedules,
+      model_->widens_bfloat16};
 
   const std::scoped_lock lock(model_->planning);
   constexpr std::size_t most_plans = 16;

@@ -50,7 +50,8 @@ std::vector<Sum::Term>::iterator term_in(Sum& sum, int place) {
                                                            : sum.terms.emplace(found, place, 0);
 }
 
-/// Finds a remainder with its quotient beside it, and puts their dividend in their place.
+/// Finds a remainder with its quotient beside it, and puts their dividend in their place. Beside a
+/// remainder of that quotient, the two become one remainder.
 bool rejoin(Builder& builder, Sum& sum) {
   for (const auto& [place, factor] : sum.terms) {
     const Expr rest{&builder, place};
@@ -58,8 +59,17 @@ bool rejoin(Builder& builder, Sum& sum) {
     const Index divisor = rest.b().known().value_or(1);
     const Index times = plus_times(0, factor, divisor);
     const auto is_taken = [&](const auto& term) { return term.second == times; };
-    if (std::ranges::none_of(sum.terms, is_taken)) continue;
-    const Sum whole = Sum::of(quotient(rest.a(), divisor));
+    const auto taken = std::ranges::find_if(sum.terms, is_taken);
+    if (taken == sum.terms.end()) continue;
+    const Expr rows = quotient(rest.a(), divisor);
+    if (const Expr row{&builder, taken->first};
+        row.made().code == Code::modulo && row.a() == rows) {
+      const Expr both = modulo(rest.a(), divisor * row.b().known().value_or(1));
+      sum.add(Sum::of(rest).add(Sum::of(row), divisor).add(Sum::of(both), -1),
+              plus_times(0, factor, -1));
+      return true;
+    }
+    const Sum whole = Sum::of(rows);
     const auto is_there = [&](const auto& term) {
       return std::ranges::binary_search(sum.terms,
                                         Sum::Term(term.first, plus_times(0, term.second, times)));

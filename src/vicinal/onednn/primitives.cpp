@@ -191,16 +191,15 @@ std::optional<dnn::Planned> convolution_of(const dnn::Convolution& op, const For
   const auto result = [&](Type type) {
     return channels_last({op.batches}, op.filters, of(&Slide::output), type);
   };
-  const Linear form{
-      .source = channels_last({op.batches}, op.channels, of(&Slide::input), source),
-      .weights = filters,
-      .output = result(output),
-      .bias = op.has_bias ? contiguous({op.filters}, Type::f32) : Form(),
-      .addend = op.has_addend ? result(Type::f32) : Form(),
-      .relu = op.relu,
-      .ceiling = op.ceiling,
-      .dequantization = op.dequantization,
-      .column_axes = op.groups == 1 ? 0b1 : 0b11};
+  const Linear form{.source = channels_last({op.batches}, op.channels, of(&Slide::input), source),
+                    .weights = filters,
+                    .output = result(output),
+                    .bias = op.has_bias ? contiguous({op.filters}, Type::f32) : Form(),
+                    .addend = op.has_addend ? result(Type::f32) : Form(),
+                    .relu = op.relu,
+                    .ceiling = op.ceiling,
+                    .dequantization = op.dequantization,
+                    .column_axes = op.groups == 1 ? 0b1 : 0b11};
   Shape gaps = of(&Slide::dilation);
   for (Index& gap : gaps) --gap;
   const dnnl::convolution_forward::primitive_desc chosen(
@@ -217,10 +216,19 @@ std::optional<dnn::Planned> product_by_convolution(const dnn::Product& op, Simd 
   const Index rows = op.shape[1];
   const Index columns = op.shape[2];
   if (op.scale != 1 || op.of_left[1] != op.depth || op.of_left[2] != 1) return std::nullopt;
-  return convolution_of({op.dtype, 1, op.depth, columns, 1, {{rows, 1, 1, 1, 0, 0, rows}},
-                         op.has_addend, op.has_bias, op.relu, op.ceiling, op.dequantization},
-                        {{columns, op.depth, 1}, types_for(op)[1], {op.of_right[2], op.of_right[1], 1}},
-                        simd);
+  return convolution_of(
+      {op.dtype,
+       1,
+       op.depth,
+       columns,
+       1,
+       {{rows, 1, 1, 1, 0, 0, rows}},
+       op.has_addend,
+       op.has_bias,
+       op.relu,
+       op.ceiling,
+       op.dequantization},
+      {{columns, op.depth, 1}, types_for(op)[1], {op.of_right[2], op.of_right[1], 1}}, simd);
 }
 
 }  // namespace

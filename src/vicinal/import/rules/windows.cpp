@@ -7,6 +7,7 @@
 
 #include "vicinal/import/convolution.hpp"
 #include "vicinal/import/rules.hpp"
+#include "vicinal/import/sketch.hpp"
 
 namespace vicinal::imported {
 namespace {
@@ -135,14 +136,30 @@ Array join_windows(const Array& windows, const Slides& slides, Join join) {
   return joins.reshape(joined(part_of(windows.shape(), 0, 2), shape_of(slides, &Slide::output)));
 }
 
+/// A CPU pays for the places of every tap, so there it goes along one axis at a time.
+Array pooled(Array x, const Slides& slides, double outside, Join join) {
+  const Stage* stage = Sketch(x).stage();
+  if (stage == nullptr || stage->context().on_gpu()) {
+    return join_windows(windows_of(x, slides, outside), slides, join);
+  }
+  for (std::size_t axis = 0; axis < slides.size(); ++axis) {
+    Slides one;
+    for (const Index extent : part_of(x.shape(), 2, x.rank())) {
+      one.push_back(one.size() == axis ? slides[axis] : Slide{extent, 1, 1, 1, 0, 0, extent});
+    }
+    x = join_windows(windows_of(x, one, outside), one, join);
+  }
+  return x;
+}
+
 Arrays max_pool(const Call& call) {
   const Array& x = call[0];
   const Slides slides = forward_slides(call, call.integers("kernel_shape"));
-  const Array windows = windows_of(x, slides, -HUGE_VAL);
-  const Array peaks = join_windows(windows, slides, Join::max);
+  const Array peaks = pooled(x, slides, -HUGE_VAL, Join::max);
   if (!call.wants(1)) return {peaks};
 
   // The first peak of each window is found by rows, whichever order its place is then given in.
+  const Array windows = windows_of(x, slides, -HUGE_VAL);
   const Array numbers = windows_of(counting({x.size()}, 0).reshape(x.shape()), slides, 0x1p62);
   const Array spread = peaks.reshape(joined(
       joined(part_of(x.shape(), 0, 2), Shape(slides.size(), 1)), shape_of(slides, &Slide::output)));
@@ -173,8 +190,7 @@ Array average_pool(const Call& call) {
     if (call.flag("count_include_pad")) slide.input += std::exchange(slide.before, 0) + slide.after;
   }
   const Array ones = filled(x.dtype(), joined({1, 1}, shape_of(counted, &Slide::input)), 1);
-  return cast(join_windows(windows_of(x, slides, 0), slides, Join::sum) /
-                  join_windows(windows_of(ones, counted, 0), counted, Join::sum),
+  return cast(pooled(x, slides, 0, Join::sum) / pooled(ones, counted, 0, Join::sum),
               call[0].dtype());
 }
 
@@ -192,7 +208,7 @@ Array lp_pool(const Call& call) {
       return reduce(powers, axes_from(2, powers.rank()), Join::sum);
     }
     const Slides slides = forward_slides(call, call.integers("kernel_shape"));
-    return join_windows(windows_of(powers, slides, 0), slides, Join::sum);
+    return pooled(powers, slides, 0, Join::sum);
   };
   return cast(raised(sums(), 1 / static_cast<double>(p)), call[0].dtype());
 }

@@ -18,6 +18,7 @@ struct Script {
   Buffers buffers;
   Simd simd;
   bool by_steps;
+  Index pitch;                                     ///< from one lane's item to the next
   std::vector<int> fixed = {};                     ///< the instructions that are the same for all
   std::vector<int> once = {};                      ///< those for an item
   std::map<int, std::vector<int>> each_step = {};  ///< for each total, and for a written result
@@ -65,11 +66,13 @@ class Machine {
 
   /// A lane to each item.
   void run_items(Index begin, Index end) {
-    for (Index first = begin; first < end; first += lanes_) {
-      item_ = first;
-      lanes_ = std::min(most_lanes, end - first);
-      run(script_.once);
-      store();
+    const Index pitch = script_.pitch;
+    for (Index phase = 0; phase < pitch; ++phase) {
+      for (item_ = begin + phase; item_ < end; item_ += lanes_ * pitch) {
+        lanes_ = std::min(most_lanes, ceil_div(end - item_, pitch));
+        run(script_.once);
+        store();
+      }
     }
   }
 
@@ -110,13 +113,16 @@ class Machine {
   void store() const {
     const int result = nest_.results.front();
     const DType dtype = nest_.output.dtype;
-    const Lanes output = into_output();
+    alignas(64) decltype(Register::own) packed;
+    const Lanes output =
+        script_.pitch == 1 ? into_output() : Lanes{script_.simd, lanes_, packed.data()};
     const void* values = read(result, lanes_);
     if (nest_.code[result].type == Number::f32 && !is_real(dtype)) {
       output.store_whole(dtype, static_cast<const float*>(values));
     } else if (values != output.result) {
       output.store(dtype, values);
     }
+    if (script_.pitch > 1) into_output().store_apart(dtype, packed.data(), script_.pitch);
   }
 
   template <class Use>
@@ -173,7 +179,8 @@ class Machine {
       const Instruction& each = nest_.code[place];
       if (each.code == Code::item || each.code == Code::step) {
         const bool is_step = each.code == Code::step;
-        registers_[place].hold(Ramp{is_step ? step_ : item_, is_step == script_.by_steps ? 1 : 0});
+        registers_[place].hold(
+            Ramp{is_step ? step_ : item_, is_step == script_.by_steps ? script_.pitch : 0});
       } else if (each.code == Code::total) {
         script_.by_steps ? join_lanes(each, place) : join_steps(each, place);
       } else if (!follow(each, registers_[place])) {
@@ -224,8 +231,8 @@ class Machine {
       return operand == no_operand || registers_[operand].is_uniform();
     };
     const bool is_uniform = is_same(each.a) && is_same(each.b) && is_same(each.c);
-    const bool is_output =
-        !is_uniform && place == nest_.results.front() && nest_.output.dtype == DType::float32;
+    const bool is_output = !is_uniform && place == nest_.results.front() &&
+                           nest_.output.dtype == DType::float32 && script_.pitch == 1;
     const Lanes lanes = is_output ? into_output() : into(place, is_uniform ? 1 : lanes_);
     write(each, lanes);
     is_uniform ? registers_[place].hold_first(each.type) : registers_[place].hold(lanes.result);
@@ -287,11 +294,23 @@ std::vector<bool> needed_in(const LoopNest& nest) {
   return is_needed;
 }
 
+/// Rows as short as a pixel's colours would leave no place a ramp, so the lanes go down each
+/// column.
+Index pitch_for(const LoopNest& nest) {
+  constexpr Index longest_row = 4;
+  for (const Instruction& each : nest.code) {
+    if (each.code != Code::modulo || nest.code[each.a].code != Code::item) continue;
+    const auto row = static_cast<Index>(nest.code[each.b].bits);
+    if (row <= longest_row) return row;
+  }
+  return 1;
+}
+
 Script script_of(const LoopNest& given, const Buffers& buffers, Simd simd) {
   const Loop& loop = given.loop;
   const bool by_steps = loop.is_written || (!given.has_own_counts() && loop.steps >= 64 &&
                                             (loop.is_adjacent || given.items() < 64));
-  Script script{narrowed(given), buffers, simd, by_steps};
+  Script script{narrowed(given), buffers, simd, by_steps, by_steps ? 1 : pitch_for(given)};
   const LoopNest& nest = script.nest;
   const std::vector<bool> varies = nest.varies();
   const std::vector<bool> is_needed = needed_in(nest);

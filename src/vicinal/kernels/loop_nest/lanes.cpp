@@ -308,6 +308,15 @@ void Lanes::store(DType dtype, const void* values) const {
   });
 }
 
+void Lanes::store_apart(DType dtype, const void* elements, Index pitch) const {
+  with_dtype(dtype, [&]<class Stored>(Stored, auto /*widen*/, auto /*narrow*/) {
+    auto* places = static_cast<Stored*>(result);
+    for (Index i = 0, end = count; i < end; ++i) {
+      places[i * pitch] = static_cast<const Stored*>(elements)[i];
+    }
+  });
+}
+
 void Lanes::store_whole(DType dtype, const float* values) const {
   const auto as = [&]<class Stored>(Stored) {
     write(*this, [values](Index i) {

@@ -54,6 +54,8 @@ struct Lanes {
   void gather(DType dtype, Number type, const std::byte* input, Index size,
               const Index* places) const;
   void store(DType dtype, const void* values) const;
+  /// Of elements that are of that type already, into every `pitch`th place.
+  void store_apart(DType dtype, const void* elements, Index pitch) const;
   /// Floats that an int32 holds, or NaN, as narrower integers.
   void store_whole(DType dtype, const float* values) const;
 };
