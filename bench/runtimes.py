@@ -3,7 +3,7 @@
 Each is timed on inputs of one shape, through Vicinal's own API and inside both runtimes, and then
 on inputs whose shapes are new each time. Every result is checked. The sentence encoder, the
 speech synthesiser and DINOv2 are downloaded; the others are torchvision's models and PyG's layers,
-with random weights.
+with random weights. ONNX Runtime's tool quantises the convolutional ones.
 """
 
 import argparse
@@ -16,12 +16,14 @@ import time
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import onnxruntime
 import torch
 from exported import VISION, export, vision_model
+from onnxruntime import quantization
 from torch_geometric import nn as pyg
 
 import vicinal
@@ -35,7 +37,9 @@ PUBLIC = {
     "minilm-int8": (MINILM, "onnx/model_quantized.onnx"),
     "piper": ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
 }
-OF_IMAGES = ("dinov2", *VISION)
+# Whether the weights have 7 bits, as ONNX Runtime advises for CPUs without VNNI.
+QUANTIZED = {"resnet50-int8": True, "mobilenet_v2-int8": True, "resnet50-int8-full": False}
+OF_IMAGES = ("dinov2", *VISION, *QUANTIZED)
 WIDTH = 64
 OF_GRAPHS = {
     "gcn": lambda: pyg.GCNConv(WIDTH, WIDTH),
@@ -56,7 +60,26 @@ class Dinov2(torch.nn.Module):
         return self.network(x).last_hidden_state
 
 
+def of_floats(name: str) -> str:
+    return name.partition("-int8")[0]
+
+
+def quantized_file(name: str, folder: Path) -> Path:
+    samples = iter([inputs_for(name, 1)])
+    quantization.quantize_static(
+        model_file(of_floats(name), folder),
+        path := folder / f"{name}.onnx",
+        SimpleNamespace(get_next=lambda: next(samples, None)),
+        per_channel=True,
+        reduce_range=QUANTIZED[name],
+        activation_type=quantization.QuantType.QUInt8,
+    )
+    return path
+
+
 def model_file(name: str, folder: Path) -> Path:
+    if name in QUANTIZED:
+        return quantized_file(name, folder)
     if name in OF_GRAPHS:
         example = torch.randn(9, WIDTH), torch.randint(9, (2, 20))
         free = {"x": 0, "edge_index": 1}
@@ -125,14 +148,14 @@ def compare(name: str, folder: Path, repeats: int) -> None:
         "in OpenVINO": partial(in_openvino, path),
     }
     # In 8 bits one rounding changes all that follows, so each is held against the floats' result.
-    expected = session_on(model_file(name.removesuffix("-int8"), folder), RUNTIME)(same)
+    expected = session_on(model_file(of_floats(name), folder), RUNTIME)(same)
     errors = []
     for title, make in makers.items():
         run = make()
         errors.append(np.linalg.norm(run(same) - expected) / np.linalg.norm(expected))
         if not errors[-1] < 1e-3 + 1.2 * errors[0]:
             raise SystemExit(f"{name}: {title} differs by {errors[-1]:.2g}")
-        line = f"{name:<13} {title:<14} {median_ms(run, itertools.repeat(same, repeats)):8.1f} ms"
+        line = f"{name:<18} {title:<14} {median_ms(run, itertools.repeat(same, repeats)):8.1f} ms"
         print(line + (f", and {median_ms(run, others):.1f} on new shapes" if others else ""))
         del run  # and its threads, which would go on spinning
 

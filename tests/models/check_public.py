@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from exported import VISION, export, vision_model
-from runtimes import inputs_for, model_file
+from runtimes import QUANTIZED, inputs_for, model_file, of_floats
 from support.kernels import kernels_of
 from support.onnx_models import RANDOM, assert_as_in_onnxruntime, in_onnxruntime, normal
 
@@ -56,9 +56,10 @@ def test_public_weights_give_what_onnxruntime_gives(device, tmp_path, name, tole
         assert_as_in_onnxruntime(model, path, inputs_for(name, step), tolerance)
 
 
-def test_in_8_bits_an_encoder_is_as_near_to_its_floats_as_in_onnxruntime(device, tmp_path):
-    path, inputs = model_file("minilm-int8", tmp_path), inputs_for("minilm")
-    [exact] = in_onnxruntime(model_file("minilm", tmp_path), inputs)
+@pytest.mark.parametrize("name", ["minilm-int8", *QUANTIZED])
+def test_in_8_bits_a_model_is_as_near_to_its_floats_as_in_onnxruntime(device, tmp_path, name):
+    path, inputs = model_file(name, tmp_path), inputs_for(name)
+    [exact] = in_onnxruntime(model_file(of_floats(name), tmp_path), inputs)
     [ours] = vicinal.compile_model(path, device=device.type)(inputs).values()
     [theirs] = in_onnxruntime(path, inputs)
     assert np.linalg.norm(ours - exact) < 1.1 * np.linalg.norm(theirs - exact)
