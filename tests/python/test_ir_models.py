@@ -7,7 +7,7 @@ import pytest
 import torch
 from support import onnx_models
 from support.ir_models import assert_as_in_openvino, ov, request_for, save_ir
-from support.kernels import assert_passes_messages
+from support.kernels import assert_passes_messages, kernels_of
 from support.onnx_models import normal
 from support.scripts import ROOT
 from torch import nn
@@ -85,6 +85,46 @@ def test_a_torch_model_runs_at_any_length_of_its_first_axis(device, tmp_path, ki
     for count in 2, 9, 2:
         assert_as_in_openvino(model, request, [normal(count, *shape)])
     assert model.plans_made == 2
+
+
+def fake_quantized(x, low, high, is_converted):
+    """As NNCF writes it, or as a QuantizeLinear and a DequantizeLinear are converted."""
+    limits = [np.float32(low), np.float32(high)]
+    if not is_converted:
+        return ops.fake_quantize(x, *limits, *limits, 256)
+    step = np.float32((high - low) / 255)
+    codes = ops.convert(ops.fake_quantize(x, *limits, *np.float32([-128, 127]), 256), np.int8)
+    zero = ops.convert(ops.constant(np.int8(-128 - low / step)), np.float32)
+    return (ops.convert(codes, np.float32) - zero) * ops.constant(step)
+
+
+@pytest.mark.parametrize("is_converted", [False, True])
+def test_fake_quantised_layers_run_on_bytes(device, tmp_path, is_converted):
+    random = np.random.default_rng(0)
+    w, v = (random.integers(-127, 128, shape, np.int8) for shape in [(16, 8, 3, 3), (5, 16 * 36)])
+
+    def network(x):
+        def weights(codes):
+            return ops.convert(ops.constant(codes), np.float32) * ops.constant(np.float32(2**-9))
+
+        # Steps that are powers of two make ties, which an odd zero point must not turn.
+        image = fake_quantized(x, -101 / 32, 154 / 32, is_converted)
+        y = ops.convolution(image, weights(w), [1, 1], [1, 1], [1, 1], [1, 1])
+        rows = ops.reshape(fake_quantized(y, -33 / 64, 222 / 64, is_converted), [2, -1], False)
+        return ops.matmul(rows, weights(v), False, True)
+
+    def rounded(x, low, step):
+        return np.rint(x / step - low).clip(0, 255) * step + low * step
+
+    x = np.float32(random.integers(-300, 400, (2, 8, 6, 6)) / 64)
+    path = save_ir(tmp_path / "m.xml", network, [x])
+    image = torch.tensor(rounded(x, -101, 1 / 32)).double()
+    y = nn.functional.conv2d(image, torch.tensor(w / 512), padding=1).numpy()
+    model = vicinal.compile_model(path, device=device.type)
+    [found] = model(x).values()
+    np.testing.assert_allclose(found, rounded(y, -33, 1 / 64).reshape(2, -1) @ v.T / 512, atol=1e-5)
+    if device.type == "cpu":
+        assert "convolution + bias + quantize" in kernels_of(model, x, device)
 
 
 def variable(name, shape):

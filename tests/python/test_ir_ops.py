@@ -96,6 +96,8 @@ for kind in "i32", "i8", "f16", "boolean":
 for levels in 2, 256:
     limits = real(-1), real(1 + abs(normal(1, 4, 1, 1))), real(-2), real(3)
     case(f"fake quantize {levels}", [IMAGE], new.fake_quantize, *limits, levels)
+for ranges in (-1, 1, -1, 1), (0, 2, 0, 2), (-1, 2, -3, 12), (-2, 1, 0, 255), (-1, 1, 1, 256):
+    case(f"fake quantize {ranges}", [IMAGE], new.fake_quantize, *map(real, ranges), 256)
 
 case("broadcast", [normal(4, 1)], new.broadcast, [2, 4, 3])
 case("both ways", [normal(4, 1)], new.broadcast, [2, 1, 3], broadcast_spec="BIDIRECTIONAL")

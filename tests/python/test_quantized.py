@@ -209,6 +209,21 @@ def test_on_the_cpu_a_chain_of_quantised_convolutions_stores_only_bytes(tmp_path
     assert kernels.total() == 2  # to channels last, and back
 
 
+@pytest.mark.parametrize("shape", [(0, 4, 3), (2, 4, 0)])
+def test_an_empty_signal_of_bytes_gives_the_bias(device, tmp_path, shape):
+    weights = {"s": np.float32(1), "w": bytes_of(np.int8, 5, 4, 2), "b": normal(5)}
+    layers = [
+        make_node("DequantizeLinear", "xs", "a"),
+        make_node("DequantizeLinear", "ws", "f"),
+        make_node("Conv", "afb", "y", pads=[1, 1]),
+    ]
+    x = np.zeros(shape, np.uint8)
+    path = save_model(tmp_path / "m.onnx", layers, {"x": x}, weights=weights)
+    wanted = np.broadcast_to(weights["b"][:, None], (shape[0], 5, shape[2] + 1))
+    found = vicinal.compile_model(path, device=device.type)(x)["y"]
+    np.testing.assert_array_equal(found, wanted, strict=True)
+
+
 def test_all_of_that_holds_without_vnni():
     tests = [sys.executable, "-m", "pytest", __file__, "-q", "-k", "not vnni and not cuda"]
     limited = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2", "PYTEST_ADDOPTS": ""}

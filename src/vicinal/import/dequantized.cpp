@@ -159,7 +159,7 @@ class PendingSums final : public Pending {
 Array byte_sums(const ByteLayer& layer, const std::function<Array()>& exact) {
   Stage* stage = Sketch(layer.codes).stage();
   if (stage == nullptr || stage->onednn() == nullptr || layer.slides.size() > 3 ||
-      layer.weights.size() == 0 || matmul_size(layer).rows == 0 ||
+      layer.codes.size() == 0 || layer.weights.size() == 0 || matmul_size(layer).rows == 0 ||
       Sketch(layer.weights).stage() != nullptr) {
     return exact();
   }

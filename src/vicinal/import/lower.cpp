@@ -22,11 +22,6 @@ Array rounded(const Array& array) {
       .named(array.name());
 }
 
-/// So that none of several readers takes one for itself.
-void run_pending_ops(const Sketch& sketch) {
-  for (const Expr load : sketch.loads()) sketch.memory_of(load)->buffer();
-}
-
 void store_if_it_pays(const Array& array, int readers) {
   constexpr Index small_constant = 1 << 12;
   if (array.is_whole_memory()) {
@@ -38,10 +33,13 @@ void store_if_it_pays(const Array& array, int readers) {
   if (value.made().code == Code::constant) return;
   const bool is_constant = sketch.is_constant(value);
   const bool is_repeated = sketch.has_arithmetic() && (readers > 1 || is_constant);
-  if (sketch.is_large() || is_repeated || (is_constant && array.size() <= small_constant)) {
+  const bool pays = is_repeated || (is_constant && array.size() <= small_constant);
+  // The readers of dequantised bytes may well take the bytes instead.
+  if (sketch.is_large() || (pays && !as_dequantized(sketch))) {
     array.store(sketch);
   } else if (readers > 1) {
-    run_pending_ops(sketch);
+    // No one reader may take a pending op for itself.
+    for (const Expr load : sketch.loads()) sketch.memory_of(load)->buffer();
   }
 }
 
@@ -105,25 +103,15 @@ class Scope {
           return Scope(*lowering_, subgraph, this).run(inputs);
         }};
     call.draw_seed = std::cref(lowering_->draw_seed);
-    for (const int slot : step.inputs) {
-      call.inputs.push_back(value_in(slot));
-      const auto source = sources_.find(slot);
-      call.sources.push_back(source == sources_.end() ? nullptr : &source->second);
-    }
+    for (const int slot : step.inputs) call.inputs.push_back(value_in(slot));
     if (step.rule == nullptr) throw InputError("Vicinal lacks this op");
-    const auto [results, source] = step.rule->lower(call);
+    const Arrays results = step.rule->lower(call).arrays;
     for (std::size_t i = 0; i < step.outputs.size(); ++i) {
       if (!call.wants(i)) continue;
       if (i >= results.size()) throw InputError(fmt::format("Vicinal lacks its output {}", i + 1));
       const Schedule::Slot& slot = schedule_->slots[step.outputs[i]];
       const Array& result = values_[step.outputs[i]].emplace(rounded(results[i]));
-      // Its readers may well take the integers instead.
-      if (source && !Sketch(result).is_large()) {
-        sources_.emplace(step.outputs[i], *source);
-        if (slot.readers > 1) run_pending_ops(Sketch(result));
-      } else {
-        store_if_it_pays(result, slot.readers);
-      }
+      store_if_it_pays(result, slot.readers);
       if (slot.has_several_uses) mark_other_uses(result);
     }
   }
@@ -133,7 +121,6 @@ class Scope {
   const Schedule* schedule_;
   const Scope* outer_;
   std::vector<std::optional<Array>> values_;  ///< by slot
-  std::map<int, Quantized> sources_;
 };
 
 }  // namespace

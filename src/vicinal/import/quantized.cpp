@@ -7,7 +7,6 @@
 
 #include "vicinal/import/algorithms.hpp"
 #include "vicinal/import/dequantized.hpp"
-#include "vicinal/import/sketch.hpp"
 
 namespace vicinal::imported {
 namespace {
@@ -84,22 +83,30 @@ Array exact_convolution(const Integers& x, const Integers& weights, Index groups
   return sums - along(z, 1, rank) * (of_filters - y * depth);
 }
 
-/// If it is bytes less a zero point that does not vary along that axis.
-std::optional<Quantized> as_bytes(const Array& x, Index axis) {
-  const Sketch sketch(x);
-  for (const auto& term : ir::Sum::of(sketch.value()).terms) {
-    const Expr codes = sketch.value().operand(term.first);
-    const Expr zeros = codes - sketch.value();
+/// If the integer is bytes less a zero point.
+std::optional<Quantized> bytes_in(const Sketch& sketch, Expr difference) {
+  for (const auto& term : ir::Sum::of(difference).terms) {
+    const Expr codes = difference.operand(term.first);
+    const Expr zeros = codes - difference;
     for (const DType dtype : {DType::uint8, DType::int8}) {
       const ir::Range range = ir::range_of(dtype);
-      if (codes.range().lies_in(range) && zeros.range().lies_in(range) &&
-          !sketch.axes_of(zeros)[axis]) {
-        return Quantized{sketch.array(codes, dtype, x.shape(), sketch.place().axes),
+      if (codes.range().lies_in(range) && zeros.range().lies_in(range)) {
+        return Quantized{sketch.array(codes, dtype, sketch.shape(), sketch.place().axes),
                          sketch.array(zeros, dtype)};
       }
     }
   }
   return std::nullopt;
+}
+
+/// The integer that a float was made from, also if it is the difference of two.
+std::optional<Expr> as_integer(Expr value) {
+  value = unrounded(value);
+  if (value.made().code == Code::convert && value.a().type() == Number::i64) return value.a();
+  if (value.made().code != Code::subtract) return std::nullopt;
+  const std::optional<Expr> first = as_integer(value.a());
+  const std::optional<Expr> second = first ? as_integer(value.b()) : std::nullopt;
+  return first && second ? std::optional(*first - *second) : std::nullopt;
 }
 
 }  // namespace
@@ -108,6 +115,31 @@ bool Quantized::is_uniform_along(Index axis) const {
   return std::ranges::all_of(Arrays{zeros, scales}, [&](const Array& each) {
     return !each || each.rank() == 0 || each.shape()[axis_in(axis, each.rank())] == 1;
   });
+}
+
+std::optional<Quantized> as_dequantized(const Sketch& sketch) {
+  Expr value = unrounded(sketch.value());
+  if (value.type() != Number::f32 || sketch.has_checks()) return std::nullopt;
+  Expr scale = like(value, 1);
+  if (value.made().code == Code::multiply) {
+    const auto is_plain = [](Expr part) {
+      return part.known_real() || Sketch::is_load(unrounded(part));
+    };
+    const bool is_second = is_plain(value.b());
+    if (!is_second && !is_plain(value.a())) return std::nullopt;
+    scale = is_second ? value.b() : value.a();
+    value = unrounded(is_second ? value.a() : value.b());
+  }
+  const std::optional<Expr> difference = as_integer(value);
+  std::optional<Quantized> found = difference ? bytes_in(sketch, *difference) : std::nullopt;
+  if (!found) return std::nullopt;
+  const Sketch codes(found->codes);
+  if (!Sketch::is_load(codes.value()) ||
+      codes.memory_of(codes.value())->form.dtype != codes.dtype()) {
+    return std::nullopt;
+  }
+  found->scales = sketch.array(scale, DType::float32);
+  return found;
 }
 
 Array integer_product(const Quantized& left, const Quantized& right) {
@@ -126,9 +158,12 @@ Array integer_product(const Quantized& left, const Quantized& right) {
 
 Array as_product_of_bytes(const Array& left, const Array& right) {
   if (left.dtype() != DType::int32) return {};
-  const std::optional<Quantized> a = as_bytes(left, left.rank() - 1);
-  const std::optional<Quantized> b = as_bytes(right, right.rank() - 2);
-  return a && b ? cast(integer_product(*a, *b), DType::int32) : Array();
+  const Sketch rows(left);
+  const Sketch columns(right);
+  const std::optional<Quantized> a = bytes_in(rows, rows.value());
+  const std::optional<Quantized> b = bytes_in(columns, columns.value());
+  if (!a || !b || !a->is_uniform_along(-1) || !b->is_uniform_along(-2)) return {};
+  return cast(integer_product(*a, *b), DType::int32);
 }
 
 Array integer_convolution(const Quantized& image, const Quantized& weights, Index groups,

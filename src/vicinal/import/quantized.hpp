@@ -2,6 +2,7 @@
 #pragma once
 
 #include "vicinal/import/convolution.hpp"
+#include "vicinal/import/sketch.hpp"
 
 namespace vicinal::imported {
 
@@ -14,6 +15,9 @@ struct Quantized {
 
   bool is_uniform_along(Index axis) const;
 };
+
+/// If it is stored bytes as floats, perhaps less a zero point and times a scale.
+std::optional<Quantized> as_dequantized(const Sketch& sketch);
 
 /// Of the codes less their zeros, in int64. They have at least two axes, and are uniform along the
 /// one that is summed.

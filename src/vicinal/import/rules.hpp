@@ -15,7 +15,6 @@ struct Call {
   Arrays inputs;
   int opset;
   std::function<Arrays(const Network&, const Arrays& inputs)> run_subgraph;
-  std::vector<const Quantized*> sources = {};  ///< see `dequantized`
   /// A scalar of uint64, which is new for each run and each call of this.
   std::function<Array()> draw_seed = {};
 
@@ -24,11 +23,6 @@ struct Call {
   bool has(std::string_view name) const { return layer.attributes.contains(name); }
   bool wants(std::size_t output) const {
     return output < layer.outputs.size() && !layer.outputs[output].empty();
-  }
-
-  /// What a DequantizeLinear made that input from, if those are 8-bit integers; or else null.
-  const Quantized* dequantized(std::size_t input) const {
-    return input < sources.size() ? sources[input] : nullptr;
   }
 
   const Attribute& attribute(std::string_view name) const;
@@ -60,7 +54,6 @@ void require(bool holds, std::string_view cause);
 /// A layer's outputs.
 struct Results {
   Arrays arrays;
-  std::optional<Quantized> source = {};  ///< of the first
 
   Results(Array one) : arrays{std::move(one)} {}
   Results(Arrays all) : arrays(std::move(all)) {}

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
 #include "vicinal/core/error.hpp"
 
@@ -69,6 +70,7 @@ Expr Builder::whole(Index value, Number type) {
 }
 
 Expr Builder::real(double value, Number type) {
+  if (type == Number::i64 && std::abs(value) < 0x1p53) return whole(static_cast<Index>(value));
   const Expr exact = add({.code = Code::constant,
                           .type = is_real(type) ? type : Number::f64,
                           .bits = std::bit_cast<std::uint64_t>(value)});
@@ -173,6 +175,11 @@ Expr apply(Code code, Expr a, Expr b) {
 
 Expr convert(Expr value, Number type) {
   if (value.type() == type) return value;
+  constexpr Range exact{-(1 << 24), 1 << 24};
+  if (type == Number::i64 && value.made().code == Code::convert && value.a().type() == type &&
+      value.a().range().lies_in(exact)) {
+    return value.a();
+  }
   return value.builder->add({Code::convert, type, value.place});
 }
 

@@ -216,19 +216,19 @@ std::optional<dnn::Planned> product_by_convolution(const dnn::Product& op, Simd 
   const Index rows = op.shape[1];
   const Index columns = op.shape[2];
   if (op.scale != 1 || op.of_left[1] != op.depth || op.of_left[2] != 1) return std::nullopt;
-  return convolution_of(
-      {op.dtype,
-       1,
-       op.depth,
-       columns,
-       1,
-       {{rows, 1, 1, 1, 0, 0, rows}},
-       op.has_addend,
-       op.has_bias,
-       op.relu,
-       op.ceiling,
-       op.dequantization},
-      {{columns, op.depth, 1}, types_for(op)[1], {op.of_right[2], op.of_right[1], 1}}, simd);
+  const dnn::Convolution same{.dtype = op.dtype,
+                              .batches = 1,
+                              .channels = op.depth,
+                              .filters = columns,
+                              .groups = 1,
+                              .slides = {{rows, 1, 1, 1, 0, 0, rows}},
+                              .has_addend = op.has_addend,
+                              .has_bias = op.has_bias,
+                              .relu = op.relu,
+                              .ceiling = op.ceiling,
+                              .dequantization = op.dequantization};
+  const Form filters({columns, op.depth, 1}, types_for(op)[1], {op.of_right[2], op.of_right[1], 1});
+  return convolution_of(same, filters, simd);
 }
 
 }  // namespace

@@ -50,16 +50,11 @@ Array quantize(const Call& call) {
                    zero_points(call, call.dtype("output_dtype", DType::uint8)), precision);
 }
 
-Results dequantize(const Call& call) {
+Array dequantize(const Call& call) {
   const DType dtype = call.dtype("output_dtype", call[1].dtype());
-  const Quantized x{call[0], zero_points(call, call[0].dtype()), for_each_element(call, call[1])};
-  Results results = map({x.codes, x.zeros, cast(x.scales, dtype)}, dtype,
-                        [](auto of) { return convert(of[0] - of[1], of[2].type()) * of[2]; });
-  if (x.codes.dtype() == DType::uint8 || x.codes.dtype() == DType::int8) {
-    results.source = x;
-    x.codes.make_cheap();
-  }
-  return results;
+  return map({call[0].make_cheap(), zero_points(call, call[0].dtype()),
+              cast(for_each_element(call, call[1]), dtype)},
+             dtype, [](auto of) { return convert(of[0] - of[1], of[2].type()) * of[2]; });
 }
 
 /// Into 0 to 255, by the range of the input and 0.

@@ -199,20 +199,20 @@ Array product_of(const Call& call, bool turns_left = false, bool turns_right = f
   const auto factor = [](const Array& x, bool turns) {
     return turns && x.rank() > 1 ? transpose(x) : x;
   };
-  const auto* left = call.dequantized(0);
-  const auto* right = call.dequantized(1);
-  if (left != nullptr && right != nullptr && call[0].rank() > 1 && call[1].rank() > 1) {
-    const auto turned = [&](const Quantized& x, bool turns) -> Quantized {
-      return {factor(x.codes, turns), factor(x.zeros, turns), factor(x.scales, turns)};
-    };
-    const Quantized rows = turned(*left, turns_left);
-    const Quantized columns = turned(*right, turns_right);
-    if (rows.is_uniform_along(-1) && columns.is_uniform_along(-2)) {
-      return cast(scaled(integer_product(rows, columns), rows.scales, columns.scales),
-                  call[0].dtype());
+  const Array left = factor(call[0], turns_left);
+  const Array right = factor(call[1], turns_right);
+  const Sketch weights(right);
+  // The CPU gains from bytes only if they are constants. As floats, the rest may be attention.
+  const bool may_gain = weights.stage() == nullptr || weights.stage()->context().on_gpu();
+  if (may_gain && left.rank() > 1 && right.rank() > 1 && left.dtype() == right.dtype()) {
+    const std::optional<Quantized> columns = as_dequantized(weights);
+    const std::optional<Quantized> rows = columns ? as_dequantized(Sketch(left)) : std::nullopt;
+    if (rows && columns && rows->is_uniform_along(-1) && columns->is_uniform_along(-2)) {
+      return cast(scaled(integer_product(*rows, *columns), rows->scales, columns->scales),
+                  left.dtype());
     }
   }
-  return product(factor(call[0], turns_left), factor(call[1], turns_right));
+  return product(left, right);
 }
 
 Array gemm(const Call& call) {

@@ -111,10 +111,9 @@ Array with_bias(const Call& call, const Array& y) {
 
 Array convolve(const Call& call) {
   const Slides slides = convolution_slides(call, call[1].shape());
-  const Quantized* image = call.dequantized(0);
-  const Quantized* weights = call.dequantized(1);
-  if (image == nullptr || weights == nullptr || image->scales.size() != 1 ||
-      image->zeros.size() != 1 ||
+  const std::optional<Quantized> weights = as_dequantized(Sketch(call[1]));
+  const std::optional<Quantized> image = weights ? as_dequantized(Sketch(call[0])) : std::nullopt;
+  if (!image || !weights || image->scales.size() != 1 || image->zeros.size() != 1 ||
       !std::ranges::all_of(axes_from(1, call[1].rank()),
                            [&](Index axis) { return weights->is_uniform_along(axis); })) {
     return with_bias(call, convolution(call[0], in_groups(call), slides));

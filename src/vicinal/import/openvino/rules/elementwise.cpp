@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 
 #include "vicinal/import/openvino/rules.hpp"
@@ -63,9 +64,38 @@ Array leaky(const Call& call) {
   return onnx(call, "PRelu", {x, slope});
 }
 
+/// With one range of 256 levels it is a QuantizeLinear and a DequantizeLinear, whose bytes oneDNN
+/// then multiplies. This is empty for any other.
+Array through_bytes(const Call& call) {
+  const Array& x = call[0];
+  const auto is_number = [&](const Array& limit) {
+    return limit.size() == 1 && limit.rank() <= x.rank() && Sketch(limit).stage() == nullptr;
+  };
+  const Stage* stage = Sketch(x).stage();
+  if (stage == nullptr || stage->onednn() == nullptr || x.dtype() != DType::float32 ||
+      !std::ranges::all_of(Arrays{call[1], call[2], call[3], call[4]}, is_number)) {
+    return {};
+  }
+  const double low = real_in(call, 1);
+  const double first = real_in(call, 3);
+  const double step_in = (real_in(call, 2) - low) / 255;
+  const double step_out = (real_in(call, 4) - first) / 255;
+  const double zero = std::round(-first / step_out);
+  // The limits are floats, so a whole zero point comes out only nearly so.
+  const bool has_whole_zero = zero >= 0 && zero <= 255 && std::abs(first / step_out + zero) < 1e-4;
+  if (!has_whole_zero || !(step_in > 0) || !std::isnormal(static_cast<float>(step_in))) return {};
+  const auto number = [](double value) { return filled(DType::float32, {}, value); };
+  const Array codes =
+      onnx(call, "QuantizeLinear", {low == 0 ? x : x - number(low), number(step_in)}).make_cheap();
+  // A converted QuantizeLinear, whose integers a Convert takes back.
+  if (step_out == 1) return cast(widest(codes) - filled(DType::int64, {}, zero), DType::float32);
+  return onnx(call, "DequantizeLinear", {codes, number(step_out), filled(DType::uint8, {}, zero)});
+}
+
 Array fake_quantize(const Call& call) {
   const Index levels = call.integer("levels");
   require(levels >= 2, "it needs at least two levels");
+  if (Array bytes = levels == 256 ? through_bytes(call) : Array()) return bytes;
   return map(
       {call[0], call[1], call[2], call[3], call[4]}, call[0].dtype(),
       [steps = levels - 1](auto of) {
