@@ -83,35 +83,41 @@ std::optional<dnn::Planned> planned_for(const Stage& stage, const ByteLayer& lay
                                  columns, layer.weights.shape()[0], layer.slides}));
 }
 
+Buffer add_layer(const Stage& stage, const dnn::Planned& planned, const ByteLayer& layer,
+                 const LinearEpilogue& after, const dnn::Dequantization& form) {
+  const MatmulSize size = matmul_size(layer);
+  const bool is_product = layer.slides.empty();
+  const Array weights = is_product ? transpose(layer.weights.reshape({size.columns, size.depth}))
+                                   : channels_last(layer.weights, channel_axis);
+  const Array factors = after.factors ? after.factors : filled(DType::float32, {size.columns}, 1);
+  std::vector<View> views;
+  for (const SharedMemory& memory :
+       {channels_last(layer.codes, 1).memory(), cast(weights, DType::int8).memory(), after.addend,
+        after.bias ? after.bias.memory() : SharedMemory(),
+        form.has_zero ? cast(layer.zero, DType::int32).memory() : SharedMemory(),
+        factors.memory()}) {
+    if (memory) views.push_back({memory, 0, {}});
+  }
+  return add_planned(
+      (is_product ? "matmul" : "convolution") + after.name() + (form.result ? " + quantize" : ""),
+      matmul_cost(stage.context(), size, DType::uint8, /*tf32=*/false), planned, views,
+      form.result ? DType::uint8 : DType::float32, {size.rows, size.columns});
+}
+
 /// As [pixel, filter]. It is absent if oneDNN has no way.
 std::optional<Buffer> by_onednn(const Stage& stage, const ByteLayer& given,
                                 const LinearEpilogue& after,
                                 std::optional<dnn::Quantization> result) {
-  const bool has_zero = !are_all_zero(given.zero);
   const ir::Range extremes = extremes_of(given.weights);
   for (const ir::Range limits : {ir::range_of(DType::int8), seven_bits}) {
     Index times = 1;
     while (!extremes.lies_in({times * limits.least, times * limits.most})) times *= 2;
     if (times > 1 && is_depthwise(given)) break;
     const ByteLayer layer = times == 1 ? given : repeated(given, times);
-    const auto planned = planned_for(stage, layer, after, {has_zero, limits == seven_bits, result});
-    if (!planned) continue;
-    const MatmulSize size = matmul_size(layer);
-    const bool is_product = layer.slides.empty();
-    const Array weights = is_product ? transpose(layer.weights.reshape({size.columns, size.depth}))
-                                     : channels_last(layer.weights, channel_axis);
-    const Array factors = after.factors ? after.factors : filled(DType::float32, {size.columns}, 1);
-    std::vector<View> views;
-    for (const SharedMemory& memory :
-         {channels_last(layer.codes, 1).memory(), cast(weights, DType::int8).memory(), after.addend,
-          after.bias ? after.bias.memory() : SharedMemory(),
-          has_zero ? cast(layer.zero, DType::int32).memory() : SharedMemory(), factors.memory()}) {
-      if (memory) views.push_back({memory, 0, {}});
+    const dnn::Dequantization form{!are_all_zero(layer.zero), limits == seven_bits, result};
+    if (const auto planned = planned_for(stage, layer, after, form)) {
+      return add_layer(stage, *planned, layer, after, form);
     }
-    return add_planned(
-        (is_product ? "matmul" : "convolution") + after.name() + (result ? " + quantize" : ""),
-        matmul_cost(stage.context(), size, DType::uint8, /*tf32=*/false), *planned, views,
-        result ? DType::uint8 : DType::float32, {size.rows, size.columns});
   }
   return std::nullopt;
 }
@@ -174,8 +180,8 @@ Array byte_sums(const ByteLayer& layer, const std::function<Array()>& exact) {
 
 Array quantized_by_its_layer(const Array& x, const Array& scale, const Array& zero) {
   std::optional<View> view = x.absorb().view();
-  const auto linear =
-      view ? std::dynamic_pointer_cast<const PendingLinear>(view->memory->pending) : nullptr;
+  if (!view) return {};
+  const auto linear = std::dynamic_pointer_cast<const PendingLinear>(view->memory->pending);
   const auto is_number = [](const Array& array) {
     return array.rank() == 0 && Sketch(array).stage() == nullptr;
   };

@@ -79,8 +79,7 @@ Buffer add_op(const std::vector<Buffer>& inputs, DType dtype, const Shape& shape
     Stage now(host, {});
     const Op op = make(now);
     Operands at{.outputs = {Tensor::host(dtype, stored)}};
-    for (const Tensor& constant : constants)
-      at.inputs.push_back(constant.reshape({constant.size()}));
+    for (const Tensor& each : constants) at.inputs.push_back(each.reshape({each.size()}));
     if (op.workspace_bytes > 0) at.workspace = host.allocate(op.workspace_bytes);
     op.plan(at)();
     now.faults().throw_any();
