@@ -77,13 +77,14 @@ def test_norms_residuals_and_activations_go_into_convolutions(device, tmp_path, 
     kernels = checked_kernels(path, inputs, device, precision, tune=precision == "fp16")
     by_onednn = device.type == "cpu" and precision in ("fp32", "tf32") and ONEDNN.exists()
     op = "convolution" if device.type == "cuda" or by_onednn else "matmul"
-    fused = [f"{op} + bias + relu", "max", f"{op} + residual + bias + relu"]
+    fused = [f"{op} + bias + relu", f"{op} + residual + bias + relu"]
     fused += (
         ["matmul + bias + relu", "convolution + bias"]
         if by_onednn
         else ["matmul + bias", "depthwise"]
     )
     assert all(kernels.pop(name, 0) == 1 for name in fused), kernels
+    assert kernels.pop("max") == (1 if device.type == "cuda" else 2)  # the CPU pools axis by axis
     # The layout changes on the way in and out; a product needs a copy of its windows; and oneDNN's
     # depthwise convolution takes in no Hardswish.
     assert kernels.total() == (2 if device.type == "cuda" else 3), kernels
