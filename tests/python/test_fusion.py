@@ -1,18 +1,15 @@
 """What the passes make of dense models: the same results from fewer kernels."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 import torch
 from onnx.helper import make_node
-from support.kernels import kernels_of
+from support.kernels import ONEDNN, kernels_of
 from support.onnx_models import assert_as_in_onnxruntime, export, normal, save_model
 from torch import nn
 
 import vicinal
 
-ONEDNN = Path(vicinal.__file__).parent / "lib" / "vicinal" / "onednn.so"
 TOLERANCES = {"fp32": 1e-4, "tf32": 5e-3, "fp16": 1e-2, "bf16": 6e-2}
 
 

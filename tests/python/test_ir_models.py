@@ -7,7 +7,7 @@ import pytest
 import torch
 from support import onnx_models
 from support.ir_models import assert_as_in_openvino, ov, request_for, save_ir
-from support.kernels import assert_passes_messages, kernels_of
+from support.kernels import ONEDNN, assert_passes_messages, kernels_of
 from support.onnx_models import normal
 from support.scripts import ROOT
 from torch import nn
@@ -123,7 +123,7 @@ def test_fake_quantised_layers_run_on_bytes(device, tmp_path, is_converted):
     model = vicinal.compile_model(path, device=device.type)
     [found] = model(x).values()
     np.testing.assert_allclose(found, rounded(y, -33, 1 / 64).reshape(2, -1) @ v.T / 512, atol=1e-5)
-    if device.type == "cpu":
+    if device.type == "cpu" and ONEDNN.exists():
         assert "convolution + bias + quantize" in kernels_of(model, x, device)
 
 

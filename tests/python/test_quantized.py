@@ -9,7 +9,7 @@ import pytest
 import torch
 from onnx import TensorProto
 from onnx.helper import make_node
-from support.kernels import kernels_of
+from support.kernels import ONEDNN, kernels_of
 from support.onnx_models import RANDOM, assert_as_in_onnxruntime, normal, save_model
 
 import vicinal
@@ -193,6 +193,7 @@ def test_integer_convolutions_are_exact_as_integers_floats_and_codes(device, tmp
             np.testing.assert_array_equal(ours, wanted, str(path))
 
 
+@pytest.mark.skipif(not ONEDNN.exists(), reason="this build has no oneDNN")
 @pytest.mark.parametrize("kind", [np.uint8, np.int8])
 def test_on_the_cpu_a_chain_of_quantised_convolutions_stores_only_bytes(tmp_path, kind):
     weights = {"s": np.float32(0.1), "z": kind(np.iinfo(kind).min), "v": np.int8(0)}

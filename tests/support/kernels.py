@@ -1,7 +1,10 @@
 import re
 from collections import Counter
+from pathlib import Path
 
 import vicinal
+
+ONEDNN = Path(vicinal.__file__).parent / "lib" / "vicinal" / "onednn.so"
 
 
 def kernels_of(model, inputs, device):
