@@ -60,20 +60,19 @@ Buffer add_op(const std::vector<Buffer>& inputs, DType dtype, const Shape& shape
               const std::function<Op(Stage&)>& make, const std::function<Shape()>& recipe) {
   if (count_of(shape) == 0) return {Tensor::host(dtype, shape)};
   const Shape stored = shape.empty() ? Shape{1} : shape;
-  const auto add_to = [&](Stage& stage) {
+  const auto staged = std::ranges::find_if(inputs, &Buffer::stage);
+  if (staged != inputs.end()) {
+    Stage& stage = *staged->stage;
     Op op = make(stage);
     std::vector<Value> values;
     values.reserve(inputs.size());
     for (const Buffer& input : inputs) {
       values.push_back(input.constant ? stage.constant(input.constant) : input.value);
     }
-    return stage.add(std::move(op), values, dtype, stored);
-  };
-  std::vector<Tensor> constants;
-  for (const Buffer& input : inputs) {
-    if (input.stage != nullptr) return {{}, input.stage, add_to(*input.stage)};
-    constants.push_back(input.constant);
+    return {{}, &stage, stage.add(std::move(op), values, dtype, stored)};
   }
+  std::vector<Tensor> constants(inputs.size());
+  std::ranges::transform(inputs, constants.begin(), &Buffer::constant);
   const auto run_now = [&] {
     Context host(Device::cpu());
     Stage now(host, {});
