@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 from support.datasets import rows_of
+from support.disks import small_disk
 from support.runs import FILES, epochs_in, running, wait_for_epoch
 
 
@@ -90,21 +91,18 @@ def test_a_hundred_kills_damage_no_checkpoint_and_lose_none(cpu, dataset, tmp_pa
 @pytest.fixture(params=["disk", "file size"])
 def cramped(request, cpu, tmp_path):
     """A folder, and a function that leaves no room in it and gives the command to run there."""
-    (folder := tmp_path / "disk").mkdir()
+    folder = tmp_path / "disk"
     if request.param == "file size":
+        folder.mkdir()
         yield folder, lambda: cpu.under("prlimit", "--fsize=100")
         return
-    if subprocess.run(
-        ["mount", "-t", "tmpfs", "-o", "size=256k", "none", folder], capture_output=True
-    ).returncode:
-        pytest.skip("a small disk cannot be mounted without root")
 
     def fill():
         (folder / "filler").write_bytes(bytes(shutil.disk_usage(folder).free))
         return cpu
 
-    yield folder, fill
-    subprocess.run(["umount", folder], check=True)
+    with small_disk(folder, "256k"):
+        yield folder, fill
 
 
 def test_a_full_disk_damages_nothing(cpu, dataset, tmp_path, cramped):

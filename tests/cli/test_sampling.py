@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from safetensors.numpy import load_file
 from support import tasks
+from support.disks import small_disk
 from support.tables import planted, save
 
 SAMPLED = [name for name in tasks.TASKS if name != "graphs"]
@@ -190,6 +191,20 @@ def test_embeddings_beyond_the_host_train_to_the_same_bits(vicinal, tmp_path):
     assert not list(cache.rglob("table-*"))
     full = small.under(*small.wrapper, "XDG_CACHE_HOME=/dev/null")
     assert "set XDG_CACHE_HOME" in full.refuses(*train, *limit, status=1)
+
+
+def test_a_model_beyond_memory_and_disk_is_refused_before_it_fills_the_disk(cpu, tmp_path):
+    (data := tmp_path / "data").mkdir()
+    train = *without_features(data, 100_000), "--out", tmp_path / "run"
+    with small_disk(tmp_path / "cache", 200_000_000) as cache:
+        small = cpu.under("prlimit", "--rss=500000000", "env", f"XDG_CACHE_HOME={cache}")
+        # The table would fit, but not with its moments and copies.
+        refusal = small.refuses(*train, status=1)
+        assert "256.0 MB fit neither" in refusal
+        assert "it can spare 190.0 MB" in refusal
+        # On the whole graph, no disk would help.
+        whole = "train", data, "--hidden", 10_000, "--out", tmp_path / "run"
+        assert str(cache) not in small.refuses(*whole, status=1)
 
 
 def test_embeddings_beyond_the_gpu_train_to_the_same_bits(gpu, tmp_path):

@@ -41,6 +41,18 @@ bool Model::is_for_disk(const Layout& parameter) const {
          copies_ * parameter.bytes() > host_bytes_ / 3;
 }
 
+void Model::require_room() const {
+  Index mapped = 0;
+  for (const nn::Parameter& spec : specs_) {
+    const Layout layout = Layout::padded(DType::float32, device_shape(spec));
+    if (!is_for_disk(layout)) continue;
+    mapped += layout.bytes();
+    // Without samples, the gradients are as large, and no file holds them.
+    if (copies_ == 1) require_host_bytes(mapped);
+    require_disk_bytes(cache_folder(), copies_ * mapped);
+  }
+}
+
 Tensor Model::on_host(const Shape& shape) const {
   const Layout layout = Layout::contiguous(DType::float32, shape);
   if (is_for_disk(layout)) return {map_zeros(cache_folder(), layout.bytes()), layout};
@@ -96,6 +108,7 @@ Model::Model(Context& context, const Architecture& architecture)
 Model::Model(Context& context, const Architecture& architecture, std::uint64_t seed, Index copies)
     : Model(context, architecture) {
   copies_ = copies;
+  require_room();
   const RandomKey key = random_key(seed, RandomUse::weights);
   for (Index draws = 0; const nn::Parameter& spec : specs_) {
     add_parameter(drawn(spec, key[draws], on_host(device_shape(spec))));

@@ -37,6 +37,8 @@ class Model {
  private:
   Model(Context& context, const Architecture& architecture);
   bool is_for_disk(const Layout& parameter) const;
+  /// Refuses a model that cannot fit before any of it is written to the disk.
+  void require_room() const;
   /// For the values of one, in some shape. It is mapped if they are.
   Tensor on_host(const Shape& shape) const;
   Tensor transposed(const Tensor& tensor) const;

@@ -1,5 +1,6 @@
 #include "vicinal/io/mapped_file.hpp"
 
+#include <algorithm>
 #include <cerrno>
 #include <system_error>
 #include <utility>
@@ -22,6 +23,13 @@ struct Unmap {
 
   void operator()(std::byte* start) const { munmap(start, bytes); }
 };
+
+[[noreturn]] void refuse_disk_bytes(const Path& folder, Index bytes, std::string_view cause) {
+  throw MemoryError(
+      fmt::format("{} fit neither in memory nor in '{}' ({}); set XDG_CACHE_HOME to a folder with "
+                  "room, or use a smaller model",
+                  format_bytes(bytes), folder.string(), cause));
+}
 
 }  // namespace
 
@@ -54,9 +62,19 @@ MappedFile::MappedFile(Path path) : path_(std::move(path)) {
   storage_ = {{static_cast<std::byte*>(data), Unmap{bytes}}, bytes, Device::cpu()};
 }
 
+void require_disk_bytes(const Path& folder, Index bytes) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  const std::filesystem::space_info disk = std::filesystem::space(folder, error);
+  if (error) refuse_disk_bytes(folder, bytes, error.message());
+  const std::uintmax_t for_others = std::min<std::uintmax_t>(disk.capacity / 20, 1'000'000'000);
+  const auto room = static_cast<Index>(disk.available - std::min(disk.available, for_others));
+  if (bytes > room) refuse_disk_bytes(folder, bytes, "it can spare " + format_bytes(room));
+}
+
 Storage map_zeros(const Path& folder, Index bytes) {
-  std::error_code ignored;
-  std::filesystem::create_directories(folder, ignored);
+  // An allocation that is too large takes every free block before it fails.
+  require_disk_bytes(folder, bytes);
   std::string name = folder / "table-XXXXXX";
   const int descriptor = mkostemp(name.data(), O_CLOEXEC);
   // All blocks at once, since a write that found the disk full would end the process.
@@ -66,11 +84,8 @@ Storage map_zeros(const Path& folder, Index bytes) {
                           : mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
   if (data == MAP_FAILED) error = errno;
   if (descriptor >= 0) close(descriptor);
-  if (error == 0) return {{static_cast<std::byte*>(data), Unmap{bytes}}, bytes, Device::cpu()};
-  throw MemoryError(
-      fmt::format("{} fit neither in memory nor in '{}' ({}); set XDG_CACHE_HOME to a folder with "
-                  "room, or use a smaller model",
-                  format_bytes(bytes), folder.string(), std::generic_category().message(error)));
+  if (error != 0) refuse_disk_bytes(folder, bytes, std::generic_category().message(error));
+  return {{static_cast<std::byte*>(data), Unmap{bytes}}, bytes, Device::cpu()};
 }
 
 std::string_view MappedFile::text() const {

@@ -30,6 +30,10 @@ class MappedFile {
   Storage storage_;
 };
 
+/// Makes the folder. Throws a MemoryError unless its disk can take `bytes` more and still serve
+/// other programs.
+void require_disk_bytes(const Path& folder, Index bytes);
+
 /// Zeros in a file of the folder that has no name, and so ends with them. The system keeps in
 /// memory what it has room for. Throws a MemoryError if the disk has none.
 Storage map_zeros(const Path& folder, Index bytes);
