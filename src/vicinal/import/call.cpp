@@ -8,36 +8,28 @@
 
 namespace vicinal::imported {
 
-void require(bool holds, std::string_view cause) {
-  if (!holds) throw InputError(std::string(cause));
-}
-
 const Array& Call::operator[](std::size_t input) const {
-  if (!has(input)) throw InputError(fmt::format("its input {} is missing", input + 1));
+  require(has(input), "its input {} is missing", input + 1);
   return inputs[input];
 }
 
 const Attribute& Call::attribute(std::string_view name) const {
   const auto found = layer.attributes.find(name);
-  if (found == layer.attributes.end()) {
-    throw InputError(fmt::format("its attribute {} is missing", name));
-  }
+  require(found != layer.attributes.end(), "its attribute {} is missing", name);
   return found->second;
 }
 
 Index Call::integer(std::string_view name, std::optional<Index> fallback) const {
   if (fallback && !has(name)) return *fallback;
   const std::vector<Index>& values = attribute(name).integers;
-  if (values.size() != 1) {
-    throw InputError(fmt::format("its attribute {} must be one integer", name));
-  }
+  require(values.size() == 1, "its attribute {} must be one integer", name);
   return values.front();
 }
 
 double Call::real(std::string_view name, double fallback) const {
   if (!has(name)) return fallback;
   const std::vector<double>& values = attribute(name).reals;
-  require(values.size() == 1, fmt::format("its attribute {} must be one float", name));
+  require(values.size() == 1, "its attribute {} must be one float", name);
   return values.front();
 }
 
@@ -50,7 +42,7 @@ std::vector<Index> Call::integers(std::size_t input, std::string_view name) cons
 }
 
 Index Call::integer(std::size_t input) const {
-  require((*this)[input].size() == 1, fmt::format("its input {} must be one number", input + 1));
+  require((*this)[input].size() == 1, "its input {} must be one number", input + 1);
   return integers_of(inputs[input]).front();
 }
 
@@ -60,7 +52,7 @@ std::string_view Call::choice(std::string_view name,
   const std::vector<std::string>& texts = attribute(name).texts;
   const std::string text = texts.empty() ? "" : texts.front();
   const auto* found = std::ranges::find(choices, text);
-  require(found != choices.end(), fmt::format("Vicinal lacks its {} {}", name, quote(text)));
+  require(found != choices.end(), "Vicinal lacks its {} {}", name, quote(text));
   return *found;
 }
 

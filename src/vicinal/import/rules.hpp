@@ -3,6 +3,9 @@
 
 #include <string_view>
 
+#include <fmt/core.h>
+
+#include "vicinal/core/error.hpp"
 #include "vicinal/import/algorithms.hpp"
 #include "vicinal/import/quantized.hpp"
 #include "vicinal/import/schedule.hpp"
@@ -49,7 +52,10 @@ struct Call {
 };
 
 /// Throws an InputError with that cause unless it holds.
-void require(bool holds, std::string_view cause);
+template <class... Parts>
+void require(bool holds, fmt::format_string<Parts...> cause, Parts&&... parts) {
+  if (!holds) throw InputError(fmt::format(cause, std::forward<Parts>(parts)...));
+}
 
 /// A layer's outputs.
 struct Results {

@@ -175,9 +175,8 @@ Expr apply(Code code, Expr a, Expr b) {
 
 Expr convert(Expr value, Number type) {
   if (value.type() == type) return value;
-  constexpr Range exact{-(1 << 24), 1 << 24};
   if (type == Number::i64 && value.made().code == Code::convert && value.a().type() == type &&
-      value.a().range().lies_in(exact)) {
+      value.a().range().lies_in(exact_in_float)) {
     return value.a();
   }
   return value.builder->add({Code::convert, type, value.place});

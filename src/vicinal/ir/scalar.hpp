@@ -92,6 +92,9 @@ struct Range {
   auto operator<=>(const Range&) const = default;
 };
 
+/// A float32 holds each of these integers.
+inline constexpr Range exact_in_float{-(1 << 24), 1 << 24};
+
 /// Of a type of integer or bool.
 Range range_of(DType dtype);
 

@@ -50,7 +50,12 @@ std::optional<dnn::Planned> plan_tile(const dnn::Convolution& op, Simd simd) {
                              std::bit_cast<std::int32_t>(factor), zero});
   }
   const std::scoped_lock lock(mutex);
-  if (!known.contains(form)) known[form] = plan_whole_convolution(op, simd);
+  if (!known.contains(form)) {
+    // A process may load one model after another. The plans in use keep their own primitives.
+    constexpr std::size_t most = 1024;
+    if (known.size() == most) known.clear();
+    known[form] = plan_whole_convolution(op, simd);
+  }
   return known[form];
 }
 

@@ -114,7 +114,7 @@ Arrays parts_of(const Array& whole, const Link& link) {
   const Index low = border(link.stride > 0 ? link.start : link.end);
   const Index high = border(link.stride > 0 ? link.end : link.start);
   require((high - low) / std::abs(link.stride) <= most_turns,
-          fmt::format("Vicinal lacks loops of over {} turns", most_turns));
+          "Vicinal lacks loops of over {} turns", most_turns);
   whole.make_cheap();
   Arrays parts;
   for (Index passed = 0; passed + link.part <= high - low; passed += std::abs(link.stride)) {

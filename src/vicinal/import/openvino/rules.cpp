@@ -67,8 +67,7 @@ Index opset_of(const Call& call) {
 std::vector<Index> list_in(const Call& call, std::string_view name) {
   if (!call.has(name)) return {};
   const Attribute& list = call.attribute(name);
-  require(list.integers.size() == list.texts.size(),
-          fmt::format("its attribute {} must be integers", name));
+  require(list.integers.size() == list.texts.size(), "its attribute {} must be integers", name);
   return list.integers;
 }
 
@@ -81,7 +80,7 @@ DType type_in(const Call& call, std::string_view name, std::optional<DType> fall
 }
 
 double real_in(const Call& call, std::size_t input) {
-  require(call[input].size() == 1, fmt::format("its input {} must be one number", input + 1));
+  require(call[input].size() == 1, "its input {} must be one number", input + 1);
   return reals_of(call[input]).front();
 }
 

@@ -2,8 +2,6 @@
 #include <algorithm>
 #include <limits>
 
-#include <fmt/format.h>
-
 #include "vicinal/import/rules.hpp"
 
 namespace vicinal::imported {
@@ -11,7 +9,7 @@ namespace {
 
 const Network& graph_in(const Call& call, const char* name) {
   const Attribute& attribute = call.attribute(name);
-  require(attribute.graph != nullptr, fmt::format("its {} is no graph", name));
+  require(attribute.graph != nullptr, "its {} is no graph", name);
   return *attribute.graph;
 }
 
@@ -83,7 +81,7 @@ Arrays scan_layer(const Call& call) {
   require(joins >= 0, "its body gives too few outputs");
   const auto list = [&](const char* name, Index size) {
     const Axes values = call.integers(name, Axes(size));
-    require(std::ssize(values) == size, fmt::format("its {} must have {} entries", name, size));
+    require(std::ssize(values) == size, "its {} must have {} entries", name, size);
     return values;
   };
   Axes axes = list("scan_input_axes", scanned);
@@ -121,8 +119,7 @@ std::vector<Arrays> unroll(Index count, std::optional<Index> condition,
                            const std::function<Arrays(const std::vector<Arrays>&)>& next) {
   std::vector<Arrays> turns;
   while (std::ssize(turns) < count) {
-    require(std::ssize(turns) < most_turns,
-            fmt::format("Vicinal lacks loops of over {} turns", most_turns));
+    require(std::ssize(turns) < most_turns, "Vicinal lacks loops of over {} turns", most_turns);
     turns.push_back(next(turns));
     for (const Array& result : turns.back()) result.store();
     if (condition && integers_of(turns.back()[*condition].reshape({})).front() == 0) break;

@@ -40,8 +40,8 @@ Labels labels_of(std::string_view term, Index hidden) {
       continue;
     }
     const char c = term.front();
-    require((c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'),
-            "its equation has a stray " + quote({&c, 1}));
+    require((c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'), "its equation has a stray {}",
+            quote({&c, 1}));
     labels.push_back(c);
     term.remove_prefix(1);
   }
@@ -53,8 +53,8 @@ class Contraction {
   /// Takes the diagonal where a label repeats.
   void add(const Array& array, std::string_view term) {
     const Labels all = labels_of(term, array.rank() - letters_in(term));
-    require(std::ssize(all) == array.rank(),
-            quote(term) + " does not fit an input of shape " + to_string(array.shape()));
+    require(std::ssize(all) == array.rank(), "{} does not fit an input of shape {}", quote(term),
+            to_string(array.shape()));
     Labels own;
     for (Index axis = 0; const Index label : all) {
       Index& extent = extents_.try_emplace(label, 1).first->second;

@@ -1,8 +1,6 @@
 #include <cmath>
 #include <numbers>
 
-#include <fmt/format.h>
-
 #include "vicinal/import/onnx/tensors.hpp"
 #include "vicinal/import/rules.hpp"
 #include "vicinal/io/text.hpp"
@@ -234,8 +232,7 @@ Rules rules_with_attributes() {
 
 std::function<Expr(Expr)> activation(std::string_view type, double alpha, double beta) {
   const auto found = activations().find(type);
-  require(found != activations().end(),
-          fmt::format("Vicinal lacks the activation {}", quote(type)));
+  require(found != activations().end(), "Vicinal lacks the activation {}", quote(type));
   const Activation& kind = found->second;
   return [=](Expr x) {
     return kind.function(x, std::isnan(alpha) ? kind.alpha : alpha,

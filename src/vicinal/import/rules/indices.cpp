@@ -1,7 +1,5 @@
 #include <algorithm>
 
-#include <fmt/format.h>
-
 #include "vicinal/import/rules.hpp"
 #include "vicinal/import/sketch.hpp"
 
@@ -34,8 +32,8 @@ Array gather(const Call& call) {
 void require_indices_fit(const Array& data, const Array& indices, Index axis) {
   require(indices.rank() == data.rank() && std::ranges::equal(resized(indices.shape(), axis, 0),
                                                               data.shape(), std::less_equal()),
-          fmt::format("indices of shape {} do not fit data of shape {}", to_string(indices.shape()),
-                      to_string(data.shape())));
+          "indices of shape {} do not fit data of shape {}", to_string(indices.shape()),
+          to_string(data.shape()));
 }
 
 Array gather_elements(const Call& call) {

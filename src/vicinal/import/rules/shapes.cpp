@@ -3,8 +3,6 @@
 #include <numeric>
 #include <utility>
 
-#include <fmt/format.h>
-
 #include "vicinal/import/rules.hpp"
 
 namespace vicinal::imported {
@@ -104,13 +102,12 @@ Arrays split(const Call& call) {
   Arrays parts;
   Index first = 0;
   for (const Index size : sizes) {
-    require(size >= 0 && size <= extent - first,
-            fmt::format("{} entries cannot be split into {}", extent, to_string(sizes)));
+    require(size >= 0 && size <= extent - first, "{} entries cannot be split into {}", extent,
+            to_string(sizes));
     parts.push_back(slice(call[0], axis, first, size));
     first += size;
   }
-  require(first == extent,
-          fmt::format("{} entries cannot be split into {}", extent, to_string(sizes)));
+  require(first == extent, "{} entries cannot be split into {}", extent, to_string(sizes));
   return parts;
 }
 

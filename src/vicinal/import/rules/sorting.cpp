@@ -2,8 +2,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include <fmt/format.h>
-
 #include "vicinal/import/boxes.hpp"
 #include "vicinal/import/rules.hpp"
 
@@ -14,8 +12,8 @@ Arrays top_k(const Call& call) {
   const Array& x = call[0].store();
   const Index axis = call.axis(-1);
   const Index count = call.has("k") ? call.integer("k") : call.integer(1);
-  require(count >= 0 && count <= x.shape()[axis],
-          fmt::format("it cannot take {} of {} entries", count, x.shape()[axis]));
+  require(count >= 0 && count <= x.shape()[axis], "it cannot take {} of {} entries", count,
+          x.shape()[axis]);
   const Array by_row = sorted_order(swapped(x, axis, -1), call.flag("largest", true));
   const Array order = slice(swapped(by_row, axis, -1), axis, 0, count);
   return {take_along(x, order, axis), order};

@@ -3,8 +3,6 @@
 #include <cmath>
 #include <utility>
 
-#include <fmt/format.h>
-
 #include "vicinal/import/convolution.hpp"
 #include "vicinal/import/rules.hpp"
 #include "vicinal/import/sketch.hpp"
@@ -16,7 +14,7 @@ std::vector<Index> setting(const Call& call, const char* name, std::size_t count
   const std::vector<Index> values = call.integers(name, std::vector<Index>(count, fallback));
   const auto is_valid = [&](Index value) { return value >= fallback && value < 1 << 24; };
   require(values.size() == count && std::ranges::all_of(values, is_valid),
-          fmt::format("its {} {} do not fit its input", name, to_string(values)));
+          "its {} {} do not fit its input", name, to_string(values));
   return values;
 }
 
@@ -30,8 +28,8 @@ Slides stated_slides(const Call& call, const Shape& window) {
   const std::size_t axes = image.size();
   require(window.size() == axes &&
               std::ranges::all_of(window, [](Index size) { return size > 0 && size < 1 << 24; }),
-          fmt::format("a window of {} does not fit an input of shape {}", to_string(window),
-                      to_string(call[0].shape())));
+          "a window of {} does not fit an input of shape {}", to_string(window),
+          to_string(call[0].shape()));
   const auto strides = setting(call, "strides", axes, 1);
   const auto dilations = setting(call, "dilations", axes, 1);
   const auto pads =
@@ -56,8 +54,8 @@ Slides forward_slides(const Call& call, const Shape& window) {
     const bool rounds_up = call.flag("ceil_mode") && padding_of(call) == "NOTSET";
     const Index room = slide.input + slide.before + slide.after - slide.reach() +
                        (rounds_up ? slide.stride - 1 : 0);
-    require(room >= 0, fmt::format("its window is larger than its input of shape {}",
-                                   to_string(call[0].shape())));
+    require(room >= 0, "its window is larger than its input of shape {}",
+            to_string(call[0].shape()));
     slide.output = room / slide.stride + 1;
     if (rounds_up && (slide.output - 1) * slide.stride >= slide.input + slide.before) {
       --slide.output;
@@ -75,7 +73,7 @@ Slides transposed_slides(const Call& call, const Shape& window) {
   }
   require(wanted.empty() || (wanted.size() == slides.size() && count_of(wanted) >= 0),
           "its output_shape does not fit its input");
-  for (std::size_t i = 0; Slide& slide : slides) {
+  for (std::size_t i = 0; Slide & slide : slides) {
     const Index whole =
         count_of({slide.input, slide.stride}) - slide.stride + extra[i] + slide.reach();
     slide.output = whole - slide.before - slide.after;
@@ -94,8 +92,8 @@ void require_weights_fit(const Call& call, const Shape& weights, bool is_transpo
   const Index channels = call[0].shape()[1];
   require(groups > 0 && channels % groups == 0 && weights[0] % groups == 0 &&
               (is_transposed ? weights[0] == channels : weights[1] == channels / groups),
-          fmt::format("weights of shape {} in {} groups do not fit an input of shape {}",
-                      to_string(weights), groups, to_string(call[0].shape())));
+          "weights of shape {} in {} groups do not fit an input of shape {}", to_string(weights),
+          groups, to_string(call[0].shape()));
 }
 
 Array in_groups(const Call& call) {

@@ -99,8 +99,7 @@ class FloatCopies {
 
   /// `first` is where its first operand is now.
   int copy(const Instruction& each, int first) {
-    constexpr Range exact{-(1 << 24), 1 << 24};
-    if (each.type != Number::i64 || !each.range.lies_in(exact)) return no_operand;
+    if (each.type != Number::i64 || !each.range.lies_in(ir::exact_in_float)) return no_operand;
     switch (each.code) {
       case Code::constant:
         return constant(static_cast<Index>(each.bits));

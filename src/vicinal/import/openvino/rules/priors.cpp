@@ -12,8 +12,7 @@ namespace {
 std::vector<double> reals_in(const Call& call, const char* name) {
   if (!call.has(name)) return {};
   const Attribute& list = call.attribute(name);
-  require(list.reals.size() == list.texts.size(),
-          std::string("its attribute ") + name + " must be numbers");
+  require(list.reals.size() == list.texts.size(), "its attribute {} must be numbers", name);
   return list.reals;
 }
 
@@ -67,7 +66,7 @@ std::vector<double> aspect_ratios(const Call& call) {
 
 Array prior_boxes(const Call& call) {
   for (const char* name : {"density", "fixed_ratio", "fixed_size"}) {
-    require(reals_in(call, name).empty(), std::string("Vicinal lacks its ") + name);
+    require(reals_in(call, name).empty(), "Vicinal lacks its {}", name);
   }
   require(call.flag("scale_all_sizes", true), "Vicinal lacks it without scale_all_sizes");
   const std::vector<double> largest = reals_in(call, "max_size");

@@ -60,7 +60,7 @@ Settings settings_of(const Call& call) {
   Attribute names;
   for (int direction = 0; direction < (way == "bidirectional" ? 2 : 1); ++direction) {
     for (const std::string& name : call.attribute("activations").texts) {
-      require(known.contains(name), "Vicinal lacks the activation " + quote(name));
+      require(known.contains(name), "Vicinal lacks the activation {}", quote(name));
       names.texts.push_back(known.at(name));
     }
   }

@@ -40,7 +40,7 @@ Shape for_each_axis(const Call& call, const Shape& given, Index least) {
   if (given.empty()) return Shape(axes, least);
   const auto is_valid = [&](Index value) { return value >= least && value < 1 << 24; };
   require(given.size() == axes && std::ranges::all_of(given, is_valid),
-          "its window, strides, dilations or pads " + to_string(given) + " do not fit its input");
+          "its window, strides, dilations or pads {} do not fit its input", to_string(given));
   return given;
 }
 
