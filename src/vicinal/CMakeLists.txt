@@ -106,8 +106,9 @@ vicinal_library(kernels
           topology/framework.cpp topology/listed.cpp topology/loops.cpp topology/padded.cpp
           topology/reference.cpp topology/repeats.cpp topology/shard_edges.cpp
           topology/topology.cpp topology/tuner.cpp
-  KERNELS adam/cpu.cpp links/cpu.cpp loop_nest/cpu.cpp loop_nest/lanes.cpp loss/cpu.cpp
-          matmul/cpu.cpp pointwise/cpu.cpp reduce/cpu.cpp region/cpu.cpp spmm/cpu.cpp topology/cpu.cpp
+  KERNELS adam/cpu.cpp links/cpu.cpp loop_nest/chains.cpp loop_nest/cpu.cpp loop_nest/lanes.cpp
+          loss/cpu.cpp matmul/cpu.cpp pointwise/cpu.cpp reduce/cpu.cpp region/cpu.cpp spmm/cpu.cpp
+          topology/cpu.cpp
   CUDA_SOURCES gpu_kernel.cpp adam/cuda.cu grouped/cuda.cu links/cuda.cu loop_nest/cuda.cpp
                loss/cuda.cu matmul/cuda.cpp matmul/deep_cuda.cu matmul/tall_cuda.cu metrics/cuda.cu
                pointwise/cuda.cu reduce/cuda.cu region/cuda.cu sample/cuda.cu sort/cuda.cu

@@ -1,5 +1,6 @@
 #include "vicinal/kernels/loop_nest/loop_nest.hpp"
 
+#include <cmath>
 #include <numeric>
 #include <random>
 
@@ -8,6 +9,7 @@
 #include "vicinal/core/error.hpp"
 #include "vicinal/ir/expr.hpp"
 #include "vicinal/kernels/gpu_kernel.hpp"
+#include "vicinal/kernels/loop_nest/lanes.hpp"
 
 namespace vicinal::ir {
 namespace {
@@ -121,6 +123,60 @@ TEST(LoopNest, SimplifiedPlacesKeepTheirValuesAndLieInTheirRanges) {
       const auto [least, most] = std::ranges::minmax(found);
       ASSERT_TRUE((Range{least, most}.lies_in(made.value.range()))) << trial;
     }
+  }
+}
+
+/// A float, and its value at each item when each instruction is computed alone.
+struct KnownFloat {
+  Expr value;
+  std::vector<float> at;
+};
+
+KnownFloat random_link(const KnownFloat& a, const KnownFloat& b, std::mt19937& random) {
+  const Code code = std::array{Code::add, Code::subtract, Code::multiply, Code::divide,
+                               Code::max, Code::min,      Code::round}[random() % 7];
+  KnownFloat made{code == Code::round ? apply(code, a.value) : apply(code, a.value, b.value), a.at};
+  Lanes{Simd::portable, std::ssize(a.at), made.at.data()}.apply(code, Number::f32, a.at.data(),
+                                                                b.at.data());
+  return made;
+}
+
+TEST(LoopNest, ChainsInRegistersGiveTheBitsOfSingleInstructions) {
+  Context context(Device::cpu());
+  std::mt19937 random(0);  // NOLINT(*-random-generator-seed)
+  const std::array odd{0.0F, -0.0F, 2.5F, -1.5F, HUGE_VALF, NAN};
+  for (int trial = 0; trial < 300; ++trial) {
+    const Index count = 2 + static_cast<Index>(random() % 700);
+    std::vector<float> input(count);
+    for (float& each : input) {
+      each = random() % 9 == 0 ? odd[random() % 6] : std::normal_distribution<float>(0, 9)(random);
+    }
+    Builder builder;
+    const auto loaded = [&](Expr place) {
+      return builder.add({Code::load, Number::f32, place.place});
+    };
+    const Expr item = builder.counter(Code::item, count);
+    std::vector<KnownFloat> all{
+        {loaded(builder.whole(1)), std::vector(count, input[1])},
+        {loaded(builder.whole(count - 1) - item), {input.rbegin(), input.rend()}},
+        {loaded(item), input}};
+    for (int link = 0; link <= trial % 40; ++link) {
+      const KnownFloat& other = all[random() % (random() % 8 == 0 ? all.size() : 3)];
+      all.push_back(random() % 5 == 0 ? random_link(other, all.back(), random)
+                                      : random_link(all.back(), other, random));
+    }
+    LoopNest nest{builder.finish({all.back().value})};
+    nest.output = {DType::float32, count};
+    nest.inputs = {nest.output};
+    std::vector<float> found(count);
+    plan(context, nest,
+         {{reinterpret_cast<std::byte*>(input.data())},
+          reinterpret_cast<std::byte*>(found.data()),
+          nullptr})();
+    const auto are_same = [](float a, float b) {
+      return std::isnan(a) ? std::isnan(b) : a == b && std::signbit(a) == std::signbit(b);
+    };
+    ASSERT_TRUE(std::ranges::equal(found, all.back().at, are_same)) << trial;
   }
 }
 

@@ -210,6 +210,33 @@ def test_on_the_cpu_a_chain_of_quantised_convolutions_stores_only_bytes(tmp_path
     assert kernels.total() == 2  # to channels last, and back
 
 
+@pytest.mark.skipif(not ONEDNN.exists(), reason="this build has no oneDNN")
+@pytest.mark.parametrize(
+    "before",
+    [
+        make_node("MaxPool", "x", "r", kernel_shape=[3]),
+        make_node("Softmax", "x", "r"),
+        make_node("LayerNormalization", "xg", "r"),
+    ],
+    ids=lambda layer: layer.op_type,
+)
+def test_on_the_cpu_a_product_takes_the_bytes_of_a_quantised_reduction(tmp_path, before):
+    weights = {"s": np.float32(0.03), "z": np.uint8(128), "g": normal(32)}
+    weights["w"] = bytes_of(np.int8, 32, 16) // 2
+    layers = [
+        before,
+        make_node("QuantizeLinear", "rsz", "q"),
+        make_node("DequantizeLinear", "qsz", "a"),
+        make_node("DequantizeLinear", "ws", "f"),
+        make_node("MatMul", "af", "p"),
+        make_node("QuantizeLinear", "psz", "y"),
+    ]
+    inputs = {"x": normal(2, 5, 34 if before.op_type == "MaxPool" else 32)}
+    path = save_model(tmp_path / "m.onnx", layers, inputs, weights=weights)
+    kernels = kernels_of(vicinal.compile_model(path, device="cpu"), inputs, torch.device("cpu"))
+    assert (kernels["matmul + quantize"], kernels.total()) == (1, 2)
+
+
 @pytest.mark.parametrize("shape", [(0, 4, 3), (2, 4, 0)])
 def test_an_empty_signal_of_bytes_gives_the_bias(device, tmp_path, shape):
     weights = {"s": np.float32(1), "w": bytes_of(np.int8, 5, 4, 2), "b": normal(5)}

@@ -50,6 +50,8 @@ class PendingFormula final : public Pending, public std::enable_shared_from_this
   Array absorb(const Sketch& reader, Expr load) const override {
     constexpr Index most_instructions = 300;
     const std::optional<View> view = reader.view_at(load);
+    // Quantised values are stored as they are, since a product may well take the bytes.
+    if ((held_ == DType::uint8 || held_ == DType::int8) && is_real(reader.dtype())) return {};
     const auto reads_it = [&](Expr other) { return reader.memory_of(other) == view->memory; };
     if (!view || !is_one_to_one(*view, reader.shape()) ||
         std::ranges::count_if(reader.loads(), reads_it) > 1 ||

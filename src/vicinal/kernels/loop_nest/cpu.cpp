@@ -5,6 +5,7 @@
 #include <cstring>
 #include <map>
 
+#include "vicinal/kernels/loop_nest/chains.hpp"
 #include "vicinal/kernels/loop_nest/loop_nest.hpp"
 #include "vicinal/kernels/loop_nest/ramps.hpp"
 
@@ -23,17 +24,21 @@ struct Script {
   std::vector<int> once = {};                      ///< those for an item
   std::map<int, std::vector<int>> each_step = {};  ///< for each total, and for a written result
   std::vector<bool> reads_data = {};               ///< by one more than an instruction's place
+  std::vector<Chain> chains = {};                  ///< by the places where they end
 };
 
 /// An instruction's value.
 struct Register {
+  // A ramp's halves lie apart. Loading both at once would wait for the two stores that wrote them.
+  Index first;
   const void* values;  ///< in `own`, another register or an input
-  bool is_ramp;        ///< of any other type than i64 that is the first lane in all
-  Ramp ramp;
+  Index slope;
+  bool is_ramp;   ///< of any other type than i64 that is the first lane in all
   Index written;  ///< how many lanes of a ramp `own` holds
   alignas(64) std::array<std::byte, most_lanes * sizeof(Index)> own;
 
-  bool is_uniform() const { return is_ramp && ramp.slope == 0; }
+  Ramp ramp() const { return {first, slope}; }
+  bool is_uniform() const { return is_ramp && slope == 0; }
 
   void hold(const void* lanes) {
     values = lanes;
@@ -43,15 +48,15 @@ struct Register {
   void hold(Ramp places) {
     values = own.data();
     is_ramp = true;
-    ramp = places;
+    first = places.first;
+    slope = places.slope;
     written = 0;
   }
 
   /// What its own first lane has, in all.
   void hold_first(Number type) {
-    Index first = 0;
+    hold(Ramp{0, 0});
     if (type == Number::i64) std::memcpy(&first, own.data(), sizeof first);
-    hold(Ramp{first, 0});
     written = 1;
   }
 };
@@ -94,7 +99,7 @@ class Machine {
     Register& held = registers_[place];
     if (held.is_ramp && held.written < count) {
       const Number type = nest_.code[place].type;
-      type == Number::i64 ? into(place, count).set(held.ramp) : into(place, count).spread(type);
+      type == Number::i64 ? into(place, count).set(held.ramp()) : into(place, count).spread(type);
       held.written = count;
     }
     return held.values;
@@ -193,16 +198,16 @@ class Machine {
   bool follow(const Instruction& each, Register& result) {
     if (each.a == no_operand || !registers_[each.a].is_ramp) return false;
     if (nest_.code[each.a].type != Number::i64) return false;
-    const Ramp a = registers_[each.a].ramp;
+    const Ramp a = registers_[each.a].ramp();
     if (each.code == Code::load) return follow_load(each, a, result);
     if (each.code == Code::select) {
       const Register& chosen = registers_[a.first != 0 ? each.b : each.c];
       if (a.slope != 0 || (chosen.is_ramp && each.type != Number::i64)) return false;
-      chosen.is_ramp ? result.hold(chosen.ramp) : result.hold(chosen.values);
+      chosen.is_ramp ? result.hold(chosen.ramp()) : result.hold(chosen.values);
       return true;
     }
     if (each.b == no_operand || !registers_[each.b].is_ramp) return false;
-    const auto [ramp, lanes] = on_ramps(each.code, a, registers_[each.b].ramp, lanes_);
+    const auto [ramp, lanes] = on_ramps(each.code, a, registers_[each.b].ramp(), lanes_);
     if (lanes < lanes_) {
       // Data may cut the lanes anywhere: a binary search would leave one.
       const bool is_on_data = each.code == Code::less && script_.reads_data[each.a + 1];
@@ -230,12 +235,27 @@ class Machine {
     const auto is_same = [&](int operand) {
       return operand == no_operand || registers_[operand].is_uniform();
     };
-    const bool is_uniform = is_same(each.a) && is_same(each.b) && is_same(each.c);
+    const Chain& chain = script_.chains[place];
+    const bool is_uniform =
+        chain.links.empty() ? is_same(each.a) && is_same(each.b) && is_same(each.c)
+                            : is_same(chain.first) &&
+                                  std::ranges::all_of(chain.links, is_same, &Chain::Link::other);
     const bool is_output = !is_uniform && place == nest_.results.front() &&
                            nest_.output.dtype == DType::float32 && script_.pitch == 1;
     const Lanes lanes = is_output ? into_output() : into(place, is_uniform ? 1 : lanes_);
-    write(each, lanes);
+    chain.links.empty() ? write(each, lanes) : write(chain, lanes);
     is_uniform ? registers_[place].hold_first(each.type) : registers_[place].hold(lanes.result);
+  }
+
+  void write(const Chain& chain, const Lanes& lanes) const {
+    const auto floats = [&](int place) {
+      return place == no_operand ? nullptr : static_cast<const float*>(read(place, lanes.count));
+    };
+    std::array<BoundLink, most_links> links;
+    std::ranges::transform(chain.links, links.begin(), [&](Chain::Link link) {
+      return BoundLink{link.code, floats(link.other)};
+    });
+    run_chain(lanes, floats(chain.first), {links.data(), chain.links.size()});
   }
 
   void write(const Instruction& each, const Lanes& lanes) const {
@@ -252,7 +272,7 @@ class Machine {
         return;
       case Code::quotient:
       case Code::modulo:
-        return lanes.divide(each.code, places(each.a, count), registers_[each.b].ramp.first);
+        return lanes.divide(each.code, places(each.a, count), registers_[each.b].first);
       case Code::select:
         return lanes.select(nest_.code[each.a].type, each.type, read(each.a, count),
                             read(each.b, count), read(each.c, count));
@@ -282,16 +302,18 @@ class Machine {
   bool may_shorten_ = true;
 };
 
-/// By one more than its place, so that no_operand has a slot too.
-std::vector<bool> needed_in(const LoopNest& nest) {
-  std::vector<bool> is_needed(nest.code.size() + 1);
-  is_needed[nest.results.front() + 1] = true;
+/// Of each instruction, by one more than its place, so that no_operand has a slot too. The output
+/// and the fault count, and instructions that are dead do not.
+std::vector<int> readers_in(const LoopNest& nest) {
+  std::vector<int> readers(nest.code.size() + 1);
+  readers[nest.results.front() + 1] = 1;
   for (auto place = std::ssize(nest.code); place > 0; --place) {
     const Instruction& each = nest.code[place - 1];
-    if (!is_needed[place] && each.code != Code::check) continue;
-    is_needed[place] = is_needed[each.a + 1] = is_needed[each.b + 1] = is_needed[each.c + 1] = true;
+    if (each.code == Code::check) ++readers[place];
+    if (readers[place] == 0) continue;
+    for (const int operand : {each.a, each.b, each.c}) ++readers[operand + 1];
   }
-  return is_needed;
+  return readers;
 }
 
 /// Rows as short as a pixel's colours would leave no place a ramp, so the lanes go down each
@@ -313,8 +335,8 @@ Script script_of(const LoopNest& given, const Buffers& buffers, Simd simd) {
   Script script{narrowed(given), buffers, simd, by_steps, by_steps ? 1 : pitch_for(given)};
   const LoopNest& nest = script.nest;
   const std::vector<bool> varies = nest.varies();
-  const std::vector<bool> is_needed = needed_in(nest);
-  std::vector<bool> moves(is_needed.size());
+  const std::vector<int> readers = readers_in(nest);
+  std::vector<bool> moves(readers.size());
   std::vector<bool>& reads_data = script.reads_data = moves;
   for (int place = 0; place < std::ssize(nest.code); ++place) {
     const Instruction& each = nest.code[place];
@@ -322,12 +344,16 @@ Script script_of(const LoopNest& given, const Buffers& buffers, Simd simd) {
                        moves[each.a + 1] || moves[each.b + 1] || moves[each.c + 1];
     reads_data[place + 1] = each.code == Code::load || reads_data[each.a + 1] ||
                             reads_data[each.b + 1] || reads_data[each.c + 1];
-    if (!varies[place] && is_needed[place + 1]) {
+    if (!varies[place] && readers[place + 1] > 0) {
       (moves[place + 1] ? script.once : script.fixed).push_back(place);
     }
     if (each.code == Code::total) script.each_step[place] = nest.each_step({each.a}, place);
   }
   script.each_step[no_operand] = nest.each_step(nest.results, nest.code.size());
+  script.chains.resize(nest.code.size());
+  find_chains(nest, readers, script.once, script.chains);
+  for (auto& [total, each_step] : script.each_step)
+    find_chains(nest, readers, each_step, script.chains);
   return script;
 }
 
