@@ -13,7 +13,7 @@ import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -136,6 +136,14 @@ def median_ms(run: Callable[[Inputs], Any], samples: Iterable[Inputs]) -> float:
     return statistics.median(times)
 
 
+def repeated(inputs: Inputs, repeats: int) -> Iterator[Inputs]:
+    """For two seconds at least, so that a short stall of the machine is not the median."""
+    end = time.perf_counter() + 2
+    yield from itertools.repeat(inputs, repeats)
+    while time.perf_counter() < end:
+        yield inputs
+
+
 def compare(name: str, folder: Path, repeats: int) -> None:
     path = model_file(name, folder)
     same = inputs_for(name)
@@ -155,7 +163,7 @@ def compare(name: str, folder: Path, repeats: int) -> None:
         errors.append(np.linalg.norm(run(same) - expected) / np.linalg.norm(expected))
         if not errors[-1] < 1e-3 + 1.2 * errors[0]:
             raise SystemExit(f"{name}: {title} differs by {errors[-1]:.2g}")
-        line = f"{name:<18} {title:<14} {median_ms(run, itertools.repeat(same, repeats)):8.1f} ms"
+        line = f"{name:<18} {title:<14} {median_ms(run, repeated(same, repeats)):8.1f} ms"
         print(line + (f", and {median_ms(run, others):.1f} on new shapes" if others else ""))
         del run  # and its threads, which would go on spinning
 
