@@ -238,10 +238,12 @@ def test_on_the_cpu_a_product_takes_the_bytes_of_a_quantised_reduction(tmp_path,
 
 
 @pytest.mark.parametrize("shape", [(0, 4, 3), (2, 4, 0)])
-def test_an_empty_signal_of_bytes_gives_the_bias(device, tmp_path, shape):
+@pytest.mark.parametrize("zero", [0, 7])
+def test_an_empty_signal_of_bytes_gives_the_bias(device, tmp_path, shape, zero):
     weights = {"s": np.float32(1), "w": bytes_of(np.int8, 5, 4, 2), "b": normal(5)}
+    weights["z"] = np.uint8(zero)
     layers = [
-        make_node("DequantizeLinear", "xs", "a"),
+        make_node("DequantizeLinear", "xsz", "a"),
         make_node("DequantizeLinear", "ws", "f"),
         make_node("Conv", "afb", "y", pads=[1, 1]),
     ]

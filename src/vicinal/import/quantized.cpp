@@ -33,22 +33,38 @@ Array sums_along(const Array& codes, const Axes& axes) {
 
 /// With its padding written out, as the code that stands for 0.
 Array padded(const Integers& image, Slides& slides) {
-  const Slides given = slides;
+  Slides given = slides;
   for (Slide& slide : slides) {
     slide.input += std::exchange(slide.before, 0) + std::exchange(slide.after, 0);
   }
-  const Shape shape = joined(part_of(image.codes.shape(), 0, 2), shape_of(slides, &Slide::input));
-  if (shape == image.codes.shape()) return image.codes;
-  return {DType::uint8, shape, [=, zero = image.zeros.reshape({})](const Place& place) {
-            Place own = place;
-            Expr is_inside = place.whole(1);
-            for (Index axis = 2; const Slide& slide : given) {
-              is_inside = is_inside & is_within(place[axis] - slide.before, slide.input);
-              own.axes[axis] = clamped(place[axis] - slide.before, slide.input);
-              ++axis;
-            }
-            return select(is_inside, image.codes.at(own), zero.at(place.of({})));
-          }};
+  const Shape own = shape_of(given, &Slide::input);
+  const Shape wider = shape_of(slides, &Slide::input);
+  if (wider == own) return image.codes;
+  const Index batches = image.codes.shape()[0];
+  const Index channels = image.codes.shape()[1];
+  // The channels count as part of the last axis, so that whole rows are copied.
+  const auto in_rows = [&](const Shape& sides) {
+    return joined({batches}, resized(sides, std::ssize(sides) - 1, sides.back() * channels));
+  };
+  given.back().input *= channels;
+  given.back().before *= channels;
+  const Array pixels = channels_last(image.codes, 1);
+  Axes order = Sketch(pixels).memory_order();
+  std::erase_if(order, [&](Index axis) { return pixels.shape()[axis] == 1; });
+  if (!std::ranges::is_sorted(order)) pixels.memory();
+  const Array rows = pixels.reshape(in_rows(own));
+  const auto element = [=, zero = image.zeros.reshape({})](const Place& place) {
+    Place source = place;
+    Expr is_inside = place.whole(1);
+    for (Index axis = 1; const Slide& slide : given) {
+      is_inside = is_inside & is_within(place[axis] - slide.before, slide.input);
+      source.axes[axis] = clamped(place[axis] - slide.before, slide.input);
+      ++axis;
+    }
+    return select(is_inside, rows.at(source), zero.at(place.of({})));
+  };
+  return channels_second({Array(DType::uint8, in_rows(wider), element).memory(), DType::uint8,
+                          joined(joined({batches}, wider), {channels})});
 }
 
 Array exact_product(const Integers& left, const Integers& right) {
