@@ -73,7 +73,7 @@ Slides transposed_slides(const Call& call, const Shape& window) {
   }
   require(wanted.empty() || (wanted.size() == slides.size() && count_of(wanted) >= 0),
           "its output_shape does not fit its input");
-  for (std::size_t i = 0; Slide & slide : slides) {
+  for (std::size_t i = 0; Slide& slide : slides) {
     const Index whole =
         count_of({slide.input, slide.stride}) - slide.stride + extra[i] + slide.reach();
     slide.output = whole - slide.before - slide.after;

@@ -47,8 +47,7 @@ template <class T, std::size_t Count, class Body>
 void for_each(std::array<T, Count>& held, const Body& body) {
   [&]<std::size_t... I>(std::index_sequence<I...>) {
     (body(held[I], Index{I * sizeof(T) / sizeof(float)}), ...);
-  }
-  (std::make_index_sequence<Count>());
+  }(std::make_index_sequence<Count>());
 }
 
 template <class T, std::size_t Count>
