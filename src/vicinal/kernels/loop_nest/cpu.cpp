@@ -354,8 +354,9 @@ Script script_of(const LoopNest& given, const Buffers& buffers, Simd simd) {
   // A chain's vectors have 32 bytes, which a narrower CPU would compare lane by lane.
   if (simd == Simd::portable) return script;
   find_chains(nest, readers, script.once, script.chains);
-  for (auto& [total, each_step] : script.each_step)
+  for (auto& [total, each_step] : script.each_step) {
     find_chains(nest, readers, each_step, script.chains);
+  }
   return script;
 }
 
