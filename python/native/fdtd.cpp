@@ -66,10 +66,6 @@ void run_for_xla(const XLA_FFI_CallFrame& frame, bool is_on_gpu) {
   const Device device = is_on_gpu ? Device::cuda(gpu.device_ordinal) : Device::cpu();
   Context context(device);
   const OnStream borrowed(context, stream.stream);
-  FdtdzArrays arrays;
-  for (std::size_t i = 0; i < arrays.size(); ++i) {
-    arrays.at(i) = context.download(buffer_of(frame.args.args[i], device));
-  }
   const auto* given =
       static_cast<const double*>(static_cast<const XLA_FFI_Array*>(frame.attrs.attrs[0])->data);
   FdtdzNumbers numbers;
@@ -77,6 +73,12 @@ void run_for_xla(const XLA_FFI_CallFrame& frame, bool is_on_gpu) {
   given += numbers.size();
   const GridRun run{std::array{"auto", "cpu", "cuda"}.at(static_cast<int>(given[0])), device.index,
                     static_cast<int>(given[1]), given[2] != 0};
+  // The downloads wait for whatever is still writing ε.
+  FdtdzArrays arrays;
+  for (std::size_t i = 0; i < arrays.size(); ++i) {
+    const Tensor buffer = buffer_of(frame.args.args[i], device);
+    arrays.at(i) = i == 0 && run.is_on_gpu() ? buffer : context.download(buffer);
+  }
   Tensor fields;
   start_on_grid_ranks(run, fdtdz_work(arrays, numbers, is_on_gpu, fields)).get();
   context.copy(buffer_of(frame.rets.rets[0], device), fields);
@@ -114,7 +116,8 @@ void bind_fdtd(nb::module_& module) {
   using namespace nb::literals;
   nb::class_<GridRun>(module, "GridRun")
       .def(nb::init<std::string, int, int, bool, nb::object>(), "device"_a, "gpu"_a, "ranks"_a,
-           "is_half"_a, "progress"_a.none());
+           "is_half"_a, "progress"_a.none())
+      .def_prop_ro("is_on_gpu", &GridRun::is_on_gpu);
   module.def("fdtdz", [](const FdtdzArrays& arrays, const FdtdzNumbers& numbers, bool stays,
                          const GridRun& run) {
     Tensor fields;

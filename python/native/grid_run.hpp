@@ -15,6 +15,8 @@ struct GridRun {
   int ranks;
   bool is_half;
   nb::object progress = {};  ///< None, or called with the steps, Gcell/s and level
+
+  bool is_on_gpu() const { return choose_device(device).is_gpu(); }
 };
 
 using GridWork = std::function<void(Communicator&, const fdtd::SolveOptions&)>;

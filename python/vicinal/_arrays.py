@@ -59,6 +59,20 @@ def capsule_of(array: Any) -> Any:
     return array.__dlpack__()
 
 
+def finished_capsule(array: Any) -> Any:
+    """Contiguous, with nothing still queued that writes it, for a reader on other streams."""
+    if is_torch(array):
+        array = array.detach().contiguous()
+        sys.modules["torch"].cuda.current_stream(array.device).synchronize()
+    elif is_cupy(array):
+        with array.device:
+            array = array if array.flags.c_contiguous else array.copy()
+            sys.modules["cupy"].cuda.get_current_stream().synchronize()
+    elif is_jax(array):
+        array.block_until_ready()
+    return capsule_of(array)
+
+
 def dtype_name(array: Any) -> str:
     return str(array.dtype).removeprefix("torch.")
 

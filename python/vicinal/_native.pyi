@@ -240,6 +240,8 @@ class GridRun:
         is_half: bool,
         progress: Callable[[int, float, float], object] | None,
     ) -> None: ...
+    @property
+    def is_on_gpu(self) -> bool: ...
 
 class Outcome:
     taps: list[NDArray[Any]]

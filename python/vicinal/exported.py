@@ -10,8 +10,8 @@ import numpy as np
 
 from vicinal import _native
 from vicinal._arrays import (
-    capsule_of,
     existing_path,
+    finished_capsule,
     gpu_of,
     is_cupy,
     is_jax,
@@ -76,7 +76,7 @@ class CompiledModel:
         inputs, like = {}, None
         for name, value in (given | named).items():
             if self._native.gpu is not None and gpu_of(value) == self._native.gpu:
-                inputs[name] = _complete_on_gpu(value)
+                inputs[name] = finished_capsule(value)
                 like = value if like is None else like
             else:
                 array = to_numpy(value, f"the input {name!r}")
@@ -97,7 +97,7 @@ class CompiledModel:
                 with like.device:
                     made.append(sys.modules["cupy"].empty(shape, dtype))
             # Its library may have taken the memory from work that is still queued.
-            return _complete_on_gpu(made[-1])
+            return finished_capsule(made[-1])
 
         self._native.run_into(inputs, make)
         return made
@@ -120,18 +120,3 @@ def compile_model(
     """
     options = device, gpu, precision, mode, streams or 0, tune
     return CompiledModel(_native.compile_model(existing_path(path), *options))
-
-
-def _complete_on_gpu(array: Any) -> Any:
-    """A capsule, contiguous, with nothing still queued that writes it. The model has its own
-    streams."""
-    if is_torch(array):
-        array = array.detach().contiguous()
-        sys.modules["torch"].cuda.current_stream(array.device).synchronize()
-    elif is_cupy(array):
-        with array.device:
-            array = array if array.flags.c_contiguous else array.copy()
-            sys.modules["cupy"].cuda.get_current_stream().synchronize()
-    elif is_jax(array):
-        array.block_until_ready()
-    return capsule_of(array)

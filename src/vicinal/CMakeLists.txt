@@ -175,7 +175,7 @@ vicinal_library(import
 
 vicinal_library(fdtd
   SOURCES fdtdz.cpp ghosts.cpp layout.cpp mirror.cpp problem.cpp recorder.cpp reference.cpp
-          responses.cpp slab.cpp solve.cpp tables.cpp kernels/tiling.cpp
+          responses.cpp sampled.cpp slab.cpp solve.cpp tables.cpp kernels/tiling.cpp
           scene/build.cpp scene/entry.cpp scene/materials.cpp scene/mesh.cpp scene/outline.cpp
           scene/pictures.cpp scene/read.cpp scene/read_light.cpp scene/read_solids.cpp
           scene/results.cpp scene/simulate.cpp scene/spectra.cpp scene/structure.cpp

@@ -68,7 +68,9 @@ TEST_P(GridRefusals, AMediumThatIsNotPhysical) {
     problem.medium = [odd](int component, const fdtd::Cell& cell) {
       return component == 1 && cell == fdtd::Cell{7, 2, 5} ? odd : fdtd::Medium();
     };
-    EXPECT_TRUE(refuses(solving(problem, 2), "ey of the cell (7, 2, 5) has epsilon"));
+    EXPECT_TRUE(refuses(solving(problem, 2), odd.loss < 0
+                                                 ? "ey of the cell (7, 2, 5) has absorption"
+                                                 : "ey of the cell (7, 2, 5) has epsilon"));
   }
 }
 

@@ -130,6 +130,23 @@ def test_the_result_is_of_the_arguments_library(convert):
     assert_follows_the_equations(np.float32(result.tolist()), given)
 
 
+@pytest.mark.parametrize("odd", [np.nan, -2])
+def test_the_cell_of_a_faulty_epsilon_is_named_on_any_device(convert, odd):
+    given = arguments()
+    given["epsilon"][2, 6, 1, 9] = odd
+    with pytest.raises(vicinal.InputError, match=rf"ez of the cell \(7, 4, 11\) has epsilon {odd}"):
+        fdtdz(**given | {"epsilon": convert(given["epsilon"])})
+
+
+@pytest.mark.parametrize("size", [(40, 60, 7), (5, 70, 60), (70, 5, 60), (60, 50, 40)])
+@pytest.mark.parametrize("ranks", [1, 3])
+def test_epsilon_reaches_its_cells_however_the_domain_is_cut(device, size, ranks):
+    given = arguments(size=size, position=2, pml_widths=(0, 0), offset=(2, 3, 1))
+    placed = given | {"epsilon": torch.from_numpy(given["epsilon"]).to(device)}
+    result = fdtdz(**placed, device=device.type, ranks=ranks)
+    assert_follows_the_equations(result.cpu().numpy(), given)
+
+
 def test_any_array_of_dlpack_will_do():
     class Bare:
         def __init__(self, array):
@@ -166,7 +183,8 @@ def test_it_works_inside_vmap():
     ("changes", "cause"),
     [
         ({"dt": 0.9}, "times the Courant limit"),
-        ({"epsilon": np.zeros((3, 1, 1, 1))}, r"of the cell \(0, 0, 0\) has epsilon 0"),
+        ({"epsilon": np.zeros((3, 1, 1, 1))}, r"of the cell \(1, 3, 2\) has epsilon 0"),
+        ({"absorption_mask": np.full((3, 13, 11), -1)}, "has absorption -1"),
         ({"epsilon": np.ones((13, 11, 21))}, r"epsilon has the shape \[13, 11, 21\]"),
         ({"offset": (4, 0, 0)}, "does not fit in the domain of 13 x 11 x 21"),
         ({"source_position": 11}, "source_position 11 is outside the domain"),

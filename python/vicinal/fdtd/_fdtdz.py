@@ -9,7 +9,18 @@ from typing import Any, Literal
 import numpy as np
 
 from vicinal import _native
-from vicinal._arrays import gpu_of, is_of, is_torch, like, packed, to_numpy
+from vicinal._arrays import (
+    dtype_name,
+    finished_capsule,
+    gpu_of,
+    is_cupy,
+    is_jax,
+    is_of,
+    is_torch,
+    like,
+    packed,
+    to_numpy,
+)
 from vicinal.errors import InputError, VicinalError
 from vicinal.fdtd._scene import grid_run
 
@@ -69,8 +80,15 @@ def fdtdz(
         floats = (jax.numpy.asarray(array, np.float32) for array in arrays.values())
         return call(*floats, numbers=np.array(numbers + settings, np.float64))
 
-    on_host = [packed(to_numpy(array, name), np.float32) for name, array in arrays.items()]
-    fields = like(epsilon, _native.fdtdz(on_host, numbers, gpu is not None, run))
+    is_known = is_torch(epsilon) or is_cupy(epsilon) or is_jax(epsilon)
+    stays = gpu is not None and run.is_on_gpu and is_known and dtype_name(epsilon) == "float32"
+    given = [
+        finished_capsule(array)
+        if stays and name == "epsilon"
+        else packed(to_numpy(array, name), np.float32)
+        for name, array in arrays.items()
+    ]
+    fields = like(epsilon, _native.fdtdz(given, numbers, gpu is not None, run))
     learned = [array for array in arrays.values() if is_torch(array) and array.requires_grad]
     if not (learned and is_torch(fields)):
         return fields

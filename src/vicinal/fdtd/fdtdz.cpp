@@ -126,15 +126,11 @@ Problem fdtdz_problem(const FdtdzArguments& given) {
                                             .alpha = given.pml_alpha.data<float>()[i]};
   }
 
-  problem.medium = [given, size, box = output.box, epsilon = given.epsilon.data<float>(),
-                    mask = given.absorption_mask.data<float>()](int component, const Cell& cell) {
+  problem.epsilon = {given.epsilon, output.box};
+  problem.medium = [size, mask = given.absorption_mask](int component, const Cell& cell) {
     if (cell[0] == 0 || cell[1] == 0) return Medium{std::numeric_limits<double>::infinity()};
-    Index place = component;
-    for (int a = 0; a < 3; ++a) {
-      place = place * box.size[a] + std::clamp<Index>(cell[a] - box.first[a], 0, box.size[a] - 1);
-    }
-    return Medium{epsilon[place],
-                  mask[(component * size[0] + cell[0] - 1) * size[1] + cell[1] - 1]};
+    return Medium{1,
+                  mask.data<float>()[(component * size[0] + cell[0] - 1) * size[1] + cell[1] - 1]};
   };
   problem.origin = margin;
   return problem;

@@ -5,7 +5,7 @@
 
 namespace vicinal::fdtd {
 
-/// By fdtdz's names. The tensors are contiguous float32 in host memory.
+/// By fdtdz's names. The tensors are contiguous float32. All but `epsilon` are in host memory.
 struct FdtdzArguments {
   Tensor epsilon;
   double dt = 0;

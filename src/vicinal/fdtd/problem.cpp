@@ -157,14 +157,23 @@ PoleStep step_of(const Pole& pole, double dt) {
   return {.keep = 2 / inertia, .drive = dt / inertia, .spring = stiffness / inertia};
 }
 
-Response response_at(const Problem& problem, int component, const Cell& cell) {
-  auto [epsilon, rate, drives] = problem.medium(component, cell);
-  if (!(epsilon > 0) || !(rate >= 0) || std::isinf(rate)) {
-    throw InputError(fmt::format(
-        "{} of the cell {} has epsilon {:g} and absorption {:g}; epsilon must be positive, and "
-        "absorption finite and not negative",
-        component_names.at(component), name_of_cell(problem, cell), epsilon, rate));
+void require_physical(const Problem& problem, int component, const Cell& cell,
+                      const Medium& medium) {
+  const auto refuse = [&](std::string_view name, double value, std::string_view wanted) {
+    throw InputError(fmt::format("{} of the cell {} has {} {:g}; make it {}",
+                                 component_names.at(component), name_of_cell(problem, cell), name,
+                                 value, wanted));
+  };
+  if (!(medium.epsilon > 0)) refuse("epsilon", medium.epsilon, "positive");
+  if (!(medium.loss >= 0) || std::isinf(medium.loss)) {
+    refuse("absorption", medium.loss, "finite and not negative");
   }
+}
+
+Response response_at(const Problem& problem, int component, const Cell& cell) {
+  Medium medium = problem.medium(component, cell);
+  require_physical(problem, component, cell, medium);
+  auto& [epsilon, rate, drives] = medium;
   for (std::size_t p = 0; p < problem.poles.size(); ++p) {
     drives[p] *= static_cast<float>(step_of(problem.poles[p], problem.dt).drive);
     rate += drives[p] / epsilon;

@@ -128,6 +128,12 @@ struct Monitor {
   Shape shape(Index steps) const;
 };
 
+/// Of ε, in contiguous float32 as [component, x, y, z]. Their edge values fill the rest.
+struct Samples {
+  Tensor values;  ///< on the host or, for a solver on a GPU, on any GPU
+  Box box;
+};
+
 class ResponseCache;
 
 struct Problem {
@@ -149,6 +155,9 @@ struct Problem {
   /// Problems that share a cache differ only in their light, and in the medium within this box.
   Box changing = {.size = {}};
   std::shared_ptr<ResponseCache> cache = {};
+  /// If given, it multiplies the medium's ε. Nothing else may then vary along a periodic z, and
+  /// there may be no poles, mirrors or currents.
+  Samples epsilon = {};
 
   Cell size() const { return {axes[0].cells(), axes[1].cells(), axes[2].cells()}; }
   bool is_complex() const { return axes[0].phase != 0 || axes[1].phase != 0 || axes[2].phase != 0; }
@@ -180,7 +189,11 @@ struct Response {
   Strengths drives;  ///< each pole's drive, times its strength here
 };
 
-/// Throws an InputError for a medium that is not physical.
+/// Throws an InputError that names the cell, for a medium that is not physical.
+void require_physical(const Problem& problem, int component, const Cell& cell,
+                      const Medium& medium);
+
+/// Of the medium alone, which must be physical.
 Response response_at(const Problem& problem, int component, const Cell& cell);
 
 /// For a difference d along an axis: ψ ← keep·ψ + take·d, and the derivative is metric·(d + ψ).

@@ -44,8 +44,7 @@ void fill_line(Responses& all, const Problem& problem, const SlabLayout& layout,
         put(all.drives, start + later_fields * grid.field_stride * pack + i,
             response.drives[p] / 2);
       }
-      own.is_uneven = own.is_uneven || (own.loss >= 0 && own.loss != response.loss);
-      own.loss = response.loss;
+      own.add_loss(response.loss);
     }
   };
   const Box& box = problem.changing;

@@ -1,4 +1,4 @@
-// How each cell of a slab responds to the curl of H, in the kernels' form and the host's memory.
+// How each cell of a slab responds to the curl of H, in the kernels' form.
 #pragma once
 
 #include <limits>
@@ -15,10 +15,15 @@ struct Responses {
     double least_epsilon = std::numeric_limits<double>::infinity();
     double loss = -1;  ///< of a cell that is no conductor, if it has any
     bool is_uneven = false;
+
+    void add_loss(double next) {
+      is_uneven = is_uneven || (loss >= 0 && loss != next);
+      loss = next;
+    }
   };
 
   Tensor gains;
-  Tensor losses;
+  Tensor losses;  ///< may be absent if no line is uneven
   Tensor drives;
   std::vector<Line> lines;
 };
@@ -34,6 +39,7 @@ class ResponseCache {
   std::map<std::array<Index, 6>, Responses> slabs_;
 };
 
+/// In the host's memory.
 Responses responses_of(const Problem& problem, const SlabLayout& layout, DType storage);
 
 // A table is a host vector.

@@ -113,11 +113,12 @@ Tables Slab::make_tables(const Problem& problem, double more_bytes) const {
   const Index free = context.available_bytes(communicator_->layout().sharers);
   require_room(problem, all, free, context.on_gpu() ? "GPU" : "host");
   if (context.on_gpu()) {
-    require_room(problem, responses + more_bytes, available_host_bytes(), "host");
+    const double on_host = (problem.epsilon.values ? 0 : responses) + more_bytes;
+    require_room(problem, on_host, available_host_bytes(), "host");
   }
   // Ranks that share a device must all have looked before any takes its part.
   communicator_->barrier();
-  return {context, problem, layout_, kernels_->storage};
+  return {context, problem, layout_, *kernels_};
 }
 
 FieldView Slab::fields() const {

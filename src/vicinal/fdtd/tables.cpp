@@ -7,13 +7,10 @@
 
 #include "vicinal/core/half.hpp"
 #include "vicinal/core/parallel.hpp"
+#include "vicinal/fdtd/sampled.hpp"
 
 namespace vicinal::fdtd {
 namespace {
-
-void set_sign(const Tensor& tensor, Index place) {
-  tensor.storage().data.get()[(place + 1) * size_of(tensor.dtype()) - 1] |= std::byte{0x80};
-}
 
 /// A power of two that makes the strongest source add about 4 in a step. That leaves float16 four
 /// decades above for a resonance, and as many below before it loses digits.
@@ -66,29 +63,33 @@ void list_injections(const Problem& problem, const SlabLayout& layout, const Sou
 
 }  // namespace
 
-Tables::Tables(Context& context, const Problem& problem, const SlabLayout& layout, DType storage)
+Tables::Tables(Context& context, const Problem& problem, const SlabLayout& layout,
+               const Kernels& kernels)
     : context_(&context),
       problem_(&problem),
       layout_(&layout),
-      storage_(storage),
+      storage_(kernels.storage),
       grid_(layout.grid()),
-      field_scale_(storage == DType::float16 ? scale_for_float16(problem) : 1) {
+      field_scale_(storage_ == DType::float16 ? scale_for_float16(problem) : 1) {
   grid_.plane_starts = static_cast<const Index*>(keep(Tensor::of(layout.plane_starts())));
   const auto dt = static_cast<float>(problem.dt);
   grid_.dt_word =
-      storage == DType::float32 ? std::bit_cast<std::uint32_t>(dt) : to_float16(dt) * 0x10001U;
+      storage_ == DType::float32 ? std::bit_cast<std::uint32_t>(dt) : to_float16(dt) * 0x10001U;
   grid_.is_even = true;
   for (int a = 0; a < 3; ++a) add_axis(a);
   add_poles();
-  const Responses responses = responses_of(problem, layout, storage);
+  const Responses responses = problem.epsilon.values
+                                  ? sampled_responses(context, problem, layout, kernels)
+                                  : responses_of(problem, layout, storage_);
   add_responses(responses);
-  add_sources(responses.gains);
+  const Tensor gains = context.to_device(responses.gains);
+  grid_.gains = keep(gains);
+  add_sources(kernels, gains);
   add_waveforms();
-  grid_.gains = keep(responses.gains);
 }
 
-const void* Tables::keep(const Tensor& host) {
-  return kept_.emplace_back(context_->to_device(host)).storage().data.get();
+const void* Tables::keep(const Tensor& table) {
+  return kept_.emplace_back(context_->to_device(table)).storage().data.get();
 }
 
 template <std::size_t Count, class ValuesAt>
@@ -152,9 +153,11 @@ void Tables::add_responses(const Responses& responses) {
   const std::vector<Line>& lines = responses.lines;
   const Index pack = layout_->pack_cells();
   const Tensor row_losses = zeroed_table(storage_, std::ssize(lines) * pack);
-  for (Index i = 0, count = row_losses.size(); i < count; ++i) {
-    if (lines[i / pack].loss > 0) put(row_losses, i, lines[i / pack].loss);
-  }
+  parallel_for(std::ssize(lines), rows_per_block(pack), [&](Index line) {
+    for (Index i = 0; i < pack && lines[line].loss > 0; ++i) {
+      put(row_losses, line * pack + i, lines[line].loss);
+    }
+  });
   least_epsilon_ = std::ranges::min(lines, {}, &Line::least_epsilon).least_epsilon;
   const bool by_cell = std::ranges::any_of(lines, &Line::is_uneven);
   grid_.has_losses = by_cell || std::ranges::max(lines, {}, &Line::loss).loss > 0;
@@ -164,7 +167,7 @@ void Tables::add_responses(const Responses& responses) {
   grid_.loss_columns = by_cell ? grid_.columns : 1;
 }
 
-void Tables::add_sources(const Tensor& gains) {
+void Tables::add_sources(const Kernels& kernels, const Tensor& gains) {
   std::vector<PlacedInjection> list;
   for (const Source& source : problem_->sources) {
     list_injections(*problem_, *layout_, source, field_scale_, list);
@@ -173,7 +176,7 @@ void Tables::add_sources(const Tensor& gains) {
     throw MemoryError("the sources cover more than 2^30 cells of one rank; use more ranks");
   }
   std::ranges::stable_sort(list, {}, &PlacedInjection::key);
-  const Tensor firsts = zeroed_table(DType::int32, grid_.planes * grid_.field_stride);
+  std::vector<Marking::Lit> lit;
   sources_by_row_.resize(grid_.rows);
   std::vector<Injection> injections;
   std::vector<float> strengths;
@@ -181,10 +184,8 @@ void Tables::add_sources(const Tensor& gains) {
   for (std::size_t i = 0; i < list.size(); ++i) {
     const PlacedInjection& next = list[i];
     if (i == 0 || list[i - 1].pack != next.pack) {
-      firsts.data<std::int32_t>()[next.pack] = static_cast<std::int32_t>(injections.size());
-      const Index plane = next.pack / grid_.field_stride;
+      lit.push_back({next.pack, static_cast<std::int32_t>(injections.size())});
       ++sources_by_row_[next.pack % grid_.field_stride / grid_.columns];
-      set_sign(gains, cells * (next.pack + 2 * plane * grid_.field_stride));
     }
     if (i == 0 || list[i - 1].key() != next.key()) {
       injections.push_back({next.waveform, static_cast<std::int16_t>(next.component)});
@@ -197,6 +198,16 @@ void Tables::add_sources(const Tensor& gains) {
       strengths.resize(strengths.size() + cells);
     }
     injections.back().is_last = 1;
+  }
+  const Tensor firsts = context_->zeros(DType::int32, {grid_.planes * grid_.field_stride});
+  if (!lit.empty()) {
+    kernels.mark({.lit = static_cast<const Marking::Lit*>(keep(Tensor::of_records(lit))),
+                  .count = std::ssize(lit),
+                  .field_stride = grid_.field_stride,
+                  .pack_bytes = cells * size_of(storage_),
+                  .sign_byte = size_of(storage_) - 1,
+                  .gains = reinterpret_cast<std::uint8_t*>(gains.storage().data.get()),
+                  .first_injections = firsts.data<std::int32_t>()});
   }
   grid_.first_injections = static_cast<const std::int32_t*>(keep(firsts));
   grid_.injections = static_cast<const Injection*>(keep(Tensor::of_records(injections)));

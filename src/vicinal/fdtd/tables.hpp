@@ -1,14 +1,15 @@
 // What the kernels read and never write: responses, stretches and sources, on the device.
 #pragma once
 
-#include "vicinal/core/context.hpp"
+#include "vicinal/fdtd/kernels/kernels.hpp"
 #include "vicinal/fdtd/responses.hpp"
 
 namespace vicinal::fdtd {
 
 class Tables {
  public:
-  Tables(Context& context, const Problem& problem, const SlabLayout& layout, DType storage);
+  Tables(Context& context, const Problem& problem, const SlabLayout& layout,
+         const Kernels& kernels);
 
   /// It points into this object.
   const Grid& grid() const { return grid_; }
@@ -19,7 +20,7 @@ class Tables {
   const std::vector<Index>& sources_by_row() const { return sources_by_row_; }
 
  private:
-  const void* keep(const Tensor& host);
+  const void* keep(const Tensor& table);
   /// A table with so many packs for each side of each of the slab's indices along an axis.
   /// `values_at(index, side)` takes the problem's index, which may lie outside it.
   template <std::size_t Count, class ValuesAt>
@@ -27,7 +28,7 @@ class Tables {
   void add_axis(int a);
   void add_poles();
   void add_responses(const Responses& responses);
-  void add_sources(const Tensor& gains);
+  void add_sources(const Kernels& kernels, const Tensor& gains);
   void add_waveforms();
 
   Context* context_;

@@ -173,6 +173,25 @@ float largest_on_cpu(Simd simd, const FieldView& fields, int first, int end) {
   return std::bit_cast<float>(std::ranges::max(most));
 }
 
+float spread_on_cpu(const Spreading& spreading) {
+  const Grid& grid = spreading.grid;
+  std::vector<float> least(grid.planes);
+  parallel_for(grid.planes, 1, [&](Index plane) {
+    float own = std::numeric_limits<float>::infinity();
+    for (int row = 0; row < grid.rows; ++row) {
+      for (int cell = 0; cell < grid.row_cells; ++cell) {
+        own = std::min(own, spreading.fill(static_cast<int>(plane), row, cell));
+      }
+    }
+    least[plane] = own;
+  });
+  return std::ranges::min(least);
+}
+
+void mark_on_cpu(const Marking& marking) {
+  for (Index i = 0; i < marking.count; ++i) marking.mark(i);
+}
+
 }  // namespace
 
 Kernels cpu_kernels(Context& context) {
@@ -182,7 +201,9 @@ Kernels cpu_kernels(Context& context) {
                           const Trapezoid& whole) { CpuSweep(simd, grid, state).run(whole); },
           .sample = sample_on_cpu,
           .largest = [simd](const FieldView& fields, int begin,
-                            int end) { return largest_on_cpu(simd, fields, begin, end); }};
+                            int end) { return largest_on_cpu(simd, fields, begin, end); },
+          .spread = spread_on_cpu,
+          .mark = mark_on_cpu};
 }
 
 }  // namespace vicinal::fdtd

@@ -1,5 +1,5 @@
-// The launches. What the threads do is in march.hpp, plain.hpp and watch.hpp, where the host can
-// run it too.
+// The launches. What the threads do is in march.hpp, plain.hpp, setup.hpp and watch.hpp, where the
+// host can run it too.
 #include <algorithm>
 
 #include <cuda_pipeline_primitives.h>
@@ -73,6 +73,13 @@ __global__ void take_sample(const __grid_constant__ Sampling sampling, Index per
   sampling.take(item, item + 1, frequency, sampling.frequencies > 0 ? frequency + 1 : 0);
 }
 
+__device__ void raise_to(unsigned* most, unsigned bits) {
+  for (int distance = cuda::warp_size / 2; distance > 0; distance /= 2) {
+    bits = max(bits, __shfl_xor_sync(cuda::whole_warp, bits, distance));
+  }
+  if (threadIdx.x % cuda::warp_size == 0) atomicMax(most, bits);
+}
+
 __global__ void find_largest(const __grid_constant__ FieldView fields, int begin, int end,
                              unsigned* most) {
   unsigned bits = 0;
@@ -82,10 +89,26 @@ __global__ void find_largest(const __grid_constant__ FieldView fields, int begin
       bits = max(bits, fields.magnitude_bits(plane, value));
     }
   }
-  for (int distance = cuda::warp_size / 2; distance > 0; distance /= 2) {
-    bits = max(bits, __shfl_xor_sync(cuda::whole_warp, bits, distance));
+  raise_to(most, bits);
+}
+
+// The inverted bits of a number that is not negative fall as it rises.
+__global__ void spread_samples(const __grid_constant__ Spreading spreading, unsigned* most) {
+  const Grid& grid = spreading.grid;
+  unsigned bits = 0;
+  for (auto plane = static_cast<int>(blockIdx.y); plane < grid.planes; plane += gridDim.y) {
+    const Index threads = Index{gridDim.x} * blockDim.x;
+    for (Index i = thread_number(); i < Index{grid.rows} * grid.row_cells; i += threads) {
+      const float epsilon = spreading.fill(plane, static_cast<int>(i / grid.row_cells),
+                                           static_cast<int>(i % grid.row_cells));
+      bits = max(bits, ~__float_as_uint(epsilon));
+    }
   }
-  if (threadIdx.x % cuda::warp_size == 0) atomicMax(most, bits);
+  raise_to(most, bits);
+}
+
+__global__ void mark_packs(const __grid_constant__ Marking marking) {
+  if (thread_number() < marking.count) marking.mark(thread_number());
 }
 
 dim3 blocks_over_planes(Index items, Index per_block, int planes) {
@@ -157,15 +180,28 @@ Kernels cuda_kernels(Context& context, DType storage) {
                   cuda::stream(context)>>>(sampling, per_item);
     cuda::check_launch("sampling the fields");
   };
-  const Tensor most = context.zeros(DType::float32, {1});
-  kernels.largest = [&context, most](const FieldView& fields, int begin, int end) {
+  const auto most_bits = [&context, most = context.zeros(DType::int32, {1})](
+                             auto kernel, Index plane_items, int planes, const auto&... arguments) {
     context.fill(most.storage(), std::byte{0});
-    const dim3 blocks =
-        blocks_over_planes(fields.plane_values(), Index{64} * block_threads, end - begin);
-    find_largest<<<blocks, block_threads, 0, cuda::stream(context)>>>(
-        fields, begin, end, reinterpret_cast<unsigned*>(most.data<float>()));
-    cuda::check_launch("finding the largest field");
-    return *context.download(most).data<float>();
+    kernel<<<blocks_over_planes(plane_items, Index{64} * block_threads, planes), block_threads, 0,
+             cuda::stream(context)>>>(arguments...,
+                                      reinterpret_cast<unsigned*>(most.storage().data.get()));
+    cuda::check_launch("a search of the grid");
+    return static_cast<unsigned>(context.download(most).template span<std::int32_t>().front());
+  };
+  kernels.largest = [most_bits](const FieldView& fields, int begin, int end) {
+    return std::bit_cast<float>(
+        most_bits(find_largest, fields.plane_values(), end - begin, fields, begin, end));
+  };
+  kernels.spread = [most_bits](const Spreading& spreading) {
+    const Grid& grid = spreading.grid;
+    return std::bit_cast<float>(
+        ~most_bits(spread_samples, Index{grid.rows} * grid.row_cells, grid.planes, spreading));
+  };
+  kernels.mark = [&context](const Marking& marking) {
+    mark_packs<<<cuda::blocks_for(marking.count, block_threads), block_threads, 0,
+                 cuda::stream(context)>>>(marking);
+    cuda::check_launch("marking the sources");
   };
   return kernels;
 }

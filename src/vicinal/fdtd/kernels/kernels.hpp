@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "vicinal/core/context.hpp"
+#include "vicinal/fdtd/kernels/setup.hpp"
 #include "vicinal/fdtd/kernels/tiling.hpp"
 #include "vicinal/fdtd/kernels/watch.hpp"
 
@@ -57,6 +58,9 @@ struct Kernels {
   std::function<void(const Sampling&)> sample;
   /// The magnitude over these planes, which is not finite if any field is not.
   std::function<float(const FieldView&, int begin, int end)> largest;
+  /// Fills every cell, and gives the least of their answers.
+  std::function<float(const Spreading&)> spread;
+  std::function<void(const Marking&)> mark;
 };
 
 /// They compute in float32.
