@@ -43,11 +43,17 @@ double resonance_near(std::span<const float> samples, double guess) {
 
 class GridPhysics : public OnDevice {
  protected:
-  std::vector<Tensor> record(const fdtd::Problem& problem, DType storage = DType::float32) {
+  std::vector<Tensor> record(const fdtd::Problem& problem) {
     // The fastest kernels, since the instruction sets are compared elsewhere.
     Context fastest(context().device());
     Communicator alone(fastest);
-    return solve(alone, problem, {.storage = storage}).recordings;
+    return solve(alone, problem).recordings;
+  }
+
+  fdtd::Solution solve_in_float16(const fdtd::Problem& problem) {
+    Communicator alone(context());
+    if (context().on_gpu()) return solve(alone, problem, {.storage = DType::float16});
+    return solve_with(alone, problem, emulated_kernels(context(), DType::float16, Emulated::plain));
   }
 
   /// A plane wave along one axis, and the monitors at these places on it.
@@ -197,16 +203,30 @@ TEST_P(GridPhysics, Float16StaysNearFloat32ForTenThousandSteps) {
     return fdtd::Medium{cell[2] >= 5 && cell[2] < 8 ? 4.1 : 1.0};
   };
   problem.monitors = {{.box = {.size = problem.size()}, .first = problem.steps - 1}};
-  Communicator alone(context());
-  const std::vector<Tensor> narrow =
-      context().on_gpu()
-          ? record(problem, DType::float16)
-          : solve_with(alone, problem, emulated_kernels(context(), DType::float16, Emulated::plain))
-                .recordings;
-  const double error = deviation(narrow, record(problem));
+  const double error = deviation(solve_in_float16(problem).recordings, record(problem));
   RecordProperty("error", std::to_string(error));
   EXPECT_GT(error, 1e-5);
   EXPECT_LT(error, 0.02);
+}
+
+TEST_P(GridPhysics, ARunInFloat16EndsWhenItsLightHasGoneThoughNoiseStays) {
+  fdtd::Problem problem = vacuum({24, 2, 48}, {pml, ring, pml}, 8, 4096);
+  problem.decay = 5e-3;  // single cells stay above it
+  std::vector<float>& pulse = problem.waveforms.emplace_back();
+  for (double step = -1000; step < 1000; ++step) {
+    pulse.push_back(static_cast<float>(std::sin(0.046 * step) * std::exp(-step * step / 6e4)));
+  }
+  problem.sources = {{.component = 1, .box = {{12, 0, 10}, {1, 2, 28}}}};
+  for (fdtd::Axis& axis : problem.axes) suit_pml_to_float16(axis, problem.dt);
+  const fdtd::Solution solution = solve_in_float16(problem);
+  EXPECT_TRUE(solution.has_decayed) << solution.status.level;
+  EXPECT_LE(solution.status.steps, 2304);
+
+  // Between walls the light stays, and the run goes on.
+  problem.axes = vacuum({24, 2, 48}, {ring, ring, ring}, 0, 1).axes;
+  problem.waveforms = {{1, 0, -1}};
+  problem.steps = 512;
+  EXPECT_GT(solve_in_float16(problem).status.level, 0.1);
 }
 
 VICINAL_ON_CPU_AND_GPU(GridPhysics);

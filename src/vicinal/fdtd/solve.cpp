@@ -102,9 +102,11 @@ class Solver {
     }
   }
 
-  double largest_here() const {
+  double largest_here(Index steps) const {
     const SlabLayout& layout = slab_.layout();
-    const FieldView fields = slab_.fields();
+    FieldView fields = slab_.fields();
+    // What float16 leaves behind is about as strong as the light at which a run should end.
+    fields.is_blurred = fields.storage == DType::float16 && steps >= least_steps(*problem_);
     const Index values = fields.plane_values() * (layout.end() - layout.begin());
     const Span span(communicator_->context(),
                     {.name = "fdtd largest", .cost = {.bytes = values * size_of(fields.storage)}});
@@ -113,7 +115,7 @@ class Solver {
   }
 
   double look(Index steps) const {
-    const double largest = communicator_->max(largest_here());
+    const double largest = communicator_->max(largest_here(steps));
     if (std::isfinite(largest)) return largest;
     const bool is_half = kernels_->storage == DType::float16;
     throw Error(fmt::format(

@@ -164,8 +164,8 @@ float largest_on_cpu(Simd simd, const FieldView& fields, int first, int end) {
     const FieldView view = fields;
     for (Index i = begin; i < stop; ++i) {
       std::uint32_t bits = 0;
-      for (Index value = 0; value < view.plane_values(); ++value) {
-        bits = std::max(bits, view.magnitude_bits(first + i, value));
+      for (Index item = 0; item < view.plane_items(); ++item) {
+        bits = std::max(bits, view.magnitude_bits(first + i, item));
       }
       most[i] = bits;
     }

@@ -85,8 +85,8 @@ __global__ void find_largest(const __grid_constant__ FieldView fields, int begin
   unsigned bits = 0;
   for (Index plane = begin + blockIdx.y; plane < end; plane += gridDim.y) {
     const Index threads = Index{gridDim.x} * blockDim.x;
-    for (Index value = thread_number(); value < fields.plane_values(); value += threads) {
-      bits = max(bits, fields.magnitude_bits(plane, value));
+    for (Index item = thread_number(); item < fields.plane_items(); item += threads) {
+      bits = max(bits, fields.magnitude_bits(plane, item));
     }
   }
   raise_to(most, bits);
@@ -191,7 +191,7 @@ Kernels cuda_kernels(Context& context, DType storage) {
   };
   kernels.largest = [most_bits](const FieldView& fields, int begin, int end) {
     return std::bit_cast<float>(
-        most_bits(find_largest, fields.plane_values(), end - begin, fields, begin, end));
+        most_bits(find_largest, fields.plane_items(), end - begin, fields, begin, end));
   };
   kernels.spread = [most_bits](const Spreading& spreading) {
     const Grid& grid = spreading.grid;

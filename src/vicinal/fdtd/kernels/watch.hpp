@@ -12,6 +12,9 @@ struct FieldView {
   const void* state = nullptr;
   DType storage = DType::float32;
   int pack_cells = 0;
+  /// The search then takes the means of patches of two rows by four cells. Those keep light, which
+  /// is smooth, and leave a quarter of what rounding has left behind.
+  bool is_blurred = false;
 
   /// The cells of a plane's six fields, which lie together.
   VICINAL_HOST_DEVICE Index plane_values() const { return 6 * grid.field_stride * pack_cells; }
@@ -22,9 +25,31 @@ struct FieldView {
     return from_float16(static_cast<const std::uint16_t*>(state)[place]);
   }
 
+  /// What the search visits in a plane: values, or patches.
+  VICINAL_HOST_DEVICE Index plane_items() const {
+    return is_blurred ? 6 * field_patches() : plane_values();
+  }
+
   /// These order as the magnitudes do, with NaN above all.
-  VICINAL_HOST_DEVICE std::uint32_t magnitude_bits(Index plane, Index value) const {
-    return std::bit_cast<std::uint32_t>(at(plane, value)) & 0x7fffffffU;
+  VICINAL_HOST_DEVICE std::uint32_t magnitude_bits(Index plane, Index item) const {
+    const float value = is_blurred ? patch_mean(plane, item) : at(plane, item);
+    return std::bit_cast<std::uint32_t>(value) & 0x7fffffffU;
+  }
+
+ private:
+  VICINAL_HOST_DEVICE Index row_patches() const { return Index{grid.columns} * pack_cells / 4; }
+  VICINAL_HOST_DEVICE Index field_patches() const { return (grid.rows + 1) / 2 * row_patches(); }
+
+  VICINAL_HOST_DEVICE float patch_mean(Index plane, Index patch) const {
+    const Index field = patch / field_patches() * grid.field_stride;
+    const auto row = static_cast<int>(patch % field_patches() / row_patches() * 2);
+    float sum = 0;
+    for (int i = 0; i < 2; ++i) {
+      const Index pack = field + grid.place(row + i < grid.rows ? row + i : row, 0);
+      const Index first = pack * pack_cells + patch % row_patches() * 4;
+      for (int j = 0; j < 4; ++j) sum += at(plane, first + j);
+    }
+    return sum / static_cast<float>(2 * (grid.row_cells < 4 ? grid.row_cells : 4));
   }
 };
 

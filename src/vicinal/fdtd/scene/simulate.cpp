@@ -84,7 +84,7 @@ class SceneRun {
 
   Outcome run(Communicator& communicator, const SolveOptions& options) const {
     Problem problem = build_problem(*scene_, *mesh_, structure_);
-    // Rounding leaves static fields behind, which never decay.
+    // Rounding leaves fields behind, which never decay.
     const bool is_half = communicator.context().on_gpu() && options.storage == DType::float16;
     problem.decay = scene_->decay.value_or(is_half ? 5e-3 : 1e-4);
     for (Axis& axis : problem.axes) {
