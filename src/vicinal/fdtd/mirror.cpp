@@ -5,6 +5,7 @@
 #include <limits>
 #include <map>
 #include <tuple>
+#include <unordered_map>
 
 #include <fmt/format.h>
 
@@ -101,27 +102,42 @@ Medium Folding::medium_at(int component, const Cell& cell) const {
   return own;
 }
 
-void Folding::require_symmetric_sources() const {
-  std::map<std::tuple<Index, int, int, Cell>, double> sums;
-  for (const Source& source : whole_->sources) {
-    for (Index i = 0; !source.is_projected && i < source.box.cells(); ++i) {
-      const Cell cell = source.box.cell(i);
-      if (cell[axis_] == 0 && !is_midway(source.component) && !whole_->axes[axis_].periodic) {
-        continue;
-      }
-      sums[{source.waveform, source.part, source.component, cell}] += source.amplitude(cell);
+Folding::Asymmetry Folding::asymmetry_of(const std::vector<const Source*>& alike) const {
+  const int component = alike.front()->component;
+  const bool has_wall = !is_midway(component) && !whole_->axes[axis_].periodic;
+  const Box all{.size = whole_->size()};
+  std::unordered_map<Index, double> sums;
+  for (const Source* source : alike) {
+    for (Index i = 0; i < source->box.cells(); ++i) {
+      const Cell cell = source->box.cell(i);
+      if (cell[axis_] > 0 || !has_wall) sums[all.place(cell)] += source->amplitude(cell);
     }
   }
-  double largest = 0;
-  double worst = 0;
-  for (const auto& [key, sum] : sums) {
-    const auto& [waveform, part, component, cell] = key;
-    const auto image = sums.find({waveform, part, component, image_of(component, cell)});
-    largest = std::max(largest, std::abs(sum));
-    worst = std::max(worst,
-                     std::abs(sum - (image == sums.end() ? 0 : parity(component) * image->second)));
+  Asymmetry found;
+  for (const auto& [place, sum] : sums) {
+    const auto image = sums.find(all.place(image_of(component, all.cell(place))));
+    found.largest = std::max(found.largest, std::abs(sum));
+    found.worst = std::max(
+        found.worst, std::abs(sum - (image == sums.end() ? 0 : parity(component) * image->second)));
   }
-  if (worst > 0.01 * largest) refuse("sources");
+  return found;
+}
+
+void Folding::require_symmetric_sources() const {
+  std::map<std::tuple<Index, int, int>, std::vector<const Source*>> kinds;
+  for (const Source& source : whole_->sources) {
+    if (source.is_projected) continue;
+    kinds[{source.waveform, source.part, source.component}].push_back(&source);
+  }
+  if (kinds.empty()) return;
+  const std::vector<decltype(kinds)::value_type> listed(kinds.begin(), kinds.end());
+  std::vector<Asymmetry> all(listed.size());
+  parallel_attempts(std::ssize(all), 1,
+                    [&](Index i, Index) { all[i] = asymmetry_of(listed[i].second); });
+  if (std::ranges::max(all, {}, &Asymmetry::worst).worst >
+      0.01 * std::ranges::max(all, {}, &Asymmetry::largest).largest) {
+    refuse("sources");
+  }
 }
 
 void Folding::refuse(std::string_view what) const {

@@ -23,6 +23,11 @@ class Folding {
   void unfold(std::vector<Tensor>& recordings) const;
 
  private:
+  struct Asymmetry {
+    double largest = 0;  ///< amplitude
+    double worst = 0;    ///< difference from an image
+  };
+
   Index cells() const { return whole_->axes[axis_].cells(); }
   /// Whether a component lies in the middles of the cells along the axis.
   bool is_midway(int component) const { return (component % 3 == axis_) == (component < 3); }
@@ -34,6 +39,8 @@ class Folding {
 
   void fold_axis();
   Medium medium_at(int component, const Cell& cell) const;
+  /// Of the sum of sources with one waveform, part and component.
+  Asymmetry asymmetry_of(const std::vector<const Source*>& alike) const;
   void require_symmetric_sources() const;
   [[noreturn]] void refuse(std::string_view what) const;
 

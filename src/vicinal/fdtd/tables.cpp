@@ -15,16 +15,20 @@ namespace {
 /// A power of two that makes the strongest source add about 4 in a step. That leaves float16 four
 /// decades above for a resonance, and as many below before it loses digits.
 double scale_for_float16(const Problem& problem) {
-  double most = 0;
-  for (const Source& source : problem.sources) {
+  std::vector<double> added(problem.sources.size() + 1);
+  parallel_attempts(std::ssize(problem.sources), 1, [&](Index number, Index) {
+    const Source& source = problem.sources[number];
     double peak = 0;
     for (const float value : problem.waveforms[source.waveform]) {
       peak = std::max<double>(peak, std::abs(value));
     }
+    double own = 0;
     for (Index i = 0; i < source.box.cells(); ++i) {
-      most = std::max(most, peak * std::abs(strength_at(problem, source, source.box.cell(i))));
+      own = std::max(own, std::abs(strength_at(problem, source, source.box.cell(i))));
     }
-  }
+    added[number] = peak * own;
+  });
+  const double most = std::ranges::max(added);
   return most > 0 ? std::exp2(std::clamp(2 - std::ilogb(most), -100, 100)) : 1;
 }
 
@@ -38,8 +42,9 @@ struct PlacedInjection {
   auto key() const { return std::tuple(pack, component, waveform); }
 };
 
-void list_injections(const Problem& problem, const SlabLayout& layout, const Source& source,
-                     double scale, std::vector<PlacedInjection>& list) {
+std::vector<PlacedInjection> injections_of(const Problem& problem, const SlabLayout& layout,
+                                           const Source& source, double scale) {
+  std::vector<PlacedInjection> list;
   const int turn = layout.turn();
   for (int plane = 0; plane < layout.grid().planes; ++plane) {
     const Index index = layout.plane_index(plane);
@@ -59,6 +64,7 @@ void list_injections(const Problem& problem, const SlabLayout& layout, const Sou
                       static_cast<int>(source.waveform), within, strength});
     }
   }
+  return list;
 }
 
 }  // namespace
@@ -168,10 +174,12 @@ void Tables::add_responses(const Responses& responses) {
 }
 
 void Tables::add_sources(const Kernels& kernels, const Tensor& gains) {
+  std::vector<std::vector<PlacedInjection>> parts(problem_->sources.size());
+  parallel_attempts(std::ssize(parts), 1, [&](Index i, Index) {
+    parts[i] = injections_of(*problem_, *layout_, problem_->sources[i], field_scale_);
+  });
   std::vector<PlacedInjection> list;
-  for (const Source& source : problem_->sources) {
-    list_injections(*problem_, *layout_, source, field_scale_, list);
-  }
+  for (const auto& part : parts) list.insert(list.end(), part.begin(), part.end());
   if (list.size() > std::numeric_limits<std::int32_t>::max() / 2) {
     throw MemoryError("the sources cover more than 2^30 cells of one rank; use more ranks");
   }
