@@ -96,14 +96,16 @@ Array fake_quantize(const Call& call) {
   const Index levels = call.integer("levels");
   require(levels >= 2, "it needs at least two levels");
   if (Array bytes = levels == 256 ? through_bytes(call) : Array()) return bytes;
-  return map(
-      {call[0], call[1], call[2], call[3], call[4]}, call[0].dtype(),
-      [steps = levels - 1](auto of) {
-        const auto [x, low, high, first, last] = std::array{of[0], of[1], of[2], of[3], of[4]};
-        const Expr level = apply(Code::round, (x - low) / (high - low) * steps);
-        return select(x <= smaller(low, high), first,
-                      select(x > larger(low, high), last, level / steps * (last - first) + first));
-      });
+  return map({call[0], call[1], call[2], call[3], call[4]}, call[0].dtype(),
+             [steps = levels - 1](auto of) {
+               const auto [x, low, high, first, last] =
+                   std::array{of[0], of[1], of[2], of[3], of[4]};
+               // By steps, so that whole levels come out whole: a Convert may cut them off next.
+               const Expr level = apply(Code::round, (x - low) / ((high - low) / steps));
+               return select(
+                   x <= smaller(low, high), first,
+                   select(x > larger(low, high), last, level * ((last - first) / steps) + first));
+             });
 }
 
 Rules ops_as_in_onnx() {
