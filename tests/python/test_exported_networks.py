@@ -64,9 +64,11 @@ class Gated(pyg.MessagePassing):
 
 
 LAYERS = {
-    "mean": lambda: pyg.EdgeConv(mlp(nn.ReLU()), "mean"),
+    "mean": lambda: pyg.EdgeConv(mlp(nn.ReLU()).append(nn.Tanh()), "mean"),
     "layer norm": lambda: pyg.EdgeConv(mlp(nn.LayerNorm(WIDTH), nn.Tanh()), "add"),
-    "batch norm": lambda: pyg.EdgeConv(mlp(nn.BatchNorm1d(WIDTH), nn.ReLU6()), "add"),
+    "batch norm": lambda: pyg.EdgeConv(
+        mlp(nn.BatchNorm1d(WIDTH), nn.ReLU6()).append(nn.ReLU()), "add"
+    ),
     "residual": lambda: pyg.EdgeConv(mlp(Residual(WIDTH, WIDTH), nn.Softmax(1)), "mean"),
     "gate": Gated,
     "matrices": lambda: pyg.NNConv(8, 16, mlp(nn.ReLU(), inputs=2, outputs=WIDTH), "mean"),
@@ -99,6 +101,45 @@ def test_no_value_has_a_row_for_each_edge(device, tmp_path, name):
         assert_as_in_onnxruntime(model, path, graph, 1e-3)
     assert kernels_of(model, graph, device)[TILED] == model.plans_made == 1
     assert largest_array(model, graph, device) <= max(4 * edges, 2 * NODES * WIDTH)
+
+
+@pytest.mark.parametrize("reduction", ["add", "mean"])
+def test_the_last_linear_map_follows_the_sum(device, tmp_path, reduction):
+    torch.manual_seed(0)
+    layer = pyg.EdgeConv(mlp(nn.ReLU()), reduction)
+    path = export(tmp_path / "m.onnx", layer, skewed_graph(90), ANY_GRAPH)
+    model = vicinal.compile_model(path, device=device.type)
+    graph = skewed_graph(edges := 20_000)
+    for _ in range(2):
+        graph["x"] = normal(*graph["x"].shape)
+        assert_as_in_onnxruntime(model, path, graph, 1e-3)
+    assert TILED not in kernels_of(model, graph, device)
+    assert largest_array(model, graph, device) <= 8 * edges
+
+
+class OfEdgesAlone(pyg.MessagePassing):
+    def __init__(self, reduction, last):
+        super().__init__(reduction)
+        self.network = nn.Sequential(nn.Linear(3, WIDTH), last)
+
+    def forward(self, x, edge_index, edge_attr):
+        return self.propagate(edge_index, size=(x.size(0),) * 2, edge_attr=edge_attr) + x[:, :1]
+
+    def message(self, edge_attr):
+        return self.network(edge_attr)
+
+
+@pytest.mark.parametrize(("reduction", "last"), [("add", nn.ReLU()), ("mean", nn.Tanh())])
+def test_a_message_that_reads_no_node_is_not_stored(device, tmp_path, reduction, last):
+    def inputs(edges):
+        return skewed_graph(edges) | {"edge_attr": normal(edges, 3)}
+
+    free = ANY_GRAPH | {"edge_attr": {0: "edges"}}
+    path = export(tmp_path / "m.onnx", OfEdgesAlone(reduction, last), inputs(90), free)
+    model = vicinal.compile_model(path, device=device.type)
+    graph = inputs(edges := 20_000)
+    assert_as_in_onnxruntime(model, path, graph, 1e-3)
+    assert largest_array(model, graph, device) <= 4 * edges
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("fp16", 1e-2)])
@@ -145,7 +186,7 @@ def test_start_values_count_and_ids_are_checked(device, tmp_path, reduction):
         with pytest.raises(vicinal.NodeIdError):
             model(inputs | {end: wrong})
     assert_as_in_onnxruntime(model, path, inputs, 1e-3)
-    assert kernels_of(model, inputs, device)[TILED] == 1
+    assert kernels_of(model, inputs, device)[TILED] == (reduction != "add")
 
 
 def test_messages_that_are_outputs_too_are_computed_once(device, tmp_path):
@@ -156,9 +197,10 @@ def test_messages_that_are_outputs_too_are_computed_once(device, tmp_path):
     assert TILED not in kernels_of(model, inputs, device)
 
 
-def test_edges_that_are_always_new_stay_right(tmp_path):
+@pytest.mark.parametrize("reduction", ["add", "max"])
+def test_edges_that_are_always_new_stay_right(tmp_path, reduction):
     inputs = bipartite(edges_on(torch.device("cpu")))
-    path = save_model(tmp_path / "m.onnx", inputs=inputs, **two_layers("add"))
+    path = save_model(tmp_path / "m.onnx", inputs=inputs, **two_layers(reduction))
     model = vicinal.compile_model(path, device="cpu")
     for _ in range(12):
         inputs["targets"] = np.roll(inputs["targets"], 1)

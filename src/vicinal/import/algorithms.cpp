@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "vicinal/import/edge_tiles.hpp"
+#include "vicinal/import/gathered.hpp"
 #include "vicinal/import/messages.hpp"
 #include "vicinal/import/sketch.hpp"
 #include "vicinal/kernels/sort/sort.hpp"
@@ -120,6 +121,7 @@ Array scatter_rows(const Scatter& scatter) {
   if (data.dtype() != scatter.updates.dtype()) {
     throw InputError("its data and updates are of different types");
   }
+  if (Array mapped = as_product_of_sums(scatter)) return mapped;
   if (Array tiled = scatter_in_tiles(scatter)) return tiled;
   if (Array passed = as_message_passing(scatter)) return passed;
   const Index rows = data.shape()[0];

@@ -66,15 +66,36 @@ const Origin* origin_of(const Sketch& sketch, Expr load) {
   return held.value ? held.stage->origin<Origin>(held.value) : nullptr;
 }
 
+/// Whether the product gives each of the sketch's edges its row, from a few features.
+bool is_map_of_features(const Product* made, const Sketch& sketch) {
+  const Shape& shape = sketch.shape();
+  return made != nullptr && made->left.rank() == 2 && made->left.shape()[0] == shape[0] &&
+         made->right.shape()[1] == shape[1] * shape[2] &&
+         made->right.shape()[0] <= EdgeFormula::most_features;
+}
+
+bool maps_features(const Sketch& sketch) {
+  return std::ranges::any_of(sketch.loads(), [&](Expr load) {
+    return is_map_of_features(origin_of<Product>(sketch, load), sketch);
+  });
+}
+
 }  // namespace
 
 EdgeFormula::EdgeFormula(const Scatter& scatter, const Array& updates)
     : sketch_(updates, /*sees_through=*/true),
       targets_(scatter.targets),
       target_(targets_.at(sketch_.place().part(0, 1))),
-      source_(source_in(sketch_, target_)) {}
+      source_(source_in(sketch_, target_)) {
+  // A region spares storing a map of the edge's features, so it is worth a graph of self loops.
+  if (source_.builder == nullptr && maps_features(sketch_) &&
+      target_.range().lies_in({0, scatter.data.shape()[0] - 1})) {
+    source_ = target_;
+  }
+}
 
-bool EdgeFormula::has_softmax() const {
+bool EdgeFormula::needs_a_region() const {
+  if (source_.builder != nullptr && source_ == target_) return true;
   return std::ranges::any_of(Sketch::parts_of(sketch_.value()),
                              [&](Expr part) { return logits_of(part).has_value(); });
 }
@@ -212,11 +233,7 @@ Value EdgeFormula::loaded(Expr load, Expr channel) {
   const auto* made = origin_of<Product>(sketch_, load);
   const Index width = shape[1] * shape[2];
   const Expr column = place[1] * shape[2] + channel;
-  if (made == nullptr || made->left.rank() != 2 || made->left.shape()[0] != shape[0] ||
-      made->right.shape()[1] != width || made->right.shape()[0] > most_features ||
-      load.a() != place[0] * width + column) {
-    return {};
-  }
+  if (!is_map_of_features(made, sketch_) || load.a() != place[0] * width + column) return {};
   const auto matrix = [&](const Array& array, ir::Rows rows) {
     ++arguments_;
     return viewed_as(graph_, cast(array, DType::float32).buffer(),

@@ -18,8 +18,9 @@ class EdgeFormula {
   /// `updates` are the scatter's, as [edge, head, channel].
   EdgeFormula(const Scatter& scatter, const Array& updates);
 
-  bool has_softmax() const;
-  /// Absent if no rows are gathered by another index than the targets.
+  /// An SpMM would read a softmax, or a map of the edge's features, from memory.
+  bool needs_a_region() const;
+  /// Absent if no features are mapped, and no rows are gathered by another index than the targets.
   std::optional<KeptGraph> keep_graph(Index target_count) const;
   /// [target, column], with 0 where no edge arrives. Empty if no region can hold the formula.
   Array reduced(const KeptGraph& graph, Join join);

@@ -5,8 +5,7 @@
 #include <algorithm>
 #include <set>
 
-#include "vicinal/import/algorithms.hpp"
-#include "vicinal/import/sketch.hpp"
+#include "vicinal/import/epilogue.hpp"
 
 namespace vicinal::imported {
 namespace {
@@ -27,6 +26,21 @@ Array product_before_gather(const Array& left, const Array& right) {
                 0);
   }
   return {};
+}
+
+/// Null unless the array is all of one in float32, as it lies. Sums of 16 bits might overflow.
+const Product* product_behind(const Array& rows) {
+  const Sketch sketch = rows.absorb();
+  const std::optional<View> view = sketch.view();
+  if (!view || !view->is_whole(rows.shape()) || sketch.has_checks()) return nullptr;
+  Memory& memory = *view->memory;
+  if (memory.stage() == nullptr || memory.has_other_uses || memory.form.dtype != DType::float32) {
+    return nullptr;
+  }
+  const auto* made = memory.stage()->origin<Product>(memory.buffer().value);
+  return made != nullptr && made->left.rank() == 2 && made->left.shape()[0] == rows.shape()[0]
+             ? made
+             : nullptr;
 }
 
 }  // namespace
@@ -57,6 +71,27 @@ Array as_product_of_gathered_rows(const Array& left, const Array& right) {
   Array sum = terms.front();
   for (const Array& term : std::span(terms).subspan(1)) sum = sum + term;
   return sum;
+}
+
+Array as_product_of_sums(const Scatter& scatter) {
+  const Index nodes = scatter.data.shape()[0];
+  const Index edges = scatter.targets.size();
+  if (scatter.join != Join::sum || scatter.data.dtype() != DType::float32 || nodes < 1 ||
+      nodes > edges / 2) {
+    return {};
+  }
+  const Product* const found = product_behind(scatter.updates);
+  if (found == nullptr) return {};
+  const auto [left, right, after] = *found;
+  if (after.addend || after.relu || std::isfinite(after.ceiling)) return {};
+  const auto summed = [&](const Array& rows) {
+    return scatter_rows(
+        {filled(DType::float32, {nodes, rows.shape()[1]}, 0), scatter.targets, rows, Join::sum});
+  };
+  Array sums = product(summed(left), right);
+  if (after.scale != 1) sums = sums * filled(DType::float32, {}, after.scale);
+  if (after.bias) sums = sums + summed(filled(DType::float32, {edges, 1}, 1)) * after.bias;
+  return is_zero(scatter.data) ? sums : sums + scatter.data;
 }
 
 }  // namespace vicinal::imported

@@ -119,7 +119,7 @@ Array as_message_passing(const Scatter& scatter) {
   const Index heads = heads_of(scatter.updates);
   EdgeFormula formula(scatter,
                       scatter.updates.reshape({scatter.targets.size(), heads, width / heads}));
-  if (Array sums = formula.has_softmax() ? Array() : as_spmm(scatter)) return sums;
+  if (Array sums = formula.needs_a_region() ? Array() : as_spmm(scatter)) return sums;
   const std::optional<KeptGraph> graph = formula.keep_graph(scatter.data.shape()[0]);
   const Array arrived = graph ? formula.reduced(*graph, scatter.join) : Array();
   return graph && arrived ? with_origin(onto_data(scatter, *graph, arrived), scatter) : Array();
