@@ -169,7 +169,7 @@ void bind_scenes(nb::module_& module) {
       .def(
           "with_patch",
           [](Scene scene, const fdtd::Vector& center, const fdtd::Vector& size, const Cell& first) {
-            scene.patch = {{center, size}, first, {}, std::make_shared<fdtd::ResponseCache>()};
+            scene.patch = {{center, size}, first, {}, std::make_shared<fdtd::PatchCache>()};
             return scene;
           })
       .def("patched",

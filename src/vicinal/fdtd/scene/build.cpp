@@ -243,7 +243,7 @@ Problem build_problem(const Scene& scene, const Mesh& mesh, const Structure& str
   };
   if (scene.patch.added) {
     problem.changing = scene.patch.cells();
-    problem.cache = scene.patch.cache;
+    problem.cache = {scene.patch.cache, &scene.patch.cache->outside};
   }
   for (const Emitter& emitter : scene.emitters) {
     Source source = source_of(emitter, mesh, resolution);

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "vicinal/fdtd/problem.hpp"
+#include "vicinal/fdtd/responses.hpp"
 
 namespace vicinal::fdtd {
 
@@ -76,13 +76,21 @@ struct Tap {
   std::vector<double> wavelengths;
 };
 
+/// What a patch's array does not change. Its first run fills this.
+struct PatchCache {
+  ResponseCache outside;
+  std::once_flag once;
+  /// What the shapes give each of its own cells: ε, conductivity, and each pole's strength.
+  std::vector<double> inside;
+};
+
 /// A region that is cut out of the shapes. The cells that it touches get its share of ε from an
 /// array, so their ε is linear in that.
 struct Patch {
   Region region;
   Cell first = {};
-  Tensor added;                          ///< float32, as [component, x, y, z]
-  std::shared_ptr<ResponseCache> cache;  ///< of all the other cells
+  Tensor added;  ///< float32, as [component, x, y, z]
+  std::shared_ptr<PatchCache> cache;
 
   Box cells() const { return {first, {added.shape()[1], added.shape()[2], added.shape()[3]}}; }
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "vicinal/core/parallel.hpp"
 #include "vicinal/fdtd/scene/materials.hpp"
 #include "vicinal/fdtd/scene/outline.hpp"
 
@@ -226,6 +227,21 @@ Structure::Structure(const Mesh& mesh, const Scene& scene, const std::vector<Sol
       nearby_[bins_.place(covered.cell(i))].push_back(&*solid);
     }
   }
+  if (scene.patch.added) std::call_once(scene.patch.cache->once, [&] { fill_patch_cache(); });
+}
+
+void Structure::fill_patch_cache() const {
+  const Box box = scene_->patch.cells();
+  const Index poles = std::ssize(scene_->poles);
+  std::vector<double>& all = scene_->patch.cache->inside;
+  all.resize(3 * box.cells() * (2 + poles));
+  parallel_for(3 * box.cells(), 1 << 10, [&](Index i) {
+    const Material own = of_shapes(static_cast<int>(i / box.cells()), box.cell(i % box.cells()));
+    double* kept = &all[i * (2 + poles)];
+    kept[0] = own.epsilon;
+    kept[1] = own.conductivity;
+    std::copy_n(own.strengths.begin(), poles, kept + 2);
+  });
 }
 
 double Structure::blend(const std::vector<const Solid*>& cutting, const Material& behind,
@@ -302,12 +318,13 @@ Material Structure::average(int component, const std::vector<const Solid*>& cutt
 }
 
 Material Structure::at(int component, const Cell& cell) const {
-  Material material = of_shapes(component, cell);
   const Patch& patch = scene_->patch;
-  if (!patch.added) return material;
-  if (const Box box = patch.cells(); box.holds(cell)) {
-    material.epsilon += patch.added.data<float>()[component * box.cells() + box.place(cell)];
-  }
+  if (!patch.added || !patch.cells().holds(cell)) return of_shapes(component, cell);
+  const Index place = component * patch.cells().cells() + patch.cells().place(cell);
+  const Index poles = std::ssize(scene_->poles);
+  const double* kept = &patch.cache->inside[place * (2 + poles)];
+  Material material{kept[0] + patch.added.data<float>()[place], kept[1]};
+  for (Index p = 0; p < poles; ++p) material.strengths[p] = static_cast<float>(kept[2 + p]);
   return material;
 }
 

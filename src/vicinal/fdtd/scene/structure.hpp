@@ -32,6 +32,7 @@ class Structure {
     bool wraps;
   };
 
+  void fill_patch_cache() const;
   Material of_shapes(int component, const Cell& cell) const;
   /// Adds a part of a cell to the sum, and gives its own mean ε.
   double blend(const std::vector<const Solid*>& cutting, const Material& behind, const Region& part,
