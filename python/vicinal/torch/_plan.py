@@ -1,5 +1,6 @@
 """A topology together with what is done to its messages, and the tokens that stand for one."""
 
+import sys
 from collections.abc import Callable
 from typing import NamedTuple
 from weakref import WeakValueDictionary
@@ -49,8 +50,10 @@ class Plan:
         elif weights is not None or kinds:
             self._factors = weighed(request, topology, edges, weights)
 
-    def __del__(self) -> None:
-        self.topology.settle()
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        # As Python exits, the modules' names may be gone already.
+        if not is_finalizing():
+            self.topology.settle()
 
     def token(self) -> Tensor:
         token = Token((1,), np.int64)
