@@ -1,5 +1,6 @@
 """Exported GNNs run on our own aggregation and attention, on edges that their plans keep."""
 
+import itertools
 import json
 import math
 import re
@@ -63,18 +64,25 @@ LAYERS = {
 }
 
 
-@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("fp16", 1e-2)])
-@pytest.mark.parametrize("name", LAYERS)
-def test_other_messages_are_never_stored(device, tmp_path, name, precision, tolerance):
-    torch.manual_seed(0)
-    names = ["x", "edge_index", "edge_attr"][: 3 if list(LAYERS).index(name) < 4 else 2]
+def exported_layer(folder, layer):
+    """Its path, and a function from the numbers of nodes and edges to its inputs."""
+    names = ["x", "edge_index"]
+    if isinstance(layer, pyg.GATv2Conv | pyg.TransformerConv | pyg.GINEConv | pyg.CGConv):
+        names.append("edge_attr")
 
     def inputs(nodes, edges):
         return dict(zip(names, [*graph_of(nodes, edges).values(), normal(edges, 2)], strict=False))
 
-    module = pyg.Sequential(", ".join(names), [(LAYERS[name](), ", ".join(names) + " -> x")])
-    free = ANY_GRAPH | {"edge_attr": {0: "edges"}}
-    path = export(tmp_path / "m.onnx", module, inputs(30, 90), {key: free[key] for key in names})
+    module = pyg.Sequential(", ".join(names), [(layer, ", ".join(names) + " -> x")])
+    free = {key: (ANY_GRAPH | {"edge_attr": {0: "edges"}})[key] for key in names}
+    return export(folder / "m.onnx", module, inputs(30, 90), free), inputs
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("fp16", 1e-2)])
+@pytest.mark.parametrize("name", LAYERS)
+def test_other_messages_are_never_stored(device, tmp_path, name, precision, tolerance):
+    torch.manual_seed(0)
+    path, inputs = exported_layer(tmp_path, LAYERS[name]())
     model = vicinal.compile_model(path, device=device.type, precision=precision)
     assert_as_in_onnxruntime(model, path, graph := inputs(300, 9000), tolerance)
     with vicinal.profile(device=device.type) as found:
@@ -82,6 +90,23 @@ def test_other_messages_are_never_stored(device, tmp_path, name, precision, tole
     shapes = [json.loads(shape) for row in found.ops for shape in re.findall(r"\[.*", row["name"])]
     # The edges' own features may be copied.
     assert max(map(math.prod, shapes)) <= 9000 * 2, [row["name"] for row in found.ops]
+
+
+PLAIN = {
+    "gcn": lambda: pyg.GCNConv(8, 4),
+    "sage": lambda: pyg.SAGEConv(8, 4, project=True),
+    "gat": lambda: pyg.GATConv(8, 4, heads=2),
+    "mlp": lambda: pyg.EdgeConv(pyg.MLP([16, 12, 4], norm=None), "mean"),
+}
+
+
+@pytest.mark.parametrize("name", LAYERS | PLAIN)
+def test_one_node_one_edge_or_as_many_of_each_are_graphs_too(tmp_path, name):
+    torch.manual_seed(0)
+    path, inputs = exported_layer(tmp_path, (LAYERS | PLAIN)[name]())
+    model = vicinal.compile_model(path, device="cpu")
+    for nodes, edges in itertools.product([1, 2, 8], repeat=2):
+        assert_as_in_onnxruntime(model, path, inputs(nodes, edges))
 
 
 def test_an_mlp_on_edges_keeps_the_digits_of_near_points(device, tmp_path):

@@ -147,7 +147,7 @@ Array EdgeFormula::reduced(const KeptGraph& graph, Join join) {
   Value messages = on_edges(sketch_.value(), sketch_.place()[2]);
   // The rewrites and the compiler may add a few of their own.
   if (!fits_ || arguments_ > ir::Region::most_operands * 3 / 4) return {};
-  if (messages.extent() != ir::Extent::column) {
+  if (messages.extent() != ir::Extent::column || messages.rows() != graph.edges.edges()) {
     messages = ir::broadcast(messages, {DType::float32, graph.edges.edges(), shape[1], shape[2]});
   }
   const Buffer made =
