@@ -213,7 +213,7 @@ TEST_P(GridPhysics, ARunInFloat16EndsWhenItsLightHasGoneThoughNoiseStays) {
   fdtd::Problem problem = vacuum({24, 2, 48}, {pml, ring, pml}, 8, 4096);
   problem.decay = 5e-3;  // single cells stay above it
   std::vector<float>& pulse = problem.waveforms.emplace_back();
-  for (double step = -1000; step < 1000; ++step) {
+  for (int step = -1000; step < 1000; ++step) {
     pulse.push_back(static_cast<float>(std::sin(0.046 * step) * std::exp(-step * step / 6e4)));
   }
   problem.sources = {{.component = 1, .box = {{12, 0, 10}, {1, 2, 28}}}};

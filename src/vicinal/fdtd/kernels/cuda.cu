@@ -96,11 +96,12 @@ __global__ void find_largest(const __grid_constant__ FieldView fields, int begin
 __global__ void spread_samples(const __grid_constant__ Spreading spreading, unsigned* most) {
   const Grid& grid = spreading.grid;
   unsigned bits = 0;
-  for (auto plane = static_cast<int>(blockIdx.y); plane < grid.planes; plane += gridDim.y) {
+  for (Index plane = blockIdx.y; plane < grid.planes; plane += gridDim.y) {
     const Index threads = Index{gridDim.x} * blockDim.x;
     for (Index i = thread_number(); i < Index{grid.rows} * grid.row_cells; i += threads) {
-      const float epsilon = spreading.fill(plane, static_cast<int>(i / grid.row_cells),
-                                           static_cast<int>(i % grid.row_cells));
+      const float epsilon =
+          spreading.fill(static_cast<int>(plane), static_cast<int>(i / grid.row_cells),
+                         static_cast<int>(i % grid.row_cells));
       bits = max(bits, ~__float_as_uint(epsilon));
     }
   }
