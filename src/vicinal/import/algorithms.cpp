@@ -157,9 +157,9 @@ Array scatter_rows(const Scatter& scatter) {
 }
 
 Array with_origin(const Array& result, const Scatter& scatter) {
-  const std::optional<View> view = Sketch(result.store()).view();
-  if (view && view->is_whole(result.shape()) && view->memory->stage() != nullptr) {
-    view->memory->stage()->set_origin(view->memory->buffer().value, scatter);
+  const SharedMemory memory = Sketch(result.store()).whole_memory();
+  if (memory && memory->stage() != nullptr) {
+    memory->stage()->set_origin(memory->buffer().value, scatter);
   }
   return result;
 }

@@ -117,9 +117,8 @@ const Array& Array::make_cheap() const {
 
 const SharedMemory& Array::memory() const {
   if (state_->memory && state_->memory->form.dtype == dtype()) return state_->memory;
-  const std::optional<View> view = absorb().view();
-  if (view && view->is_whole(shape()) && view->memory->form.dtype == dtype()) {
-    become({view->memory, dtype(), shape()});
+  if (const SharedMemory whole = absorb().whole_memory(); whole && whole->form.dtype == dtype()) {
+    become({whole, dtype(), shape()});
     return state_->memory;
   }
   Kernel kernel;

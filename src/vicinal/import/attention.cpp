@@ -17,12 +17,6 @@ struct PendingSoftmax final : Pending {
   Buffer run() const override { return cast(softmax(scores, scores.rank() - 1), held).buffer(); }
 };
 
-/// The memory that an array is all of, in order.
-SharedMemory whole_memory(const Array& array) {
-  const std::optional<View> view = Sketch(array).view();
-  return view && view->is_whole(array.shape()) ? view->memory : nullptr;
-}
-
 struct Scores {
   Array queries;
   Array keys;  ///< transposed
@@ -126,7 +120,7 @@ Array softmax_of_rows(const Array& scores) {
 }
 
 Array as_attention(const Array& weights, const Array& values) {
-  const SharedMemory memory = whole_memory(weights);
+  const SharedMemory memory = Sketch(weights).whole_memory();
   const auto* made = memory ? dynamic_cast<const PendingSoftmax*>(memory->pending.get()) : nullptr;
   const std::optional<Scores> scores = made != nullptr ? scores_in(made->scores) : std::nullopt;
   if (!scores || weights.rank() < 3) return {};

@@ -31,13 +31,12 @@ Array product_before_gather(const Array& left, const Array& right) {
 /// Null unless the array is all of one in float32, as it lies. Sums of 16 bits might overflow.
 const Product* product_behind(const Array& rows) {
   const Sketch sketch = rows.absorb();
-  const std::optional<View> view = sketch.view();
-  if (!view || !view->is_whole(rows.shape()) || sketch.has_checks()) return nullptr;
-  Memory& memory = *view->memory;
-  if (memory.stage() == nullptr || memory.has_other_uses || memory.form.dtype != DType::float32) {
+  const SharedMemory memory = sketch.whole_memory();
+  if (!memory || sketch.has_checks() || memory->stage() == nullptr || memory->has_other_uses ||
+      memory->form.dtype != DType::float32) {
     return nullptr;
   }
-  const auto* made = memory.stage()->origin<Product>(memory.buffer().value);
+  const auto* made = memory->stage()->origin<Product>(memory->buffer().value);
   return made != nullptr && made->left.rank() == 2 && made->left.shape()[0] == rows.shape()[0]
              ? made
              : nullptr;

@@ -164,6 +164,11 @@ std::optional<View> Sketch::view() const {
   return view;
 }
 
+SharedMemory Sketch::whole_memory() const {
+  const std::optional<View> found = view();
+  return found && found->is_whole(shape_) ? found->memory : nullptr;
+}
+
 Axes Sketch::memory_order() const {
   Shape best(shape_.size());
   Index most = 0;

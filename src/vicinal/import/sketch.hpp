@@ -68,6 +68,8 @@ class Sketch {
   /// The strides by which a position follows the axes, if it does; they may be 0 but not negative.
   std::optional<View> view_at(Expr load) const;
   std::optional<View> view() const;
+  /// The memory that it is all of, in order, or null.
+  SharedMemory whole_memory() const;
   /// The axes from the slowest to the fastest, in the largest memory that it reads.
   Axes memory_order() const;
   /// Narrow, if it is made from as many values that the precision has narrowed.
