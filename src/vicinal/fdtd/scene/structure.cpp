@@ -319,8 +319,10 @@ Material Structure::average(int component, const std::vector<const Solid*>& cutt
 
 Material Structure::at(int component, const Cell& cell) const {
   const Patch& patch = scene_->patch;
-  if (!patch.added || !patch.cells().holds(cell)) return of_shapes(component, cell);
-  const Index place = component * patch.cells().cells() + patch.cells().place(cell);
+  if (!patch.added) return of_shapes(component, cell);
+  const Box box = patch.cells();
+  if (!box.holds(cell)) return of_shapes(component, cell);
+  const Index place = component * box.cells() + box.place(cell);
   const Index poles = std::ssize(scene_->poles);
   const double* kept = &patch.cache->inside[place * (2 + poles)];
   Material material{kept[0] + patch.added.data<float>()[place], kept[1]};
