@@ -121,7 +121,7 @@ def test_an_mlp_on_edges_keeps_the_digits_of_near_points(device, tmp_path):
     path = export(tmp_path / "m.onnx", layer, inputs)
     model = vicinal.compile_model(path, device=device.type)
     assert_as_in_onnxruntime(model, path, inputs)
-    assert "scatter" not in kernels_of(model, inputs, device)
+    assert kernels_of(model, inputs, device)["messages to targets"] == 1
 
 
 def random_messages(random, heads, channels):
