@@ -222,7 +222,7 @@ TEST_P(GridPhysics, ARunInFloat16EndsWhenItsLightHasGoneThoughNoiseStays) {
   EXPECT_TRUE(solution.has_decayed) << solution.status.level;
   EXPECT_LE(solution.status.steps, 2304);
 
-  // Between walls the light stays, and the run goes on.
+  // Without a PML the light stays, and the run goes on.
   problem.axes = vacuum({24, 2, 48}, {ring, ring, ring}, 0, 1).axes;
   problem.waveforms = {{1, 0, -1}};
   problem.steps = 512;

@@ -13,7 +13,7 @@ struct FieldView {
   DType storage = DType::float32;
   int pack_cells = 0;
   /// The search then takes the means of patches of two rows by four cells. Those keep light, which
-  /// is smooth, and leave a quarter of what rounding has left behind.
+  /// is smooth, and a quarter to a half of what rounding has left behind.
   bool is_blurred = false;
 
   /// The cells of a plane's six fields, which lie together.
