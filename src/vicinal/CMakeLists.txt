@@ -3,7 +3,7 @@
 vicinal_library(core
   SOURCES any_matrix.cpp context.cpp cpu_backend.cpp device.cpp host_memory.cpp
           lazy_library.cpp module.cpp parallel.cpp pipeline.cpp recording.cpp recycler.cpp
-          tensor.cpp
+          staging.cpp tensor.cpp
   CUDA_SOURCES cuda_backend.cpp
   PUBLIC OpenMP::OpenMP_CXX
   PRIVATE ${CMAKE_DL_LIBS})

@@ -2,6 +2,7 @@
 #include "tests/support/devices.hpp"
 #include "tests/support/samples.hpp"
 #include "vicinal/core/recycler.hpp"
+#include "vicinal/core/staging.hpp"
 
 namespace vicinal::test {
 namespace {
@@ -35,6 +36,21 @@ TEST_P(Contexts, RecordedWorkRunsWhenReplayed) {
   EXPECT_TRUE(same_bits(download(tensor), ones));
   clear();
   EXPECT_TRUE(same_bits(download(tensor), blank(1, 2)));
+}
+
+TEST_P(Contexts, StagedCopiesKeepEveryBitWhereverATileEnds) {
+  Staging staging(context());
+  for (const Index rows : {1, 1023, 1024, 1025, 2048, 5001, 1024}) {
+    const Tensor original = random_matrix(rows, 1024, rows);
+    const Tensor there = context().empty(original.layout());
+    staging.queue_copy(there, original);
+    EXPECT_TRUE(same_bits(download(there), original)) << rows;
+    for (const Tensor& back : {blank(rows, 1024), context().pinned(original.layout())}) {
+      staging.queue_copy(back, there);
+      context().synchronize();
+      EXPECT_TRUE(same_bits(back, original)) << rows;
+    }
+  }
 }
 
 TEST_P(Contexts, ALargeMatrixOrVectorArrivesWhole) {

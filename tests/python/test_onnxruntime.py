@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -61,6 +62,18 @@ def test_a_gnn_is_one_node_on_any_graph_from_any_thread(name, tmp_path):
     for inputs, found in zip(graphs, results, strict=True):
         assert_same(found, in_onnxruntime(path, inputs))
     assert nodes_run(session) == {name: len(graphs)}
+
+
+def test_large_arrays_of_several_threads_stay_apart(name, device, tmp_path):
+    layer = torch.nn.Linear(64, 48)
+    path = export(tmp_path / "m.onnx", layer, {"x": normal(4, 64)}, {"x": {0: "n"}})
+    session = session_of(path, name, streams=2)
+    model = vicinal.compile_model(path, device=device.type, streams=2)
+    calls = [{"x": normal(50_001, 64) + number} for number in range(6)]
+    for run in partial(session.run, None), lambda inputs: list(model(inputs).values()):
+        with ThreadPoolExecutor(3) as threads:
+            for inputs, found in zip(calls, threads.map(run, calls), strict=True):
+                assert_same(found, in_onnxruntime(path, inputs))
 
 
 def test_an_op_that_we_lack_stays_with_the_runtime_and_is_reported(name, tmp_path, capfd):

@@ -67,6 +67,8 @@ class Backend {
   virtual std::shared_ptr<void> pin(const std::shared_ptr<std::byte>& data, Index /*bytes*/) {
     return data;
   }
+  /// Whether that address is in host memory that is not such.
+  virtual bool is_pageable(const void* /*address*/) const { return false; }
   /// Queues work for the host, which must live until it has run, and must not throw.
   virtual void on_host(const Work& work) { work(); }
 

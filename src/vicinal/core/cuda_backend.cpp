@@ -193,6 +193,12 @@ class CudaBackend final : public Backend {
     return held;
   }
 
+  bool is_pageable(const void* address) const override {
+    cudaPointerAttributes attributes{};
+    check(cudaPointerGetAttributes(&attributes, address), "finding where an array lies");
+    return attributes.type == cudaMemoryTypeUnregistered;
+  }
+
   void on_host(const Work& work) override {
     check(cudaLaunchHostFunc(
               queue(), [](void* given) { (*static_cast<const Work*>(given))(); },

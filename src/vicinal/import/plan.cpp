@@ -29,6 +29,7 @@ std::uint64_t Request::fingerprint(Index input) const {
 Plan::Plan(Context& context, const ModelFile& model, const Request& request,
            const PlanOptions& options)
     : context_(&context),
+      staging_(options.staging),
       shown_(model.network.outputs.size() - model.variables.size()),
       faults_(context) {
   const SharedWeights::Planning planning(*options.stage.weights);
@@ -100,7 +101,7 @@ bool Plan::takes(const Request& request) const {
 
 void Plan::upload(const Request& request) const {
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
-    if (inputs_[i]) context_->queue_copy(inputs_[i], request.inputs()[i]);
+    if (inputs_[i]) staging_->queue_copy(inputs_[i], request.inputs()[i]);
   }
   if (run_number_) context_->queue_copy(run_number_, request.number());
 }
@@ -116,7 +117,7 @@ std::vector<Tensor> Plan::run(const OutputMaker& make, std::vector<Tensor>& vari
   outputs.reserve(shown_);
   for (std::size_t i = 0; i < shown_; ++i) {
     outputs.push_back(make(result(i).layout()));
-    context_->queue_copy(outputs.back(), result(i));
+    staging_->queue_copy(outputs.back(), result(i));
   }
   faults_.throw_any();
 

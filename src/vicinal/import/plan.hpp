@@ -1,5 +1,6 @@
 #pragma once
 
+#include "vicinal/core/staging.hpp"
 #include "vicinal/import/compiled_model.hpp"
 #include "vicinal/import/schedule.hpp"
 #include "vicinal/import/stage.hpp"
@@ -36,6 +37,7 @@ class Request {
 struct PlanOptions {
   StageOptions stage;
   Schedules* schedules;
+  Staging* staging;  ///< of the plan's context
   bool widens_bfloat16 = false;
 };
 
@@ -61,6 +63,7 @@ class Plan {
   Tensor result(std::size_t output) const;
 
   Context* context_;
+  Staging* staging_;
   std::vector<Layout> input_layouts_;
   std::vector<Tensor> inputs_;  ///< a settled one is absent
   Tensor run_number_;           ///< absent unless it draws random numbers

@@ -39,6 +39,7 @@ Plan& Runner::plan_for(const Request& request) {
   PlanOptions options{
       {&model_->weights, model_->precision, [this] { return cudnn(); }, wasted < most_wasted},
       &model_->schedules,
+      &staging_,
       model_->widens_bfloat16};
 
   const std::scoped_lock lock(model_->planning);

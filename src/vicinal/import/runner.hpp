@@ -43,6 +43,7 @@ class Runner {
   SharedModel* model_;
   Context host_{Device::cpu()};
   Context context_;
+  Staging staging_{context_};
   bool has_sought_cudnn_ = false;
   std::optional<dnn::Library> cudnn_;
   std::vector<Tensor> variables_;  ///< none before the first run

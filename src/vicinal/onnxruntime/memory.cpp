@@ -4,7 +4,7 @@
 #include <map>
 #include <mutex>
 
-#include "vicinal/core/context.hpp"
+#include "vicinal/core/staging.hpp"
 #include "vicinal/import/onnx/tensors.hpp"
 #include "vicinal/onnxruntime/status.hpp"
 
@@ -35,19 +35,25 @@ void* handle_of(OrtSyncStream* stream) {
   return stream != nullptr ? Ort::GetApi().SyncStream_GetHandle(stream) : nullptr;
 }
 
+struct Gpu {
+  explicit Gpu(Device device) : context(device) {}
+  Context context;
+  Staging staging{context};
+};
+
 /// Lends a GPU's one context, on that stream or else on its own.
-void with_context(Device device, void* stream, const std::function<void(Context&)>& use) {
+void with_gpu(Device device, void* stream, const std::function<void(Gpu&)>& use) {
   struct Shared {
     std::mutex mutex;
-    std::optional<Context> context;
+    std::optional<Gpu> gpu;
   };
   // Never destroyed, since the runtime may free values after this library's statics have gone.
   static auto& all = *new std::vector<Shared>(gpu_count());
-  auto& [mutex, context] = all.at(device.index);
+  auto& [mutex, gpu] = all.at(device.index);
   const std::scoped_lock lock(mutex);
-  if (!context) context.emplace(device);
-  const OnStream here(*context, stream != nullptr ? stream : context->backend().stream());
-  use(*context);
+  if (!gpu) gpu.emplace(device);
+  const OnStream here(gpu->context, stream != nullptr ? stream : gpu->context.backend().stream());
+  use(*gpu);
 }
 
 /// Keeps freed blocks, since cudaMalloc and cudaFree take longer than a small model. Another
@@ -86,9 +92,9 @@ class BlockCache : public OrtAllocator {
     if (const auto kept = free_.extract(fit)) {
       data = kept.mapped();
     } else {
-      with_context(device_, nullptr, [&](Context& context) {
-        if (context.available_bytes() < 2 * fit.second) free_.clear();
-        data = context.backend().allocate(fit.second);
+      with_gpu(device_, nullptr, [&](Gpu& gpu) {
+        if (gpu.context.available_bytes() < 2 * fit.second) free_.clear();
+        data = gpu.context.backend().allocate(fit.second);
       });
     }
     used_[data.get()] = {fit, data};
@@ -106,17 +112,19 @@ class BlockCache : public OrtAllocator {
   std::multimap<Fit, std::shared_ptr<std::byte>> free_;
 };
 
+/// Whatever its type.
+Tensor bytes_of(const OrtValue* given) {
+  const Ort::ConstValue value(given);
+  const Shape bytes{static_cast<Index>(value.GetTensorSizeInBytes())};
+  return Tensor::borrow(value.GetTensorRawData(), Layout::contiguous(DType::uint8, bytes),
+                        device_of(given));
+}
+
 void copy_value(const OrtValue* from, OrtValue* to, void* stream) {
-  const auto bytes = static_cast<Index>(Ort::ConstValue(from).GetTensorSizeInBytes());
-  if (bytes == 0) return;
-  const Device gpu = device_of(to).is_gpu() ? device_of(to) : device_of(from);
-  with_context(gpu, stream, [&](Context& context) {
-    context.backend().copy(
-        {.to = static_cast<std::byte*>(Ort::UnownedValue(to).GetTensorMutableRawData()),
-         .from = static_cast<const std::byte*>(Ort::ConstValue(from).GetTensorRawData()),
-         .rows = 1,
-         .bytes = bytes});
-    context.synchronize();
+  if (Ort::ConstValue(from).GetTensorSizeInBytes() == 0) return;
+  with_gpu(device_of(to).is_gpu() ? device_of(to) : device_of(from), stream, [&](Gpu& gpu) {
+    gpu.staging.queue_copy(bytes_of(to), bytes_of(from));
+    gpu.context.synchronize();
   });
 }
 
@@ -167,7 +175,7 @@ OrtDataTransferImpl* make_transfer() {
 
 void finish_stream(Device device, void* stream) {
   if (stream == nullptr || !device.is_gpu()) return;
-  with_context(device, stream, [](Context& context) { context.synchronize(); });
+  with_gpu(device, stream, [](Gpu& gpu) { gpu.context.synchronize(); });
 }
 
 Tensor borrowed(const Ort::ConstValue& value) {
