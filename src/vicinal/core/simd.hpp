@@ -9,6 +9,9 @@ namespace vicinal {
 
 enum class Simd : std::uint8_t { portable, avx2, avx512 };
 
+/// Eight floats at any address. A template's argument would drop its attributes.
+using LooseVector [[gnu::vector_size(32), gnu::aligned(4), gnu::may_alias]] = float;
+
 /// The widest instruction set of this processor.
 inline Simd best_simd() {
 #ifdef __x86_64__

@@ -5,6 +5,8 @@
 #include <cmath>
 #include <utility>
 
+#include "vicinal/core/simd.hpp"
+
 namespace vicinal::ir {
 namespace {
 
@@ -16,7 +18,6 @@ bool is_link(const Instruction& each) {
 
 // Plain loops would keep their values in memory from one link to the next.
 using Vector = float __attribute__((vector_size(32)));
-using LooseVector = float __attribute__((vector_size(32), aligned(4), may_alias));
 
 void load(float& value, const float* from) {
   value = *from;

@@ -4,6 +4,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "vicinal/core/simd.hpp"
 #include "vicinal/kernels/columns.hpp"
 #include "vicinal/kernels/region/arguments.hpp"
 
@@ -67,18 +68,17 @@ class ColumnSums {
   void add(float factor, const float* terms) {
 #pragma GCC unroll 8
     for (int at = 0; at < Count / 8; ++at) {
-      sums_[at] += factor * reinterpret_cast<const Eight*>(terms)[at];
+      sums_[at] += factor * reinterpret_cast<const LooseVector*>(terms)[at];
     }
   }
 
   void write(float* to) const {
 #pragma GCC unroll 8
-    for (int at = 0; at < Count / 8; ++at) reinterpret_cast<Eight*>(to)[at] = sums_[at];
+    for (int at = 0; at < Count / 8; ++at) reinterpret_cast<LooseVector*>(to)[at] = sums_[at];
   }
 
  private:
-  using Eight [[gnu::vector_size(32), gnu::aligned(4), gnu::may_alias]] = float;
-  Eight sums_[Count / 8]{};  // NOLINT(*-avoid-c-arrays): a template would drop the attributes
+  LooseVector sums_[Count / 8]{};  // NOLINT(*-avoid-c-arrays)
 };
 
 /// Calls `body` with the count, as a constant where it is so small that a loop would cost more than
