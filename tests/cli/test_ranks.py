@@ -259,7 +259,13 @@ def test_a_lost_rank_ends_the_job_and_is_named(request, dataset, device, transpo
         words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
     ) as job:
         try:
-            assert any(line.startswith("epoch") for line in job.stdout)
+            start = ""
+            for line in job.stdout:
+                if line.startswith("epoch"):
+                    break
+                start += line
+            else:
+                pytest.fail(start)
             os.kill(process_of_rank(job, 1), fate)
             said = job.communicate(timeout=90)[0]
         finally:

@@ -156,13 +156,14 @@ def test_so_it_is_under_max_as_torch_exports_it(device, tmp_path, precision, tol
     assert kernels_of(model, graph, device)[TILED] == 1
 
 
-def two_layers(reduction, outputs=("y",)):
+def two_layers(reduction, outputs=("y",), last="Identity"):
     nodes = [
         make_node("Gather", ["x", "sources"], ["rows"]),
         make_node("Mul", ["rows", "scales"], ["scaled"]),
         make_node("MatMul", ["scaled", "first"], ["hidden"]),
         make_node("Softsign", ["hidden"], ["active"]),
-        make_node("Gemm", ["active", "second"], ["messages"], alpha=0.01, transB=1),
+        make_node("Gemm", ["active", "second"], ["mapped"], alpha=0.01, transB=1),
+        make_node(last, ["mapped"], ["messages"]),
         make_node("ScatterND", ["start", "targets", "messages"], ["y"], reduction=reduction),
     ]
     weights = {"first": normal(8, WIDTH), "second": normal(5, WIDTH)}
@@ -175,10 +176,13 @@ def bipartite(edges):
     return inputs | {"x": normal(NODES, 8), "scales": normal(edges, 1), "start": normal(200, 5)}
 
 
-@pytest.mark.parametrize("reduction", ["add", "max", "min"])
-def test_start_values_count_and_ids_are_checked(device, tmp_path, reduction):
+@pytest.mark.parametrize(
+    ("reduction", "last", "tiled"),
+    [("add", "Identity", 0), ("add", "Tanh", 1), ("max", "Identity", 1), ("min", "Identity", 1)],
+)
+def test_start_values_count_and_ids_are_checked(device, tmp_path, reduction, last, tiled):
     inputs = bipartite(edges_on(device))
-    path = save_model(tmp_path / "m.onnx", inputs=inputs, **two_layers(reduction))
+    path = save_model(tmp_path / "m.onnx", inputs=inputs, **two_layers(reduction, last=last))
     model = vicinal.compile_model(path, device=device.type)
     for end in "sources", "targets":
         wrong = inputs[end].copy()
@@ -186,7 +190,7 @@ def test_start_values_count_and_ids_are_checked(device, tmp_path, reduction):
         with pytest.raises(vicinal.NodeIdError):
             model(inputs | {end: wrong})
     assert_as_in_onnxruntime(model, path, inputs, 1e-3)
-    assert kernels_of(model, inputs, device)[TILED] == (reduction != "add")
+    assert kernels_of(model, inputs, device)[TILED] == tiled
 
 
 def test_messages_that_are_outputs_too_are_computed_once(device, tmp_path):
